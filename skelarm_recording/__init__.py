@@ -1,0 +1,58 @@
+"""A robot's flight recorder whose files are ready to use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from skelarm_recording.model.errors import (
+    FormatError,
+    MissingExtraError,
+    MissingFileError,
+    ParameterError,
+    RecordingError,
+    RecordingWarning,
+    WriteError,
+)
+
+if TYPE_CHECKING:
+    from skelarm_recording.formats.toml_text import dump_toml
+    from skelarm_recording.model.recording import Recording
+    from skelarm_recording.opening import open_recording
+    from skelarm_recording.robot_recorder import RobotRecorder
+    from skelarm_recording.state_log import StateLog
+
+__version__ = '0.1.0'
+__all__ = [
+    'FormatError',
+    'MissingExtraError',
+    'MissingFileError',
+    'ParameterError',
+    'Recording',
+    'RecordingError',
+    'RecordingWarning',
+    'RobotRecorder',
+    'StateLog',
+    'WriteError',
+    'dump_toml',
+    'open_recording',
+]
+
+# Imported on first use, so that a node loads only what it runs.
+_HOMES = {
+    'Recording': 'model.recording',
+    'RobotRecorder': 'robot_recorder',
+    'StateLog': 'state_log',
+    'dump_toml': 'formats.toml_text',
+    'open_recording': 'opening',
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    return getattr(importlib.import_module(f'{__name__}.{_HOMES[name]}'), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, '__version__']

@@ -1,0 +1,1 @@
+"""Queries, comparisons, video and figures over a recording."""

@@ -1,0 +1,1 @@
+"""From arriving data to files: sampling, queues, health and episodes."""

@@ -1,0 +1,1 @@
+"""The ``skelarm-recording`` command, one module per verb."""

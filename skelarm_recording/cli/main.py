@@ -1,0 +1,68 @@
+"""Dispatch to a verb, and turn errors into messages."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+
+from skelarm_recording.model.errors import RecordingError, RecordingWarning
+
+PROGRAM = 'skelarm-recording'
+
+#: Each verb is the module of its name, with ``add_arguments(parser)`` and ``run(arguments)``.
+VERBS = {
+    'record': 'record ROS topics into a state log and an archive',
+    'play': 'republish a recording on a simulated clock',
+    'info': 'describe a recording and its health',
+    'check': 'exit non-zero if a recording is bad',
+    'recover': 'finish a recording that a crash left behind',
+    'compare': 'report where two recordings differ',
+    'plot': 'draw the channels of a recording',
+    'view': 'explore a recording or live topics in a browser',
+    'video': 'export a camera as MP4',
+    'image': 'export a camera image as PNG',
+    'convert': 'convert between recordings, bags, tables and datasets',
+    'demo': 'record a simulated arm, replay it and check the result',
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit code."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    ros_args: list[str] = []
+    if '--ros-args' in words:
+        first = words.index('--ros-args')
+        words, ros_args = words[:first], words[first:]
+    parser = argparse.ArgumentParser(prog=PROGRAM, description="A robot's flight recorder.")
+    verbs = parser.add_subparsers(dest='verb', required=True, metavar='VERB')
+    for verb, summary in VERBS.items():
+        verb_parser = verbs.add_parser(verb, help=summary, description=summary)
+        # Only the chosen verb is imported, which keeps the others' libraries out of start-up.
+        if words[:1] == [verb]:
+            module = importlib.import_module(f'skelarm_recording.cli.{verb}')
+            module.add_arguments(verb_parser)
+    arguments = parser.parse_args(words, argparse.Namespace(ros_args=ros_args))
+    return report_errors(lambda: module.run(arguments))
+
+
+def report_errors(run: Callable[[], int]) -> int:
+    """Call `run`, printing bad input as one line and no traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter('always', RecordingWarning)
+        warnings.showwarning = lambda message, *_, **__: print(
+            f'warning: {message}', file=sys.stderr
+        )
+        try:
+            return run()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (RecordingError, OSError) as error:
+            print(f'error: {error}', file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            return 130

@@ -1,0 +1,1 @@
+"""The ``.lac`` archive: a gzipped tar of tables and images."""

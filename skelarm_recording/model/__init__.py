@@ -1,0 +1,1 @@
+"""What a recording is, apart from any file format and from ROS."""

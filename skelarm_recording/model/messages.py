@@ -1,0 +1,119 @@
+"""Topics, their recorded messages, and the log that hands them out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from skelarm_recording.model.schema import Schema, parse_schema
+from skelarm_recording.model.values import Values
+
+JOINT_STATE = 'sensor_msgs/msg/JointState'
+IMAGE = 'sensor_msgs/msg/Image'
+COMPRESSED_IMAGE = 'sensor_msgs/msg/CompressedImage'
+CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
+POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
+TF_MESSAGE = 'tf2_msgs/msg/TFMessage'
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A recorded topic.
+
+    Attributes
+    ----------
+    name, type
+        Like ``/imu`` and ``sensor_msgs/msg/Imu``.
+    definition
+        The full message definition, in ``ros2msg`` form.
+    reliable, latched
+        The QoS that its publishers offered; latched means transient-local.
+    """
+
+    name: str
+    type: str
+    definition: str = field(default='', repr=False)
+    reliable: bool = True
+    latched: bool = False
+
+    @property
+    def schema(self) -> Schema:
+        """The parsed definition."""
+        return parse_schema(self.type, self.definition)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the topic is a camera."""
+        return self.type in (IMAGE, COMPRESSED_IMAGE)
+
+
+class Message:
+    """A recorded message.
+
+    Attributes
+    ----------
+    topic : str
+    frame : int
+        The first frame at or after `time_ns`.
+    time_ns : int
+        Its place on the grid: the header stamp, or else the receive time.
+    receive_ns : int
+        When it arrived, on the recorder's clock.
+    arrival : int
+        Its rank among all messages received.
+    values : dict
+        The fields by name, read when first asked for.
+    """
+
+    __slots__ = ('_values', 'arrival', 'frame', 'receive_ns', 'time_ns', 'topic')
+
+    def __init__(
+        self,
+        topic: str,
+        frame: int,
+        time_ns: int,
+        receive_ns: int,
+        arrival: int,
+        values: Values | Callable[[], Values],
+    ) -> None:
+        self.topic = topic
+        self.frame = frame
+        self.time_ns = time_ns
+        self.receive_ns = receive_ns
+        self.arrival = arrival
+        self._values = values
+
+    @property
+    def values(self) -> Values:
+        """The fields by name."""
+        values = self._values
+        if callable(values):
+            values = self._values = values()
+        return values
+
+    def __repr__(self) -> str:
+        return f'Message({self.topic!r}, frame={self.frame}, receive_ns={self.receive_ns})'
+
+
+class MessageLog(ABC):
+    """The messages of a recording, in order of receive time and then arrival."""
+
+    #: The topics that have messages, by name.
+    topics: dict[str, Topic]
+
+    @abstractmethod
+    def count(self, topic: str) -> int:
+        """Return how many messages a topic has."""
+
+    @abstractmethod
+    def span_ns(self) -> tuple[int, int] | None:
+        """Return the first and last receive time, or None if there are no messages."""
+
+    @abstractmethod
+    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
+        """Yield, in bounded memory, the messages received at or after `start_ns`."""
+
+    @abstractmethod
+    def before(self, topic: str, end_ns: int) -> Iterator[Message]:
+        """Yield a topic's messages received before `end_ns`, newest first."""

@@ -1,0 +1,100 @@
+"""What a recording says about itself."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.messages import Topic
+
+#: The version of what this package adds to the state log and the archive.
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Metadata:
+    """What a recording says about itself. Text that a file lacks is empty.
+
+    Attributes
+    ----------
+    start_ns
+        The clock reading at time 0 of ``Recording.times``.
+    rate
+        Frames per second, or 0 where frames are not on a regular grid.
+    clock
+        ``wall`` or ``simulated``.
+    recording_id, part, began_because, ended_because
+        Parts of one recording share the id and count from 1.
+    complete
+        False if the recorder was killed or failed, or the file is damaged.
+    urdf, skeleton
+        The robot: URDF text, and the dict of a planar skeleton.
+    topics
+        The recorded topics by name.
+    examples
+        By topic, messages as JSON that give a state log the fields that are not numbers: the
+        current ones of a latched topic, and the first of any other.
+    health
+        The health report.
+    initial
+        The ``initial.toml`` of an archive.
+    extra
+        The user's own data: the ``[extra]`` table of a state log.
+    """
+
+    producer: str = ''
+    created_at: str = ''
+    description: str = ''
+    task: str = ''
+    start_ns: int = 0
+    rate: float = 0.0
+    clock: str = ''
+    recording_id: str = ''
+    part: int = 1
+    began_because: str = ''
+    ended_because: str = ''
+    complete: bool = True
+    urdf: str = field(default='', repr=False)
+    skeleton: dict[str, Any] = field(default_factory=dict, repr=False)
+    topics: dict[str, Topic] = field(default_factory=dict, repr=False)
+    examples: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    health: dict[str, Any] = field(default_factory=dict, repr=False)
+    initial: dict[str, Any] = field(default_factory=dict, repr=False)
+    extra: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the stored form, which fits both JSON and TOML."""
+        stored = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        stored['topics'] = [dataclasses.asdict(topic) for topic in self.topics.values()]
+        return {'version': FORMAT_VERSION, **stored}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Metadata:
+        """Read the stored form.
+
+        Raises
+        ------
+        FormatError
+            If it is of a later version, or a value has the wrong type.
+        """
+        if not isinstance(stored, Mapping) or stored.get('version') != FORMAT_VERSION:
+            found = stored.get('version') if isinstance(stored, Mapping) else None
+            raise FormatError(
+                f'its format version is {found!r}, and this release reads {FORMAT_VERSION}: '
+                'upgrade skelarm_recording'
+            )
+        metadata = cls()
+        for item in dataclasses.fields(cls):
+            if item.name in stored and item.name != 'topics':
+                value, kind = stored[item.name], type(getattr(metadata, item.name))
+                if not isinstance(value, (int, float) if kind is float else kind):
+                    raise FormatError(f'its metadata key {item.name} is not a {kind.__name__}')
+                setattr(metadata, item.name, value)
+        try:
+            metadata.topics = {item['name']: Topic(**item) for item in stored.get('topics', ())}
+        except (KeyError, TypeError) as error:
+            raise FormatError(f'its list of topics is malformed ({error})') from error
+        return metadata

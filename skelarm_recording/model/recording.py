@@ -1,0 +1,175 @@
+"""`Recording`, which every reader returns and every writer takes."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames, flat_names
+from skelarm_recording.model.messages import Message, MessageLog, Topic
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.model.streams import Camera, Stream, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Item = TypeVar('_Item')
+
+
+class Recording:
+    """One run: channels on a time grid, tables, cameras and point clouds, all read on demand.
+
+    Get one from `open_recording`. It is a context manager, and may be read from several threads.
+
+    Attributes
+    ----------
+    path : Path or None
+    format : str
+        ``lac``, ``sklog`` and so on.
+    metadata : Metadata
+    warnings : list of str
+        What was found wrong on opening.
+    tables, cameras, clouds : dict
+        By topic, or by the name that they were recorded under.
+    """
+
+    def __init__(
+        self,
+        frames: Frames | None = None,
+        metadata: Metadata | None = None,
+        *,
+        tables: Mapping[str, Table] | None = None,
+        cameras: Mapping[str, Camera] | None = None,
+        clouds: Mapping[str, Stream] | None = None,
+        log: MessageLog | None = None,
+        path: Path | None = None,
+        format: str = '',
+        warnings: Iterable[str] = (),
+        on_close: Iterable[Callable[[], object]] = (),
+    ) -> None:
+        self.grid = ArrayFrames() if frames is None else frames
+        self.metadata = metadata or Metadata()
+        self.tables = dict(tables or {})
+        self.cameras = dict(cameras or {})
+        self.clouds = dict(clouds or {})
+        #: None where the file holds no messages; `log` then builds them.
+        self.recorded_log = log
+        self.path = path
+        self.format = format
+        self.warnings = list(warnings)
+        self.on_close = list(on_close)
+
+    def __len__(self) -> int:
+        return self.grid.length
+
+    def __repr__(self) -> str:
+        return (
+            f'<Recording {self.path}: {len(self)} frames, {len(self.grid.shapes)} channels, '
+            f'{len(self.tables)} tables, {len(self.cameras)} cameras>'
+        )
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the files. Garbage collection does so too."""
+        while self.on_close:
+            self.on_close.pop(0)()
+
+    @functools.cached_property
+    def _axis(self) -> FrameBlock:
+        return self.grid.read(())
+
+    @property
+    def times(self) -> np.ndarray:
+        """The time of each frame in seconds, shape (N,)."""
+        return self._axis.times.copy()
+
+    @property
+    def frame_numbers(self) -> np.ndarray:
+        """The number of each frame, shape (N,): what the ``frame`` column of a table refers to."""
+        return self._axis.numbers.copy()
+
+    @property
+    def channel_names(self) -> list[str]:
+        """The channels, without ``time``."""
+        return list(self.grid.shapes)
+
+    @property
+    def channel_meta(self) -> dict[str, dict[str, Any]]:
+        """``unit``, ``label`` and ``columns`` by channel, where the file has them."""
+        return self.grid.meta
+
+    def channel(self, name: str) -> np.ndarray:
+        """Return a channel as a new array of shape (N, ...), NaN where there was no value.
+
+        Raises
+        ------
+        KeyError
+            If there is no such channel.
+        """
+        if name == 'time':
+            return self.times
+        name = self._key('channel', self.grid.shapes, name)
+        return self.grid.read([name]).channels[name]
+
+    def to_dataframe(self, channels: Sequence[str] | None = None) -> pd.DataFrame:
+        """Return a row per frame: ``time``, then a column per number, named like ``q.elbow``."""
+        import pandas as pd
+
+        wanted = self.channel_names if channels is None else channels
+        names = [self._key('channel', self.grid.shapes, name) for name in wanted]
+        whole = self.grid.read(names)
+        series = [pd.Series(whole.times, name='time')]
+        for name, values in whole.channels.items():
+            labels = flat_names(name, values.shape[1:], self.channel_meta.get(name, {}))
+            flat = values.reshape(len(values), len(labels))
+            series += [pd.Series(flat[:, i], name=label) for i, label in enumerate(labels)]
+        return pd.concat(series, axis=1)
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Return a topic's messages or a custom record, a row each. KeyError if unknown."""
+        return self.tables[self._key('table', self.tables, name)].to_dataframe()
+
+    def camera(self, name: str) -> Camera:
+        """Return a camera, whose images are read by index. KeyError if unknown."""
+        return self.cameras[self._key('camera', self.cameras, name)]
+
+    def cloud(self, name: str) -> Stream:
+        """Return a topic's point clouds, structured arrays read by index. KeyError if unknown."""
+        return self.clouds[self._key('point cloud', self.clouds, name)]
+
+    @functools.cached_property
+    def log(self) -> MessageLog:
+        """The messages as recorded, or else as built from the channels and cameras."""
+        if self.recorded_log is not None:
+            return self.recorded_log
+        from skelarm_recording.model.rebuilt_log import RebuiltLog
+
+        return RebuiltLog(self)
+
+    @property
+    def topics(self) -> dict[str, Topic]:
+        """The topics that `messages` yields, by name."""
+        return self.log.topics
+
+    def messages(self, topics: str | Collection[str] | None = None) -> Iterator[Message]:
+        """Yield the messages of some or all topics in the order that they arrived."""
+        wanted = self.topics if topics is None else [topics] if isinstance(topics, str) else topics
+        return self.log.read([self._key('topic', self.topics, name) for name in wanted])
+
+    def _key(self, kind: str, known: Mapping[str, _Item], name: str) -> str:
+        for key in (name, '/' + name, name.removeprefix('/'), '/' + name.replace('-', '/')):
+            if key in known:
+                return key
+        near = difflib.get_close_matches(name, known, 5) if len(known) > 12 else list(known)
+        hint = f'; try {", ".join(near)}' if near else ''
+        raise KeyError(f'{self.path or "the recording"} has no {kind} {name!r}{hint}')
