@@ -1,0 +1,17 @@
+"""Record a test run and assert on it: the modules `recorder`, `reader` and `video`.
+
+Nothing is imported here, because pytest loads this package's fixtures in every session.
+"""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+
+__all__ = ['reader', 'recorder', 'video']
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    return importlib.import_module(f'{__name__}.{name}')
