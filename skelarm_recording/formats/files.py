@@ -1,0 +1,98 @@
+"""Files that are there when read, and appear whole or not at all when written."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from skelarm_recording.model.errors import (
+    FormatError,
+    MissingFileError,
+    RecordingError,
+    WriteError,
+)
+
+
+def existing(path: str | os.PathLike[str]) -> Path:
+    """Return the path of a folder, or of a regular file that is not empty."""
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise MissingFileError(f'{found}: no such file')
+    if not found.is_dir() and not found.is_file():
+        raise FormatError(f'{found}: not a regular file')
+    if found.is_file() and found.stat().st_size == 0:
+        raise FormatError(f'{found}: the file is empty')
+    return found
+
+
+def sync(path: Path) -> None:
+    """Force a file, or the list of a folder's entries, to disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some filesystems cannot.
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def refuse_existing(path: Path) -> None:
+    """Raise WriteError if something has this name."""
+    if os.path.lexists(path):
+        raise WriteError(f'{path} exists, and is not overwritten')
+
+
+def move_into_place(source: Path, target: Path, overwrite: bool = False) -> None:
+    """Rename within one filesystem, durably, replacing `target` only if told to."""
+    if overwrite and target.is_dir() and not target.is_symlink():
+        old = _temporary_name(target)
+        target.rename(old)
+        source.rename(target)
+        shutil.rmtree(old)
+    elif overwrite:
+        if source.is_dir():
+            target.unlink(missing_ok=True)
+        source.replace(target)
+    else:
+        try:
+            # Unlike a rename, a link fails if another process took the name meanwhile.
+            os.link(source, target)
+        except OSError:  # Folders and FAT have no links.
+            refuse_existing(target)
+            source.rename(target)
+        else:
+            source.unlink()
+    sync(target.parent)
+
+
+def _temporary_name(path: Path) -> Path:
+    # The ending is kept because some libraries choose the format by it.
+    return path.with_name(f'.partial-{secrets.token_hex(4)}-{path.name[-60:]}')
+
+
+@contextlib.contextmanager
+def atomic_output(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
+    """Yield a name at which to make a file or folder, and move that to `path` on success."""
+    target = Path(path).expanduser()
+    if not overwrite:
+        refuse_existing(target)
+    temporary = _temporary_name(target)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield temporary
+        for made in [*temporary.rglob('*'), temporary]:
+            sync(made)
+        move_into_place(temporary, target, overwrite)
+    except OSError as error:
+        if isinstance(error, RecordingError):
+            raise
+        raise WriteError(f'cannot write {target}: {error.strerror or error}') from error
+    finally:
+        with contextlib.suppress(OSError):
+            shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
