@@ -1,0 +1,144 @@
+"""Node parameters, declared from the fields of a settings dataclass."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from skelarm_recording.model.errors import ParameterError
+
+_Settings = TypeVar('_Settings')
+_Callback = Callable[[str, Any], object]
+_EXPECTED = {
+    bool: 'true or false',
+    int: 'a whole number',
+    float: 'a number',
+    str: 'text',
+    tuple: 'a list of names',
+}
+_BOOLEANS = {'true': True, 'false': False, '1': True, '0': False}
+
+_watchers: weakref.WeakKeyDictionary[Node, dict[str, _Callback]] = weakref.WeakKeyDictionary()
+
+
+def declare_settings(
+    node: Node, settings_class: type[_Settings], defaults: Mapping[str, Any] | None = None
+) -> _Settings:
+    """Declare a parameter per field, and return the settings that they hold.
+
+    A value comes from the ROS arguments, else from `defaults`, else from the field. Later changes
+    are refused unless the parameter is given to `watch`.
+
+    Raises
+    ------
+    ParameterError
+        If a value is wrong, or a given parameter looks like a misspelling of a known one.
+    """
+    fields = {field.name: field for field in dataclasses.fields(settings_class)}  # type: ignore
+    given = node._parameter_overrides  # Humble has no public way to list them.
+    _flag_unknown(node, [name for name in given if not node.has_parameter(name)], list(fields))
+    values = {}
+    for name, field in fields.items():
+        value = given[name].value if name in given else (defaults or {}).get(name, field.default)
+        if name in given and isinstance(field.default, str | tuple):
+            value = _as_typed(name, value)
+        values[name] = _coerce(name, value, field.default)
+    settings = settings_class(**values)
+    for name, field in fields.items():
+        value = list(values[name]) if isinstance(values[name], tuple) else values[name]
+        if node.has_parameter(name):
+            node.set_parameters([Parameter(name, value=value)])
+            continue
+        descriptor = ParameterDescriptor(
+            description=field.metadata.get('help', ''), dynamic_typing=True
+        )
+        if value == []:  # ROS would take an empty list for bytes.
+            value = Parameter(name, Parameter.Type.STRING_ARRAY, []).get_parameter_value()
+        node.declare_parameter(name, value, descriptor, ignore_override=True)
+    watchers = _watchers.setdefault(node, {})
+    node.add_on_set_parameters_callback(lambda changes: _apply(changes, settings, watchers))
+    return settings
+
+
+def watch(node: Node, names: Iterable[str], callback: _Callback) -> None:
+    """Let declared parameters change, calling ``callback(name, value)`` with each checked value.
+
+    The callback may refuse a change by raising `ParameterError`.
+    """
+    _watchers[node].update(dict.fromkeys(names, callback))
+
+
+def _apply(
+    changes: Sequence[Parameter], settings: Any, watchers: Mapping[str, _Callback]
+) -> SetParametersResult:
+    known = {field.name: field.default for field in dataclasses.fields(settings)}
+    try:
+        values = {
+            change.name: _coerce(change.name, change.value, known[change.name])
+            for change in changes
+            if change.name in known
+        }
+        for name, value in values.items():
+            if name not in watchers and value != getattr(settings, name):
+                raise ParameterError(f'{name} cannot change while the node runs')
+        dataclasses.replace(settings, **values)
+        for name, value in values.items():
+            if name in watchers:
+                watchers[name](name, value)
+    except ParameterError as error:
+        return SetParametersResult(successful=False, reason=str(error))
+    return SetParametersResult(successful=True)
+
+
+def _flag_unknown(node: Node, given: Iterable[str], known: list[str]) -> None:
+    for name in given:
+        if name in known or name.startswith('qos_overrides.'):
+            continue
+        near = difflib.get_close_matches(name.lower(), [*known, 'use_sim_time'], 1, 0.75)
+        if near:
+            raise ParameterError(f'there is no parameter {name}; did you mean {near[0]}?')
+        # A launch file may give the same parameters to all of its nodes.
+        node.get_logger().warning(f'ignoring the unknown parameter {name}')
+
+
+def _as_typed(name: str, value: Any) -> Any:
+    """Undo YAML's reading of text such as ``on`` or ``007``, where the command line has it."""
+    if isinstance(value, bool | int | float):
+        for word in reversed(sys.argv):
+            key, _, text = word.partition(':=')
+            if text and key.rpartition(':')[2] == name:
+                return text
+    return value
+
+
+def _coerce(name: str, value: Any, default: Any) -> Any:
+    kind = type(default)
+    try:
+        if kind is tuple:
+            items = value if isinstance(value, Iterable) else [] if value is None else [value]
+            if isinstance(items, str):
+                items = [item.strip(' \'"') for item in items.strip().strip('[]').split(',')]
+            return tuple(filter(None, map(_text, items)))
+        if kind is str:
+            return '' if value is None else _text(value)
+        if kind is bool:
+            return _BOOLEANS[str(value).lower()]
+        if not isinstance(value, bool) and (kind is float or float(value).is_integer()):
+            return kind(value)
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise ParameterError(f'{name} must be {_EXPECTED[kind]}, not {value!r}')
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise TypeError
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,82 @@
+"""Starting and stopping ROS in a node's process."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import rclpy
+from rclpy.context import Context
+from rclpy.signals import SignalHandlerOptions
+
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.ros.dds_profile import use_shipped_profile
+
+
+class Session(NamedTuple):
+    """The context to give to nodes and executors, and the event that asks them to finish."""
+
+    context: Context
+    stop: threading.Event
+
+
+@contextlib.contextmanager
+def ros_session(ros_args: Sequence[str] = ()) -> Iterator[Session]:
+    """Run ROS in a context of its own, with SIGINT, SIGTERM and SIGHUP setting ``stop``.
+
+    Python handles a signal only between calls, so the main thread must spin with a timeout.
+
+    Raises
+    ------
+    ParameterError
+        If ROS refuses `ros_args`, a parameter file that they name, or its environment.
+    """
+    session = Session(Context(), threading.Event())
+    with _stopped_by_signals(session.stop):
+        use_shipped_profile()
+        try:
+            rclpy.init(
+                args=list(ros_args),
+                context=session.context,
+                signal_handler_options=SignalHandlerOptions.NO,
+            )
+        except RuntimeError as error:
+            raise ParameterError(f'ROS could not start: {ros_cause(error)}') from error
+        try:
+            yield session
+        finally:
+            session.context.try_shutdown()
+
+
+def ros_cause(error: Exception) -> str:
+    """Return an rclpy error's text without the place in ROS's source that raised it."""
+    return str(error).partition(', at ')[0].strip()
+
+
+@contextlib.contextmanager
+def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signalled = False
+
+    def on_signal(*_: object) -> None:
+        nonlocal signalled
+        signalled = True
+        # The interrupted thread may hold the event's lock, so setting it here could deadlock.
+        _thread.start_new_thread(stop.set, ())
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup it stays ignored.
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, on_signal) for number in numbers}
+    try:
+        yield
+    finally:
+        # A signalled process is on its way out, and a second signal must not spoil that.
+        for number, handler in previous.items():
+            signal.signal(number, signal.SIG_IGN if signalled else handler or signal.SIG_DFL)
