@@ -1,0 +1,160 @@
+"""Run one function on many recordings: here, in local processes, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import signal
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from skelarm_recording.model.errors import ParameterError, RecordingError, RecordingWarning
+from skelarm_recording.model.extras import require
+
+CONNECT_SECONDS = 10
+
+_Item = TypeVar('_Item')
+_Result = TypeVar('_Result')
+
+
+class _Outcome(NamedTuple):
+    value: Any
+    warnings: tuple[str, ...] = ()
+
+
+def add_fleet_flags(parser: argparse.ArgumentParser) -> None:
+    """Add ``--jobs`` and ``--scheduler``."""
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        '-j', '--jobs', type=int, default=1, metavar='N', help='work on N recordings at a time'
+    )
+    where.add_argument(
+        '--scheduler',
+        metavar='ADDRESS',
+        help='work on this Dask cluster, whose workers see the files under the same paths',
+    )
+
+
+def run_fleet(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], arguments: argparse.Namespace
+) -> Iterator[tuple[_Item, _Result | RecordingError]]:
+    """Yield each item, in order, with its result or its error; no failure stops the rest.
+
+    `function`, the items and the results must pickle. A `RecordingWarning` given in another
+    process is given again in this one.
+    """
+    items = list(items)
+    if arguments.jobs < 1:
+        raise ParameterError(f'--jobs must be at least 1, not {arguments.jobs}')
+    if arguments.scheduler:
+        outcomes = _on_cluster(function, items, arguments.scheduler)
+    elif arguments.jobs > 1 and len(items) > 1:
+        outcomes = _in_processes(function, items, arguments.jobs)
+    else:
+        outcomes = (_Outcome(_attempt(function, item)) for item in items)
+    for outcome, item in zip(outcomes, items, strict=True):
+        for text in outcome.warnings:
+            warnings.warn(text, RecordingWarning, stacklevel=2)
+        yield item, outcome.value
+
+
+def _attempt(function: Callable[[Any], Any], item: Any) -> Any:
+    try:
+        return function(item)
+    except RecordingError as error:
+        return error
+    except OSError as error:
+        return RecordingError(f'{item}: {error}')
+    except Exception as error:
+        return RecordingError(f'{item}: unexpected {type(error).__name__}: {error}')
+
+
+def _attempt_elsewhere(function: Callable[[Any], Any], item: Any) -> _Outcome:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter('always', RecordingWarning)
+        value = _attempt(function, item)
+    ours = (str(w.message) for w in caught if issubclass(w.category, RecordingWarning))
+    return _Outcome(value, tuple(ours))
+
+
+def _attempt_in_pool(function: Callable[[Any], Any], item: Any) -> _Outcome:
+    # Ctrl-C reaches every process. A busy one must clean up; an idle one must print nothing.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return _attempt_elsewhere(function, item)
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _died(item: Any) -> _Outcome:
+    return _Outcome(RecordingError(f'{item}: the process working on it died (out of memory?)'))
+
+
+def _in_processes(
+    function: Callable[[Any], Any], items: list[Any], jobs: int
+) -> Iterator[_Outcome]:
+    import multiprocessing
+    from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+    from concurrent.futures.process import BrokenProcessPool
+
+    # A pool of one for each job, as a process that dies takes down all the work of its pool.
+    def new_pool() -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context('spawn'))
+
+    waiting = collections.deque(enumerate(items))
+    idle = [new_pool() for _ in range(min(jobs, len(items)))]
+    busy: dict[Future, tuple[int, ProcessPoolExecutor]] = {}
+    finished: dict[int, _Outcome] = {}
+    try:
+        for wanted in range(len(items)):
+            while wanted not in finished:
+                while idle and waiting:
+                    (index, item), pool = waiting.popleft(), idle.pop()
+                    busy[pool.submit(_attempt_in_pool, function, item)] = index, pool
+                for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                    index, pool = busy.pop(future)
+                    try:
+                        finished[index] = future.result()
+                    except BrokenProcessPool:
+                        finished[index] = _died(items[index])
+                        pool.shutdown()
+                        pool = new_pool()
+                    idle.append(pool)
+            yield finished.pop(wanted)
+    finally:
+        for pool in [*idle, *(pool for _, pool in busy.values())]:
+            pool.shutdown(cancel_futures=True)
+
+
+def _on_cluster(
+    function: Callable[[Any], Any], items: list[Any], address: str
+) -> Iterator[_Outcome]:
+    from concurrent.futures import CancelledError
+
+    distributed = require('distributed', 'cluster', '--scheduler')
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ParameterError(f'--scheduler {address}: cannot connect ({error})') from error
+    with client:
+        if not client.nthreads():
+            warnings.warn(f'{address} has no workers yet; waiting', RecordingWarning, stacklevel=2)
+        futures = [
+            client.submit(
+                _attempt_elsewhere,
+                function,
+                # The workers have working directories of their own.
+                item.absolute() if isinstance(item, Path) else item,
+                pure=False,
+            )
+            for item in items
+        ]
+        for item, future in zip(items, futures, strict=True):
+            try:
+                yield future.result()
+            except distributed.KilledWorker:
+                yield _died(item)
+            except (CancelledError, Exception) as error:
+                yield _Outcome(RecordingError(f'{item}: the cluster failed ({error!r})'))
