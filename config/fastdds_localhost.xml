@@ -1,0 +1,36 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  fastdds.xml for Humble with ROS_LOCALHOST_ONLY=1. ROS then adds a UDP transport that is bound
+  to loopback, and the one in fastdds.xml would open the other interfaces again.
+-->
+<dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <profiles>
+    <transport_descriptors>
+      <transport_descriptor>
+        <transport_id>large_shared_memory</transport_id>
+        <type>SHM</type>
+        <!-- An image larger than the default 512 KiB overwrites itself before it is read. -->
+        <segment_size>67108864</segment_size>
+      </transport_descriptor>
+    </transport_descriptors>
+
+    <participant profile_name="large_images" is_default_profile="true">
+      <rtps>
+        <userTransports>
+          <transport_id>large_shared_memory</transport_id>
+        </userTransports>
+        <useBuiltinTransports>false</useBuiltinTransports>
+      </rtps>
+    </participant>
+
+    <publisher profile_name="short_heartbeat" is_default_profile="true">
+      <times>
+        <!-- With the default of 3 s, waiting for an acknowledgement takes that long. -->
+        <heartbeatPeriod>
+          <sec>0</sec>
+          <nanosec>20000000</nanosec>
+        </heartbeatPeriod>
+      </times>
+    </publisher>
+  </profiles>
+</dds>

@@ -1,0 +1,64 @@
+"""The Fast DDS profile that lets a process publish large images without loss."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+from skelarm_recording.model.errors import RecordingWarning
+
+SEGMENT_BYTES = 64 << 20
+SHARED_MEMORY = Path('/dev/shm')
+FAST_DDS_2 = 'FASTRTPS_DEFAULT_PROFILES_FILE'
+FAST_DDS_3 = 'FASTDDS_DEFAULT_PROFILES_FILE'
+
+
+def config_folder() -> Path | None:
+    """Find ``config/`` in a checkout, or under the prefix that pip or colcon installed into."""
+    for folder in Path(__file__).resolve().parents[2:7]:
+        if (folder / 'resource' / 'skelarm_recording').is_file():
+            return folder / 'config'
+        if (installed := folder / 'share' / 'skelarm_recording' / 'config').is_dir():
+            return installed
+    return None
+
+
+def use_shipped_profile() -> None:
+    """Point Fast DDS at the shipped profile, unless the user chose their own.
+
+    Call it before the first node is made. Only a publisher gains by it, and it costs 64 MiB.
+    """
+    folder = config_folder()
+    if (
+        folder is None
+        or 'fastrtps' not in (os.environ.get('RMW_IMPLEMENTATION') or 'fastrtps')
+        or any(map(os.environ.get, (FAST_DDS_2, FAST_DDS_3, 'FASTDDS_BUILTIN_TRANSPORTS')))
+        or any(Path(f'DEFAULT_{name}_PROFILES.xml').exists() for name in ('FASTRTPS', 'FASTDDS'))
+    ):
+        return
+    # Fast DDS touches the whole segment at once, and dies of SIGBUS if it does not fit.
+    if SHARED_MEMORY.is_dir() and shutil.disk_usage(SHARED_MEMORY).free < 2 * SEGMENT_BYTES:
+        warnings.warn(
+            f'{SHARED_MEMORY} has under {SEGMENT_BYTES >> 19} MiB free, so Fast DDS keeps its '
+            'defaults and large images may be lost. In Docker, run with --shm-size=512m',
+            RecordingWarning,
+            stacklevel=2,
+        )
+        return
+    if not _has_fast_dds_2():
+        os.environ[FAST_DDS_3] = str(folder / 'fastdds3.xml')
+    elif os.environ.get('ROS_LOCALHOST_ONLY') == '1':
+        os.environ[FAST_DDS_2] = str(folder / 'fastdds_localhost.xml')
+    else:
+        os.environ[FAST_DDS_2] = str(folder / 'fastdds.xml')
+
+
+def _has_fast_dds_2() -> bool:
+    """Tell the versions apart, as each refuses the other's spelling of a profile."""
+    if distribution := os.environ.get('ROS_DISTRO'):
+        return distribution in ('humble', 'iron', 'jazzy')
+    folders = [*os.environ.get('LD_LIBRARY_PATH', '').split(os.pathsep), f'{sys.prefix}/lib']
+    return any(Path(folder, 'libfastrtps.so').exists() for folder in folders)
