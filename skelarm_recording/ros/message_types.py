@@ -64,7 +64,8 @@ def message_class(type_name: str) -> Any:
 def definition_of(type_name: str) -> str:
     """Return the ``ros2msg`` text of a type and of all that it uses. ParameterError if absent."""
     used = [full_name(type_name)]
-    generated, installed = [], []
+    generated: list[str] = []
+    installed: list[str] = []
     for name in used:
         title = f'{SEPARATOR}\nMSG: {name.replace("/msg/", "/")}\n' if generated else ''
         lines = ''
@@ -104,7 +105,7 @@ def to_message(values: Mapping[str, Any], message_class: Any) -> Any:
 
 def fill_message(message: Any, values: Mapping[str, Any]) -> Any:
     """Set the fields of an existing message, as `to_message` does, and return it."""
-    for name, convert in _converters(type(message)):
+    for name, convert in _converters(message.__class__):
         if name not in values:
             continue
         try:
@@ -140,8 +141,8 @@ def _spell(kind: Any) -> str:
 
 def _msg_file(type_name: str) -> str:
     module = Path(sys.modules[message_class(type_name).__module__].__file__ or '')
-    sourced = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
-    for prefix in (*module.parents, *sourced):
+    sourced = os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep)
+    for prefix in [*module.parents, *(Path(folder) for folder in sourced if folder)]:
         with contextlib.suppress(OSError, UnicodeError):
             return Path(prefix, 'share', f'{type_name}.msg').read_text('utf-8').rstrip() + '\n'
     return ''

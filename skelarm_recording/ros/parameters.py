@@ -53,16 +53,14 @@ def declare_settings(
         values[name] = _coerce(name, value, field.default)
     settings = settings_class(**values)
     for name, field in fields.items():
-        value = list(values[name]) if isinstance(values[name], tuple) else values[name]
-        if node.has_parameter(name):
-            node.set_parameters([Parameter(name, value=value)])
-            continue
-        descriptor = ParameterDescriptor(
-            description=field.metadata.get('help', ''), dynamic_typing=True
-        )
-        if value == []:  # ROS would take an empty list for bytes.
-            value = Parameter(name, Parameter.Type.STRING_ARRAY, []).get_parameter_value()
-        node.declare_parameter(name, value, descriptor, ignore_override=True)
+        if not node.has_parameter(name):
+            text = field.metadata.get('help', '')
+            descriptor = ParameterDescriptor(description=text, dynamic_typing=True)
+            node.declare_parameter(name, None, descriptor, ignore_override=True)
+        if isinstance(values[name], tuple):  # Left to guess, ROS takes an empty list for bytes.
+            node.set_parameters([Parameter(name, Parameter.Type.STRING_ARRAY, list(values[name]))])
+        else:
+            node.set_parameters([Parameter(name, value=values[name])])
     watchers = _watchers.setdefault(node, {})
     node.add_on_set_parameters_callback(lambda changes: _apply(changes, settings, watchers))
     return settings

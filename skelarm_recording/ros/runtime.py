@@ -25,10 +25,11 @@ class Session(NamedTuple):
 
 
 @contextlib.contextmanager
-def ros_session(ros_args: Sequence[str] = ()) -> Iterator[Session]:
+def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iterator[Session]:
     """Run ROS in a context of its own, with SIGINT, SIGTERM and SIGHUP setting ``stop``.
 
     Python handles a signal only between calls, so the main thread must spin with a timeout.
+    A process that only listens saves the memory of the shipped DDS profile with `publishes` off.
 
     Raises
     ------
@@ -37,7 +38,8 @@ def ros_session(ros_args: Sequence[str] = ()) -> Iterator[Session]:
     """
     session = Session(Context(), threading.Event())
     with _stopped_by_signals(session.stop):
-        use_shipped_profile()
+        if publishes:
+            use_shipped_profile()
         try:
             rclpy.init(
                 args=list(ros_args),

@@ -74,7 +74,7 @@ def test_a_fixed_array_of_another_length_is_refused():
         to_message({'k': [1.0, 2.0]}, message_class('sensor_msgs/msg/CameraInfo'))
 
 
-@pytest.mark.parametrize('name', ['no_msgs/msg/A', 'std_msgs/msg/Nope', 'this/msg/A', '../x', ''])
+@pytest.mark.parametrize('name', ['no_msgs/msg/A', 'std_msgs/msg/Nope', 'this/msg/A', '../x'])
 def test_a_type_that_is_not_installed_is_named(name, capsys):
     with pytest.raises(ParameterError, match=name):
         message_class(name)

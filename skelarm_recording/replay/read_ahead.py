@@ -1,0 +1,102 @@
+"""Reading and decoding ahead of playback, on a thread, in bounded memory."""
+
+from __future__ import annotations
+
+import collections
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.messages import Message
+from skelarm_recording.replay.schedule import Cue
+
+MAX_BYTES = 32 << 20
+MAX_ITEMS = 256
+
+
+class Ready(NamedTuple):
+    """A cue with its message serialised, or with the reason why it could not be."""
+
+    cue: Cue
+    payload: bytes = b''
+    error: str = ''
+
+
+class ReadAhead:
+    """Prepares cues in order until a limit of bytes or items is reached, and goes on at half.
+
+    `wake` is called when a consumer that found nothing should look again.
+    """
+
+    def __init__(
+        self,
+        cues: Iterator[Cue],
+        encode: Callable[[Message], bytes],
+        wake: Callable[[], object],
+    ) -> None:
+        self._cues, self._encode, self._wake = cues, encode, wake
+        self._items: collections.deque[Ready] = collections.deque()
+        self._bytes = 0
+        self._room = threading.Condition()
+        self._starved = self._cancelled = self._ended = False
+        self._failure: BaseException | None = None
+        self._thread = threading.Thread(target=self._fill, name='read-ahead', daemon=True)
+        self._thread.start()
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every cue has been taken."""
+        return self._ended and not self._items and self._failure is None
+
+    def take(self) -> Ready | None:
+        """Return the next item, or None if none is ready. Raises what the reader raised."""
+        with self._room:
+            if not self._items:
+                if self._failure is not None:
+                    raise self._failure
+                self._starved = True
+                return None
+            item = self._items.popleft()
+            self._bytes -= len(item.payload)
+            if self._has_room(0.5):
+                self._room.notify()
+            return item
+
+    def close(self) -> None:
+        """Stop reading, and wait for the message in hand."""
+        with self._room:
+            self._cancelled = True
+            self._room.notify()
+        self._thread.join()
+
+    def _has_room(self, share: float) -> bool:
+        return self._bytes < MAX_BYTES * share and len(self._items) < MAX_ITEMS * share
+
+    def _fill(self) -> None:
+        try:
+            for cue in self._cues:
+                item = prepare(cue, self._encode)
+                with self._room:
+                    self._items.append(item)
+                    self._bytes += len(item.payload)
+                    if self._starved:
+                        self._starved = False
+                        self._wake()
+                    if not self._has_room(1):
+                        self._room.wait_for(lambda: self._cancelled or self._has_room(0.5))
+                    if self._cancelled:
+                        return
+        except BaseException as error:
+            self._failure = error
+        finally:
+            self._ended = True
+            self._wake()
+
+
+def prepare(cue: Cue, encode: Callable[[Message], bytes]) -> Ready:
+    """Serialise a cue's message. One that is damaged must not stop the others."""
+    try:
+        return Ready(cue, b'' if cue.message is None else encode(cue.message))
+    except FormatError as error:
+        return Ready(cue, error=str(error))

@@ -1,0 +1,180 @@
+"""What to publish, in which order, and at what time of the recording."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from skelarm_recording.model import messages as kinds
+from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.model.messages import Message, Topic
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.replay.stamps import time_ns
+
+CLOCK_TOPIC = '/clock'
+CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
+#: How long a message that may be a command or an event still counts as the current state.
+CURRENT_NS = 2 * NS_PER_S
+#: A simulator stamps a message a little before its clock tick reaches the recorder.
+MAX_STAMP_LEAD_NS = NS_PER_S // 10
+#: How many earlier messages are searched for joints and frames that the latest one lacks.
+MAX_LOOK_BACK = 500
+
+_LASTING = (
+    kinds.JOINT_STATE,
+    kinds.TF_MESSAGE,
+    kinds.IMAGE,
+    kinds.COMPRESSED_IMAGE,
+    kinds.CAMERA_INFO,
+    kinds.POINT_CLOUD,
+)
+
+
+class Cue(NamedTuple):
+    """A step of playback.
+
+    Attributes
+    ----------
+    due_ns
+        Its place in the recording.
+    clock_ns
+        What the clock must have reached before it.
+    message
+        What to publish; None for a tick of the recording's own clock.
+    restored
+        Whether it is earlier state, which is published even while paused.
+    """
+
+    due_ns: int
+    clock_ns: int
+    message: Message | None
+    restored: bool = False
+
+
+class Schedule:
+    """The chosen topics and time window of a recording.
+
+    Attributes
+    ----------
+    begin_ns, last_ns
+        The span of the whole recording. Offsets and positions count from `begin_ns`.
+    start_ns, end_ns
+        The window to play, both ends included.
+    gap_ns
+        The time between the end of a pass and the start of the next.
+    follows_recorded_clock
+        Whether the clock repeats the recording's ``/clock``. It does if that differs from the
+        receive times, as when a simulator was recorded on wall time, so that it fits the stamps.
+    """
+
+    def __init__(
+        self, recording: Recording, topics: Mapping[str, Topic], settings: PlaybackSettings
+    ) -> None:
+        self._log = log = recording.log
+        self.topics = dict(topics)
+        span = log.span_ns()
+        if span is None or not topics:
+            raise ParameterError(f'{recording.path or "the recording"} has no messages to play')
+        # A latched message may be much older than the recording that it was handed on to.
+        passing = [name for name, topic in log.topics.items() if not topic.latched]
+        self.begin_ns, self.last_ns = (
+            min(max(span[0], recording.metadata.start_ns), span[1]),
+            span[1],
+        )
+        if self.begin_ns > span[0] and (first := next(log.read(passing), None)):
+            self.begin_ns = min(self.begin_ns, first.receive_ns)
+        self.start_ns = self.place_ns('start_offset', settings.start_offset)
+        self.end_ns = self.last_ns
+        if settings.duration:
+            self.end_ns = min(self.last_ns, self.start_ns + round(settings.duration * NS_PER_S))
+        intervals = max(map(log.count, topics)) - 1
+        self.gap_ns = max((self.last_ns - self.begin_ns) // max(intervals, 1), 1_000_000)
+        self._lead_ns = MAX_STAMP_LEAD_NS if recording.metadata.clock == 'simulated' else 0
+        self.follows_recorded_clock = False
+        if settings.sends_clock and getattr(log.topics.get(CLOCK_TOPIC), 'type', '') == CLOCK_TYPE:
+            tick = next(log.read([CLOCK_TOPIC]))
+            drift_ns = time_ns(tick.values['clock']) - tick.receive_ns
+            self.follows_recorded_clock = (
+                recording.metadata.clock != 'simulated' and abs(drift_ns) > NS_PER_S
+            )
+
+    def place_ns(self, parameter: str, seconds: float) -> int:
+        """Return the place that many seconds in. ParameterError if it is past the end."""
+        place_ns = self.begin_ns + round(seconds * NS_PER_S)
+        if place_ns > self.last_ns:
+            length = (self.last_ns - self.begin_ns) / NS_PER_S
+            raise ParameterError(
+                f'{parameter} is {seconds:g} s, but the recording ends at {length:g} s'
+            )
+        return place_ns
+
+    def clock_at(self, place_ns: int) -> int:
+        """Return the clock's reading at a place."""
+        if not self.follows_recorded_clock:
+            return place_ns
+        earlier = self._log.before(CLOCK_TOPIC, place_ns + 1)
+        return time_ns(
+            (next(earlier, None) or next(self._log.read([CLOCK_TOPIC]))).values['clock']
+        )
+
+    def cues(self, place_ns: int, *, restore: bool) -> Iterator[Cue]:
+        """Yield latched messages from before a place, then all from there to the window's end.
+
+        With `restore`, the state at that place is yielded first, whether latched or not.
+        """
+        first_ns = place_ns + 1 if restore else place_ns
+        clock_ns = self.clock_at(place_ns)
+        state = [
+            message
+            for topic in self.topics.values()
+            if restore or topic.latched
+            for message in self._state(topic, first_ns)
+        ]
+        state.sort(key=lambda message: (message.receive_ns, message.arrival), reverse=True)
+        while state:  # Popped, so that this frame does not keep their pixels alive.
+            yield Cue(place_ns, clock_ns, state.pop(), restored=True)
+        follows = self.follows_recorded_clock
+        for message in self._log.read([*self.topics, *[CLOCK_TOPIC] * follows], first_ns):
+            due_ns = message.receive_ns
+            if due_ns > self.end_ns:
+                return
+            if not follows:
+                leads = 0 < message.time_ns - due_ns <= self._lead_ns
+                clock_ns = message.time_ns if leads else due_ns
+            elif message.topic == CLOCK_TOPIC:
+                clock_ns = time_ns(message.values['clock'])
+                yield Cue(due_ns, clock_ns, None)
+                continue
+            yield Cue(due_ns, clock_ns, message)
+
+    def _state(self, topic: Topic, end_ns: int) -> Iterator[Message]:
+        """Yield, newest first, the messages that make up a topic's state just before a place."""
+        earlier = self._log.before(topic.name, end_ns)
+        newest = next(earlier, None)
+        lasts = topic.latched or topic.type in _LASTING
+        if newest is None or not (lasts or end_ns - newest.receive_ns <= CURRENT_NS):
+            return
+        yield newest
+        if topic.type not in (kinds.JOINT_STATE, kinds.TF_MESSAGE):
+            return
+        # Several publishers share these topics, each with joints or frames of its own.
+        static = topic.latched and topic.type == kinds.TF_MESSAGE
+        seen = _parts(newest)
+        for message in earlier if static else itertools.islice(earlier, MAX_LOOK_BACK):
+            if not static and newest.receive_ns - message.receive_ns > CURRENT_NS:
+                return
+            if fresh := _parts(message) - seen:
+                seen |= fresh
+                yield message
+
+
+def _parts(message: Message) -> set[str]:
+    try:
+        values = message.values
+    except FormatError:
+        return set()
+    frames = (item['child_frame_id'] for item in values.get('transforms', ()))
+    return {*values.get('name', ()), *frames}
