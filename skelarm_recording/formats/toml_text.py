@@ -103,7 +103,7 @@ def _table_lines(table: dict[str, Any], header: str) -> Iterator[str]:
         if items and all(isinstance(item, dict) for item in items):
             sections[key] = value
         else:
-            yield f'{toml_key(key)} = {_value(value)}'
+            yield f'{toml_key(key)} = {toml_value(value)}'
     for key, value in sections.items():
         name = f'{header}.{toml_key(key)}' if header else toml_key(key)
         for item in value if isinstance(value, list) else [value]:
@@ -122,7 +122,8 @@ def _escape(character: str, short: bool = True) -> str:
     return (short and _SHORT_ESCAPES.get(character)) or f'\\u{ord(character):04X}'
 
 
-def _value(value: Any, in_array: bool = False) -> str:
+def toml_value(value: Any, in_array: bool = False) -> str:
+    """Spell a plain value on one line."""
     if isinstance(value, str):
         # `toml` strips quotes from the start of a string unless it is in triple quotes.
         triple = value.startswith('"')
@@ -134,10 +135,12 @@ def _value(value: Any, in_array: bool = False) -> str:
     if isinstance(value, int | float):
         return repr(value)
     if isinstance(value, list):
-        return '[' + ', '.join(_value(item, True) for item in value) + ']'
+        return '[' + ', '.join(toml_value(item, True) for item in value) + ']'
     if isinstance(value, dict):
         return (
-            '{' + ', '.join(f'{toml_key(k)} = {_value(v, True)}' for k, v in value.items()) + '}'
+            '{'
+            + ', '.join(f'{toml_key(k)} = {toml_value(v, True)}' for k, v in value.items())
+            + '}'
         )
     return value.isoformat()
 
