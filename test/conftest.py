@@ -1,11 +1,18 @@
 """Fixtures for all tests."""
 
+import fcntl
+import importlib
+import json
 import os
+import shutil
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from support.processes import Spawner
+from support.processes import Spawner, foreign_environment
 
 from skelarm_recording.cli.main import main
 from skelarm_recording.testing.domain import private_domain
@@ -73,3 +80,58 @@ def session_folder(tmp_path_factory):
     """A folder that the workers of one pytest-xdist run share."""
     base = tmp_path_factory.getbasetemp()
     return base.parent if 'PYTEST_XDIST_WORKER' in os.environ else base
+
+
+@pytest.fixture(scope='session')
+def custom_msgs(session_folder):
+    """The module ``skelarm_test_msgs.msg``, with Report and Reading; child processes have it too."""
+    pytest.importorskip('rclpy')
+    if not shutil.which('c++'):
+        pytest.skip('building a message package needs a C++ compiler')
+    pytest.importorskip('rosidl_generator_c.cli', reason='the rosidl generators are not installed')
+
+    def build(prefix):
+        prefixes = os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep)
+        environment = {**os.environ, 'AMENT_PREFIX_PATH': _joined(*prefixes, sys.prefix)}
+        script = PROJECT / 'test' / 'support' / 'custom_msgs.py'
+        subprocess.run([sys.executable, script, prefix], env=environment, check=True)
+
+    prefix = made_once(session_folder / 'custom_msgs', build)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(prefix / 'python')
+        for name, folder in {'PYTHONPATH': prefix / 'python', 'AMENT_PREFIX_PATH': prefix}.items():
+            patch.setenv(name, _joined(os.environ.get(name), folder))
+        yield importlib.import_module('skelarm_test_msgs.msg')
+
+
+def _joined(*folders):
+    return os.pathsep.join(str(folder) for folder in folders if folder)
+
+
+def made_once(folder, make):
+    """Have one worker fill `folder` while the others wait, and return it."""
+    with folder.with_suffix('.lock').open('w') as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.with_suffix('.done').exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            folder.with_suffix('.done').touch()
+    return folder
+
+
+@pytest.fixture(scope='session')
+def skelarm():
+    """Run a script under the real skelarm, which needs a Python of its own, and parse its JSON."""
+    python = os.environ.get('SKELARM_PYTHON')
+    if not python:
+        pytest.skip('set SKELARM_PYTHON to a Python 3.12 that has skelarm')
+
+    def run(script, *arguments):
+        environment = {**foreign_environment(), 'QT_QPA_PLATFORM': 'offscreen'}
+        command = [python, '-c', textwrap.dedent(script), *map(str, arguments)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run
