@@ -84,7 +84,7 @@ def session_folder(tmp_path_factory):
 
 @pytest.fixture(scope='session')
 def custom_msgs(session_folder):
-    """The module ``skelarm_test_msgs.msg``, with Report and Reading; child processes have it too."""
+    """The module ``skelarm_test_msgs.msg``, with Report and Reading, for children too."""
     pytest.importorskip('rclpy')
     if not shutil.which('c++'):
         pytest.skip('building a message package needs a C++ compiler')
