@@ -1,0 +1,144 @@
+"""The ``ros2msg`` definition of a bag's topic: embedded, supplied, well known or installed."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelarm_recording.formats.bag.storage import Connection
+from skelarm_recording.model.errors import FormatError, MissingFileError
+from skelarm_recording.model.extras import require
+from skelarm_recording.model.schema import (
+    DTYPES,
+    MAX_DEFINITION_CHARS,
+    SEPARATOR,
+    VARIABLE,
+    Field,
+    Schema,
+    full_name,
+    parse_schema,
+)
+
+#: Bags began to embed definitions after this release, and some types have changed since.
+DEFAULT_DISTRO = 'humble'
+_ROS1_TYPES = {'tf/msg/tfMessage': 'tf2_msgs/msg/TFMessage'}
+_USED_TYPE = re.compile(r'(?m)^[ \t]*([\w/]+)')
+
+
+def type_of(connection: Connection) -> str:
+    """Return the ROS 2 name of a connection's type."""
+    name = full_name(connection.type) if '/' in connection.type else connection.type
+    return _ROS1_TYPES.get(name, name)
+
+
+class Definitions:
+    """Finds definitions, given folders or files of the user's ``.msg`` files."""
+
+    def __init__(self, msg_paths: Sequence[Path] = ()) -> None:
+        self._supplied: dict[str, Path] = {}
+        for path in msg_paths:
+            if not path.exists():
+                raise MissingFileError(f'--msg-path {path}: no such file or folder')
+            for file in sorted(path.rglob('*.msg')) if path.is_dir() else [path]:
+                self._supplied.setdefault(f'{_package_of(file)}/msg/{file.stem}', file)
+
+    def of(self, connection: Connection, distro: str) -> str:
+        """Return a definition that parses, or raise FormatError with what is lacking."""
+        name, text = type_of(connection), connection.definition
+        if connection.definition_format == 'ros1msg':
+            text = _from_ros1(parse_schema(name, text))
+        elif connection.definition_format == 'ros2idl' and text:
+            text = _from_idl(name, text)
+        elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
+            text = _joined(name, lambda used: self._own_text(used, distro))
+        parse_schema(name, text)
+        return text
+
+    def _own_text(self, name: str, distro: str) -> str:
+        file = self._supplied.get(name)
+        if file is None and name in _known_types(distro).fielddefs:
+            text = _known_types(distro).generate_msgdef(name, ros_version=2)[0]
+            return text.partition(SEPARATOR)[0]
+        prefixes = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
+        installed = (Path(prefix, 'share', f'{name}.msg') for prefix in prefixes)
+        file = file or next(filter(Path.is_file, installed), None)
+        if file is None:
+            raise FormatError(
+                f'the bag has no definition of {name}. Source the workspace that has it, or give '
+                f'convert --msg-path FOLDER, a folder that holds {name}.msg'
+            )
+        with file.open(encoding='utf-8-sig', errors='replace') as opened:
+            return opened.read(MAX_DEFINITION_CHARS + 1)
+
+
+def _package_of(file: Path) -> str:
+    """Return the package's name, which in a source tree need not be that of its folder."""
+    folder = file.absolute().parent
+    for parent in (folder, *folder.parents[:2]):
+        if (parent / 'package.xml').is_file():
+            manifest = (parent / 'package.xml').read_text(errors='replace')
+            if found := re.search(r'<name>\s*(\w+)\s*</name>', manifest):
+                return found[1]
+    return folder.parent.name if folder.name == 'msg' else folder.name
+
+
+@functools.cache
+def _known_types(distro: str) -> Any:
+    typesys = require('rosbags.typesys', 'bag', 'Reading a bag')
+    stores = typesys.Stores.__members__
+    store = stores.get(f'ROS2_{(distro or DEFAULT_DISTRO).upper()}', typesys.Stores.LATEST)
+    return typesys.get_typestore(store)
+
+
+def _joined(root: str, own_text: Callable[[str], str]) -> str:
+    """Follow a type's own text with that of each type that it uses."""
+    names, sections = [root], []
+    for name in names:
+        text = own_text(name).rstrip() + '\n'
+        title = f'{SEPARATOR}\nMSG: {name.replace("/msg/", "/")}\n'
+        sections.append(text if name == root else title + text)
+        for word in _USED_TYPE.findall(text):
+            if word not in DTYPES and word not in ('string', 'wstring'):
+                used = full_name(word, name.partition('/')[0])
+                if used not in names:
+                    names.append(used)
+    return ''.join(sections)
+
+
+def _from_ros1(root: Schema) -> str:
+    """Describe a ROS 1 type as ROS 2 would: no ``seq``, signed ``byte``, lower-case names."""
+    schemas = {root.name: root}
+
+    def line(field: Field, name: str) -> str:
+        if isinstance(field.type, Schema):
+            schemas[field.type.name] = field.type
+            kind = field.type.name.replace('/msg/', '/')
+        else:
+            kind = {'byte': 'int8', 'char': 'uint8'}.get(field.type, field.type)
+        size = {None: '', VARIABLE: '[]'}.get(field.length, f'[{field.length}]')
+        return f'{kind}{size} {name}\n'
+
+    def own_text(name: str) -> str:
+        fields = schemas[name].fields[name == 'std_msgs/msg/Header' :]
+        lowered = [field.name.lower() for field in fields]
+        distinct = len(set(lowered)) == len(lowered)
+        return ''.join(line(f, f.name.lower() if distinct else f.name) for f in fields)
+
+    return _joined(root.name, own_text)
+
+
+def _from_idl(name: str, text: str) -> str:
+    typesys = require('rosbags.typesys', 'bag', 'Reading a bag')
+    if len(text) > MAX_DEFINITION_CHARS:
+        raise FormatError(f'the definition of {name} is over {MAX_DEFINITION_CHARS} characters')
+    store = typesys.get_typestore(typesys.Stores.EMPTY)
+    try:
+        for section in filter(str.strip, re.split(r'(?m)^={3,}\s*\nIDL:.*\n', text)):
+            store.register(typesys.get_types_from_idl(section))
+        return store.generate_msgdef(name, ros_version=2)[0]
+    except (typesys.TypesysError, RecursionError, SyntaxError) as error:
+        raise FormatError(f'the IDL of {name} cannot be read ({str(error)[:80]})') from error

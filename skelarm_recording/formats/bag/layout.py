@@ -1,0 +1,120 @@
+"""Find the files of a bag, and open each by its content."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from skelarm_recording.formats.bag import mcap_file, ros1_file, sqlite_file
+from skelarm_recording.formats.bag.storage import ZSTD_MAGIC, Storage
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.extras import require
+
+METADATA = 'metadata.yaml'
+MAX_METADATA_BYTES = 16 << 20
+_ENDINGS = ('.mcap', '.db3', '.mcap.zstd', '.db3.zstd')
+_KINDS: dict[bytes, type[Storage]] = {
+    mcap_file.MAGIC: mcap_file.McapFile,
+    sqlite_file.MAGIC: sqlite_file.SqliteFile,
+    ros1_file.MAGIC: ros1_file.Ros1File,
+}
+
+
+def natural_key(path: Path) -> list[object]:
+    """Order names so that ``run_2`` comes before ``run_10``."""
+    parts = re.split(r'([0-9]+)', str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def bag_files(path: Path) -> tuple[list[Path], list[str]]:
+    """Return a bag's files in the order written, and a sentence for each that is missing."""
+    if path.name == METADATA:
+        path = path.parent
+    if not path.is_dir():
+        return [path], []
+    names = {file.name for file in path.iterdir() if file.name.endswith(_ENDINGS)}
+    # Playing a compressed bag leaves the expanded copy beside it.
+    names -= {f'{name}.zstd' for name in names}
+    if not names:
+        raise FormatError(f'{path}: the folder has no .mcap or .db3 file')
+    present = {name.removesuffix('.zstd') for name in names}
+    missing = [
+        f'{path / name} is listed in {METADATA}, but missing'
+        for name in _listed(path / METADATA)
+        if name.removesuffix('.zstd') not in present
+    ]
+    return sorted((path / name for name in names if name[0] != '.'), key=natural_key), missing
+
+
+def _listed(metadata: Path) -> list[str]:
+    """Return the names in ``relative_file_paths``; the files themselves say all the rest."""
+    if not metadata.is_file() or metadata.stat().st_size > MAX_METADATA_BYTES:
+        return []
+    text = metadata.read_text('utf-8-sig', errors='replace')
+    found = re.search(r'relative_file_paths: *\n((?: *- .*\n?)+)', text)
+    items = re.findall(r'- +["\']?(.*?)["\']? *$', found[1] if found else '', re.MULTILINE)
+    return [Path(item).name for item in items]
+
+
+class Unpacker:
+    """Opens files, expanding into a temporary folder those that cannot be read in place."""
+
+    def __init__(self) -> None:
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def close(self) -> None:
+        """Remove the expanded copies."""
+        if self._folder:
+            self._folder.cleanup()
+
+    def open(self, path: Path) -> Storage:
+        """Return the reader of one file."""
+        head, damage = _head(path), []
+        if head.startswith(ZSTD_MAGIC):
+            packed, path = path, self._scratch(path.stem)
+            zstandard = require('zstandard', 'bag', 'Reading a compressed bag')
+            with packed.open('rb') as source, path.open('wb') as target:
+                try:
+                    zstandard.ZstdDecompressor().copy_stream(source, target)
+                except zstandard.ZstdError as error:
+                    damage.append(f'its zstd data is damaged ({error})')
+            head = _head(path)
+        elif head.startswith(sqlite_file.MAGIC) and _journals(path):
+            path = self._replay_journal(path)
+            damage.append('it is unfinished: its recorder was killed, or still runs')
+        for magic, kind in _KINDS.items():
+            if head.startswith(magic):
+                storage = kind(path)
+                storage.damage += damage
+                return storage
+        raise FormatError('not MCAP, sqlite3 or a ROS 1 bag' if head else 'the file is empty')
+
+    def _replay_journal(self, path: Path) -> Path:
+        """Apply the journal to a copy, since doing so rewrites the database."""
+        copy = self._scratch(path.name)
+        for file in (path, *_journals(path)):
+            shutil.copyfile(file, copy.with_name(file.name))
+        try:
+            with closing(sqlite3.connect(copy)) as database:
+                database.execute('PRAGMA journal_mode = DELETE')
+        except sqlite3.Error as error:
+            raise FormatError(f'its journal cannot be applied ({error})') from error
+        return copy
+
+    def _scratch(self, name: str) -> Path:
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix='skelarm-bag-')
+        return Path(self._folder.name, name)
+
+
+def _head(path: Path) -> bytes:
+    with path.open('rb') as file:
+        return file.read(16)
+
+
+def _journals(path: Path) -> list[Path]:
+    beside = (path.with_name(path.name + ending) for ending in ('-wal', '-journal'))
+    return [file for file in beside if file.is_file() and file.stat().st_size]

@@ -1,0 +1,157 @@
+"""A ROS 1 bag, read without its final index, which a killed recorder never writes."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from skelarm_recording.formats.bag.storage import (
+    RUN_BYTES,
+    Chunk,
+    Connection,
+    Record,
+    Storage,
+    decompress,
+    read_exactly,
+)
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.values import NS_PER_S
+
+MAGIC = b'#ROSBAG V2.0\n'
+
+_MESSAGE, _INDEX, _CHUNK, _CONNECTION = b'\2', b'\4', b'\5', b'\7'
+_LENGTH = struct.Struct('<I')
+_TIME = struct.Struct('<II')
+_DAMAGE = (FormatError, KeyError, UnicodeDecodeError, struct.error)
+
+_Fields = dict[bytes, bytes]
+
+
+def _fields(data: bytes) -> _Fields:
+    fields, at = {}, 0
+    while at < len(data):
+        end = at + 4 + _LENGTH.unpack_from(data, at)[0]
+        name, _, value = data[at + 4 : end].partition(b'=')
+        fields[name] = value
+        at = end
+    return fields
+
+
+def _number(fields: _Fields, name: bytes) -> int:
+    return int.from_bytes(fields[name], 'little')
+
+
+class Ros1File(Storage):
+    """A ``.bag`` or ``.bag.active`` file."""
+
+    def chunks(self) -> Iterator[Chunk]:
+        size = self.path.stat().st_size
+        with self.path.open('rb') as file:
+            try:
+                header, at, length = next(self._records(file, len(MAGIC), size))
+                index_at = _number(header, b'index_pos')
+            except (*_DAMAGE, StopIteration) as error:
+                raise FormatError('its header is damaged') from error
+            if header.get(b'encryptor'):
+                raise FormatError('it is encrypted: run rosbag decrypt first')
+            finished = 0 < index_at <= size
+            if not finished:
+                self.damage.append('it is unfinished: its recorder was killed, or it is cut off')
+            try:
+                yield from self._walk(file, at + length, index_at if finished else size)
+            except _DAMAGE as error:
+                if finished:
+                    self.damage.append(f'it is unreadable from byte {file.tell()} ({error})')
+
+    @staticmethod
+    def _records(file: BinaryIO, at: int, end: int) -> Iterator[tuple[_Fields, int, int]]:
+        """Yield the header of each whole record, and the offset and length of its data."""
+        while at + 8 <= end:
+            file.seek(at)
+            (header_length,) = _LENGTH.unpack(file.read(4))
+            at += 8 + header_length
+            if at > end or header_length > RUN_BYTES:
+                return
+            header = file.read(header_length)
+            (length,) = _LENGTH.unpack(file.read(4))
+            if at + length > end:
+                return
+            yield _fields(header), at, length
+            at += length
+
+    def _walk(self, file: BinaryIO, start: int, end: int) -> Iterator[Chunk]:
+        chunk: tuple[int, int, str, int] | None = None
+        indexes: dict[int, bytes] = {}
+        # The messages of the chunk being written at a crash follow a header that says "empty".
+        run_start = run_end = start
+        for header, at, length in self._records(file, start, end):
+            kind = header.get(b'op')
+            if kind == _INDEX:
+                indexes[_number(header, b'conn')] = read_exactly(file, length)
+            elif chunk:
+                yield from self._indexed(chunk, indexes)
+                chunk, indexes = None, {}
+            if kind == _CHUNK and length:
+                chunk = at, length, header[b'compression'].decode(), _number(header, b'size')
+            if kind in (_MESSAGE, _CONNECTION):
+                run_end = at + length
+            else:
+                run_start = run_end = at + length
+        if chunk:
+            yield from self._scanned(self._load, *chunk)
+        if run_end > run_start:
+            length = run_end - run_start
+            yield from self._scanned(self._load, run_start, length, 'none', length)
+        if run_end != end:
+            raise FormatError('a record has an impossible length')
+
+    def _indexed(
+        self, chunk: tuple[int, int, str, int], indexes: dict[int, bytes]
+    ) -> Iterator[Chunk]:
+        if (
+            not indexes
+            or not self.connections.keys() >= indexes.keys()
+            or any(len(index) % 12 for index in indexes.values())
+        ):
+            yield from self._scanned(self._load, *chunk)
+            return
+        entries = np.frombuffer(b''.join(indexes.values()), '<u4').astype(np.int64).reshape(-1, 3)
+        order = np.argsort(entries[:, 2], kind='stable')
+        owners = np.repeat(list(indexes), [len(index) // 12 for index in indexes.values()])
+        times = entries[:, 0] * NS_PER_S + entries[:, 1]
+        yield Chunk(times[order], owners[order], functools.partial(self._load, *chunk))
+
+    def _load(self, at: int, length: int, method: str, size: int) -> list[Record]:
+        try:
+            data = decompress(self._read(at, length), method, size)
+            if len(data) != size:
+                raise FormatError('its size is wrong')
+            return self._parse(data)
+        except _DAMAGE as error:
+            raise FormatError(f'the chunk at byte {at} is skipped: {error}') from error
+
+    def _parse(self, data: bytes) -> list[Record]:
+        records, at = [], 0
+        while at < len(data):
+            middle = at + 4 + _LENGTH.unpack_from(data, at)[0]
+            header = _fields(data[at + 4 : middle])
+            at = middle + 4 + _LENGTH.unpack_from(data, middle)[0]
+            body, key = data[middle + 4 : at], _number(header, b'conn')
+            if header[b'op'] == _MESSAGE:
+                seconds, nanoseconds = _TIME.unpack(header[b'time'])
+                records.append((seconds * NS_PER_S + nanoseconds, key, body))
+            elif key not in self.connections:
+                about = _fields(body)
+                self.connections[key] = Connection(
+                    header[b'topic'].decode(),
+                    about[b'type'].decode(),
+                    'ros1',
+                    about[b'message_definition'].decode(errors='replace'),
+                    'ros1msg',
+                    latched=about.get(b'latching') == b'1',
+                )
+        return records

@@ -1,0 +1,101 @@
+"""A rosbag2 sqlite3 file, of any schema version."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sqlite3
+from collections.abc import Iterator
+
+import numpy as np
+
+from skelarm_recording.formats.bag.storage import (
+    RUN_BYTES,
+    Chunk,
+    Connection,
+    Record,
+    Storage,
+    offered_qos,
+)
+from skelarm_recording.model.errors import FormatError
+
+MAGIC = b'SQLite format 3\0'
+_SURVEY_ROWS = 4096
+
+
+class SqliteFile(Storage):
+    """A ``.db3`` file. Reading leaves nothing beside it, and needs no right to write."""
+
+    def _connect(self) -> contextlib.closing[sqlite3.Connection]:
+        database = sqlite3.connect(f'{self.path.absolute().as_uri()}?immutable=1', uri=True)
+        # Without this, a file shorter than its header says is refused whole.
+        database.execute('PRAGMA writable_schema = ON')
+        return contextlib.closing(database)
+
+    def chunks(self) -> Iterator[Chunk]:
+        with self._connect() as database:
+            try:
+                self._describe(database)
+            except (sqlite3.Error, LookupError) as error:
+                raise FormatError(f'not a readable rosbag2 database ({error})') from error
+            rows: list[tuple[int, ...]] = []
+            try:
+                for row in database.execute(
+                    'SELECT id, timestamp, topic_id, length(data) FROM messages ORDER BY id'
+                ):
+                    rows.append(row)
+                    if len(rows) == _SURVEY_ROWS:
+                        yield from self._runs(rows)
+                        rows = []
+            except sqlite3.Error as error:
+                self.damage.append(f'it is cut off or damaged ({error})')
+            yield from self._runs(rows)
+
+    def _runs(self, rows: list[tuple[int, ...]]) -> Iterator[Chunk]:
+        if not rows:
+            return
+        try:
+            table = np.array(rows, np.int64)
+        except (TypeError, ValueError) as error:
+            raise FormatError('its table of messages holds values of the wrong type') from error
+        cuts = np.flatnonzero(np.diff(np.cumsum(table[:, 3]) // RUN_BYTES)) + 1
+        for run in np.split(table, cuts):
+            load = functools.partial(self._load, int(run[0, 0]), int(run[-1, 0]), len(run))
+            yield Chunk(run[:, 1], run[:, 2], load)
+
+    def _describe(self, database: sqlite3.Connection) -> None:
+        def table(name: str) -> list[dict]:
+            cursor = database.execute(f'SELECT * FROM {name}')
+            columns = [column[0] for column in cursor.description]
+            return [dict(zip(columns, row, strict=True)) for row in cursor]
+
+        names = {row['name'] for row in table('sqlite_master')}
+        definitions = {}
+        if 'message_definitions' in names:
+            definitions = {
+                row['topic_type']: (row['encoded_message_definition'], row['encoding'])
+                for row in table('message_definitions')
+            }
+        if 'schema' in names:
+            self.distro = ''.join(row['ros_distro'] for row in table('schema')[:1])
+        for row in table('topics'):
+            text, text_format = definitions.get(row['type'], ('', ''))
+            self.connections[row['id']] = Connection(
+                row['name'],
+                row['type'],
+                row['serialization_format'],
+                text,
+                text_format,
+                *offered_qos(row.get('offered_qos_profiles') or ''),
+            )
+
+    def _load(self, first: int, last: int, count: int) -> list[Record]:
+        try:
+            with self._connect() as database:
+                return database.execute(
+                    'SELECT timestamp, topic_id, data FROM messages WHERE id >= ? '
+                    'ORDER BY id LIMIT ?',
+                    (first, count),
+                ).fetchall()
+        except sqlite3.Error as error:
+            raise FormatError(f'messages {first} to {last} are skipped: {error}') from error

@@ -1,0 +1,95 @@
+"""The text of one CSV cell: numbers as each country writes them, gaps, and formulas."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+
+_GAPS = {'', '-', '--', '\u2013', '\u2014', 'na', 'n/a', '#n/a', 'nan', '-nan', 'null', 'none'}
+_WORDS = {
+    **dict.fromkeys(_GAPS, math.nan),
+    **dict.fromkeys(('inf', '+inf', 'infinity'), math.inf),
+    **dict.fromkeys(('-inf', '-infinity'), -math.inf),
+    'true': 1.0,
+    'false': 0.0,
+}
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NEARLY_A_NUMBER = re.compile(r'[(+-]?[\d.,]*\d(?:[eE][+-]?\d+)?[)%-]?')
+_NUMBERS = {
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}' \u00a0\u202f\u2019]\d{{3}})+|\d+|(?=[{mark}]\d))"
+        rf'(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?',
+        re.ASCII,
+    )
+    for mark, group in ('.,', ',.')
+}
+_SPELLING = {
+    mark: str.maketrans({**dict.fromkeys(f"{group}' \u00a0\u202f\u2019"), mark: '.'})
+    for mark, group in ('.,', ',.')
+}
+
+
+def defuse(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def original(text: str) -> str:
+    """Undo `defuse`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def plain_number(cell: str, mark: str) -> str | None:
+    """Spell a number with decimal mark `mark` as Python does, or return None if it is none."""
+    text = cell.strip().replace('\u2212', '-')
+    return text.translate(_SPELLING[mark]) if _NUMBERS[mark].fullmatch(text) else None
+
+
+def value_of(cell: str, mark: str) -> float | None:
+    """Return a cell's value, NaN for a gap, or None for text."""
+    # Spreadsheets leave the point in numbers with an exponent, which have no thousands.
+    text = plain_number(cell, mark) or plain_number(cell, '.' if 'e' in cell.lower() else mark)
+    return _WORDS.get(cell.strip().lower()) if text is None else float(text)
+
+
+def is_gap(cell: str) -> bool:
+    """Return whether a cell says that there is no value."""
+    return cell.strip().lower() in _GAPS
+
+
+def is_text(cell: str) -> bool:
+    """Return whether a cell is words, and not a number, nor one misspelt like ``(1.5)``."""
+    text = cell.strip().lower()
+    return not (text in _WORDS or is_number(text) or _NEARLY_A_NUMBER.fullmatch(text))
+
+
+def is_comment(cells: list[str]) -> bool:
+    """Return whether a row begins with ``#``, other than as a spreadsheet's error does."""
+    return cells[0].startswith('#') and not re.fullmatch(r'#[A-Z/0]+[!?]|#N/A', cells[0])
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number under either decimal mark."""
+    return any(plain_number(cell, mark) for mark in '.,')
+
+
+def decimal_mark(cells: Iterable[str]) -> str:
+    """Return the mark that most cells can only be read with.
+
+    Raises
+    ------
+    ValueError
+        With a cell like ``1,234``, if that is all there is to go by.
+    """
+    votes, doubtful = {'.': 0, ',': 0}, ''
+    for cell in cells:
+        if '.' in cell or ',' in cell:
+            fitting = [mark for mark in votes if plain_number(cell, mark)]
+            if len(fitting) == 1:
+                votes[fitting[0]] += 1
+            elif fitting and ',' in cell:
+                doubtful = doubtful or cell
+    if doubtful and not any(votes.values()):
+        raise ValueError(doubtful.strip())
+    return max(votes, key=votes.__getitem__)

@@ -1,0 +1,181 @@
+"""Find a text table's encoding, separator and header, and read its rows."""
+
+from __future__ import annotations
+
+import codecs
+import collections
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, original
+from skelarm_recording.formats.csv_log.clock import is_moment
+from skelarm_recording.model.errors import FormatError
+
+MAX_COLUMNS = 20_000
+MAX_LINE_CHARS = 1 << 20
+#: The rows that the separator, the decimal mark and the kind of each column are judged by.
+SAMPLE_ROWS = 200
+_SAMPLE_CHARS = 1 << 18
+#: In order of preference, as a decimal comma or a name with a space splits a line too.
+_SEPARATORS = ('\t', ';', '|', ',', ' ')
+_BOMS = {
+    codecs.BOM_UTF32_LE: 'utf-32',
+    codecs.BOM_UTF16_LE: 'utf-16',
+    codecs.BOM_UTF16_BE: 'utf-16',
+}
+_UNIT_CELL = re.compile(
+    r'[\[(].*[\])]|([mnu\u00b5]?s|sec|rad|deg|\u00b0|[mc]?m|N[ *.]?m?|[AVW%-])(/s.*)?|'
+)
+
+#: A row's line number and cells.
+Row = tuple[int, list[str]]
+
+
+class Layout(NamedTuple):
+    """Where a file's table is. `names` are ``1``, ``2``... if it has no header."""
+
+    path: Path
+    encoding: str
+    separator: str
+    names: list[str]
+    header: list[str]
+    first_line: int
+    sample: list[list[str]]
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the rows of data, without blank ones, comments and repeats of the header."""
+        for row in _split(_lines(self.path, self.encoding), self.separator, self.first_line):
+            if row[1] != self.header and not is_comment(row[1]):
+                yield row
+
+
+def find_layout(path: Path) -> Layout:
+    """Judge a file by its first lines."""
+    encoding = _encoding(path)
+    head: list[str] = []
+    size = 0
+    for line in itertools.islice(_lines(path, encoding), 2 * SAMPLE_ROWS):
+        head.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARS and len(head) > 10:
+            break
+    tried = [(_table(head, separator), separator) for separator in _SEPARATORS]
+    (score, above, data), separator = max(tried, key=lambda trial: trial[0][0])
+    if not score:
+        raise FormatError('no rows of numbers were found; a log needs a time and a value a row')
+    width = collections.Counter(len(cells) for _, cells in data).most_common(1)[0][0]
+    if width > MAX_COLUMNS:
+        raise FormatError(f'it has {width} columns, and the limit is {MAX_COLUMNS}')
+    header, names = _header([cells for _, cells in above], [cells for _, cells in data], separator)
+    sample = [cells for _, cells in data if cells != header and not is_comment(cells)]
+    return Layout(path, encoding, separator, names, header, data[0][0], sample)
+
+
+def _encoding(path: Path) -> str:
+    with path.open('rb') as file:
+        head = file.read(_SAMPLE_CHARS)
+    for mark, encoding in _BOMS.items():
+        if head.startswith(mark):
+            return encoding
+    if b'\0' in head.rstrip(b'\0'):
+        for encoding, high in (('utf-16-le', head[1::2]), ('utf-16-be', head[::2])):
+            if high.count(0) > 0.9 * len(high):
+                return encoding
+        raise FormatError('it is not text')
+    try:
+        codecs.getincrementaldecoder('utf-8')().decode(head)
+    except UnicodeDecodeError:
+        return 'cp1252'
+    return 'utf-8-sig'
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with path.open(encoding=encoding, errors='replace') as file:
+        while line := file.readline(MAX_LINE_CHARS + 1):
+            if len(line) > MAX_LINE_CHARS:
+                raise FormatError(f'a line is over {MAX_LINE_CHARS} characters long')
+            # A power cut leaves NULs, and some editors end a file with Ctrl-Z.
+            yield line.rstrip('\0\x1a')
+
+
+def _split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+    lines = itertools.islice(lines, first_line - 1, None)
+    if separator == ' ':
+        lines = (line.replace('\t', ' ').strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number = first_line
+    try:
+        for cells in reader:
+            if cells and (cells[0].strip() or ''.join(cells).strip()):
+                yield number, cells
+            number = first_line + reader.line_num
+    except csv.Error as error:
+        raise FormatError(f'line {number}: {error}') from error
+
+
+def _table(head: list[str], separator: str) -> tuple[float, list[Row], list[Row]]:
+    """Return how well a separator fits, the rows above the data, and the data."""
+    try:
+        rows = list(_split(head, separator))
+    except FormatError:
+        return 0, [], []
+    numeric = [len(cells) > 1 and any(map(_is_value, cells)) for _, cells in rows]
+    widths = collections.Counter(len(row[1]) for row in itertools.compress(rows, numeric))
+    if not widths:
+        return 0, [], []
+    width, count = widths.most_common(1)[0]
+    # Titles may hold numbers too, but not where the data below has them.
+    full = [cells for _, cells in itertools.compress(rows, numeric) if len(cells) == width]
+    latest = full[-min(5, (len(full) + 1) // 2) :]
+    valued = [i for i in range(width) if all(_is_value(cells[i]) for cells in latest)]
+
+    def is_data(cells: list[str]) -> bool:
+        found = [cells[i] for i in valued if i < len(cells) and not is_gap(cells[i])]
+        return 2 * sum(map(_is_value, found)) > len(found) and not is_comment(cells)
+
+    start = next(
+        (i for i, (_, cells) in enumerate(rows) if len(cells) == width and is_data(cells)), -1
+    )
+    if start < 0:
+        return 0, [], []
+    while start and is_data(rows[start - 1][1]):
+        start -= 1
+    # Decimal commas fit a comma as well as they fit the true separator, but the header does not.
+    headed = any(len(cells) >= width for _, cells in rows[:start])
+    return count + (SAMPLE_ROWS if headed else 0) * count / len(rows), rows[:start], rows[start:]
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_moment(cell)
+
+
+def _header(
+    above: list[list[str]], data: list[list[str]], separator: str
+) -> tuple[list[str], list[str]]:
+    """Return the header's cells as written, and the names of the columns."""
+    width = max(i + 1 for cells in data[:SAMPLE_ROWS] for i, c in enumerate(cells) if c.strip())
+    named = [
+        cells for cells in above if sum(map(bool, cells)) > 1 and set(''.join(cells)) - {*'-=: '}
+    ]
+    if not named:
+        return [], [str(number + 1) for number in range(width)]
+    header, units = named[-1], []
+    if len(named) > 1 and all(_UNIT_CELL.fullmatch(cell.strip()) for cell in header):
+        header, units = named[-2:]
+    names = [original(cell.strip()) for cell in header]
+    names[0] = names[0].lstrip('#% ')
+    if separator == ' ' and not names[0]:
+        del names[0]
+    if separator == ' ' and len(names) != len(data[0]):
+        raise FormatError(
+            f'its header has {len(names)} words for {len(data[0])} columns: '
+            'put quotes around names that have spaces'
+        )
+    for index, unit in enumerate(units[: len(names)]):
+        if unit := unit.strip('[]() -'):
+            names[index] += f' [{unit}]'
+    return header, names
