@@ -1,0 +1,92 @@
+"""Packaging for both colcon and pip. Humble's setuptools cannot read it from pyproject.toml."""
+
+import re
+from glob import glob
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.install_scripts import install_scripts
+
+NAME = 'skelarm_recording'
+COMMAND = 'skelarm-recording'
+MANIFEST = Path(__file__).with_name('package.xml').read_text(encoding='utf-8')
+
+OPTIONAL = {
+    'bag': ['rosbags>=0.10', 'mcap>=1.1', 'zstandard', 'lz4', 'ruamel.yaml'],
+    'hdf5': ['h5py>=3.6'],
+    'rrd': ['rerun-sdk', 'pyarrow'],
+    'parquet': ['pyarrow'],
+    'video': ['av>=12'],
+    'lerobot': ['pyarrow', 'av>=12'],
+    'plot': ['matplotlib>=3.5'],
+    'view': ['aiohttp>=3.8', 'uplot-python>=1.1.1,<2'],
+    'mujoco': ['mujoco>=3.1'],
+    'cluster': ['distributed'],
+}
+#: Faster compression and checksums, used where installed.
+ACCELERATORS = ['isal>=1.5']
+#: Community-built wheels of Jazzy, for a machine that has no ROS. Not an official ROS release.
+ROS_WHEELS = [
+    'ros-rclpy[fastrtps]==7.1.6',
+    'ros-jazzy-common-interfaces==5.3.6',
+    'ros-jazzy-rosgraph-msgs==2.0.3',
+    'pointcloud2>=0.2',
+]
+
+
+class InstallScripts(install_scripts):
+    """Also put the command on PATH when colcon installs the scripts where ``ros2 run`` looks."""
+
+    def run(self):
+        super().run()
+        folder = Path(self.install_dir)
+        if folder.parts[-2:] == ('lib', NAME) and (folder / COMMAND).exists():
+            self.mkpath(str(folder.parents[1] / 'bin'))
+            copy, _ = self.copy_file(str(folder / COMMAND), str(folder.parents[1] / 'bin'))
+            self.outfiles.append(copy)
+
+
+def manifest(tag):
+    return re.search(f'<{tag}[ >][^<]*?([^<>]+)</{tag}>', MANIFEST)[1]
+
+
+setup(
+    name=NAME,
+    version=manifest('version'),
+    description=manifest('description'),
+    license=manifest('license'),
+    maintainer=manifest('maintainer'),
+    python_requires='>=3.10',
+    packages=find_packages(include=[NAME, f'{NAME}.*']),
+    package_data={NAME: ['py.typed'], f'{NAME}.viewer': ['static/*']},
+    data_files=[
+        ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
+        (f'share/{NAME}', ['package.xml']),
+        (f'share/{NAME}/config', sorted(glob('config/*.*'))),
+        (f'share/{NAME}/launch', sorted(glob('launch/*.launch.py'))),
+    ],
+    zip_safe=False,
+    install_requires=[
+        'numpy>=1.21',
+        'pandas>=1.3',
+        'Pillow>=9',
+        'tomli>=1.2; python_version < "3.11"',
+    ],
+    extras_require={
+        **OPTIONAL,
+        'ros': ROS_WHEELS + ACCELERATORS,
+        'all': sorted({name for names in OPTIONAL.values() for name in names}) + ACCELERATORS,
+        'test': ['pytest', 'pytest-xdist', 'hypothesis', 'PyYAML', 'selenium>=4.11', 'toml'],
+    },
+    entry_points={
+        'console_scripts': [
+            f'{COMMAND} = {NAME}.cli.main:main',
+            f'recorder = {NAME}.ros.recorder:main',
+            f'playback = {NAME}.ros.playback:main',
+            f'live_view = {NAME}.ros.live_view:main',
+            f'demo_robot = {NAME}.ros.demo_robot:main',
+        ],
+        'pytest11': [f'{NAME} = {NAME}.testing.fixtures'],
+    },
+    cmdclass={'install_scripts': InstallScripts},
+)
