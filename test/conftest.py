@@ -135,3 +135,11 @@ def skelarm():
         return json.loads(done.stdout)
 
     return run
+
+
+@pytest.fixture(scope='session')
+def demo_run(session_folder):
+    """A folder, to be left unchanged, with 3 s of the demo robot in run.lac and run.sklog.npz."""
+    from support.demo_recording import make_demo_run
+
+    return made_once(session_folder / 'demo_run', make_demo_run)

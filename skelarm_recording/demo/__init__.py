@@ -1,0 +1,1 @@
+"""The demo robot, with no ROS: its dynamics, its camera and the messages that it sends."""
