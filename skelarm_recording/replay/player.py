@@ -65,9 +65,7 @@ class Player:
         self.lockstep: Lockstep | None = None
         self._schedule, self._settings, self._outlet = schedule, settings, outlet
         self._read_ahead, self._warn = read_ahead, warn
-        start_ns = schedule.start_ns
-        if settings.position:
-            start_ns = schedule.place_ns('position', settings.position)
+        start_ns = schedule.seek_ns(settings.position) if settings.position else schedule.start_ns
         self._clock = PlayClock(start_ns, settings.rate)
         self.timeline = Timeline(settings, schedule.clock_at(start_ns), outlet.send_clock)
         self._feed = read_ahead(schedule.cues(start_ns, restore=start_ns > schedule.begin_ns))
@@ -85,11 +83,6 @@ class Player:
     def position(self) -> float:
         """How far playback has come, in seconds from the start of the recording."""
         return (self._reached_ns - self._schedule.begin_ns) / NS_PER_S
-
-    @property
-    def at_end(self) -> bool:
-        """Whether the last message has been sent."""
-        return self._next is None and self._feed.exhausted and not self._settings.loop
 
     def pause(self, paused: bool) -> None:
         """Pause or resume."""

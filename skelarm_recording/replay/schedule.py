@@ -111,6 +111,14 @@ class Schedule:
             )
         return place_ns
 
+    def seek_ns(self, seconds: float) -> int:
+        """Return the place for a position. ParameterError if it is past the window's end."""
+        place_ns = self.place_ns('position', seconds)
+        if place_ns > self.end_ns:
+            end = (self.end_ns - self.begin_ns) / NS_PER_S
+            raise ParameterError(f'position is {seconds:g} s, but duration ends at {end:g} s')
+        return place_ns
+
     def clock_at(self, place_ns: int) -> int:
         """Return the clock's reading at a place."""
         if not self.follows_recorded_clock:

@@ -1,0 +1,110 @@
+"""Keys and a progress line, where playback runs in a terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import select
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Callable, Mapping
+from typing import Any
+
+HELP = 'space: pause or resume   right: next message   up, down: rate'
+_KEY = re.compile(rb' |\x1b[\[O][ABC]')
+_NAMES = {b' ': 'space', b'A': 'up', b'B': 'down', b'C': 'right'}
+_REFRESH_S = 0.1
+_BAR_WIDTH = 24
+_ERASE = '\x1b[K'
+
+
+def progress_line(position: float, length: float, rate: float, paused: bool) -> str:
+    """Return a line such as ``[######------]  5.00 / 10.00 s  1x  paused``."""
+    done = round(_BAR_WIDTH * position / length) if length else _BAR_WIDTH
+    speed = f'{rate:g}x' if rate else 'full speed'
+    state = 'paused' if paused else 'playing'
+    return f'[{"#" * done:-<{_BAR_WIDTH}}] {position:6.2f} / {length:.2f} s  {speed}  {state}'
+
+
+def stepped_rate(rate: float, direction: int) -> float:
+    """Return the rate a tenth of real time up or down. Down never reaches 0, full speed."""
+    if not rate:
+        return 0.0 if direction > 0 else 1.0
+    stepped = round(rate + direction / 10, 6)
+    return stepped if stepped > 0 else rate
+
+
+class Terminal:
+    """While open, calls the action of each key pressed and keeps a status line up to date.
+
+    It does nothing with a stream that is not a terminal, or while the job is in the background.
+    """
+
+    def __init__(
+        self, keys: Mapping[str, Callable[[], object]], status: Callable[[], str]
+    ) -> None:
+        self._keys, self._status = keys, status
+        self._input, self._output = _terminal_of(sys.stdin), _terminal_of(sys.stderr)
+        self._saved: list[Any] | None = None
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name='terminal', daemon=True)
+
+    def __enter__(self) -> Terminal:
+        if _in_foreground(self._input):
+            print(HELP, file=sys.stderr)
+        if self._input is not None or self._output is not None:
+            self._thread.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        with contextlib.suppress(OSError, termios.error):
+            if self._saved and self._input is not None and _in_foreground(self._input):
+                termios.tcsetattr(self._input, termios.TCSAFLUSH, self._saved)
+            self._draw('')
+
+    def _serve(self) -> None:
+        with contextlib.suppress(OSError, termios.error):  # The terminal was closed.
+            while not self._done.is_set():
+                if self._input is not None and _in_foreground(self._input):
+                    self._read_keys(self._input)
+                else:
+                    self._done.wait(_REFRESH_S)
+                self._draw(self._status())
+
+    def _read_keys(self, descriptor: int) -> None:
+        # Checked each time, because a shell resets the mode when the job is suspended.
+        mode = termios.tcgetattr(descriptor)
+        if mode[tty.LFLAG] & (termios.ICANON | termios.ECHO):
+            self._saved = self._saved or mode
+            tty.setcbreak(descriptor, termios.TCSANOW)
+        if select.select([descriptor], [], [], _REFRESH_S)[0] and _in_foreground(descriptor):
+            typed = os.read(descriptor, 1024)
+            if not typed:
+                raise OSError('end of input')
+            for key in _KEY.findall(typed):
+                self._keys[_NAMES[key[-1:]]]()
+
+    def _draw(self, line: str) -> None:
+        if self._output is not None and _in_foreground(self._output):
+            width = os.get_terminal_size(self._output).columns or 80
+            # The cursor goes back to the margin, so that a log message replaces the line.
+            os.write(self._output, f'{line[: width - 1]}{_ERASE}\r'.encode())
+
+
+def _terminal_of(stream: Any) -> int | None:
+    return stream.fileno() if stream is not None and stream.isatty() else None
+
+
+def _in_foreground(descriptor: int | None) -> bool:
+    """A background job that touches its terminal is stopped by the system."""
+    try:
+        return descriptor is not None and os.tcgetpgrp(descriptor) == os.getpgrp()
+    except OSError:
+        # Only a process's controlling terminal has jobs.
+        return descriptor is not None and os.isatty(descriptor)

@@ -1,0 +1,189 @@
+"""The playback node: its parameters, services and keys."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
+from typing import Any
+
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from std_srvs.srv import Trigger
+
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.opening import open_recording
+from skelarm_recording.replay.schedule import CLOCK_TOPIC
+from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.replay.terminal import Terminal, progress_line, stepped_rate
+from skelarm_recording.ros.parameters import declare_settings, watch
+from skelarm_recording.ros.playback_run import PlaybackRun
+from skelarm_recording.ros.runtime import ros_session
+
+#: How long a service waits for the player before it reports a failure.
+_REPLY_S = 5.0
+
+
+def main() -> int:
+    """Run the ``playback`` executable."""
+    from skelarm_recording.cli.main import report_errors
+
+    return report_errors(lambda: play(sys.argv[1:], {}))
+
+
+def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
+    """Play with the settings that the ROS arguments, or else `defaults`, give."""
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(ros_session(ros_args))
+        # Under a launch file's use_sim_time, the node would wait for its own clock.
+        on_wall_time = [Parameter('use_sim_time', value=False)]
+        node = Node('playback', context=session.context, parameter_overrides=on_wall_time)
+        stack.callback(node.destroy_node)
+        settings = declare_settings(node, PlaybackSettings, defaults)
+        if not settings.input:
+            raise ParameterError('input is not set: name the recording to play')
+        recording = stack.enter_context(open_recording(os.path.expanduser(settings.input)))
+        run = PlaybackRun(node, recording, settings, session.stop.is_set)
+        controls = _Controls(node, run, session.stop)
+        stack.enter_context(
+            _spinning(node, controls.watch_clock if settings.sends_clock else None)
+        )
+        stack.enter_context(Terminal(controls.keys, controls.status))
+        # The read-ahead thread would otherwise hold up a due message for 5 ms.
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(0.0002)
+        run.run()
+    return 0
+
+
+@contextlib.contextmanager
+def _spinning(node: Node, every_turn: Callable[[], object] | None) -> Iterator[None]:
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    done = threading.Event()
+
+    def spin() -> None:
+        while not done.is_set():
+            try:
+                executor.spin_once(timeout_sec=0.5)
+            except RuntimeError as error:  # Humble raises if a caller has left before the reply.
+                node.get_logger().warning(str(error))
+            if every_turn:
+                every_turn()
+
+    thread = threading.Thread(target=spin, name='services', daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        executor.wake()
+        thread.join()
+        executor.shutdown()
+
+
+class _Controls:
+    """Carries services, parameter changes and keys over to the playing thread."""
+
+    def __init__(self, node: Node, run: PlaybackRun, stop: threading.Event) -> None:
+        self._node, self._run, self._player, self._stop = node, run, run.player, stop
+        self._rival_seen = False
+        services = {
+            'pause': lambda: self._pause(True),
+            'resume': lambda: self._pause(False),
+            'toggle_paused': lambda: self._pause(None),
+            'play_next': self._play_next,
+            'stop': self._end,
+        }
+        for name, action in services.items():
+            node.create_service(Trigger, f'~/{name}', functools.partial(self._serve, action))
+        watch(node, ['rate', 'position'], self._change)
+        self.keys: dict[str, Callable[[], object]] = {
+            'space': lambda: run.post(lambda: self._player.pause(not self._player.paused)),
+            'right': lambda: run.post(self._step),
+            'up': lambda: self._step_rate(1),
+            'down': lambda: self._step_rate(-1),
+        }
+
+    def status(self) -> str:
+        player, schedule = self._player, self._run.schedule
+        length = (schedule.last_ns - schedule.begin_ns) / NS_PER_S
+        return progress_line(player.position, length, player.rate, player.paused)
+
+    def watch_clock(self) -> None:
+        clock = self._node.resolve_topic_name(CLOCK_TOPIC)
+        if not self._rival_seen and self._node.count_publishers(clock) > 1:
+            self._rival_seen = True
+            self._node.get_logger().warning(
+                f'another node also publishes {clock}, so time will jump between the two: '
+                'stop it, or set publish_clock to false'
+            )
+
+    def _serve(self, action: Callable[[], str], _: Any, response: Any) -> Any:
+        try:
+            response.message, response.success = action(), True
+        except ParameterError as error:
+            response.message = str(error)
+        return response
+
+    def _ask(self, command: Callable[[], Any]) -> Any:
+        """Run a command on the playing thread, and return its result."""
+        future: futures.Future[Any] = futures.Future()
+        self._run.post(lambda: future.set_result(command()))
+        self._wait(future.done)
+        return future.result()
+
+    def _wait(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _REPLY_S
+        while not condition():
+            if self._run.ended:
+                raise ParameterError('playback has ended')
+            if time.monotonic() > deadline:
+                raise ParameterError('playback is held up, and will do this when it can')
+            time.sleep(0.001)
+
+    def _pause(self, paused: bool | None) -> str:
+        player = self._player
+        self._ask(lambda: player.pause(not player.paused if paused is None else paused))
+        return f'{"paused" if player.paused else "playing"} at {player.position:.3f} s'
+
+    def _step(self) -> int:
+        if self._player.paused:
+            self._player.steps += 1
+        return self._player.sent
+
+    def _play_next(self) -> str:
+        player = self._player
+        if not player.paused:
+            raise ParameterError('play_next works only while paused')
+        sent = self._ask(self._step)
+        self._wait(lambda: not player.steps)
+        if player.sent == sent:
+            raise ParameterError('there is no next message')
+        return f'paused at {player.position:.3f} s'
+
+    def _end(self) -> str:
+        self._stop.set()
+        return f'stopped at {self._player.position:.3f} s'
+
+    def _change(self, name: str, value: float) -> None:
+        if name == 'rate':
+            self._ask(lambda: self._player.set_rate(value))
+        else:
+            place_ns = self._run.schedule.seek_ns(value)
+            self._ask(lambda: self._player.seek(place_ns))
+
+    def _step_rate(self, direction: int) -> None:
+        rate = stepped_rate(self._player.rate, direction)
+        self._node.set_parameters([Parameter('rate', value=rate)])
+
+
+if __name__ == '__main__':
+    sys.exit(main())

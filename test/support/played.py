@@ -1,0 +1,156 @@
+"""Small recordings to play, and a player on a clock that the test turns."""
+
+import json
+
+import numpy as np
+
+from skelarm_recording.model.messages import Message, MessageLog
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.standard_types import standard_topic
+from skelarm_recording.model.values import make_header, to_json
+from skelarm_recording.replay.player import Player
+from skelarm_recording.replay.read_ahead import prepare
+from skelarm_recording.replay.schedule import Schedule
+from skelarm_recording.replay.selection import select_topics
+from skelarm_recording.replay.settings import PlaybackSettings
+
+START = 100_000_000_000
+MS = 1_000_000
+TOPICS = {
+    topic.name: topic
+    for topic in (
+        standard_topic('/joint_states', 'sensor_msgs/JointState'),
+        standard_topic('/pose', 'geometry_msgs/PoseStamped'),
+        standard_topic('/event', 'std_msgs/String'),
+        standard_topic('/mode', 'std_msgs/String', latched=True),
+        standard_topic('/tf_static', 'tf2_msgs/TFMessage', latched=True),
+        standard_topic('/clock', 'rosgraph_msgs/Clock'),
+        standard_topic('/camera/image_raw', 'sensor_msgs/Image'),
+    )
+}
+
+
+def joints(ms, names=('a', 'b'), stamp_ms=None):
+    """A joint message, `ms` into the recording, whose positions are `ms`."""
+    header = make_header(START + (ms if stamp_ms is None else stamp_ms) * MS, 'base')
+    position, empty = np.full(len(names), float(ms)), np.empty(0)
+    values = {'name': list(names), 'position': position, 'velocity': empty, 'effort': empty}
+    return '/joint_states', START + ms * MS, {'header': header, **values}
+
+
+def pose(ms, stamp_ms=None):
+    header = make_header(START + (ms if stamp_ms is None else stamp_ms) * MS, 'map')
+    point = {'x': float(ms), 'y': 0.0, 'z': 0.0}
+    body = {'position': point, 'orientation': {**point, 'w': 1.0}}
+    return '/pose', START + ms * MS, {'header': header, 'pose': body}
+
+
+def text(topic, ms, data):
+    return topic, START + ms * MS, {'data': data}
+
+
+def static_frame(ms, child):
+    zero = dict.fromkeys('xyz', 0.0)
+    transform = {'translation': zero, 'rotation': {**zero, 'w': 1.0}}
+    item = {'header': make_header(START, 'map'), 'child_frame_id': child, 'transform': transform}
+    return '/tf_static', START + ms * MS, {'transforms': [item]}
+
+
+def tick(ms, clock_ns):
+    return '/clock', START + ms * MS, {'clock': make_header(clock_ns)['stamp']}
+
+
+class ListLog(MessageLog):
+    """Messages given as (topic, receive time, values), on frames of 10 ms."""
+
+    def __init__(self, entries, topics=TOPICS):
+        self._entries = sorted(entries, key=lambda entry: entry[1])
+        self.topics = {name: topics[name] for name, _, _ in self._entries}
+
+    def count(self, topic):
+        return sum(entry[0] == topic for entry in self._entries)
+
+    def span_ns(self):
+        return (self._entries[0][1], self._entries[-1][1]) if self._entries else None
+
+    def read(self, topics, start_ns=None):
+        for arrival, (topic, receive_ns, values) in enumerate(self._entries):
+            if topic in topics and receive_ns >= (start_ns or 0):
+                stamp = None if callable(values) else values.get('header', {}).get('stamp')
+                time_ns = stamp['sec'] * 1000 * MS + stamp['nanosec'] if stamp else receive_ns
+                frame = -((START - time_ns) // (10 * MS))
+                yield Message(topic, frame, time_ns, receive_ns, arrival, values)
+
+    def before(self, topic, end_ns):
+        return reversed([item for item in self.read([topic]) if item.receive_ns < end_ns])
+
+
+def recording_of(entries, topics=TOPICS, **metadata):
+    return Recording(metadata=Metadata(start_ns=START, **metadata), log=ListLog(entries, topics))
+
+
+class _InlineFeed:
+    def __init__(self, cues, encode):
+        self._items = (prepare(cue, encode) for cue in cues)
+        self.exhausted = False
+
+    def take(self):
+        item = next(self._items, None)
+        self.exhausted = item is None
+        return item
+
+    def close(self):
+        pass
+
+
+class Bench:
+    """A player and its outlet. `sent` lists (wall ms, topic, values), with the clock in ms."""
+
+    def __init__(self, entries, clock='', **settings):
+        self.now_ns, self.sent, self.warnings = 0, [], []
+        self.send_cost_ns, self.blocked_until_ns = 0, 0
+        recording, settings = recording_of(entries, clock=clock), PlaybackSettings(**settings)
+        topics = select_topics(recording, settings, self.warnings.append)
+        if settings.sends_clock:
+            topics.pop('/clock', None)
+        self.schedule = Schedule(recording, topics, settings)
+        self.player = Player(self.schedule, settings, self, self._feed, self.warnings.append)
+
+    def _feed(self, cues):
+        return _InlineFeed(cues, lambda message: self.encode(message.topic, message.values))
+
+    def encode(self, topic, values):
+        return to_json(values).encode()
+
+    def has_room(self, topic):
+        return self.now_ns >= self.blocked_until_ns
+
+    def send(self, topic, payload):
+        self.sent.append((self.now_ns / MS, topic, json.loads(payload)))
+        self.now_ns += self.send_cost_ns
+        return True
+
+    def send_clock(self, clock_ns):
+        self.sent.append((self.now_ns / MS, 'clock', (clock_ns - START) / MS))
+
+    def run(self, ms=60_000):
+        """Let time pass until playback ends, for `ms` at most."""
+        end_ns = self.now_ns + ms * MS
+        while not self.player.finished and self.now_ns < end_ns:
+            wake_ns = self.player.advance(self.now_ns)
+            self.now_ns = max(self.now_ns, min(wake_ns, end_ns))
+        return self
+
+    def of(self, topic):
+        return [values for _, name, values in self.sent if name == topic]
+
+    def positions(self):
+        return [values['position'][0] for values in self.of('/joint_states')]
+
+    def times(self, topic='/joint_states'):
+        return [ms for ms, name, _ in self.sent if name == topic]
+
+    def stamps(self, topic='/joint_states'):
+        stamps = (values['header']['stamp'] for values in self.of(topic))
+        return [(stamp['sec'] * 1000 * MS + stamp['nanosec'] - START) / MS for stamp in stamps]
