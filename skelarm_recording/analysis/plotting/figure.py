@@ -1,0 +1,218 @@
+"""A figure of a run's channels, in panels by group."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skelarm_recording.analysis.plotting import series
+from skelarm_recording.analysis.plotting.channels import AGE_CHANNELS, Channel
+from skelarm_recording.analysis.plotting.run import PlottedRun
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.extras import require
+from skelarm_recording.model.selection import matches
+
+FORMATS = ('png', 'svg', 'pdf')
+MAX_PANELS = 24
+#: Red is left out, since it marks violations.
+COLOURS = ('#2563eb', '#e08a00', '#12935c', '#8b5cf6', '#0aa5c2', '#8a5a2b', '#d667b4', '#5b6b7c')
+_VIOLATION = '#dc2626'
+_WIDTH_PX = 1000
+
+
+class _Line(NamedTuple):
+    channel: Channel
+    values: np.ndarray
+    reference: np.ndarray | None
+
+
+def draw_figure(
+    run: PlottedRun,
+    path: Path,
+    patterns: Sequence[str] = (),
+    start: float | None = None,
+    end: float | None = None,
+) -> list[str]:
+    """Write a PNG, SVG or PDF, by the ending of `path`, and return notes on what it leaves out.
+
+    `patterns` are globs for ids, names or groups. `start` and `end` are in seconds.
+    """
+    matplotlib = require('matplotlib', 'plot', 'drawing a figure')
+    if not (len(run.times) and run.channels):
+        raise ParameterError(f'{run.title} has no channels with frames to plot')
+    first, last = float(run.times[0]), float(run.times[-1])
+    span = first if start is None else start, last if end is None else end
+    chosen = (start, end) != (None, None)
+    if chosen and not (
+        span[0] < span[1] < math.inf and -math.inf < span[0] < last and span[1] > first
+    ):
+        raise ParameterError(
+            f'there is nothing from {span[0]:g} s to {span[1]:g} s: '
+            f'{run.title} runs from {first:g} s to {last:g} s'
+        )
+    window = series.window(run.times, run.breaks, *span, _WIDTH_PX)
+    planned, notes = _plan(run.channels, patterns), []
+    if len(planned) > MAX_PANELS:
+        notes.append(f'drew {MAX_PANELS} of {len(planned)} panels: choose with --channels')
+    planned = planned[:MAX_PANELS]
+    places = [place for panel in planned for place in panel]
+    lines = {
+        place: _Line(
+            run.channels[place], window.points(values), None if ref is None else window.points(ref)
+        )
+        for place, (values, ref) in zip(places, run.lines(places)[0], strict=True)
+    }
+    panels = [[lines[p] for p in panel if np.isfinite(lines[p].values).any()] for panel in planned]
+    if not any(panels):
+        raise ParameterError(f'the chosen channels of {run.title} hold no values')
+    style = {'font.size': 9, 'svg.fonttype': 'none', 'pdf.fonttype': 42, 'text.usetex': False}
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings('ignore', 'Glyph .* missing')
+        figure = _figure(run, [panel for panel in panels if panel], window.times, span)
+        figure.savefig(path, format=path.suffix[1:].lower(), dpi=120)
+    return notes
+
+
+def _plan(channels: Sequence[Channel], patterns: Sequence[str]) -> list[list[int]]:
+    def fits(channel: Channel, pattern: str) -> bool:
+        names = (channel[key].lower() for key in ('id', 'name', 'group'))
+        return any(matches(name, [pattern.lower()]) for name in names)
+
+    for pattern in patterns:
+        if not any(fits(channel, pattern) for channel in channels):
+            groups = ', '.join(list(dict.fromkeys(channel['group'] for channel in channels))[:20])
+            raise ParameterError(f'no channel matches {pattern!r}; the groups are {groups}')
+    wanted = [i for i, c in enumerate(channels) if any(fits(c, pattern) for pattern in patterns)]
+    everything = range(len(channels))
+    wanted = wanted or [i for i in everything if not _is_detail(channels[i])] or list(everything)
+    panels: dict[tuple[str, str], list[int]] = {}
+    for place in wanted:
+        panels.setdefault((channels[place]['group'], channels[place]['unit']), []).append(place)
+    return [
+        part.tolist()
+        for places in panels.values()
+        for part in np.array_split(places, math.ceil(len(places) / len(COLOURS)))
+    ]
+
+
+def _is_detail(channel: Channel) -> bool:
+    return channel['id'].partition('.')[0] in AGE_CHANNELS or 'covariance' in channel['id']
+
+
+def _figure(
+    run: PlottedRun, panels: list[list[_Line]], times: np.ndarray, span: tuple[float, float]
+) -> Any:
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+    columns = 1 if len(panels) <= 6 else 2
+    rows = math.ceil(len(panels) / columns)
+    size = (11 if columns == 1 else 18, 0.9 + rows * (2.0 if rows > 1 else 3.2))
+    figure = Figure(size, constrained_layout=True)
+    grid = figure.subplots(rows, columns, sharex=True, squeeze=False).T.ravel()
+    for unused in grid[len(panels) :]:
+        unused.remove()
+    for place, (axes, lines) in enumerate(zip(grid, panels, strict=False)):
+        _draw_panel(axes, lines, times)
+        if span[0] < span[1]:
+            axes.set_xlim(*span)
+        marks = [mark for mark in run.marks if span[0] <= mark['time'] <= span[1]]
+        for mark in marks:
+            axes.axvline(mark['time'], color='#475569', linewidth=0.7, linestyle='-.')
+            if place % rows == 0 and len(marks) <= 12:
+                axes.annotate(
+                    _text(mark['label']),
+                    (mark['time'], 1),
+                    (3, -3),
+                    ('data', 'axes fraction'),
+                    'offset points',
+                    va='top',
+                    size=8,
+                    bbox={'color': '#e2e8f0', 'pad': 1.5},
+                ).set_in_layout(False)
+        if place % rows == rows - 1 or place == len(panels) - 1:
+            axes.set_xlabel('time (s)')
+            axes.tick_params(labelbottom=True)
+    drawn = {artist.get_gid() for axes in figure.axes for artist in axes.get_children()}
+    key: dict[str, tuple[str, dict[str, Any]]] = {
+        'reference': (_text(run.ref_label), {'linestyle': '--'}),
+        'limit': ('limit', {'linestyle': ':'}),
+        'violation': ('past a limit', {'color': _VIOLATION, 'marker': 'o', 'linestyle': ''}),
+        'gap': ('no data', {'color': '#94a3b8', 'linewidth': 4}),
+    }
+    handles = [
+        Line2D([], [], **{'color': '#334155', 'markersize': 3, 'label': label, **style})
+        for kind, (label, style) in key.items()
+        if kind in drawn
+    ]
+    figure.suptitle(_text(run.title, 60), x=0.005, ha='left', size=12, weight='bold')
+    if handles:
+        figure.legend(handles=handles, loc='upper right', ncol=4, frameon=False)
+    return figure
+
+
+def _draw_panel(axes: Any, lines: list[_Line], times: np.ndarray) -> None:
+    handles, gaps = [], np.zeros(len(times), bool)
+    for (channel, values, reference), colour in zip(lines, COLOURS, strict=False):
+        known = np.isfinite(values)
+        gaps |= ~known
+        handles += axes.plot(
+            times, values, color=colour, linewidth=1, label=_text(channel['name'])
+        )
+        alone = known & ~np.r_[False, known[:-1]] & ~np.r_[known[1:], False]
+        axes.plot(times[alone], values[alone], '.', color=colour, markersize=3)
+        if reference is not None:
+            axes.plot(times, reference, '--', color=colour, linewidth=0.9, gid='reference')
+        past = _past_limits(channel, values)
+        if past.any():
+            axes.plot(times[past], values[past], 'o', color=_VIOLATION, ms=2.5, gid='violation')
+    low, high = axes.dataLim.intervaly
+    # A far limit would flatten the lines, so only a near one is drawn.
+    reach = (high - low) * (4 if len(lines) == 1 else 0.5)
+    for line, colour in zip(lines, COLOURS, strict=False):
+        for limit in (line.channel.get('lower'), line.channel.get('upper')):
+            if limit is not None and low - reach <= limit <= high + reach:
+                axes.axhline(limit, color=colour, linewidth=1, linestyle=':', gid='limit')
+                axes.update_datalim([(times[0], limit)])
+    axes.autoscale_view()
+    if gaps.any():
+        edges = np.flatnonzero(np.diff(np.r_[False, gaps, False])).reshape(-1, 2)
+        begin = times[np.maximum(edges[:, 0] - 1, 0)]
+        length = times[np.minimum(edges[:, 1], len(times) - 1)] - begin
+        axes.broken_barh(
+            list(zip(begin, length, strict=True)),
+            (0, 0.03),
+            transform=axes.get_xaxis_transform(),
+            color='#94a3b8',
+            gid='gap',
+        )
+    axes.set_title(_text(lines[0].channel['group'], 70), loc='left', size=10, weight='bold')
+    axes.set_ylabel(_text(lines[0].channel['unit']))
+    axes.grid(color='#e2e8f0', linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.spines[['top', 'right']].set_visible(False)
+    axes.legend(
+        handles=handles, loc='upper left', bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8
+    )
+
+
+def _past_limits(channel: Channel, values: np.ndarray) -> np.ndarray:
+    past = np.zeros(len(values), bool)
+    for side, sign in (('lower', -1), ('upper', 1)):
+        if (limit := channel.get(side)) is not None:
+            # A value that saturates at its limit may have been rounded to float32.
+            past |= sign * (values - limit) > 1e-6 * max(abs(limit), 1)
+    return past
+
+
+def _text(name: str, longest: int = 40) -> str:
+    """Keep matplotlib from reading ``$`` as mathematics, and from hiding ``_name``."""
+    name = ''.join(letter if letter.isprintable() else ' ' for letter in name)
+    if len(name) > longest:
+        name = f'{name[: longest // 2]}…{name[-longest // 2 :]}'
+    return ('\u200b' if name.startswith('_') else '') + name.replace('$', r'\$')

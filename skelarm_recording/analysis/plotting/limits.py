@@ -1,0 +1,99 @@
+"""Position and effort limits by joint."""
+
+from __future__ import annotations
+
+import fnmatch
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from skelarm_recording.analysis.plotting.robots import Limit, bare_name, load_robot
+from skelarm_recording.model.errors import ParameterError
+
+EffortLimit = tuple[float | None, float | None, str]
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """Motor limits that a simulator applies and its robot model does not hold.
+
+    Attributes
+    ----------
+    joints
+        The joints that it drives: names or globs.
+    effort_limit
+        In Nm or N, in both directions. Ignored unless finite and positive.
+    peaks
+        The two peaks of its torque-speed curve, of which the larger is the limit.
+    """
+
+    joints: str | Sequence[str]
+    effort_limit: float | None = None
+    peaks: tuple[float | None, float | None] = (None, None)
+
+
+def hinge_limits(model: Any) -> dict[str, tuple[float | None, float | None]]:
+    """Return the range of each limited hinge (rad) and slide (m) joint, in model order.
+
+    Parameters
+    ----------
+    model
+        A URDF or MJCF (a path or its text), a skeleton (a path, an object or its dict; its
+        joints are ``j1``, ``j2``...), or a ``mujoco.MjModel``.
+
+    Raises
+    ------
+    FormatError, MissingFileError
+        If the model cannot be read.
+    """
+    joints = load_robot(model).joints
+    return {name: j.position for name, j in joints.items() if j.position != (None, None)}
+
+
+def effort_limits(model: Any, actuators: Iterable[Actuator] = ()) -> dict[str, EffortLimit]:
+    """Return ``(lower, upper, source)``, in Nm or N, for each joint whose effort is limited.
+
+    Each side takes the tightest bound of the model and `actuators`. `model` is as for
+    `hinge_limits`.
+
+    Raises
+    ------
+    ParameterError
+        If an actuator names a joint that the model lacks.
+    """
+    candidates = {name: list(joint.efforts) for name, joint in load_robot(model).joints.items()}
+    for actuator in actuators:
+        offers = [(actuator.effort_limit, 'actuator')]
+        first, second = actuator.peaks
+        if first is not None and second is not None:
+            offers.append((max(first, second), 'actuator peak (lower at speed)'))
+        for pattern in [actuator.joints] if isinstance(actuator.joints, str) else actuator.joints:
+            driven = _matching(candidates, pattern) or _matching(candidates, bare_name(pattern))
+            if not driven:
+                raise ParameterError(f'an actuator drives {pattern!r}, which the model lacks')
+            for name in driven:
+                candidates[name] += [(-top, top, note) for top, note in offers if top and top > 0]
+    limits = {name: tightest(offers) for name, offers in candidates.items()}
+    return {name: limit for name, limit in limits.items() if limit[2]}
+
+
+def _matching(names: Iterable[str], pattern: str) -> list[str]:
+    return [name for name in names if name == pattern or fnmatch.fnmatchcase(name, pattern)]
+
+
+def tightest(candidates: Iterable[Limit]) -> EffortLimit:
+    """Intersect ranges, and name the source of each side; the earlier one wins a tie."""
+    lower, upper, lower_note, upper_note = -math.inf, math.inf, '', ''
+    for first, second, note in candidates:
+        low, high = sorted((first, second))
+        if not low < high:
+            continue
+        if low > lower:
+            lower, lower_note = float(low), note
+        if high < upper:
+            upper, upper_note = float(high), note
+    note = lower_note or upper_note
+    if upper_note and upper_note != note:
+        note = f'lower: {lower_note}; upper: {upper_note}'
+    return (lower if lower_note else None, upper if upper_note else None, note)

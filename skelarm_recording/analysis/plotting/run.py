@@ -1,0 +1,221 @@
+"""A recording as plot channels, with its reference."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.analysis.plotting import series
+from skelarm_recording.analysis.plotting.channels import Channel
+from skelarm_recording.analysis.plotting.robots import Robot, bare_name, load_robot, load_urdf
+from skelarm_recording.analysis.plotting.store import ChannelStore
+from skelarm_recording.analysis.plotting.traces import MAX_COLUMNS, Trace, TraceMaker
+from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.model.recording import Recording
+
+MAX_LINE_BYTES = 256 << 20
+#: The channel in which skelarm logs the joint targets.
+_SKELARM_TARGETS = 'q_ref'
+
+#: A channel's values and its reference, if it has one.
+Line = tuple[np.ndarray, np.ndarray | None]
+
+
+class PlottedRun:
+    """The plot channels of a recording, computed when first asked for.
+
+    Parameters
+    ----------
+    model
+        Replaces the robot that the recording holds.
+    compare
+        A second run, drawn as the reference with its first frame on this one's.
+    command_topic
+        A recorded ``JointState`` topic, drawn as the joints' reference in its stead.
+    motion_only
+        Keep to the channels of a motion clip.
+
+    Attributes
+    ----------
+    notes
+        What could not be shown.
+    referenced
+        The places in `channels` of those with a reference.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        model: Any = None,
+        *,
+        compare: Recording | None = None,
+        command_topic: str = '',
+        feet: Sequence[str] = (),
+        sole_z: float = 0.0,
+        motion_only: bool = False,
+    ) -> None:
+        if compare is not None and command_topic:
+            raise ParameterError('the reference is a second run or a command topic, not both')
+        if not math.isfinite(sole_z):
+            raise ParameterError(f'sole_z must be a finite number of metres, not {sole_z}')
+        self.recording, self.title = recording, title_of(recording)
+        self.notes: list[str] = []
+        self._robot = self._own_robot() if model is None else load_robot(model)
+        maker = TraceMaker(recording.grid, self._robot)
+        self._traces = (maker.motion if motion_only else maker.everything)(feet, sole_z)
+        self.channels: list[Channel] = [trace.channel for trace in self._traces]
+        self._store = ChannelStore(recording)
+        self.times = self._store.times
+        self.breaks = series.missing_frames(self.times)
+        self._lines: dict[int, Line] = {}
+        self._lock = threading.Lock()
+        self._note_omissions(maker, model is not None, motion_only)
+
+        self.ref_label = ''
+        self._references: dict[int, Trace] = {}
+        self._source = self
+        if compare is not None:
+            self._source = PlottedRun(
+                compare, self._robot, feet=feet, sole_z=sole_z, motion_only=motion_only
+            )
+            self._match(self._source)
+        elif not motion_only:
+            self._follow_targets(maker, command_topic)
+        self.referenced = sorted(self._references)
+
+    def lines(
+        self, places: Sequence[int], patience: float | None = None
+    ) -> tuple[list[Line], float]:
+        """Return the lines of some channels, and the share of their rows that has been read.
+
+        Rows not read within `patience` seconds are NaN.
+        """
+        with self._lock:
+            done = {place: self._lines[place] for place in places if place in self._lines}
+            wanted = [place for place in places if place not in done]
+            references = {p: self._references[p] for p in wanted if p in self._references}
+            mine = [self._traces[place] for place in wanted]
+            source = self._source
+            if source is self:
+                theirs = arrays = self._read([*mine, *references.values()], patience)
+            else:
+                arrays = self._read(mine, patience)
+                theirs = source._read(list(references.values()), patience)
+            share = min(self._share(arrays['time']), source._share(theirs['time']))
+            for place, trace in zip(wanted, mine, strict=True):
+                reference = None
+                if place in references:
+                    reference = self._aligned(source._padded(references[place].compute(theirs)))
+                done[place] = self._padded(trace.compute(arrays)), reference
+                if share == 1:
+                    self._lines[place] = done[place]
+            for place in [place for place in self._lines if place not in done]:
+                if 16 * len(self.times) * len(self._lines) > MAX_LINE_BYTES:
+                    del self._lines[place]
+            return [done[place] for place in places], share
+
+    @property
+    def marks(self) -> list[dict[str, Any]]:
+        """Where episodes begin: a ``time`` and a ``label`` each."""
+        episodes = self.recording.metadata.extra.get('episodes')
+        return [
+            {'time': float(each['time']), 'label': str(each.get('label', ''))}
+            for each in (episodes if isinstance(episodes, list) else [])
+            if isinstance(each, dict)
+            and isinstance(each.get('time'), int | float)
+            and math.isfinite(each['time'])
+        ]
+
+    def close(self) -> None:
+        """Stop reading. The recordings stay open."""
+        self._store.close()
+        self._source._store.close()
+
+    def _read(self, traces: list[Trace], patience: float | None) -> dict[str, np.ndarray]:
+        return self._store.read({name for trace in traces for name in trace.needs}, patience)
+
+    def _share(self, times: np.ndarray) -> float:
+        return len(times) / len(self.times) if len(self.times) else 1.0
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values, np.full(len(self.times) - len(values), np.nan)])
+
+    def _aligned(self, values: np.ndarray) -> np.ndarray:
+        other = self._source
+        if other is self:
+            return values
+        times, theirs = self.times - self.times[:1], other.times - other.times[:1]
+        return series.resample(times, theirs, values, other.breaks)
+
+    def _own_robot(self) -> Robot:
+        metadata = self.recording.metadata
+        try:
+            if metadata.urdf:
+                return load_urdf(metadata.urdf)
+            return load_robot(metadata.skeleton) if metadata.skeleton else Robot()
+        except FormatError as error:
+            self.notes.append(f'no limits are shown for {self.title}: {error}')
+            return Robot()
+
+    def _note_omissions(self, maker: TraceMaker, own_model: bool, motion_only: bool) -> None:
+        if self._store.reordered:
+            self.notes.append(f'the frames of {self.title} are not in order of time: sorted')
+        shapes = self.recording.grid.shapes
+        wide = [name for name, shape in shapes.items() if math.prod(shape) > MAX_COLUMNS]
+        if wide and not motion_only:
+            self.notes.append(f'not plotted, having over {MAX_COLUMNS} numbers: {_some(wide)}')
+        unknown = [name for name in maker.columns('q') if self._robot.joint(name) is None]
+        if unknown and own_model and self._robot.poses:
+            self.notes.append(f'the model lacks these joints: {_some(unknown)}')
+
+    def _match(self, other: PlottedRun) -> None:
+        if other.title == self.title:
+            other.title = str(other.recording.path or 'the second run')
+        self.ref_label = other.title
+        theirs = {trace.channel['id']: trace for trace in other._traces}
+        ids = [described['id'] for described in self.channels]
+        self._references = {place: theirs[id] for place, id in enumerate(ids) if id in theirs}
+        if not self._references:
+            raise ParameterError(f'{self.title} and {other.title} have no channel in common')
+        self.notes += [note for note in other.notes if note not in self.notes]
+        if absent := [id for id in ids if id not in theirs]:
+            self.notes.append(f'{other.title} has no reference for {_some(absent)}')
+        if unused := sorted(set(theirs) - set(ids)):
+            self.notes.append(f'only {other.title} has {_some(unused)}')
+
+    def _follow_targets(self, maker: TraceMaker, topic: str) -> None:
+        commands = {
+            str(meta['topic']): name
+            for name, meta in self.recording.channel_meta.items()
+            if meta.get('field') == 'position' and 'topic' in meta and maker.columns(name)
+        }
+        name = commands.get('/' + topic.lstrip('/')) if topic else _SKELARM_TARGETS
+        if name is None:
+            raise ParameterError(
+                f'{self.title} has no JointState command topic {topic}; '
+                f'it has {_some(list(commands)) or "none"}'
+            )
+        targets = {joint: column for column, joint in enumerate(maker.columns(name))}
+        for place, trace in enumerate(self._traces):
+            joint = trace.channel['name']
+            column = targets.get(joint, targets.get(bare_name(joint)))
+            if column is not None and trace.needs[0] == 'q' and 'lower' in trace.channel:
+                # A command stands until the next one, however long that takes.
+                self._references[place] = maker.stored(trace.channel, name, column, hold=True)
+                self.ref_label = topic or name
+        if topic and not self._references:
+            self.notes.append(f'{topic} commands none of the recorded joints')
+
+
+def title_of(recording: Recording) -> str:
+    """Name a recording for a heading."""
+    return recording.path.name if recording.path else recording.metadata.description or 'recording'
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f' and {len(names) - 5} more' if len(names) > 5 else ''
+    return ', '.join(names[:5]) + more

@@ -1,0 +1,137 @@
+"""Operations on sampled values in which NaN means that there was none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+#: A source is silent once it has skipped this many of its usual periods, and this many seconds.
+SILENT_PERIODS = 5
+SILENT_SECONDS = 0.25
+_TOLERANCE_S = 1e-6
+
+
+def unwrap(angles: np.ndarray) -> np.ndarray:
+    """Remove jumps of a whole turn, also across gaps."""
+    known = np.isfinite(angles)
+    result = np.full(len(angles), np.nan)
+    result[known] = np.unwrap(angles[known])
+    return result
+
+
+def ground_speed(
+    times: np.ndarray, x: np.ndarray, y: np.ndarray, age: np.ndarray | None = None
+) -> np.ndarray:
+    """Return the length of the velocity by central differences, one-sided at the ends.
+
+    With `age`, differences are taken between the source's own samples, since held values would
+    give a comb of zeros and spikes.
+    """
+    known = np.isfinite(x + y)
+    stamps = times if age is None else np.where(np.isfinite(age), times - age, times)
+    new = known & _changes(stamps)
+    rows = np.flatnonzero(new)
+    if len(rows) < 2:
+        return np.where(known, 0.0, np.nan)
+    before, after = np.r_[rows[0], rows[:-1]], np.r_[rows[1:], rows[-1]]
+    with np.errstate(divide='ignore', invalid='ignore'):
+        speed = np.hypot(x[after] - x[before], y[after] - y[before])
+        speed /= stamps[after] - stamps[before]
+    return np.where(known, speed[np.cumsum(new) - 1], np.nan)
+
+
+def _changes(stamps: np.ndarray) -> np.ndarray:
+    return ~(np.abs(np.diff(stamps, prepend=-np.inf)) < _TOLERANCE_S)
+
+
+def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
+    """Mark the rows that hold an old value of a regular source which had stopped sending."""
+    stamps = times - age
+    new = _changes(stamps) & np.isfinite(age)
+    starts = np.flatnonzero(new)
+    if len(starts) < 4:  # Too few messages to have a rate: a latched topic, or an event.
+        return np.zeros(len(age), bool)
+    period = float(np.median(np.diff(stamps[starts])))
+    # Counted from the row where it first shows, so that latency is not taken for silence.
+    held = np.maximum(np.cumsum(new) - 1, 0)
+    waited = times - times[starts][held]
+    longest = np.maximum.reduceat(waited, starts)[held]
+    return (longest > max(SILENT_PERIODS * period, SILENT_SECONDS)) & (waited > 1.5 * period)
+
+
+def missing_frames(times: np.ndarray) -> np.ndarray:
+    """Mark each row after which frames are missing."""
+    steps = np.diff(times)
+    if not (steps > 0).any():
+        return np.zeros(len(times), bool)
+    usual = np.median(steps[steps > 0])
+    regular = np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9
+    return np.r_[steps > (1.5 * usual if regular else max(5 * usual, SILENT_SECONDS)), False]
+
+
+def resample(
+    times: np.ndarray, source_times: np.ndarray, values: np.ndarray, breaks: np.ndarray
+) -> np.ndarray:
+    """Interpolate linearly, with NaN outside the source's span and within its gaps."""
+    if not len(source_times):
+        return np.full(len(times), np.nan)
+    left = np.searchsorted(source_times, times + _TOLERANCE_S, 'right') - 1
+    early, left = left < 0, np.maximum(left, 0)
+    right = np.minimum(left + 1, len(values) - 1)
+    offset = times - source_times[left]
+    with np.errstate(divide='ignore', invalid='ignore'):
+        share = offset / (source_times[right] - source_times[left])
+        between = values[left] + share * (values[right] - values[left])
+    between[breaks[left] | (left == right)] = np.nan
+    return np.where(early, np.nan, np.where(offset <= _TOLERANCE_S, values[left], between))
+
+
+class Window(NamedTuple):
+    """The rows to draw for a span of time.
+
+    Attributes
+    ----------
+    times
+        The time of each point.
+    rows
+        The rows of the run that it covers.
+    starts
+        Where each bucket begins within `rows`, or None if every sample is a point.
+    breaks
+        For each bucket or sample, whether frames are missing in it or after it.
+    """
+
+    times: np.ndarray
+    rows: slice
+    starts: np.ndarray | None
+    breaks: np.ndarray
+
+    def points(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each of `times`: the samples, or each bucket's extremes and end."""
+        values = values[self.rows]
+        if self.starts is None:
+            return np.insert(values, np.flatnonzero(self.breaks) + 1, np.nan)
+        low, high = np.fmin.reduceat(values, self.starts), np.fmax.reduceat(values, self.starts)
+        first, last = values[self.starts], values[np.r_[self.starts[1:], len(values)] - 1]
+        broken = self.breaks | np.isnan(np.add.reduceat(values, self.starts))
+        falling = first > last
+        extremes = [np.where(falling, high, low), np.where(falling, low, high)]
+        return np.stack([*extremes, np.where(broken, np.nan, last)], 1).ravel()
+
+
+def window(times: np.ndarray, breaks: np.ndarray, start: float, end: float, width: int) -> Window:
+    """Plan the points for `width` pixels. A spike of one sample and a gap of one both survive."""
+    # One row beyond each edge lets the line run to the border.
+    first = max(int(np.searchsorted(times, start, 'right')) - 1, 0)
+    rows = slice(first, int(np.searchsorted(times, end, 'left')) + 1)
+    times, breaks = times[rows], breaks[rows].copy()
+    breaks[-1:] = False
+    if len(times) <= 3 * width:
+        after = np.flatnonzero(breaks)
+        return Window(np.insert(times, after + 1, times[after]), rows, None, breaks)
+    edges = np.searchsorted(times, np.linspace(start, end, width, endpoint=False))
+    starts = np.unique(np.r_[0, edges[edges < len(times)], len(times) - 1])
+    begin, finish = times[starts], times[np.r_[starts[1:], len(times)] - 1]
+    points = np.stack([begin, finish, finish], 1).ravel()
+    return Window(points, rows, starts, np.logical_or.reduceat(breaks, starts))

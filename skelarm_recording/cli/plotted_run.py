@@ -1,0 +1,55 @@
+"""The flags that ``plot`` and ``view`` share, and the run that they describe."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from skelarm_recording.model.errors import RecordingWarning
+
+if TYPE_CHECKING:
+    from skelarm_recording.analysis.plotting.run import PlottedRun
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that only a file takes."""
+    parser.add_argument('--compare', metavar='OTHER', help='a second run, drawn dashed')
+    parser.add_argument(
+        '--feet', nargs='+', default=[], metavar='LINK', help='add the sole heights of these links'
+    )
+    parser.add_argument(
+        '--sole-z',
+        type=float,
+        default=0.0,
+        metavar='M',
+        help="where the sole lies on a foot's z axis; negative is below",
+    )
+
+
+@contextlib.contextmanager
+def plotted_run(arguments: argparse.Namespace) -> Iterator[PlottedRun]:
+    """Open ``file`` with ``compare``, ``robot_file`` and ``command_topic``."""
+    from skelarm_recording.analysis.plotting.run import PlottedRun
+    from skelarm_recording.opening import open_recording
+
+    with contextlib.ExitStack() as stack:
+        recording = stack.enter_context(open_recording(arguments.file))
+        other = (
+            stack.enter_context(open_recording(arguments.compare)) if arguments.compare else None
+        )
+        run = PlottedRun(
+            recording,
+            Path(arguments.robot_file) if arguments.robot_file else None,
+            compare=other,
+            command_topic=arguments.command_topic or '',
+            feet=arguments.feet,
+            sole_z=arguments.sole_z,
+        )
+        stack.callback(run.close)
+        for note in run.notes:
+            warnings.warn(note, RecordingWarning, stacklevel=1)
+        yield run

@@ -1,0 +1,55 @@
+"""Opening the viewer from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.plots.clips import Clip, plotted
+from skelarm_recording.plots.play_recorder import PlayRecorder
+from skelarm_recording.viewer.settings import DEFAULT_HOST, DEFAULT_PORT
+
+if TYPE_CHECKING:
+    from skelarm_recording.viewer.server import Viewer
+
+
+def serve(
+    source: PlayRecorder | Recording | Clip,
+    model: Any = None,
+    *,
+    feet: Sequence[str] = (),
+    sole_z: float = 0.0,
+    compare: Recording | Clip | None = None,
+    host: str = DEFAULT_HOST,
+    port: int = DEFAULT_PORT,
+) -> Viewer:
+    """Serve the viewer's page from a background thread. Needs the ``view`` extra.
+
+    Parameters
+    ----------
+    model, feet, sole_z, compare
+        For a recording or a clip, as in `clip_channels`.
+    port
+        0 picks a free one.
+
+    Returns
+    -------
+    Viewer
+        A context manager, with ``url`` and ``close()``.
+
+    Raises
+    ------
+    ParameterError
+        If the port is busy or the address is not this machine's.
+    """
+    from skelarm_recording.viewer.server import Viewer
+    from skelarm_recording.viewer.sources import FileSource, LiveSource
+
+    if not isinstance(source, PlayRecorder):
+        run = plotted(source, model, compare=compare, feet=feet, sole_z=sole_z)
+        return Viewer(FileSource(run), host, port)
+    if model is not None or compare is not None or feet:
+        raise ParameterError('a PlayRecorder has its own limits and reference: pass it alone')
+    return Viewer(LiveSource(source, 'Simulation'), host, port)

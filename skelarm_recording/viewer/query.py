@@ -1,0 +1,66 @@
+"""The parameters of a request, checked, and the reply to it."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from skelarm_recording.model.errors import ParameterError
+
+
+class Reply(NamedTuple):
+    """A body with its type, and headers. An empty body is sent as status 204."""
+
+    body: bytes
+    type: str = 'application/octet-stream'
+    headers: Mapping[str, str] | None = None
+
+
+def json_reply(value: Any) -> Reply:
+    """Encode as JSON that a browser accepts: NaN and infinity become null."""
+    plain = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    return Reply(json.dumps(plain, separators=(',', ':')).encode(), 'application/json')
+
+
+class Query:
+    """Each method raises ParameterError, with the reason, for a value that is absent or wrong."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self._values = values
+
+    def text(self, name: str, default: str | None = None) -> str:
+        """Return a parameter as given."""
+        text = self._values.get(name, default)
+        if text is None:
+            raise ParameterError(f'{name} is missing')
+        return text
+
+    def number(self, name: str) -> float:
+        """Return a finite number."""
+        text = self.text(name)
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not abs(value) < 1e30:
+            raise ParameterError(f'{name} must be a finite number, not {text[:40]!r}')
+        return value
+
+    def integer(self, name: str, low: int, high: int, default: str | None = None) -> int:
+        """Return a whole number from `low` to `high`."""
+        return _integer(name, self.text(name, default), low, high)
+
+    def places(self, name: str, count: int, most: int) -> list[int]:
+        """Return up to `most` comma-separated places in a list of `count`."""
+        words = self.text(name).split(',')
+        if len(words) > most:
+            raise ParameterError(f'{name} lists {len(words)} items, and the most is {most}')
+        return [_integer(name, word, 0, count - 1) for word in words]
+
+
+def _integer(name: str, text: str, low: int, high: int) -> int:
+    if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
+        raise ParameterError(f'{name} must be a whole number, {low} to {high}, not {text[:40]!r}')
+    return int(text)

@@ -1,0 +1,20 @@
+// Building the page. Text only ever enters it as text nodes, so no name can become markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** A name that may be cut short, with the whole of it as a tooltip. */
+export const nameTag = (text, title = text) => element('span', { className: 'name', title }, text);
+
+export function formatValue(value) {
+  if (!Number.isFinite(value)) return '–';
+  const size = Math.abs(value);
+  if (Number.isInteger(value) && size < 1e15) return String(value);
+  if (size < 1e-3 || size >= 1e9) return value.toExponential(size < 1 ? 1 : 3);
+  return size < 1 ? value.toFixed(4) : value.toFixed(size < 100 ? 3 : 2);
+}

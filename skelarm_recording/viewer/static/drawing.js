@@ -1,0 +1,103 @@
+// What is drawn on a uPlot's canvas: lines that keep their spikes and gaps, limits and marks.
+
+export const FONT = 'system-ui, Lato, sans-serif';
+const VIOLATION = '#dc2626';
+
+const xOf = (plot, time) => plot.valToPos(time, 'x', true);
+const yOf = (plot, value) => plot.valToPos(value, 'y', true);
+
+/** Whether a value is past a limit by more than the rounding of a saturated float32. */
+export function isPast({ lower, upper }, value) {
+  const slack = (limit) => 1e-6 * Math.max(Math.abs(limit), 1);
+  return (lower != null && value < lower - slack(lower)) || (upper != null && value > upper + slack(upper));
+}
+
+/** The path of a series. uPlot's own clips a pixel with a gap, and so any spike beside it. */
+export function linePath(plot, index) {
+  const [times, values] = [plot.data[0], plot.data[index]];
+  const stroke = new Path2D();
+  let row = 0;
+  let joined = false;
+  while (row < times.length) {
+    if (!Number.isFinite(values[row])) {
+      joined = false;
+      row++;
+      continue;
+    }
+    const x = xOf(plot, times[row]);
+    const pixelEnd = plot.posToVal((Math.floor(x) + 1 - plot.bbox.left) / devicePixelRatio, 'x');
+    const first = values[row];
+    let [low, high] = [first, first];
+    while (times[++row] < pixelEnd && Number.isFinite(values[row])) {
+      low = Math.min(low, values[row]);
+      high = Math.max(high, values[row]);
+    }
+    // The short lead-in makes a sample between two gaps visible.
+    if (!joined) stroke.moveTo(x - devicePixelRatio, yOf(plot, first));
+    const last = values[row - 1];
+    const visits = low === high ? [first] : first > last ? [high, low] : [low, high];
+    for (const value of visits) stroke.lineTo(x, yOf(plot, value));
+    joined = true;
+  }
+  return { stroke, fill: null, clip: null };
+}
+
+export function drawLimits(plot, channel, colour) {
+  const { ctx, bbox } = plot;
+  ctx.strokeStyle = colour;
+  ctx.lineWidth = devicePixelRatio;
+  ctx.setLineDash([2 * devicePixelRatio, 3 * devicePixelRatio]);
+  ctx.beginPath();
+  for (const limit of [channel.lower, channel.upper].filter((limit) => limit != null)) {
+    const y = Math.round(yOf(plot, limit)) + 0.5;
+    ctx.moveTo(bbox.left, y);
+    ctx.lineTo(bbox.left + bbox.width, y);
+  }
+  ctx.stroke();
+}
+
+export function drawViolations(plot, channel, values) {
+  const { ctx } = plot;
+  ctx.fillStyle = VIOLATION;
+  const size = 4 * devicePixelRatio;
+  values.forEach((value, row) => {
+    if (!isPast(channel, value)) return;
+    ctx.fillRect(xOf(plot, plot.data[0][row]) - size / 2, yOf(plot, value) - size / 2, size, size);
+  });
+}
+
+/** Underline the stretches without values, since a short one leaves no visible break. */
+export function drawGaps(plot, values) {
+  const { ctx, bbox } = plot;
+  const times = plot.data[0];
+  const size = devicePixelRatio;
+  ctx.fillStyle = '#94a3b8';
+  for (let row = 0; row < times.length; row++) {
+    if (Number.isFinite(values[row])) continue;
+    const left = xOf(plot, times[Math.max(row - 1, 0)]);
+    while (row < times.length - 1 && !Number.isFinite(values[row])) row++;
+    const width = xOf(plot, times[row]) - left + 2 * size;
+    ctx.fillRect(left - size, bbox.top + bbox.height - 4 * size, width, 4 * size);
+  }
+}
+
+export function drawMarks(plot, marks, labelled) {
+  const { ctx, bbox } = plot;
+  const size = devicePixelRatio;
+  ctx.font = `${11 * size}px ${FONT}`;
+  ctx.textAlign = 'left';
+  ctx.textBaseline = 'top';
+  let free = -Infinity;
+  for (const { time, label } of marks) {
+    const x = Math.round(xOf(plot, time));
+    ctx.fillStyle = '#94a3b8';
+    ctx.fillRect(x, bbox.top, size, bbox.height);
+    if (!labelled || x < free) continue;
+    const width = ctx.measureText(label).width + 8 * size;
+    ctx.fillStyle = '#e2e8f0';
+    ctx.fillRect(x + size, bbox.top, width, 15 * size);
+    ctx.fillStyle = '#334155';
+    ctx.fillText(label, x + 5 * size, bbox.top + 2 * size);
+    free = x + width;
+  }
+}

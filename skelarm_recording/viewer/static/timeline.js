@@ -1,0 +1,110 @@
+// The span in view, the cursor and playing, which all plots and cameras share.
+
+export class Timeline {
+  /** The span that the user zoomed to, or null for the whole run. */
+  #zoom = null;
+  #hovered = null;
+  #frame = 0;
+  position = 0;
+  speed = 1;
+
+  /** Live, playing means following the newest row. */
+  constructor(run, isLive, onView, onCursor) {
+    Object.assign(this, { run, isLive, onView, onCursor, playing: isLive, position: run.span[0] });
+  }
+
+  get #whole() {
+    const [first, last] = this.run.span;
+    return [first, Math.max(last, first + (this.isLive ? 5 : this.run.step || 1))];
+  }
+
+  get view() {
+    return this.#zoom ?? this.#whole;
+  }
+
+  get cursor() {
+    return this.#clamp(this.#hovered === null || this.playing ? this.position : this.#hovered);
+  }
+
+  #clamp(time) {
+    return Math.min(Math.max(time, this.run.span[0]), this.run.span[1]);
+  }
+
+  #setView(start, width) {
+    const [first, last] = this.#whole;
+    const wide = Math.max(width, 2 * this.run.step, 1e-6);
+    const left = Math.min(Math.max(start - (wide - width) / 2, first), last - wide);
+    this.#zoom = wide < last - first ? [left, left + wide] : null;
+    this.onView();
+  }
+
+  zoomTo(start, end) {
+    if (this.isLive) this.play(false);
+    this.#setView(start, end - start);
+  }
+
+  zoomBy(factor, around = this.cursor) {
+    const [start, end] = this.view;
+    const anchor = start <= around && around <= end ? around : (start + end) / 2;
+    this.#setView(anchor - (anchor - start) * factor, (end - start) * factor);
+  }
+
+  pan(share) {
+    const [start, end] = this.view;
+    this.zoomTo(start + share * (end - start), end + share * (end - start));
+  }
+
+  fit() {
+    this.#zoom = null;
+    this.onView();
+  }
+
+  hover(time) {
+    this.#hovered = time;
+    this.onCursor();
+  }
+
+  /** Move the cursor, and the view if the cursor would leave it. */
+  seek(time) {
+    if (this.isLive) this.play(false);
+    this.position = this.#clamp(time);
+    const [start, end] = this.view;
+    if (this.position < start || this.position > end) {
+      this.#setView(this.position - 0.1 * (end - start), end - start);
+    }
+    this.onCursor();
+  }
+
+  stepBy(frames) {
+    this.play(false);
+    this.#hovered = null;
+    this.seek(this.position + frames * (this.run.step || 0.1));
+  }
+
+  /** Keep to the newest row of a live run. */
+  follow() {
+    const [start, end] = this.view;
+    this.position = this.run.span[1];
+    if (this.#zoom) this.#setView(this.position - (end - start), end - start);
+    else this.onView();
+    this.onCursor();
+  }
+
+  play(playing) {
+    this.playing = playing;
+    cancelAnimationFrame(this.#frame);
+    if (playing && !this.isLive) {
+      if (this.position >= this.run.span[1]) this.position = this.run.span[0];
+      let before = performance.now();
+      const advance = () => {
+        const now = performance.now();
+        this.seek(this.position + ((now - before) / 1000) * this.speed);
+        before = now;
+        if (this.position >= this.run.span[1]) this.play(false);
+        else this.#frame = requestAnimationFrame(advance);
+      };
+      this.#frame = requestAnimationFrame(advance);
+    }
+    this.onCursor();
+  }
+}

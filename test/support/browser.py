@@ -1,0 +1,138 @@
+"""Headless Chromium, and the viewer's page as a user handles it."""
+
+import contextlib
+import os
+import shutil
+
+from support.processes import wait_until
+
+FLAGS = (
+    '--headless',
+    '--disable-gpu',
+    '--disable-quic',
+    '--no-first-run',
+    '--disable-background-networking',
+    '--disable-component-update',
+    '--disable-sync',
+    '--disable-dev-shm-usage',
+    '--no-proxy-server',
+    '--window-size=1280,900',
+)
+
+
+def why_no_browser():
+    """Return what is missing, or nothing."""
+    try:
+        import selenium  # noqa: F401
+    except ImportError:
+        return 'selenium is not installed'
+    return '' if all(_programs()) else 'chromium and chromedriver are not both on PATH'
+
+
+def _programs():
+    names = ('chromium', 'chromium-browser', 'google-chrome')
+    return next(filter(None, map(shutil.which, names)), None), shutil.which('chromedriver')
+
+
+@contextlib.contextmanager
+def chromium():
+    """Yield a driver. With both programs named, Selenium has nothing to download."""
+    os.environ.update(SE_OFFLINE='true', SE_AVOID_STATS='true')
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location, driver_path = _programs()
+    for flag in (*FLAGS, *(['--no-sandbox'] if os.geteuid() == 0 else [])):
+        options.add_argument(flag)
+    options.set_capability('goog:loggingPrefs', {'browser': 'SEVERE'})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver_path)) as driver:
+        yield driver
+
+
+class Page:
+    """Real clicks and keys in, and what is on screen out."""
+
+    def __init__(self, driver):
+        self.driver = driver
+
+    def open(self, url, drawn=True):
+        self.driver.get(url)
+        if drawn:
+            self.wait(
+                lambda: self.driver.execute_script('return document.body.dataset.read') == '1'
+            )
+
+    def wait(self, condition):
+        return wait_until(condition, 30, lambda: f'{self.texts("body")} {self.errors()}')
+
+    def errors(self):
+        return [entry['message'] for entry in self.driver.get_log('browser')]
+
+    def find(self, selector):
+        return self.driver.find_element('css selector', selector)
+
+    def click(self, selector):
+        self.find(selector).click()
+
+    def texts(self, selector):
+        """The text of each visible match, read in one step so that a redraw cannot intervene."""
+        return self.driver.execute_script(
+            'return [...document.querySelectorAll(arguments[0])]'
+            '.filter((each) => each.checkVisibility()).map((each) => each.innerText)',
+            selector,
+        )
+
+    def search(self, text):
+        """Plot just the channels that match."""
+        box = self.find('#search')
+        box.clear()
+        box.send_keys(text, '\n')
+        self.wait(lambda: self.view()[2])
+
+    def view(self, panel=0):
+        """The start, end and number of points of a plot."""
+        shown = self.driver.execute_script(
+            'return {...document.querySelectorAll(".panel")[arguments[0]]?.dataset}', panel
+        )
+        return [float(shown.get(key, 0)) for key in ('start', 'end', 'points')]
+
+    def time(self):
+        return float(self.texts('#time')[0].split()[0])
+
+    def values(self):
+        """The legends' readings by name."""
+        return dict(
+            self.driver.execute_script(
+                'return [...document.querySelectorAll(".entry")]'
+                '.map((each) => [each.children[1].textContent, each.children[2].textContent])'
+            )
+        )
+
+    def actions(self):
+        from selenium.webdriver import ActionChains
+
+        return ActionChains(self.driver, duration=0)
+
+    def point(self, share, actions=None):
+        """Move the pointer `share` of the way across the first plot."""
+        over = self.find('.u-over')
+        offset = round((share - 0.5) * over.size['width'])
+        return (actions or self.actions()).move_to_element_with_offset(over, offset, 0)
+
+    def drag(self, first, last):
+        before = self.view()
+        self.point(last, self.point(first).click_and_hold()).release().perform()
+        self.wait(lambda: self.view() != before)
+
+    def pixels(self, selector='.panel canvas'):
+        """The canvas as RGBA, shaped (height, width, 4)."""
+        import base64
+        import io
+
+        import numpy as np
+        from PIL import Image
+
+        url = self.driver.execute_script(
+            'return document.querySelector(arguments[0]).toDataURL()', selector
+        )
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(',')[2]))))

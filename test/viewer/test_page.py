@@ -1,0 +1,205 @@
+"""The page in a real browser."""
+
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from support.browser import Page, chromium, why_no_browser
+from support.plotted import lift_run, make_run
+
+from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.plots import PlayRecorder, serve
+
+pytest.importorskip('aiohttp')
+pytestmark = pytest.mark.skipif(bool(why_no_browser()), reason=why_no_browser())
+
+BLUE, RED, GREY = (0x25, 0x63, 0xEB), (0xDC, 0x26, 0x26), (0x94, 0xA3, 0xB8)
+
+
+@pytest.fixture(scope='module')
+def driver():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(driver):
+    page = Page(driver)
+    yield page
+    driver.get('about:blank')
+    # A server that a test has closed leaves failed requests in the log.
+    assert [error for error in page.errors() if 'net::ERR_' not in error] == []
+
+
+@pytest.fixture
+def lift(page):
+    with serve(lift_run(), compare=lift_run(80, offset=0.05), port=0) as viewer:
+        page.open(viewer.url)
+        yield page
+
+
+def painted(page, colour, top=0.0, bottom=1.0):
+    """The times at which the first plot has a colour, within a band of its height."""
+    start, end, _ = page.view()
+    over, canvas = page.find('.u-over').rect, page.find('.panel canvas').rect
+    x, y = round(over['x'] - canvas['x']), round(over['y'] - canvas['y'])
+    rows = slice(y + int(top * over['height']), y + int(bottom * over['height']))
+    pixels = page.pixels()[rows, x : x + int(over['width'])].astype(int)
+    found = (np.abs(pixels[..., :3] - colour).max(2) < 24) & (pixels[..., 3] > 80)
+    return start + (end - start) * np.flatnonzero(found.any(0)) / over['width']
+
+
+def test_the_tree_is_searched_and_its_boxes_choose_the_plots(lift):
+    assert lift.texts('summary .name') == ['Torso', 'Arms', 'Joint torques', 'battery']
+    lift.click('#none')
+    assert (lift.texts('.panel'), lift.texts('#empty')) == ([], ['Choose channels to plot.'])
+    lift.find('#search').send_keys('ELBOW')
+    assert lift.texts('details label') == ['elbow', 'elbow']
+    lift.click('summary input[aria-label="Joint torques"]')
+    lift.click('details label:not([hidden])')
+    assert lift.texts('.panel h2') == ['Arms (rad)', 'Joint torques (Nm)']
+    lift.search('arms')
+    assert len(lift.texts('.panel')) == 1
+    lift.click('#split')
+    assert lift.texts('.panel h2') == ['Arms (rad)'] * 2
+
+
+def test_the_violation_gap_limit_reference_and_mark_are_drawn_where_they_belong(lift):
+    lift.search('arms shoulder')
+    assert lift.texts('.entry.past .name') == ['shoulder']
+    assert painted(lift, RED).mean() == pytest.approx(30, abs=0.5)
+    underlined = painted(lift, GREY, 0.99)
+    assert underlined[underlined > 55][[0, -1]] == pytest.approx([60, 70], abs=0.6)
+    assert painted(lift, GREY, 0.3, 0.4).mean() == pytest.approx(50, abs=0.5)
+    lines = painted(lift, BLUE, 0.35, 0.85)
+    assert (lines < 59).any()
+    assert not ((lines > 61) & (lines < 69)).any()
+    limit = painted(lift, BLUE, 0.2, 0.3)
+    assert ((limit > 61) & (limit < 69)).any()
+    lift.search('torso_lift')
+    above = painted(lift, BLUE, 0.22, 0.29)  # Only the reference rises this far.
+    assert 70 < above.max() < 80
+
+
+def test_one_cursor_reads_every_plot_and_the_camera(lift):
+    lift.point(0.4).perform()
+    lift.wait(lambda: lift.values()['elbow'].startswith(('3.9', '4.0')))
+    voltage, reference = lift.values()['voltage'].split()
+    assert (float(voltage), reference) == (pytest.approx(23.6, abs=0.005), f'({voltage})')
+    assert lift.time() == pytest.approx(40, abs=0.3)
+    assert (
+        len({each.rect['x'] for each in lift.driver.find_elements('css selector', '.cursor')}) == 1
+    )
+    taken = int(lift.time())
+    lift.wait(lambda: lift.texts('.taken') == [f'{taken}.000 s'])
+    assert lift.pixels('figure canvas')[0, 0, 0] == 2 * taken
+    lift.point(0.67).perform()
+    lift.wait(lambda: lift.texts('.stale .taken') and lift.values()['elbow'] == '\N{EN DASH}')
+    assert lift.texts('#health li') == ['/joint_states was silent for 10 s']
+
+
+def test_dragging_zooms_every_plot_down_to_single_samples(lift):
+    while (view := lift.view())[1] - view[0] > 0.2:
+        spike = (30 - view[0]) / (view[1] - view[0])
+        lift.drag(spike - 0.06, spike + 0.06)
+    assert view[2] <= 22
+    assert lift.view(3) == view
+    lift.point((30 - view[0]) / (view[1] - view[0])).click().perform()
+    lift.wait(lambda: '1.500 (1.500)' in lift.texts('.value.bad'))
+    lift.actions().send_keys('\ue014').perform()  # The right arrow.
+    lift.wait(lambda: not lift.texts('.value.bad'))
+    lift.point(0.5).double_click().perform()
+    lift.wait(lambda: lift.view()[:2] == [0, 99.99])
+    lift.click('#zoom-in')
+    lift.wait(lambda: lift.view()[1] - lift.view()[0] == pytest.approx(50, abs=0.01))
+
+
+def test_play_pause_and_scrubbing_move_the_camera(lift):
+    assert lift.wait(lambda: lift.texts('.taken')) == ['no image yet']
+    lift.click('#speed option[value="4"]')
+    lift.click('#play')
+    lift.wait(lambda: lift.pixels('figure canvas')[0, 0, 0] >= 4)
+    lift.click('#play')
+    paused = lift.time()
+    lift.wait(lambda: lift.texts('.taken') == [f'{int(paused)}.000 s'])
+    assert (lift.time(), lift.texts('#play')) == (paused, ['Play'])
+    lift.click('#scrub')
+    lift.wait(lambda: lift.texts('.taken')[0] in ('49.000 s', '50.000 s'))
+
+
+def test_names_are_text_wherever_they_appear(page):
+    name = '<img src=x onerror="document.body.remove()">'
+    run = make_run(
+        [0, 1],
+        {name: [[1], [2]]},
+        {name: {'unit': name, 'columns': [name]}},
+        description=name,
+        health={'topics': {name: {}}, 'problems': [name]},
+        extra={'episodes': [{'time': 0.5, 'label': name}]},
+    )
+    run.cameras[name] = LoadedCamera(name, [0], [0], lambda _: np.zeros((4, 4), np.uint8))
+    with serve(run, port=0) as viewer:
+        page.open(viewer.url)
+        for where in (
+            'h1',
+            'summary .name',
+            'details label',
+            '.entry .name',
+            'li',
+            'figure .name',
+        ):
+            assert page.texts(where) == [name]
+        assert not page.driver.find_elements('css selector', 'img')
+
+
+def test_a_recording_without_frames_or_channels_says_so(page):
+    with serve(make_run([], {}), port=0) as viewer:
+        page.open(viewer.url, drawn=False)
+        page.wait(lambda: page.texts('#empty') == ['This recording has no channels.'])
+
+
+def spin(recorder, steps):
+    """Each environment turns 0.1 rad a step with its knee at its number. Episodes last 6 s."""
+    for _ in range(steps):
+        half, ones = recorder.count * 0.05, np.ones((recorder.num_envs, 1))
+        recorder.record(
+            joint_pos=np.arange(recorder.num_envs)[:, None],
+            ref_joint_pos=0.5 * ones,
+            root_quat=ones * [np.cos(half), 0, 0, np.sin(half)],
+            episode_step=ones[:, 0] * (recorder.count % 60),
+        )
+
+
+def test_the_live_page_follows_a_recorder_and_switches_track(page):
+    recorder = PlayRecorder(['knee'], fps=10, num_envs=40)
+    spin(recorder, 50)
+    with serve(recorder, port=0) as viewer:
+        page.open(viewer.url)
+        page.search('root yaw')
+        spin(recorder, 51)
+        page.wait(lambda: page.values() == {'root yaw': '10.000'})
+        assert painted(page, GREY, 0.3, 0.4).mean() == pytest.approx(6, abs=0.1)
+        asked = 'return performance.getEntriesByType("resource").map((each) => each.name)'
+        assert any('since=50&' in url for url in page.driver.execute_script(asked))
+
+        page.click('#play')
+        page.wait(lambda: page.texts('#play') == ['Follow'])
+        spin(recorder, 900)
+        assert page.time() == 10
+        page.click('#play')
+        page.wait(lambda: page.view()[:2] == [40.1, 100])
+
+        page.search('legs knee')
+        page.actions().double_click(page.find('#env')).send_keys('37\n').perform()
+        page.wait(lambda: spin(recorder, 1) or page.values() == {'knee': '37 (0.5000)'})
+
+
+def test_the_live_page_says_when_the_server_is_gone_and_picks_up_a_new_one(page):
+    first, second = PlayRecorder(['knee'], fps=10), PlayRecorder(['elbow'], fps=10)
+    spin(first, 5)
+    spin(second, 9)
+    with serve(first, port=0) as viewer:
+        page.open(viewer.url)
+    page.wait(lambda: 'does not answer' in page.texts('#status')[0])
+    with serve(second, port=urlsplit(viewer.url).port):
+        page.wait(lambda: 'elbow' in page.values() and page.texts('#status') == [''])

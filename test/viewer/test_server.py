@@ -1,0 +1,153 @@
+import http.client
+import io
+import json
+import re
+import socket
+import sys
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.plotted import decode_rows, lift_run, make_run
+
+from skelarm_recording import FormatError, MissingExtraError, ParameterError
+from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.plots import PlayRecorder, serve
+
+pytest.importorskip('aiohttp')
+
+
+@pytest.fixture(scope='module')
+def viewer():
+    with serve(lift_run(), port=0) as running:
+        yield running
+
+
+def get(viewer, path, method='GET', **headers):
+    connection = http.client.HTTPConnection('127.0.0.1', urlsplit(viewer.url).port, timeout=30)
+    connection.request(method, path, headers=headers)
+    response = connection.getresponse()
+    response.body = response.read()
+    connection.close()
+    return response
+
+
+def test_the_page_and_its_library_come_from_loopback_alone(viewer):
+    assert viewer.url.startswith('http://127.0.0.1:')
+    page = get(viewer, '/')
+    assert b'//' not in page.body
+    assert "default-src 'self'" in page.headers['Content-Security-Policy']
+    assert b'uPlot' in get(viewer, '/uPlot.iife.js').body
+
+
+@pytest.mark.parametrize(
+    ('host', 'status'),
+    [
+        ('localhost:2222', 200),
+        ('LOCALHOST.', 200),
+        ('[::1]:80', 200),
+        ('example.invalid', 403),
+        ('localhost.example.invalid', 403),
+        ('127.0.0.1.example.invalid:80', 403),
+        ('example.invalid@localhost', 403),
+        ('192.0.2.1', 403),
+    ],
+)
+def test_only_loopback_host_headers_are_answered(viewer, host, status):
+    assert get(viewer, '/api/run', Host=host).status == status
+
+
+def test_another_site_gets_no_data(viewer):
+    assert get(viewer, '/api/run', **{'Sec-Fetch-Site': 'cross-site'}).status == 403
+
+
+@pytest.mark.parametrize(
+    ('path', 'status', 'reason'),
+    [
+        ('/../server.py', 404, 'nothing at'),
+        ('/%2e%2e/server.py', 404, 'nothing at'),
+        ('/api/rows', 404, 'nothing at'),
+        ('/api/window', 400, 'channels is missing'),
+        ('/api/window?channels=7&start=0&end=1&width=9', 400, 'channels must be.*0 to 6'),
+        ('/api/window?channels=-1&start=0&end=1&width=9', 400, 'channels must be'),
+        ('/api/window?channels=0' + ',0' * 300, 400, 'the most is 256'),
+        ('/api/window?channels=0&start=nan&end=1&width=9', 400, 'start must be a finite'),
+        ('/api/window?channels=0&start=2&end=1&width=9', 400, 'end is before start'),
+        ('/api/window?channels=0&start=0&end=1&width=999999', 400, 'width must be'),
+        ('/api/image?camera=rear&time=0', 400, "no camera 'rear'"),
+    ],
+    ids=lambda value: str(value)[:50],
+)
+def test_a_bad_request_gets_a_4xx_with_the_reason(viewer, path, status, reason):
+    response = get(viewer, path)
+    assert (response.status, response.headers.get_content_type()) == (status, 'text/plain')
+    assert re.search(reason, response.body.decode())
+
+
+def test_other_methods_and_malformed_requests_are_refused_quietly(viewer, caplog):
+    assert get(viewer, '/api/run', 'POST').status == 405
+    assert get(viewer, '/' + 'a' * 9000).status == 400
+    assert not [record for record in caplog.records if record.levelname == 'ERROR']
+
+
+def test_a_window_keeps_a_spike_when_wide_and_exact_samples_when_narrow(viewer):
+    wide = decode_rows(get(viewer, '/api/window?channels=1&start=0&end=100&width=50').body)
+    assert len(wide['data']) <= 153
+    assert np.nanmax(wide['data']) == 1.5
+    narrow = decode_rows(get(viewer, '/api/window?channels=1&start=29.99&end=30.01&width=50').body)
+    assert narrow['meta'][:, 0].tolist() == [29.99, 30, 30.01]
+    assert narrow['data'][:, 0].tolist() == lift_run().channel('q')[2999:3002, 1].tolist()
+
+
+def test_the_image_at_a_time_is_sent_once(viewer):
+    response = get(viewer, '/api/image?camera=/front&time=20.5')
+    assert Image.open(io.BytesIO(response.body)).getpixel((0, 0)) == (40, 40, 40)
+    again = f'/api/image?camera=/front&time=20.9&has={response.headers["X-Taken"]}'
+    assert get(viewer, again).status == 204
+    assert 'X-Taken' not in get(viewer, '/api/image?camera=/front&time=0.5').headers
+
+
+def test_a_damaged_image_and_a_nan_in_the_health_report_leave_the_rest_working():
+    def damaged(_):
+        raise FormatError('the PNG is cut short')
+
+    run = make_run([0], {}, health={'topics': {'/a': {'rate': float('nan')}}})
+    run.cameras['c'] = LoadedCamera('c', [0], [0], damaged)
+    with serve(run, port=0) as viewer:
+        response = get(viewer, '/api/image?camera=c&time=0')
+        assert (response.status, b'cut short' in response.body) == (422, True)
+        assert json.loads(get(viewer, '/api/run').body)['health']['topics']['/a']['rate'] is None
+
+
+def test_a_busy_port_is_named_and_is_free_again_after_closing():
+    recorder = PlayRecorder([], fps=1)
+    with serve(recorder, port=0) as first:
+        port = urlsplit(first.url).port
+        with pytest.raises(ParameterError, match=f'port {port} is busy'):
+            serve(recorder, port=port)
+    with serve(recorder, port=port) as second:
+        assert get(second, '/api/rows?env=0').status == 200
+        assert get(second, '/api/rows?env=1').status == 400
+    with pytest.raises(ParameterError, match='0 to 65535'):
+        serve(recorder, port=70000)
+
+
+def test_a_browser_that_stops_reading_holds_up_neither_recording_nor_closing():
+    recorder = PlayRecorder([f'j{i}' for i in range(1000)], fps=100, horizon_s=5)
+    for _ in range(500):
+        recorder.record()
+    with socket.socket() as stalled, serve(recorder, port=0) as viewer:
+        stalled.settimeout(30)
+        stalled.connect(('127.0.0.1', urlsplit(viewer.url).port))
+        stalled.sendall(b'GET /api/rows HTTP/1.1\r\nHost: localhost\r\n\r\n' * 4)
+        assert stalled.recv(12) == b'HTTP/1.1 200'
+        recorder.record()
+        assert decode_rows(get(viewer, '/api/rows').body)['end'] == 501
+
+
+@pytest.mark.parametrize('module', ['aiohttp.web', 'uplot'])
+def test_a_missing_library_gives_the_install_command(monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(MissingExtraError, match=r"pip install '\.\[view\]'"):
+        serve(lift_run(1), port=0)
