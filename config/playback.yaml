@@ -1,0 +1,44 @@
+# Every parameter of the playback node, at its default. Copy and edit this file, then run one of:
+#   ros2 launch skelarm_recording playback.launch.py params_file:=my_playback.yaml
+#   ros2 run skelarm_recording playback --ros-args --params-file my_playback.yaml
+# ROS cannot read an empty list from a file, so that is written [""].
+
+/**/playback:
+  ros__parameters:
+    # The recording to play.
+    input: ""
+    # Speed as a multiple of real time; 0 is as fast as possible.
+    rate: 1.0
+    # Start again at the end.
+    loop: false
+    # Names or globs to play; all if empty.
+    topics: [""]
+    # Names or globs to leave out.
+    exclude: [""]
+    # Wait for a resume or a step.
+    start_paused: false
+    # Seconds of the recording to skip.
+    start_offset: 0.0
+    # Seconds of the recording to play; 0 is all.
+    duration: 0.0
+    # Seconds to wait before the first message.
+    delay: 0.0
+    # Set it to seek to this many seconds into the recording.
+    position: 0.0
+    # Topics that must have a subscriber before playback starts.
+    wait_for_subscribers: [""]
+    # Topics on which each frame must be answered before the next is sent.
+    lockstep: [""]
+    # In lockstep, the played topic whose every message is answered.
+    trigger: ""
+    # Seconds to wait for a subscriber or an answer; 0 is for ever.
+    timeout: 30.0
+    # Publish /clock.
+    publish_clock: true
+    # The least rate at which /clock is published.
+    clock_rate: 100.0
+    # original; rising, to keep clock and stamps rising over loops and seeks; or now, to restamp to
+    # the wall clock.
+    stamps: "original"
+    # Overrides, where a policy is one of reliable, best_effort, transient_local, volatile.
+    qos: [""]

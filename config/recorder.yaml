@@ -1,0 +1,63 @@
+# Every parameter of the recorder node, at its default. Copy and edit this file, then run one of:
+#   ros2 launch skelarm_recording record.launch.py params_file:=my_recorder.yaml
+#   ros2 run skelarm_recording recorder --ros-args --params-file my_recorder.yaml
+# ROS cannot read an empty list from a file, so that is written [""].
+
+/**/recorder:
+  ros__parameters:
+    # Path prefix of the files, or a folder to put them in.
+    output: "."
+    # The files to write: sklog, lac or both.
+    formats: ["sklog", "lac"]
+    # Frames per second; 0 makes a frame of every joint message.
+    rate: 50.0
+    # Names and globs; none means joint states, /tf and every camera.
+    topics: [""]
+    # Record every topic.
+    all: false
+    # Names and globs to leave out.
+    exclude: [""]
+    # The JointState topics that merge into q, dq and tau.
+    joint_topics: ["*/joint_states"]
+    # A URDF or skelarm skeleton file to embed.
+    robot_file: ""
+    # Text stored with the recording.
+    description: ""
+    # What the next episode sets out to do.
+    task: ""
+    # Seconds that a frame waits for late messages.
+    reorder_window: 0.2
+    # A forward jump of the clock by more seconds than this begins a new part.
+    max_clock_jump: 60.0
+    # Most images per second from a camera; 0 keeps all.
+    camera_rate: 0.0
+    # png (lossless) or jpg (8-bit grey and colour only).
+    image_format: "png"
+    # Quality of jpg images, 1 to 100.
+    jpeg_quality: 90
+    # Convert images to this encoding with cv_bridge.
+    image_encoding: ""
+    # Label streams, each as CAMERA_TOPIC=LABEL_TOPIC.
+    semantic: [""]
+    # Wait for ~/start or ~/resume.
+    start_paused: false
+    # Save and exit after this many seconds; 0 is no limit.
+    duration: 0.0
+    # Save and exit after this many GB; 0 is no limit.
+    max_size: 10.0
+    # Begin a new part after this many GB; 0 is never.
+    split_size: 0.0
+    # Begin a new part after this many seconds; 0 is never.
+    split_duration: 0.0
+    # GB to leave free on the disk after finishing.
+    min_free_space: 0.1
+    # GB that may wait for the disk or fill the black box.
+    queue_size: 0.25
+    # omit leaves out frames in which no joint moved.
+    on_static: "record"
+    # The least change of a joint that counts as moving.
+    static_tolerance: 0.0001
+    # Keep this many seconds in memory; write on ~/snapshot.
+    black_box: 0.0
+    # Follow /clock in place of the wall clock.
+    use_sim_time: false

@@ -1,0 +1,182 @@
+"""What the launch files share: arguments made from a node's settings, and the nodes."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
+from launch_ros.actions import Node
+from launch_ros.parameter_descriptions import ParameterValue
+
+from launch import LaunchContext, LaunchDescription
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.demo.settings import RobotSettings
+from skelarm_recording.model.errors import ParameterError, RecordingError
+from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.viewer.settings import DEFAULT_PORT
+
+#: The default and the description of each argument.
+Arguments = dict[str, tuple[str, str]]
+Given = Mapping[str, str]
+
+#: How long a node may take to finish its files before launch escalates, in seconds.
+_GRACE_S = '60'
+
+
+class _Used(str):
+    """A value that one include has taken, so that the next one does not take it as well."""
+
+
+def settings_arguments(settings_class: Any) -> Arguments:
+    """Return an argument for each field."""
+
+    def spell(value: Any) -> str:
+        if isinstance(value, tuple):
+            return ','.join(value)
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    fields = dataclasses.fields(settings_class)
+    return {field.name: (spell(field.default), field.metadata['help']) for field in fields}
+
+
+def _node_arguments(name: str) -> Arguments:
+    return {
+        'params_file': ('', 'a YAML file of parameters, which the other arguments override'),
+        'node_name': (name, 'the name of the node'),
+        'shutdown_at_end': ('false', 'end the whole launch when the node ends'),
+    }
+
+
+PLAYBACK = {**settings_arguments(PlaybackSettings), **_node_arguments('playback')}
+RECORD = {
+    **settings_arguments(RecorderSettings),
+    **_node_arguments('recorder'),
+    'use_sim_time': ('false', 'follow /clock'),
+    'view': ('false', 'also start the live viewer'),
+    'view_port': (str(DEFAULT_PORT), 'the port of the live viewer'),
+    'command_topic': ('', "a JointState topic that the viewer draws as the joints' reference"),
+}
+_DEMO_DEFAULTS = {'all': 'true', 'command_topic': '/joint_targets', 'shutdown_at_end': 'true'}
+DEMO = {
+    **settings_arguments(RobotSettings),
+    **{
+        name: (_DEMO_DEFAULTS.get(name, default), text)
+        for name, (default, text) in RECORD.items()
+        if name != 'use_sim_time'
+    },
+}
+
+
+def describe(
+    arguments: Arguments, start: Callable[[LaunchContext, Given], list[Node]]
+) -> LaunchDescription:
+    """Return a description that calls `start` with the arguments that were given.
+
+    Launch keeps all arguments in one table that outlives an include. So the defaults are declared
+    in a scope of their own, only to be listed, and each given value is marked once it is taken:
+    the ``rate`` of a recorder must not become the ``rate`` of a playback included after it.
+    """
+
+    def take_arguments(context: LaunchContext) -> list[Node]:
+        table = context.launch_configurations
+        given = {name: table[name] for name in arguments if name in table}
+        given = {name: text for name, text in given.items() if not isinstance(text, _Used)}
+        table.update({name: _Used(given[name]) for name in given if name != 'use_sim_time'})
+        return start(context, given)
+
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in arguments.items()
+    ]
+    return LaunchDescription([GroupAction(declarations), OpaqueFunction(function=take_arguments)])
+
+
+def start_playback(context: LaunchContext, given: Given) -> list[Node]:
+    """Return the playback node."""
+    return [_main_node(context, 'playback', PlaybackSettings, given)]
+
+
+def start_recorder(context: LaunchContext, given: Given) -> list[Node]:
+    """Return the recorder, and the live viewer if it was asked for."""
+    nodes = [_main_node(context, 'recorder', RecorderSettings, given)]
+    if _is_on(given, 'view'):
+        shared = (
+            'topics',
+            'exclude',
+            'joint_topics',
+            'robot_file',
+            'command_topic',
+            'use_sim_time',
+        )
+        values = {name: given[name] for name in shared if name in given}
+        values['port'] = given.get('view_port', str(DEFAULT_PORT))
+        nodes.append(_node(context, 'live_view', 'live_view', values))
+    return nodes
+
+
+def start_demo(context: LaunchContext, given: Given) -> list[Node]:
+    """Return the recorder, on simulated time, and the demo robot."""
+    values = {name: given[name] for name in settings_arguments(RobotSettings) if name in given}
+    defaults = {**_DEMO_DEFAULTS, 'use_sim_time': 'true'}
+    if 'topics' in given:
+        del defaults['all']
+    robot = _node(context, 'demo_robot', 'demo_robot', values, on_exit=_end_launch)
+    return [*start_recorder(context, {**defaults, **given}), robot]
+
+
+def _is_on(given: Given, name: str) -> bool:
+    text = given.get(name, 'false').lower()
+    if text not in ('true', '1', 'false', '0'):
+        raise ParameterError(f'{name} must be true or false, not {given[name]!r}')
+    return text in ('true', '1')
+
+
+def _main_node(context: LaunchContext, executable: str, settings: Any, given: Given) -> Node:
+    names = [*settings_arguments(settings), 'use_sim_time']
+    files = [Path(given['params_file']).expanduser()] if given.get('params_file') else []
+    if files and not files[0].is_file():  # launch_ros would only warn, and go on with defaults.
+        raise ParameterError(f'params_file {files[0]}: no such file')
+    return _node(
+        context,
+        executable,
+        given.get('node_name') or executable,
+        {name: given[name] for name in names if name in given},
+        *files,
+        on_exit=_end_launch if _is_on(given, 'shutdown_at_end') else None,
+    )
+
+
+def _node(
+    context: LaunchContext, executable: str, name: str, values: Given, *files: Path, **options: Any
+) -> Node:
+    # As text, which the node reads by the parameter's type: YAML would turn ``007`` into 7.
+    parameters: dict[str, Any] = {
+        key: ParameterValue(TextSubstitution(text=text), value_type=str)
+        for key, text in values.items()
+    }
+    if 'use_sim_time' in values:
+        parameters['use_sim_time'] = _is_on(values, 'use_sim_time')
+    return Node(
+        package='skelarm_recording',
+        executable=executable,
+        name=name,
+        # Spelt out, or the arguments would go under ``/**`` and lose to a file that names the node.
+        namespace=context.launch_configurations.get('ros_namespace') or '/',
+        parameters=[*files, parameters] if parameters else list(files),
+        output='screen',
+        emulate_tty=True,
+        sigterm_timeout=_GRACE_S,
+        **options,
+    )
+
+
+def _end_launch(exited: Any, context: LaunchContext) -> list[Shutdown]:
+    if context.is_shutdown:
+        return []
+    if exited.returncode:  # Only an exception gives ``ros2 launch`` a failing exit code.
+        raise RecordingError(f'{exited.process_name} failed with exit code {exited.returncode}')
+    return [Shutdown(reason=f'{exited.process_name} has ended')]

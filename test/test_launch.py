@@ -1,0 +1,121 @@
+"""The launch files, under the real ``ros2 launch``, after ``colcon build``."""
+
+import dataclasses
+import shutil
+import socket
+import urllib.request
+
+import pytest
+from support.processes import wait_until
+
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.replay.settings import PlaybackSettings
+
+pytest.importorskip('launch_ros')
+from ament_index_python import get_packages_with_prefixes
+
+from skelarm_recording import open_recording
+
+if not shutil.which('ros2') or 'skelarm_recording' not in get_packages_with_prefixes():
+    pytest.skip('needs ros2 and a sourced colcon build of this package', allow_module_level=True)
+
+BOTH = """
+<launch>
+  <let name="share" value="$(find-pkg-share skelarm_recording)/launch"/>
+  <let name="use_sim_time" value="true"/>
+  <include file="$(var share)/record.launch.py">
+    <arg name="output" value="{folder}/again"/>
+    <arg name="rate" value="0.01"/>
+    <arg name="exclude" value="/camera/*"/>
+    <arg name="params_file" value="{folder}/recorder.yaml"/>
+    <arg name="task" value="007"/>
+  </include>
+  <include file="$(var share)/playback.launch.py">
+    <arg name="input" value="{run}"/>
+    <arg name="wait_for_subscribers" value="/joint_states"/>
+    <arg name="shutdown_at_end" value="true"/>
+  </include>
+  <arg name="clock_rate" default="the parent's own"/>
+  <log message="afterwards: $(var rate), $(var clock_rate)"/>
+</launch>
+"""
+
+
+@pytest.fixture
+def launch(spawn, tmp_path):
+    def start(file, *arguments):
+        package = ['skelarm_recording'] if isinstance(file, str) else []
+        return spawn.command('ros2', 'launch', *package, file, *arguments, cwd=tmp_path)
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ('name', 'settings'),
+    [('record', RecorderSettings), ('playback', PlaybackSettings), ('demo', RecorderSettings)],
+)
+def test_every_setting_is_a_listed_argument(launch, name, settings):
+    listing = launch(f'{name}.launch.py', '--show-args')
+    assert listing.finish() == 0
+    for field in dataclasses.fields(settings):
+        assert f"'{field.name}':\n        {field.metadata['help']}" in listing.output
+
+
+def test_the_demo_records_for_its_duration_and_then_ends(launch, tmp_path):
+    demo = launch(
+        'demo.launch.py', 'output:=run', 'duration:=3', 'real_time_factor:=2', 'rate:=20'
+    )
+    assert demo.finish() == 0
+    with open_recording(tmp_path / 'run.lac') as recording:
+        assert len(recording) == pytest.approx(60, abs=2)
+        assert (recording.metadata.clock, list(recording.cameras)) == (
+            'simulated',
+            ['/camera/image_raw'],
+        )
+
+
+def test_two_includes_keep_their_arguments_apart(launch, tmp_path, demo_run):
+    parameters = 'recorder:\n  ros__parameters:\n    task: lost\n    description: kept\n'
+    (tmp_path / 'recorder.yaml').write_text(parameters)
+    (tmp_path / 'both.launch.xml').write_text(
+        BOTH.format(folder=tmp_path, run=demo_run / 'run.lac')
+    )
+    both = launch(tmp_path / 'both.launch.xml')
+    # Had playback taken the recorder's rate, it would play for five minutes.
+    assert both.finish() == 0
+    assert "afterwards: 0.01, the parent's own" in both.output
+    with open_recording(tmp_path / 'again.lac') as recording:
+        metadata = recording.metadata
+        assert (metadata.task, metadata.description) == ('007', 'kept')
+        assert (metadata.rate, metadata.clock, recording.cameras) == (0.01, 'simulated', {})
+
+
+def test_f1_ending_the_launch_saves_the_files_while_the_viewer_serves(launch, tmp_path):
+    pytest.importorskip('aiohttp')
+    with socket.create_server(('127.0.0.1', 0)) as probe:
+        port = probe.getsockname()[1]
+    demo = launch('demo.launch.py', 'output:=run', 'view:=true', f'view_port:={port}')
+    demo.wait_for(f'127.0.0.1:{port}')
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f'http://127.0.0.1:{port}/') as page:
+        assert b'<html' in page.read()
+    wait_until(lambda: sum(path.stat().st_size for path in tmp_path.glob('*/*')) > 100_000)
+    assert demo.stop() == 0
+    assert demo.output.count('process has finished cleanly') == 3
+    with open_recording(tmp_path / 'run.sklog.npz') as recording:
+        assert recording.metadata.complete
+        assert 'q' in recording.channel_names
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'message'),
+    [
+        (['input:=absent.lac', 'shutdown_at_end:=true'], 'absent.lac: no such file'),
+        (['params_file:=absent.yaml'], 'params_file absent.yaml: no such file'),
+        (['shutdown_at_end:=maybe'], 'shutdown_at_end must be true or false'),
+    ],
+)
+def test_a_failure_ends_the_launch_with_its_cause(launch, arguments, message):
+    playback = launch('playback.launch.py', *arguments)
+    assert playback.finish() == 1
+    assert message in playback.output
