@@ -1,23 +1,24 @@
 """Fixtures for all tests."""
 
 import fcntl
+import functools
 import importlib
-import json
 import os
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from support.processes import Spawner, foreign_environment
+from support.peers import run_under
+from support.processes import Spawner
 
 from skelarm_recording.cli.main import main
-from skelarm_recording.testing.domain import private_domain
+from skelarm_recording.testing import fixtures
 
 PROJECT = Path(__file__).resolve().parents[1]
+users_ros_domain = fixtures.ros_domain
 
 
 class Outcome(NamedTuple):
@@ -42,14 +43,10 @@ def shared():
 
 
 @pytest.fixture
-def ros_domain(monkeypatch, tmp_path_factory):
-    """A ROS domain of this test's own, set in the environment. Skips where there is no ROS."""
+def ros_domain(users_ros_domain):
+    """The fixture that users get, but skipping where there is no ROS."""
     pytest.importorskip('rclpy')
-    with private_domain() as domain:
-        for name, value in domain.env.items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setenv('ROS_LOG_DIR', str(tmp_path_factory.mktemp('ros_log')))
-        yield domain
+    return users_ros_domain
 
 
 @pytest.fixture
@@ -123,18 +120,7 @@ def made_once(folder, make):
 @pytest.fixture(scope='session')
 def skelarm():
     """Run a script under the real skelarm, which needs a Python of its own, and parse its JSON."""
-    python = os.environ.get('SKELARM_PYTHON')
-    if not python:
-        pytest.skip('set SKELARM_PYTHON to a Python 3.12 that has skelarm')
-
-    def run(script, *arguments):
-        environment = {**foreign_environment(), 'QT_QPA_PLATFORM': 'offscreen'}
-        command = [python, '-c', textwrap.dedent(script), *map(str, arguments)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
-
-    return run
+    return functools.partial(run_under, 'SKELARM_PYTHON')
 
 
 @pytest.fixture(scope='session')

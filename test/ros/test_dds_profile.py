@@ -1,0 +1,86 @@
+import os
+import sys
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import pytest
+
+from skelarm_recording import RecordingWarning
+
+pytest.importorskip('rclpy')
+from skelarm_recording.ros import dds_profile
+from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3, use_shipped_profile
+
+CAMERA = """
+import array, sys, time, rclpy
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image
+from skelarm_recording.ros.dds_profile import use_shipped_profile
+use_shipped_profile()
+rclpy.init()
+node = rclpy.create_node('camera')
+outlet = node.create_publisher(Image, 'image', qos_profile_sensor_data)
+image = Image(data=array.array('B', bytes(24 << 20)))
+node.create_timer(0.3, lambda: outlet.publish(image))
+rclpy.spin(node)
+"""
+WATCHER = """
+import rclpy
+from rclpy.qos import qos_profile_sensor_data as qos
+from sensor_msgs.msg import Image
+rclpy.init()
+node = rclpy.create_node('watcher')
+node.create_subscription(Image, 'image', lambda image: print('got', len(image.data) >> 20), qos)
+rclpy.spin(node)
+"""
+
+
+@pytest.fixture
+def environment(monkeypatch):
+    """An empty environment in place of the real one."""
+    monkeypatch.setattr(dds_profile, 'os', SimpleNamespace(environ={}, pathsep=os.pathsep))
+    return dds_profile.os.environ
+
+
+@pytest.mark.parametrize(
+    ('given', 'variable', 'file'),
+    [
+        ({'ROS_DISTRO': 'jazzy'}, FAST_DDS_2, 'fastdds.xml'),
+        ({'ROS_DISTRO': 'humble', 'ROS_LOCALHOST_ONLY': '1'}, FAST_DDS_2, 'fastdds_localhost.xml'),
+        ({'ROS_DISTRO': 'kilted'}, FAST_DDS_3, 'fastdds3.xml'),
+    ],
+)
+def test_each_version_of_fast_dds_gets_its_own_file(environment, given, variable, file):
+    environment.update(given)
+    use_shipped_profile()
+    assert environment.keys() - given.keys() == {variable}
+    profile = ElementTree.parse(environment[variable])
+    assert os.path.basename(environment[variable]) == file
+    assert int(profile.findtext('.//{*}segment_size')) == dds_profile.SEGMENT_BYTES
+    assert ('UDPv4' in [kind.text for kind in profile.findall('.//{*}type')]) == (len(given) == 1)
+
+
+@pytest.mark.parametrize(
+    'given',
+    [{FAST_DDS_2: 'own.xml'}, {FAST_DDS_3: 'own.xml'}, {'RMW_IMPLEMENTATION': 'rmw_zenoh'}],
+)
+def test_the_choice_of_the_user_is_left_alone(environment, given):
+    environment.update(given)
+    use_shipped_profile()
+    assert environment == given
+
+
+def test_small_shared_memory_gives_a_warning_and_the_defaults(environment, monkeypatch):
+    monkeypatch.setattr('shutil.disk_usage', lambda path: SimpleNamespace(free=64 << 20))
+    with pytest.warns(RecordingWarning, match='--shm-size'):
+        use_shipped_profile()
+    assert environment == {}
+
+
+def test_an_image_many_times_the_default_segment_arrives_at_a_plain_subscriber(spawn, monkeypatch):
+    for variable in (FAST_DDS_2, FAST_DDS_3):
+        monkeypatch.delenv(variable, raising=False)
+    watcher = spawn.command(sys.executable, '-c', WATCHER)
+    camera = spawn.command(sys.executable, '-c', CAMERA)
+    watcher.wait_for('got 24')
+    assert 'Error' not in camera.output
