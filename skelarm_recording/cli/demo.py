@@ -1,0 +1,73 @@
+"""``demo``: record the simulated arm, replay the files, and check what comes back."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import shlex
+import sys
+
+from skelarm_recording.capture.naming import ENDINGS, free_prefix, outputs_of, prefix_for
+from skelarm_recording.cli.main import PROGRAM
+from skelarm_recording.demo.checking import first_difference, recorded_difference
+from skelarm_recording.model.errors import RecordingError
+from skelarm_recording.opening import open_recording
+
+SECONDS = 4.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '-o',
+        '--output',
+        default='demo',
+        help='path prefix of the files, or a folder to put them in (default: demo)',
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from skelarm_recording.ros.demo_run import record_robot, replay_and_listen
+    from skelarm_recording.testing.domain import private_domain
+
+    prefix = free_prefix(prefix_for(arguments.output))
+    files = outputs_of(prefix, ENDINGS)
+    with contextlib.ExitStack() as stack:
+        domain = stack.enter_context(private_domain())
+        stack.callback(_set_environment, dict(os.environ))
+        os.environ.update(domain.env)
+        print(f'Recording {SECONDS:g} s of the demo arm, in ROS domain {domain.id}', flush=True)
+        record_robot(prefix, SECONDS)
+        archive, state_log = (
+            stack.enter_context(open_recording(files[k])) for k in ('lac', 'sklog')
+        )
+        if problem := recorded_difference(archive, state_log):
+            raise RecordingError(f'the recording differs from what the robot sent: {problem}')
+        print(f'Replaying {archive.path} into a subscriber', flush=True)
+        heard = replay_and_listen(files['lac'], archive.topics.values())
+
+        print(f'\n  {"topic":<22}{"recorded":>9}{"came back":>11}')
+        for topic in sorted(archive.topics):
+            recorded = [message.values for message in archive.messages(topic)]
+            print(f'  {topic:<22}{len(recorded):>9}{len(heard[topic]):>11}')
+            if problem := first_difference(recorded, heard[topic]):
+                raise RecordingError(
+                    f'the replay of {topic} differs from the recording: {problem}'
+                )
+        print('\nEvery field and pixel that came back is what the robot sent.\n')
+        print(
+            f'  {files["sklog"]}: {len(state_log)} frames, {len(state_log.channel_names)} channels'
+        )
+        print(f'  {files["lac"]}: the messages and images')
+    print(f'\nNext: {_program()} info {shlex.quote(str(files["lac"]))}')
+    return 0
+
+
+def _set_environment(variables: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)
+
+
+def _program() -> str:
+    # `make demo` runs the command from a virtual environment that the user's shell does not have.
+    return sys.argv[0] if 'MAKELEVEL' in os.environ else PROGRAM
