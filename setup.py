@@ -12,9 +12,9 @@ COMMAND = 'skelarm-recording'
 MANIFEST = Path(__file__).with_name('package.xml').read_text(encoding='utf-8')
 
 OPTIONAL = {
-    'bag': ['rosbags>=0.10', 'mcap>=1.1', 'zstandard', 'lz4', 'ruamel.yaml'],
+    'bag': ['rosbags>=0.10', 'mcap>=1.1', 'zstandard', 'lz4', 'ruamel.yaml', 'pointcloud2>=0.2'],
     'hdf5': ['h5py>=3.6'],
-    'rrd': ['rerun-sdk', 'pyarrow'],
+    'rrd': ['rerun-sdk>=0.37.2', 'pyarrow'],
     'parquet': ['pyarrow'],
     'video': ['av>=12'],
     'lerobot': ['pyarrow', 'av>=12'],
@@ -32,6 +32,7 @@ ROS_WHEELS = [
     'ros-jazzy-rosgraph-msgs==2.0.3',
     'pointcloud2>=0.2',
 ]
+TESTS = ['pytest', 'pytest-xdist', 'gymnasium', 'hypothesis', 'PyYAML', 'selenium>=4.11', 'toml']
 
 
 class InstallScripts(install_scripts):
@@ -76,7 +77,7 @@ setup(
         **OPTIONAL,
         'ros': ROS_WHEELS + ACCELERATORS,
         'all': sorted({name for names in OPTIONAL.values() for name in names}) + ACCELERATORS,
-        'test': ['pytest', 'pytest-xdist', 'hypothesis', 'PyYAML', 'selenium>=4.11', 'toml'],
+        'test': TESTS,
     },
     entry_points={
         'console_scripts': [

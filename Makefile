@@ -1,0 +1,57 @@
+# make demo, make test and make bench each set up what they need, in a virtual environment here.
+# Where ROS is sourced they use it; elsewhere they install its community-built wheels.
+
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 2 --dist worksteal
+TOOLS := 'ruff==0.17.*' 'mypy==2.5.*' types-PyYAML colcon-core colcon-ros colcon-bash \
+	colcon-output colcon-python-setup-py colcon-recursive-crawl colcon-test-result
+
+ifdef ROS_DISTRO
+VENV := .venv-$(ROS_DISTRO)
+VENV_FLAGS := --system-site-packages
+# cv_bridge is compiled against the system's major version of numpy.
+ROS := "numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__.split(".")[0])').*"
+else
+VENV := .venv
+ROS := -e '.[ros]'
+endif
+
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+INSTALL := $(VENV)/bin/python -m pip install --quiet
+
+.PHONY: demo test lint bench setup clean
+
+demo: $(VENV)/.demo
+	$(VENV)/bin/skelarm-recording demo $(if $(OUT),-o '$(OUT)')
+
+test: lint
+	$(VENV)/bin/colcon build --paths .
+	$(VENV)/bin/colcon test --paths . --event-handlers console_direct+ \
+		--return-code-on-test-failure --pytest-args $(PYTEST_ARGS)
+	$(VENV)/bin/colcon test-result
+
+lint: setup
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+bench: setup
+	$(VENV)/bin/python -m benchmarks $(PARTS)
+
+setup: $(VENV)/.full
+
+clean:
+	rm -rf .venv .venv-* build install log *.egg-info
+
+$(VENV)/.made:
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	$(INSTALL) --upgrade pip
+	touch $@
+
+$(VENV)/.demo: $(VENV)/.made setup.py
+	$(INSTALL) -e . $(ROS)
+	touch $@
+
+$(VENV)/.full: $(VENV)/.made setup.py Makefile
+	$(INSTALL) -e '.[all,test]' $(ROS) $(TOOLS)
+	touch $@ $(VENV)/.demo
