@@ -1,7 +1,6 @@
 # Every parameter of the playback node, at its default. Copy and edit this file, then run one of:
 #   ros2 launch skelarm_recording playback.launch.py params_file:=my_playback.yaml
 #   ros2 run skelarm_recording playback --ros-args --params-file my_playback.yaml
-# ROS cannot read an empty list from a file, so that is written [""].
 
 /**/playback:
   ros__parameters:
@@ -12,9 +11,9 @@
     # Start again at the end.
     loop: false
     # Names or globs to play; all if empty.
-    topics: [""]
+    topics: []
     # Names or globs to leave out.
-    exclude: [""]
+    exclude: []
     # Wait for a resume or a step.
     start_paused: false
     # Seconds of the recording to skip.
@@ -26,9 +25,9 @@
     # Set it to seek to this many seconds into the recording.
     position: 0.0
     # Topics that must have a subscriber before playback starts.
-    wait_for_subscribers: [""]
+    wait_for_subscribers: []
     # Topics on which each frame must be answered before the next is sent.
-    lockstep: [""]
+    lockstep: []
     # In lockstep, the played topic whose every message is answered.
     trigger: ""
     # Seconds to wait for a subscriber or an answer; 0 is for ever.
@@ -41,4 +40,4 @@
     # the wall clock.
     stamps: "original"
     # Overrides, where a policy is one of reliable, best_effort, transient_local, volatile.
-    qos: [""]
+    qos: []

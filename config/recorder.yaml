@@ -1,7 +1,6 @@
 # Every parameter of the recorder node, at its default. Copy and edit this file, then run one of:
 #   ros2 launch skelarm_recording record.launch.py params_file:=my_recorder.yaml
 #   ros2 run skelarm_recording recorder --ros-args --params-file my_recorder.yaml
-# ROS cannot read an empty list from a file, so that is written [""].
 
 /**/recorder:
   ros__parameters:
@@ -12,11 +11,11 @@
     # Frames per second; 0 makes a frame of every joint message.
     rate: 50.0
     # Names and globs; none means joint states, /tf and every camera.
-    topics: [""]
+    topics: []
     # Record every topic.
     all: false
     # Names and globs to leave out.
-    exclude: [""]
+    exclude: []
     # The JointState topics that merge into q, dq and tau.
     joint_topics: ["*/joint_states"]
     # A URDF or skelarm skeleton file to embed.
@@ -38,7 +37,7 @@
     # Convert images to this encoding with cv_bridge.
     image_encoding: ""
     # Label streams, each as CAMERA_TOPIC=LABEL_TOPIC.
-    semantic: [""]
+    semantic: []
     # Wait for ~/start or ~/resume.
     start_paused: false
     # Save and exit after this many seconds; 0 is no limit.

@@ -164,7 +164,7 @@ def _node(
         package='skelarm_recording',
         executable=executable,
         name=name,
-        # Spelt out, or the arguments would go under ``/**`` and lose to a file that names the node.
+        # Spelt out, or the arguments go under ``/**`` and lose to a file that names the node.
         namespace=context.launch_configurations.get('ros_namespace') or '/',
         parameters=[*files, parameters] if parameters else list(files),
         output='screen',
