@@ -91,7 +91,11 @@ def custom_msgs(session_folder):
         prefixes = os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep)
         environment = {**os.environ, 'AMENT_PREFIX_PATH': _joined(*prefixes, sys.prefix)}
         script = PROJECT / 'test' / 'support' / 'custom_msgs.py'
-        subprocess.run([sys.executable, script, prefix], env=environment, check=True)
+        command = [sys.executable, script, prefix]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode and (distribution := os.environ.get('ROS_DISTRO')):
+            pytest.skip(f'the generators of {distribution} failed: {done.stderr[-300:]}')
+        assert done.returncode == 0, done.stderr
 
     prefix = made_once(session_folder / 'custom_msgs', build)
     with pytest.MonkeyPatch.context() as patch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Mapping
@@ -128,7 +129,7 @@ def number(value: Any, key: str, owner: str) -> float:
     if value is None:
         raise FormatError(f'{owner} has no {key}')
     if isinstance(value, Real) and not isinstance(value, bool):
-        magnitude = abs(value)
-        if magnitude == math.inf or float(min(magnitude, 1e300)) < 1e300:
-            return float(value)
+        with contextlib.suppress(OverflowError):
+            if not math.isnan(value):
+                return float(value)
     raise FormatError(f'{key} of {owner} must be a number, not {str(value)[:40]!r}')

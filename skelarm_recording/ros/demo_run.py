@@ -30,13 +30,15 @@ def record_robot(prefix: Path, seconds: float) -> None:
     """Record all of the demo robot's topics, on its clock."""
     flags = ['--all', '--use-sim-time', f'--duration={seconds}', f'--output={prefix}']
     with (
+        ros_session(publishes=False) as session,
         _started('the recorder', 'skelarm_recording', 'record', *flags) as recorder_ended,
         _started('the demo robot', 'skelarm_recording.ros.demo_robot') as robot_ended,
     ):
-        while not recorder_ended():
-            if robot_ended():
+        while not session.stop.wait(0.05) and not recorder_ended():
+            if robot_ended() and not session.stop.is_set():
                 raise RecordingError('the demo robot was stopped')
-            time.sleep(0.05)
+        if session.stop.is_set():
+            raise KeyboardInterrupt
 
 
 def replay_and_listen(path: Path, topics: Collection[Topic]) -> dict[str, list[Values]]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
+from launch.launch_context import LaunchContext
+from launch.launch_description import LaunchDescription
 from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from launch import LaunchContext, LaunchDescription
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.demo.settings import RobotSettings
 from skelarm_recording.model.errors import ParameterError, RecordingError
