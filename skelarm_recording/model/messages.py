@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -94,6 +95,10 @@ class Message:
 
     def __repr__(self) -> str:
         return f'Message({self.topic!r}, frame={self.frame}, receive_ns={self.receive_ns})'
+
+
+#: The sort key of messages.
+arrival_order = operator.attrgetter('receive_ns', 'arrival')
 
 
 class MessageLog(ABC):

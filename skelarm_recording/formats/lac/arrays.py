@@ -1,0 +1,53 @@
+"""``.npy`` members, whose bytes are kept exactly: a point's padding too."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import tokenize
+
+import numpy as np
+
+from skelarm_recording.formats.lac.packing import Buffer
+from skelarm_recording.model.errors import FormatError
+
+_PLAIN_MATRIX = re.compile(
+    rb"{'descr': '(<[fi]8)', 'fortran_order': False, 'shape': \((\d{1,9}), (\d{1,9})\), } *\n"
+)
+
+
+def dump_array(array: np.ndarray) -> bytes:
+    """Return the content of a ``.npy`` file. The array must be contiguous in C order."""
+    header = io.BytesIO()
+    description = np.lib.format.dtype_to_descr(array.dtype)
+    np.lib.format.write_array_header_1_0(
+        header, {'descr': description, 'fortran_order': False, 'shape': array.shape}
+    )
+    return b''.join((header.getvalue(), array_bytes(array).data))
+
+
+def array_bytes(array: np.ndarray) -> np.ndarray:
+    """Return a contiguous array's memory as uint8."""
+    return array.reshape(-1).view(np.uint8)
+
+
+def load_array(content: Buffer) -> np.ndarray:
+    """Return a view of the array in a ``.npy`` file. Pickles are refused."""
+    start = 10 + int.from_bytes(content[8:10], 'little')
+    try:
+        # numpy's parser takes longer than all else in reading a block of the grid.
+        if plain := _PLAIN_MATRIX.fullmatch(content[10:start]):
+            shape: tuple[int, ...] = (int(plain[2]), int(plain[3]))
+            fortran, dtype = False, np.dtype(bytes(plain[1]).decode())
+        else:
+            header = io.BytesIO(content[:start])
+            np.lib.format.read_magic(header)
+            shape, fortran, dtype = np.lib.format.read_array_header_1_0(header)
+        if dtype.hasobject or fortran:
+            raise ValueError('it holds Python objects, or is not in C order')
+        if math.prod(shape) * dtype.itemsize != len(content) - start:
+            raise ValueError(f'{len(content) - start} bytes do not fill the shape {shape}')
+        return np.ndarray(shape, dtype, content, start)
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise FormatError(f'it is not a plain array ({error})') from error

@@ -1,0 +1,136 @@
+"""The members of an archive: their names, and the manifest that says what each table holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from skelarm_recording.formats.lac.packing import Buffer
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.frames import STANDARD_CHANNELS
+from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.model.metadata import Metadata
+
+MANIFEST = 'skelarm_recording/manifest.json'
+INDEX = 'skelarm_recording/index.npy'
+GRID = 'skelarm_recording/grid'
+FRAMES = 'frames.csv'
+FRAME_COLUMNS = ('frame', *STANDARD_CHANNELS)
+CAMERA_COLUMNS = (
+    *('frame', 'enable', 'camera_x', 'camera_y', 'camera_z'),
+    *('camera_roll', 'camera_pitch', 'camera_yaw', 'light_intensity', 'grayscale', 'semantic'),
+)
+MAX_TEXT_BYTES = 64 << 20
+_MAX_STEM_BYTES = 100
+
+
+@dataclass
+class TableSpec:
+    """What one CSV member holds.
+
+    Attributes
+    ----------
+    name
+        The topic, or the name that the user gave.
+    stem
+        That name as it stands in member names; empty for ``frames.csv``.
+    columns
+        They are only ever added to, so earlier rows may be shorter.
+    camera
+        Whether it lists images.
+    labels_of
+        For a semantic stream, the stem of the camera in whose folder its images lie.
+    config
+        A camera's entry in ``initial.toml``.
+    """
+
+    name: str
+    stem: str
+    columns: list[str]
+    camera: bool = False
+    labels_of: str = ''
+    config: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def member(self) -> str:
+        """The name of the CSV member."""
+        if not self.stem:
+            return FRAMES
+        if self.camera and not self.labels_of:
+            return f'cameras/{self.stem}/{self.stem}_frames.csv'
+        return f'custom/{self.stem}.csv'
+
+
+@dataclass
+class Manifest:
+    """All that is known of an archive without reading its data."""
+
+    metadata: Metadata
+    layout: GridLayout = field(default_factory=GridLayout)
+    tables: list[TableSpec] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the stored form."""
+        tables = [
+            {**vars(spec), 'columns': list(spec.columns), 'config': dict(spec.config)}
+            for spec in self.tables
+        ]
+        return {**self.metadata.to_dict(), 'channels': self.layout.to_list(), 'tables': tables}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Manifest:
+        """Read the stored form. FormatError if it is malformed or of a later version."""
+        metadata = Metadata.from_dict(stored)
+        try:
+            tables = [TableSpec(**spec) for spec in stored['tables']]
+            for spec in tables:
+                texts = (spec.name, spec.stem, spec.labels_of, *spec.columns)
+                if not all(isinstance(text, str) for text in texts) or not spec.columns:
+                    raise TypeError('a name is not text')
+                if re.search(r'[/\\\0]|^\.', spec.stem) or not isinstance(spec.config, dict):
+                    raise TypeError(f'{spec.stem!r} is no file name')
+            for topic in metadata.topics.values():
+                if not all(isinstance(text, str) for text in dataclasses.astuple(topic)[:3]):
+                    raise TypeError('a topic is not text')
+            return cls(metadata, GridLayout.from_list(stored['channels']), tables)
+        except (KeyError, TypeError, ValueError) as error:
+            raise FormatError(f'its manifest is malformed ({error})') from error
+
+
+def dump_json(value: Any) -> bytes:
+    """Return JSON. What it has no form for, such as a date in the user's data, becomes text."""
+    text = json.dumps(value, default=lambda item: getattr(item, 'tolist', item.__str__)())
+    return text.encode()
+
+
+def load_json(content: Buffer) -> Any:
+    """Parse JSON of bounded size and depth."""
+    if len(content) > MAX_TEXT_BYTES:
+        raise FormatError(f'its manifest is over {MAX_TEXT_BYTES >> 20} MiB')
+    try:
+        return json.loads(bytes(content))
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f'its manifest is not JSON ({error})') from error
+
+
+def stem_of(name: str, camera: bool = False) -> str:
+    """Return a name that is safe as part of a path: ``/arm/imu`` gives ``arm-imu``.
+
+    lac-data cuts a record's name at its first dot, so only a camera's name keeps its dots.
+    """
+    is_topic = name.startswith('/')
+    unsafe = r'[^\w/]' if is_topic else r'[^\w .-]|^[. ]' if camera else r'[^\w -]'
+
+    def escape(match: re.Match[str]) -> str:
+        return ''.join(f'%{byte:02X}' for byte in match[0].encode(errors='surrogatepass'))
+
+    stem = re.sub(unsafe, escape, name.removeprefix('/')).replace('/', '-') or '%'
+    if len(stem.encode()) > _MAX_STEM_BYTES:
+        digest = hashlib.sha256(stem.encode()).hexdigest()[:16]
+        stem = f'{stem.encode()[: _MAX_STEM_BYTES - 17].decode(errors="ignore")}~{digest}'
+    return stem

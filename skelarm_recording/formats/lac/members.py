@@ -1,0 +1,174 @@
+"""Access to the members of an archive by name, wherever they lie."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from skelarm_recording.formats.lac.arrays import load_array
+from skelarm_recording.formats.lac.index import (
+    END_BYTES,
+    PIECE_WIDTH,
+    Piece,
+    index_place,
+    key_of,
+    sorted_index,
+)
+from skelarm_recording.formats.lac.manifest import INDEX
+from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES, Buffer, unpack_entry
+from skelarm_recording.model.errors import FormatError, ParameterError
+
+
+class OpenFile:
+    """A file that threads read at any offset, and that closes when nothing refers to it."""
+
+    _descriptor = -1
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+
+    @property
+    def size(self) -> int:
+        """The present size."""
+        return os.fstat(self._descriptor).st_size
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Return up to `length` bytes."""
+        if self._descriptor < 0:
+            raise ParameterError('the recording is closed')
+        if offset < 0 or not 0 <= length <= 2 * MAX_MEMBER_BYTES:
+            raise FormatError('it is damaged (its place is out of range)')
+        return os.pread(self._descriptor, length, offset)
+
+    def close(self) -> None:
+        """Close the file, if it is open."""
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    __del__ = close
+
+
+class Members(ABC):
+    """Members by name. Reading one that is damaged raises FormatError."""
+
+    @abstractmethod
+    def __contains__(self, name: str) -> bool: ...
+
+    @abstractmethod
+    def read(self, name: str) -> Buffer:
+        """Return the content of a member."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the files."""
+
+
+class ListedMembers(Members):
+    """Members whose names and sizes are known, and that can be read in part."""
+
+    sizes: dict[str, int]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.sizes
+
+    @abstractmethod
+    def read_part(self, name: str, start: int, length: int) -> bytes:
+        """Return up to `length` bytes of a member."""
+
+    def read(self, name: str) -> bytes:
+        if name not in self.sizes:
+            raise FormatError('it is missing')
+        if self.sizes[name] > MAX_MEMBER_BYTES:
+            raise FormatError(f'it is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
+        return self.read_part(name, 0, self.sizes[name])
+
+
+class FolderMembers(ListedMembers):
+    """An unpacked archive. Links are not followed, so no name leads out of the folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.sizes = dict(self._walk(str(folder), '', 0))
+
+    def _walk(self, path: str, prefix: str, depth: int) -> Iterable[tuple[str, int]]:
+        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
+            if entry.is_file(follow_symlinks=False):
+                yield prefix + entry.name, entry.stat().st_size
+            elif entry.is_dir(follow_symlinks=False) and depth < 4:
+                yield from self._walk(entry.path, f'{prefix}{entry.name}/', depth + 1)
+
+    def read_part(self, name: str, start: int, length: int) -> bytes:
+        with open(self._folder / name, 'rb') as file:
+            file.seek(start)
+            return file.read(length)
+
+    def close(self) -> None:
+        pass
+
+
+class IndexedMembers(Members):
+    """An archive of ours, finished or not, in which any piece is read without the others."""
+
+    def __init__(self, archive: OpenFile, index: np.ndarray, journal: OpenFile | None = None):
+        self._archive, self._journal = archive, journal
+        self.index = index
+        self._keys = np.ascontiguousarray(index[:, 0])
+
+    @classmethod
+    def of_unfinished(cls, archive: Path, journal: Path, index: np.ndarray) -> IndexedMembers:
+        """Open the two files of a recording in progress."""
+        return cls(OpenFile(archive), sorted_index(index), OpenFile(journal))
+
+    @classmethod
+    def of_file(cls, path: Path) -> IndexedMembers | None:
+        """Open an archive, or return None unless it ends in a sound index."""
+        file = OpenFile(path)
+        place = index_place(file.read(max(file.size - END_BYTES, 0), END_BYTES))
+        if place is None or sum(place) > file.size:
+            return None
+        try:
+            name, content = unpack_entry(file.read(*place))
+            index = load_array(content)
+        except FormatError:
+            return None
+        if name != INDEX or index.dtype != '<i8' or index.shape[1:] != (PIECE_WIDTH,):
+            return None
+        # No count can exceed what deflate could pack into the piece.
+        sound = (index[:, 1:5] >= 0).all() and (index[:, 4] // 1100 <= index[:, 2]).all()
+        return cls(file, index) if sound and (index[:, 2] <= file.size).all() else None
+
+    def __contains__(self, name: str) -> bool:
+        return len(self._rows(name)) > 0
+
+    def _rows(self, name: str) -> np.ndarray:
+        key = key_of(name)
+        return self.index[self._keys.searchsorted(key) : self._keys.searchsorted(key, 'right')]
+
+    def pieces(self, name: str) -> list[Piece]:
+        """Return the pieces of a member in order."""
+        return list(map(Piece._make, self._rows(name).tolist()))
+
+    def packed(self, piece: Piece) -> bytes:
+        """Return the gzip members of a piece."""
+        if piece.offset < 0 and self._journal:
+            return self._journal.read(-piece.offset, piece.length)
+        return self._archive.read(piece.offset, piece.length)
+
+    def read(self, name: str) -> Buffer:
+        pieces = self.pieces(name)
+        if not pieces:
+            raise FormatError('it is missing')
+        found, content = unpack_entry(self.packed(pieces[-1]))
+        if found != name:
+            raise FormatError(f'the index leads to {found} instead')
+        return content
+
+    def close(self) -> None:
+        self._archive.close()
+        if self._journal:
+            self._journal.close()

@@ -1,0 +1,238 @@
+"""Opening a ``.lac`` archive, an unpacked one, or the folder of an unfinished recording."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.lac import foreign
+from skelarm_recording.formats.lac.cells import header_row
+from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.ending import initial_table, lac_metadata
+from skelarm_recording.formats.lac.grid import StoredGrid
+from skelarm_recording.formats.lac.index import Piece
+from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, is_in_use, read_journal
+from skelarm_recording.formats.lac.log import StoredLog
+from skelarm_recording.formats.lac.manifest import (
+    FRAME_COLUMNS,
+    FRAMES,
+    MANIFEST,
+    MAX_TEXT_BYTES,
+    Manifest,
+    TableSpec,
+    load_json,
+)
+from skelarm_recording.formats.lac.members import (
+    FolderMembers,
+    IndexedMembers,
+    ListedMembers,
+    Members,
+)
+from skelarm_recording.formats.lac.packing import decompress
+from skelarm_recording.formats.lac.scanned import ScannedMembers
+from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredClouds
+from skelarm_recording.formats.lac.tables import StoredTable
+from skelarm_recording.formats.toml_text import load_toml
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.frames import Frames
+from skelarm_recording.model.messages import CAMERA_INFO, POINT_CLOUD
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.streams import ListTable, Table
+
+_CAMERA_TABLE = re.compile(r'((?:cameras|images)/([^/]+))/\2_frames\.csv')
+
+
+class LacRecording(Recording):
+    """A recording read from an archive.
+
+    Attributes
+    ----------
+    frame_table : Table
+        Its ``frames.csv``.
+    """
+
+    def __init__(self, members: Members, manifest: Manifest | None, report: DamageReport) -> None:
+        super().__init__(
+            metadata=manifest.metadata if manifest else Metadata(producer='lac-data'),
+            path=report.path,
+            format='lac',
+            on_close=[members.close],
+        )
+        self.warnings = report.warnings
+        self.frame_table: Table = ListTable(FRAME_COLUMNS, [])
+        self._members, self._report = members, report
+        stored = self._read_stored(manifest) if manifest else set()
+        if isinstance(members, ListedMembers):
+            self._read_foreign(members, manifest, stored)
+        lac = self._toml('metadata.toml')
+        if manifest:
+            self.metadata.initial = initial_table(manifest)
+        else:
+            self.metadata.initial = self._toml('initial.toml')
+            self.metadata.description = str(lac.get('description', ''))
+            self.metadata.created_at = str(lac.get('start_time', ''))
+            configured = self.metadata.initial.get('cameras')
+            order = (
+                [n for n in configured if n in self.cameras]
+                if isinstance(configured, dict)
+                else []
+            )
+            self.cameras = {**dict.fromkeys(order), **self.cameras}  # type: ignore[dict-item]
+        self.metadata.extra['lac'] = lac
+
+    def verify(self) -> None:
+        """Read every piece against its checksum, and warn of any that fails."""
+        members = self._members
+        if isinstance(members, IndexedMembers):
+            for piece in map(Piece._make, members.index.tolist()):
+                with self._report.skipping(f'the data at byte {abs(piece.offset)}'):
+                    decompress(members.packed(piece))
+
+    def _toml(self, member: str) -> dict[str, Any]:
+        if member in self._members:
+            with self._report.skipping(member):
+                content = self._members.read(member)
+                if len(content) > MAX_TEXT_BYTES:
+                    raise FormatError(f'it is over {MAX_TEXT_BYTES >> 20} MiB')
+                return load_toml(bytes(content).decode('utf-8-sig', errors='replace'))
+        return {}
+
+    def _read_stored(self, manifest: Manifest) -> set[str]:
+        """Read what the manifest describes, and return the names of those members."""
+        members, report, start_ns = self._members, self._report, self.metadata.start_ns
+        self.grid = StoredGrid(members, manifest.layout, report)
+        times_of = functools.partial(_times_of, self.grid)
+        frames = TableSpec(FRAMES, '', list(FRAME_COLUMNS))
+        self.frame_table = StoredTable(members, frames, None, report)
+        specs = [spec for spec in manifest.tables if self._is_as_written(spec)]
+        of_topics: dict[str, StoredTable] = {}
+        cameras: dict[str, StoredCamera] = {}
+        for spec in specs:
+            topic = self.metadata.topics.get(spec.name) if 'arrival' in spec.columns else None
+            table = StoredTable(members, spec, topic, report)
+            if isinstance(members, IndexedMembers) and not table.runs:
+                continue
+            if topic:
+                of_topics[spec.name] = table
+            if spec.camera:
+                cameras[spec.name] = StoredCamera(table, start_ns, times_of)
+            else:
+                self.tables[spec.name] = table
+            if topic and topic.type == POINT_CLOUD:
+                self.clouds[spec.name] = StoredClouds(table, start_ns)
+        infos = {n: t for n, t in of_topics.items() if t.topic and t.topic.type == CAMERA_INFO}
+        for name, camera in cameras.items():
+            beside = (f'{name.rsplit("/", up)[0]}/camera_info' for up in (1, 2))
+            camera.info_table = next((infos[topic] for topic in beside if topic in infos), None)
+        self.cameras.update(cameras)
+        self.recorded_log = StoredLog(of_topics, cameras) if of_topics else None
+        return {spec.member for spec in specs}
+
+    def _is_as_written(self, spec: TableSpec) -> bool:
+        members, header = self._members, header_row(spec.columns)
+        if not isinstance(members, ListedMembers):
+            return True
+        return spec.member in members and members.read_part(spec.member, 0, len(header)) == header
+
+    def _read_foreign(
+        self, members: ListedMembers, manifest: Manifest | None, stored: set[str]
+    ) -> None:
+        names = {spec.member: spec.name for spec in manifest.tables} if manifest else {}
+        if FRAMES not in members:
+            self.frame_table = ListTable(FRAME_COLUMNS, [])
+        elif not manifest:
+            with self._report.naming(FRAMES):
+                self.frame_table = foreign.read_table(members, FRAMES)
+                self.grid = foreign.grid_of(self.frame_table)
+        listed: dict[str, Table] = {}
+        for member in (name for name in members.sizes if name not in stored):
+            if found := _CAMERA_TABLE.fullmatch(member):
+                with self._report.skipping(member):
+                    table = foreign.read_table(members, member)
+                    foreign.require_frames(table)
+                    if member != getattr(members, 'cut_short', ''):
+                        listed[found[1]] = table
+            elif re.fullmatch(r'custom/[^/.][^/]*\.csv', member, re.IGNORECASE):
+                with self._report.skipping(member):
+                    name = names.get(member, member[len('custom/') : -len('.csv')])
+                    self.tables[name] = foreign.read_table(members, member)
+        times_of = functools.partial(_times_of, self.grid)
+        for folder, rows in {**foreign.tables_from_image_names(members), **listed}.items():
+            stem = folder.partition('/')[2]
+            member = f'{folder}/{stem}_frames.csv'
+            name = names.get(member, stem)
+            if len(rows) and (member not in stored or len(self.cameras[name]) < len(rows)):
+                self.cameras[name] = ArchiveCamera(
+                    name, folder, rows, members, times_of, self._report
+                )
+
+
+def _times_of(grid: Frames, frames: np.ndarray) -> np.ndarray:
+    """Return the times of frames: between two known ones if need be, else the bare numbers."""
+    numbers, times, _ = grid.read(())
+    known, first = np.unique(numbers, return_index=True)
+    return np.interp(frames, known, times[first]) if len(known) else frames.astype(np.float64)
+
+
+def read_lac(path: Path) -> LacRecording:
+    """Open an archive or an unpacked one. What is damaged is left out, with a warning."""
+    report = DamageReport(path)
+    try:
+        members, manifest = _open_indexed(path) or _open_listed(path)
+    except FormatError as error:
+        raise FormatError(f'{path}: {error}') from error
+    if problem := getattr(members, 'problem', ''):
+        report.warn(f'{path} is {problem}; what is intact before that point was read')
+    elif isinstance(members, ListedMembers) and FRAMES not in members:
+        report.warn(f'{path} has no {FRAMES}')
+    recording = LacRecording(members, manifest, report)
+    recording.metadata.complete &= not report.warnings
+    return recording
+
+
+def _open_indexed(path: Path) -> tuple[Members, Manifest] | None:
+    members = IndexedMembers.of_file(path) if path.is_file() else None
+    if members is None:
+        return None
+    try:
+        content = members.read(MANIFEST)
+    except FormatError:  # A scan will find an earlier copy.
+        return None
+    return members, Manifest.from_dict(load_json(content))
+
+
+def _open_listed(path: Path) -> tuple[Members, Manifest | None]:
+    members = FolderMembers(path) if path.is_dir() else ScannedMembers(path)
+    own = (MANIFEST, FRAMES, 'initial.toml', 'cameras/', 'images/')
+    if not any(name.startswith(own) for name in members.sizes):
+        problem = getattr(members, 'problem', '')
+        raise FormatError(
+            f'it is {problem}, and nothing before that point can be trusted'
+            if problem
+            else f'it is not a .lac archive: it has no {FRAMES}'
+        )
+    if MANIFEST not in members:
+        return members, None
+    return members, Manifest.from_dict(load_json(members.read(MANIFEST)))
+
+
+def read_unfinished(folder: Path) -> LacRecording:
+    """Open what a recorder has committed so far, whether it was killed or still runs."""
+    committed = read_journal(folder)
+    report = DamageReport(folder)
+    with report.naming(JOURNAL):
+        manifest = Manifest.from_dict(committed.manifest) if committed.manifest else None
+    manifest = manifest or Manifest(Metadata(complete=False))
+    members = IndexedMembers.of_unfinished(folder / ARCHIVE, folder / JOURNAL, committed.index)
+    advice = 'is still being recorded' if is_in_use(folder) else 'is unfinished: run recover on it'
+    report.warn(f'{folder} {advice}')
+    recording = LacRecording(members, manifest, report)
+    recording.format = 'unfinished'
+    ended_at = (folder / JOURNAL).stat().st_mtime
+    recording.metadata.extra['lac'] = lac_metadata(manifest, len(recording.frame_table), ended_at)
+    return recording

@@ -1,0 +1,204 @@
+"""The cameras and point clouds of an archive."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.lac.cells import unquote
+from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
+from skelarm_recording.formats.lac.members import Members
+from skelarm_recording.formats.lac.packing import Buffer
+from skelarm_recording.formats.lac.pictures import decode_compressed, decode_picture
+from skelarm_recording.formats.lac.tables import StoredTable
+from skelarm_recording.model.clouds import cloud_to_array
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.images import array_to_image, encoding_of, pixel_layout
+from skelarm_recording.model.messages import IMAGE
+from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.model.values import NS_PER_S, Values
+
+#: Gives the times of frames by their numbers.
+TimesOf = Callable[[np.ndarray], np.ndarray]
+
+
+class ArchiveCamera(Camera):
+    """A camera whose `table`, its CSV, names a file in `folder` for each image."""
+
+    def __init__(
+        self,
+        name: str,
+        folder: str,
+        table: Table,
+        members: Members,
+        times_of: TimesOf,
+        report: DamageReport,
+    ) -> None:
+        self.name, self.table = name, table
+        self._folder, self._members, self._report = folder, members, report
+        self._times_of = times_of
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        try:
+            yield from super().__iter__()
+        except FormatError as error:
+            if 'damaged' not in str(error):
+                raise
+            self._report.warn(f'{error}; the images from there on are left out')
+
+    @functools.cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.table.columns, row, strict=True)) for row in self.table.rows()]
+
+    def row(self, index: int) -> dict[str, Any]:
+        """Return an image's row of the table, with None for an empty cell."""
+        return self._rows[self._checked(index)]
+
+    @functools.cached_property
+    def frames(self) -> np.ndarray:
+        return np.array([row['frame'] for row in self._rows], np.int64)
+
+    @functools.cached_property
+    def times(self) -> np.ndarray:
+        return self._times_of(self.frames)
+
+    @property
+    def has_semantic(self) -> bool:
+        return len(self) > 0 and self.row(0).get('semantic') is not None
+
+    def semantic(self, index: int) -> np.ndarray | None:
+        file_name = self.row(index).get('semantic')
+        if f'{self._folder}/semantic/{file_name}' not in self._members:
+            return None
+        return self._decoded('semantic', file_name, decode_picture)
+
+    def _read(self, index: int) -> np.ndarray:
+        return self._decoded('grayscale', self.row(index).get('grayscale'), decode_picture)
+
+    def _decoded(
+        self, kind: str, file_name: Any, decode: Callable[[Buffer], np.ndarray]
+    ) -> np.ndarray:
+        member = f'{self._folder}/{kind}/{file_name}'
+        with self._report.naming(f'{self.name}: {member}'):
+            return decode(self._members.read(member))
+
+
+class StoredCamera(ArchiveCamera):
+    """A camera in an archive of ours. `info_table` is that of its ``CameraInfo``."""
+
+    table: StoredTable
+    info_table: StoredTable | None = None
+
+    def __init__(self, table: StoredTable, start_ns: int, times_of: TimesOf) -> None:
+        spec = table.spec
+        folder = f'cameras/{spec.labels_of or spec.stem}'
+        super().__init__(spec.name, folder, table, table.members, times_of, table.report)
+        self._kind = 'semantic' if spec.labels_of else 'grayscale'
+        self._start_ns = start_ns
+
+    def row(self, index: int) -> dict[str, Any]:
+        cells = self.table.cells(self._checked(index))
+        with self._report.naming(self.table.spec.member):
+            return dict(zip(self.table.columns, self.table.parse(cells), strict=True))
+
+    @functools.cached_property
+    def frames(self) -> np.ndarray:
+        return self.table.integers('frame')
+
+    @functools.cached_property
+    def times(self) -> np.ndarray:
+        if 'time_ns' not in self.table.columns:
+            return self._times_of(self.frames)
+        return (self.table.integers('time_ns') - self._start_ns) / NS_PER_S
+
+    @property
+    def has_semantic(self) -> bool:
+        return bool(self.table.spec.config.get('use_semantic'))
+
+    @property
+    def info(self) -> Values | None:
+        table = self.info_table
+        if not table:
+            return None
+        return table.fields.to_values(table.cells(len(table) - 1)[table.field_cells], table.load)
+
+    def encoding(self, index: int = 0) -> str:
+        row = self.row(index)
+        sent = row.get('encoding') or str(row.get('format', '')).partition(';')[0]
+        if 'encoding' in row or sent.startswith('bayer_') or sent in ('16UC1', '32FC1'):
+            return sent
+        return encoding_of(self[index])
+
+    def _read(self, index: int) -> np.ndarray:
+        row = self.row(index)
+        if 'prefix' not in row:
+            return self._decoded(self._kind, row[self._kind], decode_picture)
+        prefix = _prefix(row['prefix'])
+        return self._decoded(
+            self._kind,
+            row[self._kind],
+            lambda data: decode_compressed(data, row['format'], prefix),
+        )
+
+    def message_values(self, cells: Sequence[str]) -> Values:
+        """Return the message of a row, with its data."""
+        table = self.table
+        with self._report.naming(table.spec.member):
+            values = table.fields.to_values(cells[table.field_cells], table.load)
+        file_name = unquote(cells[CAMERA_COLUMNS.index(self._kind)])
+        if table.topic and table.topic.type != IMAGE:
+            prefix = _prefix(unquote(cells[-1]))
+            data = self._decoded(
+                self._kind, file_name, lambda data: np.frombuffer(prefix + data, np.uint8)
+            )
+            return {**values, 'data': data}
+        pixels = self._decoded(self._kind, file_name, decode_picture)
+        image = array_to_image(pixels, values['encoding'], values['is_bigendian'])
+        if pixel_layout(values['encoding']) is None:
+            return {**values, 'data': image['data']}
+        return {**values, **image}
+
+
+def _prefix(text: Any) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except (TypeError, ValueError) as error:
+        raise FormatError(f'the prefix of an image is malformed ({error})') from error
+
+
+class StoredClouds(Stream):
+    """The point clouds of a topic."""
+
+    def __init__(self, table: StoredTable, start_ns: int) -> None:
+        self.name = table.spec.name
+        self._table, self._start_ns = table, start_ns
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @functools.cached_property
+    def frames(self) -> np.ndarray:
+        return self._table.integers('frame')
+
+    @functools.cached_property
+    def times(self) -> np.ndarray:
+        return (self._table.integers('time_ns') - self._start_ns) / NS_PER_S
+
+    def _read(self, index: int) -> np.ndarray:
+        table, loaded = self._table, []
+
+        def load(name: str) -> np.ndarray:
+            loaded.append(table.load(name))
+            return loaded[0]
+
+        cells = table.cells(index)
+        with table.report.naming(self.name):
+            values = table.fields.to_values(cells[table.field_cells], load)
+            return loaded[0] if loaded and loaded[0].dtype.names else cloud_to_array(values)

@@ -1,0 +1,168 @@
+"""The tables of an archive of ours, read a run of rows at a time."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.lac.arrays import load_array
+from skelarm_recording.formats.lac.cells import from_cell, header_row, split_rows, whole_rows_end
+from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.index import Piece
+from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, TableSpec
+from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
+from skelarm_recording.formats.lac.message_rows import TIMING_COLUMNS, MessageRows
+from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES, decompress
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.messages import Topic
+from skelarm_recording.model.streams import Table
+
+_RUN_BYTES = 1 << 18
+_FIRST_CELL = re.compile(rb'^-?\d{1,18}(?=,|$)', re.MULTILINE)
+
+
+class StoredTable(Table):
+    """A table that the manifest describes. A damaged run is left out, with a warning."""
+
+    def __init__(
+        self, members: Members, spec: TableSpec, topic: Topic | None, report: DamageReport
+    ) -> None:
+        self.columns = spec.columns
+        self.spec, self.topic, self.members, self.report = spec, topic, members, report
+        self._cached: tuple[int, list[list[str]]] = (-1, [])
+        if topic:
+            first = len(CAMERA_COLUMNS) - 1 if spec.camera else 0
+            #: Where time, receive time and arrival are.
+            self.timing_cells = slice(first + 1, first + len(TIMING_COLUMNS))
+
+    @functools.cached_property
+    def fields(self) -> MessageRows:
+        """The codec of a topic's cells."""
+        assert self.topic
+        return MessageRows(self.topic.schema, skip=('data',) if self.spec.camera else ())
+
+    @functools.cached_property
+    def field_cells(self) -> slice:
+        """Where a message's own fields are."""
+        return slice(self.timing_cells.stop, self.timing_cells.stop + len(self.fields.columns))
+
+    @functools.cached_property
+    def runs(self) -> list[Piece]:
+        """The runs of rows, in order."""
+        if isinstance(self.members, IndexedMembers):
+            return self.members.pieces(self.spec.member)
+        runs = []
+        with self.report.skipping(self.spec.member):
+            for run in self._find_runs():
+                runs.append(run)
+        return runs
+
+    def _find_runs(self) -> Iterator[Piece]:
+        assert isinstance(self.members, ListedMembers)
+        offset, length = len(header_row(self.columns)), _RUN_BYTES
+        while content := self.members.read_part(self.spec.member, offset, length):
+            end = whole_rows_end(content)
+            if end:
+                rows = split_rows(content[:end])
+                times = [self.timing(row)[2] for row in rows] if self.topic else [0]
+                yield Piece(0, offset, end, end, len(rows), min(times), max(times))
+                offset, length = offset + end, _RUN_BYTES
+            elif len(content) < length or length >= MAX_MEMBER_BYTES:
+                raise FormatError('its last row has no end')
+            else:
+                length *= 4
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(run.rows for run in self.runs)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def _content(self, run: Piece) -> bytes:
+        if isinstance(self.members, ListedMembers):
+            return self.members.read_part(self.spec.member, run.offset, run.length)
+        assert isinstance(self.members, IndexedMembers)
+        return decompress(self.members.packed(run))
+
+    def _cells(self, run: Piece) -> list[list[str]]:
+        rows = split_rows(self._content(run))
+        if len(rows) != run.rows:
+            raise FormatError(f'a run has {len(rows)} rows, not {run.rows}')
+        return rows
+
+    def run_cells(self, run: Piece) -> list[list[str]]:
+        """Return the cells of a run's rows, or none if it is damaged."""
+        with self.report.skipping(self.spec.member):
+            return self._cells(run)
+        return []
+
+    def cells(self, index: int) -> list[str]:
+        """Return the cells of one row. FormatError if it is damaged."""
+        number = bisect.bisect_right(self._starts, index) - 1
+        cached, rows = self._cached
+        if cached != number:
+            with self.report.naming(self.spec.member):
+                rows = self._cells(self.runs[number])
+            self._cached = number, rows
+        return rows[index - self._starts[number]]
+
+    def timing(self, cells: Sequence[str]) -> tuple[int, int, int, int]:
+        """Return the frame, time, receive time and arrival of a message's row."""
+        try:
+            time_ns, receive_ns, arrival = map(int, cells[self.timing_cells])
+            return int(cells[0]), time_ns, receive_ns, arrival
+        except ValueError as error:
+            raise FormatError(f'a row has no times ({error})') from error
+
+    def integers(self, column: str) -> np.ndarray:
+        """Return a column of whole numbers. FormatError if any of it is damaged."""
+        place, values = self.columns.index(column), []
+        with self.report.naming(self.spec.member):
+            for run in self.runs:
+                # Finding a frame's image needs this column alone, so spare it the parser.
+                found = _FIRST_CELL.findall(self._content(run)) if place == 0 else []
+                try:
+                    cells = (
+                        found if len(found) == run.rows else [r[place] for r in self._cells(run)]
+                    )
+                    values.append(np.array(list(map(int, cells)), np.int64))
+                except (IndexError, ValueError, OverflowError) as error:
+                    raise FormatError(f'its column {column} is malformed ({error})') from error
+        return np.concatenate([np.empty(0, np.int64), *values])
+
+    def load(self, name: str) -> np.ndarray:
+        """Return the array that a cell names."""
+        try:
+            return load_array(bytearray(self.members.read(name)))
+        except FormatError as error:
+            raise FormatError(f'{name}: {error}') from error
+
+    def parse(self, cells: Sequence[str]) -> list[Any]:
+        """Return the values of a row's cells."""
+        if self.topic is None:
+            width = len(self.columns)
+            return [*map(from_cell, cells[:width]), *[None] * (width - len(cells))]
+        if len(cells) != len(self.columns):
+            raise FormatError(f'a row has {len(cells)} cells, not {len(self.columns)}')
+        return [
+            *map(from_cell, cells[: self.field_cells.start]),
+            *self.fields.parse(cells[self.field_cells], self.load),
+            *map(from_cell, cells[self.field_cells.stop :]),
+        ]
+
+    def rows(self) -> Iterator[Sequence[Any]]:
+        for run in self.runs:
+            for cells in self.run_cells(run):
+                try:
+                    row = self.parse(cells)
+                except FormatError as error:
+                    self.report.left_out(self.spec.member, error)
+                else:
+                    yield row

@@ -1,0 +1,113 @@
+"""Where each channel lies in a row of the grid.
+
+A row is the frame number, the time, then every channel's numbers. Places are only ever added, so
+rows written before a channel appeared or grew stay valid: they are just shorter.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.frames import FrameBlock
+
+MAX_WIDTH = 1 << 20
+
+
+@dataclass
+class Channel:
+    """A channel's shape in one frame, and the place of each of its numbers in C order."""
+
+    shape: tuple[int, ...]
+    places: list[int] = field(default_factory=list)
+    #: Channels are listed by rank, and within a rank in the order that they appeared.
+    rank: tuple[int, str] = (0, '')
+
+
+class GridLayout:
+    """The channels of a grid, and their ``unit``, ``label`` and ``columns`` in `meta`."""
+
+    def __init__(self) -> None:
+        self.width = 2
+        self.channels: dict[str, Channel] = {}
+        self.meta: dict[str, dict[str, Any]] = {}
+
+    def add(self, name: str, shape: tuple[int, ...], rank: tuple[int, str] = (0, '')) -> Channel:
+        """Add a channel."""
+        self.channels[name] = Channel(shape, self._new_places(math.prod(shape)), rank)
+        return self.channels[name]
+
+    def grow(self, name: str, count: int) -> list[int]:
+        """Lengthen a one-dimensional channel, and return the new places."""
+        channel, places = self.channels[name], self._new_places(count)
+        channel.places += places
+        channel.shape = (len(channel.places),)
+        return places
+
+    def _new_places(self, count: int) -> list[int]:
+        if self.width + count > MAX_WIDTH:
+            raise FormatError(f'a frame cannot have more than {MAX_WIDTH} numbers')
+        self.width += count
+        return list(range(self.width - count, self.width))
+
+    def stack(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        """Join rows, or blocks of rows, into one block that is NaN where they were shorter."""
+        width = max(part.shape[-1] for part in parts)
+        if all(part.shape == (width,) for part in parts):
+            return np.array(parts)
+        return np.vstack([_widened(part, width) for part in parts])
+
+    def split(self, rows: np.ndarray, names: Iterable[str]) -> FrameBlock:
+        """Return the named channels of a block of rows."""
+        rows = _widened(rows, self.width)
+        channels = {}
+        for name in names:
+            places = self.channels[name].places
+            first = places[0] if places else 0
+            if places == list(range(first, first + len(places))):
+                values = rows[:, first : first + len(places)]
+            else:
+                values = rows[:, places]
+            channels[name] = values.reshape(len(rows), *self.channels[name].shape)
+        return FrameBlock(rows[:, 0].astype(np.int64), rows[:, 1], channels)
+
+    def to_list(self) -> list[dict[str, Any]]:
+        """Return a copy in the stored form."""
+        return [
+            {
+                'name': name,
+                'shape': list(channel.shape),
+                'places': list(channel.places),
+                'meta': {k: copy.copy(v) for k, v in dict(self.meta.get(name, {})).items()},
+            }
+            for name, channel in sorted(self.channels.items(), key=lambda item: item[1].rank)
+        ]
+
+    @classmethod
+    def from_list(cls, stored: Iterable[dict[str, Any]]) -> GridLayout:
+        """Read the stored form. FormatError if it is malformed."""
+        layout = cls()
+        for item in stored:
+            name, shape, places = str(item['name']), tuple(item['shape']), list(item['places'])
+            sound = all(type(n) is int and 0 <= n < MAX_WIDTH for n in (*shape, *places))
+            if not sound or len(shape) > 16 or math.prod(shape) != len(places):
+                raise FormatError(f'the layout of channel {name!r} is malformed')
+            layout.channels[name] = Channel(shape, places)
+            layout.width = max(layout.width, max(places, default=0) + 1)
+            if item['meta']:
+                layout.meta[name] = dict(item['meta'])
+        return layout
+
+
+def _widened(rows: np.ndarray, width: int) -> np.ndarray:
+    if rows.shape[-1] >= width:
+        return rows
+    wide = np.full((*rows.shape[:-1], width), np.nan)
+    wide[..., : rows.shape[-1]] = rows
+    return wide
