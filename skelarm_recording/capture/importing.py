@@ -1,0 +1,64 @@
+"""Messages that were recorded elsewhere, through the recorder's own sampler."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from skelarm_recording.capture.feed import Feed
+from skelarm_recording.capture.rewriting import save_archive
+from skelarm_recording.capture.session import Session
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.capture.sources import Decode, Payload
+from skelarm_recording.capture.world import World
+from skelarm_recording.model.messages import Topic
+from skelarm_recording.model.metadata import Metadata
+
+__all__ = ['import_messages', 'save_archive']
+
+#: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
+MAX_SILENCE = 3600.0
+_TICK_MESSAGES = 20_000
+
+
+def import_messages(
+    outputs: Mapping[str, Path],
+    topics: Iterable[Topic],
+    messages: Iterable[tuple[str, int, Payload]],
+    settings: RecorderSettings,
+    *,
+    decode: Decode | None = None,
+    metadata: Metadata | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Record (topic, receive time, payload) in order, and return the files of every part.
+
+    Nothing is dropped, and no size limit applies. After an error no file is left.
+    """
+    settings = dataclasses.replace(
+        settings, max_clock_jump=max(settings.max_clock_jump, MAX_SILENCE), min_free_space=0.0
+    )
+    world = World(settings, decode, live=False)
+    for topic in topics:
+        world.add_topic(topic)
+    session = Session(settings, world, metadata or Metadata(), outputs, overwrite)
+    return replay_into(session, Feed(settings, world), messages, 'the source ended')
+
+
+def replay_into(
+    session: Session, feed: Feed, messages: Iterable[tuple[str, int, Payload]], because: str
+) -> list[Path]:
+    """Give a session all of `messages`, each at its receive time, and save it."""
+    feed.session = session
+    try:
+        for count, (topic, receive_ns, payload) in enumerate(messages, 1):
+            feed.advance(receive_ns)
+            feed.offer(topic, receive_ns, payload)
+            if count % _TICK_MESSAGES == 0:
+                session.tick()
+        session.stop(because)
+        return session.episode.wait()
+    except BaseException:
+        session.episode.discard()
+        raise

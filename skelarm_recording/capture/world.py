@@ -1,0 +1,110 @@
+"""What the recorder knows of the running system, whether or not it is recording."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.capture.sources import STATIC_TOPICS, Decode, Payload, Source
+from skelarm_recording.formats.files import existing
+from skelarm_recording.formats.skeleton_file import read_skeleton
+from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
+from skelarm_recording.model.messages import TF_MESSAGE, Topic
+from skelarm_recording.model.selection import matches
+from skelarm_recording.model.urdf import parse_urdf
+from skelarm_recording.model.values import Values
+
+_MAX_TRANSFORM_MESSAGES = 1000
+_MAX_URDF_BYTES = 64 << 20
+
+
+class World:
+    """The topics, their latched messages, the robot and the clock.
+
+    Attributes
+    ----------
+    live
+        Whether messages come as they happen, and so cannot be made to wait.
+    now_ns
+        The clock, once it has been read.
+    absent
+        By topic that was asked for: why it may not speak.
+    convert
+        Converts images to the encoding asked for.
+    """
+
+    def __init__(self, settings: RecorderSettings, decode: Decode | None, live: bool) -> None:
+        self.live = live
+        self.now_ns: int | None = None
+        self.sources: dict[str, Source] = {}
+        self.absent: dict[str, str] = {}
+        self.convert: Callable[[Values], Values] | None = None
+        self.urdf = ''
+        self.skeleton: dict = {}
+        self.joint_types: dict[str, str] = {}
+        self.decode = decode
+        self._settings = settings
+        self._latched: dict[Source, dict[object, tuple[int, int, Values]]] = {}
+        if settings.robot_file:
+            try:
+                self._read_robot(existing(settings.robot_file))
+            except (RecordingError, OSError) as error:
+                raise ParameterError(f'robot_file: {error}') from error
+
+    def _read_robot(self, path: Path) -> None:
+        with open(path, 'rb') as file:
+            content = file.read(_MAX_URDF_BYTES)
+        is_wide = content.startswith((b'\xff\xfe', b'\xfe\xff'))
+        text = content.decode('utf-16' if is_wide else 'utf-8-sig', errors='replace').lstrip()
+        if not text.startswith('<'):
+            self.skeleton = read_skeleton(path).to_dict()
+            return
+        try:
+            self._set_urdf(text)
+        except FormatError as error:
+            raise FormatError(f'{path}: {error}') from error
+
+    def _set_urdf(self, text: str) -> None:
+        self.urdf = text
+        types = {name: joint.type for name, joint in parse_urdf(text).joints.items()}
+        self.joint_types = {**self.joint_types, **types}
+
+    def add_topic(self, topic: Topic) -> None:
+        """Begin to take a topic, or note that its QoS has changed."""
+        if topic.name in self.sources:
+            self.sources[topic.name].topic = topic
+        else:
+            merges = matches(topic.name, self._settings.joint_topics)
+            self.sources[topic.name] = Source(topic, self.decode, merges)
+
+    def remember(self, source: Source, receive_ns: int, arrival: int, payload: Payload) -> bool:
+        """Keep a latched message for later parts. Return whether it is only a description.
+
+        The first message of a latched topic may be of any age, so it cannot start a recording.
+        """
+        is_static = source not in self._latched or matches(source.name, STATIC_TOPICS)
+        with contextlib.suppress(FormatError):  # The sampler counts it as bad.
+            values, kept = source.read(payload), self._latched.setdefault(source, {})
+            # Each publisher of transforms has its own latched message, about its own frames.
+            transforms = values.get('transforms', ()) if source.topic.type == TF_MESSAGE else ()
+            key = frozenset(transform['child_frame_id'] for transform in transforms)
+            kept.pop(key, None)
+            kept[key] = receive_ns, arrival, values
+            if len(kept) > _MAX_TRANSFORM_MESSAGES:
+                del kept[next(iter(kept))]
+            is_urdf = source.name.endswith('/robot_description') and 'data' in values
+            if is_urdf and not (self.urdf and self._settings.robot_file):
+                self._set_urdf(str(values['data']))
+        return is_static
+
+    def latched_messages(
+        self, before_ns: int | None = None
+    ) -> Iterator[tuple[int, Source, Values]]:
+        """Yield the arrival, source and values of each latched message that still holds."""
+        for source, kept in list(self._latched.items()):
+            for receive_ns, arrival, values in list(kept.values()):
+                is_pending = before_ns is not None and before_ns < receive_ns <= (self.now_ns or 0)
+                if not is_pending:
+                    yield arrival, source, values

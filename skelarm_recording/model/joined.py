@@ -1,0 +1,274 @@
+"""The parts of one recording, read as a whole."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import functools
+import heapq
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.frames import FrameBlock, Frames
+from skelarm_recording.model.messages import Message, MessageLog, arrival_order
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.model.values import NS_PER_S
+
+
+class _Placed(NamedTuple):
+    """A part, and what is added to its frame numbers, times, and clock readings."""
+
+    part: Recording
+    frames: int
+    seconds: float
+    shift_ns: int
+
+
+def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
+    """Join parts in order. After a jump of the clock, time goes on from where it was."""
+    first = parts[0].metadata
+    placed: list[_Placed] = []
+    frames = shift_ns = 0
+    end_ns = first.start_ns
+    for part in parts:
+        metadata = part.metadata
+        if placed and 'clock jumped' in metadata.began_because:
+            shift_ns = end_ns - metadata.start_ns
+        start_ns = metadata.start_ns + shift_ns
+        placed.append(_Placed(part, frames, (start_ns - first.start_ns) / NS_PER_S, shift_ns))
+        if len(part):
+            frames += int(part.frame_numbers[-1]) + 1
+            step = 1 / metadata.rate if metadata.rate else 0.001
+            end_ns = start_ns + round((part.times[-1] + step) * NS_PER_S)
+    numbers = [part.metadata.part for part in parts]
+    missing = sorted(set(range(1, min(numbers[-1], 100_000))) - set(numbers))
+    episodes = [{'time': p.seconds, 'label': f'part {p.part.metadata.part}'} for p in placed]
+    whole = dataclasses.replace(
+        first,
+        complete=not missing and all(part.metadata.complete for part in parts),
+        ended_because=parts[-1].metadata.ended_because,
+        topics={k: v for part in parts for k, v in part.metadata.topics.items()},
+        examples={k: v for part in reversed(parts) for k, v in part.metadata.examples.items()},
+        health=_joined_health(placed),
+        extra={**first.extra, 'episodes': episodes},
+    )
+
+    def joined(kind: str, join: Any) -> dict[str, Any]:
+        names = dict.fromkeys(name for part in parts for name in getattr(part, kind))
+        return {
+            name: join(
+                name,
+                [
+                    (p, getattr(p.part, kind)[name])
+                    for p in placed
+                    if name in getattr(p.part, kind)
+                ],
+            )
+            for name in names
+        }
+
+    has_log = any(part.recorded_log for part in parts)
+    return Recording(
+        _JoinedFrames(placed),
+        whole,
+        tables=joined('tables', _JoinedTable),
+        cameras=joined('cameras', _JoinedCamera),
+        clouds=joined('clouds', _JoinedStream),
+        log=_JoinedLog(placed) if has_log else None,
+        path=path,
+        format='parts',
+        warnings=[
+            *(f'{path} lacks part {number}' for number in missing[:20]),
+            *(text for part in parts for text in part.warnings),
+        ],
+        on_close=[part.close for part in parts],
+    )
+
+
+def _joined_health(placed: Sequence[_Placed]) -> dict[str, Any]:
+    topics: dict[str, dict[str, Any]] = {}
+    spans: dict[str, float] = {}
+    for part, _, seconds, _ in placed:
+        for name, report in part.metadata.health.get('topics', {}).items():
+            total = topics.setdefault(name, {**report, 'gaps': []})
+            for key, value in report.items():
+                if type(value) is int and name in spans:
+                    total[key] = total.get(key, 0) + value
+            total['gaps'] += ([time + seconds for time in gap] for gap in report.get('gaps', ()))
+            total['longest_gap'] = max(total['longest_gap'], report['longest_gap'])
+            span = report['received'] / report['rate'] if report['rate'] else 0.0
+            spans[name] = spans.get(name, 0.0) + span
+            total['rate'] = total['received'] / spans[name] if spans[name] else 0.0
+    return {
+        'topics': topics,
+        'dropped_frames': sum(p.part.metadata.health.get('dropped_frames', 0) for p in placed),
+        'problems': [
+            f'part {p.part.metadata.part}: {text}'
+            for p in placed
+            for text in p.part.metadata.health.get('problems', ())
+        ],
+    }
+
+
+class _JoinedFrames(Frames):
+    def __init__(self, placed: Sequence[_Placed]) -> None:
+        self._placed = placed
+        self.length = sum(len(p.part) for p in placed)
+        self.shapes, self.meta = {}, {}
+        self._keys: dict[str, dict[Any, int]] = {}
+        for grid in (p.part.grid for p in placed):
+            for name, shape in grid.shapes.items():
+                meta = self.meta.setdefault(name, {})
+                if len(shape) != 1:
+                    if self.shapes.setdefault(name, shape) != shape:
+                        raise FormatError(f'channel {name} has different shapes in the parts')
+                    meta.update(grid.meta.get(name, {}))
+                    continue
+                known, keys = self._keys.setdefault(name, {}), self._keys_in(grid, name)
+                places = [known.setdefault(key, len(known)) for key in keys]
+                self.shapes[name] = (len(known),)
+                for key, value in grid.meta.get(name, {}).items():
+                    if isinstance(value, list) and len(value) == len(places):
+                        each = dict(enumerate(meta.get(key, ()))) | dict(
+                            zip(places, value, strict=True)
+                        )
+                        value = [each.get(place, '') for place in range(len(known))]
+                    meta[key] = value
+
+    @staticmethod
+    def _keys_in(grid: Frames, name: str) -> list[Any]:
+        """Return what tells a channel's columns apart, whatever their order in a part."""
+        meta = grid.meta.get('q' if name in ('dq', 'tau', 'q_age') else name, {})
+        keys = list(zip(meta.get('topics', ()), meta.get('names', ()), strict=False))
+        keys = keys or list(meta.get('columns', ()))
+        return keys if len(keys) == grid.shapes[name][0] else list(range(grid.shapes[name][0]))
+
+    def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
+        for part, frames, seconds, _ in self._placed:
+            grid = part.grid
+            for block in grid.blocks([name for name in names if name in grid.shapes]):
+                channels = {}
+                for name in names:
+                    values = channels[name] = np.full(
+                        (len(block.times), *self.shapes[name]), np.nan
+                    )
+                    if name in block.channels and name in self._keys:
+                        places = [self._keys[name][key] for key in self._keys_in(grid, name)]
+                        values[:, places] = block.channels[name]
+                    elif name in block.channels:
+                        values[:] = block.channels[name]
+                yield FrameBlock(block.numbers + frames, block.times + seconds, channels)
+
+
+class _JoinedTable(Table):
+    def __init__(self, name: str, tables: Sequence[tuple[_Placed, Table]]) -> None:
+        self.columns = list(dict.fromkeys(c for _, table in tables for c in table.columns))
+        self._tables = tables
+
+    def __len__(self) -> int:
+        return sum(len(table) for _, table in self._tables)
+
+    def rows(self) -> Iterator[Sequence[Any]]:
+        for placed, table in self._tables:
+            added = {
+                'frame': placed.frames,
+                'time_ns': placed.shift_ns,
+                'receive_ns': placed.shift_ns,
+            }
+            for row in table.rows():
+                cells = dict(zip(table.columns, row, strict=True))
+                cells.update({key: cells[key] + added[key] for key in added if key in cells})
+                yield [cells.get(column) for column in self.columns]
+
+
+class _JoinedStream(Stream):
+    def __init__(self, name: str, streams: Sequence[tuple[_Placed, Any]]) -> None:
+        self.name, self._streams = name, streams
+        self._starts = [0, *itertools.accumulate(len(stream) for _, stream in streams)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def _locate(self, index: int) -> tuple[Any, int]:
+        number = bisect.bisect_right(self._starts, self._checked(index)) - 1
+        return self._streams[number][1], self._checked(index) - self._starts[number]
+
+    def _read(self, index: int) -> np.ndarray:
+        stream, index = self._locate(index)
+        return stream[index]
+
+    @functools.cached_property
+    def frames(self) -> np.ndarray:
+        return np.concatenate([stream.frames + p.frames for p, stream in self._streams])
+
+    @functools.cached_property
+    def times(self) -> np.ndarray:
+        return np.concatenate([stream.times + p.seconds for p, stream in self._streams])
+
+
+class _JoinedCamera(_JoinedStream, Camera):
+    @property
+    def table(self) -> Table:
+        return _JoinedTable(self.name, [(p, camera.table) for p, camera in self._streams])
+
+    @property
+    def info(self) -> dict[str, Any] | None:
+        return next(filter(None, (camera.info for _, camera in reversed(self._streams))), None)
+
+    @property
+    def has_semantic(self) -> bool:
+        return any(camera.has_semantic for _, camera in self._streams)
+
+    def semantic(self, index: int) -> np.ndarray | None:
+        camera, index = self._locate(index)
+        return camera.semantic(index)
+
+    def encoding(self, index: int = 0) -> str:
+        camera, index = self._locate(index)
+        return camera.encoding(index)
+
+
+class _JoinedLog(MessageLog):
+    """Header stamps stay as they were; only the recorder's own times are shifted."""
+
+    def __init__(self, placed: Sequence[_Placed]) -> None:
+        self._logs = [(p, p.part.recorded_log) for p in placed if p.part.recorded_log]
+        self.topics = {name: topic for _, log in self._logs for name, topic in log.topics.items()}
+
+    def count(self, topic: str) -> int:
+        return sum(log.count(topic) for _, log in self._logs if topic in log.topics)
+
+    def span_ns(self) -> tuple[int, int] | None:
+        ends = [end + p.shift_ns for p, log in self._logs for end in log.span_ns() or ()]
+        return (min(ends), max(ends)) if ends else None
+
+    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
+        streams = []
+        for placed, log in self._logs:
+            start = None if start_ns is None else start_ns - placed.shift_ns
+            messages = log.read([topic for topic in topics if topic in log.topics], start)
+            streams.append(_shifted(messages, placed))
+        # Only neighbours overlap, and an open stream holds memory: open each as it is reached.
+        if not streams:
+            return iter(())
+        odd, even = (itertools.chain.from_iterable(streams[first::2]) for first in (0, 1))
+        return heapq.merge(odd, even, key=arrival_order)
+
+    def before(self, topic: str, end_ns: int) -> Iterator[Message]:
+        for placed, log in reversed(self._logs):
+            if topic in log.topics:
+                yield from _shifted(log.before(topic, end_ns - placed.shift_ns), placed)
+
+
+def _shifted(messages: Iterator[Message], placed: _Placed) -> Iterator[Message]:
+    for message in messages:
+        message.frame += placed.frames
+        message.time_ns += placed.shift_ns
+        message.receive_ns += placed.shift_ns
+        yield message
