@@ -12,7 +12,7 @@ from skelarm_recording.ros import dds_profile
 from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3, use_shipped_profile
 
 CAMERA = """
-import array, sys, time, rclpy
+import array, os, signal, sys, time, rclpy
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 from skelarm_recording.ros.dds_profile import use_shipped_profile
@@ -20,8 +20,12 @@ use_shipped_profile()
 rclpy.init()
 node = rclpy.create_node('camera')
 outlet = node.create_publisher(Image, 'image', qos_profile_sensor_data)
-image = Image(data=array.array('B', bytes(24 << 20)))
-node.create_timer(0.3, lambda: outlet.publish(image))
+image = Image(data=array.array('B', bytes(3 << 20)))
+def send_while_the_watcher_is_busy():
+    os.kill(int(sys.argv[1]), signal.SIGSTOP)
+    outlet.publish(image)
+    os.kill(int(sys.argv[1]), signal.SIGCONT)
+node.create_timer(0.3, send_while_the_watcher_is_busy)
 rclpy.spin(node)
 """
 WATCHER = """
@@ -77,10 +81,10 @@ def test_small_shared_memory_gives_a_warning_and_the_defaults(environment, monke
     assert environment == {}
 
 
-def test_an_image_many_times_the_default_segment_arrives_at_a_plain_subscriber(spawn, monkeypatch):
+def test_a_large_image_waits_whole_for_a_busy_plain_subscriber(spawn, monkeypatch):
     for variable in (FAST_DDS_2, FAST_DDS_3):
         monkeypatch.delenv(variable, raising=False)
     watcher = spawn.command(sys.executable, '-c', WATCHER)
-    camera = spawn.command(sys.executable, '-c', CAMERA)
-    watcher.wait_for('got 24')
+    camera = spawn.command(sys.executable, '-c', CAMERA, watcher.pid)
+    watcher.wait_for('got 3')
     assert 'Error' not in camera.output
