@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import collections
 import signal
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,11 +18,25 @@ CONNECT_SECONDS = 10
 
 _Item = TypeVar('_Item')
 _Result = TypeVar('_Result')
+_caught = threading.local()
 
 
 class _Outcome(NamedTuple):
     value: Any
     warnings: tuple[str, ...] = ()
+
+
+class _WarningsByThread:
+    """Keeps the RecordingWarnings of a thread that is at work for us, and shows all others."""
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self._show = show
+
+    def __call__(self, message: Any, category: type[Warning], *rest: Any, **named: Any) -> None:
+        if issubclass(category, RecordingWarning) and hasattr(_caught, 'texts'):
+            _caught.texts.append(str(message))
+        else:
+            self._show(message, category, *rest, **named)
 
 
 def add_fleet_flags(parser: argparse.ArgumentParser) -> None:
@@ -72,11 +87,15 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> Any:
 
 
 def _attempt_elsewhere(function: Callable[[Any], Any], item: Any) -> _Outcome:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter('always', RecordingWarning)
-        value = _attempt(function, item)
-    ours = (str(w.message) for w in caught if issubclass(w.category, RecordingWarning))
-    return _Outcome(value, tuple(ours))
+    # `catch_warnings` would mix up the threads of a Dask worker.
+    if not isinstance(warnings.showwarning, _WarningsByThread):
+        warnings.showwarning = _WarningsByThread(warnings.showwarning)
+    warnings.simplefilter('always', RecordingWarning)
+    _caught.texts = texts = list[str]()
+    try:
+        return _Outcome(_attempt(function, item), tuple(texts))
+    finally:
+        del _caught.texts
 
 
 def _attempt_in_pool(function: Callable[[Any], Any], item: Any) -> _Outcome:

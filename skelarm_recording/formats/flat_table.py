@@ -39,7 +39,7 @@ def row_blocks(recording: Recording) -> Iterator[np.ndarray]:
 
 def streams_left_out(recording: Recording) -> list[str]:
     """Say what a table of frames has no place for."""
-    kinds = {
+    kinds: dict[str, dict] = {
         'the images of': recording.cameras,
         'the point clouds of': recording.clouds,
         'single messages, text and lists (export them with --table) of': recording.tables,

@@ -186,7 +186,7 @@ class Bag:
             self.damage.append(sentence)
 
     def _survey(self, path: Path, storage: Storage) -> None:
-        file, seen = _File(path), set()
+        file, seen = _File(path), set[int]()
         for chunk in storage.chunks():
             for key in sorted(set(np.unique(chunk.ids).tolist()) - seen):
                 seen.add(key)

@@ -52,12 +52,15 @@ class SqliteFile(Storage):
             yield from self._runs(rows)
 
     def _runs(self, rows: list[tuple[int, ...]]) -> Iterator[Chunk]:
-        if not rows:
-            return
         try:
             table = np.array(rows, np.int64)
-        except (TypeError, ValueError) as error:
-            raise FormatError('its table of messages holds values of the wrong type') from error
+        except (TypeError, ValueError):
+            # The rows of a page that was cut through read as empty.
+            sound = [row for row in rows if all(type(cell) is int for cell in row)]
+            self.damage.append(f'{len(rows) - len(sound)} of its rows are damaged')
+            table = np.array(sound, np.int64)
+        if not len(table):
+            return
         cuts = np.flatnonzero(np.diff(np.cumsum(table[:, 3]) // RUN_BYTES)) + 1
         for run in np.split(table, cuts):
             load = functools.partial(self._load, int(run[0, 0]), int(run[-1, 0]), len(run))
@@ -94,6 +97,7 @@ class SqliteFile(Storage):
             with self._connect() as database:
                 return database.execute(
                     'SELECT timestamp, topic_id, data FROM messages WHERE id >= ? '
+                    "AND typeof(timestamp) = 'integer' AND typeof(data) = 'blob' "
                     'ORDER BY id LIMIT ?',
                     (first, count),
                 ).fetchall()

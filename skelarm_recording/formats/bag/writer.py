@@ -37,13 +37,14 @@ def write_bag(
     topics: Mapping[str, Topic],
     messages: Iterable[RawMessage],
     path: Path,
-    file_name: str,
-    *,
-    folder: bool,
+    final_name: str,
+    format: str,
     note: str = '',
 ) -> None:
-    """Write at `path` the file that will be called `file_name`, or a bag folder that holds it."""
+    """Write a ``bag`` folder or one ``mcap`` file at `path`, which will be named `final_name`."""
     mcap = require('mcap.writer', 'bag', 'Writing a bag')
+    folder = format == 'bag'
+    file_name = f'{final_name.lstrip(".")}_0.mcap' if folder else final_name
     if folder:
         path.mkdir()
     counts: collections.Counter[str] = collections.Counter()

@@ -83,10 +83,11 @@ def _words(name: str) -> list[str]:
 
 
 def _named(names: list[str], column: str) -> int:
-    for known in (names, [_words(name) for name in names]):
-        for wanted in (column, _words(column)):
-            if wanted in known:
-                return known.index(wanted)  # type: ignore[attr-defined]
+    if column in names:
+        return names.index(column)
+    for index, name in enumerate(names):
+        if _words(column) in (_words(name), _words(re.sub(r'[\[(].*', '', name))):
+            return index
     if column.isdecimal() and 1 <= int(column) <= len(names):
         return int(column) - 1
     raise ParameterError(f'--time-column {column}: its columns are {_listed(names)}')
@@ -96,7 +97,7 @@ def _listed(names: list[str]) -> str:
     return ', '.join(name[:40] for name in names[:8]) + (', ...' if len(names) > 8 else '')
 
 
-def _rank(name: str) -> int:
+def time_rank(name: str) -> int:
     """Return 2 for a name like ``Time (ms)``, 1 for one like ``robot_time``, and else 0."""
     words = _words(name)
     rest = [word for word in words if word not in _UNIT_WORDS]
@@ -118,13 +119,13 @@ def _split_stamp(names: list[str]) -> tuple[tuple[int, str], ...]:
     if len(pairs) != 1:
         return ()
     others = names[: pairs[0][0][0]] + names[pairs[0][1][0] + 1 :]
-    return () if 2 in map(_rank, others) else pairs[0]
+    return () if 2 in map(time_rank, others) else pairs[0]
 
 
 def _likeliest(names: list[str], sample: list[list[str]]) -> int:
     row = sample[len(sample) // 2]
     ranks = [
-        max(_rank(name), is_moment(cell)) * bool(is_moment(cell) or 'date' not in _words(name))
+        max(time_rank(name), is_moment(cell)) * bool(is_moment(cell) or 'date' not in _words(name))
         for name, cell in zip(names, itertools.chain(row, itertools.repeat('')), strict=False)
     ]
     best = [index for index, rank in enumerate(ranks) if rank == max(ranks) > 0]

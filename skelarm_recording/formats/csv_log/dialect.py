@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, original
-from skelarm_recording.formats.csv_log.clock import is_moment
+from skelarm_recording.formats.csv_log.clock import is_moment, time_rank
 from skelarm_recording.model.errors import FormatError
 
 MAX_COLUMNS = 20_000
@@ -133,16 +133,23 @@ def _table(head: list[str], separator: str) -> tuple[float, list[Row], list[Row]
     latest = full[-min(5, (len(full) + 1) // 2) :]
     valued = [i for i in range(width) if all(_is_value(cells[i]) for cells in latest)]
 
-    def is_data(cells: list[str]) -> bool:
+    def share_of_values(cells: list[str]) -> float:
         found = [cells[i] for i in valued if i < len(cells) and not is_gap(cells[i])]
-        return 2 * sum(map(_is_value, found)) > len(found) and not is_comment(cells)
+        if not found or is_comment(cells) or any(map(time_rank, found)):
+            return 0
+        return sum(map(_is_value, found)) / len(found)
 
     start = next(
-        (i for i, (_, cells) in enumerate(rows) if len(cells) == width and is_data(cells)), -1
+        (
+            i
+            for i, (_, cells) in enumerate(rows)
+            if len(cells) == width and share_of_values(cells) > 0.5
+        ),
+        -1,
     )
     if start < 0:
         return 0, [], []
-    while start and is_data(rows[start - 1][1]):
+    while start and share_of_values(rows[start - 1][1]) >= 0.5:
         start -= 1
     # Decimal commas fit a comma as well as they fit the true separator, but the header does not.
     headed = any(len(cells) >= width for _, cells in rows[:start])

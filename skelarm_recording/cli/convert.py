@@ -1,0 +1,206 @@
+"""``convert SRC... DST``."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from skelarm_recording.cli.fleet import add_fleet_flags, run_fleet
+from skelarm_recording.cli.progress import progress
+from skelarm_recording.conversion import files, planning
+from skelarm_recording.conversion.episodes import DEFAULT_FPS, EpisodeJob, Labels, prepare
+from skelarm_recording.conversion.features import NEXT_STATE
+from skelarm_recording.conversion.options import Cut, Reading
+from skelarm_recording.conversion.sources import scratch_folder
+from skelarm_recording.conversion.targets import ENDINGS, check_target, format_by_name
+from skelarm_recording.conversion.watching import Watch, unwatched
+from skelarm_recording.formats.csv_log import CsvOptions
+from skelarm_recording.formats.csv_log.clock import UNITS
+from skelarm_recording.formats.files import atomic_output
+from skelarm_recording.formats.lerobot.dataset import DatasetWriter
+from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the verb's arguments."""
+    add = parser.add_argument
+    add('sources', nargs='+', type=_path, metavar='SRC', help='recordings, bags or folders')
+    add('destination', metavar='DST', help='a file, or a folder for many files or a dataset')
+    add('--to', type=str.lower, choices=ENDINGS, help="the format, where DST's ending gives none")
+    add('--force', action='store_true', help='replace output that exists')
+    add('--start', type=float, default=0.0, metavar='S', help='skip this many seconds')
+    add('--end', type=float, default=math.inf, metavar='S', help='stop at this many seconds')
+    add('--rate', type=float, default=0.0, metavar='HZ', help='resample to this frame rate')
+    _add_names(parser, '--topics', 'keep these topics, channels or cameras (globs too)')
+    add('--table', default='', metavar='TOPIC', help='to CSV or Parquet: a row for each message')
+    add_fleet_flags(parser)
+
+    group = parser.add_argument_group('from a bag')
+    _add_names(group, '--joint-topics', 'the JointState topics that make q, dq and tau')
+    group.add_argument(
+        '--msg-path',
+        type=_path,
+        action='append',
+        default=[],
+        metavar='FOLDER',
+        help='.msg files for the types that the bag does not define',
+    )
+    group = parser.add_argument_group('from CSV')
+    group.add_argument('--time-column', default='', metavar='NAME', help='its name or number')
+    group.add_argument('--time-unit', choices=UNITS, help='the unit of the time column')
+    group.add_argument('--decimal', choices=('.', ','), metavar='MARK', help='. or ,')
+    _add_names(group, '--joint-columns', 'the columns of joint positions (globs too)')
+    group = parser.add_argument_group('to LeRobot')
+    _add_names(group, '--state', 'the channels or topics of the state (default: q)')
+    _add_names(group, '--action', 'those of the action (default: next, the next state)')
+    group.add_argument('--task', default='', help="the task's text (default: as recorded)")
+
+
+def _add_names(parser: argparse._ActionsContainer, flag: str, help: str) -> None:
+    parser.add_argument(flag, nargs='+', action='extend', default=[], metavar='NAME', help=help)
+
+
+def _names(words: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name.strip() for word in words for name in word.split(',') if name.strip())
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Convert, and return 1 if any source failed."""
+    # The workers of a cluster have working directories of their own.
+    place = Path.absolute if arguments.scheduler else Path
+    destination = place(_path(arguments.destination))
+    named = [place(source) for source in arguments.sources]
+    by_name = '' if destination.is_dir() else format_by_name(destination)
+    format = _format(arguments, by_name)
+    rate = arguments.rate or (DEFAULT_FPS if format == 'lerobot' else 0.0)
+    reading = Reading(
+        Cut(arguments.start, arguments.end, rate, _names(arguments.topics)),
+        CsvOptions(
+            arguments.time_column,
+            arguments.time_unit or '',
+            arguments.decimal or '',
+            _names(arguments.joint_columns),
+        ),
+        tuple(place(path) for path in arguments.msg_path),
+        _names(arguments.joint_topics),
+    )
+    sources = planning.gather(named, destination)
+    if format == 'lerobot':
+        return _to_dataset(list(sources), destination, reading, arguments)
+    one = len(sources) == 1 and next(iter(sources)) in named
+    if by_name and len(sources) > 1:
+        raise ParameterError(
+            f'{len(sources)} recordings cannot go into the one file {destination}: '
+            f'name a folder, and give --to {format}'
+        )
+    is_bag = format == 'bag' and (destination / 'metadata.yaml').exists()
+    into_folder = arguments.destination.endswith('/') or (destination.is_dir() and not is_bag)
+    job = functools.partial(
+        files.Job, format=format, reading=reading, overwrite=arguments.force, table=arguments.table
+    )
+    if by_name or (one and not into_folder):
+        if not by_name and not destination.suffix:
+            destination = destination.with_name(destination.name + ENDINGS[format])
+        (source,) = sources
+        if destination.resolve() in (source.resolve(), *source.resolve().parents):
+            raise ParameterError(f'{destination} would replace its own source')
+        return _to_files([job(source, destination)], 0, arguments)
+    targets = planning.targets_in(destination, sources, format)
+    jobs = [
+        job(source, to) for source, to in targets.items() if arguments.force or not to.exists()
+    ]
+    return _to_files(jobs, len(sources) - len(jobs), arguments)
+
+
+def _format(arguments: argparse.Namespace, by_name: str) -> str:
+    format = arguments.to or by_name
+    if not format:
+        endings = ', '.join(filter(None, ENDINGS.values()))
+        raise ParameterError(f'{arguments.destination}: give --to, or end the name in {endings}')
+    if by_name not in ('', format):
+        raise ParameterError(f'{arguments.destination} is named as {by_name}, not as {format}')
+    if arguments.table and format not in files.TABLE_WRITERS:
+        raise ParameterError('--table is for csv and parquet')
+    if format != 'lerobot' and (arguments.state or arguments.action or arguments.task):
+        raise ParameterError('--state, --action and --task are for --to lerobot')
+    if format == 'lerobot' and arguments.rate % 1:
+        raise ParameterError(f'LeRobot needs a whole --rate, not {arguments.rate:g}')
+    return format
+
+
+def _watch(arguments: argparse.Namespace) -> Watch:
+    alone = arguments.jobs == 1 and not arguments.scheduler
+    return progress if alone and sys.stderr.isatty() else unwatched
+
+
+def _report(source: Path, notes: Iterable[str]) -> None:
+    for note in notes:
+        named = note if str(source) in note else f'{source}: {note}'
+        print(f'note: {named}', file=sys.stderr)
+
+
+def _fail(source: Path, error: RecordingError) -> None:
+    named = error if str(source) in str(error) else f'{source}: {error}'
+    print(f'error: {named}', file=sys.stderr)
+
+
+def _to_files(jobs: list[files.Job], skipped: int, arguments: argparse.Namespace) -> int:
+    failed = 0
+    work = functools.partial(files.convert, watch=_watch(arguments))
+    for number, (job, result) in enumerate(run_fleet(work, jobs, arguments), 1):
+        if isinstance(result, RecordingError):
+            _fail(job.source, result)
+            failed += 1
+        else:
+            _report(job.source, result.notes)
+            count = f'[{number}/{len(jobs)}] ' if len(jobs) > 1 else ''
+            print(f'{count}{job.source} -> {", ".join(map(str, result.paths))}', flush=True)
+    if skipped or len(jobs) > 1:
+        print(f'{len(jobs) - failed} converted, {skipped} already there, {failed} failed')
+    return 1 if failed else 0
+
+
+def _to_dataset(
+    sources: list[Path], root: Path, reading: Reading, arguments: argparse.Namespace
+) -> int:
+    check_target(root, 'lerobot', arguments.force or (root.is_dir() and not any(root.iterdir())))
+    state, action = _names(arguments.state), _names(arguments.action)
+    labels = Labels(state or ('q',), action or (NEXT_STATE,), arguments.task)
+    work, failed = functools.partial(prepare, watch=_watch(arguments)), 0
+    with (
+        scratch_folder(root) as scratch,
+        atomic_output(root, root.exists()) as path,
+        contextlib.closing(DatasetWriter(path, round(reading.cut.rate))) as dataset,
+    ):
+        jobs = [
+            EpisodeJob(source, Path(scratch, str(number)), reading, labels)
+            for number, source in enumerate(sources)
+        ]
+        for job, result in run_fleet(work, jobs, arguments):
+            try:
+                if isinstance(result, RecordingError):
+                    raise result
+                for episode in result[0]:
+                    dataset.check(episode)
+            except RecordingError as error:
+                _fail(job.source, error)
+                failed += 1
+                continue
+            _report(job.source, result[1])
+            for episode in result[0]:
+                print(f'{job.source} -> episode {dataset.episodes}, {episode.length} frames')
+                dataset.add(episode)
+        if not dataset.episodes:
+            raise FormatError(f'{root} is not written, as there is no episode to put in it')
+        dataset.finish()
+    print(f'{root}: {dataset.episodes} episodes, {dataset.frames} frames, {failed} sources failed')
+    return 1 if failed else 0

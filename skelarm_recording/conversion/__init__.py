@@ -1,0 +1,1 @@
+"""From any format that can be read to any that can be written."""

@@ -1,0 +1,177 @@
+"""Bags as recordings, by way of the recorder's own sampler."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from skelarm_recording.capture.health import troubles
+from skelarm_recording.capture.importing import import_messages
+from skelarm_recording.capture.naming import ENDINGS
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.conversion.bag_log import BagLog, window
+from skelarm_recording.conversion.options import Reading
+from skelarm_recording.conversion.selecting import require_matches
+from skelarm_recording.conversion.watching import Watch, unwatched
+from skelarm_recording.formats.bag.codec import decode
+from skelarm_recording.formats.bag.reader import Bag, RawMessage
+from skelarm_recording.formats.lac.reader import read_lac
+from skelarm_recording.formats.sklog import read_sklog
+from skelarm_recording.model.errors import FormatError, RecordingWarning
+from skelarm_recording.model.extras import require
+from skelarm_recording.model.joined import join_parts
+from skelarm_recording.model.messages import JOINT_STATE, POINT_CLOUD, Topic
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.selection import matches
+
+#: The metadata that a bag of ours carries in a record of its own.
+_CARRIED = ('description', 'task', 'skeleton', 'initial', 'extra')
+
+
+def open_bag(path: Path) -> Recording:
+    """Import a bag into a temporary archive, with a frame for each joint message, and open it."""
+    with contextlib.ExitStack() as stack, BagSource(path, Reading()) as source:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-bag-')))
+        parts = [stack.enter_context(read_lac(part)) for part in source.sample('lac', folder)]
+        recording = parts[0] if len(parts) == 1 else join_parts(parts, path)
+        recording.path, recording.format = Path(path), 'bag'
+        recording.warnings += source.notes()
+        recording.on_close.append(stack.pop_all().close)
+    return recording
+
+
+def open_bag_messages(path: Path) -> Recording:
+    """Open a bag at once, for its messages alone: the recording has no frames."""
+    source = BagSource(path, Reading())
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(source)
+        log = BagLog(source.bag)
+        metadata = dataclasses.replace(source.metadata, topics=source.readable())
+        passing = [name for name, topic in log.topics.items() if not topic.latched]
+        metadata.start_ns = next((m.receive_ns for m in log.read(passing)), 0)
+        problems = source.notes()
+        if len(source.bag.spans) > 1:
+            problems.append(f'{path}: its clock is reset, and only the time before that is read')
+        for text in problems:
+            warnings.warn(text, RecordingWarning, stacklevel=2)
+        close = stack.pop_all().close
+    return Recording(
+        None, metadata, log=log, path=Path(path), format='bag', warnings=problems, on_close=[close]
+    )
+
+
+def carried_metadata(metadata: Metadata) -> str:
+    """Return, as the note of a bag, what the user said about a recording."""
+    said = {name: getattr(metadata, name) for name in _CARRIED if getattr(metadata, name)}
+    return json.dumps(said, default=str) if said else ''
+
+
+class BagSource:
+    """The topics and the window of a bag that the user asked for."""
+
+    def __init__(self, path: Path, reading: Reading, watch: Watch = unwatched) -> None:
+        require('rosbags', 'bag', 'Reading a bag')
+        self.bag = Bag(path, reading.msg_paths)
+        self._reading, self._watch = reading, watch
+        self._unread: list[str] = []
+        patterns = reading.cut.topics
+        self.topics = {
+            name: topic
+            for name, topic in self.bag.topics.items()
+            if not patterns or matches(name, patterns)
+        }
+        self.metadata = Metadata(complete=not self.bag.damage)
+        with contextlib.suppress(ValueError, AttributeError, RecursionError):
+            said = json.loads(self.bag.note)
+            stored = {
+                **self.metadata.to_dict(),
+                **{key: said[key] for key in said.keys() & _CARRIED},
+            }
+            self.metadata = Metadata.from_dict(stored)
+
+    def __enter__(self) -> BagSource:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.bag.close()
+
+    def notes(self) -> list[str]:
+        """Say what could not be read so far."""
+        return list(dict.fromkeys([*self.bag.damage, *self.bag.remarks, *self._unread]))
+
+    def readable(self) -> dict[str, Topic]:
+        """Return the chosen topics whose definitions are known, and note the others."""
+        undefined = self.bag.undefined
+        self._unread = [f'{n} is left out: {undefined[n]}' for n in self.topics if n in undefined]
+        if self.topics and len(self._unread) == len(self.topics):
+            raise FormatError(f'{self.bag.path}: {"; ".join(self._unread)}')
+        return {name: topic for name, topic in self.topics.items() if name not in undefined}
+
+    def messages(self, topics: dict[str, Topic]) -> Iterator[RawMessage]:
+        """Return the serialised messages of the window."""
+        cut = self._reading.cut
+        require_matches(self.bag.path, cut.topics, self.bag.topics)
+        total = None if cut.trims else sum(self.bag.counts[name] for name in topics)
+        stretches = window(self.bag, topics, cut)
+        return self._watch(itertools.chain(*stretches, self._ended()), total, 'reading messages')
+
+    def _ended(self) -> Iterator[RawMessage]:
+        # The damage within a chunk shows only when it is read, and before the files are closed.
+        self.metadata.complete = not self.bag.damage
+        yield from ()
+
+    def sample(self, format: str, folder: Path) -> list[Path]:
+        """Write the window as ``lac`` or ``sklog``, in one part for each jump of the clock."""
+        topics, defaults = self.readable(), RecorderSettings()
+        joint_topics = self._reading.joint_topics or defaults.joint_topics
+        of_joints = [name for name, topic in self.bag.topics.items() if topic.type == JOINT_STATE]
+        require_matches(self.bag.path, self._reading.joint_topics, of_joints)
+        paced = any(name in topics and matches(name, joint_topics) for name in of_joints)
+        settings = RecorderSettings(
+            formats=(format,),
+            rate=self._reading.cut.rate or (0.0 if paced else defaults.rate),
+            all=True,
+            joint_topics=joint_topics,
+            max_size=0,
+        )
+        messages = self.messages(topics)
+        paths = import_messages(
+            {format: folder / f'bag{ENDINGS[format]}'},
+            topics.values(),
+            messages,
+            settings,
+            decode=decode,
+            metadata=self.metadata,
+        )
+        if not paths:
+            raise FormatError(f'{self.bag.path}: the chosen topics have no messages in that time')
+        for path in paths:
+            with (read_lac if format == 'lac' else read_sklog)(path) as part:
+                self._unread += _not_stored(part, format)
+        return paths
+
+
+def _not_stored(part: Recording, format: str) -> list[str]:
+    """Say which messages a part lacks, other than those that a rate was asked to leave out."""
+    reports = part.metadata.health.get('topics', {})
+    notes = [sentence for (_, kind), sentence in troubles(reports) if kind == 'bad']
+    if format == 'lac':
+        return notes
+    topics = part.metadata.topics
+    joints = set(part.channel_meta.get('q', {}).get('topics', ()))
+    bulky = [name for name, t in topics.items() if t.is_image or t.type == POINT_CLOUD]
+    others = [name for name in topics if name not in {*bulky, *joints}]
+    if bulky:
+        notes.append(f'left out: the images and point clouds of {", ".join(bulky)}')
+    if others:
+        notes.append(
+            f'left out: text, long lists and messages between frames of {", ".join(others)}'
+        )
+    return notes

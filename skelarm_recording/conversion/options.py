@@ -1,0 +1,58 @@
+"""What to keep of a source, and how to read it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skelarm_recording.capture.settings import MAX_RATE
+from skelarm_recording.formats.csv_log import CsvOptions
+from skelarm_recording.model.errors import ParameterError
+
+MIN_RATE = 1e-3
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A window in seconds from the source's beginning, a frame rate, and names or globs.
+
+    A `rate` of 0 leaves the frames as they are, and no `topics` means all.
+    """
+
+    start: float = 0.0
+    end: float = math.inf
+    rate: float = 0.0
+    topics: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start < 1e9:
+            raise ParameterError(f'--start must be from 0 to 1e9 seconds, not {self.start:g}')
+        if not self.end >= self.start:
+            raise ParameterError(f'--end ({self.end:g}) must not be before {self.start:g} s')
+        if self.rate and not MIN_RATE <= self.rate <= MAX_RATE:
+            raise ParameterError(
+                f'--rate must be from {MIN_RATE} to {MAX_RATE} Hz, not {self.rate:g}'
+            )
+
+    @property
+    def trims(self) -> bool:
+        """Whether the window leaves anything out."""
+        return self.start > 0 or self.end < math.inf
+
+    def past_the_end(self, source: object, duration: float) -> ParameterError:
+        """Return the error for a window with nothing in it."""
+        until = f'to {self.end:g} s' if self.end < math.inf else 'on'
+        return ParameterError(
+            f'{source} lasts {duration:g} s, and has nothing from {self.start:g} s {until}'
+        )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How sources are read."""
+
+    cut: Cut = field(default_factory=Cut)
+    csv: CsvOptions = field(default_factory=CsvOptions)
+    msg_paths: tuple[Path, ...] = ()
+    joint_topics: tuple[str, ...] = ()

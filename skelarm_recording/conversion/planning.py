@@ -1,0 +1,66 @@
+"""Find the recordings in what the user named, and give each a target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from skelarm_recording.conversion.targets import ENDINGS, format_by_name, stem_of
+from skelarm_recording.formats.bag.layout import natural_key
+from skelarm_recording.model.errors import MissingFileError, ParameterError
+from skelarm_recording.opening import find_recordings
+
+#: Of the files of one run, the first of these holds all that the others do.
+_FULLEST_FIRST = ('lac', 'sklog', 'toml')
+
+
+def gather(named: Sequence[Path], destination: Path) -> dict[Path, Path]:
+    """Return each run's source, in order, with its name relative to the folder it was found in.
+
+    A run that was recorded into two files counts once, and earlier output is not a source.
+    """
+    found: dict[Path, Path] = {}
+    for root in named:
+        inner = sorted(find_recordings([root]), key=natural_key) if root.is_dir() else [root]
+        apart = root.resolve() in destination.resolve().parents
+        for path in inner:
+            if path == root:
+                found[path] = Path(stem_of(path.resolve()))
+            elif not (
+                apart and destination.resolve() in (path.resolve(), *path.resolve().parents)
+            ):
+                found[path] = path.relative_to(root).with_name(stem_of(path))
+    if not found:
+        raise MissingFileError(f'there are no recordings in {", ".join(map(str, named))}')
+    fullest: dict[Path, int] = {}
+    for path in filter(_rank, found):
+        run = path.with_name(stem_of(path))
+        fullest[run] = min(_rank(path), fullest.get(run, _rank(path)))
+    return {
+        path: name
+        for path, name in found.items()
+        if not _rank(path) or _rank(path) == fullest[path.with_name(stem_of(path))]
+    }
+
+
+def _rank(path: Path) -> int:
+    format = format_by_name(path)
+    return _FULLEST_FIRST.index(format) + 1 if format in _FULLEST_FIRST else 0
+
+
+def targets_in(folder: Path, sources: dict[Path, Path], format: str) -> dict[Path, Path]:
+    """Return the target of each source, leaving out those that are another's target."""
+    targets = {
+        source: folder / name.with_name(name.name + ENDINGS[format])
+        for source, name in sources.items()
+    }
+    owners: dict[Path, Path] = {}
+    for source, target in list(targets.items()):
+        if target.resolve() == source.resolve():
+            del targets[source]
+        elif owners.setdefault(target, source) != source:
+            raise ParameterError(
+                f'{owners[target]} and {source} would both become {target}: convert them '
+                'separately, or name a folder that holds both under different paths'
+            )
+    return targets

@@ -1,0 +1,115 @@
+"""The messages of a trimmed or resampled recording."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import itertools
+from collections.abc import Collection, Iterator
+
+from skelarm_recording.conversion.timeline import Timeline
+from skelarm_recording.model.messages import TF_MESSAGE, Message, MessageLog
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.values import NS_PER_S
+
+#: How far a message's receive time may lie from its frame. Reading skips what is further out.
+MAX_LAG_NS = 60 * NS_PER_S
+
+
+class RetimedLog(MessageLog):
+    """The messages of a window, after the latched ones that still held when it began.
+
+    At a new rate, joint states are thinned as the recorder thins them: to the last of each frame.
+    """
+
+    def __init__(self, recording: Recording, timeline: Timeline, start_ns: int) -> None:
+        self._source, self._timeline, self._start_ns = recording.log, timeline, start_ns
+        self._thinned = set(recording.channel_meta.get('q', {}).get('topics', ()))
+        self._period_ns = round(NS_PER_S / timeline.rate) if timeline.rate else 0
+        self._stop_ns = start_ns + round(timeline.duration * NS_PER_S) + MAX_LAG_NS
+        #: By latched topic, the messages from before the window that it begins with.
+        self.carried: dict[str, list[Message]] = {}
+        for name, topic in self._source.topics.items():
+            if topic.latched and (earlier := self._earlier(name, topic.type == TF_MESSAGE)):
+                self.carried[name] = earlier
+
+    def _earlier(self, topic: str, cumulative: bool) -> list[Message]:
+        found = []
+        for old in self._source.before(topic, self._start_ns + MAX_LAG_NS):
+            if self._timeline.precedes(old.frame):
+                found.append(old)
+                if not cumulative:
+                    break
+        return found[::-1]
+
+    @functools.cached_property
+    def _survey(self) -> tuple[collections.Counter[str], tuple[int, int] | None]:
+        counts: collections.Counter[str] = collections.Counter()
+        span = None
+        for message in self.read(self._source.topics):
+            counts[message.topic] += 1
+            span = span[0] if span else message.receive_ns, message.receive_ns
+        return counts, span
+
+    @functools.cached_property
+    def topics(self) -> dict:  # type: ignore[override]
+        return {name: topic for name, topic in self._source.topics.items() if self.count(name)}
+
+    def count(self, topic: str) -> int:
+        return self._survey[0][topic]
+
+    def span_ns(self) -> tuple[int, int] | None:
+        return self._survey[1]
+
+    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
+        inside = self._inside(topics)
+        if self._period_ns and not self._thinned.isdisjoint(topics):
+            inside = self._last_of_each_frame(inside)
+        first = next(inside, None)
+        # Where they were received, they would have playback begin long before the window.
+        begin_ns = min(self._start_ns, first.receive_ns) if first else self._start_ns
+        carried = [old for topic in topics for old in self.carried.get(topic, ())]
+        carried.sort(key=lambda message: message.arrival)
+        opening = [self._moved(old, 0, begin_ns) for old in carried] + ([first] if first else [])
+        for message in itertools.chain(opening, inside):
+            if start_ns is None or message.receive_ns >= start_ns:
+                yield message
+
+    def before(self, topic: str, end_ns: int) -> Iterator[Message]:
+        earlier = itertools.takewhile(lambda m: m.receive_ns < end_ns, self.read([topic]))
+        return reversed(list(earlier))
+
+    def _inside(self, topics: Collection[str]) -> Iterator[Message]:
+        timeline = self._timeline
+        renumber = functools.lru_cache(256)(lambda frame: int(timeline.renumber(frame)))
+        from_ns = self._start_ns - MAX_LAG_NS if timeline.precedes(-1) else None
+        for old in self._source.read(topics, from_ns):
+            if timeline.holds(old.frame):
+                yield self._moved(old, renumber(old.frame), old.receive_ns)
+            elif old.receive_ns > self._stop_ns:
+                return
+
+    def _last_of_each_frame(self, messages: Iterator[Message]) -> Iterator[Message]:
+        """Hold messages back for as long as a later one of the same frame may yet come."""
+        held: collections.deque[tuple[Message, tuple | None]] = collections.deque()
+        winners: dict[tuple, Message] = {}
+
+        def release(until_ns: float) -> Iterator[Message]:
+            while held and held[0][0].receive_ns < until_ns:
+                message, key = held.popleft()
+                if key is None or (winners.get(key) is message and winners.pop(key)):
+                    yield message
+
+        for message in messages:
+            yield from release(message.receive_ns - self._period_ns - NS_PER_S)
+            key = None
+            if message.topic in self._thinned:
+                key = message.topic, message.frame, frozenset(message.values['name'])
+                if key not in winners or message.time_ns >= winners[key].time_ns:
+                    winners[key] = message
+            held.append((message, key))
+        yield from release(float('inf'))
+
+    @staticmethod
+    def _moved(old: Message, frame: int, receive_ns: int) -> Message:
+        return Message(old.topic, frame, old.time_ns, receive_ns, old.arrival, lambda: old.values)

@@ -1,0 +1,35 @@
+"""Let a caller watch long work go by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from skelarm_recording.model.frames import FrameBlock, Frames
+
+#: Takes items, how many there are if that is known, and what is being done; yields the items.
+Watch = Callable[[Iterable[Any], 'int | None', str], Iterator[Any]]
+
+
+def unwatched(items: Iterable[Any], total: int | None, label: str) -> Iterator[Any]:
+    """Show nothing."""
+    return iter(items)
+
+
+class WatchedFrames(Frames):
+    """Frames that report each pass over all their channels."""
+
+    def __init__(self, source: Frames, watch: Watch) -> None:
+        self._source, self._watch = source, watch
+        self.length, self.shapes, self.meta = source.length, source.shapes, source.meta
+
+    def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
+        if len(names) < len(self.shapes) or self.length <= self.block_rows(names):
+            yield from self._source.blocks(names)
+            return
+        ticks = self._watch(range(self.length), self.length, 'writing frames')
+        for block in self._source.blocks(names):
+            yield block
+            for _ in zip(range(len(block.times)), ticks, strict=False):
+                pass
+        next(ticks, None)

@@ -1,0 +1,1 @@
+"""The LeRobot dataset format, version 3.0."""

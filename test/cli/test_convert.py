@@ -1,0 +1,160 @@
+import shutil
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from skelarm_recording import open_recording
+
+LOG = 'time,hip_position\n0.0,{}\n0.5,2\n'
+
+
+@pytest.fixture
+def fleet(tmp_path, monkeypatch):
+    """Three logs in two folders, one of them bad, below the working directory."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in {
+        'a/run': LOG.format(1),
+        'b/bad': LOG.format('?'),
+        'b/run': LOG.format(3),
+    }.items():
+        (tmp_path / 'logs' / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / 'logs' / f'{name}.csv').write_text(text)
+    return tmp_path
+
+
+def assert_converted(outcome, folder):
+    assert outcome.code == 1
+    assert "bad.csv: line 2: '?'" in outcome.err
+    assert outcome.out.endswith('2 converted, 0 already there, 1 failed\n')
+    made = sorted(path for path in folder.rglob('*') if path.is_file())
+    assert made == [folder / 'a/run.sklog.npz', folder / 'b/run.sklog.npz']
+    assert [open_recording(path).channel('q')[0, 0] for path in made] == [1, 3]
+
+
+@pytest.mark.parametrize('jobs', [1, 2])
+def test_a_bad_file_does_not_stop_a_folder_and_a_rerun_skips_the_rest(fleet, run_cli, jobs):
+    command = 'convert', 'logs', 'logs/out', '--to', 'sklog', '--jobs', jobs
+    assert_converted(run_cli(*command), fleet / 'logs/out')
+    before = (fleet / 'logs/out/a/run.sklog.npz').stat()
+    (fleet / 'logs/b/bad.csv').write_text(LOG.format(2))
+    code, out, _ = run_cli(*command)
+    assert (code, out.splitlines()[-1]) == (0, '1 converted, 2 already there, 0 failed')
+    assert (fleet / 'logs/out/a/run.sklog.npz').stat().st_ino == before.st_ino
+
+
+def test_a_dask_cluster_does_the_same_work(fleet, run_cli, monkeypatch):
+    distributed = pytest.importorskip('distributed')
+    (fleet / 'elsewhere').mkdir()
+    monkeypatch.chdir(fleet / 'elsewhere')
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, host='127.0.0.1', dashboard_address='127.0.0.1:0'
+    ) as cluster:
+        monkeypatch.chdir(fleet)
+        where = '--scheduler', cluster.scheduler_address
+        assert_converted(run_cli('convert', 'logs', 'out', '--to', 'sklog', *where), fleet / 'out')
+        assert run_cli('check', 'out', *where).code == 0
+        assert cluster.scheduler.n_tasks >= 5
+
+
+def test_converting_a_folder_in_place_can_be_repeated(fleet, run_cli):
+    command = 'convert', 'logs/a', 'logs/a', '--to', 'lac'
+    assert [run_cli(*command).code for _ in range(2)] == [0, 0]
+    assert sorted(path.name for path in (fleet / 'logs/a').iterdir()) == ['run.csv', 'run.lac']
+
+
+def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
+    code, out, _ = run_cli('convert', demo_run, tmp_path, '--to', 'csv')
+    assert (code, out) == (0, f'{demo_run}/run.lac -> {tmp_path}/run.csv\n')
+
+
+@pytest.mark.parametrize(
+    ('ending', 'library'),
+    [
+        ('.sklog.npz', 'numpy'),
+        ('.sklog.toml', 'numpy'),
+        ('.lac', 'numpy'),
+        ('.csv', 'numpy'),
+        ('.mcap', 'mcap'),
+        ('.h5', 'h5py'),
+        ('.rrd', 'rerun'),
+    ],
+)
+def test_the_joints_survive_each_format(demo_run, tmp_path, run_cli, ending, library):
+    pytest.importorskip(library)
+    there, back = tmp_path / f'there{ending}', tmp_path / 'back.csv'
+    code, _, err = run_cli('convert', demo_run / 'run.lac', there, '--end', 1)
+    assert code == 0, err
+    with open_recording(there) as converted:
+        assert bool(converted.cameras) != ('/camera/image_raw' in err and 'left out' in err) or (
+            ending in ('.h5', '.rrd')
+        )
+    assert run_cli('convert', there, back, '--topics', '/joint_states').code == 0
+    with open_recording(demo_run / 'run.lac') as source, open_recording(back) as found:
+        assert found.channel_meta['q']['columns'] == source.channel_meta['q']['columns']
+        assert_array_equal(found.channel('q'), source.channel('q')[:51])
+
+
+def test_a_table_goes_to_parquet(demo_run, tmp_path, run_cli):
+    pytest.importorskip('pyarrow')
+    target = tmp_path / 'tip.parquet'
+    assert run_cli('convert', demo_run / 'run.lac', target, '--table', '/tip_pose').code == 0
+    with open_recording(demo_run / 'run.lac') as source:
+        assert_array_equal(pd.read_parquet(target), source.table('/tip_pose'))
+
+
+def test_output_is_replaced_only_with_force_and_only_by_a_whole_file(fleet, run_cli):
+    target = fleet / 'x.lac'
+    target.write_text('precious')
+    code, _, err = run_cli('convert', 'logs/a/run.csv', target)
+    assert (code, '--force' in err) == (1, True)
+    assert run_cli('convert', 'logs/b/bad.csv', target, '--force').code == 1
+    assert target.read_text() == 'precious'
+    assert run_cli('convert', 'logs/a/run.csv', target, '--force').code == 0
+    assert len(open_recording(target)) == 2
+    assert sorted(path.name for path in fleet.iterdir()) == ['logs', 'x.lac']
+
+
+def test_force_replaces_a_bag_but_no_folder_of_other_files(fleet, run_cli):
+    pytest.importorskip('mcap')
+    for name, value in (('a', 1), ('b', 3)):
+        assert (
+            run_cli('convert', f'logs/{name}/run.csv', 'bag', '--to', 'bag', '--force').code == 0
+        )
+        assert open_recording('bag').channel('q')[0, 0] == value
+    shutil.copy('logs/a/run.csv', 'bag/notes.csv')
+    for format in ('bag', 'lerobot'):
+        code, _, err = run_cli('convert', 'logs/a/run.csv', 'bag', '--to', format, '--force')
+        assert (code, 'other files' in err) == (1, True)
+    assert (fleet / 'bag/notes.csv').exists()
+
+
+@pytest.mark.parametrize(
+    ('words', 'cause'),
+    [
+        ('absent.lac x.csv', 'absent.lac: no such file'),
+        ('logs/a/run.csv x.xlsx', 'give --to'),
+        ('logs/a/run.csv x.csv --to lac', 'named as csv'),
+        ('logs x.lac', '3 recordings cannot go into the one file'),
+        ('logs/a logs/b out --to lac', 'would both become'),
+        ('logs/a/run.csv logs/a/run.csv --force', 'its own source'),
+        ('logs/a/run.csv x.lac --table t', '--table is for'),
+        ('logs/a/run.csv x.csv --table t', 'has no table t'),
+        ('logs/a/run.csv x.lac --task t', '--to lerobot'),
+        ('logs/a/run.csv x.lac --rate nan', '--rate'),
+        ('logs/a/run.csv logs/a/run.csv/x.lac', 'run.csv'),
+    ],
+)
+def test_bad_arguments_get_one_line_and_leave_nothing(fleet, run_cli, words, cause):
+    before = sorted(fleet.rglob('*'))
+    code, _, err = run_cli('convert', *words.split())
+    assert (code, cause in err, err.count('\n')) == (1, True, 1), err
+    assert sorted(fleet.rglob('*')) == before
+
+
+def test_progress_shows_on_a_terminal(demo_run, tmp_path, run_cli, monkeypatch):
+    monkeypatch.setattr('sys.stderr.isatty', lambda: True)
+    monkeypatch.setattr('skelarm_recording.model.frames.BLOCK_BYTES', 4096)
+    code, _, err = run_cli('convert', demo_run / 'run.sklog.npz', tmp_path / 'x.csv')
+    frames = len(open_recording(demo_run / 'run.sklog.npz'))
+    assert (code, f'{frames}/{frames}' in err) == (0, True)

@@ -1,0 +1,195 @@
+import collections
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from support.bags import SECOND, START, Messages, Stores, plain, read_directly, without_definitions
+
+from skelarm_recording import RecordingWarning, open_recording
+from skelarm_recording.conversion.bags import open_bag_messages
+from skelarm_recording.formats.bag.reader import Bag
+
+ROS2 = Messages()
+WHOLE_BAGS = [
+    'public/bags/lbr_med7',
+    'public/bags/images',
+    'public/bags/array_msgs',
+    'public/bags/cdr_test',
+    'reference/bags/clean',
+]
+
+
+def unsigned(messages):
+    """rosbags reads a `byte` as signed; ROS 2 defines it as an octet."""
+    for _, _, values in messages:
+        for part in [values, *values.get('basic_types_values', ())]:
+            for name in [name for name in part if name.startswith('byte_')]:
+                part[name] = (np.array(part[name]) % 256).tolist()
+    return messages
+
+
+def held(recording):
+    return [(m.topic, m.receive_ns, plain(m.values)) for m in recording.messages()]
+
+
+def by_topic(messages):
+    grouped = collections.defaultdict(list)
+    for topic, time, values in messages:
+        # A description that was latched before the first frame is dated to that frame.
+        grouped[topic].append((time * (topic != '/robot_description'), values))
+    return grouped
+
+
+@pytest.mark.parametrize('name', WHOLE_BAGS)
+def test_every_sample_bag_goes_to_an_archive_and_back_unchanged(shared, tmp_path, run_cli, name):
+    expected = by_topic(unsigned(read_directly(shared / name)))
+    assert run_cli('convert', shared / name, tmp_path / 'x.lac')[::2] == (0, '')
+    with open_recording(tmp_path / 'x.lac') as archive:
+        assert by_topic(held(archive)) == expected
+    assert run_cli('convert', tmp_path / 'x.lac', tmp_path / 'back', '--to', 'bag')[::2] == (0, '')
+    assert by_topic(unsigned(read_directly(tmp_path / 'back'))) == expected
+
+
+def test_the_killed_bag_gives_315_messages_and_says_that_it_is_unfinished(shared):
+    with pytest.warns(RecordingWarning, match='unfinished'):
+        recording = open_recording(shared / 'reference/bags/killed')
+    with recording:
+        assert (len(held(recording)), recording.metadata.complete) == (315, False)
+        assert recording.channel_meta['q']['columns'] == ['shoulder', 'elbow', 'wrist', 'finger']
+        assert recording.camera('/camera/image_raw')[3][2, 1].tolist() == [8, 20, 15]
+
+
+def test_an_opened_bag_leaves_no_files_behind(tmp_path, monkeypatch):
+    bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(20), 'sqlite3', 'FILE')
+    (tmp_path / 'temp').mkdir()
+    monkeypatch.setattr('tempfile.tempdir', str(tmp_path / 'temp'))
+    with open_recording(bag) as recording:
+        assert (recording.format, recording.path) == ('bag', bag)
+        assert recording.channel('q')[:, 0].tolist() == list(range(20))
+    assert list((tmp_path / 'temp').iterdir()) == []
+
+
+def test_the_messages_of_a_bag_are_there_without_importing_it(shared):
+    bag = shared / 'reference/bags/clean'
+    with open_bag_messages(bag) as recording:
+        assert held(recording) == read_directly(bag)
+        assert recording.metadata.start_ns == held(recording)[1][1]
+        (description,) = recording.log.before('/robot_description', recording.metadata.start_ns)
+        assert 'tiny' in description.values['data']
+
+
+def test_d1_a_custom_type_is_read_by_name_and_exported(tmp_path, run_cli):
+    grips = [('/grip', START + number * SECOND // 10, ROS2.grip(number)) for number in range(5)]
+    bag = ROS2.write(tmp_path / 'bag', grips)
+    assert run_cli('convert', bag, tmp_path / 'frames.csv', '--rate', 10).code == 0
+    assert pd.read_csv(tmp_path / 'frames.csv')['grip.left.force'].tolist() == [0, 0.5, 1, 1.5, 2]
+    assert run_cli('convert', bag, tmp_path / 'grip.csv', '--table', 'grip').code == 0
+    table = pd.read_csv(tmp_path / 'grip.csv')
+    assert table['serial'].tolist() == [2**60 + number for number in range(5)]
+    assert set(table['state']) == {"'=1+1"}
+
+
+def test_d2_known_topics_convert_and_the_other_is_named(tmp_path, run_cli):
+    bag = ROS2.write(tmp_path / 'bag', [*ROS2.ramp(9), ('/grip', START, ROS2.grip(1))], 'sqlite3')
+    without_definitions(bag)
+    code, _, err = run_cli('convert', bag, tmp_path / 'x.lac')
+    assert code == 0
+    assert all(word in err for word in ('/grip', 'acme_msgs/msg/Grip', '--msg-path'))
+    assert list(open_recording(tmp_path / 'x.lac').topics) == ['/joint_states']
+    assert run_cli('convert', bag, tmp_path / 'y.lac', '--topics', '/grip').code == 1
+    # Copying needs no definition.
+    assert run_cli('convert', bag, tmp_path / 'x.mcap')[::2] == (0, '')
+    copy, source = Bag(tmp_path / 'x.mcap'), Bag(bag)
+    assert list(copy.read(['/grip'])) == list(source.read(['/grip'])) != []
+
+
+def test_d3_an_exported_bag_has_the_metadata_of_humble_and_reads_in_mcap(tmp_path, run_cli):
+    from mcap.reader import make_reader
+    from rosbags.rosbag2 import Reader
+    from ruamel.yaml import YAML
+
+    messages = [('/note', START, ROS2.text('hello')), *ROS2.ramp(30)]
+    bag = ROS2.write(tmp_path / 'in', messages, 'sqlite3', latched=['/note'])
+    assert run_cli('convert', bag, tmp_path / 'out: 1', '--to', 'bag').code == 0
+    assert read_directly(tmp_path / 'out: 1') == read_directly(bag)
+    stated = YAML(typ='safe').load(tmp_path / 'out: 1/metadata.yaml')[
+        'rosbag2_bagfile_information'
+    ]
+    assert (stated['version'], stated['message_count']) == (5, 31)
+    assert stated['duration']['nanoseconds'] == 29 * SECOND // 100
+    with Reader(tmp_path / 'out: 1') as reader:
+        offered = {c.topic: c.ext.offered_qos_profiles[0].durability for c in reader.connections}
+    assert (offered['/note'].name, offered['/joint_states'].name) == (
+        'TRANSIENT_LOCAL',
+        'VOLATILE',
+    )
+    with (tmp_path / 'out: 1' / stated['relative_file_paths'][0]).open('rb') as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert [m.log_time for _, _, m in reader.iter_messages()] == [t for _, t, _ in messages]
+        (record,) = reader.iter_metadata()
+        assert YAML(typ='safe').load(record.metadata['serialized_metadata']) == stated
+
+
+def test_our_cdr_is_what_rclpy_reads(tmp_path, run_cli):
+    serialization = pytest.importorskip('rclpy.serialization')
+    from sensor_msgs.msg import JointState
+
+    (tmp_path / 'x.csv').write_text('time,hip_position\n1.0,0.5\n1.5,0.75\n')
+    assert run_cli('convert', tmp_path / 'x.csv', tmp_path / 'x.mcap').code == 0
+    _, (_, time, data) = Bag(tmp_path / 'x.mcap').read(['/joint_states'])
+    message = serialization.deserialize_message(data, JointState)
+    assert (message.name, list(message.position)) == (['hip'], [0.75])
+    assert (time, message.header.stamp.nanosec) == (3 * SECOND // 2, SECOND // 2)
+
+
+def test_a_ros1_bag_converts(tmp_path, run_cli):
+    ros1 = Messages(Stores.ROS1_NOETIC)
+    ros1.write(tmp_path / 'x.bag', ros1.ramp(40), compression='BZ2')
+    assert run_cli('convert', tmp_path / 'x.bag', tmp_path / 'x.sklog.npz').code == 0
+    assert_array_equal(
+        open_recording(tmp_path / 'x.sklog.npz').channel('dq')[:, 0], range(0, 80, 2)
+    )
+
+
+@pytest.mark.parametrize('ending', ['.sklog.npz', '.lac', '.sklog.toml', '.mcap'])
+def test_a_bag_is_trimmed_resampled_and_selected(tmp_path, run_cli, ending):
+    notes = [('/note', START - (9 - n) * SECOND, ROS2.text(f'note {n}')) for n in range(2)]
+    messages = [*notes, *ROS2.ramp(100), ('/grip', START + SECOND // 2, ROS2.grip(1))]
+    bag = ROS2.write(tmp_path / 'bag', messages, latched=['/note'])
+    flags = '--start', 0.2, '--end', 0.6, '--rate', 10, '--topics', 'joint_*,/note'
+    assert run_cli('convert', bag, tmp_path / f'x{ending}', *flags).code == 0
+    with open_recording(tmp_path / f'x{ending}') as recording:
+        assert recording.channel('q')[:, 0].tolist() == [20, 30, 40, 50, 60]
+        assert recording.metadata.start_ns == START + SECOND // 5
+        assert [m.values['data'] for m in recording.messages('/note')] == ['note 1']
+        assert '/grip' not in recording.topics
+
+
+def test_a_misspelt_topic_and_an_empty_window_are_refused(tmp_path, run_cli):
+    bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(10))
+    code, _, err = run_cli('convert', bag, tmp_path / 'x.lac', '--topics', '/joint_state')
+    assert (code, '/joint_state;' in err, '/joint_states' in err) == (1, True, True)
+    code, _, err = run_cli('convert', bag, tmp_path / 'x.mcap', '--start', 5)
+    assert (code, 'lasts 0.09 s' in err) == (1, True)
+    assert [path.name for path in tmp_path.iterdir()] == ['bag']
+
+
+def test_other_topics_can_be_the_joints(tmp_path, run_cli):
+    bag = ROS2.write(tmp_path / 'bag', [('/arm/state', t, m) for _, t, m in ROS2.ramp(5)])
+    assert run_cli('convert', bag, tmp_path / 'x.npz', '--joint-topics', '/arm/*').code == 0
+    assert open_recording(tmp_path / 'x.npz').channel('q')[:, 0].tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize('ending', ['.lac', '.csv'])
+@pytest.mark.parametrize('second_start_ns', [SECOND, START])
+def test_t3_a_clock_that_jumps_gives_parts(tmp_path, run_cli, ending, second_start_ns):
+    messages = ROS2.ramp(30, start_ns=50 * SECOND) + ROS2.ramp(20, start_ns=second_start_ns)
+    bag = ROS2.write(tmp_path / 'bag', messages, 'sqlite3')
+    code, _, err = run_cli('convert', bag, tmp_path / f'x{ending}')
+    assert (code, '2 parts' in err) == (0, True)
+    for name, count in (('x', 30), ('x-part2', 20)):
+        with open_recording(tmp_path / f'{name}{ending}') as part:
+            assert part.channel('q')[:, 0].tolist() == list(range(count))
+    with open_recording(bag) as whole:
+        assert whole.channel('q')[:, 0].tolist() == [*range(30), *range(20)]

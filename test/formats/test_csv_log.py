@@ -1,0 +1,224 @@
+import csv
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skelarm_recording import FormatError, ParameterError, Recording
+from skelarm_recording.formats.csv_log import (
+    CsvOptions,
+    read_csv_log,
+    write_csv_log,
+    write_csv_table,
+)
+from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.model.streams import ListTable
+
+CLEAN = """time,hip_position,knee_position,knee_velocity,load,mode
+2.0,0.5,-1.25,0.1,1234.5,idle
+2.01,0.625,-1.5,,2e-05,café
+2.02,0.75,-1.75,0.3,12.5,move
+"""
+EUROPEAN = CLEAN.replace(',', ';').replace('.', ',')
+HEADER, _, BODY = CLEAN.partition('\n')
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / 'log.csv'
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_csv_log(path, CsvOptions(**options))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    'content',
+    [
+        CLEAN,
+        EUROPEAN,
+        EUROPEAN.replace('1234,5', '1.234,5'),
+        EUROPEAN.replace('1234,5', '1\u00a0234,5').replace('2e-05', '2.0E-05'),
+        EUROPEAN.replace(';', '\t').encode('utf-16'),
+        'sep=;\n' + EUROPEAN,
+        ''.join('"' + line.replace(';', '","') + '"\n' for line in EUROPEAN.splitlines()),
+        CLEAN.replace(',', '|'),
+        CLEAN.replace(',', ', '),
+        CLEAN.replace(',,', ',nan,').replace(',', '   '),
+        CLEAN.replace(',,', ',N/A,').replace('-1', '\u22121'),
+        CLEAN.replace('\n', '\r\n').encode('utf-8-sig'),
+        CLEAN.replace('\n', '\r').encode('cp1252'),
+        CLEAN.replace('\n', ',\n'),
+        CLEAN.replace('\n', '\n\n,,,,,\n'),
+        'Leg test 3, 2026\n\nRate,100,,,,\n' + CLEAN,
+        '# made by a script\n# ' + CLEAN + '# the end\n',
+        CLEAN.replace('2.02', f'{HEADER}\n2.02'),
+        f'{HEADER}\ns,rad,rad,rad/s,N,\n{BODY}',
+        CLEAN.replace('time', 'TIME (s)'),
+        CLEAN + '\0' * 50,
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
+    log = read(content)
+    assert (log.metadata.start_ns, log.times.tolist()) == (2 * 10**9, [0, 0.01, 0.02])
+    assert log.channel_names == ['q', 'dq', 'load']
+    assert log.channel_meta['q']['columns'] == ['hip', 'knee']
+    assert log.channel('q').tolist() == [[0.5, -1.25], [0.625, -1.5], [0.75, -1.75]]
+    assert_array_equal(log.channel('dq'), [[math.nan, 0.1], [math.nan] * 2, [math.nan, 0.3]])
+    assert log.channel('load').tolist() == [1234.5, 2e-5, 12.5]
+    assert log.table('text')['mode'].tolist() == ['idle', 'café', 'move']
+    assert log.warnings == []
+
+
+def test_the_tiago_log_has_the_values_that_pandas_reads(shared):
+    path = shared / 'public/csv/tiago_position.csv'
+    log, table = read_csv_log(path), pd.read_csv(path, dtype=object).astype(float)
+    assert_array_equal(log.times, table['t'])
+    assert_array_equal(log.channel('q'), table.iloc[:, 1:])
+    assert log.channel_meta['q']['columns'][:2] == ['torso_lift_joint', 'arm_1_joint']
+
+
+def test_the_ur_log_has_the_values_that_pandas_reads(shared):
+    path = shared / 'public/csv/ur_rtde_robot_data.csv'
+    log, table = read_csv_log(path), pd.read_csv(path, sep=' ', dtype=object).astype(float)
+    assert_allclose(log.times + log.metadata.start_ns / 1e9, table['timestamp'], atol=1e-9, rtol=0)
+    for channel, stem in {'q': 'actual_q', 'dq': 'actual_qd', 'target_q': 'target_q'}.items():
+        assert_array_equal(log.channel(channel), table.filter(regex=rf'^{stem}_\d'))
+    assert log.to_dataframe().shape == table.shape
+
+
+@pytest.mark.parametrize(
+    ('name', 'first', 'second', 'start_ns'),
+    [
+        ('Time (ms)', '10', '260', 10**7),
+        ('time_us', '0', '250000', 0),
+        ('millis', '0', '250', 0),
+        ('robotTime', '4.5', '4.75', 45 * 10**8),
+        ('stamp', '1700000000000', '1700000000250', 17 * 10**17),
+        ('%time', '1700000000000000001', '1700000000250000001', 17 * 10**17 + 1),
+        ('t', '1700000000.000000001', '1700000000.250000001', 17 * 10**17 + 1),
+        ('when', '2023-11-14T23:13:20+01:00', '2023-11-14 22:13:20.250Z', 17 * 10**17),
+        ('time', '00:00:59.9', '00:01:00.15', 599 * 10**8),
+        ('stamp.sec,stamp.nanosec', '3,900000000', '4,150000000', 39 * 10**8),
+    ],
+)
+def test_the_time_column_and_its_unit_are_found(read, name, first, second, start_ns):
+    log = read(f'n,{name},x\n1,{first},5\n2,{second},6\n')
+    assert (log.metadata.start_ns, log.times.tolist()) == (start_ns, [0, 0.25])
+    assert log.channel_names == ['n', 'x']
+
+
+@pytest.mark.parametrize(
+    ('content', 'flag', 'options', 'last_time', 'last_x'),
+    [
+        ('time,x\n0,1\n10,2\n', '--time-unit', {'time_unit': 'ms'}, 0.01, 2),
+        ('time,stamp,x\n0,0,1\n0.1,0.2,2\n', '--time-column', {'time_column': 'Stamp'}, 0.2, 2),
+        ('k,x\n0,1\n0.5,2\n', '--time-column', {'time_column': '1'}, 0.5, 2),
+        ('t_ms;x\n0;1,234\n5;2,345\n', '--decimal', {'decimal': ','}, 0.005, 2.345),
+        ('t_ms;x\n0;1,234\n5;2,345\n', '--decimal', {'decimal': '.'}, 0.005, 2345),
+    ],
+)
+def test_what_is_ambiguous_is_asked_for(read, content, flag, options, last_time, last_x):
+    with pytest.raises(FormatError, match=rf'log\.csv: .*{flag}'):
+        read(content)
+    log = read(content, **options)
+    assert (log.times[-1], log.channel('x')[-1]) == (last_time, last_x)
+
+
+@pytest.mark.parametrize(
+    ('header', 'joints'),
+    [
+        ('q.a,q.b,dq.a,dq.b', ['a', 'b']),
+        ('q1,q2,dq1,dq2', ['joint_1', 'joint_2']),
+        ('position[0],position[1],velocity[0],velocity[1]', ['joint_0', 'joint_1']),
+        ('pos_a,pos_b,vel_a,vel_b', ['a', 'b']),
+        ('Left Hip Angle,Knee Angle,Left Hip Velocity,Knee Velocity', ['Left Hip', 'Knee']),
+        (','.join(f'/joint_states/{j}/{f}' for f in ('position', 'velocity') for j in 'ab'), 'ab'),
+    ],
+)
+def test_joint_columns_are_recognised(read, header, joints):
+    log = read(f't,{header}\n0,1,2,3,4\n')
+    assert log.channel_meta['q']['columns'] == list(joints)
+    assert (log.channel('q').tolist(), log.channel('dq').tolist()) == ([[1, 2]], [[3, 4]])
+
+
+def test_columns_may_be_named_by_numbers_or_not_at_all(read):
+    assert read('time,1,2\n0,5,6\n0.1,7,8\n').channel('2').tolist() == [6, 8]
+    assert read('0,5,6\n0.1,7,8\n', time_column='1').channel('2').tolist() == [5, 7]
+
+
+def test_a_cartesian_position_is_not_taken_for_joints_unless_asked(read):
+    content = 't,position_x,position_y,target_position\n0,1,2,3\n'
+    assert read(content).channel_names == ['position_x', 'position_y', 'target_position']
+    assert read(content, joint_columns=('*_y', '*_x')).channel('q').tolist() == [[2, 1]]
+    with pytest.raises(ParameterError, match='elbow'):
+        read(content, joint_columns=('elbow',))
+
+
+def test_joints_in_degrees_become_radians_and_other_units_are_kept(read):
+    log = read('t,hip_pos [deg],load (N)\n0,90,5\n')
+    assert_allclose(log.channel('q'), [[math.pi / 2]])
+    assert (log.channel_meta['q']['unit'], log.channel_meta['load']['unit']) == ('rad', 'N')
+
+
+def test_rostopic_output_names_its_joints_unless_they_change(read):
+    content = '%time,field.name0,field.position0\n1700000000000000000,hip,1\n'
+    assert read(content).channel_meta['q']['columns'] == ['hip']
+    with pytest.raises(FormatError, match='changes from row to row'):
+        read(content + '1700000000100000000,knee,2\n')
+
+
+def test_a_cut_off_last_row_and_a_total_are_left_out_with_a_warning(read):
+    cut, total = read(CLEAN + '2.03,0.8'), read(CLEAN + 'Total,1,2,3,4,\n')
+    assert (len(cut), cut.metadata.complete, len(total)) == (3, False, 3)
+    assert 'line 5 has 2 cells' in cut.warnings[0]
+    assert "line 5 has 'Total'" in total.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ('content', 'cause'),
+    [
+        (CLEAN.replace('0.625', 'oops'), "line 3: 'oops' in column 'hip_position'"),
+        ('t,x\n0,(1.5)\n0.1,(2.5)\n', r"line 2: '\(1.5\)'"),
+        (CLEAN.replace('2.01', '1.5'), 'time goes back at line 3'),
+        (CLEAN.replace('2.01', ''), 'line 3 has .* where the time should be'),
+        (CLEAN.replace('0.625', '0,625'), 'line 3 has 7 cells for 6 columns'),
+        ('time left hip\n0 1\n0.1 2\n', '3 words for 2 columns'),
+        ('time,x\n03/04/2026 10:00:00,1\n', 'day first or month first'),
+        ('time,x\n46085.5,1\n46085.50001,2\n', '--time-unit'),
+        (HEADER, 'no rows of numbers'),
+        (b'\x89PNG\0\0\1\2', 'not text'),
+        ('t,' * (1 << 20), 'a line is over'),
+        ('t' + ',1' * 30_000 + '\n' + '0' + ',1' * 30_000, 'the limit is 20000'),
+    ],
+    ids=lambda value: str(value)[-30:],
+)
+def test_a_bad_file_is_refused_with_the_cause(read, content, cause):
+    with pytest.raises(FormatError, match=rf'log\.csv: .*{cause}'):
+        read(content)
+
+
+def test_what_is_written_reads_back_exactly_over_many_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr('skelarm_recording.formats.csv_log.reader.BLOCK_BYTES', 4096)
+    values = np.random.default_rng(0).normal(size=(500, 6)) * [1, 1, 1e-300, 1e300, 1, 1]
+    values[::7, 1], values[3, 4] = math.nan, -math.inf
+    channels = {'q': values[:, :2], 'imu.cov': values[:, 2:5], '=cmd|"a",b': values[:, 5]}
+    source = Recording(ArrayFrames(np.arange(500) / 30, channels, {'q': {'columns': ['a', 'b']}}))
+    assert write_csv_log(source, tmp_path / 'x.csv') == []
+    pd.testing.assert_frame_equal(
+        read_csv_log(tmp_path / 'x.csv').to_dataframe(), source.to_dataframe(), check_exact=True
+    )
+
+
+def test_text_does_not_become_a_formula(tmp_path):
+    texts = ['=1+1', '+1', '-x', '@SUM(A1)', '\t=1', ' =1', "'=1", 'a;=1', 'plain']
+    table = ListTable(['=name', 'number'], [[text, -1.5] for text in texts])
+    write_csv_table(table, tmp_path / 'x.csv')
+    with (tmp_path / 'x.csv').open(newline='') as file:
+        rows = list(csv.reader(file))
+    assert [row[0] for row in rows] == ["'=name", *(f"'{t}" for t in texts[:7]), *texts[7:]]
+    assert {row[1] for row in rows[1:]} == {'-1.5'}
+    assert '"a;=1"' in (tmp_path / 'x.csv').read_text()
