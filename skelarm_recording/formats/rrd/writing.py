@@ -1,0 +1,140 @@
+"""A `Recording` as an ``.rrd`` file, sent by columns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.rrd.arrow_cells import to_arrow
+from skelarm_recording.formats.rrd.store import LAYOUT, has_footer
+from skelarm_recording.model.entities.names import POINTS, TIMELINE, Column
+from skelarm_recording.model.entities.pictures import needs_rendering
+from skelarm_recording.model.entities.recording_store import other_sources
+from skelarm_recording.model.entities.sources import Batch, ChannelSource
+from skelarm_recording.model.entities.store import Cells
+from skelarm_recording.model.errors import WriteError
+from skelarm_recording.model.extras import require
+from skelarm_recording.model.frames import BLOCK_BYTES
+from skelarm_recording.model.recording import Recording
+
+_RERUN_ARCHETYPES = ('Scalars', 'Transform3D', 'Points3D', 'Image', 'DepthImage')
+
+
+def write_rrd(recording: Recording, path: Path) -> list[str]:
+    """Write the entities that ``testing.reader`` shows for the recording, and every channel.
+
+    Returns notes on what the file does not hold.
+    """
+    rr = require('rerun', 'rrd', 'Writing .rrd')
+    channels = ChannelSource(recording, recording.channel_names)
+    shapes, meta = recording.grid.shapes, recording.channel_meta
+    layout = {
+        'metadata': recording.metadata.to_dict(),
+        'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
+    }
+    stream = rr.RecordingStream('skelarm_recording')
+    sender = _Sender(rr, stream)
+    try:
+        stream.save(path)
+        text = rr.AnyValues(**{LAYOUT.component: json.dumps(layout, default=str)})
+        stream.log(LAYOUT.entity, text, static=True)
+        for source in [channels, *other_sources(recording)]:
+            for batch in source.batches(source.columns):
+                sender.send(batch)
+        stream.flush()
+    except RuntimeError as error:
+        raise WriteError(f'cannot write {path}: {error}') from error
+    finally:
+        stream.disconnect()
+    if not has_footer(path):
+        raise WriteError(f'Rerun did not finish {path}: is the disk full, or RERUN set to off?')
+    return [*_losses(recording), *sender.notes]
+
+
+class _Sender:
+    """Sends batches, and keeps each column to one type, as Rerun requires."""
+
+    def __init__(self, rr: Any, stream: Any) -> None:
+        self._rr = rr
+        self._stream = stream
+        self._types: dict[Column, Any] = {}
+        self._unflushed_bytes = 0
+        self.notes: dict[str, None] = {}
+
+    def send(self, batch: Batch) -> None:
+        rr = self._rr
+        if not len(batch.times_ns):
+            return
+        columns = []
+        for component, cells in batch.cells.items():
+            archetype, _, field = component.partition(':')
+            if archetype in _RERUN_ARCHETYPES:
+                columns += self._rerun_columns(archetype, field, cells)
+            else:
+                columns += self._field_columns(Column(batch.entity, component), cells)
+            self._unflushed_bytes += cells.values.nbytes
+            self._unflushed_bytes += BLOCK_BYTES * (cells.values.dtype == object)
+        times = rr.TimeColumn(TIMELINE, duration=batch.times_ns.astype('timedelta64[ns]'))
+        rr.send_columns(batch.entity, [times], columns, recording=self._stream, strict=True)
+        # Rerun queues what it has not yet compressed, so waiting for it bounds memory.
+        if self._unflushed_bytes >= BLOCK_BYTES:
+            self._stream.flush()
+            self._unflushed_bytes = 0
+
+    def _rerun_columns(self, archetype: str, field: str, cells: Cells) -> list[Any]:
+        rr, values = self._rr, cells.values
+        make = getattr(rr, archetype).columns
+        if f'{archetype}:{field}' == POINTS:
+            lengths = [len(points) for points in values]
+            return list(make(positions=np.concatenate(list(values))).partition(lengths))
+        if field == 'format':
+            return list(make(format=[rr.components.ImageFormat(**format) for format in values]))
+        return list(make(**{field: values.tolist() if values.dtype == object else values}))
+
+    def _field_columns(self, column: Column, cells: Cells) -> list[Any]:
+        import pyarrow as pa
+
+        array = to_arrow(cells.values)
+        if array.null_count == len(array):
+            return []
+        archetype = column.component.partition(':')[0]
+        # A custom record has no schema, so its whole numbers may be followed by fractions.
+        may_widen = archetype == 'Record' and pa.types.is_integer(array.type)
+        if may_widen and all(abs(x) < 2**53 for x in array.drop_null().to_pylist()):
+            array = array.cast(pa.float64())
+        try:
+            array = array.cast(self._types.setdefault(column, array.type))
+        except pa.ArrowException:
+            self.notes[f'{column} changes type, and rows of its later type are left out'] = None
+            return []
+        descriptor = self._rr.ComponentDescriptor(column.component, archetype=archetype)
+        # Rerun's own column class has no null rows, and would log an absent cell as an empty one.
+        ends = np.append(0, array.is_valid().to_numpy(zero_copy_only=False)).cumsum(dtype=np.int32)
+        rows = pa.ListArray.from_arrays(pa.array(ends), array.drop_null(), mask=array.is_null())
+        return [
+            SimpleNamespace(component_descriptor=lambda: descriptor, as_arrow_array=lambda: rows)
+        ]
+
+
+def _losses(recording: Recording) -> Iterator[str]:
+    times = recording.times
+    if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
+        yield 'times do not rise from frame to frame: Rerun sorts frames, and shows one per time'
+    if not np.array_equal(recording.frame_numbers, np.arange(len(recording))):
+        yield 'frame numbers are not kept'
+    if recording.recorded_log is not None and recording.recorded_log.topics:
+        yield 'receive times and the order of arrival are not kept'
+    for name, camera in recording.cameras.items():
+        if len(camera) and needs_rendering(encoding := camera.encoding(0)):
+            yield f'camera {name} is converted from {encoding} to RGB'
+        if camera.has_semantic:
+            yield f'the semantic images of camera {name} are left out'
+    for name, cloud in recording.clouds.items():
+        fields = (cloud[0].dtype.names or ()) if len(cloud) else ()
+        if others := [field for field in fields if field not in ('x', 'y', 'z')]:
+            yield f'cloud {name} keeps its positions, but not {", ".join(others)}'
