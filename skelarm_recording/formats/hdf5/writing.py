@@ -1,0 +1,173 @@
+"""A `Recording` as an HDF5 episode, with a step for each frame."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.hdf5.episode_file import ORIGIN, EpisodeFile
+from skelarm_recording.model.frames import FrameBlock
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.steps import GROUPS, INSTRUCTION, TEXT_TABLE, Key, Slot
+from skelarm_recording.model.streams import Camera
+
+_NEXT_Q = ('action', 'q')
+
+
+def write_hdf5(recording: Recording, path: Path) -> list[str]:
+    """Write channels under ``state``, and cameras and the task under ``observation``.
+
+    A name that starts with a group's, like ``action.delta``, goes in that group. If that leaves
+    no action, it is the next frame's ``q``. Returns notes on what the file does not hold.
+    """
+    slots: dict[Key, Slot] = {INSTRUCTION: Slot()}
+
+    def place(name: str, group: str, leaf: str, slot: Slot, **origin: Any) -> Key:
+        key = _free_key(name, (group, leaf), slots)
+        slot.attributes[ORIGIN] = json.dumps(
+            {'name': name, 'rank': len(slots), **origin}, default=str
+        )
+        slots[key] = slot
+        return key
+
+    cameras: dict[Key, _Shots] = {}
+    for name, camera in recording.cameras.items():
+        if len(camera):
+            shots = _Shots(camera)
+            slot = Slot(shots.form[0], shots.form[1])
+            cameras[
+                place(name, 'observation', name if cameras else 'image', slot, camera=True)
+            ] = shots
+    channels = {
+        place(
+            name,
+            'state',
+            name,
+            Slot(shape, np.dtype(float)),
+            meta=recording.channel_meta.get(name, {}),
+        ): name
+        for name, shape in recording.grid.shapes.items()
+    }
+    notes = list(_losses(recording))
+    derives_action = 'q' in recording.grid.shapes and all(key[0] != 'action' for key in slots)
+    if derives_action:
+        slots[_NEXT_Q] = Slot(recording.grid.shapes['q'], np.dtype(float))
+        notes.append("action/q is the next frame's q; the last frame repeats its own")
+    texts = _texts(recording)
+    slots.update({key: Slot() for key in texts if key not in slots})
+
+    with contextlib.closing(EpisodeFile(path, recording.metadata)) as file:
+        for group in GROUPS[:3]:
+            file.add_group(group)
+        file.add_slots(slots)
+        blocks = itertools.chain(recording.grid.blocks(list(channels.values())), [None])
+        for block, following in itertools.pairwise(blocks):
+            assert block is not None
+            columns: dict[Key, Any] = {x: block.channels[name] for x, name in channels.items()}
+            if derives_action:
+                columns[_NEXT_Q] = _next_q(block, following)
+            for key, (frames, words) in texts.items():
+                columns[key] = words[np.searchsorted(frames, block.numbers, 'right')]
+            first = file.size
+            file.append(block.times, columns)
+            for key, shots in cameras.items():
+                for row, pixels in shots.at(block.times):
+                    file.put(key, first + row, pixels)
+            file.flush()
+    return notes + [note for shots in cameras.values() for note in shots.notes(len(recording))]
+
+
+def _free_key(name: str, default: Key, taken: dict[Key, Slot]) -> Key:
+    def is_free(key: Key) -> bool:
+        return all(other[: len(key)] != key[: len(other)] for other in taken)
+
+    parts = tuple(name.split('.'))
+    is_nested = parts[0] in GROUPS and len(parts) > 1 and all(parts)
+    if is_nested and '/' not in name and '\0' not in name and is_free(parts):
+        return parts
+    group = name if name in GROUPS else default[0]
+    leaf = default[1].replace('\0', '').replace('/', '_').strip('._') or 'datum'
+    keys = ((group, leaf if count == 1 else f'{leaf}_{count}') for count in itertools.count(1))
+    return next(filter(is_free, keys))
+
+
+def _next_q(block: FrameBlock, following: FrameBlock | None) -> np.ndarray:
+    q = block.channels['q']
+    return np.concatenate([q[1:], q[-1:] if following is None else following.channels['q'][:1]])
+
+
+def _texts(recording: Recording) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
+    """Return, for each text, the frames at which it changes, and its first and later values."""
+    changes: dict[Key, tuple[list[int], list[str]]] = {
+        INSTRUCTION: ([], [recording.metadata.task])
+    }
+    if _has_step_texts(recording):
+        table = recording.tables[TEXT_TABLE]
+        for frame, *cells in table.rows():
+            for name, cell in zip(table.columns[1:], cells, strict=True):
+                frames, words = changes.setdefault(tuple(name.split('.')), ([], ['']))
+                if (text := '' if cell is None else str(cell)) != words[-1]:
+                    frames.append(frame)
+                    words.append(text)
+    return {
+        key: (np.array(frames, np.int64), np.array([x.replace('\0', '') for x in words], object))
+        for key, (frames, words) in changes.items()
+    }
+
+
+def _has_step_texts(recording: Recording) -> bool:
+    columns = recording.tables[TEXT_TABLE].columns if TEXT_TABLE in recording.tables else []
+    prefixes = tuple(f'{group}.' for group in GROUPS)
+    return columns[:1] == ['frame'] and all(
+        name.startswith(prefixes) and name not in recording.grid.shapes for name in columns[1:]
+    )
+
+
+class _Shots:
+    """A camera's latest image at each frame."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+        self._order = np.argsort(camera.times, kind='stable')
+        self._times = camera.times[self._order]
+        self._place, self._pixels = 0, camera[self._order[0]]
+        self.form = (self._pixels.shape, self._pixels.dtype)
+        self._used = np.zeros(len(camera), bool)
+        self._filled = 0
+
+    def at(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        for row, place in enumerate(np.searchsorted(self._times, times + 5e-10, 'right') - 1):
+            if place >= 0 and place != self._place:
+                self._place, self._pixels = place, self._camera[self._order[place]]
+            if place >= 0 and (self._pixels.shape, self._pixels.dtype) == self.form:
+                self._used[place] = True
+                self._filled += 1
+                yield row, self._pixels
+
+    def notes(self, frames: int) -> Iterator[str]:
+        name, used = f'camera {self._camera.name}', int(self._used.sum())
+        if self._filled < frames:
+            blank = frames - self._filled
+            yield f"{name} is blank in {blank} steps, which have no image of its first one's size"
+        if used < len(self._camera):
+            yield f'{name} has {len(self._camera) - used} images that are in no step'
+        if self._filled > 1.5 * used:
+            yield f'{name} repeats {used} images over {self._filled} steps: --rate makes fewer'
+        if self._camera.has_semantic:
+            yield f'the semantic images of {name} are left out'
+
+
+def _losses(recording: Recording) -> Iterator[str]:
+    tables = [x for x in recording.tables if x != TEXT_TABLE or not _has_step_texts(recording)]
+    if tables:
+        yield f'the rows of these tables are left out, but not their channels: {", ".join(tables)}'
+    if recording.clouds:
+        yield f'point clouds are left out: {", ".join(recording.clouds)}'
+    if not np.array_equal(recording.frame_numbers, np.arange(len(recording))):
+        yield 'frame numbers are not kept'
