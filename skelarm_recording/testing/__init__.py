@@ -6,12 +6,14 @@ Nothing is imported here, because pytest loads this package's fixtures in every 
 from __future__ import annotations
 
 import importlib
-from types import ModuleType
+from typing import Any
 
-__all__ = ['reader', 'recorder', 'video']
+__all__ = ['assert_recordings_match', 'reader', 'recorder', 'video']
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f'module {__name__!r} has no attribute {name!r}')
+    if name == 'assert_recordings_match':
+        return getattr(importlib.import_module(f'{__name__}.assertions'), name)
     return importlib.import_module(f'{__name__}.{name}')
