@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
 from skelarm_recording.model.errors import RecordingError
-from skelarm_recording.model.messages import JOINT_STATE, Message, MessageLog
+from skelarm_recording.model.messages import Message, MessageLog
 from skelarm_recording.model.values import NS_PER_S
 
 
@@ -19,7 +19,7 @@ class Answer(NamedTuple):
 
     topic: str
     payload: bytes
-    cause: Message | None
+    cause: Message
 
 
 class Peer(Protocol):
@@ -36,15 +36,16 @@ class Peer(Protocol):
 
 
 def default_trigger(log: MessageLog, candidates: Collection[str]) -> str:
-    """Choose joint states, which is what frames are made of, or else the busiest topic."""
-    return max(candidates, key=lambda t: (log.topics[t].type == JOINT_STATE, log.count(t), t))
+    """Choose ``joint_states``, which is what frames are made of, or else the busiest topic."""
+    return max(candidates, key=lambda t: (t.endswith('/joint_states'), log.count(t), t))
 
 
 class Lockstep:
     """Says when the next message may go.
 
     A frame runs from a message on `trigger` to the last message that was recorded in the same
-    frame, and never holds two messages on `trigger`.
+    frame, and never holds two messages on `trigger`. What the node publishes after one frame has
+    ended belongs to the next, because a timer answers as soon as the clock moves.
 
     Attributes
     ----------
@@ -58,7 +59,7 @@ class Lockstep:
         self._peer = peer
         self._topics = topics
         self._timeout = timeout
-        self._silent: list[str] = []
+        self._heard: list[tuple[str, bytes]] = []
         self._cause: Message | None = None
         self._frames = 0
         self._waiting_since_ns: int | None = None
@@ -67,7 +68,7 @@ class Lockstep:
         """Note that a message, or a tick of the clock, was published."""
         self._peer.sent(topic)
         if topic == self.trigger:
-            self._cause, self._silent = message, list(self._topics)
+            self._cause = message
             self._frames += 1
 
     def allows(self, upcoming: Message | None, now_ns: int) -> bool:
@@ -79,26 +80,27 @@ class Lockstep:
             If the wait has lasted longer than the timeout.
         """
         busy = self._peer.busy()
-        for topic, payload in self._peer.received():
-            if topic in self._silent:
-                self._silent.remove(topic)
-            if self.answers is not None:
-                self.answers.append(Answer(topic, payload, self._cause))
-        ends_frame = (
-            upcoming is None
-            or upcoming.topic == self.trigger
-            or (self._cause is not None and upcoming.frame > self._cause.frame)
-        )
-        if not busy and not (ends_frame and self._silent):
+        self._heard += self._peer.received()
+        cause, silent = self._cause, []
+        if cause and (
+            not upcoming or upcoming.topic == self.trigger or upcoming.frame > cause.frame
+        ):
+            answered = {topic for topic, _ in self._heard}
+            silent = [topic for topic in self._topics if topic not in answered]
+            if not (busy or silent):
+                if self.answers is not None:
+                    self.answers += [Answer(topic, data, cause) for topic, data in self._heard]
+                self._cause, self._heard = None, []
+        if not (busy or silent):
             self._waiting_since_ns = None
             return True
         if self._waiting_since_ns is None:
             self._waiting_since_ns = now_ns
         if self._timeout and now_ns - self._waiting_since_ns > self._timeout * NS_PER_S:
-            silent = f'on {", ".join(self._silent)}' if self._silent else f'from {", ".join(busy)}'
+            where = f'on {", ".join(silent)}' if silent else f'from {", ".join(busy)}'
             hint = '' if busy else '. If the node answers another topic, name that as trigger'
             raise PlaybackError(
-                f'no answer {silent} within {self._timeout:g} s of message {self._frames} '
+                f'no answer {where} within {self._timeout:g} s of message {self._frames} '
                 f'on {self.trigger}{hint}'
             )
         return False

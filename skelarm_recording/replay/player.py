@@ -42,8 +42,8 @@ class Player:
     Attributes
     ----------
     paused, finished : bool
-    steps : int
-        How many messages are still to be sent while paused.
+    steps, stepped : int
+        How many messages are still to be sent while paused, and how many have been.
     sent : int
     unreadable : Counter
         By topic, the messages that were too damaged to send.
@@ -60,7 +60,7 @@ class Player:
         warn: Callable[[str], object],
     ) -> None:
         self.paused, self.finished = settings.start_paused, False
-        self.steps = self.sent = self.slowed_ns = 0
+        self.steps = self.stepped = self.sent = self.slowed_ns = 0
         self.unreadable: collections.Counter[str] = collections.Counter()
         self.lockstep: Lockstep | None = None
         self._schedule, self._settings, self._outlet = schedule, settings, outlet
@@ -151,6 +151,7 @@ class Player:
                 return self._idle(now_ns, now_ns + POLL_NS)
             self.sent += 1
             if self.steps and not cue.restored:
+                self.stepped += 1
                 self.steps -= 1
             if self.lockstep:
                 self.lockstep.sent(message.topic, message)
@@ -173,8 +174,11 @@ class Player:
         """Keep the clock published. In lockstep it moves only with messages, to be repeatable."""
         if moving:
             self._reached_ns = max(self._reached_ns, self._clock.position_ns(now_ns))
-        free = moving and not (self.lockstep or self._schedule.follows_recorded_clock)
-        self.timeline.tick(now_ns, self._reached_ns if free else None)
+        if self.lockstep:
+            self.timeline.repeat(now_ns)
+        else:
+            free = moving and not self._schedule.follows_recorded_clock
+            self.timeline.tick(now_ns, self._reached_ns if free else None)
         next_tick_ns = self.timeline.next_tick_ns
         return next_tick_ns if until_ns is None else min(until_ns, next_tick_ns)
 

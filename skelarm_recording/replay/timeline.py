@@ -57,6 +57,13 @@ class Timeline:
                 self._clock_ns = max(self._clock_ns, clock_ns)
             self._publish(now_ns)
 
+    def repeat(self, now_ns: int) -> None:
+        """Publish the clock again if its period is over, but never a new reading."""
+        if self._clock_ns + self._shift_ns == self._sent_ns:
+            self.tick(now_ns)
+        else:
+            self.next_tick_ns = now_ns + self._period_ns
+
     def jump(self, clock_ns: int, gap_ns: int) -> int:
         """Go to another reading, and return how far back subscribers will see the clock step."""
         back_ns = 0 if self._sent_ns is None else self._clock_ns - clock_ns

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
+from pathlib import Path
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
@@ -18,8 +18,9 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.values import NS_PER_S
-from skelarm_recording.opening import open_recording
+from skelarm_recording.opening import format_of, open_recording
 from skelarm_recording.replay.schedule import CLOCK_TOPIC
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.replay.terminal import Terminal, progress_line, stepped_rate
@@ -49,7 +50,7 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         settings = declare_settings(node, PlaybackSettings, defaults)
         if not settings.input:
             raise ParameterError('input is not set: name the recording to play')
-        recording = stack.enter_context(open_recording(os.path.expanduser(settings.input)))
+        recording = stack.enter_context(_open(Path(settings.input).expanduser()))
         run = PlaybackRun(node, recording, settings, session.stop.is_set)
         controls = _Controls(node, run, session.stop)
         stack.enter_context(
@@ -61,6 +62,14 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         sys.setswitchinterval(0.0002)
         run.run()
     return 0
+
+
+def _open(path: Path) -> Recording:
+    if format_of(path) != 'bag':
+        return open_recording(path)
+    from skelarm_recording.conversion.bags import open_bag_messages
+
+    return open_bag_messages(path)  # Playing needs no grid, so the bag is not imported first.
 
 
 @contextlib.contextmanager
@@ -157,15 +166,15 @@ class _Controls:
     def _step(self) -> int:
         if self._player.paused:
             self._player.steps += 1
-        return self._player.sent
+        return self._player.stepped
 
     def _play_next(self) -> str:
         player = self._player
         if not player.paused:
             raise ParameterError('play_next works only while paused')
-        sent = self._ask(self._step)
+        before = self._ask(self._step)
         self._wait(lambda: not player.steps)
-        if player.sent == sent:
+        if player.stepped == before:
             raise ParameterError('there is no next message')
         return f'paused at {player.position:.3f} s'
 

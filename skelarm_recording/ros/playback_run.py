@@ -49,7 +49,7 @@ class PlaybackRun:
         node: Node,
         recording: Recording,
         settings: PlaybackSettings,
-        stopped: Callable[[], bool],
+        stopped: Callable[[], object],
         outputs: Sequence[str] = (),
     ) -> None:
         self._node, self._settings, self._stopped = node, settings, stopped
@@ -152,7 +152,8 @@ class PlaybackRun:
         deadline = time.monotonic() + seconds
         while (names := missing()) and time.monotonic() < deadline:
             now_ns = time.monotonic_ns()
-            if not self.player.finished:
+            # In lockstep an early tick would fire the node's timers before anyone listens.
+            if not (self.player.finished or self.peer):
                 self.player.timeline.tick(now_ns)
             self._wait_until(now_ns + _POLL_NS)
         return names
@@ -196,6 +197,8 @@ class PlaybackRun:
         direct = [name for name in heard if name in self.peer.inputs]
         trigger = default_trigger(self._log, direct or heard or played)
         self._logger.info(f'lockstep: {", ".join(self._lockstep)} must answer each {trigger}')
+        for _ in self.peer.received():
+            pass  # No frame caused these.
         lockstep = Lockstep(self.peer, self._lockstep, trigger, self._settings.timeout)
         lockstep.answers = self.answers
         self.player.lockstep = lockstep

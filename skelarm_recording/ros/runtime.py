@@ -36,22 +36,27 @@ def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
     ParameterError
         If ROS refuses `ros_args`, a parameter file that they name, or its environment.
     """
-    session = Session(Context(), threading.Event())
-    with _stopped_by_signals(session.stop):
-        if publishes:
-            use_shipped_profile()
-        try:
-            rclpy.init(
-                args=list(ros_args),
-                context=session.context,
-                signal_handler_options=SignalHandlerOptions.NO,
-            )
-        except RuntimeError as error:
-            raise ParameterError(f'ROS could not start: {ros_cause(error)}') from error
-        try:
-            yield session
-        finally:
-            session.context.try_shutdown()
+    stop = threading.Event()
+    with _stopped_by_signals(stop), ros_context(ros_args, publishes=publishes) as context:
+        yield Session(context, stop)
+
+
+@contextlib.contextmanager
+def ros_context(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iterator[Context]:
+    """Run ROS as `ros_session` does, but leave signals to the caller."""
+    if publishes:
+        use_shipped_profile()
+    context = Context()
+    try:
+        rclpy.init(
+            args=list(ros_args), context=context, signal_handler_options=SignalHandlerOptions.NO
+        )
+    except RuntimeError as error:
+        raise ParameterError(f'ROS could not start: {ros_cause(error)}') from error
+    try:
+        yield context
+    finally:
+        context.try_shutdown()
 
 
 def ros_cause(error: Exception) -> str:

@@ -5,13 +5,14 @@ from skelarm_recording.replay.lockstep import Lockstep, PlaybackError, default_t
 
 
 class SlowNode:
-    """Answers each joint message on some topics after a delay."""
+    """Answers each message on `cue` on some topics after a delay."""
 
-    def __init__(self, bench, delay_ms, topics):
+    def __init__(self, bench, delay_ms, topics, cue):
+        self.cue = cue
         self.bench, self.delay_ns, self.topics, self.due = bench, delay_ms * MS, topics, []
 
     def sent(self, topic):
-        if topic == '/joint_states':
+        if topic == self.cue:
             self.due += [(self.bench.now_ns + self.delay_ns, name) for name in self.topics]
 
     def busy(self):
@@ -22,9 +23,9 @@ class SlowNode:
             yield self.due.pop(0)[1], b''
 
 
-def in_lockstep(entries, delay_ms, answered=('/a', '/b'), **settings):
+def in_lockstep(entries, delay_ms, answered=('/a', '/b'), cue='/joint_states', **settings):
     bench = Bench(entries, **settings)
-    node = SlowNode(bench, delay_ms, answered)
+    node = SlowNode(bench, delay_ms, answered, cue)
     bench.player.lockstep = Lockstep(node, ['/a', '/b'], '/joint_states', timeout=1.0)
     bench.player.lockstep.answers = []
     return bench
@@ -46,6 +47,11 @@ def test_the_rest_of_a_frame_is_sent_before_its_answer_is_awaited():
     assert bench.times('/pose') == [0, 100]
     assert bench.times('/event') == [100]
     assert bench.times() == [0, 100]
+
+
+def test_a_node_that_answers_the_clock_is_heard_for_the_frame_that_moved_it():
+    bench = in_lockstep([joints(ms) for ms in range(0, 30, 10)], 0, rate=0.0, cue='/clock').run()
+    assert [answer.cause.frame for answer in bench.player.lockstep.answers] == [0, 0, 1, 1, 2, 2]
 
 
 def test_a_timeout_names_the_silent_topic():

@@ -1,0 +1,122 @@
+"""Replay a recording into a node in lockstep, and record what it answers."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import shlex
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from skelarm_recording.capture.importing import import_messages
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.messages import Message, Topic
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.selection import matches
+from skelarm_recording.model.values import NS_PER_S, Values, make_header
+from skelarm_recording.opening import open_recording
+from skelarm_recording.replay.lockstep import PlaybackError
+from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.testing.assertions import opened
+
+_GRACE_S = 5.0
+
+
+def replay_into(
+    path: Path,
+    recording: Recording | str | os.PathLike[str],
+    command: str | Sequence[Any] | None,
+    outputs: str | Sequence[str],
+    parameters: Mapping[str, Any],
+) -> Recording:
+    """Play a recording to the node that `command` starts, and save its outputs at `path`."""
+    from skelarm_recording.ros.playback_answers import collect_answers
+
+    heard = _names(outputs)
+    if not heard:
+        raise ParameterError('outputs must name at least one topic')
+    settings = _settings({'rate': 0.0, 'lockstep': heard, **parameters})
+    with opened(recording) as source:
+        with _running(command) as check:
+            topics, answers = collect_answers(source, settings, heard, check)
+        _save(path, source, topics, answers)
+    return open_recording(path)
+
+
+def _names(topics: str | Sequence[str]) -> tuple[str, ...]:
+    return (topics,) if isinstance(topics, str) else tuple(topics)
+
+
+def _settings(parameters: Mapping[str, Any]) -> PlaybackSettings:
+    defaults = {field.name: field.default for field in dataclasses.fields(PlaybackSettings)}
+    for name in parameters.keys() - defaults.keys():
+        raise ParameterError(f'playback has no parameter {name}')
+    lists = {n: _names(v) for n, v in parameters.items() if isinstance(defaults[n], tuple)}
+    settings = PlaybackSettings(**{**parameters, **lists})
+    if settings.loop or settings.start_paused or not settings.lockstep:
+        raise ParameterError('a replay test needs lockstep, and neither loop nor start_paused')
+    return settings
+
+
+@contextlib.contextmanager
+def _running(command: str | Sequence[Any] | None) -> Iterator[Callable[[], None]]:
+    """Run a command and all that it starts, and yield a check that it has not ended."""
+    if command is None:
+        yield lambda: None
+        return
+    words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
+    try:
+        process = subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True)
+    except (OSError, IndexError) as error:
+        raise ParameterError(f'cannot start {shlex.join(words)!r}: {error}') from error
+
+    def check() -> None:
+        if process.poll() is not None:
+            raise PlaybackError(f'{shlex.join(words)} exited with code {process.returncode}')
+
+    try:
+        yield check
+    finally:
+        for number in (signal.SIGINT, signal.SIGKILL):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, number)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_S)
+
+
+def _save(
+    path: Path,
+    source: Recording,
+    topics: Mapping[str, Topic],
+    answers: Sequence[tuple[str, Values, Message]],
+) -> None:
+    times_ns = _frame_times(source, [cause for _, _, cause in answers])
+    entries = []
+    for topic, values, cause in answers:
+        time_ns = times_ns[cause.arrival]
+        # The recorder would follow the stamp, which on wall time differs from run to run.
+        if topics[topic].schema.stamped:
+            values['header'] = make_header(time_ns, values['header']['frame_id'])
+        entries.append((topic, time_ns, values))
+    # Topics are not ordered among themselves. Joint states close a frame, so they go last.
+    settings = RecorderSettings(rate=0.0)
+    entries.sort(key=lambda entry: (entry[1], matches(entry[0], settings.joint_topics), entry[0]))
+    metadata = Metadata(clock='simulated', description='Outputs of a lockstep replay')
+    import_messages({'lac': path}, topics.values(), entries, settings, metadata=metadata)
+
+
+def _frame_times(source: Recording, causes: Sequence[Message]) -> dict[int, int]:
+    """Return, by arrival, the time of each cause's frame; its own where causes share frames."""
+    distinct = {cause.arrival: cause for cause in causes}
+    times = dict(zip(source.frame_numbers.tolist(), source.times.tolist(), strict=True))
+    frames = {cause.frame for cause in distinct.values()}
+    if len(frames) < len(distinct) or not frames <= times.keys():
+        return {arrival: cause.time_ns for arrival, cause in distinct.items()}
+    start_ns = source.metadata.start_ns
+    return {a: start_ns + round(times[cause.frame] * NS_PER_S) for a, cause in distinct.items()}

@@ -1,0 +1,325 @@
+import fcntl
+import os
+import pty
+import select
+import signal
+import subprocess
+import sys
+import termios
+import time
+
+import numpy as np
+import pytest
+
+pytest.importorskip('rclpy')
+
+from support.audience import Audience
+from support.played import MS, START, TOPICS, joints, pose, static_frame, text, tick
+
+from skelarm_recording.capture.importing import import_messages
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.model.images import array_to_image
+from skelarm_recording.model.messages import Topic
+from skelarm_recording.model.values import make_header, to_json, to_values
+from skelarm_recording.ros.message_types import message_class
+
+JOINTS = ('/joint_states', 'sensor_msgs/JointState')
+CLOCK = ('/clock', 'rosgraph_msgs/Clock')
+WAIT = ('--wait-for-subscribers', '/joint_states')
+TEN_SECONDS = [joints(ms) for ms in range(0, 10_001, 100)]
+
+
+@pytest.fixture
+def audience(ros_domain):
+    listener = Audience()
+    yield listener
+    listener.close()
+
+
+@pytest.fixture
+def archive(tmp_path):
+    def write(entries, *extra_topics):
+        known = {**TOPICS, **{topic.name: topic for topic in extra_topics}}
+        topics = [known[name] for name in dict.fromkeys(entry[0] for entry in entries)]
+        ordered = sorted(entries, key=lambda entry: entry[1])
+        settings = RecorderSettings(rate=0.0, all=True)
+        return import_messages({'lac': tmp_path / 'run.lac'}, topics, ordered, settings)[0]
+
+    return write
+
+
+@pytest.fixture
+def play(spawn):
+    return lambda *words: spawn('skelarm_recording', 'play', *words)
+
+
+def positions(messages):
+    return [message.position[0] for message in messages]
+
+
+def ms_of(time_message):
+    return (time_message.sec * 1000 * MS + time_message.nanosec - START) / MS
+
+
+def image(ms, pixels):
+    header = make_header(START + ms * MS, 'lens')
+    return (
+        '/camera/image_raw',
+        START + ms * MS,
+        {'header': header, **array_to_image(pixels, 'bgr8')},
+    )
+
+
+def test_p1_a_short_recording_waits_for_its_subscriber_and_arrives_whole(archive, play, audience):
+    pixels = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+    sent = [*(joints(ms) for ms in range(0, 201, 10)), image(0, pixels), image(200, pixels[::-1])]
+    player = play(archive(sent), *WAIT, '/camera/*')
+    player.wait_for('waiting for a subscriber on /joint_states, /camera/image_raw')
+    audience.listen(*JOINTS)
+    audience.listen('/camera/image_raw', 'sensor_msgs/Image', reliable=False)
+    assert audience.until_exit(player) == 0
+    audience.until(lambda: sum(map(len, audience.got.values())) == len(sent))
+    for topic, messages in audience.got.items():
+        got = [to_json(to_values(message, TOPICS[topic].schema)) for message in messages]
+        assert got == [to_json(values) for name, _, values in sent if name == topic]
+
+
+def test_p1_a_wait_that_times_out_names_the_topic(archive, play):
+    player = play(archive(TEN_SECONDS), *WAIT, '--timeout', '0.2')
+    assert player.finish() == 1
+    assert 'error: waited 0.2 s in vain for a subscriber on /joint_states' in player.output
+
+
+def test_p2_latched_values_from_before_the_offset_reach_a_late_subscriber(archive, play, audience):
+    latched = [text('/mode', 0, 'idle'), text('/mode', 1, 'run'), static_frame(0, 'lidar')]
+    player = play(
+        archive([*latched, *TEN_SECONDS]), '--start-offset', '5', '--start-paused', *WAIT
+    )
+    got = audience.listen(*JOINTS)
+    audience.until(lambda: got)
+    modes = audience.listen('/mode', 'std_msgs/String', latched=True)
+    audience.until(lambda: modes)
+    assert ([mode.data for mode in modes], positions(got)) == (['run'], [5000])
+    assert player.stop() == 0
+
+
+def test_p3_a_recorded_clock_gives_one_clock_that_never_steps_back(archive, play, audience):
+    entries = [joints(ms) for ms in range(0, 500, 20)]
+    entries += [pose(ms, stamp_ms=ms - 90) for ms in range(110, 480, 20)]
+    entries += [tick(ms, START + (ms - 30) * MS) for ms in range(35, 480, 50)]
+    ticks, counts = audience.listen(*CLOCK), set()
+    words = ('--wait-for-subscribers', '/clock', '--ros-args', '-p', 'use_sim_time:=true')
+    player = play(archive(entries), *words)
+    audience.until(
+        lambda: counts.add(audience.node.count_publishers('/clock')) or player.poll() is not None
+    )
+    audience.until(lambda: ticks and ms_of(ticks[-1].clock) == 480)
+    readings = [ms_of(message.clock) for message in ticks]
+    assert (readings, max(counts), player.returncode) == (sorted(readings), 1, 0)
+    assert 'also publishes' not in player.output
+
+
+@pytest.mark.parametrize('number', [signal.SIGINT, signal.SIGTERM])
+def test_p4_the_clock_stands_in_a_delay_and_a_signal_ends_the_paused_node(
+    archive, play, audience, number
+):
+    ticks, got = audience.listen(*CLOCK), audience.listen(*JOINTS)
+    audience.connect('pause')
+    player = play(archive(TEN_SECONDS), '--delay', '300', *WAIT)
+    audience.until(lambda: 'playing' in player.output)
+    assert audience.call('pause').success
+    seen = len(ticks)
+    audience.until(lambda: len(ticks) > seen + 10)
+    assert ({ms_of(message.clock) for message in ticks}, got) == ({0}, [])
+    assert player.stop(number, timeout=10) == 0
+    assert 'Traceback' not in player.output
+
+
+def test_p5_three_passes_keep_clock_and_stamps_rising(archive, play, audience):
+    ticks, got = audience.listen(*CLOCK), audience.listen(*JOINTS)
+    player = play(archive(TEN_SECONDS[:21]), '--loop', '--stamps', 'rising', '--rate', '20', *WAIT)
+    audience.until(lambda: len(got) >= 63)
+    assert player.stop() == 0
+    assert positions(got[:63]) == list(range(0, 2001, 100)) * 3
+    assert [ms_of(message.header.stamp) for message in got[:63]] == list(range(0, 6300, 100))
+    readings = [ms_of(message.clock) for message in ticks]
+    assert readings == sorted(readings)
+
+
+def test_p6_large_frames_at_ten_times_all_reach_a_subscriber_that_froze(archive, spawn, play):
+    psutil = pytest.importorskip('psutil')
+    pixels = np.zeros((480, 640, 3), np.uint8)
+    path = archive([image(10 * i, pixels) for i in range(400)])
+    listener = spawn.command(sys.executable, '-c', FREEZING_LISTENER)
+    player = play(path, '--rate', '10', '--wait-for-subscribers', '/camera/image_raw')
+    listener.wait_for('freezing')
+    player.wait_for('cannot keep up with rate 10')
+    process = psutil.Process(player.pid)
+    held = process.memory_info().rss
+    listener.send_signal(signal.SIGCONT)
+    listener.wait_for('400 in order: True')
+    assert player.finish() == 0
+    assert held < 400 * pixels.size
+
+
+FREEZING_LISTENER = """
+import os, signal, rclpy
+from rclpy.qos import HistoryPolicy, QoSProfile
+from sensor_msgs.msg import Image
+
+def receive(image):
+    stamps.append((image.header.stamp.sec, image.header.stamp.nanosec))
+    if len(stamps) == 1:
+        print('freezing')
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+stamps = []
+rclpy.init()
+node = rclpy.create_node('listener')
+keep_all = QoSProfile(history=HistoryPolicy.KEEP_ALL)
+node.create_subscription(Image, '/camera/image_raw', receive, keep_all)
+while len(stamps) < 400:
+    rclpy.spin_once(node)
+print('400 in order:', stamps == sorted(set(stamps)))
+node.destroy_node()
+"""
+
+
+def test_rate_zero_loses_nothing_on_the_way_to_a_keep_all_subscriber(archive, play, audience):
+    got = audience.listen(*JOINTS)
+    player = play(archive([joints(ms) for ms in range(7000)]), '--rate', '0', *WAIT)
+    player.wait_for('playing')
+    audience.until(lambda: len(got) == 7000)
+    assert positions(got) == list(range(7000))
+    assert player.finish() == 0
+
+
+def test_p7_a_type_that_is_not_installed_is_skipped_with_one_warning(archive, play, audience):
+    absent = Topic('/odd', 'absent_msgs/msg/Odd', 'string data')
+    path = archive([*TEN_SECONDS, text('/odd', 1, 'x'), text('/odd', 2, 'y')], absent)
+    got, player = audience.listen(*JOINTS), play(path, '--rate', '0', *WAIT)
+    audience.until(lambda: len(got) == len(TEN_SECONDS))
+    assert player.finish() == 0
+    assert player.output.count('/odd') == 1
+    assert 'absent_msgs/msg/Odd is not installed' in player.output
+
+
+def test_services_and_parameters_step_seek_and_stop(archive, spawn, audience):
+    got = audience.listen('/old/joints', JOINTS[1])
+    audience.connect('pause', 'resume', 'toggle_paused', 'play_next', 'stop', 'set_parameters')
+    given = (
+        f'input:={archive(TEN_SECONDS)}',
+        'start_paused:=true',
+        'wait_for_subscribers:=/old/*',
+    )
+    words = [word for item in given for word in ('-p', item)]
+    player = spawn(
+        'skelarm_recording.ros.playback', '--ros-args', '-r', '/joint_states:=/old/joints', *words
+    )
+    player.wait_for('paused: ')
+    assert audience.call('play_next').message == 'paused at 0.000 s'
+    assert audience.call('play_next').message == 'paused at 0.100 s'
+    assert audience.set('position', 7.25).successful
+    audience.until(lambda: len(got) == 3)
+    assert positions(got) == [0, 100, 7200]
+    assert 'recording ends at 10 s' in audience.set('position', 11).reason
+    assert not audience.set('rate', -1).successful
+    assert audience.set('rate', 0.001).successful
+    assert audience.call('resume').message.startswith('playing')
+    assert not audience.call('play_next').success
+    assert audience.call('toggle_paused').message.startswith('paused')
+    assert audience.set('position', 10).successful
+    assert audience.call('play_next').message == 'there is no next message'
+    assert audience.call('stop').success
+    assert player.finish() == 0
+
+
+def test_qos_can_be_overridden_and_a_second_clock_is_warned_of(archive, play, audience):
+    audience.node.create_publisher(message_class(CLOCK[1]), '/clock', 1)
+    qos = ('--qos', '/joint*:best_effort', '/joint_states:transient_local')
+    player = play(archive(TEN_SECONDS), '--start-paused', *qos)
+    player.wait_for('another node also publishes /clock')
+    audience.until(lambda: audience.node.get_publishers_info_by_topic('/joint_states'))
+    offered = audience.node.get_publishers_info_by_topic('/joint_states')[0].qos_profile
+    assert (offered.reliability.name, offered.durability.name) == (
+        'BEST_EFFORT',
+        'TRANSIENT_LOCAL',
+    )
+
+
+def test_lockstep_gives_a_slow_node_with_a_queue_of_one_every_frame(archive, play, audience):
+    answers = audience.node.create_publisher(message_class('std_msgs/Empty'), '/done', 1)
+
+    def work_slowly(message):
+        time.sleep(0.02)
+        got.append(message)
+        if len(got) < 30:
+            answers.publish(answers.msg_type())
+
+    got = audience.listen(*JOINTS, depth=1, callback=work_slowly)
+    entries = [*(joints(ms) for ms in range(0, 80, 2)), pose(3), text('/done', 1, 'old')]
+    path = archive(entries, Topic('/done', 'std_msgs/msg/String', 'string data'))
+    player = play(path, '--lockstep', '/done', '--timeout', '4')
+    assert audience.until_exit(player) == 1
+    assert positions(got) == list(range(0, 60, 2))
+    assert 'not playing /done' in player.output
+    assert 'no answer on /done within 4 s of message 30 on /joint_states' in player.output
+
+
+@pytest.mark.parametrize(
+    ('words', 'cause'),
+    [
+        (['absent.lac'], 'absent.lac'),
+        ([], 'input is not set'),
+        (['{}', '--wait-for-subscribers', '/typo'], '/typo, which is not among /joint_states'),
+        (['{}', '--lockstep', '/not a name'], 'not a topic name'),
+        (['{}', '--ros-args', '-p', 'start_offest:=1'], 'did you mean start_offset'),
+    ],
+)
+def test_bad_input_gives_its_cause_and_no_traceback(archive, ros_domain, run_cli, words, cause):
+    path = archive(TEN_SECONDS[:2])
+    code, _, err = run_cli('play', *(word.format(path) for word in words))
+    assert code == 1
+    assert err.startswith('error: ') and cause in err
+
+
+@pytest.mark.parametrize('ending', ['ctrl-c', 'sigterm', 'end'])
+def test_keys_work_in_a_terminal_which_is_restored(archive, audience, ending):
+    got, screen = audience.listen(*JOINTS), bytearray()
+    keyboard, terminal = pty.openpty()
+    before = termios.tcgetattr(terminal)
+
+    def shows(text):
+        while select.select([keyboard], [], [], 0)[0]:
+            screen.extend(os.read(keyboard, 4096))
+        return text in screen
+
+    def press(keys, expected):
+        screen.clear()
+        os.write(keyboard, keys)
+        audience.until(lambda: shows(expected))
+
+    words = ['play', str(archive(TEN_SECONDS[:6])), '--start-paused', *WAIT]
+    player = subprocess.Popen(
+        [sys.executable, '-m', 'skelarm_recording', *words],
+        **dict.fromkeys(('stdin', 'stdout', 'stderr'), terminal),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    try:
+        press(b'', b'0.00 / 0.50 s  1x  paused')
+        assert termios.tcgetattr(terminal) != before
+        press(b'\x1b[C\x1b[C', b'0.10 / 0.50 s')
+        press(b'\x1b[A\x1b[A\x1b[B', b'1.1x')
+        audience.until(lambda: positions(got) == [0, 100])
+        if ending == 'sigterm':
+            player.terminate()
+        press({'ctrl-c': b'\x03', 'sigterm': b'', 'end': b' '}[ending], b'played')
+        assert audience.until_exit(player) == 0
+        assert (b'played 6' if ending == 'end' else b'played 2') in screen
+        assert termios.tcgetattr(terminal) == before
+    finally:
+        player.kill()
+        player.wait()
+        os.close(keyboard)
+        os.close(terminal)
