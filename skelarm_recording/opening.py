@@ -81,7 +81,7 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
 
 def format_of(path: Path) -> str:
     """Return a key of the readers, or ``lac``, ``unfinished`` or ``parts``."""
-    if not path.exists() and _with_prefix(path):
+    if not path.exists() and parts_of(path):
         return 'parts'
     if existing(path).is_dir():
         return _folder_format(path) or 'parts'
@@ -120,7 +120,7 @@ def _folder_format(folder: Path) -> str | None:
     return None
 
 
-def _with_prefix(path: Path) -> list[Path]:
+def parts_of(path: Path) -> list[Path]:
     """Return the parts of an output prefix; or, for a file still to come, its folder."""
     prefix, ending = split_ending(path)
     if ending:
@@ -148,12 +148,23 @@ def _fullest(paths: Iterable[Path]) -> list[Path]:
     return [forms[prefix][1] for prefix in sorted(forms, key=natural)]
 
 
-def find_recordings(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """Return the paths, with each folder of recordings replaced by those in it, at any depth."""
+def find_recordings(
+    paths: Iterable[str | os.PathLike[str]], every_form: bool = False
+) -> list[Path]:
+    """Return the paths, with each folder of recordings replaced by those in it, at any depth.
+
+    Of an archive and its state log, only the archive is found, unless `every_form` is set.
+    """
     found: list[Path] = []
     for path in (Path(path).expanduser() for path in paths):
-        inside = _inside(path) if path.is_dir() and not _folder_format(path) else []
-        found += inside or [path]
+        is_collection = path.is_dir() and not _folder_format(path)
+        inside = _inside(path) if is_collection else []
+        if every_form and not path.exists():
+            inside = parts_of(path)
+        for entry in inside:
+            state_log = with_ending(split_ending(entry)[0], ENDINGS['sklog'])
+            found += [entry, state_log] if every_form and state_log.is_file() else [entry]
+        found += [] if inside else [path]
     return list(dict.fromkeys(found))
 
 
@@ -183,7 +194,7 @@ def _open_unfinished(folder: Path) -> Recording:
 
 
 def _open_parts(path: Path) -> Recording:
-    found = _inside(path) if path.is_dir() else _with_prefix(path)
+    found = _inside(path) if path.is_dir() else parts_of(path)
     found = [entry for entry in found if split_ending(entry)[1]] or found
     if not found:
         raise FormatError(f'{path}: the folder holds no recording')

@@ -50,6 +50,10 @@ class BlackBox:
         merged = heapq.merge(self._bulky, self._other, self._joints)
         return [(source.name, receive_ns, payload) for _, _, source, receive_ns, payload in merged]
 
+    def arrivals(self) -> set[int]:
+        """Return the arrival numbers of the latched messages among those kept."""
+        return {kept[0] for kept in (*self._bulky, *self._other) if kept[2].topic.latched}
+
     def dropped(self) -> Counter[str]:
         """Return, by topic, how many messages of the last seconds did not fit."""
         oldest = self._elapsed_ns - self._span_ns

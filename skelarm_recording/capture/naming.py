@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import os
+import tempfile
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 from skelarm_recording.formats.lac.journal import UNFINISHED
+from skelarm_recording.model.errors import WriteError
 
 ENDINGS = {'sklog': '.sklog.npz', 'lac': '.lac'}
 
@@ -56,10 +58,24 @@ def free_path(path: Path) -> Path:
     return with_ending(_numbered(prefix, (ending, UNFINISHED, ending + UNFINISHED)), ending)
 
 
+def is_folder(output: str) -> bool:
+    """Return whether `output` names a folder, not a prefix."""
+    return output.endswith('/') or Path(output or '.').expanduser().is_dir()
+
+
+def require_writable(folder: Path) -> None:
+    """Raise WriteError now if files could not be made in this folder later."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise WriteError(f'cannot write to {folder}: {error.strerror}') from error
+
+
 def prefix_for(output: str) -> Path:
     """Return the prefix that `output` asks for. In a folder it is named by the local time."""
     path = Path(os.path.abspath(Path(output or '.').expanduser()))
-    if output.endswith('/') or path.is_dir():
+    if is_folder(output):
         return path / datetime.now().strftime('run-%Y-%m-%d_%H.%M.%S')
     return split_ending(path)[0]
 

@@ -14,15 +14,15 @@ FORMATS = ('sklog', 'lac')
 _CHOICES = {'image_format': ('png', 'jpg'), 'on_static': ('record', 'omit')}
 
 
-def _setting(default: Any, help: str) -> Any:
-    return field(default=default, metadata={'help': help})
+def _setting(default: Any, help: str, **flag: str) -> Any:
+    return field(default=default, metadata={'help': help, **flag})
 
 
 @dataclass(frozen=True)
 class RecorderSettings:
     """What to record, how, and when to stop."""
 
-    output: str = _setting('.', 'path prefix of the files, or a folder to put them in')
+    output: str = _setting('.', 'path prefix of the files, or a folder to put them in', short='-o')
     formats: tuple[str, ...] = _setting(FORMATS, 'the files to write: sklog, lac or both')
     rate: float = _setting(50.0, 'frames per second; 0 makes a frame of every joint message')
     topics: tuple[str, ...] = _setting(
@@ -36,7 +36,8 @@ class RecorderSettings:
     robot_file: str = _setting('', 'a URDF or skelarm skeleton file to embed')
     description: str = _setting('', 'text stored with the recording')
     task: str = _setting('', 'what the next episode sets out to do')
-    reorder_window: float = _setting(0.2, 'seconds that a frame waits for late messages')
+    use_sim_time: bool = _setting(False, 'follow /clock, not the wall clock')
+    reorder_window: float = _setting(0.15, 'seconds that a frame waits for late messages')
     max_clock_jump: float = _setting(
         60.0, 'a forward jump of the clock by more seconds than this begins a new part'
     )

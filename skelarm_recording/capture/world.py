@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from skelarm_recording.capture.settings import RecorderSettings
@@ -70,6 +71,21 @@ class World:
         self.urdf = text
         types = {name: joint.type for name, joint in parse_urdf(text).joints.items()}
         self.joint_types = {**self.joint_types, **types}
+
+    def copy_without(self, arrivals: Collection[int], now_ns: int) -> World:
+        """Return a world for replaying from `now_ns`, less the latched messages to be replayed."""
+        twin = copy.copy(self)
+        twin.live, twin.now_ns, twin.sources = False, now_ns, dict(self.sources)
+        # Their arrival numbers go below those that the replay will give.
+        twin._latched = {
+            source: {
+                key: (receive_ns, -1, values)
+                for key, (receive_ns, arrival, values) in kept.items()
+                if arrival not in arrivals
+            }
+            for source, kept in self._latched.items()
+        }
+        return twin
 
     def add_topic(self, topic: Topic) -> None:
         """Begin to take a topic, or note that its QoS has changed."""

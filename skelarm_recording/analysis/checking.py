@@ -1,0 +1,99 @@
+"""Whether a recording is good enough to keep or to pass CI."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.selection import matches
+
+#: A glob of topics, and its limit. The glob None means every topic that is not latched.
+Limit = tuple[str | None, float]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """What a good recording must meet. Of several limits for one topic, the last counts."""
+
+    require: tuple[str, ...] = ()
+    min_rate: tuple[Limit, ...] = ()
+    max_gap: tuple[Limit, ...] = ()
+    max_drops: int = 0
+    min_duration: float = 0.0
+
+
+def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
+    """Return a sentence on each way in which a recording is bad, after reading all of it."""
+    times, metadata = recording.times, recording.metadata
+    _read_all(recording)
+    found = list(recording.warnings)
+    if not metadata.complete and not found:
+        found.append(f'it is incomplete: {metadata.ended_because or "it was not closed"}')
+    if not (len(times) or recording.tables or recording.cameras):
+        found.append('it is empty')
+    duration = float(times[-1] - times[0]) if len(times) else 0.0
+    if duration < thresholds.min_duration:
+        found.append(f'it lasts {duration:g} s, not {thresholds.min_duration:g} s')
+    if (dropped := metadata.health.get('dropped_frames', 0)) > thresholds.max_drops:
+        found.append(f'{dropped} frames were dropped')
+    return [
+        *found,
+        *_topic_faults(metadata.health.get('topics') or _measured(recording), thresholds),
+    ]
+
+
+def _read_all(recording: Recording) -> None:
+    if verify := getattr(recording, 'verify', None):
+        verify()
+    for _ in recording.grid.blocks(recording.channel_names):
+        pass
+
+
+def _measured(recording: Recording) -> dict[str, dict[str, Any]]:
+    """Return the rates and gaps of a file that has no health report."""
+    times: dict[str, list[int]] = {name: [] for name in recording.topics}
+    for message in recording.messages():
+        times[message.topic].append(message.time_ns)
+    reports = {}
+    for name, stamps in times.items():
+        steps = np.diff(np.sort(stamps)) / 1e9
+        reports[name] = {
+            'received': len(stamps),
+            'rate': len(steps) / steps.sum() if steps.sum() else 0.0,
+            'longest_gap': steps.max(initial=0.0),
+            'latched': recording.topics[name].latched,
+        }
+    return reports
+
+
+def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator[str]:
+    heard = [name for name, report in topics.items() if report['received']]
+    limited = (pattern for pattern, _ in (*thresholds.min_rate, *thresholds.max_gap) if pattern)
+    for pattern in dict.fromkeys((*thresholds.require, *limited)):
+        if not any(matches(name, [pattern]) for name in heard):
+            yield f'{pattern} is required, and has no message'
+    for name, report in topics.items():
+        if not report['received']:
+            if report.get('cause'):
+                yield f'{name} never spoke: {report["cause"]}'
+            continue
+        counts = {kind: report[kind] for kind in ('dropped', 'lost', 'bad') if report.get(kind)}
+        if sum(counts.values()) > thresholds.max_drops:
+            each = ', '.join(f'{count} {kind}' for kind, count in counts.items())
+            yield f'{name} lacks messages ({each}); at most {thresholds.max_drops} may be missing'
+        rate = _limit(thresholds.min_rate, name, report)
+        if rate is not None and report['rate'] < rate * (1 - 1e-6):
+            yield f'{name} came at {report["rate"]:.4g} Hz, under {rate:g} Hz'
+        gap = _limit(thresholds.max_gap, name, report)
+        if gap is not None and report['longest_gap'] > gap + 1e-9:
+            yield f'{name} has a gap of {report["longest_gap"]:.4g} s, over {gap:g} s'
+
+
+def _limit(limits: tuple[Limit, ...], name: str, report: Mapping[str, Any]) -> float | None:
+    named = [value for pattern, value in limits if pattern and matches(name, [pattern])]
+    general = [value for pattern, value in limits if not pattern and not report.get('latched')]
+    return next(reversed([*general, *named]), None)

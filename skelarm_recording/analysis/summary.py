@@ -1,0 +1,60 @@
+"""What a recording holds, as plain data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.streams import Camera
+
+_METADATA = (
+    *('producer', 'created_at', 'description', 'task', 'start_ns', 'rate', 'clock'),
+    *('recording_id', 'part', 'began_because', 'ended_because', 'complete', 'health'),
+)
+
+
+def summarise(recording: Recording) -> dict[str, Any]:
+    """Return a description that fits strict JSON."""
+    metadata, times = recording.metadata, recording.times
+    summary = {
+        'path': str(recording.path),
+        'format': recording.format,
+        'frames': len(recording),
+        'duration': float(times[-1] - times[0]) if len(times) else 0.0,
+        **{name: getattr(metadata, name) for name in _METADATA},
+        'robot': 'URDF' if metadata.urdf else 'skeleton' if metadata.skeleton else '',
+        'topics': {name: topic.type for name, topic in metadata.topics.items()},
+        'channels': {
+            name: {**recording.channel_meta.get(name, {}), 'shape': shape}
+            for name, shape in recording.grid.shapes.items()
+        },
+        'tables': {
+            name: {'rows': len(table), 'columns': table.columns}
+            for name, table in recording.tables.items()
+        },
+        'cameras': {name: _camera(camera) for name, camera in recording.cameras.items()},
+        'clouds': {name: len(clouds) for name, clouds in recording.clouds.items()},
+        'warnings': recording.warnings,
+    }
+    return {**_strict(summary), 'duration': _strict(summary['duration']) or 0.0}
+
+
+def _camera(camera: Camera) -> dict[str, Any]:
+    try:
+        height, width = camera[0].shape[:2]
+        size = {'width': width, 'height': height, 'encoding': camera.encoding(0)}
+    except (FormatError, IndexError):
+        size = {}
+    return {'images': len(camera), **size}
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,0 +1,76 @@
+"""``info``: describe a recording and its health."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from skelarm_recording.analysis.summary import summarise
+from skelarm_recording.capture.health import report_lines
+from skelarm_recording.cli.printing import print_lines
+from skelarm_recording.opening import open_recording
+
+_FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
+_MAX_CHANNELS, _MAX_COLUMNS = 40, 8
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the file and ``--json``."""
+    parser.add_argument('file', metavar='FILE', help='a recording of any format')
+    parser.add_argument('--json', action='store_true', help='print all of it as JSON')
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Print the description."""
+    with open_recording(arguments.file) as recording:
+        summary = summarise(recording)
+    if arguments.json:
+        print(json.dumps(summary, indent=2, allow_nan=False))
+    else:
+        print_lines(_lines(summary))
+    return 0
+
+
+def _lines(summary: dict[str, Any]) -> Iterator[str]:
+    rate = f' at {summary["rate"]:g} Hz' if summary['rate'] else ''
+    clock = f' of {summary["clock"]} time' if summary['clock'] else ''
+    facts = {name.removesuffix('_at'): summary[name] for name in _FACTS}
+    facts['frames'] = f'{summary["frames"]}{rate}, over {summary["duration"]:.3f} s{clock}'
+    if summary['began_because']:
+        facts['part'] = f'{summary["part"]}, begun because {summary["began_because"]}'
+    facts['ended'] = summary['ended_because']
+    facts['complete'] = '' if summary['complete'] else 'no'
+    yield summary['path']
+    yield from (f'  {name:<12}{text}' for name, text in facts.items() if text)
+    channels = {name: _channel_text(item) for name, item in summary['channels'].items()}
+    if len(channels) > _MAX_CHANNELS:
+        more = f'and {len(channels) - _MAX_CHANNELS} more; --json lists all'
+        channels = {**dict(list(channels.items())[:_MAX_CHANNELS]), '...': more}
+    sections = {
+        'channels': channels,
+        'tables': {name: f'{item["rows"]} rows' for name, item in summary['tables'].items()},
+        'cameras': {name: _camera_text(item) for name, item in summary['cameras'].items()},
+        'point clouds': {name: f'{count} clouds' for name, count in summary['clouds'].items()},
+    }
+    for title, items in sections.items():
+        width = max(map(len, items), default=0)
+        yield from [title] if items else ()
+        yield from (f'  {name:<{width}}  {text}'.rstrip() for name, text in items.items())
+    if health := report_lines(summary['health']):
+        yield 'health'
+        yield from (f'  {line}' for line in health)
+
+
+def _channel_text(channel: dict[str, Any]) -> str:
+    columns = [str(name) for name in channel.get('columns') or ()]
+    shown = ', '.join(columns[:_MAX_COLUMNS]) + (', ...' if len(columns) > _MAX_COLUMNS else '')
+    shape = 'x'.join(map(str, channel['shape']))
+    return '  '.join(filter(None, (shape and f'[{shape}]', str(channel.get('unit', '')), shown)))
+
+
+def _camera_text(camera: dict[str, Any]) -> str:
+    if 'width' not in camera:
+        return f'{camera["images"]} images'
+    return f'{camera["images"]} images, {camera["width"]}x{camera["height"]} {camera["encoding"]}'

@@ -1,0 +1,26 @@
+"""``record``: run the recorder node."""
+
+from __future__ import annotations
+
+import argparse
+
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.cli.flags import add_flags, chosen
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the topics, and a flag for each parameter."""
+    parser.add_argument(
+        'topics',
+        nargs='*',
+        metavar='TOPIC',
+        help='names and globs; none means joint states, /tf and every camera',
+    )
+    add_flags(parser, RecorderSettings, skip=('topics',))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Record until interrupted."""
+    from skelarm_recording.ros.recorder import record
+
+    return record(arguments.ros_args, chosen(arguments, RecorderSettings))

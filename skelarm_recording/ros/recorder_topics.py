@@ -1,0 +1,109 @@
+"""The recorder's watch on the graph: what it takes, what it leaves, and when it is ready."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+
+from rclpy.node import Node
+
+from skelarm_recording.capture.choice import TopicChoice
+from skelarm_recording.capture.control import Control, Log
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.selection import is_glob
+from skelarm_recording.ros.intake import Intake
+from skelarm_recording.ros.runtime import ros_cause
+
+#: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
+_MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0
+_ALWAYS_THERE = ('/rosout', '/parameter_events', '/clock')
+
+
+def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSettings:
+    """Return the settings with topic names in the node's namespace, and remapped."""
+
+    def resolve(name: str, parameter: str) -> str:
+        try:
+            return name if is_glob(name) else node.resolve_topic_name(name.strip().rstrip('/'))
+        except (RuntimeError, ValueError) as error:
+            cause = ros_cause(error)
+            raise ParameterError(f'{parameter}: {name!r} is no topic name ({cause})') from error
+
+    lists = ('topics', 'exclude', 'joint_topics')
+    changes = {key: tuple(resolve(name, key) for name in getattr(settings, key)) for key in lists}
+    changes['semantic'] = tuple(
+        '='.join(resolve(name, 'semantic') for name in pair.split('='))
+        for pair in settings.semantic
+    )
+    return dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
+
+
+class TopicWatch:
+    """Keeps the recorder's world in step with the graph.
+
+    Attributes
+    ----------
+    is_ready
+        Whether every topic named has a matched subscription, or has been waited for long enough.
+    """
+
+    def __init__(self, node: Node, settings: RecorderSettings, log: Log) -> None:
+        self._choice = TopicChoice(settings)
+        self.intake = Intake(node, lambda name, _: self._choice.wants(name, self.intake.published))
+        self.is_ready = False
+        self._log = log
+        self._started_at = time.monotonic()
+        self._mentioned: set[str] = set(_ALWAYS_THERE)
+        self._refused: set[str] = set()
+        self._lost: dict[str, int] = {}
+        self._graph: object = None
+        self._warned_of_clock = False
+
+    def update(self, control: Control, last: bool = False) -> None:
+        """Subscribe to new topics, and count what the middleware has lost."""
+        intake, world = self.intake, control.world
+        for topic in intake.discover(recheck=last):
+            if topic.name not in world.sources:
+                self._log('info', f'recording {topic.name} ({topic.type})')
+            world.add_topic(topic)
+        graph = (intake.published, intake.known, len(intake.refused), intake.now_ns is None)
+        if graph != self._graph:
+            self._graph = graph
+            self._explain(control)
+        for name, reader in intake.readers.items():
+            new = reader.lost - self._lost.get(name, 0)
+            if new > 0:
+                self._lost[name] = reader.lost
+                if control.feed.session and not control.feed.session.paused:
+                    control.feed.session.stretch.sampler.health[name].lost += new
+        if not self.is_ready and self._has_settled():
+            self.is_ready = True
+            self._log('info', 'ready')
+
+    def _explain(self, control: Control) -> None:
+        intake = self.intake
+        heard = {**intake.published, **{n: r.topic.type for n, r in intake.readers.items()}}
+        causes = self._choice.silence_causes(heard, intake.known)
+        if intake.now_ns is None:
+            waiting = 'use_sim_time is on, and no /clock came'
+            causes.update(dict.fromkeys(intake.readers, waiting))
+        control.world.absent = {**causes, **intake.refused}
+        for name in intake.refused.keys() - self._refused:
+            control.warn_of_silence(name, intake.refused[name])
+        self._refused = set(intake.refused)
+        left_out = intake.published.keys() - {*intake.readers, *self._refused, *self._mentioned}
+        if left_out:
+            self._mentioned |= left_out
+            self._log('info', f'leaving out {", ".join(sorted(left_out))}')
+        if '/clock' in intake.published and not (intake.is_simulated or self._warned_of_clock):
+            self._warned_of_clock = True
+            self._log('warning', '/clock is published, but use_sim_time is off: using wall time')
+
+    def _has_settled(self) -> bool:
+        intake, now = self.intake, time.monotonic()
+        if now - self._started_at > _GRACE_SECONDS:
+            return True
+        made = (r.subscribed_at for r in intake.readers.values() if not r.has_delivered)
+        is_matched = now - max([self._started_at, *made]) > _MATCH_SECONDS
+        return is_matched and {*intake.readers, *intake.refused}.issuperset(self._choice.named)
