@@ -24,7 +24,9 @@ class LiveViewSettings:
     port: int = _setting(DEFAULT_PORT, 'the port to listen on; 0 picks a free one', 'N')
     robot_file: str = _setting('', 'a URDF, MJCF or skeleton file to take limits from', 'FILE')
     command_topic: str = _setting('', "the topic whose targets are the joints' reference", 'TOPIC')
-    topics: tuple[str, ...] = _setting((), 'live: names and globs besides the joints', 'TOPIC')
+    topics: tuple[str, ...] = _setting(
+        (), 'live: names and globs besides the joints; none means every camera', 'TOPIC'
+    )
     exclude: tuple[str, ...] = _setting((), 'live: names and globs to leave out', 'TOPIC')
     joint_topics: tuple[str, ...] = _setting(
         ('*/joint_states',), 'live: the JointState topics that are the joints', 'TOPIC'

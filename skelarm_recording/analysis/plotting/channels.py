@@ -80,7 +80,8 @@ def column_unit(meta: Mapping[str, Any], column: int) -> str:
 def plain_channels(name: str, shape: tuple[int, ...], meta: Mapping[str, Any]) -> list[Channel]:
     """Describe each number of a stored channel that is neither root nor joint."""
     if shape:
-        group = _GROUPS.get(name) or str(meta.get('label') or name)
+        # Topics of one type share their labels, so only the name tells them apart.
+        group = _GROUPS.get(name) or str(name if 'topic' in meta else meta.get('label') or name)
         return [
             channel(f'{name}.{label}', label, group, column_unit(meta, column))
             for column, label in enumerate(column_names(name, shape, meta))

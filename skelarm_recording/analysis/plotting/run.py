@@ -203,7 +203,7 @@ class PlottedRun:
         for place, trace in enumerate(self._traces):
             joint = trace.channel['name']
             column = targets.get(joint, targets.get(bare_name(joint)))
-            if column is not None and trace.needs[0] == 'q' and 'lower' in trace.channel:
+            if column is not None and trace.origin and trace.origin[0] == 'q':
                 # A command stands until the next one, however long that takes.
                 self._references[place] = maker.stored(trace.channel, name, column, hold=True)
                 self.ref_label = topic or name

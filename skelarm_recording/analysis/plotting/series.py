@@ -9,6 +9,8 @@ import numpy as np
 #: A source is silent once it has skipped this many of its usual periods, and this many seconds.
 SILENT_PERIODS = 5
 SILENT_SECONDS = 0.25
+#: With fewer messages a source has no period: it is latched, or sends events.
+_STEADY_MESSAGES = 4
 _TOLERANCE_S = 1e-6
 
 
@@ -50,7 +52,7 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     stamps = times - age
     new = _changes(stamps) & np.isfinite(age)
     starts = np.flatnonzero(new)
-    if len(starts) < 4:  # Too few messages to have a rate: a latched topic, or an event.
+    if len(starts) < _STEADY_MESSAGES:
         return np.zeros(len(age), bool)
     period = float(np.median(np.diff(stamps[starts])))
     # Counted from the row where it first shows, so that latency is not taken for silence.
@@ -58,6 +60,26 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     waited = times - times[starts][held]
     longest = np.maximum.reduceat(waited, starts)[held]
     return (longest > max(SILENT_PERIODS * period, SILENT_SECONDS)) & (waited > 1.5 * period)
+
+
+class SilenceWatch:
+    """`silent` for rows that come one at a time, each with the ages of `count` sources."""
+
+    def __init__(self, count: int) -> None:
+        self._stamps, self._shown, self._periods = np.full((3, count), np.nan)
+        self._messages = np.zeros(count, int)
+
+    def silent(self, time: float, ages: np.ndarray) -> np.ndarray:
+        """Take a row, and mark the sources that have stopped sending."""
+        stamps = time - ages
+        new = np.isfinite(ages) & ~(np.abs(stamps - self._stamps) < _TOLERANCE_S)
+        # A running mean that one long silence cannot drag far.
+        interval = np.fmin(stamps - self._stamps, SILENT_PERIODS * self._periods)
+        mean = np.where(np.isnan(self._periods), interval, 0.8 * self._periods + 0.2 * interval)
+        self._periods[new], self._stamps[new], self._shown[new] = mean[new], stamps[new], time
+        self._messages += new
+        patience = np.fmax(SILENT_PERIODS * self._periods, SILENT_SECONDS)
+        return (self._messages >= _STEADY_MESSAGES) & (time - self._shown > patience)
 
 
 def missing_frames(times: np.ndarray) -> np.ndarray:

@@ -43,11 +43,16 @@ Arrays = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Trace:
-    """A plot channel, the stored channels that it needs, and how it follows from them."""
+    """A plot channel, the stored channels that it needs, and how it follows from them.
+
+    One that shows a stored column has that as its `origin`, and its `age` if that is stored too.
+    """
 
     channel: Channel
     needs: tuple[str, ...]
     compute: Callable[[Arrays], np.ndarray]
+    origin: tuple[str, int] | None = None
+    age: tuple[str, int] | None = None
 
     def then(self, step: Callable[[np.ndarray], np.ndarray]) -> Trace:
         """Return the trace with one more step applied."""
@@ -119,7 +124,7 @@ class TraceMaker:
                 values[series.silent(arrays['time'], arrays[age[0]][:, age[1]])] = np.nan
             return values
 
-        return Trace(described, (name, age[0]) if age else (name,), compute)
+        return Trace(described, (name, age[0]) if age else (name,), compute, (name, column), age)
 
     def _age_of(self, name: str, column: int) -> tuple[str, int] | None:
         if name in JOINT_CHANNELS:

@@ -57,8 +57,8 @@ function topicRow([name, topic]) {
     'tr',
     { title: details.join('\n') },
     element('td', {}, name),
-    element('td', {}, fixed(topic?.rate, 1)),
-    element('td', {}, fixed(topic?.longest_gap, 2)),
+    element('td', {}, fixed(topic?.latched ? NaN : topic?.rate, 1)),
+    element('td', {}, fixed(topic?.latched ? NaN : topic?.longest_gap, 2)),
     element('td', { className: lost ? 'bad' : '' }, String(lost)),
   );
 }

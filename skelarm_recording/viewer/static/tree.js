@@ -5,7 +5,14 @@ import { byId, element, nameTag } from './dom.js';
 const MAX_CHOSEN = 256;
 const FIRST_GROUPS = 4;
 const FIRST_OF_GROUP = 8;
-const LATER_GROUPS = /^(Root|Age of|Joint velocities|PD targets)|covariance/;
+// The groups that are plotted at first, best first.
+const PREFERRED = [
+  /^((Left|Right) (leg|arm)|Legs|Arms|Torso|Head|Other)$/,
+  /^(Joint torques|Feet \(|Rewards \(weighted)/,
+  /^(Joint velocities|Root position)$/,
+  /^(?!Age of|.*covariance)/,
+  /^/,
+];
 
 export class Tree {
   #groups = [];
@@ -49,8 +56,8 @@ export class Tree {
   }
 
   #chooseFirst() {
-    const later = (group) => Number(LATER_GROUPS.test(group.name));
-    const groups = [...this.#groups].sort((a, b) => later(a) - later(b)).slice(0, FIRST_GROUPS);
+    const rank = (group) => PREFERRED.findIndex((pattern) => pattern.test(group.name));
+    const groups = [...this.#groups].sort((a, b) => rank(a) - rank(b)).slice(0, FIRST_GROUPS);
     const leaves = groups.flatMap((group) => group.leaves.slice(0, FIRST_OF_GROUP));
     this.#chosen = new Set(leaves.map((leaf) => leaf.id));
   }

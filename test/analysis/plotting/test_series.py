@@ -72,3 +72,13 @@ def test_resampling_does_not_bridge_gaps():
     times = np.array([-1, 0.5, 1, 1.5, 3, 6, 9, 9.1])
     found = series.resample(times, theirs, values, theirs == 3)
     np.testing.assert_array_equal(found, [np.nan, 5, 10, np.nan, 30, np.nan, 90, np.nan])
+
+
+def test_silence_is_also_found_row_by_row_for_sources_of_different_rates():
+    stamps = np.arange(100) / 10
+    times, stopping = held(stamps[(stamps <= 3) | (stamps >= 6)])
+    ages = np.stack([stopping, held(np.arange(10.0))[1], held(stamps, 0.8)[1]], 1)
+    watch = series.SilenceWatch(3)
+    quiet = np.array([watch.silent(*row) for row in zip(times, ages, strict=True)])
+    assert np.flatnonzero(quiet[:, 0])[[0, -1]] == pytest.approx([351, 599], abs=1)
+    assert not quiet[:, 1:].any()

@@ -1,0 +1,109 @@
+"""The live viewer's node. It is a process of its own, so that no page can slow a recorder."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rclpy.node import Node
+
+from skelarm_recording.capture.choice import TopicChoice
+from skelarm_recording.model.messages import CAMERA_INFO, JOINT_STATE, POINT_CLOUD, TF_MESSAGE
+from skelarm_recording.model.selection import matches
+from skelarm_recording.ros.intake import Intake
+from skelarm_recording.ros.parameters import declare_settings
+from skelarm_recording.ros.recorder_topics import with_resolved_names
+from skelarm_recording.ros.runtime import ros_session
+from skelarm_recording.ros.spinning import spinning
+from skelarm_recording.viewer.server import Viewer
+from skelarm_recording.viewer.settings import LiveViewSettings
+from skelarm_recording.viewer.sources import LiveSource
+from skelarm_recording.viewer.topic_feed import TopicFeed, sampler_settings
+
+_DRAIN_SECONDS, _GRAPH_SECONDS = 0.05, 0.5
+_NOT_DRAWN = (CAMERA_INFO, POINT_CLOUD, TF_MESSAGE)
+
+
+def main() -> int:
+    """Run the ``live_view`` executable."""
+    from skelarm_recording.cli.main import report_errors
+
+    return report_errors(lambda: run_live_view({}, sys.argv[1:]))
+
+
+def run_live_view(defaults: Mapping[str, Any], ros_args: Sequence[str]) -> int:
+    """Serve until signalled. The ROS arguments, or else `defaults`, give the settings."""
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(ros_session(ros_args, publishes=False))
+        node = Node('live_view', context=session.context)
+        stack.callback(node.destroy_node)
+        settings = declare_settings(node, LiveViewSettings, defaults)
+        topics = _Topics(node, settings)
+        feed = topics.feed
+        source = LiveSource(feed.rows, 'ROS topics', feed.status, feed.image)
+        viewer = stack.enter_context(Viewer(source, settings.host, settings.port))
+        stack.enter_context(spinning(node))
+        node.get_logger().info(viewer.announcement)
+        topics.run(session.stop)
+    return 0
+
+
+class _Topics:
+    """Subscribes to the joints, the command topic, and what a recorder would choose."""
+
+    def __init__(self, node: Node, settings: LiveViewSettings) -> None:
+        self._sampling = with_resolved_names(node, sampler_settings(settings))
+        commands = (settings.command_topic,) if settings.command_topic else ()
+        commanding = dataclasses.replace(self._sampling, topics=commands, exclude=())
+        self._choices = (
+            TopicChoice(self._sampling),
+            TopicChoice(with_resolved_names(node, commanding)),
+        )
+        self._command_topic = next(iter(self._choices[1].named), '')
+        self._intake = Intake(node, self._wants)
+        self.feed = TopicFeed(
+            self._sampling, self._intake.decode, self._command_topic, settings.robot_file
+        )
+
+    def _wants(self, name: str, kind: str) -> bool:
+        sampling = self._sampling
+        if name == self._command_topic:
+            return True
+        if kind == JOINT_STATE and matches(name, sampling.joint_topics):
+            return not matches(name, sampling.exclude)
+        return kind not in _NOT_DRAWN and self._choices[0].wants(name, self._intake.published)
+
+    def run(self, stop: threading.Event) -> None:
+        """Take messages until told to stop."""
+        intake, feed, review_at = self._intake, self.feed, 0.0
+        while not stop.wait(_DRAIN_SECONDS):
+            for topic, receive_ns, payload in intake.drain(with_clock=True):
+                if not topic or not intake.is_simulated:
+                    feed.advance(receive_ns)
+                if topic:
+                    feed.offer(topic, receive_ns, payload)
+            if intake.now_ns is not None:
+                feed.advance(intake.now_ns)
+            if time.monotonic() >= review_at:
+                review_at = time.monotonic() + _GRAPH_SECONDS
+                self._review()
+
+    def _review(self) -> None:
+        intake, absent = self._intake, {}
+        for topic in intake.discover():
+            self.feed.add_topic(topic)
+        for choice in self._choices:
+            absent.update(choice.silence_causes(intake.published, intake.known))
+        hidden = {name for name, kind in intake.published.items() if kind in _NOT_DRAWN}
+        shown = {name: why for name, why in absent.items() if name not in hidden}
+        lost = {name: reader.lost for name, reader in intake.readers.items()}
+        self.feed.review({**shown, **intake.refused}, lost)
+
+
+if __name__ == '__main__':
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""Joint targets, from the kinds of message that command joints."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.values import NS_PER_S, Values
+
+
+class Targets:
+    """The standing target of each joint. A message changes only the joints that it names."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+
+    def take(self, values: Values, time_ns: int, joints: Sequence[str]) -> None:
+        """Take a JointState, JointTrajectory, trajectory controller state or array of numbers.
+
+        An array has no names, so it is taken to be in the order of `joints`.
+
+        Raises
+        ------
+        FormatError
+            If the message is none of these, or its positions do not match its joints.
+        """
+        offsets = [0.0]
+        try:
+            if 'points' in values:
+                names, points = values['joint_names'], values['points']
+                waits = (point['time_from_start'] for point in points)
+                offsets = [wait['sec'] + wait['nanosec'] / NS_PER_S for wait in waits]
+                rows = [point['positions'] for point in points]
+            elif 'joint_names' in values:
+                goal = values.get('reference') or values['desired']
+                names, rows = values['joint_names'], [goal['positions']]
+            elif 'position' in values:
+                names, rows = values['name'] or joints, [values['position']]
+            else:
+                names, rows = joints, [np.asarray(values['data'], float).ravel()]
+        except (KeyError, TypeError, ValueError) as error:
+            raise FormatError('its messages hold no joint positions') from error
+        if not (names and any(map(len, rows))):  # A command of velocities only, or a stop.
+            return
+        if wrong := [len(row) for row in rows if len(row) != len(names)]:
+            raise FormatError(f'a message has {wrong[0]} positions for {len(names)} joints')
+        times = time_ns / NS_PER_S + np.array(offsets)
+        for name, positions in zip(names, np.array(rows, float).T, strict=True):
+            self._paths[name] = times, positions
+
+    def at(self, time_ns: int) -> dict[str, float]:
+        """Return the targets, going in straight lines between the points of a trajectory."""
+        time = time_ns / NS_PER_S
+        return {
+            name: positions[-1] if time >= times[-1] else np.interp(time, times, positions)
+            for name, (times, positions) in self._paths.items()
+        }
