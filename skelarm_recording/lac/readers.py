@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import os
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from skelarm_recording.formats.lac.pictures import decode_picture
 from skelarm_recording.formats.lac.reader import LacRecording
+from skelarm_recording.formats.lac.streams import StoredCamera
 from skelarm_recording.lac.simulator import ByCamera
 from skelarm_recording.model.errors import FormatError, ParameterError
 from skelarm_recording.model.recording import Recording
@@ -170,10 +173,12 @@ class CameraDataReader(ArchiveReader):
             raise ParameterError(f"image_type is 'grayscale' or 'semantic', not {image_type!r}")
         if image_type == 'semantic' and not self._configs[camera].get('use_semantic'):
             raise ParameterError(f'camera {camera} does not have use_semantic set')
+        images = self._cameras.get(camera)
+        if (pixels := _image_by_name(images, frame, image_type)) is not None:
+            return pixels
         index = self._index(camera, frame)
         if index is None:
             return None
-        images = self._cameras[camera]
         try:
             pixels = images[index] if image_type == 'grayscale' else images.semantic(index)
         except FormatError as error:
@@ -195,3 +200,16 @@ class CameraDataReader(ArchiveReader):
                     name, frame, kind.lower()
                 )
         return images
+
+
+def _image_by_name(camera: Any, frame: int, kind: str) -> np.ndarray | None:
+    """Return a frame's first image if its usual file name finds it, which spares the table."""
+    # A compressed topic's pixels depend on its row, and a stream of labels has another's names.
+    if not isinstance(camera, StoredCamera) or 'prefix' in camera.table.columns:
+        return None
+    stem, members = camera.table.spec.stem, camera.table.members
+    for ending in () if camera.table.spec.labels_of else ('png', 'jpg', 'tiff'):
+        if (name := f'cameras/{stem}/{kind}/{stem}_{kind}_{frame}.{ending}') in members:
+            with contextlib.suppress(FormatError):  # The way through the table reports it.
+                return decode_picture(members.read(name))
+    return None

@@ -156,3 +156,14 @@ def test_a_missing_file_a_state_log_and_an_empty_run_are_refused(tmp_path, demo_
     lac.Recorder(Rover(), tmp_path / 'empty.lac').stop()
     with pytest.raises(FormatError, match='no frames'):
         lac.PlaybackAgent(tmp_path / 'empty.lac')
+
+
+def test_images_found_by_file_name_are_those_that_the_table_lists_first(tmp_path):
+    frames = np.random.default_rng(3).integers(-3, 25, 40).tolist()
+    with lac.Recorder(Rover(), tmp_path) as recorder:
+        for index, frame in enumerate(frames):
+            recorder.record_cameras(frame, {'Grayscale': {FRONT: grey(index)}})
+    images = lac.CameraDataReader(recorder.tar_path)
+    for frame in range(-4, 26):
+        expected = grey(frames.index(frame)) if frame in frames else None
+        np.testing.assert_array_equal(images.get_image(FRONT, frame), expected)
