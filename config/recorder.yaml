@@ -24,8 +24,10 @@
     description: ""
     # What the next episode sets out to do.
     task: ""
+    # Follow /clock, not the wall clock.
+    use_sim_time: false
     # Seconds that a frame waits for late messages.
-    reorder_window: 0.2
+    reorder_window: 0.15
     # A forward jump of the clock by more seconds than this begins a new part.
     max_clock_jump: 60.0
     # Most images per second from a camera; 0 keeps all.
@@ -58,5 +60,3 @@
     static_tolerance: 0.0001
     # Keep this many seconds in memory; write on ~/snapshot.
     black_box: 0.0
-    # Follow /clock in place of the wall clock.
-    use_sim_time: false

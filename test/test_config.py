@@ -21,9 +21,7 @@ def test_the_file_of_a_node_lists_every_parameter_under_a_comment(project, node)
         for before, line in itertools.pairwise(lines)
         if before.startswith('    # ') and not line.startswith('    #')
     }
-    assert commented - {'use_sim_time'} == {
-        field.name for field in dataclasses.fields(NODES[node])
-    }
+    assert commented == {field.name for field in dataclasses.fields(NODES[node])}
 
 
 def read_by_ros(path, name):

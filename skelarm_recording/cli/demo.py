@@ -11,6 +11,7 @@ import sys
 from skelarm_recording.capture.naming import ENDINGS, free_prefix, outputs_of, prefix_for
 from skelarm_recording.cli.main import PROGRAM
 from skelarm_recording.demo.checking import first_difference, recorded_difference
+from skelarm_recording.demo.robot import TOPICS
 from skelarm_recording.model.errors import RecordingError
 from skelarm_recording.opening import open_recording
 
@@ -44,10 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
         if problem := recorded_difference(archive, state_log):
             raise RecordingError(f'the recording differs from what the robot sent: {problem}')
         print(f'Replaying {archive.path} into a subscriber', flush=True)
-        heard = replay_and_listen(files['lac'], archive.topics.values())
+        heard = replay_and_listen(files['lac'], [archive.topics[name] for name in TOPICS])
 
         print(f'\n  {"topic":<22}{"recorded":>9}{"came back":>11}')
-        for topic in sorted(archive.topics):
+        for topic in TOPICS:
             recorded = [message.values for message in archive.messages(topic)]
             print(f'  {topic:<22}{len(recorded):>9}{len(heard[topic]):>11}')
             if problem := first_difference(recorded, heard[topic]):

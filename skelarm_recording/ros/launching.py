@@ -56,7 +56,6 @@ PLAYBACK = {**settings_arguments(PlaybackSettings), **_node_arguments('playback'
 RECORD = {
     **settings_arguments(RecorderSettings),
     **_node_arguments('recorder'),
-    'use_sim_time': ('false', 'follow /clock'),
     'view': ('false', 'also start the live viewer'),
     'view_port': (str(DEFAULT_PORT), 'the port of the live viewer'),
     'command_topic': ('', "a JointState topic that the viewer draws as the joints' reference"),
@@ -137,7 +136,6 @@ def _is_on(given: Given, name: str) -> bool:
 
 
 def _main_node(context: LaunchContext, executable: str, settings: Any, given: Given) -> Node:
-    names = [*settings_arguments(settings), 'use_sim_time']
     files = [Path(given['params_file']).expanduser()] if given.get('params_file') else []
     if files and not files[0].is_file():  # launch_ros would only warn, and go on with defaults.
         raise ParameterError(f'params_file {files[0]}: no such file')
@@ -145,7 +143,7 @@ def _main_node(context: LaunchContext, executable: str, settings: Any, given: Gi
         context,
         executable,
         given.get('node_name') or executable,
-        {name: given[name] for name in names if name in given},
+        {name: given[name] for name in settings_arguments(settings) if name in given},
         *files,
         on_exit=_end_launch if _is_on(given, 'shutdown_at_end') else None,
     )
