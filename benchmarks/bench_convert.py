@@ -24,14 +24,26 @@ from skelarm_recording.cli.main import main
 from skelarm_recording.conversion.targets import ENDINGS
 
 JOINTS, HZ = 30, 1000
-#: Seconds of the Joints workload. The small size already fills every buffer.
-TINY, SMALL = 0.2, 8
+#: Seconds of the Joints workload. LONG fills the buffers; SHORT is for the slow formats.
+TINY, SHORT, LONG, FILM = 0.2, 1.5, 14, 12
 START_NS = 1_700_000_000 * 10**9
 _LIBRARIES = {'parquet': 'pyarrow', 'lerobot': 'av', 'hdf5': 'h5py', 'rrd': 'rerun'}
-_READABLE = ('sklog', 'lac', 'toml', 'csv', 'hdf5', 'rrd')
+#: Source, target, smaller size and flags. A source is made by an earlier case.
+_CASES: list[tuple] = [
+    ('bag', 'sklog', LONG),
+    ('bag', 'mcap', LONG),
+    ('bag', 'lac', SHORT),
+    ('film', 'lerobot', FILM),
+    ('lac', 'mcap', SHORT),
+    ('sklog', 'toml', SHORT),
+    *(('sklog', target, LONG) for target in ('csv', 'parquet', 'hdf5', 'rrd', 'mcap')),
+    *((source, 'read', LONG) for source in ('sklog', 'hdf5', 'rrd')),
+    *((source, 'read', SHORT) for source in ('lac', 'toml')),
+    ('csv', 'sklog', LONG, '--rate', '500'),
+]
 
 
-def write_joints_bag(path: Path, seconds: float, camera_hz: int = 0) -> Path:
+def write_joints_bag(path: Path, seconds: float, hz: int = HZ, camera_hz: int = 0) -> Path:
     """Write the Joints workload with rosbags, as uncompressed MCAP."""
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
@@ -39,16 +51,16 @@ def write_joints_bag(path: Path, seconds: float, camera_hz: int = 0) -> Path:
     store, noise = get_typestore(Stores.ROS2_JAZZY), np.random.default_rng(0)
     types, names = store.types, [f'joint_{number}' for number in range(JOINTS)]
     kinds = {'/joint_states': 'sensor_msgs/msg/JointState', '/camera': 'sensor_msgs/msg/Image'}
-    pictures = itertools.cycle(itertools.islice(photographs(160, 120, 3), 8))
+    pictures = itertools.cycle(photographs(160, 120, 3))
     with Writer(path, version=9, storage_plugin=StoragePlugin.MCAP) as writer:
         topics = [writer.add_connection(*pair, typestore=store) for pair in kinds.items()]
-        for number in range(round(seconds * HZ)):
-            stamp_ns = START_NS + number * 10**9 // HZ
+        for number in range(round(seconds * hz)):
+            stamp_ns = START_NS + number * 10**9 // hz
             stamp = types['builtin_interfaces/msg/Time'](*divmod(stamp_ns, 10**9))
             header = types['std_msgs/msg/Header'](stamp, '')
-            values = np.sin(number / HZ + np.arange(JOINTS)) + noise.normal(0, 1e-3, (3, JOINTS))
+            values = np.sin(number / hz + np.arange(JOINTS)) + noise.normal(0, 1e-3, (3, JOINTS))
             sent = [(header, names, *values)]
-            if camera_hz and number % (HZ // camera_hz) == 0:
+            if camera_hz and number % (hz // camera_hz) == 0:
                 sent.append((header, 120, 160, 'rgb8', 0, 480, next(pictures).reshape(-1)))
             for topic, fields in zip(topics, sent, strict=False):
                 data = store.serialize_cdr(types[topic.msgtype](*fields), topic.msgtype)
@@ -129,28 +141,26 @@ def measure() -> Iterator[Result]:
         yield Result('Converters', 'all figures', note='the bag extra is not installed')
         return
     with tempfile.TemporaryDirectory() as name:
-        sizes = (TINY, SMALL, 10 * SMALL)
-        folders = [Path(name, str(seconds)) for seconds in sizes]
-        bags = [write_joints_bag(f / 'bag', s) for f, s in zip(folders, sizes, strict=True)]
-        yield from _against_rosbags(bags[0], bags[2])
-        made = {'bag': bags}
-        for format in (format for format in ENDINGS if format != 'bag'):
-            if not importlib.util.find_spec(_LIBRARIES.get(format, 'numpy')):
-                yield Result(f'To {format}', 'growth', note='its extra is not installed')
-                continue
-            source = 'bag' if format in ('sklog', 'lac', 'mcap') else 'sklog'
-            yield from _growth(f'{source} to {format}', made[source], format)
-            made[format] = [folder / f'out-{format}{ENDINGS[format]}' for folder in folders]
-        for format in filter(made.__contains__, _READABLE):
-            yield from _growth(f'Reading {format}', made[format], 'read')
-        yield from _growth('lac to mcap', made['lac'], 'mcap')
-        yield from _growth('sklog to mcap', made['sklog'], 'mcap')
-        yield from _growth('csv to sklog, resampled', made['csv'], 'sklog', '--rate', '500')
-        if 'lerobot' in made:
-            filmed = [
-                write_joints_bag(f / 'film', s, 20) for f, s in zip(folders, sizes, strict=True)
-            ]
-            yield from _growth('bag with a camera to lerobot', filmed, 'lerobot')
+
+        def paths(format: str, seconds: float) -> list[Path]:
+            file = format if format in ('bag', 'film') else f'out-{format}{ENDINGS[format]}'
+            return [Path(name, str(size), file) for size in (TINY, seconds, 10 * seconds)]
+
+        for seconds in (TINY, SHORT, 10 * SHORT, LONG, 10 * LONG):
+            write_joints_bag(Path(name, str(seconds), 'bag'), seconds)
+        for seconds in (TINY, FILM, 10 * FILM):
+            write_joints_bag(Path(name, str(seconds), 'film'), seconds, hz=100, camera_hz=25)
+        tiny, _, bag = paths('bag', SHORT)
+        yield from _against_rosbags(tiny, bag)
+        _work(paths('bag', SHORT)[1], 'sklog')
+        for source, target, seconds, *flags in _CASES:
+            work = f'Reading {source}' if target == 'read' else f'{source} to {target}'
+            work = ' '.join([work.replace('film', 'bag with a camera'), *flags])
+            libraries = (_LIBRARIES.get(format, 'numpy') for format in (source, target))
+            if all(map(importlib.util.find_spec, libraries)):
+                yield from _growth(work, paths(source, seconds), target, *flags)
+            else:
+                yield Result(work, 'growth', note='its extra is not installed')
 
 
 def _peak_mib() -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -61,26 +62,49 @@ class _Frames(Frames):
         self._ages = ('age', 'q_age') if recording.metadata.topics else ()
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
-        timeline, step = self._timeline, self.block_rows(names)
-        done = first_row = 0
-        for block in self._source.blocks(names):
-            end_row = first_row + len(block.times)
-            end = timeline.frames_before_row(end_row)
+        timeline, done = self._timeline, 0
+        if not timeline.rate:
+            for kept in self._inside(names):
+                numbers = np.arange(done, done + len(kept.times))
+                yield self._aged(kept._replace(numbers=numbers), timeline.elapsed(kept.times))
+                done += len(numbers)
+            return
+        step = self.block_rows(names)
+        for old, following in itertools.pairwise(itertools.chain(self._inside(names), [None])):
+            assert old is not None
+            end = timeline.first_frames(following.times[:1])[0] if following else self.length
+            starts, end = timeline.first_frames(old.times), min(end, self.length)
             for first in range(done, end, step):
                 numbers = np.arange(first, min(first + step, end))
-                rows, times = timeline.rows_and_times(numbers)
-                channels = {name: block.channels[name][rows - first_row] for name in names}
-                moved = times - block.times[rows - first_row]
-                for name, values in channels.items():
-                    by = moved.reshape(-1, *[1] * (values.ndim - 1))
-                    if name in self._ages and timeline.rate:
-                        channels[name] = values + np.round(by + timeline.shift_ns / 1e9, 9)
-                    elif name == 'mission_time':
-                        channels[name] = np.round(values + by, 9)
-                yield FrameBlock(numbers, times, channels)
-            done, first_row = end, end_row
-            if done == self.length:
+                held = _picked(old, np.searchsorted(starts, numbers, 'right') - 1)
+                yield self._aged(held._replace(numbers=numbers), numbers / timeline.rate)
+            done = end
+
+    def _inside(self, names: Sequence[str]) -> Iterator[FrameBlock]:
+        rows, row = self._timeline.rows, 0
+        for block in self._source.blocks(names):
+            inside = _picked(block, slice(max(rows.start - row, 0), rows.stop - row))
+            if len(inside.times):
+                yield inside
+            row += len(block.times)
+            if row >= rows.stop:
                 return
+
+    def _aged(self, old: FrameBlock, times: np.ndarray) -> FrameBlock:
+        """Give frames their new times, and so too the channels that tell a time."""
+        channels, held_for = dict(old.channels), times - self._timeline.elapsed(old.times)
+        for name, values in channels.items():
+            column = (-1, *[1] * (values.ndim - 1))
+            if name in self._ages and self._timeline.rate:
+                channels[name] = values + np.round(held_for, 9).reshape(column)
+            elif name == 'mission_time':
+                channels[name] = np.round(values + (times - old.times).reshape(column), 9)
+        return FrameBlock(old.numbers, times, channels)
+
+
+def _picked(block: FrameBlock, rows: Any) -> FrameBlock:
+    channels = {name: values[rows] for name, values in block.channels.items()}
+    return FrameBlock(block.numbers[rows], block.times[rows], channels)
 
 
 class _Rows(Table):

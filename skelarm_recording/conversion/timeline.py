@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -21,62 +22,62 @@ class Timeline:
 
     Attributes
     ----------
-    length
-        The number of new frames.
+    rows
+        The old rows in the window.
+    length, duration
+        The number of new frames, and the seconds that the window's old frames span.
     shift_ns
         The old time of the first new frame.
     """
 
     def __init__(self, recording: Recording, cut: Cut) -> None:
-        times, numbers = recording.times, recording.frame_numbers
-        if not len(times):
+        if not len(recording):
             raise ParameterError(f'{recording.path} has no frames to trim or resample')
-        if not (np.isfinite(times).all() and (np.diff(times) >= 0).all()):
-            raise FormatError(
-                f'{recording.path}: its time does not always rise, so it cannot be trimmed '
-                'or resampled'
-            )
-        self.rate = cut.rate
-        # Times since 1970 are coarser than a nanosecond.
-        self._slack = max(SLACK, 2 * float(np.spacing(np.abs(times).max())))
-        elapsed = times - times[0]
-        self._first = int(np.searchsorted(elapsed, cut.start - self._slack))
-        end = int(np.searchsorted(elapsed, cut.end + self._slack, 'right'))
-        if self._first >= end:
-            raise cut.past_the_end(recording.path, elapsed[-1])
-        self.shift_ns = round(float(times[self._first]) * 1e9)
-        self._times = times[self._first : end] - times[self._first]
-        if times[self._first]:
-            self._times = np.round(self._times, 9)
-        self.length, self.duration = len(self._times), float(self._times[-1])
+        self.rate, self._grid = cut.rate, recording.grid
+        self._lowest: float = -math.inf
+        self._highest: float = math.inf
+        self.rows = self._find_window(recording, cut)
+        self.shift_ns = round(self._origin * 1e9)
+        self.length = len(self.rows)
         if self.rate:
-            self.length = math.floor((self._times[-1] + self._slack) * self.rate) + 1
+            self.length = math.floor((self.duration + self._slack) * self.rate) + 1
         if self.length > MAX_FRAMES:
             raise ParameterError(
                 f'--rate {self.rate:g} would make {self.length} frames of {recording.path}'
             )
-        self._numbers = np.maximum.accumulate(numbers)[self._first : end]
-        self._lowest = self._numbers[0] if self._first else -math.inf
-        self._highest = self._numbers[-1] if end < len(times) else math.inf
 
-    def rows_and_times(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the old row and the new time of new frames."""
-        if not self.rate:
-            return frames + self._first, self._times[frames]
-        times = frames / self.rate
-        rows = np.searchsorted(self._times, times + self._slack, 'right') - 1
-        return rows + self._first, times
+    def _find_window(self, recording: Recording, cut: Cut) -> range:
+        first, end, row, zero, latest = None, 0, 0, math.nan, -math.inf
+        for numbers, times, _ in (block for block in self._grid.blocks(()) if len(block.times)):
+            if not (np.isfinite(times).all() and (np.diff(times, prepend=latest) >= 0).all()):
+                raise FormatError(
+                    f'{recording.path}: its time does not always rise, so it cannot be trimmed '
+                    'or resampled'
+                )
+            if not row:
+                zero = float(times[0])
+                # Times since 1970 are coarser than a nanosecond.
+                self._slack = max(SLACK, 2 * math.ulp(zero))
+            low = int(np.searchsorted(times - zero, cut.start - self._slack))
+            high = int(np.searchsorted(times - zero, cut.end + self._slack, 'right'))
+            if low < high:
+                if first is None:
+                    first, self._origin = row + low, float(times[low])
+                    self._lowest = int(numbers[low]) if first else -math.inf
+                end, self.duration = row + high, float(times[high - 1]) - self._origin
+                self._highest = int(numbers[high - 1]) if end < self._grid.length else math.inf
+            row, latest = row + len(times), times[-1]
+        if first is None:
+            raise cut.past_the_end(recording.path, latest - zero)
+        return range(first, end)
 
-    def frames_before_row(self, row: int) -> int:
-        """Return how many new frames hold old rows before this one."""
-        low, high = 0, self.length
-        while low < high:
-            middle = (low + high) // 2
-            if self.rows_and_times(np.array([middle]))[0][0] < row:
-                low = middle + 1
-            else:
-                high = middle
-        return low
+    def elapsed(self, times: np.ndarray) -> np.ndarray:
+        """Return old times on the new axis."""
+        return np.round(times - self._origin, 9) if self._origin else times
+
+    def first_frames(self, times: np.ndarray) -> np.ndarray:
+        """Return the first frame at the new rate that lies at or after each old time."""
+        return np.ceil((self.elapsed(times) - self._slack) * self.rate).astype(np.int64)
 
     def holds(self, numbers: Any) -> Any:
         """Tell whether old frame numbers lie in the window."""
@@ -88,7 +89,14 @@ class Timeline:
 
     def renumber(self, numbers: Any) -> Any:
         """Return the first new frame at or after each old one."""
-        rows = np.minimum(np.searchsorted(self._numbers, numbers), len(self._numbers) - 1)
-        if not self.rate:
-            return rows
-        return np.ceil((self._times[rows] - self._slack) * self.rate).astype(np.int64)
+        old, new = self._numbering
+        rows = np.minimum(np.searchsorted(old, numbers), len(old) - 1)
+        return rows if new is None else new[rows]
+
+    @functools.cached_property
+    def _numbering(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Two numbers for each old frame, so only for a recording that has tables or cameras."""
+        numbers, times, _ = self._grid.read(())
+        inside = slice(self.rows.start, self.rows.stop)
+        new = self.first_frames(times[inside]) if self.rate else None
+        return np.maximum.accumulate(numbers[inside]), new

@@ -20,7 +20,7 @@ DATA_PATH = 'data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet'
 VIDEO_PATH = 'videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4'
 FILES_A_CHUNK = 1000
 DATA_FILE_MB = 100
-_GROUP_ROWS = 1 << 14
+_GROUP_ROWS = 1 << 12
 _COUNTERS = ('frame_index', 'episode_index', 'index', 'task_index')
 
 

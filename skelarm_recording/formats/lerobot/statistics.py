@@ -6,7 +6,7 @@ import numpy as np
 
 QUANTILES = {'q01': 0.01, 'q10': 0.1, 'q50': 0.5, 'q90': 0.9, 'q99': 0.99}
 #: Quantiles are exact up to this many rows, and beyond it those of an even sample of the rows.
-MAX_SAMPLE_ROWS = 1 << 16
+MAX_SAMPLE_ROWS = 1 << 14
 _SAMPLE_PIXELS_A_SIDE = 64
 
 
