@@ -28,7 +28,7 @@ BOTH = """
     <arg name="rate" value="0.01"/>
     <arg name="exclude" value="/camera/*"/>
     <arg name="params_file" value="{folder}/recorder.yaml"/>
-    <arg name="task" value="007"/>
+    <arg name="task" value="1e3"/>
   </include>
   <include file="$(var share)/playback.launch.py">
     <arg name="input" value="{run}"/>
@@ -87,7 +87,7 @@ def test_two_includes_keep_their_arguments_apart(launch, tmp_path, demo_run):
     assert "afterwards: 0.01, the parent's own" in both.output
     with open_recording(tmp_path / 'again.lac') as recording:
         metadata = recording.metadata
-        assert (metadata.task, metadata.description) == ('007', 'kept')
+        assert (metadata.task, metadata.description) == ('1e3', 'kept')
         assert (metadata.rate, metadata.clock, recording.cameras) == (0.01, 'simulated', {})
 
 

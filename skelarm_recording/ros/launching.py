@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import json
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,8 @@ from typing import Any
 from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
 from launch.launch_context import LaunchContext
 from launch.launch_description import LaunchDescription
-from launch.substitutions import TextSubstitution
+from launch.logging import launch_config
 from launch_ros.actions import Node
-from launch_ros.parameter_descriptions import ParameterValue
 
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.demo.settings import RobotSettings
@@ -71,9 +72,7 @@ DEMO = {
 }
 
 
-def describe(
-    arguments: Arguments, start: Callable[[LaunchContext, Given], list[Node]]
-) -> LaunchDescription:
+def describe(arguments: Arguments, start: Callable[[Given], list[Node]]) -> LaunchDescription:
     """Return a description that calls `start` with the arguments that were given.
 
     Launch keeps all arguments in one table that outlives an include. So the defaults are declared
@@ -86,7 +85,7 @@ def describe(
         given = {name: table[name] for name in arguments if name in table}
         given = {name: text for name, text in given.items() if not isinstance(text, _Used)}
         table.update({name: _Used(given[name]) for name in given if name != 'use_sim_time'})
-        return start(context, given)
+        return start(given)
 
     declarations = [
         DeclareLaunchArgument(name, default_value=default, description=text)
@@ -95,14 +94,14 @@ def describe(
     return LaunchDescription([GroupAction(declarations), OpaqueFunction(function=take_arguments)])
 
 
-def start_playback(context: LaunchContext, given: Given) -> list[Node]:
+def start_playback(given: Given) -> list[Node]:
     """Return the playback node."""
-    return [_main_node(context, 'playback', PlaybackSettings, given)]
+    return [_main_node('playback', PlaybackSettings, given)]
 
 
-def start_recorder(context: LaunchContext, given: Given) -> list[Node]:
+def start_recorder(given: Given) -> list[Node]:
     """Return the recorder, and the live viewer if it was asked for."""
-    nodes = [_main_node(context, 'recorder', RecorderSettings, given)]
+    nodes = [_main_node('recorder', RecorderSettings, given)]
     if _is_on(given, 'view'):
         shared = (
             'topics',
@@ -114,18 +113,18 @@ def start_recorder(context: LaunchContext, given: Given) -> list[Node]:
         )
         values = {name: given[name] for name in shared if name in given}
         values['port'] = given.get('view_port', str(DEFAULT_PORT))
-        nodes.append(_node(context, 'live_view', 'live_view', values))
+        nodes.append(_node('live_view', 'live_view', values))
     return nodes
 
 
-def start_demo(context: LaunchContext, given: Given) -> list[Node]:
+def start_demo(given: Given) -> list[Node]:
     """Return the recorder, on simulated time, and the demo robot."""
     values = {name: given[name] for name in settings_arguments(RobotSettings) if name in given}
     defaults = {**_DEMO_DEFAULTS, 'use_sim_time': 'true'}
     if 'topics' in given:
         del defaults['all']
-    robot = _node(context, 'demo_robot', 'demo_robot', values, on_exit=_end_launch)
-    return [*start_recorder(context, {**defaults, **given}), robot]
+    robot = _node('demo_robot', 'demo_robot', values, on_exit=_end_launch)
+    return [*start_recorder({**defaults, **given}), robot]
 
 
 def _is_on(given: Given, name: str) -> bool:
@@ -135,12 +134,11 @@ def _is_on(given: Given, name: str) -> bool:
     return text in ('true', '1')
 
 
-def _main_node(context: LaunchContext, executable: str, settings: Any, given: Given) -> Node:
+def _main_node(executable: str, settings: Any, given: Given) -> Node:
     files = [Path(given['params_file']).expanduser()] if given.get('params_file') else []
     if files and not files[0].is_file():  # launch_ros would only warn, and go on with defaults.
         raise ParameterError(f'params_file {files[0]}: no such file')
     return _node(
-        context,
         executable,
         given.get('node_name') or executable,
         {name: given[name] for name in settings_arguments(settings) if name in given},
@@ -149,23 +147,23 @@ def _main_node(context: LaunchContext, executable: str, settings: Any, given: Gi
     )
 
 
-def _node(
-    context: LaunchContext, executable: str, name: str, values: Given, *files: Path, **options: Any
-) -> Node:
-    # As text, which the node reads by the parameter's type: YAML would turn ``007`` into 7.
-    parameters: dict[str, Any] = {
-        key: ParameterValue(TextSubstitution(text=text), value_type=str)
-        for key, text in values.items()
-    }
+def _node(executable: str, name: str, values: Given, *files: Path, **options: Any) -> Node:
+    # As quoted text, which the node reads by the parameter's type. From a dict, launch_ros would
+    # write ``n`` and ``1e3`` bare, and ROS would take them for a bool and a number.
+    parameters: dict[str, Any] = dict(values)
     if 'use_sim_time' in values:
         parameters['use_sim_time'] = _is_on(values, 'use_sim_time')
+    if parameters:
+        with tempfile.NamedTemporaryFile(
+            'w', encoding='utf-8', suffix='.yaml', dir=launch_config.log_dir, delete=False
+        ) as file:
+            json.dump({f'/**/{name}': {'ros__parameters': parameters}}, file, ensure_ascii=False)
+        files += (Path(file.name),)
     return Node(
         package='skelarm_recording',
         executable=executable,
         name=name,
-        # Spelt out, or the arguments go under ``/**`` and lose to a file that names the node.
-        namespace=context.launch_configurations.get('ros_namespace') or '/',
-        parameters=[*files, parameters] if parameters else list(files),
+        parameters=list(files),
         output='screen',
         emulate_tty=True,
         sigterm_timeout=_GRACE_S,
