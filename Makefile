@@ -3,7 +3,7 @@
 
 PYTHON ?= python3
 PYTEST_ARGS ?= -n 2 --dist worksteal
-TOOLS := 'ruff==0.17.*' 'mypy==2.5.*' types-PyYAML colcon-core colcon-ros colcon-bash \
+TOOLS := 'ruff==0.17.*' 'mypy==2.5.*' colcon-core colcon-ros colcon-bash \
 	colcon-output colcon-python-setup-py colcon-recursive-crawl colcon-test-result
 
 ifdef ROS_DISTRO

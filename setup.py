@@ -32,7 +32,7 @@ ROS_WHEELS = [
     'ros-jazzy-rosgraph-msgs==2.0.3',
     'pointcloud2>=0.2',
 ]
-TESTS = ['pytest', 'pytest-xdist', 'gymnasium', 'hypothesis', 'PyYAML', 'selenium>=4.11', 'toml']
+TESTS = ['pytest', 'pytest-xdist', 'gymnasium', 'hypothesis', 'psutil', 'selenium>=4.11', 'toml']
 
 
 class InstallScripts(install_scripts):
