@@ -17,7 +17,9 @@ ROS := -e '.[ros]'
 endif
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
-INSTALL := $(VENV)/bin/python -m pip install --quiet
+# By module, as a tool that the system already has gets no script in the environment.
+RUN := $(VENV)/bin/python -m
+INSTALL := $(RUN) pip install --quiet
 
 .PHONY: demo test lint bench setup clean
 
@@ -25,18 +27,18 @@ demo: $(VENV)/.demo
 	$(VENV)/bin/skelarm-recording demo $(if $(OUT),-o '$(OUT)')
 
 test: lint
-	$(VENV)/bin/colcon build --paths .
-	$(VENV)/bin/colcon test --paths . --event-handlers console_direct+ \
+	$(RUN) colcon build --paths .
+	$(RUN) colcon test --paths . --event-handlers console_direct+ \
 		--return-code-on-test-failure --pytest-args $(PYTEST_ARGS)
-	$(VENV)/bin/colcon test-result
+	$(RUN) colcon test-result
 
 lint: setup
-	$(VENV)/bin/ruff check .
-	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/mypy
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
 
 bench: setup
-	$(VENV)/bin/python -m benchmarks $(PARTS)
+	$(RUN) benchmarks $(PARTS)
 
 setup: $(VENV)/.full
 
