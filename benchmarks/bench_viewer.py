@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks.harness import RUNS, Result, cpu_seconds
 from skelarm_recording import open_recording
+from skelarm_recording.capture.importing import save_archive
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
@@ -36,18 +37,26 @@ def measure() -> Iterator[Result]:
         yield Result(WORK, 'seconds to the first plot', note=reason)
         return
     with tempfile.TemporaryDirectory() as folder, chromium() as driver:
-        path = Path(folder) / 'hour.sklog.npz'
-        write_sklog(_hour(), path)
-        runs = [(*_visit(Page(driver), path), _seconds(lambda: _read(path))) for _ in range(RUNS)]
+        for name, write in (('hour.sklog.npz', write_sklog), ('hour.lac', save_archive)):
+            path = Path(folder) / name
+            write(_hour(), path)
+            yield from _viewing(Page(driver), path)
+            path.unlink()
+
+
+def _viewing(page: Any, path: Path) -> Iterator[Result]:
+    _visit(page, path)  # Fills the bytecode cache.
+    runs = [(*_visit(page, path), _seconds(lambda: _read(path))) for _ in range(RUNS)]
     first, whole, zoom, reading = np.transpose(runs).tolist()
-    yield Result(WORK, 'seconds from the command to the first plot', first, at_most=2)
-    yield Result(WORK, 'seconds until the first plots are whole', whole)
-    yield Result(WORK, 'that, over reading every channel', np.divide(whole, reading).tolist())
-    yield Result(WORK, 'seconds for the slowest zoom step down to single samples', zoom)
+    work = f'{WORK}, {"".join(path.suffixes)}'
+    yield Result(work, 'seconds from the command to the first plot', first, at_most=2)
+    yield Result(work, 'seconds until the first plots are whole', whole)
+    yield Result(work, 'that, over reading every channel', np.divide(whole, reading).tolist())
+    yield Result(work, 'seconds for the slowest zoom step down to single samples', zoom)
 
 
 def _hour() -> Recording:
-    """Position, velocity and effort of 30 joints and ten other channels, all with noise."""
+    """Position, velocity and effort of 30 joints and ten other channels, all noisy, and ages."""
     random, times = np.random.default_rng(0), np.arange(FRAMES) / RATE
 
     def waves(count: int) -> np.ndarray:
@@ -56,6 +65,7 @@ def _hour() -> Recording:
 
     channels = {name: waves(JOINTS) for name in ('q', 'dq', 'tau')}
     channels.update({f'sensor.value_{i}': values for i, values in enumerate(waves(10).T)})
+    channels['q_age'] = np.repeat(random.uniform(0, 1e-3, (FRAMES, 1)), JOINTS, 1)
     limbs = [f'{side}_{limb}' for side in ('left', 'right') for limb in ('leg', 'arm')]
     meta = {'q': {'columns': [f'{limbs[i % 4]}_{i // 4}' for i in range(JOINTS)]}}
     return Recording(ArrayFrames(times, channels, meta), Metadata(rate=RATE))
@@ -78,8 +88,12 @@ def _visit(page: Any, path: Path) -> tuple[float, float, float]:
 
     page.driver.get('about:blank')
     command = [sys.executable, '-m', 'skelarm_recording', 'view', os.fspath(path), '--port', '0']
+    # An installed package has its bytecode, even where this environment forbids writing any.
+    cached = {'PYTHONPYCACHEPREFIX': str(path.with_name('cache')), 'PYTHONDONTWRITEBYTECODE': ''}
     began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **cached}
+    ) as server:
         try:
             page.open(re.findall(r'http\S+', server.stdout.readline())[0], drawn=False)
             page.wait(share_read)

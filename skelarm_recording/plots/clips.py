@@ -134,7 +134,8 @@ def _as_recording(clip: Clip | Recording, robot: Robot | None) -> Recording:
     pose = np.hstack([arrays['root_pos'], euler_angles(arrays['root_quat'])])
     channels = dict(zip((*ROOT_POSITION, *ROOT_ROTATION), pose.T, strict=True))
     channels.update({'q': arrays['joint_pos'], ROOT_QUATERNION: arrays['root_quat']})
-    frames = ArrayFrames(np.arange(len(pose)) / clip.fps, channels, {'q': {'columns': names}})
+    meta = {'q': {'columns': names, 'unit': 'rad'}}
+    frames = ArrayFrames(np.arange(len(pose)) / clip.fps, channels, meta)
     return Recording(frames, Metadata(description=clip.name, rate=float(clip.fps)))
 
 

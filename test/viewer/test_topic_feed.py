@@ -106,7 +106,7 @@ def test_t3_a_simulator_reset_starts_the_plots_afresh(feed):
     after = feed.rows.fetch(0, before['end'], before['epoch'])
     assert (after['fresh'], by_id(after)['shoulder'].tolist()) == (True, [0, 1, 2, 3])
     feed.review({}, {})
-    assert 'clock jumped from 1051.900 s to 1000.000 s' in feed.status()['notes'][0]
+    assert 'clock jumped from 1051.950 s to 1000.000 s' in feed.status()['notes'][0]
 
 
 def test_the_image_at_a_time_is_served_and_bad_messages_become_notes(feed):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.analysis.plotting import series
-from skelarm_recording.analysis.plotting.channels import AGE_CHANNELS, Channel
+from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.extras import require
@@ -23,6 +24,8 @@ MAX_PANELS = 24
 COLOURS = ('#2563eb', '#e08a00', '#12935c', '#8b5cf6', '#0aa5c2', '#8a5a2b', '#d667b4', '#5b6b7c')
 _VIOLATION = '#dc2626'
 _WIDTH_PX = 1000
+#: Bookkeeping, which is drawn only when asked for.
+_DETAIL = re.compile(r'^(age|q_age|clock|rosout)\.|covariance|\.(sec|nanosec)$')
 
 
 class _Line(NamedTuple):
@@ -89,7 +92,11 @@ def _plan(channels: Sequence[Channel], patterns: Sequence[str]) -> list[list[int
             raise ParameterError(f'no channel matches {pattern!r}; the groups are {groups}')
     wanted = [i for i, c in enumerate(channels) if any(fits(c, pattern) for pattern in patterns)]
     everything = range(len(channels))
-    wanted = wanted or [i for i in everything if not _is_detail(channels[i])] or list(everything)
+    wanted = (
+        wanted
+        or [i for i in everything if not _DETAIL.search(channels[i]['id'])]
+        or list(everything)
+    )
     panels: dict[tuple[str, str], list[int]] = {}
     for place in wanted:
         panels.setdefault((channels[place]['group'], channels[place]['unit']), []).append(place)
@@ -98,10 +105,6 @@ def _plan(channels: Sequence[Channel], patterns: Sequence[str]) -> list[list[int
         for places in panels.values()
         for part in np.array_split(places, math.ceil(len(places) / len(COLOURS)))
     ]
-
-
-def _is_detail(channel: Channel) -> bool:
-    return channel['id'].partition('.')[0] in AGE_CHANNELS or 'covariance' in channel['id']
 
 
 def _figure(

@@ -13,13 +13,16 @@ from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.robots import Robot, bare_name, load_robot, load_urdf
 from skelarm_recording.analysis.plotting.store import ChannelStore
-from skelarm_recording.analysis.plotting.traces import MAX_COLUMNS, Trace, TraceMaker
+from skelarm_recording.analysis.plotting.traces import (
+    MAX_COLUMNS,
+    SKELARM_TARGETS,
+    Trace,
+    TraceMaker,
+)
 from skelarm_recording.model.errors import FormatError, ParameterError
 from skelarm_recording.model.recording import Recording
 
 MAX_LINE_BYTES = 256 << 20
-#: The channel in which skelarm logs the joint targets.
-_SKELARM_TARGETS = 'q_ref'
 
 #: A channel's values and its reference, if it has one.
 Line = tuple[np.ndarray, np.ndarray | None]
@@ -142,7 +145,8 @@ class PlottedRun:
         return len(times) / len(self.times) if len(self.times) else 1.0
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values, np.full(len(self.times) - len(values), np.nan)])
+        unread = len(self.times) - len(values)
+        return np.concatenate([values, np.full(unread, np.nan)]) if unread else values
 
     def _aligned(self, values: np.ndarray) -> np.ndarray:
         other = self._source
@@ -193,7 +197,7 @@ class PlottedRun:
             for name, meta in self.recording.channel_meta.items()
             if meta.get('field') == 'position' and 'topic' in meta and maker.columns(name)
         }
-        name = commands.get('/' + topic.lstrip('/')) if topic else _SKELARM_TARGETS
+        name = commands.get('/' + topic.lstrip('/')) if topic else SKELARM_TARGETS
         if name is None:
             raise ParameterError(
                 f'{self.title} has no JointState command topic {topic}; '

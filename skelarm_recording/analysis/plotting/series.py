@@ -52,14 +52,18 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     stamps = times - age
     new = _changes(stamps) & np.isfinite(age)
     starts = np.flatnonzero(new)
+    quiet = np.zeros(len(age), bool)
     if len(starts) < _STEADY_MESSAGES:
-        return np.zeros(len(age), bool)
-    period = float(np.median(np.diff(stamps[starts])))
+        return quiet
     # Counted from the row where it first shows, so that latency is not taken for silence.
-    held = np.maximum(np.cumsum(new) - 1, 0)
-    waited = times - times[starts][held]
-    longest = np.maximum.reduceat(waited, starts)[held]
-    return (longest > max(SILENT_PERIODS * period, SILENT_SECONDS)) & (waited > 1.5 * period)
+    ends = np.r_[starts[1:], len(times)]
+    waited = times[ends - 1] - times[starts]
+    if waited.max() > SILENT_SECONDS:
+        period = float(np.median(np.diff(stamps[starts])))
+        long = waited > max(SILENT_PERIODS * period, SILENT_SECONDS)
+        for start, end in zip(starts[long], ends[long], strict=True):
+            quiet[start:end] = times[start:end] - times[start] > 1.5 * period
+    return quiet
 
 
 class SilenceWatch:

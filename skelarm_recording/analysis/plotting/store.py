@@ -19,7 +19,8 @@ class _Pass:
     def __init__(self, recording: Recording, names: list[str], stop: threading.Event) -> None:
         grid = recording.grid
         self.arrays = {
-            name: np.empty((grid.length, math.prod(grid.shapes[name]))) for name in names
+            name: np.empty((grid.length, math.prod(grid.shapes[name])), order='F')
+            for name in names
         }
         self.rows = 0
         self.error: Exception | None = None

@@ -36,6 +36,8 @@ from skelarm_recording.model.kinematics import euler_matrices, quaternion_matric
 MAX_COLUMNS = 1024
 #: A clip's orientation, which stays exact where pitch is a quarter turn and Euler angles do not.
 ROOT_QUATERNION = 'root_quat'
+#: The channel in which skelarm logs the joint targets.
+SKELARM_TARGETS = 'q_ref'
 
 #: Stored channels as matrices with a row per frame, and ``time``.
 Arrays = Mapping[str, np.ndarray]
@@ -91,6 +93,9 @@ class TraceMaker:
         """Return `motion`, then joint velocities and efforts, then all the rest."""
         traces = self.motion(feet, sole_z)
         fixed = range(len(traces))
+        others = [trace.channel for trace in traces if trace.channel['group'] == 'Other']
+        for other in others:  # Among channels of every kind, "Other" would not say what of.
+            other['group'] = 'Joints' if len(others) == len(self.columns('q')) else 'Other joints'
         traces += [*self._joints('dq'), *self._joints('tau')]
         shown = self._scalars & {*ROOT_POSITION, *ROOT_ROTATION}
         shown |= {name for name in JOINT_CHANNELS if self.columns(name)}
@@ -107,7 +112,7 @@ class TraceMaker:
         if len(shape) != 1 or shape[0] > MAX_COLUMNS:
             return []
         meta = self._meta.get(name, {})
-        if name in JOINT_CHANNELS and 'columns' not in meta:
+        if name in (*JOINT_CHANNELS, SKELARM_TARGETS) and 'columns' not in meta:
             names = list(self._robot.joints)
             usual = names if len(names) == shape[0] else [f'j{i + 1}' for i in range(shape[0])]
             meta = {'columns': self._meta.get('q', {}).get('columns', usual)}
@@ -118,11 +123,11 @@ class TraceMaker:
         age = None if hold else self._age_of(name, column)
 
         def compute(arrays: Arrays) -> np.ndarray:
-            values = arrays[name][:, column].copy()
-            values[np.isinf(values)] = np.nan
+            values = arrays[name][:, column]
+            absent = np.isinf(values)
             if age:
-                values[series.silent(arrays['time'], arrays[age[0]][:, age[1]])] = np.nan
-            return values
+                absent |= series.silent(arrays['time'], arrays[age[0]][:, age[1]])
+            return np.where(absent, np.nan, values) if absent.any() else values
 
         return Trace(described, (name, age[0]) if age else (name,), compute, (name, column), age)
 
@@ -139,8 +144,8 @@ class TraceMaker:
             joint = self._joint_model(name, column)
             described = joint_channel(kind, name, joint)
             unit = column_unit(meta, column)
-            # Limits are in SI units, so they cannot be drawn over degrees.
-            if unit.lower().startswith('deg') or (unit and joint is None):
+            # Only a model tells a slide from a hinge, and its limits do not suit degrees.
+            if unit.lower().startswith('deg') or joint is None:
                 described = {**joint_channel(kind, name, None), 'unit': unit.replace('N*m', 'Nm')}
             yield self.stored(described, kind, column)
 

@@ -31,13 +31,14 @@ const run = description.live ? new LiveRun() : new FileRun(description);
 
 const drawPlots = coalesced(async () => {
   const [drawn, view] = [panels, timeline.view];
+  const size = [main.clientWidth, main.clientHeight];
   if (!drawn.length) return;
-  const width = Math.min(Math.max(main.clientWidth, 100), 4096);
+  const width = Math.min(Math.max(size[0], 100), 4096);
   const lines = await run.lines(places, ...view, width);
   if (drawn !== panels) return;
   for (const panel of panels) {
     panel.draw(lines, view, run.marks);
-    panel.resize((main.clientHeight - 4) / panels.length);
+    panel.resize((size[1] - 4) / panels.length);
   }
   if (lines.read > 0) document.body.dataset.read = lines.read;
   if (lines.read < 1) drawPlots();
@@ -48,7 +49,7 @@ const drawPlots = coalesced(async () => {
 // The plots may be decimated, so the rows on either side of the cursor are asked for.
 const readOut = coalesced(async () => {
   const [drawn, time] = [panels, timeline.cursor];
-  if (!drawn.length) return;
+  if (!drawn[0]?.isWhole) return;
   const lines = await run.lines(places, time, time, 64);
   const distances = Array.from(lines.times, (each) => Math.abs(each - time));
   const row = distances.indexOf(Math.min(...distances));
@@ -158,9 +159,9 @@ document.addEventListener('keydown', (event) => {
   else return;
   event.preventDefault();
 });
-new ResizeObserver(() => drawPlots()).observe(main);
 
 showDescription(description);
 showChannels();
 moveCursor();
+addEventListener('resize', drawPlots);
 if (description.live) followLive();

@@ -7,10 +7,10 @@ const FIRST_GROUPS = 4;
 const FIRST_OF_GROUP = 8;
 // The groups that are plotted at first, best first.
 const PREFERRED = [
-  /^((Left|Right) (leg|arm)|Legs|Arms|Torso|Head|Other)$/,
+  /^((Left|Right) (leg|arm)|Legs|Arms|Torso|Head|Other|Joints|Other joints)$/,
   /^(Joint torques|Feet \(|Rewards \(weighted)/,
   /^(Joint velocities|Root position)$/,
-  /^(?!Age of|.*covariance)/,
+  /^(?!Age of|clock\.|rosout|mission_time|.*covariance)/,
   /^/,
 ];
 

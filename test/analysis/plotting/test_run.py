@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.plotted import JOINTS, URDF, lift_run, make_run
 
-from skelarm_recording import FormatError, ParameterError
+from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock
@@ -125,3 +125,11 @@ def test_channels_past_the_memory_budget_are_dropped_and_read_again(monkeypatch)
     again = channels.read(['a'])['a']
     assert again.tolist() == [[1]]
     assert not np.shares_memory(again, first['a'])
+
+
+def test_a_skelarm_log_has_its_limits_and_its_targets_as_the_reference(shared):
+    with open_recording(shared / 'reference/sklog/reach.sklog.npz') as recording:
+        run = PlottedRun(recording)
+        link = recording.metadata.skeleton['links'][1]
+        assert described(run)['j2'] == ('Joints', 'rad', link['qmin'], link['qmax'])
+        np.testing.assert_array_equal(line(run, 'j2')[1], recording.channel('q_ref')[:, 1])
