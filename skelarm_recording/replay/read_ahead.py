@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import collections
+import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from skelarm_recording.model.errors import FormatError
@@ -13,6 +15,7 @@ from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20
 MAX_ITEMS = 256
+DECODERS = min(4, os.cpu_count() or 1)
 
 
 class Ready(NamedTuple):
@@ -26,7 +29,8 @@ class Ready(NamedTuple):
 class ReadAhead:
     """Prepares cues in order until a limit of bytes or items is reached, and goes on at half.
 
-    `wake` is called when a consumer that found nothing should look again.
+    `wake` is called when a consumer that found nothing should look again. The messages of
+    `cameras` are decoded on several threads.
     """
 
     def __init__(
@@ -34,8 +38,9 @@ class ReadAhead:
         cues: Iterator[Cue],
         encode: Callable[[Message], bytes],
         wake: Callable[[], object],
+        cameras: Collection[str] = (),
     ) -> None:
-        self._cues, self._encode, self._wake = cues, encode, wake
+        self._prepared, self._wake = _prepare_all(cues, encode, cameras), wake
         self._items: collections.deque[Ready] = collections.deque()
         self._bytes = 0
         self._room = threading.Condition()
@@ -75,8 +80,7 @@ class ReadAhead:
 
     def _fill(self) -> None:
         try:
-            for cue in self._cues:
-                item = prepare(cue, self._encode)
+            for item in self._prepared:
                 with self._room:
                     self._items.append(item)
                     self._bytes += len(item.payload)
@@ -90,8 +94,38 @@ class ReadAhead:
         except BaseException as error:
             self._failure = error
         finally:
+            self._prepared.close()
             self._ended = True
             self._wake()
+
+
+def _prepare_all(
+    cues: Iterator[Cue], encode: Callable[[Message], bytes], cameras: Collection[str]
+) -> Generator[Ready, None, None]:
+    """Yield the cues prepared and in order, with up to `DECODERS` images in progress."""
+    window: collections.deque[Ready | Future[Ready]] = collections.deque()
+    images = 0
+    with ThreadPoolExecutor(DECODERS, 'decode') as pool:
+        try:
+            for cue in cues:
+                is_image = cue.message is not None and cue.message.topic in cameras
+                window.append(
+                    pool.submit(prepare, cue, encode) if is_image else prepare(cue, encode)
+                )
+                images += is_image
+                while window and (
+                    isinstance(window[0], Ready) or images >= DECODERS or len(window) > MAX_ITEMS
+                ):
+                    images -= isinstance(window[0], Future)
+                    yield _finished(window.popleft())
+        except Exception:
+            yield from map(_finished, window)
+            raise
+        yield from map(_finished, window)
+
+
+def _finished(item: Ready | Future[Ready]) -> Ready:
+    return item if isinstance(item, Ready) else item.result()
 
 
 def prepare(cue: Cue, encode: Callable[[Message], bytes]) -> Ready:

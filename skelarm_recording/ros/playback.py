@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import Any
 
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
@@ -27,6 +27,7 @@ from skelarm_recording.replay.terminal import Terminal, progress_line, stepped_r
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.playback_run import PlaybackRun
 from skelarm_recording.ros.runtime import ros_session
+from skelarm_recording.ros.spinning import spinning
 
 #: How long a service waits for the player before it reports a failure.
 _REPLY_S = 5.0
@@ -53,13 +54,14 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         recording = stack.enter_context(_open(Path(settings.input).expanduser()))
         run = PlaybackRun(node, recording, settings, session.stop.is_set)
         controls = _Controls(node, run, session.stop)
-        stack.enter_context(
-            _spinning(node, controls.watch_clock if settings.sends_clock else None)
-        )
+        stack.enter_context(spinning(node, controls.watch_clock if settings.sends_clock else None))
         stack.enter_context(Terminal(controls.keys, controls.status))
         # The read-ahead thread would otherwise hold up a due message for 5 ms.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.0002)
+        # A full collection of all that ROS has imported would, for 50 ms.
+        stack.callback(gc.unfreeze)
+        gc.freeze()
         run.run()
     return 0
 
@@ -70,32 +72,6 @@ def _open(path: Path) -> Recording:
     from skelarm_recording.conversion.bags import open_bag_messages
 
     return open_bag_messages(path)  # Playing needs no grid, so the bag is not imported first.
-
-
-@contextlib.contextmanager
-def _spinning(node: Node, every_turn: Callable[[], object] | None) -> Iterator[None]:
-    executor = SingleThreadedExecutor(context=node.context)
-    executor.add_node(node)
-    done = threading.Event()
-
-    def spin() -> None:
-        while not done.is_set():
-            try:
-                executor.spin_once(timeout_sec=0.5)
-            except RuntimeError as error:  # Humble raises if a caller has left before the reply.
-                node.get_logger().warning(str(error))
-            if every_turn:
-                every_turn()
-
-    thread = threading.Thread(target=spin, name='services', daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        executor.wake()
-        thread.join()
-        executor.shutdown()
 
 
 class _Controls:

@@ -45,7 +45,9 @@ class _Probe:
             if header is None:
                 if time.monotonic() - self._asked_at > _RESEND_S:
                     self._ask()
-                return True
+                    if not self.client.service_is_ready():  # The node has left.
+                        self._left = 0
+                return bool(self._left)
             if header.request_id.sequence_number >= self._first:
                 self._left -= 1
                 if self._left:

@@ -65,6 +65,9 @@ class PlaybackRun:
         for name in [name for name in topics if heard and self._remapped(name) in heard]:
             self._logger.info(f'not playing {name}: the node under test publishes it')
             del topics[name]
+        # Cameras of other formats may be video, which decodes well only in order.
+        stored = recording.recorded_log is not None
+        self._cameras = {name for name, topic in topics.items() if topic.is_image and stored}
         self._outlet = RosOutlet(node, self._log, topics, settings)
         self._opened_at = time.monotonic()
         self.schedule = Schedule(recording, self._outlet.topics, settings)
@@ -135,7 +138,7 @@ class PlaybackRun:
         def encode(message: Message) -> bytes:
             return self._outlet.encode(message.topic, message.values)
 
-        return ReadAhead(cues, encode, lambda: self._commands.put(None))
+        return ReadAhead(cues, encode, lambda: self._commands.put(None), self._cameras)
 
     def _wait_until(self, until_ns: int) -> None:
         """Sleep, at most until a command comes, and run that."""

@@ -104,11 +104,13 @@ def _save(
         if topics[topic].schema.stamped:
             values['header'] = make_header(time_ns, values['header']['frame_id'])
         entries.append((topic, time_ns, values))
-    # Topics are not ordered among themselves. Joint states close a frame, so they go last.
+    # Topics have no order among themselves. Joint states close a frame, so they go last.
     settings = RecorderSettings(rate=0.0)
     entries.sort(key=lambda entry: (entry[1], matches(entry[0], settings.joint_topics), entry[0]))
     metadata = Metadata(clock='simulated', description='Outputs of a lockstep replay')
-    import_messages({'lac': path}, topics.values(), entries, settings, metadata=metadata)
+    import_messages(
+        {'lac': path}, topics.values(), entries, settings, metadata=metadata, share_frames=True
+    )
 
 
 def _frame_times(source: Recording, causes: Sequence[Message]) -> dict[int, int]:

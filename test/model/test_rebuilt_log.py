@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from skelarm_recording.capture.importing import import_messages
 from support.played import MS, START, TOPICS, joints, pose, static_frame
 
 from skelarm_recording import Recording, open_recording
+from skelarm_recording.capture.importing import import_messages
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.images import image_to_array

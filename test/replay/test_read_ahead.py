@@ -3,7 +3,7 @@ from support.processes import wait_until
 
 from skelarm_recording import FormatError
 from skelarm_recording.model.messages import Message
-from skelarm_recording.replay.read_ahead import MAX_BYTES, ReadAhead
+from skelarm_recording.replay.read_ahead import DECODERS, MAX_BYTES, ReadAhead
 from skelarm_recording.replay.schedule import Cue
 
 IMAGE = bytes(1 << 20)
@@ -21,14 +21,14 @@ def test_p6_two_thousand_large_frames_come_in_order_with_a_bounded_number_decode
         leads.append(len(decoded) - len(taken))
         return IMAGE
 
-    feed = ReadAhead(cues(2000), encode, lambda: None)
+    feed = ReadAhead(cues(2000), encode, lambda: None, ['/camera'])
     wait_until(lambda: len(decoded) >= MAX_BYTES // len(IMAGE))
     while not feed.exhausted:
         if item := feed.take():
             taken.append(item.cue.due_ns)
     feed.close()
     assert taken == list(range(2000))
-    assert max(leads) <= MAX_BYTES // len(IMAGE) + 2
+    assert max(leads) <= MAX_BYTES // len(IMAGE) + DECODERS + 2
 
 
 def test_a_failure_of_the_reader_is_raised_after_what_it_had_read():
@@ -36,7 +36,7 @@ def test_a_failure_of_the_reader_is_raised_after_what_it_had_read():
         yield from cues(1)
         raise FormatError('cut off')
 
-    feed = ReadAhead(failing(), lambda message: b'x', lambda: None)
+    feed = ReadAhead(failing(), lambda message: b'x', lambda: None, ['/camera'])
     assert wait_until(feed.take).payload == b'x'
     with pytest.raises(FormatError, match='cut off'):
         wait_until(feed.take)

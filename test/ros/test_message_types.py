@@ -64,6 +64,12 @@ def test_a_definition_keeps_the_constants_of_its_file():
     assert 'POWER_SUPPLY_STATUS_FULL' in definition_of('sensor_msgs/msg/BatteryState')
 
 
+def test_a_users_own_package_gives_its_definition_and_takes_values(custom_msgs):
+    name = 'skelarm_test_msgs/msg/Report'
+    assert 'MSG: skelarm_test_msgs/Reading' in definition_of(name)
+    test_values_survive_the_wire(name)
+
+
 def test_an_integer_in_a_float_field_is_sent_as_that_number():
     kind = message_class('geometry_msgs/Point')
     assert deserialize_message(serialize_message(to_message({'x': 3}, kind)), kind).x == 3.0
