@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from support.demo_recording import make_demo_run
 from support.peers import run_under
 from support.processes import Spawner
 
@@ -130,6 +131,4 @@ def skelarm():
 @pytest.fixture(scope='session')
 def demo_run(session_folder):
     """A folder, to be left unchanged, with 3 s of the demo robot in run.lac and run.sklog.npz."""
-    from support.demo_recording import make_demo_run
-
     return made_once(session_folder / 'demo_run', make_demo_run)

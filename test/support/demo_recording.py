@@ -1,0 +1,16 @@
+"""A short recording of the demo robot, made with no ROS."""
+
+from skelarm_recording.capture.importing import import_messages
+from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.demo.arm import SKELETON
+from skelarm_recording.demo.robot import TOPICS, simulate
+from skelarm_recording.model.metadata import Metadata
+
+
+def make_demo_run(folder, seconds=3.0):
+    """Write ``run.lac`` and ``run.sklog.npz`` into `folder`, and return it."""
+    outputs = {'lac': folder / 'run.lac', 'sklog': folder / 'run.sklog.npz'}
+    metadata = Metadata(producer='demo_robot', clock='simulated', skeleton=SKELETON.to_dict())
+    settings = RecorderSettings(all=True, description='The demo arm tours its poses.')
+    import_messages(outputs, TOPICS.values(), simulate(seconds), settings, metadata=metadata)
+    return folder
