@@ -1,4 +1,5 @@
 import io
+import subprocess
 import sys
 
 import numpy as np
@@ -133,3 +134,23 @@ def test_the_mp4_writer_refuses_a_picture_of_another_size_and_keeps_the_rest():
         with pytest.raises(ParameterError, match='picture 1 is 8x8, but the video is 48x32'):
             writer.write(picture(0, 8, 8))
     assert len(decoded('a.mp4')[2]) == 1
+
+
+@pytest.mark.parametrize(
+    ('module', 'words'),
+    [
+        ('rerun', 'convert noise.lac out.rrd'),
+        ('h5py', 'convert noise.lac out.h5'),
+        ('av', 'video noise.lac -o out.mp4'),
+    ],
+)
+def test_an_export_that_runs_out_of_room_fails_in_one_line(tmp_path, module, words):
+    pytest.importorskip(module)
+    noise = np.random.default_rng(0).integers(0, 256, (8, 240, 320, 3), np.uint8)
+    record_images(tmp_path / 'noise.lac', noise, 'rgb8')
+    limited = ['sh', '-c', 'ulimit -f 200 && exec "$@"', 'sh', sys.executable, '-B']
+    command = [*limited, '-m', 'skelarm_recording', *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, 'Traceback' in done.stderr) == (1, False), done.stderr
+    assert 'cannot write' in done.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ['noise.lac', 'run.lac']

@@ -6,12 +6,12 @@ from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 from support.toolkit_answers import answers
 
-from skelarm_recording import RecordingWarning
+from skelarm_recording import FormatError, RecordingWarning
 from skelarm_recording.formats.rrd import read_rrd, write_rrd
 from skelarm_recording.model import frames
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import ListTable
+from skelarm_recording.model.streams import ListTable, LoadedCamera
 from skelarm_recording.testing import reader
 
 rr = pytest.importorskip('rerun')
@@ -163,3 +163,14 @@ def test_an_empty_recording_round_trips(tmp_path):
     write_rrd(Recording(ArrayFrames([], {'q': np.empty((0, 2))})), tmp_path / 'a.rrd')
     with read_rrd(tmp_path / 'a.rrd') as back:
         assert (len(back), back.warnings) == (0, [])
+
+
+def test_an_error_in_the_source_comes_through_unchanged(tmp_path):
+    def load(index):
+        if index:
+            raise FormatError('image 1 is damaged')
+        return picture(0)
+
+    source = Recording(cameras={'c': LoadedCamera('c', [0, 1], [0, 1], load)})
+    with pytest.raises(FormatError, match=r'^image 1 is damaged$'):
+        write_rrd(source, tmp_path / 'a.rrd')

@@ -24,6 +24,7 @@ from skelarm_recording.model.entities.names import (
     name_of,
     natural_order,
 )
+from skelarm_recording.model.entities.sources import POSE_ENTITY
 from skelarm_recording.model.entities.store import Rows
 from skelarm_recording.model.errors import FormatError, RecordingWarning
 from skelarm_recording.model.frames import FrameBlock, Frames
@@ -61,6 +62,8 @@ def read_rrd(path: Path) -> Recording:
     columns = [column for column in columns if axis.holds(column)]
     if store.layout:
         metadata, channels = _stored_layout(store)
+        # These transforms repeat other columns.
+        columns = [x for x in columns if x.component not in _POSE_META or x.entity != POSE_ENTITY]
     else:
         metadata, channels = Metadata(producer='rerun'), _found_channels(axis, columns)
     metadata.complete &= store.complete

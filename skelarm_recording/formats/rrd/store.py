@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import importlib
 import os
 import tempfile
 import warnings
@@ -26,6 +27,15 @@ PROPERTIES = '/__properties'
 LAYOUT = Column(f'{PROPERTIES}/skelarm_recording', 'layout')
 _ROW_ID = 'rerun.controls.RowId'
 _FOOTER_MARK = b'RRF2FOOT'
+
+
+def chunk_api() -> Any:
+    """Return Rerun's module for chunks, which moved after 0.37."""
+    require('rerun', 'rrd', 'Reading .rrd')
+    try:
+        return importlib.import_module('rerun.chunk')
+    except ImportError:
+        return importlib.import_module('rerun.experimental')
 
 
 class Piece(NamedTuple):
@@ -75,15 +85,11 @@ class RrdStore(EntityStore):
             )
 
     def _chunks(self, path: Path) -> Iterator[tuple[str, Any]]:
-        require('rerun', 'rrd', 'Reading .rrd')
-        try:
-            from rerun.chunk import RrdReader
-        except ImportError:
-            from rerun.experimental import RrdReader  # type: ignore[attr-defined,no-redef]
+        api = chunk_api()
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings('ignore', 'RRD file has no footer')
-                reader = RrdReader(path)
+                reader = api.RrdReader(path)
                 runs = len(reader.recordings())
             if runs > 1:
                 self.problems.append(f'{path} holds {runs} recordings; only the first was read')

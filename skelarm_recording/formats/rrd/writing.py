@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,15 +12,14 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.formats.rrd.arrow_cells import to_arrow
-from skelarm_recording.formats.rrd.store import LAYOUT, has_footer
+from skelarm_recording.formats.rrd.store import LAYOUT, chunk_api, has_footer
 from skelarm_recording.model.entities.names import POINTS, TIMELINE, Column
 from skelarm_recording.model.entities.pictures import needs_rendering
 from skelarm_recording.model.entities.recording_store import other_sources
-from skelarm_recording.model.entities.sources import Batch, ChannelSource
+from skelarm_recording.model.entities.sources import ChannelSource
 from skelarm_recording.model.entities.store import Cells
 from skelarm_recording.model.errors import WriteError
 from skelarm_recording.model.extras import require
-from skelarm_recording.model.frames import BLOCK_BYTES
 from skelarm_recording.model.recording import Recording
 
 _RERUN_ARCHETYPES = ('Scalars', 'Transform3D', 'Points3D', 'Image', 'DepthImage')
@@ -37,54 +37,54 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
         'metadata': recording.metadata.to_dict(),
         'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
     }
-    stream = rr.RecordingStream('skelarm_recording')
-    sender = _Sender(rr, stream)
+    api, converter = chunk_api(), _Converter(rr)
+    failures: list[BaseException] = []
+
+    def chunks() -> Iterator[Any]:
+        try:
+            text = rr.AnyValues.columns(**{LAYOUT.component: [json.dumps(layout, default=str)]})
+            yield api.Chunk.from_columns(LAYOUT.entity, [], text)
+            for source in [channels, *other_sources(recording)]:
+                for entity, times_ns, cells in source.batches(source.columns):
+                    if len(times_ns):
+                        times = rr.TimeColumn(TIMELINE, duration=times_ns.astype('m8[ns]'))
+                        yield api.Chunk.from_columns(
+                            entity, [times], converter.columns(entity, cells)
+                        )
+        except BaseException as error:  # Rerun would replace it with an error of its own.
+            failures.append(error)
+
+    # A RecordingStream waits for ever once its disk is full; this way raises.
     try:
-        stream.save(path)
-        text = rr.AnyValues(**{LAYOUT.component: json.dumps(layout, default=str)})
-        stream.log(LAYOUT.entity, text, static=True)
-        for source in [channels, *other_sources(recording)]:
-            for batch in source.batches(source.columns):
-                sender.send(batch)
-        stream.flush()
+        api.LazyChunkStream.from_iter(chunks()).write_rrd(
+            path, application_id='skelarm_recording', recording_id=str(uuid.uuid4())
+        )
     except RuntimeError as error:
         raise WriteError(f'cannot write {path}: {error}') from error
-    finally:
-        stream.disconnect()
+    if failures:
+        raise failures[0]
     if not has_footer(path):
-        raise WriteError(f'Rerun did not finish {path}: is the disk full, or RERUN set to off?')
-    return [*_losses(recording), *sender.notes]
+        raise WriteError(f'cannot write {path}: Rerun did not finish it')
+    return [*_losses(recording), *converter.notes]
 
 
-class _Sender:
-    """Sends batches, and keeps each column to one type, as Rerun requires."""
+class _Converter:
+    """Makes Rerun's columns, and keeps each to one type, as Rerun requires."""
 
-    def __init__(self, rr: Any, stream: Any) -> None:
+    def __init__(self, rr: Any) -> None:
         self._rr = rr
-        self._stream = stream
         self._types: dict[Column, Any] = {}
-        self._unflushed_bytes = 0
         self.notes: dict[str, None] = {}
 
-    def send(self, batch: Batch) -> None:
-        rr = self._rr
-        if not len(batch.times_ns):
-            return
+    def columns(self, entity: str, by_component: dict[str, Cells]) -> list[Any]:
         columns = []
-        for component, cells in batch.cells.items():
+        for component, cells in by_component.items():
             archetype, _, field = component.partition(':')
             if archetype in _RERUN_ARCHETYPES:
                 columns += self._rerun_columns(archetype, field, cells)
             else:
-                columns += self._field_columns(Column(batch.entity, component), cells)
-            self._unflushed_bytes += cells.values.nbytes
-            self._unflushed_bytes += BLOCK_BYTES * (cells.values.dtype == object)
-        times = rr.TimeColumn(TIMELINE, duration=batch.times_ns.astype('timedelta64[ns]'))
-        rr.send_columns(batch.entity, [times], columns, recording=self._stream, strict=True)
-        # Rerun queues what it has not yet compressed, so waiting for it bounds memory.
-        if self._unflushed_bytes >= BLOCK_BYTES:
-            self._stream.flush()
-            self._unflushed_bytes = 0
+                columns += self._field_columns(Column(entity, component), cells)
+        return columns
 
     def _rerun_columns(self, archetype: str, field: str, cells: Cells) -> list[Any]:
         rr, values = self._rr, cells.values
