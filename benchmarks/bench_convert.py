@@ -152,7 +152,7 @@ def measure() -> Iterator[Result]:
             write_joints_bag(Path(name, str(seconds), 'film'), seconds, hz=100, camera_hz=25)
         tiny, _, bag = paths('bag', SHORT)
         yield from _against_rosbags(tiny, bag)
-        _work(paths('bag', SHORT)[1], 'sklog')
+        _in_child(tiny, paths('bag', SHORT)[1], 'sklog')
         for source, target, seconds, *flags in _CASES:
             work = f'Reading {source}' if target == 'read' else f'{source} to {target}'
             work = ' '.join([work.replace('film', 'bag with a camera'), *flags])

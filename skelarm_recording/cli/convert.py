@@ -113,12 +113,16 @@ def run(arguments: argparse.Namespace) -> int:
         (source,) = sources
         if destination.resolve() in (source.resolve(), *source.resolve().parents):
             raise ParameterError(f'{destination} would replace its own source')
-        return _to_files([job(source, destination)], 0, arguments)
-    targets = planning.targets_in(destination, sources, format)
-    jobs = [
-        job(source, to) for source, to in targets.items() if arguments.force or not to.exists()
-    ]
-    return _to_files(jobs, len(sources) - len(jobs), arguments)
+        return _to_files([job(source, destination)], arguments)
+    jobs, clashing = [], 0
+    for target, owners in planning.targets_in(destination, sources, format).items():
+        if len(owners) > 1:
+            both = ' and '.join(map(str, owners))
+            _fail(owners[0], ParameterError(f'{both} would share {target}: convert them apart'))
+            clashing += len(owners)
+        elif arguments.force or not target.exists():
+            jobs.append(job(owners[0], target))
+    return _to_files(jobs, arguments, len(sources) - len(jobs) - clashing, clashing)
 
 
 def _format(arguments: argparse.Namespace, by_name: str) -> str:
@@ -153,8 +157,10 @@ def _fail(source: Path, error: RecordingError) -> None:
     print(f'error: {named}', file=sys.stderr)
 
 
-def _to_files(jobs: list[files.Job], skipped: int, arguments: argparse.Namespace) -> int:
-    failed = 0
+def _to_files(
+    jobs: list[files.Job], arguments: argparse.Namespace, skipped: int = 0, failed: int = 0
+) -> int:
+    total = len(jobs) + skipped + failed
     work = functools.partial(files.convert, watch=_watch(arguments))
     for number, (job, result) in enumerate(run_fleet(work, jobs, arguments), 1):
         if isinstance(result, RecordingError):
@@ -164,8 +170,8 @@ def _to_files(jobs: list[files.Job], skipped: int, arguments: argparse.Namespace
             _report(job.source, result.notes)
             count = f'[{number}/{len(jobs)}] ' if len(jobs) > 1 else ''
             print(f'{count}{job.source} -> {", ".join(map(str, result.paths))}', flush=True)
-    if skipped or len(jobs) > 1:
-        print(f'{len(jobs) - failed} converted, {skipped} already there, {failed} failed')
+    if skipped or total > 1:
+        print(f'{total - skipped - failed} converted, {skipped} already there, {failed} failed')
     return 1 if failed else 0
 
 

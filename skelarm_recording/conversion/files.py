@@ -13,7 +13,7 @@ from skelarm_recording.conversion.bags import BagSource, carried_metadata
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.sources import open_parts, scratch_folder
 from skelarm_recording.conversion.targets import check_target, part_path
-from skelarm_recording.conversion.watching import Watch, WatchedFrames, unwatched
+from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
 from skelarm_recording.formats.bag.writer import serialised, write_bag
 from skelarm_recording.formats.files import atomic_output, move_into_place
 from skelarm_recording.model.errors import ParameterError
@@ -106,9 +106,11 @@ def _import_bag(job: Job, scratch: Path, watch: Watch) -> Converted:
 
 
 def _write(recording: Recording, target: Path, job: Job, watch: Watch) -> list[str]:
-    if watch is not unwatched:
+    if job.format not in BAGS and watch is not unwatched:
         recording.grid = WatchedFrames(recording.grid, watch)
     if job.format == 'lac':
+        if recording.recorded_log is not None:
+            recording.recorded_log = WatchedLog(recording.recorded_log, watch)
         return save_archive(recording, target, job.overwrite)
     with atomic_output(target, job.overwrite) as path:
         if job.table:
@@ -117,8 +119,7 @@ def _write(recording: Recording, target: Path, job: Job, watch: Watch) -> list[s
         if job.format not in BAGS:
             return _imported(_WRITERS[job.format])(recording, path)
         log, notes = recording.log, _not_messages(recording)
-        total = sum(map(log.count, log.topics))
-        messages = watch(serialised(log, notes), total, 'writing messages')
+        messages = serialised(WatchedLog(log, watch), notes)
         note = carried_metadata(recording.metadata)
         write_bag(log.topics, messages, path, target.name, job.format, note)
         return notes

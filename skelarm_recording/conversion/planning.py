@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skelarm_recording.conversion.targets import ENDINGS, format_by_name, stem_of
 from skelarm_recording.formats.bag.layout import natural_key
-from skelarm_recording.model.errors import MissingFileError, ParameterError
+from skelarm_recording.model.errors import MissingFileError
 from skelarm_recording.opening import find_recordings
 
 #: Of the files of one run, the first of these holds all that the others do.
@@ -48,19 +48,11 @@ def _rank(path: Path) -> int:
     return _FULLEST_FIRST.index(format) + 1 if format in _FULLEST_FIRST else 0
 
 
-def targets_in(folder: Path, sources: dict[Path, Path], format: str) -> dict[Path, Path]:
-    """Return the target of each source, leaving out those that are another's target."""
-    targets = {
-        source: folder / name.with_name(name.name + ENDINGS[format])
-        for source, name in sources.items()
-    }
-    owners: dict[Path, Path] = {}
-    for source, target in list(targets.items()):
-        if target.resolve() == source.resolve():
-            del targets[source]
-        elif owners.setdefault(target, source) != source:
-            raise ParameterError(
-                f'{owners[target]} and {source} would both become {target}: convert them '
-                'separately, or name a folder that holds both under different paths'
-            )
+def targets_in(folder: Path, sources: dict[Path, Path], format: str) -> dict[Path, list[Path]]:
+    """Return each target with the sources that would become it, of which there should be one."""
+    targets: dict[Path, list[Path]] = {}
+    for source, name in sources.items():
+        target = folder / name.with_name(name.name + ENDINGS[format])
+        if target.resolve() != source.resolve():
+            targets.setdefault(target, []).append(source)
     return targets

@@ -13,14 +13,18 @@ from skelarm_recording.conversion.retiming import retime
 from skelarm_recording.conversion.selecting import select
 from skelarm_recording.conversion.watching import Watch
 from skelarm_recording.formats.csv_log import read_csv_log
+from skelarm_recording.model.errors import WriteError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.opening import format_of, open_recording
 
 
 def scratch_folder(beside: Path) -> tempfile.TemporaryDirectory[str]:
-    """Make a hidden folder on the disk of `beside`, which may have room that ``/tmp`` lacks."""
-    beside.parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix='.partial-', dir=beside.parent)
+    """Make a hidden folder on the disk of `beside`, as the temporary one is often small."""
+    try:
+        beside.parent.mkdir(parents=True, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix='.partial-', dir=beside.parent)
+    except OSError as error:
+        raise WriteError(f'cannot write {beside}: {error.strerror}') from error
 
 
 @contextlib.contextmanager

@@ -40,7 +40,8 @@ class Timeline:
         self.shift_ns = round(self._origin * 1e9)
         self.length = len(self.rows)
         if self.rate:
-            self.length = math.floor((self.duration + self._slack) * self.rate) + 1
+            # As in the recorder, the grid ends with the frame that holds the last values.
+            self.length = math.ceil((round(self.duration, 9) - self._slack) * self.rate) + 1
         if self.length > MAX_FRAMES:
             raise ParameterError(
                 f'--rate {self.rate:g} would make {self.length} frames of {recording.path}'

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from skelarm_recording.model.frames import FrameBlock, Frames
+from skelarm_recording.model.messages import Message, MessageLog
 
 #: Takes items, how many there are if that is known, and what is being done; yields the items.
 Watch = Callable[[Iterable[Any], 'int | None', str], Iterator[Any]]
@@ -33,3 +34,24 @@ class WatchedFrames(Frames):
             for _ in zip(range(len(block.times)), ticks, strict=False):
                 pass
         next(ticks, None)
+
+
+class WatchedLog(MessageLog):
+    """A log that reports each pass over its messages."""
+
+    def __init__(self, source: MessageLog, watch: Watch) -> None:
+        self._source, self._watch = source, watch
+        self.topics = source.topics
+
+    def count(self, topic: str) -> int:
+        return self._source.count(topic)
+
+    def span_ns(self) -> tuple[int, int] | None:
+        return self._source.span_ns()
+
+    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
+        total = sum(map(self.count, topics))
+        return self._watch(self._source.read(topics, start_ns), total, 'writing messages')
+
+    def before(self, topic: str, end_ns: int) -> Iterator[Message]:
+        return self._source.before(topic, end_ns)

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pandas as pd
@@ -63,6 +64,14 @@ def test_converting_a_folder_in_place_can_be_repeated(fleet, run_cli):
     assert sorted(path.name for path in (fleet / 'logs/a').iterdir()) == ['run.csv', 'run.lac']
 
 
+def test_sources_that_would_share_a_target_fail_and_the_rest_convert(fleet, run_cli):
+    (fleet / 'logs/b/bad.csv').write_text(LOG.format(2))
+    code, out, err = run_cli('convert', 'logs/a', 'logs/b', 'out', '--to', 'lac')
+    assert (code, out.splitlines()[-1]) == (1, '1 converted, 0 already there, 2 failed')
+    assert 'logs/a/run.csv and logs/b/run.csv would share out/run.lac' in err
+    assert [path.name for path in (fleet / 'out').iterdir()] == ['bad.lac']
+
+
 def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
     code, out, _ = run_cli('convert', demo_run, tmp_path, '--to', 'csv')
     assert (code, out) == (0, f'{demo_run}/run.lac -> {tmp_path}/run.csv\n')
@@ -86,9 +95,7 @@ def test_the_joints_survive_each_format(demo_run, tmp_path, run_cli, ending, lib
     code, _, err = run_cli('convert', demo_run / 'run.lac', there, '--end', 1)
     assert code == 0, err
     with open_recording(there) as converted:
-        assert bool(converted.cameras) != ('/camera/image_raw' in err and 'left out' in err) or (
-            ending in ('.h5', '.rrd')
-        )
+        assert converted.cameras or re.search('left out.*/camera/image_raw', err)
     assert run_cli('convert', there, back, '--topics', '/joint_states').code == 0
     with open_recording(demo_run / 'run.lac') as source, open_recording(back) as found:
         assert found.channel_meta['q']['columns'] == source.channel_meta['q']['columns']
@@ -136,7 +143,6 @@ def test_force_replaces_a_bag_but_no_folder_of_other_files(fleet, run_cli):
         ('logs/a/run.csv x.xlsx', 'give --to'),
         ('logs/a/run.csv x.csv --to lac', 'named as csv'),
         ('logs x.lac', '3 recordings cannot go into the one file'),
-        ('logs/a logs/b out --to lac', 'would both become'),
         ('logs/a/run.csv logs/a/run.csv --force', 'its own source'),
         ('logs/a/run.csv x.lac --table t', '--table is for'),
         ('logs/a/run.csv x.csv --table t', 'has no table t'),
@@ -158,3 +164,4 @@ def test_progress_shows_on_a_terminal(demo_run, tmp_path, run_cli, monkeypatch):
     code, _, err = run_cli('convert', demo_run / 'run.sklog.npz', tmp_path / 'x.csv')
     frames = len(open_recording(demo_run / 'run.sklog.npz'))
     assert (code, f'{frames}/{frames}' in err) == (0, True)
+    assert 'writing messages' in run_cli('convert', demo_run / 'run.lac', tmp_path / 'x.lac').err

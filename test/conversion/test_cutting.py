@@ -38,7 +38,7 @@ def test_a_cut_equals_one_worked_out_in_whole_milliseconds(steps, start, length,
         return
     wanted, rows = times[inside], inside
     if period:
-        wanted = np.arange(wanted[0], wanted[-1] + 1, period)
+        wanted = np.arange(wanted[0], wanted[-1] + period, period)
         rows = [max(row for row in inside if times[row] <= time) for time in wanted]
     view = retime(source, cut)
     assert view.channel('row').tolist() == rows
