@@ -36,7 +36,7 @@ _MAGIC = {
     b'SQLite format 3': 'bag',
     b'#ROSBAG': 'bag',
 }
-_BAG_ENDINGS = ('.mcap', '.db3', '.bag', '.mcap.zstd', '.db3.zstd')
+_BAG_ENDINGS = ('.mcap', '.db3', '.bag', '.bag.active', '.mcap.zstd', '.db3.zstd')
 #: Text has no magic bytes, and the reader of a damaged file knows best what is wrong with it.
 _BY_ENDING = {
     **{'.lac': 'lac', '.npz': 'sklog', '.toml': 'toml', '.rrd': 'rrd'},
@@ -76,7 +76,10 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
     if kind == 'unfinished':
         return _open_unfinished(given)
     module, _, function = _READERS[kind].partition(':')
-    return getattr(importlib.import_module(f'skelarm_recording.{module}'), function)(given)
+    recording = getattr(importlib.import_module(f'skelarm_recording.{module}'), function)(given)
+    for text in recording.warnings:
+        warnings.warn(text, RecordingWarning, stacklevel=2)
+    return recording
 
 
 def format_of(path: Path) -> str:

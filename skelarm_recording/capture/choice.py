@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import STATIC_TOPICS
@@ -42,6 +42,12 @@ class TopicChoice:
         if kind in (IMAGE, COMPRESSED_IMAGE):
             return name == self._transport(_camera_of(name, kind), published)
         return matches(name, settings.joint_topics if kind == JOINT_STATE else ['*/tf'])
+
+    def is_satisfied(self, taken: Collection[str]) -> bool:
+        """Return whether each name and glob has a topic, and one is more than a description."""
+        asked = [*self.named, *filter(is_glob, self._asked)]
+        has_data = bool(asked) or any(not matches(name, STATIC_TOPICS) for name in taken)
+        return has_data and all(any(matches(name, [item]) for name in taken) for item in asked)
 
     def _transport(self, camera: str, published: Mapping[str, str]) -> str:
         if camera not in self._transports:

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+from skelarm_recording.capture.background import in_background
 from skelarm_recording.capture.naming import ENDINGS, free_path, outputs_of, split_ending
 from skelarm_recording.formats.files import atomic_output, move_into_place, refuse_existing, sync
 from skelarm_recording.formats.lac.damage import DamageReport
@@ -153,7 +154,7 @@ def _write(
             os.fsync(archive.fileno())
 
     with contextlib.closing(members), ThreadPoolExecutor(1) as pool:
-        ending = pool.submit(end_archive)
+        ending = in_background(pool, end_archive)
         if state_log:
             grid = StoredGrid(members, manifest.layout, report, trusted)
             write_sklog(Recording(grid, manifest.metadata), state_log)

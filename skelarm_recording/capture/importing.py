@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from skelarm_recording.capture.feed import Feed
@@ -31,10 +31,13 @@ def import_messages(
     decode: Decode | None = None,
     metadata: Metadata | None = None,
     overwrite: bool = False,
+    share_frames: bool = False,
 ) -> list[Path]:
     """Record (topic, receive time, payload) in order, and return the files of every part.
 
-    Nothing is dropped, and no size limit applies. After an error no file is left.
+    Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
+    be marked incomplete while the messages are read. With `share_frames`, at rate 0 the messages
+    that different topics have at one time make one frame.
     """
     settings = dataclasses.replace(
         settings, max_clock_jump=max(settings.max_clock_jump, MAX_SILENCE), min_free_space=0.0
@@ -42,12 +45,17 @@ def import_messages(
     world = World(settings, decode, live=False)
     for topic in topics:
         world.add_topic(topic)
-    session = Session(settings, world, metadata or Metadata(), outputs, overwrite)
-    return replay_into(session, Feed(settings, world), messages, 'the source ended')
+    world.shares_frames, known = share_frames, metadata or Metadata()
+    session, feed = Session(settings, world, known, outputs, overwrite), Feed(settings, world)
+    return replay_into(session, feed, messages, 'the source ended', lambda: known.complete)
 
 
 def replay_into(
-    session: Session, feed: Feed, messages: Iterable[tuple[str, int, Payload]], because: str
+    session: Session,
+    feed: Feed,
+    messages: Iterable[tuple[str, int, Payload]],
+    because: str,
+    is_complete: Callable[[], bool] = lambda: True,
 ) -> list[Path]:
     """Give a session all of `messages`, each at its receive time, and save it."""
     feed.session = session
@@ -57,7 +65,7 @@ def replay_into(
             feed.offer(topic, receive_ns, payload)
             if count % _TICK_MESSAGES == 0:
                 session.tick()
-        session.stop(because)
+        session.stop(because, is_complete())
         return session.episode.wait()
     except BaseException:
         session.episode.discard()

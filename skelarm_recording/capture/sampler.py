@@ -54,6 +54,8 @@ class Sampler:
         Until the clock passes this, `advance` has nothing to do.
     health
         The counts by topic.
+    shares_frames
+        Whether, at rate 0, what different topics send at one time makes one frame.
     """
 
     def __init__(self, settings: RecorderSettings, sources: Collection[Source], sink: Sink):
@@ -61,6 +63,7 @@ class Sampler:
         self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
         self.start_ns: int | None = None
         self.due_ns = _NEVER
+        self.shares_frames = False
         self._settings, self._sink = settings, sink
         self._window_ns = round(settings.reorder_window * NS_PER_S)
         self._omits = settings.on_static == 'omit'
@@ -106,7 +109,8 @@ class Sampler:
             except FormatError as error:
                 self.health[source.name].received += 1
                 return self._reject(source, error)
-            if stamp and -FOREIGN_NS <= stamp - receive_ns <= FOREIGN_NS:
+            oldest = -NS_PER_S if source.topic.latched and not source.is_joints else -FOREIGN_NS
+            if stamp and oldest <= stamp - receive_ns <= FOREIGN_NS:
                 time_ns = stamp
                 # Two publishers of different joints interleave, which is no fault.
                 if stamp < self._stamps.get(source, 0) - self._window_ns * source.is_joints:
@@ -132,7 +136,8 @@ class Sampler:
         if self.start_ns is None:
             self._statics.append(entry)
         else:
-            self._take(entry, stored=False)
+            heapq.heappush(self._waiting, entry)
+            self.due_ns = min(self.due_ns, receive_ns + self._window_ns)
 
     def advance(self, now_ns: int) -> None:
         """Close the frames that are more than `reorder_window` old."""
@@ -221,9 +226,15 @@ class Sampler:
             if self._omits and source.topic.is_image and not stored and self._has_joints:
                 images.append(entry)
             elif self._take(entry, stored) and self._makes_frame(source):
+                if self.shares_frames and waiting and self._share_a_frame(entry, waiting[0]):
+                    continue
                 self._take_images(images)
                 self._emit(max(entry[0], self._closed_ns))
         self._take_images(images)
+
+    def _share_a_frame(self, entry: Entry, following: Entry) -> bool:
+        is_new = all(following[2] is not chosen[2] for chosen in self._chosen.values())
+        return following[0] == entry[0] and is_new and self._makes_frame(following[2])
 
     def _take_images(self, images: list[Entry]) -> None:
         """Under ``on_static: omit``, keep images only if their frame will be kept."""

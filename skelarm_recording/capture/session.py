@@ -59,7 +59,7 @@ class Session:
         self._left_ns = round(settings.duration * NS_PER_S)
         #: The stretch before a jump and its last time, kept open for messages still in flight.
         self._previous: tuple[Stretch, int, str] | None = None
-        self._ticks_since_jump = 0
+        self._ticks_since_jump = self._pause_arrival = 0
         self._arrival = self._tick_arrival = self._hoard_arrival = self._hoard = 0
 
     def advance(self, now_ns: int) -> None:
@@ -108,8 +108,6 @@ class Session:
         """Take a message, after the clock reading of its time."""
         self._arrival = arrival + 1
         if self.paused:
-            if source.topic.latched:
-                self.offer_static(source, receive_ns, arrival, payload)
             return
         stretch = self.stretch
         if self._previous and source.stamped:
@@ -139,8 +137,10 @@ class Session:
         self, source: Source, receive_ns: int, arrival: int, payload: Payload
     ) -> None:
         """Take a latched message that is no reason to start the grid."""
-        self.stretch.describe_robot()
-        self.stretch.sampler.offer_static(source, receive_ns, arrival, payload)
+        self._arrival = arrival + 1
+        if not self.paused:
+            self.stretch.describe_robot()
+            self.stretch.sampler.offer_static(source, receive_ns, arrival, payload)
 
     def tick(self) -> None:
         """Commit; call it every `FLUSH_INTERVAL` of wall time. WriteError if writing failed."""
@@ -166,16 +166,21 @@ class Session:
         return min(now_ns, self._end_ns()) if self._settings.duration else now_ns
 
     def pause(self) -> None:
-        """Stop taking frames and messages, other than latched ones."""
-        if not self.paused and not self.stretch.sampler.is_empty:
-            self.stretch.sampler.finish(self._frames_end_ns())
-        self.paused = True
+        """Stop taking frames and messages."""
+        if not self.paused:
+            if not self.stretch.sampler.is_empty:
+                self.stretch.sampler.finish(self._frames_end_ns())
+            self.paused, self._pause_arrival = True, self._arrival
 
     def resume(self) -> None:
-        """Go on, on the same grid."""
+        """Go on, on the same grid, with what was latched meanwhile."""
         if self.paused:
-            self.stretch.sampler.resume(self._now_ns or 0)
-        self.paused = False
+            self.paused, now_ns, latest = False, self._now_ns or 0, self._arrival
+            self.stretch.sampler.resume(now_ns)
+            for arrival, source, values in self._world.latched_messages():
+                if arrival >= self._pause_arrival:
+                    self.offer_static(source, now_ns, arrival, values)
+            self._arrival = latest
 
     def stop(self, because: str, complete: bool = True) -> None:
         """Close the last frames and begin to save. ``episode.wait`` waits for the files."""

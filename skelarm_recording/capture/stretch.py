@@ -26,6 +26,7 @@ class Stretch:
         self, settings: RecorderSettings, world: World, episode: Episode, began_because: str
     ) -> None:
         self.sampler = Sampler(settings, world.sources.values(), self)
+        self.sampler.shares_frames = world.shares_frames
         self.part: Part | None = None
         self._settings, self._world, self._episode = settings, world, episode
         self._began_because = began_because

@@ -37,7 +37,7 @@ class World:
     """
 
     def __init__(self, settings: RecorderSettings, decode: Decode | None, live: bool) -> None:
-        self.live = live
+        self.live, self.shares_frames = live, False
         self.now_ns: int | None = None
         self.sources: dict[str, Source] = {}
         self.absent: dict[str, str] = {}
@@ -98,9 +98,10 @@ class World:
     def remember(self, source: Source, receive_ns: int, arrival: int, payload: Payload) -> bool:
         """Keep a latched message for later parts. Return whether it is only a description.
 
-        The first message of a latched topic may be of any age, so it cannot start a recording.
+        Live, the first message of a latched topic may be of any age, and so starts nothing.
         """
-        is_static = source not in self._latched or matches(source.name, STATIC_TOPICS)
+        is_first = source not in self._latched
+        is_static = (self.live and is_first) or matches(source.name, STATIC_TOPICS)
         with contextlib.suppress(FormatError):  # The sampler counts it as bad.
             values, kept = source.read(payload), self._latched.setdefault(source, {})
             # Each publisher of transforms has its own latched message, about its own frames.

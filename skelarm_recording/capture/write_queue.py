@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.capture.background import in_background
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.catalog import Entries, Job, Row
 from skelarm_recording.model.errors import RecordingError, WriteError
@@ -95,8 +96,8 @@ class WriteQueue:
         """Start a job."""
         deadline = time.monotonic() + _HURRY_AFTER
         self.hold(job.size)
-        return job, self._encoders.submit(
-            lambda: job.work(self._live and time.monotonic() > deadline)
+        return job, in_background(
+            self._encoders, lambda: job.work(self._live and time.monotonic() > deadline)
         )
 
     def submit(self, batch: Batch) -> None:
@@ -192,7 +193,7 @@ class WriteQueue:
         journal = self._builder.journal
         free = shutil.disk_usage(journal.folder).free
         # Finishing copies the journal's rows and the grid, and what is queued is still to come.
-        finishing = journal.journal_size + self._builder.grid_bytes + 2 * self.held + _SPARE_BYTES
+        finishing = journal.row_bytes + self._builder.grid_bytes + 2 * self.held + _SPARE_BYTES
         if free < finishing + self._min_free_bytes and not self.out_of_room:
             self.out_of_room = (
                 f'the disk of {journal.folder.parent} is nearly full: {free / 1e6:.0f} MB are '

@@ -107,7 +107,7 @@ class RecordingWriter:
         """About how many bytes the files would have if closed now, less what is queued."""
         journal = self._builder.journal
         state_log = self._builder.grid_bytes if 'sklog' in self.outputs else 0
-        return state_log + (journal.archive_size + journal.journal_size) * self._keeps_rows
+        return state_log + (journal.archive_size + journal.row_bytes) * self._keeps_rows
 
     @property
     def waiting(self) -> int:

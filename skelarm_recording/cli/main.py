@@ -36,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     ros_args: list[str] = []
     if '--ros-args' in words:
         first = words.index('--ros-args')
-        words, ros_args = words[:first], words[first:]
+        end = words.index('--', first) + 1 if '--' in words[first:] else len(words)
+        words, ros_args = words[:first] + words[end:], words[first:end]
     parser = argparse.ArgumentParser(prog=PROGRAM, description="A robot's flight recorder.")
     verbs = parser.add_subparsers(dest='verb', required=True, metavar='VERB')
     for verb, summary in VERBS.items():

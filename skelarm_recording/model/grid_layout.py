@@ -101,7 +101,11 @@ class GridLayout:
             layout.channels[name] = Channel(shape, places)
             layout.width = max(layout.width, max(places, default=0) + 1)
             if item['meta']:
-                layout.meta[name] = dict(item['meta'])
+                layout.meta[name] = meta = dict(item['meta'])
+                if not all(
+                    isinstance(meta.get(k, []), list) for k in ('columns', 'topics', 'names')
+                ):
+                    raise FormatError(f'the columns of channel {name!r} are no list')
         return layout
 
 

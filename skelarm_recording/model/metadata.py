@@ -97,4 +97,33 @@ class Metadata:
             metadata.topics = {item['name']: Topic(**item) for item in stored.get('topics', ())}
         except (KeyError, TypeError) as error:
             raise FormatError(f'its list of topics is malformed ({error})') from error
+        metadata._check()
         return metadata
+
+    def _check(self) -> None:
+        """Refuse what would only fail later, and further from its cause."""
+        topics = self.health.get('topics', {})
+        sound = {
+            'start_ns': abs(self.start_ns) < 2**63,
+            'rate': 0 <= self.rate < 1e12,
+            'topics': all(_is_list(dataclasses.astuple(t)[:3], str) for t in self.topics.values()),
+            'examples': all(_is_list(texts, str) for texts in self.examples.values()),
+            'health': _is_list(self.health.get('problems', []), str)
+            and isinstance(self.health.get('dropped_frames', 0), int)
+            and isinstance(topics, dict)
+            and all(map(_is_report, topics.values())),
+        }
+        for key in (key for key in sound if not sound[key]):
+            raise FormatError(f'its metadata key {key} is malformed')
+
+
+def _is_list(items: Any, kind: Any) -> bool:
+    return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
+
+
+def _is_report(report: Any) -> bool:
+    if not isinstance(report, dict) or not _is_list(report.get('gaps', []), list):
+        return False
+    numbers = [report.get(key) for key in ('received', 'rate', 'longest_gap')]
+    numbers += (report.get(key, 0) for key in ('stored', 'dropped', 'lost', 'bad'))
+    return _is_list([*numbers, *(t for gap in report.get('gaps', ()) for t in gap)], int | float)

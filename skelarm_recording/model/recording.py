@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _Item = TypeVar('_Item')
+_Self = TypeVar('_Self', bound='Recording')
 
 
 class Recording:
@@ -73,7 +74,7 @@ class Recording:
             f'{len(self.tables)} tables, {len(self.cameras)} cameras>'
         )
 
-    def __enter__(self) -> Recording:
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -45,7 +45,7 @@ class TopicWatch:
     Attributes
     ----------
     is_ready
-        Whether every topic named has a matched subscription, or has been waited for long enough.
+        Whether every topic asked for has a matched subscription, or has been waited for long enough.
     """
 
     def __init__(self, node: Node, settings: RecorderSettings, log: Log) -> None:
@@ -106,4 +106,4 @@ class TopicWatch:
             return True
         made = (r.subscribed_at for r in intake.readers.values() if not r.has_delivered)
         is_matched = now - max([self._started_at, *made]) > _MATCH_SECONDS
-        return is_matched and {*intake.readers, *intake.refused}.issuperset(self._choice.named)
+        return is_matched and self._choice.is_satisfied([*intake.readers, *intake.refused])

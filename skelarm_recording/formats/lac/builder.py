@@ -65,7 +65,7 @@ class ArchiveBuilder:
             self.journal.append(
                 Piece(key_of(MANIFEST), 0, 0), pack_entry(MANIFEST, dump_json(early))
             )
-        lasting, for_now = [*self._rows, *rows], list(provisional_rows)
+        lasting, for_now = [*rows, *self._rows], list(provisional_rows)
         self._rows, blocks = [], []
         if frames:
             piece, packed = self._pack_frames(frames, lasting)

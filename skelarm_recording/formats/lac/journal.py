@@ -19,7 +19,7 @@ import numpy as np
 from skelarm_recording.formats.files import sync
 from skelarm_recording.formats.lac.index import PIECE_WIDTH, Piece
 from skelarm_recording.formats.lac.manifest import dump_json, load_json
-from skelarm_recording.formats.lac.packing import deflate
+from skelarm_recording.formats.lac.packing import compress, decompress, deflate
 from skelarm_recording.model.errors import FormatError, WriteError
 
 UNFINISHED = '.unfinished'
@@ -70,6 +70,8 @@ class Journal:
         self._journal = open(folder / JOURNAL, 'xb', buffering=0)  # noqa: SIM115
         self.archive_size = self._synced_size = 0
         self.journal_size = _write(self._journal, _MAGIC)
+        #: The bytes of rows that finishing will copy into the archive.
+        self.row_bytes = 0
         self._entries: list[Piece] = []
         sync(folder)
         sync(folder.parent)
@@ -86,7 +88,7 @@ class Journal:
         if self.archive_size > self._synced_size:
             os.fsync(self._archive.fileno())
             self._synced_size = self.archive_size
-        text = dump_json(changes)
+        text = compress(dump_json(changes)) if changes else b''
         lasting = len(self._entries) + len(rows)
         pieces, self._entries = self._entries, []
         start = self.journal_size + _HEAD.size + (lasting + len(provisional)) * _PIECE_BYTES
@@ -100,6 +102,7 @@ class Journal:
         checksum = deflate.crc32(record).to_bytes(4, 'little')
         self.journal_size += _write(self._journal, record + checksum)
         os.fsync(self._journal.fileno())
+        self.row_bytes += sum(len(packed) for _, packed in rows)
 
     def close(self) -> None:
         """Close the files and release the folder."""
@@ -145,7 +148,8 @@ def read_journal(folder: Path) -> Committed:
             text = middle + for_now * _PIECE_BYTES
             lasting += record[_HEAD.size : middle]
             provisional, archive_size = record[middle:text], size
-            manifest.update(load_json(record[text : text + text_bytes]))
+            if text_bytes:
+                manifest.update(load_json(decompress(record[text : text + text_bytes])))
             position += len(record) + 4
     index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, PIECE_WIDTH)
     return Committed(archive_size, index, manifest, end - position)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 import re
@@ -94,9 +93,6 @@ class Manifest:
                     raise TypeError('a name is not text')
                 if re.search(r'[/\\\0]|^\.', spec.stem) or not isinstance(spec.config, dict):
                     raise TypeError(f'{spec.stem!r} is no file name')
-            for topic in metadata.topics.values():
-                if not all(isinstance(text, str) for text in dataclasses.astuple(topic)[:3]):
-                    raise TypeError('a topic is not text')
             return cls(metadata, GridLayout.from_list(stored['channels']), tables)
         except (KeyError, TypeError, ValueError) as error:
             raise FormatError(f'its manifest is malformed ({error})') from error

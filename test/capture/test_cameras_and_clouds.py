@@ -1,0 +1,186 @@
+"""Images and point clouds, from the message to the file and back."""
+
+import io
+import struct
+import tarfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from support.rig import Rig, health, image, noise, same
+
+from skelarm_recording import FormatError
+
+LAYOUTS = {
+    **dict.fromkeys(('mono8', '8UC1', 'bayer_rggb8'), ('u1', 1)),
+    **dict.fromkeys(('rgb8', 'bgr8', '8UC3'), ('u1', 3)),
+    **dict.fromkeys(('rgba8', 'bgra8'), ('u1', 4)),
+    **dict.fromkeys(('mono16', '16UC1', 'bayer_gbrg16'), ('u2', 1)),
+    **dict.fromkeys(('yuv422', 'yuv422_yuy2'), ('u1', 2)),
+    **{'rgb16': ('u2', 3), 'bgra16': ('u2', 4), '16UC2': ('u2', 2), '16SC1': ('i2', 1)},
+    **{'32FC1': ('f4', 1), '32FC3': ('f4', 3), '32SC1': ('i4', 1), '64FC1': ('f8', 1)},
+    '8UC7': ('u1', 7),
+}
+
+
+def member(folder, ending):
+    with tarfile.open(folder / 'run.lac') as tar:
+        return tar.extractfile(next(m for m in tar if m.name.endswith(ending))).read()
+
+
+def saved(pixels, kind='PNG'):
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, kind)
+    return content.getvalue()
+
+
+def compressed(format, data):
+    return {'format': format, 'data': np.frombuffer(data, np.uint8)}
+
+
+@pytest.mark.parametrize('big', [0, 1])
+def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
+    rig, sent = Rig(tmp_path).at(1), []
+    for seed, (encoding, (kind, channels)) in enumerate(LAYOUTS.items()):
+        step = 6 * channels * np.dtype(kind).itemsize
+        fields = {'height': 4, 'width': 6, 'step': step, 'data': noise(seed, 4 * step)}
+        sent.append(rig.send('/image_raw', {**fields, 'encoding': encoding, 'is_bigendian': big}))
+    planar = {'height': 4, 'width': 6, 'step': 6, 'encoding': 'nv21', 'data': noise(0, 36)}
+    sent.append(rig.send('/image_raw', planar))
+    run = rig.save()
+    back = [message.values for message in run.messages()]
+    assert [a['encoding'] for a, b in zip(sent, back, strict=True) if not same(a, b)] == []
+    with tarfile.open(tmp_path / 'run.lac') as tar:
+        files = [m for m in tar if '/grayscale/' in m.name]
+        assert len({m.name for m in files}) == len(sent)  # They are all in one frame.
+        assert all(np.array(Image.open(tar.extractfile(m))).size for m in files)
+
+
+def test_i1_row_padding_is_dropped(tmp_path):
+    rig, rows = Rig(tmp_path).at(1), noise(0, (4, 16))
+    rig.send(
+        '/image_raw',
+        {'height': 4, 'width': 5, 'step': 16, 'encoding': 'rgb8', 'data': rows.ravel()},
+    )
+    run = rig.save()
+    assert_array_equal(run.camera('/image_raw')[0], rows[:, :15].reshape(4, 5, 3))
+    assert next(run.messages()).values['step'] == 15
+
+
+def test_i2_big_endian_samples_keep_their_value(tmp_path):
+    rig = Rig(tmp_path).at(1)
+    fields = {'height': 1, 'width': 1, 'step': 2, 'encoding': 'mono16', 'is_bigendian': 1}
+    sent = rig.send('/image_raw', {**fields, 'data': np.array([1, 2], np.uint8)})
+    run = rig.save()
+    assert run.camera('/image_raw')[0][0, 0] == 258 and same(next(run.messages()).values, sent)
+
+
+@pytest.mark.parametrize(('encoding', 'data'), [('rgb8', [255, 0, 0]), ('bgr8', [0, 0, 255])])
+def test_i3_red_is_red_in_the_png_and_plays_as_it_was_sent(tmp_path, encoding, data):
+    rig = Rig(tmp_path).at(1)
+    fields = {'height': 1, 'width': 1, 'step': 3, 'encoding': encoding}
+    sent = rig.send('/image_raw', {**fields, 'data': np.array(data, np.uint8)})
+    assert same(next(rig.save().messages()).values, sent)
+    assert Image.open(io.BytesIO(member(tmp_path, '.png'))).getpixel((0, 0)) == (255, 0, 0)
+
+
+@pytest.mark.parametrize('image_format', ['png', 'jpg'])
+def test_i4_i5_depth_is_exact_even_when_jpeg_is_asked_for(tmp_path, image_format):
+    rig = Rig(tmp_path, image_format=image_format).at(1)
+    whole, real = np.array([[0, 2500, 65535]], 'u2'), np.array([[0.1234, np.nan, np.inf]], 'f4')
+    rig.send('/a/image_raw', image(whole, '16UC1'))
+    rig.send('/b/image_raw', image(real))
+    run = rig.save()
+    assert_array_equal(np.array(Image.open(io.BytesIO(member(tmp_path, '.png')))), whole)
+    assert same(run.camera('/a/image_raw')[0], whole) and same(run.camera('/b/image_raw')[0], real)
+
+
+def test_i6_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
+    rig, stored = Rig(tmp_path).at(1), np.array([[0, 2500, 65535]], 'u2')
+    header = struct.pack('<iff', 0, 10100.0, -1009.0)
+    sent = [
+        rig.send(
+            '/a/compressedDepth', compressed('16UC1; compressedDepth png', header + saved(stored))
+        ),
+        rig.send(
+            '/b/compressedDepth', compressed('32FC1; compressedDepth', header + saved(stored))
+        ),
+        rig.send(
+            '/c/compressedDepth', compressed('16UC1; compressedDepth rvl', header + bytes(20))
+        ),
+    ]
+    run = rig.save()
+    assert same(run.camera('/a/compressedDepth')[0], stored)
+    assert_allclose(
+        run.camera('/b/compressedDepth')[0], [[np.nan, 10100 / 3509, 10100 / 66544]], 1e-6
+    )
+    with pytest.raises(FormatError, match=r'/c/compressedDepth.*rvl'):
+        run.camera('/c/compressedDepth')[0]
+    assert same([message.values for message in run.messages()], sent)
+
+
+def test_a_compressed_image_is_stored_as_it_came(tmp_path):
+    rig, jpeg = Rig(tmp_path).at(1), saved(noise(0), 'JPEG')
+    rig.send('/cam/image_raw/compressed', compressed('bgr8; jpeg compressed bgr8', jpeg))
+    rig.send('/cam/camera_info', {'width': 32, 'height': 24})
+    run = rig.save()
+    assert member(tmp_path, '.jpg') == jpeg
+    camera = run.camera('/cam/image_raw/compressed')
+    assert camera[0].shape == (24, 32, 3) and camera.info['width'] == 32
+    assert run.metadata.initial['cameras'][camera.name]['width'] == '32'
+
+
+def test_jpeg_is_used_for_pictures_but_never_for_labels_or_mosaics(tmp_path):
+    rig = Rig(tmp_path, image_format='jpg', semantic=('/cam/image_raw=/cam/labels',)).at(1)
+    rig.send('/cam/image_raw', image(noise(0)))
+    rig.send('/raw/image_raw', image(noise(2, (4, 4)), 'bayer_rggb8'))
+    labels = rig.at(1.1).send('/cam/labels', image(noise(1)), stamp=1)
+    rig.send('/cam/image_raw', image(noise(0)))
+    run = rig.save()
+    camera = run.camera('/cam/image_raw')
+    assert camera.row(0)['grayscale'].endswith('.jpg') and camera.has_semantic
+    assert_array_equal(camera.semantic(0), noise(1))
+    assert camera.semantic(1) is None
+    assert_array_equal(run.camera('/raw/image_raw')[0], noise(2, (4, 4)))
+    assert same(next(run.messages('/cam/labels')).values, labels)
+
+
+def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
+    rig = Rig(tmp_path, camera_rate=10)
+    for step in range(90):
+        rig.at(1 + step / 30).send('/image_raw', image(noise(step, (2, 2))))
+    run = rig.save()
+    assert_allclose(run.camera('/image_raw').times, np.arange(30) / 10, atol=1e-8)
+    report = health(run, '/image_raw')
+    assert (report['received'], report['stored'], report['dropped']) == (90, 30, 0)
+
+
+@pytest.mark.parametrize(('height', 'padding', 'order'), [(1, 0, '<'), (3, 0, '>'), (3, 8, '<')])
+def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
+    tmp_path, height, padding, order
+):
+    try:
+        import sensor_msgs_py  # noqa: F401
+    except ImportError:
+        pytest.importorskip('pointcloud2')
+    rig, row_step = Rig(tmp_path).at(1), 5 * 20 + padding
+    rows = noise(0, (height, row_step))
+    fields = [('ring', 16, 4, 1), ('x', 0, 5, 1), ('y', 4, 5, 1)]
+    cloud = {
+        'fields': [
+            dict(zip(('name', 'offset', 'datatype', 'count'), f, strict=True)) for f in fields
+        ],
+        **{'height': height, 'width': 5, 'point_step': 20, 'row_step': row_step},
+        **{'is_bigendian': order == '>', 'data': rows.ravel()},
+    }
+    sent = rig.send('/points', cloud)
+    run = rig.save()
+    points = run.cloud('/points')[0]
+    expected = rows[:, :100].reshape(height, 5, 20)[..., 16:18].copy().view(f'{order}u2')
+    assert_array_equal(points['ring'], expected.squeeze())
+    assert same(next(run.messages()).values, sent)
+    if not padding:
+        assert_array_equal(
+            np.load(io.BytesIO(member(tmp_path, '_data.npy')))['ring'], points['ring']
+        )

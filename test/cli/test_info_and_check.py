@@ -1,0 +1,95 @@
+"""``info`` and ``check``."""
+
+import json
+import shutil
+
+import pytest
+from support.rig import Rig, image, noise
+
+
+@pytest.fixture(scope='module')
+def folder(tmp_path_factory):
+    """Joints at 100 Hz for 4 s, and a 10 Hz camera that is silent for 1.5 s."""
+    rig = Rig(tmp_path_factory.mktemp('checked'), description='red \x1b[31m')
+    for step in range(40):
+        if not 10 < step < 25:
+            rig.at(1 + step / 10).send('/image_raw', image(noise(step)))
+        rig.move(1 + step / 10, 1.1 + step / 10)
+    rig.send('/robot_description', {'data': ''})
+    rig.control.stop()()
+    return rig.folder
+
+
+def test_info_describes_the_run_and_its_health(folder, run_cli):
+    code, out, _ = run_cli('info', folder / 'run.lac')
+    assert code == 0 and '201 at 50 Hz' in out and '26 images, 32x24 rgb8' in out
+    assert '/image_raw went silent from 1.00 s to 2.50 s' in out and '\x1b' not in out
+
+
+def test_info_json_has_the_same_health_for_both_files(folder, run_cli):
+    archive, state_log = (
+        json.loads(run_cli('info', '--json', folder / name).out)
+        for name in ('run.lac', 'run.sklog.npz')
+    )
+    assert (
+        archive['health'] == state_log['health'] and archive['channels'] == state_log['channels']
+    )
+    assert archive['health']['topics']['/joint_states']['received'] == 400
+
+
+@pytest.mark.parametrize(
+    ('flags', 'fault'),
+    [
+        ('', ''),
+        (
+            '--require /joint_states --require *image* --min-rate joint_states=100 --max-gap 1.5',
+            '',
+        ),
+        ('--min-rate 100 --min-rate /image_raw=6', ''),
+        ('--require /joint_states,/imu', '/imu is required'),
+        ('--min-rate /imu=1', '/imu is required'),
+        ('--min-rate 50', '/image_raw came at 6.41 Hz'),
+        ('--max-gap 0.5', '/image_raw has a gap of 1.5 s'),
+        ('--min-duration 5', 'it lasts 4 s'),
+    ],
+)
+def test_check_applies_each_threshold(folder, run_cli, flags, fault):
+    code, out, _ = run_cli('check', folder, *flags.split())
+    assert code == bool(fault) and fault in out and f'{2 * code} of 2 are bad' in out
+
+
+def test_check_counts_missing_messages_against_max_drops(tmp_path, run_cli):
+    rig = Rig(tmp_path).move(1, 2)
+    rig.control.feed.session.stretch.sampler.health['/joint_states'].lost = 3
+    rig.save()
+    assert '3 lost' in run_cli('check', tmp_path / 'run', '--max-drops', 2).out
+    assert run_cli('check', tmp_path / 'run', '--max-drops', 3).code == 0
+
+
+def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, run_cli):
+    damaged = bytearray((folder / 'run.lac').read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    (tmp_path / 'a.lac').write_bytes(damaged)
+    (tmp_path / 'b.lac').touch()
+    shutil.copy(folder / 'run.lac', tmp_path / 'c.lac')
+    Rig(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).control.stop()()
+    code, out, _ = run_cli('check', tmp_path, '--jobs', 2)
+    assert code == 1 and 'damaged' in out and 'the file is empty' in out and 'it is empty' in out
+    assert f'ok  {tmp_path}/c.lac' in out and '3 of 4 are bad' in out
+    assert run_cli('recover', tmp_path / 'a.lac').code == 0
+    rescued = json.loads(run_cli('info', '--json', tmp_path / 'a-recovered.lac').out)
+    assert (rescued['cameras']['/image_raw']['images'], rescued['frames']) == (25, 201)
+
+
+def test_check_measures_a_file_that_has_no_health_report(shared, run_cli):
+    reach = shared / 'reference' / 'sklog' / 'reach.sklog.npz'
+    assert run_cli('check', reach, '--require', '/joint_states', '--min-rate', 1).code == 0
+    assert run_cli('check', reach, '--min-rate', 10_000).code == 1
+
+
+@pytest.mark.parametrize('verb', ['info', 'check', 'recover'])
+def test_a_missing_or_foreign_file_is_named(tmp_path, run_cli, verb):
+    (tmp_path / 'photo.gif').write_bytes(b'GIF89a')
+    for name, cause in (('gone.lac', 'no such file'), ('photo.gif', 'not a recording')):
+        code, out, err = run_cli(verb, tmp_path / name)
+        assert code == 1 and f'{name}: {cause}' in out + err

@@ -1,0 +1,32 @@
+"""The image_encoding option, with the real cv_bridge."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.rig import Rig, image, noise
+
+from skelarm_recording.model.images import to_rgb8
+
+pytest.importorskip('rclpy')
+pytest.importorskip('cv_bridge')
+from skelarm_recording.ros.image_conversion import image_converter
+
+
+def test_images_are_converted_and_what_cannot_be_is_kept(tmp_path):
+    rig, warned = Rig(tmp_path, start_paused=True).at(1), []
+    rig.world.convert = image_converter('bgr8', warned.append)
+    rig.control.start()
+    mosaic = np.tile(np.array([[200, 100], [100, 30]], np.uint8), (4, 4))
+    yuv, depth = noise(0, (4, 6, 2)), noise(1, (3, 3), np.float32)
+    rig.send('/a/image_raw', image(noise(2), 'rgb8'))
+    rig.send('/b/image_raw', image(mosaic, 'bayer_rggb8'))
+    rig.send('/c/image_raw', image(yuv, 'yuv422'))
+    rig.send('/d/image_raw', image(depth))
+    run = rig.save()
+    colour, bayer, packed, real = (run.camera(f'/{name}/image_raw') for name in 'abcd')
+    assert [camera.encoding() for camera in run.cameras.values()] == ['bgr8'] * 3 + ['32FC1']
+    assert_array_equal(colour[0], noise(2))
+    assert_array_equal(bayer[0][3, 3], [200, 100, 30])
+    assert_allclose(packed[0].astype(int), to_rgb8(yuv, 'yuv422'), atol=2)
+    assert_array_equal(real[0], depth)
+    assert len(warned) == 1 and '32FC1' in warned[0]
