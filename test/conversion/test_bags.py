@@ -193,3 +193,37 @@ def test_t3_a_clock_that_jumps_gives_parts(tmp_path, run_cli, ending, second_sta
             assert part.channel('q')[:, 0].tolist() == list(range(count))
     with open_recording(bag) as whole:
         assert whole.channel('q')[:, 0].tolist() == [*range(30), *range(20)]
+
+
+def transform(time_ns, child):
+    offset = ROS2.make('geometry_msgs/Vector3', 1.0, 2.0, 3.0)
+    turn = ROS2.make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0)
+    placed = ROS2.make('geometry_msgs/Transform', offset, turn)
+    stamped = ROS2.make('geometry_msgs/TransformStamped', ROS2.header(time_ns), child, placed)
+    return ROS2.make('tf2_msgs/TFMessage', [stamped])
+
+
+@pytest.mark.parametrize('first', ['bag', 'whole.lac'])
+def test_trimming_keeps_the_static_transforms_of_every_publisher(tmp_path, run_cli, first):
+    static = [('/tf_static', START + n, transform(START, name)) for n, name in enumerate('uv')]
+    moving = [('/tf', time, transform(time, 'tool')) for _, time, _ in ROS2.ramp(100)]
+    messages = sorted([*static, *moving, *ROS2.ramp(100)], key=lambda message: message[1])
+    ROS2.write(tmp_path / 'bag', messages, latched=['/tf_static'])
+    assert run_cli('convert', tmp_path / 'bag', tmp_path / 'whole.lac').code == 0
+    assert run_cli('convert', tmp_path / first, tmp_path / 'x.mcap', '--start', 0.5).code == 0
+    found = by_topic(read_directly(tmp_path / 'x.mcap'))
+    assert found['/tf_static'] == [(START + SECOND // 2, plain(m)) for _, _, m in static]
+    assert found['/tf'] == [(time, plain(message)) for _, time, message in moving[50:]]
+
+
+def test_a_point_cloud_survives_the_archive(tmp_path, run_cli):
+    pytest.importorskip('pointcloud2')
+    points = np.arange(12, dtype=np.float32)
+    fields = [ROS2.make('sensor_msgs/PointField', n, 4 * i, 7, 1) for i, n in enumerate('xyz')]
+    layout = 1, 4, fields, False, 12, 48, points.view(np.uint8), True
+    cloud = ROS2.make('sensor_msgs/PointCloud2', ROS2.header(START), *layout)
+    bag = ROS2.write(tmp_path / 'bag', [('/points', START, cloud), *ROS2.ramp(5)])
+    assert run_cli('convert', bag, tmp_path / 'x.lac').code == 0
+    assert run_cli('convert', tmp_path / 'x.lac', tmp_path / 'x.mcap', '--end', 0.02).code == 0
+    assert by_topic(read_directly(tmp_path / 'x.mcap'))['/points'] == [(START, plain(cloud))]
+    assert 'point clouds of /points' in run_cli('convert', bag, tmp_path / 'x.csv').err
