@@ -5,7 +5,7 @@ import pytest
 from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 
-from skelarm_recording import FormatError, RecordingWarning
+from skelarm_recording import FormatError
 from skelarm_recording.formats.hdf5 import read_hdf5, write_hdf5
 from skelarm_recording.model import frames
 from skelarm_recording.model.frames import ArrayFrames
@@ -83,8 +83,9 @@ def test_times_past_one_attribute_and_awkward_names_survive(tmp_path):
 
 def test_steps_with_no_image_and_images_in_no_step_are_reported(tmp_path):
     camera = LoadedCamera('c', [1, 1, 2], [0.5, 0.6, 2], lambda i: picture(i, 8 + (i == 2)))
-    source = Recording(ArrayFrames([0, 1, 2]), cameras={'c': camera})
-    blank, unused = write_hdf5(source, tmp_path / 'a.h5')
+    source = Recording(ArrayFrames([0, 1, 2], numbers=[0, 1, 5]), cameras={'c': camera})
+    numbers, blank, unused = write_hdf5(source, tmp_path / 'a.h5')
+    assert numbers == 'frame numbers are not kept'
     assert ('blank in 2 steps' in blank, '2 images that are in no step' in unused) == (True, True)
 
 
@@ -96,7 +97,7 @@ def test_short_foreign_and_external_datasets_are_reported_or_padded(tmp_path):
         file.create_dataset('state/far', (3,), 'f8', external=str(tmp_path / 'other'))
         file['observation/image'] = np.full((3, 4, 4, 3), 200.0)
         file['observation/image'].attrs['json_schema'] = '{}'
-    with pytest.warns(RecordingWarning), read_hdf5(tmp_path / 'a.h5') as run:
+    with read_hdf5(tmp_path / 'a.h5') as run:
         assert run.channel_names == ['state.long', 'state.short']
         np.testing.assert_array_equal(run.channel('state.short'), [1, np.nan, np.nan])
         assert run.camera('observation.image')[0].dtype == np.uint8

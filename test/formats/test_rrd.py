@@ -6,7 +6,7 @@ from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 from support.toolkit_answers import answers
 
-from skelarm_recording import FormatError, RecordingWarning
+from skelarm_recording import FormatError, RecordingWarning, open_recording
 from skelarm_recording.formats.rrd import read_rrd, write_rrd
 from skelarm_recording.model import frames
 from skelarm_recording.model.frames import ArrayFrames
@@ -103,7 +103,7 @@ def test_the_reference_run_opens_as_channels_a_camera_and_a_cloud(shared):
 
 def test_a_killed_writers_file_opens_and_is_marked_incomplete(shared):
     path = shared / 'reference' / 'rrd' / 'killed_writer.rrd'
-    with pytest.warns(RecordingWarning, match='unfinished'), read_rrd(path) as run:
+    with pytest.warns(RecordingWarning, match='unfinished'), open_recording(path) as run:
         assert (len(run), run.channel('joint/pos')[-1]) == (100, 49.5)
         assert not run.metadata.complete
         assert 'unfinished' in run.warnings[0]
@@ -133,7 +133,7 @@ def test_what_is_on_another_timeline_is_named_and_timestamps_start_at_zero(tmp_p
         stream.set_time('clock', timestamp=seconds)
         stream.log('pair', rr.Scalars([1, 2] if seconds == 100 else [3]))
     stream.disconnect()
-    with pytest.warns(RecordingWarning), read_rrd(tmp_path / 'a.rrd') as run:
+    with read_rrd(tmp_path / 'a.rrd') as run:
         assert (run.metadata.start_ns, run.times.tolist()) == (100 * 10**9, [0, 2])
         np.testing.assert_array_equal(run.channel('pair'), [[1, 2], [3, np.nan]])
         assert '/early:Scalars:scalars' in run.warnings[0]
@@ -174,3 +174,9 @@ def test_an_error_in_the_source_comes_through_unchanged(tmp_path):
     source = Recording(cameras={'c': LoadedCamera('c', [0, 1], [0, 1], load)})
     with pytest.raises(FormatError, match=r'^image 1 is damaged$'):
         write_rrd(source, tmp_path / 'a.rrd')
+
+
+def test_times_that_repeat_are_reported(tmp_path):
+    source = Recording(ArrayFrames([0, 1, 1], {'x': np.arange(3.0)}))
+    [note] = write_rrd(source, tmp_path / 'a.rrd')
+    assert 'times do not rise' in note

@@ -108,7 +108,7 @@ def test_pausing_skips_everything_and_stopping_is_final(rover, path):
     for frame, switch in enumerate([recorder.pause, recorder.resume]):
         switch()
         rover.drive(recorder, [frame])
-        recorder.record_custom(frame, 'note', {'frame': 99})
+        recorder.record_custom(frame, 'note', {'frame': 99, 'id': '007'})
     recorder.stop()
     recorder.stop()
     rover.drive(recorder, [2])
@@ -120,7 +120,8 @@ def test_pausing_skips_everything_and_stopping_is_final(rover, path):
     tables = lac.FrameDataReader(path)
     assert recorder.is_done()
     assert tables.frames['frame'].tolist() == [1]
-    assert tables.custom_records['note'].to_dict('list') == {'frame': [1], 'frame_': [99]}
+    notes = tables.custom_records['note'].to_dict('records')
+    assert notes == [{'frame': 1, 'frame_': 99, 'id': '007'}]
 
 
 @pytest.mark.parametrize('call', ['record_all', 'record_sensors', 'record_custom'])
@@ -166,7 +167,8 @@ def test_jpg_keeps_labels_and_what_it_cannot_hold_exact(rover, path, image):
     with lac.Recorder(rover, path, image_format='jpg') as recorder:
         recorder(1, {'Grayscale': {FRONT: image}, 'Semantic': {FRONT: labels(1)}})
     images = lac.CameraDataReader(path)
-    np.testing.assert_array_equal(images.get_image(FRONT, 1), image.squeeze(), strict=True)
+    found = images.get_image(FRONT, 1)
+    assert (found.dtype, found.tolist()) == (image.dtype, image.squeeze().tolist())
     np.testing.assert_array_equal(images.get_image(FRONT, 1, 'semantic'), labels(1))
     assert images.get_frame(FRONT, 1)['grayscale'].endswith('.jpg') == (image.dtype == np.uint8)
 

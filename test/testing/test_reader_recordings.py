@@ -103,6 +103,7 @@ def test_text_large_integers_transforms_and_clouds_are_columns(custom_run, tmp_p
     assert reader.get_column(run, '/report:Report:mode')[1].tolist() == ['m0', 'm1', 'm2']
     assert reader.get_final_message(run, '/tf/base:Transform3D:translation').tolist() == [2, 0, 0]
     assert reader.get_final_message(run, '/tf/base:Transform3D:parent_frame') == 'odom'
+    pytest.importorskip('pointcloud2')
     _, clouds = reader.get_column(run, '/points:Points3D:positions')
     assert [cloud.shape for cloud in clouds] == [(2, 3), (3, 3), (4, 3)]
     assert clouds[0].tolist() == [[0, 1, 2], [3, 4, 5]]
@@ -117,6 +118,20 @@ def test_d1_a_custom_message_is_read_by_name_and_exported_with_no_ros(custom_run
     expected = [loads, loads, [2**60, 2**60 + 1, 2**60 + 2], ['m0', 'm1', 'm2']]
     assert json.loads(done.stdout.splitlines()[-1]) == expected
     assert 'report.load.0' in paths[2].read_text()
+
+
+def test_d1_a_custom_field_is_plotted_by_name(custom_run, tmp_path, run_cli):
+    pytest.importorskip('matplotlib')
+    words = (
+        'plot',
+        custom_run / 'run.lac',
+        '--channels',
+        'report.load*',
+        '-o',
+        tmp_path / 'a.svg',
+    )
+    assert run_cli(*words).code == 0
+    assert 'report.load' in (tmp_path / 'a.svg').read_text()
 
 
 def test_channels_records_and_cameras_of_a_run_with_no_topics():

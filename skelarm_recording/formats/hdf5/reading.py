@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +18,7 @@ from skelarm_recording.formats.hdf5.episode_file import (
     TIMES,
     TIMES_PER_ATTRIBUTE,
 )
-from skelarm_recording.model.errors import FormatError, RecordingWarning
+from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.extras import require
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
@@ -61,8 +60,6 @@ def read_hdf5(path: Path) -> Recording:
         file = on_error.enter_context(h5py.File(path, 'r', rdcc_nbytes=0))
         recording = _recording(path, file, h5py)
         on_error.pop_all()
-    for problem in recording.warnings:
-        warnings.warn(problem, RecordingWarning, stacklevel=3)
     return recording
 
 

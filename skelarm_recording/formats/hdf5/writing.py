@@ -17,6 +17,7 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.steps import GROUPS, INSTRUCTION, TEXT_TABLE, Key, Slot
 from skelarm_recording.model.streams import Camera
 
+_RENUMBERED = 'frame numbers are not kept'
 _NEXT_Q = ('action', 'q')
 
 
@@ -76,6 +77,8 @@ def write_hdf5(recording: Recording, path: Path) -> list[str]:
                 columns[key] = words[np.searchsorted(frames, block.numbers, 'right')]
             first = file.size
             file.append(block.times, columns)
+            if _RENUMBERED not in notes and (block.numbers != np.arange(first, file.size)).any():
+                notes.append(_RENUMBERED)
             for key, shots in cameras.items():
                 for row, pixels in shots.at(block.times):
                     file.put(key, first + row, pixels)
@@ -169,5 +172,3 @@ def _losses(recording: Recording) -> Iterator[str]:
         yield f'the rows of these tables are left out, but not their channels: {", ".join(tables)}'
     if recording.clouds:
         yield f'point clouds are left out: {", ".join(recording.clouds)}'
-    if not np.array_equal(recording.frame_numbers, np.arange(len(recording))):
-        yield 'frame numbers are not kept'

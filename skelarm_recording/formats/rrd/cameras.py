@@ -15,7 +15,7 @@ from skelarm_recording.model.entities.store import EntityStore, Rows
 from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.extras import require
 from skelarm_recording.model.images import encoding_of
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.model.streams import LoadedCamera
 
 VIDEO_SAMPLES = 'VideoStream:sample'
 #: The components that hold pictures, in order of preference.
@@ -32,41 +32,26 @@ _CODECS = {b'avc1': 'h264', b'hev1': 'hevc', b'av01': 'libdav1d', b'vp08': 'vp8'
 _Picture = tuple[np.ndarray, str]
 
 
-class RrdCamera(Camera):
+class RrdCamera(LoadedCamera):
     """An entity's pictures. `ticks` are their times as stored, which `place` converts."""
 
     def __init__(self, name: str, ticks: np.ndarray, load: Callable[[int], _Picture]) -> None:
-        self.name = name
+        super().__init__(name, np.arange(len(ticks)), ticks / 1e9, lambda x: self._picture(x)[0])
         self.ticks = ticks
-        self._load = load
-        self.place(np.arange(len(ticks)), ticks / 1e9)
+        self._decode = load
 
     def place(self, frames: np.ndarray, times: np.ndarray) -> None:
         """Give each picture its frame and time in a recording."""
         self._frames, self._times = frames, times
 
-    def __len__(self) -> int:
-        return len(self.ticks)
-
     def _picture(self, index: int) -> _Picture:
         try:
-            return self._load(index)
+            return self._decode(index)
         except FormatError as error:
             raise type(error)(f'image {index} of {self.name}: {error}') from error
 
-    def _read(self, index: int) -> np.ndarray:
-        return self._picture(index)[0]
-
     def encoding(self, index: int = 0) -> str:
         return self._picture(self._checked(index))[1]
-
-    @property
-    def frames(self) -> np.ndarray:
-        return self._frames
-
-    @property
-    def times(self) -> np.ndarray:
-        return self._times
 
 
 def cell(rows: Rows, index: int) -> Any:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from skelarm_recording.model.entities.names import (
 )
 from skelarm_recording.model.entities.sources import POSE_ENTITY
 from skelarm_recording.model.entities.store import Rows
-from skelarm_recording.model.errors import FormatError, RecordingWarning
+from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -82,8 +82,6 @@ def read_rrd(path: Path) -> Recording:
             clouds[name_of(column.entity)] = _Clouds(axis, column)
         elif not column.component.startswith(_PICTURE_ARCHETYPES):
             others.setdefault(name_of(column.entity), []).append(column)
-    for problem in problems:
-        warnings.warn(problem, RecordingWarning, stacklevel=3)
     return Recording(
         _RrdFrames(axis, channels),
         metadata,
@@ -220,22 +218,22 @@ class _Clouds(Stream):
     def __init__(self, axis: _Axis, column: Column) -> None:
         self.name = name_of(column.entity)
         self._rows = axis.rows(column)
-        self._frames, self._times = axis.place(self._rows.times)
+        self._axis = axis
 
     def __len__(self) -> int:
-        return len(self._frames)
+        return len(self._rows.times)
 
     def _read(self, index: int) -> np.ndarray:
         points = np.array(self._rows.take(np.array([index])).values[0], np.float32).reshape(-1, 3)
         return points.view([(axis, np.float32) for axis in 'xyz'])[:, 0]
 
-    @property
+    @functools.cached_property
     def frames(self) -> np.ndarray:
-        return self._frames
+        return self._axis.place(self._rows.times)[0]
 
-    @property
+    @functools.cached_property
     def times(self) -> np.ndarray:
-        return self._times
+        return self._axis.place(self._rows.times)[1]
 
 
 class _EntityTable(Table):

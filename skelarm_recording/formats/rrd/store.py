@@ -75,7 +75,7 @@ class RrdStore(EntityStore):
         self.complete = has_footer(path)
         for entity, batch in self._chunks(path):
             if entity == LAYOUT.entity and LAYOUT.component in batch.schema.names:
-                self.layout = str(batch.column(LAYOUT.component).flatten()[0])
+                self.layout = ''.join(map(str, batch.column(LAYOUT.component).flatten()))
             elif entity != PROPERTIES and not entity.startswith(PROPERTIES + '/'):
                 self._add(entity, batch)
         if not self.complete and not self.problems:

@@ -122,10 +122,14 @@ class _Converter:
 
 
 def _losses(recording: Recording) -> Iterator[str]:
-    times = recording.times
-    if not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
+    rises, is_counted, count, latest = True, True, 0, -np.inf
+    for numbers, times, _ in recording.grid.blocks(()):
+        rises &= bool(np.isfinite(times).all() and (np.diff(times, prepend=latest) > 0).all())
+        is_counted &= np.array_equal(numbers, count + np.arange(len(numbers)))
+        count, latest = count + len(numbers), times.max(initial=latest)
+    if not rises:
         yield 'times do not rise from frame to frame: Rerun sorts frames, and shows one per time'
-    if not np.array_equal(recording.frame_numbers, np.arange(len(recording))):
+    if not is_counted:
         yield 'frame numbers are not kept'
     if recording.recorded_log is not None and recording.recorded_log.topics:
         yield 'receive times and the order of arrival are not kept'
