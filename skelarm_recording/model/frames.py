@@ -71,6 +71,10 @@ class Frames(ABC):
             row = rows.stop
         return whole
 
+    def unchecked(self) -> Frames:
+        """Return frames whose length is known unread, and whose damage is an error when met."""
+        return self
+
     def block_rows(self, names: Sequence[str]) -> int:
         """Return how many frames of these channels fill a block."""
         width = 2 + sum(math.prod(self.shapes[name]) for name in names)

@@ -16,7 +16,6 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
-from rclpy.subscription import Subscription
 
 from skelarm_recording.capture import cdr
 from skelarm_recording.model.errors import RecordingError
@@ -33,10 +32,10 @@ _WHEN = operator.itemgetter(1)
 
 
 class _NotExecuted(ReentrantCallbackGroup):
-    """Lets the executor handle a subscription's events, but not its messages."""
+    """Hides subscriptions from the executor; their events too, which any waiting data wakes."""
 
     def can_execute(self, entity: object) -> bool:
-        return not isinstance(entity, Subscription)
+        return False
 
 
 class Intake:

@@ -45,7 +45,7 @@ class TopicWatch:
     Attributes
     ----------
     is_ready
-        Whether every topic asked for has a matched subscription, or has been waited for long enough.
+        Whether every topic asked for has a matched subscription, or the wait for it is over.
     """
 
     def __init__(self, node: Node, settings: RecorderSettings, log: Log) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from rclpy.callback_groups import CallbackGroup
+from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
@@ -62,6 +63,7 @@ class TopicReader:
         if len(publishers) == 1 and publishers == self._publishers and self._is_in_sequence:
             self._skipped += self._suspected
         self._publishers, self._suspected, self._is_in_sequence = publishers, 0, True
+        self._poll_losses()
         depth = BULKY_DEPTH if self.topic.is_image or self.topic.type == POINT_CLOUD else DEPTH
         for reliable, latched in sorted(set(offers) - set(self.offers), reverse=True):
             qos = QoSProfile(
@@ -69,14 +71,23 @@ class TopicReader:
                 reliability=ReliabilityPolicy['RELIABLE' if reliable else 'BEST_EFFORT'],
                 durability=DurabilityPolicy['TRANSIENT_LOCAL' if latched else 'VOLATILE'],
             )
-            self._subscriptions.append(self._subscribe(qos, len(self.offers)))
+            self._subscriptions.append(self._subscribe(qos))
             self.offers.append((reliable, latched))
             self.subscribed_at = time.monotonic()
 
-    def _subscribe(self, qos: QoSProfile, number: int) -> Any:
-        def on_lost(event: Any) -> None:
-            self._reported[number] = event.total_count
+    def _poll_losses(self) -> None:
+        for number, subscription in enumerate(self._subscriptions):
+            for handler in subscription.event_handlers:
+                with handler, self._node.context.handle:
+                    wait_set = rclpy_implementation.WaitSet(
+                        0, 0, 0, 0, 0, 1, self._node.context.handle
+                    )
+                    handler.add_to_wait_set(wait_set)
+                    wait_set.wait(0)
+                    if handler.is_ready(wait_set) and (event := handler.take_data()):
+                        self._reported[number] = event.total_count
 
+    def _subscribe(self, qos: QoSProfile) -> Any:
         def subscribe(**events: Any) -> Any:
             # The default callbacks would warn of the very mismatch that `match` then mends.
             callbacks = SubscriptionEventCallbacks(use_default_callbacks=False, **events)
@@ -91,7 +102,7 @@ class TopicReader:
             )
 
         try:
-            return subscribe(message_lost=on_lost)
+            return subscribe(message_lost=lambda event: None)
         except UnsupportedEventTypeError:
             return subscribe()
 

@@ -52,7 +52,7 @@ def test_r9_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_pa
         np.vstack([first.channel('q'), second.channel('q')])[:, 0], np.arange(100, 120) / 100
     )
     assert (tmp_path / 'run.sklog.npz').read_text() == 'mine'
-    with pytest.raises(FormatError, match='holds 3 recordings|not a'):
+    with pytest.raises(FormatError, match=r'not a|holds 3 recordings'):
         rig.open('.')
 
 
@@ -167,7 +167,7 @@ def test_a_folder_as_output_gets_a_dated_name(tmp_path):
 @pytest.mark.parametrize('settings', [{}, {'start_paused': True}, {'black_box': 1}])
 def test_an_unwritable_output_is_refused_at_the_start(tmp_path, settings):
     (tmp_path / 'file').touch()
-    with pytest.raises(WriteError, match='cannot write.*file'):
+    with pytest.raises(WriteError, match=r'cannot write.*file'):
         Rig(tmp_path, output=str(tmp_path / 'file' / 'run'), **settings)
 
 

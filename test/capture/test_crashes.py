@@ -39,7 +39,9 @@ def arm(fatal, share):
                 os.kill(os.getpid(), signal.SIGKILL)
             return function(*arguments, **options)
         return guarded
-    journal._write = guard(journal._write, lambda file, data: file.write(data[:int(len(data) * share)]))
+    def tear(file, data):
+        file.write(data[:int(len(data) * share)])
+    journal._write = guard(journal._write, tear)
     members.IndexedMembers.packed = guard(members.IndexedMembers.packed)
     for owner, names in ((os, 'fsync link'), (Path, 'rename unlink rmdir')):
         for name in names.split():

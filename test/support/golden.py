@@ -9,8 +9,8 @@ from support.rig import Rig, image, joints
 REPORT = Topic(
     '/a/report',
     'demo_msgs/msg/Report',
-    'std_msgs/Header header\nint64 frame\nuint64 serial\nstring note\nbool[] flags\nfloat32 level\n'
-    'Part main\nPart[] parts\nint16[] long\n'
+    'std_msgs/Header header\nint64 frame\nuint64 serial\nstring note\nbool[] flags\n'
+    'float32 level\nPart main\nPart[] parts\nint16[] long\n'
     f'{SEPARATOR}\nMSG: demo_msgs/Part\nstring[] tags\nfloat64[2] range\n'
     f'{SEPARATOR}\nMSG: std_msgs/Header\nbuiltin_interfaces/Time stamp\nstring frame_id\n',
 )

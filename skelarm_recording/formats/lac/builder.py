@@ -16,7 +16,7 @@ from skelarm_recording.formats.lac.index import MAX_RUN_ROWS, Piece, key_of
 from skelarm_recording.formats.lac.journal import Journal, Packed
 from skelarm_recording.formats.lac.manifest import FRAMES, GRID, MANIFEST, dump_json
 from skelarm_recording.formats.lac.packing import compress, pack_entry
-from skelarm_recording.model.frames import STANDARD_CHANNELS
+from skelarm_recording.model.frames import BLOCK_BYTES, STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 
 #: These change all the time, and reading a cut-off archive needs none of them.
@@ -67,8 +67,8 @@ class ArchiveBuilder:
             )
         lasting, for_now = [*rows, *self._rows], list(provisional_rows)
         self._rows, blocks = [], []
-        if frames:
-            piece, packed = self._pack_frames(frames, lasting)
+        for group in _groups(frames):
+            piece, packed = self._pack_frames(group, lasting)
             self.journal.append(piece, packed)
             self._blocks += 1
             self.grid_bytes += piece.size
@@ -83,6 +83,19 @@ class ArchiveBuilder:
             rows += (Row(FRAMES, text) for text in _frame_lines(block, self._layout))
         packed = pack_entry(f'{GRID}/{self._blocks:06}.npy', dump_array(block))
         return Piece(key_of(GRID), 0, 0, block.nbytes, len(block)), packed
+
+
+def _groups(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Yield the frames in groups small enough for a reader to take whole."""
+    group, size = [], 0
+    for rows in frames:
+        group.append(rows)
+        size += rows.nbytes
+        if size >= BLOCK_BYTES // 2:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def _frame_lines(block: np.ndarray, layout: GridLayout) -> Iterable[str]:

@@ -76,7 +76,8 @@ def split_rows(content: bytes) -> list[list[str]]:
     if '"' not in text:
         return [line.split(',') for line in text.split('\n')[:-1]]
     rows: list[list[str]] = [[]]
-    for cell, end in _CELL.findall(text):
+    # findall is quicker, but holds the GIL long enough to make a message that is played late.
+    for cell, end in (match.groups('') for match in _CELL.finditer(text)):
         rows[-1].append(cell)
         if end == '\n':
             rows.append([])

@@ -57,6 +57,9 @@ class StoredGrid(Frames):
         """The number of frames."""
         return self._sound[1]
 
+    def unchecked(self) -> Frames:
+        return StoredGrid(self._members, self._layout, self._report, trusted=True)
+
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         wanted, parts, count = self.block_rows(list(self.shapes)), [], 0
         for load in self._sound[0]:

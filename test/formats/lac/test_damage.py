@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import re
 import subprocess
 import tarfile
 import zlib
@@ -42,7 +43,7 @@ def contents(path):
             found.update({(number, name): value for name, value in row.items() if value == value})
         for name, table in run.tables.items():
             found.update({(name, row[0]): list(row) for row in table.rows()})
-        for name, camera in run.cameras.items():
+        for camera in run.cameras.values():
             for index in range(len(camera)):
                 with contextlib.suppress(FormatError):
                     found[camera.row(index)['grayscale']] = camera[index]
@@ -73,13 +74,8 @@ def test_our_archive_cut_at_or_inside_any_member_gives_all_before_the_cut(archiv
         assert wrong(found, whole) == [] and found.get('warned', True), size
         assert found.keys() >= kept, f'a longer file gave less, at {size}'
         kept = set(found)
-        stored = tarfile.open(
-            fileobj=io.BytesIO(
-                gzip.decompress(packed[: max([ends[0], *(e for e in ends if e <= size)])])
-                + bytes(1 << 14)
-            )
-        )
-        assert {n.rpartition('/')[2] for n in stored.getnames() if '/grayscale/' in n} <= kept
+        intact = gzip.decompress(packed[: max([0, *(end for end in ends if end <= size)])])
+        assert {name.decode() for name in re.findall(rb'/grayscale/([\w.-]+)', intact)} <= kept
     assert kept == whole.keys()
 
 

@@ -134,7 +134,8 @@ def test_the_real_lac_data_reads_our_archive(ours):
         agent = PlaybackAgent(sys.argv[1])
         agent.set_frame(4)
         images = {name: image.tolist() for name, image in agent.input_data()['Grayscale'].items()}
-        print(json.dumps([images, agent.get_mission_time(), sorted(FrameDataReader(sys.argv[1]).custom_records)]))
+        records = sorted(FrameDataReader(sys.argv[1]).custom_records)
+        print(json.dumps([images, agent.get_mission_time(), records]))
     """
     images, time, records = run_under('LAC_DATA_PYTHON', script, ours[0])
     assert images['cam-image_raw'] == golden.pixels(4).tolist()

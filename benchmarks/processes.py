@@ -1,0 +1,71 @@
+"""Child processes on a private ROS domain, and what they cost."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+
+class Child:
+    """A Python process whose output goes to a file, so that reading it costs nothing meanwhile."""
+
+    def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
+        self.process, self._log = process, log
+
+    @property
+    def output(self) -> str:
+        """All that it has printed."""
+        return self._log.read_text(errors='replace')
+
+    def wait_for(self, text: str, timeout: float = 120) -> str:
+        """Return the first line that holds `text`, once it is printed."""
+        deadline = time.monotonic() + timeout
+        while True:
+            has_ended = self.process.poll() is not None
+            if found := [line for line in self.output.splitlines() if text in line]:
+                return found[0]
+            if has_ended or time.monotonic() > deadline:
+                raise RuntimeError(f'{text!r} was not printed:\n{self.output}')
+            time.sleep(0.05)
+
+    @property
+    def cpu(self) -> float:
+        """The seconds used by all its threads, ended ones and waited-for children too."""
+        fields = Path(f'/proc/{self.process.pid}/stat').read_text().rpartition(')')[2].split()
+        return sum(map(int, fields[11:15])) / os.sysconf('SC_CLK_TCK')
+
+    @property
+    def peak_mib(self) -> float:
+        """Its greatest resident memory so far."""
+        status = Path(f'/proc/{self.process.pid}/status').read_text()
+        return int(status.partition('VmHWM:')[2].split()[0]) / 1024
+
+    def stop(self) -> int:
+        """Interrupt it, and return its exit code."""
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(120)
+
+
+@contextlib.contextmanager
+def child(environment: Mapping[str, str], *words: object) -> Iterator[Child]:
+    """Run ``python WORDS`` until the block ends."""
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen(
+            [sys.executable, *map(str, words)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **environment},
+        )
+        running = Child(process, Path(log.name))
+        try:
+            yield running
+        finally:
+            running.stop()
