@@ -31,7 +31,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def plotted_run(arguments: argparse.Namespace) -> Iterator[PlottedRun]:
+def plotted_run(arguments: argparse.Namespace, hurry: bool = False) -> Iterator[PlottedRun]:
     """Open ``file`` with ``compare``, ``robot_file`` and ``command_topic``."""
     from skelarm_recording.analysis.plotting.run import PlottedRun
     from skelarm_recording.opening import open_recording
@@ -48,6 +48,7 @@ def plotted_run(arguments: argparse.Namespace) -> Iterator[PlottedRun]:
             command_topic=arguments.command_topic or '',
             feet=arguments.feet,
             sole_z=arguments.sole_z,
+            hurry=hurry,
         )
         stack.callback(run.close)
         for note in run.notes:

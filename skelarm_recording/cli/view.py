@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     settings = LiveViewSettings(**values)
     with (
-        plotted_run(arguments) as plotted,
+        plotted_run(arguments, hurry=True) as plotted,
         Viewer(FileSource(plotted), settings.host, settings.port) as viewer,
         contextlib.suppress(KeyboardInterrupt),
     ):

@@ -48,7 +48,7 @@ def serve(
     from skelarm_recording.viewer.sources import FileSource, LiveSource
 
     if not isinstance(source, PlayRecorder):
-        run = plotted(source, model, compare=compare, feet=feet, sole_z=sole_z)
+        run = plotted(source, model, compare=compare, feet=feet, sole_z=sole_z, hurry=True)
         return Viewer(FileSource(run), host, port)
     if model is not None or compare is not None or feet:
         raise ParameterError('a PlayRecorder has its own limits and reference: pass it alone')

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -40,7 +41,7 @@ class FileSource:
     """A recording or a clip."""
 
     def __init__(self, run: PlottedRun) -> None:
-        self._run = run
+        self._run, self._lock = run, threading.Lock()
         self.routes: Mapping[str, Callable[[Query], Reply]] = {
             'run': self._describe,
             'window': self._window,
@@ -86,8 +87,10 @@ class FileSource:
         if end < start:
             raise ParameterError('end is before start')
         width = query.integer('width', 1, MAX_WIDTH)
-        window = series.window(run.times, run.breaks, start, end, width)
-        lines, share = run.lines(places, PATIENCE_S)
+        with self._lock:
+            lines, share = run.lines(places, PATIENCE_S)
+            times, breaks = run.times, run.breaks
+        window = series.window(times, breaks, start, end, width)
         references = {i: line[1] for i, line in enumerate(lines) if line[1] is not None}
 
         def matrix(columns: list[np.ndarray]) -> np.ndarray:
@@ -98,6 +101,7 @@ class FileSource:
             'start': 0,
             'end': len(window.times),
             'read': share,
+            'span': times[[0, -1]].tolist() if len(times) else None,
             'ref_cols': list(references),
             'data': matrix([values for values, _ in lines]),
             'ref': matrix(list(references.values())),

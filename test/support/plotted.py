@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 
+from skelarm_recording.capture.health import TopicHealth
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -51,7 +52,7 @@ def lift_run(seconds=100, offset=0.0):
         rate=100.0,
         extra={'episodes': [{'time': 50.0, 'label': 'part 2'}]},
         health={
-            'topics': {'/joint_states': {'rate': 100.0, 'longest_gap': 10.0, 'dropped': 3}},
+            'topics': {'/joint_states': TopicHealth(dropped=3).report(0, 0, False)},
             'problems': ['/joint_states was silent for 10 s'],
         },
     )

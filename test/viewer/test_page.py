@@ -7,6 +7,8 @@ import pytest
 from support.browser import Page, chromium, why_no_browser
 from support.plotted import lift_run, make_run
 
+from skelarm_recording import open_recording
+from skelarm_recording.capture.importing import save_archive
 from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
 
@@ -112,6 +114,32 @@ def test_dragging_zooms_every_plot_down_to_single_samples(lift):
     lift.wait(lambda: lift.view()[:2] == [0, 99.99])
     lift.click('#zoom-in')
     lift.wait(lambda: lift.view()[1] - lift.view()[0] == pytest.approx(50, abs=0.01))
+
+
+def test_the_wheel_zooms_with_control_and_pans_with_shift(lift):
+    from selenium.webdriver import Keys
+    from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+
+    def wheel(key, amount):
+        before, origin = lift.view(), ScrollOrigin.from_element(lift.find('.u-over'))
+        lift.actions().key_down(key).scroll_from_origin(origin, 0, amount).key_up(key).perform()
+        lift.wait(lambda: lift.view() != before)
+        return lift.view()
+
+    start, end, _ = wheel(Keys.CONTROL, -300)
+    assert 10 < start < 50 < end < 90
+    later, later_end, _ = wheel(Keys.SHIFT, 60)
+    assert (later > start, later_end - later) == (True, pytest.approx(end - start))
+
+
+def test_a_paused_archive_is_shown_over_its_true_span(page, tmp_path):
+    times = np.r_[:20, 70:100] / 10
+    save_archive(make_run(times, {'a': times}, rate=10.0), tmp_path / 'run.lac')
+    with open_recording(tmp_path / 'run.lac') as run, serve(run, port=0) as viewer:
+        page.open(viewer.url)
+        page.wait(lambda: page.view()[:2] == [0, 9.9])
+        page.wait(lambda: page.texts('#about') == ['9.9 s, 50 frames'])
+        assert painted(page, GREY, 0.99)[[0, -1]] == pytest.approx([1.9, 7], abs=0.1)
 
 
 def test_play_pause_and_scrubbing_move_the_camera(lift):

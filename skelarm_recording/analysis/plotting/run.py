@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.robots import Robot, bare_name, load_robot, load_urdf
-from skelarm_recording.analysis.plotting.store import ChannelStore
+from skelarm_recording.analysis.plotting.store import ChannelStore, WrongAxisError
 from skelarm_recording.analysis.plotting.traces import (
     MAX_COLUMNS,
     SKELARM_TARGETS,
@@ -29,7 +28,7 @@ Line = tuple[np.ndarray, np.ndarray | None]
 
 
 class PlottedRun:
-    """The plot channels of a recording, computed when first asked for.
+    """The plot channels of a recording, computed when first asked for. For one thread at a time.
 
     Parameters
     ----------
@@ -41,13 +40,15 @@ class PlottedRun:
         A recorded ``JointState`` topic, drawn as the joints' reference in its stead.
     motion_only
         Keep to the channels of a motion clip.
+    hurry
+        Assume `times` where reading them is slow. A call of `lines` may then correct them.
 
     Attributes
     ----------
     notes
         What could not be shown.
-    referenced
-        The places in `channels` of those with a reference.
+    marks
+        Where episodes begin: a ``time`` and a ``label`` each.
     """
 
     def __init__(
@@ -60,22 +61,21 @@ class PlottedRun:
         feet: Sequence[str] = (),
         sole_z: float = 0.0,
         motion_only: bool = False,
+        hurry: bool = False,
     ) -> None:
         if compare is not None and command_topic:
             raise ParameterError('the reference is a second run or a command topic, not both')
         if not math.isfinite(sole_z):
             raise ParameterError(f'sole_z must be a finite number of metres, not {sole_z}')
-        self.recording, self.title = recording, title_of(recording)
+        self.recording, self.title = recording, _title_of(recording)
+        self.marks = _episode_marks(recording)
         self.notes: list[str] = []
         self._robot = self._own_robot() if model is None else load_robot(model)
         maker = TraceMaker(recording.grid, self._robot)
         self._traces = (maker.motion if motion_only else maker.everything)(feet, sole_z)
         self.channels: list[Channel] = [trace.channel for trace in self._traces]
-        self._store = ChannelStore(recording)
-        self.times = self._store.times
-        self.breaks = series.missing_frames(self.times)
-        self._lines: dict[int, Line] = {}
-        self._lock = threading.Lock()
+        self._store = ChannelStore(recording, hurry)
+        self._take_times()
         self._note_omissions(maker, model is not None, motion_only)
 
         self.ref_label = ''
@@ -83,12 +83,16 @@ class PlottedRun:
         self._source = self
         if compare is not None:
             self._source = PlottedRun(
-                compare, self._robot, feet=feet, sole_z=sole_z, motion_only=motion_only
+                compare,
+                self._robot,
+                feet=feet,
+                sole_z=sole_z,
+                motion_only=motion_only,
+                hurry=hurry,
             )
             self._match(self._source)
         elif not motion_only:
             self._follow_targets(maker, command_topic)
-        self.referenced = sorted(self._references)
 
     def lines(
         self, places: Sequence[int], patience: float | None = None
@@ -97,41 +101,43 @@ class PlottedRun:
 
         Rows not read within `patience` seconds are NaN.
         """
-        with self._lock:
-            done = {place: self._lines[place] for place in places if place in self._lines}
-            wanted = [place for place in places if place not in done]
-            references = {p: self._references[p] for p in wanted if p in self._references}
-            mine = [self._traces[place] for place in wanted]
-            source = self._source
-            if source is self:
-                theirs = arrays = self._read([*mine, *references.values()], patience)
-            else:
-                arrays = self._read(mine, patience)
-                theirs = source._read(list(references.values()), patience)
-            share = min(self._share(arrays['time']), source._share(theirs['time']))
-            for place, trace in zip(wanted, mine, strict=True):
-                reference = None
-                if place in references:
-                    reference = self._aligned(source._padded(references[place].compute(theirs)))
-                done[place] = self._padded(trace.compute(arrays)), reference
-                if share == 1:
-                    self._lines[place] = done[place]
-            for place in [place for place in self._lines if place not in done]:
-                if 16 * len(self.times) * len(self._lines) > MAX_LINE_BYTES:
-                    del self._lines[place]
-            return [done[place] for place in places], share
+        while True:
+            try:
+                return self._lines_so_far(places, patience)
+            except WrongAxisError:
+                self._take_times()
+                self._source._take_times()
 
-    @property
-    def marks(self) -> list[dict[str, Any]]:
-        """Where episodes begin: a ``time`` and a ``label`` each."""
-        episodes = self.recording.metadata.extra.get('episodes')
-        return [
-            {'time': float(each['time']), 'label': str(each.get('label', ''))}
-            for each in (episodes if isinstance(episodes, list) else [])
-            if isinstance(each, dict)
-            and isinstance(each.get('time'), int | float)
-            and math.isfinite(each['time'])
-        ]
+    def _take_times(self) -> None:
+        self.times = self._store.times
+        self.breaks = series.missing_frames(self.times)
+        self._lines: dict[int, Line] = {}
+
+    def _lines_so_far(
+        self, places: Sequence[int], patience: float | None
+    ) -> tuple[list[Line], float]:
+        done = {place: self._lines[place] for place in places if place in self._lines}
+        wanted = [place for place in places if place not in done]
+        references = {p: self._references[p] for p in wanted if p in self._references}
+        mine = [self._traces[place] for place in wanted]
+        source = self._source
+        if source is self:
+            theirs = arrays = self._read([*mine, *references.values()], patience)
+        else:
+            arrays = self._read(mine, patience)
+            theirs = source._read(list(references.values()), patience)
+        share = min(self._share(arrays['time']), source._share(theirs['time']))
+        for place, trace in zip(wanted, mine, strict=True):
+            reference = None
+            if place in references:
+                reference = self._aligned(source._padded(references[place].compute(theirs)))
+            done[place] = self._padded(trace.compute(arrays)), reference
+            if share == 1:
+                self._lines[place] = done[place]
+        for place in [place for place in self._lines if place not in done]:
+            if 16 * len(self.times) * len(self._lines) > MAX_LINE_BYTES:
+                del self._lines[place]
+        return [done[place] for place in places], share
 
     def close(self) -> None:
         """Stop reading. The recordings stay open."""
@@ -215,8 +221,18 @@ class PlottedRun:
             self.notes.append(f'{topic} commands none of the recorded joints')
 
 
-def title_of(recording: Recording) -> str:
-    """Name a recording for a heading."""
+def _episode_marks(recording: Recording) -> list[dict[str, Any]]:
+    episodes = recording.metadata.extra.get('episodes')
+    return [
+        {'time': float(each['time']), 'label': str(each.get('label', ''))}
+        for each in (episodes if isinstance(episodes, list) else [])
+        if isinstance(each, dict)
+        and isinstance(each.get('time'), int | float)
+        and math.isfinite(each['time'])
+    ]
+
+
+def _title_of(recording: Recording) -> str:
     return recording.path.name if recording.path else recording.metadata.description or 'recording'
 
 

@@ -8,29 +8,38 @@ from collections.abc import Collection
 
 import numpy as np
 
+from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.recording import Recording
 
 MAX_CACHE_BYTES = 1 << 30
 
 
-class _Pass:
-    """One read of the file, whose arrays fill from the top."""
+class WrongAxisError(Exception):
+    """The assumed times proved wrong. The store now has the true ones, so ask again."""
 
-    def __init__(self, recording: Recording, names: list[str], stop: threading.Event) -> None:
-        grid = recording.grid
+
+class _Pass:
+    """One read of the file, whose arrays fill from the top. It checks `assumed` times."""
+
+    def __init__(
+        self, grid: Frames, names: list[str], assumed: np.ndarray | None, stop: threading.Event
+    ) -> None:
         self.arrays = {
             name: np.empty((grid.length, math.prod(grid.shapes[name])), order='F')
             for name in names
         }
         self.rows = 0
         self.error: Exception | None = None
-        self.thread = threading.Thread(target=self._read, args=(recording, stop), daemon=True)
+        self.thread = threading.Thread(target=self._read, args=(grid, assumed, stop), daemon=True)
         self.thread.start()
 
-    def _read(self, recording: Recording, stop: threading.Event) -> None:
+    def _read(self, grid: Frames, assumed: np.ndarray | None, stop: threading.Event) -> None:
         try:
-            for block in recording.grid.blocks(list(self.arrays)):
+            for block in grid.blocks(list(self.arrays)):
                 rows = slice(self.rows, self.rows + len(block.times))
+                if assumed is not None and not np.allclose(block.times, assumed[rows], 0, 1e-6):
+                    raise FormatError('the frames are not evenly spaced')
                 for name, array in self.arrays.items():
                     array[rows] = block.channels[name].reshape(array[rows].shape)
                 self.rows = rows.stop
@@ -43,6 +52,9 @@ class _Pass:
 class ChannelStore:
     """Hands out channels as matrices with a row per frame, in order of time.
 
+    Learning the times of an archive takes a read of all of it. In a `hurry` they are assumed to
+    follow from its rate, and are checked as the channels are read.
+
     Attributes
     ----------
     times
@@ -51,12 +63,21 @@ class ChannelStore:
         Whether that differs from the file's order.
     """
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, hurry: bool = False) -> None:
         self._recording = recording
         self._passes: dict[str, _Pass] = {}
         self._lock = threading.Lock()
         self._stop = threading.Event()
-        self.times = times = recording.times
+        self._grid = recording.grid.unchecked() if hurry else recording.grid
+        if self._grid is recording.grid or not recording.metadata.rate > 0:
+            self._read_times()
+        else:
+            self.times = np.arange(self._grid.length) / recording.metadata.rate
+            self.reordered = False
+
+    def _read_times(self) -> None:
+        self._grid = self._recording.grid
+        self.times = times = self._recording.times
         self.reordered = not (np.isfinite(times).all() and (np.diff(times) >= 0).all())
         if self.reordered:
             order = np.argsort(times, kind='stable')
@@ -66,18 +87,22 @@ class ChannelStore:
     def read(self, names: Collection[str], patience: float | None = None) -> dict[str, np.ndarray]:
         """Return the channels and ``time``, cut to the rows read within `patience` seconds."""
         with self._lock:
+            assumed = None if self._grid is self._recording.grid else self.times
             if absent := [name for name in names if name not in self._passes]:
-                started = _Pass(self._recording, absent, self._stop)
+                started = _Pass(self._grid, absent, assumed, self._stop)
                 self._passes.update(dict.fromkeys(absent, started))
             # Putting them back last keeps the dict in order of use.
             passes = {name: self._passes.pop(name) for name in names}
             self._passes.update(passes)
-            self._evict(set(passes.values()))
-        distinct = set(passes.values())
+            distinct = set(passes.values())
+            self._evict(distinct)
         for each in distinct:
-            each.thread.join(
-                None if patience is None or self.reordered else patience / len(distinct)
-            )
+            whole = patience is None or self.reordered
+            each.thread.join(None if whole else (patience or 0) / len(distinct))
+            if each.error and assumed is not None:
+                self._passes = {}
+                self._read_times()
+                raise WrongAxisError
             if each.error:
                 raise each.error
         count = min((each.rows for each in distinct), default=len(self.times))

@@ -15,6 +15,7 @@ const main = document.querySelector('main');
 const cameras = new Map();
 let panels = [];
 let places = [];
+let isDescribed = false;
 
 function say(text, isBad = false) {
   Object.assign(byId('status'), { textContent: text, title: text, className: isBad ? 'bad' : '' });
@@ -41,9 +42,14 @@ const drawPlots = coalesced(async () => {
     panel.resize((size[1] - 4) / panels.length);
   }
   if (lines.read > 0) document.body.dataset.read = lines.read;
-  if (lines.read < 1) drawPlots();
+  if (lines.read < 1 || (!description.live && String(view) !== String(timeline.view))) drawPlots();
   if (!description.live) say(lines.read < 1 ? `Reading… ${Math.floor(100 * lines.read)}%` : '');
   if (lines.read === 1) moveCursor();
+  // Reading may correct the length, and find damage.
+  if (!description.live && lines.read === 1 && !isDescribed) {
+    isDescribed = true;
+    showDescription(await describe());
+  }
 }, fail);
 
 // The plots may be decimated, so the rows on either side of the cursor are asked for.

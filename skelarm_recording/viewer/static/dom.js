@@ -11,6 +11,12 @@ export function element(tag, properties = {}, ...children) {
 /** A name that may be cut short, with the whole of it as a tooltip. */
 export const nameTag = (text, title = text) => element('span', { className: 'name', title }, text);
 
+/** A name that wraps after its dots and slashes. */
+export function wrappingName(text, title = text) {
+  const parts = text.split(/(?<=[./])/).flatMap((part) => [part, element('wbr')]);
+  return element('span', { className: 'name', title }, ...parts);
+}
+
 export function formatValue(value) {
   if (!Number.isFinite(value)) return '–';
   const size = Math.abs(value);

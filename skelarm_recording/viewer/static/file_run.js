@@ -14,6 +14,7 @@ export class FileRun {
   /** Resolve to the times, and by place in the channel list the values and references. */
   async lines(places, start, end, width) {
     const rows = await requestRows('window', { channels: places.join(','), start, end, width });
+    this.span = rows.span ?? this.span;
     return {
       times: rows.meta[0],
       values: new Map(places.map((place, column) => [place, rows.data[column]])),

@@ -142,7 +142,7 @@ export class Panel {
       value.classList.toggle('paired', references[i].some(Number.isFinite));
     });
     // A browser draws a hairline many times faster, which matters where noise fills each pixel.
-    const width = lines.times.length > this.plot.width ? 1 / devicePixelRatio : 1.25;
+    const width = lines.times.length > 2 * this.plot.width ? 1 / devicePixelRatio : 1.25;
     for (const series of this.plot.series) series.width = width;
     this.isWhole = lines.read === 1;
     this.#marks = marks.filter(({ time }) => start <= time && time <= end);

@@ -1,6 +1,6 @@
 // The searchable tree of channels, and which of them are chosen.
 
-import { byId, element, nameTag } from './dom.js';
+import { byId, element, wrappingName } from './dom.js';
 
 const MAX_CHOSEN = 256;
 const FIRST_GROUPS = 4;
@@ -64,7 +64,7 @@ export class Tree {
 
   #leaf(channel, place) {
     const box = element('input', { type: 'checkbox' });
-    const label = element('label', {}, box, nameTag(channel.name, channel.id));
+    const label = element('label', {}, box, wrappingName(channel.name, channel.id));
     const text = `${channel.group} ${channel.id} ${channel.name}`.toLowerCase();
     const leaf = { id: channel.id, place, box, label, text };
     box.onchange = () => this.#choose([leaf], box.checked);
@@ -74,7 +74,7 @@ export class Tree {
   #group(name, leaves) {
     const box = element('input', { type: 'checkbox', ariaLabel: name });
     const count = element('span', { className: 'count' });
-    const details = element('details', {}, element('summary', {}, box, nameTag(name), count));
+    const details = element('details', {}, element('summary', {}, box, wrappingName(name), count));
     for (const leaf of leaves) details.append(leaf.label);
     box.onchange = () => this.#choose(leaves.filter((leaf) => !leaf.label.hidden), box.checked);
     return { name, leaves, box, count, details };

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from support.plotted import JOINTS, URDF, lift_run, make_run
 
-from skelarm_recording import FormatError, ParameterError, open_recording
+from skelarm_recording import FormatError, ParameterError, RecordingWarning, open_recording
 from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
+from skelarm_recording.capture.importing import save_archive
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock
 from skelarm_recording.model.recording import Recording
 
@@ -133,3 +134,27 @@ def test_a_skelarm_log_has_its_limits_and_its_targets_as_the_reference(shared):
         link = recording.metadata.skeleton['links'][1]
         assert described(run)['j2'] == ('Joints', 'rad', link['qmin'], link['qmax'])
         np.testing.assert_array_equal(line(run, 'j2')[1], recording.channel('q_ref')[:, 1])
+
+
+@pytest.mark.parametrize('times', [np.arange(50) / 10, np.r_[:20, 70:100] / 10])
+def test_in_a_hurry_an_archive_gives_the_same_lines_even_if_it_was_paused(tmp_path, times):
+    save_archive(make_run(times, {'a': times**2}, rate=10.0), tmp_path / 'run.lac')
+    with open_recording(tmp_path / 'run.lac') as one, open_recording(tmp_path / 'run.lac') as two:
+        run = PlottedRun(one, compare=two, hurry=True)
+        assert run.times[-1] == 4.9
+        np.testing.assert_allclose(line(run, 'a'), [times**2] * 2)
+        np.testing.assert_allclose(run.times, times)
+
+
+def test_in_a_hurry_a_damaged_block_is_left_out_as_it_is_otherwise(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(3000, 500))
+    path = tmp_path / 'run.lac'
+    save_archive(make_run(np.arange(3000) / 10, {'a': noise}, rate=10.0), path)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.warns(RecordingWarning), open_recording(path) as recording:
+        run = PlottedRun(recording, hurry=True)
+        values, _ = line(run, 'a.0')
+        assert 0 < len(values) < 3000
+        np.testing.assert_array_equal(values, noise[np.rint(10 * run.times).astype(int), 0])
