@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ CAMERA = standard_topic('/camera/image_raw', 'sensor_msgs/Image')
 EXAMPLE = Path(__file__).parents[1] / 'examples' / 'replay_test'
 START_NS = 1_700_000_000 * NS_PER_S
 MS = 1_000_000
-LARGE_SECONDS = 52
+JOINT_SECONDS = 6
+LARGE_SECONDS = 48
 REPLAYS = 20
 
 
@@ -50,11 +51,16 @@ def measure() -> Iterator[Result]:
 
 
 def joints(folder: Path) -> Iterator[Result]:
-    path = _record(folder / 'joints.lac', 8, [])
-    ratios, lateness = zip(*(_play_to_counter(path, 8000) for _ in range(RUNS)), strict=True)
+    path = _record(folder / 'joints.lac', JOINT_SECONDS, [])
+    play = ('skelarm_recording', 'play', path, '--wait-for-subscribers', JOINTS.name)
+    bare = ('benchmarks.workloads', 'publish', 'joints', JOINT_SECONDS)
+    runs = [(*_count(play), _count(bare)[1]) for _ in range(RUNS)]
+    ratios, lateness, floor = zip(*runs, strict=True)
     work = 'Playing Joints recorded at `rate: 0`'
     yield Result(work, "CPU, x the counter's", ratios, at_most=1.0)
     yield Result(work, 'p99 lateness, ms', lateness, at_most=2.0)
+    note = 'what this machine allows'
+    yield Result(work, 'p99 lateness of a bare publishing loop, ms', floor, note=note)
 
 
 def large_archive(folder: Path) -> Iterator[Result]:
@@ -111,10 +117,14 @@ def _record(path: Path, seconds: int, images: list[np.ndarray]) -> Path:
 
 
 @contextlib.contextmanager
-def _playing(path: Path, *flags: str) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, '-m', 'skelarm_recording', 'play', str(path), *flags]
+def _running(*words: object) -> Iterator[subprocess.Popen[str]]:
+    command = [sys.executable, '-m', *map(str, words)]
     with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
     ) as player:
         try:
             yield player
@@ -153,12 +163,13 @@ def _cpu_of(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf('SC_CLK_TCK')
 
 
-def _play_to_counter(path: Path, count: int) -> tuple[float, float]:
-    """Measure from the end of the first second until a second before the end."""
+def _count(command: Sequence[object]) -> tuple[float, float]:
+    """Return a publisher's CPU over the counter's, and its p99 lateness, from 1 s on."""
+    count = JOINT_SECONDS * 1000
     arrivals: list[int] = []
     with (
         _listening(JOINTS, lambda _: arrivals.append(time.monotonic_ns())) as (_, until),
-        _playing(path, '--wait-for-subscribers', JOINTS.name) as player,
+        _running(*command) as player,
     ):
         until(lambda: len(arrivals) >= 1000)
         before = _cpu_of(player.pid), time.process_time()
@@ -187,7 +198,7 @@ def _start_and_seek(path: Path, seconds: float) -> tuple[float, float]:
     with _listening(CAMERA, images.append) as (node, until):
         client = node.create_client(SetParameters, '/playback/set_parameters')
         began = time.perf_counter()
-        with _playing(path, '--start-paused') as player:
+        with _running('skelarm_recording', 'play', path, '--start-paused') as player:
             next(line for line in player.stderr or () if 'paused' in line)
             start = time.perf_counter() - began
             until(client.service_is_ready)

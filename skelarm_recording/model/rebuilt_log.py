@@ -38,8 +38,8 @@ class RebuiltLog(MessageLog):
         received = np.concatenate([np.empty(0, np.int64), *(s.receive_ns for s in self._sources)])
         order = np.argsort(received, kind='stable')
         self._receive_ns = received[order]
-        self._owners = np.repeat(np.arange(len(counts)), counts)[order]
-        self._items = order - np.cumsum([0, *counts])[self._owners]
+        self._owners = np.repeat(np.arange(len(counts), dtype=np.int32), counts)[order]
+        self._items = (order - np.cumsum([0, *counts])[self._owners]).astype(np.int32)
 
     def count(self, topic: str) -> int:
         return self._counts.get(topic, 0)

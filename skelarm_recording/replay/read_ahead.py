@@ -15,6 +15,8 @@ from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20
 MAX_ITEMS = 256
+#: A refill this small fits between two messages at 1 kHz, and so holds up neither.
+_REFILL_ITEMS = 3
 DECODERS = min(4, os.cpu_count() or 1)
 
 
@@ -27,7 +29,7 @@ class Ready(NamedTuple):
 
 
 class ReadAhead:
-    """Prepares cues in order until a limit of bytes or items is reached, and goes on at half.
+    """Prepares cues in order until a limit of bytes or items is reached.
 
     `wake` is called when a consumer that found nothing should look again. The messages of
     `cameras` are decoded on several threads.
@@ -64,7 +66,7 @@ class ReadAhead:
                 return None
             item = self._items.popleft()
             self._bytes -= len(item.payload)
-            if self._has_room(0.5):
+            if self._has_room(_REFILL_ITEMS):
                 self._room.notify()
             return item
 
@@ -75,8 +77,8 @@ class ReadAhead:
             self._room.notify()
         self._thread.join()
 
-    def _has_room(self, share: float) -> bool:
-        return self._bytes < MAX_BYTES * share and len(self._items) < MAX_ITEMS * share
+    def _has_room(self, items: int) -> bool:
+        return self._bytes < MAX_BYTES and len(self._items) + items <= MAX_ITEMS
 
     def _fill(self) -> None:
         try:
@@ -88,7 +90,9 @@ class ReadAhead:
                         self._starved = False
                         self._wake()
                     if not self._has_room(1):
-                        self._room.wait_for(lambda: self._cancelled or self._has_room(0.5))
+                        self._room.wait_for(
+                            lambda: self._cancelled or self._has_room(_REFILL_ITEMS)
+                        )
                     if self._cancelled:
                         return
         except BaseException as error:

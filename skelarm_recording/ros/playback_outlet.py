@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 import threading
 from collections.abc import Mapping
@@ -16,9 +17,11 @@ from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPo
 from rclpy.serialization import serialize_message
 
 from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.messages import TF_MESSAGE, MessageLog, Topic
+from skelarm_recording.model.messages import JOINT_STATE, TF_MESSAGE, MessageLog, Topic
 from skelarm_recording.model.schema import parse_schema
+from skelarm_recording.model.standard_types import standard_topic
 from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.replay.joint_cdr import LITTLE_ENDIAN_CDR, encode_joint_state
 from skelarm_recording.replay.schedule import CLOCK_TOPIC, CLOCK_TYPE
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.ros.message_types import (
@@ -35,7 +38,6 @@ _SMALL_BYTES = MAX_UNACKED_BYTES // 5000
 _MAX_DEPTH = 1000
 _NO_WAIT = Duration()
 _CLOCK = struct.Struct('<4siI')
-_LITTLE_ENDIAN_CDR = b'\x00\x01\x00\x00'
 
 
 @dataclass
@@ -63,6 +65,7 @@ class RosOutlet:
         self.topics: dict[str, Topic] = {}
         self._node = node
         self._lines: dict[str, _Line] = {}
+        self._plain_joints: set[str] = set()
         self._scratch = threading.local()
         self._clock: Publisher | None = None
         if settings.sends_clock:
@@ -82,6 +85,9 @@ class RosOutlet:
 
     def encode(self, topic: str, values: Values) -> bytes:
         """Serialise a message."""
+        if topic in self._plain_joints:
+            with contextlib.suppress(struct.error):  # The general way says what does not fit.
+                return encode_joint_state(values)
         # Making a message costs more than filling it, so each thread keeps one per topic.
         messages: dict[str, Any] = vars(self._scratch)
         if topic not in messages:
@@ -113,7 +119,7 @@ class RosOutlet:
     def send_clock(self, clock_ns: int) -> None:
         """Publish the clock."""
         if self._clock is not None:
-            self._clock.publish(_CLOCK.pack(_LITTLE_ENDIAN_CDR, *divmod(clock_ns, NS_PER_S)))
+            self._clock.publish(_CLOCK.pack(LITTLE_ENDIAN_CDR, *divmod(clock_ns, NS_PER_S)))
 
     def unacknowledged(self) -> list[str]:
         """Return the topics that a reliable subscriber has yet to get all of."""
@@ -122,10 +128,13 @@ class RosOutlet:
 
     def _open(self, topic: Topic, log: MessageLog, policies: dict[str, bool]) -> None:
         kind = message_class(topic.type)
-        if layout(topic.schema) != layout(parse_schema(topic.type, definition_of(topic.type))):
+        installed = layout(parse_schema(topic.type, definition_of(topic.type)))
+        if layout(topic.schema) != installed:
             self._node.get_logger().warning(
                 f'{topic.type} has changed since {topic.name} was recorded: fields go by name'
             )
+        elif installed == layout(standard_topic(topic.name, JOINT_STATE).schema):
+            self._plain_joints.add(topic.name)
         depth = _latched_depth(topic, log) if policies['latched'] else 0
         publisher = self._node.create_publisher(kind, topic.name, _qos(depth, **policies))
         self._lines[topic.name] = _Line(publisher, depth)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import _thread
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import rclpy
 from rclpy.context import Context
@@ -52,6 +53,10 @@ def ros_context(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
             args=list(ros_args), context=context, signal_handler_options=SignalHandlerOptions.NO
         )
     except RuntimeError as error:
+        if type(error).__name__ == 'UnknownROSArgsError':  # Humble does not export the class.
+            raise ParameterError(
+                f'not ROS arguments: {ros_cause(error)}. Put other flags before --ros-args'
+            ) from error
         raise ParameterError(f'ROS could not start: {ros_cause(error)}') from error
     try:
         yield context
@@ -85,5 +90,13 @@ def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
         yield
     finally:
         # A signalled process is on its way out, and a second signal must not spoil that.
+        if signalled:
+            sys.unraisablehook = _unless_signal_race
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_IGN if signalled else handler or signal.SIG_DFL)
+
+
+def _unless_signal_race(unraisable: Any) -> None:
+    """Python prints a traceback for a signal that came just as it was being ignored."""
+    if 'ignored due to race condition' not in str(unraisable.exc_value):
+        sys.__unraisablehook__(unraisable)

@@ -272,6 +272,7 @@ def test_lockstep_gives_a_slow_node_with_a_queue_of_one_every_frame(archive, pla
         (['absent.lac'], 'absent.lac'),
         ([], 'input is not set'),
         (['{}', '--wait-for-subscribers', '/typo'], '/typo, which is not among /joint_states'),
+        (['{}', '--ros-args', '--loop'], 'Put other flags before --ros-args'),
         (['{}', '--lockstep', '/not a name'], 'not a topic name'),
         (['{}', '--ros-args', '-p', 'start_offest:=1'], 'did you mean start_offset'),
     ],
@@ -288,6 +289,8 @@ def test_keys_work_in_a_terminal_which_is_restored(archive, audience, ending):
     got, screen = audience.listen(*JOINTS), bytearray()
     keyboard, terminal = pty.openpty()
     before = termios.tcgetattr(terminal)
+    before[3] |= termios.NOFLSH  # Or Ctrl-C may discard the output that follows it.
+    termios.tcsetattr(terminal, termios.TCSANOW, before)
 
     def shows(text):
         while select.select([keyboard], [], [], 0)[0]:
@@ -319,6 +322,7 @@ def test_keys_work_in_a_terminal_which_is_restored(archive, audience, ending):
         assert (b'played 6' if ending == 'end' else b'played 2') in screen
         assert termios.tcgetattr(terminal) == before
     finally:
+        print(screen.decode())
         player.kill()
         player.wait()
         os.close(keyboard)
