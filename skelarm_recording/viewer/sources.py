@@ -18,7 +18,7 @@ from skelarm_recording.viewer.query import Query, Reply, json_reply
 MAX_CHANNELS = 256
 MAX_WIDTH = 4096
 #: After this long a plot is drawn from the rows read so far, and the page asks again.
-PATIENCE_S = 0.2
+PATIENCE_S = 0.15
 
 
 class Source(Protocol):

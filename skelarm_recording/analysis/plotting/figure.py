@@ -128,12 +128,14 @@ def _figure(
         for mark in marks:
             axes.axvline(mark['time'], color='#475569', linewidth=0.7, linestyle='-.')
             if place % rows == 0 and len(marks) <= 12:
+                at_edge = span[1] - mark['time'] < 0.1 * (span[1] - span[0])
                 axes.annotate(
                     _text(mark['label']),
                     (mark['time'], 1),
-                    (3, -3),
+                    (-3 if at_edge else 3, -3),
                     ('data', 'axes fraction'),
                     'offset points',
+                    ha='right' if at_edge else 'left',
                     va='top',
                     size=8,
                     bbox={'color': '#e2e8f0', 'pad': 1.5},

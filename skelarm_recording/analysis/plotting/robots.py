@@ -21,6 +21,7 @@ from skelarm_recording.model.urdf import MAX_URDF_BYTES, parse_urdf
 #: Lower bound, upper bound, and where they came from.
 Limit = tuple[float, float, str]
 
+_PROLOGUE = 1 << 16
 _MJCF = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s|<\?[^>]*>|<!--(?:(?!-->).)*-->)*<mujoco[\s>]', re.S)
 
 
@@ -57,7 +58,7 @@ def load_robot(model: Any) -> Robot:
     if isinstance(model, Robot):
         return model
     if isinstance(model, str) and model.lstrip('\ufeff \t\r\n').startswith('<'):
-        if _MJCF.match(model.encode(errors='replace')):
+        if _MJCF.match(model[:_PROLOGUE].encode(errors='replace')):
             return _from_mjcf('from_xml_string', model)
         return load_urdf(model)
     if isinstance(model, str | os.PathLike):
@@ -81,7 +82,11 @@ def _from_file(path: Path) -> Robot:
     with path.open('rb') as file:
         text = file.read(MAX_URDF_BYTES + 1)
     try:
-        return _from_mjcf('from_xml_path', str(path)) if _MJCF.match(text) else load_urdf(text)
+        return (
+            _from_mjcf('from_xml_path', str(path))
+            if _MJCF.match(text[:_PROLOGUE])
+            else load_urdf(text)
+        )
     except FormatError as error:
         raise FormatError(f'{path}: {error}') from error
 

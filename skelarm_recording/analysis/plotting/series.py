@@ -49,20 +49,20 @@ def _changes(stamps: np.ndarray) -> np.ndarray:
 
 def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     """Mark the rows that hold an old value of a regular source which had stopped sending."""
-    stamps = times - age
-    new = _changes(stamps) & np.isfinite(age)
-    starts = np.flatnonzero(new)
     quiet = np.zeros(len(age), bool)
+    if not (age > SILENT_SECONDS).any():
+        return quiet
+    stamps = times - age
+    starts = np.flatnonzero(_changes(stamps) & np.isfinite(age))
     if len(starts) < _STEADY_MESSAGES:
         return quiet
     # Counted from the row where it first shows, so that latency is not taken for silence.
     ends = np.r_[starts[1:], len(times)]
     waited = times[ends - 1] - times[starts]
-    if waited.max() > SILENT_SECONDS:
-        period = float(np.median(np.diff(stamps[starts])))
-        long = waited > max(SILENT_PERIODS * period, SILENT_SECONDS)
-        for start, end in zip(starts[long], ends[long], strict=True):
-            quiet[start:end] = times[start:end] - times[start] > 1.5 * period
+    period = float(np.median(np.diff(stamps[starts])))
+    long = waited > max(SILENT_PERIODS * period, SILENT_SECONDS)
+    for start, end in zip(starts[long], ends[long], strict=True):
+        quiet[start:end] = times[start:end] - times[start] > 1.5 * period
     return quiet
 
 
