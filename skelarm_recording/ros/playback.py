@@ -58,7 +58,7 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         stack.enter_context(Terminal(controls.keys, controls.status))
         # The read-ahead thread would otherwise hold up a due message for 5 ms.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(0.0005)
+        sys.setswitchinterval(0.0002)
         # A full collection of all that ROS has imported would, for 50 ms.
         stack.callback(gc.unfreeze)
         gc.freeze()
