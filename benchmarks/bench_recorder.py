@@ -51,16 +51,19 @@ class Recorded(NamedTuple):
 
 def _subscribe(name: str, words: Sequence[object], seconds: float, *publishing: str) -> Run:
     publish = ('-m', 'benchmarks.workloads', 'publish', name, seconds, *publishing)
-    with private_domain() as domain, child(domain.env, *publish) as publisher:
-        with child(domain.env, *words) as subscriber:
-            publisher.wait_for('started')
-            before = subscriber.cpu
-            time.sleep(seconds)
-            sent = json.loads(publisher.wait_for('{'))
-            time.sleep(_TAIL_SECONDS)
-            cpu, mib = (subscriber.cpu - before) / seconds, subscriber.peak_mib
-            _stop(subscriber)
-            return Run(cpu, mib, sent, subscriber.output)
+    with (
+        private_domain() as domain,
+        child(domain.env, *publish) as publisher,
+        child(domain.env, *words) as subscriber,
+    ):
+        publisher.wait_for('started')
+        before = subscriber.cpu
+        time.sleep(seconds)
+        sent = json.loads(publisher.wait_for('{'))
+        time.sleep(_TAIL_SECONDS)
+        cpu, mib = (subscriber.cpu - before) / seconds, subscriber.peak_mib
+        _stop(subscriber)
+        return Run(cpu, mib, sent, subscriber.output)
 
 
 def _stop(subscriber: Child) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import array
 import functools
 import json
+import os
 import struct
 import sys
 import time
@@ -93,15 +94,22 @@ def _qos(workload: Workload, depth: int) -> Any:
     return QoSProfile(depth=depth, reliability=policy)
 
 
+def _session(profile: bool) -> Any:
+    """Run ROS with the shipped publisher's profile, or with Fast DDS's defaults."""
+    from skelarm_recording.ros.runtime import ros_session
+
+    if not profile:
+        os.environ['FASTDDS_BUILTIN_TRANSPORTS'] = 'DEFAULT'
+    return ros_session()
+
+
 def publish(workload: Workload, seconds: float, profile: bool = True) -> None:
     """Wait for a subscriber, print ``started``, publish on time, and print what was sent."""
     from rclpy.node import Node
     from rclpy.serialization import serialize_message
     from sensor_msgs.msg import Image, JointState
 
-    from skelarm_recording.ros.runtime import ros_session
-
-    with ros_session(publishes=profile) as session:
+    with _session(profile) as session:
         node = Node('workload', context=session.context)
         width, height = workload.size
         images = []
@@ -144,14 +152,12 @@ def count(workload: Workload) -> None:
     from rclpy.node import Node
     from sensor_msgs.msg import Image, JointState
 
-    from skelarm_recording.ros.runtime import ros_session
-
     counts: Counter[str] = Counter()
 
     def counted(topic: str, _: object) -> None:
         counts[topic] += 1
 
-    with ros_session(publishes=False) as session:
+    with _session(profile=False) as session:
         node = Node('counter', context=session.context)
         for topic in workload.cameras:
             callback = functools.partial(counted, topic)

@@ -1,17 +1,22 @@
-"""The Fast DDS profile that lets a process publish large images without loss."""
+"""The Fast DDS profiles that let a process send or receive large images without loss."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from skelarm_recording.model.errors import RecordingWarning
 
 SEGMENT_BYTES = 64 << 20
 SHARED_MEMORY = Path('/dev/shm')
+RECEIVE_BYTES = 4 << 20
+RECEIVE_LIMIT = Path('/proc/sys/net/core/rmem_max')
 FAST_DDS_2 = 'FASTRTPS_DEFAULT_PROFILES_FILE'
 FAST_DDS_3 = 'FASTDDS_DEFAULT_PROFILES_FILE'
 
@@ -32,12 +37,7 @@ def use_shipped_profile() -> None:
     Call it before the first node is made. Only a publisher gains by it, and it costs 64 MiB.
     """
     folder = config_folder()
-    if (
-        folder is None
-        or 'fastrtps' not in (os.environ.get('RMW_IMPLEMENTATION') or 'fastrtps')
-        or any(map(os.environ.get, (FAST_DDS_2, FAST_DDS_3, 'FASTDDS_BUILTIN_TRANSPORTS')))
-        or any(Path(f'DEFAULT_{name}_PROFILES.xml').exists() for name in ('FASTRTPS', 'FASTDDS'))
-    ):
+    if folder is None or _user_has_chosen():
         return
     # Fast DDS touches the whole segment at once, and dies of SIGBUS if it does not fit.
     if SHARED_MEMORY.is_dir() and shutil.disk_usage(SHARED_MEMORY).free < 2 * SEGMENT_BYTES:
@@ -54,6 +54,46 @@ def use_shipped_profile() -> None:
         os.environ[FAST_DDS_2] = str(folder / 'fastdds_localhost.xml')
     else:
         os.environ[FAST_DDS_2] = str(folder / 'fastdds.xml')
+
+
+def use_listener_profile() -> None:
+    """Have Fast DDS receive into a large UDP buffer, if the kernel allows one.
+
+    Call it before the first node is made. With a small buffer, shared memory loses less.
+    """
+    folder = config_folder()
+    # That variable binds ROS's transport to loopback, and ours would open the other interfaces.
+    if folder is None or _user_has_chosen() or os.environ.get('ROS_LOCALHOST_ONLY') == '1':
+        return
+    if not RECEIVE_LIMIT.exists() or int(RECEIVE_LIMIT.read_text()) < RECEIVE_BYTES:
+        return
+    if _has_fast_dds_2():
+        os.environ[FAST_DDS_2] = str(folder / 'fastdds_listener.xml')
+    else:
+        os.environ[FAST_DDS_3] = str(folder / 'fastdds3_listener.xml')
+
+
+@contextlib.contextmanager
+def profile_for(publishes: bool) -> Iterator[None]:
+    """Use the publisher's or the listener's profile, and restore the environment afterwards."""
+    before = {name: os.environ.get(name) for name in (FAST_DDS_2, FAST_DDS_3)}
+    use_shipped_profile() if publishes else use_listener_profile()
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+def _user_has_chosen() -> bool:
+    # The listener's profile is inherited from a parent of ours, which is no choice of the user's.
+    profiles = (os.environ.get(name, '') for name in (FAST_DDS_2, FAST_DDS_3))
+    return (
+        'fastrtps' not in (os.environ.get('RMW_IMPLEMENTATION') or 'fastrtps')
+        or any(path and not re.search(r'/fastdds3?_listener\.xml$', path) for path in profiles)
+        or bool(os.environ.get('FASTDDS_BUILTIN_TRANSPORTS'))
+        or any(Path(f'DEFAULT_{name}_PROFILES.xml').exists() for name in ('FASTRTPS', 'FASTDDS'))
+    )
 
 
 def _has_fast_dds_2() -> bool:

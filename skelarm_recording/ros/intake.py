@@ -1,7 +1,7 @@
 """Finding topics, and taking their messages in bulk and still serialised.
 
 An executor's callback costs about ten times what taking a message from a deep queue does. So the
-subscriptions are kept from the executor, and their owner drains them some fifty times a second.
+subscriptions are kept from the executor, and their owner drains them some twenty times a second.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import heapq
 import operator
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
@@ -29,6 +30,16 @@ _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: A publisher that replaces another leaves the count as it was, so QoS is read again this often.
 _RECHECK_SECONDS = 1.0
 _WHEN = operator.itemgetter(1)
+
+
+class Listener(Protocol):
+    """Takes clock readings and serialised messages."""
+
+    def advance(self, now_ns: int) -> None:
+        """Take a reading of the clock."""
+
+    def offer(self, topic: str, receive_ns: int, payload: bytes) -> None:
+        """Take a message."""
 
 
 class _NotExecuted(ReentrantCallbackGroup):
@@ -149,6 +160,17 @@ class Intake:
             if topic or with_clock:
                 timed.append((topic, self.now_ns or 0, payload))
         return timed
+
+    def deliver(self, feed: Listener, last: bool = False) -> None:
+        """Drain into a listener, which gets each message after the clock reading of its time."""
+        advance, offer, is_wall = feed.advance, feed.offer, not self.is_simulated
+        for topic, receive_ns, payload in self.drain(with_clock=True, last=last):
+            if is_wall or not topic:
+                advance(receive_ns)
+            if topic:
+                offer(topic, receive_ns, payload)
+        if self.now_ns is not None:
+            advance(self.now_ns)
 
     def _reading(self, payload: bytes) -> int:
         if payload.startswith(cdr.LITTLE_ENDIAN):

@@ -82,13 +82,7 @@ class _Topics:
         """Take messages until told to stop."""
         intake, feed, review_at = self._intake, self.feed, 0.0
         while not stop.wait(_DRAIN_SECONDS):
-            for topic, receive_ns, payload in intake.drain(with_clock=True):
-                if not topic or not intake.is_simulated:
-                    feed.advance(receive_ns)
-                if topic:
-                    feed.offer(topic, receive_ns, payload)
-            if intake.now_ns is not None:
-                feed.advance(intake.now_ns)
+            intake.deliver(feed)
             if time.monotonic() >= review_at:
                 review_at = time.monotonic() + _GRAPH_SECONDS
                 self._review()

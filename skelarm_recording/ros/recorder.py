@@ -27,7 +27,7 @@ from skelarm_recording.ros.spinning import spinning
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 #: Seconds between drains of the subscriptions, between looks at the graph, and between reviews.
-DRAIN_INTERVAL, _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.025, 0.1, 1.0
+DRAIN_INTERVAL, _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.05, 0.1, 1.0
 
 
 def main() -> int:
@@ -103,15 +103,8 @@ class _Recorder:
         return response
 
     def _take(self, last: bool = False) -> None:
-        intake, feed = self._topics.intake, self._control.feed
         try:
-            for topic, receive_ns, payload in intake.drain(with_clock=True, last=last):
-                if not topic or not intake.is_simulated:
-                    feed.advance(receive_ns)
-                if topic:
-                    feed.offer(topic, receive_ns, payload)
-            if intake.now_ns is not None:
-                feed.advance(intake.now_ns)
+            self._topics.intake.deliver(self._control.feed, last)
         except WriteError as error:  # The next part could not be opened.
             self._control.failure = str(error)
 

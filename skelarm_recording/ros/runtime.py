@@ -15,7 +15,7 @@ from rclpy.context import Context
 from rclpy.signals import SignalHandlerOptions
 
 from skelarm_recording.model.errors import ParameterError
-from skelarm_recording.ros.dds_profile import use_shipped_profile
+from skelarm_recording.ros.dds_profile import profile_for
 
 
 class Session(NamedTuple):
@@ -30,7 +30,7 @@ def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
     """Run ROS in a context of its own, with SIGINT, SIGTERM and SIGHUP setting ``stop``.
 
     Python handles a signal only between calls, so the main thread must spin with a timeout.
-    A process that only listens saves the memory of the shipped DDS profile with `publishes` off.
+    A process that only listens turns `publishes` off, and gets the DDS profile for that.
 
     Raises
     ------
@@ -45,8 +45,6 @@ def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
 @contextlib.contextmanager
 def ros_context(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iterator[Context]:
     """Run ROS as `ros_session` does, but leave signals to the caller."""
-    if publishes:
-        use_shipped_profile()
     context = Context()
     try:
         rclpy.init(
@@ -59,7 +57,8 @@ def ros_context(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
             ) from error
         raise ParameterError(f'ROS could not start: {ros_cause(error)}') from error
     try:
-        yield context
+        with profile_for(publishes):  # Fast DDS reads it when the first node is made.
+            yield context
     finally:
         context.try_shutdown()
 

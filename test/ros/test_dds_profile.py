@@ -88,3 +88,25 @@ def test_a_large_image_waits_whole_for_a_busy_plain_subscriber(spawn, monkeypatc
     camera = spawn.command(sys.executable, '-c', CAMERA, watcher.pid)
     watcher.wait_for('got 3')
     assert 'Error' not in camera.output
+
+
+@pytest.mark.parametrize(
+    ('limit', 'given', 'file'),
+    [
+        (4 << 20, {'ROS_DISTRO': 'jazzy'}, 'fastdds_listener.xml'),
+        (4 << 20, {'ROS_DISTRO': 'kilted'}, 'fastdds3_listener.xml'),
+        (212992, {'ROS_DISTRO': 'jazzy'}, None),
+        (4 << 20, {'ROS_DISTRO': 'humble', 'ROS_LOCALHOST_ONLY': '1'}, None),
+        (4 << 20, {'ROS_DISTRO': 'jazzy', 'FASTDDS_BUILTIN_TRANSPORTS': 'SHM'}, None),
+    ],
+)
+def test_a_listener_turns_to_udp_only_where_that_helps(
+    environment, monkeypatch, tmp_path, limit, given, file
+):
+    (tmp_path / 'rmem_max').write_text(f'{limit}\n')
+    monkeypatch.setattr(dds_profile, 'RECEIVE_LIMIT', tmp_path / 'rmem_max')
+    environment.update(given)
+    dds_profile.use_listener_profile()
+    added = [environment[key] for key in environment.keys() - given.keys()]
+    assert [os.path.basename(path) for path in added] == ([file] if file else [])
+    assert all(ElementTree.parse(path).findtext('.//{*}type') == 'UDPv4' for path in added)

@@ -17,6 +17,8 @@ from skelarm_recording import FormatError, MissingFileError, open_recording
 pytest.importorskip('rclpy')
 from support.speaker import Speaker
 
+from skelarm_recording.ros import dds_profile
+
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 CLOCK = 'rosgraph_msgs/msg/Clock'
 
@@ -343,3 +345,27 @@ def test_a_wrong_parameter_is_named_with_no_traceback_and_no_file(spawn, tmp_pat
     recorder = spawn('skelarm_recording', 'record', *words, cwd=tmp_path)
     assert recorder.finish() == 1 and cause in recorder.output
     assert 'Traceback' not in recorder.output and list(tmp_path.iterdir()) == []
+
+
+def test_a_large_best_effort_image_arrives_from_a_publisher_on_default_settings(
+    speaker, record, tmp_path
+):
+    limit = dds_profile.RECEIVE_LIMIT
+    if not limit.exists() or int(limit.read_text()) < dds_profile.RECEIVE_BYTES:
+        pytest.skip('net.core.rmem_max is under 4 MiB')
+    camera, pixels = speaker.advertise('/image_raw', reliable=False), noise(0, (720, 1280, 3))
+    recorder = record()
+    speaker.matched(camera)
+    speaker.until(
+        lambda: (
+            speaker.send(camera, image(pixels[:1, :1])) and rows(tmp_path / 'run', '/image_raw')
+        )
+    )
+    recorder.send_signal(signal.SIGSTOP)  # Shared memory would not outlast a busy subscriber.
+    speaker.send(camera, image(pixels))
+    recorder.send_signal(signal.SIGCONT)
+    speaker.until(
+        lambda: open_recording(tmp_path / 'run').camera('/image_raw')[-1].shape == pixels.shape
+    )
+    assert recorder.stop() == 0
+    assert_array_equal(open_recording(tmp_path / 'run.lac').camera('/image_raw')[-1], pixels)

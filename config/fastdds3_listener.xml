@@ -1,0 +1,30 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!--
+  For a process that only listens, on Fast DDS 3 (Kilted on): large images arrive whole even
+  from a publisher with the default settings. It needs net.core.rmem_max to be 4194304 or more.
+-->
+<dds xmlns="http://www.eprosima.com">
+  <profiles>
+    <transport_descriptors>
+      <transport_descriptor>
+        <transport_id>buffered_udp</transport_id>
+        <type>UDPv4</type>
+        <!-- The kernel grants no more than net.core.rmem_max. -->
+        <receiveBufferSize>67108864</receiveBufferSize>
+      </transport_descriptor>
+    </transport_descriptors>
+
+    <participant profile_name="listener" is_default_profile="true">
+      <rtps>
+        <!-- With no shared-memory address on offer, publishers cannot use their small segments. -->
+        <defaultUnicastLocatorList>
+          <locator><udpv4/></locator>
+        </defaultUnicastLocatorList>
+        <userTransports>
+          <transport_id>buffered_udp</transport_id>
+        </userTransports>
+        <useBuiltinTransports>false</useBuiltinTransports>
+      </rtps>
+    </participant>
+  </profiles>
+</dds>
