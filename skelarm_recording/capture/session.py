@@ -8,6 +8,7 @@ from pathlib import Path
 
 from skelarm_recording import __version__
 from skelarm_recording.capture.parts import Episode
+from skelarm_recording.capture.sampler import FOREIGN_NS
 from skelarm_recording.capture.settings import GB, RecorderSettings
 from skelarm_recording.capture.sources import Payload, Source, size_of
 from skelarm_recording.capture.stretch import Stretch
@@ -115,9 +116,11 @@ class Session:
             stamp = self._stamp(source, payload)
             if stamp and abs(stamp - old_ns) < min(abs(stamp - receive_ns), NS_PER_S):
                 stretch, receive_ns = old, old_ns
-        elif self._settings.duration and receive_ns > self._end_ns():
-            early_ns = self._end_ns() - self._stamp(source, payload)
-            if not 0 <= early_ns < NS_PER_S:
+        elif self._settings.duration and receive_ns > self._end_ns() - FOREIGN_NS:
+            stamp = self._stamp(source, payload)
+            if (
+                stamp if abs(stamp - receive_ns) <= FOREIGN_NS and stamp else receive_ns
+            ) > self._end_ns():
                 return
         stretch.sampler.offer(source, receive_ns, arrival, payload)
         if source.is_bulky:

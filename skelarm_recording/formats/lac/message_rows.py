@@ -32,15 +32,18 @@ class MessageRows:
         names = ('.'.join(path) for path, _ in self._leaves)
         # No ROS field name ends in an underscore.
         self.columns = [name + '_' if name in TIMING_COLUMNS else name for name in names]
-        self._writers = [(path, field, _writer(field)) for path, field in self._leaves]
+        self._writers = [
+            (path, bool(field.length and field.dtype), _writer(field))
+            for path, field in self._leaves
+        ]
         self._readers = [_reader(field) for _, field in self._leaves]
 
     def to_cells(self, values: Values, store: StoreArray | None = None) -> list[str]:
         """Return a message's cells. `store` takes long arrays by column, and names them."""
         cells: list[str] = []
-        for path, field, write in self._writers:
+        for path, is_numbers, write in self._writers:
             value = value_at(values, path)
-            if store and field.length and field.dtype and _is_long(value):
+            if is_numbers and store and _is_long(value):
                 cells.append(quote(store(len(cells), np.asarray(value))))
             else:
                 cells.append(write(value))
@@ -86,8 +89,9 @@ def _nest(shape: dict[str, Any], leaves: Any) -> Values:
 
 
 def _is_long(numbers: Any) -> bool:
-    return len(numbers) > MAX_INLINE_NUMBERS or bool(
-        getattr(numbers, 'dtype', np.dtype(int)).names
+    """Return whether numbers are too many for a cell, or are a cloud's points."""
+    return len(numbers) > MAX_INLINE_NUMBERS or (
+        isinstance(numbers, np.ndarray) and numbers.dtype.kind == 'V'
     )
 
 
@@ -102,11 +106,19 @@ def _cell_texts(cell: str) -> tuple[str, ...]:
     return tuple(json.loads(unquote(cell)))
 
 
+def _numbers_cell(numbers: Any) -> str:
+    if isinstance(numbers, np.ndarray) and numbers.dtype.kind in 'iuf':
+        text = ','.join(map(repr, numbers.tolist()))
+        if 'n' not in text:  # JSON spells nan and inf otherwise.
+            return f'"[{text}]"'
+    return f'"{to_json(numbers)}"'
+
+
 def _writer(field: Field) -> Callable[[Any], str]:
     if field.length is None:
         return quote if field.dtype is None else str
     if field.dtype is not None:
-        return lambda numbers: f'"{to_json(numbers)}"'
+        return _numbers_cell
     if isinstance(field.type, str):
         return lambda texts: _texts_cell(tuple(texts))
     return lambda messages: quote(to_json(messages))

@@ -45,10 +45,11 @@ def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
 
 
 def _compress(filtered: np.ndarray) -> bytes:
-    if deflate is not zlib:
-        return deflate.compress(filtered.data, 1)
-    # Sensor noise leaves no repeats worth a search, so runs alone are quicker and smaller.
-    compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    # Sensor noise leaves no repeats worth a search, so the least searching is also the smallest.
+    if deflate is zlib:
+        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    else:
+        compressor = deflate.compressobj(1, wbits=9)
     return compressor.compress(filtered.data) + compressor.flush()
 
 
