@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.values import Values
 
 FIELDS = ('position', 'velocity', 'effort')
 _TURNING, _SLIDING = ('rad', 'rad/s', 'N*m'), ('m', 'm/s', 'N')
 _LABELS = ('joint position', 'joint velocity', 'joint effort')
+MAX_JOINTS = 4096
 _MAX_CACHED = 256
 
 
@@ -33,6 +35,8 @@ class JointColumns:
         names = tuple(values['name']) or tuple(f'j{number + 1}' for number in range(count))
         if (topic, names) not in self._places:
             new = [name for name in dict.fromkeys(names) if (topic, name) not in self._joints]
+            if len(self._joints) + len(new) > MAX_JOINTS:
+                raise FormatError(f'the grid holds no more than {MAX_JOINTS} joints')
             for channel in self._channels:
                 self._layout.grow(channel, len(new))
             for name in new:

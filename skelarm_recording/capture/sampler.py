@@ -88,6 +88,11 @@ class Sampler:
         """Whether nothing has come that starts the grid."""
         return self.start_ns is None and not self._waiting
 
+    @property
+    def pending(self) -> tuple[int, int, int]:
+        """A value that changes whenever what `finish` would add does, given the same time."""
+        return self._next_frame, len(self._waiting), sum(e[1] for e in self._chosen.values())
+
     def frame_time(self, number: int) -> int:
         """Return the time of a frame of a regular grid, rounded once and so with no drift."""
         assert self._period and self.start_ns is not None
@@ -304,7 +309,10 @@ class Sampler:
                 values = {} if entry[2].is_bulky else self._values(entry)
                 if values is not None:
                     times[key] = entry[0]
-                    row = self.columns.hold(row, entry[2], values, entry[0] - self.start_ns)
+                    try:
+                        row = self.columns.hold(row, entry[2], values, entry[0] - self.start_ns)
+                    except FormatError as error:
+                        self._reject(entry[2], error)
         return row
 
     def _moved(self, row: np.ndarray) -> bool:

@@ -14,6 +14,7 @@ from skelarm_recording.capture.sampler import Sampler
 from skelarm_recording.capture.settings import GB, RecorderSettings
 from skelarm_recording.capture.sources import Source
 from skelarm_recording.capture.world import World
+from skelarm_recording.capture.write_queue import Batch
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.messages import Message
 from skelarm_recording.model.values import NS_PER_S
@@ -33,6 +34,7 @@ class Stretch:
         self._next_frame, self._last_ns = 0, world.now_ns or 0
         self._split_ns = round(settings.split_duration * NS_PER_S)
         self._is_provisional = False
+        self._provisional: tuple[object, Batch] | None = None
         self._opened()
         for arrival, source, payload in world.latched_messages():
             self.sampler.offer_static(source, self._last_ns, arrival, payload)
@@ -100,9 +102,14 @@ class Stretch:
         if stale_below is not None:
             self._is_provisional = self.sampler.release(stale_below, now_ns) and self._world.live
         if self._is_provisional:
-            sink = Provisional(self._opened())
-            self.sampler.fork(sink).finish(now_ns)
-            self._opened().writer.commit(sink.batch)
+            part = self._opened()
+            # Behind a paused clock nothing changes, and the journal must not grow for hours.
+            state = part, now_ns, self.sampler.pending
+            if self._provisional is None or self._provisional[0] != state:
+                sink = Provisional(part)
+                self.sampler.fork(sink).finish(now_ns)
+                self._provisional = state, sink.batch
+            part.writer.commit(self._provisional[1])
         elif self.part:
             self.part.writer.commit()
 

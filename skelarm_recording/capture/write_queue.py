@@ -17,7 +17,7 @@ import numpy as np
 from skelarm_recording.capture.background import in_background
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.catalog import Entries, Job, Row
-from skelarm_recording.model.errors import RecordingError, WriteError
+from skelarm_recording.model.errors import WriteError
 
 #: Seconds between commits. A kill loses at most three of these, and the time to write.
 FLUSH_INTERVAL = 0.25
@@ -176,7 +176,7 @@ class WriteQueue:
     def _write_encoded(self, job: Job, future: Future[tuple[Row, Entries]]) -> None:
         try:
             row, entries = future.result()
-        except RecordingError as error:
+        except Exception as error:  # No image may stop the recording of the others.
             self.rejected[job.name] += 1
             self.causes.setdefault(job.name, str(error))
         else:

@@ -76,6 +76,7 @@ class RecordingWriter:
         self._lock = threading.RLock()
         self._paths: list[Path] | None = None
         self._committed: dict[str, Any] = {}
+        self._provisional: Batch | None = None
         for path in () if overwrite else self.outputs.values():
             refuse_existing(path)
         try:
@@ -228,7 +229,9 @@ class RecordingWriter:
         """Hand over what has been added. `provisional` counts only until the next commit."""
         with self._lock:
             manifest = self._snapshot(complete)
-            if self._batch_bytes or provisional or complete or manifest != self._committed:
+            is_new = manifest != self._committed or provisional is not self._provisional
+            if self._batch_bytes or complete or is_new:
+                self._provisional = provisional
                 batch = dataclasses.replace(
                     self._batch, manifest=manifest, provisional=provisional
                 )

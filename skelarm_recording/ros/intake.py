@@ -73,7 +73,7 @@ class Intake:
         self.refused: dict[str, str] = {}
         self._node, self._wants, self._group = node, wants, _NotExecuted()
         self._counts: dict[str, int] = {}
-        self._checked_at = 0.0
+        self._checked_at, self._drained_ns = 0.0, time.time_ns()
         self._early: list[Taken] = []
         self._clock: TopicReader | None = None
         if self.is_simulated:
@@ -142,8 +142,9 @@ class Intake:
         What arrives during the call is kept for the next, unless this is the `last`.
         """
         cutoff_ns = time.time_ns()
+        since_ns, self._drained_ns = self._drained_ns, cutoff_ns
         readers = [*([self._clock] if self._clock else ()), *self.readers.values()]
-        queues = [queue for reader in readers for queue in reader.take(cutoff_ns)]
+        queues = [queue for reader in readers for queue in reader.take(since_ns, cutoff_ns)]
         merged = queues[0] if len(queues) == 1 else list(heapq.merge(*queues, key=_WHEN))
         # Another topic's earlier message may have come just after its own queue was emptied.
         end = len(merged)

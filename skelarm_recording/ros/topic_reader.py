@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -76,12 +78,11 @@ class TopicReader:
             self.subscribed_at = time.monotonic()
 
     def _poll_losses(self) -> None:
+        context: Any = self._node.context.handle
         for number, subscription in enumerate(self._subscriptions):
             for handler in subscription.event_handlers:
-                with handler, self._node.context.handle:
-                    wait_set = rclpy_implementation.WaitSet(
-                        0, 0, 0, 0, 0, 1, self._node.context.handle
-                    )
+                with handler, context:
+                    wait_set = rclpy_implementation.WaitSet(0, 0, 0, 0, 0, 1, context)
                     handler.add_to_wait_set(wait_set)
                     wait_set.wait(0)
                     if handler.is_ready(wait_set) and (event := handler.take_data()):
@@ -106,27 +107,20 @@ class TopicReader:
         except UnsupportedEventTypeError:
             return subscribe()
 
-    def take(self, cutoff_ns: int) -> Iterator[list[Taken]]:
-        """Yield the new messages of each subscription that has any, up to one past `cutoff_ns`."""
+    def take(self, since_ns: int, now_ns: int) -> Iterator[list[Taken]]:
+        """Yield each subscription's new messages. The times are of the last drain and this one."""
         label, kind = self._label, self.message_class
         for number, subscription in enumerate(self._subscriptions):
-            found = []
             with subscription.handle:
-                take = subscription.handle.take_message
-                while item := take(kind, True):
-                    found.append(item)
-                    if item[1]['received_timestamp'] > cutoff_ns or len(found) >= DEPTH:
-                        break
+                take = functools.partial(subscription.handle.take_message, kind, True)
+                found = list(itertools.islice(iter(take, None), DEPTH))
             if len(self._subscriptions) > 1:
                 found = [item for item in found if self._is_new(item, number)]
             elif found:
                 self._count_skipped(found[-1][1].get('publication_sequence_number'), len(found))
             if found:
                 self.has_delivered = True
-                # Some middlewares give no receive time.
-                yield [
-                    (label, info['received_timestamp'] or cutoff_ns, data) for data, info in found
-                ]
+                yield [(label, _arrival_ns(info, since_ns, now_ns), data) for data, info in found]
 
     def _is_new(self, item: tuple[bytes, dict[str, Any]], number: int) -> bool:
         """Return False for a message that another subscription has delivered."""
@@ -141,3 +135,12 @@ class TopicReader:
             self._suspected += skipped
             self._is_in_sequence &= skipped >= 0
         self._sequence = sequence
+
+
+def _arrival_ns(info: dict[str, Any], since_ns: int, now_ns: int) -> int:
+    received, sent = info['received_timestamp'], info['source_timestamp']
+    if 0 < received < now_ns:
+        return received
+    # Cyclone DDS gives 0, or the moment of taking. The sender's time is then nearer, if in step.
+    taken = received or now_ns
+    return sent if since_ns - (now_ns - since_ns) <= sent <= taken else taken

@@ -268,3 +268,11 @@ def test_a_message_that_cannot_be_read_is_counted_and_stops_nothing(tmp_path):
     assert any(
         '/imu' in text and 'no such luck' in text for text in run.metadata.health['problems']
     )
+
+
+def test_joints_past_the_limit_stay_off_the_grid_but_in_the_archive(tmp_path):
+    rig = Rig(tmp_path, rate=0).move(1, 1.02)
+    rig.send('/joint_states', joints(dict.fromkeys(map(str, range(5000)), 1)))
+    run = rig.move(1.03, 1.05).save()
+    assert run.channel('q').shape == (5, 1) and len(run.table('/joint_states')) == 5
+    assert '4096 joints' in health(run, '/joint_states')['cause']

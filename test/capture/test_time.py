@@ -18,10 +18,12 @@ def test_t1_data_before_the_first_clock_is_not_recorded(tmp_path):
 
 
 def test_t2_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path):
-    rig = Rig(tmp_path).move(1, 2)
+    rig, sizes = Rig(tmp_path).move(1, 2), []
     for second in range(5):
         rig.settle()
         rig.control.review(second, is_ready=True)
+        sizes.append((rig.writer.folder / 'journal').stat().st_size)
+    assert sizes[1] == sizes[-1]
     assert rig.control.state == 'recording' and rig.warnings('') == []
     run = rig.save()
     assert len(run) == 51 and len(run.table('/joint_states')) == 51
