@@ -13,6 +13,7 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from skelarm_recording.capture.session import MAX_STEP_BACK_NS
 from skelarm_recording.model.messages import POINT_CLOUD, Topic
 from skelarm_recording.ros.message_types import message_class
 
@@ -51,7 +52,7 @@ class TopicReader:
         self._publishers: Sequence[bytes] = ()
         self._reported: dict[int, int] = {}
         self._sequence: int | None = None
-        self._skipped = self._suspected = 0
+        self._skipped = self._suspected = self._latest_ns = 0
         self._is_in_sequence = True
 
     @property
@@ -109,10 +110,11 @@ class TopicReader:
 
     def take(self, since_ns: int, now_ns: int) -> Iterator[list[Taken]]:
         """Yield each subscription's new messages. The times are of the last drain and this one."""
-        label, kind = self._label, self.message_class
         for number, subscription in enumerate(self._subscriptions):
             with subscription.handle:
-                take = functools.partial(subscription.handle.take_message, kind, True)
+                take = functools.partial(
+                    subscription.handle.take_message, self.message_class, True
+                )
                 found = list(itertools.islice(iter(take, None), DEPTH))
             if len(self._subscriptions) > 1:
                 found = [item for item in found if self._is_new(item, number)]
@@ -120,7 +122,21 @@ class TopicReader:
                 self._count_skipped(found[-1][1].get('publication_sequence_number'), len(found))
             if found:
                 self.has_delivered = True
-                yield [(label, _arrival_ns(info, since_ns, now_ns), data) for data, info in found]
+                yield list(self._timed(found, since_ns, now_ns))
+
+    def _timed(self, found: list[Any], since_ns: int, now_ns: int) -> Iterator[Taken]:
+        latest_ns = self._latest_ns
+        for data, info in found:
+            time_ns = info['received_timestamp']
+            if not 0 < time_ns < now_ns:
+                # Cyclone DDS gives 0 or the moment of taking; the sender's time may be nearer.
+                time_ns, sent_ns = time_ns or now_ns, info['source_timestamp']
+                time_ns = sent_ns if 2 * since_ns - now_ns <= sent_ns <= time_ns else time_ns
+            # A topic keeps its order, unless the wall clock has really been set back.
+            if not 0 < latest_ns - time_ns < MAX_STEP_BACK_NS:
+                latest_ns = time_ns
+            yield self._label, latest_ns, data
+        self._latest_ns = latest_ns
 
     def _is_new(self, item: tuple[bytes, dict[str, Any]], number: int) -> bool:
         """Return False for a message that another subscription has delivered."""
@@ -135,12 +151,3 @@ class TopicReader:
             self._suspected += skipped
             self._is_in_sequence &= skipped >= 0
         self._sequence = sequence
-
-
-def _arrival_ns(info: dict[str, Any], since_ns: int, now_ns: int) -> int:
-    received, sent = info['received_timestamp'], info['source_timestamp']
-    if 0 < received < now_ns:
-        return received
-    # Cyclone DDS gives 0, or the moment of taking. The sender's time is then nearer, if in step.
-    taken = received or now_ns
-    return sent if since_ns - (now_ns - since_ns) <= sent <= taken else taken
