@@ -47,7 +47,10 @@ def golden_recording():
         skeleton=Skeleton((Link(0.6, 1.4, 0.04, 0.3), Link(0.45, 0.9, 0.015, 0.2))).to_dict(),
         topics={'/note': Topic('/note', 'std_msgs/msg/String', 'string data\n', False, True)},
         examples={'/note': ['{"data":"a, [b]"}']},
-        health={'topics': {'/note': {'received': 1, 'rate': 0.5}}, 'problems': []},
+        health={
+            'topics': {'/note': {'received': 1, 'rate': 0.5, 'longest_gap': 0.0}},
+            'problems': [],
+        },
         initial={'fiducials': True},
         extra={'gains': {'kp': [1, 2.5]}},
     )
