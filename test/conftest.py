@@ -132,3 +132,9 @@ def skelarm():
 def demo_run(session_folder):
     """A folder, to be left unchanged, with 3 s of the demo robot in run.lac and run.sklog.npz."""
     return made_once(session_folder / 'demo_run', make_demo_run)
+
+
+@pytest.fixture(autouse=True)
+def _own_pytest_options(monkeypatch):
+    """Keep the options that ``colcon test`` sets from a pytest that a test starts."""
+    monkeypatch.delenv('PYTEST_ADDOPTS', raising=False)
