@@ -19,13 +19,13 @@ from skelarm_recording.capture.columns import Columns
 from skelarm_recording.capture.health import TopicHealth
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import Payload, Source
+from skelarm_recording.capture.stamps import WALL_LEAD_NS, Stamps
 from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.messages import Message
 from skelarm_recording.model.values import NS_PER_S, Values
 
-#: A stamp further than this from its receive time is on another clock.
-FOREIGN_NS = 30 * NS_PER_S
 _NEVER = 1 << 70
+_MAX_BACKLOG = 5000
 #: A camera's stamps may run this much early without missing their turn under `camera_rate`.
 _CAMERA_SLACK_NS = 1_000_000
 
@@ -66,6 +66,7 @@ class Sampler:
         self.shares_frames = False
         self._settings, self._sink = settings, sink
         self._window_ns = round(settings.reorder_window * NS_PER_S)
+        self.stamps = Stamps(self._window_ns)
         self._omits = settings.on_static == 'omit'
         rate = Fraction(settings.rate).limit_denominator(10**9)
         self._period = (NS_PER_S * rate.denominator, rate.numerator) if rate else None
@@ -74,12 +75,11 @@ class Sampler:
         #: By topic, and by list of names for joints: the entry for the next frame, and the last.
         self._chosen: dict[Any, Entry] = {}
         self._held_times: dict[Any, int] = {}
-        self._stamps: dict[Source, int] = {}
         self._camera_turns: dict[Source, int] = {}
         self._row = np.full(2, np.nan)
         self._last_positions = np.empty(0)
         self._next_frame = 0
-        self._closed_ns = -_NEVER
+        self._closed_ns = self._released_ns = -_NEVER
         self._stored_below = -_NEVER
         self._has_joints = False
 
@@ -110,21 +110,12 @@ class Sampler:
         time_ns = receive_ns
         if source.stamped:
             try:
-                stamp = source.stamp_ns(payload)
+                time_ns = self.stamps.time_of(
+                    source, receive_ns, payload, self.health[source.name]
+                )
             except FormatError as error:
                 self.health[source.name].received += 1
                 return self._reject(source, error)
-            oldest = -NS_PER_S if source.topic.latched and not source.is_joints else -FOREIGN_NS
-            if stamp and oldest <= stamp - receive_ns <= FOREIGN_NS:
-                time_ns = stamp
-                # Two publishers of different joints interleave, which is no fault.
-                if stamp < self._stamps.get(source, 0) - self._window_ns * source.is_joints:
-                    self.health[source.name].backward += 1
-                self._stamps[source] = stamp
-            elif stamp:
-                self.health[source.name].foreign_clock += not source.topic.latched
-            else:
-                self.health[source.name].unstamped += 1
         if time_ns <= self._closed_ns and time_ns < receive_ns - self._window_ns:
             self.health[source.name].late += not source.topic.latched
         if self.due_ns == _NEVER or not self._period:
@@ -156,13 +147,24 @@ class Sampler:
             self._start(now_ns)
         if self.start_ns is None:
             return
-        times = [entry[0] for entry in (*self._waiting, *self._chosen.values())]
-        if self._period and times:
-            last = max(self._frame_at(max(times)), self._next_frame)
-            now_ns = max(now_ns, self.frame_time(last))
-        self._close_through(max([now_ns, *times]))
+        end_ns, has_entries = max(now_ns, self._closed_ns, self.start_ns), bool(self._chosen)
+        for time_ns in sorted(entry[0] for entry in self._waiting):
+            if time_ns > end_ns + WALL_LEAD_NS:  # One stray stamp must not add empty seconds.
+                break
+            end_ns, has_entries = max(end_ns, time_ns), True
+        if self._period and has_entries:
+            latest = max(
+                [e[0] for e in (*self._waiting, *self._chosen.values()) if e[0] <= end_ns]
+            )
+            end_ns = max(end_ns, self.frame_time(max(self._frame_at(latest), self._next_frame)))
+        self._close_through(end_ns)
         if self._chosen and not self._next_frame:
             self._emit(self.start_ns)
+        for entry in sorted(self._waiting):
+            if entry[2].is_joints or entry[1] >= self._stored_below:
+                self.health[entry[2].name].received += 1
+                self._store(entry, self._next_frame)
+        self._waiting = []
 
     def resume(self, now_ns: int) -> None:
         """Go on after `finish`, leaving out the frames in between."""
@@ -187,6 +189,12 @@ class Sampler:
                     ahead = 0 if self._period else bisect.bisect_left(makers, entry[0])
                     self._store(entry, self._next_frame + ahead)
             self._stored_below = max(self._stored_below, arrival)
+        if len(stale) > _MAX_BACKLOG and now_ns == self._released_ns:
+            # The clock has stopped and the messages have not, so waiting would never end.
+            latest = max(entry[0] for entry in stale)
+            self._close_through(latest if self._period and latest > now_ns else now_ns)
+            self._take_through(self.frame_time(self._next_frame) if self._period else latest)
+        self._released_ns = now_ns
         return bool(stale) or any(entry[1] < arrival for entry in self._chosen.values())
 
     def fork(self, sink: Sink) -> Sampler:
@@ -223,15 +231,22 @@ class Sampler:
             self.due_ns = limit_ns + self._window_ns + NS_PER_S // 10
 
     def _take_through(self, limit_ns: int) -> None:
-        waiting, images = self._waiting, []
+        waiting, due, images = self._waiting, [], []
         while waiting and waiting[0][0] <= limit_ns:
-            entry = heapq.heappop(waiting)
+            due.append(heapq.heappop(waiting))
+        if not self._period and len(due) > 1:  # A frame holds all that is stamped at its time.
+            due.sort(key=lambda entry: (entry[0], entry[2].is_joints))
+        for number, entry in enumerate(due, 1):
             source = entry[2]
             stored = entry[1] < self._stored_below and not source.is_joints
             if self._omits and source.topic.is_image and not stored and self._has_joints:
                 images.append(entry)
             elif self._take(entry, stored) and self._makes_frame(source):
-                if self.shares_frames and waiting and self._share_a_frame(entry, waiting[0]):
+                if (
+                    self.shares_frames
+                    and number < len(due)
+                    and self._share_a_frame(entry, due[number])
+                ):
                     continue
                 self._take_images(images)
                 self._emit(max(entry[0], self._closed_ns))

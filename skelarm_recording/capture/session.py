@@ -8,9 +8,9 @@ from pathlib import Path
 
 from skelarm_recording import __version__
 from skelarm_recording.capture.parts import Episode
-from skelarm_recording.capture.sampler import FOREIGN_NS
 from skelarm_recording.capture.settings import GB, RecorderSettings
 from skelarm_recording.capture.sources import Payload, Source, size_of
+from skelarm_recording.capture.stamps import FOREIGN_NS
 from skelarm_recording.capture.stretch import Stretch
 from skelarm_recording.capture.world import World
 from skelarm_recording.model.errors import FormatError, WriteError
@@ -118,9 +118,8 @@ class Session:
                 stretch, receive_ns = old, old_ns
         elif self._settings.duration and receive_ns > self._end_ns() - FOREIGN_NS:
             stamp = self._stamp(source, payload)
-            if (
-                stamp if abs(stamp - receive_ns) <= FOREIGN_NS and stamp else receive_ns
-            ) > self._end_ns():
+            is_usable = stretch.sampler.stamps.is_usable(source, stamp, receive_ns)
+            if (stamp if is_usable else receive_ns) > self._end_ns():
                 return
         stretch.sampler.offer(source, receive_ns, arrival, payload)
         if source.is_bulky:

@@ -13,6 +13,7 @@ from skelarm_recording.capture.parts import Episode, Part, Provisional
 from skelarm_recording.capture.sampler import Sampler
 from skelarm_recording.capture.settings import GB, RecorderSettings
 from skelarm_recording.capture.sources import Source
+from skelarm_recording.capture.stamps import WALL_LEAD_NS
 from skelarm_recording.capture.world import World
 from skelarm_recording.capture.write_queue import Batch
 from skelarm_recording.model.grid_layout import GridLayout
@@ -28,6 +29,8 @@ class Stretch:
     ) -> None:
         self.sampler = Sampler(settings, world.sources.values(), self)
         self.sampler.shares_frames = world.shares_frames
+        if episode.metadata.clock == 'wall' and world.live:
+            self.sampler.stamps.max_lead_ns = WALL_LEAD_NS
         self.part: Part | None = None
         self._settings, self._world, self._episode = settings, world, episode
         self._began_because = began_because

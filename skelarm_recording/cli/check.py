@@ -57,8 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.min_duration,
     )
     paths, bad = find_recordings(arguments.files, every_form=True), 0
+    named = {Path(name).expanduser() for name in arguments.files}
+    seen: set[tuple[str, int]] = set()
     for path, found in run_fleet(functools.partial(_check, thresholds), paths, arguments):
-        texts = [str(found)] if isinstance(found, Exception) else found
+        texts, identity, part = ([str(found)], '', 1) if isinstance(found, Exception) else found
+        if part > 1 and path not in named and (identity, part - 1) not in seen:
+            texts.append(f'part {part - 1}, which came before it, is missing or unreadable')
+        seen.add((identity, part))
         print_lines([f'{"BAD" if texts else "ok "} {path}', *(f'    {text}' for text in texts)])
         bad += bool(texts)
     if len(paths) > 1:
@@ -66,8 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bad > 0)
 
 
-def _check(thresholds: Thresholds, path: Path) -> list[str]:
+def _check(thresholds: Thresholds, path: Path) -> tuple[list[str], str, int]:
+    """Return a recording's faults, its id, and which part of it this is."""
     with warnings.catch_warnings():
         warnings.simplefilter('ignore', RecordingWarning)  # They are among the faults.
         with open_recording(path) as recording:
-            return faults(recording, thresholds)
+            metadata = recording.metadata
+            return faults(recording, thresholds), metadata.recording_id, metadata.part

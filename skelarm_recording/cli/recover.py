@@ -9,12 +9,12 @@ from pathlib import Path
 from skelarm_recording.capture import naming
 from skelarm_recording.capture.finishing import recover
 from skelarm_recording.capture.rewriting import save_archive
-from skelarm_recording.formats.files import atomic_output, existing, refuse_existing
+from skelarm_recording.formats.files import atomic_output, refuse_existing
 from skelarm_recording.formats.lac.journal import UNFINISHED
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.sklog import write_sklog
-from skelarm_recording.model.errors import ParameterError, RecordingError
-from skelarm_recording.opening import format_of, parts_of
+from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
+from skelarm_recording.opening import find_recordings, format_of, open_recording, parts_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +65,13 @@ def _prefix(output: str, source: Path) -> Path:
 
 def _rescue(path: Path, output: str | None) -> int:
     """Rewrite a damaged archive. The damaged one is never touched."""
-    if (not path.exists() and parts_of(path)) or format_of(existing(path)) != 'lac':
+    if format_of(path) != 'lac':
+        for found in find_recordings([path], every_form=True):
+            with open_recording(found) as other:
+                if other.warnings:
+                    raise FormatError(
+                        f'{found}: recover mends only archives; convert saves what is intact in this'
+                    )
         print(f'{path} has nothing unfinished')
         return 0
     with read_lac(path) as recording:

@@ -127,6 +127,7 @@ class Recording:
         import pandas as pd
 
         wanted = self.channel_names if channels is None else channels
+        wanted = [wanted] if isinstance(wanted, str) else wanted
         names = [self._key('channel', self.grid.shapes, name) for name in wanted]
         whole = self.grid.read(names)
         series = [pd.Series(whole.times, name='time')]

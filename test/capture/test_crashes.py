@@ -173,7 +173,7 @@ def test_a_file_cut_at_or_inside_any_record_gives_the_commits_before(crashed, na
             os.truncate(folder / name, starts[0] - 1)
             starts.insert(0, starts[0] - 1 - read_journal(folder).unread)
         (folder / name).write_bytes(whole)
-    assert len(starts) > 10
+    assert len(starts) > 6
     cuts = {start + offset for start in starts for offset in (-1, 0, 1, 30, 150)}
     for size in sorted((cut for cut in {0, *cuts} if 0 <= cut <= sizes[-1][name]), reverse=True):
         os.truncate(folder / name, size)

@@ -276,3 +276,13 @@ def test_joints_past_the_limit_stay_off_the_grid_but_in_the_archive(tmp_path):
     run = rig.move(1.03, 1.05).save()
     assert run.channel('q').shape == (5, 1) and len(run.table('/joint_states')) == 5
     assert '4096 joints' in health(run, '/joint_states')['cause']
+
+
+def test_at_rate_0_a_frame_holds_what_is_stamped_with_it_but_came_after(tmp_path):
+    rig = Rig(tmp_path, rate=0)
+    for step in range(5):
+        rig.at(1 + step).send('/joint_states', joints({'a': step}))
+        rig.send('/joint_commands', joints({'a': step}))
+    run = rig.save()
+    assert_array_equal(run.channel('joint_commands.position'), run.channel('q'))
+    assert list(run.table('/joint_commands')['frame']) == [0, 1, 2, 3, 4]

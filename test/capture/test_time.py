@@ -1,8 +1,11 @@
 """Clocks that start late, stand still and jump."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, image, joints, noise, ns
+
+from skelarm_recording.capture import sampler
 
 
 def test_t1_data_before_the_first_clock_is_not_recorded(tmp_path):
@@ -91,3 +94,40 @@ def test_duration_ends_the_grid_exactly(tmp_path):
     assert rig.move(8.1, 8.5, tick_every=10).control.limit == 'duration was reached'
     run = rig.save()
     assert (len(run), run.channel('q')[-1, 0]) == (51, 8)
+
+
+@pytest.mark.parametrize('rate', [0, 100])
+def test_one_stamp_far_ahead_adds_no_frames_and_spoils_no_pause(tmp_path, rate):
+    rig = Rig(tmp_path, rate=rate).move(1, 2)
+    rig.send('/joint_states', joints({'a': -1}), stamp=25)
+    rig.control.pause()
+    rig.at(3).control.resume()
+    run = rig.move(3, 4).save()
+    assert_allclose(run.channel('q')[:, 0], run.times + 1)
+    assert len(run) == 200 and len(run.table('/joint_states')) == 201
+
+
+def test_a_stamp_well_ahead_of_the_wall_clock_is_on_another_clock(tmp_path):
+    rig = Rig(tmp_path, clock='wall').at(100)
+    rig.send('/imu', stamp=105)
+    rig.send('/pose', stamp=101)
+    run = rig.save()
+    assert [health(run, topic)['foreign_clock'] for topic in ('/imu', '/pose')] == [1, 0]
+
+
+@pytest.mark.parametrize('rate', [0, 50])
+@pytest.mark.parametrize('pace', [0, 0.001])
+def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
+    tmp_path, monkeypatch, rate, pace
+):
+    monkeypatch.setattr(sampler, '_MAX_BACKLOG', 100)
+    rig = Rig(tmp_path, rate=rate).move(1, 2)
+    for step in range(1000):
+        rig.send('/joint_states', joints({'a': step}), stamp=1.99 + pace * step)
+        rig.send('/note')
+        if step % 25 == 0:
+            rig.control.tick()
+        assert rig.control.feed.session.stretch.sampler.pending[1] < 300
+    run = rig.save()
+    assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
+    assert len(run) == (1100 if not rate else 101 if pace else 51)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from support.rig import Rig, image, noise
@@ -93,3 +94,39 @@ def test_a_missing_or_foreign_file_is_named(tmp_path, run_cli, verb):
     for name, cause in (('gone.lac', 'no such file'), ('photo.gif', 'not a recording')):
         code, out, err = run_cli(verb, tmp_path / name)
         assert code == 1 and f'{name}: {cause}' in out + err
+
+
+@pytest.mark.parametrize(
+    'member',
+    [
+        'skelarm_recording/grid/*',
+        'cameras/*/grayscale/*',
+        'custom/joint*',
+        'cut custom/joint*',
+        'cut cameras/*/*/*',
+    ],
+)
+def test_check_finds_what_an_unpacked_archive_has_lost(folder, tmp_path, run_cli, member):
+    subprocess.run(['tar', '-xzf', folder / 'run.lac', '-C', tmp_path], check=True)
+    assert run_cli('check', tmp_path).code == 0
+    path = max(tmp_path.glob(member.removeprefix('cut ')))
+    if member.startswith('cut'):
+        path.write_bytes(b''.join(path.read_bytes().splitlines(keepends=True)[:3]))
+    else:
+        path.unlink()
+    assert run_cli('check', tmp_path).code == 1
+
+
+def test_check_finds_a_missing_part(tmp_path, run_cli):
+    Rig(tmp_path, split_duration=1, formats=('lac',)).move(1, 4).control.stop()()
+    assert run_cli('check', tmp_path).code == 0
+    (tmp_path / 'run-part2.lac').unlink()
+    assert all('part 2, which' in run_cli('check', p).out for p in (tmp_path, tmp_path / 'run'))
+    assert run_cli('check', tmp_path / 'run-part3.lac').code == 0
+
+
+def test_recover_fails_on_a_broken_file_that_it_cannot_mend(folder, tmp_path, run_cli):
+    (tmp_path / 'cut.sklog.npz').write_bytes((folder / 'run.sklog.npz').read_bytes()[:999])
+    code, _, err = run_cli('recover', tmp_path / 'cut.sklog.npz')
+    assert code == 1 and 'cut.sklog.npz' in err
+    assert run_cli('recover', folder / 'run').code == 0

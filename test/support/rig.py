@@ -52,11 +52,11 @@ def noise(seed, shape=(24, 32, 3), dtype=np.uint8):
 class Rig:
     """A topic's type follows from the last word of its name. Times are in seconds."""
 
-    def __init__(self, folder, decode=None, **settings):
+    def __init__(self, folder, decode=None, clock='simulated', **settings):
         self.folder, self.said = folder, []
         self.settings = RecorderSettings(**{'output': str(folder / 'run'), **settings})
         self.world = World(self.settings, decode, live=True)
-        self.control = Control(self.settings, self.world, 'simulated', self._log)
+        self.control = Control(self.settings, self.world, clock, self._log)
 
     def _log(self, level, text):
         self.said.append((level, text))

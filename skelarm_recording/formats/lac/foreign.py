@@ -46,7 +46,8 @@ def read_table(members: ListedMembers, member: str) -> ListTable:
     while len(names) > 1 and not names[-1]:
         names.pop()
     known = {'frame'} if member.startswith('custom/') else _KNOWN
-    names = [name.lower() if name.lower() in known else name for name in names]
+    plain = (re.sub(r'[ -]', '_', name.lower()) for name in names)
+    names = [word if word in known else name for word, name in zip(plain, names, strict=True)]
     if any(''.join(row[len(names) :]).strip() for row in rows):
         raise FormatError(f'a row has more cells than the {len(names)} columns of its header')
     if len(names) * len(rows) > 16 * len(text) + (1 << 20):

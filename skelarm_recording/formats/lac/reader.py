@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.formats.lac import foreign
+from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.cells import header_row
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.ending import initial_table, lac_metadata
 from skelarm_recording.formats.lac.grid import StoredGrid
-from skelarm_recording.formats.lac.index import Piece
+from skelarm_recording.formats.lac.index import Piece, key_of
 from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, is_in_use, read_journal
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
     FRAME_COLUMNS,
     FRAMES,
+    GRID,
+    INDEX,
     MANIFEST,
     MAX_TEXT_BYTES,
     Manifest,
@@ -69,6 +72,8 @@ class LacRecording(Recording):
         stored = self._read_stored(manifest) if manifest else set()
         if isinstance(members, ListedMembers):
             self._read_foreign(members, manifest, stored)
+            if manifest and INDEX in members and not report.warnings:
+                self._warn_of_missing(members)
         lac = self._toml('metadata.toml')
         if manifest:
             self.metadata.initial = initial_table(manifest)
@@ -86,12 +91,38 @@ class LacRecording(Recording):
         self.metadata.extra['lac'] = lac
 
     def verify(self) -> None:
-        """Read every piece against its checksum, and warn of any that fails."""
-        members = self._members
+        """Read every piece against its checksum, or else every row and image, and warn."""
+        members, report = self._members, self._report
         if isinstance(members, IndexedMembers):
             for piece in map(Piece._make, members.index.tolist()):
-                with self._report.skipping(f'the data at byte {abs(piece.offset)}'):
+                with report.skipping(f'the data at byte {abs(piece.offset)}'):
                     decompress(members.packed(piece))
+            return
+        for name, table in self.tables.items():
+            rows, stored = sum(1 for _ in table.rows()), self._stored_count(name)
+            if rows < stored and self.metadata.complete:
+                report.warn(f'{self.path}: {name} has {rows} of its {stored} rows')
+        for name, camera in self.cameras.items():
+            for index in range(len(camera)):
+                with report.skipping(name):
+                    camera.check(index)  # type: ignore[attr-defined]
+
+    def _stored_count(self, topic: str) -> int:
+        return self.metadata.health.get('topics', {}).get(topic, {}).get('stored', 0)
+
+    def _warn_of_missing(self, members: ListedMembers) -> None:
+        """Compare the members of an unpacked or repacked archive with its index."""
+        with self._report.skipping(INDEX):
+            index = load_array(members.read(INDEX))
+            if index.dtype != '<i8' or index.ndim != 2 or not index.size:
+                raise FormatError('it is malformed')
+            keys, grid = index[:, 0], key_of(GRID)
+            missing = len(set(keys.tolist()) - {grid, *map(key_of, members.sizes)})
+            missing += max(
+                (keys == grid).sum() - sum(n.startswith(GRID) for n in members.sizes), 0
+            )
+            if missing:
+                self._report.warn(f'{self.path} lacks {missing} of the files that were recorded')
 
     def _toml(self, member: str) -> dict[str, Any]:
         if member in self._members:
@@ -149,6 +180,12 @@ class LacRecording(Recording):
             with self._report.naming(FRAMES):
                 self.frame_table = foreign.read_table(members, FRAMES)
                 self.grid = foreign.grid_of(self.frame_table)
+            if len(self.frame_table) and not {'mission_time', 'time'} & {
+                *self.frame_table.columns
+            }:
+                self._report.warn(
+                    f'{self.path}: {FRAMES} has no mission_time, so times are frame numbers'
+                )
         listed: dict[str, Table] = {}
         for member in (name for name in members.sizes if name not in stored):
             if found := _CAMERA_TABLE.fullmatch(member):

@@ -79,6 +79,10 @@ class ArchiveCamera(Camera):
             return None
         return self._decoded('semantic', file_name, decode_picture)
 
+    def check(self, index: int) -> None:
+        """Raise FormatError if an image's file is missing or damaged."""
+        self._read(index)
+
     def _read(self, index: int) -> np.ndarray:
         return self._decoded('grayscale', self.row(index).get('grayscale'), decode_picture)
 
@@ -146,6 +150,10 @@ class StoredCamera(ArchiveCamera):
             row[self._kind],
             lambda data: decode_compressed(data, row['format'], prefix),
         )
+
+    def check(self, index: int) -> None:
+        # Some compressed formats can be played but not decoded, which is no damage.
+        self.message_values(self.table.cells(index)) if self.table.topic else self._read(index)
 
     def message_values(self, cells: Sequence[str]) -> Values:
         """Return the message of a row, with its data."""

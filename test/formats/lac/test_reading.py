@@ -218,7 +218,7 @@ def test_a_record_keeps_nan_empty_text_and_absence_apart(tmp_path):
     [
         b'frame,x,mission_time,tag\n1,0.5,2,007\n2,,3,NA\n',
         b'\xef\xbb\xbfFrame;X;Mission_Time;tag\r\n1;0,5;2;007\r\n\r\n2;;3;NA\r\n',
-        b'My run\n\nframe\t x\t mission_time\ttag\n1\t 0.5\t 2\t007\n2\t\t3\tNA',
+        b'My run\n\nframe\t x\t Mission Time\ttag\n1\t 0.5\t 2\t007\n2\t\t3\tNA',
         'frame,x,mission_time,tag,\n1,0.5,2,007,\n2,,3,NA,\n,,,,\n'.encode('utf-16'),
     ],
 )
