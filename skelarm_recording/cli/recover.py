@@ -70,7 +70,7 @@ def _rescue(path: Path, output: str | None) -> int:
             with open_recording(found) as other:
                 if other.warnings:
                     raise FormatError(
-                        f'{found}: recover mends only archives; convert saves what is intact in this'
+                        f'{found}: only archives are mended; convert saves what is intact'
                     )
         print(f'{path} has nothing unfinished')
         return 0

@@ -54,7 +54,8 @@ class PlaybackRun:
     ) -> None:
         self._node, self._settings, self._stopped = node, settings, stopped
         self._log, self._logger = recording.log, node.get_logger()
-        self._commands: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        # Not a SimpleQueue: its get blocks for ever if a signal handler outlasts the timeout.
+        self._commands: queue.Queue[Callable[[], object] | None] = queue.Queue()
         self.ended = False
         self.answers: list[Answer] | None = [] if outputs else None
         self._lockstep = list(map(self._absolute, settings.lockstep))

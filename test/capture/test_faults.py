@@ -1,6 +1,7 @@
 """Disks that are slow, full or broken, and sensors that die."""
 
 import errno
+import gc
 import os
 import resource
 import subprocess
@@ -218,7 +219,7 @@ def test_f6_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
 
 
 def test_f7_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
-    rig, peaks = Rig(tmp_path, rate=0), []
+    rig, used = Rig(tmp_path, rate=0), []
     fields, picture = joints(dict.fromkeys('abcdef', 0.123456789)), image(noise(0, (60, 60)))
     tracemalloc.start()
     try:
@@ -230,12 +231,13 @@ def test_f7_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
                 rig.control.tick()
                 rig.writer.queue.drain()
             if step in (1_999, 7_999):
-                peaks.append(tracemalloc.get_traced_memory()[1])
+                gc.collect()
+                used.append(tracemalloc.get_traced_memory()[0])
         rig.control.stop()()
-        peaks.append(tracemalloc.get_traced_memory()[1])
+        used.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0] and peaks[2] < peaks[1] + 16e6
+    assert used[1] < used[0] + 1e6 and used[2] < used[1] + 16e6
     assert len(rig.open('run.lac')) == 8_000
 
 
