@@ -13,7 +13,7 @@ from skelarm_recording.formats.csv_log import (
     write_csv_log,
     write_csv_table,
 )
-from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.model.frames import STANDARD_CHANNELS, ArrayFrames
 from skelarm_recording.model.streams import ListTable
 
 CLEAN = """time,hip_position,knee_position,knee_velocity,load,mode
@@ -115,7 +115,7 @@ def test_the_time_column_and_its_unit_are_found(read, name, first, second, start
     ('content', 'flag', 'options', 'last_time', 'last_x'),
     [
         ('time,x\n0,1\n10,2\n', '--time-unit', {'time_unit': 'ms'}, 0.01, 2),
-        ('time,stamp,x\n0,0,1\n0.1,0.2,2\n', '--time-column', {'time_column': 'Stamp'}, 0.2, 2),
+        ('t,stamp,x\n0,0,1\n0.1,0.2,2\n', '--time-column', {'time_column': 'Stamp'}, 0.2, 2),
         ('k,x\n0,1\n0.5,2\n', '--time-column', {'time_column': '1'}, 0.5, 2),
         ('t_ms;x\n0;1,234\n5;2,345\n', '--decimal', {'decimal': ','}, 0.005, 2.345),
         ('t_ms;x\n0;1,234\n5;2,345\n', '--decimal', {'decimal': '.'}, 0.005, 2345),
@@ -162,6 +162,57 @@ def test_joints_in_degrees_become_radians_and_other_units_are_kept(read):
     log = read('t,hip_pos [deg],load (N)\n0,90,5\n')
     assert_allclose(log.channel('q'), [[math.pi / 2]])
     assert (log.channel_meta['q']['unit'], log.channel_meta['load']['unit']) == ('rad', 'N')
+
+
+@pytest.mark.parametrize(
+    ('title', 'channel', 'unit', 'worth'),
+    [
+        ('a_pos [rev]', 'q', 'rad', 2 * math.pi),
+        ('a_pos (\u00b0)', 'q', 'rad', math.pi / 180),
+        ('a_pos [CM]', 'q', 'm', 0.01),
+        ('pos_a_mm', 'q', 'm', 0.001),
+        ('a_pos,a_vel [rpm]', 'dq', 'rad/s', math.pi / 30),
+        ('a_pos,a_vel [mm/min]', 'dq', 'm/s', 1 / 60_000),
+        ('a_pos,a_torque [mNm]', 'tau', 'N*m', 0.001),
+        ('a_pos,a_torque [kgf\u00b7cm]', 'tau', 'N*m', 0.0980665),
+        ('a_pos,a_torque [ft-lb]', 'tau', 'N*m', 1.3558179),
+        ('a_pos,a_effort [kN]', 'tau', 'N', 1000),
+        ('yaw [deg]', 'yaw', 'rad', math.pi / 180),
+        ('accel_z [g]', 'accel_z', 'm/s^2', 9.80665),
+        ('gap [mm]', 'gap', 'mm', 1),
+    ],
+)
+def test_joints_and_standard_columns_come_in_si(read, title, channel, unit, worth):
+    log = read(f't,{title}\n0,1' + ',1' * title.count(',') + '\n')
+    assert_allclose(log.channel(channel), worth)
+    assert (log.channel_meta[channel]['unit'], log.warnings) == (unit, [])
+
+
+@pytest.mark.parametrize(
+    'header', ['t,a_pos [rev],b_pos [cm],c_pos [ticks]', 't,a_pos,b_pos,c_pos\ns,rev,cm,[ticks]']
+)
+def test_each_joint_has_its_own_unit_and_an_unknown_one_is_reported(read, header):
+    log = read(f'{header}\n0,1,10,7\n')
+    assert_allclose(log.channel('q'), [[2 * math.pi, 0.1, 7]])
+    assert log.channel_meta['q']['units'] == ['rad', 'm', 'ticks']
+    (warning,) = log.warnings
+    assert "c_pos is in 'ticks'" in warning
+
+
+def test_a_unit_of_another_quantity_is_reported_and_not_applied(read):
+    log = read('t,a_pos [rpm]\n0,60\n')
+    assert (log.channel('q').tolist(), "a_pos is in 'rpm'" in log.warnings[0]) == ([[60]], True)
+
+
+@pytest.mark.parametrize('step', [0.1, 10.0])
+def test_an_export_reads_back_whatever_its_channels_are_called(tmp_path, step):
+    names = [*STANDARD_CHANNELS, 'clock.clock.sec', 'clock.clock.nanosec', 'angle.data', 'stamp']
+    values = {name: np.arange(3.0) + number for number, name in enumerate(names)}
+    source = Recording(ArrayFrames(np.arange(3) * step, values))
+    write_csv_log(source, tmp_path / 'x.csv')
+    log = read_csv_log(tmp_path / 'x.csv')
+    assert log.channel_names == names
+    pd.testing.assert_frame_equal(log.to_dataframe(), source.to_dataframe())
 
 
 def test_rostopic_output_names_its_joints_unless_they_change(read):

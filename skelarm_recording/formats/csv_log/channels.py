@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.model.frames import STANDARD_CHANNELS
 
 _QUANTITIES = {
     'q': ('q', 'position', 'positions', 'pos', 'angle'),
@@ -31,15 +32,13 @@ _JOINT_FORMS = [
         rf'(?P<joint>[^.]+?)[ _./-]{_WORD}',
     )
 ]
-_NOT_JOINTS = re.compile(r'[xyzw]|.*(?:target|desired|command|cmd|setpoint|error).*|ref', re.I)
-_WITH_UNIT = re.compile(r'(.+?) *(?:\[([^\]\d][^\]]*)\]|\(([^)\d][^)]*)\)|_(deg|rad))')
+_NOT_JOINTS = re.compile(
+    r'[xyzw]|.*(?:target|desired|command|cmd|setpoint|error).*|ref|data', re.I
+)
+_WITH_UNIT = re.compile(r'(.+?) *(?:\[([^\]\d][^\]]*)\]|\(([^)\d][^)]*)\))')
+_UNIT_ENDING = re.compile(r'([^.]+)_(deg|rad|mm|cm|rpm)', re.I)
 _ELEMENT = re.compile(r'(.+?)(?:[._](\d{1,5})|\[(\d{1,5})\])')
-_TO_SI = {
-    **dict.fromkeys(('deg', 'degree', 'degrees', '\u00b0'), ('rad', math.pi / 180)),
-    **dict.fromkeys(('deg/s', '\u00b0/s'), ('rad/s', math.pi / 180)),
-    'mm': ('m', 1e-3),
-    'mm/s': ('m/s', 1e-3),
-}
+_JOINT_UNITS = {'q': ('rad', 'm'), 'dq': ('rad/s', 'm/s'), 'tau': ('N*m', 'N')}
 
 
 class Channel(NamedTuple):
@@ -54,40 +53,61 @@ class Channel(NamedTuple):
 class _Column(NamedTuple):
     name: str
     unit: str
+    scale: float = 1.0
 
 
 def group_channels(
     titles: Mapping[int, str], joint_columns: Sequence[str], joint_names: Mapping[str, str]
-) -> dict[str, Channel]:
-    """Return the channels of the columns that `titles` names by index.
+) -> tuple[dict[str, Channel], list[str]]:
+    """Return the channels of the columns that `titles` names by index, and remarks on units.
 
     `joint_names` gives the names of numbered joints, where the file has them.
     """
     columns = {index: _column(title) for index, title in titles.items()}
     joints = _chosen(titles, columns, joint_columns) if joint_columns else _recognised(columns)
+    # These become ROS messages and poses, in which a number has no unit but SI.
+    wanted: dict[int, tuple[str, ...]] = {
+        index: (STANDARD_CHANNELS[column.name],)
+        for index, column in columns.items()
+        if column.name in STANDARD_CHANNELS
+    }
+    for quantity, own in joints.items():
+        wanted |= {own[joint]: _JOINT_UNITS[quantity] for joint in own if joint in joints['q']}
+    remarks = []
+    for index, units in sorted(wanted.items()):
+        name, unit, _ = columns[index]
+        if converted := to_si(unit, units):
+            columns[index] = _Column(name, *converted)
+        elif unit.strip(' -'):
+            remarks.append(
+                f'{name} is in {unit!r}, which cannot be converted to {" or ".join(units)}: '
+                'its numbers are left as they are'
+            )
     channels = {}
     for quantity in filter(joints.__contains__, _QUANTITIES):
         indexes = [joints[quantity].get(joint) for joint in joints['q']]
-        units = [columns.pop(index).unit if index is not None else '' for index in indexes]
-        converted = [_TO_SI.get(unit.lower(), (unit, 1.0)) for unit in units]
+        found = [None if index is None else columns.pop(index) for index in indexes]
         names = [
             joint_names.get(joint, f'joint_{joint}') if joint.isdecimal() else joint
             for joint in joints['q']
         ]
-        meta = {'columns': names, **_unit_meta([unit for unit, _ in converted])}
-        channels[quantity] = Channel((len(names),), indexes, meta, [by for _, by in converted])
-    return _others(columns, channels)
+        meta = {'columns': names, **_unit_meta(found)}
+        scales = [column.scale if column else 1.0 for column in found]
+        channels[quantity] = Channel((len(names),), indexes, meta, scales)
+    return _others(columns, channels), remarks
 
 
 def _column(title: str) -> _Column:
     name = title.removeprefix('- ').strip()
-    found = _WITH_UNIT.fullmatch(name)
+    found = _WITH_UNIT.fullmatch(name) or _UNIT_ENDING.fullmatch(name)
     return _Column(found[1], found[found.lastindex or 0]) if found else _Column(name, '')
 
 
-def _unit_meta(units: list[str]) -> dict[str, str]:
-    stated = set(units) - {''}
-    return {'unit': stated.pop()} if len(stated) == 1 else {}
+def _unit_meta(columns: Sequence[_Column | None]) -> dict[str, Any]:
+    stated = {column.unit for column in columns if column}
+    if len(stated) > 1:
+        return {'units': [column.unit if column else '' for column in columns]}
+    return {'unit': stated.pop()} if any(stated) else {}
 
 
 def _chosen(
@@ -113,7 +133,9 @@ def _recognised(columns: Mapping[int, _Column]) -> dict[str, dict[str, int]]:
     for form in _JOINT_FORMS:
         joints: dict[str, dict[str, int]] = {}
         for index, column in columns.items():
-            found = form.fullmatch(column.name)
+            found = (
+                None if column.name.lower() in STANDARD_CHANNELS else form.fullmatch(column.name)
+            )
             if found and (form is _JOINT_FORMS[0] or not _NOT_JOINTS.fullmatch(found['joint'])):
                 quantity = _CHANNEL_OF[found['word'].lower()]
                 joints.setdefault(quantity, {}).setdefault(found['joint'], index)
@@ -135,10 +157,11 @@ def _others(columns: dict[int, _Column], channels: dict[str, Channel]) -> dict[s
             runs.append((stem, number, [index]))
     taken = {'time': None, **channels}
     for stem, first, indexes in runs:
-        meta: dict[str, Any] = _unit_meta([columns[index].unit for index in indexes])
+        meta = _unit_meta([columns[index] for index in indexes])
         shape = (len(indexes),) if len(indexes) > 1 else ()
         if shape and first:
             meta['columns'] = [str(first + offset) for offset in range(len(indexes))]
+        scales = [columns[index].scale for index in indexes]
         name = distinct(stem if shape else columns[indexes[0]].name, taken)
-        channels[name] = taken[name] = Channel(shape, list(indexes), meta)
+        channels[name] = taken[name] = Channel(shape, list(indexes), meta, scales)
     return channels

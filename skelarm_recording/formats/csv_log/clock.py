@@ -75,7 +75,15 @@ def find_clock(
     values = [Decimal(text) for cell in cells if (text := plain_number(cell, mark))]
     if not values:
         raise FormatError(f'the time column {names[index]!r} holds no times')
+    if not unit and index == 0 and _is_export(names, cells):
+        unit = 's'
     return Clock((index,), _reader(index, mark, UNITS[unit or _unit(names[index], values)]))
+
+
+def _is_export(names: list[str], times: list[str]) -> bool:
+    """Return whether the file is laid out as ours are, whose rows may be seconds apart."""
+    ours = any(name.startswith(('q.', 'age.')) or name == 'mission_time' for name in names)
+    return ours and names[0] == 'time' and times[:1] == ['0.0']
 
 
 def _words(name: str) -> list[str]:
@@ -129,6 +137,7 @@ def _likeliest(names: list[str], sample: list[list[str]]) -> int:
         for name, cell in zip(names, itertools.chain(row, itertools.repeat('')), strict=False)
     ]
     best = [index for index, rank in enumerate(ranks) if rank == max(ranks) > 0]
+    best = [index for index in best if names[index].lower() == 'time'] or best
     if len(best) == 1:
         return best[0]
     if best:

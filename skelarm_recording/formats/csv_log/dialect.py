@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, original
 from skelarm_recording.formats.csv_log.clock import is_moment, time_rank
+from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.model.errors import FormatError
 
 MAX_COLUMNS = 20_000
@@ -171,7 +172,7 @@ def _header(
     if not named:
         return [], [str(number + 1) for number in range(width)]
     header, units = named[-1], []
-    if len(named) > 1 and all(_UNIT_CELL.fullmatch(cell.strip()) for cell in header):
+    if len(named) > 1 and all(_UNIT_CELL.fullmatch(c.strip()) or to_si(c) for c in header):
         header, units = named[-2:]
     names = [original(cell.strip()) for cell in header]
     names[0] = names[0].lstrip('#% ')

@@ -73,7 +73,8 @@ def _read(path: Path, options: CsvOptions) -> Recording:
         for place, index in enumerate(scan.numeric)
         if layout.names[index] or frames.filled[place]
     }
-    frames.describe(group_channels(titles, options.joint_columns, scan.joint_names()))
+    channels, remarks = group_channels(titles, options.joint_columns, scan.joint_names())
+    frames.describe(channels)
     if abs(first) * NS_PER_S >= 2**63:
         raise FormatError(f'its first time, {first:.3g} s, is out of range: check --time-unit')
     return Recording(
@@ -82,7 +83,7 @@ def _read(path: Path, options: CsvOptions) -> Recording:
         tables={'text': _TextTable(scan, frames.length)} if scan.textual else {},
         path=path,
         format='csv',
-        warnings=[f'{path}: {remark}' for remark in scan.remarks],
+        warnings=[f'{path}: {remark}' for remark in (*scan.remarks, *remarks)],
         on_close=[frames.close],
     )
 

@@ -28,7 +28,7 @@ def write_csv_log(recording: Recording, path: Path) -> list[str]:
                 file.write('\n'.join(lines).replace('nan', '') + '\n')
     metadata = recording.metadata
     lost = {
-        'units': any('unit' in meta for meta in recording.channel_meta.values()),
+        'units': any({'unit', 'units'} & {*meta} for meta in recording.channel_meta.values()),
         'the start time': metadata.start_ns,
         'the robot': metadata.urdf or metadata.skeleton,
         'the other metadata': metadata.extra or metadata.description or metadata.task,
