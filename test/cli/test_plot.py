@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -85,3 +86,30 @@ def test_bad_input_is_named_and_leaves_no_file(run_cli, tmp_path, words, cause):
     code, _, err = run_cli('plot', 'run.sklog.npz', '-o', 'out.png', *words)
     assert (code, cause in err) == (1, True), err
     assert [path.name for path in tmp_path.iterdir()] == ['run.sklog.npz']
+
+
+@pytest.fixture
+def own_fonts_only(monkeypatch):
+    """Of matplotlib's own fonts, STIX has the one kana \u306e, and none has a kanji."""
+    from matplotlib import font_manager, get_data_path
+
+    own = [f for f in font_manager.fontManager.ttflist if f.fname.startswith(get_data_path())]
+    monkeypatch.setattr(font_manager.fontManager, 'ttflist', own)
+    monkeypatch.setattr(font_manager, 'findSystemFonts', list)
+
+
+def plot_named(run_cli, name, output):
+    write_sklog(make_run(np.arange(3.0), {name: np.arange(3.0)}), Path('named.sklog.npz'))
+    return run_cli('plot', 'named.sklog.npz', '-o', output, '--force')
+
+
+def test_a_letter_is_drawn_in_a_font_that_has_it(run_cli, own_fonts_only):
+    assert plot_named(run_cli, '\u306e', 'out.pdf') == (0, 'out.pdf\n', '')
+    assert b'STIX' in Path('out.pdf').read_bytes()
+
+
+@pytest.mark.parametrize(('output', 'count'), [('out.png', 1), ('out.pdf', 1), ('out.svg', 0)])
+def test_letters_that_no_font_has_get_one_warning(run_cli, own_fonts_only, output, count):
+    code, _, err = plot_named(run_cli, '\u8098\u306e\u89d2', output)
+    assert (code, err.count('\n')) == (0, count)
+    assert err.count('no installed font has \u8098\u89d2,') == count

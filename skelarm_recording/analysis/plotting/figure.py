@@ -13,6 +13,7 @@ import numpy as np
 
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import Channel
+from skelarm_recording.analysis.plotting.fonts import fit_fonts
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.extras import require
@@ -74,10 +75,21 @@ def draw_figure(
     if not any(panels):
         raise ParameterError(f'the chosen channels of {run.title} hold no values')
     style = {'font.size': 9, 'svg.fonttype': 'none', 'pdf.fonttype': 42, 'text.usetex': False}
+    format = path.suffix[1:].lower()
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings('ignore', 'Glyph .* missing')
         figure = _figure(run, [panel for panel in panels if panel], window.times, span)
-        figure.savefig(path, format=path.suffix[1:].lower(), dpi=120)
+        borrowed, lacking = fit_fonts(figure)
+        if borrowed:
+            # Many such fonts have PostScript outlines, which cannot be embedded as TrueType.
+            matplotlib.rcParams['pdf.fonttype'] = 3
+        figure.savefig(path, format=format, dpi=120)
+    # The text of an SVG is drawn by whatever shows it.
+    if lacking and format != 'svg':
+        notes.append(
+            f'no installed font has {lacking[:12]}{"..." * (len(lacking) > 12)}, drawn as boxes: '
+            'install one (fonts-noto-cjk has Chinese, Japanese and Korean), or write an .svg'
+        )
     return notes
 
 
