@@ -13,9 +13,16 @@ from pathlib import Path
 from skelarm_recording.cli.fleet import add_fleet_flags, run_fleet
 from skelarm_recording.cli.progress import progress
 from skelarm_recording.conversion import files, planning
-from skelarm_recording.conversion.episodes import DEFAULT_FPS, EpisodeJob, Labels, prepare
+from skelarm_recording.conversion.episodes import (
+    DEFAULT_FPS,
+    EpisodeJob,
+    Labels,
+    Prepared,
+    prepare,
+)
 from skelarm_recording.conversion.features import NEXT_STATE
 from skelarm_recording.conversion.options import Cut, Reading
+from skelarm_recording.conversion.protection import SourceFiles, refuse_sources
 from skelarm_recording.conversion.sources import scratch_folder
 from skelarm_recording.conversion.targets import ENDINGS, check_target, format_by_name
 from skelarm_recording.conversion.watching import Watch, unwatched
@@ -93,10 +100,14 @@ def run(arguments: argparse.Namespace) -> int:
         tuple(place(path) for path in arguments.msg_path),
         _names(arguments.joint_topics),
     )
-    sources = planning.gather(named, destination)
+    found = planning.gather(named, destination)
+    sources, spared = planning.once_each(found), SourceFiles(found)
     if format == 'lerobot':
+        refuse_sources(destination, spared.near(destination))
         return _to_dataset(list(sources), destination, reading, arguments)
     one = len(sources) == 1 and next(iter(sources)) in named
+    if by_name and len(sources) > 1 and (whole := planning.as_one(sources)):
+        sources = {whole: whole}
     if by_name and len(sources) > 1:
         raise ParameterError(
             f'{len(sources)} recordings cannot go into the one file {destination}: '
@@ -104,15 +115,15 @@ def run(arguments: argparse.Namespace) -> int:
         )
     is_bag = format == 'bag' and (destination / 'metadata.yaml').exists()
     into_folder = arguments.destination.endswith('/') or (destination.is_dir() and not is_bag)
-    job = functools.partial(
-        files.Job, format=format, reading=reading, overwrite=arguments.force, table=arguments.table
-    )
+
+    def job(source: Path, target: Path) -> files.Job:
+        force, table = arguments.force, arguments.table
+        return files.Job(source, target, format, reading, force, table, spared.near(target))
+
     if by_name or (one and not into_folder):
         if not by_name and not destination.suffix:
             destination = destination.with_name(destination.name + ENDINGS[format])
         (source,) = sources
-        if destination.resolve() in (source.resolve(), *source.resolve().parents):
-            raise ParameterError(f'{destination} would replace its own source')
         return _to_files([job(source, destination)], arguments)
     jobs, clashing = [], 0
     for target, owners in planning.targets_in(destination, sources, format).items():
@@ -146,13 +157,13 @@ def _watch(arguments: argparse.Namespace) -> Watch:
     return progress if alone and sys.stderr.isatty() else unwatched
 
 
-def _report(source: Path, notes: Iterable[str]) -> None:
+def _report(source: Path | str, notes: Iterable[str]) -> None:
     for note in notes:
         named = note if str(source) in note else f'{source}: {note}'
         print(f'note: {named}', file=sys.stderr)
 
 
-def _fail(source: Path, error: RecordingError) -> None:
+def _fail(source: Path | str, error: RecordingError) -> None:
     named = error if str(source) in str(error) else f'{source}: {error}'
     print(f'error: {named}', file=sys.stderr)
 
@@ -192,21 +203,31 @@ def _to_dataset(
             for number, source in enumerate(sources)
         ]
         for job, result in run_fleet(work, jobs, arguments):
-            try:
-                if isinstance(result, RecordingError):
-                    raise result
-                for episode in result[0]:
-                    dataset.check(episode)
-            except RecordingError as error:
-                _fail(job.source, error)
+            if isinstance(result, RecordingError):
+                _fail(job.source, result)
                 failed += 1
                 continue
-            _report(job.source, result[1])
-            for episode in result[0]:
-                print(f'{job.source} -> episode {dataset.episodes}, {episode.length} frames')
-                dataset.add(episode)
+            parts, notes = result
+            _report(job.source, notes)
+            for number, part in enumerate(parts, 1):
+                name = f'{job.source}, part {number}' if len(parts) > 1 else str(job.source)
+                failed += not _add_episode(dataset, name, part)
         if not dataset.episodes:
             raise FormatError(f'{root} is not written, as there is no episode to put in it')
         dataset.finish()
-    print(f'{root}: {dataset.episodes} episodes, {dataset.frames} frames, {failed} sources failed')
+    print(f'{root}: {dataset.episodes} episodes, {dataset.frames} frames, {failed} failed')
     return 1 if failed else 0
+
+
+def _add_episode(dataset: DatasetWriter, name: str, part: Prepared) -> bool:
+    try:
+        if isinstance(part.episode, RecordingError):
+            raise part.episode
+        dataset.check(part.episode)
+    except RecordingError as error:
+        _fail(name, error)
+        return False
+    _report(name, part.notes)
+    print(f'{name} -> episode {dataset.episodes}, {part.episode.length} frames')
+    dataset.add(part.episode)
+    return True

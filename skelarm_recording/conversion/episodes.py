@@ -15,6 +15,7 @@ from skelarm_recording.conversion.features import NEXT_STATE, feature_of, whole_
 from skelarm_recording.conversion.options import Cut, Reading
 from skelarm_recording.conversion.retiming import retime
 from skelarm_recording.conversion.sources import open_parts
+from skelarm_recording.conversion.targets import unmarked
 from skelarm_recording.conversion.timeline import SLACK
 from skelarm_recording.conversion.watching import Watch, unwatched
 from skelarm_recording.formats.flat_table import distinct
@@ -55,8 +56,15 @@ class EpisodeJob:
         return str(self.source)
 
 
-def prepare(job: EpisodeJob, watch: Watch = unwatched) -> tuple[list[Episode], list[str]]:
-    """Return a source's episodes, one for each stretch of its clock, and notes on them."""
+class Prepared(NamedTuple):
+    """An episode with notes on it, or why a part of a source makes none."""
+
+    episode: Episode | RecordingError
+    notes: list[str]
+
+
+def prepare(job: EpisodeJob, watch: Watch = unwatched) -> tuple[list[Prepared], list[str]]:
+    """Return what each stretch of a source's clock gives, and notes on the source."""
     notes: list[str] = []
     episodes = []
     job.folder.mkdir()
@@ -64,8 +72,13 @@ def prepare(job: EpisodeJob, watch: Watch = unwatched) -> tuple[list[Episode], l
         with open_parts(job.source, job.reading, job.folder, notes, watch) as parts:
             for number, part in enumerate(parts):
                 (folder := job.folder / str(number)).mkdir()
-                recording = retime(part, Cut(rate=job.reading.cut.rate))
-                episodes.append(_episode(recording, job.labels, folder, notes, watch))
+                own = unmarked(part.metadata, 'lerobot')
+                try:
+                    recording = retime(part, Cut(rate=job.reading.cut.rate))
+                    episode = _episode(recording, job.labels, folder, own, watch)
+                    episodes.append(Prepared(episode, own))
+                except RecordingError as error:
+                    episodes.append(Prepared(error, []))
     except RecordingError as error:
         named = str(job.source) in str(error)
         raise (error if named else type(error)(f'{job.source}: {error}')) from None

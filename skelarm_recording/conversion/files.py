@@ -11,10 +11,12 @@ from typing import NamedTuple
 from skelarm_recording.capture.importing import save_archive
 from skelarm_recording.conversion.bags import BagSource, carried_metadata
 from skelarm_recording.conversion.options import Reading
+from skelarm_recording.conversion.protection import refuse_sources
 from skelarm_recording.conversion.sources import open_parts, scratch_folder
-from skelarm_recording.conversion.targets import check_target, part_path
+from skelarm_recording.conversion.targets import check_target, part_path, unmarked
 from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
 from skelarm_recording.formats.bag.writer import serialised, write_bag
+from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.files import atomic_output, move_into_place
 from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.recording import Recording
@@ -39,7 +41,11 @@ TABLE_WRITERS = {
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """One conversion. With `table`, that table is written in place of the frames."""
+    """One conversion. With `table`, that table is written in place of the frames.
+
+    `spared` has the real paths that the target and its parts must not replace, even if
+    `overwrite` is set.
+    """
 
     source: Path
     target: Path
@@ -47,6 +53,7 @@ class Job:
     reading: Reading = dataclasses.field(default_factory=Reading)
     overwrite: bool = False
     table: str = ''
+    spared: frozenset[Path] = frozenset()
 
     def __str__(self) -> str:
         return str(self.source)
@@ -61,7 +68,7 @@ class Converted(NamedTuple):
 
 def convert(job: Job, watch: Watch = unwatched) -> Converted:
     """Write the target, and a further part for each jump of a bag's clock."""
-    check_target(job.target, job.format, job.overwrite)
+    _targets(job, 1, [])
     from_bag = format_of(job.source) == 'bag'
     if from_bag and job.format in BAGS and not job.reading.cut.rate:
         return _copy_bag(job, watch)
@@ -74,6 +81,7 @@ def convert(job: Job, watch: Watch = unwatched) -> Converted:
             targets = _targets(job, len(parts), notes)
             for part, target in reversed(list(zip(parts, targets, strict=True))):
                 notes += _write(part, target, job, watch)
+                notes += unmarked(part.metadata, job.format, bool(job.table))
     return Converted(targets, list(dict.fromkeys(notes)))
 
 
@@ -81,6 +89,7 @@ def _targets(job: Job, count: int, notes: list[str]) -> list[Path]:
     """Name the parts. They are written last first, so the first tells a rerun that all exist."""
     targets = [part_path(job.target, part + 1) for part in range(count)]
     for target in targets:
+        refuse_sources(target, job.spared)
         check_target(target, job.format, job.overwrite)
     if count > 1:
         notes.append(f'its clock jumps, so it makes {count} parts')
@@ -92,7 +101,7 @@ def _copy_bag(job: Job, watch: Watch) -> Converted:
         with atomic_output(job.target, job.overwrite) as path:
             messages = source.messages(source.topics)
             write_bag(source.topics, messages, path, job.target.name, job.format, source.bag.note)
-        return Converted([job.target], source.notes())
+        return Converted([job.target], source.notes() + unmarked(source.metadata, job.format))
 
 
 def _import_bag(job: Job, scratch: Path, watch: Watch) -> Converted:
@@ -144,4 +153,17 @@ def _not_messages(recording: Recording) -> list[str]:
     notes = [f'left out, as they are not ROS messages: {", ".join(left)}'] if left else []
     if recording.recorded_log is None and recording.metadata.topics:
         notes.append('its messages are rebuilt from frames; the archive has them as received')
+    if recording.recorded_log is None and (units := _not_in_si(recording)):
+        notes.append(f'left out: the units of {", ".join(units)}, whose numbers are not converted')
     return notes
+
+
+def _not_in_si(recording: Recording) -> list[str]:
+    """Name the channels with a unit that a reader of ROS messages would not assume."""
+    named = []
+    for name, meta in recording.channel_meta.items():
+        each = meta.get('units', meta.get('unit', ''))
+        units = dict.fromkeys(map(str, each if isinstance(each, list) else [each]))
+        odd = [u for u in units if u not in ('', 's') and (to_si(u) or ('', 0))[1] != 1]
+        named += [f'{name} ({", ".join(odd)})'] if odd else []
+    return named

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from skelarm_recording.capture.naming import split_ending
 from skelarm_recording.conversion.targets import ENDINGS, format_by_name, stem_of
 from skelarm_recording.formats.bag.layout import natural_key
 from skelarm_recording.model.errors import MissingFileError
-from skelarm_recording.opening import find_recordings
+from skelarm_recording.opening import find_recordings, parts_of
 
 #: Of the files of one run, the first of these holds all that the others do.
 _FULLEST_FIRST = ('lac', 'sklog', 'toml')
 
 
 def gather(named: Sequence[Path], destination: Path) -> dict[Path, Path]:
-    """Return each run's source, in order, with its name relative to the folder it was found in.
+    """Return each source, in order, with its name relative to the folder it was found in.
 
-    A run that was recorded into two files counts once, and earlier output is not a source.
+    Earlier output, in a destination below that folder, is not a source.
     """
     found: dict[Path, Path] = {}
     for root in named:
-        inner = sorted(find_recordings([root]), key=natural_key) if root.is_dir() else [root]
+        inner = sorted(find_recordings([root], True), key=_order) if root.is_dir() else [root]
         apart = root.resolve() in destination.resolve().parents
         for path in inner:
             if path == root:
@@ -32,6 +33,22 @@ def gather(named: Sequence[Path], destination: Path) -> dict[Path, Path]:
                 found[path] = path.relative_to(root).with_name(stem_of(path))
     if not found:
         raise MissingFileError(f'there are no recordings in {", ".join(map(str, named))}')
+    return found
+
+
+def _order(path: Path) -> list[object]:
+    """Order by the name without its ending, so that ``run`` comes before ``run-part2``."""
+    return natural_key(path.parent / stem_of(path))
+
+
+def as_one(sources: Collection[Path]) -> Path | None:
+    """Return the prefix that opens the sources as one, if they are named as all its parts."""
+    prefix = split_ending(min(sources, key=_order))[0]
+    return prefix if not prefix.exists() and set(parts_of(prefix)) == set(sources) else None
+
+
+def once_each(found: dict[Path, Path]) -> dict[Path, Path]:
+    """Keep only the fullest file of a run that was recorded into several."""
     fullest: dict[Path, int] = {}
     for path in filter(_rank, found):
         run = path.with_name(stem_of(path))

@@ -9,6 +9,7 @@ from pathlib import Path
 from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.lerobot.dataset import INFO
 from skelarm_recording.model.errors import WriteError
+from skelarm_recording.model.metadata import Metadata
 
 #: The ending of each format's files. Those that have none are folders.
 ENDINGS = {
@@ -58,6 +59,16 @@ def check_target(target: Path, format: str, overwrite: bool) -> None:
         raise WriteError(f'{target} exists: give --force to replace it')
     if target.is_dir() and not _holds_only(format, target):
         raise WriteError(f'{target} is a folder of other files, which --force does not replace')
+
+
+def unmarked(metadata: Metadata, format: str, table: bool = False) -> list[str]:
+    """Say so, if the source is incomplete and whoever opens the target will not be told."""
+    if metadata.complete or format not in ('bag', 'mcap', 'csv', 'parquet', 'lerobot'):
+        return []
+    cause = f' ({metadata.ended_because})' if metadata.ended_because else ''
+    if format == 'parquet' and not table:
+        return [f"it is incomplete{cause}, which parquet shows only in its schema's metadata"]
+    return [f'it is incomplete{cause}, and {format} cannot hold that mark']
 
 
 def _holds_only(format: str, folder: Path) -> bool:

@@ -1,11 +1,15 @@
 import re
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skelarm_recording import open_recording
+from skelarm_recording import Recording, open_recording
+from skelarm_recording.capture.importing import save_archive
+from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.model.metadata import Metadata
 
 LOG = 'time,hip_position\n0.0,{}\n0.5,2\n'
 
@@ -70,6 +74,90 @@ def test_sources_that_would_share_a_target_fail_and_the_rest_convert(fleet, run_
     assert (code, out.splitlines()[-1]) == (1, '1 converted, 0 already there, 2 failed')
     assert 'logs/a/run.csv and logs/b/run.csv would share out/run.lac' in err
     assert [path.name for path in (fleet / 'out').iterdir()] == ['bad.lac']
+
+
+def save(path, value=1.0, **metadata):
+    frames = ArrayFrames(np.arange(3) / 10, {'q': np.full((3, 1), value)})
+    path.parent.mkdir(exist_ok=True)
+    save_archive(Recording(frames, Metadata(task='wave', **metadata)), path)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob('*') if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    'words',
+    [
+        'logs/a logs/a --to csv',
+        'logs/a link --to csv',
+        'logs/a/run.lac logs/a/run.csv logs/a --to csv',
+        'logs/a/run logs/a/run.lac',
+        'logs/a/run.lac logs --to lerobot',
+    ],
+)
+def test_force_never_replaces_a_source(fleet, run_cli, words):
+    save(fleet / 'logs/a/run.lac')
+    (fleet / 'link').symlink_to('logs/a')
+    before = contents(fleet)
+    code, _, err = run_cli('convert', *words.split(), '--force')
+    assert (code, 'would replace a source' in err) == (1, True), err
+    assert contents(fleet) == before
+
+
+def leaping_bag(path):
+    pytest.importorskip('rosbags')
+    from support.bags import SECOND, START, Messages
+
+    ros2 = Messages()
+    times = [START + s * SECOND + n * SECOND // 10 for s in (0, 7200) for n in range(3)]
+    sent = [('/joint_states', time, ros2.joints(time, [n], 'a')) for n, time in enumerate(times)]
+    return ros2.write(path, sent)
+
+
+def test_force_replaces_no_file_of_a_source_bag_and_no_source_by_a_later_part(fleet, run_cli):
+    bag = leaping_bag(fleet / 'logs/a/leap')
+    (fleet / 'logs/a/leap-part2.csv').write_text(LOG.format(1))
+    before = contents(fleet)
+    for words in ((bag, next(bag.glob('*.mcap'))), ('logs/a', 'logs/a', '--to', 'csv')):
+        code, _, err = run_cli('convert', *words, '--force')
+        assert (code, 'would replace a source' in err) == (1, True), err
+    assert contents(fleet) == before
+
+
+@pytest.mark.parametrize('ending', ['.csv', '.lac', '.sklog.npz', '.mcap'])
+@pytest.mark.parametrize('words', ['parts', 'parts/run', 'parts/run-part2.lac parts/run.lac'])
+def test_the_parts_of_a_recording_go_into_one_file(fleet, run_cli, words, ending):
+    assert run_cli('convert', leaping_bag(fleet / 'leap'), 'parts/run.lac').code == 0
+    code, _, err = run_cli('convert', *words.split(), f'one{ending}')
+    assert code == 0, err
+    with open_recording(f'one{ending}') as whole:
+        assert whole.channel('q')[:, 0].tolist() == [*range(6)]
+
+
+def test_files_that_are_only_named_like_parts_are_not_joined(fleet, run_cli):
+    save(fleet / 'parts/run.lac', recording_id='one')
+    save(fleet / 'parts/run-part2.lac', recording_id='other', part=2)
+    code, _, err = run_cli('convert', 'parts', 'one.csv')
+    assert (code, '2 recordings' in err, (fleet / 'one.csv').exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize('complete', [True, False])
+@pytest.mark.parametrize('format', ['csv', 'parquet', 'bag', 'mcap', 'lerobot'])
+def test_a_target_that_loses_the_incomplete_mark_gets_a_note(fleet, run_cli, format, complete):
+    pytest.importorskip({'csv': 'numpy', 'bag': 'mcap', 'mcap': 'mcap'}.get(format, 'pyarrow'))
+    save(fleet / 'k.lac', complete=complete)
+    code, _, err = run_cli('convert', 'k.lac', 'out', '--to', format)
+    assert (code, 'note: k.lac: it is incomplete' in err) == (0, not complete)
+
+
+def test_a_bag_has_joints_in_si_and_the_other_units_are_named(fleet, run_cli):
+    pytest.importorskip('mcap')
+    (fleet / 'u.csv').write_text('time,lift_pos [cm],a_torque [mNm],load [N]\n0,10,60,1\n')
+    code, _, err = run_cli('convert', 'u.csv', 'u.mcap')
+    assert (code, 'the units of a_torque (mNm), whose' in err) == (0, True)
+    with open_recording('u.mcap') as bag:
+        assert bag.channel('q').tolist() == [[0.1]]
 
 
 def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
@@ -143,7 +231,7 @@ def test_force_replaces_a_bag_but_no_folder_of_other_files(fleet, run_cli):
         ('logs/a/run.csv x.xlsx', 'give --to'),
         ('logs/a/run.csv x.csv --to lac', 'named as csv'),
         ('logs x.lac', '3 recordings cannot go into the one file'),
-        ('logs/a/run.csv logs/a/run.csv --force', 'its own source'),
+        ('logs/a/run.csv logs/a/run.csv --force', 'would replace a source'),
         ('logs/a/run.csv x.lac --table t', '--table is for'),
         ('logs/a/run.csv x.csv --table t', 'has no table t'),
         ('logs/a/run.csv x.lac --task t', '--to lerobot'),

@@ -184,6 +184,30 @@ def test_d5_with_no_good_episode_there_is_no_dataset(tmp_path, run_cli, rows, fl
     assert [path.name for path in tmp_path.iterdir()] == ['x.csv']
 
 
+@pytest.mark.parametrize('jobs', [1, 2])
+@pytest.mark.parametrize(('names', 'last'), [('abc', 1.0), ('ab', np.nan)])
+def test_a_bad_part_of_a_bag_does_not_cost_its_good_ones(tmp_path, run_cli, names, last, jobs):
+    sent = []
+    for part, (own, value) in enumerate([('ab', 1.0), (names, last)]):
+        for number in range(5):
+            time = START + part * 7200 * SECOND + number * SECOND // 10
+            values = [part] * (len(own) - 1) + [value]
+            sent.append(('/joint_states', time, ROS2.joints(time, values, own)))
+    bag = ROS2.write(tmp_path / 'leap', sent)
+    flags = '--to', 'lerobot', '--task', 'x', '--rate', 10, '--jobs', jobs
+    code, _, err = run_cli('convert', bag, tmp_path / 'set', *flags)
+    assert (code, f'error: {bag}, part 2: ' in err) == (1, True), err
+    assert np.stack(frames_of(tmp_path / 'set')['action']).tolist() == [[0, 1]] * 4
+
+
+def test_the_first_part_is_the_first_episode(tmp_path, run_cli):
+    for value, name in enumerate(['run', 'run-part2']):
+        (tmp_path / f'{name}.csv').write_text(f't,q.a\n0,{value}\n0.1,{value}\n')
+    flags = '--to', 'lerobot', '--task', 'x', '--rate', 10
+    assert run_cli('convert', tmp_path, tmp_path / 'set', *flags).code == 0
+    assert frames_of(tmp_path / 'set')['action'].tolist() == [0, 1]
+
+
 def test_one_joint_is_a_plain_number_and_data_files_roll_over(tmp_path, run_cli, monkeypatch):
     monkeypatch.setattr('skelarm_recording.formats.lerobot.dataset.DATA_FILE_MB', 0)
     monkeypatch.setattr('skelarm_recording.model.frames.BLOCK_BYTES', 50)
