@@ -18,6 +18,7 @@ from benchmarks.harness import RUNS, Result
 from benchmarks.processes import Child, child
 from benchmarks.workloads import JOINT_TOPIC, WORKLOADS, images_of, joint_values
 from skelarm_recording import open_recording
+from skelarm_recording.capture.finishing import recover
 from skelarm_recording.testing.domain import private_domain
 
 SECONDS = float(os.environ.get('BENCH_SECONDS', '10'))
@@ -180,6 +181,27 @@ def memory() -> Iterator[Result]:
     yield Result('Recorder memory, Joints', 'ten times as long / short', ratios, 1.1)
 
 
+def kill() -> Iterator[Result]:
+    """The seconds of joints that SIGKILL costs."""
+    lost = []
+    for run in range(RUNS):
+        publish = ('-m', 'benchmarks.workloads', 'publish', 'joints', 60)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            private_domain() as domain,
+            child(domain.env, *publish) as publisher,
+            child(domain.env, *_RECORD, '-o', f'{folder}/run', '--rate', 100) as recorder,
+        ):
+            publisher.wait_for('started')
+            time.sleep(3 + 0.09 * run)  # Each falls at another moment between two commits.
+            killed_ns = time.time_ns()
+            recorder.process.kill()
+            recorder.process.wait()
+            with open_recording(recover(Path(folder, 'run.unfinished'))[-1]) as recording:
+                lost.append((killed_ns - max(m.time_ns for m in recording.messages())) / 1e9)
+    yield Result('SIGKILL during Joints', 'seconds lost', lost, 1)
+
+
 def measure() -> Iterator[Result]:
     """Yield the recorder's figures. BENCH_ONLY picks among them."""
     if not importlib.util.find_spec('rclpy'):
@@ -187,6 +209,6 @@ def measure() -> Iterator[Result]:
         return
     if not shutil.which('ros2'):
         yield Result('rosbag2', 'CPU / counter', note='rosbag2 is not installed')
-    for work in (joints, cameras, large, memory):
+    for work in (joints, cameras, large, memory, kill):
         if work.__name__ in os.environ.get('BENCH_ONLY', work.__name__):
             yield from work()

@@ -52,7 +52,8 @@ class BlackBox:
 
     def arrivals(self) -> set[int]:
         """Return the arrival numbers of the latched messages among those kept."""
-        return {kept[0] for kept in (*self._bulky, *self._other) if kept[2].topic.latched}
+        kept = (*self._bulky, *self._other, *self._joints)
+        return {arrival for arrival, _, source, _, _ in kept if source.topic.latched}
 
     def dropped(self) -> Counter[str]:
         """Return, by topic, how many messages of the last seconds did not fit."""

@@ -213,10 +213,9 @@ class Control:
     def review(self, wall: float, is_ready: bool) -> None:
         """Update `health`, and warn once of each new kind of trouble with a topic."""
         session = self.feed.session
-        if session is None or session.paused:
+        if session is None or session.paused or session.open_ticks:
             return
-        settled_ns = (self.world.now_ns or 0) - round(self.settings.reorder_window * NS_PER_S)
-        self.health = session.stretch.report(settled_ns) or self.health
+        self.health = session.stretch.report(self.world.now_ns or 0) or self.health
         for key, text in troubles(self.health.get('topics', {})):
             if key not in self._warned and (is_ready or key[1] != 'silent'):
                 self._warned.add(key)

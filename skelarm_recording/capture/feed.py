@@ -33,8 +33,7 @@ class Feed:
         """Take a message. Before the clock has been read, only latched ones are kept."""
         source, arrival = self.world.sources[topic], self._arrival
         self._arrival += 1
-        is_latched = source.topic.latched and not source.is_joints
-        if is_latched and self.world.remember(source, receive_ns, arrival, payload):
+        if source.topic.latched and self.world.remember(source, receive_ns, arrival, payload):
             if self.session:
                 self.session.offer_static(source, receive_ns, arrival, payload)
             return

@@ -6,12 +6,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from skelarm_recording.model.messages import Topic
+from skelarm_recording.model.selection import matches
 from skelarm_recording.model.values import NS_PER_S
 
 #: A steady topic has a gap when it is silent this many times its period, and this long.
 GAP_PERIODS, GAP_NS = 5, NS_PER_S
 _STEADY_AFTER = 4
 _MAX_GAPS = 50
+#: A latched topic with this many messages is a stream, of which a steady rate is expected.
+_STREAM_MESSAGES = 20
+_NEVER_STEADY = ('*/rosout', '*/tf_static')
 
 #: The counts that spell trouble, and how to say each.
 TROUBLES = {
@@ -38,7 +43,9 @@ class TopicHealth:
     foreign_clock: int = 0
     unstamped: int = 0
     cause: str = ''
+    #: The time of the latest message, and when the last one was received.
     last_ns: int | None = None
+    heard_ns: int | None = None
     intervals: int = 0
     span_ns: int = 0
     longest_ns: int = 0
@@ -60,15 +67,22 @@ class TopicHealth:
             self.span_ns += interval
             self.last_ns = time_ns
 
+    def reject(self, error: Exception) -> None:
+        """Count a message that is of no use, and keep the first reason."""
+        self.bad, self.cause = self.bad + 1, self.cause or str(error)
+
     def is_gap(self, silence_ns: int) -> bool:
         """Return whether a silence is out of character for this topic."""
         usual = self.span_ns - sum(end - start for start, end in self.gaps)
         enough = self.intervals >= _STEADY_AFTER and silence_ns > GAP_NS
         return enough and silence_ns * self.intervals > GAP_PERIODS * usual
 
-    def report(self, start_ns: int, end_ns: int, latched: bool) -> dict[str, Any]:
-        """Return the stored form. `end_ns` is the time of the last message of any topic."""
-        silence = 0 if latched or self.last_ns is None else end_ns - self.last_ns
+    def report(self, start_ns: int, end_ns: int, topic: Topic | None) -> dict[str, Any]:
+        """Return the stored form. The topic has been silent since it was heard, up to `end_ns`."""
+        latched = bool(topic and topic.latched)
+        if topic and self.received >= _STREAM_MESSAGES and not matches(topic.name, _NEVER_STEADY):
+            latched = False
+        silence = 0 if latched or self.heard_ns is None else max(end_ns - self.heard_ns, 0)
         gaps = [] if latched else list(self.gaps)
         if self.is_gap(silence):
             gaps.append((end_ns - silence, end_ns))

@@ -80,7 +80,7 @@ class Part:
         try:
             self.writer.write_message(source.topic, self.renumbered(message))
         except FormatError as error:
-            health.bad, health.cause = health.bad + 1, health.cause or str(error)
+            health.reject(error)
             return
         health.stored += 1
         self.messages += 1
@@ -105,12 +105,11 @@ class Part:
     ) -> dict[str, Any]:
         """Return the health report. `absent` says why each topic asked for may not speak."""
         counts = {name: TopicHealth() for name in (*sources, *absent)} | dict(self.health)
-        end_ns = max([now_ns, *(health.last_ns or 0 for health in counts.values())])
+        end_ns = max([now_ns, *(health.heard_ns or 0 for health in counts.values())])
         queue, topics = self.writer.queue, {}
         for name, health in sorted(counts.items()):
             topic = sources[name].topic if name in sources else None
-            latched = bool(topic and topic.latched)
-            report = health.report(self.writer.metadata.start_ns, end_ns, latched)
+            report = health.report(self.writer.metadata.start_ns, end_ns, topic)
             report['stored'] -= queue.rejected[name]
             report['bad'] += queue.rejected[name]
             unheard = '' if health.received else absent.get(name, '')

@@ -7,30 +7,28 @@ from __future__ import annotations
 
 import bisect
 import copy
+import dataclasses
 import heapq
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from skelarm_recording.capture.columns import Columns
 from skelarm_recording.capture.health import TopicHealth
+from skelarm_recording.capture.held import Entry, Health, Held
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import Payload, Source
-from skelarm_recording.capture.stamps import WALL_LEAD_NS, Stamps
+from skelarm_recording.capture.stamps import FRESH_NS, WALL_LEAD_NS, Stamps
 from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.messages import Message
-from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.model.values import NS_PER_S
 
 _NEVER = 1 << 70
 _MAX_BACKLOG = 5000
 #: A camera's stamps may run this much early without missing their turn under `camera_rate`.
 _CAMERA_SLACK_NS = 1_000_000
-
-#: Time, arrival, source, receive time and payload; in that order, so that entries sort by time.
-Entry = list[Any]
 
 
 class Sink(Protocol):
@@ -48,8 +46,8 @@ class Sampler:
 
     Attributes
     ----------
-    start_ns
-        The time of frame 0, once known: the earliest stamp in the first `reorder_window`.
+    start_ns, opened_ns
+        The time of frame 0, once known; and when the first message was received.
     due_ns
         Until the clock passes this, `advance` has nothing to do.
     health
@@ -59,29 +57,23 @@ class Sampler:
     """
 
     def __init__(self, settings: RecorderSettings, sources: Collection[Source], sink: Sink):
-        self.columns = Columns(sources)
-        self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
-        self.start_ns: int | None = None
-        self.due_ns = _NEVER
-        self.shares_frames = False
         self._settings, self._sink = settings, sink
         self._window_ns = round(settings.reorder_window * NS_PER_S)
-        self.stamps = Stamps(self._window_ns)
-        self._omits = settings.on_static == 'omit'
+        self._held = Held(sources, settings.static_tolerance)
+        self.columns, self.stamps = self._held.columns, Stamps(self._window_ns)
+        self.health: Health = defaultdict(TopicHealth)
+        self.start_ns: int | None = None
+        self.opened_ns: int | None = None
+        self.due_ns = _NEVER
+        self.shares_frames = self._has_joints = False
         rate = Fraction(settings.rate).limit_denominator(10**9)
         self._period = (NS_PER_S * rate.denominator, rate.numerator) if rate else None
-        self._waiting: list[Entry] = []
+        #: A heap by time and arrival.
+        self._waiting: list[tuple[int, int, Entry]] = []
         self._statics: list[Entry] = []
-        #: By topic, and by list of names for joints: the entry for the next frame, and the last.
-        self._chosen: dict[Any, Entry] = {}
-        self._held_times: dict[Any, int] = {}
         self._camera_turns: dict[Source, int] = {}
-        self._row = np.full(2, np.nan)
-        self._last_positions = np.empty(0)
         self._next_frame = 0
         self._closed_ns = self._released_ns = -_NEVER
-        self._stored_below = -_NEVER
-        self._has_joints = False
 
     @property
     def is_empty(self) -> bool:
@@ -91,7 +83,12 @@ class Sampler:
     @property
     def pending(self) -> tuple[int, int, int]:
         """A value that changes whenever what `finish` would add does, given the same time."""
-        return self._next_frame, len(self._waiting), sum(e[1] for e in self._chosen.values())
+        chosen = sum(entry.arrival for entry in self._held.chosen.values())
+        return self._next_frame, len(self._waiting), chosen
+
+    @property
+    def _omits(self) -> bool:
+        return self._settings.on_static == 'omit' and self._has_joints
 
     def frame_time(self, number: int) -> int:
         """Return the time of a frame of a regular grid, rounded once and so with no drift."""
@@ -107,33 +104,32 @@ class Sampler:
 
     def offer(self, source: Source, receive_ns: int, arrival: int, payload: Payload) -> None:
         """Take a message. The clock must have been advanced to no later than `receive_ns`."""
-        time_ns = receive_ns
+        health, time_ns = self.health[source.name], receive_ns
+        health.heard_ns = receive_ns
         if source.stamped:
             try:
-                time_ns = self.stamps.time_of(
-                    source, receive_ns, payload, self.health[source.name]
-                )
+                time_ns = self.stamps.time_of(source, receive_ns, payload, health)
             except FormatError as error:
-                self.health[source.name].received += 1
-                return self._reject(source, error)
+                health.received += 1
+                return health.reject(error)
         if time_ns <= self._closed_ns and time_ns < receive_ns - self._window_ns:
-            self.health[source.name].late += not source.topic.latched
-        if self.due_ns == _NEVER or not self._period:
-            self.due_ns = min(self.due_ns, receive_ns + self._window_ns)
+            health.late += 1
+        if self.opened_ns is None:
+            self.opened_ns = receive_ns
         self._has_joints |= source.is_joints
-        heapq.heappush(self._waiting, [time_ns, arrival, source, receive_ns, payload])
-        return None
+        return self._wait(Entry(time_ns, arrival, source, receive_ns, payload))
 
     def offer_static(
         self, source: Source, receive_ns: int, arrival: int, payload: Payload
     ) -> None:
-        """Take a message that describes the robot. It waits for others to start the grid."""
-        entry = [receive_ns, arrival, source, receive_ns, payload]
-        if self.start_ns is None:
-            self._statics.append(entry)
-        else:
-            heapq.heappush(self._waiting, entry)
-            self.due_ns = min(self.due_ns, receive_ns + self._window_ns)
+        """Take a latched message of any age. It waits for others to start the grid."""
+        entry = Entry(receive_ns, arrival, source, receive_ns, payload)
+        self._statics.append(entry) if self.start_ns is None else self._wait(entry)
+
+    def _wait(self, entry: Entry) -> None:
+        if self.due_ns == _NEVER or not self._period:
+            self.due_ns = min(self.due_ns, entry.receive_ns + self._window_ns)
+        heapq.heappush(self._waiting, (entry.time_ns, entry.arrival, entry))
 
     def advance(self, now_ns: int) -> None:
         """Close the frames that are more than `reorder_window` old."""
@@ -147,23 +143,22 @@ class Sampler:
             self._start(now_ns)
         if self.start_ns is None:
             return
-        end_ns, has_entries = max(now_ns, self._closed_ns, self.start_ns), bool(self._chosen)
-        for time_ns in sorted(entry[0] for entry in self._waiting):
+        end_ns = max(now_ns, self._closed_ns, self.start_ns)
+        times = [entry.time_ns for entry in self._held.chosen.values()]
+        for time_ns, _, _ in sorted(self._waiting):
             if time_ns > end_ns + WALL_LEAD_NS:  # One stray stamp must not add empty seconds.
                 break
-            end_ns, has_entries = max(end_ns, time_ns), True
-        if self._period and has_entries:
-            latest = max(
-                [e[0] for e in (*self._waiting, *self._chosen.values()) if e[0] <= end_ns]
-            )
-            end_ns = max(end_ns, self.frame_time(max(self._frame_at(latest), self._next_frame)))
+            end_ns = max(end_ns, time_ns)
+            times.append(time_ns)
+        if self._period and times:
+            last = max(self._frame_at(max(times)), self._next_frame)
+            end_ns = max(end_ns, self.frame_time(last))
         self._close_through(end_ns)
-        if self._chosen and not self._next_frame:
+        if self._held.chosen and not self._next_frame:
             self._emit(self.start_ns)
-        for entry in sorted(self._waiting):
-            if entry[2].is_joints or entry[1] >= self._stored_below:
-                self.health[entry[2].name].received += 1
-                self._store(entry, self._next_frame)
+        for _, _, entry in sorted(self._waiting):
+            self.health[entry.source.name].received += not entry.counted
+            self._store(entry, self._next_frame)
         self._waiting = []
 
     def resume(self, now_ns: int) -> None:
@@ -172,47 +167,51 @@ class Sampler:
             self._next_frame = max(self._next_frame, self._frame_at(now_ns))
             self.due_ns = self.frame_time(self._next_frame) + self._window_ns
         for health in self.health.values():
-            health.last_ns = None
+            health.last_ns, health.heard_ns = None, health.heard_ns and now_ns
 
     def release(self, arrival: int, now_ns: int) -> bool:
         """Store, without waiting for their frames, the messages that came before `arrival`.
 
         Return whether any of them still waits for its frame, as joint messages must.
         """
-        stale = sorted(entry for entry in self._waiting if entry[1] < arrival)
+        stale = [entry for _, _, entry in sorted(self._waiting) if entry.arrival < arrival]
         if stale:
             self._start(now_ns)
-            makers = sorted(e[0] for e in self._waiting if self._makes_frame(e[2]))
-            for entry in stale:
-                if entry[1] >= self._stored_below and not entry[2].is_joints:
-                    self.health[entry[2].name].saw(entry[0])
-                    ahead = 0 if self._period else bisect.bisect_left(makers, entry[0])
-                    self._store(entry, self._next_frame + ahead)
-            self._stored_below = max(self._stored_below, arrival)
+        makers = sorted(time for time, _, e in self._waiting if self._makes_frame(e.source))
+        for entry in (entry for entry in stale if not entry.source.is_joints):
+            self._count(entry)
+            self._store(entry, self._next_frame + bisect.bisect_left(makers, entry.time_ns))
         if len(stale) > _MAX_BACKLOG and now_ns == self._released_ns:
             # The clock has stopped and the messages have not, so waiting would never end.
-            latest = max(entry[0] for entry in stale)
-            self._close_through(latest if self._period and latest > now_ns else now_ns)
-            self._take_through(self.frame_time(self._next_frame) if self._period else latest)
+            self._close_through(max(stale[-1].time_ns, now_ns))
+            if self._period:
+                self._take_through(self.frame_time(self._next_frame))
         self._released_ns = now_ns
-        return bool(stale) or any(entry[1] < arrival for entry in self._chosen.values())
+        return bool(stale) or any(entry.arrival < arrival for entry in self._held.chosen.values())
 
     def fork(self, sink: Sink) -> Sampler:
-        """Return a copy to `finish`, which shows what a stop now would give."""
+        """Return a copy whose `finish` shows the frames and joints that a stop now would give."""
         twin = copy.copy(self)
-        twin._sink, twin.health, twin._row = sink, defaultdict(TopicHealth), self._row.copy()
-        twin._waiting = [list(entry) for entry in self._waiting]
-        twin._chosen, twin._held_times = dict(self._chosen), dict(self._held_times)
-        twin._stored_below = _NEVER
+        twin._sink, twin.health, twin._held = sink, defaultdict(TopicHealth), self._held.copy()
+        twin._waiting = [
+            (time, arrival, dataclasses.replace(e, stored=e.stored or not e.source.is_joints))
+            for time, arrival, e in self._waiting
+        ]
         return twin
 
     def _start(self, now_ns: int) -> None:
-        if self.start_ns is None:
-            self.start_ns = self._waiting[0][0] if self._waiting else now_ns
-            received = min((entry[3] for entry in self._waiting), default=now_ns)
-            for _, arrival, source, _, payload in self._statics:
-                self._take([self.start_ns, arrival, source, received, payload], stored=False)
-            self._statics = []
+        if self.start_ns is not None:
+            return
+        # One sensor whose stamps lag far behind must not begin the grid long before the rest.
+        newest = max((min(time, e.receive_ns) for time, _, e in self._waiting), default=now_ns)
+        times = (t for t, _, e in self._waiting if t >= newest - FRESH_NS or e.source.is_joints)
+        self.start_ns = min(times, default=now_ns)
+        for entry in self._statics:
+            entry.time_ns = self.start_ns
+            entry.receive_ns = now_ns if self.opened_ns is None else self.opened_ns
+            self._store(entry, 0)
+            self._take(entry)
+        self._statics = []
 
     def _makes_frame(self, source: Source) -> bool:
         return not self._period and (source.is_joints or not self._has_joints)
@@ -231,124 +230,98 @@ class Sampler:
             self.due_ns = limit_ns + self._window_ns + NS_PER_S // 10
 
     def _take_through(self, limit_ns: int) -> None:
-        waiting, due, images = self._waiting, [], []
+        waiting, omits = self._waiting, self._omits
+        due: list[Entry] = []
+        images: list[Entry] = []
         while waiting and waiting[0][0] <= limit_ns:
-            due.append(heapq.heappop(waiting))
+            due.append(heapq.heappop(waiting)[2])
         if not self._period and len(due) > 1:  # A frame holds all that is stamped at its time.
-            due.sort(key=lambda entry: (entry[0], entry[2].is_joints))
+            due.sort(key=lambda entry: (entry.time_ns, entry.source.is_joints))
         for number, entry in enumerate(due, 1):
-            source = entry[2]
-            stored = entry[1] < self._stored_below and not source.is_joints
-            if self._omits and source.topic.is_image and not stored and self._has_joints:
+            if omits and entry.source.topic.is_image:
                 images.append(entry)
-            elif self._take(entry, stored) and self._makes_frame(source):
-                if (
-                    self.shares_frames
-                    and number < len(due)
-                    and self._share_a_frame(entry, due[number])
-                ):
-                    continue
-                self._take_images(images)
-                self._emit(max(entry[0], self._closed_ns))
+            elif self._take(entry) and self._makes_frame(entry.source):
+                if not (self.shares_frames and self._shares(entry, due[number : number + 1])):
+                    self._take_images(images)
+                    self._emit(max(entry.time_ns, self._closed_ns))
         self._take_images(images)
 
-    def _share_a_frame(self, entry: Entry, following: Entry) -> bool:
-        is_new = all(following[2] is not chosen[2] for chosen in self._chosen.values())
-        return following[0] == entry[0] and is_new and self._makes_frame(following[2])
+    def _shares(self, entry: Entry, following: list[Entry]) -> bool:
+        taken = [chosen.source for chosen in self._held.chosen.values()]
+        return any(
+            other.time_ns == entry.time_ns
+            and other.source not in taken
+            and self._makes_frame(other.source)
+            for other in following
+        )
 
     def _take_images(self, images: list[Entry]) -> None:
-        """Under ``on_static: omit``, keep images only if their frame will be kept."""
-        moved = bool(images) and self._moved(self._held(self._row.copy(), dict(self._held_times)))
-        for entry in images:
-            if not moved:
-                self.health[entry[2].name].saw(entry[0])
-            self._take(entry, stored=not moved)
-        images.clear()
+        """Under ``on_static: omit``, store images only if their frame will be kept."""
+        if images:
+            trial = self._held.copy()
+            trial.update(self.start_ns or 0, defaultdict(TopicHealth))
+            is_still = not trial.has_moved()
+            for entry in images:
+                entry.stored |= is_still
+                self._take(entry)
+            images.clear()
 
-    def _take(self, entry: Entry, stored: bool) -> bool:
-        """Store a message unless it is of joints, and note it for the next frame."""
-        time_ns, _, source, _, payload = entry
-        key: Any = source
-        if not stored:
-            self.health[source.name].saw(time_ns)
-        if source.is_joints:
-            try:
-                key = source, source.joint_names(payload)
-            except FormatError as error:
-                self._reject(source, error)
-                return False
-        elif not stored:
+    def _count(self, entry: Entry) -> None:
+        if not entry.counted:
+            entry.counted = True
+            self.health[entry.source.name].saw(entry.time_ns)
+
+    def _take(self, entry: Entry) -> bool:
+        """Store a message unless it is of joints, and let it compete for the next frame."""
+        source = entry.source
+        key: Hashable = source
+        self._count(entry)
+        if not source.is_joints:
             self._store(entry, self._next_frame)
-        if entry[4] is None:
+        elif entry.payload is not None:
+            try:
+                key = source, source.joint_names(entry.payload)
+            except FormatError as error:
+                entry.payload = None
+                self.health[source.name].reject(error)
+        if entry.payload is None:
             return False
-        rival = self._chosen.get(key)
-        if rival is None or rival[0] <= time_ns:
-            self._chosen[key] = entry
+        loser = self._held.choose(key, entry)
+        if loser and loser.time_ns <= self._closed_ns and source.is_joints and not self._omits:
+            # It came too late for the grid, but the archive can still have one for each frame.
+            winner_ns = self._held.chosen[key].time_ns
+            if not self._period or self._frame_at(loser.time_ns) != self._frame_at(winner_ns):
+                self._store(loser, self._next_frame)
         return True
 
     def _store(self, entry: Entry, frame: int) -> None:
-        time_ns, arrival, source, receive_ns, _ = entry
-        if source.topic.is_image and self._settings.camera_rate:
-            since = time_ns - (self.start_ns or 0) + _CAMERA_SLACK_NS
+        """Store a message once. `frame` counts only at rate 0."""
+        if entry.stored:
+            return
+        source, entry.stored = entry.source, True
+        if self._settings.camera_rate and source.topic.is_image:
+            since = entry.time_ns - (self.start_ns or 0) + _CAMERA_SLACK_NS
             turn = int(since * self._settings.camera_rate // NS_PER_S)
             if turn <= self._camera_turns.get(source, -_NEVER):
-                entry[4] = None
+                entry.payload = None
                 return
             self._camera_turns[source] = turn
-        values = self._values(entry)
-        if values is not None:
-            frame = self._frame_at(time_ns) if self._period else frame
-            self._sink.message(
-                source, Message(source.name, frame, time_ns, receive_ns, arrival, values)
-            )
+        if (values := entry.values(self.health)) is not None:
+            frame = self._frame_at(entry.time_ns) if self._period else frame
+            timing = frame, entry.time_ns, entry.receive_ns, entry.arrival
+            self._sink.message(source, Message(source.name, *timing, values))
             if source.is_bulky:
-                entry[4] = {}  # The grid needs only its time.
-
-    def _values(self, entry: Entry) -> Values | None:
-        try:
-            entry[4] = entry[4] if entry[4] is None else entry[2].read(entry[4])
-        except FormatError as error:
-            self._reject(entry[2], error)
-            entry[4] = None
-        return entry[4]
-
-    def _reject(self, source: Source, error: FormatError) -> None:
-        health = self.health[source.name]
-        health.bad, health.cause = health.bad + 1, health.cause or str(error)
-
-    def _held(self, row: np.ndarray, times: dict[Any, int]) -> np.ndarray:
-        """Write the chosen messages into a row, unless it holds newer ones."""
-        assert self.start_ns is not None
-        for key, entry in sorted(self._chosen.items(), key=lambda item: item[1][:2]):
-            if entry[0] >= times.get(key, -_NEVER):
-                values = {} if entry[2].is_bulky else self._values(entry)
-                if values is not None:
-                    times[key] = entry[0]
-                    try:
-                        row = self.columns.hold(row, entry[2], values, entry[0] - self.start_ns)
-                    except FormatError as error:
-                        self._reject(entry[2], error)
-        return row
-
-    def _moved(self, row: np.ndarray) -> bool:
-        places = [place for place in self.columns.positions if place < len(row)]
-        now, before = row[places], self._last_positions
-        if len(now) != len(before) or not self._has_joints:
-            return True
-        changed = np.abs(now - before) > self._settings.static_tolerance
-        return bool((changed | (np.isnan(now) != np.isnan(before))).any())
+                entry.payload = {}  # The grid needs only its time.
 
     def _emit(self, time_ns: int) -> None:
         assert self.start_ns is not None
         number, self._closed_ns = self._next_frame, time_ns
-        self._row = self._held(self._row, self._held_times)
-        chosen, self._chosen = self._chosen, {}
-        if self._omits:
-            if not self._moved(self._row):
-                self._next_frame += bool(self._period)
-                return
-            self._last_positions = self._row[self.columns.positions]
-        for entry in sorted(entry for entry in chosen.values() if entry[2].is_joints):
+        chosen = self._held.update(self.start_ns, self.health)
+        if self._omits and not self._held.has_moved():
+            self._next_frame += bool(self._period)
+            return
+        for entry in chosen:
             self._store(entry, number)
         self._next_frame += 1
-        self._sink.frame(number, time_ns, self.columns.frame(self._row, time_ns - self.start_ns))
+        row = self.columns.frame(self._held.row, time_ns - self.start_ns)
+        self._sink.frame(number, time_ns, row)

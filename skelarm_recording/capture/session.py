@@ -10,7 +10,7 @@ from skelarm_recording import __version__
 from skelarm_recording.capture.parts import Episode
 from skelarm_recording.capture.settings import GB, RecorderSettings
 from skelarm_recording.capture.sources import Payload, Source, size_of
-from skelarm_recording.capture.stamps import FOREIGN_NS
+from skelarm_recording.capture.stamps import FOREIGN_NS, FRESH_NS
 from skelarm_recording.capture.stretch import Stretch
 from skelarm_recording.capture.world import World
 from skelarm_recording.model.errors import FormatError, WriteError
@@ -21,6 +21,8 @@ from skelarm_recording.model.values import NS_PER_S
 MAX_STEP_BACK_NS = NS_PER_S // 5
 #: Images wait for their frame until this many bytes have come after them.
 _HOARD_BYTES = 32 << 20
+#: With a `duration` and no message at all, the recorder waits this much longer, and gives up.
+_PATIENCE_NS = 60 * NS_PER_S
 
 
 class Session:
@@ -30,6 +32,8 @@ class Session:
     ----------
     limit
         Why the episode should now be stopped, once ``duration`` or ``max_size`` is reached.
+    open_ticks
+        For how many more ticks frames are kept open after a stall.
     """
 
     def __init__(
@@ -60,7 +64,7 @@ class Session:
         self._left_ns = round(settings.duration * NS_PER_S)
         #: The stretch before a jump and its last time, kept open for messages still in flight.
         self._previous: tuple[Stretch, int, str] | None = None
-        self._ticks_since_jump = self._pause_arrival = 0
+        self._ticks_since_jump = self._pause_arrival = self.open_ticks = 0
         self._arrival = self._tick_arrival = self._hoard_arrival = self._hoard = 0
 
     def advance(self, now_ns: int) -> None:
@@ -78,20 +82,29 @@ class Session:
             if now_ns > end_ns + self._settings.reorder_window * NS_PER_S:
                 self.limit = 'duration was reached'
             now_ns = min(now_ns, end_ns)
-        if now_ns > sampler.due_ns and not self.paused:
+        if now_ns > sampler.due_ns and not self.paused and not self.open_ticks:
             sampler.advance(now_ns)
             if self.stretch.part and self.stretch.part.writer.commit_is_due:
                 self.stretch.commit(now_ns)
 
     def _end_ns(self) -> int:
-        start_ns = self.stretch.sampler.start_ns
-        return ((self._began_ns or 0) if start_ns is None else start_ns) + self._left_ns
+        """Return when `duration` is over. It runs from the first frame, or the first message."""
+        start_ns, opened_ns = self.stretch.sampler.start_ns, self.stretch.sampler.opened_ns
+        if opened_ns is None:
+            return (self._began_ns or 0) + self._left_ns + _PATIENCE_NS
+        if start_ns is None or start_ns < opened_ns - FRESH_NS:
+            return opened_ns + self._left_ns
+        return start_ns + self._left_ns
+
+    def catch_up(self) -> None:
+        """Keep frames open for a moment, as the messages of a stall are still on their way."""
+        self.open_ticks = 3
 
     def _jump(self, before: int, now_ns: int) -> None:
-        self._left_ns = self._end_ns() - before
         self._began_ns = now_ns
         if self.stretch.sampler.is_empty:
             return
+        self._left_ns = self._end_ns() - before
         way = 'back' if now_ns < before else 'forward'
         because = (
             f'the clock jumped {way} from {before / NS_PER_S:.3f} s to {now_ns / NS_PER_S:.3f} s'
@@ -147,6 +160,7 @@ class Session:
     def tick(self) -> None:
         """Commit; call it every `FLUSH_INTERVAL` of wall time. WriteError if writing failed."""
         self._ticks_since_jump += 1
+        self.open_ticks = max(self.open_ticks - 1, 0)
         if self._previous and self._ticks_since_jump == 1:
             self._previous[0].commit(self._previous[1], self._arrival)
         else:

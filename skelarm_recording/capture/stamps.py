@@ -10,6 +10,8 @@ from skelarm_recording.model.values import NS_PER_S
 FOREIGN_NS = 30 * NS_PER_S
 #: Data can outrun a simulator's ``/clock``, but nothing outruns the wall clock.
 WALL_LEAD_NS = 2 * NS_PER_S
+#: A stamp that is older than this on arrival does not tell when a recording begins.
+FRESH_NS = NS_PER_S
 
 
 class Stamps:
@@ -22,8 +24,8 @@ class Stamps:
 
     def is_usable(self, source: Source, stamp: int, receive_ns: int) -> bool:
         """Return whether a stamp is on the recorder's clock."""
-        # What is latched may have been stamped long before it was sent.
-        oldest = -NS_PER_S if source.topic.latched and not source.is_joints else -FOREIGN_NS
+        # The first message of a latched topic may have been stamped long before it was sent.
+        oldest = -FRESH_NS if source.topic.latched and source not in self._latest else -FOREIGN_NS
         return stamp != 0 and oldest <= stamp - receive_ns <= self.max_lead_ns
 
     def time_of(
@@ -38,7 +40,8 @@ class Stamps:
             self._latest[source] = stamp
             return stamp
         if stamp:
-            health.foreign_clock += not source.topic.latched
+            health.foreign_clock += source in self._latest or not source.topic.latched
+            self._latest.setdefault(source, 0)
         else:
             health.unstamped += 1
         return receive_ns

@@ -121,13 +121,13 @@ class Stretch:
         self.sampler.finish(now_ns)
         if self.part:
             self.part.writer.metadata.complete = complete
-            self._save(because)
+            self._save(because, now_ns)
 
-    def _save(self, because: str) -> None:
+    def _save(self, because: str, now_ns: int = 0) -> None:
         part, self.part = self.part, None
         assert part is not None
         part.writer.metadata.ended_because = because
         # The sampler goes on changing its layout while the part is finished on another thread.
         part.writer.layout = GridLayout.from_list(part.writer.layout.to_list())
         sources, absent = dict(self._world.sources), dict(self._world.absent)
-        self._episode.save(part, lambda: part.report(sources, absent))
+        self._episode.save(part, lambda: part.report(sources, absent, now_ns))

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import STATIC_TOPICS, Decode, Payload, Source
+from skelarm_recording.capture.stamps import FRESH_NS
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.skeleton_file import read_skeleton
 from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.model.messages import TF_MESSAGE, Topic
 from skelarm_recording.model.selection import matches
 from skelarm_recording.model.urdf import parse_urdf
-from skelarm_recording.model.values import Values
+from skelarm_recording.model.values import Values, header_stamp_ns
 
-_MAX_TRANSFORM_MESSAGES = 1000
+_MAX_SUBJECTS = 1000
+_STREAM_MESSAGES = 5
 _MAX_URDF_BYTES = 64 << 20
 
 
@@ -48,6 +51,7 @@ class World:
         self.decode = decode
         self._settings = settings
         self._latched: dict[Source, dict[object, tuple[int, int, Values]]] = {}
+        self._recent: dict[Source, deque[int]] = {}
         if settings.robot_file:
             try:
                 self._read_robot(existing(settings.robot_file))
@@ -76,6 +80,7 @@ class World:
         """Return a world for replaying from `now_ns`, less the latched messages to be replayed."""
         twin = copy.copy(self)
         twin.live, twin.now_ns, twin.sources = False, now_ns, dict(self.sources)
+        twin._recent = {}
         # Their arrival numbers go below those that the replay will give.
         twin._latched = {
             source: {
@@ -98,30 +103,43 @@ class World:
     def remember(self, source: Source, receive_ns: int, arrival: int, payload: Payload) -> bool:
         """Keep a latched message for later parts. Return whether it is only a description.
 
-        Live, the first message of a latched topic may be of any age, and so starts nothing.
+        Live, the first message of a latched topic is one, unless its stamp shows that it is new.
         """
-        is_first = source not in self._latched
-        is_static = (self.live and is_first) or matches(source.name, STATIC_TOPICS)
+        is_old = self.live and source not in self._latched
         with contextlib.suppress(FormatError):  # The sampler counts it as bad.
             values, kept = source.read(payload), self._latched.setdefault(source, {})
-            # Each publisher of transforms has its own latched message, about its own frames.
-            transforms = values.get('transforms', ()) if source.topic.type == TF_MESSAGE else ()
-            key = frozenset(transform['child_frame_id'] for transform in transforms)
+            if source.stamped:
+                is_old &= (
+                    self.now_ns is None or abs(receive_ns - header_stamp_ns(values)) > FRESH_NS
+                )
+                self._recent.setdefault(source, deque(maxlen=_STREAM_MESSAGES)).append(receive_ns)
+            key = _subject(source, values)
             kept.pop(key, None)
             kept[key] = receive_ns, arrival, values
-            if len(kept) > _MAX_TRANSFORM_MESSAGES:
+            if len(kept) > _MAX_SUBJECTS:
                 del kept[next(iter(kept))]
             is_urdf = source.name.endswith('/robot_description') and 'data' in values
             if is_urdf and not (self.urdf and self._settings.robot_file):
                 self._set_urdf(str(values['data']))
-        return is_static
+        return is_old or matches(source.name, STATIC_TOPICS)
 
     def latched_messages(
         self, before_ns: int | None = None
     ) -> Iterator[tuple[int, Source, Values]]:
         """Yield the arrival, source and values of each latched message that still holds."""
+        now_ns = self.now_ns or 0
         for source, kept in list(self._latched.items()):
+            recent = self._recent.get(source, deque())
+            # A sensor that is streaming will speak for itself, whatever its QoS.
+            is_streaming = len(recent) == _STREAM_MESSAGES and now_ns - recent[0] < FRESH_NS
             for receive_ns, arrival, values in list(kept.values()):
-                is_pending = before_ns is not None and before_ns < receive_ns <= (self.now_ns or 0)
-                if not is_pending:
+                is_pending = before_ns is not None and before_ns < receive_ns <= now_ns
+                if not is_pending and not (is_streaming and receive_ns >= recent[0]):
                     yield arrival, source, values
+
+
+def _subject(source: Source, values: Values) -> frozenset[str]:
+    """Return what tells one publisher's latched message from another's: its frames or joints."""
+    if source.topic.type == TF_MESSAGE:
+        return frozenset(transform['child_frame_id'] for transform in values['transforms'])
+    return frozenset(values['name'] if source.is_joints else ())

@@ -17,8 +17,11 @@ from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.messages import Message, MessageLog, arrival_order
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.stamps import restamp
 from skelarm_recording.model.streams import Camera, Stream, Table
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.model.values import NS_PER_S, Values
+
+_SAME_CLOCK_NS = 30 * NS_PER_S
 
 
 class _Placed(NamedTuple):
@@ -235,8 +238,6 @@ class _JoinedCamera(_JoinedStream, Camera):
 
 
 class _JoinedLog(MessageLog):
-    """Header stamps stay as they were; only the recorder's own times are shifted."""
-
     def __init__(self, placed: Sequence[_Placed]) -> None:
         self._logs = [(p, p.part.recorded_log) for p in placed if p.part.recorded_log]
         self.topics = {name: topic for _, log in self._logs for name, topic in log.topics.items()}
@@ -253,7 +254,7 @@ class _JoinedLog(MessageLog):
         for placed, log in self._logs:
             start = None if start_ns is None else start_ns - placed.shift_ns
             messages = log.read([topic for topic in topics if topic in log.topics], start)
-            streams.append(_shifted(messages, placed))
+            streams.append(self._shifted(messages, placed))
         # Only neighbours overlap, and an open stream holds memory: open each as it is reached.
         if not streams:
             return iter(())
@@ -263,12 +264,23 @@ class _JoinedLog(MessageLog):
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
         for placed, log in reversed(self._logs):
             if topic in log.topics:
-                yield from _shifted(log.before(topic, end_ns - placed.shift_ns), placed)
+                yield from self._shifted(log.before(topic, end_ns - placed.shift_ns), placed)
 
+    def _shifted(self, messages: Iterator[Message], placed: _Placed) -> Iterator[Message]:
+        for message in messages:
+            timing = message.time_ns + placed.shift_ns, message.receive_ns + placed.shift_ns
+            values = functools.partial(self._values, message, placed.shift_ns)
+            yield Message(
+                message.topic, message.frame + placed.frames, *timing, message.arrival, values
+            )
 
-def _shifted(messages: Iterator[Message], placed: _Placed) -> Iterator[Message]:
-    for message in messages:
-        message.frame += placed.frames
-        message.time_ns += placed.shift_ns
-        message.receive_ns += placed.shift_ns
-        yield message
+    def _values(self, message: Message, shift_ns: int) -> Values:
+        def move(stamp_ns: int) -> int:
+            # A zero stamp means none, and one far from the receive time is on another clock.
+            is_ours = abs(stamp_ns - message.receive_ns) <= _SAME_CLOCK_NS
+            return (
+                stamp_ns + shift_ns if is_ours and (stamp_ns or not message.time_ns) else stamp_ns
+            )
+
+        schema = self.topics[message.topic].schema
+        return restamp(message.values, schema, move) if shift_ns else message.values

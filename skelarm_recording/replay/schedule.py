@@ -10,9 +10,9 @@ from skelarm_recording.model import messages as kinds
 from skelarm_recording.model.errors import FormatError, ParameterError
 from skelarm_recording.model.messages import Message, Topic
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.stamps import time_ns
 from skelarm_recording.model.values import NS_PER_S
 from skelarm_recording.replay.settings import PlaybackSettings
-from skelarm_recording.replay.stamps import time_ns
 
 CLOCK_TOPIC = '/clock'
 CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'

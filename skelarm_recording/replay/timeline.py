@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from skelarm_recording.model.messages import Message
 from skelarm_recording.model.schema import Schema
+from skelarm_recording.model.stamps import restamp
 from skelarm_recording.model.values import NS_PER_S, Values
 from skelarm_recording.replay.settings import PlaybackSettings
-from skelarm_recording.replay.stamps import restamp
 
 #: A stamp further than this from its message's clock reading is on another clock.
 FOREIGN_NS = 60 * NS_PER_S

@@ -121,6 +121,8 @@ class Intake:
             reader = TopicReader(self._node, topic, self._group, label=name)
         else:
             return []
+        for kind in {info.topic_type for info in publishers} - {reader.topic.type}:
+            self.refused[f'{name} as {kind}'] = f'the topic is recorded as {reader.topic.type}'
         publishers = [info for info in publishers if info.topic_type == reader.topic.type]
         offers = {
             (

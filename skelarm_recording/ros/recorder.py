@@ -56,7 +56,7 @@ class _Recorder:
     def __init__(self, node: Node, settings: RecorderSettings) -> None:
         self._logger = node.get_logger()
         self._lock = threading.Lock()
-        self._is_closing = False
+        self._is_closing, self._taken_at = False, time.monotonic()
         self._topics = TopicWatch(node, settings, self._log)
         intake = self._topics.intake
         world = World(settings, intake.decode, live=True)
@@ -103,6 +103,9 @@ class _Recorder:
         return response
 
     def _take(self, last: bool = False) -> None:
+        before, self._taken_at = self._taken_at, time.monotonic()
+        if self._taken_at - before > FLUSH_INTERVAL and (session := self._control.feed.session):
+            session.catch_up()
         try:
             self._topics.intake.deliver(self._control.feed, last)
         except WriteError as error:  # The next part could not be opened.

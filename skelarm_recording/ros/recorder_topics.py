@@ -87,7 +87,7 @@ class TopicWatch:
         causes = self._choice.silence_causes(heard, intake.known)
         if intake.now_ns is None:
             waiting = 'use_sim_time is on, and no /clock came'
-            causes.update(dict.fromkeys(intake.readers, waiting))
+            causes.update({n: waiting for n, r in intake.readers.items() if not r.topic.latched})
         control.world.absent = {**causes, **intake.refused}
         for name in intake.refused.keys() - self._refused:
             control.warn_of_silence(name, intake.refused[name])

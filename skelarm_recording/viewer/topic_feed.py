@@ -135,10 +135,9 @@ class TopicFeed:
         """Renew `status`, given why each topic asked for may be silent, and what each has lost."""
         sampler, topics = self._sampler, {}
         counts = {name: TopicHealth() for name in absent} | dict(sampler.health)
-        end_ns = (self._now_ns or 0) - round(self._settings.reorder_window * NS_PER_S)
         for name, health in sorted(counts.items()):
-            latched = name in self._sources and self._sources[name].topic.latched
-            report = health.report(sampler.start_ns or 0, end_ns, latched)
+            topic = self._sources[name].topic if name in self._sources else None
+            report = health.report(sampler.start_ns or 0, self._now_ns or 0, topic)
             cause = report['cause'] or ('' if health.received else absent.get(name, ''))
             # Lateness is relative to a recorder's reorder_window, so it is not reported here.
             topics[name] = {**report, 'lost': lost.get(name, 0), 'late': 0, 'cause': cause}

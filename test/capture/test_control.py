@@ -226,3 +226,25 @@ def test_the_topics_chosen(settings, expected):
     choice = TopicChoice(RecorderSettings(**settings))
     chosen = {name for name in GRAPH if choice.wants(name, GRAPH)}
     assert chosen == {*expected.split(), '/tf_static', '/robot_description'}
+
+
+def test_a_latched_joint_is_in_every_episode_and_starts_none(tmp_path):
+    rig = Rig(tmp_path, start_paused=True).at(20)
+    rig.topic('/hand/joint_states', latched=True)
+    rig.send('/hand/joint_states', joints({'grip': 7}), stamp=5)
+    for start, name in ((30, 'run.lac'), (40, 'run_2.lac')):
+        rig.at(start - 3).control.start()
+        run = rig.move(start, start + 1).save(name)
+        assert_array_equal(run.channel('q')[0], [7, start])
+        assert run.log.count('/hand/joint_states') == 1
+
+
+def test_a_stream_with_latched_qos_is_treated_as_a_stream(tmp_path):
+    rig = Rig(tmp_path, rate=0)
+    rig.topic('/joint_states', latched=True)
+    rig.move(1, 2).move(6, 7).send('/joint_states', joints({'a': 0}), stamp=200)
+    first = rig.save()
+    report = health(first, '/joint_states')
+    assert (len(first), report['foreign_clock'], report['longest_gap']) == (201, 1, 4.01)
+    rig.control.start()
+    assert len(rig.move(7, 8).save('run_2.lac').table('/joint_states')) == 100

@@ -208,7 +208,7 @@ def test_f6_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
         if not 30 < step < 60:
             rig.at(10 + step / 10).send('/image_raw', image(noise(step, (2, 2))))
         rig.move(10 + step / 10, 10.1 + step / 10).control.review(step, is_ready=True)
-        assert len(rig.warnings('/image_raw')) == (step > 40)
+        assert len(rig.warnings('/image_raw')) == (step >= 40)
     run = rig.save()
     assert health(run, '/image_raw')['gaps'] == [[3, 6]]
     assert (

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, image, joints, noise, ns
 
 from skelarm_recording.capture import sampler
+from skelarm_recording.model.values import header_stamp_ns
 
 
 def test_t1_data_before_the_first_clock_is_not_recorded(tmp_path):
@@ -46,6 +47,8 @@ def test_t3_a_reset_begins_a_part_that_says_why_and_holds_no_old_value(tmp_path)
     assert second.channel('q').max() < 1 and second.log.count('/robot_description') == 1
     whole = rig.open('run')
     assert len(whole) == len(first) + len(second) and (np.diff(whole.times) > 0).all()
+    stamps = [header_stamp_ns(m.values) for m in whole.messages('/joint_states')]
+    assert stamps == [m.time_ns for m in whole.messages('/joint_states')] == sorted(stamps)
     assert (np.diff([message.receive_ns for message in whole.messages()]) >= 0).all()
 
 
@@ -131,3 +134,57 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
     run = rig.save()
     assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)
+
+
+def test_duration_runs_from_the_first_message_however_late_or_old(tmp_path):
+    rig = Rig(tmp_path, duration=2).at(10).at(20)
+    rig.send('/imu', stamp=14)
+    assert not rig.control.limit
+    run = rig.move(20, 23).save()
+    assert (len(run), run.metadata.start_ns, len(run.table('/imu'))) == (101, ns(20), 1)
+
+
+def test_with_a_duration_and_no_message_the_recorder_gives_up(tmp_path):
+    rig = Rig(tmp_path, duration=2).at(10).at(60)
+    assert not rig.control.limit and rig.at(73).control.limit
+
+
+def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_path):
+    rig = Rig(tmp_path).move(1, 2).at(5)
+    for step in range(300):
+        rig.send('/joint_states', joints({'a': 2 + step / 100}), stamp=2 + step / 100)
+    run = rig.move(5, 6).save()
+    kept = sorted(m.values['position'][0] for m in run.messages())
+    assert {round(1 + step / 50, 2) for step in range(250)} <= {round(q, 2) for q in kept}
+    assert len(kept) < 255
+    assert health(run, '/joint_states')['late'] > 250
+
+
+def test_after_a_stall_of_the_recorder_the_backlog_reaches_its_frames(tmp_path):
+    rig = Rig(tmp_path).move(1, 2)
+    rig.control.feed.session.catch_up()
+    for step in range(300):
+        rig.at(5 + step / 1000).send(
+            '/joint_states', joints({'a': 2 + step / 100}), 2 + step / 100
+        )
+        rig.control.review(0, is_ready=True)
+    run = rig.move(5.3, 6, tick_every=25).save()
+    assert_allclose(run.channel('q')[:200, 0], run.times[:200] + 1)
+    assert rig.warnings('') == []
+
+
+@pytest.mark.parametrize('offset', [-2, 1.5])
+def test_a_steady_offset_of_the_stamps_is_no_gap(tmp_path, offset):
+    rig = Rig(tmp_path)
+    for step in range(400):
+        rig.at(10 + step / 100).send('/joint_states', joints({'a': 0}), 10 + offset + step / 100)
+        rig.send('/note')
+        rig.control.review(0, is_ready=True)
+    run = rig.save()
+    assert not rig.warnings('silent')
+    assert max(health(run, topic)['longest_gap'] for topic in ('/joint_states', '/note')) < 0.02
+
+
+def test_a_robot_that_dies_has_a_gap_to_the_end(tmp_path):
+    run = Rig(tmp_path).move(1, 2).at(7).save()
+    assert health(run, '/joint_states')['gaps'] == [[0.99, 6]]

@@ -119,7 +119,7 @@ def test_r1_publishers_of_any_qos_are_recorded_once_each_whenever_they_appear(
     assert sorted(positions(run)) == [*range(40), *range(120, 140)]
     assert np.isnan(run.channel('q')[:20, 1]).all() and len(run.camera('/cam/image_raw')) == 20
     assert run.topics['/robot_description'].latched and not run.topics['/cam/image_raw'].reliable
-    assert 'robot' in run.metadata.urdf and run.metadata.health['problems'] == []
+    assert 'robot' in run.metadata.urdf and health(run, '/joint_states')['lost'] == 0
     assert 'leaving out /note' in recorder.output and 'use_sim_time is off' in recorder.output
 
 
@@ -161,7 +161,7 @@ def test_r4_an_unknown_type_and_a_misspelt_topic_are_each_named_and_stop_nothing
     assert checked.code == 1 and '/report' in checked.out and '/imuu' in checked.out
 
 
-def test_f2_r9_services_make_episodes_and_a_kill_costs_the_third_under_a_second(
+def test_f2_r9_services_make_episodes_and_a_kill_spares_the_saved_ones(
     speaker, record, tmp_path, run_cli
 ):
     publisher = speaker.advertise('/joint_states')
@@ -191,8 +191,9 @@ def test_f2_r9_services_make_episodes_and_a_kill_costs_the_third_under_a_second(
     )
     assert speaker.call('resume').success
     start = time.monotonic()
-    while (elapsed := time.monotonic() - start) < 2.5:
+    while (elapsed := time.monotonic() - start) < 1.5:
         speaker.move(publisher, [elapsed])
+    speaker.until(lambda: rows(tmp_path / 'run_3', '/joint_states') > 30)
     recorder.stop(signal.SIGKILL)
 
     first, second = (open_recording(tmp_path / name) for name in ('run.lac', 'run_2.lac'))
@@ -369,3 +370,13 @@ def test_a_large_best_effort_image_arrives_from_a_publisher_on_default_settings(
     )
     assert recorder.stop() == 0
     assert_array_equal(open_recording(tmp_path / 'run.lac').camera('/image_raw')[-1], pixels)
+
+
+def test_a_publisher_of_a_second_type_is_reported(speaker, record, tmp_path, run_cli):
+    whole, recorder = speaker.advertise('/x', 'std_msgs/msg/Int32'), record('/x')
+    speaker.matched(whole)
+    speaker.send(whole, {'data': 1})
+    speaker.node.destroy_publisher(whole)
+    speaker.advertise('/x', 'std_msgs/msg/Float64')
+    recorder.wait_for('cannot record /x as std_msgs/msg/Float64')
+    assert recorder.stop() == 0 and run_cli('check', tmp_path / 'run.lac').code == 1

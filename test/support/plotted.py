@@ -52,7 +52,7 @@ def lift_run(seconds=100, offset=0.0):
         rate=100.0,
         extra={'episodes': [{'time': 50.0, 'label': 'part 2'}]},
         health={
-            'topics': {'/joint_states': TopicHealth(dropped=3).report(0, 0, False)},
+            'topics': {'/joint_states': TopicHealth(dropped=3).report(0, 0, None)},
             'problems': ['/joint_states was silent for 10 s'],
         },
     )

@@ -68,10 +68,12 @@ class Rig:
         self.control.feed.advance(ns(seconds))
         return self
 
-    def topic(self, name):
+    def topic(self, name, latched=False):
         if name not in self.world.sources:
             word = name.rpartition('/')[2]
-            self.world.add_topic(standard_topic(name, TYPES[word], latched=word in LATCHED))
+            self.world.add_topic(
+                standard_topic(name, TYPES[word], latched=latched or word in LATCHED)
+            )
         return self.world.sources[name].topic
 
     def send(self, name, fields=None, stamp=None):

@@ -60,9 +60,8 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        folder.parent.mkdir(parents=True, exist_ok=True)
         try:
-            folder.mkdir()
+            folder.mkdir(parents=True)
         except FileExistsError:
             raise WriteError(f'{folder} exists: recover or remove it first') from None
         self._lock = lock_folder(folder)
