@@ -241,9 +241,10 @@ class Sampler:
             if omits and entry.source.topic.is_image:
                 images.append(entry)
             elif self._take(entry) and self._makes_frame(entry.source):
-                if not (self.shares_frames and self._shares(entry, due[number : number + 1])):
-                    self._take_images(images)
-                    self._emit(max(entry.time_ns, self._closed_ns))
+                if self.shares_frames and self._shares(entry, due[number : number + 1]):
+                    continue
+                self._take_images(images)
+                self._emit(max(entry.time_ns, self._closed_ns))
         self._take_images(images)
 
     def _shares(self, entry: Entry, following: list[Entry]) -> bool:
