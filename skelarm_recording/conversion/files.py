@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from skelarm_recording.conversion.bags import BagSource, carried_metadata
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.protection import refuse_sources
 from skelarm_recording.conversion.sources import open_parts, scratch_folder
+from skelarm_recording.conversion.streamed_log import log_for_one_pass
 from skelarm_recording.conversion.targets import check_target, part_path, unmarked
 from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
 from skelarm_recording.formats.bag.writer import serialised, write_bag
@@ -127,7 +128,8 @@ def _write(recording: Recording, target: Path, job: Job, watch: Watch) -> list[s
             return []
         if job.format not in BAGS:
             return _imported(_WRITERS[job.format])(recording, path)
-        log, notes = recording.log, _not_messages(recording)
+        log = log_for_one_pass(recording)
+        notes = _not_messages(recording, log.topics)
         messages = serialised(WatchedLog(log, watch), notes)
         note = carried_metadata(recording.metadata)
         write_bag(log.topics, messages, path, target.name, job.format, note)
@@ -146,9 +148,8 @@ def _table(recording: Recording, name: str) -> Table:
     raise ParameterError(f'{recording.path} has no table {name}; it has {known}')
 
 
-def _not_messages(recording: Recording) -> list[str]:
+def _not_messages(recording: Recording, topics: Collection[str]) -> list[str]:
     """Say what the recording holds that its log does not."""
-    topics = recording.topics
     left = [name for name in (*recording.tables, *recording.clouds) if name not in topics]
     notes = [f'left out, as they are not ROS messages: {", ".join(left)}'] if left else []
     if recording.recorded_log is None and recording.metadata.topics:
