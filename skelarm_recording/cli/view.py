@@ -48,7 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
         Viewer(FileSource(plotted), settings.host, settings.port) as viewer,
         contextlib.suppress(KeyboardInterrupt),
     ):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A shell starts a background job with SIGINT ignored.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         print(f'{viewer.announcement}\nPress Ctrl-C to stop.', flush=True)
         threading.Event().wait()
     return 0
