@@ -22,14 +22,14 @@ from skelarm_recording.formats.sklog import read_sklog, write_sklog
 from skelarm_recording.model.frames import FrameBlock, Frames
 
 FRAMES = 100_000
-WORK = f'StateLog, {FRAMES:,} frames of 7 joints'
+WORK = f'StateLog, {FRAMES:,} frames of 30 joints'
 
 #: The same loop runs on each side, in a process of its own.
 RECORD_AND_SAVE = f"""
 import importlib, json, sys, time
 import numpy as np
 log = importlib.import_module(sys.argv[1]).StateLog()
-rows = np.random.default_rng(0).normal(0, 0.01, ({FRAMES}, 3, 7)).cumsum(0)
+rows = np.random.default_rng(0).normal(0, 0.01, ({FRAMES}, 3, 30)).cumsum(0)
 start = time.process_time()
 for k, (q, dq, tau) in enumerate(rows):
     log.record(k / 100, q=q, dq=dq, tau=tau)

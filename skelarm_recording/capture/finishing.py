@@ -60,7 +60,7 @@ def finish(
         _remove(folder, [ARCHIVE] if _is_empty(folder / ARCHIVE) else [])
         return [p for p in outputs_of(split_ending(folder)[0], ENDINGS).values() if p.exists()]
     try:
-        committed = read_journal(folder)
+        committed = read_journal(folder, trusted and not failure)
         if failure:
             committed.manifest.update(complete=False, ended_because=failure)
         targets = _targets(folder, committed)

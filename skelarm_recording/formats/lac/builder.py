@@ -81,7 +81,8 @@ class ArchiveBuilder:
         block = self._layout.stack(frames).astype('<f8', copy=False)
         if 'lac' in self._outputs:
             rows += (Row(FRAMES, text) for text in _frame_lines(block, self._layout))
-        packed = pack_entry(f'{GRID}/{self._blocks:06}.npy', dump_array(block))
+        # Closing must unpack every block, so only a large saving is worth compressing for.
+        packed = pack_entry(f'{GRID}/{self._blocks:06}.npy', dump_array(block), worthwhile=0.4)
         return Piece(key_of(GRID), 0, 0, block.nbytes, len(block)), packed
 
 

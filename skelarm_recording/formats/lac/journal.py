@@ -129,8 +129,11 @@ class Committed:
     unread: int
 
 
-def read_journal(folder: Path) -> Committed:
-    """Replay the commits of a folder, up to the first that is torn or damaged."""
+def read_journal(folder: Path, trusted: bool = False) -> Committed:
+    """Replay the commits of a folder, up to the first that is torn or damaged.
+
+    A journal that was just written without fault is `trusted`, and its data is skipped unread.
+    """
     archive = folder / ARCHIVE
     available = archive.stat().st_size if archive.exists() else 1 << 63
     manifest: dict[str, Any] = {}
@@ -139,7 +142,7 @@ def read_journal(folder: Path) -> Committed:
         if not _MAGIC.startswith(file.read(len(_MAGIC))):
             raise FormatError(f'{folder}: its journal is damaged, or of a later release')
         end, position = os.fstat(file.fileno()).st_size, file.tell()
-        for record in _records(file, end):
+        for record in _records(file, end, trusted):
             size, kept, for_now, text_bytes, _ = _HEAD.unpack_from(record)
             if size > available:
                 break
@@ -149,17 +152,22 @@ def read_journal(folder: Path) -> Committed:
             provisional, archive_size = record[middle:text], size
             if text_bytes:
                 manifest.update(load_json(decompress(record[text : text + text_bytes])))
-            position += len(record) + 4
+            position = file.tell()
     index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, PIECE_WIDTH)
     return Committed(archive_size, index, manifest, end - position)
 
 
-def _records(file: BinaryIO, end: int) -> Iterable[bytes]:
+def _records(file: BinaryIO, end: int, trusted: bool) -> Iterable[bytes]:
     while len(head := file.read(_HEAD.size)) == _HEAD.size:
         _, lasting, provisional, text_bytes, data_bytes = _HEAD.unpack(head)
         length = (lasting + provisional) * _PIECE_BYTES + text_bytes + data_bytes
         if length + 4 > end - file.tell():
             return
+        if trusted:
+            record = head + file.read(length - data_bytes)
+            file.seek(data_bytes + 4, os.SEEK_CUR)
+            yield record
+            continue
         file.seek(-_HEAD.size, os.SEEK_CUR)
         record = file.read(_HEAD.size + length)
         if file.read(4) != deflate.crc32(record).to_bytes(4, 'little'):

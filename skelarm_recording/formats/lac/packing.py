@@ -58,8 +58,8 @@ def tar_padding(size: int) -> bytes:
     return bytes(-size % tarfile.BLOCKSIZE)
 
 
-def pack_entry(name: str, data: Buffer) -> bytes:
-    """Return a whole tar entry as one gzip member, compressed only where that pays."""
+def pack_entry(name: str, data: Buffer, worthwhile: float = 0.75) -> bytes:
+    """Return a whole tar entry as one gzip member, compressed if a sample shrinks that far."""
     if len(data) > MAX_MEMBER_BYTES - _SAMPLE_BYTES:
         raise FormatError(f'{name} would be over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
     parts = (tar_header(name, len(data)), data, tar_padding(len(data)))
@@ -68,7 +68,7 @@ def pack_entry(name: str, data: Buffer) -> bytes:
             return _store(*parts)
         middle = max(len(data) - _SAMPLE_BYTES, 0) // 2
         sample = memoryview(data)[middle : middle + _SAMPLE_BYTES // 4]
-        if len(compress(sample)) > 0.75 * len(sample):
+        if len(compress(sample)) > worthwhile * len(sample):
             return _store(*parts)
     return compress(b''.join(parts))
 
