@@ -32,7 +32,7 @@ from skelarm_recording.model.values import NS_PER_S
 #: A caller that may be blocked gets no further ahead than this, which bounds what a kill loses.
 BLOCKING_BYTES = 32 << 20
 #: A batch is handed over early once it holds this much.
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 
 
 class RecordingWriter:
@@ -199,9 +199,12 @@ class RecordingWriter:
         if self._live:
             return
         self._raise_if_stopped()
-        if self._batch_bytes >= BATCH_BYTES:
-            # Only images gain by a long queue, which keeps several encoders busy.
-            limit = BLOCKING_BYTES if self._batch.encodings else 3 * BATCH_BYTES // 2
+        # Only images gain by a long queue, which keeps several encoders busy.
+        if self._batch.encodings:
+            due, limit = BATCH_BYTES, BLOCKING_BYTES
+        else:
+            due, limit = BATCH_BYTES // 2, 3 * BATCH_BYTES // 4
+        if self._batch_bytes >= due:
             self.commit()
             self.queue.wait_until(lambda: self.queue.held < limit)
 
