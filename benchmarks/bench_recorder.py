@@ -202,13 +202,25 @@ def kill() -> Iterator[Result]:
     yield Result('SIGKILL during Joints', 'seconds lost', lost, 1)
 
 
+def rosbag2() -> Iterator[Result]:
+    """The peer on the Joints workload, with its default options."""
+    work, ros2 = 'rosbag2, Joints', shutil.which('ros2')
+    if not ros2 or not importlib.util.find_spec('rosbag2_py'):
+        yield Result(work, 'CPU / counter', note='rosbag2 is not installed')
+        return
+    ratios = []
+    for _ in range(RUNS):
+        with tempfile.TemporaryDirectory() as folder:
+            words = (ros2, 'bag', 'record', '-o', f'{folder}/bag', JOINT_TOPIC)
+            ratios.append(_subscribe('joints', words, SECONDS).cpu / _count('joints').cpu)
+    yield Result(work, 'CPU / counter', ratios)
+
+
 def measure() -> Iterator[Result]:
     """Yield the recorder's figures. BENCH_ONLY picks among them."""
     if not importlib.util.find_spec('rclpy'):
         yield Result('Recorder', 'all', note='rclpy is not installed')
         return
-    if not shutil.which('ros2'):
-        yield Result('rosbag2', 'CPU / counter', note='rosbag2 is not installed')
-    for work in (joints, cameras, large, memory, kill):
+    for work in (joints, cameras, large, memory, kill, rosbag2):
         if work.__name__ in os.environ.get('BENCH_ONLY', work.__name__):
             yield from work()
