@@ -51,7 +51,7 @@ def arm(fatal, share):
 for line in sys.stdin:
     verb, fatal, share, folder = line.strip().split(' ', 3)
     if not os.fork():
-        calls = arm(int(fatal), float(share))
+        calls = arm(-1 if verb == 'close' else int(fatal), float(share))
         if verb == 'recover':
             recover(Path(folder))
         else:
@@ -60,6 +60,8 @@ for line in sys.stdin:
                 rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
                 rig.move(1 + step / 4, 1.25 + step / 4).settle()
                 print('durable', step + 1, flush=True)
+            if verb == 'close':
+                arm(int(fatal), float(share))
             rig.control.stop()()
         print('calls', next(calls), flush=True)
         os._exit(0)
@@ -120,18 +122,35 @@ def assert_recovered(folder, steps):
 
 
 def test_a_kill_at_any_of_100_points_loses_nothing_that_was_committed(victim, tmp_path, run_cli):
-    calls, dice, states = victim('record', tmp_path / 'whole')['calls'], random.Random(1), set()
-    for trial in range(100):
+    calls, dice, kills = victim('record', tmp_path / 'whole')['calls'], random.Random(1), 0
+    # Threads merge commits as they happen to meet, so a run may end before its fatal call.
+    for trial in range(200):
         folder = tmp_path / str(trial)
         said = victim('record', folder, dice.randrange(calls), dice.random())
-        left = sorted(path.name for path in folder.rglob('*'))
-        states.add(tuple(left))
         assert_holds(open_recording(folder / 'run'), said['durable'])
         if trial % 3 == 0 and (folder / 'run.unfinished').exists():
             victim('recover', folder / 'run.unfinished', dice.randrange(40), dice.random())
-        assert run_cli('recover', folder / 'run').code == 0, left
+        assert run_cli('recover', folder / 'run').code == 0, trial
         assert_recovered(folder, said['durable'])
-    assert len(states) >= 4, 'the kills should fall in closing as well as in recording'
+        kills += said['ended'] == signal.SIGKILL
+        if kills == 100:
+            break
+    assert kills == 100
+
+
+def test_a_kill_at_every_step_of_closing_loses_nothing(victim, tmp_path, run_cli):
+    states = set()
+    for fatal in range(200):
+        folder = tmp_path / str(fatal)
+        said = victim('close', folder, fatal, 0.5)
+        states.add(frozenset(path.name for path in folder.rglob('*')))
+        assert_holds(open_recording(folder / 'run'), 6)
+        assert run_cli('recover', folder / 'run').code == 0, fatal
+        assert_recovered(folder, 6)
+        if said['ended'] != signal.SIGKILL:
+            break
+    assert fatal < 199
+    assert len(states) >= 4, 'the kills should find the files made, moved and cleared away'
 
 
 def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path):
