@@ -7,6 +7,8 @@ the deserialiser of rclpy or rosbags.
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,9 @@ _read_count = struct.Struct('<I').unpack_from
 _HEADER_START = 12
 _MAX_LAYOUTS = 16
 _MALFORMED = (struct.error, ValueError)
+
+#: A joint message's bytes from the frame id to the last name, that frame id, and the names.
+JointLayout = tuple[bytes, str, tuple[str, ...]]
 
 
 def _count(payload: bytes, offset: int) -> tuple[int, int]:
@@ -43,10 +48,10 @@ class JointStateReader:
     """Reads ``sensor_msgs/JointState``. Names seldom change, so their bytes are only compared."""
 
     def __init__(self) -> None:
-        self._layouts: list[tuple[bytes, str, tuple[str, ...]]] = []
+        self._layouts: list[JointLayout] = []
 
-    def layout(self, payload: bytes) -> tuple[bytes, str, tuple[str, ...]] | None:
-        """Return the bytes from the frame id to the last name, that frame id, and the names."""
+    def layout(self, payload: bytes) -> JointLayout | None:
+        """Return the part of a message that comes before its numbers."""
         for layout in self._layouts:
             if payload.startswith(layout[0], _HEADER_START):
                 return layout
@@ -69,17 +74,50 @@ class JointStateReader:
         if layout is None:
             return None
         values = {'header': _header(payload, layout[1]), 'name': list(layout[2])}
-        offset = _HEADER_START + len(layout[0])
         try:
-            for field in ('position', 'velocity', 'effort'):
-                count, offset = _count(payload, offset)
-                if count:
-                    offset += (4 - offset) % 8
+            for field, offset, count in _joint_arrays(payload, layout[0]):
                 values[field] = np.frombuffer(payload, '<f8', count, offset)
-                offset += 8 * count
         except _MALFORMED:
             return None
         return values
+
+
+def _joint_arrays(payload: bytes, names: bytes) -> Iterator[tuple[str, int, int]]:
+    """Yield the field, offset and length of each array of numbers."""
+    offset = _HEADER_START + len(names)
+    for field in ('position', 'velocity', 'effort'):
+        count, offset = _count(payload, offset)
+        if count:
+            offset += (4 - offset) % 8
+        yield field, offset, count
+        offset += 8 * count
+
+
+class JointPattern:
+    """All of a sound joint message but its stamp and numbers, to read many like it at once."""
+
+    def __init__(self, payload: bytes, layout: JointLayout) -> None:
+        self._names, self._size = list(layout[2]), len(payload)
+        self._arrays = list(_joint_arrays(payload, layout[0]))
+        format, end = '2s10x', _HEADER_START
+        for _, offset, count in self._arrays:
+            format += f'{offset - end}s{8 * count}x'
+            end = offset + 8 * count
+        self._fixed_parts = struct.Struct(format).unpack_from
+        self._expected = self._fixed_parts(payload)
+
+    def fits(self, payload: object) -> bool:
+        """Return whether a message has the same joints, and as many numbers for each field."""
+        is_sized = type(payload) is bytes and len(payload) == self._size
+        return is_sized and self._fixed_parts(payload) == self._expected  # type: ignore[arg-type]
+
+    def read(self, payloads: Sequence[Any]) -> Values:
+        """Return the names, and each array with a column for each message that `fits`."""
+        data, values = b''.join(payloads), {'name': self._names}
+        return values | {
+            field: np.ndarray((count, len(payloads)), '<f8', data, offset, (8, self._size))
+            for field, offset, count in self._arrays
+        }
 
 
 def read_image(payload: bytes) -> Values | None:

@@ -78,13 +78,30 @@ class Columns:
 
     def frame(self, row: np.ndarray, stamp: float) -> np.ndarray:
         """Return a frame's own copy of the held row, with ages in seconds."""
+        frame = self._widened(row).copy()
+        self._to_ages(frame, stamp)
+        return frame
+
+    def joint_frames(
+        self, row: np.ndarray, source: Source, values: Values, stamps: np.ndarray
+    ) -> np.ndarray:
+        """Return a frame for each of many joint messages, of the joints that `row` has just got.
+
+        The arrays of `values` have a column for each message.
+        """
+        places = self._joints_of(source).places(source.name, values, self._joint_types)
+        frames = np.tile(self._widened(row), (len(stamps), 1))
+        fill_joints(frames.T, places, values)
+        frames.T[places[-1]] = frames.T[self._age_place(source.name)] = stamps
+        self._to_ages(frames.T, stamps)
+        return frames
+
+    def _to_ages(self, frame: np.ndarray, stamp: float | np.ndarray) -> None:
         if self._ages_width != self.layout.width:
             channels = [self.layout.channels.get(name) for name in ('q_age', 'age')]
             self._ages = np.array([p for c in channels if c for p in c.places], np.intp)
             self._ages_width = self.layout.width
-        frame = self._widened(row).copy()
         frame[self._ages] = (stamp - frame[self._ages]) / NS_PER_S
-        return frame
 
     def _widened(self, row: np.ndarray) -> np.ndarray:
         missing = self.layout.width - len(row)

@@ -40,7 +40,10 @@ def import_messages(
     that different topics have at one time make one frame.
     """
     settings = dataclasses.replace(
-        settings, max_clock_jump=max(settings.max_clock_jump, MAX_SILENCE), min_free_space=0.0
+        settings,
+        formats=tuple(outputs),
+        max_clock_jump=max(settings.max_clock_jump, MAX_SILENCE),
+        min_free_space=0.0,
     )
     world = World(settings, decode, live=False)
     for topic in topics:

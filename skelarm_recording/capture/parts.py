@@ -57,6 +57,15 @@ class Part:
         self.writer.write_rows(self.numbered(number, time_ns, row, is_first=not self.frames))
         self.frames += 1
 
+    def block(self, source: Source, number: int, times_ns: np.ndarray, rows: np.ndarray) -> None:
+        """Write frames that are not the first, and count the message that made each."""
+        rows[:, 0] = np.arange(len(rows)) + number - self._first_frame
+        rows[:, 1] = (times_ns - self.writer.metadata.start_ns) / NS_PER_S
+        self.writer.write_rows(rows)
+        self.frames += len(rows)
+        self.messages += len(rows)
+        self.health[source.name].stored += len(rows)
+
     def numbered(self, number: int, time_ns: int, row: np.ndarray, is_first: bool) -> np.ndarray:
         """Give a row its frame number and time in this part."""
         metadata = self.writer.metadata

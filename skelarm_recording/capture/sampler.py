@@ -230,13 +230,17 @@ class Sampler:
             self.due_ns = limit_ns + self._window_ns + NS_PER_S // 10
 
     def _take_through(self, limit_ns: int) -> None:
-        waiting, omits = self._waiting, self._omits
+        waiting = self._waiting
         due: list[Entry] = []
-        images: list[Entry] = []
         while waiting and waiting[0][0] <= limit_ns:
             due.append(heapq.heappop(waiting)[2])
         if not self._period and len(due) > 1:  # A frame holds all that is stamped at its time.
             due.sort(key=lambda entry: (entry.time_ns, entry.source.is_joints))
+        self._take_due(due)
+
+    def _take_due(self, due: list[Entry]) -> None:
+        omits = self._omits
+        images: list[Entry] = []
         for number, entry in enumerate(due, 1):
             if omits and entry.source.topic.is_image:
                 images.append(entry)

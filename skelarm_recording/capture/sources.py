@@ -82,6 +82,12 @@ class Source:
             return layout[2]
         return tuple(self.read(payload)['name'])
 
+    def joint_pattern(self, payload: bytes) -> cdr.JointPattern | None:
+        """Return the pattern of a joint message, if the quick reader can read it."""
+        is_quick = payload.startswith(cdr.LITTLE_ENDIAN) and self._joints.read(payload)
+        layout = self._joints.layout(payload) if is_quick else None
+        return cdr.JointPattern(payload, layout) if layout else None
+
 
 def size_of(payload: Payload) -> int:
     """Return about how much memory a message holds."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.capture.block_sampler import BlockSampler, suits_blocks
 from skelarm_recording.capture.health import TopicHealth
 from skelarm_recording.capture.parts import Episode, Part, Provisional
 from skelarm_recording.capture.sampler import Sampler
@@ -27,7 +28,9 @@ class Stretch:
     def __init__(
         self, settings: RecorderSettings, world: World, episode: Episode, began_because: str
     ) -> None:
-        self.sampler = Sampler(settings, world.sources.values(), self)
+        in_blocks = suits_blocks(settings) and not (world.live or world.shares_frames)
+        kind = BlockSampler if in_blocks else Sampler
+        self.sampler: Sampler = kind(settings, world.sources.values(), self)
         self.sampler.shares_frames = world.shares_frames
         if episode.metadata.clock == 'wall' and world.live:
             self.sampler.stamps.max_lead_ns = WALL_LEAD_NS
@@ -84,6 +87,10 @@ class Stretch:
         if self._settings.split_size and part.writer.size >= self._settings.split_size * GB:
             self.split('split_size was reached')
         return None
+
+    def block(self, source: Source, number: int, times_ns: np.ndarray, rows: np.ndarray) -> None:
+        """Take a block of frames from the sampler. A plain frame comes before it, and after."""
+        self._opened().block(source, number, times_ns, rows)
 
     def split(self, because: str) -> None:
         """End the part after the last closed frame."""

@@ -135,7 +135,6 @@ class BagSource:
         require_matches(self.bag.path, self._reading.joint_topics, of_joints)
         paced = any(name in topics and matches(name, joint_topics) for name in of_joints)
         settings = RecorderSettings(
-            formats=(format,),
             rate=self._reading.cut.rate or (0.0 if paced else defaults.rate),
             all=True,
             joint_topics=joint_topics,
