@@ -28,12 +28,12 @@ def refuse(topic, payload):
 def messages(seed):
     """Yield steady joints, with all that can interrupt them."""
     dice, now_ns = random.Random(seed), ns(100)
-    for _ in range(60):
+    for _ in range(40):
         topic, names = dice.choice(NAMES[:2]), dice.choice(JOINT_NAMES)
         lengths = [dice.choice([len(names), len(names), 0, 1, 3]) for _ in range(3)]
         lag_ns = ns(dice.choice([0, 0, 0, 0.004, 0.4, -0.01, 50]))
         now_ns += ns(dice.choice([0] * 30 + [2, -5]))
-        for _ in range(dice.choice([1, 2, 3, 4, 50])):
+        for _ in range(dice.choice([1, 2, 3, 4, 40, 200])):
             now_ns += dice.randrange(ns(0.004)) * (dice.random() > 0.05)
             odd = dice.randrange(60)
             if odd == 0:
@@ -42,7 +42,9 @@ def messages(seed):
             for field, length in zip(joint_columns.FIELDS, lengths, strict=True):
                 values[field] = np.array([dice.random() for _ in range(length)])
             if odd == 1:
-                values['header'] = make_header(dice.choice([0, now_ns - ns(0.3)]), '')
+                values['header'] = make_header(dice.choice([0, now_ns - ns(0.2)]), '')
+            if odd == 6:
+                topic = dice.choice(NAMES[:2])
             payload = encode_joint_state(values)
             yield topic, now_ns, {2: payload[:-3], 3: values}.get(odd, payload)
             if odd == 4:
