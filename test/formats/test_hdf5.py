@@ -70,7 +70,7 @@ def test_the_real_replayer_reads_an_export(tmp_path):
 
 
 def test_times_past_one_attribute_and_awkward_names_survive(tmp_path):
-    times = np.cumsum(np.random.default_rng(0).random(20_000))
+    times = np.cumsum(np.random.default_rng(0).random(90_000))
     names = ['a/b', 'a_b', 'state.x', 'state.x.y', 'x', '.', 'action', 'observation.instruction']
     channels = {name: times + index for index, name in enumerate(names)}
     channels['none'] = np.empty((len(times), 0))

@@ -26,18 +26,30 @@ ORIGIN = 'origin'
 #: An attribute holds at most 64 KiB, so the times are spread over ``times_0``, ``times_1``...
 TIMES, TIMES_PER_ATTRIBUTE = 'times_{}', 8000
 _CHUNK_BYTES = 32 << 10
+_INDEX_CACHE_BYTES = 1 << 18
 
 
 class EpisodeFile:
-    """Makes the file, or adds to one of its own. Rows count once `flush` has stored ``size``."""
+    """Makes the file, or adds to one of its own. Rows count once `flush` has stored ``size``.
 
-    def __init__(self, path: Path, metadata: Metadata) -> None:
+    With `flat_memory`, HDF5 keeps neither the times nor its indexes in memory. It then writes
+    indexes between flushes too, so that is only for a file that need not outlive a kill.
+    """
+
+    def __init__(self, path: Path, metadata: Metadata, flat_memory: bool = False) -> None:
         self._h5py = require('h5py', 'hdf5', 'Writing HDF5')
         self.path = path
         self._datasets: dict[Key, Any] = {}
         with self._reported():
+            # Before the format of 1.8, attributes are in the root's header, which stays loaded.
+            versions = ('v108', 'v108') if flat_memory else None
             # With no chunk cache a write fails where it is made, and not in a destructor.
-            self._file = self._h5py.File(path, 'a', rdcc_nbytes=0)
+            self._file = self._h5py.File(path, 'a', rdcc_nbytes=0, libver=versions)
+            if flat_memory:
+                cache = self._file.id.get_mdc_config()
+                cache.set_initial_size = True
+                cache.initial_size = cache.min_size = cache.max_size = _INDEX_CACHE_BYTES
+                self._file.id.set_mdc_config(cache)
             attributes = self._file.attrs
             self.size = int(attributes.get('size', 0))
             if METADATA not in attributes:

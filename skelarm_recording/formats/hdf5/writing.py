@@ -63,7 +63,7 @@ def write_hdf5(recording: Recording, path: Path) -> list[str]:
     texts = _texts(recording)
     slots.update({key: Slot() for key in texts if key not in slots})
 
-    with contextlib.closing(EpisodeFile(path, recording.metadata)) as file:
+    with contextlib.closing(EpisodeFile(path, recording.metadata, flat_memory=True)) as file:
         for group in GROUPS[:3]:
             file.add_group(group)
         file.add_slots(slots)
