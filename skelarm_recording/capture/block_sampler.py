@@ -15,6 +15,7 @@ from skelarm_recording.capture.sources import Source
 
 #: A run is ended once its frames, or its messages, hold this much.
 RUN_BYTES = 1 << 19
+_WORTH_A_BLOCK = 4
 
 
 class BlockSink(Sink, Protocol):
@@ -75,16 +76,17 @@ class BlockSampler(Sampler):
         super()._take_due([entry])
         is_held = health.bad == bad_before and entry.time_ns == self._closed_ns
         if source.is_joints and isinstance(payload, bytes) and is_held:
-            if not (self._pattern and self._pattern.fits(payload)):
-                self._pattern = source.joint_pattern(payload)
-            self._source = source
+            self._source, self._pattern = source, source.joint_pattern(payload)
             self._room = RUN_BYTES // max(self._held.row.nbytes, len(payload))
 
     def _end_run(self) -> None:
         run, self._source, self._run = self._run, None, []
-        if len(run) > 1:
+        if len(run) >= _WORTH_A_BLOCK:
             self._emit_block(run[:-1])
-        super()._take_due(run[-1:])
+            del run[:-1]
+        if run:
+            self._closed_ns = run[0].time_ns
+            super()._take_due(run)
 
     def _emit_block(self, entries: list[Entry]) -> None:
         assert self._pattern and self.start_ns is not None

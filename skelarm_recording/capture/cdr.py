@@ -49,6 +49,7 @@ class JointStateReader:
 
     def __init__(self) -> None:
         self._layouts: list[JointLayout] = []
+        self._patterns: list[JointPattern] = []
 
     def layout(self, payload: bytes) -> JointLayout | None:
         """Return the part of a message that comes before its numbers."""
@@ -80,6 +81,16 @@ class JointStateReader:
         except _MALFORMED:
             return None
         return values
+
+    def pattern(self, payload: bytes) -> JointPattern | None:
+        """Return the pattern that a message fits."""
+        for pattern in self._patterns:
+            if pattern.fits(payload):
+                return pattern
+        if not (self.read(payload) and (layout := self.layout(payload))):
+            return None
+        self._patterns = [JointPattern(payload, layout), *self._patterns[: _MAX_LAYOUTS - 1]]
+        return self._patterns[0]
 
 
 def _joint_arrays(payload: bytes, names: bytes) -> Iterator[tuple[str, int, int]]:

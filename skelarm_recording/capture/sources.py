@@ -84,9 +84,7 @@ class Source:
 
     def joint_pattern(self, payload: bytes) -> cdr.JointPattern | None:
         """Return the pattern of a joint message, if the quick reader can read it."""
-        is_quick = payload.startswith(cdr.LITTLE_ENDIAN) and self._joints.read(payload)
-        layout = self._joints.layout(payload) if is_quick else None
-        return cdr.JointPattern(payload, layout) if layout else None
+        return self._joints.pattern(payload) if payload.startswith(cdr.LITTLE_ENDIAN) else None
 
 
 def size_of(payload: Payload) -> int:
