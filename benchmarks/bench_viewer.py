@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.harness import RUNS, Result, cpu_seconds
 from skelarm_recording import open_recording
-from skelarm_recording.capture.importing import save_archive
+from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata

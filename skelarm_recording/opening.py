@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from skelarm_recording.capture.naming import ENDINGS, split_ending, with_ending
-from skelarm_recording.formats.files import existing
+from skelarm_recording.formats.files import existing, natural_key
 from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, UNFINISHED
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lac.reader import read_lac, read_unfinished
@@ -143,12 +143,7 @@ def _fullest(paths: Iterable[Path]) -> list[Path]:
         form = (_FORMS.index(ending.lower()), path) if ending else (0, path)
         forms[prefix] = min(forms.get(prefix, form), form)
 
-    def natural(prefix: Path) -> list[str]:
-        return [
-            text.zfill(20) if text.isdigit() else text for text in re.split(r'(\d+)', str(prefix))
-        ]
-
-    return [forms[prefix][1] for prefix in sorted(forms, key=natural)]
+    return [forms[prefix][1] for prefix in sorted(forms, key=natural_key)]
 
 
 def find_recordings(

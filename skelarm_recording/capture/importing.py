@@ -7,15 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from skelarm_recording.capture.feed import Feed
-from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.capture.session import Session
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import Decode, Payload
 from skelarm_recording.capture.world import World
 from skelarm_recording.model.messages import Topic
 from skelarm_recording.model.metadata import Metadata
-
-__all__ = ['import_messages', 'save_archive']
 
 #: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
 MAX_SILENCE = 3600.0

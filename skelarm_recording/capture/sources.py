@@ -9,7 +9,7 @@ import numpy as np
 
 from skelarm_recording.capture import cdr
 from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import IMAGE, JOINT_STATE, POINT_CLOUD, Topic
+from skelarm_recording.model.messages import IMAGE, JOINT_STATE, Topic
 from skelarm_recording.model.standard_types import standard_topic
 from skelarm_recording.model.values import NS_PER_S, Values, header_stamp_ns
 
@@ -36,7 +36,7 @@ class Source:
         self.topic, self.name = topic, topic.name
         self.stamped = topic.schema.stamped
         self.is_joints = merges and self._is_standard(JOINT_STATE)
-        self.is_bulky = topic.is_image or topic.type == POINT_CLOUD
+        self.is_bulky = topic.is_bulky
         self._decode = decode
         self._joints = cdr.JointStateReader()
         self._quick: Callable[[bytes], Values | None] | None = None

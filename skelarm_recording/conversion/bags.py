@@ -26,7 +26,7 @@ from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.model.errors import FormatError, RecordingWarning
 from skelarm_recording.model.extras import require
 from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.messages import JOINT_STATE, POINT_CLOUD, Topic
+from skelarm_recording.model.messages import JOINT_STATE, Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
@@ -165,7 +165,7 @@ def _not_stored(part: Recording, format: str) -> list[str]:
         return notes
     topics = part.metadata.topics
     joints = set(part.channel_meta.get('q', {}).get('topics', ()))
-    bulky = [name for name, t in topics.items() if t.is_image or t.type == POINT_CLOUD]
+    bulky = [name for name, t in topics.items() if t.is_bulky]
     others = [name for name in topics if name not in {*bulky, *joints}]
     if bulky:
         notes.append(f'left out: the images and point clouds of {", ".join(bulky)}')

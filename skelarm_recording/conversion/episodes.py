@@ -79,9 +79,6 @@ def prepare(job: EpisodeJob, watch: Watch = unwatched) -> tuple[list[Prepared], 
                     episodes.append(Prepared(episode, own))
                 except RecordingError as error:
                     episodes.append(Prepared(error, []))
-    except RecordingError as error:
-        named = str(job.source) in str(error)
-        raise (error if named else type(error)(f'{job.source}: {error}')) from None
     finally:
         for archive in job.folder.glob('*.lac'):
             archive.unlink()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from skelarm_recording.capture.importing import save_archive
+from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.conversion.bags import BagSource, carried_metadata
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.protection import refuse_sources

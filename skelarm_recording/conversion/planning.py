@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skelarm_recording.capture.naming import split_ending
 from skelarm_recording.conversion.targets import ENDINGS, format_by_name, stem_of
-from skelarm_recording.formats.bag.layout import natural_key
+from skelarm_recording.formats.files import natural_key
 from skelarm_recording.model.errors import MissingFileError
 from skelarm_recording.opening import find_recordings, parts_of
 

@@ -16,7 +16,7 @@ from skelarm_recording.conversion.timeline import Timeline
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.messages import TF_MESSAGE
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.model.streams import Camera, LoadedStream, Table
 from skelarm_recording.model.values import to_json
 
 
@@ -76,14 +76,14 @@ class _Frames(Frames):
             starts, end = timeline.first_frames(old.times), min(end, self.length)
             for first in range(done, end, step):
                 numbers = np.arange(first, min(first + step, end))
-                held = _picked(old, np.searchsorted(starts, numbers, 'right') - 1)
+                held = old.take(np.searchsorted(starts, numbers, 'right') - 1)
                 yield self._aged(held._replace(numbers=numbers), numbers / timeline.rate)
             done = end
 
     def _inside(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         rows, row = self._timeline.rows, 0
         for block in self._source.blocks(names):
-            inside = _picked(block, slice(max(rows.start - row, 0), rows.stop - row))
+            inside = block.take(slice(max(rows.start - row, 0), rows.stop - row))
             if len(inside.times):
                 yield inside
             row += len(block.times)
@@ -100,11 +100,6 @@ class _Frames(Frames):
             elif name == 'mission_time':
                 channels[name] = np.round(values + (times - old.times).reshape(column), 9)
         return FrameBlock(old.numbers, times, channels)
-
-
-def _picked(block: FrameBlock, rows: Any) -> FrameBlock:
-    channels = {name: values[rows] for name, values in block.channels.items()}
-    return FrameBlock(block.numbers[rows], block.times[rows], channels)
 
 
 class _Rows(Table):
@@ -128,27 +123,13 @@ class _Rows(Table):
                 yield [*row[:column], int(self._timeline.renumber(frame)), *row[column + 1 :]]
 
 
-class _Items(Stream):
+class _Items(LoadedStream):
     def __init__(self, source: Any, timeline: Timeline) -> None:
-        self.name = source.name
-        self._source, self._timeline = source, timeline
-        self._indexes = np.flatnonzero(timeline.holds(source.frames))
-        self._frames = timeline.renumber(source.frames[self._indexes])
-        self._times = np.round(source.times[self._indexes] - timeline.shift_ns / 1e9, 9)
-
-    def __len__(self) -> int:
-        return len(self._indexes)
-
-    def _read(self, index: int) -> np.ndarray:
-        return self._source[self._indexes[index]]
-
-    @property
-    def frames(self) -> np.ndarray:
-        return self._frames
-
-    @property
-    def times(self) -> np.ndarray:
-        return self._times
+        indexes = np.flatnonzero(timeline.holds(source.frames))
+        frames = timeline.renumber(source.frames[indexes])
+        times = np.round(source.times[indexes] - timeline.shift_ns / 1e9, 9)
+        super().__init__(source.name, frames, times, lambda index: source[indexes[index]])
+        self._source, self._indexes = source, indexes
 
 
 class _Camera(_Items, Camera):

@@ -70,7 +70,7 @@ class _StreamedLog(MessageLog):
         grid, held = self._recording.grid, None
         for block in grid.blocks(list(grid.shapes)):
             for first in range(0, len(block.times), WINDOW_FRAMES):
-                numbers, times, channels = _rows(block, slice(first, first + WINDOW_FRAMES))
+                numbers, times, channels = block.take(slice(first, first + WINDOW_FRAMES))
                 if held is not None:
                     numbers, times = np.r_[held.numbers, numbers], np.r_[held.times, times]
                     channels = {
@@ -80,7 +80,7 @@ class _StreamedLog(MessageLog):
                 times = np.fmax.accumulate(np.where(np.isfinite(times), times, np.nan))
                 window = Recording(ArrayFrames(times, channels, grid.meta, numbers), metadata)
                 yield RebuiltLog(window), None if held is None else int(held.numbers[0])
-                held = _rows(FrameBlock(numbers, times, channels), [-1])
+                held = FrameBlock(numbers, times, channels).take([-1])
 
     def count(self, topic: str) -> int:
         return self._counts.get(topic, 0)
@@ -103,8 +103,3 @@ class _StreamedLog(MessageLog):
 
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
         return self._recording.log.before(topic, end_ns)
-
-
-def _rows(block: FrameBlock, rows: slice | list[int]) -> FrameBlock:
-    channels = {name: values[rows] for name, values in block.channels.items()}
-    return FrameBlock(block.numbers[rows], block.times[rows], channels)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -96,3 +97,9 @@ def atomic_output(path: str | os.PathLike[str], overwrite: bool = False) -> Iter
     finally:
         with contextlib.suppress(OSError):
             shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
+
+
+def natural_key(path: Path) -> list[object]:
+    """Order names so that ``run_2`` comes before ``run_10``."""
+    parts = re.split(r'([0-9]+)', str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

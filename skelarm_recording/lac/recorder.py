@@ -12,6 +12,7 @@ from typing import Any
 
 from skelarm_recording.capture.naming import free_path
 from skelarm_recording.capture.writer import RecordingWriter
+from skelarm_recording.formats.lac.ending import LAC_TIME
 from skelarm_recording.formats.toml_text import storable
 from skelarm_recording.lac.simulator import (
     CAMERA_ACTIVE,
@@ -32,7 +33,6 @@ _GETTERS = {
     'angular_speed': 'get_angular_speed',
     'cover_angle': 'get_radiator_cover_angle',
 }
-_TIME_FORMAT = '%Y-%m-%d %H:%M:%S'
 
 
 class Recorder:
@@ -84,7 +84,7 @@ class Recorder:
         self.metadata: dict[str, Any] = {
             'data_spec': '0.1',
             'description': '',
-            'start_time': datetime.now().strftime(_TIME_FORMAT),
+            'start_time': datetime.now().strftime(LAC_TIME),
             'end_time': '',
             'frames': 0,
         }
@@ -192,7 +192,7 @@ class Recorder:
             return
         self.done = True
         atexit.unregister(self.stop)
-        self.metadata['end_time'] = datetime.now().strftime(_TIME_FORMAT)
+        self.metadata['end_time'] = datetime.now().strftime(LAC_TIME)
         self._writer.metadata.description = str(self.metadata['description'])
         self._writer.metadata.extra = {'lac': self.metadata}
         self.tar_path = self._writer.close()[0]

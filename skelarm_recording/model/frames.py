@@ -32,6 +32,11 @@ class FrameBlock(NamedTuple):
     times: np.ndarray
     channels: dict[str, np.ndarray]
 
+    def take(self, rows: Any) -> FrameBlock:
+        """Return the frames that a slice or an array of indexes picks."""
+        channels = {name: values[rows] for name, values in self.channels.items()}
+        return FrameBlock(self.numbers[rows], self.times[rows], channels)
+
 
 class Frames(ABC):
     """Channels that a file or an array supplies.

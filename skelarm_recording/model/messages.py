@@ -16,6 +16,8 @@ COMPRESSED_IMAGE = 'sensor_msgs/msg/CompressedImage'
 CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
 POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
 TF_MESSAGE = 'tf2_msgs/msg/TFMessage'
+#: The columns of a topic's table that come before its fields.
+TIMING_COLUMNS = ('frame', 'time_ns', 'receive_ns', 'arrival')
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Topic:
     def is_image(self) -> bool:
         """Whether the topic is a camera."""
         return self.type in (IMAGE, COMPRESSED_IMAGE)
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether its messages are images or point clouds."""
+        return self.is_image or self.type == POINT_CLOUD
 
 
 class Message:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import JOINT_STATE, POINT_CLOUD, Topic
+from skelarm_recording.model.messages import JOINT_STATE, Topic
 from skelarm_recording.model.rebuilt_grid import Grid, Row, Source, same_stamp
 from skelarm_recording.model.schema import VARIABLE, Schema
 from skelarm_recording.model.standard_types import standard_topic
@@ -54,7 +54,7 @@ def recorded_sources(grid: Grid) -> Iterator[Source]:
     }
     ages = _labels(grid, 'age', 'columns')
     for name, topic in grid.metadata.topics.items():
-        if name in joints or name in grid.cameras or topic.is_image or topic.type == POINT_CLOUD:
+        if name in joints or name in grid.cameras or topic.is_bulky:
             continue
         channels = {
             meta['field']: channel

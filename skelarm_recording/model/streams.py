@@ -131,8 +131,8 @@ class Camera(Stream):
         return encoding_of(self[index])
 
 
-class LoadedCamera(Camera):
-    """A camera whose images come from a function of their index."""
+class LoadedStream(Stream):
+    """A stream whose items come from a function of their index."""
 
     def __init__(
         self, name: str, frames: Any, times: Any, load: Callable[[int], np.ndarray]
@@ -155,3 +155,7 @@ class LoadedCamera(Camera):
     @property
     def times(self) -> np.ndarray:
         return self._times
+
+
+class LoadedCamera(LoadedStream, Camera):
+    """A camera whose images come from a function of their index."""

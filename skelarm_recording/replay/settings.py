@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.selection import matches
+from skelarm_recording.model.setting import setting
 
 STAMPS = ('original', 'rising', 'now')
 QOS_POLICIES = {
@@ -20,44 +20,40 @@ QOS_POLICIES = {
 MAX_NUMBER = 1e9
 
 
-def _setting(default: Any, help: str, metavar: str | None = None) -> Any:
-    return dataclasses.field(default=default, metadata={'help': help, 'metavar': metavar})
-
-
 @dataclass(frozen=True)
 class PlaybackSettings:
     """What to play and how. Times are in seconds."""
 
-    input: str = _setting('', 'the recording to play')
-    rate: float = _setting(1.0, 'speed as a multiple of real time; 0 is as fast as possible')
-    loop: bool = _setting(False, 'start again at the end')
-    topics: tuple[str, ...] = _setting((), 'names or globs to play; all if empty', 'TOPIC')
-    exclude: tuple[str, ...] = _setting((), 'names or globs to leave out', 'TOPIC')
-    start_paused: bool = _setting(False, 'wait for a resume or a step')
-    start_offset: float = _setting(0.0, 'seconds of the recording to skip', 'SECONDS')
-    duration: float = _setting(0.0, 'seconds of the recording to play; 0 is all', 'SECONDS')
-    delay: float = _setting(0.0, 'seconds to wait before the first message', 'SECONDS')
-    position: float = _setting(0.0, 'set it to seek to this many seconds into the recording')
-    wait_for_subscribers: tuple[str, ...] = _setting(
+    input: str = setting('', 'the recording to play')
+    rate: float = setting(1.0, 'speed as a multiple of real time; 0 is as fast as possible')
+    loop: bool = setting(False, 'start again at the end')
+    topics: tuple[str, ...] = setting((), 'names or globs to play; all if empty', 'TOPIC')
+    exclude: tuple[str, ...] = setting((), 'names or globs to leave out', 'TOPIC')
+    start_paused: bool = setting(False, 'wait for a resume or a step')
+    start_offset: float = setting(0.0, 'seconds of the recording to skip', 'SECONDS')
+    duration: float = setting(0.0, 'seconds of the recording to play; 0 is all', 'SECONDS')
+    delay: float = setting(0.0, 'seconds to wait before the first message', 'SECONDS')
+    position: float = setting(0.0, 'set it to seek to this many seconds into the recording')
+    wait_for_subscribers: tuple[str, ...] = setting(
         (), 'topics that must have a subscriber before playback starts', 'TOPIC'
     )
-    lockstep: tuple[str, ...] = _setting(
+    lockstep: tuple[str, ...] = setting(
         (), 'topics on which each frame must be answered before the next is sent', 'TOPIC'
     )
-    trigger: str = _setting(
+    trigger: str = setting(
         '', 'in lockstep, the played topic whose every message is answered', 'TOPIC'
     )
-    timeout: float = _setting(
+    timeout: float = setting(
         30.0, 'seconds to wait for a subscriber or an answer; 0 is for ever', 'SECONDS'
     )
-    publish_clock: bool = _setting(True, 'publish /clock')
-    clock_rate: float = _setting(100.0, 'the least rate at which /clock is published', 'HZ')
-    stamps: str = _setting(
+    publish_clock: bool = setting(True, 'publish /clock')
+    clock_rate: float = setting(100.0, 'the least rate at which /clock is published', 'HZ')
+    stamps: str = setting(
         'original',
         'original; rising, to keep clock and stamps rising over loops and seeks; '
         'or now, to restamp to the wall clock',
     )
-    qos: tuple[str, ...] = _setting(
+    qos: tuple[str, ...] = setting(
         (), f'overrides, where a policy is one of {", ".join(QOS_POLICIES)}', 'TOPIC:POLICY'
     )
 

@@ -14,7 +14,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from skelarm_recording.capture.session import MAX_STEP_BACK_NS
-from skelarm_recording.model.messages import POINT_CLOUD, Topic
+from skelarm_recording.model.messages import Topic
 from skelarm_recording.ros.message_types import message_class
 
 try:
@@ -67,7 +67,7 @@ class TopicReader:
             self._skipped += self._suspected
         self._publishers, self._suspected, self._is_in_sequence = publishers, 0, True
         self._poll_losses()
-        depth = BULKY_DEPTH if self.topic.is_image or self.topic.type == POINT_CLOUD else DEPTH
+        depth = BULKY_DEPTH if self.topic.is_bulky else DEPTH
         for reliable, latched in sorted(set(offers) - set(self.offers), reverse=True):
             qos = QoSProfile(
                 depth=depth,

@@ -16,7 +16,10 @@ from skelarm_recording.capture.sampler import Sampler
 from skelarm_recording.capture.session import MAX_STEP_BACK_NS
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.capture.sources import Decode, Payload, Source
-from skelarm_recording.formats.lac.pictures import DEPTH_HEADER, decode_compressed, ending_of
+from skelarm_recording.formats.lac.pictures import (
+    decode_compressed,
+    prefix_length,
+)
 from skelarm_recording.model.errors import FormatError, ParameterError
 from skelarm_recording.model.images import image_to_array
 from skelarm_recording.model.messages import IMAGE, Message, Topic
@@ -123,8 +126,7 @@ class TopicFeed:
             pixels, encoding = image_to_array(values), values['encoding']
         else:
             data, encoding = bytes(values['data']), ''
-            is_wrapped = 'compressedDepth' in values['format'] and ending_of(data) != 'png'
-            cut = DEPTH_HEADER.size if is_wrapped else 0
+            cut = prefix_length(data, values['format'])
             pixels = decode_compressed(data[cut:], values['format'], data[:cut])
         taken = (message.time_ns - (self._sampler.start_ns or 0)) / NS_PER_S
         empty: Any = collections.deque(maxlen=round(HISTORY_S * CAMERA_RATE))

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skelarm_recording import Recording, open_recording
-from skelarm_recording.capture.importing import save_archive
+from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 

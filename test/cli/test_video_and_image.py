@@ -9,7 +9,8 @@ from support.scenes import arm_recording, decoded, depth, mean_error, picture
 
 from skelarm_recording import ParameterError
 from skelarm_recording.analysis.video import Mp4Writer
-from skelarm_recording.capture.importing import import_messages, save_archive
+from skelarm_recording.capture.importing import import_messages
+from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.cli.progress import progress
 from skelarm_recording.model.images import array_to_image

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from skelarm_recording.formats.bag import mcap_file, ros1_file, sqlite_file
 from skelarm_recording.formats.bag.storage import ZSTD_MAGIC, Storage
+from skelarm_recording.formats.files import natural_key
 from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.extras import require
 
@@ -22,12 +23,6 @@ _KINDS: dict[bytes, type[Storage]] = {
     sqlite_file.MAGIC: sqlite_file.SqliteFile,
     ros1_file.MAGIC: ros1_file.Ros1File,
 }
-
-
-def natural_key(path: Path) -> list[object]:
-    """Order names so that ``run_2`` comes before ``run_10``."""
-    parts = re.split(r'([0-9]+)', str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def bag_files(path: Path) -> tuple[list[Path], list[str]]:

@@ -12,18 +12,18 @@ import numpy as np
 from skelarm_recording.formats.lac.arrays import dump_array
 from skelarm_recording.formats.lac.cells import quote, to_cell
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, Manifest, TableSpec, stem_of
-from skelarm_recording.formats.lac.message_rows import TIMING_COLUMNS, MessageRows
+from skelarm_recording.formats.lac.message_rows import MessageRows
 from skelarm_recording.formats.lac.packing import pack_entry
 from skelarm_recording.formats.lac.pictures import (
-    DEPTH_HEADER,
     encode_picture,
     ending_of,
     picture_size,
+    prefix_length,
 )
 from skelarm_recording.model.clouds import cloud_to_array
 from skelarm_recording.model.errors import RecordingError
 from skelarm_recording.model.images import image_to_array
-from skelarm_recording.model.messages import IMAGE, POINT_CLOUD, Message, Topic
+from skelarm_recording.model.messages import IMAGE, POINT_CLOUD, TIMING_COLUMNS, Message, Topic
 from skelarm_recording.model.values import Values
 
 #: Packed entries by member name.
@@ -136,9 +136,9 @@ class Catalog:
         spec = self._spec(
             topic.name, columns if topic.type == IMAGE else (*columns, 'prefix'), True
         )
-        data, prefix = np.asarray(values['data'], np.uint8), b''
-        if 'compressedDepth' in values.get('format', '') and ending_of(data.data) != 'png':
-            prefix, data = data[: DEPTH_HEADER.size].tobytes(), data[DEPTH_HEADER.size :]
+        data = np.asarray(values['data'], np.uint8)
+        cut = prefix_length(data.data, values.get('format', ''))
+        prefix, data = data[:cut].tobytes(), data[cut:]
         has_labels = topic.name in self.camera_of_labels.values()
         if not spec.config:
             is_raw = topic.type == IMAGE

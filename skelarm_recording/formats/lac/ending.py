@@ -34,7 +34,7 @@ from skelarm_recording.formats.lac.packing import compress, pack_entry, tar_head
 from skelarm_recording.formats.toml_text import dump_toml, storable
 from skelarm_recording.model.metadata import FORMAT_VERSION
 
-_LAC_TIME = '%Y-%m-%d %H:%M:%S'
+LAC_TIME = '%Y-%m-%d %H:%M:%S'
 
 
 def write_ending(
@@ -125,8 +125,8 @@ def lac_metadata(manifest: Manifest, frames: int, ended_at: float) -> dict[str, 
     given = metadata.extra.get('lac')
     return {
         'data_spec': '0.1',
-        'start_time': start.strftime(_LAC_TIME),
-        'end_time': end.strftime(_LAC_TIME),
+        'start_time': start.strftime(LAC_TIME),
+        'end_time': end.strftime(LAC_TIME),
         **(given if isinstance(given, dict) else {}),
         'description': metadata.description,
         'frames': frames,

@@ -11,13 +11,12 @@ import numpy as np
 
 from skelarm_recording.formats.lac.cells import quote, unquote
 from skelarm_recording.model.errors import FormatError
+from skelarm_recording.model.messages import TIMING_COLUMNS
 from skelarm_recording.model.schema import Field, Schema
 from skelarm_recording.model.values import Values, from_plain, to_json, value_at
 
 #: A longer sequence of numbers is an ``.npy`` member, which its cell names.
 MAX_INLINE_NUMBERS = 4096
-#: The columns that come before the fields.
-TIMING_COLUMNS = ('frame', 'time_ns', 'receive_ns', 'arrival')
 
 StoreArray = Callable[[int, np.ndarray], str]
 LoadArray = Callable[[str], np.ndarray]

@@ -46,6 +46,12 @@ def ending_of(content: Buffer) -> str:
     return 'png' if start == PNG_MAGIC else 'jpg' if start.startswith(_JPEG_MAGIC) else 'bin'
 
 
+def prefix_length(content: Buffer, format: str) -> int:
+    """Return how many bytes of a ``CompressedImage``'s data come before its image file."""
+    is_wrapped = 'compressedDepth' in format and ending_of(content) != 'png'
+    return DEPTH_HEADER.size if is_wrapped else 0
+
+
 def picture_size(content: Buffer) -> tuple[int, int]:
     """Return the width and height of compressed data, or zeros if it is no picture."""
     from PIL import Image

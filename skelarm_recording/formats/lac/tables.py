@@ -17,10 +17,10 @@ from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import Piece
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, TableSpec
 from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
-from skelarm_recording.formats.lac.message_rows import TIMING_COLUMNS, MessageRows
+from skelarm_recording.formats.lac.message_rows import MessageRows
 from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES, decompress
 from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import Topic
+from skelarm_recording.model.messages import TIMING_COLUMNS, Topic
 from skelarm_recording.model.streams import Table
 
 _RUN_BYTES = 1 << 18

@@ -20,11 +20,10 @@ from skelarm_recording.model.entities.names import (
 from skelarm_recording.model.entities.sources import Batch, Source, grid_blocks, to_ns
 from skelarm_recording.model.entities.store import Cells, objects, stacked
 from skelarm_recording.model.frames import BLOCK_BYTES
-from skelarm_recording.model.messages import TF_MESSAGE
+from skelarm_recording.model.messages import TF_MESSAGE, TIMING_COLUMNS
 from skelarm_recording.model.recording import Recording
 
 _JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort'}
-_BOOKKEEPING = ('frame', 'time_ns', 'receive_ns', 'arrival')
 _POSE_FIELDS = (
     ('pose.pose.position', 'pose.pose.orientation'),
     ('pose.position', 'pose.orientation'),
@@ -145,7 +144,7 @@ class _TableTopic(_Topic):
     def __init__(self, recording: Recording, name: str) -> None:
         self._table = recording.tables[name]
         self._is_stamped = 'time_ns' in self._table.columns and name in recording.metadata.topics
-        skipped = _BOOKKEEPING if self._is_stamped else ('frame',)
+        skipped = TIMING_COLUMNS if self._is_stamped else ('frame',)
         fields = [field for field in self._table.columns if field not in skipped]
         # A message with no fields is still an event to count and to place in time.
         super().__init__(recording, name, fields or self._table.columns[:1])
