@@ -43,7 +43,9 @@ _CASES: list[tuple] = [
 ]
 
 
-def write_joints_bag(path: Path, seconds: float, hz: int = HZ, camera_hz: int = 0) -> Path:
+def write_joints_bag(
+    path: Path, seconds: float, hz: int = HZ, camera_hz: int = 0, imu_hz: int = 0
+) -> Path:
     """Write the Joints workload with rosbags, as uncompressed MCAP."""
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
@@ -51,18 +53,24 @@ def write_joints_bag(path: Path, seconds: float, hz: int = HZ, camera_hz: int = 
     store, noise = get_typestore(Stores.ROS2_JAZZY), np.random.default_rng(0)
     types, names = store.types, [f'joint_{number}' for number in range(JOINTS)]
     kinds = {'/joint_states': 'sensor_msgs/msg/JointState', '/camera': 'sensor_msgs/msg/Image'}
+    kinds['/imu'] = 'sensor_msgs/msg/Imu'
     pictures = itertools.cycle(photographs(160, 120, 3))
     with Writer(path, version=9, storage_plugin=StoragePlugin.MCAP) as writer:
-        topics = [writer.add_connection(*pair, typestore=store) for pair in kinds.items()]
+        topics = {n: writer.add_connection(n, kind, typestore=store) for n, kind in kinds.items()}
         for number in range(round(seconds * hz)):
             stamp_ns = START_NS + number * 10**9 // hz
             stamp = types['builtin_interfaces/msg/Time'](*divmod(stamp_ns, 10**9))
             header = types['std_msgs/msg/Header'](stamp, '')
             values = np.sin(number / hz + np.arange(JOINTS)) + noise.normal(0, 1e-3, (3, JOINTS))
-            sent = [(header, names, *values)]
+            sent = {'/joint_states': (header, names, *values)}
             if camera_hz and number % (hz // camera_hz) == 0:
-                sent.append((header, 120, 160, 'rgb8', 0, 480, next(pictures).reshape(-1)))
-            for topic, fields in zip(topics, sent, strict=False):
+                sent['/camera'] = header, 120, 160, 'rgb8', 0, 480, next(pictures).reshape(-1)
+            if imu_hz and number % (hz // imu_hz) == 0:
+                turn = types['geometry_msgs/msg/Quaternion'](*values[0, :4])
+                vector, unknown = types['geometry_msgs/msg/Vector3'](*values[1, :3]), np.zeros(9)
+                sent['/imu'] = header, turn, unknown, vector, unknown, vector, unknown
+            for name, fields in sent.items():
+                topic = topics[name]
                 data = store.serialize_cdr(types[topic.msgtype](*fields), topic.msgtype)
                 writer.write(topic, stamp_ns + 200_000, data)
     return path
@@ -72,13 +80,17 @@ def rosbags_loop(bag: Path) -> tuple[np.ndarray, ...]:
     """Do what a user's own script does."""
     from rosbags.highlevel import AnyReader
 
-    rows = []
+    rows, rates = [], []
     with AnyReader([bag]) as reader:
         for connection, _, data in reader.messages():
             message = reader.deserialize(data, connection.msgtype)
             time = message.header.stamp.sec + message.header.stamp.nanosec / 1e9
-            rows.append((time, message.position, message.velocity, message.effort))
-    return tuple(map(np.array, zip(*rows, strict=True)))
+            if connection.topic == '/imu':
+                rate = message.angular_velocity
+                rates.append((time, rate.x, rate.y, rate.z))
+            else:
+                rows.append((time, message.position, message.velocity, message.effort))
+    return (*map(np.array, zip(*rows, strict=True)), np.array(rates))
 
 
 def _convert(source: Path, target: Path, format: str, *flags: str) -> None:
@@ -107,7 +119,7 @@ def _in_child(tiny: Path, source: Path, *what: str) -> tuple[float, float]:
     return seconds, mib
 
 
-def _against_rosbags(tiny: Path, bag: Path) -> Iterator[Result]:
+def _against_rosbags(tiny: Path, bag: Path, work: str) -> Iterator[Result]:
     expected = rosbags_loop(bag)[1]
     plain = [_in_child(tiny, bag, 'rosbags')[0] for _ in range(RUNS)]
     for rate, label in ((100, 'at 100 Hz'), (0, 'a frame for every message')):
@@ -117,11 +129,11 @@ def _against_rosbags(tiny: Path, bag: Path) -> Iterator[Result]:
             np.testing.assert_array_equal(log.channel('q')[: len(kept)], kept)
         each = [f'{1e6 * min(cpu) / len(expected):.1f}' for cpu in (ours, plain)]
         yield Result(
-            f'Bag to state log, {label}',
+            f'{work} to state log, {label}',
             'times faster than a rosbags loop',
             [theirs / own for theirs, own in zip(plain, ours, strict=True)],
             at_least=2,
-            note=f'{each[0]} against {each[1]} µs a message; the loop writes no file',
+            note=f'{each[0]} against {each[1]} µs a joint message; the loop writes no file',
         )
 
 
@@ -151,7 +163,11 @@ def measure() -> Iterator[Result]:
         for seconds in (TINY, FILM, 10 * FILM):
             write_joints_bag(Path(name, str(seconds), 'film'), seconds, hz=100, camera_hz=25)
         tiny, _, bag = paths('bag', SHORT)
-        yield from _against_rosbags(tiny, bag)
+        yield from _against_rosbags(tiny, bag, 'Bag')
+        both = [
+            write_joints_bag(Path(name, f'imu{s}', 'bag'), s, imu_hz=200) for s in (TINY, LONG)
+        ]
+        yield from _against_rosbags(*both, 'Bag with an IMU')
         _in_child(tiny, paths('bag', SHORT)[1], 'sklog')
         for source, target, seconds, *flags in _CASES:
             work = f'Reading {source}' if target == 'read' else f'{source} to {target}'
