@@ -71,6 +71,7 @@ setup(
         'numpy>=1.21',
         'pandas>=1.3',
         'Pillow>=9',
+        'zstandard; sys_platform != "linux"',
         'tomli>=1.2; python_version < "3.11"',
     ],
     extras_require={

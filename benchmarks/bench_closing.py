@@ -16,12 +16,12 @@ from pathlib import Path
 from benchmarks.harness import RUNS, Result
 from benchmarks.workloads import JOINT_NAMES, JOINT_TOPIC, joint_values
 from skelarm_recording import open_recording
-from skelarm_recording.capture.control import Control
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.capture.world import World
-from skelarm_recording.model.messages import JOINT_STATE
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.messages.values import make_header
+from skelarm_recording.recorder.control import Control
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.recorder.world import World
 
 FRAMES = 360_000
 

@@ -21,11 +21,11 @@ from benchmarks.photographs import photographs
 from benchmarks.workloads import JOINT_NAMES, joint_values
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.compare import compare
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.model.images import array_to_image
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import NS_PER_S, make_header
+from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import NS_PER_S, make_header
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.schedule import Schedule
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.testing.domain import private_domain

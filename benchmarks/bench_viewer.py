@@ -16,12 +16,12 @@ import numpy as np
 
 from benchmarks.harness import RUNS, Result, cpu_seconds
 from skelarm_recording import open_recording
-from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.plots import PlayRecorder
+from skelarm_recording.recorder.rewriting import save_archive
 
 sys.path.append(str(Path(__file__).parents[1] / 'test'))
 from support.browser import Page, chromium, why_no_browser

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from skelarm_recording.model.errors import (
+from skelarm_recording.errors import (
     FormatError,
     MissingExtraError,
     MissingFileError,

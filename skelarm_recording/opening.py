@@ -10,12 +10,12 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from skelarm_recording.capture.naming import ENDINGS, split_ending, with_ending
+from skelarm_recording.errors import FormatError, RecordingWarning
 from skelarm_recording.formats.files import existing, natural_key
 from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, UNFINISHED
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lac.reader import read_lac, read_unfinished
-from skelarm_recording.model.errors import FormatError, RecordingWarning
+from skelarm_recording.formats.naming import ENDINGS, split_ending, with_ending
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.recording import Recording
 

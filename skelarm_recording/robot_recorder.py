@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.steps import INSTRUCTION, Leaves, flatten, same_leaves
 from skelarm_recording.step_recorder import FLUSH_S, StepRecorder
 

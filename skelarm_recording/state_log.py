@@ -12,6 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import (
+    FormatError,
+    ParameterError,
+    RecordingWarning,
+    WriteError,
+)
 from skelarm_recording.formats import sklog_toml
 from skelarm_recording.formats.files import atomic_output, existing
 from skelarm_recording.formats.sklog.contents import HeldArrays, open_contents
@@ -19,12 +25,6 @@ from skelarm_recording.formats.sklog.document import TIME, name_problem
 from skelarm_recording.formats.sklog.npz import MAX_FRAME_VALUES
 from skelarm_recording.formats.sklog.writing import FLOAT, write_contents
 from skelarm_recording.formats.toml_text import storable
-from skelarm_recording.model.errors import (
-    FormatError,
-    ParameterError,
-    RecordingWarning,
-    WriteError,
-)
 from skelarm_recording.model.skeleton import Skeleton
 
 _LARGEST_EXACT_INTEGER = 2**53

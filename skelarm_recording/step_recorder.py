@@ -14,12 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.capture.naming import free_path
-from skelarm_recording.capture.writer import RecordingWriter
+from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.formats.hdf5.episode_file import EpisodeFile
-from skelarm_recording.formats.lac.png import encode_png
-from skelarm_recording.model.errors import RecordingWarning
-from skelarm_recording.model.images import to_rgb8
+from skelarm_recording.formats.naming import free_path
+from skelarm_recording.messages.images import to_rgb8
+from skelarm_recording.messages.png import encode_png
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.steps import (
     GROUPS,
@@ -31,6 +30,7 @@ from skelarm_recording.model.steps import (
     flatten,
     is_image,
 )
+from skelarm_recording.recorder.writer import RecordingWriter
 
 FLUSH_S = 0.5
 _FORMATS = {'.lac': 'lac', '.npz': 'sklog'}

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import skelarm_recording
-from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.settings import PlaybackSettings
 
 NODES = {'recorder': RecorderSettings, 'playback': PlaybackSettings}

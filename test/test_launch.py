@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 from support.processes import wait_until
 
-from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.settings import PlaybackSettings
 
 pytest.importorskip('launch_ros')

@@ -9,13 +9,16 @@ import skelarm_recording
 
 PACKAGE = Path(skelarm_recording.__file__).parent
 #: What each layer may import besides itself. Any other top-level name is public glue.
+BASE = {'errors', 'extras', 'background'}
 LAYERS = {
-    'model': set(),
-    'formats': {'model'},
-    'capture': {'model', 'formats'},
-    'replay': {'model'},
-    'analysis': {'model', 'formats'},
-    'viewer': {'model', 'formats', 'analysis', 'capture'},
+    'messages': BASE,
+    'model': {*BASE, 'messages'},
+    'sampling': {*BASE, 'messages', 'model'},
+    'formats': {*BASE, 'messages', 'model'},
+    'recorder': {*BASE, 'messages', 'model', 'sampling', 'formats'},
+    'replay': {*BASE, 'messages', 'model'},
+    'analysis': {*BASE, 'messages', 'model', 'formats'},
+    'viewer': {*BASE, 'messages', 'model', 'sampling', 'formats', 'analysis', 'recorder'},
 }
 ROS_LIBRARIES = ('rclpy', 'rcl_interfaces', 'rosidl_', 'launch', 'std_srvs', 'ament_')
 HEAVY = ('pandas', 'matplotlib', 'h5py', 'av', 'pyarrow', 'rerun', 'rosbags', 'aiohttp', 'mujoco')
@@ -65,7 +68,7 @@ def test_each_layer_imports_only_what_it_may():
 
 def test_the_rules_catch_a_breach():
     assert list(breaches('model', 'def f():\n from skelarm_recording import formats'))
-    assert list(breaches('capture', 'from sensor_msgs.msg import Image'))
+    assert list(breaches('recorder', 'from sensor_msgs.msg import Image'))
     assert list(breaches('cli', 'import skelarm_recording.ros.playback'))
     assert list(breaches('state_log', 'def f():\n import skelarm_recording.ros.playback'))
     assert not list(breaches('cli', 'def f():\n import skelarm_recording.ros.playback'))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.frames import flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.entities.names import Column
 from skelarm_recording.model.entities.store import Cells, EntityStore, Rows, TimeKind, objects
-from skelarm_recording.model.errors import ParameterError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera
 

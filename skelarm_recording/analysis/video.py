@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import ParameterError, WriteError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import ParameterError, WriteError
+from skelarm_recording.extras import require
 
 MIN_FPS, MAX_FPS = 0.001, 10_000
 #: FFmpeg's number for the BT.601 matrix, with which its scaler converts from RGB.

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from skelarm_recording.analysis.video import Mp4Writer, open_mp4
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
-from skelarm_recording.model.images import to_rgb8
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
+from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.model.streams import Camera
 
 #: How many images, spread over the run, set the grey scale of depth.

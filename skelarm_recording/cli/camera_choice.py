@@ -7,7 +7,7 @@ import math
 import re
 from pathlib import Path
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera
 

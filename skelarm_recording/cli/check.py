@@ -11,7 +11,7 @@ from pathlib import Path
 from skelarm_recording.analysis.checking import Limit, Thresholds, faults
 from skelarm_recording.cli.fleet import add_fleet_flags, run_fleet
 from skelarm_recording.cli.printing import print_lines
-from skelarm_recording.model.errors import RecordingWarning
+from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.opening import find_recordings, open_recording
 
 

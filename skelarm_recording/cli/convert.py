@@ -26,11 +26,11 @@ from skelarm_recording.conversion.protection import SourceFiles, refuse_sources
 from skelarm_recording.conversion.sources import scratch_folder
 from skelarm_recording.conversion.targets import ENDINGS, check_target, format_by_name
 from skelarm_recording.conversion.watching import Watch, unwatched
+from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.formats.csv_log import CsvOptions
 from skelarm_recording.formats.csv_log.clock import UNITS
 from skelarm_recording.formats.files import atomic_output
 from skelarm_recording.formats.lerobot.dataset import DatasetWriter
-from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,11 +8,11 @@ import os
 import shlex
 import sys
 
-from skelarm_recording.capture.naming import ENDINGS, free_prefix, outputs_of, prefix_for
 from skelarm_recording.cli.main import PROGRAM
 from skelarm_recording.demo.checking import first_difference, recorded_difference
 from skelarm_recording.demo.robot import TOPICS
-from skelarm_recording.model.errors import RecordingError
+from skelarm_recording.errors import RecordingError
+from skelarm_recording.formats.naming import ENDINGS, free_prefix, outputs_of, prefix_for
 from skelarm_recording.opening import open_recording
 
 SECONDS = 4.0

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from skelarm_recording.model.errors import ParameterError, RecordingError, RecordingWarning
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
+from skelarm_recording.extras import require
 
 CONNECT_SECONDS = 10
 

@@ -15,8 +15,8 @@ from skelarm_recording.cli.camera_choice import (
     chosen_range,
 )
 from skelarm_recording.cli.progress import progress
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.files import atomic_output
-from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.streams import Camera
 from skelarm_recording.opening import open_recording
 

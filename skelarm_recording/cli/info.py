@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from skelarm_recording.analysis.summary import summarise
-from skelarm_recording.capture.health import report_lines
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.opening import open_recording
+from skelarm_recording.sampling.health import report_lines
 
 _FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
 _MAX_CHANNELS, _MAX_COLUMNS = 40, 8

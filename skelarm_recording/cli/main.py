@@ -9,7 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from skelarm_recording.model.errors import RecordingError, RecordingWarning
+from skelarm_recording.errors import RecordingError, RecordingWarning
 
 PROGRAM = 'skelarm-recording'
 

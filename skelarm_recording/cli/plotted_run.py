@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skelarm_recording.model.errors import RecordingWarning
+from skelarm_recording.errors import RecordingWarning
 
 if TYPE_CHECKING:
     from skelarm_recording.analysis.plotting.run import PlottedRun

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.cli.flags import add_flags, chosen
+from skelarm_recording.recorder.settings import RecorderSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ import threading
 
 from skelarm_recording.cli.flags import add_flags, chosen
 from skelarm_recording.cli.plotted_run import add_run_flags, plotted_run
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.settings import LiveViewSettings
 
 _FILE_ONLY = ('compare', 'feet', 'sole_z')

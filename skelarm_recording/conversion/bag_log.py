@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import struct
 from collections.abc import Collection, Iterable, Iterator
 
 from skelarm_recording.conversion.options import Cut
-from skelarm_recording.formats.bag.codec import decode
 from skelarm_recording.formats.bag.reader import Bag, RawMessage
-from skelarm_recording.model.messages import TF_MESSAGE, Message, MessageLog
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.messages.topics import TF_MESSAGE, Message, MessageLog
+from skelarm_recording.messages.values import NS_PER_S
 
 #: A bag has no frames, so its log counts them at this period from the first message.
 FRAME_NS = 10_000_000
@@ -83,10 +81,10 @@ class BagLog(MessageLog):
             stamp_ns = sec * NS_PER_S + nanosec
         elapsed_ns = receive_ns - self._bag.spans[0][0]
         return Message(
-            name,
+            self.topics[name],
             -(-elapsed_ns // FRAME_NS),
             stamp_ns or receive_ns,
             receive_ns,
             elapsed_ns,  # It orders messages as a count would, wherever reading starts.
-            functools.partial(decode, self.topics[name], data),
+            data=data,
         )

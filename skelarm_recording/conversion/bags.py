@@ -11,25 +11,25 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelarm_recording.capture.health import troubles
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.naming import ENDINGS
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.conversion.bag_log import BagLog, window
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.watching import Watch, unwatched
+from skelarm_recording.errors import FormatError, RecordingWarning
+from skelarm_recording.extras import require
 from skelarm_recording.formats.bag.codec import decode
 from skelarm_recording.formats.bag.reader import Bag, RawMessage
 from skelarm_recording.formats.lac.reader import read_lac
+from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.model.errors import FormatError, RecordingWarning
-from skelarm_recording.model.extras import require
+from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.messages import JOINT_STATE, Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.sampling.health import troubles
 
 #: The metadata that a bag of ours carries in a record of its own.
 _CARRIED = ('description', 'task', 'skeleton', 'initial', 'extra')

@@ -18,11 +18,11 @@ from skelarm_recording.conversion.sources import open_parts
 from skelarm_recording.conversion.targets import unmarked
 from skelarm_recording.conversion.timeline import SLACK
 from skelarm_recording.conversion.watching import Watch, unwatched
+from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.formats.lerobot.dataset import ACTION, STATE, Episode, Video
 from skelarm_recording.formats.lerobot.statistics import colour_counts
-from skelarm_recording.model.errors import FormatError, ParameterError, RecordingError
-from skelarm_recording.model.images import to_rgb8
+from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skelarm_recording.conversion.selecting import require_matches
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.model.frames import FrameBlock, flat_names
-from skelarm_recording.model.messages import JOINT_STATE
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 

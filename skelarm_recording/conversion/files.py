@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.conversion.bags import BagSource, carried_metadata
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.protection import refuse_sources
@@ -16,13 +15,14 @@ from skelarm_recording.conversion.sources import open_parts, scratch_folder
 from skelarm_recording.conversion.streamed_log import log_for_one_pass
 from skelarm_recording.conversion.targets import check_target, part_path, unmarked
 from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag.writer import serialised, write_bag
 from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.files import atomic_output, move_into_place
-from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
 from skelarm_recording.opening import format_of
+from skelarm_recording.recorder.rewriting import save_archive
 
 BAGS = ('bag', 'mcap')
 #: By format, the module under ``formats`` and its function; imported only when needed.

@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from skelarm_recording.capture.settings import MAX_RATE
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log import CsvOptions
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.recorder.settings import MAX_RATE
 
 MIN_RATE = 1e-3
 

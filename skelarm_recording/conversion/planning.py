@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from skelarm_recording.capture.naming import split_ending
 from skelarm_recording.conversion.targets import ENDINGS, format_by_name, stem_of
+from skelarm_recording.errors import MissingFileError
 from skelarm_recording.formats.files import natural_key
-from skelarm_recording.model.errors import MissingFileError
+from skelarm_recording.formats.naming import split_ending
 from skelarm_recording.opening import find_recordings, parts_of
 
 #: Of the files of one run, the first of these holds all that the others do.

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from skelarm_recording.conversion.targets import stem_of
+from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.formats.bag.layout import bag_files
-from skelarm_recording.model.errors import ParameterError, RecordingError
 from skelarm_recording.opening import format_of, parts_of
 
 

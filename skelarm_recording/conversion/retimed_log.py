@@ -8,9 +8,9 @@ import itertools
 from collections.abc import Collection, Iterator
 
 from skelarm_recording.conversion.timeline import Timeline
-from skelarm_recording.model.messages import TF_MESSAGE, Message, MessageLog
+from skelarm_recording.messages.topics import TF_MESSAGE, Message, MessageLog
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.values import NS_PER_S
 
 #: How far a message's receive time may lie from its frame. Reading skips what is further out.
 MAX_LAG_NS = 60 * NS_PER_S
@@ -112,4 +112,4 @@ class RetimedLog(MessageLog):
 
     @staticmethod
     def _moved(old: Message, frame: int, receive_ns: int) -> Message:
-        return Message(old.topic, frame, old.time_ns, receive_ns, old.arrival, lambda: old.values)
+        return old.moved(frame, old.time_ns, receive_ns)

@@ -13,11 +13,11 @@ import numpy as np
 from skelarm_recording.conversion.options import Cut
 from skelarm_recording.conversion.retimed_log import RetimedLog
 from skelarm_recording.conversion.timeline import Timeline
+from skelarm_recording.messages.topics import TF_MESSAGE
+from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.messages import TF_MESSAGE
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, LoadedStream, Table
-from skelarm_recording.model.values import to_json
 
 
 def retime(recording: Recording, cut: Cut) -> Recording:

@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.messages import Message, MessageLog
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 

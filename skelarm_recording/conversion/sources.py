@@ -12,8 +12,8 @@ from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.retiming import retime
 from skelarm_recording.conversion.selecting import select
 from skelarm_recording.conversion.watching import Watch
+from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.csv_log import read_csv_log
-from skelarm_recording.model.errors import WriteError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.opening import format_of, open_recording
 

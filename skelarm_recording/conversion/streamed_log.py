@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock
-from skelarm_recording.model.messages import Message, MessageLog
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.rebuilt_log import RebuiltLog
 from skelarm_recording.model.recording import Recording

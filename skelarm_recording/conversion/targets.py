@@ -6,9 +6,9 @@ import os
 import re
 from pathlib import Path
 
+from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.lerobot.dataset import INFO
-from skelarm_recording.model.errors import WriteError
 from skelarm_recording.model.metadata import Metadata
 
 #: The ending of each format's files. Those that have none are folders.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.conversion.options import Cut
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.model.recording import Recording
 
 MAX_FRAMES = 10**9

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.messages import Message, MessageLog
 
 #: Takes items, how many there are if that is known, and what is being done; yields the items.
 Watch = Callable[[Iterable[Any], 'int | None', str], Iterator[Any]]

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from skelarm_recording.demo.arm import joint_positions
-from skelarm_recording.model.values import Values
+from skelarm_recording.messages.values import Values
 
 WIDTH, HEIGHT = 320, 240
 FOCAL_PIXELS = 340.0

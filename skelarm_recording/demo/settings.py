@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelarm_recording.model.errors import (
+from skelarm_recording.errors import (
     FormatError,
     MissingFileError,
     RecordingError,

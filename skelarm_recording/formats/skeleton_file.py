@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.toml_text import read_toml
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.skeleton import Skeleton, number
 
 MAX_BYTES = 64 << 20

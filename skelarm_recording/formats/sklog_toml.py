@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.sklog.contents import Contents, HeldArrays, open_contents
 from skelarm_recording.formats.sklog.document import document_text
 from skelarm_recording.formats.sklog.npz import NpzReader
 from skelarm_recording.formats.sklog.writing import write_sklog
 from skelarm_recording.formats.toml_text import read_toml, toml_key, toml_value
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.recording import Recording
 
 MAX_BYTES = 256 << 20

@@ -8,6 +8,7 @@ import math
 import os
 from typing import Any, NoReturn
 
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.lac.readers import ArchiveReader, CameraDataReader, FrameDataReader
 from skelarm_recording.lac.simulator import (
     CAMERA_ACTIVE,
@@ -18,7 +19,6 @@ from skelarm_recording.lac.simulator import (
     Transform,
     transform_of,
 )
-from skelarm_recording.model.errors import FormatError, ParameterError
 
 
 class PlaybackAgent(ArchiveReader):

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from skelarm_recording.formats.lac.pictures import decode_picture
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.lac.reader import LacRecording
 from skelarm_recording.formats.lac.streams import StoredCamera
 from skelarm_recording.lac.simulator import ByCamera
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.messages.pictures import decode_picture
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
 from skelarm_recording.opening import open_recording

@@ -10,9 +10,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.capture.naming import free_path
-from skelarm_recording.capture.writer import RecordingWriter
+from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.lac.ending import LAC_TIME
+from skelarm_recording.formats.naming import free_path
 from skelarm_recording.formats.toml_text import storable
 from skelarm_recording.lac.simulator import (
     CAMERA_ACTIVE,
@@ -22,9 +22,9 @@ from skelarm_recording.lac.simulator import (
     camera_key,
     numbers_of,
 )
-from skelarm_recording.model.errors import ParameterError, RecordingWarning
 from skelarm_recording.model.frames import STANDARD_CHANNELS
 from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recorder.writer import RecordingWriter
 
 _GETTERS = {
     'mission_time': 'get_mission_time',

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
 from skelarm_recording.model.frames import FrameBlock
 
 MAX_WIDTH = 1 << 20

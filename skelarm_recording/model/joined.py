@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import dataclasses
 import functools
 import heapq
@@ -13,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.stamps import restamp
+from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.messages import Message, MessageLog, arrival_order
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.stamps import restamp
 from skelarm_recording.model.streams import Camera, Stream, Table
-from skelarm_recording.model.values import NS_PER_S, Values
 
 _SAME_CLOCK_NS = 30 * NS_PER_S
 
@@ -267,20 +268,23 @@ class _JoinedLog(MessageLog):
                 yield from self._shifted(log.before(topic, end_ns - placed.shift_ns), placed)
 
     def _shifted(self, messages: Iterator[Message], placed: _Placed) -> Iterator[Message]:
-        for message in messages:
-            timing = message.time_ns + placed.shift_ns, message.receive_ns + placed.shift_ns
-            values = functools.partial(self._values, message, placed.shift_ns)
-            yield Message(
-                message.topic, message.frame + placed.frames, *timing, message.arrival, values
-            )
+        shift_ns = placed.shift_ns
+        for old in messages:
+            timing = old.frame + placed.frames, old.time_ns + shift_ns, old.receive_ns + shift_ns
+            if shift_ns:
+                data = functools.partial(_restamped, old, shift_ns)
+                yield Message(self.topics[old.topic], *timing, old.arrival, old.publisher, data)
+            else:
+                yield old.moved(*timing)
 
-    def _values(self, message: Message, shift_ns: int) -> Values:
-        def move(stamp_ns: int) -> int:
-            # A zero stamp means none, and one far from the receive time is on another clock.
-            is_ours = abs(stamp_ns - message.receive_ns) <= _SAME_CLOCK_NS
-            return (
-                stamp_ns + shift_ns if is_ours and (stamp_ns or not message.time_ns) else stamp_ns
-            )
 
-        schema = self.topics[message.topic].schema
-        return restamp(message.values, schema, move) if shift_ns else message.values
+def _restamped(message: Message, shift_ns: int) -> bytes:
+    def move(stamp_ns: int) -> int:
+        # A zero stamp means none, and one far from the receive time is on another clock.
+        is_ours = abs(stamp_ns - message.receive_ns) <= _SAME_CLOCK_NS
+        return stamp_ns + shift_ns if is_ours and (stamp_ns or not message.time_ns) else stamp_ns
+
+    data = message.data
+    with contextlib.suppress(FormatError):  # A malformed message stays as it came.
+        return restamp(data, message.schema, move)
+    return data

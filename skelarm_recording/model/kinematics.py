@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.model.urdf import Joint, Urdf
 
 #: Positions shaped (N, 3) and rotation matrices shaped (N, 3, 3).

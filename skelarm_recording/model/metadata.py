@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import Topic
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.topics import Topic
 
 #: The version of what this package adds to the state log and the archive.
 FORMAT_VERSION = 1

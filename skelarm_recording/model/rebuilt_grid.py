@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.values import NS_PER_S, Values
 
 if TYPE_CHECKING:
     from skelarm_recording.model.recording import Recording

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skelarm_recording.model.messages import Message, MessageLog
+from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.model.rebuilt_grid import Grid, Source
 from skelarm_recording.model.rebuilt_plain import plain_sources
 from skelarm_recording.model.rebuilt_topics import joint_sources, recorded_sources
@@ -66,10 +66,10 @@ class RebuiltLog(MessageLog):
         source: Source = self._sources[self._owners[rank]]
         item = int(self._items[rank])
         return Message(
-            source.topic.name,
+            source.topic,
             int(source.frames[item]),
             int(source.stamps_ns[item]),
             int(source.receive_ns[item]),
             int(rank),
-            functools.partial(source.build, item),
+            values=functools.partial(source.build, item),
         )

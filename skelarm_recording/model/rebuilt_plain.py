@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.images import array_to_image, pixel_layout
-from skelarm_recording.model.messages import IMAGE, Topic
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.images import array_to_image, pixel_layout
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import IMAGE, Topic
+from skelarm_recording.messages.values import Values, make_header
 from skelarm_recording.model.rebuilt_grid import Grid, Row, Source
 from skelarm_recording.model.rebuilt_topics import joint_channels
-from skelarm_recording.model.standard_types import standard_topic
 from skelarm_recording.model.streams import Camera
-from skelarm_recording.model.values import Values, make_header
 
 _POSE = ('x', 'y', 'z', 'roll', 'pitch', 'yaw')
 _IMU = {

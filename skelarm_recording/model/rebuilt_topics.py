@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import JOINT_STATE, Topic
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.schema import VARIABLE, Schema
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import JOINT_STATE, Topic
+from skelarm_recording.messages.values import Values, default_values, make_header, restore
 from skelarm_recording.model.rebuilt_grid import Grid, Row, Source, same_stamp
-from skelarm_recording.model.schema import VARIABLE, Schema
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import Values, default_values, make_header, restore
 
 JOINT_FIELDS = {'position': 'q', 'velocity': 'dq', 'effort': 'tau'}
 

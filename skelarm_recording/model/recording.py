@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames, flat_names
-from skelarm_recording.model.messages import Message, MessageLog, Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.streams import Camera, Stream, Table
 

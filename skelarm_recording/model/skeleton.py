@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import ParameterError, RecordingWarning
-from skelarm_recording.model.values import to_json
+from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording.messages.values import to_json
 
 GROUPS = ('observation', 'action', 'state', 'supervision')
 INSTRUCTION = ('observation', 'instruction')

@@ -126,7 +126,7 @@ class Camera(Stream):
 
     def encoding(self, index: int = 0) -> str:
         """Return the ROS encoding of an image, such as ``bgr8`` or ``32FC1``."""
-        from skelarm_recording.model.images import encoding_of
+        from skelarm_recording.messages.images import encoding_of
 
         return encoding_of(self[index])
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
 
 MAX_URDF_BYTES = 16 << 20
 MAX_ELEMENTS = 200_000

@@ -16,7 +16,7 @@ from skelarm_recording.analysis.plotting.channels import ROOT_POSITION, ROOT_ROT
 from skelarm_recording.analysis.plotting.robots import Robot, load_robot
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import ROOT_QUATERNION
-from skelarm_recording.model.errors import ParameterError, RecordingWarning
+from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.kinematics import euler_angles
 from skelarm_recording.model.metadata import Metadata

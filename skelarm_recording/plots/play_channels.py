@@ -17,7 +17,7 @@ from skelarm_recording.analysis.plotting.channels import (
 )
 from skelarm_recording.analysis.plotting.limits import tightest
 from skelarm_recording.analysis.plotting.robots import JointModel
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 
 def play_channels(

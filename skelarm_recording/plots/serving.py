@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.plots.clips import Clip, plotted
 from skelarm_recording.plots.play_recorder import PlayRecorder

@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from skelarm_recording.model.values import Values
+from skelarm_recording.messages.values import Values
 
 LITTLE_ENDIAN_CDR = b'\x00\x01\x00\x00'
 _STAMP = struct.Struct('<iI')

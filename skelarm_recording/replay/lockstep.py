@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple, Protocol
 
-from skelarm_recording.model.errors import RecordingError
-from skelarm_recording.model.messages import Message, MessageLog
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.errors import RecordingError
+from skelarm_recording.messages.topics import Message, MessageLog
+from skelarm_recording.messages.values import NS_PER_S
 
 
 class PlaybackError(RecordingError):

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.replay.clock import PlayClock
 from skelarm_recording.replay.lockstep import Lockstep
 from skelarm_recording.replay.read_ahead import ReadAhead, Ready

@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import Message
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.topics import Message
 from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20

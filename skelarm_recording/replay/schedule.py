@@ -6,12 +6,12 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from skelarm_recording.model import messages as kinds
-from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.messages import Message, Topic
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages import topics as kinds
+from skelarm_recording.messages.stamps import time_ns
+from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.stamps import time_ns
-from skelarm_recording.model.values import NS_PER_S
 from skelarm_recording.replay.settings import PlaybackSettings
 
 CLOCK_TOPIC = '/clock'

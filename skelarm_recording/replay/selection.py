@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from skelarm_recording.model.errors import ParameterError
-from skelarm_recording.model.messages import Topic
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.replay.settings import PlaybackSettings

@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from skelarm_recording.model.messages import Message
-from skelarm_recording.model.schema import Schema
-from skelarm_recording.model.stamps import restamp
-from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.messages.cdr import decode
+from skelarm_recording.messages.schema import Schema
+from skelarm_recording.messages.stamps import restamp
+from skelarm_recording.messages.topics import Message
+from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.replay.settings import PlaybackSettings
 
 #: A stamp further than this from its message's clock reading is on another clock.
@@ -100,7 +101,7 @@ class Timeline:
                 self._present[stamp_ns] = self._epoch_ns + due_at(lead_ns)
             return self._present[stamp_ns]
 
-        return restamp(message.values, schema, move)
+        return decode(restamp(message.data, schema, move), schema)
 
     def _publish(self, now_ns: int) -> None:
         self._sent_ns = self._clock_ns + self._shift_ns

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelarm_recording.model.errors import RecordingWarning
+from skelarm_recording.errors import RecordingWarning
 
 SEGMENT_BYTES = 64 << 20
 SHARED_MEMORY = Path('/dev/shm')

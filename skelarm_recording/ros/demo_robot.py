@@ -16,8 +16,8 @@ from sensor_msgs.msg import JointState
 from skelarm_recording.cli.main import report_errors
 from skelarm_recording.demo.robot import TICK_NS, TOPICS, Robot
 from skelarm_recording.demo.settings import RobotSettings
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.values import NS_PER_S, make_header
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.ros.message_types import message_class, to_message
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.runtime import ros_session

@@ -15,9 +15,9 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import HistoryPolicy, QoSProfile
 
-from skelarm_recording.model.errors import RecordingError
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.values import Values, to_values
+from skelarm_recording.errors import RecordingError
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import Values, to_values
 from skelarm_recording.ros.message_types import message_class
 from skelarm_recording.ros.runtime import ros_session
 

@@ -18,10 +18,10 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from skelarm_recording.capture import cdr
-from skelarm_recording.model.errors import RecordingError
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.values import NS_PER_S, Values, to_values
+from skelarm_recording.errors import RecordingError
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S, Values, to_values
+from skelarm_recording.recorder import cdr
 from skelarm_recording.ros.message_types import definition_of, message_class
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.topic_reader import Taken, TopicReader

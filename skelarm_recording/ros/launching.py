@@ -15,9 +15,9 @@ from launch.launch_description import LaunchDescription
 from launch.logging import launch_config
 from launch_ros.actions import Node
 
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.demo.settings import RobotSettings
-from skelarm_recording.model.errors import ParameterError, RecordingError
+from skelarm_recording.errors import ParameterError, RecordingError
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.viewer.settings import DEFAULT_PORT
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from rclpy.node import Node
 
-from skelarm_recording.capture.choice import TopicChoice
-from skelarm_recording.model.messages import CAMERA_INFO, JOINT_STATE, POINT_CLOUD, TF_MESSAGE
+from skelarm_recording.messages.topics import CAMERA_INFO, JOINT_STATE, POINT_CLOUD, TF_MESSAGE
 from skelarm_recording.model.selection import matches
+from skelarm_recording.recorder.choice import TopicChoice
 from skelarm_recording.ros.intake import Intake
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.recorder_topics import with_resolved_names

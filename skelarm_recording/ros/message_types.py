@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 from rosidl_parser import definition as idl
 
-from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.schema import DTYPES, SEPARATOR, Schema, full_name, parse_schema
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.schema import DTYPES, SEPARATOR, Schema, full_name, parse_schema
 
 _TYPE_NAME = re.compile(r'([a-z]\w*)/(msg|srv|action)/([A-Z]\w*)', re.ASCII)
 _MSG_NAMES = {'boolean': 'bool', 'octet': 'byte', 'float': 'float32', 'double': 'float64'}

@@ -13,7 +13,7 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 _Settings = TypeVar('_Settings')
 _Callback = Callable[[str, Any], object]

@@ -17,9 +17,9 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.values import NS_PER_S
 from skelarm_recording.opening import format_of, open_recording
 from skelarm_recording.replay.schedule import CLOCK_TOPIC
 from skelarm_recording.replay.settings import PlaybackSettings

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message
 
-from skelarm_recording.model.messages import Message, Topic
+from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.values import Values, to_values
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.values import Values, to_values
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.ros.message_types import definition_of, message_class
 from skelarm_recording.ros.playback_run import PlaybackRun

@@ -16,11 +16,11 @@ from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.serialization import serialize_message
 
-from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.messages import JOINT_STATE, TF_MESSAGE, MessageLog, Topic
-from skelarm_recording.model.schema import parse_schema
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.schema import parse_schema
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, MessageLog, Topic
+from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.replay.joint_cdr import LITTLE_ENDIAN_CDR, encode_joint_state
 from skelarm_recording.replay.schedule import CLOCK_TOPIC, CLOCK_TYPE
 from skelarm_recording.replay.settings import PlaybackSettings

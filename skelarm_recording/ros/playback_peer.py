@@ -13,7 +13,7 @@ from rclpy.publisher import Publisher
 from rclpy.qos import HistoryPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.ros.message_types import message_class
 
 _UNKNOWN_NODE = '_NODE_NAME_UNKNOWN_'

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rclpy.node import Node
 
-from skelarm_recording.model.errors import ParameterError
-from skelarm_recording.model.messages import Message
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import Message
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.values import NS_PER_S
 from skelarm_recording.replay.lockstep import Answer, Lockstep, PlaybackError, default_trigger
 from skelarm_recording.replay.player import Player
 from skelarm_recording.replay.read_ahead import ReadAhead

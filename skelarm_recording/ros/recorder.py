@@ -14,11 +14,11 @@ from typing import Any
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
-from skelarm_recording.capture.control import Control, Wait
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.capture.world import World
-from skelarm_recording.capture.write_queue import FLUSH_INTERVAL
-from skelarm_recording.model.errors import RecordingError, WriteError
+from skelarm_recording.errors import RecordingError, WriteError
+from skelarm_recording.recorder.control import Control, Wait
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.recorder.world import World
+from skelarm_recording.recorder.write_queue import FLUSH_INTERVAL
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.recorder_reports import Reports
 from skelarm_recording.ros.recorder_topics import TopicWatch, with_resolved_names

@@ -10,8 +10,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from std_msgs.msg import String
 
-from skelarm_recording.capture.control import Control
-from skelarm_recording.capture.health import troubles
+from skelarm_recording.recorder.control import Control
+from skelarm_recording.sampling.health import troubles
 
 
 class Reports:

@@ -7,11 +7,11 @@ import time
 
 from rclpy.node import Node
 
-from skelarm_recording.capture.choice import TopicChoice
-from skelarm_recording.capture.control import Control, Log
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import is_glob
+from skelarm_recording.recorder.choice import TopicChoice
+from skelarm_recording.recorder.control import Control, Log
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.ros.intake import Intake
 from skelarm_recording.ros.runtime import ros_cause
 

@@ -14,7 +14,7 @@ import rclpy
 from rclpy.context import Context
 from rclpy.signals import SignalHandlerOptions
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.ros.dds_profile import profile_for
 
 

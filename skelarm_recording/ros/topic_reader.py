@@ -13,8 +13,8 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from skelarm_recording.capture.session import MAX_STEP_BACK_NS
-from skelarm_recording.model.messages import Topic
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.recorder.session import MAX_STEP_BACK_NS
 from skelarm_recording.ros.message_types import message_class
 
 try:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from skelarm_recording.model.errors import RecordingError
+from skelarm_recording.errors import RecordingError
 
 DOMAIN_IDS = range(1, 90)
 

@@ -16,6 +16,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from skelarm_recording.analysis.entity_table import entity_table, shown_times
+from skelarm_recording.errors import (
+    FormatError,
+    MissingFileError,
+    ParameterError,
+    RecordingWarning,
+)
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.rrd.store import RrdStore
 from skelarm_recording.model.entities.names import (
@@ -28,12 +34,6 @@ from skelarm_recording.model.entities.names import (
 )
 from skelarm_recording.model.entities.recording_store import RecordingStore
 from skelarm_recording.model.entities.store import Cells, EntityStore, objects
-from skelarm_recording.model.errors import (
-    FormatError,
-    MissingFileError,
-    ParameterError,
-    RecordingWarning,
-)
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.opening import format_of, open_recording
 

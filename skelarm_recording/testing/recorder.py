@@ -9,8 +9,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.model.errors import ParameterError, WriteError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import ParameterError, WriteError
+from skelarm_recording.extras import require
 
 __all__ = ['get_output_dir', 'start_recording']
 

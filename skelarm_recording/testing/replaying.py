@@ -12,15 +12,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.model.errors import ParameterError
-from skelarm_recording.model.messages import Message, Topic
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.values import NS_PER_S, Values, make_header
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
-from skelarm_recording.model.values import NS_PER_S, Values, make_header
 from skelarm_recording.opening import open_recording
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.lockstep import PlaybackError
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.testing.assertions import opened

@@ -7,7 +7,7 @@ import ipaddress
 import re
 import socket
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 _HOST_HEADER = re.compile(r'(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d{1,5})?')
 

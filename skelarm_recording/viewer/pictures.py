@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from skelarm_recording.model.images import to_rgb8
+from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.viewer.query import Query, Reply
 
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 
 class Reply(NamedTuple):

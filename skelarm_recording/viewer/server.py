@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.model.errors import MissingExtraError, ParameterError, RecordingError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import MissingExtraError, ParameterError, RecordingError
+from skelarm_recording.extras import require
 from skelarm_recording.viewer.address import Address
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.sources import Source

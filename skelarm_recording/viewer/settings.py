@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.setting import setting
 
 DEFAULT_HOST = '127.0.0.1'

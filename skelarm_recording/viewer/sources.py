@@ -11,7 +11,7 @@ import numpy as np
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.rows import encode_rows
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.pictures import picture_reply, to_jpeg
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 

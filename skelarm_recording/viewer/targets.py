@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.values import NS_PER_S, Values
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.values import NS_PER_S, Values
 
 
 class Targets:

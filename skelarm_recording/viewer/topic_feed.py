@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.analysis.plotting.robots import Robot, load_robot, load_urdf
-from skelarm_recording.capture.health import TopicHealth, troubles
-from skelarm_recording.capture.sampler import Sampler
-from skelarm_recording.capture.session import MAX_STEP_BACK_NS
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.capture.sources import Decode, Payload, Source
-from skelarm_recording.formats.lac.pictures import (
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.pictures import (
     decode_compressed,
     prefix_length,
 )
-from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.images import image_to_array
-from skelarm_recording.model.messages import IMAGE, Message, Topic
+from skelarm_recording.messages.topics import IMAGE, Message, Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import matches
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.recorder.session import MAX_STEP_BACK_NS
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.recorder.sources import Decode, Payload, Source
+from skelarm_recording.sampling.health import TopicHealth, troubles
+from skelarm_recording.sampling.sampler import Sampler
 from skelarm_recording.viewer.pictures import picture_reply, to_jpeg
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.settings import LiveViewSettings

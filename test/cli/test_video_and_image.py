@@ -9,14 +9,14 @@ from support.scenes import arm_recording, decoded, depth, mean_error, picture
 
 from skelarm_recording import ParameterError
 from skelarm_recording.analysis.video import Mp4Writer
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.rewriting import save_archive
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.cli.progress import progress
-from skelarm_recording.model.images import array_to_image
-from skelarm_recording.model.messages import IMAGE
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header
+from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import IMAGE
+from skelarm_recording.messages.values import make_header
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.rewriting import save_archive
+from skelarm_recording.recorder.settings import RecorderSettings
 
 pytest.importorskip('av')
 

@@ -5,11 +5,11 @@ import pytest
 from support.played import TOPICS, joints, pose, static_frame
 
 from skelarm_recording import Recording, open_recording
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.conversion import streamed_log
+from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.values import to_json
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 
 
 def assert_streams_as_indexed(recording, monkeypatch, window):

@@ -6,7 +6,7 @@ import pytest
 from skelarm_recording import FormatError
 from skelarm_recording.demo import arm, camera
 from skelarm_recording.demo.robot import Robot, simulate
-from skelarm_recording.model.images import image_to_array
+from skelarm_recording.messages.images import image_to_array
 from skelarm_recording.model.urdf import parse_urdf
 
 

@@ -12,8 +12,8 @@ import pytest
 from skelarm_recording import FormatError, MissingFileError, Recording
 from skelarm_recording.formats.sklog import document, npz, read_sklog, write_sklog
 from skelarm_recording.formats.sklog_toml import read_sklog_toml, write_sklog_toml
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
-from skelarm_recording.model.messages import Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.skeleton import Link, Skeleton
 from skelarm_recording.model.streams import ListTable

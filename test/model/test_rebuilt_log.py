@@ -3,12 +3,12 @@ import pytest
 from support.played import MS, START, TOPICS, joints, pose, static_frame
 
 from skelarm_recording import Recording, open_recording
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
+from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import default_values, header_stamp_ns, to_json
 from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.images import image_to_array
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import default_values, header_stamp_ns, to_json
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 
 NAN = np.nan
 

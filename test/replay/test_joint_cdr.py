@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header, to_json, to_values
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import make_header, to_json, to_values
 from skelarm_recording.replay.joint_cdr import encode_joint_state
 
 

@@ -2,7 +2,8 @@ import pytest
 from support.processes import wait_until
 
 from skelarm_recording import FormatError
-from skelarm_recording.model.messages import Message
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import Message
 from skelarm_recording.replay.read_ahead import DECODERS, MAX_BYTES, ReadAhead
 from skelarm_recording.replay.schedule import Cue
 
@@ -10,7 +11,10 @@ IMAGE = bytes(1 << 20)
 
 
 def cues(count):
-    return (Cue(i, i, Message('/camera', i, i, i, i, {})) for i in range(count))
+    return (
+        Cue(i, i, Message(standard_topic('/camera', 'sensor_msgs/Image'), i, i, i, i))
+        for i in range(count)
+    )
 
 
 def test_p6_two_thousand_large_frames_come_in_order_with_a_bounded_number_decoded_ahead():

@@ -6,8 +6,8 @@ pytest.importorskip('rclpy')
 from rclpy.serialization import deserialize_message, serialize_message
 
 from skelarm_recording import FormatError, ParameterError
-from skelarm_recording.model.schema import Schema, parse_schema
-from skelarm_recording.model.values import to_json, to_values
+from skelarm_recording.messages.schema import Schema, parse_schema
+from skelarm_recording.messages.values import to_json, to_values
 from skelarm_recording.ros.message_types import definition_of, message_class, to_message
 
 

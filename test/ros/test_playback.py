@@ -16,11 +16,11 @@ pytest.importorskip('rclpy')
 from support.audience import Audience
 from support.played import MS, START, TOPICS, joints, pose, static_frame, text, tick
 
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.model.images import array_to_image
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.values import make_header, to_json, to_values
+from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import make_header, to_json, to_values
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.ros.message_types import message_class
 
 JOINTS = ('/joint_states', 'sensor_msgs/JointState')

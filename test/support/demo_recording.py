@@ -1,10 +1,10 @@
 """A short recording of the demo robot, made with no ROS."""
 
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.demo.arm import SKELETON
 from skelarm_recording.demo.robot import TOPICS, simulate
 from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 
 
 def make_demo_run(folder, seconds=3.0):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.schema import SEPARATOR
+from skelarm_recording.messages.schema import SEPARATOR
+from skelarm_recording.messages.topics import Topic
 from support.rig import Rig, image, joints
 
 REPORT = Topic(

@@ -4,11 +4,11 @@ import json
 
 import numpy as np
 
-from skelarm_recording.model.messages import Message, MessageLog
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import Message, MessageLog
+from skelarm_recording.messages.values import make_header, to_json
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header, to_json
 from skelarm_recording.replay.player import Player
 from skelarm_recording.replay.read_ahead import prepare
 from skelarm_recording.replay.schedule import Schedule
@@ -80,7 +80,9 @@ class ListLog(MessageLog):
                 stamp = None if callable(values) else values.get('header', {}).get('stamp')
                 time_ns = stamp['sec'] * 1000 * MS + stamp['nanosec'] if stamp else receive_ns
                 frame = -((START - time_ns) // (10 * MS))
-                yield Message(topic, frame, time_ns, receive_ns, arrival, values)
+                yield Message(
+                    self.topics[topic], frame, time_ns, receive_ns, arrival, values=values
+                )
 
     def before(self, topic, end_ns):
         return reversed([item for item in self.read([topic]) if item.receive_ns < end_ns])

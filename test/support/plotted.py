@@ -6,11 +6,11 @@ import struct
 
 import numpy as np
 
-from skelarm_recording.capture.health import TopicHealth
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.sampling.health import TopicHealth
 
 URDF = """<robot name="lift">
   <link name="base"/><link name="mast"/><link name="upper"/><link name="tool_link"/>

@@ -3,12 +3,12 @@
 import numpy as np
 
 from skelarm_recording import open_recording
-from skelarm_recording.capture.control import Control
-from skelarm_recording.capture.settings import RecorderSettings
-from skelarm_recording.capture.world import World
-from skelarm_recording.model.images import array_to_image
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import default_values, make_header
+from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import default_values, make_header
+from skelarm_recording.recorder.control import Control
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.recorder.world import World
 
 TYPES = {
     'joint_states': 'sensor_msgs/msg/JointState',

@@ -7,7 +7,7 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
-from skelarm_recording.model.values import make_header
+from skelarm_recording.messages.values import make_header
 from skelarm_recording.ros.message_types import message_class, to_message
 from support.audience import Audience
 from support.rig import TYPES, joints

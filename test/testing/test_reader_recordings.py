@@ -7,13 +7,13 @@ import pytest
 from support.scenes import arm_recording, picture
 
 from skelarm_recording import open_recording
-from skelarm_recording.capture.importing import import_messages
-from skelarm_recording.capture.settings import RecorderSettings
 from skelarm_recording.demo.robot import simulate
 from skelarm_recording.formats.rrd import write_rrd
-from skelarm_recording.model.messages import POINT_CLOUD, TF_MESSAGE, Topic
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import POINT_CLOUD, TF_MESSAGE, Topic
+from skelarm_recording.messages.values import make_header
+from skelarm_recording.recorder.importing import import_messages
+from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing import reader
 
 REPORT = Topic(

@@ -8,9 +8,9 @@ from support.browser import Page, chromium, why_no_browser
 from support.plotted import lift_run, make_run
 
 from skelarm_recording import open_recording
-from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
+from skelarm_recording.recorder.rewriting import save_archive
 
 pytest.importorskip('aiohttp')
 pytestmark = pytest.mark.skipif(bool(why_no_browser()), reason=why_no_browser())

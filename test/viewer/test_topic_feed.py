@@ -6,8 +6,8 @@ from PIL import Image
 from support.plotted import URDF, decode_rows
 
 from skelarm_recording import FormatError
-from skelarm_recording.model.standard_types import standard_topic
-from skelarm_recording.model.values import make_header
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import make_header
 from skelarm_recording.plots import encode_rows
 from skelarm_recording.viewer.query import Query
 from skelarm_recording.viewer.settings import LiveViewSettings

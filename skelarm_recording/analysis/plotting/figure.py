@@ -15,8 +15,8 @@ from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.fonts import fit_fonts
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.model.errors import ParameterError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.extras import require
 from skelarm_recording.model.selection import matches
 
 FORMATS = ('png', 'svg', 'pdf')

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skelarm_recording.analysis.plotting.robots import Limit, bare_name, load_robot
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 
 EffortLimit = tuple[float | None, float | None, str]
 

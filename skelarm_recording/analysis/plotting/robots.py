@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.files import existing
-from skelarm_recording.model.errors import FormatError, ParameterError
-from skelarm_recording.model.extras import require
 from skelarm_recording.model.kinematics import Poses, link_poses
 from skelarm_recording.model.urdf import MAX_URDF_BYTES, parse_urdf
 

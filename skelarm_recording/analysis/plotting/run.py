@@ -18,7 +18,7 @@ from skelarm_recording.analysis.plotting.traces import (
     Trace,
     TraceMaker,
 )
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.model.recording import Recording
 
 MAX_LINE_BYTES = 256 << 20

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.recording import Recording
 

@@ -28,7 +28,7 @@ from skelarm_recording.analysis.plotting.channels import (
     without_link,
 )
 from skelarm_recording.analysis.plotting.robots import JointModel, Robot, bare_name
-from skelarm_recording.model.errors import ParameterError
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.kinematics import euler_matrices, quaternion_matrices
 

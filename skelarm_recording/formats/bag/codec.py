@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.schema import VARIABLE, Field, Schema
-from skelarm_recording.model.values import Values, to_values
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
+from skelarm_recording.messages.schema import VARIABLE, Field, Schema
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import Values, to_values
 
 _FILLER = Field('structure_needs_at_least_one_member', 'uint8')
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from skelarm_recording.errors import FormatError, MissingFileError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.bag.storage import Connection
-from skelarm_recording.model.errors import FormatError, MissingFileError
-from skelarm_recording.model.extras import require
-from skelarm_recording.model.schema import (
+from skelarm_recording.messages.schema import (
     DTYPES,
     MAX_DEFINITION_CHARS,
     SEPARATOR,

@@ -9,11 +9,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.bag import mcap_file, ros1_file, sqlite_file
 from skelarm_recording.formats.bag.storage import ZSTD_MAGIC, Storage
 from skelarm_recording.formats.files import natural_key
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
 
 METADATA = 'metadata.yaml'
 MAX_METADATA_BYTES = 16 << 20

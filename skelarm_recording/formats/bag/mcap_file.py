@@ -15,6 +15,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
@@ -25,7 +26,6 @@ from skelarm_recording.formats.bag.storage import (
     offered_qos,
     read_exactly,
 )
-from skelarm_recording.model.errors import FormatError
 
 MAGIC = b'\x89MCAP0\r\n'
 #: The name of the metadata record that holds what a bag has no place for.

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.codec import codec_of
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
 from skelarm_recording.formats.bag.layout import Unpacker, bag_files
@@ -26,9 +27,8 @@ from skelarm_recording.formats.bag.storage import (
     decompress,
 )
 from skelarm_recording.formats.files import existing
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import Topic
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S
 
 #: A topic whose receive time falls by more than this saw its clock reset. Less is disorder.
 RESET_NS = NS_PER_S

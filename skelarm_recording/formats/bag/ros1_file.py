@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
@@ -18,8 +19,7 @@ from skelarm_recording.formats.bag.storage import (
     decompress,
     read_exactly,
 )
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.values import NS_PER_S
+from skelarm_recording.messages.values import NS_PER_S
 
 MAGIC = b'#ROSBAG V2.0\n'
 

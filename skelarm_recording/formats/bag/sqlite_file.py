@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
@@ -17,7 +18,6 @@ from skelarm_recording.formats.bag.storage import (
     Storage,
     offered_qos,
 )
-from skelarm_recording.model.errors import FormatError
 
 MAGIC = b'SQLite format 3\0'
 _SURVEY_ROWS = 4096

@@ -11,8 +11,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
 
 MAX_CHUNK_BYTES = 1 << 30
 #: How many bytes of messages are read at once from a file that has no chunks of its own.

@@ -8,13 +8,13 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.bag.codec import codec_of
 from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.bag.mcap_file import NOTE
 from skelarm_recording.formats.bag.reader import RawMessage
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
-from skelarm_recording.model.messages import MessageLog, Topic
+from skelarm_recording.messages.topics import MessageLog, Topic
 
 #: The last version that Humble reads. Later releases read it too.
 METADATA_VERSION = 5

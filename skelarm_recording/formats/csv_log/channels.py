@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.flat_table import distinct
-from skelarm_recording.model.errors import ParameterError
 from skelarm_recording.model.frames import STANDARD_CHANNELS
 
 _QUANTITIES = {

@@ -10,8 +10,8 @@ from datetime import datetime, timedelta, timezone
 from decimal import Decimal
 from typing import NamedTuple
 
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.csv_log.cells import plain_number
-from skelarm_recording.model.errors import FormatError, ParameterError
 
 UNITS = {'s': Decimal(1), 'ms': Decimal('1e-3'), 'us': Decimal('1e-6'), 'ns': Decimal('1e-9')}
 

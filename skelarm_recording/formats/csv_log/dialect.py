@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, original
 from skelarm_recording.formats.csv_log.clock import is_moment, time_rank
 from skelarm_recording.formats.csv_log.units import to_si
-from skelarm_recording.model.errors import FormatError
 
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARS = 1 << 20

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.csv_log.cells import (
     decimal_mark,
     is_gap,
@@ -27,12 +28,11 @@ from skelarm_recording.formats.csv_log.clock import Clock, find_clock
 from skelarm_recording.formats.csv_log.dialect import Layout, find_layout
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.flat_table import distinct
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import BLOCK_BYTES, FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
-from skelarm_recording.model.values import NS_PER_S
 
 #: How many rows without a time may end a file: totals, or a logger's farewell.
 MAX_FOOTER_ROWS = 5

@@ -9,9 +9,9 @@ import numpy as np
 
 from skelarm_recording.formats.csv_log.cells import defuse
 from skelarm_recording.formats.flat_table import column_names, row_blocks, streams_left_out
+from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
-from skelarm_recording.model.values import to_json
 
 _CELLS_AT_ONCE = 1 << 15
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import WriteError
-from skelarm_recording.model.extras import require
+from skelarm_recording.errors import WriteError
+from skelarm_recording.extras import require
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.steps import Key, Slot
 

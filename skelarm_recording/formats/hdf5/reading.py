@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.hdf5.episode_file import (
     METADATA,
@@ -18,8 +20,6 @@ from skelarm_recording.formats.hdf5.episode_file import (
     TIMES,
     TIMES_PER_ATTRIBUTE,
 )
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording

@@ -9,8 +9,8 @@ import tokenize
 
 import numpy as np
 
-from skelarm_recording.formats.lac.packing import Buffer
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import Buffer, array_bytes
 
 _PLAIN_MATRIX = re.compile(
     rb"{'descr': '(<[fi]8)', 'fortran_order': False, 'shape': \((\d{1,9}), (\d{1,9})\), } *\n"
@@ -25,11 +25,6 @@ def dump_array(array: np.ndarray) -> bytes:
         header, {'descr': description, 'fortran_order': False, 'shape': array.shape}
     )
     return b''.join((header.getvalue(), array_bytes(array).data))
-
-
-def array_bytes(array: np.ndarray) -> np.ndarray:
-    """Return a contiguous array's memory as uint8."""
-    return array.reshape(-1).view(np.uint8)
 
 
 def load_array(content: Buffer) -> np.ndarray:

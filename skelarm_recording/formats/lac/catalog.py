@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.errors import RecordingError
 from skelarm_recording.formats.lac.arrays import dump_array
 from skelarm_recording.formats.lac.cells import quote, to_cell
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, Manifest, TableSpec, stem_of
 from skelarm_recording.formats.lac.message_rows import MessageRows
 from skelarm_recording.formats.lac.packing import pack_entry
-from skelarm_recording.formats.lac.pictures import (
+from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.pictures import (
     encode_picture,
     ending_of,
     picture_size,
     prefix_length,
 )
-from skelarm_recording.model.clouds import cloud_to_array
-from skelarm_recording.model.errors import RecordingError
-from skelarm_recording.model.images import image_to_array
-from skelarm_recording.model.messages import IMAGE, POINT_CLOUD, TIMING_COLUMNS, Message, Topic
-from skelarm_recording.model.values import Values
+from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, TIMING_COLUMNS, Message, Topic
+from skelarm_recording.messages.values import Values
 
 #: Packed entries by member name.
 Entries = dict[str, bytes]

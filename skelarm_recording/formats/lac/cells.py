@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.values import to_json
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.values import to_json
 
 # The last branch swallows malformed text, which keeps the search linear.
 _CELL = re.compile(r'("[^"]*(?:""[^"]*)*"|[^,"\n]*)([,\n])|[\s\S]+')

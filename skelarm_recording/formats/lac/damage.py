@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from skelarm_recording.model.errors import FormatError, RecordingWarning
+from skelarm_recording.errors import FormatError, RecordingWarning
 
 
 class DamageReport:

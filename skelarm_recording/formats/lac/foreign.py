@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.cells import whole_rows_end
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, FRAME_COLUMNS, FRAMES
 from skelarm_recording.formats.lac.members import ListedMembers
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.frames import STANDARD_CHANNELS, ArrayFrames
 from skelarm_recording.model.streams import ListTable, Table
 

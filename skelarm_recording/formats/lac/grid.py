@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import Piece
 from skelarm_recording.formats.lac.manifest import GRID
 from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
-from skelarm_recording.formats.lac.packing import Buffer, unpack_entry
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.formats.lac.packing import unpack_entry
+from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
 

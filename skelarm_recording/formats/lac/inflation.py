@@ -8,9 +8,9 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.members import OpenFile
 from skelarm_recording.formats.lac.packing import GZIP_MAGIC
-from skelarm_recording.model.errors import FormatError
 
 #: Past `_FREE_BYTES`, content may be this many times the size of what it was packed into.
 MAX_RATIO = 500

@@ -16,11 +16,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError, WriteError
 from skelarm_recording.formats.files import sync
 from skelarm_recording.formats.lac.index import PIECE_WIDTH, Piece
 from skelarm_recording.formats.lac.manifest import dump_json, load_json
-from skelarm_recording.formats.lac.packing import compress, decompress, deflate
-from skelarm_recording.model.errors import FormatError, WriteError
+from skelarm_recording.formats.lac.packing import compress, decompress
+from skelarm_recording.messages.buffers import deflate
 
 UNFINISHED = '.unfinished'
 ARCHIVE = 'archive'

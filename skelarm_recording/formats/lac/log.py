@@ -8,12 +8,12 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.index import Piece
 from skelarm_recording.formats.lac.streams import StoredCamera
 from skelarm_recording.formats.lac.tables import StoredTable
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import Message, MessageLog, arrival_order
-from skelarm_recording.model.values import Values
+from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
+from skelarm_recording.messages.values import Values
 
 
 class StoredLog(MessageLog):
@@ -71,7 +71,11 @@ class StoredLog(MessageLog):
         rows = table.run_cells(run)
         with table.report.skipping(table.spec.member):
             return [
-                Message(topic, *table.timing(cells), functools.partial(values, cells))
+                Message(
+                    self.topics[topic],
+                    *table.timing(cells),
+                    values=functools.partial(values, cells),
+                )
                 for cells in rows
             ]
         return []

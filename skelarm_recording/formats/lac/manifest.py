@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from skelarm_recording.formats.lac.packing import Buffer
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.model.frames import STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.index import (
     END_BYTES,
@@ -19,8 +20,8 @@ from skelarm_recording.formats.lac.index import (
     sorted_index,
 )
 from skelarm_recording.formats.lac.manifest import INDEX
-from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES, Buffer, unpack_entry
-from skelarm_recording.model.errors import FormatError, ParameterError
+from skelarm_recording.formats.lac.packing import unpack_entry
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
 
 
 class OpenFile:

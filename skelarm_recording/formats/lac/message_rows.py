@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.cells import quote, unquote
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import TIMING_COLUMNS
-from skelarm_recording.model.schema import Field, Schema
-from skelarm_recording.model.values import Values, from_plain, to_json, value_at
+from skelarm_recording.messages.schema import Field, Schema
+from skelarm_recording.messages.topics import TIMING_COLUMNS
+from skelarm_recording.messages.values import Values, from_plain, to_json, value_at
 
 #: A longer sequence of numbers is an ``.npy`` member, which its cell names.
 MAX_INLINE_NUMBERS = 4096

@@ -7,21 +7,10 @@ import struct
 import tarfile
 import time
 import zlib
-from typing import Any
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer, deflate
 
-try:
-    from isal import isal_zlib
-
-    deflate: Any = isal_zlib
-except ImportError:
-    deflate = zlib
-
-Buffer = bytes | bytearray | memoryview
-
-#: The most that is unpacked at once: one image, array, or run of rows.
-MAX_MEMBER_BYTES = 1 << 30
 GZIP_MAGIC = b'\x1f\x8b'
 _GZIP_HEADER = GZIP_MAGIC + b'\x08\x00\x00\x00\x00\x00\x00\xff'
 _SAMPLE_BYTES = 1 << 15

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac import foreign
 from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.cells import header_row
@@ -40,9 +41,8 @@ from skelarm_recording.formats.lac.scanned import ScannedMembers
 from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredClouds
 from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.formats.toml_text import load_toml
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD
 from skelarm_recording.model.frames import Frames
-from skelarm_recording.model.messages import CAMERA_INFO, POINT_CLOUD
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import ListTable, Table

@@ -6,12 +6,12 @@ import posixpath
 import tarfile
 from pathlib import Path
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.inflation import Inflation
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lac.members import ListedMembers, OpenFile
-from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES
-from skelarm_recording.formats.lac.png import PNG_MAGIC, png_chunks
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
+from skelarm_recording.messages.png import PNG_MAGIC, png_chunks
 
 MAX_MEMBERS = 10_000_000
 _MAX_HEADER_BYTES = 1 << 20

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.cells import unquote
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
 from skelarm_recording.formats.lac.members import Members
-from skelarm_recording.formats.lac.packing import Buffer
-from skelarm_recording.formats.lac.pictures import decode_compressed, decode_picture
 from skelarm_recording.formats.lac.tables import StoredTable
-from skelarm_recording.model.clouds import cloud_to_array
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.images import array_to_image, encoding_of, pixel_layout
-from skelarm_recording.model.messages import IMAGE
+from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.images import array_to_image, encoding_of, pixel_layout
+from skelarm_recording.messages.pictures import decode_compressed, decode_picture
+from skelarm_recording.messages.topics import IMAGE
+from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.model.streams import Camera, Stream, Table
-from skelarm_recording.model.values import NS_PER_S, Values
 
 #: Gives the times of frames by their numbers.
 TimesOf = Callable[[np.ndarray], np.ndarray]

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.cells import from_cell, header_row, split_rows, whole_rows_end
 from skelarm_recording.formats.lac.damage import DamageReport
@@ -18,9 +19,9 @@ from skelarm_recording.formats.lac.index import Piece
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, TableSpec
 from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
 from skelarm_recording.formats.lac.message_rows import MessageRows
-from skelarm_recording.formats.lac.packing import MAX_MEMBER_BYTES, decompress
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.messages import TIMING_COLUMNS, Topic
+from skelarm_recording.formats.lac.packing import decompress
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
+from skelarm_recording.messages.topics import TIMING_COLUMNS, Topic
 from skelarm_recording.model.streams import Table
 
 _RUN_BYTES = 1 << 18

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
 from skelarm_recording.formats.lerobot.statistics import VectorStatistics, image_statistics
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
 
 STATE, ACTION = 'observation.state', 'action'
 INFO = 'meta/info.json'

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.extras import require
+from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.model.entities.names import Column, name_of
 from skelarm_recording.model.entities.pictures import PixelFormatError, from_buffer
 from skelarm_recording.model.entities.store import EntityStore, Rows
-from skelarm_recording.model.errors import FormatError
-from skelarm_recording.model.extras import require
-from skelarm_recording.model.images import encoding_of
 from skelarm_recording.model.streams import LoadedCamera
 
 VIDEO_SAMPLES = 'VideoStream:sample'

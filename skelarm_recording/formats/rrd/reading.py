@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.rrd.cameras import PICTURES, find_camera
 from skelarm_recording.formats.rrd.store import RrdStore, rows_of
@@ -26,7 +27,6 @@ from skelarm_recording.model.entities.names import (
 )
 from skelarm_recording.model.entities.sources import POSE_ENTITY
 from skelarm_recording.model.entities.store import Rows
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.sklog.document import (
     DOCUMENT,
@@ -19,7 +20,6 @@ from skelarm_recording.formats.sklog.document import (
 )
 from skelarm_recording.formats.sklog.npz import Layout, NpzReader, row_cursor
 from skelarm_recording.formats.toml_text import load_toml
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.recording import Recording
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.toml_text import dump_toml, storable
-from skelarm_recording.model.errors import FormatError
 from skelarm_recording.model.metadata import FORMAT_VERSION, Metadata
 
 SCHEMA_VERSION = 1

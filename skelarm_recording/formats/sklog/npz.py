@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from skelarm_recording.model.errors import FormatError
+from skelarm_recording.errors import FormatError
 
 try:
     from isal import isal_zlib as zlib

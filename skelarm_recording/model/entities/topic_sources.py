@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
 from skelarm_recording.model.entities.names import (
     QUATERNION,
     TRANSLATION,
@@ -20,7 +21,6 @@ from skelarm_recording.model.entities.names import (
 from skelarm_recording.model.entities.sources import Batch, Source, grid_blocks, to_ns
 from skelarm_recording.model.entities.store import Cells, objects, stacked
 from skelarm_recording.model.frames import BLOCK_BYTES
-from skelarm_recording.model.messages import TF_MESSAGE, TIMING_COLUMNS
 from skelarm_recording.model.recording import Recording
 
 _JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort'}

@@ -7,9 +7,9 @@ from support.plotted import JOINTS, URDF, lift_run, make_run
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, open_recording
 from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.capture.rewriting import save_archive
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.recorder.rewriting import save_archive
 
 
 def line(run, id):

@@ -1,1 +1,0 @@
-"""From arriving data to files: sampling, queues, health and episodes."""

@@ -1,0 +1,86 @@
+"""The names of a recording's files."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from skelarm_recording.errors import WriteError
+from skelarm_recording.formats.lac.journal import UNFINISHED
+
+ENDINGS = {'sklog': '.sklog.npz', 'lac': '.lac'}
+
+
+def split_ending(path: Path) -> tuple[Path, str]:
+    """Return the prefix and the ending: ``run.sklog.npz`` gives ``run`` and ``.sklog.npz``."""
+    for ending in (*ENDINGS.values(), UNFINISHED):
+        if path.name.lower().endswith(ending) and len(path.name) > len(ending):
+            return path.with_name(path.name[: -len(ending)]), path.name[-len(ending) :]
+    return path, ''
+
+
+def with_ending(prefix: Path, ending: str) -> Path:
+    """Append to a name, whatever dots it has."""
+    return prefix.with_name(prefix.name + ending)
+
+
+def unfinished_folder(path: Path) -> Path:
+    """Return where a file, or the files of a prefix, lie while being recorded."""
+    return with_ending(split_ending(path)[0], UNFINISHED)
+
+
+def outputs_of(prefix: Path, formats: Iterable[str]) -> dict[str, Path]:
+    """Return the file of each format."""
+    return {kind: with_ending(prefix, ENDINGS[kind]) for kind in formats}
+
+
+def _numbered(prefix: Path, endings: Iterable[str]) -> Path:
+    names = (with_ending(prefix, f'_{n}' if n > 1 else '') for n in itertools.count(1))
+    return next(
+        name for name in names if not any(os.path.lexists(with_ending(name, e)) for e in endings)
+    )
+
+
+def free_prefix(prefix: Path) -> Path:
+    """Return `prefix`, or else ``prefix_2`` and so on, such that no recording has it."""
+    return _numbered(prefix, (*ENDINGS.values(), UNFINISHED))
+
+
+def free_path(path: Path) -> Path:
+    """Return `path`, or else ``x_2.lac`` and so on, such that nothing has or will have it."""
+    prefix, ending = split_ending(path)
+    if not ending:
+        prefix, ending = path.with_name(path.stem), path.suffix
+    return with_ending(_numbered(prefix, (ending, UNFINISHED, ending + UNFINISHED)), ending)
+
+
+def is_folder(output: str) -> bool:
+    """Return whether `output` names a folder, not a prefix."""
+    return output.endswith('/') or Path(output or '.').expanduser().is_dir()
+
+
+def require_writable(folder: Path) -> None:
+    """Raise WriteError now if files could not be made in this folder later."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise WriteError(f'cannot write to {folder}: {error.strerror}') from error
+
+
+def prefix_for(output: str) -> Path:
+    """Return the prefix that `output` asks for. In a folder it is named by the local time."""
+    path = Path(os.path.abspath(Path(output or '.').expanduser()))
+    if is_folder(output):
+        return path / datetime.now().strftime('run-%Y-%m-%d_%H.%M.%S')
+    return split_ending(path)[0]
+
+
+def part_name(path: Path, part: int) -> Path:
+    """Return the name of a later part: ``run-part2`` for ``run``, ``run-part2.lac`` likewise."""
+    prefix, ending = split_ending(path)
+    return path if part == 1 else with_ending(prefix, f'-part{part}{ending}')

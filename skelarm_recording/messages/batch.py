@@ -1,0 +1,111 @@
+"""Serialised messages of one topic, with the times of each."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.messages.columns import Columns
+from skelarm_recording.messages.topics import Topic
+
+#: What Python and a batch's table take for a message, beside its own bytes.
+OVERHEAD_BYTES = 120
+
+
+class Flag(enum.IntEnum):
+    """What is known of a message, as bits of `Batch.flags`."""
+
+    #: A latched message of any age, which does not start the grid.
+    STATIC = 1
+    UNSTAMPED = 2
+    FOREIGN_CLOCK = 4
+    BACKWARD = 8
+    LATE = 16
+    #: It cannot be decoded.
+    MALFORMED = 32
+    #: Left out by ``camera_rate``, ``on_static`` or ``convert --rate``.
+    THINNED = 64
+    #: A joint message that a later one of the same frame replaces.
+    BETWEEN_FRAMES = 128
+
+
+def _row(number: int, doc: str) -> Any:
+    def set_row(batch: Batch, values: Any) -> None:
+        batch.table[number] = values
+
+    return property(lambda batch: batch.table[number], set_row, doc=doc)
+
+
+class Batch:
+    """Messages of one topic. Each of the times and numbers is an int64 array, a row of `table`."""
+
+    frame = _row(0, 'The first frame at or after its time.')
+    time_ns = _row(1, 'Its place on the grid: its stamp, or else its receive time.')
+    receive_ns = _row(2, "When it arrived, on the recorder's clock.")
+    arrival = _row(3, 'Its rank among all messages received.')
+    publisher = _row(4, 'Tells the publishers of a latched topic apart.')
+    flags = _row(5, 'The sum of its `Flag` values.')
+    shown_in = _row(6, 'The frame that it counts from, which is after `frame` if it came late.')
+    ROWS = 7
+
+    def __init__(self, topic: Topic, payloads: list[bytes], table: np.ndarray) -> None:
+        self.topic, self.payloads, self.table = topic, payloads, table
+
+    @classmethod
+    def received(
+        cls, topic: Topic, payloads: list[bytes], receive_ns: Any, arrival: Any, publisher: Any = 0
+    ) -> Batch:
+        """Return messages of which only the arrival is known yet."""
+        batch = cls(topic, payloads, np.zeros((cls.ROWS, len(payloads)), np.int64))
+        batch.time_ns = batch.receive_ns = receive_ns
+        batch.arrival, batch.publisher = arrival, publisher
+        return batch
+
+    @classmethod
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
+        """Return the messages of several batches of one topic."""
+        if len(batches) == 1:
+            return batches[0]
+        payloads = list(itertools.chain.from_iterable(batch.payloads for batch in batches))
+        return cls(batches[-1].topic, payloads, np.hstack([batch.table for batch in batches]))
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    @functools.cached_property
+    def size(self) -> int:
+        """About how many bytes of memory it holds."""
+        return sum(map(len, self.payloads)) + OVERHEAD_BYTES * len(self)
+
+    @functools.cached_property
+    def columns(self) -> Columns:
+        """The decoded fields."""
+        return Columns(self.payloads, self.topic.schema)
+
+    def has(self, flags: int) -> np.ndarray:
+        """Tell which messages have any of these flags."""
+        return self.flags & int(flags) != 0
+
+    def mark(self, flag: Flag, which: Any) -> None:
+        """Give a flag to the messages that a mask or an index picks."""
+        self.flags[which] |= int(flag)
+
+    def where(self, mask: np.ndarray) -> Batch:
+        """Return the messages that a mask picks: the batch itself, if that is all of them."""
+        if mask.all():
+            return self
+        return Batch(
+            self.topic, list(itertools.compress(self.payloads, mask.tolist())), self.table[:, mask]
+        )
+
+    def take(self, rows: Any) -> Batch:
+        """Return a copy with the messages at these places."""
+        rows = np.asarray(rows, np.intp)
+        return Batch(
+            self.topic, [self.payloads[row] for row in rows.tolist()], self.table[:, rows]
+        )

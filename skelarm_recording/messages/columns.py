@@ -1,0 +1,173 @@
+"""Decoding a batch of one topic's messages into a column for each field."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.cdr import decode
+from skelarm_recording.messages.layout import Layout, Numbers
+from skelarm_recording.messages.schema import Field, Schema
+from skelarm_recording.messages.values import Values, value_at
+
+Path = tuple[str, ...]
+
+#: A larger message is read where it lies, and not copied into a matrix with the others.
+_LARGE_BYTES = 1 << 14
+#: A layout that serves fewer small messages than this costs more than the plain path does.
+_WORTH_A_LAYOUT = 3
+_MAX_LAYOUTS_OF_A_SIZE, _MAX_SIZES, _MAX_CACHED_BYTES = 8, 64, 1 << 18
+
+
+class Columns:
+    """The fields of the messages that can be read, each decoded when it is asked for.
+
+    ``columns[path]`` has an item for each such message. Single numbers give an array of shape
+    (N,), and sequences of numbers one of shape (N, length), or else a list of arrays. Anything
+    else gives a list: of strings, of tuples of strings, or of lists of values. Arrays may be
+    read-only views of the messages.
+
+    Attributes
+    ----------
+    errors
+        Why a message cannot be read, by its place in the batch.
+    """
+
+    def __init__(self, payloads: Sequence[bytes], schema: Schema) -> None:
+        self.errors: dict[int, FormatError] = {}
+        self._payloads, self._schema = payloads, schema
+        self._groups: list[tuple[np.ndarray, Layout, np.ndarray]] = []
+        self._plain: dict[int, Values] = {}
+        self._decoded: dict[Path, Any] = {}
+        self._wasted = 0
+        for rows in _by_size(payloads):
+            self._group(rows)
+
+    def __len__(self) -> int:
+        return len(self._payloads) - len(self.errors)
+
+    def _group(self, rows: np.ndarray) -> None:
+        """Find the layouts of messages of one size."""
+        payloads = self._payloads
+        data = b''.join(payloads if len(rows) == len(payloads) else [payloads[r] for r in rows])
+        size = len(data) // len(rows)
+        matrix = np.frombuffer(data, np.uint8).reshape(len(rows), size)
+        known = _layouts_of(self._schema)
+        untried = list(known.get(size, ()))
+        while len(rows):
+            if untried:
+                layout = untried.pop()
+                fits = layout.fits(matrix)
+            elif self._wasted > _MAX_LAYOUTS_OF_A_SIZE and size <= _LARGE_BYTES:
+                return self._read_plainly(rows.tolist())
+            else:
+                try:
+                    layout = Layout(payloads[rows[0]], self._schema)
+                except FormatError as error:
+                    self.errors[int(rows[0])] = error
+                    self._wasted += 1
+                    rows, matrix = rows[1:], matrix[1:]
+                    continue
+                fits = layout.fits(matrix) if len(rows) > 1 else np.ones(1, bool)
+                if len(known) >= _MAX_SIZES:
+                    known.clear()
+                if size <= _MAX_CACHED_BYTES:
+                    known[size] = [*known.get(size, ()), layout][-_MAX_LAYOUTS_OF_A_SIZE:]
+                self._wasted += np.count_nonzero(fits) < _WORTH_A_LAYOUT
+            if fits.all():
+                return self._groups.append((rows, layout, matrix))
+            if fits.any():
+                self._groups.append((rows[fits], layout, matrix[fits]))
+                rows, matrix = rows[~fits], matrix[~fits]
+        return None
+
+    def _read_plainly(self, rows: list[int]) -> None:
+        for row in rows:
+            try:
+                self._plain[row] = decode(self._payloads[row], self._schema)
+            except FormatError as error:
+                self.errors[row] = error
+
+    def __getitem__(self, path: Path) -> Any:
+        if path not in self._decoded:
+            self._decoded[path] = self._column(path)
+        return self._decoded[path]
+
+    def _column(self, path: Path) -> Any:
+        number, field = _leaves_by_path(self._schema)[path]
+        if isinstance(field.type, Schema):
+            return [value_at(values, path) for values in self._values]
+        parts = [_part(layout.leaves[number], field, matrix) for _, layout, matrix in self._groups]
+        if self._plain or not parts:
+            parts.append(_plain_part([value_at(v, path) for v in self._plain.values()], field))
+        if len(parts) == 1 and not self._plain:
+            return parts[0]
+        if all(isinstance(part, np.ndarray) for part in parts):
+            is_small = all(part[:1].nbytes <= _LARGE_BYTES for part in parts)
+            if is_small and len({part.shape[1:] for part in parts}) == 1:
+                return np.concatenate(parts)[self._order]
+        items = list(itertools.chain(*parts))
+        return [items[place] for place in self._order.tolist()]
+
+    @functools.cached_property
+    def _order(self) -> np.ndarray:
+        """What puts the groups' messages, and then the plain ones, back in their order."""
+        rows = [*(rows for rows, _, _ in self._groups), np.array(list(self._plain), np.int64)]
+        return np.argsort(np.concatenate(rows))
+
+    @functools.cached_property
+    def _values(self) -> list[Values]:
+        return [
+            self._plain.get(row) or decode(payload, self._schema)
+            for row, payload in enumerate(self._payloads)
+            if row not in self.errors
+        ]
+
+
+def _by_size(payloads: Sequence[bytes]) -> Iterator[np.ndarray]:
+    """Yield the places of the small messages of each size, and of each large one."""
+    sizes = list(map(len, payloads))
+    if sizes and sizes[0] <= _LARGE_BYTES and sizes.count(sizes[0]) == len(sizes):
+        yield np.arange(len(sizes))
+        return
+    rows = defaultdict(list)
+    for row, size in enumerate(sizes):
+        rows[size if size <= _LARGE_BYTES else -1 - row].append(row)
+    yield from map(np.array, sorted(rows.values(), key=len, reverse=True))
+
+
+def _part(leaf: Any, field: Field, matrix: np.ndarray) -> Any:
+    if not isinstance(leaf, Numbers):
+        return [leaf] * len(matrix)
+    offset, dtype, length = leaf
+    shape, strides = matrix.shape[:1], matrix.strides[:1]
+    if length is not None:
+        shape, strides = (*shape, length), (*strides, dtype.itemsize)
+    if not length and length is not None:
+        return np.empty(shape, field.dtype)
+    return np.ndarray(shape, dtype, matrix, offset, strides).astype(field.dtype, copy=False)
+
+
+def _plain_part(items: list[Any], field: Field) -> Any:
+    if field.dtype is None:
+        return items if field.length is None else list(map(tuple, items))
+    if field.length is None or len(set(map(len, items))) == 1:
+        return np.array(items, field.dtype)
+    return items
+
+
+@functools.lru_cache(maxsize=512)
+def _layouts_of(schema: Schema) -> dict[int, list[Layout]]:
+    """Return the layouts that were met lately, by the size of their messages."""
+    return {}
+
+
+@functools.lru_cache(maxsize=512)
+def _leaves_by_path(schema: Schema) -> dict[Path, tuple[int, Field]]:
+    return {path: (number, field) for number, (path, field) in enumerate(schema.leaves)}

@@ -1,0 +1,137 @@
+"""Where the fields of a serialised message lie.
+
+Messages with the same lengths and strings have the same layout, so one walk serves them all.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skelarm_recording.messages.cdr import (
+    FILLER,
+    MALFORMED,
+    ORIGIN,
+    TEXT_READERS,
+    array_start,
+    byte_order,
+    misfit,
+    read_count,
+    stored_dtype,
+)
+from skelarm_recording.messages.schema import VARIABLE, Field, Schema
+
+_TIME = 'builtin_interfaces/msg/Time'
+#: Fewer elements than this are walked sooner than they are compared.
+_WORTH_COMPARING = 8
+
+
+class Numbers(NamedTuple):
+    """The place of a number, or of `length` numbers."""
+
+    offset: int
+    dtype: np.dtype
+    length: int | None
+
+
+class Layout:
+    """The layout of one message.
+
+    Attributes
+    ----------
+    leaves
+        For each of ``schema.leaves``: `Numbers`, a string, a tuple of strings, or None for a
+        sequence of messages.
+    stamps
+        The offset of every time named ``stamp``, at any depth.
+
+    Raises
+    ------
+    FormatError
+        If the bytes are no such message.
+    """
+
+    def __init__(self, data: bytes, schema: Schema) -> None:
+        self.leaves: list[Any] = []
+        self.stamps: list[int] = []
+        self._data = data
+        # The structure is all that decides the layout: the encoding, the lengths and the strings.
+        self._structure = bytearray(len(data))
+        self._structure[:2] = b'\1\1'
+        try:
+            self.order = byte_order(data)
+            if self._walk(schema, ORIGIN, self.leaves) > len(data):
+                raise IndexError
+        except MALFORMED as error:
+            raise misfit(schema, error) from error
+
+    @functools.cached_property
+    def _pattern(self) -> tuple[np.ndarray, np.ndarray]:
+        places = np.flatnonzero(np.frombuffer(self._structure, bool))
+        return places, np.frombuffer(self._data, np.uint8)[places]
+
+    def fits(self, messages: np.ndarray) -> np.ndarray:
+        """Tell which rows have this layout, of a uint8 matrix of messages as long as its own."""
+        places, expected = self._pattern
+        return (messages.take(places, axis=1) == expected).all(axis=1)
+
+    def _mark(self, start: int, end: int) -> None:
+        start += -start % 4
+        self._structure[start:end] = b'\1' * (end - start)
+
+    def _walk(self, schema: Schema, at: int, leaves: list[Any]) -> int:
+        for field in schema.fields or (FILLER,):
+            if isinstance(field.type, Schema) and field.length is None:
+                if field.name == 'stamp' and field.type.name == _TIME:
+                    self.stamps.append(at + -at % 4)
+                at = self._walk(field.type, at, leaves)
+            else:
+                leaf, at = self._leaf(field, at)
+                if field is not FILLER:
+                    leaves.append(leaf)
+        return at
+
+    def _leaf(self, field: Field, at: int) -> tuple[Any, int]:
+        count = 1
+        if field.length is not None:
+            count, at = read_count(self._data, at, self.order, field.length)
+            if field.length == VARIABLE:
+                self._mark(at - 4, at)
+        if field.dtype:
+            dtype = stored_dtype(field.dtype, self.order)
+            at = array_start(at, count, dtype.itemsize)
+            return Numbers(at, dtype, field.length and count), at + count * dtype.itemsize
+        if isinstance(field.type, Schema):
+            return None, self._elements(field.type, count, at)
+        texts = []
+        for _ in range(count):
+            text, end = TEXT_READERS[field.type](self._data, at, self.order)
+            self._mark(at, end)
+            texts.append(text)
+            at = end
+        return texts[0] if field.length is None else tuple(texts), at
+
+    def _elements(self, schema: Schema, left: int, at: int) -> int:
+        """Walk a sequence of messages, passing at once over each run of like elements."""
+        misses = 0
+        while left:
+            start, first_stamp = at, len(self.stamps)
+            at, left = self._walk(schema, start, []), left - 1
+            size = at - start
+            if at > len(self._data):
+                raise IndexError
+            if left < _WORTH_COMPARING or size % schema.alignment or misses > _WORTH_COMPARING:
+                continue
+            count = min(left, (len(self._data) - at) // size)
+            elements = np.ndarray((count + 1, size), np.uint8, self._data, start)
+            places = np.flatnonzero(np.frombuffer(self._structure[start:at], bool))
+            if len(places):
+                same = (elements[:, places] == elements[0, places]).all(axis=1)
+                count = count if same.all() else int(same.argmin()) - 1
+                self._structure[at : at + count * size] = self._structure[start:at] * count
+            if stamps := self.stamps[first_stamp:]:
+                self.stamps += (np.arange(1, count + 1)[:, None] * size + stamps).ravel().tolist()
+            at, left, misses = at + count * size, left - count, misses + (count < 2)
+        return at

@@ -1,0 +1,103 @@
+"""Image files: which kind holds which pixels, and reading any of them."""
+
+from __future__ import annotations
+
+import io
+import struct
+import zlib
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import Buffer, deflate
+from skelarm_recording.messages.png import PNG_MAGIC, decode_png, encode_png
+
+_JPEG_MAGIC = b'\xff\xd8\xff'
+#: ``compressedDepth`` starts with its compression kind and two quantisation constants.
+DEPTH_HEADER = struct.Struct('<iff')
+
+
+def encode_picture(
+    pixels: np.ndarray, jpeg_quality: int | None = None, hurry: bool = False
+) -> tuple[str, bytes]:
+    """Return a file ending and content. Only 8-bit grey or colour ever becomes JPEG.
+
+    In a `hurry` a PNG is left uncompressed.
+    """
+    channels = 1 if pixels.ndim == 2 else pixels.shape[2]
+    if jpeg_quality and pixels.dtype == np.uint8 and channels in (1, 3):
+        return 'jpg', _saved(pixels, format='JPEG', quality=jpeg_quality)
+    if pixels.dtype == np.float32 and channels == 1:
+        return 'tiff', _saved(pixels, format='TIFF')
+    return 'png', encode_png(pixels, not hurry)
+
+
+def _saved(pixels: np.ndarray, **options: object) -> bytes:
+    from PIL import Image
+
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, **options)  # type: ignore[arg-type]
+    return content.getvalue()
+
+
+def ending_of(content: Buffer) -> str:
+    """Return the file ending that suits compressed data."""
+    start = bytes(content[:8])
+    return 'png' if start == PNG_MAGIC else 'jpg' if start.startswith(_JPEG_MAGIC) else 'bin'
+
+
+def prefix_length(content: Buffer, format: str) -> int:
+    """Return how many bytes of a ``CompressedImage``'s data come before its image file."""
+    is_wrapped = 'compressedDepth' in format and ending_of(content) != 'png'
+    return DEPTH_HEADER.size if is_wrapped else 0
+
+
+def picture_size(content: Buffer) -> tuple[int, int]:
+    """Return the width and height of compressed data, or zeros if it is no picture."""
+    from PIL import Image
+
+    try:
+        return Image.open(io.BytesIO(content), formats=['PNG', 'JPEG']).size
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return 0, 0
+
+
+def decode_picture(content: Buffer) -> np.ndarray:
+    """Return the pixels of an image file, found by its content."""
+    from PIL import Image
+
+    try:
+        if ending_of(content) == 'png':
+            return decode_png(content)
+        image = Image.open(io.BytesIO(content), formats=['JPEG', 'TIFF', 'BMP', 'WEBP'])
+        return np.array(image)
+    except FormatError:
+        raise
+    except Image.UnidentifiedImageError as error:
+        raise FormatError('it is not a PNG, JPEG, TIFF, BMP or WebP image') from error
+    except (
+        *(OSError, ValueError, TypeError, SyntaxError, struct.error, zlib.error, deflate.error),
+        Image.DecompressionBombError,
+    ) as error:
+        raise FormatError(f'the image cannot be decoded ({error})') from error
+
+
+def decode_compressed(content: Buffer, format: str, prefix: bytes) -> np.ndarray:
+    """Return the pixels of a ``CompressedImage``: colour as RGB, and depth in its own unit."""
+    if 'compressedDepth' not in format:
+        pixels = decode_picture(content)
+        # OpenCV, which wrote the file, took these for BGR and swapped them.
+        if 'compressed rgb' in format and pixels.ndim == 3:
+            pixels[..., :3] = pixels[..., 2::-1].copy()
+        return pixels
+    if ending_of(content) != 'png':
+        raise FormatError(f'depth in the format {format!r} cannot be decoded, only played back')
+    stored = decode_picture(content)
+    if not format.startswith('32FC1'):
+        return stored
+    if len(prefix) != DEPTH_HEADER.size:
+        raise FormatError(f'depth in the format {format!r} lacks its header')
+    _, scale, offset = DEPTH_HEADER.unpack(prefix)
+    with np.errstate(divide='ignore', invalid='ignore'):
+        metres = np.float32(scale) / (stored.astype(np.float32) - np.float32(offset))
+    return np.where(stored == 0, np.float32('nan'), metres)

@@ -1,0 +1,128 @@
+"""PNG, filtered with numpy: several times quicker than Pillow, and right for 16-bit colour."""
+
+from __future__ import annotations
+
+import io
+import json
+import struct
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer, array_bytes, deflate
+
+PNG_MAGIC = b'\x89PNG\r\n\x1a\n'
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_CHANNELS = {colour: channels for channels, colour in _COLOUR_TYPES.items()}
+_HEADER = struct.Struct('>IIBBBBB')
+_NONE, _UP = 0, 2
+#: Keyword of the text chunk that gives the type and shape of samples that PNG cannot hold.
+_SAMPLES = b'skelarm_recording\0'
+
+
+def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
+    """Encode any image exactly. Unless it is uint8 or uint16, its bytes become 8-bit grey."""
+    height, width = pixels.shape[:2]
+    channels, depth, notes = pixels.size // (height * width), 8 * pixels.itemsize, []
+    fits = pixels.dtype.kind == 'u' and depth <= 16 and channels <= 4
+    if fits and (depth, channels) != (16, 2):
+        rows = array_bytes(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder('>')))
+    else:
+        rows = array_bytes(np.ascontiguousarray(pixels))
+        notes = _chunk(b'tEXt', _SAMPLES + json.dumps([pixels.dtype.str, pixels.shape]).encode())
+        width, channels, depth = rows.size // height, 1, 8
+    rows = rows.reshape(height, -1)
+    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = _HEADER.pack(width, height, depth, _COLOUR_TYPES[channels], 0, 0, 0)
+    data = _compress(filtered) if compressed else zlib.compress(filtered.data, 0)
+    chunks = (*_chunk(b'IHDR', header), *notes, *_chunk(b'IDAT', data), *_chunk(b'IEND', b''))
+    return b''.join((PNG_MAGIC, *chunks))
+
+
+def _compress(filtered: np.ndarray) -> bytes:
+    # Sensor noise leaves no repeats worth a search, so the least searching is also the smallest.
+    if deflate is zlib:
+        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+    else:
+        compressor = deflate.compressobj(1, wbits=9)
+    return compressor.compress(filtered.data) + compressor.flush()
+
+
+def _chunk(kind: bytes, data: bytes) -> list[bytes]:
+    checksum = deflate.crc32(data, deflate.crc32(kind))
+    return [struct.pack('>I', len(data)), kind, data, struct.pack('>I', checksum)]
+
+
+def png_chunks(content: Buffer) -> Iterator[tuple[bytes, memoryview]]:
+    """Yield the kind and data of each chunk, checked against its CRC."""
+    view, start, kind = memoryview(content), len(PNG_MAGIC), b''
+    while kind != b'IEND':
+        end = start + 8 + int.from_bytes(view[start : start + 4], 'big')
+        if deflate.crc32(view[start + 4 : end]).to_bytes(4, 'big') != view[end : end + 4]:
+            raise FormatError('the PNG is damaged')
+        kind = bytes(view[start + 4 : start + 8])
+        yield kind, view[start + 8 : end]
+        start = end + 4
+
+
+def decode_png(content: Buffer) -> np.ndarray:
+    """Return the pixels. A palette is applied."""
+    from PIL import Image
+
+    chunks = list(png_chunks(content))
+    width, height, depth, colour, _, _, interlaced = _HEADER.unpack(chunks[0][1])
+    channels = _CHANNELS.get(colour, 3)
+    row_bytes = width * channels * max(depth // 8, 1)
+    if not 0 < height * row_bytes <= MAX_MEMBER_BYTES:
+        raise FormatError(f'a {width}x{height} image is empty or over the size limit')
+    if colour not in _CHANNELS or depth < 8:
+        image = Image.open(io.BytesIO(content), formats=['PNG'])
+        return np.array(image.convert('RGB' if colour == 3 else 'L' if depth < 8 else image.mode))
+    data = b''.join(data for kind, data in chunks if kind == b'IDAT')
+    rows = None if interlaced else _unfiltered(data, height, row_bytes)
+    if rows is None:
+        rows = _unfiltered_by_pillow(data, (width, height), channels, depth, interlaced)
+    for kind, text in chunks:
+        if kind == b'tEXt' and text[: len(_SAMPLES)] == _SAMPLES:
+            dtype, shape = json.loads(bytes(text[len(_SAMPLES) :]))
+            return rows.view(np.dtype(str(dtype))).reshape(shape)
+    pixels = rows.view('>u2').astype(np.uint16) if depth == 16 else rows
+    return pixels.reshape((height, width) if channels == 1 else (height, width, channels))
+
+
+def _unfiltered(data: bytes, height: int, row_bytes: int) -> np.ndarray | None:
+    """Return the rows of bytes, or None if one has a filter that numpy cannot undo quickly."""
+    inflater, size = deflate.decompressobj(), height * (1 + row_bytes)
+    start = inflater.decompress(data, min(size, 2 + row_bytes))
+    if not set(start[:: 1 + row_bytes]) <= {_NONE, _UP}:
+        return None
+    lines = np.frombuffer(deflate.decompressobj().decompress(data, size), np.uint8)
+    lines = lines.reshape(height, -1)
+    if lines.size != size or not set(lines[:, 0].tolist()) <= {_NONE, _UP}:
+        return None
+    rows = lines[:, 1:].copy()
+    for row in (1 + np.flatnonzero(lines[1:, 0])).tolist():
+        rows[row] += rows[row - 1]
+    return rows
+
+
+def _unfiltered_by_pillow(
+    data: bytes, size: tuple[int, int], channels: int, depth: int, interlaced: int
+) -> np.ndarray:
+    from PIL import Image
+
+    def decode(mode: str, layout: str) -> np.ndarray:
+        return np.array(Image.frombytes(mode, size, data, 'zip', layout, interlaced))
+
+    mode = ('L', 'LA', 'RGB', 'RGBA')[channels - 1]
+    if depth == 8:
+        return decode(mode, mode).reshape(size[1], -1)
+    if channels <= 2:  # The filters work on bytes, so two channels stand in for each sample.
+        return decode(*[('LA', 'RGBA')[channels - 1]] * 2).reshape(size[1], -1)
+    # Pillow keeps one byte of each colour sample: the first of the two, or else the second.
+    halves = [decode(mode, f'{mode};16{order}') for order in 'BL']
+    return np.stack(halves, axis=-1).reshape(size[1], -1)

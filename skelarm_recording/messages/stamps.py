@@ -1,0 +1,51 @@
+"""The stamps of serialised messages: reading them, and moving them to another time."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.layout import Layout
+from skelarm_recording.messages.schema import Schema
+from skelarm_recording.messages.values import NS_PER_S
+
+_START = np.dtype([('kind', 'u1', 4), ('sec', '<i4'), ('nanosec', '<u4')])
+
+
+def time_ns(time: Mapping[str, int]) -> int:
+    """Return the values of a ``builtin_interfaces/Time`` in nanoseconds."""
+    return time['sec'] * NS_PER_S + time['nanosec']
+
+
+def leading_times_ns(payloads: Sequence[bytes]) -> np.ndarray:
+    """Return the time that each message starts with, as a header does; 0 if it is too short."""
+    size = _START.itemsize
+    starts = b''.join([payload[:size] for payload in payloads])
+    if len(starts) != size * len(payloads):
+        starts = b''.join([p[:size] if len(p) >= size else bytes(size) for p in payloads])
+    found = np.frombuffer(starts, _START)
+    if not (is_little := found['kind'][:, 1]).all():
+        found = np.where(is_little, found, found.byteswap())
+    return found['sec'].astype(np.int64) * NS_PER_S + found['nanosec']
+
+
+def restamp(data: bytes, schema: Schema, move: Callable[[int], int]) -> bytes:
+    """Return a message with every ``stamp`` moved, nested ones too, and no other byte changed.
+
+    Raises
+    ------
+    FormatError
+        If the message is malformed, or a moved stamp is out of range.
+    """
+    layout, moved = Layout(data, schema), bytearray(data)
+    stamp = struct.Struct(f'{layout.order}iI')
+    for offset in layout.stamps:
+        sec, nanosec = stamp.unpack_from(data, offset)
+        try:
+            stamp.pack_into(moved, offset, *divmod(move(sec * NS_PER_S + nanosec), NS_PER_S))
+        except struct.error as error:
+            raise FormatError(f'a stamp of {schema.name} would be out of range') from error
+    return bytes(moved)

@@ -1,0 +1,159 @@
+"""Topics, their recorded messages, and the log that hands them out."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from skelarm_recording.messages.cdr import decode, encode
+from skelarm_recording.messages.schema import Schema, parse_schema
+from skelarm_recording.messages.values import Values
+
+JOINT_STATE = 'sensor_msgs/msg/JointState'
+IMAGE = 'sensor_msgs/msg/Image'
+COMPRESSED_IMAGE = 'sensor_msgs/msg/CompressedImage'
+CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
+POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
+TF_MESSAGE = 'tf2_msgs/msg/TFMessage'
+#: The columns of a topic's table that come before its fields.
+TIMING_COLUMNS = ('frame', 'time_ns', 'receive_ns', 'arrival')
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A recorded topic.
+
+    Attributes
+    ----------
+    name, type
+        Like ``/imu`` and ``sensor_msgs/msg/Imu``.
+    definition
+        The full message definition, in ``ros2msg`` form.
+    reliable, latched
+        The QoS that its publishers offered; latched means transient-local.
+    """
+
+    name: str
+    type: str
+    definition: str = field(default='', repr=False)
+    reliable: bool = True
+    latched: bool = False
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        """The parsed definition."""
+        return parse_schema(self.type, self.definition)
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the topic is a camera."""
+        return self.type in (IMAGE, COMPRESSED_IMAGE)
+
+    @property
+    def is_bulky(self) -> bool:
+        """Whether its messages are images or point clouds."""
+        return self.is_image or self.type == POINT_CLOUD
+
+
+class Message:
+    """A recorded message.
+
+    Attributes
+    ----------
+    topic : str
+    frame : int
+        The first frame at or after `time_ns`.
+    time_ns : int
+        Its place on the grid: the header stamp, or else the receive time.
+    receive_ns : int
+        When it arrived, on the recorder's clock.
+    arrival : int
+        Its rank among all messages received.
+    publisher : int
+        Differs between the publishers of a latched topic, as far as they could be told apart.
+    data : bytes
+        The serialised message, read when first asked for: the very bytes that were received, where
+        the file has them.
+    values : dict
+        The fields by name, read when first asked for. FormatError if the message is malformed.
+    """
+
+    __slots__ = (
+        *('_data', '_values', 'arrival', 'frame', 'publisher', 'receive_ns', 'schema'),
+        *('time_ns', 'topic'),
+    )
+
+    def __init__(
+        self,
+        topic: Topic,
+        frame: int,
+        time_ns: int,
+        receive_ns: int,
+        arrival: int,
+        publisher: int = 0,
+        data: bytes | Callable[[], bytes] | None = None,
+        values: Values | Callable[[], Values] | None = None,
+    ) -> None:
+        self.topic, self.schema = topic.name, topic.schema
+        self.frame = frame
+        self.time_ns = time_ns
+        self.receive_ns = receive_ns
+        self.arrival = arrival
+        self.publisher = publisher
+        self._data, self._values = data, values
+
+    @property
+    def data(self) -> bytes:
+        """The message as CDR."""
+        data = self._data
+        if not isinstance(data, bytes):
+            data = self._data = data() if data else encode(self.values, self.schema)
+        return data
+
+    @property
+    def values(self) -> Values:
+        """The fields by name."""
+        values = self._values
+        if not isinstance(values, dict):
+            values = self._values = values() if values else decode(self.data, self.schema)
+        return values
+
+    def moved(self, frame: int, time_ns: int, receive_ns: int) -> Message:
+        """Return the same message at another place."""
+        twin = copy.copy(self)
+        twin.frame, twin.time_ns, twin.receive_ns = frame, time_ns, receive_ns
+        return twin
+
+    def __repr__(self) -> str:
+        return f'Message({self.topic!r}, frame={self.frame}, receive_ns={self.receive_ns})'
+
+
+#: The sort key of messages.
+arrival_order = operator.attrgetter('receive_ns', 'arrival')
+
+
+class MessageLog(ABC):
+    """The messages of a recording, in order of receive time and then arrival."""
+
+    #: The topics that have messages, by name.
+    topics: dict[str, Topic]
+
+    @abstractmethod
+    def count(self, topic: str) -> int:
+        """Return how many messages a topic has."""
+
+    @abstractmethod
+    def span_ns(self) -> tuple[int, int] | None:
+        """Return the first and last receive time, or None if there are no messages."""
+
+    @abstractmethod
+    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
+        """Yield, in bounded memory, the messages received at or after `start_ns`."""
+
+    @abstractmethod
+    def before(self, topic: str, end_ns: int) -> Iterator[Message]:
+        """Yield a topic's messages received before `end_ns`, newest first."""

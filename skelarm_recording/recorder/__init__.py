@@ -1,0 +1,1 @@
+"""Episodes, parts, the queue and the black box: from messages to files."""

@@ -1,0 +1,82 @@
+"""Any `Recording` as an archive."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.streams import Camera, Table
+from skelarm_recording.recorder.writer import RecordingWriter
+
+
+def save_archive(recording: Recording, path: Path, overwrite: bool = False) -> list[str]:
+    """Write a ``.lac``, which appears whole or not at all. Return what it could not hold."""
+    metadata = dataclasses.replace(recording.metadata, topics=dict(recording.metadata.topics))
+    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, timed_commits=False)
+    try:
+        notes = _write(recording, writer)
+        writer.close()
+    except BaseException:
+        writer.discard()
+        raise
+    return notes
+
+
+def _write(recording: Recording, writer: RecordingWriter) -> list[str]:
+    names, notes = [], []
+    writer.channel_meta.update(copy.deepcopy(recording.channel_meta))
+    for name, shape in recording.grid.shapes.items():
+        writer.layout.add(name, tuple(shape))
+        names.append(name)
+    for block in recording.grid.blocks(names):
+        writer.write_block(block)
+    log = recording.recorded_log
+    topics = log.topics if log else {}
+    for message in log.read(list(topics)) if log else ():
+        try:
+            writer.write_message(topics[message.topic], message)
+        except FormatError as error:
+            notes.append(f'a message of {message.topic} is left out: {error}')
+    for name, table in recording.tables.items():
+        if name not in topics:
+            _write_table(writer, name, table)
+    for name, camera in recording.cameras.items():
+        if name not in topics:
+            notes += _write_camera(writer, name, camera)
+    notes += (
+        f'the point clouds of {name} are left out: they are not messages'
+        for name in recording.clouds
+        if name not in topics
+    )
+    writer.flush()
+    queue = writer.queue
+    notes += (
+        f'{count} images of {name} are left out: {queue.causes[name]}'
+        for name, count in queue.rejected.items()
+    )
+    return list(dict.fromkeys(notes))[:100]
+
+
+def _write_table(writer: RecordingWriter, name: str, table: Table) -> None:
+    for number, row in enumerate(table.rows()):
+        cells = dict(zip(table.columns, row, strict=True))
+        is_numbered = isinstance(cells.get('frame'), int | np.integer)
+        writer.write_record(name, cells.pop('frame') if is_numbered else number, cells)
+
+
+def _write_camera(writer: RecordingWriter, name: str, camera: Camera) -> list[str]:
+    notes = []
+    for index, (frame, time) in enumerate(zip(camera.frames, camera.times, strict=True)):
+        row = camera.row(index) if hasattr(camera, 'row') else {}
+        pose = {column: row.get(column) for column in CAMERA_COLUMNS[2:-2]}
+        try:
+            writer.write_image(name, frame, time, camera[index], camera.semantic(index), pose)
+        except FormatError as error:
+            notes.append(f'an image of {name} is left out: {error}')
+    return notes

@@ -1,0 +1,86 @@
+"""The recorder's parameters, declared once for the node, the flags and the launch files."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, fields
+
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.model.setting import setting
+
+GB = 1_000_000_000
+MAX_RATE = 10_000
+FORMATS = ('sklog', 'lac')
+_CHOICES = {'image_format': ('png', 'jpg'), 'on_static': ('record', 'omit')}
+
+
+@dataclass(frozen=True)
+class RecorderSettings:
+    """What to record, how, and when to stop."""
+
+    output: str = setting('.', 'path prefix of the files, or a folder to put them in', short='-o')
+    formats: tuple[str, ...] = setting(FORMATS, 'the files to write: sklog, lac or both')
+    rate: float = setting(50.0, 'frames per second; 0 makes a frame of every joint message')
+    topics: tuple[str, ...] = setting(
+        (), 'names and globs; none means joint states, /tf and every camera'
+    )
+    all: bool = setting(False, 'record every topic')
+    exclude: tuple[str, ...] = setting((), 'names and globs to leave out')
+    joint_topics: tuple[str, ...] = setting(
+        ('*/joint_states',), 'the JointState topics that merge into q, dq and tau'
+    )
+    robot_file: str = setting('', 'a URDF or skelarm skeleton file to embed')
+    description: str = setting('', 'text stored with the recording')
+    task: str = setting('', 'what the next episode sets out to do')
+    use_sim_time: bool = setting(False, 'follow /clock, not the wall clock')
+    reorder_window: float = setting(0.15, 'seconds that a frame waits for late messages')
+    max_clock_jump: float = setting(
+        60.0, 'a forward jump of the clock by more seconds than this begins a new part'
+    )
+    camera_rate: float = setting(0.0, 'most images per second from a camera; 0 keeps all')
+    image_format: str = setting('png', 'png (lossless) or jpg (8-bit grey and colour only)')
+    jpeg_quality: int = setting(90, 'quality of jpg images, 1 to 100')
+    image_encoding: str = setting('', 'convert images to this encoding with cv_bridge')
+    semantic: tuple[str, ...] = setting((), 'label streams, each as CAMERA_TOPIC=LABEL_TOPIC')
+    start_paused: bool = setting(False, 'wait for ~/start or ~/resume')
+    duration: float = setting(0.0, 'save and exit after this many seconds; 0 is no limit')
+    max_size: float = setting(10.0, 'save and exit after this many GB; 0 is no limit')
+    split_size: float = setting(0.0, 'begin a new part after this many GB; 0 is never')
+    split_duration: float = setting(0.0, 'begin a new part after this many seconds; 0 is never')
+    min_free_space: float = setting(0.1, 'GB to leave free on the disk after finishing')
+    queue_size: float = setting(0.25, 'GB that may wait for the disk or fill the black box')
+    on_static: str = setting('record', 'omit leaves out frames in which no joint moved')
+    static_tolerance: float = setting(1e-4, 'the least change of a joint that counts as moving')
+    black_box: float = setting(0.0, 'keep this many seconds in memory; write on ~/snapshot')
+
+    def __post_init__(self) -> None:
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if item.type == 'float' and not (math.isfinite(value) and 0 <= value < 1e9):
+                raise ParameterError(f'{item.name} must be a number from 0 to 1e9, not {value}')
+        lowered = {name: getattr(self, name).lower().replace('jpeg', 'jpg') for name in _CHOICES}
+        for name, value in lowered.items():
+            if value not in _CHOICES[name]:
+                choices = ' or '.join(_CHOICES[name])
+                raise ParameterError(f'{name} must be {choices}, not {getattr(self, name)!r}')
+            object.__setattr__(self, name, value)
+        formats = [name.lower().strip('.').removesuffix('.npz') for name in self.formats]
+        if not formats or not set(formats) <= set(FORMATS):
+            raise ParameterError(f'formats must be sklog, lac or both, not {list(self.formats)}')
+        object.__setattr__(self, 'formats', tuple(dict.fromkeys(formats)))
+        if self.rate > MAX_RATE:
+            raise ParameterError(f'rate must be at most {MAX_RATE} Hz, not {self.rate:g}')
+        if not 1 <= self.jpeg_quality <= 100:
+            raise ParameterError(f'jpeg_quality must be 1 to 100, not {self.jpeg_quality}')
+        for name in ('queue_size', 'max_clock_jump'):
+            if getattr(self, name) == 0:
+                raise ParameterError(f'{name} must be above 0')
+        for pair in self.semantic:
+            if len(pair.split('=')) != 2 or '' in pair.split('='):
+                raise ParameterError(f'semantic takes CAMERA_TOPIC=LABEL_TOPIC, not {pair!r}')
+
+    @property
+    def camera_of_labels(self) -> dict[str, str]:
+        """The camera topic that each semantic topic belongs to."""
+        pairs = (['/' + name.strip('/ ') for name in pair.split('=')] for pair in self.semantic)
+        return {labels: camera for camera, labels in pairs}

@@ -1,0 +1,1 @@
+"""From batches of messages to frames on a grid, and the health of each topic."""

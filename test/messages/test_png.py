@@ -1,0 +1,70 @@
+"""Our PNG codec against Pillow's."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+
+from skelarm_recording.formats.lac import packing
+from skelarm_recording.messages import png
+
+
+@pytest.fixture(params=['installed', 'zlib'])
+def _each_deflate(request, monkeypatch):
+    if request.param == 'zlib':
+        monkeypatch.setattr(png, 'deflate', zlib)
+        monkeypatch.setattr(packing, 'deflate', zlib)
+
+
+def picture(seed, channels, dtype):
+    random = np.random.default_rng(seed)
+    height, width = random.integers(1, 40, 2)
+    steps = random.integers(0, np.iinfo(dtype).max // 20, (height, width, channels))
+    pixels = steps.cumsum(0).cumsum(1).astype(dtype)
+    return pixels[..., 0] if channels == 1 else pixels
+
+
+@pytest.mark.usefixtures('_each_deflate')
+@pytest.mark.parametrize(
+    ('channels', 'dtype'), [(1, 'u1'), (2, 'u1'), (3, 'u1'), (4, 'u1'), (1, 'u2')]
+)
+def test_each_reads_what_the_other_writes(channels, dtype):
+    for seed in range(10):
+        pixels, theirs = picture(seed, channels, dtype), io.BytesIO()
+        ours = png.encode_png(pixels, compressed=seed > 1)
+        assert_array_equal(np.array(Image.open(io.BytesIO(ours))), pixels)
+        assert_array_equal(png.decode_png(ours), pixels)
+        Image.fromarray(pixels).save(theirs, 'PNG')
+        assert_array_equal(png.decode_png(theirs.getvalue()), pixels)
+
+
+@pytest.mark.parametrize('channels', [3, 4])
+def test_16_bit_colour_with_another_filter_keeps_all_its_bits(channels):
+    pixels = picture(0, channels, 'u2')
+    rows = pixels.astype('>u2').reshape(len(pixels), -1).view('u1')
+    left = np.pad(rows, ((0, 0), (2 * channels, 0)))[:, : rows.shape[1]]
+    lines = np.hstack([np.ones((len(rows), 1), 'u1'), rows - left])  # The Sub filter.
+    header = struct.pack('>IIBBBBB', *pixels.shape[1::-1], 16, {3: 2, 4: 6}[channels], 0, 0, 0)
+    chunks = (b'IHDR' + header, b'IDAT' + zlib.compress(lines.tobytes()), b'IEND')
+    framed = (struct.pack('>I', len(c) - 4) + c + struct.pack('>I', zlib.crc32(c)) for c in chunks)
+    assert_array_equal(png.decode_png(png.PNG_MAGIC + b''.join(framed)), pixels)
+
+
+def test_a_palette_gives_colours():
+    image, content = Image.fromarray(picture(1, 3, 'u1')).quantize(7), io.BytesIO()
+    image.save(content, 'PNG')
+    assert_array_equal(png.decode_png(content.getvalue()), np.array(image.convert('RGB')))
+
+
+@pytest.mark.usefixtures('_each_deflate')
+@pytest.mark.parametrize('size', [0, 1, 4097, 65535, 65536, 200_001])
+@pytest.mark.parametrize('name', ['a.png', 'a.npy', 'é' * 90 + '.npy'])
+def test_an_entry_is_one_gzip_member_that_zlib_reads(size, name):
+    data = np.random.default_rng(size).bytes(size)
+    packed = packing.pack_entry(name, data)
+    assert data in zlib.decompress(packed, 31)
+    assert packing.unpack_entry(packed) == (name, data)

@@ -1,0 +1,250 @@
+"""Episodes, parts, limits and the black box."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.rig import Rig, health, image, joints, noise, ns
+
+from skelarm_recording import FormatError, ParameterError, RecordingWarning, WriteError
+from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.values import default_values
+from skelarm_recording.recorder.choice import TopicChoice
+from skelarm_recording.recorder.settings import RecorderSettings
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def transforms(child):
+    schema = standard_topic('/tf', 'tf2_msgs/msg/TFMessage').schema.fields[0].type
+    return {'transforms': [{**default_values(schema), 'child_frame_id': child}]}
+
+
+def latch(rig):
+    rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
+    for child in ('lidar', 'camera', 'lidar'):
+        rig.send('/tf_static', transforms(child))
+
+
+def latched_children(run):
+    return {m.values['transforms'][0]['child_frame_id'] for m in run.messages('/tf_static')}
+
+
+def test_r3_each_episode_holds_what_was_latched_before_a_paused_start(tmp_path):
+    rig = Rig(tmp_path, start_paused=True).at(1)
+    latch(rig)
+    assert (rig.control.state, names(tmp_path)) == ('paused', [])
+    for start, name in ((10, 'run.lac'), (20, 'run_2.lac')):
+        rig.at(start - 0.5).control.start()
+        run = rig.move(start, start + 1).save(name)
+        assert run.metadata.start_ns == run.log.span_ns()[0] == ns(start)
+        assert latched_children(run) == {'lidar', 'camera'} and 'robot' in run.metadata.urdf
+
+
+def test_r9_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_path):
+    (tmp_path / 'run.sklog.npz').write_text('mine')
+    rig = Rig(tmp_path, rate=0).move(1, 1.1)
+    first = rig.save('run_2.lac')
+    rig.control.start()
+    second = rig.move(1.1, 1.2).save('run_3.lac')
+    assert_allclose(
+        np.vstack([first.channel('q'), second.channel('q')])[:, 0], np.arange(100, 120) / 100
+    )
+    assert (tmp_path / 'run.sklog.npz').read_text() == 'mine'
+    with pytest.raises(FormatError, match=r'not a|holds 3 recordings'):
+        rig.open('.')
+
+
+def test_start_saves_a_running_episode_but_not_an_empty_one(tmp_path):
+    rig = Rig(tmp_path)
+    rig.control.start()()
+    rig.move(1, 2).control.start()()
+    assert names(tmp_path) == ['run.lac', 'run.sklog.npz', 'run_2.unfinished']
+
+
+def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
+    rig = Rig(tmp_path, split_duration=0.3, task='stack the cups')
+    assert rig.move(1, 1.2).save().metadata.task == 'stack the cups'
+    rig.control.start()
+    rig.move(2, 3).control.discard()
+    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and rig.control.state == 'stopped'
+    with pytest.raises(ParameterError, match='nothing is being recorded'):
+        rig.control.stop()
+
+
+@pytest.mark.parametrize(
+    'settings', [{'split_duration': 1}, {'split_size': 1e-5}, {'split_duration': 1, 'rate': 0}, {}]
+)
+def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
+    def record(folder, split):
+        folder.mkdir()
+        rig = Rig(folder, **(settings if split else {'rate': settings.get('rate', 50)})).at(1)
+        latch(rig)
+        for step in range(350):
+            rig.at(1 + step / 100)
+            rig.send('/joint_states', joints({'a': step, **({'b': 1} if step > 150 else {})}))
+            rig.send('/imu')
+            if step % 10 == 0:
+                rig.send('/image_raw', image(noise(step)))
+            if step % 50 == 49 and rig.control.feed.session.stretch.part:
+                rig.control.tick()
+                rig.writer.queue.drain()
+            if split and not settings and step in (120, 240):
+                rig.control.split()
+        return rig, rig.save('.')
+
+    (rig, parts), (_, whole) = record(tmp_path / 'parts', True), record(tmp_path / 'whole', False)
+    assert parts.format == 'parts' and parts.metadata.complete
+    assert_allclose(parts.to_dataframe(), whole.to_dataframe(), atol=1e-12)
+    assert parts.channel_meta == whole.channel_meta
+    for topic in ('/joint_states', '/imu', '/image_raw'):
+        rows = [[(m.frame, m.time_ns) for m in run.messages(topic)] for run in (parts, whole)]
+        assert rows[0] == rows[1]
+        assert health(parts, topic)['received'] == health(whole, topic)['received']
+    assert_array_equal(parts.camera('/image_raw')[30], noise(300))
+    assert_allclose(parts.camera('/image_raw').times, whole.camera('/image_raw').times)
+    last = rig.open('run-part3.lac')
+    assert last.times[0] == 0 and latched_children(last) == {'lidar', 'camera'}
+    assert last.metadata.urdf and last.metadata.part == 3
+
+
+def test_a_missing_part_is_named(tmp_path):
+    rig = Rig(tmp_path, split_duration=1, formats=('sklog',)).move(1, 4)
+    assert len(rig.save('run-part2.sklog.npz')) == 50
+    (tmp_path / 'run-part2.sklog.npz').unlink()
+    with pytest.warns(RecordingWarning, match='lacks part 2'):
+        assert not rig.open('run').metadata.complete
+
+
+def test_max_size_is_forecast_early_and_then_stops(tmp_path):
+    rig = Rig(tmp_path, max_size=0.0003)
+    for second in range(1, 300):
+        rig.move(second, second + 1).settle()
+        rig.control.review(second, is_ready=True)
+        if rig.control.limit:
+            break
+    assert rig.control.limit == 'max_size was reached' and rig.save().metadata.complete
+    (forecast,) = (text for _, text in rig.said if 'will be reached in' in text)
+    assert float(forecast.split()[-2]) == pytest.approx(second - 6, rel=0.3)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) == pytest.approx(3e5, rel=0.2)
+
+
+def test_the_black_box_writes_its_last_seconds_only_on_request(tmp_path):
+    rig = Rig(tmp_path, black_box=2).at(1)
+    latch(rig)
+    rig.move(1, 10.001, rate=1000)
+    assert (rig.control.state, names(tmp_path)) == ('buffering', [])
+    assert 'run.lac' in rig.control.snapshot()()
+    run = rig.open('run.lac')
+    assert (run.channel('q')[0, 0], run.channel('q')[-1, 0]) == (8, 10)
+    assert latched_children(run) == {'lidar', 'camera'} and run.metadata.urdf
+    rig.move(10.01, 11).control.snapshot()()
+    assert rig.open('run_2.lac').channel('q')[0, 0] == 8.99
+
+
+def test_a_full_black_box_gives_up_images_first_and_counts_them(tmp_path):
+    rig = Rig(tmp_path, black_box=5, queue_size=0.001)
+    for step in range(100):
+        rig.move(1 + step / 100, 1.01 + step / 100).send(
+            '/image_raw', image(noise(step, (200, 200)))
+        )
+        assert rig.control.feed.black_box.size <= 1e6
+    rig.control.snapshot()()
+    run = rig.open('run.lac')
+    report = health(run, '/image_raw')
+    assert health(run, '/joint_states')['received'] == 100
+    assert report['dropped'] == 100 - len(run.camera('/image_raw')) > 50
+    assert_array_equal(run.camera('/image_raw')[-1], noise(99, (200, 200)))
+
+
+def test_a_folder_as_output_gets_a_dated_name(tmp_path):
+    Rig(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).control.stop()()
+    (name,) = names(tmp_path / 'new')
+    assert name.startswith('run-20') and name.endswith('.lac')
+
+
+@pytest.mark.parametrize('settings', [{}, {'start_paused': True}, {'black_box': 1}])
+def test_an_unwritable_output_is_refused_at_the_start(tmp_path, settings):
+    (tmp_path / 'file').touch()
+    with pytest.raises(WriteError, match=r'cannot write.*file'):
+        Rig(tmp_path, output=str(tmp_path / 'file' / 'run'), **settings)
+
+
+def test_a_skeleton_or_urdf_file_is_embedded(tmp_path):
+    link = 'length = 1.0\nmass = 1.0\ninertia = 0.1\ncom = [0.5, 0.0]\nlimits = [-90.0, 90.0]\n'
+    (tmp_path / 'arm.toml').write_text(f'[[skeleton.link]]\n{link}')
+    (tmp_path / 'arm.urdf').write_text('\ufeff\n<robot name="r"><link name="a"/></robot>')
+    run = Rig(tmp_path, robot_file=str(tmp_path / 'arm.toml')).move(1, 2).save('run.sklog.npz')
+    assert run.metadata.skeleton['links'][0]['qmax'] == pytest.approx(np.pi / 2)
+    run = Rig(tmp_path, robot_file=str(tmp_path / 'arm.urdf')).move(1, 2).save('run_2.lac')
+    assert run.metadata.urdf.startswith('<robot')
+    with pytest.raises(ParameterError, match=r'robot_file: .*gone.urdf: no such file'):
+        Rig(tmp_path, robot_file=str(tmp_path / 'gone.urdf'))
+
+
+@pytest.mark.parametrize(
+    'wrong',
+    [
+        *({'rate': rate} for rate in (-1, float('nan'), 1e6)),
+        *({'formats': formats} for formats in ((), ('bag',))),
+        *({'image_format': 'gif'}, {'on_static': 'skip'}, {'jpeg_quality': 0}),
+        *({'semantic': ('/labels',)}, {'queue_size': 0}),
+    ],
+)
+def test_a_wrong_setting_is_named(wrong):
+    with pytest.raises(ParameterError, match=next(iter(wrong))):
+        RecorderSettings(**wrong)
+
+
+GRAPH = {
+    **dict.fromkeys(
+        ('/joint_states', '/arm/joint_states', '/commands'), 'sensor_msgs/msg/JointState'
+    ),
+    **dict.fromkeys(('/tf', '/tf_static'), 'tf2_msgs/msg/TFMessage'),
+    **dict.fromkeys(('/robot_description', '/chatter'), 'std_msgs/msg/String'),
+    **dict.fromkeys(
+        ('/a/image/compressed', '/b/image/compressed', '/b/image/compressedDepth'),
+        'sensor_msgs/msg/CompressedImage',
+    ),
+    '/a/image': 'sensor_msgs/msg/Image',
+    '/a/camera_info': 'sensor_msgs/msg/CameraInfo',
+}
+
+
+@pytest.mark.parametrize(
+    ('settings', 'expected'),
+    [
+        ({}, '/joint_states /arm/joint_states /tf /a/image /a/camera_info /b/image/compressed'),
+        ({'topics': ('chatter', '/arm/*')}, '/chatter /arm/joint_states'),
+        ({'topics': ('/a/image/compressed',)}, '/a/image/compressed /a/camera_info'),
+        ({'exclude': ('*joint*', '/a/image', '/b/*')}, '/tf /a/image/compressed /a/camera_info'),
+        ({'all': True}, ' '.join(GRAPH)),
+    ],
+)
+def test_the_topics_chosen(settings, expected):
+    choice = TopicChoice(RecorderSettings(**settings))
+    chosen = {name for name in GRAPH if choice.wants(name, GRAPH)}
+    assert chosen == {*expected.split(), '/tf_static', '/robot_description'}
+
+
+def test_a_latched_joint_is_in_every_episode_and_starts_none(tmp_path):
+    rig = Rig(tmp_path, start_paused=True).at(20)
+    rig.topic('/hand/joint_states', latched=True)
+    rig.send('/hand/joint_states', joints({'grip': 7}), stamp=5)
+    for start, name in ((30, 'run.lac'), (40, 'run_2.lac')):
+        rig.at(start - 3).control.start()
+        run = rig.move(start, start + 1).save(name)
+        assert_array_equal(run.channel('q')[0], [7, start])
+        assert run.log.count('/hand/joint_states') == 1
+
+
+def test_a_stream_with_latched_qos_is_treated_as_a_stream(tmp_path):
+    rig = Rig(tmp_path, rate=0)
+    rig.topic('/joint_states', latched=True)
+    rig.move(1, 2).move(6, 7).send('/joint_states', joints({'a': 0}), stamp=200)
+    first = rig.save()
+    report = health(first, '/joint_states')
+    assert (len(first), report['foreign_clock'], report['longest_gap']) == (201, 1, 4.01)
+    rig.control.start()
+    assert len(rig.move(7, 8).save('run_2.lac').table('/joint_states')) == 100

@@ -1,0 +1,249 @@
+"""Kills, torn writes and interrupted recoveries."""
+
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support.rig import Rig, image, noise
+
+from skelarm_recording import RecordingWarning, WriteError, open_recording
+from skelarm_recording.formats.finishing import recover
+from skelarm_recording.formats.lac.journal import read_journal
+
+pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
+
+# Forks a recorder for each line of input. The child kills itself at the nth call that touches the
+# disk, having written only a share of that call's bytes. It reports each step that is durable.
+VICTIMS = """
+import itertools, os, signal, sys
+from pathlib import Path
+from support.rig import *
+from skelarm_recording.formats.finishing import recover
+from skelarm_recording.formats.lac import journal, members
+
+def arm(fatal, share):
+    calls = itertools.count()
+    def guard(function, tear=None):
+        def guarded(*arguments, **options):
+            if next(calls) == fatal:
+                if tear:
+                    tear(*arguments)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+        return guarded
+    def tear(file, data):
+        file.write(data[:int(len(data) * share)])
+    journal._write = guard(journal._write, tear)
+    members.IndexedMembers.packed = guard(members.IndexedMembers.packed)
+    for owner, names in ((os, 'fsync link'), (Path, 'rename unlink rmdir')):
+        for name in names.split():
+            setattr(owner, name, guard(getattr(owner, name)))
+    return calls
+
+for line in sys.stdin:
+    verb, fatal, share, folder = line.strip().split(' ', 3)
+    if not os.fork():
+        calls = arm(-1 if verb == 'close' else int(fatal), float(share))
+        if verb == 'recover':
+            recover(Path(folder))
+        else:
+            rig = Rig(Path(folder))
+            for step in range(6):
+                rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
+                rig.move(1 + step / 4, 1.25 + step / 4).settle()
+                print('durable', step + 1, flush=True)
+            if verb == 'close':
+                arm(int(fatal), float(share))
+            rig.control.stop()()
+        print('calls', next(calls), flush=True)
+        os._exit(0)
+    print('ended', os.wait()[1], flush=True)
+"""
+
+
+@pytest.fixture(scope='module')
+def victim(project):
+    path = os.pathsep.join([str(project / 'test'), *sys.path])
+    pipes = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE, 'text': True, 'bufsize': 1}
+    environment = {**os.environ, 'PYTHONPATH': path, 'OPENBLAS_NUM_THREADS': '1'}
+    with subprocess.Popen([sys.executable, '-c', VICTIMS], env=environment, **pipes) as server:
+
+        def run(verb, folder, fatal=-1, share=0.0):
+            print(verb, fatal, share, folder, file=server.stdin)
+            said = {'durable': 0}
+            while 'ended' not in said:
+                key, value = server.stdout.readline().split()
+                said[key] = int(value)
+            return said
+
+        yield run
+
+
+def assert_holds(run, steps):
+    """Check that a recording has at least so many quarter seconds, and nothing wrong."""
+    if steps:
+        assert len(run) >= steps * 12.5
+    if len(run):
+        expected = 1 + np.arange(len(run)) / 50
+        assert_allclose(run.channel('q')[:-1, 0], expected[:-1])
+        assert_allclose(run.times, expected - 1, atol=1e-12)
+    if run.format != 'sklog':
+        positions = (
+            [m.values['position'][0] for m in run.messages('/joint_states')] if len(run) else []
+        )
+        assert_array_equal(positions, run.channel('q')[:, 0] if len(run) else [])
+        # An image is committed once it is encoded, which settle() waits for.
+        pictures = list(run.cameras.get('/image_raw', ()))
+        assert len(pictures) >= steps
+        assert all((picture == noise(step)).all() for step, picture in enumerate(pictures))
+
+
+def assert_recovered(folder, steps):
+    assert sorted(path.name for path in folder.iterdir()) == ['run.lac', 'run.sklog.npz']
+    with warnings.catch_warnings():
+        warnings.simplefilter('error')
+        archive, state_log = (open_recording(folder / n) for n in ('run.lac', 'run.sklog.npz'))
+        assert_holds(archive, steps)
+        assert_holds(state_log, steps)
+    with tarfile.open(folder / 'run.lac') as tar:
+        assert (
+            tar.extractfile('frames.csv').read().count(b'\n')
+            == len(archive) + 1
+            == len(state_log) + 1
+        )
+
+
+def test_a_kill_at_any_of_100_points_loses_nothing_that_was_committed(victim, tmp_path, run_cli):
+    calls, dice, kills = victim('record', tmp_path / 'whole')['calls'], random.Random(1), 0
+    # Threads merge commits as they happen to meet, so a run may end before its fatal call.
+    for trial in range(200):
+        folder = tmp_path / str(trial)
+        said = victim('record', folder, dice.randrange(calls), dice.random())
+        assert_holds(open_recording(folder / 'run'), said['durable'])
+        if trial % 3 == 0 and (folder / 'run.unfinished').exists():
+            victim('recover', folder / 'run.unfinished', dice.randrange(40), dice.random())
+        assert run_cli('recover', folder / 'run').code == 0, trial
+        assert_recovered(folder, said['durable'])
+        kills += said['ended'] == signal.SIGKILL
+        if kills == 100:
+            break
+    assert kills == 100
+
+
+def test_a_kill_at_every_step_of_closing_loses_nothing(victim, tmp_path, run_cli):
+    states = set()
+    for fatal in range(200):
+        folder = tmp_path / str(fatal)
+        said = victim('close', folder, fatal, 0.5)
+        states.add(frozenset(path.name for path in folder.rglob('*')))
+        assert_holds(open_recording(folder / 'run'), 6)
+        assert run_cli('recover', folder / 'run').code == 0, fatal
+        assert_recovered(folder, 6)
+        if said['ended'] != signal.SIGKILL:
+            break
+    assert fatal < 199
+    assert len(states) >= 4, 'the kills should find the files made, moved and cleared away'
+
+
+def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path):
+    crashed = tmp_path / 'crashed'
+    steps = victim('record', crashed, 45)['durable']
+    assert steps >= 2
+    for fatal in range(200):
+        folder = shutil.copytree(crashed, tmp_path / str(fatal))
+        if victim('recover', folder / 'run.unfinished', fatal)['ended'] != signal.SIGKILL:
+            break
+        if (folder / 'run.unfinished').exists():
+            recover(folder / 'run.unfinished')
+        assert_recovered(folder, steps)
+    assert 10 < fatal < 199
+
+
+@pytest.fixture
+def crashed(tmp_path):
+    """A copy of a recording in progress, and the sizes of its two files after each step."""
+    rig, sizes = Rig(tmp_path / 'live'), []
+    for step in range(6):
+        rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
+        rig.move(1 + step / 4, 1.25 + step / 4).settle()
+        sizes.append({path.name: path.stat().st_size for path in rig.writer.folder.iterdir()})
+    folder = shutil.copytree(rig.writer.folder, tmp_path / 'copy' / 'run.unfinished')
+    rig.control.discard()
+    return folder, sizes
+
+
+@pytest.mark.parametrize('name', ['journal', 'archive'])
+def test_a_file_cut_at_or_inside_any_record_gives_the_commits_before(crashed, name):
+    folder, sizes = crashed
+    if name == 'archive':
+        index = read_journal(folder).index
+        starts = sorted(index[index[:, 1] >= 0, 1].tolist())
+    else:
+        whole, starts = (folder / name).read_bytes(), [sizes[-1][name]]
+        while starts[0] > len(b'skelarm_recording journal 1\n'):
+            os.truncate(folder / name, starts[0] - 1)
+            starts.insert(0, starts[0] - 1 - read_journal(folder).unread)
+        (folder / name).write_bytes(whole)
+    assert len(starts) > 6
+    cuts = {start + offset for start in starts for offset in (-1, 0, 1, 30, 150)}
+    for size in sorted((cut for cut in {0, *cuts} if 0 <= cut <= sizes[-1][name]), reverse=True):
+        os.truncate(folder / name, size)
+        assert_holds(open_recording(folder), sum(step[name] <= size for step in sizes))
+
+
+def test_a_flipped_bit_in_the_journal_is_never_returned_as_data(crashed):
+    folder, sizes = crashed
+    whole, dice = (folder / 'journal').read_bytes(), random.Random(2)
+    for _ in range(60):
+        damaged, place = bytearray(whole), dice.randrange(40, len(whole))
+        damaged[place] ^= 1 << dice.randrange(8)
+        (folder / 'journal').write_bytes(damaged)
+        assert_holds(open_recording(folder), sum(step['journal'] <= place for step in sizes))
+
+
+def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed, run_cli):
+    folder, _ = crashed
+    for name in ('run', 'run.lac', 'run.sklog.npz', 'run.unfinished', '.'):
+        with pytest.warns(RecordingWarning, match='unfinished'):
+            assert not open_recording(folder.parent / name).metadata.complete
+    shown = run_cli('info', folder)
+    assert shown.code == 0 and '6 images' in shown.out and 'run recover' in shown.err
+    rig = Rig(folder.parent)
+    assert rig.warnings(f'recover {folder}') and 'run_2.lac' in rig.control.files[1]
+    rig.control.discard()
+
+
+def test_recover_to_another_place_leaves_the_folder_and_overwrites_nothing(
+    crashed, tmp_path, run_cli
+):
+    folder, sizes = crashed
+    assert run_cli('recover', folder, '-o', f'{tmp_path}/other/').code == 0
+    assert_recovered(tmp_path / 'other', 6)
+    assert {path.name: path.stat().st_size for path in folder.iterdir()} == sizes[-1]
+    again = run_cli('recover', folder, '-o', tmp_path / 'other' / 'run')
+    assert again.code == 1 and 'not overwritten' in again.err
+
+
+def test_a_name_taken_meanwhile_is_not_overwritten(crashed):
+    folder, _ = crashed
+    (folder.parent / 'run.lac').write_text('mine')
+    assert [path.name for path in recover(folder)] == ['run.sklog.npz', 'run_2.lac']
+    assert (folder.parent / 'run.lac').read_text() == 'mine'
+
+
+def test_a_running_recording_can_be_read_but_not_recovered(tmp_path):
+    rig = Rig(tmp_path).move(1, 2)
+    rig.settle()
+    with pytest.warns(RecordingWarning, match='still being recorded'):
+        assert len(rig.open('run')) == 51
+    with pytest.raises(WriteError, match='in use'):
+        recover(tmp_path / 'run.unfinished')
+    assert len(rig.save().table('/joint_states')) == 51  # What was provisional is not doubled.

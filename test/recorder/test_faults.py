@@ -1,0 +1,251 @@
+"""Disks that are slow, full or broken, and sensors that die."""
+
+import errno
+import gc
+import os
+import resource
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support.processes import wait_until
+from support.rig import Rig, health, image, joints, noise
+
+from skelarm_recording import RecordingWarning, WriteError, open_recording
+from skelarm_recording.formats.lac.journal import Journal
+from skelarm_recording.recorder import control, write_queue
+
+FILLER = """
+import sys
+from pathlib import Path
+from support.rig import *
+rig, step = Rig(Path(sys.argv[1]), min_free_space=float(sys.argv[2])), 0
+while not rig.control.failure:
+    rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
+    if step == 20 and len(sys.argv) > 3:
+        with open(Path(sys.argv[1], 'other'), 'wb', buffering=0) as other:
+            other.write(bytes(1 << 24))
+    rig.control.tick()
+    try:
+        rig.writer.queue.drain()
+    except OSError:
+        pass
+    step += 1
+print(step, rig.control.state, rig.control.failure)
+try:
+    rig.control.stop(rig.control.failure)()
+except OSError as error:
+    print(error)
+"""
+
+
+def filled(project, script, *arguments, **options):
+    environment = {**os.environ, 'PYTHONPATH': os.pathsep.join([str(project / 'test'), *sys.path])}
+    done = subprocess.run(
+        ['sh', '-c', script, 'sh', sys.executable, FILLER, *map(str, arguments)]
+        if options
+        else [
+            'unshare',
+            '-rm',
+            'sh',
+            '-c',
+            script,
+            'sh',
+            sys.executable,
+            FILLER,
+            *map(str, arguments),
+        ],
+        env=environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+        **options,
+    )
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout.split()[0]), done.stdout
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """The start of a script that mounts 6 MB on the folder in its third argument."""
+    (tmp_path / 'disk').mkdir()
+    mount = 'mount -t tmpfs -o size=6m tmpfs "$3"'
+    probe = f'unshare -rm sh -c \'{mount}\' sh 1 2 "{tmp_path}/disk"'
+    if subprocess.run(probe, shell=True, capture_output=True).returncode:
+        pytest.skip('mounting a small filesystem is not allowed here')
+    return mount
+
+
+def assert_holds(path, images):
+    run = open_recording(path)
+    assert not run.metadata.complete and len(run.camera('/image_raw')) >= images
+    assert (run.camera('/image_raw')[images - 1] == noise(images - 1, (200, 200))).all()
+    assert_allclose(run.channel('q')[: 5 * images, 0], 1 + np.arange(5 * images) / 50)
+    return run
+
+
+def test_f3_a_filling_disk_stops_the_recording_with_room_to_finish(tmp_path, project, small_disk):
+    script = f'{small_disk} && "$1" -c "$2" "$3" 0.001 && cp -r "$3" "$3.kept"'
+    steps, said = filled(project, script, tmp_path / 'disk')
+    assert 'failed' in said and 'nearly full' in said
+    run = assert_holds(tmp_path / 'disk.kept' / 'run.lac', steps)
+    assert steps > 50 and 'nearly full' in run.metadata.ended_because
+
+
+def test_f3_after_another_program_fills_the_disk_recover_writes_elsewhere(
+    tmp_path, project, small_disk
+):
+    script = (
+        f'{small_disk} && "$1" -c "$2" "$3" 0 fill'
+        ' && "$1" -m skelarm_recording recover "$3/run" -o "$3.kept/run"'
+    )
+    _, said = filled(project, script, tmp_path / 'disk')
+    assert 'No space left on device' in said and '-o PREFIX' in said
+    assert_holds(tmp_path / 'disk.kept' / 'run.lac', 16)
+
+
+def test_f3_at_a_file_size_limit_what_was_written_is_recovered(tmp_path, project, run_cli):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    steps, said = filled(project, '"$1" -c "$2" "$3" 0', tmp_path, preexec_fn=limit)
+    assert 'failed' in said and 'File too large' in said
+    assert run_cli('recover', tmp_path / 'run').code == 0
+    assert_holds(tmp_path / 'run.lac', steps - 6)
+    assert run_cli('check', tmp_path / 'run.lac').code == 1
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    """An event that every commit waits for."""
+    event, commit = threading.Event(), Journal.commit
+    event.set()
+    monkeypatch.setattr(Journal, 'commit', lambda *a: event.wait(60) and commit(*a))
+    yield event
+    event.set()
+
+
+def test_f4_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_path, gate):
+    rig = Rig(tmp_path, queue_size=0.001)
+    gate.clear()
+    for step in range(100):
+        rig.move(1 + step / 10, 1.1 + step / 10, tick_every=10)
+        rig.send('/image_raw', image(noise(step, (200, 200))))
+        rig.send('/note', {'data': 'x' * 100})
+        assert rig.writer.waiting <= 1e6
+    rig.control.review(0, is_ready=True)
+    assert rig.control.health['topics']['/image_raw']['dropped'] > 50 and rig.warnings('dropped')
+    gate.set()
+    run = rig.save()
+    report = health(run, '/image_raw')
+    assert report['stored'] == len(run.camera('/image_raw')) == 100 - report['dropped']
+    assert_allclose(run.channel('q')[:500, 0], 1 + np.arange(500) / 50)
+    assert len(run.table('/note')) == 100 and health(run, '/joint_states')['dropped'] == 0
+
+
+def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
+    rig = Rig(tmp_path, queue_size=1e-5)
+    gate.clear()
+    rig.move(1, 11, tick_every=25)
+    gate.set()
+    run = rig.save()
+    assert len(run) + run.metadata.health['dropped_frames'] == 501 > len(run)
+    assert len(run.table('/joint_states')) + health(run, '/joint_states')['dropped'] == 501
+
+
+def test_f5_a_hung_writer_shows_in_the_state_and_loses_nothing_if_it_returns(
+    tmp_path, gate, monkeypatch
+):
+    monkeypatch.setattr(control, 'STALLED_AFTER', 0.1)
+    rig = Rig(tmp_path)
+    gate.clear()
+    rig.move(1, 2)
+    wait_until(lambda: rig.control.tick() or rig.control.state == 'stalled')
+    assert rig.warnings('has not answered')
+    gate.set()
+    wait_until(lambda: rig.control.tick() or rig.control.state == 'recording')
+    assert len(rig.save()) == 51
+
+
+def test_f5_closing_gives_up_on_a_writer_that_never_returns(tmp_path, gate, monkeypatch):
+    monkeypatch.setattr(write_queue, 'PATIENCE', 0.3)
+    rig = Rig(tmp_path).move(1, 2)
+    rig.settle()
+    gate.clear()
+    with pytest.raises(WriteError, match=r'hung.*run\.unfinished'):
+        rig.move(2, 3).save()
+    with pytest.warns(RecordingWarning):
+        assert len(rig.open('run')) == 51
+
+
+@pytest.mark.parametrize('error', [OSError(errno.EIO, 'Input/output error'), KeyError('a bug')])
+def test_f5_a_writer_that_raises_fails_the_recording_and_keeps_the_past(
+    tmp_path, monkeypatch, error
+):
+    def fail(*_):
+        raise error
+
+    rig = Rig(tmp_path).move(1, 2)
+    rig.settle()
+    monkeypatch.setattr(Journal, 'commit', fail)
+    rig.move(2, 3)
+    wait_until(lambda: rig.control.tick() or rig.control.state == 'failed')
+    assert error.args[-1] in rig.control.failure
+    with pytest.raises(WriteError, match=r'run\.lac'):
+        rig.save()
+    run = rig.open('run.lac')
+    assert len(run) == 51 and error.args[-1] in run.metadata.ended_because
+
+
+def test_f6_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
+    rig = Rig(tmp_path)
+    for step in range(90):
+        if not 30 < step < 60:
+            rig.at(10 + step / 10).send('/image_raw', image(noise(step, (2, 2))))
+        rig.move(10 + step / 10, 10.1 + step / 10).control.review(step, is_ready=True)
+        assert len(rig.warnings('/image_raw')) == (step >= 40)
+    run = rig.save()
+    assert health(run, '/image_raw')['gaps'] == [[3, 6]]
+    assert (
+        health(run, '/image_raw')['longest_gap'] == 3 and not health(run, '/joint_states')['gaps']
+    )
+    assert run.to_dataframe().set_index('time').loc[5.0, 'age./image_raw'] == pytest.approx(2)
+    assert len(run.camera('/image_raw')) == 61
+
+
+def test_f7_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
+    rig, used = Rig(tmp_path, rate=0), []
+    fields, picture = joints(dict.fromkeys('abcdef', 0.123456789)), image(noise(0, (60, 60)))
+    tracemalloc.start()
+    try:
+        for step in range(8_000):
+            rig.at(1 + step / 1000).send('/joint_states', fields)
+            if step % 20 == 0:
+                rig.send('/image_raw', picture)
+            if step % 250 == 249:
+                rig.control.tick()
+                rig.writer.queue.drain()
+            if step in (1_999, 7_999):
+                gc.collect()
+                used.append(tracemalloc.get_traced_memory()[0])
+        rig.control.stop()()
+        used.append(tracemalloc.get_traced_memory()[1])
+    finally:
+        tracemalloc.stop()
+    assert used[1] < used[0] + 1e6 and used[2] < used[1] + 16e6
+    assert len(rig.open('run.lac')) == 8_000
+
+
+def test_an_image_that_waited_too_long_for_an_encoder_is_stored_uncompressed(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(write_queue, '_HURRY_AFTER', -time.monotonic())
+    rig = Rig(tmp_path).at(1)
+    rig.send('/image_raw', image(np.full((500, 500), 7, np.uint8)))
+    assert (rig.save().camera('/image_raw')[0] == 7).all()
+    assert (tmp_path / 'run.lac').stat().st_size > 250_000
