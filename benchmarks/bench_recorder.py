@@ -18,7 +18,7 @@ from benchmarks.harness import RUNS, Result
 from benchmarks.processes import Child, child
 from benchmarks.workloads import JOINT_TOPIC, WORKLOADS, images_of, joint_values
 from skelarm_recording import open_recording
-from skelarm_recording.formats.finishing import recover
+from skelarm_recording.recorder.recovery import recover
 from skelarm_recording.testing.domain import private_domain
 
 SECONDS = float(os.environ.get('BENCH_SECONDS', '10'))

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import glob
 import importlib
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError, RecordingWarning
 from skelarm_recording.formats.files import existing, natural_key
-from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, UNFINISHED
+from skelarm_recording.formats.finishing import targets_of
+from skelarm_recording.formats.lac.journal import ARCHIVE, BAG, JOURNAL, UNFINISHED
+from skelarm_recording.formats.lac.journal_reader import read_journal
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lac.reader import read_lac, read_unfinished
 from skelarm_recording.formats.naming import ENDINGS, split_ending, with_ending
+from skelarm_recording.formats.spool import SpoolReader
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.recording import Recording
 
@@ -45,7 +51,7 @@ _BY_ENDING = {
     **dict.fromkeys(_BAG_ENDINGS, 'bag'),
 }
 #: Of a recording's several forms, the fullest comes first.
-_FORMS = (ENDINGS['lac'], UNFINISHED, ENDINGS['sklog'])
+_FORMS = (ENDINGS['lac'], UNFINISHED, ENDINGS['mcap'], ENDINGS['sklog'])
 
 
 def open_recording(path: str | os.PathLike[str]) -> Recording:
@@ -160,8 +166,8 @@ def find_recordings(
         if every_form and not path.exists():
             inside = parts_of(path)
         for entry in inside:
-            state_log = with_ending(split_ending(entry)[0], ENDINGS['sklog'])
-            found += [entry, state_log] if every_form and state_log.is_file() else [entry]
+            others = (with_ending(split_ending(entry)[0], ENDINGS[k]) for k in ('mcap', 'sklog'))
+            found += [entry, *(other for other in others if every_form and other.is_file())]
         found += [] if inside else [path]
     return list(dict.fromkeys(found))
 
@@ -182,13 +188,47 @@ def _inside(folder: Path) -> list[Path]:
 
 def _open_unfinished(folder: Path) -> Recording:
     if (folder / ARCHIVE).exists() and (folder / JOURNAL).exists():
-        return read_unfinished(folder)
+        return _open_with_spool(folder)
     # It was cut short while its finished files were moving out.
-    for ending in (ENDINGS['lac'], ENDINGS['sklog']):
-        for path in (folder / f'finished{ending}', with_ending(split_ending(folder)[0], ending)):
+    for kind in ('lac', 'mcap', 'sklog'):
+        ending = ENDINGS[kind]
+        for path in (
+            folder / (BAG if kind == 'mcap' else f'finished{ending}'),
+            with_ending(split_ending(folder)[0], ending),
+        ):
             if path.is_file():
                 return open_recording(path)
     raise FormatError(f'{folder}: the recorder was killed before it wrote anything')
+
+
+def _open_with_spool(folder: Path) -> Recording:
+    """Open what is committed, followed by what `recover` would make of the spool."""
+    from skelarm_recording.recorder.recovery import spooled_parts
+
+    with contextlib.ExitStack() as stack:
+        # The spool comes first, as a recorder deletes from it what it has committed.
+        spool = stack.enter_context(contextlib.closing(SpoolReader(folder)))
+        committed = read_journal(folder)
+        formats = targets_of(folder, committed)
+        if 'mcap' in formats and 'lac' not in formats:
+            return open_recording(folder / BAG)
+        first = read_unfinished(folder, committed)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-spool-'))
+        parts = list(map(open_recording, spooled_parts(folder, committed, spool, Path(scratch))))
+        first.warnings += (f'{folder}: {text}' for text in spool.damage)
+        if not parts:
+            return first
+        whole = join_parts([first, *parts], folder)
+        whole.metadata = dataclasses.replace(
+            whole.metadata,
+            ended_because='',
+            extra=first.metadata.extra,
+            health=first.metadata.health,
+        )
+        whole.format, whole.warnings = first.format, first.warnings
+        vars(whole).update(committed=first, verify=first.verify)
+        whole.on_close.append(stack.pop_all().close)
+    return whole
 
 
 def _open_parts(path: Path) -> Recording:

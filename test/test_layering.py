@@ -14,7 +14,7 @@ LAYERS = {
     'messages': BASE,
     'model': {*BASE, 'messages'},
     'sampling': {*BASE, 'messages', 'model'},
-    'formats': {*BASE, 'messages', 'model'},
+    'formats': {*BASE, 'messages', 'model', 'sampling'},
     'recorder': {*BASE, 'messages', 'model', 'sampling', 'formats'},
     'replay': {*BASE, 'messages', 'model'},
     'analysis': {*BASE, 'messages', 'model', 'formats'},

@@ -85,6 +85,8 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
         if sum(counts.values()) > thresholds.max_drops:
             each = ', '.join(f'{count} {kind}' for kind, count in counts.items())
             yield f'{name} lacks messages ({each}); at most {thresholds.max_drops} may be missing'
+        if report.get('overflows') and not thresholds.max_drops:
+            yield f"{name} may lack messages: the middleware's queue was full"
         rate = _limit(thresholds.min_rate, name, report)
         if rate is not None and report['rate'] < rate * (1 - 1e-6):
             yield f'{name} came at {report["rate"]:.4g} Hz, under {rate:g} Hz'

@@ -9,11 +9,11 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.files import atomic_output, refuse_existing
-from skelarm_recording.formats.finishing import recover
 from skelarm_recording.formats.lac.journal import UNFINISHED
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.opening import find_recordings, format_of, open_recording, parts_of
+from skelarm_recording.recorder.recovery import recover
 from skelarm_recording.recorder.rewriting import save_archive
 
 
@@ -80,7 +80,9 @@ def _rescue(path: Path, output: str | None) -> int:
             print(f'{path} is whole')
             return 0
         beside = naming.with_ending(naming.split_ending(path)[0], '-recovered')
-        outputs = naming.outputs_of(_prefix(output, path) if output else beside, naming.ENDINGS)
+        outputs = naming.outputs_of(
+            _prefix(output, path) if output else beside, naming.DEFAULT_FORMATS
+        )
         for target in outputs.values():
             refuse_existing(target)
         recording.metadata.complete = False

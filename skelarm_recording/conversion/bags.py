@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-import json
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -16,23 +15,18 @@ from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.watching import Watch, unwatched
 from skelarm_recording.errors import FormatError, RecordingWarning
-from skelarm_recording.extras import require
-from skelarm_recording.formats.bag.codec import decode
+from skelarm_recording.formats.bag.note import read_note, recorded_metadata
 from skelarm_recording.formats.bag.reader import Bag, RawMessage
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.health import troubles
-
-#: The metadata that a bag of ours carries in a record of its own.
-_CARRIED = ('description', 'task', 'skeleton', 'initial', 'extra')
 
 
 def open_bag(path: Path) -> Recording:
@@ -43,6 +37,8 @@ def open_bag(path: Path) -> Recording:
         recording = parts[0] if len(parts) == 1 else join_parts(parts, path)
         recording.path, recording.format = Path(path), 'bag'
         recording.warnings += source.notes()
+        if source.metadata.recording_id:  # Our recorder wrote it, and knows what is not in it.
+            recording.metadata = recorded_metadata(recording.metadata, source.metadata)
         recording.on_close.append(stack.pop_all().close)
     return recording
 
@@ -67,17 +63,10 @@ def open_bag_messages(path: Path) -> Recording:
     )
 
 
-def carried_metadata(metadata: Metadata) -> str:
-    """Return, as the note of a bag, what the user said about a recording."""
-    said = {name: getattr(metadata, name) for name in _CARRIED if getattr(metadata, name)}
-    return json.dumps(said, default=str) if said else ''
-
-
 class BagSource:
     """The topics and the window of a bag that the user asked for."""
 
     def __init__(self, path: Path, reading: Reading, watch: Watch = unwatched) -> None:
-        require('rosbags', 'bag', 'Reading a bag')
         self.bag = Bag(path, reading.msg_paths)
         self._reading, self._watch = reading, watch
         self._unread: list[str] = []
@@ -87,14 +76,8 @@ class BagSource:
             for name, topic in self.bag.topics.items()
             if not patterns or matches(name, patterns)
         }
-        self.metadata = Metadata(complete=not self.bag.damage)
-        with contextlib.suppress(ValueError, AttributeError, RecursionError):
-            said = json.loads(self.bag.note)
-            stored = {
-                **self.metadata.to_dict(),
-                **{key: said[key] for key in said.keys() & _CARRIED},
-            }
-            self.metadata = Metadata.from_dict(stored)
+        self.metadata = read_note(self.bag.note)
+        self.metadata.complete &= not self.bag.damage
 
     def __enter__(self) -> BagSource:
         return self
@@ -124,7 +107,7 @@ class BagSource:
 
     def _ended(self) -> Iterator[RawMessage]:
         # The damage within a chunk shows only when it is read, and before the files are closed.
-        self.metadata.complete = not self.bag.damage
+        self.metadata.complete &= not self.bag.damage
         yield from ()
 
     def sample(self, format: str, folder: Path) -> list[Path]:
@@ -146,7 +129,7 @@ class BagSource:
             topics.values(),
             messages,
             settings,
-            decode=decode,
+            thin_joints=True,
             metadata=self.metadata,
         )
         if not paths:

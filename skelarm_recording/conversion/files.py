@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from skelarm_recording.conversion.bags import BagSource, carried_metadata
+from skelarm_recording.conversion.bags import BagSource
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.protection import refuse_sources
 from skelarm_recording.conversion.sources import open_parts, scratch_folder
@@ -16,6 +16,7 @@ from skelarm_recording.conversion.streamed_log import log_for_one_pass
 from skelarm_recording.conversion.targets import check_target, part_path, unmarked
 from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.formats.bag.note import users_note
 from skelarm_recording.formats.bag.writer import serialised, write_bag
 from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.files import atomic_output, move_into_place
@@ -101,7 +102,14 @@ def _copy_bag(job: Job, watch: Watch) -> Converted:
     with BagSource(job.source, job.reading, watch) as source:
         with atomic_output(job.target, job.overwrite) as path:
             messages = source.messages(source.topics)
-            write_bag(source.topics, messages, path, job.target.name, job.format, source.bag.note)
+            write_bag(
+                source.topics,
+                messages,
+                path,
+                job.target.name,
+                job.format,
+                users_note(source.metadata),
+            )
         return Converted([job.target], source.notes() + unmarked(source.metadata, job.format))
 
 
@@ -131,7 +139,7 @@ def _write(recording: Recording, target: Path, job: Job, watch: Watch) -> list[s
         log = log_for_one_pass(recording)
         notes = _not_messages(recording, log.topics)
         messages = serialised(WatchedLog(log, watch), notes)
-        note = carried_metadata(recording.metadata)
+        note = users_note(recording.metadata)
         write_bag(log.topics, messages, path, target.name, job.format, note)
         return notes
 

@@ -43,6 +43,48 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def write_all(descriptor: int, data: bytes) -> None:
+    """Write all of `data`, in as many calls as that takes."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+class GrowingFile:
+    """A file that is only appended to, unbuffered, after its first `size` bytes."""
+
+    def __init__(self, path: Path, size: int = 0) -> None:
+        self.path, self.size, self._synced_size = path, size, size
+        self._descriptor = os.open(
+            path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666
+        )
+        os.ftruncate(self._descriptor, size)
+
+    def write(self, data: bytes) -> None:
+        """Append."""
+        write_all(self._descriptor, data)
+        self.size += len(data)
+
+    def sync(self) -> None:
+        """Force what was written to disk."""
+        if self.size > self._synced_size:
+            os.fsync(self._descriptor)
+            self._synced_size = self.size
+
+    def require_name(self) -> None:
+        """Raise WriteError if its path no longer leads to it."""
+        if not self.path.exists() or not os.path.samestat(
+            self.path.stat(), os.fstat(self._descriptor)
+        ):
+            raise WriteError(f'{self.path} has been deleted or moved')
+
+    def close(self) -> None:
+        """Close it, if it is open."""
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+
 def refuse_existing(path: Path) -> None:
     """Raise WriteError if something has this name."""
     if os.path.lexists(path):

@@ -12,7 +12,8 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.lac.journal import UNFINISHED
 
-ENDINGS = {'sklog': '.sklog.npz', 'lac': '.lac'}
+ENDINGS = {'sklog': '.sklog.npz', 'lac': '.lac', 'mcap': '.mcap'}
+DEFAULT_FORMATS = ('sklog', 'lac')
 
 
 def split_ending(path: Path) -> tuple[Path, str]:

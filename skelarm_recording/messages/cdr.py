@@ -180,7 +180,7 @@ def _field_reader(field: Field, order: str) -> Callable[[bytes, int, str], tuple
 @functools.cache
 def stored_dtype(dtype: str, order: str) -> np.dtype:
     """Return the type of numbers as they lie in a message. A bool is a byte of any value."""
-    return np.dtype('uint8' if dtype == 'bool' else dtype).newbyteorder(order)
+    return np.dtype(order + np.dtype('uint8' if dtype == 'bool' else dtype).str[1:])
 
 
 def encode(values: Values, schema: Schema) -> bytes:

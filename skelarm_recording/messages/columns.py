@@ -79,7 +79,7 @@ class Columns:
                     known.clear()
                 if size <= _MAX_CACHED_BYTES:
                     known[size] = [*known.get(size, ()), layout][-_MAX_LAYOUTS_OF_A_SIZE:]
-                self._wasted += np.count_nonzero(fits) < _WORTH_A_LAYOUT
+                self._wasted += int(fits.sum()) < _WORTH_A_LAYOUT
             if fits.all():
                 return self._groups.append((rows, layout, matrix))
             if fits.any():

@@ -75,6 +75,16 @@ def standard_topic(name: str, type: str, *, latched: bool = False) -> Topic:
     return Topic(name, full_name(type), _definition(type.replace('/msg/', '/')), latched=latched)
 
 
+@functools.lru_cache(maxsize=4096)
+def is_standard(topic: Topic, type: str) -> bool:
+    """Return whether a topic has one of `STANDARD_TYPES`, and that type its usual fields."""
+
+    def fields(of: Topic) -> list[object]:
+        return [(path, field.type, field.length) for path, field in of.schema.leaves]
+
+    return topic.type == type and fields(topic) == fields(standard_topic(topic.name, type))
+
+
 @functools.cache
 def _definition(root: str) -> str:
     used, sections = [root], []

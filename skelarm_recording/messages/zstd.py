@@ -22,7 +22,7 @@ def _library() -> Any:
         library = ctypes.CDLL('libzstd.so.1')
     except OSError as error:
         raise MissingExtraError(f'{error}. Run: sudo apt install libzstd1') from error
-    buffers = [ctypes.c_char_p, ctypes.c_size_t] * 2
+    buffers: list[Any] = [ctypes.c_char_p, ctypes.c_size_t] * 2
     library.ZSTD_compress.argtypes = [*buffers, ctypes.c_int]
     library.ZSTD_decompress.argtypes = buffers
     library.ZSTD_compress.restype = library.ZSTD_decompress.restype = ctypes.c_ssize_t

@@ -19,6 +19,7 @@ from skelarm_recording.messages.stamps import restamp
 from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock, Frames
+from skelarm_recording.model.metadata import WENT_SILENT, silence_text
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Stream, Table
 
@@ -39,6 +40,7 @@ def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
     first = parts[0].metadata
     placed: list[_Placed] = []
     frames = shift_ns = 0
+    first = next((part.metadata for part in parts if len(part)), first)
     end_ns = first.start_ns
     for part in parts:
         metadata = part.metadata
@@ -54,7 +56,9 @@ def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
     missing = sorted(set(range(1, min(numbers[-1], 100_000))) - set(numbers))
     episodes = [{'time': p.seconds, 'label': f'part {p.part.metadata.part}'} for p in placed]
     whole = dataclasses.replace(
-        first,
+        parts[0].metadata,
+        start_ns=first.start_ns,
+        urdf=next((part.metadata.urdf for part in parts if part.metadata.urdf), ''),
         complete=not missing and all(part.metadata.complete for part in parts),
         ended_because=parts[-1].metadata.ended_because,
         topics={k: v for part in parts for k, v in part.metadata.topics.items()},
@@ -103,20 +107,29 @@ def _joined_health(placed: Sequence[_Placed]) -> dict[str, Any]:
             total = topics.setdefault(name, {**report, 'gaps': []})
             for key, value in report.items():
                 if type(value) is int and name in spans:
-                    total[key] = total.get(key, 0) + value
-            total['gaps'] += ([time + seconds for time in gap] for gap in report.get('gaps', ()))
+                    total[key] = (total.get(key) or 0) + value
+            for start, end in report.get('gaps', ()):
+                start, end = round(start + seconds, 9), round(end + seconds, 9)
+                # A gap across a split is in both parts: first its beginning, and then all of it.
+                if total['gaps'] and start < total['gaps'][-1][1]:
+                    del total['gaps'][-1]
+                total['gaps'].append([start, end])
             total['longest_gap'] = max(total['longest_gap'], report['longest_gap'])
             span = report['received'] / report['rate'] if report['rate'] else 0.0
             spans[name] = spans.get(name, 0.0) + span
             total['rate'] = total['received'] / spans[name] if spans[name] else 0.0
+    healths = [(p.part.metadata.part, p.part.metadata.health) for p in placed]
+    problems = [
+        f'part {part}: {text}' for part, own in healths for text in own.get('problems', ())
+    ]
+    silences = (
+        silence_text(name, total['gaps']) for name, total in topics.items() if total['gaps']
+    )
     return {
         'topics': topics,
-        'dropped_frames': sum(p.part.metadata.health.get('dropped_frames', 0) for p in placed),
-        'problems': [
-            f'part {p.part.metadata.part}: {text}'
-            for p in placed
-            for text in p.part.metadata.health.get('problems', ())
-        ],
+        'dropped_frames': sum(own.get('dropped_frames', 0) for _, own in healths),
+        'overload': max(own.get('overload', 0.0) for _, own in healths),
+        'problems': [*(text for text in problems if WENT_SILENT not in text), *silences],
     }
 
 

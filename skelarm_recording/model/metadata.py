@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Topic
 
-#: The version of what this package adds to the state log and the archive.
+#: The version of what this package adds to the state log. The archive has a version of its own.
 FORMAT_VERSION = 1
+WENT_SILENT = ' went silent from '
 
 
 @dataclass
@@ -68,11 +69,11 @@ class Metadata:
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form, which fits both JSON and TOML."""
         stored = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
-        stored['topics'] = [dataclasses.asdict(topic) for topic in self.topics.values()]
+        stored['topics'] = [topic.to_dict() for topic in self.topics.values()]
         return {'version': FORMAT_VERSION, **stored}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Metadata:
+    def from_dict(cls, stored: Mapping[str, Any], latest: int = FORMAT_VERSION) -> Metadata:
         """Read the stored form.
 
         Raises
@@ -80,10 +81,10 @@ class Metadata:
         FormatError
             If it is of a later version, or a value has the wrong type.
         """
-        if not isinstance(stored, Mapping) or stored.get('version') != FORMAT_VERSION:
+        if not isinstance(stored, Mapping) or stored.get('version') not in range(1, latest + 1):
             found = stored.get('version') if isinstance(stored, Mapping) else None
             raise FormatError(
-                f'its format version is {found!r}, and this release reads {FORMAT_VERSION}: '
+                f'its format version is {found!r}, and this release reads up to {latest}: '
                 'upgrade skelarm_recording'
             )
         metadata = cls()
@@ -98,6 +99,8 @@ class Metadata:
         except (KeyError, TypeError) as error:
             raise FormatError(f'its list of topics is malformed ({error})') from error
         metadata._check()
+        for report in metadata.health.get('topics', {}).values():
+            report.setdefault('lost', None)  # TOML has no way to say that it is unknown.
         return metadata
 
     def _check(self) -> None:
@@ -117,6 +120,13 @@ class Metadata:
             raise FormatError(f'its metadata key {key} is malformed')
 
 
+def silence_text(topic: str, gaps: Sequence[Sequence[float]]) -> str:
+    """Return the sentence of a health report on a topic's gaps."""
+    start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
+    others = f', the longest of {len(gaps)} gaps' if len(gaps) > 1 else ''
+    return f'{topic}{WENT_SILENT}{start:.2f} s to {end:.2f} s{others}'
+
+
 def _is_list(items: Any, kind: Any) -> bool:
     return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
 
@@ -125,5 +135,5 @@ def _is_report(report: Any) -> bool:
     if not isinstance(report, dict) or not _is_list(report.get('gaps', []), list):
         return False
     numbers = [report.get(key) for key in ('received', 'rate', 'longest_gap')]
-    numbers += (report.get(key, 0) for key in ('stored', 'dropped', 'lost', 'bad'))
+    numbers += (report.get(key) or 0 for key in ('stored', 'dropped', 'lost', 'bad'))
     return _is_list([*numbers, *(t for gap in report.get('gaps', ()) for t in gap)], int | float)

@@ -8,65 +8,67 @@ from pathlib import Path
 
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.feed import Feed
-from skelarm_recording.recorder.session import Session
+from skelarm_recording.recorder.episode import Episode, TopicRegistry, episode_metadata
+from skelarm_recording.recorder.part_files import PartFiles
+from skelarm_recording.recorder.robot_description import RobotDescription
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.sources import Decode, Payload
-from skelarm_recording.recorder.world import World
+from skelarm_recording.sampling.chunk import Chunk, RawMessage, chunks_of
 
 #: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
 MAX_SILENCE = 3600.0
-_TICK_MESSAGES = 20_000
+_CHUNK_BYTES = 2 << 20
 
 
 def import_messages(
     outputs: Mapping[str, Path],
     topics: Iterable[Topic],
-    messages: Iterable[tuple[str, int, Payload]],
+    messages: Iterable[RawMessage],
     settings: RecorderSettings,
     *,
-    decode: Decode | None = None,
     metadata: Metadata | None = None,
     overwrite: bool = False,
     share_frames: bool = False,
+    thin_joints: bool = False,
 ) -> list[Path]:
-    """Record (topic, receive time, payload) in order, and return the files of every part.
+    """Record (topic, receive time, CDR) in order, and return the files of every part.
 
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
-    be marked incomplete while the messages are read. With `share_frames`, at rate 0 the messages
-    that different topics have at one time make one frame.
+    be marked incomplete while the messages are read. The last two are as in `SamplerSettings`.
     """
     settings = dataclasses.replace(
         settings,
         formats=tuple(outputs),
         max_clock_jump=max(settings.max_clock_jump, MAX_SILENCE),
         min_free_space=0.0,
+        max_size=0.0,
     )
-    world = World(settings, decode, live=False)
-    for topic in topics:
-        world.add_topic(topic)
-    world.shares_frames, known = share_frames, metadata or Metadata()
-    session, feed = Session(settings, world, known, outputs, overwrite), Feed(settings, world)
-    return replay_into(session, feed, messages, 'the source ended', lambda: known.complete)
+    registry, known = (
+        TopicRegistry({topic.name: topic for topic in topics}),
+        metadata or Metadata(),
+    )
+    robot = RobotDescription.of_file(settings.robot_file)
+    files = PartFiles(settings, episode_metadata(settings, robot, known), outputs, overwrite)
+    sampling = dataclasses.replace(
+        settings.sampling, shares_frames=share_frames, thins_joints=thin_joints
+    )
+    chunks = chunks_of(registry.topics, messages, _CHUNK_BYTES)
+    episode = Episode(files, registry, robot, sampling)
+    return write_episode(episode, chunks, 'the source ended', lambda: known.complete)
 
 
-def replay_into(
-    session: Session,
-    feed: Feed,
-    messages: Iterable[tuple[str, int, Payload]],
+def write_episode(
+    episode: Episode,
+    chunks: Iterable[Chunk],
     because: str,
     is_complete: Callable[[], bool] = lambda: True,
 ) -> list[Path]:
-    """Give a session all of `messages`, each at its receive time, and save it."""
-    feed.session = session
+    """Give an episode all of its chunks, and save it."""
     try:
-        for count, (topic, receive_ns, payload) in enumerate(messages, 1):
-            feed.advance(receive_ns)
-            feed.offer(topic, receive_ns, payload)
-            if count % _TICK_MESSAGES == 0:
-                session.tick()
-        session.stop(because, is_complete())
-        return session.episode.wait()
+        for chunk in chunks:
+            episode.write(chunk)
+            episode.sample(chunk.is_backlog)
+        episode.stop(because, is_complete())
+        return episode.files.wait()
     except BaseException:
-        session.episode.discard()
+        episode.files.discard()
         raise

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
+from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, Flag
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Table
-from skelarm_recording.recorder.writer import RecordingWriter
+from skelarm_recording.recorder.writer import BATCH_BYTES, RecordingWriter
+from skelarm_recording.sampling.thinning import mark_between_frames
 
 
 def save_archive(recording: Recording, path: Path, overwrite: bool = False) -> list[str]:
     """Write a ``.lac``, which appears whole or not at all. Return what it could not hold."""
     metadata = dataclasses.replace(recording.metadata, topics=dict(recording.metadata.topics))
-    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, timed_commits=False)
+    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, commits='size')
     try:
         notes = _write(recording, writer)
         writer.close()
@@ -29,7 +35,7 @@ def save_archive(recording: Recording, path: Path, overwrite: bool = False) -> l
 
 
 def _write(recording: Recording, writer: RecordingWriter) -> list[str]:
-    names, notes = [], []
+    names, notes = [], list[str]()
     writer.channel_meta.update(copy.deepcopy(recording.channel_meta))
     for name, shape in recording.grid.shapes.items():
         writer.layout.add(name, tuple(shape))
@@ -38,11 +44,12 @@ def _write(recording: Recording, writer: RecordingWriter) -> list[str]:
         writer.write_block(block)
     log = recording.recorded_log
     topics = log.topics if log else {}
-    for message in log.read(list(topics)) if log else ():
-        try:
-            writer.write_message(topics[message.topic], message)
-        except FormatError as error:
-            notes.append(f'a message of {message.topic} is left out: {error}')
+    for batch in (
+        _batches(log, set(recording.channel_meta.get('q', {}).get('topics', ())), notes)
+        if log
+        else ()
+    ):
+        writer.write_messages(batch)
     for name, table in recording.tables.items():
         if name not in topics:
             _write_table(writer, name, table)
@@ -61,6 +68,32 @@ def _write(recording: Recording, writer: RecordingWriter) -> list[str]:
         for name, count in queue.rejected.items()
     )
     return list(dict.fromkeys(notes))[:100]
+
+
+def _batches(log: MessageLog, joints: set[str], notes: list[str]) -> Iterator[Batch]:
+    """Yield the messages of a log in batches. `joints` are the topics that make up ``q``."""
+    messages = log.read(list(log.topics))
+    while True:
+        taken: defaultdict[str, list[Message]] = defaultdict(list)
+        size = 0
+        for message in messages:
+            try:
+                size += len(message.data) + OVERHEAD_BYTES
+            except FormatError as error:
+                notes.append(f'a message of {message.topic} is left out: {error}')
+                continue
+            taken[message.topic].append(message)
+            if size >= BATCH_BYTES:
+                break
+        if not taken:
+            return
+        for name, own in taken.items():
+            rows = [(m.frame, m.time_ns, m.receive_ns, m.arrival, m.publisher, 0, 0) for m in own]
+            batch = Batch(log.topics[name], [m.data for m in own], np.array(rows, np.int64).T)
+            if name in joints and is_standard(batch.topic, JOINT_STATE):
+                batch.mark(Flag.MALFORMED, list(batch.columns.errors))
+                mark_between_frames(batch, batch.frame)
+            yield batch
 
 
 def _write_table(writer: RecordingWriter, name: str, table: Table) -> None:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.formats.naming import DEFAULT_FORMATS, ENDINGS
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.setting import setting
+from skelarm_recording.sampling.sampler import SamplerSettings
 
 GB = 1_000_000_000
 MAX_RATE = 10_000
-FORMATS = ('sklog', 'lac')
 _CHOICES = {'image_format': ('png', 'jpg'), 'on_static': ('record', 'omit')}
 
 
@@ -19,7 +21,9 @@ class RecorderSettings:
     """What to record, how, and when to stop."""
 
     output: str = setting('.', 'path prefix of the files, or a folder to put them in', short='-o')
-    formats: tuple[str, ...] = setting(FORMATS, 'the files to write: sklog, lac or both')
+    formats: tuple[str, ...] = setting(
+        DEFAULT_FORMATS, 'the files to write, among sklog, lac and mcap'
+    )
     rate: float = setting(50.0, 'frames per second; 0 makes a frame of every joint message')
     topics: tuple[str, ...] = setting(
         (), 'names and globs; none means joint states, /tf and every camera'
@@ -48,7 +52,9 @@ class RecorderSettings:
     split_size: float = setting(0.0, 'begin a new part after this many GB; 0 is never')
     split_duration: float = setting(0.0, 'begin a new part after this many seconds; 0 is never')
     min_free_space: float = setting(0.1, 'GB to leave free on the disk after finishing')
-    queue_size: float = setting(0.25, 'GB that may wait for the disk or fill the black box')
+    queue_size: float = setting(
+        0.25, 'GB of messages that may wait in memory, or fill the black box'
+    )
     on_static: str = setting('record', 'omit leaves out frames in which no joint moved')
     static_tolerance: float = setting(1e-4, 'the least change of a joint that counts as moving')
     black_box: float = setting(0.0, 'keep this many seconds in memory; write on ~/snapshot')
@@ -65,8 +71,10 @@ class RecorderSettings:
                 raise ParameterError(f'{name} must be {choices}, not {getattr(self, name)!r}')
             object.__setattr__(self, name, value)
         formats = [name.lower().strip('.').removesuffix('.npz') for name in self.formats]
-        if not formats or not set(formats) <= set(FORMATS):
-            raise ParameterError(f'formats must be sklog, lac or both, not {list(self.formats)}')
+        if not formats or not set(formats) <= ENDINGS.keys():
+            raise ParameterError(
+                f'formats must be among sklog, lac and mcap, not {list(self.formats)}'
+            )
         object.__setattr__(self, 'formats', tuple(dict.fromkeys(formats)))
         if self.rate > MAX_RATE:
             raise ParameterError(f'rate must be at most {MAX_RATE} Hz, not {self.rate:g}')
@@ -78,6 +86,19 @@ class RecorderSettings:
         for pair in self.semantic:
             if len(pair.split('=')) != 2 or '' in pair.split('='):
                 raise ParameterError(f'semantic takes CAMERA_TOPIC=LABEL_TOPIC, not {pair!r}')
+
+    @property
+    def sampling(self) -> SamplerSettings:
+        """Those that concern the sampler."""
+        tolerance = self.static_tolerance if self.on_static == 'omit' else None
+        window_ns = round(self.reorder_window * NS_PER_S)
+        settings = SamplerSettings(
+            self.rate, window_ns, self.joint_topics, self.camera_rate, tolerance
+        )
+        # Sizes are looked at between steps, so a step is a small share of any limit.
+        limits = (self.max_size / 50, self.split_size / 10, self.queue_size / 8)
+        step_bytes = min(settings.step_bytes, *(round(limit * GB) for limit in limits if limit))
+        return replace(settings, step_bytes=max(step_bytes, 1 << 14))
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

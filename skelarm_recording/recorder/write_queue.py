@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,33 +19,43 @@ import numpy as np
 from skelarm_recording.background import in_background
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
-from skelarm_recording.formats.lac.catalog import Entries, Job, Row
+from skelarm_recording.formats.lac.catalog import Job, Packing, Row
+from skelarm_recording.messages.batch import Batch
 
-#: Seconds between commits. A kill loses at most three of these, and the time to write.
+#: Seconds between the commits of a writer that makes them by itself.
 FLUSH_INTERVAL = 0.25
 #: Seconds without progress after which waiting for the disk is given up.
-PATIENCE = 20.0
+WRITE_TIMEOUT_S = 20.0
 #: A live image that has waited this long for an encoder is stored uncompressed.
 _HURRY_AFTER = 0.4
 _SPARE_BYTES = 1 << 20
 
-Encoding = tuple[Job, 'Future[tuple[Row, Entries]]']
+
+def write_error(folder: Path, error: Exception) -> WriteError:
+    """Return the error that tells the user why a thread that writes has ended."""
+    cause = getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'
+    return (
+        error
+        if isinstance(error, WriteError)
+        else WriteError(f'cannot write to {folder}: {cause}')
+    )
 
 
 @dataclass
-class Batch:
-    """What goes into one commit. `size` is the memory that its rows and frames hold."""
+class Commit:
+    """What becomes durable together. `size` is the memory that it holds, other than in its jobs."""
 
     rows: list[Row] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
-    encodings: list[Encoding] = field(default_factory=list)
+    jobs: list[tuple[Job, Callable[[], Packing]]] = field(default_factory=list)
+    bagged: list[Batch] = field(default_factory=list)
     size: int = 0
     manifest: dict[str, Any] = field(default_factory=dict)
-    provisional: Batch | None = None
+    state: dict[str, Any] = field(default_factory=dict)
 
 
 class WriteQueue:
-    """Commits batches in order on one thread, while others encode their images.
+    """Makes commits in order on one thread, while others encode their images.
 
     `on_idle` is called on that thread every `FLUSH_INTERVAL`.
 
@@ -57,6 +69,8 @@ class WriteQueue:
         Set when only the space needed for finishing is left.
     rejected, causes
         By topic or camera: how many images could not be encoded, and the first reason.
+    durable_state
+        That of the last commit on disk.
     """
 
     def __init__(
@@ -73,8 +87,8 @@ class WriteQueue:
         self.causes: dict[str, str] = {}
         self._builder, self._live, self._on_idle = builder, live, on_idle
         self._min_free_bytes = min_free_bytes
-        self._batches: deque[Batch] = deque()
-        self._encodings: deque[Encoding] = deque()
+        self.durable_state: dict[str, Any] = {}
+        self._commits: list[Commit] = []
         self._changed = threading.Condition()
         self._busy = self._stopping = False
         self._progress_at = time.monotonic()
@@ -87,24 +101,19 @@ class WriteQueue:
         """Seconds for which a write has been under way with no progress."""
         return time.monotonic() - self._progress_at if self._busy else 0.0
 
-    def hold(self, size: int) -> None:
-        """Count bytes that will come with a batch."""
-        with self._changed:
-            self.held += size
-
-    def encode(self, job: Job) -> Encoding:
-        """Start a job."""
+    def start(self, job: Job) -> Callable[[], Packing]:
+        """Count a job's bytes, begin it if it has images, and return what gives its result."""
         deadline = time.monotonic() + _HURRY_AFTER
-        self.hold(job.size)
-        return job, in_background(
-            self._encoders, lambda: job.work(self._live and time.monotonic() > deadline)
-        )
-
-    def submit(self, batch: Batch) -> None:
-        """Queue a batch."""
         with self._changed:
-            self.held += batch.size
-            self._batches.append(batch)
+            self.held += job.size
+        work = functools.partial(job.work, lambda: self._live and time.monotonic() > deadline)
+        return in_background(self._encoders, work).result if job.has_images else work
+
+    def submit(self, commit: Commit) -> None:
+        """Queue a commit."""
+        with self._changed:
+            self.held += commit.size
+            self._commits.append(commit)
             self._changed.notify_all()
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
@@ -112,15 +121,17 @@ class WriteQueue:
         with self._changed:
             while not self.error and not condition():
                 self._changed.wait(FLUSH_INTERVAL)
-                if self.stalled_for > PATIENCE:
+                if self.stalled_for > WRITE_TIMEOUT_S:
                     folder = self._builder.journal.folder
-                    self.error = WriteError(f'writing to {folder} has hung for {PATIENCE:g} s')
+                    self.error = WriteError(
+                        f'writing to {folder} has hung for {WRITE_TIMEOUT_S:g} s'
+                    )
         if self.error:
             raise self.error
 
     def drain(self) -> None:
         """Block until all that was submitted is durable."""
-        self.wait_until(lambda: not (self._batches or self._encodings or self._busy))
+        self.wait_until(lambda: not (self._commits or self._busy))
 
     def stop(self) -> bool:
         """End the threads without writing more. Return False if the writer hangs."""
@@ -128,11 +139,10 @@ class WriteQueue:
             self._stopping = True
             self._changed.notify_all()
         self._encoders.shutdown(wait=False, cancel_futures=True)
-        self._thread.join(max(PATIENCE - self.stalled_for, 0))
+        self._thread.join(max(WRITE_TIMEOUT_S - self.stalled_for, 0))
         return not self._thread.is_alive()
 
     def _run(self) -> None:
-        last = Batch()
         idle_at = time.monotonic() + FLUSH_INTERVAL
         try:
             while not self._stopping:
@@ -140,47 +150,41 @@ class WriteQueue:
                     idle_at = time.monotonic() + FLUSH_INTERVAL
                     self._on_idle()
                 with self._changed:
-                    if not self._batches and not self._stopping:
-                        pause = idle_at - time.monotonic() if self._on_idle else None
-                        self._changed.wait(0.03 if self._encodings else pause)
-                    if self._stopping or not (self._batches or self._encodings):
+                    if not self._commits and not self._stopping:
+                        self._changed.wait(idle_at - time.monotonic() if self._on_idle else None)
+                    if self._stopping or not self._commits:
                         continue
-                    batches = list(self._batches)
-                    self._batches.clear()
+                    commits, self._commits = self._commits, []
                     self._progress_at, self._busy = time.monotonic(), True
-                last = self._write(batches, last)
+                self._write(commits)
+                del commits
         except Exception as error:  # Whatever ends this thread must reach the user.
-            cause = getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'
-            self.error = WriteError(f'cannot write to {self._builder.journal.folder}: {cause}')
+            self.error = write_error(self._builder.journal.folder, error)
             self._release(0, busy=False)
 
-    def _write(self, batches: list[Batch], last: Batch) -> Batch:
-        """Commit batches, and the images that are ready. Return what the next commit repeats."""
-        for batch in batches:
-            self._encodings += batch.encodings
-            last = Batch(manifest=batch.manifest, provisional=batch.provisional)
-        wrote, deadline = bool(batches), time.monotonic() + FLUSH_INTERVAL
-        # However many images wait for a slow disk, the rows get their commit on time.
-        while self._encodings and self._encodings[0][1].done() and time.monotonic() < deadline:
-            self._write_encoded(*self._encodings.popleft())
-            wrote = True
-        if wrote:
-            extra = last.provisional or Batch()
-            rows = [row for batch in batches for row in batch.rows]
-            frames = [frame for batch in batches for frame in batch.frames]
-            self._builder.commit(last.manifest, rows, frames, extra.rows, extra.frames)
-            self._check_room()
-        self._release(sum(batch.size for batch in batches), busy=False)
-        return last
+    def _write(self, commits: list[Commit]) -> None:
+        builder, last = self._builder, commits[-1]
+        changes = builder.describe(last.manifest)
+        for commit in commits:
+            builder.add(Packing(commit.rows))
+            while commit.jobs:
+                self._write_job(*commit.jobs.pop(0))
+        frames = [rows for commit in commits for rows in commit.frames]
+        bagged = [batch for commit in commits for batch in commit.bagged]
+        builder.commit(changes, last.state, frames, bagged)
+        self.durable_state = last.state
+        self._check_room()
+        self._release(sum(commit.size for commit in commits), busy=False)
 
-    def _write_encoded(self, job: Job, future: Future[tuple[Row, Entries]]) -> None:
+    def _write_job(self, job: Job, result: Callable[[], Packing]) -> None:
         try:
-            row, entries = future.result()
-        except Exception as error:  # No image may stop the recording of the others.
+            packing = result()
+        except Exception as error:  # No image or message may stop the recording of the others.
+            packing = Packing(failures=[str(error)] * job.messages)
+        for cause in packing.failures:
             self.rejected[job.name] += 1
-            self.causes.setdefault(job.name, str(error))
-        else:
-            self._builder.add(row, entries)
+            self.causes.setdefault(job.name, cause)
+        self._builder.add(packing)
         self._release(job.size, busy=True)
 
     def _release(self, size: int, busy: bool) -> None:

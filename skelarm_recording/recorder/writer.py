@@ -16,18 +16,20 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import ParameterError, RecordingError, WriteError
+from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.files import refuse_existing
 from skelarm_recording.formats.finishing import finish
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.catalog import Catalog, Job, Row
+from skelarm_recording.formats.lac.journal import Committed
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.formats.naming import unfinished_folder
-from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.write_queue import Batch, WriteQueue
+from skelarm_recording.recorder.write_queue import Commit, WriteQueue
 
 #: A caller that may be blocked gets no further ahead than this, which bounds what a kill loses.
 BLOCKING_BYTES = 32 << 20
@@ -41,11 +43,14 @@ class RecordingWriter:
     Parameters
     ----------
     outputs
-        The file of ``lac``, of ``sklog`` or of both, in one folder.
+        The file of each format, all in one folder.
+    commits
+        Who calls `commit`: ``timer``, a thread of its own; ``size``, whichever call has added
+        enough; or only the ``owner``, which may then change `layout` at any other time.
     live
-        If true, a full queue does not block: the owner drops what does not fit.
-    timed_commits
-        If false, the owner calls `commit`, and so may change `layout` at any other time.
+        Whether an image that waits too long for an encoder is stored uncompressed.
+    resumed
+        A folder that the caller holds, and its content, to go on with.
 
     Raises
     ------
@@ -62,32 +67,44 @@ class RecordingWriter:
         overwrite: bool = False,
         jpeg_quality: int = 100,
         live: bool = False,
-        timed_commits: bool = True,
+        commits: str = 'timer',
         min_free_bytes: int = 0,
+        resumed: tuple[Path, Committed] | None = None,
     ) -> None:
         self.outputs = {kind: Path(os.path.abspath(path)) for kind, path in outputs.items()}
-        self.folder = unfinished_folder(self.outputs.get('lac') or self.outputs['sklog'])
+        first = self.outputs.get('lac') or next(iter(self.outputs.values()))
+        self.folder, committed = resumed or (unfinished_folder(first), None)
         self.metadata = metadata
         metadata.created_at = metadata.created_at or datetime.now(timezone.utc).isoformat()
-        self._manifest = Manifest(metadata)
-        self.catalog = Catalog(self._manifest, jpeg_quality if image_format == 'jpg' else None)
-        self._live, self._overwrite, self._keeps_rows = live, overwrite, 'lac' in outputs
-        self._batch, self._batch_bytes = Batch(), 0
+        self._manifest = (
+            Manifest.from_dict(committed.manifest) if committed else Manifest(metadata)
+        )
+        self._manifest.metadata = metadata
+        quality = jpeg_quality if image_format == 'jpg' else None
+        self.catalog = Catalog(self._manifest, quality)
+        if committed:
+            self.catalog.resume(committed.state['catalog'])
+        self._commits, self._overwrite, self._keeps_rows = commits, overwrite, 'lac' in outputs
+        self._commit, self._commit_bytes, self._is_resumed = Commit(), 0, bool(resumed)
         self._lock = threading.RLock()
         self._paths: list[Path] | None = None
-        self._committed: dict[str, Any] = {}
-        self._provisional: Batch | None = None
-        for path in () if overwrite else self.outputs.values():
+        self._committed: tuple[object, object] | None = None
+        for path in () if overwrite or resumed else self.outputs.values():
             refuse_existing(path)
         try:
-            self._builder = ArchiveBuilder(self.folder, self.outputs)
-            self._builder.commit(self._snapshot(False), (), ())
+            self._builder = builder = ArchiveBuilder(self.folder, self.outputs, committed)
+            if not resumed:
+                if builder.bag:
+                    builder.bag.write_note(
+                        recorder_note(dataclasses.replace(metadata, complete=False))
+                    )
+                builder.commit(builder.describe(self._snapshot(False)), {})
         except OSError as error:
             if isinstance(error, RecordingError):
                 raise
             raise WriteError(f'cannot write {self.folder}: {error.strerror or error}') from error
-        on_idle = self._commit_if_free if timed_commits else None
-        self.queue = WriteQueue(self._builder, live, min_free_bytes, on_idle)
+        on_idle = self._commit_if_free if commits == 'timer' else None
+        self.queue = WriteQueue(builder, live, min_free_bytes, on_idle)
 
     @property
     def layout(self) -> GridLayout:
@@ -108,12 +125,13 @@ class RecordingWriter:
         """About how many bytes the files would have if closed now, less what is queued."""
         journal = self._builder.journal
         state_log = self._builder.grid_bytes if 'sklog' in self.outputs else 0
-        return state_log + (journal.archive_size + journal.row_bytes) * self._keeps_rows
+        bag = self._builder.bag.file.size if self._builder.bag else 0
+        return state_log + bag + (journal.archive.size + journal.row_bytes) * self._keeps_rows
 
     @property
     def waiting(self) -> int:
         """The bytes that are not written yet."""
-        return self.queue.held + self._batch.size
+        return self.queue.held + self._commit.size
 
     def write_frame(self, frame: int, time: float, channels: Mapping[str, Any]) -> None:
         """Add a frame. A channel that is left out is NaN."""
@@ -149,10 +167,10 @@ class RecordingWriter:
 
     def write_rows(self, rows: np.ndarray) -> None:
         """Add one row of the grid, or a block of them, laid out as `layout` says."""
-        with self._lock:
-            self._batch.frames.append(rows)
-            self._batch.size += rows.nbytes
-            self._added(rows.nbytes)
+        if self.outputs.keys() != {'mcap'}:
+            with self._lock:
+                self._commit.frames.append(rows)
+                self._added(rows.nbytes)
 
     def write_record(self, name: str, frame: int, cells: Mapping[str, Any]) -> None:
         """Add a row to the table of this name."""
@@ -176,48 +194,52 @@ class RecordingWriter:
         with self._lock:
             self._add(self.catalog.picture(camera, operator.index(frame), image, labels, cells))
 
-    def write_message(self, topic: Topic, message: Message) -> None:
-        """Add a message, whose values must not change afterwards."""
-        if self._keeps_rows:
-            with self._lock:
-                self._add(self.catalog.message(topic, message))
+    def write_messages(self, batch: Batch) -> None:
+        """Add messages of one topic."""
+        with self._lock:
+            if 'mcap' in self.outputs:
+                self._commit.bagged.append(batch)
+                self._added(batch.size)
+            for job in self.catalog.messages(batch) if self._keeps_rows else ():
+                self._add(job)
 
     def _add(self, item: Row | Job) -> None:
         self._raise_if_stopped()
         if not self._keeps_rows:
             return
         if isinstance(item, Row):
-            self._batch.rows.append(item)
-            self._batch.size += len(item.text)
+            self._commit.rows.append(item)
             self._added(len(item.text))
         else:
-            self._batch.encodings.append(self.queue.encode(item))
-            self._added(item.size)
+            self._commit.jobs.append((item, self.queue.start(item)))
+            self._added(item.size, is_counted=True)
 
-    def _added(self, size: int) -> None:
-        self._batch_bytes += size
-        if self._live:
+    def _added(self, size: int, is_counted: bool = False) -> None:
+        self._commit.size += 0 if is_counted else size
+        self._commit_bytes += size
+        if self._commits == 'owner':
             return
         self._raise_if_stopped()
         # Only images gain by a long queue, which keeps several encoders busy.
-        if self._batch.encodings:
+        if any(job.has_images for job, _ in self._commit.jobs[-1:]):
             due, limit = BATCH_BYTES, BLOCKING_BYTES
         else:
             due, limit = BATCH_BYTES // 2, 3 * BATCH_BYTES // 4
-        if self._batch_bytes >= due:
+        if self._commit_bytes >= due:
             self.commit()
             self.queue.wait_until(lambda: self.queue.held < limit)
 
     def _raise_if_stopped(self) -> None:
         if self._paths is not None:
             raise WriteError(f'the recording {self.folder.stem} is closed')
-        if not self._live and (self.queue.error or self.queue.out_of_room):
+        if self._commits != 'owner' and (self.queue.error or self.queue.out_of_room):
             raise self.queue.error or WriteError(self.queue.out_of_room)
 
-    @property
-    def commit_is_due(self) -> bool:
-        """Whether so much waits that a live owner should `commit` before its time."""
-        return self._batch_bytes >= BATCH_BYTES
+    def require_files(self) -> None:
+        """Raise WriteError if writing has failed, or the files have been deleted or moved."""
+        if self.queue.error:
+            raise self.queue.error
+        self._builder.require_files()
 
     def _snapshot(self, complete: bool) -> dict[str, Any]:
         return {**self._manifest.to_dict(), 'complete': complete and self.metadata.complete}
@@ -230,18 +252,18 @@ class RecordingWriter:
             finally:
                 self._lock.release()
 
-    def commit(self, provisional: Batch | None = None, complete: bool = False) -> None:
-        """Hand over what has been added. `provisional` counts only until the next commit."""
+    def commit(self, checkpoint: dict[str, Any] | None = None, complete: bool = False) -> None:
+        """Hand over what has been added, with the `checkpoint` from which the spool is taken up."""
         with self._lock:
             manifest = self._snapshot(complete)
-            is_new = manifest != self._committed or provisional is not self._provisional
-            if self._batch_bytes or complete or is_new:
-                self._provisional = provisional
-                batch = dataclasses.replace(
-                    self._batch, manifest=manifest, provisional=provisional
+            state = {'health': manifest['health']}
+            if checkpoint:
+                state |= {'checkpoint': checkpoint, 'catalog': self.catalog.state()}
+            if self._commit_bytes or complete or (manifest, state) != self._committed:
+                self.queue.submit(
+                    dataclasses.replace(self._commit, manifest=manifest, state=state)
                 )
-                self._batch, self._batch_bytes, self._committed = Batch(), 0, manifest
-                self.queue.submit(batch)
+                self._commit, self._commit_bytes, self._committed = Commit(), 0, (manifest, state)
 
     def flush(self) -> None:
         """Block until all that was added is on disk."""
@@ -264,11 +286,13 @@ class RecordingWriter:
             failure = self.queue.error
             try:
                 if self.queue.stop():
-                    self._paths = finish(self.folder, True, self._overwrite, str(failure or ''))
+                    self._paths = finish(
+                        self.folder, not self._is_resumed, self._overwrite, str(failure or '')
+                    )
             except WriteError as error:
                 raise WriteError(f'{failure}; {error}' if failure else error) from error
             finally:
-                self._builder.journal.close()
+                self._builder.close()
             if failure:
                 kept = ', '.join(map(str, self._paths or [self.folder]))
                 raise WriteError(f'{failure}. What was written before is in {kept}')
@@ -279,13 +303,18 @@ class RecordingWriter:
         """The finished files, after `close`."""
         return self._paths or []
 
+    def abandon(self) -> bool:
+        """Stop, and leave the folder as a kill would. Return False if a write still hangs."""
+        self._paths = self._paths or []
+        if has_stopped := self.queue.stop():
+            self._builder.close()
+        return has_stopped
+
     def discard(self) -> None:
         """Stop, and delete what was written."""
         with self._lock:
             if self._paths is None:
-                self._paths = []
-                self.queue.stop()
-                self._builder.journal.close()
+                self.abandon()
                 shutil.rmtree(self.folder)
 
 

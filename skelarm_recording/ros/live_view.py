@@ -14,18 +14,18 @@ from rclpy.node import Node
 
 from skelarm_recording.messages.topics import CAMERA_INFO, JOINT_STATE, POINT_CLOUD, TF_MESSAGE
 from skelarm_recording.model.selection import matches
-from skelarm_recording.recorder.choice import TopicChoice
-from skelarm_recording.ros.intake import Intake
+from skelarm_recording.recorder.topic_filter import TopicFilter
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.recorder_topics import with_resolved_names
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
+from skelarm_recording.ros.subscriptions import Subscriptions
 from skelarm_recording.viewer.server import Viewer
 from skelarm_recording.viewer.settings import LiveViewSettings
 from skelarm_recording.viewer.sources import LiveSource
 from skelarm_recording.viewer.topic_feed import TopicFeed, sampler_settings
 
-_DRAIN_SECONDS, _GRAPH_SECONDS = 0.05, 0.5
+_DRAIN_SECONDS, _GRAPH_SECONDS = 0.1, 0.5
 _NOT_DRAWN = (CAMERA_INFO, POINT_CLOUD, TF_MESSAGE)
 
 
@@ -60,15 +60,13 @@ class _Topics:
         self._sampling = with_resolved_names(node, sampler_settings(settings))
         commands = (settings.command_topic,) if settings.command_topic else ()
         commanding = dataclasses.replace(self._sampling, topics=commands, exclude=())
-        self._choices = (
-            TopicChoice(self._sampling),
-            TopicChoice(with_resolved_names(node, commanding)),
+        self._filters = (
+            TopicFilter(self._sampling),
+            TopicFilter(with_resolved_names(node, commanding)),
         )
-        self._command_topic = next(iter(self._choices[1].named), '')
-        self._intake = Intake(node, self._wants)
-        self.feed = TopicFeed(
-            self._sampling, self._intake.decode, self._command_topic, settings.robot_file
-        )
+        self._command_topic = next(iter(self._filters[1].named), '')
+        self._subscriptions = Subscriptions(node, self._wants)
+        self.feed = TopicFeed(self._sampling, self._command_topic, settings.robot_file)
 
     def _wants(self, name: str, kind: str) -> bool:
         sampling = self._sampling
@@ -76,27 +74,30 @@ class _Topics:
             return True
         if kind == JOINT_STATE and matches(name, sampling.joint_topics):
             return not matches(name, sampling.exclude)
-        return kind not in _NOT_DRAWN and self._choices[0].wants(name, self._intake.published)
+        return kind not in _NOT_DRAWN and self._filters[0].matches(
+            name, self._subscriptions.published
+        )
 
     def run(self, stop: threading.Event) -> None:
         """Take messages until told to stop."""
-        intake, feed, review_at = self._intake, self.feed, 0.0
+        subscriptions, feed, review_at = self._subscriptions, self.feed, 0.0
         while not stop.wait(_DRAIN_SECONDS):
-            intake.deliver(feed)
+            feed.write(subscriptions.drain())
             if time.monotonic() >= review_at:
                 review_at = time.monotonic() + _GRAPH_SECONDS
                 self._review()
 
     def _review(self) -> None:
-        intake, absent = self._intake, {}
-        for topic in intake.discover():
+        subscriptions, absent = self._subscriptions, {}
+        for topic in subscriptions.discover():
             self.feed.add_topic(topic)
-        for choice in self._choices:
-            absent.update(choice.silence_causes(intake.published, intake.known))
-        hidden = {name for name, kind in intake.published.items() if kind in _NOT_DRAWN}
+        for topic_filter in self._filters:
+            absent.update(
+                topic_filter.silence_causes(subscriptions.published, subscriptions.known)
+            )
+        hidden = {name for name, kind in subscriptions.published.items() if kind in _NOT_DRAWN}
         shown = {name: why for name, why in absent.items() if name not in hidden}
-        lost = {name: reader.lost for name, reader in intake.readers.items()}
-        self.feed.review({**shown, **intake.refused}, lost)
+        self.feed.review({**shown, **subscriptions.refused})
 
 
 if __name__ == '__main__':

@@ -15,10 +15,8 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from skelarm_recording.errors import RecordingError, WriteError
-from skelarm_recording.recorder.control import Control, Wait
+from skelarm_recording.recorder.control import Recorder, Wait
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.world import World
-from skelarm_recording.recorder.write_queue import FLUSH_INTERVAL
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.recorder_reports import Reports
 from skelarm_recording.ros.recorder_topics import TopicWatch, with_resolved_names
@@ -26,8 +24,9 @@ from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
-#: Seconds between drains of the subscriptions, between looks at the graph, and between reviews.
-DRAIN_INTERVAL, _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.05, 0.1, 1.0
+#: Seconds between looks at the graph, between drains of the subscriptions, and between reviews.
+#: A kill loses what came since the last drain.
+_GRAPH_INTERVAL, DRAIN_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.2, 0.5
 
 
 def main() -> int:
@@ -44,35 +43,34 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         node = Node('recorder', context=session.context)
         stack.callback(node.destroy_node)
         settings = with_resolved_names(node, declare_settings(node, RecorderSettings, defaults))
-        recorder = _Recorder(node, settings)
+        recorder = _RecorderNode(node, settings)
         stack.enter_context(spinning(node))
         recorder.run(session.stop)
     return 0
 
 
-class _Recorder:
-    """The main thread drains and samples. Services run on the executor's, under the same lock."""
+class _RecorderNode:
+    """The main thread drains the subscriptions. Services run on the executor's, under one lock."""
 
     def __init__(self, node: Node, settings: RecorderSettings) -> None:
         self._logger = node.get_logger()
         self._lock = threading.Lock()
-        self._is_closing, self._taken_at = False, time.monotonic()
+        self._is_closing, self._reviews, convert = False, 0, None
         self._topics = TopicWatch(node, settings, self._log)
-        intake = self._topics.intake
-        world = World(settings, intake.decode, live=True)
-        world.now_ns = intake.now_ns
+        self._subscriptions = self._topics.subscriptions
         if settings.image_encoding:
             from skelarm_recording.ros.image_conversion import image_converter
 
-            warn = functools.partial(self._log, 'warning')
-            world.convert = image_converter(settings.image_encoding, warn)
-        clock = 'simulated' if intake.is_simulated else 'wall'
-        self._control = Control(settings, world, clock, self._log)
-        self._reports = Reports(node, self._control)
-        if intake.is_simulated:
+            convert = image_converter(
+                settings.image_encoding, functools.partial(self._log, 'warning')
+            )
+        clock = 'simulated' if self._subscriptions.is_simulated else 'wall'
+        self._recorder = Recorder(settings, clock, self._log, convert)
+        self._reports = Reports(node, self._recorder)
+        if self._subscriptions.is_simulated:
             self._log('info', 'use_sim_time is on: waiting for /clock')
         for name in SERVICES:
-            serve = functools.partial(self._serve, getattr(self._control, name))
+            serve = functools.partial(self._serve, getattr(self._recorder, name))
             node.create_service(Trigger, f'~/{name}', serve)
         watch(node, ('task', 'description', 'output'), self._change)
 
@@ -86,7 +84,7 @@ class _Recorder:
             self._logger.info(text)
 
     def _change(self, name: str, value: Any) -> None:
-        self._control.settings = dataclasses.replace(self._control.settings, **{name: value})
+        self._recorder.settings = dataclasses.replace(self._recorder.settings, **{name: value})
 
     def _serve(self, command: Callable[[], Wait], _: Any, response: Any) -> Any:
         try:
@@ -103,65 +101,66 @@ class _Recorder:
         return response
 
     def _take(self, last: bool = False) -> None:
-        before, self._taken_at = self._taken_at, time.monotonic()
-        if self._taken_at - before > FLUSH_INTERVAL and (session := self._control.feed.session):
-            session.catch_up()
-        try:
-            self._topics.intake.deliver(self._control.feed, last)
-        except WriteError as error:  # The next part could not be opened.
-            self._control.failure = str(error)
+        self._recorder.write(self._subscriptions.drain(last))
+        self._recorder.tick()
 
     def run(self, stop: threading.Event) -> None:
         """Record until asked to stop or a limit is reached, and save. WriteError on a failure."""
-        control, topics = self._control, self._topics
+        recorder, topics = self._recorder, self._topics
         chores: dict[Callable[[], object], list[float]] = {
-            lambda: topics.update(control): [_GRAPH_INTERVAL, 0.0],
-            control.tick: [FLUSH_INTERVAL, 0.0],
+            self._take: [DRAIN_INTERVAL, 0.0],
+            lambda: topics.update(recorder): [_GRAPH_INTERVAL, 0.0],
             self._review: [_REVIEW_INTERVAL, 0.0],
             lambda: self._reports.publish_status(topics.is_ready): [_GRAPH_INTERVAL, 0.0],
         }
         because = 'the recorder met an unexpected error'
         try:
-            while not stop.is_set() and not control.limit:
+            while not stop.is_set() and not recorder.limit:
                 now = time.monotonic()
                 with self._lock:
-                    self._take()
                     for chore, timing in chores.items():
                         if now >= timing[1]:
-                            timing[1] = now + timing[0] - DRAIN_INTERVAL / 2
+                            timing[1] = now + timing[0] - _GRAPH_INTERVAL / 2
                             chore()
-                time.sleep(max(now + DRAIN_INTERVAL - time.monotonic(), 0.001))
-            because = control.limit or 'the recorder was shut down'
+                time.sleep(max(now + _GRAPH_INTERVAL - time.monotonic(), 0.001))
+            because = recorder.limit or 'the recorder was shut down'
         except BaseException:
-            control.failure = because
+            recorder.failure = because
             raise
         finally:
             self._close(because)
-        if control.failure:
-            raise WriteError(f'recording stopped: {control.failure}')
+        if recorder.failure:
+            raise WriteError(f'recording stopped: {recorder.failure}')
 
     def _review(self) -> None:
-        self._control.review(time.monotonic(), self._topics.is_ready)
-        self._reports.publish_diagnostics()
+        self._recorder.review(time.monotonic(), self._topics.is_ready)
+        self._reviews += 1
+        if self._reviews % 2:
+            self._publish_diagnostics()
+
+    def _publish_diagnostics(self) -> None:
+        own = self._subscriptions.readers.get(self._reports.diagnostics_topic)
+        self._reports.publish_diagnostics(len(own.offers) if own else 0)
 
     def _close(self, because: str) -> None:
-        control, wait = self._control, None
-        if control.limit:
-            self._log('error' if control.failure else 'info', f'stopping: {because}')
+        recorder, wait = self._recorder, None
+        if recorder.limit:
+            self._log('error' if recorder.failure else 'info', f'stopping: {because}')
         try:
             with self._lock:
                 self._is_closing = True
                 self._reports.publish_status(self._topics.is_ready)
-                if control.feed.session:
-                    if not control.failure:
+                if recorder.queue:
+                    if not recorder.failure:
                         self._take(last=True)
-                        self._topics.update(control, last=True)
-                    wait = control.stop(because)
+                        self._topics.update(recorder, last=True)
+                        self._take(last=True)  # With the losses that the update has found.
+                    wait = recorder.stop(because)
             if wait:
                 wait()
         finally:
             self._reports.publish_status(self._topics.is_ready)
-            self._reports.publish_diagnostics()
+            self._publish_diagnostics()
 
 
 if __name__ == '__main__':

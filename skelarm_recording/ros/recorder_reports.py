@@ -10,50 +10,64 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from std_msgs.msg import String
 
-from skelarm_recording.recorder.control import Control
+from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.sampling.health import troubles
 
 
 class Reports:
     """The two publishers."""
 
-    def __init__(self, node: Node, control: Control) -> None:
+    def __init__(self, node: Node, recorder: Recorder) -> None:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._status = node.create_publisher(String, '~/status', latched)
         self._diagnostics = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
-        self._name, self._control = node.get_fully_qualified_name(), control
-        self._last_status = ''
+        self._name, self._recorder = node.get_fully_qualified_name(), recorder
+        self.diagnostics_topic, self._last_status = self._diagnostics.topic_name, ''
 
     def publish_status(self, is_ready: bool) -> None:
         """Publish the status if it has changed."""
-        control = self._control
+        recorder = self._recorder
         status = {
-            'state': control.state,
+            'state': recorder.state,
             'ready': is_ready,
-            'files': control.files,
-            'topics': sorted(control.world.sources),
-            'error': control.failure,
+            'files': recorder.files,
+            'topics': sorted(recorder.registry.topics),
+            'overload': recorder.overload,
+            'error': recorder.failure,
         }
         if (text := json.dumps(status)) != self._last_status:
             self._last_status = text
             self._status.publish(String(data=text))
 
-    def publish_diagnostics(self) -> None:
-        """Publish an entry for the recorder, and one for each topic."""
-        if not self._diagnostics.get_subscription_count():
+    def publish_diagnostics(self, own_subscriptions: int) -> None:
+        """Publish an entry for the recorder and one for each topic, if another node listens."""
+        if self._diagnostics.get_subscription_count() <= own_subscriptions:
             return
-        control, state = self._control, self._control.state
-        level = DiagnosticStatus.WARN if control.health.get('problems') else DiagnosticStatus.OK
+        recorder, state = self._recorder, self._recorder.state
+        is_troubled = recorder.overload or recorder.health.get('problems')
+        level = DiagnosticStatus.WARN if is_troubled else DiagnosticStatus.OK
         level = DiagnosticStatus.ERROR if state in ('failed', 'stalled') else level
         entries = [
-            self._entry('recorder', level, control.failure or state, {'files': control.files})
+            self._entry(
+                'recorder',
+                level,
+                recorder.failure or recorder.overload or state,
+                {'files': recorder.files},
+            )
         ]
-        for topic, report in control.health.get('topics', {}).items():
+        for topic, report in recorder.health.get('topics', {}).items():
             found = '; '.join(text for _, text in troubles({topic: report}))
             level = DiagnosticStatus.WARN if found else DiagnosticStatus.OK
-            entries.append(self._entry(topic, level, found or 'ok', report))
+            entries.append(
+                self._entry(
+                    topic,
+                    level,
+                    found or ('ok' if report['lost'] == 0 else 'loss is not counted'),
+                    report,
+                )
+            )
         message = DiagnosticArray(status=entries)
-        message.header.stamp = Time(nanoseconds=max(control.world.now_ns or 0, 0)).to_msg()
+        message.header.stamp = Time(nanoseconds=max(recorder.now_ns or 0, 0)).to_msg()
         self._diagnostics.publish(message)
 
     def _entry(self, name: str, level: bytes, text: str, values: dict) -> DiagnosticStatus:

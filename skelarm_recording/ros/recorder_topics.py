@@ -9,11 +9,11 @@ from rclpy.node import Node
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import is_glob
-from skelarm_recording.recorder.choice import TopicChoice
-from skelarm_recording.recorder.control import Control, Log
+from skelarm_recording.recorder.control import Log, Recorder
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.ros.intake import Intake
+from skelarm_recording.recorder.topic_filter import TopicFilter
 from skelarm_recording.ros.runtime import ros_cause
+from skelarm_recording.ros.subscriptions import Subscriptions
 
 #: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
 _MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0
@@ -40,7 +40,7 @@ def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSetti
 
 
 class TopicWatch:
-    """Keeps the recorder's world in step with the graph.
+    """Keeps the recorder's topics in step with the graph.
 
     Attributes
     ----------
@@ -49,61 +49,74 @@ class TopicWatch:
     """
 
     def __init__(self, node: Node, settings: RecorderSettings, log: Log) -> None:
-        self._choice = TopicChoice(settings)
-        self.intake = Intake(node, lambda name, _: self._choice.wants(name, self.intake.published))
+        self._filter = TopicFilter(settings)
+        self.subscriptions = Subscriptions(
+            node, lambda name, _: self._filter.matches(name, self.subscriptions.published)
+        )
         self.is_ready = False
         self._log = log
         self._started_at = time.monotonic()
         self._mentioned: set[str] = set(_ALWAYS_THERE)
         self._refused: set[str] = set()
-        self._lost: dict[str, int] = {}
         self._graph: object = None
         self._warned_of_clock = False
 
-    def update(self, control: Control, last: bool = False) -> None:
-        """Subscribe to new topics, and count what the middleware has lost."""
-        intake, world = self.intake, control.world
-        for topic in intake.discover(recheck=last):
-            if topic.name not in world.sources:
+    def update(self, recorder: Recorder, last: bool = False) -> None:
+        """Subscribe to new topics."""
+        subscriptions, topics = self.subscriptions, recorder.registry.topics
+        for topic in subscriptions.discover(recheck=last):
+            if topic.name not in topics:
                 self._log('info', f'recording {topic.name} ({topic.type})')
-            world.add_topic(topic)
-        graph = (intake.published, intake.known, len(intake.refused), intake.now_ns is None)
+            topics[topic.name] = topic
+        graph = (
+            subscriptions.published,
+            subscriptions.known,
+            len(subscriptions.refused),
+            not subscriptions.has_clock,
+        )
         if graph != self._graph:
             self._graph = graph
-            self._explain(control)
-        for name, reader in intake.readers.items():
-            new = reader.lost - self._lost.get(name, 0)
-            if new > 0:
-                self._lost[name] = reader.lost
-                if control.feed.session and not control.feed.session.paused:
-                    control.feed.session.stretch.sampler.health[name].lost += new
+            self._explain(recorder)
         if not self.is_ready and self._has_settled():
             self.is_ready = True
             self._log('info', 'ready')
 
-    def _explain(self, control: Control) -> None:
-        intake = self.intake
-        heard = {**intake.published, **{n: r.topic.type for n, r in intake.readers.items()}}
-        causes = self._choice.silence_causes(heard, intake.known)
-        if intake.now_ns is None:
+    def _explain(self, recorder: Recorder) -> None:
+        subscriptions = self.subscriptions
+        heard = {
+            **subscriptions.published,
+            **{n: r.topic.type for n, r in subscriptions.readers.items()},
+        }
+        causes = self._filter.silence_causes(heard, subscriptions.known)
+        if not subscriptions.has_clock:
             waiting = 'use_sim_time is on, and no /clock came'
-            causes.update({n: waiting for n, r in intake.readers.items() if not r.topic.latched})
-        control.world.absent = {**causes, **intake.refused}
-        for name in intake.refused.keys() - self._refused:
-            control.warn_of_silence(name, intake.refused[name])
-        self._refused = set(intake.refused)
-        left_out = intake.published.keys() - {*intake.readers, *self._refused, *self._mentioned}
+            causes.update(
+                {n: waiting for n, r in subscriptions.readers.items() if not r.topic.latched}
+            )
+        recorder.registry.absent = {**causes, **subscriptions.refused}
+        for name in subscriptions.refused.keys() - self._refused:
+            recorder.warn_of_silence(name, subscriptions.refused[name])
+        self._refused = set(subscriptions.refused)
+        left_out = subscriptions.published.keys() - {
+            *subscriptions.readers,
+            *self._refused,
+            *self._mentioned,
+        }
         if left_out:
             self._mentioned |= left_out
             self._log('info', f'leaving out {", ".join(sorted(left_out))}')
-        if '/clock' in intake.published and not (intake.is_simulated or self._warned_of_clock):
+        if '/clock' in subscriptions.published and not (
+            subscriptions.is_simulated or self._warned_of_clock
+        ):
             self._warned_of_clock = True
             self._log('warning', '/clock is published, but use_sim_time is off: using wall time')
 
     def _has_settled(self) -> bool:
-        intake, now = self.intake, time.monotonic()
+        subscriptions, now = self.subscriptions, time.monotonic()
         if now - self._started_at > _GRACE_SECONDS:
             return True
-        made = (r.subscribed_at for r in intake.readers.values() if not r.has_delivered)
+        made = (r.subscribed_at for r in subscriptions.readers.values() if not r.has_delivered)
         is_matched = now - max([self._started_at, *made]) > _MATCH_SECONDS
-        return is_matched and self._choice.is_satisfied([*intake.readers, *intake.refused])
+        return is_matched and self._filter.is_satisfied(
+            [*subscriptions.readers, *subscriptions.refused]
+        )

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 from rclpy.callback_groups import CallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.recorder.session import MAX_STEP_BACK_NS
+from skelarm_recording.recorder.receive_times import ReceiveTimes
+from skelarm_recording.recorder.sequence_numbers import SequenceNumbers
 from skelarm_recording.ros.message_types import message_class
 
 try:
@@ -22,16 +27,16 @@ try:
 except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
 
-#: Topic, the wall time at which the middleware received it, and the serialised message.
-Taken = tuple[str, int, bytes]
-
-#: How many messages the middleware keeps between two drains.
-DEPTH, BULKY_DEPTH = 4000, 60
-_MAX_REMEMBERED = 4 * DEPTH
+#: How many messages the middleware keeps between two drains. It takes memory only as they come.
+DEPTH, BULKY_DEPTH = 50_000, 1000
+_MAX_REMEMBERED = 16_000
+_DATA, _INFO = operator.itemgetter(0), operator.itemgetter(1)
+_RECEIVED, _SENT = map(operator.itemgetter, ('received_timestamp', 'source_timestamp'))
+_NUMBER = 'publication_sequence_number'
 
 
 class TopicReader:
-    """Takes a topic's messages under the name `label`, each once.
+    """Takes a topic's messages, each once.
 
     Attributes
     ----------
@@ -41,46 +46,51 @@ class TopicReader:
         When the latest was made, on the monotonic clock.
     """
 
-    def __init__(self, node: Node, topic: Topic, group: CallbackGroup, label: str) -> None:
-        self.topic, self.schema = topic, topic.schema
-        self.message_class = message_class(topic.type)
+    def __init__(self, node: Node, topic: Topic, group: CallbackGroup) -> None:
+        self.topic = topic
         self.offers: list[tuple[bool, bool]] = []
         self.subscribed_at, self.has_delivered = 0.0, False
-        self._node, self._group, self._label = node, group, label
-        self._subscriptions: list[Any] = []
+        self._node, self._group, self._class = node, group, message_class(topic.type)
+        self._depth = BULKY_DEPTH if topic.is_bulky else DEPTH
+        self._subscriptions: list[tuple[Any, ReceiveTimes]] = []
         self._seen: dict[tuple[int, int], int] = {}
-        self._publishers: Sequence[bytes] = ()
+        self._publishers: set[bytes] = set()
+        self._numbers = SequenceNumbers(self._count_publishers)
         self._reported: dict[int, int] = {}
-        self._sequence: int | None = None
-        self._skipped = self._suspected = self._latest_ns = 0
-        self._is_in_sequence = True
+        self._has_numbers = False
+        self._count = self._counted_lost = self._overflows = 0
+        self._early: list[Batch] = []
 
-    @property
-    def lost(self) -> int:
-        """How many messages the middleware reported lost, or skipped in a publisher's numbers."""
-        return max(self._skipped, min(self._reported.values(), default=0))
+    def _count_publishers(self) -> int:
+        return self._node.count_publishers(self.topic.name) if self.topic.latched else 1
 
-    def match(self, offers: Collection[tuple[bool, bool]], publishers: Sequence[bytes]) -> None:
+    def losses(self) -> Counter[str]:
+        """Return what has gone missing since the last call. ``lost`` is absent if it is unknown."""
+        lost = max(self._numbers.lost, min(self._reported.values(), default=0))
+        losses = Counter(overflows=self._overflows)
+        if self._has_numbers or lost > self._counted_lost:
+            losses['lost'] = max(lost - self._counted_lost, 0)
+        self._counted_lost, self._overflows = max(lost, self._counted_lost), 0
+        return losses
+
+    def match(self, offers: Collection[tuple[bool, bool]], publishers: Collection[bytes]) -> None:
         """Subscribe for each new offer. Asking more than a publisher offers would get nothing."""
-        # Messages do not say who sent them, so gaps count only while there is one publisher.
-        if len(publishers) == 1 and publishers == self._publishers and self._is_in_sequence:
-            self._skipped += self._suspected
-        self._publishers, self._suspected, self._is_in_sequence = publishers, 0, True
+        self._publishers.update(publishers)
+        self._numbers.settle(len(self._publishers))
         self._poll_losses()
-        depth = BULKY_DEPTH if self.topic.is_bulky else DEPTH
         for reliable, latched in sorted(set(offers) - set(self.offers), reverse=True):
             qos = QoSProfile(
-                depth=depth,
+                depth=self._depth,
                 reliability=ReliabilityPolicy['RELIABLE' if reliable else 'BEST_EFFORT'],
                 durability=DurabilityPolicy['TRANSIENT_LOCAL' if latched else 'VOLATILE'],
             )
-            self._subscriptions.append(self._subscribe(qos))
+            self._subscriptions.append((self._subscribe(qos), ReceiveTimes()))
             self.offers.append((reliable, latched))
             self.subscribed_at = time.monotonic()
 
     def _poll_losses(self) -> None:
         context: Any = self._node.context.handle
-        for number, subscription in enumerate(self._subscriptions):
+        for number, (subscription, _) in enumerate(self._subscriptions):
             for handler in subscription.event_handlers:
                 with handler, context:
                     wait_set = rclpy_implementation.WaitSet(0, 0, 0, 0, 0, 1, context)
@@ -94,7 +104,7 @@ class TopicReader:
             # The default callbacks would warn of the very mismatch that `match` then mends.
             callbacks = SubscriptionEventCallbacks(use_default_callbacks=False, **events)
             return self._node.create_subscription(
-                self.message_class,
+                self._class,
                 self.topic.name,
                 lambda message: None,
                 qos,
@@ -108,35 +118,48 @@ class TopicReader:
         except UnsupportedEventTypeError:
             return subscribe()
 
-    def take(self, since_ns: int, now_ns: int) -> Iterator[list[Taken]]:
-        """Yield each subscription's new messages. The times are of the last drain and this one."""
-        for number, subscription in enumerate(self._subscriptions):
+    def take(self, since_ns: int, cutoff_ns: float, is_backlog: bool) -> Batch | None:
+        """Return what arrived after the one wall time, up to the other. The rest is kept."""
+        batches, self._early = self._early, []
+        for number, (subscription, times) in enumerate(self._subscriptions):
+            began_ns = time.time_ns()
             with subscription.handle:
-                take = functools.partial(
-                    subscription.handle.take_message, self.message_class, True
-                )
-                found = list(itertools.islice(iter(take, None), DEPTH))
+                take = functools.partial(subscription.handle.take_message, self._class, True)
+                found = list(itertools.islice(iter(take, None), self._depth))
+            taking_ns, is_full = (began_ns, time.time_ns()), len(found) == self._depth
             if len(self._subscriptions) > 1:
                 found = [item for item in found if self._is_new(item, number)]
-            elif found:
-                self._count_skipped(found[-1][1].get('publication_sequence_number'), len(found))
-            if found:
-                self.has_delivered = True
-                yield list(self._timed(found, since_ns, now_ns))
+            if not found:
+                continue
+            infos = list(map(_INFO, found))
+            stamps = (
+                np.fromiter(map(key, infos), np.int64, len(infos)) for key in (_RECEIVED, _SENT)
+            )
+            wall_ns = times.of(next(stamps), next(stamps), since_ns, taking_ns, is_backlog)
+            publishers = self._publishers_of(infos, is_full)
+            batches.append(
+                Batch.received(self.topic, list(map(_DATA, found)), wall_ns, 0, publishers)
+            )
+        if not batches:
+            return None
+        self.has_delivered, batch = True, Batch.joined(batches)
+        if len(self._subscriptions) > 1:
+            batch = batch.take(np.argsort(batch.receive_ns, kind='stable'))
+        # Another topic's earlier message may have come just after its own queue was emptied.
+        is_early = (batch.receive_ns > cutoff_ns) & (batch.receive_ns <= time.time_ns())
+        if not is_early.any():
+            return batch
+        self._early.append(batch.where(is_early))
+        return None if is_early.all() else batch.where(~is_early)
 
-    def _timed(self, found: list[Any], since_ns: int, now_ns: int) -> Iterator[Taken]:
-        latest_ns = self._latest_ns
-        for data, info in found:
-            time_ns = info['received_timestamp']
-            if not 0 < time_ns < now_ns:
-                # Cyclone DDS gives 0 or the moment of taking; the sender's time may be nearer.
-                time_ns, sent_ns = time_ns or now_ns, info['source_timestamp']
-                time_ns = sent_ns if 2 * since_ns - now_ns <= sent_ns <= time_ns else time_ns
-            # A topic keeps its order, unless the wall clock has really been set back.
-            if not 0 < latest_ns - time_ns < MAX_STEP_BACK_NS:
-                latest_ns = time_ns
-            yield self._label, latest_ns, data
-        self._latest_ns = latest_ns
+    def _publishers_of(self, infos: list[dict[str, Any]], is_full: bool) -> Any:
+        first, self._count = infos[0].get(_NUMBER), self._count + len(infos)
+        self._has_numbers = first is not None
+        self._overflows += is_full and not self._numbers.continues(first or 0)
+        if first is not None:
+            return self._numbers.follow([info[_NUMBER] for info in infos])
+        # With nothing to go by, the last messages stand for the last of each publisher.
+        return np.arange(self._count - len(infos), self._count) % max(self._count_publishers(), 1)
 
     def _is_new(self, item: tuple[bytes, dict[str, Any]], number: int) -> bool:
         """Return False for a message that another subscription has delivered."""
@@ -144,10 +167,3 @@ class TopicReader:
         if len(self._seen) >= 2 * _MAX_REMEMBERED:
             self._seen = dict(list(self._seen.items())[_MAX_REMEMBERED:])
         return self._seen.setdefault(key, number) == number
-
-    def _count_skipped(self, sequence: int | None, taken: int) -> None:
-        if sequence is not None and self._sequence is not None:
-            skipped = sequence - self._sequence - taken
-            self._suspected += skipped
-            self._is_in_sequence &= skipped >= 0
-        self._sequence = sequence

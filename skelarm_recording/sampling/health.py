@@ -6,8 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch, Flag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.metadata import silence_text
 from skelarm_recording.model.selection import matches
 
 #: A steady topic has a gap when it is silent this many times its period, and this long.
@@ -20,12 +24,19 @@ _NEVER_STEADY = ('*/rosout', '*/tf_static')
 
 #: The counts that spell trouble, and how to say each.
 TROUBLES = {
-    'dropped': 'dropped because the disk or encoder fell behind',
-    'lost': 'lost by the middleware',
-    'bad': 'could not be read or encoded',
-    'late': 'came too late for their frame (raise reorder_window)',
-    'backward': 'had a stamp before the previous one',
-    'foreign_clock': 'were stamped on another clock, so their receive time was used',
+    'dropped': 'messages dropped because the queue was full',
+    'lost': 'messages lost by the middleware',
+    'overflows': "times the middleware's queue was full, so messages may be lost uncounted",
+    'bad': 'messages could not be read or encoded',
+    'late': 'messages came too late for their frame (raise reorder_window)',
+    'backward': 'messages had a stamp before the previous one',
+    'foreign_clock': 'messages were stamped on another clock, so their receive time was used',
+}
+_FLAGGED = {
+    'late': Flag.LATE,
+    'backward': Flag.BACKWARD,
+    'foreign_clock': Flag.FOREIGN_CLOCK,
+    'unstamped': Flag.UNSTAMPED,
 }
 
 
@@ -36,7 +47,8 @@ class TopicHealth:
     received: int = 0
     stored: int = 0
     dropped: int = 0
-    lost: int = 0
+    overflows: int = 0
+    lost: int | None = None
     bad: int = 0
     late: int = 0
     backward: int = 0
@@ -50,37 +62,67 @@ class TopicHealth:
     span_ns: int = 0
     longest_ns: int = 0
     gaps: list[tuple[int, int]] = field(default_factory=list)
+    #: The intervals that were no gaps, and their sum, in earlier parts too.
+    usual: tuple[int, int] = (0, 0)
 
-    def saw(self, time_ns: int) -> None:
-        """Count a message, in order of time."""
-        self.received += 1
-        if self.last_ns is None:
-            self.last_ns = time_ns
-            return
-        self.intervals += 1
-        interval = time_ns - self.last_ns
-        if interval > 0:
-            if interval > GAP_NS and self.is_gap(interval) and len(self.gaps) < _MAX_GAPS:
-                self.gaps.append((self.last_ns, time_ns))
-            if interval > self.longest_ns:
-                self.longest_ns = interval
-            self.span_ns += interval
-            self.last_ns = time_ns
+    def continued(self) -> TopicHealth:
+        """Return the counts that the next part begins with, so that a gap may span the split."""
+        lost = None if self.lost is None else 0
+        return TopicHealth(
+            lost=lost, last_ns=self.last_ns, heard_ns=self.heard_ns, usual=self.usual
+        )
 
-    def reject(self, error: Exception) -> None:
-        """Count a message that is of no use, and keep the first reason."""
-        self.bad, self.cause = self.bad + 1, self.cause or str(error)
+    def count(self, batch: Batch) -> None:
+        """Count messages as they come from the sampler."""
+        self.received += len(batch)
+        self.stored += len(batch)
+        self.heard_ns = max(self.heard_ns or 0, int(batch.receive_ns.max()))
+        if batch.has(Flag.THINNED | sum(_FLAGGED.values())).any():
+            self.stored -= int(batch.has(Flag.THINNED).sum())
+            for name, flag in _FLAGGED.items():
+                setattr(self, name, getattr(self, name) + int(batch.has(flag).sum()))
+        times = batch.time_ns if self.last_ns is None else np.append(self.last_ns, batch.time_ns)
+        times = np.maximum.accumulate(times)
+        intervals, done = np.diff(times), 0
+        for row in np.flatnonzero(intervals > GAP_NS).tolist():
+            self._count_usual(row - done, int(times[row] - times[done]))
+            done = row
+            if self.is_gap(int(intervals[row])):
+                self.gaps += [tuple(times[row : row + 2].tolist())][: _MAX_GAPS - len(self.gaps)]
+                done = row + 1
+        self._count_usual(len(intervals) - done, int(times[-1] - times[done]))
+        self.intervals += len(intervals)
+        self.span_ns += int(times[-1] - times[0])
+        self.longest_ns = max(self.longest_ns, int(intervals.max(initial=0)))
+        self.last_ns = int(times[-1])
+
+    def _count_usual(self, intervals: int, span_ns: int) -> None:
+        self.usual = self.usual[0] + intervals, self.usual[1] + span_ns
+
+    def count_losses(self, losses: Mapping[str, int]) -> None:
+        """Count messages that are missing. A ``lost`` of 0 says that such loss would be seen."""
+        self.received += losses.get('dropped', 0)
+        for name, count in losses.items():
+            setattr(self, name, (getattr(self, name) or 0) + count)
+
+    def reject(self, count: int, error: Exception | str) -> None:
+        """Count messages that could not be read or encoded, and keep the first reason."""
+        self.bad, self.cause = self.bad + count, self.cause or str(error)
 
     def is_gap(self, silence_ns: int) -> bool:
         """Return whether a silence is out of character for this topic."""
-        usual = self.span_ns - sum(end - start for start, end in self.gaps)
-        enough = self.intervals >= _STEADY_AFTER and silence_ns > GAP_NS
-        return enough and silence_ns * self.intervals > GAP_PERIODS * usual
+        intervals, span_ns = self.usual
+        enough = intervals >= _STEADY_AFTER and silence_ns > GAP_NS
+        return enough and silence_ns * intervals > GAP_PERIODS * span_ns
 
     def report(self, start_ns: int, end_ns: int, topic: Topic | None) -> dict[str, Any]:
         """Return the stored form. The topic has been silent since it was heard, up to `end_ns`."""
         latched = bool(topic and topic.latched)
-        if topic and self.received >= _STREAM_MESSAGES and not matches(topic.name, _NEVER_STEADY):
+        if (
+            topic
+            and self.usual[0] + 1 >= _STREAM_MESSAGES
+            and not matches(topic.name, _NEVER_STEADY)
+        ):
             latched = False
         silence = 0 if latched or self.heard_ns is None else max(end_ns - self.heard_ns, 0)
         gaps = [] if latched else list(self.gaps)
@@ -97,19 +139,37 @@ class TopicHealth:
         }
 
 
+def topic_reports(
+    counts: Mapping[str, TopicHealth],
+    topics: Mapping[str, Topic],
+    absent: Mapping[str, str],
+    start_ns: int,
+    now_ns: int,
+) -> dict[str, dict[str, Any]]:
+    """Return each topic's report. `absent` says why a topic that was asked for may be silent."""
+    counts = {name: TopicHealth() for name in (*topics, *absent)} | dict(counts)
+    end_ns = max([now_ns, *(health.heard_ns or 0 for health in counts.values())])
+    reports = {}
+    for name, health in sorted(counts.items()):
+        topic = topics.get(name)
+        report = {'type': topic.type if topic else '', **health.report(start_ns, end_ns, topic)}
+        if health.heard_ns is None and not health.received:
+            report['cause'] = health.cause or absent.get(name, '')
+        reports[name] = report
+    return reports
+
+
 def troubles(topics: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[tuple[str, str], str]]:
     """Yield the topic and kind of each thing that went wrong, and a sentence on it."""
     for topic, report in topics.items():
         if not report['received'] and report['cause'] and not report['bad']:
             yield (topic, 'silent'), f'{topic} never spoke: {report["cause"]}'
         for kind, words in TROUBLES.items():
-            if report[kind]:
+            if report.get(kind):
                 cause = f' ({report["cause"]})' if kind == 'bad' else ''
-                yield (topic, kind), f'{topic}: {report[kind]} messages {words}{cause}'
+                yield (topic, kind), f'{topic}: {report[kind]} {words}{cause}'
         if gaps := report['gaps']:
-            start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
-            others = f', the longest of {len(gaps)} gaps' if len(gaps) > 1 else ''
-            yield (topic, 'gap'), f'{topic} went silent from {start:.2f} s to {end:.2f} s{others}'
+            yield (topic, 'gap'), silence_text(topic, gaps)
 
 
 def report_lines(health: Mapping[str, Any]) -> list[str]:
@@ -119,7 +179,7 @@ def report_lines(health: Mapping[str, Any]) -> list[str]:
     for topic, report in health.get('topics', {}).items():
         steady = report.get('received', 0) > 1 and not report.get('latched')
         timing = f'{report.get("rate", 0):.1f}', f'{report.get("longest_gap", 0):.3f} s'
-        cells = (str(report.get(name, 0)) for name in counts)
+        cells = ('?' if report.get(name) is None else str(report[name]) for name in counts)
         rows.append((topic, *cells, *(timing if steady else ('-', '-'))))
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ['  '.join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]

@@ -1,55 +1,62 @@
-"""Joints merged by name into three channels that grow as joints appear."""
+"""Joints merged by name into channels that grow as joints appear."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.values import Values
+from skelarm_recording.messages.columns import Columns
 from skelarm_recording.model.grid_layout import GridLayout
 
 FIELDS = ('position', 'velocity', 'effort')
 _TURNING, _SLIDING = ('rad', 'rad/s', 'N*m'), ('m', 'm/s', 'N')
 _LABELS = ('joint position', 'joint velocity', 'joint effort')
 MAX_JOINTS = 4096
-_MAX_CACHED = 256
+
+
+def joint_groups(columns: Columns) -> dict[tuple[str, ...], np.ndarray]:
+    """Return the rows of joint messages by their list of names. Nameless joints are j1, j2..."""
+    names = columns['name',]
+    if names and names[0] and names.count(names[0]) == len(names):
+        return {names[0]: np.arange(len(names))}
+    groups = defaultdict(list)
+    for row, listed in enumerate(names):
+        count = 0 if listed else max(len(columns[field,][row]) for field in FIELDS)
+        groups[listed or tuple(f'j{number + 1}' for number in range(count))].append(row)
+    return {listed: np.array(rows) for listed, rows in groups.items()}
 
 
 class JointColumns:
     """The places of each joint in `channels`: position, velocity, effort and maybe its age."""
 
-    def __init__(self, layout: GridLayout, channels: Sequence[str], rank: tuple[int, str]) -> None:
+    def __init__(
+        self, layout: GridLayout, channels: Sequence[str], rank: tuple[int, str], topic: str
+    ) -> None:
         self._layout, self._channels = layout, channels
-        self._joints: dict[tuple[str, str], int] = {}
-        self._places: dict[tuple[str, tuple[str, ...]], list[np.ndarray]] = {}
-        for name in channels:
+        for name in (name for name in channels if name not in layout.channels):
             layout.add(name, (0,), rank)
             layout.meta[name] = {}
+        meta = layout.meta[channels[0]]
+        names = meta.get('names', meta.get('columns', ()))
+        known = zip(meta.get('topics', [topic] * len(names)), names, strict=True)
+        self._joints = {joint: number for number, joint in enumerate(known)}
 
-    def places(self, topic: str, values: Values, types: Mapping[str, str]) -> list[np.ndarray]:
-        """Return, per channel, the places of a message's joints. Nameless ones are j1, j2..."""
-        count = 0 if values['name'] else max(len(values[field]) for field in FIELDS)
-        names = tuple(values['name']) or tuple(f'j{number + 1}' for number in range(count))
-        if (topic, names) not in self._places:
-            new = [name for name in dict.fromkeys(names) if (topic, name) not in self._joints]
+    def places(self, topic: str, names: Sequence[str], types: Mapping[str, str]) -> np.ndarray:
+        """Return the places of some joints, with a row for each channel."""
+        if new := [name for name in dict.fromkeys(names) if (topic, name) not in self._joints]:
             if len(self._joints) + len(new) > MAX_JOINTS:
                 raise FormatError(f'the grid holds no more than {MAX_JOINTS} joints')
             for channel in self._channels:
                 self._layout.grow(channel, len(new))
             for name in new:
                 self._joints[topic, name] = len(self._joints)
+        if new or not names:
             self.describe(types)
-            if len(self._places) >= _MAX_CACHED:
-                self._places.clear()
-            columns = [self._joints[topic, name] for name in names]
-            self._places[topic, names] = [
-                np.array(self._layout.channels[channel].places, np.intp)[columns]
-                for channel in self._channels
-            ]
-        return self._places[topic, names]
+        every = np.array([self._layout.channels[name].places for name in self._channels], np.intp)
+        return every[:, [self._joints[topic, name] for name in names]]
 
     def describe(self, types: Mapping[str, str]) -> None:
         """Write the names and units of the columns. `types` are the URDF's joint types."""
@@ -80,14 +87,3 @@ class JointColumns:
                     prefix = topic if whole_topic else topic.rpartition('/')[0]
                     columns[number] = f'{prefix}/{name}'.lstrip('/')
         return columns
-
-
-def fill_joints(row: np.ndarray, places: Sequence[np.ndarray], values: Values) -> None:
-    """Put a message's numbers in a row, and NaN for those that it leaves out."""
-    for field, where in zip(FIELDS, places, strict=False):
-        numbers = values[field]
-        if len(numbers) == len(where):
-            row[where] = numbers
-        else:
-            row[where] = np.nan
-            row[where[: len(numbers)]] = numbers[: len(where)]

@@ -1,332 +1,420 @@
-"""The sampler: messages in any order go in, and frames on an exact grid come out.
+"""The sampler: batches of messages in any order go in, and frames on an exact grid come out.
 
-It has no clock and no files. Time is an argument, and its output goes to a `Sink`.
+It has no clock, no files and no callbacks, and how the messages are cut into batches makes no
+difference to the frames. A message is *due* at its time or, if it came late, `reorder_window`
+before it was received. It shows from the first frame at or after that.
 """
 
 from __future__ import annotations
 
-import bisect
-import copy
 import dataclasses
-import heapq
 from collections import defaultdict
-from collections.abc import Collection, Hashable
-from fractions import Fraction
-from typing import Protocol
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.topics import Message
+from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, Flag
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.held import Entry, Health, Held
-from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.sources import Payload, Source
-from skelarm_recording.sampling.health import TopicHealth
-from skelarm_recording.sampling.stamps import FRESH_NS, WALL_LEAD_NS, Stamps
+from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.model.selection import matches
+from skelarm_recording.sampling import thinning
+from skelarm_recording.sampling.channels import GridChannels
+from skelarm_recording.sampling.frame_times import FrameTimes
+from skelarm_recording.sampling.holding import hold_latest
+from skelarm_recording.sampling.stamps import FOREIGN_NS, FRESH_NS, WALL_LEAD_NS, set_times
 
-_NEVER = 1 << 70
-_MAX_BACKLOG = 5000
-#: A camera's stamps may run this much early without missing their turn under `camera_rate`.
-_CAMERA_SLACK_NS = 1_000_000
-
-
-class Sink(Protocol):
-    """Takes what the sampler keeps."""
-
-    def frame(self, number: int, time_ns: int, row: np.ndarray) -> None:
-        """Take a frame, laid out as ``columns.layout`` says. Its first two places are free."""
-
-    def message(self, source: Source, message: Message) -> None:
-        """Take a message."""
+_NO_TIMES = np.empty(0, np.int64)
 
 
-class Sampler:
-    """Samples one stretch of time, in which the clock does not jump.
+@dataclass(frozen=True)
+class SamplerSettings:
+    """The recorder's parameters that concern the sampler, and what only its callers choose.
+
+    Attributes
+    ----------
+    static_tolerance
+        Under ``on_static: omit``; otherwise None.
+    apart
+        A topic that stays out of ``q`` even if `joint_topics` names it.
+    thins_joints
+        Whether joint messages that are in no frame are left out.
+    shares_frames
+        Whether, at rate 0, what different topics send at one time makes one frame.
+    step_bytes
+        About the most that one `Samples` holds, of frames and of messages.
+    """
+
+    rate: float
+    window_ns: int
+    joint_topics: tuple[str, ...]
+    camera_rate: float = 0.0
+    static_tolerance: float | None = None
+    max_lead_ns: int = FOREIGN_NS
+    apart: str = ''
+    thins_joints: bool = False
+    shares_frames: bool = False
+    step_bytes: int = 8 << 20
+
+
+@dataclass
+class SamplerState:
+    """All that a sampler remembers but its layout and its waiting messages.
 
     Attributes
     ----------
     start_ns, opened_ns
         The time of frame 0, once known; and when the first message was received.
-    due_ns
-        Until the clock passes this, `advance` has nothing to do.
-    health
-        The counts by topic.
-    shares_frames
-        Whether, at rate 0, what different topics send at one time makes one frame.
+    closed_ns
+        The time of the last frame.
+    joints_from_ns
+        From when on there are joints to make frames at rate 0, or to be found still.
+    held, is_held_new
+        The latest values, and whether any came after the last frame.
     """
 
-    def __init__(self, settings: RecorderSettings, sources: Collection[Source], sink: Sink):
-        self._settings, self._sink = settings, sink
-        self._window_ns = round(settings.reorder_window * NS_PER_S)
-        self._held = Held(sources, settings.static_tolerance)
-        self.columns, self.stamps = self._held.columns, Stamps(self._window_ns)
-        self.health: Health = defaultdict(TopicHealth)
-        self.start_ns: int | None = None
-        self.opened_ns: int | None = None
-        self.due_ns = _NEVER
-        self.shares_frames = self._has_joints = False
-        rate = Fraction(settings.rate).limit_denominator(10**9)
-        self._period = (NS_PER_S * rate.denominator, rate.numerator) if rate else None
-        #: A heap by time and arrival.
-        self._waiting: list[tuple[int, int, Entry]] = []
-        self._statics: list[Entry] = []
-        self._camera_turns: dict[Source, int] = {}
-        self._next_frame = 0
-        self._closed_ns = self._released_ns = -_NEVER
+    start_ns: int | None = None
+    opened_ns: int | None = None
+    closed_ns: int = -(2**62)
+    joints_from_ns: int = 2**62
+    next_frame: int = 0
+    held: np.ndarray = field(default_factory=lambda: np.full(2, np.nan))
+    is_held_new: bool = False
+    kept_positions: np.ndarray = field(default_factory=lambda: np.empty(0))
+    latest_stamps: dict[str, int | None] = field(default_factory=dict)
+    camera_turns: dict[str, int] = field(default_factory=dict)
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether nothing has come that starts the grid."""
-        return self.start_ns is None and not self._waiting
+    def to_dict(self) -> dict[str, Any]:
+        """Return a copy that JSON can hold."""
+        stored = dataclasses.asdict(self)
+        return stored | {name: stored[name].tolist() for name in ('held', 'kept_positions')}
 
-    @property
-    def pending(self) -> tuple[int, int, int]:
-        """A value that changes whenever what `finish` would add does, given the same time."""
-        chosen = sum(entry.arrival for entry in self._held.chosen.values())
-        return self._next_frame, len(self._waiting), chosen
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> SamplerState:
+        """Read what `to_dict` gave."""
+        arrays = {name: np.array(stored[name], float) for name in ('held', 'kept_positions')}
+        return cls(**{**stored, **arrays})
 
-    @property
-    def _omits(self) -> bool:
-        return self._settings.on_static == 'omit' and self._has_joints
 
-    def frame_time(self, number: int) -> int:
-        """Return the time of a frame of a regular grid, rounded once and so with no drift."""
-        assert self._period and self.start_ns is not None
-        nanoseconds, frames = self._period
-        return self.start_ns + (2 * number * nanoseconds + frames) // (2 * frames)
+@dataclass
+class Samples:
+    """Frames that have closed, and the messages that need wait no longer, with their flags.
 
-    def _frame_at(self, time_ns: int) -> int:
-        """Return the first frame of a regular grid at or after a time."""
-        assert self._period and self.start_ns is not None
-        number = max((time_ns - self.start_ns) * self._period[1] // self._period[0], 0)
-        return number if self.frame_time(number) >= time_ns else number + 1
+    Attributes
+    ----------
+    rows
+        Laid out as the sampler's ``layout`` says. Their first two places are free.
+    rejected
+        The topic, the number and the cause, of messages that could not be put on the grid.
+    """
 
-    def offer(self, source: Source, receive_ns: int, arrival: int, payload: Payload) -> None:
-        """Take a message. The clock must have been advanced to no later than `receive_ns`."""
-        health, time_ns = self.health[source.name], receive_ns
-        health.heard_ns = receive_ns
-        if source.stamped:
-            try:
-                time_ns = self.stamps.time_of(source, receive_ns, payload, health)
-            except FormatError as error:
-                health.received += 1
-                return health.reject(error)
-        if time_ns <= self._closed_ns and time_ns < receive_ns - self._window_ns:
-            health.late += 1
-        if self.opened_ns is None:
-            self.opened_ns = receive_ns
-        self._has_joints |= source.is_joints
-        return self._wait(Entry(time_ns, arrival, source, receive_ns, payload))
+    numbers: np.ndarray
+    times_ns: np.ndarray
+    rows: np.ndarray
+    batches: list[Batch]
+    rejected: list[tuple[str, int, Exception]] = field(default_factory=list)
 
-    def offer_static(
-        self, source: Source, receive_ns: int, arrival: int, payload: Payload
+    def split(self, count: int) -> tuple[Samples, Samples]:
+        """Return the first frames with the messages that show in them, and the rest."""
+        last = self.numbers[count - 1]
+        early = (batch.where(batch.shown_in <= last) for batch in self.batches)
+        late = (batch.where(batch.shown_in > last) for batch in self.batches)
+
+        def part(rows: slice, batches: Iterator[Batch]) -> Samples:
+            frames = self.numbers[rows], self.times_ns[rows], self.rows[rows]
+            return Samples(*frames, list(filter(len, batches)))
+
+        first = dataclasses.replace(part(slice(count), early), rejected=self.rejected)
+        return first, part(slice(count, None), late)
+
+
+class Sampler:
+    """Samples messages among which the clock does not jump.
+
+    Attributes
+    ----------
+    waiting
+        By topic, the messages that are not yet due. Until then, ``shown_in`` is when they are.
+    """
+
+    def __init__(
+        self,
+        settings: SamplerSettings,
+        topics: Mapping[str, Topic],
+        state: SamplerState | None = None,
+        layout: GridLayout | None = None,
     ) -> None:
-        """Take a latched message of any age. It waits for others to start the grid."""
-        entry = Entry(receive_ns, arrival, source, receive_ns, payload)
-        self._statics.append(entry) if self.start_ns is None else self._wait(entry)
+        self.settings, self.state = settings, state or SamplerState()
+        self.channels = GridChannels(topics, layout or GridLayout())
+        self.waiting: defaultdict[str, list[Batch]] = defaultdict(list)
+        self._merges: dict[str, bool] = {}
+        self._grid: FrameTimes | None = None
 
-    def _wait(self, entry: Entry) -> None:
-        if self.due_ns == _NEVER or not self._period:
-            self.due_ns = min(self.due_ns, entry.receive_ns + self._window_ns)
-        heapq.heappush(self._waiting, (entry.time_ns, entry.arrival, entry))
+    @property
+    def waiting_batches(self) -> list[Batch]:
+        """All that `waiting` holds."""
+        return [batch for batches in self.waiting.values() for batch in batches]
 
-    def advance(self, now_ns: int) -> None:
-        """Close the frames that are more than `reorder_window` old."""
-        if now_ns > self.due_ns:
-            self._start(now_ns)
-            self._close_through(now_ns - self._window_ns - 1)
+    @property
+    def grid(self) -> FrameTimes | None:
+        """The times of the frames, unless the rate is 0 or the grid has not started."""
+        if self._grid is None and self.settings.rate and self.state.start_ns is not None:
+            self._grid = FrameTimes(self.state.start_ns, self.settings.rate)
+        return self._grid
 
-    def finish(self, now_ns: int) -> None:
-        """Close the frames up to now, and any more that the waiting messages need."""
-        if self._waiting or self._statics:
-            self._start(now_ns)
-        if self.start_ns is None:
+    def _is_joints(self, topic: Topic) -> bool:
+        if topic.name not in self._merges:
+            is_named = (
+                matches(topic.name, self.settings.joint_topics)
+                and topic.name != self.settings.apart
+            )
+            self._merges[topic.name] = is_named and is_standard(topic, JOINT_STATE)
+        return self._merges[topic.name]
+
+    def add(self, batch: Batch, is_backlog: bool = False) -> None:
+        """Take messages, in the order that they arrived. None of a backlog counts as late."""
+        state, settings, name = self.state, self.settings, batch.topic.name
+        is_static, is_joints = batch.has(Flag.STATIC), self._is_joints(batch.topic)
+        if is_static.any():
+            self.waiting[name].append(statics := batch.take(np.flatnonzero(is_static)))
+            statics.shown_in = statics.time_ns
+        if is_static.all():
             return
-        end_ns = max(now_ns, self._closed_ns, self.start_ns)
-        times = [entry.time_ns for entry in self._held.chosen.values()]
-        for time_ns, _, _ in sorted(self._waiting):
-            if time_ns > end_ns + WALL_LEAD_NS:  # One stray stamp must not add empty seconds.
-                break
-            end_ns = max(end_ns, time_ns)
-            times.append(time_ns)
-        if self._period and times:
-            last = max(self._frame_at(max(times)), self._next_frame)
-            end_ns = max(end_ns, self.frame_time(last))
-        self._close_through(end_ns)
-        if self._held.chosen and not self._next_frame:
-            self._emit(self.start_ns)
-        for _, _, entry in sorted(self._waiting):
-            self.health[entry.source.name].received += not entry.counted
-            self._store(entry, self._next_frame)
-        self._waiting = []
+        batch = batch.take(np.flatnonzero(~is_static))
+        if batch.topic.schema.stamped:
+            # Two publishers of different joints interleave, which is no fault.
+            limits = settings.max_lead_ns, settings.window_ns * is_joints
+            state.latest_stamps[name] = set_times(batch, state.latest_stamps.get(name), *limits)
+        overdue = batch.receive_ns - (FOREIGN_NS if is_backlog else settings.window_ns)
+        batch.shown_in = np.maximum(batch.time_ns, overdue)
+        first_ns = int(batch.receive_ns[0])
+        if state.start_ns is None and (state.opened_ns is None or first_ns < state.opened_ns):
+            state.opened_ns = first_ns
+        if is_joints:
+            state.joints_from_ns = min(state.joints_from_ns, first_ns - settings.window_ns)
+        self.waiting[name].append(batch)
+
+    def sample(self, now_ns: int) -> Iterator[Samples]:
+        """Close the frames that are more than `reorder_window` old, once the grid has started."""
+        if self.state.start_ns is not None:
+            yield from self._close_through(now_ns - self.settings.window_ns - 1)
+
+    def release_half(self, now_ns: int) -> Iterator[Samples]:
+        """Close frames until half of the waiting bytes are due, whatever the clock says."""
+        self.start(now_ns, is_forced=True)
+        limit_ns = self._limit_for(sum(batch.size for batch in self.waiting_batches) // 2)
+        yield from self._close_through(limit_ns, holds_back=False)
+
+    def finish(self, now_ns: int | None, last_ns: int | None = None) -> Iterator[Samples]:
+        """Close the frames up to now, if given, and any more that the waiting messages need.
+
+        Messages whose time is after `last_ns` are left out.
+        """
+        state = self.state
+        if state.start_ns is None:
+            return
+        if last_ns is not None:
+            kept = [batch.where(batch.time_ns <= last_ns) for batch in self.waiting_batches]
+            self.waiting.clear()
+            for batch in filter(len, kept):
+                self.waiting[batch.topic.name].append(batch)
+        end_ns = max(state.closed_ns, state.start_ns, state.start_ns if now_ns is None else now_ns)
+        due = np.sort(np.concatenate([_NO_TIMES, *(b.shown_in for b in self.waiting_batches)]))
+        # One stray stamp must not add empty seconds.
+        reached = np.maximum(np.append(end_ns, due), end_ns)
+        strays = np.flatnonzero(np.diff(reached) > WALL_LEAD_NS)
+        due = due[: strays[0]] if len(strays) else due
+        end_ns = int(reached[len(due)])
+        if self.grid and (len(due) or state.is_held_new):
+            last = self.grid.first_from(int(due[-1])) if len(due) else 0
+            end_ns = max(end_ns, self.grid.time_of(max(last, state.next_frame)))
+        yield from self._close_through(end_ns, holds_back=False)
+        if state.is_held_new and not state.next_frame:
+            yield self._frames(np.array([state.start_ns]), [], holds_back=False)
+        if left := [Batch.joined(batches) for batches in self.waiting.values()]:
+            self.waiting.clear()
+            for batch in left:
+                batch.shown_in = state.next_frame
+                batch.frame = self.grid.firsts_from(batch.time_ns) if self.grid else batch.shown_in
+            rejected = _mark_malformed(left)
+            yield Samples(_NO_TIMES, _NO_TIMES, np.empty((0, 2)), left, rejected)
 
     def resume(self, now_ns: int) -> None:
         """Go on after `finish`, leaving out the frames in between."""
-        if self._period and self.start_ns is not None:
-            self._next_frame = max(self._next_frame, self._frame_at(now_ns))
-            self.due_ns = self.frame_time(self._next_frame) + self._window_ns
-        for health in self.health.values():
-            health.last_ns, health.heard_ns = None, health.heard_ns and now_ns
+        if self.grid:
+            self.state.next_frame = max(self.state.next_frame, self.grid.first_from(now_ns))
 
-    def release(self, arrival: int, now_ns: int) -> bool:
-        """Store, without waiting for their frames, the messages that came before `arrival`.
-
-        Return whether any of them still waits for its frame, as joint messages must.
-        """
-        stale = [entry for _, _, entry in sorted(self._waiting) if entry.arrival < arrival]
-        if stale:
-            self._start(now_ns)
-        makers = sorted(time for time, _, e in self._waiting if self._makes_frame(e.source))
-        for entry in (entry for entry in stale if not entry.source.is_joints):
-            self._count(entry)
-            self._store(entry, self._next_frame + bisect.bisect_left(makers, entry.time_ns))
-        if len(stale) > _MAX_BACKLOG and now_ns == self._released_ns:
-            # The clock has stopped and the messages have not, so waiting would never end.
-            self._close_through(max(stale[-1].time_ns, now_ns))
-            if self._period:
-                self._take_through(self.frame_time(self._next_frame))
-        self._released_ns = now_ns
-        return bool(stale) or any(entry.arrival < arrival for entry in self._held.chosen.values())
-
-    def fork(self, sink: Sink) -> Sampler:
-        """Return a copy whose `finish` shows the frames and joints that a stop now would give."""
-        twin = copy.copy(self)
-        twin._sink, twin.health, twin._held = sink, defaultdict(TopicHealth), self._held.copy()
-        twin._waiting = [
-            (time, arrival, dataclasses.replace(e, stored=e.stored or not e.source.is_joints))
-            for time, arrival, e in self._waiting
-        ]
-        return twin
-
-    def _start(self, now_ns: int) -> None:
-        if self.start_ns is not None:
+    def start(self, now_ns: int, is_forced: bool = False) -> None:
+        """Set the time of frame 0, if the first `reorder_window` is over or it `is_forced`."""
+        state = self.state
+        opened_ns = now_ns if state.opened_ns is None else state.opened_ns
+        last_ns = opened_ns + self.settings.window_ns
+        if state.start_ns is not None or not (is_forced or now_ns > last_ns):
             return
-        # One sensor whose stamps lag far behind must not begin the grid long before the rest.
-        newest = max((min(time, e.receive_ns) for time, _, e in self._waiting), default=now_ns)
-        times = (t for t, _, e in self._waiting if t >= newest - FRESH_NS or e.source.is_joints)
-        self.start_ns = min(times, default=now_ns)
-        for entry in self._statics:
-            entry.time_ns = self.start_ns
-            entry.receive_ns = now_ns if self.opened_ns is None else self.opened_ns
-            self._store(entry, 0)
-            self._take(entry)
-        self._statics = []
-
-    def _makes_frame(self, source: Source) -> bool:
-        return not self._period and (source.is_joints or not self._has_joints)
-
-    def _close_through(self, limit_ns: int) -> None:
-        if not self._period:
-            self._take_through(limit_ns)
-            self.due_ns = self._waiting[0][0] + self._window_ns if self._waiting else _NEVER
-            return
-        while (time_ns := self.frame_time(self._next_frame)) <= limit_ns:
-            self._take_through(time_ns)
-            self._emit(time_ns)
-        self.due_ns = time_ns + self._window_ns
-        if time_ns > limit_ns + NS_PER_S // 10 and not self._omits:
-            self._take_through(limit_ns)  # Frames are far apart, so do not hoard for the next.
-            self.due_ns = limit_ns + self._window_ns + NS_PER_S // 10
-
-    def _take_through(self, limit_ns: int) -> None:
-        waiting = self._waiting
-        due: list[Entry] = []
-        while waiting and waiting[0][0] <= limit_ns:
-            due.append(heapq.heappop(waiting)[2])
-        if not self._period and len(due) > 1:  # A frame holds all that is stamped at its time.
-            due.sort(key=lambda entry: (entry.time_ns, entry.source.is_joints))
-        self._take_due(due)
-
-    def _take_due(self, due: list[Entry]) -> None:
-        omits = self._omits
-        images: list[Entry] = []
-        for number, entry in enumerate(due, 1):
-            if omits and entry.source.topic.is_image:
-                images.append(entry)
-            elif self._take(entry) and self._makes_frame(entry.source):
-                if self.shares_frames and self._shares(entry, due[number : number + 1]):
-                    continue
-                self._take_images(images)
-                self._emit(max(entry.time_ns, self._closed_ns))
-        self._take_images(images)
-
-    def _shares(self, entry: Entry, following: list[Entry]) -> bool:
-        taken = [chosen.source for chosen in self._held.chosen.values()]
-        return any(
-            other.time_ns == entry.time_ns
-            and other.source not in taken
-            and self._makes_frame(other.source)
-            for other in following
+        batches = self.waiting_batches
+        early = list(
+            filter(
+                len, (b.where(~b.has(Flag.STATIC) & (b.receive_ns <= last_ns)) for b in batches)
+            )
         )
+        # One sensor whose stamps lag far behind must not begin the grid long before the rest.
+        newest = max((np.minimum(b.time_ns, b.receive_ns).max() for b in early), default=now_ns)
+        times = (
+            b.time_ns[self._is_joints(b.topic) | (b.time_ns >= newest - FRESH_NS)] for b in early
+        )
+        state.start_ns = int(min((own.min() for own in times if len(own)), default=now_ns))
+        last_arrival = max((batch.arrival.max() for batch in early), default=np.inf)
+        for batch in batches:
+            is_early = (batch.arrival <= last_arrival) | (batch.receive_ns <= last_ns)
+            is_early &= batch.has(Flag.STATIC)
+            batch.time_ns[is_early], batch.receive_ns[is_early] = state.start_ns, opened_ns
+            batch.shown_in[is_early] = state.start_ns - 1
 
-    def _take_images(self, images: list[Entry]) -> None:
-        """Under ``on_static: omit``, store images only if their frame will be kept."""
-        if images:
-            trial = self._held.copy()
-            trial.update(self.start_ns or 0, defaultdict(TopicHealth))
-            is_still = not trial.has_moved()
-            for entry in images:
-                entry.stored |= is_still
-                self._take(entry)
-            images.clear()
+    def _limit_for(self, size: int) -> int:
+        """Return the time by which that many bytes of messages, with their frames, are due."""
+        batches = self.waiting_batches
+        due = np.concatenate([batch.shown_in for batch in batches])
+        sizes = np.array([len(payload) for batch in batches for payload in batch.payloads])
+        order = np.argsort(due, kind='stable')
+        total = np.cumsum(sizes[order] + self._bytes_beside_each)
+        return int(due[order[min(int(total.searchsorted(size)), len(due) - 1)]])
 
-    def _count(self, entry: Entry) -> None:
-        if not entry.counted:
-            entry.counted = True
-            self.health[entry.source.name].saw(entry.time_ns)
+    @property
+    def _bytes_beside_each(self) -> int:
+        return OVERHEAD_BYTES + (0 if self.settings.rate else 8 * self.channels.layout.width)
 
-    def _take(self, entry: Entry) -> bool:
-        """Store a message unless it is of joints, and let it compete for the next frame."""
-        source = entry.source
-        key: Hashable = source
-        self._count(entry)
-        if not source.is_joints:
-            self._store(entry, self._next_frame)
-        elif entry.payload is not None:
-            try:
-                key = source, source.joint_names(entry.payload)
-            except FormatError as error:
-                entry.payload = None
-                self.health[source.name].reject(error)
-        if entry.payload is None:
-            return False
-        loser = self._held.choose(key, entry)
-        if loser and loser.time_ns <= self._closed_ns and source.is_joints and not self._omits:
-            # It came too late for the grid, but the archive can still have one for each frame.
-            winner_ns = self._held.chosen[key].time_ns
-            if not self._period or self._frame_at(loser.time_ns) != self._frame_at(winner_ns):
-                self._store(loser, self._next_frame)
-        return True
+    def _close_through(self, limit_ns: int, holds_back: bool = True) -> Iterator[Samples]:
+        step_bytes, reached_ns = self.settings.step_bytes, None
+        while reached_ns != limit_ns:
+            before_ns, reached_ns, batches = reached_ns, limit_ns, self.waiting_batches
+            if sum(b.size + len(b) * self._bytes_beside_each for b in batches) > step_bytes:
+                step_ns = self._limit_for(step_bytes)
+                if before_ns is None or step_ns > before_ns:  # Unless it is all held back.
+                    reached_ns = min(reached_ns, step_ns)
+            if self.grid:
+                most = max(step_bytes // (8 * max(self.channels.layout.width, 256)), 1)
+                reached_ns = min(reached_ns, self.grid.time_of(self.state.next_frame + most))
+            yield self._step(reached_ns, holds_back or reached_ns != limit_ns)
 
-    def _store(self, entry: Entry, frame: int) -> None:
-        """Store a message once. `frame` counts only at rate 0."""
-        if entry.stored:
-            return
-        source, entry.stored = entry.source, True
-        if self._settings.camera_rate and source.topic.is_image:
-            since = entry.time_ns - (self.start_ns or 0) + _CAMERA_SLACK_NS
-            turn = int(since * self._settings.camera_rate // NS_PER_S)
-            if turn <= self._camera_turns.get(source, -_NEVER):
-                entry.payload = None
-                return
-            self._camera_turns[source] = turn
-        if (values := entry.values(self.health)) is not None:
-            frame = self._frame_at(entry.time_ns) if self._period else frame
-            timing = frame, entry.time_ns, entry.receive_ns, entry.arrival
-            self._sink.message(source, Message(source.topic, *timing, values=values))
-            if source.is_bulky:
-                entry.payload = {}  # The grid needs only its time.
+    def _step(self, limit_ns: int, holds_back: bool) -> Samples:
+        due = []
+        for name, batches in list(self.waiting.items()):
+            batch = Batch.joined(batches)
+            order = np.lexsort((batch.arrival, batch.time_ns, batch.shown_in))
+            count = np.count_nonzero(batch.shown_in <= limit_ns)
+            due += [batch.take(order[:count])] if count else []
+            self.waiting[name] = [batch.take(order[count:]) if count else batch]
+            if count == len(batch):
+                del self.waiting[name]
+        if self.grid is None:
+            return self._frames(None, due, holds_back)
+        first = self.state.next_frame
+        end = max(self.grid.first_from(limit_ns + 1), first)
+        return self._frames(self.grid.times_between(first, end), due, holds_back)
 
-    def _emit(self, time_ns: int) -> None:
-        assert self.start_ns is not None
-        number, self._closed_ns = self._next_frame, time_ns
-        chosen = self._held.update(self.start_ns, self.health)
-        if self._omits and not self._held.has_moved():
-            self._next_frame += bool(self._period)
-            return
-        for entry in chosen:
-            self._store(entry, number)
-        self._next_frame += 1
-        row = self.columns.frame(self._held.row, time_ns - self.start_ns)
-        self._sink.frame(number, time_ns, row)
+    def _frames(self, times_ns: np.ndarray | None, due: list[Batch], holds_back: bool) -> Samples:
+        """Make the frames at these times or, with none given, those that the messages make."""
+        state, settings = self.state, self.settings
+        assert state.start_ns is not None
+        _mark_malformed(due)
+        if times_ns is None:
+            times_ns, slots = self._frames_of_messages(due)
+        else:
+            slots = [times_ns.searchsorted(batch.shown_in) for batch in due]
+        count, batches = len(times_ns), list[Batch]()
+        for batch, own in zip(due, slots, strict=True):
+            batches += filter(len, [self._slotted(batch, own, times_ns, holds_back)])
+        rejected = _mark_malformed(batches)
+        merged = [name for name, merges in self._merges.items() if merges]
+        rows = hold_latest(
+            *(self.channels, state.held, batches, merged, count, state.start_ns),
+            lambda *rejection: rejected.append(rejection),
+        )
+        state.held, rows = rows[-1].copy(), rows[:-1]
+        shown_later = any(batch.shown_in[-1] == count for batch in batches)
+        state.is_held_new = shown_later or (state.is_held_new and not count)
+        ages = self.channels.places_of('q_age', 'age')
+        rows[:, ages] = ((times_ns - state.start_ns)[:, None] - rows[:, ages]) / NS_PER_S
+        kept = np.ones(count + 1, bool)
+        if settings.static_tolerance is not None:
+            first = times_ns.searchsorted(state.joints_from_ns)
+            positions = rows[first:, self.channels.places_of('q')]
+            kept[first:-1], state.kept_positions = thinning.moved(
+                positions, state.kept_positions, settings.static_tolerance
+            )
+        # At rate 0, a frame that is left out takes no number.
+        numbers = state.next_frame + (
+            np.arange(count + 1) if self.grid else np.cumsum(kept) - kept
+        )
+        for batch in batches:
+            if batch.topic.is_image or self._is_joints(batch.topic):
+                batch.mark(Flag.THINNED, ~kept[batch.shown_in] & ~batch.has(Flag.STATIC))
+            batch.shown_in = numbers[batch.shown_in]
+            if not self.grid:
+                batch.frame = batch.shown_in
+            if settings.thins_joints:
+                batch.mark(Flag.THINNED, batch.has(Flag.BETWEEN_FRAMES))
+        state.next_frame = int(numbers[-1])
+        state.closed_ns = int(times_ns[-1]) if count else state.closed_ns
+        which = slice(None) if kept.all() else kept[:-1]
+        return Samples(numbers[:-1][which], times_ns[which], rows[which], batches, rejected)
+
+    def _slotted(
+        self, batch: Batch, slots: np.ndarray, times_ns: np.ndarray, holds_back: bool
+    ) -> Batch:
+        """Give messages their rows and flags, but put back those that the next frame decides on."""
+        state, settings, topic = self.state, self.settings, batch.topic
+        is_joints = self._is_joints(topic)
+        if self.grid:
+            batch.frame = self.grid.firsts_from(batch.time_ns)
+            if is_joints:
+                thinning.mark_between_frames(batch, slots)
+        omits = settings.static_tolerance is not None and state.joints_from_ns < 2**62
+        if holds_back and slots[-1] == len(times_ns) and (is_joints or (omits and topic.is_image)):
+            undecided = slots == len(times_ns)
+            if not omits:
+                undecided &= ~batch.has(Flag.BETWEEN_FRAMES | Flag.MALFORMED)
+            if undecided.any():
+                self.waiting[topic.name].append(again := batch.take(np.flatnonzero(undecided)))
+                again.flags &= ~int(Flag.BETWEEN_FRAMES)
+                batch, slots = batch.where(~undecided), slots[~undecided]
+        batch.shown_in = slots
+        missed = batch.time_ns <= np.append(state.closed_ns, times_ns)[slots]
+        batch.mark(Flag.LATE, missed & (batch.time_ns < batch.receive_ns - settings.window_ns))
+        if settings.camera_rate and topic.is_image and len(batch):
+            thinning.mark_extra_images(
+                batch, state.start_ns or 0, settings.camera_rate, state.camera_turns
+            )
+        return batch
+
+    def _frames_of_messages(self, due: list[Batch]) -> tuple[np.ndarray, list[np.ndarray]]:
+        """At rate 0, return the time of each frame that is made, and the row of each message."""
+        if not due:
+            return _NO_TIMES, []
+        state, lengths = self.state, [len(batch) for batch in due]
+        every = Batch(due[0].topic, [], np.hstack([batch.table for batch in due]))
+        is_joints = np.repeat([self._is_joints(batch.topic) for batch in due], lengths)
+        makes = is_joints | (every.shown_in < state.joints_from_ns)
+        is_opening = every.has(Flag.STATIC) & (every.shown_in < every.time_ns)
+        makes &= ~(is_opening | every.has(Flag.MALFORMED))
+        # A frame holds all that is stamped at its time, so joints go last.
+        order = np.lexsort((every.arrival, is_joints, every.time_ns, every.shown_in))
+        makes, times_ns = makes[order], every.time_ns[order]
+        if self.settings.shares_frames:
+            thinning.share_frames(makes, times_ns, np.repeat(np.arange(len(due)), lengths)[order])
+        slots = np.empty(len(order), np.int64)
+        slots[order] = np.cumsum(makes) - makes
+        frames_ns = np.maximum(np.maximum.accumulate(times_ns[makes]), state.closed_ns)
+        return frames_ns, np.split(slots, np.cumsum(lengths[:-1], dtype=np.intp))
+
+
+def _mark_malformed(batches: list[Batch]) -> list[tuple[str, int, Exception]]:
+    rejected: list[tuple[str, int, Exception]] = []
+    for batch in batches:
+        if errors := batch.columns.errors:
+            batch.mark(Flag.MALFORMED, list(errors))
+            rejected.append((batch.topic.name, len(errors), errors[min(errors)]))
+    return rejected

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch, Flag
+from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.sources import Payload, Source
-from skelarm_recording.sampling.health import TopicHealth
 
 #: A stamp further than this from its receive time is on another clock.
 FOREIGN_NS = 30 * NS_PER_S
@@ -14,34 +16,28 @@ WALL_LEAD_NS = 2 * NS_PER_S
 FRESH_NS = NS_PER_S
 
 
-class Stamps:
-    """Times messages, and counts what is odd about their stamps."""
+def set_times(batch: Batch, latest_ns: int | None, max_lead_ns: int, slack_ns: int) -> int | None:
+    """Give messages with headers their times, and flag what is odd about their stamps.
 
-    def __init__(self, window_ns: int) -> None:
-        self.max_lead_ns = FOREIGN_NS
-        self._window_ns = window_ns
-        self._latest: dict[Source, int] = {}
-
-    def is_usable(self, source: Source, stamp: int, receive_ns: int) -> bool:
-        """Return whether a stamp is on the recorder's clock."""
-        # The first message of a latched topic may have been stamped long before it was sent.
-        oldest = -FRESH_NS if source.topic.latched and source not in self._latest else -FOREIGN_NS
-        return stamp != 0 and oldest <= stamp - receive_ns <= self.max_lead_ns
-
-    def time_of(
-        self, source: Source, receive_ns: int, payload: Payload, health: TopicHealth
-    ) -> int:
-        """Return the time of a message that has a header. FormatError if it cannot be read."""
-        stamp = source.stamp_ns(payload)
-        if self.is_usable(source, stamp, receive_ns):
-            # Two publishers of different joints interleave, which is no fault.
-            if stamp < self._latest.get(source, 0) - self._window_ns * source.is_joints:
-                health.backward += 1
-            self._latest[source] = stamp
-            return stamp
-        if stamp:
-            health.foreign_clock += source in self._latest or not source.topic.latched
-            self._latest.setdefault(source, 0)
-        else:
-            health.unstamped += 1
-        return receive_ns
+    `latest_ns` is what the call for the topic's previous batch returned. A stamp counts as
+    backward if it is more than `slack_ns` before the previous one.
+    """
+    stamps = leading_times_ns(batch.payloads)
+    leads, is_stamped = stamps - batch.receive_ns, stamps != 0
+    usable = is_stamped & (leads >= -FOREIGN_NS) & (leads <= max_lead_ns)
+    foreign = is_stamped & ~usable
+    if latest_ns is None and is_stamped.any():
+        latest_ns = 0
+        if batch.topic.latched:  # Its first message may have been stamped long before it was sent.
+            first = is_stamped.argmax()
+            usable[first] &= leads[first] >= -FRESH_NS
+            foreign[first] = False
+    if not usable.all():
+        batch.mark(Flag.UNSTAMPED, ~is_stamped)
+        batch.mark(Flag.FOREIGN_CLOCK, foreign)
+    rows = np.flatnonzero(usable)
+    if not len(rows):
+        return latest_ns
+    batch.time_ns[rows] = used = stamps[rows]
+    batch.mark(Flag.BACKWARD, rows[used < np.append(latest_ns or 0, used[:-1]) - slack_ns])
+    return int(used[-1])

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import NS_PER_S, Values, make_header
 from skelarm_recording.model.metadata import Metadata
@@ -103,7 +104,7 @@ def _save(
         # The recorder would follow the stamp, which on wall time differs from run to run.
         if topics[topic].schema.stamped:
             values['header'] = make_header(time_ns, values['header']['frame_id'])
-        entries.append((topic, time_ns, values))
+        entries.append((topic, time_ns, encode(values, topics[topic].schema)))
     # Topics have no order among themselves. Joint states close a frame, so they go last.
     settings = RecorderSettings(rate=0.0)
     entries.sort(key=lambda entry: (entry[1], matches(entry[0], settings.joint_topics), entry[0]))

@@ -17,7 +17,7 @@ def folder(tmp_path_factory):
             rig.at(1 + step / 10).send('/image_raw', image(noise(step)))
         rig.move(1 + step / 10, 1.1 + step / 10)
     rig.send('/robot_description', {'data': ''})
-    rig.control.stop()()
+    rig.recorder.stop()()
     return rig.folder
 
 
@@ -61,7 +61,7 @@ def test_check_applies_each_threshold(folder, run_cli, flags, fault):
 
 def test_check_counts_missing_messages_against_max_drops(tmp_path, run_cli):
     rig = Rig(tmp_path).move(1, 2)
-    rig.control.feed.session.stretch.sampler.health['/joint_states'].lost = 3
+    rig.recorder.feed.session.stretch.sampler.health['/joint_states'].lost = 3
     rig.save()
     assert '3 lost' in run_cli('check', tmp_path / 'run', '--max-drops', 2).out
     assert run_cli('check', tmp_path / 'run', '--max-drops', 3).code == 0
@@ -73,7 +73,7 @@ def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, 
     (tmp_path / 'a.lac').write_bytes(damaged)
     (tmp_path / 'b.lac').touch()
     shutil.copy(folder / 'run.lac', tmp_path / 'c.lac')
-    Rig(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).control.stop()()
+    Rig(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).recorder.stop()()
     code, out, _ = run_cli('check', tmp_path, '--jobs', 2)
     assert code == 1 and 'damaged' in out and 'the file is empty' in out and 'it is empty' in out
     assert f'ok  {tmp_path}/c.lac' in out and '3 of 4 are bad' in out
@@ -118,7 +118,7 @@ def test_check_finds_what_an_unpacked_archive_has_lost(folder, tmp_path, run_cli
 
 
 def test_check_finds_a_missing_part(tmp_path, run_cli):
-    Rig(tmp_path, split_duration=1, formats=('lac',)).move(1, 4).control.stop()()
+    Rig(tmp_path, split_duration=1, formats=('lac',)).move(1, 4).recorder.stop()()
     assert run_cli('check', tmp_path).code == 0
     (tmp_path / 'run-part2.lac').unlink()
     assert all('part 2, which' in run_cli('check', p).out for p in (tmp_path, tmp_path / 'run'))

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from support.rig import import_values
 from support.scenes import arm_recording, decoded, depth, mean_error, picture
 
 from skelarm_recording import ParameterError
@@ -14,7 +15,6 @@ from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.rewriting import save_archive
 from skelarm_recording.recorder.settings import RecorderSettings
 
@@ -34,7 +34,7 @@ def record_images(path, images, encoding):
         for stamp, image in zip(stamps, images, strict=True)
     ]
     topics = [standard_topic('/raw', IMAGE)]
-    import_messages({'lac': path}, topics, messages, RecorderSettings(all=True))
+    import_values({'lac': path}, topics, messages, RecorderSettings(all=True))
     return path
 
 

@@ -3,12 +3,12 @@ import dataclasses
 import numpy as np
 import pytest
 from support.played import TOPICS, joints, pose, static_frame
+from support.rig import import_values
 
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.conversion import streamed_log
 from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
 
 
@@ -36,7 +36,7 @@ def test_windows_give_the_messages_of_the_whole(tmp_path, monkeypatch, window, l
     topics = {entry[0]: TOPICS[entry[0]] for entry in sent}
     topics['/pose'] = dataclasses.replace(topics['/pose'], latched=latched)
     path, ordered = tmp_path / 'run.sklog.npz', sorted(sent, key=lambda entry: entry[1])
-    import_messages({'sklog': path}, topics.values(), ordered, RecorderSettings(rate=100.0))
+    import_values({'sklog': path}, topics.values(), ordered, RecorderSettings(rate=100.0))
     with open_recording(path) as recording:
         assert_streams_as_indexed(recording, monkeypatch, window)
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 from support.played import MS, START, TOPICS, joints, pose, static_frame
+from support.rig import import_values
 
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.messages.images import image_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, header_stamp_ns, to_json
 from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
 
 NAN = np.nan
@@ -19,7 +19,7 @@ def state_log(tmp_path, entries, **extra_topics):
     topics = [known[name] for name in dict.fromkeys(entry[0] for entry in entries)]
     path = tmp_path / 'run.sklog.npz'
     ordered = sorted(entries, key=lambda entry: entry[1])
-    import_messages({'sklog': path}, topics, ordered, RecorderSettings(rate=100.0))
+    import_values({'sklog': path}, topics, ordered, RecorderSettings(rate=100.0))
     return open_recording(path)
 
 

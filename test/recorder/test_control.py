@@ -8,8 +8,8 @@ from support.rig import Rig, health, image, joints, noise, ns
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, WriteError
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.recorder.choice import TopicChoice
 from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.recorder.topic_filter import TopicFilter
 
 
 def names(folder):
@@ -34,9 +34,9 @@ def latched_children(run):
 def test_r3_each_episode_holds_what_was_latched_before_a_paused_start(tmp_path):
     rig = Rig(tmp_path, start_paused=True).at(1)
     latch(rig)
-    assert (rig.control.state, names(tmp_path)) == ('paused', [])
+    assert (rig.recorder.state, names(tmp_path)) == ('paused', [])
     for start, name in ((10, 'run.lac'), (20, 'run_2.lac')):
-        rig.at(start - 0.5).control.start()
+        rig.at(start - 0.5).recorder.start()
         run = rig.move(start, start + 1).save(name)
         assert run.metadata.start_ns == run.log.span_ns()[0] == ns(start)
         assert latched_children(run) == {'lidar', 'camera'} and 'robot' in run.metadata.urdf
@@ -46,7 +46,7 @@ def test_r9_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_pa
     (tmp_path / 'run.sklog.npz').write_text('mine')
     rig = Rig(tmp_path, rate=0).move(1, 1.1)
     first = rig.save('run_2.lac')
-    rig.control.start()
+    rig.recorder.start()
     second = rig.move(1.1, 1.2).save('run_3.lac')
     assert_allclose(
         np.vstack([first.channel('q'), second.channel('q')])[:, 0], np.arange(100, 120) / 100
@@ -58,19 +58,19 @@ def test_r9_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_pa
 
 def test_start_saves_a_running_episode_but_not_an_empty_one(tmp_path):
     rig = Rig(tmp_path)
-    rig.control.start()()
-    rig.move(1, 2).control.start()()
+    rig.recorder.start()()
+    rig.move(1, 2).recorder.start()()
     assert names(tmp_path) == ['run.lac', 'run.sklog.npz', 'run_2.unfinished']
 
 
 def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
     rig = Rig(tmp_path, split_duration=0.3, task='stack the cups')
     assert rig.move(1, 1.2).save().metadata.task == 'stack the cups'
-    rig.control.start()
-    rig.move(2, 3).control.discard()
-    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and rig.control.state == 'stopped'
+    rig.recorder.start()
+    rig.move(2, 3).recorder.discard()
+    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and rig.recorder.state == 'stopped'
     with pytest.raises(ParameterError, match='nothing is being recorded'):
-        rig.control.stop()
+        rig.recorder.stop()
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,11 @@ def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
             rig.send('/imu')
             if step % 10 == 0:
                 rig.send('/image_raw', image(noise(step)))
-            if step % 50 == 49 and rig.control.feed.session.stretch.part:
-                rig.control.tick()
+            if step % 50 == 49 and rig.recorder.feed.session.stretch.part:
+                rig.recorder.tick()
                 rig.writer.queue.drain()
             if split and not settings and step in (120, 240):
-                rig.control.split()
+                rig.recorder.split()
         return rig, rig.save('.')
 
     (rig, parts), (_, whole) = record(tmp_path / 'parts', True), record(tmp_path / 'whole', False)
@@ -121,10 +121,10 @@ def test_max_size_is_forecast_early_and_then_stops(tmp_path):
     rig = Rig(tmp_path, max_size=0.0003)
     for second in range(1, 300):
         rig.move(second, second + 1).settle()
-        rig.control.review(second, is_ready=True)
-        if rig.control.limit:
+        rig.review(second)
+        if rig.recorder.limit:
             break
-    assert rig.control.limit == 'max_size was reached' and rig.save().metadata.complete
+    assert rig.recorder.limit == 'max_size was reached' and rig.save().metadata.complete
     (forecast,) = (text for _, text in rig.said if 'will be reached in' in text)
     assert float(forecast.split()[-2]) == pytest.approx(second - 6, rel=0.3)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) == pytest.approx(3e5, rel=0.2)
@@ -134,12 +134,12 @@ def test_the_black_box_writes_its_last_seconds_only_on_request(tmp_path):
     rig = Rig(tmp_path, black_box=2).at(1)
     latch(rig)
     rig.move(1, 10.001, rate=1000)
-    assert (rig.control.state, names(tmp_path)) == ('buffering', [])
-    assert 'run.lac' in rig.control.snapshot()()
+    assert (rig.recorder.state, names(tmp_path)) == ('buffering', [])
+    assert 'run.lac' in rig.recorder.snapshot()()
     run = rig.open('run.lac')
     assert (run.channel('q')[0, 0], run.channel('q')[-1, 0]) == (8, 10)
     assert latched_children(run) == {'lidar', 'camera'} and run.metadata.urdf
-    rig.move(10.01, 11).control.snapshot()()
+    rig.move(10.01, 11).recorder.snapshot()()
     assert rig.open('run_2.lac').channel('q')[0, 0] == 8.99
 
 
@@ -149,8 +149,8 @@ def test_a_full_black_box_gives_up_images_first_and_counts_them(tmp_path):
         rig.move(1 + step / 100, 1.01 + step / 100).send(
             '/image_raw', image(noise(step, (200, 200)))
         )
-        assert rig.control.feed.black_box.size <= 1e6
-    rig.control.snapshot()()
+        assert rig.recorder.feed.black_box.size <= 1e6
+    rig.recorder.snapshot()()
     run = rig.open('run.lac')
     report = health(run, '/image_raw')
     assert health(run, '/joint_states')['received'] == 100
@@ -159,7 +159,7 @@ def test_a_full_black_box_gives_up_images_first_and_counts_them(tmp_path):
 
 
 def test_a_folder_as_output_gets_a_dated_name(tmp_path):
-    Rig(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).control.stop()()
+    Rig(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).recorder.stop()()
     (name,) = names(tmp_path / 'new')
     assert name.startswith('run-20') and name.endswith('.lac')
 
@@ -223,8 +223,8 @@ GRAPH = {
     ],
 )
 def test_the_topics_chosen(settings, expected):
-    choice = TopicChoice(RecorderSettings(**settings))
-    chosen = {name for name in GRAPH if choice.wants(name, GRAPH)}
+    choice = TopicFilter(RecorderSettings(**settings))
+    chosen = {name for name in GRAPH if choice.matches(name, GRAPH)}
     assert chosen == {*expected.split(), '/tf_static', '/robot_description'}
 
 
@@ -233,7 +233,7 @@ def test_a_latched_joint_is_in_every_episode_and_starts_none(tmp_path):
     rig.topic('/hand/joint_states', latched=True)
     rig.send('/hand/joint_states', joints({'grip': 7}), stamp=5)
     for start, name in ((30, 'run.lac'), (40, 'run_2.lac')):
-        rig.at(start - 3).control.start()
+        rig.at(start - 3).recorder.start()
         run = rig.move(start, start + 1).save(name)
         assert_array_equal(run.channel('q')[0], [7, start])
         assert run.log.count('/hand/joint_states') == 1
@@ -246,5 +246,5 @@ def test_a_stream_with_latched_qos_is_treated_as_a_stream(tmp_path):
     first = rig.save()
     report = health(first, '/joint_states')
     assert (len(first), report['foreign_clock'], report['longest_gap']) == (201, 1, 4.01)
-    rig.control.start()
+    rig.recorder.start()
     assert len(rig.move(7, 8).save('run_2.lac').table('/joint_states')) == 100

@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
-from skelarm_recording.formats.finishing import recover
-from skelarm_recording.formats.lac.journal import read_journal
+from skelarm_recording.formats.lac.journal_reader import read_journal
+from skelarm_recording.recorder.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -26,7 +26,7 @@ VICTIMS = """
 import itertools, os, signal, sys
 from pathlib import Path
 from support.rig import *
-from skelarm_recording.formats.finishing import recover
+from skelarm_recording.recorder.recovery import recover
 from skelarm_recording.formats.lac import journal, members
 
 def arm(fatal, share):
@@ -62,7 +62,7 @@ for line in sys.stdin:
                 print('durable', step + 1, flush=True)
             if verb == 'close':
                 arm(int(fatal), float(share))
-            rig.control.stop()()
+            rig.recorder.stop()()
         print('calls', next(calls), flush=True)
         os._exit(0)
     print('ended', os.wait()[1], flush=True)
@@ -176,7 +176,7 @@ def crashed(tmp_path):
         rig.move(1 + step / 4, 1.25 + step / 4).settle()
         sizes.append({path.name: path.stat().st_size for path in rig.writer.folder.iterdir()})
     folder = shutil.copytree(rig.writer.folder, tmp_path / 'copy' / 'run.unfinished')
-    rig.control.discard()
+    rig.recorder.discard()
     return folder, sizes
 
 
@@ -217,8 +217,8 @@ def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed
     shown = run_cli('info', folder)
     assert shown.code == 0 and '6 images' in shown.out and 'run recover' in shown.err
     rig = Rig(folder.parent)
-    assert rig.warnings(f'recover {folder}') and 'run_2.lac' in rig.control.files[1]
-    rig.control.discard()
+    assert rig.warnings(f'recover {folder}') and 'run_2.lac' in rig.recorder.files[1]
+    rig.recorder.discard()
 
 
 def test_recover_to_another_place_leaves_the_folder_and_overwrites_nothing(

@@ -25,20 +25,20 @@ import sys
 from pathlib import Path
 from support.rig import *
 rig, step = Rig(Path(sys.argv[1]), min_free_space=float(sys.argv[2])), 0
-while not rig.control.failure:
+while not rig.recorder.failure:
     rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
     if step == 20 and len(sys.argv) > 3:
         with open(Path(sys.argv[1], 'other'), 'wb', buffering=0) as other:
             other.write(bytes(1 << 24))
-    rig.control.tick()
+    rig.recorder.tick()
     try:
         rig.writer.queue.drain()
     except OSError:
         pass
     step += 1
-print(step, rig.control.state, rig.control.failure)
+print(step, rig.recorder.state, rig.recorder.failure)
 try:
-    rig.control.stop(rig.control.failure)()
+    rig.recorder.stop(rig.recorder.failure)()
 except OSError as error:
     print(error)
 """
@@ -138,8 +138,8 @@ def test_f4_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_pa
         rig.send('/image_raw', image(noise(step, (200, 200))))
         rig.send('/note', {'data': 'x' * 100})
         assert rig.writer.waiting <= 1e6
-    rig.control.review(0, is_ready=True)
-    assert rig.control.health['topics']['/image_raw']['dropped'] > 50 and rig.warnings('dropped')
+    rig.review(0)
+    assert rig.recorder.health['topics']['/image_raw']['dropped'] > 50 and rig.warnings('dropped')
     gate.set()
     run = rig.save()
     report = health(run, '/image_raw')
@@ -165,10 +165,10 @@ def test_f5_a_hung_writer_shows_in_the_state_and_loses_nothing_if_it_returns(
     rig = Rig(tmp_path)
     gate.clear()
     rig.move(1, 2)
-    wait_until(lambda: rig.control.tick() or rig.control.state == 'stalled')
+    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'stalled')
     assert rig.warnings('has not answered')
     gate.set()
-    wait_until(lambda: rig.control.tick() or rig.control.state == 'recording')
+    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'recording')
     assert len(rig.save()) == 51
 
 
@@ -194,8 +194,8 @@ def test_f5_a_writer_that_raises_fails_the_recording_and_keeps_the_past(
     rig.settle()
     monkeypatch.setattr(Journal, 'commit', fail)
     rig.move(2, 3)
-    wait_until(lambda: rig.control.tick() or rig.control.state == 'failed')
-    assert error.args[-1] in rig.control.failure
+    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'failed')
+    assert error.args[-1] in rig.recorder.failure
     with pytest.raises(WriteError, match=r'run\.lac'):
         rig.save()
     run = rig.open('run.lac')
@@ -207,7 +207,7 @@ def test_f6_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
     for step in range(90):
         if not 30 < step < 60:
             rig.at(10 + step / 10).send('/image_raw', image(noise(step, (2, 2))))
-        rig.move(10 + step / 10, 10.1 + step / 10).control.review(step, is_ready=True)
+        rig.move(10 + step / 10, 10.1 + step / 10).review(step)
         assert len(rig.warnings('/image_raw')) == (step >= 40)
     run = rig.save()
     assert health(run, '/image_raw')['gaps'] == [[3, 6]]
@@ -228,12 +228,12 @@ def test_f7_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
             if step % 20 == 0:
                 rig.send('/image_raw', picture)
             if step % 250 == 249:
-                rig.control.tick()
+                rig.recorder.tick()
                 rig.writer.queue.drain()
             if step in (1_999, 7_999):
                 gc.collect()
                 used.append(tracemalloc.get_traced_memory()[0])
-        rig.control.stop()()
+        rig.recorder.stop()()
         used.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()

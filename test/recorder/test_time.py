@@ -14,8 +14,8 @@ def test_t1_data_before_the_first_clock_is_not_recorded(tmp_path):
     rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
     for _ in range(200):
         rig.send('/joint_states', joints({'a': -1}), stamp=98)
-    rig.control.tick()
-    assert rig.control.state == 'waiting_for_clock'
+    rig.recorder.tick()
+    assert rig.recorder.state == 'waiting_for_clock'
     run = rig.move(100, 101).save()
     assert run.metadata.start_ns == ns(100) and run.channel('q').min() == 100
     assert run.log.span_ns()[0] == ns(100) and run.log.count('/robot_description') == 1
@@ -25,10 +25,10 @@ def test_t2_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_p
     rig, sizes = Rig(tmp_path).move(1, 2), []
     for second in range(5):
         rig.settle()
-        rig.control.review(second, is_ready=True)
+        rig.review(second)
         sizes.append((rig.writer.folder / 'journal').stat().st_size)
     assert sizes[1] == sizes[-1]
-    assert rig.control.state == 'recording' and rig.warnings('') == []
+    assert rig.recorder.state == 'recording' and rig.warnings('') == []
     run = rig.save()
     assert len(run) == 51 and len(run.table('/joint_states')) == 51
 
@@ -76,9 +76,9 @@ def test_t4_a_late_image_keeps_both_times_and_pairs_with_the_joints_of_its_stamp
 
 def test_a_pause_leaves_out_its_frames_but_not_what_was_latched_in_it(tmp_path):
     rig = Rig(tmp_path, rate=10).move(1, 1.21)
-    rig.control.pause()
+    rig.recorder.pause()
     rig.move(1.21, 5, tick_every=25).send('/robot_description', {'data': 'new'})
-    rig.at(5).control.resume()
+    rig.at(5).recorder.resume()
     run = rig.move(5, 5.21).save()
     assert_allclose(run.times, [0, 0.1, 0.2, 4, 4.1, 4.2])
     assert_array_equal(run.channel('q')[:, 0], [1, 1.1, 1.2, 5, 5.1, 5.2])
@@ -87,14 +87,14 @@ def test_a_pause_leaves_out_its_frames_but_not_what_was_latched_in_it(tmp_path):
 
 def test_stopping_in_a_pause_adds_no_frames(tmp_path):
     rig = Rig(tmp_path, rate=10).move(1, 1.21)
-    rig.control.pause()
+    rig.recorder.pause()
     assert len(rig.move(1.21, 5, tick_every=25).save()) == 3
 
 
 def test_duration_ends_the_grid_exactly(tmp_path):
     rig = Rig(tmp_path, duration=1).move(7, 8.1)
-    assert not rig.control.limit
-    assert rig.move(8.1, 8.5, tick_every=10).control.limit == 'duration was reached'
+    assert not rig.recorder.limit
+    assert rig.move(8.1, 8.5, tick_every=10).recorder.limit == 'duration was reached'
     run = rig.save()
     assert (len(run), run.channel('q')[-1, 0]) == (51, 8)
 
@@ -103,8 +103,8 @@ def test_duration_ends_the_grid_exactly(tmp_path):
 def test_one_stamp_far_ahead_adds_no_frames_and_spoils_no_pause(tmp_path, rate):
     rig = Rig(tmp_path, rate=rate).move(1, 2)
     rig.send('/joint_states', joints({'a': -1}), stamp=25)
-    rig.control.pause()
-    rig.at(3).control.resume()
+    rig.recorder.pause()
+    rig.at(3).recorder.resume()
     run = rig.move(3, 4).save()
     assert_allclose(run.channel('q')[:, 0], run.times + 1)
     assert len(run) == 200 and len(run.table('/joint_states')) == 201
@@ -129,8 +129,8 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
         rig.send('/joint_states', joints({'a': step}), stamp=1.99 + pace * step)
         rig.send('/note')
         if step % 25 == 0:
-            rig.control.tick()
-        assert rig.control.feed.session.stretch.sampler.pending[1] < 300
+            rig.recorder.tick()
+        assert rig.recorder.feed.session.stretch.sampler.pending[1] < 300
     run = rig.save()
     assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)
@@ -139,14 +139,14 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
 def test_duration_runs_from_the_first_message_however_late_or_old(tmp_path):
     rig = Rig(tmp_path, duration=2).at(10).at(20)
     rig.send('/imu', stamp=14)
-    assert not rig.control.limit
+    assert not rig.recorder.limit
     run = rig.move(20, 23).save()
     assert (len(run), run.metadata.start_ns, len(run.table('/imu'))) == (101, ns(20), 1)
 
 
 def test_with_a_duration_and_no_message_the_recorder_gives_up(tmp_path):
     rig = Rig(tmp_path, duration=2).at(10).at(60)
-    assert not rig.control.limit and rig.at(73).control.limit
+    assert not rig.recorder.limit and rig.at(73).recorder.limit
 
 
 def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_path):
@@ -162,12 +162,12 @@ def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_pat
 
 def test_after_a_stall_of_the_recorder_the_backlog_reaches_its_frames(tmp_path):
     rig = Rig(tmp_path).move(1, 2)
-    rig.control.feed.session.catch_up()
+    rig.recorder.feed.session.catch_up()
     for step in range(300):
         rig.at(5 + step / 1000).send(
             '/joint_states', joints({'a': 2 + step / 100}), 2 + step / 100
         )
-        rig.control.review(0, is_ready=True)
+        rig.review(0)
     run = rig.move(5.3, 6, tick_every=25).save()
     assert_allclose(run.channel('q')[:200, 0], run.times[:200] + 1)
     assert rig.warnings('') == []
@@ -179,7 +179,7 @@ def test_a_steady_offset_of_the_stamps_is_no_gap(tmp_path, offset):
     for step in range(400):
         rig.at(10 + step / 100).send('/joint_states', joints({'a': 0}), 10 + offset + step / 100)
         rig.send('/note')
-        rig.control.review(0, is_ready=True)
+        rig.review(0)
     run = rig.save()
     assert not rig.warnings('silent')
     assert max(health(run, topic)['longest_gap'] for topic in ('/joint_states', '/note')) < 0.02

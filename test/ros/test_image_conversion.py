@@ -15,7 +15,7 @@ from skelarm_recording.ros.image_conversion import image_converter
 def test_images_are_converted_and_what_cannot_be_is_kept(tmp_path):
     rig, warned = Rig(tmp_path, start_paused=True).at(1), []
     rig.world.convert = image_converter('bgr8', warned.append)
-    rig.control.start()
+    rig.recorder.start()
     mosaic = np.tile(np.array([[200, 100], [100, 30]], np.uint8), (4, 4))
     yuv, depth = noise(0, (4, 6, 2)), noise(1, (3, 3), np.float32)
     rig.send('/a/image_raw', image(noise(2), 'rgb8'))

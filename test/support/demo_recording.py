@@ -3,8 +3,8 @@
 from skelarm_recording.demo.arm import SKELETON
 from skelarm_recording.demo.robot import TOPICS, simulate
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
+from support.rig import import_values
 
 
 def make_demo_run(folder, seconds=3.0):
@@ -12,5 +12,5 @@ def make_demo_run(folder, seconds=3.0):
     outputs = {'lac': folder / 'run.lac', 'sklog': folder / 'run.sklog.npz'}
     metadata = Metadata(producer='demo_robot', clock='simulated', skeleton=SKELETON.to_dict())
     settings = RecorderSettings(all=True, description='The demo arm tours its poses.')
-    import_messages(outputs, TOPICS.values(), simulate(seconds), settings, metadata=metadata)
+    import_values(outputs, TOPICS.values(), simulate(seconds), settings, metadata=metadata)
     return folder

@@ -28,7 +28,7 @@ def play(rig):
     def send(topic, fields):
         sent.append((topic, rig.send(topic, fields)))
 
-    rig.world.add_topic(REPORT)
+    rig.topics[REPORT.name] = REPORT
     rig.at(100)
     send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
     for step, note in enumerate(NOTES):
@@ -56,5 +56,5 @@ def record(folder):
     """Record it as ``run``, and return what was sent."""
     rig = Rig(folder, rate=10, description='golden')
     sent = play(rig)
-    rig.control.stop()()
+    rig.recorder.stop()()
     return sent

@@ -3,12 +3,14 @@
 import numpy as np
 
 from skelarm_recording import open_recording
+from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, make_header
-from skelarm_recording.recorder.control import Control
+from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.world import World
+from skelarm_recording.sampling.chunk import Chunk
 
 TYPES = {
     'joint_states': 'sensor_msgs/msg/JointState',
@@ -49,14 +51,28 @@ def noise(seed, shape=(24, 32, 3), dtype=np.uint8):
     return np.random.default_rng(seed).integers(0, 256, shape).astype(dtype)
 
 
-class Rig:
-    """A topic's type follows from the last word of its name. Times are in seconds."""
+def serialised(topics, messages):
+    """Return (topic, receive time, values) with CDR in place of the values."""
+    schemas = {topic.name: topic.schema for topic in topics}
+    return [(name, time_ns, encode(values, schemas[name])) for name, time_ns, values in messages]
 
-    def __init__(self, folder, decode=None, clock='simulated', **settings):
-        self.folder, self.said = folder, []
+
+def import_values(outputs, topics, messages, *arguments, **options):
+    """Call `import_messages` with messages that are given as values."""
+    return import_messages(outputs, topics, serialised(topics, messages), *arguments, **options)
+
+
+class Rig:
+    """A topic's type follows from the last word of its name. Times are in seconds.
+
+    What is sent reaches the recorder as one chunk, when `recorder` is next used.
+    """
+
+    def __init__(self, folder, clock='simulated', convert=None, **settings):
+        self.folder, self.said, self.now_ns, self.is_backlog = folder, [], None, False
         self.settings = RecorderSettings(**{'output': str(folder / 'run'), **settings})
-        self.world = World(self.settings, decode, live=True)
-        self.control = Control(self.settings, self.world, clock, self._log)
+        self._recorder = Recorder(self.settings, clock, self._log, convert)
+        self.topics, self._unsent, self._arrival = self._recorder.registry.topics, [], 0
 
     def _log(self, level, text):
         self.said.append((level, text))
@@ -64,25 +80,47 @@ class Rig:
     def warnings(self, word):
         return [text for level, text in self.said if level != 'info' and word in text]
 
+    @property
+    def recorder(self):
+        return self.deliver() if self._unsent else self._recorder
+
+    def deliver(self, losses=()):
+        chunk = Chunk.of_messages(self.topics, self._unsent, self._arrival)
+        chunk.clock = chunk.clock[:, [not topic for topic, _, _ in self._unsent]]
+        chunk.is_backlog = self.is_backlog
+        chunk.losses.update(losses)
+        self._unsent, self._arrival = [], self._arrival + len(self._unsent)
+        self._recorder.write(chunk)
+        return self._recorder
+
     def at(self, seconds):
-        self.control.feed.advance(ns(seconds))
+        return self.at_ns(ns(seconds))
+
+    def at_ns(self, now_ns):
+        self.now_ns = now_ns
+        self._unsent.append(('', now_ns, b''))
         return self
 
     def topic(self, name, latched=False):
-        if name not in self.world.sources:
+        if name not in self.topics:
             word = name.rpartition('/')[2]
-            self.world.add_topic(
-                standard_topic(name, TYPES[word], latched=latched or word in LATCHED)
+            self.topics[name] = standard_topic(
+                name, TYPES[word], latched=latched or word in LATCHED
             )
-        return self.world.sources[name].topic
+        return self.topics[name]
+
+    def send_bytes(self, name, data):
+        self._unsent.append((self.topic(name).name, self.now_ns or 0, data))
 
     def send(self, name, fields=None, stamp=None):
         """Send a message now, stamped now unless told otherwise, and return its values."""
-        schema, now_ns = self.topic(name).schema, self.world.now_ns or 0
+        schema = self.topic(name).schema
         values = {**default_values(schema), **(fields or {})}
         if schema.stamped:
-            values['header'] = make_header(now_ns if stamp is None else ns(stamp), 'base')
-        self.control.feed.offer(name, now_ns, values)
+            values['header'] = make_header(
+                self.now_ns or 0 if stamp is None else ns(stamp), 'base'
+            )
+        self.send_bytes(name, encode(values, schema))
         return values
 
     def move(self, start, stop, rate=100, tick_every=None):
@@ -91,21 +129,33 @@ class Rig:
             time = round(start + step / rate, 9)
             self.at(time).send('/joint_states', joints({'a': time}))
             if tick_every and step % tick_every == 0:
-                self.control.tick()
+                self.settle()
         return self
 
     @property
+    def episode(self):
+        return self._recorder.queue.episode
+
+    @property
     def writer(self):
-        return self.control.feed.session.stretch.part.writer
+        return self.episode.part.writer
 
     def settle(self):
-        """Let two commits pass, as half a second of wall time would, and wait for the disk."""
-        self.control.tick()
-        self.control.tick()
-        self.writer.queue.drain()
+        """Have the episode take all that was sent, as it does twice a second, and wait for the disk."""
+        if queue := self.deliver().queue:
+            queue.wait()
+            queue.sample_at = 0
+            self.deliver()
+            queue.wait()
+            self.writer.queue.drain()
+        self._recorder.tick()
+        return self
+
+    def review(self, wall=0):
+        self.settle().recorder.review(wall, is_ready=True)
 
     def save(self, name='run.lac'):
-        self.control.stop()()
+        self.recorder.stop()()
         return self.open(name)
 
     def open(self, name):

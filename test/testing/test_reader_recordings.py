@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from support.rig import import_values
 from support.scenes import arm_recording, picture
 
 from skelarm_recording import open_recording
@@ -12,7 +13,6 @@ from skelarm_recording.formats.rrd import write_rrd
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing import reader
 
@@ -65,7 +65,7 @@ def custom_run(tmp_path_factory):
         ]
     topics = [REPORT, standard_topic('/tf', TF_MESSAGE), standard_topic('/points', POINT_CLOUD)]
     outputs = {'lac': folder / 'run.lac', 'sklog': folder / 'run.sklog.npz'}
-    import_messages(outputs, topics, messages, RecorderSettings(all=True, rate=50))
+    import_values(outputs, topics, messages, RecorderSettings(all=True, rate=50))
     return folder
 
 

@@ -16,6 +16,7 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.mcap_records import HEAD, MAGIC, NOTE, Op, texts
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
@@ -27,29 +28,15 @@ from skelarm_recording.formats.bag.storage import (
     read_exactly,
 )
 
-MAGIC = b'\x89MCAP0\r\n'
-#: The name of the metadata record that holds what a bag has no place for.
-NOTE = 'skelarm_recording'
-
-_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _MESSAGE_INDEX = 3, 4, 5, 6, 7
-_ATTACHMENT, _METADATA, _DATA_END = 9, 12, 15
-_HEAD = struct.Struct('<BQ')
 _MESSAGE_HEAD = struct.Struct('<BQH4xQ')
 _MESSAGE_DATA = 31
 _CHUNK_HEAD = struct.Struct('<16xQII')
 _FOOTER = struct.Struct('<BQQ12x8s')
 
 
-def _texts(body: bytes, at: int) -> Iterator[bytes]:
-    while at < len(body):
-        end = at + 4 + int.from_bytes(body[at : at + 4], 'little')
-        yield body[at + 4 : end]
-        at = end
-
-
 def _mapping(body: bytes) -> dict[str, str]:
-    texts = (text.decode(errors='replace') for text in _texts(body, 0))
-    return dict(zip(texts, texts, strict=False))
+    words = (text.decode(errors='replace') for text in texts(body, 0))
+    return dict(zip(words, words, strict=False))
 
 
 class McapFile(Storage):
@@ -78,7 +65,7 @@ class McapFile(Storage):
         if magic == MAGIC and 0 < start < size:
             try:
                 for opcode, _, length in self._records(file, start, size - _FOOTER.size):
-                    if opcode in (_SCHEMA, _CHANNEL):
+                    if opcode in (Op.SCHEMA, Op.CHANNEL):
                         self._describe(opcode, read_exactly(file, length))
             except FormatError:
                 self.connections.clear()  # The chunks repeat them.
@@ -87,10 +74,10 @@ class McapFile(Storage):
     @staticmethod
     def _records(file: BinaryIO, at: int, end: int) -> Iterator[tuple[int, int, int]]:
         """Yield the opcode, offset and length of each whole record, with `file` at its body."""
-        while at + _HEAD.size <= end:
+        while at + HEAD.size <= end:
             file.seek(at)
-            opcode, length = _HEAD.unpack(file.read(_HEAD.size))
-            at += _HEAD.size
+            opcode, length = HEAD.unpack(file.read(HEAD.size))
+            at += HEAD.size
             if opcode == 0 or at + length > end:
                 return
             yield opcode, at, length
@@ -101,29 +88,29 @@ class McapFile(Storage):
         indexes: list[bytes] = []
         run_start = run_end = opcode = 0
         for opcode, at, length in self._records(file, len(MAGIC), size):
-            if chunk and opcode != _MESSAGE_INDEX:
+            if chunk and opcode != Op.MESSAGE_INDEX:
                 yield from self._indexed(chunk, indexes)
                 chunk, indexes = None, []
-            if run_end and (opcode != _MESSAGE or run_end - run_start > RUN_BYTES):
+            if run_end and (opcode != Op.MESSAGE or run_end - run_start > RUN_BYTES):
                 yield from self._scanned(self._load_run, run_start, run_end - run_start)
                 run_end = 0
-            if opcode == _MESSAGE:
-                run_start, run_end = run_start if run_end else at - _HEAD.size, at + length
-            elif opcode == _CHUNK:
+            if opcode == Op.MESSAGE:
+                run_start, run_end = run_start if run_end else at - HEAD.size, at + length
+            elif opcode == Op.CHUNK:
                 chunk = at, length
-            elif opcode == _MESSAGE_INDEX:
+            elif opcode == Op.MESSAGE_INDEX:
                 indexes.append(read_exactly(file, length))
-            elif opcode in (_SCHEMA, _CHANNEL, _METADATA):
+            elif opcode in (Op.SCHEMA, Op.CHANNEL, Op.METADATA):
                 self._describe(opcode, read_exactly(file, length))
-            elif opcode == _ATTACHMENT:
+            elif opcode == Op.ATTACHMENT:
                 self.attachments += 1
-            elif opcode == _DATA_END:
+            elif opcode == Op.DATA_END:
                 break
         if chunk:  # Some of its indexes may be missing.
             yield from self._scanned(self._load_chunk, *chunk)
         if run_end:
             yield from self._scanned(self._load_run, run_start, run_end - run_start)
-        if finished and opcode != _DATA_END:
+        if finished and opcode != Op.DATA_END:
             raise FormatError('a record has an impossible length')
 
     def _indexed(self, chunk: tuple[int, int], indexes: list[bytes]) -> Iterator[Chunk]:
@@ -143,11 +130,11 @@ class McapFile(Storage):
     def _describe(self, opcode: int, body: bytes) -> None:
         key = int.from_bytes(body[:2], 'little')
         try:
-            if opcode == _SCHEMA:
-                name, encoding, text = (t.decode(errors='replace') for t in _texts(body, 2))
+            if opcode == Op.SCHEMA:
+                name, encoding, text = (t.decode(errors='replace') for t in texts(body, 2))
                 self._schemas[key] = name, encoding, text
-            elif opcode == _CHANNEL and key not in self.connections:
-                topic, serialization, table = _texts(body, 4)
+            elif opcode == Op.CHANNEL and key not in self.connections:
+                topic, serialization, table = texts(body, 4)
                 schema = self._schemas.get(int.from_bytes(body[2:4], 'little'), ('', '', ''))
                 about = _mapping(table)
                 reliable, latched = offered_qos(about.get('offered_qos_profiles', ''))
@@ -160,8 +147,8 @@ class McapFile(Storage):
                     reliable,
                     latched or about.get('latching') in ('1', 'true'),
                 )
-            elif opcode == _METADATA:
-                title, table = _texts(body, 0)
+            elif opcode == Op.METADATA:
+                title, table = texts(body, 0)
                 about = _mapping(table)
                 if title.decode() == NOTE:
                     self.note = about.get('metadata', '')
@@ -188,14 +175,14 @@ class McapFile(Storage):
 
     def _parse(self, data: bytes) -> list[Record]:
         records: list[Record] = []
-        unpack, append = _MESSAGE_HEAD.unpack_from, records.append
+        unpack, append, message = _MESSAGE_HEAD.unpack_from, records.append, int(Op.MESSAGE)
         at, last = 0, len(data) - _MESSAGE_HEAD.size
         while at <= last:
             opcode, length, channel, time_ns = unpack(data, at)
             end = at + 9 + length
-            if opcode == _MESSAGE:
+            if opcode == message:
                 append((time_ns, channel, data[at + _MESSAGE_DATA : end]))
-            elif opcode in (_SCHEMA, _CHANNEL):
+            elif opcode in (Op.SCHEMA, Op.CHANNEL):
                 self._describe(opcode, data[at + 9 : end])
             at = end
         if at > len(data):

@@ -18,6 +18,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.codec import codec_of
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
 from skelarm_recording.formats.bag.layout import Unpacker, bag_files
+from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.storage import (
     ZSTD_MAGIC,
     Chunk,
@@ -29,12 +30,11 @@ from skelarm_recording.formats.bag.storage import (
 from skelarm_recording.formats.files import existing
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.sampling.chunk import RawMessage
 
 #: A topic whose receive time falls by more than this saw its clock reset. Less is disorder.
 RESET_NS = NS_PER_S
 
-#: Topic, receive time in nanoseconds, and CDR.
-RawMessage = tuple[str, int, bytes]
 _TIME = operator.itemgetter(1)
 
 
@@ -44,6 +44,8 @@ class _File:
     #: By connection id, the topic's name and whether its messages are those of ROS 1.
     topics: dict[int, str] = dataclasses.field(default_factory=dict)
     ros1: bool = False
+    #: Our recorder begins another file when the clock jumps.
+    has_one_clock: bool = False
 
 
 class _Piece(NamedTuple):
@@ -195,6 +197,8 @@ class Bag:
                 elif name := self._admit(storage.connections[key], storage.distro):
                     file.topics[key] = name
                     file.ros1 = storage.connections[key].serialization == 'ros1'
+            if not file.has_one_clock and storage.note:
+                file.has_one_clock = bool(read_note(storage.note).recording_id)
             if len(chunk.ids):
                 self._file_chunk(file, chunk)
         self.damage += [f'{path}: {sentence}' for sentence in storage.damage]
@@ -220,7 +224,8 @@ class Bag:
             return name
         try:
             topic = dataclasses.replace(topic, definition=self._definitions.of(connection, distro))
-            codec_of(topic)
+            if connection.serialization == 'ros1':
+                codec_of(topic)
         except FormatError as error:
             if connection.serialization == 'ros1':
                 return self._leave_out(name, str(error))
@@ -263,7 +268,7 @@ class Bag:
         message repeated in a later file. Only a reset makes the time of one topic fall.
         """
         falls = set(np.flatnonzero(np.diff(chunk.times, prepend=self._previous_ns) < -RESET_NS))
-        if not falls:
+        if not falls or file.has_one_clock:
             return []
         resets, latest, fall = [], dict(self._latest), None
         for row, (time, key) in enumerate(zip(*map(np.ndarray.tolist, chunk[:2]), strict=True)):

@@ -1,4 +1,4 @@
-"""Packing rows and frames, and committing them to the journal."""
+"""Packing rows, frames and messages, and committing them to the journal."""
 
 from __future__ import annotations
 
@@ -9,81 +9,100 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.formats.bag.mcap_writer import McapWriter
+from skelarm_recording.formats.files import GrowingFile
 from skelarm_recording.formats.lac.arrays import dump_array
-from skelarm_recording.formats.lac.catalog import Entries, Row
+from skelarm_recording.formats.lac.catalog import Packing, Row
 from skelarm_recording.formats.lac.cells import encode_rows
 from skelarm_recording.formats.lac.index import MAX_RUN_ROWS, Piece, key_of
-from skelarm_recording.formats.lac.journal import Journal, Packed
+from skelarm_recording.formats.lac.journal import BAG, Committed, Journal, Packed
 from skelarm_recording.formats.lac.manifest import FRAMES, GRID, MANIFEST, dump_json
-from skelarm_recording.formats.lac.packing import compress, pack_entry
+from skelarm_recording.formats.lac.members import packed_piece
+from skelarm_recording.formats.lac.packing import compress
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.model.frames import BLOCK_BYTES, STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 
-#: These change all the time, and reading a cut-off archive needs none of them.
-_VOLATILE = {'health', 'examples', 'ended_because', 'complete', 'outputs'}
+#: Reading a cut-off archive needs none of these, so they are no reason for another manifest.
+_VOLATILE = {'examples', 'ended_because', 'complete', 'outputs'}
 
 
 class ArchiveBuilder:
-    """Writes one unfinished recording. For one thread."""
+    """Writes one unfinished recording, or goes on with one that was `committed`. For one thread."""
 
-    def __init__(self, folder: Path, outputs: Mapping[str, Path]) -> None:
-        self.journal = Journal(folder)
-        #: The size of the grid as the state log will hold it.
-        self.grid_bytes = 0
-        self._outputs = {kind: path.name for kind, path in outputs.items()}
-        self._blocks = 0
-        self._rows: list[Row] = []
-        self._written: dict[str, bytes] = {}
-        self._layout = GridLayout()
-        self._channels: list[dict[str, Any]] = []
-
-    def add(self, row: Row, entries: Entries) -> None:
-        """Write entries now, and their row with the next commit."""
-        for name, packed in entries.items():
-            self.journal.append(Piece(key_of(name), 0, 0), packed)
-        self._rows.append(row)
-
-    def commit(
-        self,
-        manifest: dict[str, Any],
-        rows: Sequence[Row],
-        frames: Sequence[np.ndarray],
-        provisional_rows: Sequence[Row] = (),
-        provisional_frames: Sequence[np.ndarray] = (),
+    def __init__(
+        self, folder: Path, outputs: Mapping[str, Path], committed: Committed | None = None
     ) -> None:
-        """Make everything durable. What is provisional is replaced by the next commit."""
-        if manifest['channels'] != self._channels:
-            self._channels = manifest['channels']
-            self._layout = GridLayout.from_list(self._channels)
-        stored = {**manifest, 'outputs': self._outputs}
-        texts = {key: dump_json(value) for key, value in stored.items()}
-        changes = {key: stored[key] for key in texts if texts[key] != self._written.get(key)}
-        self._written = texts
+        self.journal = Journal(folder, committed)
+        committed = committed or Committed()
+        blocks = committed.index[committed.index[:, 0] == key_of(GRID)]
+        #: The size of the grid as the state log will hold it.
+        self.grid_bytes = int(blocks[:, 3].sum())
+        self.bag: McapWriter | None = None
+        if 'mcap' in outputs:
+            self.bag = McapWriter(GrowingFile(folder / BAG, committed.state.get('bag', 0)))
+        self._outputs = {kind: path.name for kind, path in outputs.items()}
+        self._blocks = len(blocks)
+        self._rows: list[Row] = []
+        self._written: dict[str, Any] = {}
+        self._layout = GridLayout()
+
+    def add(self, packing: Packing) -> None:
+        """Write entries now, and rows with the next commit."""
+        for piece, packed in packing.entries:
+            self.journal.append(piece, packed)
+        self._rows += packing.rows
+
+    def describe(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        """Take the manifest of the next commit, and return the keys that have changed."""
+        stored = {**manifest, 'health': {}, 'outputs': self._outputs}
+        # The user's own data may be edited in place, and may hold what does not compare.
+        now = stored | {key: dump_json(stored[key]) for key in ('initial', 'extra', 'tables')}
+        changes = {key: stored[key] for key in now if now[key] != self._written.get(key)}
+        self._written = now
+        if 'channels' in changes:
+            self._layout = GridLayout.from_list(manifest['channels'])
         if changes.keys() - _VOLATILE:
             # A copy ahead of the data that it describes makes a cut-off archive readable.
             early = {**manifest, 'health': {}, 'complete': False}
-            self.journal.append(
-                Piece(key_of(MANIFEST), 0, 0), pack_entry(MANIFEST, dump_json(early))
-            )
-        lasting, for_now = [*rows, *self._rows], list(provisional_rows)
-        self._rows, blocks = [], []
-        for group in _groups(frames):
-            piece, packed = self._pack_frames(group, lasting)
-            self.journal.append(piece, packed)
-            self._blocks += 1
-            self.grid_bytes += piece.size
-        if provisional_frames:
-            blocks.append(self._pack_frames(provisional_frames, for_now))
-        self.journal.commit(list(_runs(lasting)), [*_runs(for_now), *blocks], changes)
+            self.journal.append(*packed_piece(MANIFEST, dump_json(early)))
+        return changes
 
-    def _pack_frames(self, frames: Sequence[np.ndarray], rows: list[Row]) -> Packed:
-        """Return a block of the grid, and add its lines of ``frames.csv`` to `rows`."""
-        block = self._layout.stack(frames).astype('<f8', copy=False)
-        if 'lac' in self._outputs:
-            rows += (Row(FRAMES, text) for text in _frame_lines(block, self._layout))
-        # Closing must unpack every block, so only a large saving is worth compressing for.
-        packed = pack_entry(f'{GRID}/{self._blocks:06}.npy', dump_array(block), worthwhile=0.4)
-        return Piece(key_of(GRID), 0, 0, block.nbytes, len(block)), packed
+    def commit(
+        self,
+        changes: Mapping[str, Any],
+        state: Mapping[str, Any],
+        frames: Sequence[np.ndarray] = (),
+        messages: Sequence[Batch] = (),
+    ) -> None:
+        """Make everything durable."""
+        for group in _groups(frames):
+            block = self._layout.stack(group).astype('<f8', copy=False)
+            if 'lac' in self._outputs:
+                self._rows.append(Row(FRAMES, _frame_lines(block, self._layout), len(block)))
+            # Closing must unpack every block, so only a large saving is worth compressing for.
+            name = f'{GRID}/{self._blocks:06}.npy'
+            self.journal.append(*packed_piece(name, dump_array(block), worthwhile=0.4))
+            self._blocks += 1
+            self.grid_bytes += block.nbytes
+        if self.bag:
+            self.bag.write(messages)
+            self.bag.file.sync()
+            state = {**state, 'bag': self.bag.file.size}
+        rows, self._rows = self._rows, []
+        self.journal.commit(list(_runs(rows)), changes, state)
+
+    def require_files(self) -> None:
+        """Raise WriteError if a file has been deleted or moved."""
+        self.journal.require_files()
+        if self.bag:
+            self.bag.file.require_name()
+
+    def close(self) -> None:
+        """Close the files and release the folder."""
+        if self.bag:
+            self.bag.file.close()
+        self.journal.close()
 
 
 def _groups(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
@@ -99,26 +118,28 @@ def _groups(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
         yield group
 
 
-def _frame_lines(block: np.ndarray, layout: GridLayout) -> Iterable[str]:
+def _frame_lines(block: np.ndarray, layout: GridLayout) -> str:
     names = [n for n in STANDARD_CHANNELS if n in layout.channels and not layout.channels[n].shape]
     numbers, times, channels = layout.split(block, names)
     channels.setdefault('mission_time', times)
-    columns = [
-        [repr(value) if value == value else '' for value in channels[name].tolist()]
-        if name in channels
-        else [''] * len(block)
-        for name in STANDARD_CHANNELS
-    ]
-    return map(','.join, zip(map(str, numbers.tolist()), *columns, strict=True))
+    template = ','.join(['%d', *('%r' if name in channels else '' for name in STANDARD_CHANNELS)])
+    columns = [channels[name].tolist() for name in STANDARD_CHANNELS if name in channels]
+    return '\n'.join(map(template.__mod__, zip(numbers.tolist(), *columns, strict=True))).replace(
+        'nan', ''
+    )
 
 
 def _runs(rows: Iterable[Row]) -> Iterator[Packed]:
-    tables = defaultdict(list)
+    runs: defaultdict[str, list[list[Row]]] = defaultdict(list)
+    lines: dict[str, int] = {}
     for row in rows:
-        tables[row.member].append(row)
-    for member, table in tables.items():
-        for first in range(0, len(table), MAX_RUN_ROWS):
-            _, texts, times = zip(*table[first : first + MAX_RUN_ROWS], strict=True)
-            content = encode_rows(texts)
-            piece = Piece(key_of(member), 0, 0, len(content), len(texts), min(times), max(times))
+        if lines.get(row.member, MAX_RUN_ROWS) + row.lines > MAX_RUN_ROWS:
+            runs[row.member].append([])
+            lines[row.member] = 0
+        runs[row.member][-1].append(row)
+        lines[row.member] += row.lines
+    for member, table in runs.items():
+        for run in table:
+            content = encode_rows(row.text for row in run)
+            piece = Piece(key_of(member), 0, 0, len(content), sum(row.lines for row in run))
             yield piece, compress(content)

@@ -2,48 +2,69 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import RecordingError
-from skelarm_recording.formats.lac.arrays import dump_array
-from skelarm_recording.formats.lac.cells import quote, to_cell
-from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, Manifest, TableSpec, stem_of
-from skelarm_recording.formats.lac.message_rows import MessageRows
-from skelarm_recording.formats.lac.packing import pack_entry
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.images import image_to_array
-from skelarm_recording.messages.pictures import (
-    encode_picture,
-    ending_of,
-    picture_size,
-    prefix_length,
+from skelarm_recording.formats.lac.blocks import (
+    BLOCK_BYTES,
+    WHOLE_MESSAGE,
+    best_stride,
+    block_ranges,
+    dump_block,
 )
-from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, TIMING_COLUMNS, Message, Topic
-from skelarm_recording.messages.values import Values
+from skelarm_recording.formats.lac.cells import quote, to_cell
+from skelarm_recording.formats.lac.journal import Packed
+from skelarm_recording.formats.lac.manifest import (
+    CAMERA_COLUMNS,
+    MALFORMED,
+    MESSAGES,
+    Manifest,
+    TableSpec,
+    stem_of,
+)
+from skelarm_recording.formats.lac.members import packed_piece
+from skelarm_recording.formats.lac.topic_columns import column_names, csv_rows, table_columns
+from skelarm_recording.messages.batch import Batch, Flag
+from skelarm_recording.messages.image_files import Convert, split_image
+from skelarm_recording.messages.pictures import encode_picture, picture_size, prefix_length
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD
 
-#: Packed entries by member name.
-Entries = dict[str, bytes]
+#: The images of one job. Several jobs keep several encoders busy.
+_IMAGE_JOB_BYTES = 8 * BLOCK_BYTES
+#: The best stride is sought for these blocks of a topic, and then at this interval.
+_EARLY_TRIALS, _TRIAL_INTERVAL = (0, 1, 2, 4, 16), 128
 
 
 class Row(NamedTuple):
-    """A row that is ready."""
+    """Lines of a table that are ready."""
 
     member: str
     text: str
-    receive_ns: int = 0
+    lines: int = 1
+
+
+@dataclass
+class Packing:
+    """What a job gives: rows, entries, and why each of some images could not be encoded."""
+
+    rows: list[Row] = field(default_factory=list)
+    entries: list[Packed] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
 
 class Job(NamedTuple):
-    """A row whose files are still to be encoded. `size` is the memory that it holds."""
+    """Work for an encoder, which is told whether to hurry. `size` is the memory that it holds."""
 
     name: str
     size: int
-    work: Callable[[bool], tuple[Row, Entries]]
+    work: Callable[[Callable[[], bool]], Packing]
+    has_images: bool = True
+    messages: int = 1
 
 
 class Catalog:
@@ -59,18 +80,28 @@ class Catalog:
 
     def __init__(self, manifest: Manifest, jpeg_quality: int | None) -> None:
         self.camera_of_labels: Mapping[str, str] = {}
-        self.convert: Callable[[Values], Values] | None = None
+        self.convert: Convert | None = None
+        #: By camera: its latest frame, its images in that frame, and all its images.
+        self._image_counts: dict[str, tuple[int, int, int]] = {}
+        self._jobs = 0
         self._manifest = manifest
         self._jpeg_quality = jpeg_quality
-        self._specs: dict[tuple[str, bool], TableSpec] = {}
-        self._stems: dict[tuple[str, bool], str] = {}
-        self._rows: dict[str, MessageRows] = {}
-        self._counts: Counter[str] = Counter()
-        self._latest_frames: dict[str, tuple[int, int]] = {}
+        self._places = {(s.name, s.camera): place for place, s in enumerate(manifest.tables)}
+        self._stems = {(s.name, s.camera and not s.labels_of): s.stem for s in manifest.tables}
+        self._strides: dict[str, int] = {}
+        self._blocks: Counter[str] = Counter()
+
+    def state(self) -> list[Any]:
+        """Return what `resume` needs so as to give no name twice."""
+        return [self._jobs, dict(self._image_counts)]
+
+    def resume(self, state: list[Any]) -> None:
+        """Go on where an earlier catalog of the same manifest stopped."""
+        self._jobs, self._image_counts = state
 
     def record(self, name: str, frame: int, cells: Mapping[str, Any]) -> Row:
         """Return a row of the user's own table."""
-        spec = self._spec(name, ('frame',))
+        spec = self._spec(name, ['frame'])
         named = {'frame_' if key == 'frame' else str(key): cell for key, cell in cells.items()}
         return Row(spec.member, ','.join(self._by_name(spec, {**named, 'frame': frame})))
 
@@ -83,111 +114,113 @@ class Catalog:
         cells: Mapping[str, Any],
     ) -> Job:
         """Return the job for an image that is no message. The arrays must not change."""
-        spec = self._spec(name, CAMERA_COLUMNS, camera=True)
+        spec = self._spec(name, list(CAMERA_COLUMNS), camera=True)
         self._describe(spec, pixels.shape[1], pixels.shape[0], labels is not None)
-        row, tag = self._by_name(spec, {**cells, 'frame': frame}), self._tag(spec, frame)
+        row = self._by_name(spec, {**cells, 'frame': frame, 'enable': True})
+        tag = self._tag(spec, frame)
 
-        def work(hurry: bool) -> tuple[Row, Entries]:
-            entries = self._image_entry(spec, tag, row, *self._encoded(pixels, spec, hurry))
-            if labels is not None:
-                ending, content = encode_picture(labels)
-                entries |= _entry(spec.stem, 'semantic', tag, ending, content, row)
-            return Row(spec.member, ','.join(row)), entries
+        def work(is_hurried: Callable[[], bool]) -> Packing:
+            files = {'grayscale': encode_picture(pixels, self._jpeg_quality, is_hurried())}
+            files |= {} if labels is None else {'semantic': encode_picture(labels)}
+            entries = []
+            for kind, (ending, content) in files.items():
+                file_name = f'{spec.stem}_{kind}_{tag}.{ending}'
+                row[CAMERA_COLUMNS.index(kind)] = quote(file_name)
+                entries.append(packed_piece(f'cameras/{spec.stem}/{kind}/{file_name}', content))
+            return Packing([Row(spec.member, ','.join(row))], entries)
 
         return Job(name, pixels.nbytes + getattr(labels, 'nbytes', 0), work)
 
-    def message(self, topic: Topic, message: Message) -> Row | Job:
-        """Return the row of a message, or the job for one that has files of its own."""
-        rows = self._rows.get(topic.name)
-        if rows is None:
-            rows = MessageRows(topic.schema, skip=('data',) if topic.is_image else ())
-            self._rows[topic.name] = rows
-            self._manifest.metadata.topics.setdefault(topic.name, topic)
-        if topic.is_image:
-            return self._image_message(topic, message, rows)
-        spec = self._spec(topic.name, (*TIMING_COLUMNS, *rows.columns))
-        values, arrays = message.values, {}
-        if topic.type == POINT_CLOUD:
-            values = {**values, 'data': _points_or_bytes(values)}
-
-        def store(column: int, array: np.ndarray) -> str:
-            folder = 'clouds' if topic.type == POINT_CLOUD else 'arrays'
-            name = f'{folder}/{spec.stem}/{self._counts[spec.member]}_{rows.columns[column]}.npy'
-            arrays[name] = array
-            return name
-
-        timing = f'{message.frame},{message.time_ns},{message.receive_ns},{message.arrival}'
-        row = Row(
-            spec.member, ','.join([timing, *rows.to_cells(values, store)]), message.receive_ns
-        )
-        if not arrays and spec.member not in self._counts:
-            return row
-        self._counts[spec.member] += 1  # Later rows queue behind this one, to stay in order.
-
-        def work(hurry: bool) -> tuple[Row, Entries]:
-            dumped = {name: dump_array(np.require(a, None, 'C')) for name, a in arrays.items()}
-            return row, {name: pack_entry(name, content) for name, content in dumped.items()}
-
-        return Job(topic.name, len(row.text) + sum(a.nbytes for a in arrays.values()), work)
-
-    def _image_message(self, topic: Topic, message: Message, rows: MessageRows) -> Job:
-        values = message.values
-        columns = (*CAMERA_COLUMNS, *TIMING_COLUMNS[1:], *rows.columns)
-        spec = self._spec(
-            topic.name, columns if topic.type == IMAGE else (*columns, 'prefix'), True
-        )
-        data = np.asarray(values['data'], np.uint8)
-        cut = prefix_length(data.data, values.get('format', ''))
-        prefix, data = data[:cut].tobytes(), data[cut:]
-        has_labels = topic.name in self.camera_of_labels.values()
+    def messages(self, batch: Batch) -> Iterator[Job]:
+        """Yield the jobs that put messages in blocks, in the topic's CSV, and in image files."""
+        topic = batch.topic
+        self._manifest.metadata.topics.setdefault(topic.name, topic)
+        is_new = (topic.name, topic.is_image) not in self._places
+        spec = self._spec(topic.name, column_names(topic) if is_new else [], topic.is_image)
+        is_malformed = np.zeros(len(batch), bool)
+        is_malformed[list(batch.columns.errors)] = True
+        if is_malformed.any():
+            for part in block_ranges(batch.where(is_malformed)):
+                yield self._job(self._malformed, spec, part)
+        if is_malformed.all():
+            return
+        batch = batch.where(~is_malformed)
+        if not topic.is_image:
+            yield from (self._job(self._block, spec, part) for part in block_ranges(batch))
+            return
         if not spec.config:
-            is_raw = topic.type == IMAGE
-            size = (values['width'], values['height']) if is_raw else picture_size(data.data)
-            self._describe(spec, size[0], size[1], has_labels)
-        tag = self._tag(spec, message.frame)
-        row = [str(message.frame), *[''] * (len(CAMERA_COLUMNS) - 1)]
-        if has_labels:
-            row[CAMERA_COLUMNS.index('semantic')] = quote(f'{spec.stem}_semantic_{tag}.png')
-        row += map(str, (message.time_ns, message.receive_ns, message.arrival))
+            self._describe(spec, *_image_size(batch), topic.name in self.camera_of_labels.values())
+        for part in block_ranges(batch, _IMAGE_JOB_BYTES):
+            tags = [self._tag(spec, frame) for frame in part.frame.tolist()]
+            yield self._job(self._images, spec, part, tags)
 
-        def work(hurry: bool) -> tuple[Row, Entries]:
-            encoded: tuple[str, Any]
-            if topic.type == IMAGE:
-                image = self.convert(values) if self.convert and not spec.labels_of else values
-                encoded = self._encoded(image_to_array(image), spec, hurry, image['encoding'])
-                row.extend(rows.to_cells(image))
-            else:
-                encoded = ending_of(data.data), data.data
-                row.extend([*rows.to_cells(values), quote(prefix.hex())])
-            entries = self._image_entry(spec, tag, row, *encoded)
-            return Row(spec.member, ','.join(row), message.receive_ns), entries
-
-        return Job(topic.name, data.size, work)
-
-    def _encoded(
-        self, pixels: np.ndarray, spec: TableSpec, hurry: bool, encoding: str = 'mono8'
-    ) -> tuple[str, bytes]:
-        # JPEG would blur labels, and mix the colours of a Bayer mosaic or a planar image.
-        is_picture = encoding in ('mono8', 'rgb8', 'bgr8', '8UC1', '8UC3') and not spec.labels_of
-        return encode_picture(pixels, self._jpeg_quality if is_picture else None, hurry)
+    def _job(self, work: Callable[..., Packing], spec: TableSpec, batch: Batch, *more: Any) -> Job:
+        # A topic's blocks are read in the order of their numbers, whichever job ends first.
+        member = f'{self._places[spec.name, spec.camera]}/{self._jobs:06}.bin'
+        self._jobs += 1
+        return Job(
+            spec.name,
+            batch.size,
+            lambda hurry: work(spec, member, batch, hurry, *more),
+            spec.camera,
+            len(batch),
+        )
 
     @staticmethod
-    def _image_entry(
-        spec: TableSpec, tag: str, row: list[str], ending: str, content: Any
-    ) -> Entries:
-        row[CAMERA_COLUMNS.index('enable')] = 'True'
-        if spec.labels_of:  # The camera's row named this file before its kind was known.
-            return _entry(spec.labels_of, 'semantic', tag, 'png', content, row)
-        return _entry(spec.stem, 'grayscale', tag, ending, content, row)
+    def _malformed(spec: TableSpec, member: str, batch: Batch, _: object = None) -> Packing:
+        return Packing(entries=[packed_piece(f'{MALFORMED}/{member}', dump_block(batch, 1))])
+
+    def _block(self, spec: TableSpec, member: str, batch: Batch, _: object) -> Packing:
+        count = self._blocks[spec.name]
+        if count in _EARLY_TRIALS or not count % _TRIAL_INTERVAL:
+            is_cloud = is_standard(batch.topic, POINT_CLOUD)
+            points = [max(int(batch.columns['point_step',][0]), 1)] if is_cloud else []
+            self._strides[spec.name] = best_stride(batch.payloads, points)
+        self._blocks[spec.name] += 1
+        return _block_and_rows(spec, member, batch, self._strides.get(spec.name, 1), [])
+
+    def _images(
+        self,
+        spec: TableSpec,
+        member: str,
+        batch: Batch,
+        is_hurried: Callable[[], bool],
+        tags: list[str],
+    ) -> Packing:
+        # JPEG would blur labels.
+        quality, convert = (None, None) if spec.labels_of else (self._jpeg_quality, self.convert)
+        _, stem, kind = spec.image_folder.split('/')
+        files, stubs, names = Packing(), [], []
+        is_encoded = np.ones(len(batch), bool)
+        for row, (payload, tag) in enumerate(zip(batch.payloads, tags, strict=True)):
+            try:
+                stub, ending, content = split_image(
+                    payload, batch.topic, quality, is_hurried(), convert
+                )
+                # The camera's row names the file of its labels before their kind is known.
+                name = f'{stem}_{kind}_{tag}.{"png" if spec.labels_of else ending}'
+                files.entries.append(packed_piece(f'{spec.image_folder}/{name}', content))
+            except Exception as error:  # No image may stop the recording of the others.
+                files.failures.append(str(error))
+                is_encoded[row] = False
+            else:
+                stubs.append(stub)
+                names.append(name)
+        if files.failures:
+            files.entries += self._malformed(spec, member, batch.where(~is_encoded)).entries
+        if stubs:
+            encoded = Batch(batch.topic, stubs, batch.table[:, is_encoded])
+            block = _block_and_rows(spec, member, encoded, WHOLE_MESSAGE, names)
+            files.rows, files.entries = block.rows, files.entries + block.entries
+        return files
 
     def _tag(self, spec: TableSpec, frame: int) -> str:
         """Return the end of an image's name: its frame, and more if that may be taken."""
-        self._counts[spec.member] += 1
-        latest, repeats = self._latest_frames.get(spec.member, (frame, 0))
+        latest, repeats, count = self._image_counts.get(spec.member, (frame, 0, 0))
+        repeats = repeats + (frame == latest) if frame <= latest else 1
+        self._image_counts[spec.member] = max(frame, latest), repeats, count + 1
         if frame < latest:
-            return f'{frame}_late{self._counts[spec.member]}'
-        repeats = repeats + 1 if frame == latest else 1
-        self._latest_frames[spec.member] = frame, repeats
+            return f'{frame}_late{count + 1}'
         return f'{frame}_{repeats}' if repeats > 1 else str(frame)
 
     @staticmethod
@@ -205,15 +238,16 @@ class Catalog:
         spec.columns += [key for key in cells if key not in spec.columns]
         return [to_cell(cells.get(column)) for column in spec.columns]
 
-    def _spec(self, name: str, columns: tuple[str, ...], camera: bool = False) -> TableSpec:
-        spec = self._specs.get((name, camera))
-        if spec is None:
+    def _spec(self, name: str, columns: list[str], camera: bool = False) -> TableSpec:
+        tables = self._manifest.tables
+        if (name, camera) not in self._places:
             owner = self.camera_of_labels.get(name, '') if camera else ''
             stem = self._stem(name, camera and not owner)
-            spec = TableSpec(name, stem, list(columns), camera, owner and self._stem(owner, True))
-            self._specs[name, camera] = spec
-            self._manifest.tables.append(spec)
-        return spec
+            self._places[name, camera] = len(tables)
+            tables.append(
+                TableSpec(name, stem, columns, camera, owner and self._stem(owner, True))
+            )
+        return tables[self._places[name, camera]]
 
     def _stem(self, name: str, camera: bool) -> str:
         if (name, camera) not in self._stems:
@@ -227,19 +261,22 @@ class Catalog:
         return self._stems[name, camera]
 
 
-def _entry(stem: str, kind: str, tag: str, ending: str, content: Any, row: list[str]) -> Entries:
-    """Pack an image, and put its name in its row."""
-    file_name = f'{stem}_{kind}_{tag}.{ending}'
-    row[CAMERA_COLUMNS.index(kind)] = quote(file_name)
-    name = f'cameras/{stem}/{kind}/{file_name}'
-    return {name: pack_entry(name, content)}
+def _block_and_rows(
+    spec: TableSpec, member: str, batch: Batch, stride: int, file_names: list[str]
+) -> Packing:
+    block = packed_piece(f'{MESSAGES}/{member}', dump_block(batch, stride, file_names))
+    in_csv = np.flatnonzero(~batch.has(Flag.BETWEEN_FRAMES))
+    if not len(in_csv):
+        return Packing([], [block])
+    text = csv_rows(table_columns(batch, spec, file_names, nested=False), in_csv)
+    return Packing([Row(spec.member, text, len(in_csv))], [block])
 
 
-def _points_or_bytes(cloud: Values) -> np.ndarray:
-    """Return the data as points if those are exactly its bytes, else as it is."""
-    data = np.asarray(cloud['data'], np.uint8)
-    with contextlib.suppress(RecordingError, ValueError):
-        points = cloud_to_array({**cloud, 'data': data})
-        if points.nbytes == data.size and points.flags.c_contiguous and points.dtype.descr:
-            return points
-    return data
+def _image_size(batch: Batch) -> tuple[int, int]:
+    columns = batch.columns
+    if not is_standard(batch.topic, batch.topic.type):
+        return 0, 0
+    if batch.topic.type == IMAGE:
+        return int(columns['width',][0]), int(columns['height',][0])
+    data = columns['data',][0].tobytes()
+    return picture_size(data[prefix_length(data, columns['format',][0]) :])

@@ -32,7 +32,6 @@ from skelarm_recording.formats.lac.manifest import (
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.packing import compress, pack_entry, tar_header, tar_padding
 from skelarm_recording.formats.toml_text import dump_toml, storable
-from skelarm_recording.model.metadata import FORMAT_VERSION
 
 LAC_TIME = '%Y-%m-%d %H:%M:%S'
 
@@ -130,5 +129,5 @@ def lac_metadata(manifest: Manifest, frames: int, ended_at: float) -> dict[str, 
         **(given if isinstance(given, dict) else {}),
         'description': metadata.description,
         'frames': frames,
-        'skelarm_recording_version': FORMAT_VERSION,
+        'skelarm_recording_version': manifest.version,
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import Piece
 from skelarm_recording.formats.lac.manifest import GRID
-from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
-from skelarm_recording.formats.lac.packing import unpack_entry
+from skelarm_recording.formats.lac.members import IndexedMembers, Members
 from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
@@ -34,24 +33,16 @@ class StoredGrid(Frames):
         self._trusted = trusted
 
     @functools.cached_property
-    def _sound(self) -> tuple[list[Callable[[], Buffer]], int]:
-        members, loads, length = self._members, [], 0
-        found: list[Callable[[], Buffer]]
-        if isinstance(members, IndexedMembers):
-            pieces = members.pieces(GRID)
-            found = [functools.partial(_content, members, piece) for piece in pieces]
-            if self._trusted:
-                return found, sum(piece.rows for piece in pieces)
-        else:
-            assert isinstance(members, ListedMembers)
-            names = [name for name in members.sizes if name.startswith(f'{GRID}/')]
-            names.sort(key=lambda name: (len(name), name))
-            found = [functools.partial(members.read, name) for name in names]
-        for load in found:
+    def _sound(self) -> tuple[list[Piece], int]:
+        found = self._members.numbered(GRID, self._report)
+        if self._trusted and isinstance(self._members, IndexedMembers):
+            return found, sum(piece.rows for piece in found)
+        sound, length = [], 0
+        for piece in found:
             with self._report.skipping('the grid'):
-                length += len(_rows(load()))
-                loads.append(load)
-        return loads, length
+                length += len(_rows(self._members.content(piece)))
+                sound.append(piece)
+        return sound, length
 
     @property
     def length(self) -> int:  # type: ignore[override]
@@ -63,9 +54,9 @@ class StoredGrid(Frames):
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         wanted, parts, count = self.block_rows(list(self.shapes)), [], 0
-        for load in self._sound[0]:
+        for piece in self._sound[0]:
             with self._report.naming('the grid'):
-                parts.append(_rows(load()))
+                parts.append(_rows(self._members.content(piece)))
             count += len(parts[-1])
             if count >= wanted:
                 yield from self._cut(parts, names, wanted)
@@ -80,10 +71,6 @@ class StoredGrid(Frames):
         # Early blocks are narrow, and may be far larger once widened.
         for first in range(0, len(block), 2 * rows):
             yield self._layout.split(block[first : first + 2 * rows], names)
-
-
-def _content(members: IndexedMembers, piece: Piece) -> Buffer:
-    return unpack_entry(members.packed(piece))[1]
 
 
 def _rows(content: Buffer) -> np.ndarray:

@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
-import functools
 import heapq
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
 
-from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.index import Piece
-from skelarm_recording.formats.lac.streams import StoredCamera
-from skelarm_recording.formats.lac.tables import StoredTable
-from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
-from skelarm_recording.messages.values import Values
+from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
+
+
+class TopicMessages(ABC):
+    """One topic's messages, in runs that each know their range of receive times."""
+
+    topic: Topic
+
+    @property
+    @abstractmethod
+    def runs(self) -> list[Piece]:
+        """The runs."""
+
+    @abstractmethod
+    def messages(self, run: Piece) -> list[Message]:
+        """Return the messages of a run, or none if it is damaged."""
 
 
 class StoredLog(MessageLog):
-    """Messages from the tables of topics.
+    """Messages lie in order of stamp, which is nearly that of arrival.
 
-    Rows lie in order of stamp, which is nearly that of arrival. The index has each run's range of
-    receive times, so sorting needs only the runs that overlap.
+    So sorting needs only the runs that overlap.
     """
 
-    def __init__(
-        self, tables: Mapping[str, StoredTable], cameras: Mapping[str, StoredCamera]
-    ) -> None:
-        self._tables, self._cameras = tables, cameras
-        self.topics = {name: table.topic for name, table in tables.items() if table.topic}
+    def __init__(self, tables: Mapping[str, TopicMessages]) -> None:
+        self._tables = tables
+        self.topics = {name: table.topic for name, table in tables.items()}
 
     def count(self, topic: str) -> int:
-        return len(self._tables[topic])
+        return sum(run.rows for run in self._tables[topic].runs)
 
     def span_ns(self) -> tuple[int, int] | None:
         runs = [run for table in self._tables.values() for run in table.runs]
@@ -49,7 +57,7 @@ class StoredLog(MessageLog):
         bounds = [*(run.first_ns for run in runs[1:]), math.inf]
         waiting: list[Message] = []
         for run, bound in zip(runs, bounds, strict=False):
-            waiting += (m for m in self._messages(topic, run) if m.receive_ns >= start)
+            waiting += (m for m in self._tables[topic].messages(run) if m.receive_ns >= start)
             waiting.sort(key=arrival_order, reverse=True)
             while waiting and waiting[-1].receive_ns < bound:
                 yield waiting.pop()
@@ -60,29 +68,7 @@ class StoredLog(MessageLog):
         bounds = itertools.chain((run.last_ns for run in runs[1:]), [-math.inf])
         waiting: list[Message] = []
         for run, bound in zip(runs, bounds, strict=False):
-            waiting += (m for m in self._messages(topic, run) if m.receive_ns < end_ns)
+            waiting += (m for m in self._tables[topic].messages(run) if m.receive_ns < end_ns)
             waiting.sort(key=arrival_order)
             while waiting and waiting[-1].receive_ns > bound:
                 yield waiting.pop()
-
-    def _messages(self, topic: str, run: Piece) -> list[Message]:
-        table, camera = self._tables[topic], self._cameras.get(topic)
-        values = camera.message_values if camera is not None else functools.partial(_values, table)
-        rows = table.run_cells(run)
-        with table.report.skipping(table.spec.member):
-            return [
-                Message(
-                    self.topics[topic],
-                    *table.timing(cells),
-                    values=functools.partial(values, cells),
-                )
-                for cells in rows
-            ]
-        return []
-
-
-def _values(table: StoredTable, cells: Sequence[str]) -> Values:
-    try:
-        return table.fields.to_values(cells[table.field_cells], table.load)
-    except FormatError as error:
-        raise FormatError(f'{table.report.path}: {table.spec.member}: {error}') from error

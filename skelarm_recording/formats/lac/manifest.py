@@ -18,6 +18,9 @@ from skelarm_recording.model.metadata import Metadata
 MANIFEST = 'skelarm_recording/manifest.json'
 INDEX = 'skelarm_recording/index.npy'
 GRID = 'skelarm_recording/grid'
+MESSAGES = 'skelarm_recording/messages'
+MALFORMED = 'skelarm_recording/malformed'
+ARCHIVE_VERSION = 2
 FRAMES = 'frames.csv'
 FRAME_COLUMNS = ('frame', *STANDARD_CHANNELS)
 CAMERA_COLUMNS = (
@@ -64,6 +67,11 @@ class TableSpec:
             return f'cameras/{self.stem}/{self.stem}_frames.csv'
         return f'custom/{self.stem}.csv'
 
+    @property
+    def image_folder(self) -> str:
+        """Where a camera's own images lie."""
+        return f'cameras/{self.labels_of or self.stem}/{"semantic" if self.labels_of else "grayscale"}'
+
 
 @dataclass
 class Manifest:
@@ -72,6 +80,7 @@ class Manifest:
     metadata: Metadata
     layout: GridLayout = field(default_factory=GridLayout)
     tables: list[TableSpec] = field(default_factory=list)
+    version: int = ARCHIVE_VERSION
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form."""
@@ -79,12 +88,13 @@ class Manifest:
             {**vars(spec), 'columns': list(spec.columns), 'config': dict(spec.config)}
             for spec in self.tables
         ]
-        return {**self.metadata.to_dict(), 'channels': self.layout.to_list(), 'tables': tables}
+        own = {'version': self.version, 'channels': self.layout.to_list(), 'tables': tables}
+        return self.metadata.to_dict() | own
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Manifest:
         """Read the stored form. FormatError if it is malformed or of a later version."""
-        metadata = Metadata.from_dict(stored)
+        metadata = Metadata.from_dict(stored, ARCHIVE_VERSION)
         try:
             tables = [TableSpec(**spec) for spec in stored['tables']]
             for spec in tables:
@@ -93,7 +103,9 @@ class Manifest:
                     raise TypeError('a name is not text')
                 if re.search(r'[/\\\0]|^\.', spec.stem) or not isinstance(spec.config, dict):
                     raise TypeError(f'{spec.stem!r} is no file name')
-            return cls(metadata, GridLayout.from_list(stored['channels']), tables)
+            return cls(
+                metadata, GridLayout.from_list(stored['channels']), tables, stored['version']
+            )
         except (KeyError, TypeError, ValueError) as error:
             raise FormatError(f'its manifest is malformed ({error})') from error
 

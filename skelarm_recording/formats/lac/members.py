@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +13,8 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.lac.arrays import load_array
+from skelarm_recording.formats.lac.blocks import HEAD, read_head
+from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import (
     END_BYTES,
     PIECE_WIDTH,
@@ -19,9 +23,33 @@ from skelarm_recording.formats.lac.index import (
     key_of,
     sorted_index,
 )
-from skelarm_recording.formats.lac.manifest import INDEX
-from skelarm_recording.formats.lac.packing import unpack_entry
+from skelarm_recording.formats.lac.manifest import GRID, INDEX
+from skelarm_recording.formats.lac.packing import pack_entry, unpack_entry
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
+
+_NUMBERED = re.compile(r'(skelarm_recording/(?:grid|(?:messages|malformed)/\d+))/\d+\.\w+')
+
+
+def index_key(name: str) -> int:
+    """Return the key of a member. Numbered members all have that of their folder."""
+    numbered = _NUMBERED.fullmatch(name)
+    return key_of(numbered[1] if numbered else name)
+
+
+def piece_of(name: str, content: Buffer) -> Piece:
+    """Return a member's row of the index, but for its place. A block's head is enough."""
+    if not _NUMBERED.fullmatch(name):
+        return Piece(key_of(name), 0, 0)
+    if name.startswith(GRID):
+        frames = load_array(content)
+        return Piece(index_key(name), 0, 0, frames.nbytes, len(frames))
+    count, _, first_ns, last_ns, size = read_head(content)
+    return Piece(index_key(name), 0, 0, size, count, first_ns, last_ns)
+
+
+def packed_piece(name: str, content: Buffer, worthwhile: float = 0.75) -> tuple[Piece, bytes]:
+    """Return a member's row of the index, and its entry."""
+    return piece_of(name, content), pack_entry(name, content, worthwhile)
 
 
 class OpenFile:
@@ -65,6 +93,14 @@ class Members(ABC):
         """Return the content of a member."""
 
     @abstractmethod
+    def numbered(self, folder: str, report: DamageReport) -> list[Piece]:
+        """Return the blocks in a folder of numbered members, in order."""
+
+    @abstractmethod
+    def content(self, block: Piece) -> Buffer:
+        """Return the content of one of those blocks."""
+
+    @abstractmethod
     def close(self) -> None:
         """Release the files."""
 
@@ -87,6 +123,23 @@ class ListedMembers(Members):
         if self.sizes[name] > MAX_MEMBER_BYTES:
             raise FormatError(f'it is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
         return self.read_part(name, 0, self.sizes[name])
+
+    @functools.cached_property
+    def _numbered_names(self) -> list[str]:
+        return sorted(filter(_NUMBERED.fullmatch, self.sizes), key=lambda name: (len(name), name))
+
+    def numbered(self, folder: str, report: DamageReport) -> list[Piece]:
+        blocks = []
+        for place, name in enumerate(self._numbered_names):
+            if name.startswith(f'{folder}/'):
+                with report.skipping(name):
+                    head = None if folder == GRID else self.read_part(name, 0, HEAD.size)
+                    block = Piece(0, 0, 0) if head is None else piece_of(name, head)
+                    blocks.append(block._replace(offset=place))
+        return blocks
+
+    def content(self, block: Piece) -> Buffer:
+        return self.read(self._numbered_names[block.offset])
 
 
 class FolderMembers(ListedMembers):
@@ -153,6 +206,12 @@ class IndexedMembers(Members):
     def pieces(self, name: str) -> list[Piece]:
         """Return the pieces of a member in order."""
         return list(map(Piece._make, self._rows(name).tolist()))
+
+    def numbered(self, folder: str, report: DamageReport) -> list[Piece]:
+        return self.pieces(folder)
+
+    def content(self, block: Piece) -> Buffer:
+        return unpack_entry(self.packed(block))[1]
 
     def packed(self, piece: Piece) -> bytes:
         """Return the gzip members of a piece."""

@@ -53,7 +53,7 @@ def pack_entry(name: str, data: Buffer, worthwhile: float = 0.75) -> bytes:
         raise FormatError(f'{name} would be over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
     parts = (tar_header(name, len(data)), data, tar_padding(len(data)))
     if len(data) > 4096:
-        if name.endswith(('.png', '.jpg')):
+        if name.endswith(('.png', '.jpg', '.bin')):
             return _store(*parts)
         middle = max(len(data) - _SAMPLE_BYTES, 0) // 2
         sample = memoryview(data)[middle : middle + _SAMPLE_BYTES // 4]

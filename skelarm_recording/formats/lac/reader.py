@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,11 @@ from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.ending import initial_table, lac_metadata
 from skelarm_recording.formats.lac.grid import StoredGrid
 from skelarm_recording.formats.lac.index import Piece, key_of
-from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, is_in_use, read_journal
+from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, Committed, is_in_use
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
     FRAME_COLUMNS,
     FRAMES,
-    GRID,
     INDEX,
     MANIFEST,
     MAX_TEXT_BYTES,
@@ -35,11 +35,14 @@ from skelarm_recording.formats.lac.members import (
     IndexedMembers,
     ListedMembers,
     Members,
+    index_key,
 )
 from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.formats.lac.scanned import ScannedMembers
 from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredClouds
 from skelarm_recording.formats.lac.tables import StoredTable
+from skelarm_recording.formats.lac.topic_table import TopicTable
+from skelarm_recording.formats.lac.v1.topic_table import CsvTopicTable
 from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD
 from skelarm_recording.model.frames import Frames
@@ -108,7 +111,8 @@ class LacRecording(Recording):
                     camera.check(index)  # type: ignore[attr-defined]
 
     def _stored_count(self, topic: str) -> int:
-        return self.metadata.health.get('topics', {}).get(topic, {}).get('stored', 0)
+        report = self.metadata.health.get('topics', {}).get(topic, {})
+        return report.get('stored', 0) - report.get('bad', 0)
 
     def _warn_of_missing(self, members: ListedMembers) -> None:
         """Compare the members of an unpacked or repacked archive with its index."""
@@ -116,11 +120,11 @@ class LacRecording(Recording):
             index = load_array(members.read(INDEX))
             if index.dtype != '<i8' or index.ndim != 2 or not index.size:
                 raise FormatError('it is malformed')
-            keys, grid = index[:, 0], key_of(GRID)
-            missing = len(set(keys.tolist()) - {grid, *map(key_of, members.sizes)})
-            missing += max(
-                (keys == grid).sum() - sum(n.startswith(GRID) for n in members.sizes), 0
-            )
+            recorded = Counter(index[:, 0].tolist())
+            # A table has a row of the index for each run, and the manifest one for each copy.
+            whole = {key_of(name) for name in members.sizes}
+            found = Counter(map(index_key, members.sizes))
+            missing = sum(count for key, count in (recorded - found).items() if key not in whole)
             if missing:
                 self._report.warn(f'{self.path} lacks {missing} of the files that were recorded')
 
@@ -139,30 +143,40 @@ class LacRecording(Recording):
         self.grid = StoredGrid(members, manifest.layout, report)
         times_of = functools.partial(_times_of, self.grid)
         frames = TableSpec(FRAMES, '', list(FRAME_COLUMNS))
-        self.frame_table = StoredTable(members, frames, None, report)
-        specs = [spec for spec in manifest.tables if self._is_as_written(spec)]
-        of_topics: dict[str, StoredTable] = {}
+        self.frame_table = StoredTable(members, frames, report)
+        of_topics: dict[str, TopicTable | CsvTopicTable] = {}
         cameras: dict[str, StoredCamera] = {}
-        for spec in specs:
+        described = set()
+        for number, spec in enumerate(manifest.tables):
             topic = self.metadata.topics.get(spec.name) if 'arrival' in spec.columns else None
-            table = StoredTable(members, spec, topic, report)
-            if isinstance(members, IndexedMembers) and not table.runs:
+            table: TopicTable | StoredTable
+            if topic and manifest.version > 1:
+                table = TopicTable(members, spec, number, topic, report)
+            elif not self._is_as_written(spec):
                 continue
-            if topic:
+            elif topic:
+                table = CsvTopicTable(members, spec, topic, report)
+            else:
+                table = StoredTable(members, spec, report)
+            described.add(spec.member)
+            is_known = isinstance(members, IndexedMembers) or isinstance(table, TopicTable)
+            if isinstance(table, TopicTable | CsvTopicTable) and (not is_known or table.runs):
                 of_topics[spec.name] = table
+            if is_known and not len(table):
+                continue
             if spec.camera:
                 cameras[spec.name] = StoredCamera(table, start_ns, times_of)
             else:
                 self.tables[spec.name] = table
             if topic and topic.type == POINT_CLOUD:
                 self.clouds[spec.name] = StoredClouds(table, start_ns)
-        infos = {n: t for n, t in of_topics.items() if t.topic and t.topic.type == CAMERA_INFO}
+        infos = {n: t for n, t in of_topics.items() if t.topic.type == CAMERA_INFO}
         for name, camera in cameras.items():
             beside = (f'{name.rsplit("/", up)[0]}/camera_info' for up in (1, 2))
             camera.info_table = next((infos[topic] for topic in beside if topic in infos), None)
         self.cameras.update(cameras)
-        self.recorded_log = StoredLog(of_topics, cameras) if of_topics else None
-        return {spec.member for spec in specs}
+        self.recorded_log = StoredLog(of_topics) if of_topics else None
+        return described
 
     def _is_as_written(self, spec: TableSpec) -> bool:
         members, header = self._members, header_row(spec.columns)
@@ -203,7 +217,7 @@ class LacRecording(Recording):
             stem = folder.partition('/')[2]
             member = f'{folder}/{stem}_frames.csv'
             name = names.get(member, stem)
-            if len(rows) and (member not in stored or len(self.cameras[name]) < len(rows)):
+            if len(rows) and (member not in stored or len(self.cameras.get(name, ())) < len(rows)):
                 self.cameras[name] = ArchiveCamera(
                     name, folder, rows, members, times_of, self._report
                 )
@@ -258,9 +272,8 @@ def _open_listed(path: Path) -> tuple[Members, Manifest | None]:
     return members, Manifest.from_dict(load_json(members.read(MANIFEST)))
 
 
-def read_unfinished(folder: Path) -> LacRecording:
+def read_unfinished(folder: Path, committed: Committed) -> LacRecording:
     """Open what a recorder has committed so far, whether it was killed or still runs."""
-    committed = read_journal(folder)
     report = DamageReport(folder)
     with report.naming(JOURNAL):
         manifest = Manifest.from_dict(committed.manifest) if committed.manifest else None
@@ -268,6 +281,8 @@ def read_unfinished(folder: Path) -> LacRecording:
     members = IndexedMembers.of_unfinished(folder / ARCHIVE, folder / JOURNAL, committed.index)
     advice = 'is still being recorded' if is_in_use(folder) else 'is unfinished: run recover on it'
     report.warn(f'{folder} {advice}')
+    for text in committed.damage:
+        report.warn(f'{folder}: {text}')
     recording = LacRecording(members, manifest, report)
     recording.format = 'unfinished'
     ended_at = (folder / JOURNAL).stat().st_mtime

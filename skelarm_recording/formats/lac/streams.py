@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.cells import unquote
 from skelarm_recording.formats.lac.damage import DamageReport
-from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
 from skelarm_recording.formats.lac.members import Members
-from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.messages.buffers import Buffer
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.images import array_to_image, encoding_of, pixel_layout
+from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.messages.pictures import decode_compressed, decode_picture
-from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.model.streams import Camera, Stream, Table
 
@@ -95,12 +90,15 @@ class ArchiveCamera(Camera):
 
 
 class StoredCamera(ArchiveCamera):
-    """A camera in an archive of ours. `info_table` is that of its ``CameraInfo``."""
+    """A camera in an archive of ours. `info_table` is that of its ``CameraInfo``.
 
-    table: StoredTable
-    info_table: StoredTable | None = None
+    Its tables, like that of `StoredClouds`, are a `TopicTable` or one with the same methods.
+    """
 
-    def __init__(self, table: StoredTable, start_ns: int, times_of: TimesOf) -> None:
+    table: Any
+    info_table: Any = None
+
+    def __init__(self, table: Any, start_ns: int, times_of: TimesOf) -> None:
         spec = table.spec
         folder = f'cameras/{spec.labels_of or spec.stem}'
         super().__init__(spec.name, folder, table, table.members, times_of, table.report)
@@ -108,9 +106,7 @@ class StoredCamera(ArchiveCamera):
         self._start_ns = start_ns
 
     def row(self, index: int) -> dict[str, Any]:
-        cells = self.table.cells(self._checked(index))
-        with self._report.naming(self.table.spec.member):
-            return dict(zip(self.table.columns, self.table.parse(cells), strict=True))
+        return dict(zip(self.table.columns, self.table.row(self._checked(index)), strict=True))
 
     @functools.cached_property
     def frames(self) -> np.ndarray:
@@ -129,9 +125,7 @@ class StoredCamera(ArchiveCamera):
     @property
     def info(self) -> Values | None:
         table = self.info_table
-        if not table:
-            return None
-        return table.fields.to_values(table.cells(len(table) - 1)[table.field_cells], table.load)
+        return table.values(len(table) - 1) if table else None
 
     def encoding(self, index: int = 0) -> str:
         row = self.row(index)
@@ -144,7 +138,7 @@ class StoredCamera(ArchiveCamera):
         row = self.row(index)
         if 'prefix' not in row:
             return self._decoded(self._kind, row[self._kind], decode_picture)
-        prefix = _prefix(row['prefix'])
+        prefix = prefix_bytes(row['prefix'])
         return self._decoded(
             self._kind,
             row[self._kind],
@@ -153,28 +147,11 @@ class StoredCamera(ArchiveCamera):
 
     def check(self, index: int) -> None:
         # Some compressed formats can be played but not decoded, which is no damage.
-        self.message_values(self.table.cells(index)) if self.table.topic else self._read(index)
-
-    def message_values(self, cells: Sequence[str]) -> Values:
-        """Return the message of a row, with its data."""
-        table = self.table
-        with self._report.naming(table.spec.member):
-            values = table.fields.to_values(cells[table.field_cells], table.load)
-        file_name = unquote(cells[CAMERA_COLUMNS.index(self._kind)])
-        if table.topic and table.topic.type != IMAGE:
-            prefix = _prefix(unquote(cells[-1]))
-            data = self._decoded(
-                self._kind, file_name, lambda data: np.frombuffer(prefix + data, np.uint8)
-            )
-            return {**values, 'data': data}
-        pixels = self._decoded(self._kind, file_name, decode_picture)
-        image = array_to_image(pixels, values['encoding'], values['is_bigendian'])
-        if pixel_layout(values['encoding']) is None:
-            return {**values, 'data': image['data']}
-        return {**values, **image}
+        self.table.check_image(index) if hasattr(self.table, 'topic') else self._read(index)
 
 
-def _prefix(text: Any) -> bytes:
+def prefix_bytes(text: Any) -> bytes:
+    """Return the header of ``compressedDepth``, from its cell."""
     try:
         return bytes.fromhex(text)
     except (TypeError, ValueError) as error:
@@ -184,7 +161,7 @@ def _prefix(text: Any) -> bytes:
 class StoredClouds(Stream):
     """The point clouds of a topic."""
 
-    def __init__(self, table: StoredTable, start_ns: int) -> None:
+    def __init__(self, table: Any, start_ns: int) -> None:
         self.name = table.spec.name
         self._table, self._start_ns = table, start_ns
 
@@ -200,13 +177,4 @@ class StoredClouds(Stream):
         return (self._table.integers('time_ns') - self._start_ns) / NS_PER_S
 
     def _read(self, index: int) -> np.ndarray:
-        table, loaded = self._table, []
-
-        def load(name: str) -> np.ndarray:
-            loaded.append(table.load(name))
-            return loaded[0]
-
-        cells = table.cells(index)
-        with table.report.naming(self.name):
-            values = table.fields.to_values(cells[table.field_cells], load)
-            return loaded[0] if loaded and loaded[0].dtype.names else cloud_to_array(values)
+        return self._table.points(index)

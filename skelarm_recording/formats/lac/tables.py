@@ -1,4 +1,4 @@
-"""The tables of an archive of ours, read a run of rows at a time."""
+"""The CSV tables of an archive of ours, read a run of rows at a time."""
 
 from __future__ import annotations
 
@@ -12,16 +12,13 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.cells import from_cell, header_row, split_rows, whole_rows_end
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import Piece
-from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, TableSpec
+from skelarm_recording.formats.lac.manifest import TableSpec
 from skelarm_recording.formats.lac.members import IndexedMembers, ListedMembers, Members
-from skelarm_recording.formats.lac.message_rows import MessageRows
 from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
-from skelarm_recording.messages.topics import TIMING_COLUMNS, Topic
 from skelarm_recording.model.streams import Table
 
 _RUN_BYTES = 1 << 18
@@ -31,27 +28,10 @@ _FIRST_CELL = re.compile(rb'^-?\d{1,18}(?=,|$)', re.MULTILINE)
 class StoredTable(Table):
     """A table that the manifest describes. A damaged run is left out, with a warning."""
 
-    def __init__(
-        self, members: Members, spec: TableSpec, topic: Topic | None, report: DamageReport
-    ) -> None:
+    def __init__(self, members: Members, spec: TableSpec, report: DamageReport) -> None:
         self.columns = spec.columns
-        self.spec, self.topic, self.members, self.report = spec, topic, members, report
+        self.spec, self.members, self.report = spec, members, report
         self._cached: tuple[int, list[list[str]]] = (-1, [])
-        if topic:
-            first = len(CAMERA_COLUMNS) - 1 if spec.camera else 0
-            #: Where time, receive time and arrival are.
-            self.timing_cells = slice(first + 1, first + len(TIMING_COLUMNS))
-
-    @functools.cached_property
-    def fields(self) -> MessageRows:
-        """The codec of a topic's cells."""
-        assert self.topic
-        return MessageRows(self.topic.schema, skip=('data',) if self.spec.camera else ())
-
-    @functools.cached_property
-    def field_cells(self) -> slice:
-        """Where a message's own fields are."""
-        return slice(self.timing_cells.stop, self.timing_cells.stop + len(self.fields.columns))
 
     @functools.cached_property
     def runs(self) -> list[Piece]:
@@ -71,7 +51,7 @@ class StoredTable(Table):
             end = whole_rows_end(content)
             if end:
                 rows = split_rows(content[:end])
-                times = [self.timing(row)[2] for row in rows] if self.topic else [0]
+                times = self.receive_times(rows)
                 yield Piece(0, offset, end, end, len(rows), min(times), max(times))
                 offset, length = offset + end, _RUN_BYTES
             elif len(content) < length or length >= MAX_MEMBER_BYTES:
@@ -114,13 +94,15 @@ class StoredTable(Table):
             self._cached = number, rows
         return rows[index - self._starts[number]]
 
-    def timing(self, cells: Sequence[str]) -> tuple[int, int, int, int]:
-        """Return the frame, time, receive time and arrival of a message's row."""
-        try:
-            time_ns, receive_ns, arrival = map(int, cells[self.timing_cells])
-            return int(cells[0]), time_ns, receive_ns, arrival
-        except ValueError as error:
-            raise FormatError(f'a row has no times ({error})') from error
+    def receive_times(self, rows: Sequence[Sequence[str]]) -> list[int]:
+        """Return when the messages of some rows arrived, if they are messages."""
+        return [0]
+
+    def row(self, index: int) -> list[Any]:
+        """Return the values of one row. FormatError if it is damaged."""
+        cells = self.cells(index)
+        with self.report.naming(self.spec.member):
+            return self.parse(cells)
 
     def integers(self, column: str) -> np.ndarray:
         """Return a column of whole numbers. FormatError if any of it is damaged."""
@@ -138,25 +120,10 @@ class StoredTable(Table):
                     raise FormatError(f'its column {column} is malformed ({error})') from error
         return np.concatenate([np.empty(0, np.int64), *values])
 
-    def load(self, name: str) -> np.ndarray:
-        """Return the array that a cell names."""
-        try:
-            return load_array(bytearray(self.members.read(name)))
-        except FormatError as error:
-            raise FormatError(f'{name}: {error}') from error
-
     def parse(self, cells: Sequence[str]) -> list[Any]:
         """Return the values of a row's cells."""
-        if self.topic is None:
-            width = len(self.columns)
-            return [*map(from_cell, cells[:width]), *[None] * (width - len(cells))]
-        if len(cells) != len(self.columns):
-            raise FormatError(f'a row has {len(cells)} cells, not {len(self.columns)}')
-        return [
-            *map(from_cell, cells[: self.field_cells.start]),
-            *self.fields.parse(cells[self.field_cells], self.load),
-            *map(from_cell, cells[self.field_cells.stop :]),
-        ]
+        width = len(self.columns)
+        return [*map(from_cell, cells[:width]), *[None] * (width - len(cells))]
 
     def rows(self) -> Iterator[Sequence[Any]]:
         for run in self.runs:

@@ -59,7 +59,7 @@ function topicRow([name, topic]) {
     element('td', {}, name),
     element('td', {}, fixed(topic?.latched ? NaN : topic?.rate, 1)),
     element('td', {}, fixed(topic?.latched ? NaN : topic?.longest_gap, 2)),
-    element('td', { className: lost ? 'bad' : '' }, String(lost)),
+    element('td', { className: lost ? 'bad' : '' }, topic?.lost == null && !lost ? '?' : String(lost)),
   );
 }
 

@@ -16,12 +16,12 @@ from support import golden
 from support.rig import noise, same
 
 from skelarm_recording import FormatError, RecordingWarning, open_recording
-from skelarm_recording.formats.finishing import recover
 from skelarm_recording.formats.lac import cells
 from skelarm_recording.formats.lac.arrays import dump_array, load_array
 from skelarm_recording.formats.lac.journal import Journal
 from skelarm_recording.messages.pictures import decode_picture, encode_picture
 from skelarm_recording.messages.schema import parse_schema
+from skelarm_recording.recorder.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
 

@@ -17,9 +17,9 @@ from support.peers import run_under
 from support.rig import Rig, noise, same
 
 from skelarm_recording import FormatError, MissingFileError, open_recording
-from skelarm_recording.formats.finishing import recover
 from skelarm_recording.formats.lac.manifest import stem_of
 from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recorder.recovery import recover
 from skelarm_recording.recorder.rewriting import save_archive
 from skelarm_recording.recorder.writer import RecordingWriter
 

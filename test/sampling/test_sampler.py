@@ -171,7 +171,7 @@ def test_messages_inside_the_window_give_the_same_grid_at_any_pace(
             fields = {'pose': pose} if topics[index] == '/pose' else joints({'a': index})
             rig.send(topics[index], fields, stamps[index])
             if count > 40 and count % tick_every == 0:
-                rig.control.tick()
+                rig.recorder.tick()
         run = rig.save()
         table = run.to_dataframe()
         kept = sorted(m.time_ns for m in run.messages())
@@ -253,8 +253,8 @@ def test_a_message_that_cannot_be_read_is_counted_and_stops_nothing(tmp_path):
     rig = Rig(tmp_path, decode=refuse).move(1, 1.5)
     rig.topic('/imu'), rig.topic('/note')
     for topic in ('/joint_states', '/imu', '/note'):
-        rig.control.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01')
-        rig.control.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01' + bytes(7) + b'\xff' * 9)
+        rig.recorder.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01')
+        rig.recorder.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01' + bytes(7) + b'\xff' * 9)
     rig.send('/image_raw', {**image(noise(0)), 'data': np.zeros(5, np.uint8)})
     run = rig.move(1.5, 2).save()
     assert len(run.table('/joint_states')) == 51

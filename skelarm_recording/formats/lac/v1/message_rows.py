@@ -1,4 +1,4 @@
-"""A message as a row of cells, and back, with every value exact."""
+"""From a row of cells to a message."""
 
 from __future__ import annotations
 
@@ -10,15 +10,10 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.cells import quote, unquote
+from skelarm_recording.formats.lac.cells import unquote
 from skelarm_recording.messages.schema import Field, Schema
-from skelarm_recording.messages.topics import TIMING_COLUMNS
-from skelarm_recording.messages.values import Values, from_plain, to_json, value_at
+from skelarm_recording.messages.values import Values, from_plain
 
-#: A longer sequence of numbers is an ``.npy`` member, which its cell names.
-MAX_INLINE_NUMBERS = 4096
-
-StoreArray = Callable[[int, np.ndarray], str]
 LoadArray = Callable[[str], np.ndarray]
 
 
@@ -28,25 +23,8 @@ class MessageRows:
     def __init__(self, schema: Schema, skip: Sequence[str] = ()) -> None:
         self._schema = schema
         self._leaves = [(path, field) for path, field in schema.leaves if path[0] not in skip]
-        names = ('.'.join(path) for path, _ in self._leaves)
-        # No ROS field name ends in an underscore.
-        self.columns = [name + '_' if name in TIMING_COLUMNS else name for name in names]
-        self._writers = [
-            (path, bool(field.length and field.dtype), _writer(field))
-            for path, field in self._leaves
-        ]
+        self.count = len(self._leaves)
         self._readers = [_reader(field) for _, field in self._leaves]
-
-    def to_cells(self, values: Values, store: StoreArray | None = None) -> list[str]:
-        """Return a message's cells. `store` takes long arrays by column, and names them."""
-        cells: list[str] = []
-        for path, is_numbers, write in self._writers:
-            value = value_at(values, path)
-            if is_numbers and store and _is_long(value):
-                cells.append(quote(store(len(cells), np.asarray(value))))
-            else:
-                cells.append(write(value))
-        return cells
 
     def parse(self, cells: Sequence[str], load: LoadArray) -> list[Any]:
         """Return the value of each cell."""
@@ -87,40 +65,10 @@ def _nest(shape: dict[str, Any], leaves: Any) -> Values:
     }
 
 
-def _is_long(numbers: Any) -> bool:
-    """Return whether numbers are too many for a cell, or are a cloud's points."""
-    return len(numbers) > MAX_INLINE_NUMBERS or (
-        isinstance(numbers, np.ndarray) and numbers.dtype.kind == 'V'
-    )
-
-
-# Joint names repeat in every message, and cost as much to write and read as the numbers do.
-@functools.lru_cache(maxsize=64)
-def _texts_cell(texts: tuple[str, ...]) -> str:
-    return quote(to_json(texts))
-
-
+# Joint names repeat in every message, and cost as much to read as the numbers do.
 @functools.lru_cache(maxsize=64)
 def _cell_texts(cell: str) -> tuple[str, ...]:
     return tuple(json.loads(unquote(cell)))
-
-
-def _numbers_cell(numbers: Any) -> str:
-    if isinstance(numbers, np.ndarray) and numbers.dtype.kind in 'iuf':
-        text = ','.join(map(repr, numbers.tolist()))
-        if 'n' not in text:  # JSON spells nan and inf otherwise.
-            return f'"[{text}]"'
-    return f'"{to_json(numbers)}"'
-
-
-def _writer(field: Field) -> Callable[[Any], str]:
-    if field.length is None:
-        return quote if field.dtype is None else str
-    if field.dtype is not None:
-        return _numbers_cell
-    if isinstance(field.type, str):
-        return lambda texts: _texts_cell(tuple(texts))
-    return lambda messages: quote(to_json(messages))
 
 
 def _reader(field: Field) -> Callable[[str, LoadArray], Any]:

@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 
 from skelarm_recording.messages.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, JOINT_STATE
 from skelarm_recording.model.selection import is_glob, matches
+from skelarm_recording.recorder.latched import STATIC_TOPICS
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.sources import STATIC_TOPICS
 
 
-class TopicChoice:
+class TopicFilter:
     """Decides topic by topic, and remembers which transport it took of each camera."""
 
     def __init__(self, settings: RecorderSettings) -> None:
@@ -26,7 +26,7 @@ class TopicChoice:
         names = ('/' + name.lstrip('/') for name in self._asked if not is_glob(name))
         return [name for name in dict.fromkeys(names) if not matches(name, self._settings.exclude)]
 
-    def wants(self, name: str, published: Mapping[str, str]) -> bool:
+    def matches(self, name: str, published: Mapping[str, str]) -> bool:
         """Return whether to record a topic. `published` has the type of every live one."""
         settings, kind = self._settings, published[name]
         if matches(name, settings.exclude):
@@ -36,7 +36,7 @@ class TopicChoice:
         if kind == CAMERA_INFO:
             folder = name.removesuffix('camera_info')
             images = (n for n, t in published.items() if t in (IMAGE, COMPRESSED_IMAGE))
-            return any(n.startswith(folder) and self.wants(n, published) for n in images)
+            return any(n.startswith(folder) and self.matches(n, published) for n in images)
         if settings.topics:
             return False
         if kind in (IMAGE, COMPRESSED_IMAGE):

@@ -1,0 +1,102 @@
+"""A block: some messages of one topic, as they were received, with the times of each."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages import zstd
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
+from skelarm_recording.messages.topics import Topic
+
+#: Messages; stride; the least and greatest receive time; the size when unpacked.
+HEAD = struct.Struct('<IIqqQ')
+#: A block ends once it has this many bytes of messages, or this many messages.
+BLOCK_BYTES, MAX_BLOCK_MESSAGES = 1 << 20, 4096
+#: The rows of `Batch.table` that are stored. The messages' sizes follow them.
+_KEPT_ROWS = 5
+_TABLE_BYTES = 8 * (_KEPT_ROWS + 1)
+#: Stands for the size of the messages, where they are all of one size.
+WHOLE_MESSAGE = 0
+_TRIAL_BYTES = 1 << 17
+
+
+def block_ranges(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
+    """Yield a batch in pieces that each suit a block."""
+    if batch.size <= max_bytes and len(batch) <= MAX_BLOCK_MESSAGES:
+        yield batch
+        return
+    ends, first = np.cumsum(list(map(len, batch.payloads))), 0
+    while first < len(batch):
+        end = int(ends.searchsorted(max_bytes + (ends[first - 1] if first else 0))) + 1
+        end = min(end, first + MAX_BLOCK_MESSAGES, len(batch))
+        yield batch.take(range(first, end))
+        first = end
+
+
+def _shuffled(data: Buffer, stride: int, back: bool = False) -> bytes:
+    """Put every stride-th byte side by side, so that the bytes which seldom change form runs."""
+    end = len(data) - len(data) % stride
+    if stride == 1 or not end:
+        return bytes(data)
+    matrix = np.frombuffer(data, np.uint8, end).reshape((stride, -1) if back else (-1, stride))
+    return matrix.T.tobytes() + data[end:]
+
+
+def _stride_of(sizes: Sequence[int], stride: int) -> int:
+    is_even = sizes.count(sizes[0]) == len(sizes)
+    return stride or (max(sizes[0], 1) if is_even else 1)
+
+
+def best_stride(payloads: Sequence[bytes], others: Sequence[int] = ()) -> int:
+    """Return the stride at which a sample of some messages packs the smallest."""
+    sizes = list(map(len, payloads))
+    sample = b''.join(payloads[: _TRIAL_BYTES // max(sizes[0], 1) + 1])[:_TRIAL_BYTES]
+    return min(
+        (WHOLE_MESSAGE, 1, 4, 8, *others),
+        key=lambda stride: len(zstd.compress(_shuffled(sample, _stride_of(sizes, stride)))),
+    )
+
+
+def dump_block(batch: Batch, stride: int, file_names: Sequence[str] = ()) -> bytes:
+    """Return the content of a block. The messages of a camera come with the names of its files."""
+    sizes = list(map(len, batch.payloads))
+    table = np.vstack([batch.table[:_KEPT_ROWS], sizes]).astype('<i8', copy=False)
+    stride = _stride_of(sizes, stride)
+    parts = _shuffled(table.tobytes(), 8), _shuffled(b''.join(batch.payloads), stride)
+    content = b''.join((*parts, '/'.join(file_names).encode()))
+    if len(content) > MAX_MEMBER_BYTES - BLOCK_BYTES:
+        raise FormatError(f'a message is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
+    span = int(batch.receive_ns.min()), int(batch.receive_ns.max())
+    return HEAD.pack(len(batch), stride, *span, len(content)) + zstd.compress(content)
+
+
+def read_head(content: Buffer) -> tuple[int, int, int, int, int]:
+    """Return the fields of `HEAD`. FormatError if they are impossible."""
+    if len(content) >= HEAD.size:
+        count, stride, _, _, size = head = HEAD.unpack_from(content)
+        if count and stride and count * _TABLE_BYTES <= size <= MAX_MEMBER_BYTES:
+            return head
+    raise FormatError('it is damaged (the head of a block is malformed)')
+
+
+def load_block(content: Buffer, topic: Topic) -> tuple[Batch, list[str]]:
+    """Return the messages of a block, and the names of their image files if they have any."""
+    count, stride, _, _, size = read_head(content)
+    unpacked = memoryview(zstd.decompress(bytes(content[HEAD.size :]), size))
+    start = count * _TABLE_BYTES
+    stored = np.frombuffer(_shuffled(unpacked[:start], 8, back=True), '<i8').reshape(-1, count)
+    ends = [0, *itertools.accumulate(stored[-1].tolist())]
+    if stored[-1].min() < 0 or start + ends[-1] > size:
+        raise FormatError('it is damaged (the messages do not fit their block)')
+    data = _shuffled(unpacked[start : start + ends[-1]], stride, back=True)
+    table = np.zeros((Batch.ROWS, count), np.int64)
+    table[:_KEPT_ROWS] = stored[:_KEPT_ROWS]
+    names = str(unpacked[start + ends[-1] :], 'utf-8', 'replace')
+    payloads = [data[first:end] for first, end in itertools.pairwise(ends)]
+    return Batch(topic, payloads, table), names.split('/') if names else []

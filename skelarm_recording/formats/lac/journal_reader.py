@@ -1,0 +1,154 @@
+"""Reading a journal, of either version: all of it that is whole, on both sides of any damage."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.lac.index import PIECE_WIDTH, Piece
+from skelarm_recording.formats.lac.journal import (
+    ARCHIVE,
+    HEAD,
+    JOURNAL,
+    MAGIC,
+    PIECE_BYTES,
+    STATE_KEY,
+    Committed,
+)
+from skelarm_recording.formats.lac.manifest import MANIFEST, load_json
+from skelarm_recording.formats.lac.members import OpenFile, piece_of
+from skelarm_recording.formats.lac.packing import decompress, unpack_entry
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
+
+_HEADS = np.dtype(
+    [('size', '<u8'), ('lasting', '<u4'), ('provisional', '<u4'), ('text', '<u4'), ('data', '<u8')]
+)
+_WINDOW = 1 << 20
+#: A torn last commit is smaller than this.
+_TORN_BYTES = 64 << 20
+
+
+def read_journal(folder: Path, trusted: bool = False) -> Committed:
+    """Replay the commits of a folder.
+
+    A journal that was just written without fault is `trusted`, and its data is skipped unread.
+    """
+    archive = folder / ARCHIVE
+    with contextlib.closing(OpenFile(folder / JOURNAL)) as file:
+        end, magic = file.size, file.read(0, len(MAGIC))
+        available = archive.stat().st_size if archive.exists() else 1 << 63
+        if re.match(rb'skelarm_recording journal (?![12]\n)\d+\n', file.read(0, 64)):
+            raise FormatError(f'{folder}: its journal is of a later release')
+        found = Committed(journal_size=len(MAGIC) if len(magic) == len(MAGIC) else 0)
+        lasting, provisional, position = bytearray(), b'', len(MAGIC)
+        while position < end:
+            start, record = position, _record(file, position, end, trusted)
+            if record is None:
+                start, record = _next_record(file, position, end, found.archive_size, available)
+                if record is not None or not _is_torn(file, position, end):
+                    found.damage.append(f'its journal is damaged from byte {position} to {start}')
+                if record is None:
+                    break
+            size, kept, for_now, text_bytes, _ = HEAD.unpack_from(record)
+            if size > available:
+                found.damage.append(
+                    f'its {ARCHIVE} ends {size - available} bytes or more too early'
+                )
+                break
+            middle = HEAD.size + kept * PIECE_BYTES
+            if start > position and archive.exists():
+                offsets = np.frombuffer(record[HEAD.size : middle], '<i8')[1::PIECE_WIDTH]
+                lasting += _rescan(archive, found, int(offsets[offsets >= 0].min(initial=size)))
+            text = middle + for_now * PIECE_BYTES
+            lasting += record[HEAD.size : middle]
+            provisional, found.archive_size = record[middle:text], size
+            if text_bytes:
+                found.manifest.update(load_json(decompress(record[text : text + text_bytes])))
+            found.journal_size = position = start + _length(record)
+        last = np.frombuffer(provisional, '<i8').reshape(-1, PIECE_WIDTH)
+        # In version 1, provisional pieces are the rows and frames that a stop would have added.
+        if len(last) and last[0, 0] == STATE_KEY:
+            found.state = load_json(decompress(file.read(-int(last[0, 1]), int(last[0, 2]))))
+            found.manifest['health'], provisional = found.state.get('health', {}), b''
+    found.index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, PIECE_WIDTH)
+    return found
+
+
+def _length(head: bytes) -> int:
+    _, lasting, provisional, text_bytes, data_bytes = HEAD.unpack_from(head)
+    return HEAD.size + (lasting + provisional) * PIECE_BYTES + text_bytes + data_bytes + 4
+
+
+def _record(file: OpenFile, at: int, end: int, trusted: bool = False) -> bytes | None:
+    head = file.read(at, HEAD.size)
+    if len(head) < HEAD.size or (length := _length(head)) > min(end - at, 2 * MAX_MEMBER_BYTES):
+        return None
+    if trusted:
+        return file.read(at, length - 4 - HEAD.unpack(head)[-1])
+    record = file.read(at, length)
+    checksum = deflate.crc32(memoryview(record)[:-4]).to_bytes(4, 'little')
+    return record if record.endswith(checksum) else None
+
+
+def _is_torn(file: OpenFile, at: int, end: int) -> bool:
+    """Return whether the journal ends in a commit that was cut short, or in unwritten space."""
+    if end - at > _TORN_BYTES:
+        return False
+    rest = file.read(at, end - at).rstrip(b'\0')
+    if len(rest) < HEAD.size:
+        return True
+    # The last piece's place repeats the commit's length, and tells a damaged head from a true one.
+    _, lasting, provisional, _, data_bytes = HEAD.unpack_from(rest)
+    last = rest[HEAD.size + (lasting + provisional - 1) * PIECE_BYTES :][:PIECE_BYTES]
+    if data_bytes and len(last) == PIECE_BYTES:
+        piece = Piece(*np.frombuffer(last, '<i8').tolist())
+        if piece.length - piece.offset + 4 != at + _length(rest):
+            return False
+    return len(rest) < _length(rest) - 1 or end - at < _length(rest)
+
+
+def _next_record(
+    file: OpenFile, after: int, end: int, least_size: int, most_size: int
+) -> tuple[int, bytes | None]:
+    """Find the next sound commit, by trying each place whose bytes could be a head."""
+    for first in range(after + 1, end - HEAD.size, _WINDOW):
+        data = file.read(first, min(_WINDOW + HEAD.size - 1, end - first))
+        heads = np.ndarray(len(data) - HEAD.size + 1, _HEADS, data, strides=(1,))
+        possible = (heads['size'] >= max(least_size, 1)) & (heads['size'] <= most_size)
+        possible &= (heads['lasting'] < 1 << 16) & (heads['provisional'] < 1 << 12)
+        possible &= (heads['text'] < 1 << 26) & (heads['data'] < 1 << 28)
+        for at in (first + np.flatnonzero(possible)).tolist():
+            if record := _record(file, at, end):
+                return at, record
+    return end, None
+
+
+def _rescan(archive: Path, found: Committed, end: int) -> bytes:
+    """Return index rows for the entries that a damaged commit had listed, and take its manifest."""
+    pieces = []
+    with (
+        contextlib.closing(OpenFile(archive)) as file,
+        contextlib.suppress(FormatError, zlib.error),
+    ):
+        for offset, packed in _members(file, found.archive_size, end):
+            name, content = unpack_entry(packed)
+            pieces.append(piece_of(name, content)._replace(offset=offset, length=len(packed)))
+            if name == MANIFEST:
+                found.manifest.update(load_json(content))
+    return np.array(pieces, '<i8').tobytes()
+
+
+def _members(file: OpenFile, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    while start < end:
+        inflater, at = zlib.decompressobj(31), start
+        while not inflater.eof and (packed := file.read(at, min(1 << 16, end - at))):
+            inflater.decompress(packed)
+            at += len(packed) - len(inflater.unused_data)
+        yield start, file.read(start, at - start)
+        start = max(at, start + 1)

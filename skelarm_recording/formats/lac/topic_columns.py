@@ -1,0 +1,112 @@
+"""The columns of a topic's table, which its CSV and its DataFrame share, and their CSV text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.formats.lac.cells import quote
+from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, TableSpec
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.schema import Field, Schema
+from skelarm_recording.messages.topics import IMAGE, TIMING_COLUMNS, Topic
+from skelarm_recording.messages.values import to_json
+
+#: A longer sequence of numbers, like any sequence of messages, leaves its CSV cell empty.
+MAX_CELL_NUMBERS = 256
+
+
+def _leaves(topic: Topic) -> list[tuple[tuple[str, ...], Field]]:
+    return [leaf for leaf in topic.schema.leaves if not (topic.is_image and leaf[0] == ('data',))]
+
+
+def column_names(topic: Topic) -> list[str]:
+    """Return the header of a topic's table."""
+    dotted = ('.'.join(path) for path, _ in _leaves(topic))
+    # No ROS field name ends in an underscore.
+    fields = [name + '_' if name in TIMING_COLUMNS else name for name in dotted]
+    if not topic.is_image:
+        return [*TIMING_COLUMNS, *fields]
+    return [*CAMERA_COLUMNS, *TIMING_COLUMNS[1:], *fields, *['prefix'] * (topic.type != IMAGE)]
+
+
+def table_columns(
+    batch: Batch, spec: TableSpec, file_names: Sequence[str], nested: bool = True
+) -> list[Any]:
+    """Return an array or a list for each column, of messages that can all be decoded.
+
+    A camera's messages are stubs, and have `file_names`. Without `nested`, the columns of
+    sequences of messages hold None.
+    """
+    topic = batch.topic
+    absent: list[Any] = [None] * len(batch)
+    fields = [
+        batch.columns[path] if nested or not isinstance(field.type, Schema) else absent
+        for path, field in _leaves(topic)
+    ]
+    timing = [batch.time_ns, batch.receive_ns, batch.arrival]
+    if not topic.is_image:
+        return [batch.frame, *timing, *fields]
+    own, labels = list(file_names), absent
+    if spec.labels_of:
+        own, labels = absent, own
+    elif spec.config.get('use_semantic'):  # The name that labels of the same frame will have.
+        labels = [re.sub(r'_grayscale_([^.]*)\.\w+$', r'_semantic_\1.png', name) for name in own]
+    if topic.type != IMAGE:
+        fields.append([prefix.tobytes().hex() for prefix in batch.columns['data',]])
+    pose = [absent] * (len(CAMERA_COLUMNS) - 4)
+    return [batch.frame, np.ones(len(batch), bool), *pose, own, labels, *timing, *fields]
+
+
+def csv_rows(columns: Sequence[Any], rows: np.ndarray) -> str:
+    """Return some rows as lines, by one template in which all that is constant is already text."""
+    cells, varying = [], []
+    for column in columns:
+        if isinstance(column, np.ndarray):
+            cell, own = _number_cells(column, rows)
+        else:
+            cell, own = _other_cells([column[row] for row in rows.tolist()])
+        cells.append(cell)
+        varying += own
+    template = ','.join(cells)
+    if not varying:
+        return '\n'.join([template % ()] * len(rows))
+    return '\n'.join(map(template.__mod__, zip(*varying, strict=True)))
+
+
+def _number_cells(column: np.ndarray, rows: np.ndarray) -> tuple[str, list[list[Any]]]:
+    if column.ndim == 2 and column.shape[1] > MAX_CELL_NUMBERS:
+        return '', []
+    column = column[rows]
+    data = column.tobytes()
+    if data == data[: len(data) // len(rows)] * len(rows):
+        return _cell(column[0]) if column.ndim == 2 else repr(column[0].item()), []
+    if column.ndim == 1:
+        return '%r', [column.tolist()]
+    if column.dtype == bool or not np.isfinite(column).all():  # JSON spells these otherwise.
+        return '%s', [list(map(_cell, column))]
+    return f'"[{",".join(["%r"] * column.shape[1])}]"', column.T.tolist()
+
+
+def _other_cells(items: list[Any]) -> tuple[str, list[list[Any]]]:
+    if not isinstance(items[0], np.ndarray) and items.count(items[0]) == len(items):
+        return _cell(items[0]).replace('%', '%%'), []
+    return '%s', [list(map(_cell, items))]
+
+
+def _cell(item: Any) -> str:
+    if item is None or (isinstance(item, np.ndarray) and len(item) > MAX_CELL_NUMBERS):
+        return ''
+    return quote(item if isinstance(item, str) else to_json(item))
+
+
+def cells_of(column: Any) -> Iterator[Any]:
+    """Yield a column as the plain values that a row holds, which share nothing with the block."""
+    if isinstance(column, np.ndarray):
+        return iter(column.tolist() if column.ndim == 1 else column.copy())
+    if column and isinstance(column[0], tuple):
+        return map(list, column)
+    return map(np.array, column) if column and isinstance(column[0], np.ndarray) else iter(column)

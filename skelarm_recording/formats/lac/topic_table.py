@@ -1,0 +1,139 @@
+"""The table of a topic, read from its blocks."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.lac.blocks import load_block
+from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.index import Piece
+from skelarm_recording.formats.lac.log import TopicMessages
+from skelarm_recording.formats.lac.manifest import MALFORMED, MESSAGES, TableSpec
+from skelarm_recording.formats.lac.members import Members
+from skelarm_recording.formats.lac.topic_columns import cells_of, table_columns
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.cdr import decode
+from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.image_files import join_image
+from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.values import Values
+from skelarm_recording.model.streams import Table
+
+
+class TopicTable(Table, TopicMessages):
+    """A topic's messages. A damaged block is left out, with a warning.
+
+    The table has those that can be decoded, and the log has the malformed ones too.
+    """
+
+    def __init__(
+        self, members: Members, spec: TableSpec, number: int, topic: Topic, report: DamageReport
+    ) -> None:
+        self.columns = spec.columns
+        self.spec, self.topic, self.members, self.report = spec, topic, members, report
+        self._folders = f'{MESSAGES}/{number}', f'{MALFORMED}/{number}'
+        self._cached: tuple[Piece | None, Any] = None, None
+
+    @functools.cached_property
+    def _blocks(self) -> list[Piece]:
+        return self.members.numbered(self._folders[0], self.report)
+
+    @functools.cached_property
+    def runs(self) -> list[Piece]:
+        return [*self._blocks, *self.members.numbered(self._folders[1], self.report)]
+
+    @functools.cached_property
+    def _starts(self) -> list[int]:
+        return [0, *itertools.accumulate(block.rows for block in self._blocks)]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def _load(self, block: Piece) -> tuple[Batch, list[str]]:
+        batch, names = load_block(self.members.content(block), self.topic)
+        if len(batch) != block.rows or len(names) not in (0, len(batch)):
+            raise FormatError(
+                f'it is damaged (a block has {len(batch)} messages, not {block.rows})'
+            )
+        return batch, names
+
+    def _columns(self, batch: Batch, names: list[str]) -> list[Any]:
+        for error in batch.columns.errors.values():
+            raise error
+        if self.topic.is_image and not names:
+            raise FormatError('it is damaged (a block names no image files)')
+        return table_columns(batch, self.spec, names)
+
+    def column_blocks(self) -> Iterator[list[Any]]:
+        """Yield the columns of each block."""
+        for block in self._blocks:
+            with self.report.skipping(self.topic.name):
+                yield self._columns(*self._load(block))
+
+    def rows(self) -> Iterator[Sequence[Any]]:
+        for columns in self.column_blocks():
+            yield from zip(*map(cells_of, columns), strict=True)
+
+    def _locate(self, index: int) -> tuple[Batch, list[str], int]:
+        number = bisect.bisect_right(self._starts, index) - 1
+        cached, loaded = self._cached
+        if cached != self._blocks[number]:
+            with self.report.naming(self.topic.name):
+                loaded = self._load(self._blocks[number])
+            self._cached = self._blocks[number], loaded
+        return loaded[0], loaded[1], index - self._starts[number]
+
+    def row(self, index: int) -> list[Any]:
+        """Return one row. FormatError if it is damaged."""
+        batch, names, place = self._locate(index)
+        with self.report.naming(self.topic.name):
+            columns = self._columns(batch.take([place]), names[place : place + 1])
+        return [next(cells_of(column)) for column in columns]
+
+    def values(self, index: int) -> Values:
+        """Return the values of a row's message, which for a camera is a stub."""
+        batch, _, place = self._locate(index)
+        with self.report.naming(self.topic.name):
+            return decode(batch.payloads[place], self.topic.schema)
+
+    def points(self, index: int) -> np.ndarray:
+        """Return the points of a cloud."""
+        values = self.values(index)
+        with self.report.naming(self.topic.name):
+            return cloud_to_array(values)
+
+    def integers(self, column: str) -> np.ndarray:
+        """Return ``frame`` or ``time_ns``. FormatError if any of it is damaged."""
+        with self.report.naming(self.topic.name):
+            parts = [getattr(self._load(block)[0], column) for block in self._blocks]
+        return np.concatenate([np.empty(0, np.int64), *parts])
+
+    def messages(self, run: Piece) -> list[Message]:
+        with self.report.skipping(self.topic.name):
+            batch, names = self._load(run)
+            data: Sequence[Any] = batch.payloads
+            if names:
+                data = [
+                    functools.partial(self._image, *pair) for pair in zip(data, names, strict=True)
+                ]
+            return list(
+                map(Message, itertools.repeat(self.topic), *batch.table[:5].tolist(), data)
+            )
+        return []
+
+    def _image(self, stub: bytes, file_name: str) -> bytes:
+        member = f'{self.spec.image_folder}/{file_name}'
+        with self.report.naming(f'{self.topic.name}: {member}'):
+            return join_image(stub, self.topic, self.members.read(member))
+
+    def check_image(self, index: int) -> None:
+        """Raise FormatError if the message of an image cannot be put together."""
+        batch, names, place = self._locate(index)
+        self._image(batch.payloads[place], names[place])

@@ -1,0 +1,90 @@
+"""An image message as an image file and a *stub*, which together give its bytes back.
+
+The stub is the same message with only those bytes of ``data`` that the file does not hold: the
+padding of its rows, or the header of ``compressedDepth``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.cdr import decode, encode
+from skelarm_recording.messages.images import array_to_image, image_to_array, pixel_layout
+from skelarm_recording.messages.layout import Layout
+from skelarm_recording.messages.pictures import (
+    decode_picture,
+    encode_picture,
+    ending_of,
+    prefix_length,
+)
+from skelarm_recording.messages.topics import IMAGE, Topic
+from skelarm_recording.messages.values import Values
+
+#: Converts the values of an ``Image`` to another encoding.
+Convert = Callable[[Values], Values]
+
+# JPEG would mix the colours of a Bayer mosaic or a planar image.
+_PICTURES = ('mono8', 'rgb8', 'bgr8', '8UC1', '8UC3')
+
+
+class _ImageMessage:
+    """A serialised message whose last field is its data."""
+
+    def __init__(self, payload: bytes, topic: Topic) -> None:
+        layout = Layout(payload, topic.schema)
+        start, _, length = layout.leaves[-1]
+        self._head, self._tail = payload[: start - 4], payload[start + length :]
+        self._order = layout.order
+        self.data = np.frombuffer(payload, np.uint8, length, start)
+        self.values = {**decode(self.with_data(), topic.schema), 'data': self.data}
+
+    def with_data(self, *parts: Buffer) -> bytes:
+        count = np.array(sum(map(len, parts)), f'{self._order}u4')
+        return b''.join((self._head, count.tobytes(), *parts, self._tail))
+
+
+def split_image(
+    payload: bytes,
+    topic: Topic,
+    jpeg_quality: int | None = None,
+    hurry: bool = False,
+    convert: Convert | None = None,
+) -> tuple[bytes, str, Buffer]:
+    """Return the stub, and the ending and content of the file. FormatError if it is no image."""
+    message = _ImageMessage(payload, topic)
+    values, data = message.values, message.data
+    if topic.type != IMAGE:
+        cut = prefix_length(data.data, values['format'])
+        return message.with_data(data[:cut].data), ending_of(data[cut:].data), data[cut:].data
+    if convert and (converted := convert(values)) is not values:
+        return split_image(encode(converted, topic.schema), topic, jpeg_quality, hurry)
+    pixels, padding = image_to_array(values), b''
+    if pixels.nbytes < data.size:
+        end = len(pixels) * values['step']
+        rows = data[:end].reshape(len(pixels), -1)
+        padding = rows[:, pixels[0].nbytes :].tobytes() + data[end:].tobytes()
+    quality = jpeg_quality if values['encoding'] in _PICTURES else None
+    return message.with_data(padding), *encode_picture(pixels, quality, hurry)
+
+
+def join_image(stub: bytes, topic: Topic, content: Buffer) -> bytes:
+    """Return the message that `split_image` was given, with the pixels of the file."""
+    message = _ImageMessage(stub, topic)
+    values, padding = message.values, message.data
+    if topic.type != IMAGE:
+        return message.with_data(padding.data, content)
+    pixels = decode_picture(content)
+    if pixel_layout(values['encoding']) is None:
+        return message.with_data(pixels.tobytes())
+    data = array_to_image(pixels, values['encoding'], values['is_bigendian'])['data']
+    if not padding.size:
+        return message.with_data(data.data)
+    end = len(pixels) * values['step'] - data.size
+    if not 0 <= end <= padding.size:
+        raise FormatError('the image is not of the size that its message gives')
+    rows = np.hstack([data.reshape(len(pixels), -1), padding[:end].reshape(len(pixels), -1)])
+    return message.with_data(rows.tobytes(), padding[end:].data)

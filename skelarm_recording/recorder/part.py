@@ -1,0 +1,141 @@
+"""A part: the frames and messages that go into one set of files, and how good they were."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.batch import Batch, Flag
+from skelarm_recording.messages.cdr import decode
+from skelarm_recording.messages.topics import TF_MESSAGE, Topic
+from skelarm_recording.messages.values import NS_PER_S, to_json
+from skelarm_recording.recorder.writer import RecordingWriter
+from skelarm_recording.sampling.health import TopicHealth, topic_reports, troubles
+from skelarm_recording.sampling.sampler import Samples
+
+#: The most that a state log keeps of whole messages: of a stream's first, and of all together.
+_MAX_EXAMPLE_CHARS, _MAX_EXAMPLES_CHARS = 1 << 18, 6 << 20
+_MAX_EXAMPLES = 200
+
+
+class Part:
+    """Writes samples, with frames numbered from `first_frame`.
+
+    Attributes
+    ----------
+    frames
+        How many it holds.
+    carried
+        The latched messages that it will begin with, if anything else comes.
+    overload
+        The most seconds by which it has lagged behind the messages, once that counted as overload.
+    """
+
+    def __init__(self, writer: RecordingWriter, first_frame: int = 0) -> None:
+        self.writer, self.first_frame = writer, first_frame
+        self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
+        self.carried: list[Batch] = []
+        self.frames, self.overload, self.is_empty = 0, 0.0, True
+        self._latest_latched: dict[str, Batch] = {}
+
+    def state(self) -> dict[str, Any]:
+        """Return what `resume` needs, in a form that JSON can hold."""
+        health = {name: {**vars(own), 'gaps': list(own.gaps)} for name, own in self.health.items()}
+        counts = ('first_frame', 'frames', 'overload', 'is_empty')
+        return {'health': health, **{name: getattr(self, name) for name in counts}}
+
+    def resume(self, state: Mapping[str, Any]) -> None:
+        """Go on with the counts of a part that was being written."""
+        health = {name: TopicHealth(**own) for name, own in copy.deepcopy(state['health']).items()}
+        vars(self).update(state, health=defaultdict(TopicHealth, health))
+
+    def write(self, samples: Samples) -> None:
+        """Add frames and messages."""
+        if not (len(samples.numbers) or samples.batches):
+            return
+        self.is_empty, metadata = False, self.writer.metadata
+        while self.carried:
+            health = self.health[(batch := self.carried.pop(0)).topic.name]
+            health.received, health.stored = (
+                health.received + len(batch),
+                health.stored + len(batch),
+            )
+            self._write_messages(batch)
+        if len(rows := samples.rows):
+            if not self.frames:
+                metadata.start_ns = int(samples.times_ns[0])
+            rows[:, 0] = samples.numbers - self.first_frame
+            rows[:, 1] = (samples.times_ns - metadata.start_ns) / NS_PER_S
+            self.writer.write_rows(rows)
+            self.frames += len(rows)
+        for batch in samples.batches:
+            self.health[batch.topic.name].count(batch)
+            if len(kept := batch.where(~batch.has(Flag.THINNED))):
+                kept.frame = (kept.frame - self.first_frame).clip(0)
+                self._write_messages(kept)
+        for topic, count, error in samples.rejected:
+            self.health[topic].reject(count, error)
+
+    def _write_messages(self, batch: Batch) -> None:
+        topic, metadata = batch.topic, self.writer.metadata
+        self.writer.write_messages(batch)
+        metadata.topics[topic.name] = topic
+        if topic.is_bulky or ('mcap' in self.writer.outputs and len(self.writer.outputs) == 1):
+            return
+        if not topic.latched:
+            if topic.name not in metadata.examples:
+                self._keep_examples(topic, batch.where(~batch.has(Flag.MALFORMED)).payloads[:1])
+        elif self.health[topic.name].received > _MAX_EXAMPLES + len(batch):
+            # Each change is another manifest in the journal, so a stream's waits for the end.
+            self._latest_latched[topic.name] = batch.take([-1])
+        else:
+            self._keep_examples(
+                topic, batch.payloads[-_MAX_EXAMPLES if topic.type == TF_MESSAGE else -1 :]
+            )
+
+    def _keep_examples(self, topic: Topic, payloads: list[bytes]) -> None:
+        """Keep, for playback from the state log, the fields that are not on the grid."""
+        metadata = self.writer.metadata
+        texts = list(metadata.examples.get(topic.name, ()) if topic.type == TF_MESSAGE else ())
+        others = (own for name, own in metadata.examples.items() if name != topic.name)
+        room = _MAX_EXAMPLES_CHARS - sum(len(text) for own in (*others, texts) for text in own)
+        room = room if topic.latched else min(room, _MAX_EXAMPLE_CHARS)
+        for payload in (payload for payload in payloads if len(payload) <= room):
+            with contextlib.suppress(FormatError):
+                text = to_json(decode(payload, topic.schema))
+                if len(text) <= room and text not in texts:
+                    texts.append(text)
+                    room -= len(text)
+        if payloads:
+            metadata.examples = {**metadata.examples, topic.name: texts[-_MAX_EXAMPLES:]}
+
+    def end(self, because: str, complete: bool) -> None:
+        """Say how it ended. Nothing more may be written."""
+        self.writer.metadata.ended_because, self.writer.metadata.complete = because, complete
+        for batch in self._latest_latched.values():
+            self._keep_examples(batch.topic, batch.payloads)
+
+    def report(
+        self, topics: Mapping[str, Topic], absent: Mapping[str, str], now_ns: int = 0
+    ) -> dict[str, Any]:
+        """Return the health report. `absent` says why each topic asked for may be silent."""
+        queue, start_ns = self.writer.queue, self.writer.metadata.start_ns
+        reports = topic_reports(self.health, topics, absent, start_ns, now_ns)
+        for name, count in dict(queue.rejected).items():
+            reports[name]['bad'] += count
+            reports[name]['cause'] = reports[name]['cause'] or queue.causes.get(name, '')
+        problems = [text for _, text in troubles(reports)]
+        if self.overload:
+            problems.append(
+                f'overload: the recorder fell {self.overload:.1f} s behind the messages'
+            )
+        return {
+            'topics': reports,
+            'dropped_frames': 0,
+            'overload': self.overload,
+            'problems': problems,
+        }

@@ -1,0 +1,70 @@
+"""When messages arrived, on the wall clock and on a simulated one.
+
+Fast DDS says when it received each message, but after a stall that is when the stall ended. Cyclone
+DDS gives 0, or the moment of taking. The senders' own times then give the spacing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+class ReceiveTimes:
+    """The wall times of one subscription's messages."""
+
+    def __init__(self) -> None:
+        #: What is added to a sender's time to get ours.
+        self._offset_ns = self._latest_ns = 0
+
+    def of(
+        self,
+        received_ns: np.ndarray,
+        sent_ns: np.ndarray,
+        since_ns: int,
+        taking_ns: tuple[int, int],
+        is_backlog: bool,
+    ) -> np.ndarray:
+        """Return rising times for messages that came after `since_ns`, and were taken then."""
+        began_ns, ended_ns = taking_ns
+        is_known = (received_ns > 0) & (received_ns < began_ns) & (not is_backlog)
+        if is_known.any():
+            self._offset_ns = int((received_ns - sent_ns)[is_known].min())
+        elif sent_ns.all():
+            # Of the offsets that put them all between the two takings, the nearest to the last.
+            least_ns, most_ns = since_ns - int(sent_ns.min()), ended_ns - int(sent_ns.max())
+            self._offset_ns = min(max(self._offset_ns, least_ns), most_ns)
+        estimates = np.where(sent_ns, sent_ns + self._offset_ns, ended_ns)
+        # A topic keeps its order, unless the wall clock has been set back.
+        least_ns = max(since_ns, self._latest_ns) if self._latest_ns <= ended_ns else since_ns
+        times_ns = np.where(is_known, received_ns, estimates).clip(least_ns, ended_ns)
+        times_ns = np.maximum.accumulate(times_ns)
+        self._latest_ns = int(times_ns[-1])
+        return times_ns
+
+
+class SimulatedClock:
+    """The recent readings of ``/clock``, and the wall time at which each came."""
+
+    def __init__(self) -> None:
+        self._wall_ns = self._readings_ns = np.empty(0, np.int64)
+
+    def add(self, wall_ns: np.ndarray, readings_ns: np.ndarray, since_ns: int) -> None:
+        """Take readings, and forget those that no message from `since_ns` on can need."""
+        first = max(int(self._wall_ns.searchsorted(since_ns)) - 1, 0)
+        earlier_ns = np.minimum(self._wall_ns[first:], wall_ns.min(initial=2**62))
+        self._wall_ns = np.append(earlier_ns, wall_ns)
+        self._readings_ns = np.append(self._readings_ns[first:], readings_ns)
+
+    def at(self, wall_ns: np.ndarray, is_backlog: bool) -> np.ndarray:
+        """Return the latest reading at each wall time, or 0 before the first.
+
+        In a backlog readings may be missing, so the clock is taken to have run evenly between two.
+        """
+        after = self._wall_ns.searchsorted(wall_ns, 'right')
+        readings_ns = np.append(0, self._readings_ns)[after]
+        if is_backlog and len(inner := np.flatnonzero((after > 0) & (after < len(self._wall_ns)))):
+            later = after[inner]
+            share = (wall_ns[inner] - self._wall_ns[later - 1]) / np.diff(self._wall_ns)[later - 1]
+            steps_ns = np.diff(self._readings_ns)[later - 1].clip(0)
+            readings_ns[inner] += (share * steps_ns).astype(np.int64)
+        return readings_ns

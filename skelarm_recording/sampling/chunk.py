@@ -1,0 +1,88 @@
+"""What arrived over a moment: a batch for each topic, and the readings of the clock."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
+from skelarm_recording.messages.topics import Topic
+
+#: Topic, receive time in nanoseconds, and CDR. With no topic it is a reading of the clock alone.
+RawMessage = tuple[str, int, bytes]
+
+
+def one_reading(now_ns: int | None, arrival: int = -1) -> np.ndarray:
+    """Return a chunk's `clock` with this reading, or with none."""
+    return np.array([[], []] if now_ns is None else [[arrival], [now_ns]], np.int64)
+
+
+@dataclass
+class Chunk:
+    """Messages of several topics, whose arrival numbers are above those of earlier chunks.
+
+    Attributes
+    ----------
+    clock
+        Shape (2, N): the arrival number that each reading precedes, and the reading.
+    is_backlog
+        Whether messages that were held up by a stall may still be on their way.
+    command
+        ``pause``, ``resume`` or ``split``, which takes effect after the readings.
+    losses
+        By topic, how many messages are missing as ``dropped`` or ``lost``, and its ``overflows``.
+    """
+
+    batches: list[Batch] = field(default_factory=list)
+    clock: np.ndarray = field(default_factory=lambda: one_reading(None))
+    is_backlog: bool = False
+    command: str = ''
+    losses: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of memory it holds."""
+        return sum(batch.size for batch in self.batches) + self.clock.nbytes
+
+    @property
+    def now_ns(self) -> int | None:
+        """The last reading, if there is one."""
+        return int(self.clock[1, -1]) if self.clock.size else None
+
+    @classmethod
+    def of_messages(
+        cls, topics: Mapping[str, Topic], messages: Sequence[RawMessage], first_arrival: int
+    ) -> Chunk:
+        """Return messages that came one after another, each with the clock at its receive time."""
+        rows_of = defaultdict(list)
+        for row, message in enumerate(messages):
+            rows_of[message[0]].append(row)
+        rows_of.pop('', None)
+        arrivals = first_arrival + np.arange(len(messages))
+        times_ns = np.array([message[1] for message in messages], np.int64)
+        batches = [
+            Batch.received(
+                topics[name], [messages[r][2] for r in rows], times_ns[rows], arrivals[rows]
+            )
+            for name, rows in rows_of.items()
+        ]
+        return cls(batches, np.vstack([arrivals, times_ns]))
+
+
+def chunks_of(
+    topics: Mapping[str, Topic], messages: Iterable[RawMessage], max_bytes: int
+) -> Iterator[Chunk]:
+    """Yield the messages of a file in chunks of about that size."""
+    taken: list[RawMessage] = []
+    size = arrival = 0
+    for message in messages:
+        taken.append(message)
+        size += len(message[2]) + OVERHEAD_BYTES
+        if size >= max_bytes:
+            yield Chunk.of_messages(topics, taken, arrival)
+            taken, size, arrival = [], 0, arrival + len(taken)
+    if taken:
+        yield Chunk.of_messages(topics, taken, arrival)

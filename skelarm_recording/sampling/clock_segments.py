@@ -1,0 +1,132 @@
+"""Cutting the messages where the clock jumps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch, Flag
+from skelarm_recording.messages.stamps import leading_times_ns
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.sampling.chunk import Chunk
+
+#: The clock may step back this far, as wall clocks do, without it counting as a jump.
+MAX_STEP_BACK_NS = NS_PER_S // 5
+#: Messages from before a jump are awaited for this long on the new clock, or for this many chunks.
+_IN_FLIGHT_NS, _IN_FLIGHT_CHUNKS = NS_PER_S // 2, 3
+
+
+@dataclass
+class ClockSegment:
+    """Messages with no jump of the clock among them. `jump` describes one just before them."""
+
+    batches: list[Batch]
+    first_ns: int | None
+    now_ns: int | None
+    jump: str = ''
+
+
+class ClockCutter:
+    """Turns chunks into segments.
+
+    What follows a jump is held back for a moment, so that a message which was in flight can still
+    join the run that sent it.
+    """
+
+    def __init__(self, max_jump_ns: int, now_ns: int | None = None) -> None:
+        self.now_ns = now_ns
+        self._max_jump_ns = max_jump_ns
+        self._around_jump: tuple[ClockSegment, ClockSegment] | None = None
+        self._chunks_held = 0
+
+    @property
+    def is_holding(self) -> bool:
+        """Whether a jump is held back."""
+        return self._around_jump is not None
+
+    @property
+    def held(self) -> list[Batch]:
+        """The messages that are held back."""
+        return [batch for segment in self._around_jump or () for batch in segment.batches]
+
+    def cut(self, chunk: Chunk) -> list[ClockSegment]:
+        """Return the segments that are ready. Before any reading, only static messages count."""
+        ready = []
+        for before_ns, segment in self._segments(chunk):
+            if segment.jump:
+                ready += self.flush()
+                after = ClockSegment([], segment.first_ns, segment.now_ns, segment.jump)
+                self._around_jump = ClockSegment([], before_ns, before_ns), after
+            if self._around_jump:
+                self._sort_out(segment, *self._around_jump)
+            else:
+                ready.append(segment)
+        if self._around_jump:
+            self._chunks_held += 1
+            waited_ns = (self.now_ns or 0) - (self._around_jump[1].first_ns or 0)
+            if waited_ns > _IN_FLIGHT_NS or self._chunks_held > _IN_FLIGHT_CHUNKS:
+                ready += self.flush()
+        return ready
+
+    def flush(self) -> list[ClockSegment]:
+        """Return what is held back."""
+        segments, self._around_jump, self._chunks_held = self._around_jump, None, 0
+        return list(segments or ())
+
+    def _segments(self, chunk: Chunk) -> Iterator[tuple[int | None, ClockSegment]]:
+        """Yield each segment of a chunk, after the clock's reading before it."""
+        (arrivals, readings), batches, jump = chunk.clock, chunk.batches, ''
+        if self.now_ns is None:
+            early, batches = _split(batches, arrivals[0]) if len(arrivals) else (batches, [])
+            statics = (batch.where(batch.has(Flag.STATIC)) for batch in early)
+            yield None, ClockSegment(list(filter(len, statics)), None, None)
+            if not len(readings):
+                return
+            self.now_ns = int(readings[0])
+        before_ns = self.now_ns
+        while True:
+            first_ns: int = self.now_ns
+            highest = np.maximum.accumulate(np.append(first_ns, readings))
+            steps = readings - highest[:-1]
+            jumps = np.flatnonzero((steps < -MAX_STEP_BACK_NS) | (steps > self._max_jump_ns))
+            at = jumps[0] if len(jumps) else len(readings)
+            self.now_ns = int(highest[at])
+            earlier, batches = _split(batches, arrivals[at]) if len(jumps) else (batches, [])
+            yield before_ns, ClockSegment(earlier, first_ns, self.now_ns, jump)
+            if not len(jumps):
+                return
+            before_ns, self.now_ns = self.now_ns, int(readings[at])
+            arrivals, readings = arrivals[at:], readings[at:]
+            way = 'back' if self.now_ns < before_ns else 'forward'
+            span = f'from {before_ns / NS_PER_S:.3f} s to {self.now_ns / NS_PER_S:.3f} s'
+            jump = f'the clock jumped {way} {span}'
+
+    @staticmethod
+    def _sort_out(segment: ClockSegment, before: ClockSegment, after: ClockSegment) -> None:
+        assert before.now_ns is not None and after.first_ns is not None
+        after.now_ns = segment.now_ns
+        for batch in segment.batches:
+            in_flight = np.zeros(len(batch), bool)
+            if batch.topic.schema.stamped:
+                stamps = leading_times_ns(batch.payloads)
+                off_new_clock = np.abs(stamps - batch.receive_ns)
+                in_flight = (
+                    (stamps != 0)
+                    & (np.abs(stamps - before.now_ns) < np.minimum(off_new_clock, NS_PER_S))
+                    & (off_new_clock > MAX_STEP_BACK_NS)
+                    & (batch.receive_ns - after.first_ns <= _IN_FLIGHT_NS)
+                )
+            if in_flight.any():
+                before.batches.append(old := batch.take(np.flatnonzero(in_flight)))
+                old.time_ns = old.receive_ns = before.now_ns
+            if not in_flight.all():
+                after.batches.append(batch.where(~in_flight))
+
+
+def _split(batches: list[Batch], arrival: int) -> tuple[list[Batch], list[Batch]]:
+    """Return the messages that came before an arrival number, and the others."""
+    earlier = [batch.where(batch.arrival < arrival) for batch in batches]
+    later = [batch.where(batch.arrival >= arrival) for batch in batches]
+    return list(filter(len, earlier)), list(filter(len, later))

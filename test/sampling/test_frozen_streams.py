@@ -1,0 +1,49 @@
+"""The sampler gives what that of release 0.1.0 gave, however the messages are cut into chunks."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import streams
+from support.rig import Rig
+
+from skelarm_recording import open_recording
+
+
+def recorded(folder, case, mean_chunk):
+    rig, dice = Rig(folder, **streams.CASES[case][0]), random.Random(mean_chunk)
+    rig.topics.update(streams.TOPICS)
+    for kind, *details in streams.events(case):
+        if kind == 'clock':
+            rig.at_ns(*details)
+        elif kind == 'message':
+            rig.send_bytes(*details)
+        else:
+            getattr(rig.recorder, kind)()
+        if kind == 'message' and dice.random() < 1 / mean_chunk:
+            rig.recorder.queue.wait()
+            rig.recorder.queue.sample_at = 0
+    rig.recorder.stop()()
+    parts = sorted(map(open_recording, folder.glob('*.lac')), key=lambda run: run.metadata.part)
+    return streams.summary(parts)
+
+
+@pytest.mark.parametrize('mean_chunk', [40, 10**6])
+@pytest.mark.parametrize('case', streams.CASES)
+def test_a_stream_gives_the_frozen_grid_messages_and_counts(project, tmp_path, case, mean_chunk):
+    with np.load(project / 'test' / 'golden' / 'sampling.npz') as frozen:
+        expected = {key: np.array(value) for key, value in json.loads(bytes(frozen[case])).items()}
+    found = recorded(tmp_path, case, mean_chunk)
+    assert {key[0] for key in found} == {key[0] for key in expected}
+    for key in found.keys() - expected.keys():  # A part may have a column before it has a value.
+        assert 'grid' in key and np.isnan(found[key]).all(), key
+    for key, old in expected.items():
+        if ' grid ' in key:
+            assert_allclose(found[key], old, rtol=0, atol=1e-12, err_msg=key)
+        elif 'messages' in key and key.endswith('/joint_states'):
+            # Only those that reached a frame were kept then.
+            assert {*map(tuple, old.tolist())} <= {*map(tuple, found[key].tolist())}, key
+        else:
+            assert_array_equal(found[key], old, key)
