@@ -6,7 +6,7 @@ import collections
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from skelarm_recording.messages.values import NS_PER_S, Values
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.replay.clock import PlayClock
 from skelarm_recording.replay.lockstep import Lockstep
 from skelarm_recording.replay.read_ahead import ReadAhead, Ready
@@ -23,14 +23,8 @@ _LAG_REPORT_NS = 10 * NS_PER_S
 class Outlet(Protocol):
     """Where messages go."""
 
-    def encode(self, topic: str, values: Values) -> bytes:
-        """Serialise a message."""
-
-    def has_room(self, topic: str) -> bool:
-        """Return whether subscribers have taken enough of what was sent for more to follow."""
-
     def send(self, topic: str, payload: bytes) -> bool:
-        """Publish a message; False if it has to be tried again."""
+        """Publish a message; False if subscribers must first take more of what was sent."""
 
     def send_clock(self, clock_ns: int) -> None:
         """Publish the clock."""
@@ -144,10 +138,8 @@ class Player:
                 self._warn(f'skipping a message of {message.topic}: {item.error}')
             self.unreadable[message.topic] += 1
         elif message is not None:
-            if not (
-                self._outlet.has_room(message.topic)
-                and self._outlet.send(message.topic, self._payload(item, now_ns))
-            ):
+            payload = self._restamped(item, now_ns) if self.timeline.moves_stamps else item.payload
+            if not self._outlet.send(message.topic, payload):
                 return self._idle(now_ns, now_ns + POLL_NS)
             self.sent += 1
             if self.steps and not cue.restored:
@@ -158,17 +150,15 @@ class Player:
         self._next = None
         return now_ns
 
-    def _payload(self, item: Ready, now_ns: int) -> bytes:
-        cue, message = item.cue, item.cue.message
-        if message is None or not self.timeline.moves_stamps:
-            return item.payload
-        values = self.timeline.restamped(
-            message,
-            self._schedule.topics[message.topic].schema,
+    def _restamped(self, item: Ready, now_ns: int) -> bytes:
+        cue = item.cue
+        assert cue.message is not None
+        return self.timeline.restamped(
+            item.payload,
+            self._schedule.topics[cue.message.topic].schema,
             cue.clock_ns,
             lambda lead_ns: self._clock.due_ns(cue.due_ns + lead_ns, now_ns),
         )
-        return self._outlet.encode(message.topic, values)
 
     def _idle(self, now_ns: int, until_ns: int | None = None, *, moving: bool = False) -> int:
         """Keep the clock published. In lockstep it moves only with messages, to be repeatable."""

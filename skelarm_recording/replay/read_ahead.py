@@ -14,9 +14,9 @@ from skelarm_recording.messages.topics import Message
 from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20
-MAX_ITEMS = 256
-#: A refill this small fits between two messages at 1 kHz, and so holds up neither.
-_REFILL_ITEMS = 3
+MAX_ITEMS = 1024
+#: Waking the thread costs as much as reading many messages, and this many fit between two at 1 kHz.
+_REFILL_ITEMS = 64
 DECODERS = min(4, os.cpu_count() or 1)
 
 
@@ -44,9 +44,10 @@ class ReadAhead:
     ) -> None:
         self._prepared, self._wake = _prepare_all(cues, encode, cameras), wake
         self._items: collections.deque[Ready] = collections.deque()
-        self._bytes = 0
-        self._room = threading.Condition()
-        self._starved = self._cancelled = self._ended = False
+        # Each count has one thread that writes it, so that taking an item needs no lock.
+        self._added_bytes = self._taken_bytes = 0
+        self._room = threading.Event()
+        self._starved = self._waiting = self._cancelled = self._ended = False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._fill, name='read-ahead', daemon=True)
         self._thread.start()
@@ -58,43 +59,50 @@ class ReadAhead:
 
     def take(self) -> Ready | None:
         """Return the next item, or None if none is ready. Raises what the reader raised."""
-        with self._room:
+        if not self._items:
+            self._starved = True
+            failure = self._failure  # Read first: the last items are added before it is set.
             if not self._items:
-                if self._failure is not None:
-                    raise self._failure
-                self._starved = True
+                if failure is not None:
+                    raise failure
                 return None
-            item = self._items.popleft()
-            self._bytes -= len(item.payload)
-            if self._has_room(_REFILL_ITEMS):
-                self._room.notify()
-            return item
+        item = self._items.popleft()
+        self._taken_bytes += len(item.payload)
+        if self._waiting and self._has_room(_REFILL_ITEMS):
+            self._waiting = False
+            self._room.set()
+        return item
 
     def close(self) -> None:
         """Stop reading, and wait for the message in hand."""
-        with self._room:
-            self._cancelled = True
-            self._room.notify()
+        self._cancelled = True
+        self._room.set()
         self._thread.join()
 
     def _has_room(self, items: int) -> bool:
-        return self._bytes < MAX_BYTES and len(self._items) + items <= MAX_ITEMS
+        return (
+            len(self._items) + items <= MAX_ITEMS
+            and self._added_bytes - self._taken_bytes < MAX_BYTES
+        )
+
+    def _wait_for_room(self) -> None:
+        self._room.clear()
+        self._waiting = True
+        if not (self._cancelled or self._has_room(1)):
+            self._room.wait()
 
     def _fill(self) -> None:
         try:
             for item in self._prepared:
-                with self._room:
-                    self._items.append(item)
-                    self._bytes += len(item.payload)
-                    if self._starved:
-                        self._starved = False
-                        self._wake()
-                    if not self._has_room(1):
-                        self._room.wait_for(
-                            lambda: self._cancelled or self._has_room(_REFILL_ITEMS)
-                        )
-                    if self._cancelled:
-                        return
+                self._added_bytes += len(item.payload)
+                self._items.append(item)
+                if self._starved:
+                    self._starved = False
+                    self._wake()
+                while not (self._cancelled or self._has_room(1)):
+                    self._wait_for_room()
+                if self._cancelled:
+                    return
         except BaseException as error:
             self._failure = error
         finally:
@@ -113,6 +121,9 @@ def _prepare_all(
         try:
             for cue in cues:
                 is_image = cue.message is not None and cue.message.topic in cameras
+                if not (is_image or window):
+                    yield prepare(cue, encode)
+                    continue
                 window.append(
                     pool.submit(prepare, cue, encode) if is_image else prepare(cue, encode)
                 )

@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError, ParameterError
-from skelarm_recording.messages import topics as kinds
 from skelarm_recording.messages.stamps import time_ns
-from skelarm_recording.messages.topics import Message, Topic
+from skelarm_recording.messages.topics import Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.replay.state import state_before
 
 CLOCK_TOPIC = '/clock'
 CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
-#: How long a message that may be a command or an event still counts as the current state.
-CURRENT_NS = 2 * NS_PER_S
 #: A simulator stamps a message a little before its clock tick reaches the recorder.
 MAX_STAMP_LEAD_NS = NS_PER_S // 10
-#: How many earlier messages are searched for joints and frames that the latest one lacks.
-MAX_LOOK_BACK = 500
-
-_LASTING = (
-    kinds.JOINT_STATE,
-    kinds.TF_MESSAGE,
-    kinds.IMAGE,
-    kinds.COMPRESSED_IMAGE,
-    kinds.CAMERA_INFO,
-    kinds.POINT_CLOUD,
-)
 
 
 class Cue(NamedTuple):
@@ -95,8 +82,8 @@ class Schedule:
         self._lead_ns = MAX_STAMP_LEAD_NS if recording.metadata.clock == 'simulated' else 0
         self.follows_recorded_clock = False
         if settings.sends_clock and getattr(log.topics.get(CLOCK_TOPIC), 'type', '') == CLOCK_TYPE:
-            tick = next(log.read([CLOCK_TOPIC]))
-            drift_ns = time_ns(tick.values['clock']) - tick.receive_ns
+            tick = next(_ticks(log.read([CLOCK_TOPIC])), None)
+            drift_ns = tick.clock_ns - tick.due_ns if tick else 0
             self.follows_recorded_clock = (
                 recording.metadata.clock != 'simulated' and abs(drift_ns) > NS_PER_S
             )
@@ -123,10 +110,8 @@ class Schedule:
         """Return the clock's reading at a place."""
         if not self.follows_recorded_clock:
             return place_ns
-        earlier = self._log.before(CLOCK_TOPIC, place_ns + 1)
-        return time_ns(
-            (next(earlier, None) or next(self._log.read([CLOCK_TOPIC]))).values['clock']
-        )
+        last = next(_ticks(self._log.before(CLOCK_TOPIC, place_ns + 1)), None)
+        return (last or next(_ticks(self._log.read([CLOCK_TOPIC])))).clock_ns
 
     def cues(self, place_ns: int, *, restore: bool) -> Iterator[Cue]:
         """Yield latched messages from before a place, then all from there to the window's end.
@@ -139,9 +124,9 @@ class Schedule:
             message
             for topic in self.topics.values()
             if restore or topic.latched
-            for message in self._state(topic, first_ns)
+            for message in state_before(self._log, topic, first_ns)
         ]
-        state.sort(key=lambda message: (message.receive_ns, message.arrival), reverse=True)
+        state.sort(key=arrival_order, reverse=True)
         while state:  # Popped, so that this frame does not keep their pixels alive.
             yield Cue(place_ns, clock_ns, state.pop(), restored=True)
         follows = self.follows_recorded_clock
@@ -153,36 +138,15 @@ class Schedule:
                 leads = 0 < message.time_ns - due_ns <= self._lead_ns
                 clock_ns = message.time_ns if leads else due_ns
             elif message.topic == CLOCK_TOPIC:
-                clock_ns = time_ns(message.values['clock'])
-                yield Cue(due_ns, clock_ns, None)
+                for tick in _ticks([message]):
+                    clock_ns = tick.clock_ns
+                    yield tick
                 continue
             yield Cue(due_ns, clock_ns, message)
 
-    def _state(self, topic: Topic, end_ns: int) -> Iterator[Message]:
-        """Yield, newest first, the messages that make up a topic's state just before a place."""
-        earlier = self._log.before(topic.name, end_ns)
-        newest = next(earlier, None)
-        lasts = topic.latched or topic.type in _LASTING
-        if newest is None or not (lasts or end_ns - newest.receive_ns <= CURRENT_NS):
-            return
-        yield newest
-        if topic.type not in (kinds.JOINT_STATE, kinds.TF_MESSAGE):
-            return
-        # Several publishers share these topics, each with joints or frames of its own.
-        static = topic.latched and topic.type == kinds.TF_MESSAGE
-        seen = _parts(newest)
-        for message in earlier if static else itertools.islice(earlier, MAX_LOOK_BACK):
-            if not static and newest.receive_ns - message.receive_ns > CURRENT_NS:
-                return
-            if fresh := _parts(message) - seen:
-                seen |= fresh
-                yield message
 
-
-def _parts(message: Message) -> set[str]:
-    try:
-        values = message.values
-    except FormatError:
-        return set()
-    frames = (item['child_frame_id'] for item in values.get('transforms', ()))
-    return {*values.get('name', ()), *frames}
+def _ticks(messages: Iterable[Message]) -> Iterator[Cue]:
+    """Yield a cue for each message of the recorded clock that is well formed."""
+    for message in messages:
+        with contextlib.suppress(FormatError):
+            yield Cue(message.receive_ns, time_ns(message.values['clock']), None)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from skelarm_recording.messages.cdr import decode
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.stamps import restamp
-from skelarm_recording.messages.topics import Message
-from skelarm_recording.messages.values import NS_PER_S, Values
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.replay.settings import PlaybackSettings
 
 #: A stamp further than this from its message's clock reading is on another clock.
@@ -78,9 +77,9 @@ class Timeline:
         return 0
 
     def restamped(
-        self, message: Message, schema: Schema, clock_ns: int, due_at: Callable[[int], int]
-    ) -> Values:
-        """Return a message's values with their stamps moved.
+        self, data: bytes, schema: Schema, clock_ns: int, due_at: Callable[[int], int]
+    ) -> bytes:
+        """Return a message with its stamps moved, or as it is if it is malformed.
 
         `due_at` gives the player's time at which a moment this long after the message is played.
         """
@@ -101,7 +100,10 @@ class Timeline:
                 self._present[stamp_ns] = self._epoch_ns + due_at(lead_ns)
             return self._present[stamp_ns]
 
-        return decode(restamp(message.data, schema, move), schema)
+        try:
+            return restamp(data, schema, move)
+        except FormatError:
+            return data
 
     def _publish(self, now_ns: int) -> None:
         self._sent_ns = self._clock_ns + self._shift_ns

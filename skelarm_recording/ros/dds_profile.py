@@ -1,4 +1,4 @@
-"""The Fast DDS profiles that let a process send or receive large images without loss."""
+"""Fast DDS's settings: large images without loss, and the whole graph from a discovery server."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ RECEIVE_BYTES = 4 << 20
 RECEIVE_LIMIT = Path('/proc/sys/net/core/rmem_max')
 FAST_DDS_2 = 'FASTRTPS_DEFAULT_PROFILES_FILE'
 FAST_DDS_3 = 'FASTDDS_DEFAULT_PROFILES_FILE'
+SUPER_CLIENT = 'ROS_SUPER_CLIENT'
 
 
 def config_folder() -> Path | None:
@@ -76,13 +77,29 @@ def use_listener_profile() -> None:
 @contextlib.contextmanager
 def profile_for(publishes: bool) -> Iterator[None]:
     """Use the publisher's or the listener's profile, and restore the environment afterwards."""
-    before = {name: os.environ.get(name) for name in (FAST_DDS_2, FAST_DDS_3)}
+    before = {name: os.environ.get(name) for name in (FAST_DDS_2, FAST_DDS_3, SUPER_CLIENT)}
     use_shipped_profile() if publishes else use_listener_profile()
+    _ask_for_whole_graph()
     try:
         yield
     finally:
         for name, value in before.items():
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+def _ask_for_whole_graph() -> None:
+    """A discovery server tells a plain client only of the topics that it already uses."""
+    if not os.environ.get('ROS_DISCOVERY_SERVER'):
+        return
+    if not (chosen := os.environ.get(SUPER_CLIENT)):
+        os.environ[SUPER_CLIENT] = 'TRUE'
+    elif chosen not in ('TRUE', 'True', 'true', '1'):
+        warnings.warn(
+            f'{SUPER_CLIENT} is {chosen}, so the discovery server will hide the topics of other '
+            'nodes. Unset it to see them',
+            RecordingWarning,
+            stacklevel=2,
+        )
 
 
 def _user_has_chosen() -> bool:

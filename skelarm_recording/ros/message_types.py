@@ -100,19 +100,18 @@ def to_message(values: Mapping[str, Any], message_class: Any) -> Any:
     FormatError
         If a value does not fit its field.
     """
-    return fill_message(message_class(), values)
+    return _fill(message_class(), values)
 
 
-def fill_message(message: Any, values: Mapping[str, Any]) -> Any:
-    """Set the fields of an existing message, as `to_message` does, and return it."""
-    for name, convert in _converters(message.__class__):
+def _fill(message: Any, values: Mapping[str, Any]) -> Any:
+    for name, attribute, convert in _converters(message.__class__):
         if name not in values:
             continue
         try:
             if convert is None:
-                fill_message(getattr(message, name), values[name])
+                _fill(getattr(message, name), values[name])
             else:
-                setattr(message, name, convert(values[name]))
+                setattr(message, attribute, convert(values[name]))
         except FormatError:
             raise
         except (AssertionError, OverflowError, TypeError, ValueError) as error:
@@ -149,10 +148,15 @@ def _msg_file(type_name: str) -> str:
 
 
 @functools.cache
-def _converters(message_class: Any) -> list[tuple[str, Callable[[Any], Any] | None]]:
-    """Pair each field with what converts its value; None for a nested message."""
+def _converters(message_class: Any) -> list[tuple[str, str, Callable[[Any], Any] | None]]:
+    """Return each field's name, the attribute to set, and its converter; None for a message."""
+
+    def attribute(name: str, kind: Any) -> str:
+        # The setter refuses FLT_MAX wherever fields are checked, which on Humble they always are.
+        return f'_{name}' if _spell(kind).partition('[')[0] == 'float32' else name
+
     return [
-        (name, None if _nested_name(kind) else _converter(kind))
+        (name, attribute(name, kind), None if _nested_name(kind) else _converter(kind))
         for name, kind in _fields(message_class)
     ]
 

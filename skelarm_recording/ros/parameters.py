@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import re
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -45,6 +48,7 @@ def declare_settings(
     fields = {field.name: field for field in dataclasses.fields(settings_class)}  # type: ignore
     given = node._parameter_overrides  # Humble has no public way to list them.
     _flag_unknown(node, [name for name in given if not node.has_parameter(name)], list(fields))
+    _flag_unused_files(node)
     values = {}
     for name, field in fields.items():
         value = given[name].value if name in given else (defaults or {}).get(name, field.default)
@@ -105,6 +109,38 @@ def _flag_unknown(node: Node, given: Iterable[str], known: list[str]) -> None:
             raise ParameterError(f'there is no parameter {name}; did you mean {near[0]}?')
         # A launch file may give the same parameters to all of its nodes.
         node.get_logger().warning(f'ignoring the unknown parameter {name}')
+
+
+def _flag_unused_files(node: Node) -> None:
+    name = node.get_fully_qualified_name()
+    for path in map(Path, getattr(node.context, 'params_files', ())):
+        try:
+            if not path.is_file():  # ROS has emptied a pipe.
+                continue
+            documents = list(yaml.load_all(path.read_bytes(), yaml.BaseLoader))
+        except (OSError, yaml.YAMLError):
+            continue  # ROS could read it, and is the judge.
+        keys = [key for document in documents for key in _node_keys(document)]
+        if not keys:
+            node.get_logger().warning(f'the parameter file {path} is empty')
+        elif not any(_names_node(key, name) for key in keys):
+            node.get_logger().warning(
+                f'the parameter file {path} has nothing for {name}, only for {", ".join(keys)}'
+            )
+
+
+def _node_keys(section: Any, prefix: str = '') -> Iterator[str]:
+    """Yield the node names and wildcards that have parameters. Namespaces may be nested keys."""
+    for key, inner in section.items() if isinstance(section, dict) else ():
+        if key != 'ros__parameters':
+            yield from _node_keys(inner, f'{prefix}/{key.strip("/")}'.rstrip('/'))
+        elif inner:
+            yield prefix
+
+
+def _names_node(key: str, name: str) -> bool:
+    pattern = re.escape(key).replace(r'/\*\*', r'(/\w+)*').replace(r'/\*', r'/\w+')
+    return re.fullmatch(pattern, name) is not None
 
 
 def _as_typed(name: str, value: Any) -> Any:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import os
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
@@ -17,7 +19,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.opening import format_of, open_recording
@@ -31,6 +33,8 @@ from skelarm_recording.ros.spinning import spinning
 
 #: How long a service waits for the player before it reports a failure.
 _REPLY_S = 5.0
+#: How long a publish may block once playback has been asked to stop.
+_STOP_S = 2.0
 
 
 def main() -> int:
@@ -55,15 +59,33 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         run = PlaybackRun(node, recording, settings, session.stop.is_set)
         controls = _Controls(node, run, session.stop)
         stack.enter_context(spinning(node, controls.watch_clock if settings.sends_clock else None))
-        stack.enter_context(Terminal(controls.keys, controls.status))
+        terminal = stack.enter_context(contextlib.ExitStack())
+        terminal.enter_context(Terminal(controls.keys, controls.status))
         # The read-ahead thread would otherwise hold up a due message for 5 ms.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.0002)
         # A full collection of all that ROS has imported would, for 50 ms.
         stack.callback(gc.unfreeze)
         gc.freeze()
-        run.run()
+        if not _run_until_stopped(run, session.stop):
+            terminal.close()
+            text = 'playback is held up, as by a subscriber that does not read: exiting at once'
+            warnings.warn(text, RecordingWarning, stacklevel=1)
+            os._exit(0)  # A publisher cannot be destroyed while a thread is inside it.
     return 0
+
+
+def _run_until_stopped(run: PlaybackRun, stop: threading.Event) -> bool:
+    """Play on a thread, as only this one handles signals. False if it is stuck in a publish."""
+    pool = futures.ThreadPoolExecutor(1, 'playback')
+    playing = pool.submit(run.run)
+    pool.shutdown(wait=False)
+    while not (playing.done() or stop.is_set()):
+        futures.wait([playing], 0.2)
+    if not (futures.wait([playing], _STOP_S).done or run.ended):
+        return False
+    playing.result()
+    return True
 
 
 def _open(path: Path) -> Recording:

@@ -6,13 +6,13 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from rclpy.node import Node
-from rclpy.serialization import deserialize_message
 
+from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import Message, Topic
-from skelarm_recording.messages.values import Values, to_values
+from skelarm_recording.messages.values import Values
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.replay.settings import PlaybackSettings
-from skelarm_recording.ros.message_types import definition_of, message_class
+from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.playback_run import PlaybackRun
 from skelarm_recording.ros.runtime import ros_context
 
@@ -36,8 +36,6 @@ def collect_answers(
     topics = {
         name: Topic(name, kind, definition_of(kind)) for name, kind in run.peer.types.items()
     }
-
-    def decode(topic: Topic, payload: bytes) -> Values:
-        return to_values(deserialize_message(payload, message_class(topic.type)), topic.schema)
-
-    return topics, [(name, decode(topics[name], data), cause) for name, data, cause in run.answers]
+    return topics, [
+        (name, decode(data, topics[name].schema), cause) for name, data, cause in run.answers
+    ]

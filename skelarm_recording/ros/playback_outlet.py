@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import struct
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidTopicNameException
@@ -17,37 +14,37 @@ from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPo
 from rclpy.serialization import serialize_message
 
 from skelarm_recording.errors import FormatError, ParameterError
-from skelarm_recording.messages.schema import parse_schema
-from skelarm_recording.messages.standard_types import standard_topic
-from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, MessageLog, Topic
-from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.replay.joint_cdr import LITTLE_ENDIAN_CDR, encode_joint_state
+from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR
+from skelarm_recording.messages.topics import Message, MessageLog, Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.replay.schedule import CLOCK_TOPIC, CLOCK_TYPE
 from skelarm_recording.replay.settings import PlaybackSettings
-from skelarm_recording.ros.message_types import (
-    definition_of,
-    fill_message,
-    layout,
-    message_class,
-)
+from skelarm_recording.replay.state import latched_depth
+from skelarm_recording.ros.message_types import definition_of, layout, message_class, to_message
+from skelarm_recording.ros.playback_publisher import RawPublisher
 
 #: The most that a topic may have sent and not had acknowledged.
 MAX_UNACKED_BYTES = 16 << 20
-#: DDS itself holds back a keep-all writer at 5,000 messages, which bounds those this small.
+#: Fast DDS itself holds back a keep-all writer at 5,000 messages, which bounds those this small.
 _SMALL_BYTES = MAX_UNACKED_BYTES // 5000
 _MAX_DEPTH = 1000
 _NO_WAIT = Duration()
 _CLOCK = struct.Struct('<4siI')
 
 
-@dataclass
-class _Line:
+class _Line(RawPublisher):
     """A publisher, and what it has sent since it was last seen to be acknowledged."""
 
-    publisher: Publisher
-    depth: int
-    unacked: int = 0
-    unacked_bytes: int = 0
+    def __init__(self, publisher: Publisher, depth: int) -> None:
+        super().__init__(publisher)
+        self.depth = depth
+        self.unacked = self.unacked_bytes = 0
+
+    def is_below(self, share: float) -> bool:
+        """Return whether less than a share of its history and of the byte limit is in use."""
+        return self.unacked_bytes < MAX_UNACKED_BYTES * share and (
+            not self.depth or self.unacked < self.depth * share
+        )
 
 
 class RosOutlet:
@@ -56,7 +53,8 @@ class RosOutlet:
     Attributes
     ----------
     topics : dict
-        Those that can be played. The rest were each named in a warning.
+        Those that can be played, with the installed definitions, which are those of what is sent.
+        The rest were each named in a warning.
     """
 
     def __init__(
@@ -65,12 +63,12 @@ class RosOutlet:
         self.topics: dict[str, Topic] = {}
         self._node = node
         self._lines: dict[str, _Line] = {}
-        self._plain_joints: set[str] = set()
-        self._scratch = threading.local()
-        self._clock: Publisher | None = None
+        self._changed: set[str] = set()
+        self._clock: RawPublisher | None = None
         if settings.sends_clock:
             qos = _qos(_MAX_DEPTH, **settings.qos_of(CLOCK_TOPIC))
-            self._clock = node.create_publisher(message_class(CLOCK_TYPE), CLOCK_TOPIC, qos)
+            clock = node.create_publisher(message_class(CLOCK_TYPE), CLOCK_TOPIC, qos)
+            self._clock = RawPublisher(clock)
         for name, topic in topics.items():
             try:
                 self._open(topic, log, {'latched': topic.latched, **settings.qos_of(name)})
@@ -81,36 +79,28 @@ class RosOutlet:
     def publishers(self) -> dict[str, Publisher]:
         """By recorded name, with the clock."""
         lines = {name: line.publisher for name, line in self._lines.items()}
-        return lines if self._clock is None else {**lines, CLOCK_TOPIC: self._clock}
+        return lines if self._clock is None else {**lines, CLOCK_TOPIC: self._clock.publisher}
 
-    def encode(self, topic: str, values: Values) -> bytes:
-        """Serialise a message."""
-        if topic in self._plain_joints:
-            with contextlib.suppress(struct.error):  # The general way says what does not fit.
-                return encode_joint_state(values)
-        # Making a message costs more than filling it, so each thread keeps one per topic.
-        messages: dict[str, Any] = vars(self._scratch)
-        if topic not in messages:
-            messages[topic] = message_class(self.topics[topic].type)()
-        return serialize_message(fill_message(messages[topic], values))
-
-    def has_room(self, topic: str) -> bool:
-        """Return whether another message would overwrite none, and stay within the byte limit."""
-        line = self._lines[topic]
-        if line.unacked and line.publisher.wait_for_all_acked(_NO_WAIT):
-            line.unacked = line.unacked_bytes = 0
-        return line.unacked_bytes < MAX_UNACKED_BYTES and not 0 < line.depth <= line.unacked
+    def encode(self, message: Message) -> bytes:
+        """Return the bytes to send: the recorded ones, unless the type has changed since."""
+        if message.topic not in self._changed:
+            return message.data
+        kind = message_class(self.topics[message.topic].type)
+        return serialize_message(to_message(message.values, kind))
 
     def send(self, topic: str, payload: bytes) -> bool:
-        """Publish a message; False if the writer's history stayed full."""
+        """Publish a message; False if subscribers must first take more of what was sent."""
         line = self._lines[topic]
-        try:
-            line.publisher.publish(payload)
-        except RuntimeError:
+        # Asking sends a heartbeat, which every subscriber answers, so it is put off.
+        if line.unacked and not line.is_below(0.5):
             if line.publisher.wait_for_all_acked(_NO_WAIT):
-                line.publisher.publish(payload)  # With room now, a second failure is real.
-            else:
+                line.unacked = line.unacked_bytes = 0
+            elif not line.is_below(1):
                 return False
+        if not line.publish(payload):
+            if not line.publisher.wait_for_all_acked(_NO_WAIT):
+                return False
+            line.publisher.publish(payload)  # With room now, a second failure is real.
         if line.depth or len(payload) > _SMALL_BYTES:
             line.unacked += 1
             line.unacked_bytes += len(payload)
@@ -128,17 +118,16 @@ class RosOutlet:
 
     def _open(self, topic: Topic, log: MessageLog, policies: dict[str, bool]) -> None:
         kind = message_class(topic.type)
-        installed = layout(parse_schema(topic.type, definition_of(topic.type)))
-        if layout(topic.schema) != installed:
+        installed = dataclasses.replace(topic, definition=definition_of(topic.type))
+        if topic.definition and layout(topic.schema) != layout(installed.schema):
+            self._changed.add(topic.name)
             self._node.get_logger().warning(
                 f'{topic.type} has changed since {topic.name} was recorded: fields go by name'
             )
-        elif installed == layout(standard_topic(topic.name, JOINT_STATE).schema):
-            self._plain_joints.add(topic.name)
-        depth = _latched_depth(topic, log) if policies['latched'] else 0
+        depth = min(latched_depth(log, topic), _MAX_DEPTH) if policies['latched'] else 0
         publisher = self._node.create_publisher(kind, topic.name, _qos(depth, **policies))
         self._lines[topic.name] = _Line(publisher, depth)
-        self.topics[topic.name] = topic
+        self.topics[topic.name] = installed
 
 
 def _qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:
@@ -149,12 +138,3 @@ def _qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile
         reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
         durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
     )
-
-
-def _latched_depth(topic: Topic, log: MessageLog) -> int:
-    """Keep every static transform, and of others a second's worth, so that acks can trail."""
-    count = log.count(topic.name)
-    if topic.type != TF_MESSAGE:
-        first_ns, last_ns = log.span_ns() or (0, 0)
-        count = count * NS_PER_S // max(last_ns - first_ns, NS_PER_S)
-    return min(max(count, 1), _MAX_DEPTH)

@@ -113,7 +113,9 @@ class RosPeer:
                 else ReliabilityPolicy.BEST_EFFORT,
             )
             kind = message_class(found[0].topic_type)
-            self._subscriptions[topic] = self._node.create_subscription(kind, topic, print, qos)
+            self._subscriptions[topic] = self._node.create_subscription(
+                kind, topic, lambda _: None, qos, raw=True
+            )
             self.types[topic] = found[0].topic_type
             self._names.update(map(_node_name, found))
         return [topic for topic in self._topics if topic not in self.types]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
-import queue
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 from rclpy.node import Node
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.replay.lockstep import Answer, Lockstep, PlaybackError, default_trigger
@@ -54,8 +54,9 @@ class PlaybackRun:
     ) -> None:
         self._node, self._settings, self._stopped = node, settings, stopped
         self._log, self._logger = recording.log, node.get_logger()
-        # Not a SimpleQueue: its get blocks for ever if a signal handler outlasts the timeout.
-        self._commands: queue.Queue[Callable[[], object] | None] = queue.Queue()
+        self._commands: collections.deque[Callable[[], object]] = collections.deque()
+        # The playing thread sleeps on a bare lock, which costs far less than a queue or an event.
+        self._asleep = threading.Lock()
         self.ended = False
         self.answers: list[Answer] | None = [] if outputs else None
         self._lockstep = list(map(self._absolute, settings.lockstep))
@@ -83,7 +84,8 @@ class PlaybackRun:
 
     def post(self, command: Callable[[], object]) -> None:
         """Have the playing thread run a command."""
-        self._commands.put(command)
+        self._commands.append(command)
+        self._wake()
 
     def run(self) -> None:
         """Play to the end, or until stopped.
@@ -136,20 +138,20 @@ class PlaybackRun:
         return list(dict.fromkeys(names[name] for name in find_topics(parameter, pattern, names)))
 
     def _read_ahead(self, cues: Iterator[Cue]) -> ReadAhead:
-        def encode(message: Message) -> bytes:
-            return self._outlet.encode(message.topic, message.values)
+        return ReadAhead(cues, self._outlet.encode, self._wake, self._cameras)
 
-        return ReadAhead(cues, encode, lambda: self._commands.put(None), self._cameras)
+    def _wake(self) -> None:
+        with contextlib.suppress(RuntimeError):  # It has been woken already.
+            self._asleep.release()
 
     def _wait_until(self, until_ns: int) -> None:
         """Sleep, at most until a command comes, and run that."""
         if self._stopped():
             raise _Stopped
-        wait_ns = min(until_ns - time.monotonic_ns(), _LONGEST_WAIT_NS)
-        if wait_ns > 0 or not self._commands.empty():
-            with contextlib.suppress(queue.Empty):
-                if command := self._commands.get(timeout=max(wait_ns, 0) / NS_PER_S):
-                    command()
+        if self._commands:
+            self._commands.popleft()()
+        elif (wait_ns := until_ns - time.monotonic_ns()) > 0:
+            self._asleep.acquire(True, min(wait_ns, _LONGEST_WAIT_NS) / NS_PER_S)
 
     def _poll(self, missing: Callable[[], Sequence[str]], seconds: float) -> Sequence[str]:
         """Hold the clock until nothing is missing or the time is up, and return what is."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import itertools
 import signal
 import sys
 import threading
@@ -16,6 +17,15 @@ from rclpy.signals import SignalHandlerOptions
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.ros.dds_profile import profile_for
+
+
+class RosContext(Context):
+    """A context that knows its parameter files, which rclpy does not tell."""
+
+    def __init__(self, ros_args: Sequence[str]) -> None:
+        super().__init__()
+        pairs = itertools.pairwise(ros_args)
+        self.params_files = [value for flag, value in pairs if flag == '--params-file']
 
 
 class Session(NamedTuple):
@@ -45,7 +55,7 @@ def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
 @contextlib.contextmanager
 def ros_context(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iterator[Context]:
     """Run ROS as `ros_session` does, but leave signals to the caller."""
-    context = Context()
+    context = RosContext(ros_args)
     try:
         rclpy.init(
             args=list(ros_args), context=context, signal_handler_options=SignalHandlerOptions.NO

@@ -1,12 +1,14 @@
 """Small recordings to play, and a player on a clock that the test turns."""
 
-import json
+import contextlib
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Message, MessageLog
-from skelarm_recording.messages.values import make_header, to_json
+from skelarm_recording.messages.values import make_header
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.replay.player import Player
@@ -46,8 +48,9 @@ def pose(ms, stamp_ms=None):
     return '/pose', START + ms * MS, {'header': header, 'pose': body}
 
 
-def text(topic, ms, data):
-    return topic, START + ms * MS, {'data': data}
+def text(topic, ms, data, publisher=0):
+    entry = topic, START + ms * MS, {'data': data}
+    return (*entry, publisher) if publisher else entry
 
 
 def static_frame(ms, child):
@@ -62,11 +65,11 @@ def tick(ms, clock_ns):
 
 
 class ListLog(MessageLog):
-    """Messages given as (topic, receive time, values), on frames of 10 ms."""
+    """Messages given as (topic, receive time, values or bytes[, publisher]), in 10 ms frames."""
 
     def __init__(self, entries, topics=TOPICS):
         self._entries = sorted(entries, key=lambda entry: entry[1])
-        self.topics = {name: topics[name] for name, _, _ in self._entries}
+        self.topics = {name: topics[name] for name, *_ in self._entries}
 
     def count(self, topic):
         return sum(entry[0] == topic for entry in self._entries)
@@ -75,14 +78,13 @@ class ListLog(MessageLog):
         return (self._entries[0][1], self._entries[-1][1]) if self._entries else None
 
     def read(self, topics, start_ns=None):
-        for arrival, (topic, receive_ns, values) in enumerate(self._entries):
+        for arrival, (topic, receive_ns, body, *publisher) in enumerate(self._entries):
             if topic in topics and receive_ns >= (start_ns or 0):
-                stamp = None if callable(values) else values.get('header', {}).get('stamp')
+                stamp = body.get('header', {}).get('stamp') if isinstance(body, dict) else None
                 time_ns = stamp['sec'] * 1000 * MS + stamp['nanosec'] if stamp else receive_ns
-                frame = -((START - time_ns) // (10 * MS))
-                yield Message(
-                    self.topics[topic], frame, time_ns, receive_ns, arrival, values=values
-                )
+                place = -((START - time_ns) // (10 * MS)), time_ns, receive_ns, arrival
+                given = {'data' if isinstance(body, bytes) else 'values': body}
+                yield Message(self.topics[topic], *place, *publisher, **given)
 
     def before(self, topic, end_ns):
         return reversed([item for item in self.read([topic]) if item.receive_ns < end_ns])
@@ -107,7 +109,10 @@ class _InlineFeed:
 
 
 class Bench:
-    """A player and its outlet. `sent` lists (wall ms, topic, values), with the clock in ms."""
+    """A player and its outlet. `sent` lists (wall ms, topic, values), with the clock in ms.
+
+    A malformed message is listed with its bytes.
+    """
 
     def __init__(self, entries, clock='', **settings):
         self.now_ns, self.sent, self.warnings = 0, [], []
@@ -120,16 +125,14 @@ class Bench:
         self.player = Player(self.schedule, settings, self, self._feed, self.warnings.append)
 
     def _feed(self, cues):
-        return _InlineFeed(cues, lambda message: self.encode(message.topic, message.values))
-
-    def encode(self, topic, values):
-        return to_json(values).encode()
-
-    def has_room(self, topic):
-        return self.now_ns >= self.blocked_until_ns
+        return _InlineFeed(cues, lambda message: message.data)
 
     def send(self, topic, payload):
-        self.sent.append((self.now_ns / MS, topic, json.loads(payload)))
+        if self.now_ns < self.blocked_until_ns:
+            return False
+        with contextlib.suppress(FormatError):
+            payload = decode(payload, TOPICS[topic].schema)
+        self.sent.append((self.now_ns / MS, topic, payload))
         self.now_ns += self.send_cost_ns
         return True
 
