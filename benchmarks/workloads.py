@@ -1,174 +1,103 @@
 """The workloads' publisher, and the counter that is their baseline.
 
-python -m benchmarks.workloads publish joints 15
-python -m benchmarks.workloads count joints
+python -m benchmarks.workloads publish robot 15 [default-dds]
+python -m benchmarks.workloads count robot
 """
 
 from __future__ import annotations
 
-import array
+import contextlib
 import functools
 import json
 import os
-import struct
 import sys
 import time
 from collections import Counter
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
+from benchmarks.payloads import JOINT_NAMES, joint_values
+from benchmarks.tf2 import provide_tf2_msgs
+from benchmarks.traffic import JOINT_TOPIC, WORKLOADS, topics_of, traffic
+from skelarm_recording.messages.topics import Topic
 
-from benchmarks.photographs import photographs
+__all__ = ['JOINT_NAMES', 'JOINT_TOPIC', 'count', 'joint_values', 'publish']
 
-JOINT_TOPIC = '/joint_states'
-JOINT_NAMES = [
-    f'{side}_{limb}_{n}_joint'
-    for side in 'lr'
-    for limb in ('arm', 'leg', 'hand')
-    for n in range(5)
-]
-CAMERA_RATE = 30
+#: The start is announced this early, so that a benchmark can read the subscriber's CPU at it.
+_NOTICE_NS = 200_000_000
 
 
-class Workload(NamedTuple):
-    """Thirty joints at `joint_rate`, and rgb8 cameras at 30 Hz."""
-
-    joint_rate: int
-    cameras: tuple[str, ...] = ()
-    size: tuple[int, int] = (640, 480)
-    reliable: bool = True
-
-
-WORKLOADS = {
-    'joints': Workload(1000),
-    'cameras': Workload(500, ('/left/image_raw', '/right/image_raw')),
-    'large': Workload(0, ('/large/image_raw',), (1280, 720), reliable=False),
-}
-
-
-@functools.cache
-def _joint_table() -> np.ndarray:
-    time_s = np.arange(4999)[:, None, None] / 1000
-    phase = np.arange(3 * len(JOINT_NAMES)).reshape(3, -1)
-    noise = np.random.default_rng(1).normal(0, 0.01, (len(time_s), *phase.shape))
-    return np.sin(time_s + phase) + noise
-
-
-def joint_values(index: int) -> np.ndarray:
-    """Return the positions, velocities and efforts of a message. The first is its index."""
-    values = _joint_table()[index % len(_joint_table())].copy()
-    values[0, 0] = index
-    return values
-
-
-@functools.cache
-def images_of(workload: Workload) -> list[np.ndarray]:
-    """Return the images that each camera sends in turn."""
-    return photographs(*workload.size, 3)
-
-
-def joint_payload(index: int, stamp_ns: int) -> bytes:
-    """Return a serialised joint message. Patching bytes leaves the cores to the recorder."""
-    payload, offsets = _joint_template()
-    struct.pack_into('<iI', payload, 4, *divmod(stamp_ns, 10**9))
-    for offset, values in zip(offsets, joint_values(index), strict=True):
-        payload[offset : offset + values.nbytes] = values.tobytes()
-    return bytes(payload)
-
-
-@functools.cache
-def _joint_template() -> tuple[bytearray, list[int]]:
-    from rclpy.serialization import serialize_message
-    from sensor_msgs.msg import JointState
-
-    values = joint_values(12345)
-    fields = dict(zip(('position', 'velocity', 'effort'), values.tolist(), strict=True))
-    payload = bytearray(serialize_message(JointState(name=JOINT_NAMES, **fields)))
-    return payload, [payload.index(row.tobytes()) for row in values]
-
-
-def _qos(workload: Workload, depth: int) -> Any:
+def _endpoint(topic: Topic) -> dict[str, Any]:
+    """Return the arguments that a publisher and a subscription share."""
     from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-    policy = ReliabilityPolicy.RELIABLE if workload.reliable else ReliabilityPolicy.BEST_EFFORT
-    return QoSProfile(depth=depth, reliability=policy)
+    from skelarm_recording.ros.message_types import message_class
+
+    if topic.type.startswith('tf2_msgs/'):
+        provide_tf2_msgs()
+    policy = ReliabilityPolicy.RELIABLE if topic.reliable else ReliabilityPolicy.BEST_EFFORT
+    qos = QoSProfile(depth=30 if topic.is_bulky else 1000, reliability=policy)
+    return {'msg_type': message_class(topic.type), 'topic': topic.name, 'qos_profile': qos}
 
 
-def _session(profile: bool) -> Any:
-    """Run ROS with the shipped publisher's profile, or with Fast DDS's defaults."""
+@contextlib.contextmanager
+def _node(name: str, profile: bool) -> Iterator[tuple[Any, Any]]:
+    """Yield a node and its stop event, on the shipped DDS profile or on Fast DDS's defaults."""
+    from rclpy.node import Node
+
     from skelarm_recording.ros.runtime import ros_session
 
     if not profile:
         os.environ['FASTDDS_BUILTIN_TRANSPORTS'] = 'DEFAULT'
-    return ros_session()
+    with ros_session() as session:
+        yield Node(name, context=session.context), session.stop
 
 
-def publish(workload: Workload, seconds: float, profile: bool = True) -> None:
-    """Wait for a subscriber, print ``started``, publish on time, and print what was sent."""
-    from rclpy.node import Node
-    from rclpy.serialization import serialize_message
-    from sensor_msgs.msg import Image, JointState
+def publish(name: str, seconds: float, profile: bool = True) -> None:
+    """Once every topic has a subscriber, publish ``traffic(name, seconds, START_NS)`` on time.
 
-    with _session(profile) as session:
-        node = Node('workload', context=session.context)
-        width, height = workload.size
-        images = []
-        for pixels in images_of(workload) if workload.cameras else ():
-            data = array.array('B', pixels.tobytes())
-            image = Image(height=height, width=width, encoding='rgb8', step=3 * width, data=data)
-            images.append(bytearray(serialize_message(image)))
-        rates = dict.fromkeys(workload.cameras, CAMERA_RATE)
-        publishers = {t: node.create_publisher(Image, t, _qos(workload, 30)) for t in rates}
-        if workload.joint_rate:
-            rates[JOINT_TOPIC] = workload.joint_rate
-            publishers[JOINT_TOPIC] = node.create_publisher(JointState, JOINT_TOPIC, 1000)
-            joint_payload(0, 0)
+    Prints ``started START_NS`` first, and the counts as JSON last, and then waits for a signal.
+    """
+    for sender in WORKLOADS[name]:
+        sender.payload(0, 0)  # Serialises all of them, which would make the first ones late.
+    with _node('workload', profile) as (node, stop):
+        publishers = {
+            t.name: node.create_publisher(**_endpoint(t)) for t in topics_of(name).values()
+        }
         while not all(publisher.get_subscription_count() for publisher in publishers.values()):
-            if session.stop.wait(0.05):
+            if stop.wait(0.05):
                 return
         time.sleep(1.5)
-        print('started', flush=True)
-        start_ns, sent = time.time_ns(), dict.fromkeys(rates, 0)
-        while not session.stop.is_set():
-            due, topic = min((sent[topic] / rate, topic) for topic, rate in rates.items())
-            if due >= seconds:
+        start_ns, sent = time.time_ns() + _NOTICE_NS, dict.fromkeys(publishers, 0)
+        print('started', start_ns, flush=True)
+        for topic, time_ns, payload in traffic(name, seconds, start_ns):
+            if stop.is_set():
                 break
-            time.sleep(max(due - (time.time_ns() - start_ns) / 1e9, 0))
-            if topic == JOINT_TOPIC:
-                payload = joint_payload(sent[topic], time.time_ns())
-            else:
-                image = images[sent[topic] % len(images)]
-                struct.pack_into('<iI', image, 4, *divmod(time.time_ns(), 10**9))
-                payload = bytes(image)
+            if (early_ns := time_ns - time.time_ns()) > 0:
+                time.sleep(early_ns / 1e9)
             publishers[topic].publish(payload)
             sent[topic] += 1
         print(json.dumps(sent), flush=True)
-        session.stop.wait(60)
+        stop.wait(60)
 
 
-def count(workload: Workload) -> None:
+def count(name: str) -> None:
     """Count typed messages on the default executor until interrupted, and print the counts."""
     from rclpy.executors import SingleThreadedExecutor
-    from rclpy.node import Node
-    from sensor_msgs.msg import Image, JointState
 
     counts: Counter[str] = Counter()
 
     def counted(topic: str, _: object) -> None:
         counts[topic] += 1
 
-    with _session(profile=False) as session:
-        node = Node('counter', context=session.context)
-        for topic in workload.cameras:
-            callback = functools.partial(counted, topic)
-            node.create_subscription(Image, topic, callback, _qos(workload, 30))
-        if workload.joint_rate:
-            callback = functools.partial(counted, JOINT_TOPIC)
-            node.create_subscription(JointState, JOINT_TOPIC, callback, 1000)
-        executor = SingleThreadedExecutor(context=session.context)
+    with _node('counter', profile=False) as (node, stop):
+        for topic in topics_of(name).values():
+            callback = functools.partial(counted, topic.name)
+            node.create_subscription(callback=callback, **_endpoint(topic))
+        executor = SingleThreadedExecutor(context=node.context)
         executor.add_node(node)
         print('ready', flush=True)
-        while not session.stop.is_set():
+        while not stop.is_set():
             executor.spin_once(timeout_sec=0.5)
         print(json.dumps(counts), flush=True)
 
@@ -176,6 +105,6 @@ def count(workload: Workload) -> None:
 if __name__ == '__main__':
     verb, name, *rest = sys.argv[1:]
     if verb == 'count':
-        count(WORKLOADS[name])
+        count(name)
     else:
-        publish(WORKLOADS[name], float(rest[0]), profile='default-dds' not in rest)
+        publish(name, float(rest[0]), profile='default-dds' not in rest)

@@ -12,9 +12,11 @@ _HEADER = 'std_msgs/Header header'
 #: Each type's fields in wire order: groups of one field type and its names, parted by ``;``.
 _FIELDS = {
     'builtin_interfaces/Time': 'int32 sec; uint32 nanosec',
+    'builtin_interfaces/Duration': 'int32 sec; uint32 nanosec',
     'rosgraph_msgs/Clock': 'builtin_interfaces/Time clock',
     'std_msgs/Header': 'builtin_interfaces/Time stamp; string frame_id',
     'std_msgs/String': 'string data',
+    'std_msgs/ColorRGBA': 'float32 r g b a',
     'std_msgs/Float64': 'float64 data',
     'std_msgs/Float64MultiArray': 'std_msgs/MultiArrayLayout layout; float64[] data',
     'std_msgs/MultiArrayLayout': 'std_msgs/MultiArrayDimension[] dim; uint32 data_offset',
@@ -27,6 +29,8 @@ _FIELDS = {
     'geometry_msgs/PoseWithCovariance': 'geometry_msgs/Pose pose; float64[36] covariance',
     'geometry_msgs/Twist': 'geometry_msgs/Vector3 linear angular',
     'geometry_msgs/TwistWithCovariance': 'geometry_msgs/Twist twist; float64[36] covariance',
+    'geometry_msgs/Wrench': 'geometry_msgs/Vector3 force torque',
+    'geometry_msgs/WrenchStamped': f'{_HEADER}; geometry_msgs/Wrench wrench',
     'geometry_msgs/Transform': (
         'geometry_msgs/Vector3 translation; geometry_msgs/Quaternion rotation'
     ),
@@ -38,6 +42,7 @@ _FIELDS = {
         f'{_HEADER}; string child_frame_id; geometry_msgs/PoseWithCovariance pose; '
         'geometry_msgs/TwistWithCovariance twist'
     ),
+    'nav_msgs/Path': f'{_HEADER}; geometry_msgs/PoseStamped[] poses',
     'sensor_msgs/JointState': f'{_HEADER}; string[] name; float64[] position velocity effort',
     'sensor_msgs/Imu': (
         f'{_HEADER}; geometry_msgs/Quaternion orientation; float64[9] orientation_covariance; '
@@ -64,6 +69,26 @@ _FIELDS = {
         'uint32 point_step row_step; uint8[] data; bool is_dense'
     ),
     'sensor_msgs/PointField': 'string name; uint32 offset; uint8 datatype; uint32 count',
+    'sensor_msgs/LaserScan': (
+        f'{_HEADER}; float32 angle_min angle_max angle_increment time_increment scan_time '
+        'range_min range_max; float32[] ranges intensities'
+    ),
+    'diagnostic_msgs/DiagnosticArray': f'{_HEADER}; diagnostic_msgs/DiagnosticStatus[] status',
+    'diagnostic_msgs/DiagnosticStatus': (
+        'byte level; string name message hardware_id; diagnostic_msgs/KeyValue[] values'
+    ),
+    'diagnostic_msgs/KeyValue': 'string key value',
+    'visualization_msgs/Marker': (
+        f'{_HEADER}; string ns; int32 id type action; geometry_msgs/Pose pose; '
+        'geometry_msgs/Vector3 scale; std_msgs/ColorRGBA color; '
+        'builtin_interfaces/Duration lifetime; bool frame_locked; geometry_msgs/Point[] points; '
+        'std_msgs/ColorRGBA[] colors; string texture_resource; '
+        'sensor_msgs/CompressedImage texture; visualization_msgs/UVCoordinate[] uv_coordinates; '
+        'string text mesh_resource; visualization_msgs/MeshFile mesh_file; '
+        'bool mesh_use_embedded_materials'
+    ),
+    'visualization_msgs/UVCoordinate': 'float32 u v',
+    'visualization_msgs/MeshFile': 'string filename; uint8[] data',
 }
 
 #: The types that `standard_topic` knows, spelt like ``sensor_msgs/msg/Imu``.

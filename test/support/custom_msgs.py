@@ -1,23 +1,29 @@
-"""Build ``skelarm_test_msgs`` with the real rosidl generators and a compiler.
+"""Build ``skelarm_test_msgs`` or ``tf2_msgs`` with the real rosidl generators and a compiler.
 
 The ROS wheels have the generators but not all of the CMake packages that would drive them.
-Run as ``python custom_msgs.py PREFIX``, with ROS's prefix on ``AMENT_PREFIX_PATH``.
+Run as ``python custom_msgs.py PREFIX [PACKAGE]``, with ROS's prefix on ``AMENT_PREFIX_PATH``.
 """
 
+import importlib.util
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PACKAGE = 'skelarm_test_msgs'
-SOURCE = Path(__file__).parent / PACKAGE
-DEPENDENCIES = ('std_msgs', 'builtin_interfaces')
+SOURCES = Path(__file__).resolve().parent
+DEPENDENCIES = {
+    'skelarm_test_msgs': ('std_msgs', 'builtin_interfaces'),
+    'tf2_msgs': ('geometry_msgs', 'std_msgs', 'builtin_interfaces'),
+}
 TYPE_SUPPORTS = ('fastrtps_c', 'introspection_c')
 
 
-def generate(ros, work):
+def generate(package, ros, work):
     # The classes are used directly: the wheels register each one twice, which `rosidl` refuses.
     from rosidl_adapter.cli import TranslateMsgToIDL
     from rosidl_generator_c.cli import GenerateC
@@ -26,10 +32,11 @@ def generate(ros, work):
     from rosidl_typesupport_fastrtps_c.cli import GenerateFastRTPSCTypesupport
     from rosidl_typesupport_introspection_c.cli import GenerateIntrospectionCTypesupport
 
-    includes = [ros / 'share' / name for name in DEPENDENCIES]
-    messages = [f'{SOURCE}:msg/{path.name}' for path in sorted(SOURCE.glob('msg/*.msg'))]
-    files = TranslateMsgToIDL('idl').translate(PACKAGE, messages, includes, work / 'idl')
-    given, output = (PACKAGE, files, includes), work / PACKAGE
+    includes = [ros / 'share' / name for name in DEPENDENCIES[package]]
+    source = SOURCES / package
+    messages = [f'{source}:msg/{path.name}' for path in sorted(source.glob('msg/*.msg'))]
+    files = TranslateMsgToIDL('idl').translate(package, messages, includes, work / 'idl')
+    given, output = (package, files, includes), work / package
     GenerateC('c').generate(*given, output)
     implementations = [f'rosidl_typesupport_{name}' for name in TYPE_SUPPORTS]
     GenerateCTypesupport('c', typesupport_implementations=implementations).generate(*given, output)
@@ -39,7 +46,7 @@ def generate(ros, work):
     python.generate(*given, work / 'python')
 
 
-def compile_and_link(ros, work, package):
+def compile_and_link(package, ros, work, module):
     import numpy
 
     headers = [work, sysconfig.get_path('include'), numpy.get_include(), ros / 'include']
@@ -54,38 +61,70 @@ def compile_and_link(ros, work, package):
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(compile_one, [*work.rglob('*.c'), *work.rglob('*.cpp')]))
     kinds = ['generator_c', 'generator_py', *(f'typesupport_{name}' for name in TYPE_SUPPORTS)]
-    libraries = [f'-l{name}__rosidl_{kind}' for name in DEPENDENCIES for kind in kinds]
+    libraries = [f'-l{name}__rosidl_{kind}' for name in DEPENDENCIES[package] for kind in kinds]
     libraries += [f'-lrosidl_typesupport_{name}' for name in ('c', *TYPE_SUPPORTS)]
     libraries += ['-lrosidl_runtime_c', '-lrcutils', '-lfastcdr']
 
     def link(name, *inputs):
         search = [f'-L{ros / "lib"}', f'-Wl,-rpath,{ros / "lib"}:$ORIGIN,-soname,{name}']
         command = ['c++', '-shared', '-Wl,--no-as-needed', *inputs, *search, *libraries]
-        subprocess.run([*command, '-o', package / name], check=True)
-        return package / name
+        subprocess.run([*command, '-o', module / name], check=True)
+        return module / name
 
     # ROS opens each type support by its bare name. Loaded along with the Python module, they are
     # found with no change to LD_LIBRARY_PATH, which a running process could not make.
-    names = [f'lib{PACKAGE}__rosidl_typesupport_{name}.so' for name in TYPE_SUPPORTS]
+    names = [f'lib{package}__rosidl_typesupport_{name}.so' for name in TYPE_SUPPORTS]
     first = link(names[0], *objects)
-    link(f'{PACKAGE}_s__rosidl_typesupport_c.so', first, link(names[1], first))
+    link(f'{package}_s__rosidl_typesupport_c.so', first, link(names[1], first))
 
 
-def build(prefix):
+def build(prefix, package='skelarm_test_msgs'):
     from ament_index_python import get_package_prefix
 
     ros, work = Path(get_package_prefix('std_msgs')), prefix / 'work'
-    generate(ros, work)
-    package = prefix / 'python' / PACKAGE
-    shutil.copytree(work / 'python', package, ignore=shutil.ignore_patterns('*.c'))
-    (package / '__init__.py').touch()
-    compile_and_link(ros, work, package)
+    generate(package, ros, work)
+    module = prefix / 'python' / package
+    shutil.copytree(work / 'python', module, ignore=shutil.ignore_patterns('*.c'))
+    (module / '__init__.py').touch()
+    compile_and_link(package, ros, work, module)
     shutil.rmtree(work)
-    shutil.copytree(SOURCE, prefix / 'share' / PACKAGE)
+    shutil.copytree(SOURCES / package, prefix / 'share' / package)
     index = prefix / 'share' / 'ament_index' / 'resource_index' / 'packages'
     index.mkdir(parents=True)
-    (index / PACKAGE).touch()
+    (index / package).touch()
+
+
+def tf2_environment() -> dict[str, str]:
+    """Return the variables that give a child ``tf2_msgs``: none where it is installed.
+
+    Elsewhere the first call builds it, under ``build/``.
+    """
+    # The folder of sources would be found too, as a namespace package, which has no origin.
+    if getattr(importlib.util.find_spec('tf2_msgs'), 'origin', None):
+        return {}
+    installation = zlib.crc32(f'{sys.prefix} {os.environ.get("ROS_DISTRO")}'.encode())
+    prefix = SOURCES.parents[1] / 'build' / f'tf2_msgs-{installation:08x}'
+    if not prefix.exists():
+        prefix.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as folder:
+            built = Path(folder, 'prefix')
+            environment = os.environ | _extended(AMENT_PREFIX_PATH=Path(sys.prefix))
+            command = [sys.executable, __file__, built, 'tf2_msgs']
+            subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
+            try:
+                built.rename(prefix)
+            except OSError:
+                if not prefix.exists():  # Another process may have built it meanwhile.
+                    raise
+    return _extended(PYTHONPATH=prefix / 'python', AMENT_PREFIX_PATH=prefix)
+
+
+def _extended(**folders: Path) -> dict[str, str]:
+    return {
+        name: os.pathsep.join(filter(None, [os.environ.get(name), str(folder)]))
+        for name, folder in folders.items()
+    }
 
 
 if __name__ == '__main__':
-    build(Path(sys.argv[1]))
+    build(Path(sys.argv[1]), *sys.argv[2:])

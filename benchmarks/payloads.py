@@ -1,0 +1,218 @@
+"""What the workloads' topics carry: smooth signals, with noise on every measured value.
+
+Each function that takes a topic and its rate yields one cycle of its messages.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import zlib
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from benchmarks.photographs import photographs
+from benchmarks.senders import BLANK, from_template, serialise
+from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.topics import Topic
+
+#: Signals repeat after this long, too far apart for a compressor to gain by it.
+CYCLE_SECONDS = 10
+JOINT_NAMES = [
+    f'{side}_{limb}_{n}_joint'
+    for side in 'lr'
+    for limb in ('arm', 'leg', 'hand')
+    for n in range(5)
+]
+_VECTOR = dict.fromkeys('xyz', BLANK)
+_QUATERNION = dict.fromkeys('xyzw', BLANK)
+_POSE = {'position': _VECTOR, 'orientation': _QUATERNION}
+_TWIST = {'linear': _VECTOR, 'angular': _VECTOR}
+
+
+def _random(topic: Topic, rate: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(topic.name.encode()), rate])
+
+
+def _phases(rate: int) -> np.ndarray:
+    return np.linspace(0, 2 * np.pi, CYCLE_SECONDS * rate, endpoint=False)
+
+
+def _waves(topic: Topic, rate: int, count: int, sigma: float) -> np.ndarray:
+    """Return a row of `count` slow signals within ±1 for each message, plus noise."""
+    random = _random(topic, rate)
+    turns, shifts = random.integers(1, 6, (2, count)), random.uniform(0, 2 * np.pi, (2, count))
+    smooth = np.sin(_phases(rate)[:, None, None] * turns + shifts).mean(axis=1)
+    return smooth + random.normal(0, sigma, smooth.shape)
+
+
+def _quaternions(vectors: np.ndarray) -> np.ndarray:
+    parts = np.concatenate([vectors, np.ones_like(vectors[..., :1])], axis=-1)
+    return parts / np.linalg.norm(parts, axis=-1, keepdims=True)
+
+
+def _poses(waves: np.ndarray) -> np.ndarray:
+    return np.concatenate([waves[..., :3], _quaternions(waves[..., 3:6])], axis=-1)
+
+
+def _ranges(bearings: np.ndarray, phase: float) -> np.ndarray:
+    """Return the distances to the walls of a 12 m by 8 m room, from a robot that circles in it."""
+    rays = np.stack([np.cos(bearings + phase), np.sin(bearings + phase)])
+    place = np.array([[np.sin(phase)], [-np.cos(phase)]])
+    return 1 / (rays / (np.copysign([[6], [4]], rays) - place)).max(axis=0)
+
+
+@functools.cache
+def _joint_table() -> np.ndarray:
+    time_s = np.arange(4999)[:, None, None] / 1000
+    phase = np.arange(3 * len(JOINT_NAMES)).reshape(3, -1)
+    noise = np.random.default_rng(1).normal(0, 0.01, (len(time_s), *phase.shape))
+    return np.sin(time_s + phase) + noise
+
+
+def joint_values(index: int) -> np.ndarray:
+    """Return the positions, velocities and efforts of a message. The first is its index."""
+    values = _joint_table()[index % len(_joint_table())].copy()
+    values[0, 0] = index
+    return values
+
+
+def _joint_template(topic: Topic, names: Sequence[str]) -> bytes:
+    blanks = [BLANK] * len(names)
+    return serialise(topic, name=names, position=blanks, velocity=blanks, effort=blanks)
+
+
+def thirty_joints(topic: Topic, rate: int) -> Iterator[bytes]:
+    rows = map(joint_values, range(len(_joint_table())))
+    return from_template(_joint_template(topic, JOINT_NAMES), rows)
+
+
+def arm_joints(topic: Topic, rate: int, count: int) -> Iterator[bytes]:
+    names = [f'arm_{n}_joint' for n in range(count)]
+    smooth = _waves(topic, rate, count, 0)
+    velocity = np.gradient(smooth, 1 / rate, axis=0)
+    rows = np.stack([smooth, velocity, 20 * np.sin(smooth)], axis=1)
+    noise = _random(topic, rate).normal(0, [[1e-4], [1e-2], [0.1]], rows.shape)
+    return from_template(_joint_template(topic, names), rows + noise)
+
+
+def wrench(topic: Topic, rate: int) -> Iterator[bytes]:
+    template = serialise(topic, 'tool0', wrench={'force': _VECTOR, 'torque': _VECTOR})
+    return from_template(template, _waves(topic, rate, 6, 0.01) * np.repeat([20, 2], 3))
+
+
+def imu(topic: Topic, rate: int) -> Iterator[bytes]:
+    fields = {'orientation': _QUATERNION, 'angular_velocity': _VECTOR}
+    fields['linear_acceleration'] = _VECTOR
+    covariances = {f'{name}_covariance': 1e-4 * np.eye(3).ravel() for name in fields}
+    waves = _waves(topic, rate, 9, 0.01)
+    rows = np.hstack([_quaternions(waves[:, :3]), waves[:, 3:6], waves[:, 6:] + (0, 0, 9.81)])
+    return from_template(serialise(topic, 'imu_link', **fields, **covariances), rows)
+
+
+def odometry(topic: Topic, rate: int) -> Iterator[bytes]:
+    covariance = {'covariance': 1e-3 * np.eye(6).ravel()}
+    pose, twist = {'pose': _POSE, **covariance}, {'twist': _TWIST, **covariance}
+    template = serialise(topic, 'odom', child_frame_id='base_link', pose=pose, twist=twist)
+    waves = _waves(topic, rate, 12, 1e-3)
+    return from_template(template, np.hstack([_poses(waves), waves[:, 6:]]))
+
+
+def velocity_command(topic: Topic, rate: int) -> Iterator[bytes]:
+    template = serialise(topic, linear={'x': BLANK}, angular={'z': BLANK})
+    return from_template(template, _waves(topic, rate, 2, 1e-3))
+
+
+def transforms(topic: Topic, rate: int, chain: Sequence[str]) -> Iterator[bytes]:
+    """Each frame of `chain` is the parent of the next."""
+    transform = {'translation': _VECTOR, 'rotation': _QUATERNION}
+    links = [
+        {'header': {'frame_id': parent}, 'child_frame_id': child, 'transform': transform}
+        for parent, child in itertools.pairwise(chain)
+    ]
+    waves = _waves(topic, rate, 6 * len(links), 1e-4).reshape(-1, len(links), 6)
+    return from_template(serialise(topic, transforms=links), _poses(waves))
+
+
+def scan(topic: Topic, rate: int) -> Iterator[bytes]:
+    random, bearings = _random(topic, rate), np.radians(np.linspace(-135, 135, 1081))
+    for phase in _phases(rate):
+        yield serialise(
+            topic,
+            'laser',
+            angle_min=bearings[0],
+            angle_max=bearings[-1],
+            angle_increment=bearings[1] - bearings[0],
+            time_increment=1 / rate / 1440,
+            scan_time=1 / rate,
+            range_min=0.1,
+            range_max=30,
+            ranges=random.normal(_ranges(bearings, phase), 0.01),
+            intensities=random.integers(4000, size=len(bearings)),
+        )
+
+
+def _lidar_points(topic: Topic, rate: int, rings: int, width: int) -> Iterator[np.ndarray]:
+    random, bearings = _random(topic, rate), np.linspace(0, 2 * np.pi, width, endpoint=False)
+    slopes = np.tan(np.radians(np.linspace(-15, 15, rings)))[:, None]
+    rays = np.stack(np.broadcast_arrays(np.cos(bearings), np.sin(bearings), slopes), axis=-1)
+    for phase in _phases(rate):
+        yield random.normal(rays * _ranges(bearings, phase)[:, None], 0.01)
+
+
+def cloud(topic: Topic, rate: int) -> Iterator[bytes]:
+    random, rings, width = _random(topic, rate), 16, 1024
+    fields = [
+        {'name': name, 'offset': 4 * n, 'datatype': 7, 'count': 1}
+        for n, name in enumerate(('x', 'y', 'z', 'intensity'))
+    ]
+    shape = {'height': rings, 'width': width, 'point_step': 16, 'row_step': 16 * width}
+    for xyz in _lidar_points(topic, rate, rings, width):
+        points = np.dstack([xyz, random.integers(100, size=(rings, width))])
+        data = points.astype('<f4').ravel().view(np.uint8)
+        yield serialise(topic, 'lidar', fields=fields, data=data, is_dense=True, **shape)
+
+
+def marker(topic: Topic, rate: int) -> Iterator[bytes]:
+    rings, width = 20, 1000
+    template = serialise(
+        topic,
+        'map',
+        type=8,  # POINTS
+        pose={'orientation': {'w': 1}},
+        scale=dict.fromkeys('xyz', 0.02),
+        color=dict.fromkeys('rgba', 1),
+        points=[_VECTOR] * (rings * width),
+    )
+    return from_template(template, _lidar_points(topic, rate, rings, width))
+
+
+def diagnostics(topic: Topic, rate: int) -> Iterator[bytes]:
+    for temperatures in 45 + 10 * _waves(topic, rate, 8, 0.01):
+        statuses = [
+            {
+                'name': f'drive {n}: temperature',
+                'message': 'OK',
+                'hardware_id': f'drive_{n}',
+                'values': [{'key': 'celsius', 'value': f'{celsius:g}'}],
+            }
+            for n, celsius in enumerate(temperatures)
+        ]
+        yield serialise(topic, status=statuses)
+
+
+def path(topic: Topic, rate: int, count: int) -> Iterator[bytes]:
+    poses = [{'header': {'frame_id': 'map'}, 'pose': _POSE}] * count
+    along = _phases(rate)[:, None] + np.linspace(0, 5, count)
+    curve = np.sin(along[..., None] + np.arange(6)) * (5, 3, 0.05, 0.02, 0.02, 1)
+    rows = _poses(_random(topic, rate).normal(curve, 1e-3))
+    return from_template(serialise(topic, 'map', poses=poses), rows)
+
+
+def images(
+    topic: Topic, rate: int, width: int, height: int, mirrored: bool = False
+) -> Iterator[bytes]:
+    """A cycle of only eight, since each image is compressed by itself."""
+    for pixels in photographs(width, height, 3):
+        yield serialise(topic, **array_to_image(pixels[:, ::-1] if mirrored else pixels, 'rgb8'))

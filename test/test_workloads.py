@@ -1,0 +1,41 @@
+"""The benchmarks' workloads are what their figures claim."""
+
+from collections import Counter
+
+import pytest
+
+from benchmarks.payloads import CYCLE_SECONDS
+from benchmarks.traffic import START_NS, WORKLOADS, topics_of, traffic
+from skelarm_recording.messages.cdr import decode, encode
+from skelarm_recording.messages.values import header_stamp_ns
+
+
+def test_robot_sends_1692_messages_and_3_6_mb_a_second():
+    sizes = [len(data) for _, _, data in traffic('robot', 1)]
+    assert len(sizes) == 1692
+    assert sum(sizes) == pytest.approx(3.6e6, rel=0.01)
+
+
+def test_no_robot_message_repeats_within_a_cycle():
+    for sender in WORKLOADS['robot']:
+        count = CYCLE_SECONDS * sender.rate
+        assert len({sender.payload(index, 0) for index in range(count)}) == count
+
+
+def test_a_longer_run_begins_with_the_shorter_one():
+    short, long = list(traffic('heavy', 1.1)), list(traffic('heavy', 2))
+    assert Counter(topic for topic, _, _ in short) == {'/joint_states': 110, '/plan': 22}
+    assert long[: len(short)] == short
+
+
+@pytest.mark.parametrize('name', ['robot', 'joints', 'cameras', 'heavy', 'markers'])
+def test_messages_are_in_order_well_formed_padded_and_stamped(name):
+    topics, latest_ns = topics_of(name), START_NS
+    for topic, time_ns, data in traffic(name, 0.05):
+        assert time_ns >= latest_ns
+        latest_ns = time_ns
+        values = decode(data, topics[topic].schema)
+        plain = encode(values, topics[topic].schema)
+        assert data == plain + bytes(-len(plain) % 4)
+        parts = [values, *values.get('poses', ()), *values.get('transforms', ())]
+        assert {header_stamp_ns(part) for part in parts if 'header' in part} <= {time_ns}
