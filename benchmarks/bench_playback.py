@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import heapq
 import importlib.util
+import operator
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +20,14 @@ import numpy as np
 
 from benchmarks.harness import RUNS, Result
 from benchmarks.photographs import photographs
-from benchmarks.workloads import JOINT_NAMES, joint_values
+from benchmarks.tf2 import provide_tf2_msgs
+from benchmarks.traffic import JOINT_TOPIC, START_NS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.compare import compare
+from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
@@ -30,14 +35,19 @@ from skelarm_recording.replay.schedule import Schedule
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.testing.domain import private_domain
 
-JOINTS = standard_topic('/joint_states', 'sensor_msgs/JointState')
 CAMERA = standard_topic('/camera/image_raw', 'sensor_msgs/Image')
 EXAMPLE = Path(__file__).parents[1] / 'examples' / 'replay_test'
-START_NS = 1_700_000_000 * NS_PER_S
 MS = 1_000_000
-JOINT_SECONDS = 6
+SECONDS = 8
 LARGE_SECONDS = 48
 REPLAYS = 20
+PLAY = ('-m', 'skelarm_recording', 'play')
+PLAY_WITHOUT_ISAL = (
+    '-c',
+    'import sys; sys.modules["isal"] = None; '
+    'from skelarm_recording.cli.main import main; sys.exit(main())',
+    'play',
+)
 
 
 def measure() -> Iterator[Result]:
@@ -46,25 +56,30 @@ def measure() -> Iterator[Result]:
         return
     with tempfile.TemporaryDirectory() as name, private_domain() as domain:
         os.environ.update(domain.env)
-        for part in (joints, large_archive, lockstep):
+        for part in (robot, joints, large_archive, lockstep):
             yield from part(Path(name))
 
 
+def robot(folder: Path) -> Iterator[Result]:
+    provide_tf2_msgs()
+    for work, runs in _runs(folder, 'robot'):
+        yield Result(work, "CPU, x the counter's", [ratio for ratio, _ in runs], at_most=0.3)
+
+
 def joints(folder: Path) -> Iterator[Result]:
-    path = _record(folder / 'joints.lac', JOINT_SECONDS, [])
-    play = ('skelarm_recording', 'play', path, '--wait-for-subscribers', JOINTS.name)
-    bare = ('benchmarks.workloads', 'publish', 'joints', JOINT_SECONDS)
-    runs = [(*_count(play), _count(bare)[1]) for _ in range(RUNS)]
-    ratios, lateness, floor = zip(*runs, strict=True)
-    work = 'Playing Joints recorded at `rate: 0`'
-    yield Result(work, "CPU, x the counter's", ratios, at_most=1.0)
-    yield Result(work, 'p99 lateness, ms', lateness, at_most=2.0)
+    for work, runs in _runs(folder, 'joints'):
+        ratios, lateness = zip(*runs, strict=True)
+        yield Result(work, "CPU, x the counter's", ratios, at_most=1.0)
+        yield Result(work, 'p99 lateness, ms', lateness, at_most=0.6)
+    bare = ('-m', 'benchmarks.workloads', 'publish', 'joints', SECONDS)
+    floor = [_count('joints', bare)[1] for _ in range(RUNS)]
     note = 'what this machine allows'
-    yield Result(work, 'p99 lateness of a bare publishing loop, ms', floor, note=note)
+    yield Result('Joints from a bare publishing loop', 'p99 lateness, ms', floor, note=note)
 
 
 def large_archive(folder: Path) -> Iterator[Result]:
-    path = _record(folder / 'large.lac', LARGE_SECONDS, photographs(1280, 720, 3))
+    messages = heapq.merge(traffic('joints', LARGE_SECONDS), _images(), key=operator.itemgetter(1))
+    path = _record(folder / 'large.lac', [*topics_of('joints').values(), CAMERA], messages)
     work = f'Playing an archive of {path.stat().st_size / 1e9:.1f} GB'
     places = np.linspace(LARGE_SECONDS - 2, 2, RUNS)
     opening = [_open_at(path, place) for place in places]
@@ -95,30 +110,35 @@ def lockstep(folder: Path) -> Iterator[Result]:
     yield Result(work, 'with identical outputs', [same], at_least=REPLAYS)
 
 
-def _record(path: Path, seconds: int, images: list[np.ndarray]) -> Path:
-    """Record 30 joints at 1 kHz, and any images at 30 Hz."""
+def _runs(folder: Path, workload: str) -> Iterator[tuple[str, list[tuple[float, float]]]]:
+    """Yield, for each kind of install, its title and what `_count` gives in each run."""
+    topics = topics_of(workload).values()
+    path = _record(folder / f'{workload}.lac', topics, traffic(workload, SECONDS))
+    commands = {'': PLAY} if importlib.util.find_spec('isal') else {}
+    for install, play in {**commands, ', no isal': PLAY_WITHOUT_ISAL}.items():
+        command = (*play, path, '--wait-for-subscribers', *topics_of(workload))
+        runs = [_count(workload, command) for _ in range(RUNS)]
+        yield f'Playing {workload.title()}{install}', runs
 
-    def messages() -> Iterator[tuple[str, int, dict[str, Any]]]:
-        for ms in range(seconds * 1000):
-            header = make_header(START_NS + ms * MS)
-            fields = dict(zip(('position', 'velocity', 'effort'), joint_values(ms), strict=True))
-            yield (
-                JOINTS.name,
-                START_NS + ms * MS,
-                {'header': header, 'name': JOINT_NAMES, **fields},
-            )
-            if images and ms * 30 % 1000 < 30:
-                image = array_to_image(images[ms % len(images)])
-                yield CAMERA.name, START_NS + ms * MS, {'header': header, **image}
 
-    return import_messages(
-        {'lac': path}, [JOINTS, CAMERA], messages(), RecorderSettings(rate=0.0)
-    )[0]
+def _record(
+    path: Path, topics: Iterable[Topic], messages: Iterable[tuple[str, int, bytes]]
+) -> Path:
+    return import_messages({'lac': path}, topics, messages, RecorderSettings(all=True))[0]
+
+
+def _images() -> Iterator[tuple[str, int, bytes]]:
+    """Yield 1280x720 photographs at 30 Hz."""
+    images = [array_to_image(pixels) for pixels in photographs(1280, 720, 3)]
+    for index in range(LARGE_SECONDS * 30):
+        time_ns = START_NS + index * NS_PER_S // 30
+        values = {'header': make_header(time_ns), **images[index % len(images)]}
+        yield CAMERA.name, time_ns, encode(values, CAMERA.schema)
 
 
 @contextlib.contextmanager
 def _running(*words: object) -> Iterator[subprocess.Popen[str]]:
-    command = [sys.executable, '-m', *map(str, words)]
+    command = [sys.executable, *map(str, words)]
     with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
@@ -134,24 +154,28 @@ def _running(*words: object) -> Iterator[subprocess.Popen[str]]:
 
 
 @contextlib.contextmanager
-def _listening(topic: Any, callback: Callable[[Any], object]) -> Iterator[tuple[Any, Callable]]:
+def _listening(callbacks: dict[Topic, Callable[[Any], object]]) -> Iterator[tuple[Any, Callable]]:
     """Yield a node on the default executor, and a function that spins it until a condition."""
+    import rclpy
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.node import Node
 
     from skelarm_recording.ros.message_types import message_class
-    from skelarm_recording.ros.runtime import ros_context
 
-    with ros_context(publishes=False) as context:
+    with contextlib.ExitStack() as stack:
+        context = rclpy.Context()  # With none of our DDS profiles, as a user's node has none.
+        context.init([])
+        stack.callback(context.try_shutdown)
         node, executor = Node('counter', context=context), SingleThreadedExecutor(context=context)
-        node.create_subscription(message_class(topic.type), topic.name, callback, 1000)
+        for topic, callback in callbacks.items():
+            node.create_subscription(message_class(topic.type), topic.name, callback, 1000)
         executor.add_node(node)
 
         def until(condition: Callable[[], object]) -> None:
             deadline = time.monotonic() + 60
             while not condition():
                 if time.monotonic() > deadline:
-                    raise TimeoutError(f'playback did not deliver all of {topic.name}')
+                    raise TimeoutError('playback did not deliver every message')
                 executor.spin_once(0.1)
 
         yield node, until
@@ -163,20 +187,22 @@ def _cpu_of(pid: int) -> float:
     return (int(user) + int(system)) / os.sysconf('SC_CLK_TCK')
 
 
-def _count(command: Sequence[object]) -> tuple[float, float]:
-    """Return a publisher's CPU over the counter's, and its p99 lateness, from 1 s on."""
-    count = JOINT_SECONDS * 1000
+def _count(workload: str, command: Sequence[object]) -> tuple[float, float]:
+    """Return a publisher's CPU over the counter's, and its joints' p99 lateness, from 1 s on."""
+    due = [time_ns for topic, time_ns, _ in traffic(workload, SECONDS) if topic == JOINT_TOPIC]
+    second = len(due) // SECONDS
     arrivals: list[int] = []
-    with (
-        _listening(JOINTS, lambda _: arrivals.append(time.monotonic_ns())) as (_, until),
-        _running(*command) as player,
-    ):
-        until(lambda: len(arrivals) >= 1000)
+    topics = topics_of(workload)
+    callbacks: dict[Topic, Callable[[Any], object]] = dict.fromkeys(topics.values(), lambda _: 0)
+    callbacks[topics[JOINT_TOPIC]] = lambda _: arrivals.append(time.monotonic_ns())
+    with _listening(callbacks) as (_, until), _running(*command) as player:
+        until(lambda: len(arrivals) >= second)
         before = _cpu_of(player.pid), time.process_time()
-        until(lambda: len(arrivals) >= count - 1000)
+        # The player reads ahead, so its last seconds would flatter it.
+        until(lambda: len(arrivals) >= len(due) - 2 * second)
         ratio = (_cpu_of(player.pid) - before[0]) / (time.process_time() - before[1])
-        until(lambda: len(arrivals) == count)
-    offsets = (np.array(arrivals) - np.arange(count) * MS)[1000:]
+        until(lambda: len(arrivals) == len(due))
+    offsets = (np.array(arrivals) - due)[second:]
     return ratio, float(np.percentile(offsets - offsets.min(), 99)) / MS
 
 
@@ -185,7 +211,7 @@ def _open_at(path: Path, seconds: float) -> float:
     with open_recording(path) as recording:
         schedule = Schedule(recording, recording.topics, PlaybackSettings(start_offset=seconds))
         for cue in schedule.cues(schedule.start_ns, restore=True):
-            if not (cue.restored and cue.message and cue.message.values):
+            if not (cue.restored and cue.message and cue.message.data):
                 break
     return time.perf_counter() - began
 
@@ -195,10 +221,10 @@ def _start_and_seek(path: Path, seconds: float) -> tuple[float, float]:
     from rclpy.parameter import Parameter
 
     images: list[Any] = []
-    with _listening(CAMERA, images.append) as (node, until):
+    with _listening({CAMERA: images.append}) as (node, until):
         client = node.create_client(SetParameters, '/playback/set_parameters')
         began = time.perf_counter()
-        with _running('skelarm_recording', 'play', path, '--start-paused') as player:
+        with _running(*PLAY, path, '--start-paused') as player:
             next(line for line in player.stderr or () if 'paused' in line)
             start = time.perf_counter() - began
             until(client.service_is_ready)

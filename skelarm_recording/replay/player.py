@@ -6,6 +6,7 @@ import collections
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.replay.clock import PlayClock
 from skelarm_recording.replay.lockstep import Lockstep
@@ -24,7 +25,10 @@ class Outlet(Protocol):
     """Where messages go."""
 
     def send(self, topic: str, payload: bytes) -> bool:
-        """Publish a message; False if subscribers must first take more of what was sent."""
+        """Publish a message; False if subscribers must first take more of what was sent.
+
+        FormatError if it can never be sent.
+        """
 
     def send_clock(self, clock_ns: int) -> None:
         """Publish the clock."""
@@ -139,16 +143,22 @@ class Player:
             self.unreadable[message.topic] += 1
         elif message is not None:
             payload = self._restamped(item, now_ns) if self.timeline.moves_stamps else item.payload
-            if not self._outlet.send(message.topic, payload):
-                return self._idle(now_ns, now_ns + POLL_NS)
+            try:
+                if not self._outlet.send(message.topic, payload):
+                    return self._idle(now_ns, now_ns + POLL_NS)
+            except FormatError as error:
+                self._next = item._replace(error=str(error))
+                return now_ns
             self.sent += 1
             if self.steps and not cue.restored:
                 self.stepped += 1
                 self.steps -= 1
             if self.lockstep:
                 self.lockstep.sent(message.topic, message)
-        self._next = None
-        return now_ns
+        following = self._next = self._feed.take()
+        if following is None or self.paused or self.lockstep:
+            return now_ns
+        return min(self._clock.due_ns(following.cue.due_ns, now_ns), self.timeline.next_tick_ns)
 
     def _restamped(self, item: Ready, now_ns: int) -> bytes:
         cue = item.cue

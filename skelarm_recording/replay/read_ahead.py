@@ -15,7 +15,7 @@ from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20
 MAX_ITEMS = 1024
-#: Waking the thread costs as much as reading many messages, and this many fit between two at 1 kHz.
+#: Waking the thread costs as much as reading many messages, and this many fit in a millisecond.
 _REFILL_ITEMS = 64
 DECODERS = min(4, os.cpu_count() or 1)
 

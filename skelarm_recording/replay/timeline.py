@@ -35,12 +35,10 @@ class Timeline:
         self._clock_ns = clock_ns
         self._shift_ns = 0
         self._sent_ns: int | None = None
+        self._sends_clock = settings.sends_clock
         self.next_tick_ns = 0
-
-    @property
-    def moves_stamps(self) -> bool:
-        """Whether messages need `restamped` before they are sent."""
-        return bool(self._shift_ns) or self._settings.stamps == 'now'
+        #: Whether messages need `restamped` before they are sent.
+        self.moves_stamps = settings.stamps == 'now'
 
     def reach(self, clock_ns: int, now_ns: int) -> bool:
         """Bring the clock up to a reading, publishing it if that is news. Return whether it is."""
@@ -74,6 +72,7 @@ class Timeline:
             return max(back_ns, 0)
         if back_ns + gap_ns > 0 and self._sent_ns is not None:
             self._shift_ns += back_ns + gap_ns
+            self.moves_stamps = True
         return 0
 
     def restamped(
@@ -108,5 +107,5 @@ class Timeline:
     def _publish(self, now_ns: int) -> None:
         self._sent_ns = self._clock_ns + self._shift_ns
         self.next_tick_ns = now_ns + self._period_ns
-        if self._settings.sends_clock:
+        if self._sends_clock:
             self._send_clock(max(self._sent_ns, 0))

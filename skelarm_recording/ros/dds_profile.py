@@ -1,4 +1,4 @@
-"""Fast DDS's settings: large images without loss, and the whole graph from a discovery server."""
+"""Fast DDS's settings: large images without loss, and a discovery server's whole graph."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def use_shipped_profile() -> None:
         return
     if not _has_fast_dds_2():
         os.environ[FAST_DDS_3] = str(folder / 'fastdds3.xml')
-    elif os.environ.get('ROS_LOCALHOST_ONLY') == '1':
+    elif _ros_adds_udp():
         os.environ[FAST_DDS_2] = str(folder / 'fastdds_localhost.xml')
     else:
         os.environ[FAST_DDS_2] = str(folder / 'fastdds.xml')
@@ -100,6 +100,14 @@ def _ask_for_whole_graph() -> None:
             RecordingWarning,
             stacklevel=2,
         )
+
+
+def _ros_adds_udp() -> bool:
+    """Tell whether ROS brings a UDP transport. With ours too, each datagram would go twice."""
+    return os.environ.get('ROS_LOCALHOST_ONLY') == '1' or (
+        os.environ.get('ROS_AUTOMATIC_DISCOVERY_RANGE') == 'LOCALHOST'
+        and os.environ.get('ROS_DISTRO') != 'humble'
+    )
 
 
 def _user_has_chosen() -> bool:

@@ -14,7 +14,7 @@ from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPo
 from rclpy.serialization import serialize_message
 
 from skelarm_recording.errors import FormatError, ParameterError
-from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR
+from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, decode, encode
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.replay.schedule import CLOCK_TOPIC, CLOCK_TYPE
@@ -65,6 +65,7 @@ class RosOutlet:
         self._lines: dict[str, _Line] = {}
         self._changed: set[str] = set()
         self._clock: RawPublisher | None = None
+        self._clock_is_latched = settings.qos_of(CLOCK_TOPIC).get('latched', False)
         if settings.sends_clock:
             qos = _qos(_MAX_DEPTH, **settings.qos_of(CLOCK_TOPIC))
             clock = node.create_publisher(message_class(CLOCK_TYPE), CLOCK_TOPIC, qos)
@@ -89,7 +90,13 @@ class RosOutlet:
         return serialize_message(to_message(message.values, kind))
 
     def send(self, topic: str, payload: bytes) -> bool:
-        """Publish a message; False if subscribers must first take more of what was sent."""
+        """Publish a message; False if subscribers must first take more of what was sent.
+
+        Raises
+        ------
+        FormatError
+            If the middleware refuses it.
+        """
         line = self._lines[topic]
         # Asking sends a heartbeat, which every subscriber answers, so it is put off.
         if line.unacked and not line.is_below(0.5):
@@ -100,15 +107,20 @@ class RosOutlet:
         if not line.publish(payload):
             if not line.publisher.wait_for_all_acked(_NO_WAIT):
                 return False
-            line.publisher.publish(payload)  # With room now, a second failure is real.
+            # There is room now. Fast DDS also refuses spare bytes after a type of fixed size.
+            schema = self.topics[topic].schema
+            if not (
+                line.publish(payload) or line.publish(encode(decode(payload, schema), schema))
+            ):
+                raise FormatError('the middleware refuses it')
         if line.depth or len(payload) > _SMALL_BYTES:
             line.unacked += 1
             line.unacked_bytes += len(payload)
         return True
 
     def send_clock(self, clock_ns: int) -> None:
-        """Publish the clock."""
-        if self._clock is not None:
+        """Publish the clock, unless nobody can hear it: it moves with nearly every message."""
+        if self._clock is not None and (self._clock_is_latched or self._clock.is_heard()):
             self._clock.publish(_CLOCK.pack(LITTLE_ENDIAN_CDR, *divmod(clock_ns, NS_PER_S)))
 
     def unacknowledged(self) -> list[str]:

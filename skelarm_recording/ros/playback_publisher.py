@@ -32,6 +32,7 @@ class RawPublisher:
 
     def __init__(self, publisher: Publisher) -> None:
         self.publisher = publisher
+        self.is_heard = publisher.handle.get_subscription_count
         self._message = _SerializedMessage()
         handle = ctypes.c_void_p(publisher.handle.pointer)
         self._arguments = handle, ctypes.byref(self._message), None

@@ -49,6 +49,13 @@ def test_the_rest_of_a_frame_is_sent_before_its_answer_is_awaited():
     assert bench.times() == [0, 100]
 
 
+def test_trigger_messages_that_share_a_frame_are_each_answered():
+    bench = in_lockstep([joints(ms) for ms in (2, 4, 6)], 100, rate=0.0).run()
+    assert bench.times() == [0, 100, 200]
+    causes = [answer.cause for answer in bench.player.lockstep.answers[::2]]
+    assert [(cause.frame, cause.arrival) for cause in causes] == [(1, 0), (1, 1), (1, 2)]
+
+
 def test_a_node_that_answers_the_clock_is_heard_for_the_frame_that_moved_it():
     bench = in_lockstep([joints(ms) for ms in range(0, 30, 10)], 0, rate=0.0, cue='/clock').run()
     assert [answer.cause.frame for answer in bench.player.lockstep.answers] == [0, 0, 1, 1, 2, 2]

@@ -1,10 +1,22 @@
 import time
 
 import pytest
-from support.played import MS, START, Bench, joints, pose, static_frame, text, tick
+from support.played import (
+    MS,
+    START,
+    TOPICS,
+    Bench,
+    ListLog,
+    joints,
+    pose,
+    static_frame,
+    text,
+    tick,
+)
 
 from skelarm_recording import FormatError, ParameterError
 from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.replay.state import MAX_LOOK_BACK, latched_depth
 
 SECOND = [joints(ms) for ms in range(0, 1001, 100)]
 POSITIONS = list(range(0, 1001, 100))
@@ -78,6 +90,32 @@ def test_p2_an_offset_starts_with_the_last_latched_values_and_the_current_state(
     assert bench.positions() == [4000, 4900]
     assert bench.of('/event') == []
     assert set(bench.of('clock')) == {5000}
+
+
+@pytest.mark.parametrize('repeats', [2, 900])
+def test_an_offset_starts_with_the_last_message_of_each_latching_node(repeats):
+    entries = [text('/mode', 0, 'arm off', 1), text('/mode', 1, 'arm on', 1)]
+    entries += [text('/mode', 2 + n, f'base {n}', 2) for n in range(repeats)]
+    bench = Bench([*entries, *SECOND], start_offset=0.95).run()
+    assert [mode['data'] for mode in bench.of('/mode')] == ['arm on', f'base {repeats - 1}']
+
+
+def test_only_the_two_ends_of_a_latched_stream_are_searched():
+    def read(ms):
+        decoded.append(ms)
+        return static_frame(ms, 'camera' if ms else 'lidar')[2]
+
+    decoded = []
+    entries = [('/tf_static', START + ms * MS, lambda ms=ms: read(ms)) for ms in range(5000)]
+    sent = Bench(entries, start_offset=4.999).run().of('/tf_static')
+    assert [values['transforms'][0]['child_frame_id'] for values in sent] == ['lidar', 'camera']
+    assert len(decoded) <= 2 * MAX_LOOK_BACK
+
+
+@pytest.mark.parametrize(('publishers', 'depth'), [((0, 0, 0), 1), ((1, 2, 2), 3)])
+def test_a_latched_topic_keeps_old_messages_only_if_several_nodes_sent_them(publishers, depth):
+    log = ListLog([text('/mode', 5000 * n, 'x', node) for n, node in enumerate(publishers)])
+    assert latched_depth(log, TOPICS['/mode']) == depth
 
 
 def test_a_latched_message_from_long_before_does_not_delay_the_start():
@@ -201,6 +239,17 @@ def test_a_stall_is_not_made_up_for_with_a_burst():
     assert gaps[1:] == pytest.approx([100] * 8)
 
 
+@pytest.mark.parametrize('stamps', ['original', 'now'])
+def test_a_malformed_message_is_sent_as_it_was_received(stamps):
+    cut = b'\0\1\0\0cut'
+    entries = [(topic, START + 50 * MS, cut) for topic in ('/joint_states', '/clock')]
+    entries += [tick(60, 5), joints(0), joints(100)]
+    bench = Bench(entries, start_offset=0.07, stamps=stamps).run()
+    assert len(bench.of('/joint_states')) == 3
+    assert bench.of('/joint_states')[1] == cut
+    assert not bench.player.unreadable
+
+
 def test_a_damaged_message_is_counted_and_the_rest_play():
     def damaged():
         raise FormatError('bad PNG')
@@ -210,6 +259,18 @@ def test_a_damaged_message_is_counted_and_the_rest_play():
     assert bench.positions() == POSITIONS
     assert bench.warnings == ['skipping a message of /camera/image_raw: bad PNG']
     assert bench.player.unreadable == {'/camera/image_raw': 2}
+
+
+def test_a_message_that_the_middleware_refuses_is_counted_and_the_rest_play():
+    def send(topic, payload):
+        if topic == '/event':
+            raise FormatError('refused')
+        return Bench.send(bench, topic, payload)
+
+    bench = Bench([*SECOND, text('/event', 50, 'x')])
+    bench.send = send
+    assert bench.run().positions() == POSITIONS
+    assert bench.player.unreadable == {'/event': 1}
 
 
 @pytest.mark.parametrize(

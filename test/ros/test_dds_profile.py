@@ -1,11 +1,13 @@
 import os
+import shutil
+import socket
 import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
-from skelarm_recording import RecordingWarning
+from skelarm_recording import RecordingWarning, open_recording
 
 pytest.importorskip('rclpy')
 from skelarm_recording.ros import dds_profile
@@ -37,6 +39,21 @@ node = rclpy.create_node('watcher')
 node.create_subscription(Image, 'image', lambda image: print('got', len(image.data) >> 20), qos)
 rclpy.spin(node)
 """
+TALKER = """
+import rclpy
+from sensor_msgs.msg import JointState
+rclpy.init()
+node = rclpy.create_node('talker')
+publisher = node.create_publisher(JointState, 'joint_states', 10)
+def talk():
+    publisher.publish(JointState(name=['a'], position=[1.0]))
+    heard.append(publisher.get_subscription_count())
+    if sum(heard) == 20:
+        print('heard')
+heard = []
+node.create_timer(0.05, talk)
+rclpy.spin(node)
+"""
 
 
 @pytest.fixture
@@ -51,6 +68,11 @@ def environment(monkeypatch):
     [
         ({'ROS_DISTRO': 'jazzy'}, FAST_DDS_2, 'fastdds.xml'),
         ({'ROS_DISTRO': 'humble', 'ROS_LOCALHOST_ONLY': '1'}, FAST_DDS_2, 'fastdds_localhost.xml'),
+        (
+            {'ROS_DISTRO': 'jazzy', 'ROS_AUTOMATIC_DISCOVERY_RANGE': 'LOCALHOST'},
+            FAST_DDS_2,
+            'fastdds_localhost.xml',
+        ),
         ({'ROS_DISTRO': 'kilted'}, FAST_DDS_3, 'fastdds3.xml'),
     ],
 )
@@ -79,6 +101,29 @@ def test_small_shared_memory_gives_a_warning_and_the_defaults(environment, monke
     with pytest.warns(RecordingWarning, match='--shm-size'):
         use_shipped_profile()
     assert environment == {}
+
+
+def test_the_recorder_finds_topics_through_a_discovery_server(spawn, tmp_path):
+    program = shutil.which('fast-discovery-server', path=f'{sys.prefix}/bin:{os.environ["PATH"]}')
+    if program is None:
+        pytest.skip('fast-discovery-server is not installed')
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(('127.0.0.1', 0))
+        port = probe.getsockname()[1]
+    spawn.command(program, '-i', 0, '-l', '127.0.0.1', '-p', port)
+    env = {'ROS_DISCOVERY_SERVER': f'127.0.0.1:{port}', 'ROS_SUPER_CLIENT': ''}
+    talker = spawn.command(sys.executable, '-c', TALKER, env=env)
+    recorder = spawn('skelarm_recording', 'record', '--output', tmp_path / 'run', env=env)
+    talker.wait_for('heard', timeout=30)
+    assert recorder.stop() == 0
+    with open_recording(tmp_path / 'run.lac') as run:
+        assert run.log.count('/joint_states')
+
+
+def test_a_users_own_choice_of_a_plain_client_stands_with_a_warning(environment):
+    environment.update(ROS_DISCOVERY_SERVER='127.0.0.1:11811', ROS_SUPER_CLIENT='FALSE')
+    with pytest.warns(RecordingWarning, match='will hide'), dds_profile.profile_for(False):
+        assert environment['ROS_SUPER_CLIENT'] == 'FALSE'
 
 
 def test_a_large_image_waits_whole_for_a_busy_plain_subscriber(spawn, monkeypatch):

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,19 @@ def test_a_users_own_package_gives_its_definition_and_takes_values(custom_msgs):
 def test_an_integer_in_a_float_field_is_sent_as_that_number():
     kind = message_class('geometry_msgs/Point')
     assert deserialize_message(serialize_message(to_message({'x': 3}, kind)), kind).x == 3.0
+
+
+def test_the_largest_float32_passes_setters_that_check_as_humbles_do(spawn):
+    script = """
+import numpy
+from sensor_msgs.msg import LaserScan
+from skelarm_recording.ros.message_types import to_message
+largest = float(numpy.finfo('f4').max)
+scan = to_message({'range_max': largest, 'ranges': [largest]}, LaserScan)
+assert scan.range_max == scan.ranges[0] == largest
+"""
+    checked = spawn.command(sys.executable, '-c', script, env={'ROS_PYTHON_CHECK_FIELDS': '1'})
+    assert checked.finish() == 0
 
 
 def test_a_fixed_array_of_another_length_is_refused():

@@ -86,6 +86,32 @@ def test_ros_arguments_win_over_flags_and_foreign_parameters_are_only_logged(nod
     assert 'unknown parameter wheel_radius' in capfd.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ('text', 'warning'),
+    [
+        ('', 'is empty'),
+        ('# rate: 5.0', 'is empty'),
+        ('other: {ros__parameters: {rate: 5.0}}', 'has nothing for /arm/tested, only for /other'),
+        ('tested: {ros__parameters: {rate: 5.0}}', 'has nothing for /arm/tested'),
+        ('/*: {ros__parameters: {rate: 5.0}}', 'has nothing for /arm/tested'),
+        ('/**: {ros__parameters: {rate: 5.0}}', ''),
+        ('/**/tested: {ros__parameters: {rate: 5.0}}', ''),
+        ('/*/tested: {ros__parameters: {rate: 5.0}}', ''),
+        ('arm: {tested: {ros__parameters: {rate: 5.0}}}', ''),
+        ('/**: {tested: {ros__parameters: {rate: 5.0}}}', ''),
+    ],
+)
+def test_a_parameter_file_that_sets_nothing_is_named(ros_domain, tmp_path, capfd, text, warning):
+    (path := tmp_path / 'given.yaml').write_text(text)
+    with ros_session(['--ros-args', '--params-file', str(path)]) as session:
+        node = Node('tested', namespace='/arm', context=session.context)
+        settings = declare_settings(node, Settings)
+        node.destroy_node()
+    logged = capfd.readouterr().err
+    assert settings.rate == (50.0 if warning else 5.0)
+    assert f'{path} {warning}' in logged if warning else str(path) not in logged
+
+
 def test_only_watched_parameters_change_and_only_to_valid_values(node_with):
     node, seen = node_with(), []
     declare_settings(node, Settings)

@@ -1,11 +1,14 @@
+import contextlib
 import fcntl
 import os
 import pty
 import select
 import signal
+import struct
 import subprocess
 import sys
 import termios
+import threading
 import time
 
 import numpy as np
@@ -13,15 +16,22 @@ import pytest
 
 pytest.importorskip('rclpy')
 
+from rclpy.node import Node
+from rclpy.utilities import get_rmw_implementation_identifier
 from support.audience import Audience
-from support.played import MS, START, TOPICS, joints, pose, static_frame, text, tick
+from support.played import MS, START, TOPICS, joints, pose, recording_of, static_frame, text, tick
 
+from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import make_header, to_json, to_values
 from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.ros.message_types import message_class
+from skelarm_recording.replay.settings import PlaybackSettings
+from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3
+from skelarm_recording.ros.message_types import definition_of, message_class
+from skelarm_recording.ros.playback_run import PlaybackRun
+from skelarm_recording.ros.runtime import ros_context
 
 JOINTS = ('/joint_states', 'sensor_msgs/JointState')
 CLOCK = ('/clock', 'rosgraph_msgs/Clock')
@@ -53,6 +63,24 @@ def play(spawn):
     return lambda *words: spawn('skelarm_recording', 'play', *words)
 
 
+@contextlib.contextmanager
+def playing(entries, topics=TOPICS, **settings):
+    """Play messages from memory, on a thread."""
+    stop = threading.Event()
+    with ros_context() as context:
+        node = Node('playback', context=context)
+        recording = recording_of(entries, topics)
+        run = PlaybackRun(node, recording, PlaybackSettings(**settings), stop.is_set)
+        thread = threading.Thread(target=run.run)
+        thread.start()
+        try:
+            yield run
+        finally:
+            stop.set()
+            thread.join()
+            node.destroy_node()
+
+
 def positions(messages):
     return [message.position[0] for message in messages]
 
@@ -82,6 +110,66 @@ def test_p1_a_short_recording_waits_for_its_subscriber_and_arrives_whole(archive
     for topic, messages in audience.got.items():
         got = [to_json(to_values(message, TOPICS[topic].schema)) for message in messages]
         assert got == [to_json(values) for name, _, values in sent if name == topic]
+
+
+def test_a_raw_subscriber_gets_the_very_bytes_that_were_recorded(audience):
+    def string(data):
+        return LITTLE_ENDIAN_CDR + struct.pack('<I', len(data) + 1) + data + b'\0'
+
+    kinds = {'/text': 'std_msgs/msg/String', '/range': 'sensor_msgs/msg/Range'}
+    kinds['/number'] = 'std_msgs/msg/Int32'
+    topics = {name: Topic(name, kind, definition_of(kind)) for name, kind in kinds.items()}
+    topics['/undefined'] = Topic('/undefined', kinds['/text'])
+    schema = topics['/range'].schema
+    far = {field.name: float(np.finfo('f4').max) for field in schema.fields}
+    far |= {'header': make_header(START, 'sonar'), 'radiation_type': 0}
+    sent = {
+        '/text': [string(b'55 \xb0C!!'), string(b'a\0b'), LITTLE_ENDIAN_CDR + b'\xff' * 4],
+        '/range': [encode(far, schema), encode(far, schema) + b'spare bytes!'],
+        '/number': [b'\0\0\0\0' + struct.pack('>i', 7)],
+        '/undefined': [string(b'abc')],
+    }
+    got = {name: [] for name in topics}
+    for name, topic in topics.items():
+        kind = message_class(topic.type)
+        audience.node.create_subscription(kind, name, got[name].append, 10, raw=True)
+    entries = [(name, START, data) for name, payloads in sent.items() for data in payloads]
+    with playing(entries, topics, wait_for_subscribers=tuple(topics)):
+        audience.until(lambda: sum(map(len, got.values())) == len(entries))
+    assert got == sent
+
+
+def test_spare_bytes_after_a_type_of_fixed_size_do_not_stop_playback(audience):
+    topic = Topic('/number', 'std_msgs/msg/Int32', 'int32 data')
+    got = audience.listen(topic.name, topic.type)
+    payloads = [encode({'data': 1}, topic.schema) + bytes(400), encode({'data': 2}, topic.schema)]
+    entries = [(topic.name, START, data) for data in payloads]
+    with playing(entries, {topic.name: topic}, wait_for_subscribers=(topic.name,)):
+        audience.until(lambda: len(got) == 2)
+    assert [number.data for number in got] == [1, 2]
+
+
+def test_a_type_that_has_changed_goes_by_field_names_and_is_restamped(audience, capfd):
+    definition = definition_of('sensor_msgs/msg/Temperature').partition('=' * 80)
+    fields = 'int8 gone\nfloat32 temperature\nstd_msgs/Header header\n'
+    old = Topic('/heat', 'sensor_msgs/msg/Temperature', fields + ''.join(definition[1:]))
+    values = {'gone': 1, 'temperature': 21.5, 'header': make_header(START, 'probe')}
+    got = audience.listen(old.name, old.type)
+    entries = [(old.name, START, encode(values, old.schema))]
+    with playing(entries, {old.name: old}, wait_for_subscribers=(old.name,), stamps='now'):
+        audience.until(lambda: got)
+    assert (got[0].temperature, got[0].variance, got[0].header.frame_id) == (21.5, 0, 'probe')
+    assert got[0].header.stamp.sec == pytest.approx(time.time(), abs=60)
+    assert 'fields go by name' in capfd.readouterr().err
+
+
+def test_a_late_subscriber_gets_what_each_of_two_nodes_latched_before_the_offset(audience):
+    latched = [text('/mode', 0, 'arm', 1), text('/mode', 1, 'old', 2), text('/mode', 2, 'base', 2)]
+    with playing([*latched, *TEN_SECONDS], start_offset=5.0, start_paused=True) as run:
+        audience.until(lambda: run.player.sent == 3)
+        modes = audience.listen('/mode', 'std_msgs/String', latched=True)
+        audience.until(lambda: len(modes) == 2)
+    assert [mode.data for mode in modes] == ['arm', 'base']
 
 
 def test_p1_a_wait_that_times_out_names_the_topic(archive, play):
@@ -183,6 +271,38 @@ while len(stamps) < 400:
 print('400 in order:', stamps == sorted(set(stamps)))
 node.destroy_node()
 """
+
+
+#: Fast DDS made to behave as Cyclone DDS does: a full writer blocks without limit.
+BLOCKING_PROFILE = """
+<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <data_writer profile_name="blocking" is_default_profile="true">
+    <topic><resourceLimitsQos>
+      <max_samples>2</max_samples><allocated_samples>2</allocated_samples>
+      <max_instances>1</max_instances><max_samples_per_instance>2</max_samples_per_instance>
+    </resourceLimitsQos></topic>
+    <qos><reliability>
+      <kind>RELIABLE</kind><max_blocking_time><sec>3600</sec></max_blocking_time>
+    </reliability></qos>
+  </data_writer>
+</profiles>
+"""
+
+
+def test_ctrl_c_ends_playback_that_is_blocked_in_a_publish(archive, spawn, tmp_path):
+    if 'fastrtps' not in get_rmw_implementation_identifier():
+        pytest.skip('the profile is for Fast DDS')
+    (profile := tmp_path / 'blocking.xml').write_text(BLOCKING_PROFILE)
+    path = archive([image(10 * i, np.zeros((2, 2, 3), np.uint8)) for i in range(400)])
+    listener = spawn.command(sys.executable, '-c', FREEZING_LISTENER)
+    words = ('play', path, '--rate', '0', '--wait-for-subscribers', '/camera/image_raw')
+    player = spawn('skelarm_recording', *words, env={FAST_DDS_2: profile, FAST_DDS_3: profile})
+    listener.wait_for('freezing')
+    try:
+        assert player.stop(timeout=8) == 0
+    finally:
+        listener.send_signal(signal.SIGCONT)
+    assert 'playback is held up' in player.output
 
 
 def test_rate_zero_loses_nothing_on_the_way_to_a_keep_all_subscriber(archive, play, audience):
