@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import inspect
 import os
 import pty
 import select
@@ -30,6 +31,7 @@ from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3
 from skelarm_recording.ros.message_types import definition_of, message_class
+from skelarm_recording.ros.playback_peer import RosPeer
 from skelarm_recording.ros.playback_run import PlaybackRun
 from skelarm_recording.ros.runtime import ros_context
 
@@ -384,6 +386,13 @@ def test_lockstep_gives_a_slow_node_with_a_queue_of_one_every_frame(archive, pla
     assert positions(got) == list(range(0, 60, 2))
     assert 'not playing /done' in player.output
     assert 'no answer on /done within 4 s of message 30 on /joint_states' in player.output
+
+
+def test_lockstep_subscribes_with_a_callback_that_python_3_10_can_inspect(audience):
+    audience.node.create_publisher(message_class('std_msgs/Empty'), '/done', 1)
+    with contextlib.closing(RosPeer(audience.node, ['/done'])) as peer:
+        audience.until(lambda: not peer.subscribe())
+        assert inspect.isfunction(peer._subscriptions['/done'].callback)
 
 
 @pytest.mark.parametrize(
