@@ -103,8 +103,10 @@ def _terminal_of(stream: Any) -> int | None:
 
 def _in_foreground(descriptor: int | None) -> bool:
     """A background job that touches its terminal is stopped by the system."""
+    if descriptor is None:
+        return False
     try:
-        return descriptor is not None and os.tcgetpgrp(descriptor) == os.getpgrp()
+        return os.tcgetpgrp(descriptor) == os.getpgrp()
     except OSError:
-        # Only a process's controlling terminal has jobs.
-        return descriptor is not None and os.isatty(descriptor)
+        # Only a controlling terminal has jobs. The one that launch emulates has no width.
+        return os.isatty(descriptor) and os.get_terminal_size(descriptor).columns > 0

@@ -413,6 +413,18 @@ def test_bad_input_gives_its_cause_and_no_traceback(archive, ros_domain, run_cli
     assert err.startswith('error: ') and cause in err
 
 
+def test_no_progress_line_is_drawn_on_a_terminal_that_launch_emulates(archive, ros_domain):
+    screen, terminal = pty.openpty()
+    command = [sys.executable, '-m', 'skelarm_recording', 'play', archive(TEN_SECONDS[:3])]
+    try:
+        subprocess.run(command, stdin=subprocess.DEVNULL, stderr=terminal, check=True, timeout=60)
+        shown = os.read(screen, 4096)
+    finally:
+        os.close(screen)
+        os.close(terminal)
+    assert b'playing: ' in shown and b'0.20 s' not in shown
+
+
 @pytest.mark.parametrize('ending', ['ctrl-c', 'sigterm', 'end'])
 def test_keys_work_in_a_terminal_which_is_restored(archive, audience, ending):
     got, screen = audience.listen(*JOINTS), bytearray()
