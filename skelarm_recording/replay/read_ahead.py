@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import os
 import threading
+import time
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -15,8 +16,9 @@ from skelarm_recording.replay.schedule import Cue
 
 MAX_BYTES = 32 << 20
 MAX_ITEMS = 1024
-#: Waking the thread costs as much as reading many messages, and this many fit in a millisecond.
-_REFILL_ITEMS = 64
+#: A refill should be long, as waking the thread is costly, but fit between two messages at 1 kHz.
+_REFILL_NS = 400_000
+_MAX_REFILL_ITEMS = 64
 DECODERS = min(4, os.cpu_count() or 1)
 
 
@@ -46,6 +48,7 @@ class ReadAhead:
         self._items: collections.deque[Ready] = collections.deque()
         # Each count has one thread that writes it, so that taking an item needs no lock.
         self._added_bytes = self._taken_bytes = 0
+        self._refill_items = 1
         self._room = threading.Event()
         self._starved = self._waiting = self._cancelled = self._ended = False
         self._failure: BaseException | None = None
@@ -68,7 +71,7 @@ class ReadAhead:
                 return None
         item = self._items.popleft()
         self._taken_bytes += len(item.payload)
-        if self._waiting and self._has_room(_REFILL_ITEMS):
+        if self._waiting and self._has_room(self._refill_items):
             self._waiting = False
             self._room.set()
         return item
@@ -86,21 +89,28 @@ class ReadAhead:
         )
 
     def _wait_for_room(self) -> None:
-        self._room.clear()
-        self._waiting = True
-        if not (self._cancelled or self._has_room(1)):
+        while True:
+            self._room.clear()
+            self._waiting = True
+            if self._cancelled or self._has_room(1):
+                return
             self._room.wait()
 
     def _fill(self) -> None:
+        began_ns, count = time.thread_time_ns(), 0
         try:
             for item in self._prepared:
+                count += 1
                 self._added_bytes += len(item.payload)
                 self._items.append(item)
                 if self._starved:
                     self._starved = False
                     self._wake()
-                while not (self._cancelled or self._has_room(1)):
+                if not self._has_room(1):
+                    fitting = _REFILL_NS * count // max(time.thread_time_ns() - began_ns, 1)
+                    self._refill_items = min(max(fitting, 1), _MAX_REFILL_ITEMS)
                     self._wait_for_room()
+                    began_ns, count = time.thread_time_ns(), 0
                 if self._cancelled:
                     return
         except BaseException as error:
