@@ -11,6 +11,14 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Usage(NamedTuple):
+    """What a process used in its whole life."""
+
+    cpu_seconds: float
+    peak_mib: float
 
 
 class Child:
@@ -43,9 +51,25 @@ class Child:
 
     @property
     def peak_mib(self) -> float:
-        """Its greatest resident memory so far."""
+        """Its greatest resident memory so far, or 0 once it has ended."""
         status = Path(f'/proc/{self.process.pid}/status').read_text()
-        return int(status.partition('VmHWM:')[2].split()[0]) / 1024
+        return int(status.partition('VmHWM:')[2].partition('kB')[0] or 0) / 1024
+
+    def finish(self, timeout: float = 120) -> Usage:
+        """Interrupt it, and return what it used up to its exit. RuntimeError if it fails."""
+        deadline, peak_mib = time.monotonic() + timeout, 0.0
+        self.process.send_signal(signal.SIGINT)
+        while self.process.returncode is None and time.monotonic() < deadline:
+            # Not ru_maxrss, which starts from the size of the parent.
+            peak_mib = max(peak_mib, self.peak_mib)
+            pid, status, usage = os.wait4(self.process.pid, os.WNOHANG)
+            if pid:
+                self.process.returncode = os.waitstatus_to_exitcode(status)
+                if not status:
+                    return Usage(usage.ru_utime + usage.ru_stime, peak_mib)
+            time.sleep(0.005)
+        self.process.kill()
+        raise RuntimeError(f'the process ended with {self.process.wait()}:\n{self.output}')
 
     def stop(self) -> int:
         """Interrupt it, and return its exit code."""

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.payloads import CYCLE_SECONDS
 from benchmarks.traffic import START_NS, WORKLOADS, topics_of, traffic
+from benchmarks.verification import Sent, Tally, tally
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.values import header_stamp_ns
 
@@ -39,3 +40,17 @@ def test_messages_are_in_order_well_formed_padded_and_stamped(name):
         assert data == plain + bytes(-len(plain) % 4)
         parts = [values, *values.get('poses', ()), *values.get('transforms', ())]
         assert {header_stamp_ns(part) for part in parts if 'header' in part} <= {time_ns}
+
+
+def test_the_tally_sees_a_missing_a_changed_and_a_repeated_message(tmp_path):
+    writing = pytest.importorskip('mcap.writer')
+    sent = Sent('one_joint', 0.1, START_NS)
+    _, changed, *rest = (data for _, _, data in traffic(*sent))
+    with (tmp_path / 'run.mcap').open('wb') as file:
+        writer = writing.Writer(file)
+        writer.start()
+        channel = writer.register_channel('/joint_states', 'cdr', 0)
+        for data in (changed + b'\0', *rest, rest[0]):
+            writer.add_message(channel, 0, data, 0)
+        writer.finish()
+    assert tally(tmp_path / 'run.mcap', sent) == {'/joint_states': Tally(10, 8, 1)}
