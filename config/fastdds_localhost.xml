@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
-  fastdds.xml for Humble with ROS_LOCALHOST_ONLY=1. ROS then adds a UDP transport that is bound
-  to loopback, and the one in fastdds.xml would open the other interfaces again.
+  fastdds.xml for when ROS keeps discovery on this machine. ROS then adds a UDP transport, and the
+  one in fastdds.xml would send each datagram twice, or open the other interfaces again.
 -->
 <dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <profiles>

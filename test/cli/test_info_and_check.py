@@ -61,7 +61,7 @@ def test_check_applies_each_threshold(folder, run_cli, flags, fault):
 
 def test_check_counts_missing_messages_against_max_drops(tmp_path, run_cli):
     rig = Rig(tmp_path).move(1, 2)
-    rig.recorder.feed.session.stretch.sampler.health['/joint_states'].lost = 3
+    rig.deliver({'/joint_states': {'lost': 3}})
     rig.save()
     assert '3 lost' in run_cli('check', tmp_path / 'run', '--max-drops', 2).out
     assert run_cli('check', tmp_path / 'run', '--max-drops', 3).code == 0

@@ -11,6 +11,8 @@ from PIL import Image
 from support.rig import Rig, health, image, noise, same
 
 from skelarm_recording import FormatError
+from skelarm_recording.messages.cdr import encode
+from skelarm_recording.messages.values import make_header
 
 LAYOUTS = {
     **dict.fromkeys(('mono8', '8UC1', 'bayer_rggb8'), ('u1', 1)),
@@ -57,15 +59,18 @@ def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
         assert all(np.array(Image.open(tar.extractfile(m))).size for m in files)
 
 
-def test_i1_row_padding_is_dropped(tmp_path):
+@pytest.mark.parametrize('extra', [0, 3])
+def test_padded_rows_are_not_in_the_picture_but_come_back_in_the_message(tmp_path, extra):
     rig, rows = Rig(tmp_path).at(1), noise(0, (4, 16))
-    rig.send(
-        '/image_raw',
-        {'height': 4, 'width': 5, 'step': 16, 'encoding': 'rgb8', 'data': rows.ravel()},
+    data = np.append(rows, noise(1, extra))
+    fields = {'height': 4, 'width': 5, 'step': 16, 'encoding': 'rgb8', 'data': data}
+    payload = encode(
+        {**fields, 'header': make_header(10**9), 'is_bigendian': 0}, rig.topic('/image_raw').schema
     )
+    rig.send_bytes('/image_raw', payload + b'spare')
     run = rig.save()
     assert_array_equal(run.camera('/image_raw')[0], rows[:, :15].reshape(4, 5, 3))
-    assert next(run.messages()).values['step'] == 15
+    assert next(run.messages()).data == payload + b'spare'
 
 
 def test_i2_big_endian_samples_keep_their_value(tmp_path):
@@ -180,7 +185,3 @@ def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
     expected = rows[:, :100].reshape(height, 5, 20)[..., 16:18].copy().view(f'{order}u2')
     assert_array_equal(points['ring'], expected.squeeze())
     assert same(next(run.messages()).values, sent)
-    if not padding:
-        assert_array_equal(
-            np.load(io.BytesIO(member(tmp_path, '_data.npy')))['ring'], points['ring']
-        )

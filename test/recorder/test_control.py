@@ -74,7 +74,7 @@ def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
 
 
 @pytest.mark.parametrize(
-    'settings', [{'split_duration': 1}, {'split_size': 1e-5}, {'split_duration': 1, 'rate': 0}, {}]
+    'settings', [{'split_duration': 1}, {'split_size': 2e-5}, {'split_duration': 1, 'rate': 0}, {}]
 )
 def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
     def record(folder, split):
@@ -87,11 +87,10 @@ def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
             rig.send('/imu')
             if step % 10 == 0:
                 rig.send('/image_raw', image(noise(step)))
-            if step % 50 == 49 and rig.recorder.feed.session.stretch.part:
-                rig.recorder.tick()
-                rig.writer.queue.drain()
+            if step % 50 == 49:
+                rig.settle()
             if split and not settings and step in (120, 240):
-                rig.recorder.split()
+                rig.recorder.split()()
         return rig, rig.save('.')
 
     (rig, parts), (_, whole) = record(tmp_path / 'parts', True), record(tmp_path / 'whole', False)
@@ -149,7 +148,7 @@ def test_a_full_black_box_gives_up_images_first_and_counts_them(tmp_path):
         rig.move(1 + step / 100, 1.01 + step / 100).send(
             '/image_raw', image(noise(step, (200, 200)))
         )
-        assert rig.recorder.feed.black_box.size <= 1e6
+        assert rig.recorder.black_box.size <= 1e6
     rig.recorder.snapshot()()
     run = rig.open('run.lac')
     report = health(run, '/image_raw')

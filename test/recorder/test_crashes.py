@@ -11,12 +11,12 @@ import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from support.rig import Rig, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
-from skelarm_recording.formats.lac.journal_reader import read_journal
-from skelarm_recording.recorder.recovery import recover
+from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.recorder.recovery import DamageError, recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -26,8 +26,9 @@ VICTIMS = """
 import itertools, os, signal, sys
 from pathlib import Path
 from support.rig import *
-from skelarm_recording.recorder.recovery import recover
-from skelarm_recording.formats.lac import journal, members
+from skelarm_recording.recorder.recovery import DamageError, recover
+from skelarm_recording.formats import files, spool
+from skelarm_recording.formats.lac import members
 
 def arm(fatal, share):
     calls = itertools.count()
@@ -39,9 +40,9 @@ def arm(fatal, share):
                 os.kill(os.getpid(), signal.SIGKILL)
             return function(*arguments, **options)
         return guarded
-    def tear(file, data):
-        file.write(data[:int(len(data) * share)])
-    journal._write = guard(journal._write, tear)
+    def tear(descriptor, data):
+        os.write(descriptor, data[:int(len(data) * share)])
+    files.write_all = spool.write_all = guard(files.write_all, tear)
     members.IndexedMembers.packed = guard(members.IndexedMembers.packed)
     for owner, names in ((os, 'fsync link'), (Path, 'rename unlink rmdir')):
         for name in names.split():
@@ -55,7 +56,7 @@ for line in sys.stdin:
         if verb == 'recover':
             recover(Path(folder))
         else:
-            rig = Rig(Path(folder))
+            rig = Rig(Path(folder), formats=('sklog', 'lac', 'mcap'))
             for step in range(6):
                 rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
                 rig.move(1 + step / 4, 1.25 + step / 4).settle()
@@ -99,7 +100,8 @@ def assert_holds(run, steps):
         positions = (
             [m.values['position'][0] for m in run.messages('/joint_states')] if len(run) else []
         )
-        assert_array_equal(positions, run.channel('q')[:, 0] if len(run) else [])
+        assert_allclose(positions, 1 + np.arange(len(positions)) / 100)
+        assert len(positions) >= max(25 * steps, 2 * len(run) - 3)
         # An image is committed once it is encoded, which settle() waits for.
         pictures = list(run.cameras.get('/image_raw', ()))
         assert len(pictures) >= steps
@@ -107,12 +109,17 @@ def assert_holds(run, steps):
 
 
 def assert_recovered(folder, steps):
-    assert sorted(path.name for path in folder.iterdir()) == ['run.lac', 'run.sklog.npz']
+    assert {path.name for path in folder.iterdir()} - {'run.mcap'} == {'run.lac', 'run.sklog.npz'}
     with warnings.catch_warnings():
         warnings.simplefilter('error')
         archive, state_log = (open_recording(folder / n) for n in ('run.lac', 'run.sklog.npz'))
         assert_holds(archive, steps)
         assert_holds(state_log, steps)
+    if (folder / 'run.mcap').exists() and archive.recorded_log:
+        with Bag(folder / 'run.mcap') as bag:
+            bagged = [(topic, data) for topic, _, data in bag.read(bag.topics)]
+        assert not bag.damage
+        assert sorted(bagged) == sorted((m.topic, m.data) for m in archive.messages())
     with tarfile.open(folder / 'run.lac') as tar:
         assert (
             tar.extractfile('frames.csv').read().count(b'\n')
@@ -155,7 +162,7 @@ def test_a_kill_at_every_step_of_closing_loses_nothing(victim, tmp_path, run_cli
 
 def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path):
     crashed = tmp_path / 'crashed'
-    steps = victim('record', crashed, 45)['durable']
+    steps = victim('record', crashed, 90)['durable']
     assert steps >= 2
     for fatal in range(200):
         folder = shutil.copytree(crashed, tmp_path / str(fatal))
@@ -167,46 +174,72 @@ def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path):
     assert 10 < fatal < 199
 
 
+def sizes_in(folder):
+    return {path.name: path.stat().st_size for path in folder.rglob('*') if path.is_file()}
+
+
 @pytest.fixture
 def crashed(tmp_path):
-    """A copy of a recording in progress, and the sizes of its two files after each step."""
+    """A copy of a recording in progress, and the sizes of its files after each step."""
     rig, sizes = Rig(tmp_path / 'live'), []
     for step in range(6):
         rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
         rig.move(1 + step / 4, 1.25 + step / 4).settle()
-        sizes.append({path.name: path.stat().st_size for path in rig.writer.folder.iterdir()})
+        sizes.append(sizes_in(rig.writer.folder))
     folder = shutil.copytree(rig.writer.folder, tmp_path / 'copy' / 'run.unfinished')
     rig.recorder.discard()
     return folder, sizes
 
 
-@pytest.mark.parametrize('name', ['journal', 'archive'])
-def test_a_file_cut_at_or_inside_any_record_gives_the_commits_before(crashed, name):
+@pytest.mark.parametrize('name', ['journal', 'archive', 'spool/000000000'])
+def test_a_file_cut_anywhere_gives_the_commits_before(crashed, name):
     folder, sizes = crashed
-    if name == 'archive':
-        index = read_journal(folder).index
-        starts = sorted(index[index[:, 1] >= 0, 1].tolist())
-    else:
-        whole, starts = (folder / name).read_bytes(), [sizes[-1][name]]
-        while starts[0] > len(b'skelarm_recording journal 1\n'):
-            os.truncate(folder / name, starts[0] - 1)
-            starts.insert(0, starts[0] - 1 - read_journal(folder).unread)
-        (folder / name).write_bytes(whole)
-    assert len(starts) > 6
-    cuts = {start + offset for start in starts for offset in (-1, 0, 1, 30, 150)}
-    for size in sorted((cut for cut in {0, *cuts} if 0 <= cut <= sizes[-1][name]), reverse=True):
+    ends = [step[name.rpartition('/')[2]] for step in sizes]
+    cuts = {end + offset for end in ends for offset in (-700, -1, 0, 1, 30, 150)}
+    for size in sorted((cut for cut in {0, *cuts} if 0 <= cut <= ends[-1]), reverse=True):
         os.truncate(folder / name, size)
-        assert_holds(open_recording(folder), sum(step[name] <= size for step in sizes))
+        # The last frames of a step are in the spool alone.
+        steps = max(sum(end <= size for end in ends) - ('spool' in name), 0)
+        assert_holds(open_recording(folder), steps)
 
 
-def test_a_flipped_bit_in_the_journal_is_never_returned_as_data(crashed):
-    folder, sizes = crashed
-    whole, dice = (folder / 'journal').read_bytes(), random.Random(2)
-    for _ in range(60):
-        damaged, place = bytearray(whole), dice.randrange(40, len(whole))
+def test_recover_keeps_all_that_is_whole_around_a_flipped_bit_and_deletes_nothing(
+    crashed, tmp_path, run_cli
+):
+    whole, dice = (crashed[0] / 'journal').read_bytes(), random.Random(2)
+    for place in [len(whole) // 10, len(whole) - 1, *dice.sample(range(40, len(whole)), 30)]:
+        folder = shutil.copytree(crashed[0], tmp_path / str(place) / 'run.unfinished')
+        damaged = bytearray(whole)
         damaged[place] ^= 1 << dice.randrange(8)
         (folder / 'journal').write_bytes(damaged)
-        assert_holds(open_recording(folder), sum(step['journal'] <= place for step in sizes))
+        said = run_cli('recover', folder)
+        assert said.code == 1 and 'journal is damaged from byte' in said.err, place
+        assert (folder / 'journal').read_bytes() == damaged and sizes_in(folder) == crashed[1][-1]
+        run = open_recording(folder.parent / 'run.lac')
+        assert_holds(run, 6)
+        assert 'damaged' in run.metadata.ended_because
+
+
+def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(project, tmp_path):
+    folder = project / 'test' / 'golden' / 'robot_journal_v1.unfinished'
+    folder = shutil.copytree(folder, tmp_path / folder.name)
+    damaged = bytearray((folder / 'journal').read_bytes())
+    damaged[len(damaged) // 10] ^= 4
+    (folder / 'journal').write_bytes(damaged)
+    with pytest.raises(DamageError, match='journal is damaged') as raised:
+        recover(folder)
+    run = open_recording(raised.value.paths[-1])
+    assert len(run) == 8 and run.table('/imu')['frame'].max() == 7
+
+
+def test_damage_in_the_spool_is_named_and_the_folder_kept(crashed, run_cli):
+    folder, _ = crashed
+    damaged = bytearray((folder / 'spool' / '000000000').read_bytes())
+    damaged[-9] ^= 1
+    (folder / 'spool' / '000000000').write_bytes(damaged)
+    said = run_cli('recover', folder)
+    assert said.code == 1 and 'spool/000000000 is damaged' in said.err and folder.is_dir()
+    assert_holds(open_recording(folder.parent / 'run.lac'), 5)
 
 
 def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed, run_cli):
@@ -227,7 +260,7 @@ def test_recover_to_another_place_leaves_the_folder_and_overwrites_nothing(
     folder, sizes = crashed
     assert run_cli('recover', folder, '-o', f'{tmp_path}/other/').code == 0
     assert_recovered(tmp_path / 'other', 6)
-    assert {path.name: path.stat().st_size for path in folder.iterdir()} == sizes[-1]
+    assert sizes_in(folder) == sizes[-1]
     again = run_cli('recover', folder, '-o', tmp_path / 'other' / 'run')
     assert again.code == 1 and 'not overwritten' in again.err
 
@@ -246,4 +279,4 @@ def test_a_running_recording_can_be_read_but_not_recovered(tmp_path):
         assert len(rig.open('run')) == 51
     with pytest.raises(WriteError, match='in use'):
         recover(tmp_path / 'run.unfinished')
-    assert len(rig.save().table('/joint_states')) == 51  # What was provisional is not doubled.
+    assert len(rig.save().table('/joint_states')) == 100

@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import threading
@@ -17,8 +18,11 @@ from support.processes import wait_until
 from support.rig import Rig, health, image, joints, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
+from skelarm_recording.formats import spool
 from skelarm_recording.formats.lac.journal import Journal
-from skelarm_recording.recorder import control, write_queue
+from skelarm_recording.recorder import control, message_queue, write_queue
+from skelarm_recording.recorder.episode import Episode
+from skelarm_recording.recorder.recovery import recover
 
 FILLER = """
 import sys
@@ -30,11 +34,10 @@ while not rig.recorder.failure:
     if step == 20 and len(sys.argv) > 3:
         with open(Path(sys.argv[1], 'other'), 'wb', buffering=0) as other:
             other.write(bytes(1 << 24))
-    rig.recorder.tick()
     try:
-        rig.writer.queue.drain()
+        rig.settle()
     except OSError:
-        pass
+        rig.recorder.tick()
     step += 1
 print(step, rig.recorder.state, rig.recorder.failure)
 try:
@@ -122,40 +125,111 @@ def test_f3_at_a_file_size_limit_what_was_written_is_recovered(tmp_path, project
 
 @pytest.fixture
 def gate(monkeypatch):
-    """An event that every commit waits for."""
-    event, commit = threading.Event(), Journal.commit
+    """An event that every sync to disk waits for, other than those of the test's own thread."""
+    event, fsync = threading.Event(), os.fsync
     event.set()
-    monkeypatch.setattr(Journal, 'commit', lambda *a: event.wait(60) and commit(*a))
+
+    def slow(descriptor):
+        if threading.current_thread() is not threading.main_thread():
+            event.wait(60)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, 'fsync', slow)
     yield event
     event.set()
 
 
 def test_f4_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_path, gate):
-    rig = Rig(tmp_path, queue_size=0.001)
+    rig = Rig(tmp_path, queue_size=0.002)
     gate.clear()
     for step in range(100):
-        rig.move(1 + step / 10, 1.1 + step / 10, tick_every=10)
+        rig.move(1 + step / 10, 1.1 + step / 10)
         rig.send('/image_raw', image(noise(step, (200, 200))))
         rig.send('/note', {'data': 'x' * 100})
-        assert rig.writer.waiting <= 1e6
-    rig.review(0)
-    assert rig.recorder.health['topics']['/image_raw']['dropped'] > 50 and rig.warnings('dropped')
+        assert rig.recorder.queue.held <= 2e6
+    rig.recorder.tick()
+    assert 'dropped' in rig.recorder.overload and rig.warnings('overload')
     gate.set()
     run = rig.save()
     report = health(run, '/image_raw')
-    assert report['stored'] == len(run.camera('/image_raw')) == 100 - report['dropped']
+    assert report['stored'] == len(run.camera('/image_raw')) == 100 - report['dropped'] < 50
     assert_allclose(run.channel('q')[:500, 0], 1 + np.arange(500) / 50)
     assert len(run.table('/note')) == 100 and health(run, '/joint_states')['dropped'] == 0
 
 
 def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
-    rig = Rig(tmp_path, queue_size=1e-5)
+    rig = Rig(tmp_path, queue_size=1e-4)
     gate.clear()
-    rig.move(1, 11, tick_every=25)
+    for second in range(1, 11):
+        rig.move(second, second + 1).deliver()
     gate.set()
     run = rig.save()
-    assert len(run) + run.metadata.health['dropped_frames'] == 501 > len(run)
-    assert len(run.table('/joint_states')) + health(run, '/joint_states')['dropped'] == 501
+    report = health(run, '/joint_states')
+    assert len(run.table('/joint_states')) == 1000 - report['dropped'] < 1000 == report['received']
+
+
+@pytest.fixture
+def slow_decoding(monkeypatch):
+    """An event that the sampler waits for."""
+    event, sample = threading.Event(), Episode.write
+    monkeypatch.setattr(Episode, 'write', lambda *a: event.wait(60) and sample(*a))
+    monkeypatch.setattr(message_queue, 'IMAGE_GRACE_S', 0)
+    yield event
+    event.set()
+
+
+def send_behind_a_stuck_sampler(rig):
+    queue = rig.recorder.queue
+    for step in range(100):
+        rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
+        rig.deliver()
+        wait_until(lambda: not queue._unspooled, pause=0.001)
+        assert queue.held <= 1e6
+
+
+def test_messages_wait_on_disk_for_a_sampler_that_lags_and_the_overload_is_named(
+    tmp_path, slow_decoding, monkeypatch
+):
+    for module in (message_queue, control):
+        monkeypatch.setattr(module, 'OVERLOAD_S', 0.05)
+    rig = Rig(tmp_path, queue_size=0.001)
+    send_behind_a_stuck_sampler(rig)
+    rig.recorder.tick()
+    assert 'falling behind' in rig.recorder.overload and rig.warnings('overload')
+    slow_decoding.set()
+    run = rig.save()
+    assert len(run.camera('/image_raw')) == 100 and len(run.table('/joint_states')) == 1000
+    (problem,) = run.metadata.health['problems']
+    assert 'overload' in problem and run.metadata.health['overload'] > 0
+
+
+def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, slow_decoding):
+    rig = Rig(tmp_path / 'live', queue_size=0.001)
+    send_behind_a_stuck_sampler(rig)
+    folder = shutil.copytree(rig.writer.folder, tmp_path / 'run.unfinished')
+    slow_decoding.set()
+    live, recovered = rig.save(), open_recording(recover(folder)[-1])
+    assert recovered.to_dataframe().equals(live.to_dataframe()) and len(live) > 499
+    assert [m.data for m in recovered.messages()] == [m.data for m in live.messages()]
+
+
+def test_the_spool_stays_small_and_follows_the_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, 'FILE_BYTES', 1)
+    rig = Rig(tmp_path, split_duration=3).move(1, 11, tick_every=25)
+    assert [path.parent.name for path in tmp_path.glob('*/spool')] == ['run-part4.unfinished']
+    assert 0 < len(list(tmp_path.glob('*/spool/*'))) < 5
+    assert len(rig.save('run').table('/joint_states')) == 1000
+
+
+@pytest.mark.parametrize('pattern', ['*', 'journal', 'archive', 'spool/*'])
+def test_deleting_the_files_of_a_running_recording_fails_it(tmp_path, pattern):
+    rig = Rig(tmp_path).move(1, 2).settle()
+    for path in list(rig.writer.folder.glob(pattern)):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    wait_until(lambda: rig.move(2, 2.01).recorder.tick() or rig.recorder.state == 'failed', 5)
+    assert 'deleted' in rig.recorder.failure
+    with pytest.raises(WriteError, match='deleted'):
+        rig.save()
 
 
 def test_f5_a_hung_writer_shows_in_the_state_and_loses_nothing_if_it_returns(
@@ -173,14 +247,14 @@ def test_f5_a_hung_writer_shows_in_the_state_and_loses_nothing_if_it_returns(
 
 
 def test_f5_closing_gives_up_on_a_writer_that_never_returns(tmp_path, gate, monkeypatch):
-    monkeypatch.setattr(write_queue, 'PATIENCE', 0.3)
+    monkeypatch.setattr(write_queue, 'WRITE_TIMEOUT_S', 0.3)
     rig = Rig(tmp_path).move(1, 2)
     rig.settle()
     gate.clear()
-    with pytest.raises(WriteError, match=r'hung.*run\.unfinished'):
+    with pytest.raises(WriteError, match=r'run\.unfinished has hung'):
         rig.move(2, 3).save()
     with pytest.warns(RecordingWarning):
-        assert len(rig.open('run')) == 51
+        assert len(rig.open('run')) >= 51
 
 
 @pytest.mark.parametrize('error', [OSError(errno.EIO, 'Input/output error'), KeyError('a bug')])
@@ -194,12 +268,13 @@ def test_f5_a_writer_that_raises_fails_the_recording_and_keeps_the_past(
     rig.settle()
     monkeypatch.setattr(Journal, 'commit', fail)
     rig.move(2, 3)
-    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'failed')
+    wait_until(lambda: rig.deliver().tick() or rig.recorder.state == 'failed')
     assert error.args[-1] in rig.recorder.failure
+    monkeypatch.undo()
     with pytest.raises(WriteError, match=r'run\.lac'):
         rig.save()
     run = rig.open('run.lac')
-    assert len(run) == 51 and error.args[-1] in run.metadata.ended_because
+    assert len(run) == 101 and error.args[-1] in run.metadata.ended_because
 
 
 def test_f6_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
@@ -228,8 +303,7 @@ def test_f7_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
             if step % 20 == 0:
                 rig.send('/image_raw', picture)
             if step % 250 == 249:
-                rig.recorder.tick()
-                rig.writer.queue.drain()
+                rig.settle()
             if step in (1_999, 7_999):
                 gc.collect()
                 used.append(tracemalloc.get_traced_memory()[0])

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, image, joints, noise, ns
 
 from skelarm_recording.messages.values import header_stamp_ns
-from skelarm_recording.sampling import sampler
+from skelarm_recording.recorder import episode
 
 
 def test_t1_data_before_the_first_clock_is_not_recorded(tmp_path):
@@ -30,7 +30,7 @@ def test_t2_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_p
     assert sizes[1] == sizes[-1]
     assert rig.recorder.state == 'recording' and rig.warnings('') == []
     run = rig.save()
-    assert len(run) == 51 and len(run.table('/joint_states')) == 51
+    assert len(run) == 51 and len(run.table('/joint_states')) == 100
 
 
 def test_t3_a_reset_begins_a_part_that_says_why_and_holds_no_old_value(tmp_path):
@@ -93,7 +93,7 @@ def test_stopping_in_a_pause_adds_no_frames(tmp_path):
 
 def test_duration_ends_the_grid_exactly(tmp_path):
     rig = Rig(tmp_path, duration=1).move(7, 8.1)
-    assert not rig.recorder.limit
+    assert not rig.settle().recorder.limit
     assert rig.move(8.1, 8.5, tick_every=10).recorder.limit == 'duration was reached'
     run = rig.save()
     assert (len(run), run.channel('q')[-1, 0]) == (51, 8)
@@ -123,14 +123,13 @@ def test_a_stamp_well_ahead_of_the_wall_clock_is_on_another_clock(tmp_path):
 def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
     tmp_path, monkeypatch, rate, pace
 ):
-    monkeypatch.setattr(sampler, '_MAX_BACKLOG', 100)
+    monkeypatch.setattr(episode, 'MAX_BACKLOG', 100)
     rig = Rig(tmp_path, rate=rate).move(1, 2)
     for step in range(1000):
         rig.send('/joint_states', joints({'a': step}), stamp=1.99 + pace * step)
         rig.send('/note')
         if step % 25 == 0:
-            rig.recorder.tick()
-        assert rig.recorder.feed.session.stretch.sampler.pending[1] < 300
+            assert sum(map(len, rig.settle().episode.sampler.waiting_batches)) < 300
     run = rig.save()
     assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)
@@ -139,14 +138,14 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
 def test_duration_runs_from_the_first_message_however_late_or_old(tmp_path):
     rig = Rig(tmp_path, duration=2).at(10).at(20)
     rig.send('/imu', stamp=14)
-    assert not rig.recorder.limit
+    assert not rig.settle().recorder.limit
     run = rig.move(20, 23).save()
     assert (len(run), run.metadata.start_ns, len(run.table('/imu'))) == (101, ns(20), 1)
 
 
 def test_with_a_duration_and_no_message_the_recorder_gives_up(tmp_path):
     rig = Rig(tmp_path, duration=2).at(10).at(60)
-    assert not rig.recorder.limit and rig.at(73).recorder.limit
+    assert not rig.settle().recorder.limit and rig.at(73).settle().recorder.limit
 
 
 def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_path):
@@ -154,20 +153,22 @@ def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_pat
     for step in range(300):
         rig.send('/joint_states', joints({'a': 2 + step / 100}), stamp=2 + step / 100)
     run = rig.move(5, 6).save()
-    kept = sorted(m.values['position'][0] for m in run.messages())
-    assert {round(1 + step / 50, 2) for step in range(250)} <= {round(q, 2) for q in kept}
-    assert len(kept) < 255
+    assert_allclose(
+        sorted(m.values['position'][0] for m in run.messages()), 1 + np.arange(500) / 100
+    )
     assert health(run, '/joint_states')['late'] > 250
 
 
 def test_after_a_stall_of_the_recorder_the_backlog_reaches_its_frames(tmp_path):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.recorder.feed.session.catch_up()
+    rig = Rig(tmp_path).move(1, 2).settle()
+    rig.is_backlog = True
     for step in range(300):
         rig.at(5 + step / 1000).send(
             '/joint_states', joints({'a': 2 + step / 100}), 2 + step / 100
         )
-        rig.review(0)
+        if step % 30 == 29:
+            rig.review()
+    rig.is_backlog = False
     run = rig.move(5.3, 6, tick_every=25).save()
     assert_allclose(run.channel('q')[:200, 0], run.times[:200] + 1)
     assert rig.warnings('') == []
@@ -179,7 +180,8 @@ def test_a_steady_offset_of_the_stamps_is_no_gap(tmp_path, offset):
     for step in range(400):
         rig.at(10 + step / 100).send('/joint_states', joints({'a': 0}), 10 + offset + step / 100)
         rig.send('/note')
-        rig.review(0)
+        if step % 20 == 0:
+            rig.review()
     run = rig.save()
     assert not rig.warnings('silent')
     assert max(health(run, topic)['longest_gap'] for topic in ('/joint_states', '/note')) < 0.02

@@ -21,12 +21,12 @@ from rclpy.node import Node
 from rclpy.utilities import get_rmw_implementation_identifier
 from support.audience import Audience
 from support.played import MS, START, TOPICS, joints, pose, recording_of, static_frame, text, tick
+from support.rig import import_values
 
 from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import make_header, to_json, to_values
-from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.replay.settings import PlaybackSettings
 from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3
@@ -55,7 +55,7 @@ def archive(tmp_path):
         topics = [known[name] for name in dict.fromkeys(entry[0] for entry in entries)]
         ordered = sorted(entries, key=lambda entry: entry[1])
         settings = RecorderSettings(rate=0.0, all=True)
-        return import_messages({'lac': tmp_path / 'run.lac'}, topics, ordered, settings)[0]
+        return import_values({'lac': tmp_path / 'run.lac'}, topics, ordered, settings)[0]
 
     return write
 

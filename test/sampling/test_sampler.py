@@ -1,13 +1,15 @@
 """What the grid holds."""
 
 import math
+import tarfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support.rig import Rig, health, image, joints, noise, ns
+from support.rig import Rig, health, image, joints, noise, ns, same
 
 NAN = math.nan
 URDF = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/>
@@ -25,7 +27,16 @@ def test_a_frame_holds_the_latest_message_stamped_at_or_before_it(tmp_path):
     assert_array_equal(run.times, [0, 0.1, 0.2, 0.3, 0.4])
     assert_array_equal(run.channel('q')[:, 0], [5.0, 5.1, 5.100000001, 5.100000001, 5.31])
     assert_allclose(run.channel('q_age')[:, 0], [0, 0, 0.099999999, 0.199999999, 0.09])
-    assert [m.values['position'][0] for m in run.messages()] == [5.0, 5.1, 5.100000001, 5.31]
+    assert [m.values['position'][0] for m in run.messages()] == [5.0, 5.04, 5.1, 5.100000001, 5.31]
+    with tarfile.open(run.path) as tar:  # The CSV stays at the frame rate.
+        rows = pd.read_csv(tar.extractfile('custom/joint_states.csv'))
+    assert list(rows['frame']) == [0, 1, 2, 4] and list(run.table('/joint_states')['frame']) == [
+        0,
+        1,
+        1,
+        2,
+        4,
+    ]
 
 
 def test_both_files_hold_the_same_grid(tmp_path):
@@ -246,27 +257,21 @@ def test_on_static_omit_leaves_out_still_frames_with_their_images(tmp_path, rate
     assert (len(run.table('/joint_states')), len(run.table('/note'))) == (4, 8)
 
 
-def test_a_message_that_cannot_be_read_is_counted_and_stops_nothing(tmp_path):
-    def refuse(topic, payload):
-        raise RuntimeError('no such luck')
-
-    rig = Rig(tmp_path, decode=refuse).move(1, 1.5)
-    rig.topic('/imu'), rig.topic('/note')
+def test_a_message_that_cannot_be_read_is_counted_and_kept_and_stops_nothing(tmp_path):
+    rig = Rig(tmp_path).move(1, 1.5)
+    malformed = [b'\x00\x01\x00\x00\x01', b'\x00\x01\x00\x00\xff' + bytes(7) + b'\xff' * 9]
     for topic in ('/joint_states', '/imu', '/note'):
-        rig.recorder.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01')
-        rig.recorder.feed.offer(topic, ns(1.5), b'\x00\x01\x00\x00\x01' + bytes(7) + b'\xff' * 9)
-    rig.send('/image_raw', {**image(noise(0)), 'data': np.zeros(5, np.uint8)})
+        for data in malformed:
+            rig.send_bytes(topic, data)
+    short = rig.send('/image_raw', {**image(noise(0)), 'data': np.zeros(5, np.uint8)})
     run = rig.move(1.5, 2).save()
-    assert len(run.table('/joint_states')) == 51
-    assert [health(run, t)['bad'] for t in ('/joint_states', '/imu', '/note', '/image_raw')] == [
-        2,
-        2,
-        2,
-        1,
-    ]
-    assert health(run, '/image_raw')['stored'] == 0
+    assert len(run.table('/joint_states')) == 100 and list(run.tables) == ['/joint_states']
+    bad = [health(run, t)['bad'] for t in ('/joint_states', '/imu', '/note', '/image_raw')]
+    assert bad == [2, 2, 2, 1] and not run.cameras
+    assert [message.data for message in run.messages('/imu')] == malformed
+    assert same(next(run.messages('/image_raw')).values, short)
     assert any(
-        '/imu' in text and 'no such luck' in text for text in run.metadata.health['problems']
+        '/imu' in text and 'does not fit' in text for text in run.metadata.health['problems']
     )
 
 

@@ -8,14 +8,14 @@ import sys
 import time
 
 
-def wait_until(condition, timeout=30.0, what=None):
+def wait_until(condition, timeout=30.0, what=None, pause=0.02):
     """Return the first true result of `condition`; `what` is text, or gives it on failure."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:
             detail = what() if callable(what) else what or condition
             raise AssertionError(f'still waiting after {timeout} s: {detail}')
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 

@@ -6,9 +6,11 @@ from PIL import Image
 from support.plotted import URDF, decode_rows
 
 from skelarm_recording import FormatError
+from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import make_header
 from skelarm_recording.plots import encode_rows
+from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.viewer.query import Query
 from skelarm_recording.viewer.settings import LiveViewSettings
 from skelarm_recording.viewer.targets import Targets
@@ -26,7 +28,7 @@ TYPES = {
 
 @pytest.fixture
 def feed():
-    feed = TopicFeed(sampler_settings(LiveViewSettings(rate=10)), None, '/goal')
+    feed = TopicFeed(sampler_settings(LiveViewSettings(rate=10)), '/goal')
     for name, kind in TYPES.items():
         feed.add_topic(standard_topic(name, kind))
     return feed
@@ -42,10 +44,14 @@ def joints(**positions):
 
 
 def send(feed, tick, messages=()):
-    feed.advance(START_NS + tick * TICK_NS)
-    for topic, values in dict(messages).items():
-        feed.offer(topic, START_NS + tick * TICK_NS, values)
-    feed.advance(START_NS + tick * TICK_NS + TICK_NS // 2)  # Frames close two ticks later.
+    now_ns, topics = START_NS + tick * TICK_NS, {n: standard_topic(n, TYPES[n]) for n in TYPES}
+    sent = [
+        (name, now_ns, encode(values, topics[name].schema))
+        for name, values in dict(messages).items()
+    ]
+    # Frames close two ticks later.
+    readings = [('', now_ns, b''), *sent, ('', now_ns + TICK_NS // 2, b'')]
+    feed.write(Chunk.of_messages(topics, readings, 100 * tick))
 
 
 def move(feed, ticks):
