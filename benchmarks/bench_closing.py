@@ -1,11 +1,11 @@
-"""Closing after an hour of the Joints workload, sampled at 100 Hz, on a fast simulated clock.
+"""Closing after an hour of Robot and of Joints.
 
-A real ``/clock`` cannot carry 3.6 million messages in reasonable time, so those that the sampler
-would choose are given to the recorder's core, with its usual four commits per recorded second.
+The hour is fed to the recorder's core as fast as it goes, in the chunks and commits of a live run.
 """
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -14,57 +14,67 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import RUNS, Result
-from benchmarks.workloads import JOINT_NAMES, JOINT_TOPIC, joint_values
+from benchmarks.traffic import START_NS, topics_of, traffic
 from skelarm_recording import open_recording
-from skelarm_recording.messages.standard_types import standard_topic
-from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.control import Control
+from skelarm_recording.formats.naming import DEFAULT_FORMATS
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recorder.message_queue import SAMPLE_INTERVAL
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.world import World
+from skelarm_recording.sampling.chunk import Chunk, one_reading
 
-FRAMES = 360_000
+SECONDS = float(os.environ.get('BENCH_CLOSING_SECONDS', '3600'))
 
 
-def _close_an_hour(folder: Path) -> tuple[float, float]:
+def _feed(recorder: Recorder, workload: str) -> None:
+    queue, topics, arrival = recorder.queue, topics_of(workload), 0
+    assert queue
+    step_ns = round(SAMPLE_INTERVAL * NS_PER_S)
+    for step, group in itertools.groupby(traffic(workload, SECONDS), lambda m: m[1] // step_ns):
+        messages = list(group)
+        chunk = Chunk.of_messages(topics, messages, arrival)
+        chunk.clock, arrival = one_reading((step + 1) * step_ns), arrival + len(messages)
+        queue.sample_at = 0
+        recorder.write(chunk)
+        queue.wait()
+
+
+def _close(workload: str, rate: int, formats: tuple[str, ...]) -> tuple[float, float]:
     """Return the seconds to close, and to copy and sync as many bytes as closing wrote."""
-    settings = RecorderSettings(output=str(folder / 'run'), rate=100)
-    world = World(settings, None, live=True)
-    world.add_topic(standard_topic(JOINT_TOPIC, JOINT_STATE))
-    control = Control(settings, world, 'simulated', lambda level, text: None)
-    writer = control.feed.session.stretch.part.writer  # type: ignore[union-attr]
-    for index in range(FRAMES):
-        now_ns = (100 + index) * 10**7
-        numbers = dict(zip(('position', 'velocity', 'effort'), joint_values(index), strict=True))
-        control.feed.advance(now_ns)
-        values = {'header': make_header(now_ns), 'name': JOINT_NAMES, **numbers}
-        control.feed.offer(JOINT_TOPIC, now_ns, values)
-        if index % 25 == 0:
-            control.tick()
-            writer.queue.drain()
-    in_place = (writer.folder / 'archive').stat().st_size
-    start = time.perf_counter()
-    control.stop()()
-    closing = time.perf_counter() - start
-    for name in ('run.lac', 'run.sklog.npz'):
-        with open_recording(folder / name) as run:
-            assert (run.channel('q')[:, 0] == range(FRAMES)).all()
-    start = time.perf_counter()
-    with open(folder / 'copy', 'wb') as copy:
-        for name, offset in (('run.lac', in_place), ('run.sklog.npz', 0)):
-            with open(folder / name, 'rb') as source:
-                source.seek(offset)
-                shutil.copyfileobj(source, copy, 1 << 20)
-        os.fsync(copy.fileno())
-    return closing, time.perf_counter() - start
+    with tempfile.TemporaryDirectory() as folder:
+        settings = RecorderSettings(output=f'{folder}/run', rate=rate, formats=formats, max_size=0)
+        recorder = Recorder(settings, 'simulated', lambda level, text: None)
+        recorder.write(Chunk(clock=one_reading(START_NS)))
+        _feed(recorder, workload)
+        unfinished = Path(folder, 'run.unfinished')
+        in_place = {
+            f'run.{ending}': (unfinished / name).stat().st_size
+            for ending, name in (('lac', 'archive'), ('mcap', 'bag'))
+            if ending in formats
+        }
+        start = time.perf_counter()
+        recorder.stop()()
+        closing = time.perf_counter() - start
+        for path in (path for path in recorder.files if not path.endswith('.mcap')):
+            with open_recording(path) as run:
+                assert len(run) == SECONDS * rate + 1
+        start = time.perf_counter()
+        with open(f'{folder}/copy', 'wb') as copy:
+            for path in recorder.files:
+                with open(path, 'rb') as source:
+                    source.seek(in_place.get(Path(path).name, 0))
+                    shutil.copyfileobj(source, copy, 1 << 20)
+            os.fsync(copy.fileno())
+        return closing, time.perf_counter() - start
 
 
 def measure() -> Iterator[Result]:
-    """Yield the time to close."""
-    runs = []
-    for _ in range(RUNS):
-        with tempfile.TemporaryDirectory() as folder:
-            runs.append(_close_an_hour(Path(folder)))
-    work = 'Closing an hour of Joints'
-    yield Result(work, 'seconds', [closing for closing, _ in runs], 3)
-    yield Result(work, 'time / copying as many bytes', [closing / copy for closing, copy in runs])
+    """Yield the times to close."""
+    for work, most, case in (
+        ('Robot', 5, ('robot', 50, DEFAULT_FORMATS)),
+        ('Robot, mcap alone', 5, ('robot', 50, ('mcap',))),
+        ('Joints, 100 Hz', 3, ('joints', 100, DEFAULT_FORMATS)),
+    ):
+        runs, work = [_close(*case) for _ in range(RUNS)], f'Closing an hour of {work}'
+        yield Result(work, 'seconds', [closing for closing, _ in runs], most)
+        yield Result(work, 'time / copying as many bytes', [a / b for a, b in runs])

@@ -16,7 +16,7 @@ from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.watching import Watch, unwatched
 from skelarm_recording.errors import FormatError, RecordingWarning
 from skelarm_recording.formats.bag.note import read_note, recorded_metadata
-from skelarm_recording.formats.bag.reader import Bag, RawMessage
+from skelarm_recording.formats.bag.reader import Bag, EmptyBagError, RawMessage
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
@@ -31,7 +31,13 @@ from skelarm_recording.sampling.health import troubles
 
 def open_bag(path: Path) -> Recording:
     """Import a bag into a temporary archive, with a frame for each joint message, and open it."""
-    with contextlib.ExitStack() as stack, BagSource(path, Reading()) as source:
+    try:
+        source = BagSource(path, Reading())
+    except EmptyBagError as error:
+        if not (metadata := read_note(error.note)).recording_id:
+            raise
+        return Recording(None, metadata, path=Path(path), format='bag')
+    with contextlib.ExitStack() as stack, source:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-bag-')))
         parts = [stack.enter_context(read_lac(part)) for part in source.sample('lac', folder)]
         recording = parts[0] if len(parts) == 1 else join_parts(parts, path)

@@ -29,7 +29,7 @@ from skelarm_recording.sampling.chunk import Chunk
 
 SPOOL = 'spool'
 FILE_BYTES = 16 << 20
-#: A chunk's number, the lengths of the description and the data, their CRC-32, and this head's own.
+#: A chunk's number, the lengths of the description and the data, their CRC-32, and the head's.
 _HEAD = struct.Struct('<QIQII')
 _COLUMNS = Batch.ROWS + 1
 
@@ -124,7 +124,7 @@ class Spool:
             return next(_records(file, list(self._files[place.name].topics)))[1]
 
     def release(self, number: int, arrival: float) -> None:
-        """Delete what holds only chunks up to `number`, and messages that came before `arrival`."""
+        """Delete what holds only chunks up to `number`, and messages from before `arrival`."""
         with self._lock:
             files = [item for item in self._files.items() if item[0] != self._name]
         for name, file in files:
@@ -180,7 +180,7 @@ class SpoolReader:
             file.close()
 
     def chunks(self) -> Iterator[tuple[int, Chunk]]:
-        """Yield each chunk with its number, in order, and whole if it was written in two pieces."""
+        """Yield each chunk with its number, in order, and whole even if written in pieces."""
         places: dict[int, list[tuple[BinaryIO, int, list[Topic]]]] = {}
         for file in self._files:
             topics: list[Topic] = []

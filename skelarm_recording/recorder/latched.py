@@ -22,7 +22,7 @@ _STREAM_MESSAGES = 5
 
 
 class LatchedCache:
-    """Keeps the last message of each publisher or, of transforms and joints, of each set of them."""
+    """Keeps each publisher's last message or, of transforms and joints, that of each set."""
 
     def __init__(self) -> None:
         self._kept: defaultdict[str, dict[Hashable, Batch]] = defaultdict(dict)

@@ -1,7 +1,7 @@
 """When messages arrived, on the wall clock and on a simulated one.
 
-Fast DDS says when it received each message, but after a stall that is when the stall ended. Cyclone
-DDS gives 0, or the moment of taking. The senders' own times then give the spacing.
+Fast DDS says when it received each message, but after a stall that is when the stall ended.
+Cyclone DDS gives 0, or the moment of taking. The senders' own times then give the spacing.
 """
 
 from __future__ import annotations

@@ -35,8 +35,8 @@ class DamageError(FormatError):
 
     def __init__(self, folder: Path, damage: list[str], paths: list[Path]) -> None:
         super().__init__(
-            f'{folder}: {"; ".join(damage)}. All that is whole is in {", ".join(map(str, paths))}. '
-            'The folder is kept as it was'
+            f'{folder}: {"; ".join(damage)}. All that is whole is in '
+            f'{", ".join(map(str, paths))}. The folder is kept as it was'
         )
         self.paths = paths
 
@@ -152,7 +152,7 @@ def _resumed(
     spool: SpoolReader,
     writer: Any,
 ) -> Episode:
-    """Return an episode that has had the spool's messages, in the part of `writer` or a new one."""
+    """Return an episode that has had the spool's messages, in `writer`'s part or a new one."""
     reports = manifest.metadata.health.get('topics', {})
     absent = {name: report['cause'] for name, report in reports.items() if not report['received']}
     registry = TopicRegistry(dict(manifest.metadata.topics), absent)
@@ -175,7 +175,7 @@ def _resumed(
 def spooled_parts(
     folder: Path, committed: Committed, spool: SpoolReader, scratch: Path
 ) -> list[Path]:
-    """Write what only the spool holds as further parts, in another folder. Return a file of each."""
+    """Write what only the spool holds as further parts, elsewhere. Return a file of each."""
     if 'checkpoint' not in committed.state:
         return []
     kind = 'sklog' if targets_of(folder, committed).keys() == {'sklog'} else 'lac'

@@ -43,7 +43,7 @@ def write_error(folder: Path, error: Exception) -> WriteError:
 
 @dataclass
 class Commit:
-    """What becomes durable together. `size` is the memory that it holds, other than in its jobs."""
+    """What becomes durable together. `size` is the memory that it holds, outside its jobs."""
 
     rows: list[Row] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)

@@ -22,7 +22,7 @@ from skelarm_recording.formats.finishing import finish
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.catalog import Catalog, Job, Row
 from skelarm_recording.formats.lac.journal import Committed
-from skelarm_recording.formats.lac.manifest import Manifest
+from skelarm_recording.formats.lac.manifest import Manifest, dump_json
 from skelarm_recording.formats.naming import unfinished_folder
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
@@ -253,17 +253,19 @@ class RecordingWriter:
                 self._lock.release()
 
     def commit(self, checkpoint: dict[str, Any] | None = None, complete: bool = False) -> None:
-        """Hand over what has been added, with the `checkpoint` from which the spool is taken up."""
+        """Hand over what was added, with the `checkpoint` from which the spool is taken up."""
         with self._lock:
             manifest = self._snapshot(complete)
             state = {'health': manifest['health']}
+            # Chunks that change nothing but their own count are no reason to write.
+            now = manifest, dump_json({**(checkpoint or {}), 'chunks': 0})
             if checkpoint:
                 state |= {'checkpoint': checkpoint, 'catalog': self.catalog.state()}
-            if self._commit_bytes or complete or (manifest, state) != self._committed:
+            if self._commit_bytes or complete or now != self._committed:
                 self.queue.submit(
                     dataclasses.replace(self._commit, manifest=manifest, state=state)
                 )
-                self._commit, self._commit_bytes, self._committed = Commit(), 0, (manifest, state)
+                self._commit, self._commit_bytes, self._committed = Commit(), 0, now
 
     def flush(self) -> None:
         """Block until all that was added is on disk."""

@@ -135,7 +135,7 @@ class Subscriptions:
         return [] if reader.topic == before else [reader.topic]
 
     def drain(self, last: bool = False) -> Chunk:
-        """Return the new messages. What arrives meanwhile waits for the next call, unless `last`."""
+        """Return the new messages. Unless `last`, what arrives meanwhile waits for next time."""
         now_ns, steady_ns = time.time_ns(), time.monotonic_ns()
         if (pause_ns := steady_ns - self._drained_ns) > STALL_NS:
             if self._drained_ns >= self._backlog_end_ns:

@@ -65,7 +65,7 @@ class TopicReader:
         return self._node.count_publishers(self.topic.name) if self.topic.latched else 1
 
     def losses(self) -> Counter[str]:
-        """Return what has gone missing since the last call. ``lost`` is absent if it is unknown."""
+        """Return what has gone missing since the last call. ``lost`` is absent if unknown."""
         lost = max(self._numbers.lost, min(self._reported.values(), default=0))
         losses = Counter(overflows=self._overflows)
         if self._has_numbers or lost > self._counted_lost:

@@ -70,7 +70,7 @@ class GridChannels:
         return self._joints[key].places(topic, names, self._joint_types)
 
     def numbers(self, topic: Topic, columns: Columns, rows: np.ndarray) -> tuple[list[int], Any]:
-        """Return the places of a topic's numeric fields, and a row of numbers for each of `rows`."""
+        """Return the places of a topic's numeric fields, and their numbers in each of `rows`."""
         places: list[int] = []
         numbers = [np.empty((len(columns), 0))]
         is_sampled = not topic.is_bulky and topic.type != CAMERA_INFO

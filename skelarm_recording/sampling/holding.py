@@ -105,7 +105,7 @@ def _writes(
 
 
 def _latest(slots: np.ndarray, count: int) -> tuple[int, np.ndarray]:
-    """Return the first row that shows any of some messages, and the last in each row from there."""
+    """Return the first row that shows one of some messages, and the last in each row since."""
     return int(slots[0]), slots.searchsorted(np.arange(slots[0], count + 1), 'right') - 1
 
 

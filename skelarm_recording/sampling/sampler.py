@@ -365,7 +365,7 @@ class Sampler:
     def _slotted(
         self, batch: Batch, slots: np.ndarray, times_ns: np.ndarray, holds_back: bool
     ) -> Batch:
-        """Give messages their rows and flags, but put back those that the next frame decides on."""
+        """Give messages their rows and flags, but put back any that the next frame decides on."""
         state, settings, topic = self.state, self.settings, batch.topic
         is_joints = self._is_joints(topic)
         if self.grid:

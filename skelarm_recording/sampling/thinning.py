@@ -35,7 +35,7 @@ def mark_extra_images(batch: Batch, start_ns: int, rate: float, turns: dict[str,
 def moved(
     positions: np.ndarray, kept: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Tell in which frames a joint has left where it was in the last such frame, and return that."""
+    """Tell in which frames a joint has moved since the last such frame, and return that one."""
     kept = np.append(kept, np.full(max(positions.shape[1] - len(kept), 0), np.nan))
     has_moved = np.zeros(len(positions), bool)
     for row, now in enumerate(positions):

@@ -187,7 +187,9 @@ def test_the_joints_survive_each_format(demo_run, tmp_path, run_cli, ending, lib
     assert run_cli('convert', there, back, '--topics', '/joint_states').code == 0
     with open_recording(demo_run / 'run.lac') as source, open_recording(back) as found:
         assert found.channel_meta['q']['columns'] == source.channel_meta['q']['columns']
-        assert_array_equal(found.channel('q'), source.channel('q')[:51])
+        # A bag has every joint message, which is two for each frame.
+        step = 2 if ending == '.mcap' else 1
+        assert_array_equal(found.channel('q')[::step], source.channel('q')[:51])
 
 
 def test_a_table_goes_to_parquet(demo_run, tmp_path, run_cli):

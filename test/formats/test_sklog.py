@@ -48,7 +48,7 @@ def golden_recording():
         topics={'/note': Topic('/note', 'std_msgs/msg/String', 'string data\n', False, True)},
         examples={'/note': ['{"data":"a, [b]"}']},
         health={
-            'topics': {'/note': {'received': 1, 'rate': 0.5, 'longest_gap': 0.0}},
+            'topics': {'/note': {'received': 1, 'rate': 0.5, 'longest_gap': 0.0, 'lost': None}},
             'problems': [],
         },
         initial={'fiducials': True},

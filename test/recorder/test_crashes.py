@@ -88,20 +88,23 @@ def victim(project):
         yield run
 
 
-def assert_holds(run, steps):
-    """Check that a recording has at least so many quarter seconds, and nothing wrong."""
+def assert_holds(run, steps, lacking=0):
+    """Check that a recording has at least so many quarter seconds, and nothing wrong.
+
+    The messages of the last `lacking` frames may be gone, and their joints are then held.
+    """
     if steps:
         assert len(run) >= steps * 12.5
     if len(run):
         expected = 1 + np.arange(len(run)) / 50
-        assert_allclose(run.channel('q')[:-1, 0], expected[:-1])
+        assert_allclose(run.channel('q')[: -1 - lacking, 0], expected[: -1 - lacking])
         assert_allclose(run.times, expected - 1, atol=1e-12)
     if run.format != 'sklog':
         positions = (
             [m.values['position'][0] for m in run.messages('/joint_states')] if len(run) else []
         )
         assert_allclose(positions, 1 + np.arange(len(positions)) / 100)
-        assert len(positions) >= max(25 * steps, 2 * len(run) - 3)
+        assert len(positions) >= max(25 * steps, 2 * (len(run) - lacking) - 3)
         # An image is committed once it is encoded, which settle() waits for.
         pictures = list(run.cameras.get('/image_raw', ()))
         assert len(pictures) >= steps
@@ -200,7 +203,7 @@ def test_a_file_cut_anywhere_gives_the_commits_before(crashed, name):
         os.truncate(folder / name, size)
         # The last frames of a step are in the spool alone.
         steps = max(sum(end <= size for end in ends) - ('spool' in name), 0)
-        assert_holds(open_recording(folder), steps)
+        assert_holds(open_recording(folder), steps, lacking=13 * ('spool' in name))
 
 
 def test_recover_keeps_all_that_is_whole_around_a_flipped_bit_and_deletes_nothing(
@@ -216,8 +219,9 @@ def test_recover_keeps_all_that_is_whole_around_a_flipped_bit_and_deletes_nothin
         assert said.code == 1 and 'journal is damaged from byte' in said.err, place
         assert (folder / 'journal').read_bytes() == damaged and sizes_in(folder) == crashed[1][-1]
         run = open_recording(folder.parent / 'run.lac')
-        assert_holds(run, 6)
-        assert 'damaged' in run.metadata.ended_because
+        # Only a later commit vouches for the images of a damaged one.
+        assert_holds(run, 6 if place < crashed[1][-2]['journal'] else 5)
+        assert len(run) == 75 and 'damaged' in run.metadata.ended_because
 
 
 def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(project, tmp_path):
@@ -239,7 +243,7 @@ def test_damage_in_the_spool_is_named_and_the_folder_kept(crashed, run_cli):
     (folder / 'spool' / '000000000').write_bytes(damaged)
     said = run_cli('recover', folder)
     assert said.code == 1 and 'spool/000000000 is damaged' in said.err and folder.is_dir()
-    assert_holds(open_recording(folder.parent / 'run.lac'), 5)
+    assert_holds(open_recording(folder.parent / 'run.lac'), 5, lacking=13)
 
 
 def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed, run_cli):

@@ -253,6 +253,7 @@ def test_f5_closing_gives_up_on_a_writer_that_never_returns(tmp_path, gate, monk
     gate.clear()
     with pytest.raises(WriteError, match=r'run\.unfinished has hung'):
         rig.move(2, 3).save()
+    gate.set()
     with pytest.warns(RecordingWarning):
         assert len(rig.open('run')) >= 51
 

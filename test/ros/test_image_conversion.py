@@ -13,9 +13,8 @@ from skelarm_recording.ros.image_conversion import image_converter
 
 
 def test_images_are_converted_and_what_cannot_be_is_kept(tmp_path):
-    rig, warned = Rig(tmp_path, start_paused=True).at(1), []
-    rig.world.convert = image_converter('bgr8', warned.append)
-    rig.recorder.start()
+    warned = []
+    rig = Rig(tmp_path, convert=image_converter('bgr8', warned.append)).at(1)
     mosaic = np.tile(np.array([[200, 100], [100, 30]], np.uint8), (4, 4))
     yuv, depth = noise(0, (4, 6, 2)), noise(1, (3, 3), np.float32)
     rig.send('/a/image_raw', image(noise(2), 'rgb8'))

@@ -141,7 +141,7 @@ class Rig:
         return self.episode.part.writer
 
     def settle(self):
-        """Have the episode take all that was sent, as it does twice a second, and wait for the disk."""
+        """Have the episode take all that was sent, and wait for the disk."""
         if queue := self.deliver().queue:
             queue.wait()
             queue.sample_at = 0

@@ -98,7 +98,7 @@ def test_f6_a_silent_source_is_a_gap_and_a_problem(feed):
     shoulder = by_id(feed.rows.fetch())['shoulder']
     assert np.isnan(shoulder[36:60]).all()
     assert np.isfinite(shoulder[np.r_[:33, 60:67]]).all()
-    feed.review({'/imu': 'there is no such topic'}, {})
+    feed.review({'/imu': 'there is no such topic'})
     assert feed.status()['health']['problems'] == [
         '/imu never spoke: there is no such topic',
         '/joint_states went silent from 2.90 s to 6.00 s',
@@ -111,8 +111,8 @@ def test_t3_a_simulator_reset_starts_the_plots_afresh(feed):
     move(feed, range(6))
     after = feed.rows.fetch(0, before['end'], before['epoch'])
     assert (after['fresh'], by_id(after)['shoulder'].tolist()) == (True, [0, 1, 2, 3])
-    feed.review({}, {})
-    assert 'clock jumped from 1051.950 s to 1000.000 s' in feed.status()['notes'][0]
+    feed.review({})
+    assert 'clock jumped back from 1051.950 s to 1000.000 s' in feed.status()['notes'][0]
 
 
 def test_the_image_at_a_time_is_served_and_bad_messages_become_notes(feed):
@@ -128,8 +128,8 @@ def test_the_image_at_a_time_is_served_and_bad_messages_become_notes(feed):
     for time, level in (('0.9', 50), ('2.5', 100)):
         reply = feed.image(Query({'camera': '/eye/compressed', 'time': time}))
         assert Image.open(io.BytesIO(reply.body)).getpixel((0, 0)) == (level,) * 3
-    feed.review({}, {})
-    camera, robot = feed.status()['notes']
+    feed.review({})
+    camera, robot = sorted(feed.status()['notes'])
     assert camera.startswith('/eye/compressed cannot be shown')
     assert robot.startswith('no limits are taken from /robot_description')
 

@@ -59,6 +59,14 @@ class _Piece(NamedTuple):
     rows: slice
 
 
+class EmptyBagError(FormatError):
+    """A bag has no messages, though it may have a `note`."""
+
+    def __init__(self, text: str, note: str) -> None:
+        super().__init__(text)
+        self.note = note
+
+
 class Bag:
     """A rosbag2 folder, one of its files, or a ROS 1 bag.
 
@@ -98,9 +106,8 @@ class Bag:
                     self.damage.append(f'{file}: {error}')
             if not self.counts:
                 reasons = '; '.join(self.damage + self.remarks)
-                raise FormatError(
-                    f'{path}: the bag has no messages' + (f' ({reasons})' if reasons else '')
-                )
+                text = f'{path}: the bag has no messages' + (f' ({reasons})' if reasons else '')
+                raise EmptyBagError(text, self.note)
         except BaseException:
             self.close()
             raise

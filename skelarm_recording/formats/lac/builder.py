@@ -28,7 +28,7 @@ _VOLATILE = {'examples', 'ended_because', 'complete', 'outputs'}
 
 
 class ArchiveBuilder:
-    """Writes one unfinished recording, or goes on with one that was `committed`. For one thread."""
+    """Writes an unfinished recording, or goes on with one that was `committed`. One thread."""
 
     def __init__(
         self, folder: Path, outputs: Mapping[str, Path], committed: Committed | None = None

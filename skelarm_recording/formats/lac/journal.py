@@ -1,8 +1,8 @@
 """The folder of a recording in progress, from which a kill at any moment leaves a whole state.
 
 ``archive`` is the start of the ``.lac`` and ``bag`` that of the ``.mcap``, and both only grow.
-``journal`` is a list of checksummed commits. Each says how much of them counts, and holds new table
-rows, already compressed.
+``journal`` is a list of checksummed commits. Each says how much of them counts, and holds new
+table rows, already compressed.
 """
 
 from __future__ import annotations

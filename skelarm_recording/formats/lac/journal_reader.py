@@ -130,7 +130,7 @@ def _next_record(
 
 
 def _rescan(archive: Path, found: Committed, end: int) -> bytes:
-    """Return index rows for the entries that a damaged commit had listed, and take its manifest."""
+    """Return index rows for the entries that a damaged commit listed, and take its manifest."""
     pieces = []
     with (
         contextlib.closing(OpenFile(archive)) as file,

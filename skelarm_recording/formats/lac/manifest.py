@@ -70,7 +70,8 @@ class TableSpec:
     @property
     def image_folder(self) -> str:
         """Where a camera's own images lie."""
-        return f'cameras/{self.labels_of or self.stem}/{"semantic" if self.labels_of else "grayscale"}'
+        kind = 'semantic' if self.labels_of else 'grayscale'
+        return f'cameras/{self.labels_of or self.stem}/{kind}'
 
 
 @dataclass

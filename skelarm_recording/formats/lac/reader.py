@@ -17,7 +17,7 @@ from skelarm_recording.formats.lac.cells import header_row
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.ending import initial_table, lac_metadata
 from skelarm_recording.formats.lac.grid import StoredGrid
-from skelarm_recording.formats.lac.index import Piece, key_of
+from skelarm_recording.formats.lac.index import PIECE_WIDTH, Piece, key_of
 from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, Committed, is_in_use
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
@@ -72,6 +72,8 @@ class LacRecording(Recording):
         self.warnings = report.warnings
         self.frame_table: Table = ListTable(FRAME_COLUMNS, [])
         self._members, self._report = members, report
+        #: The index that an unpacked or repacked archive came with.
+        self._index = np.empty((0, PIECE_WIDTH), np.int64)
         stored = self._read_stored(manifest) if manifest else set()
         if isinstance(members, ListedMembers):
             self._read_foreign(members, manifest, stored)
@@ -102,9 +104,13 @@ class LacRecording(Recording):
                     decompress(members.packed(piece))
             return
         for name, table in self.tables.items():
-            rows, stored = sum(1 for _ in table.rows()), self._stored_count(name)
-            if rows < stored and self.metadata.complete:
-                report.warn(f'{self.path}: {name} has {rows} of its {stored} rows')
+            counts = {name: (table, self._stored_count(name))}
+            if isinstance(table, TopicTable) and (member := table.spec.member) in members:
+                written = self._index[self._index[:, 0] == key_of(member), 4].sum()
+                counts[member] = StoredTable(members, table.spec, report), written
+            for what, (each, stored) in counts.items():
+                if (rows := sum(1 for _ in each.rows())) < stored and self.metadata.complete:
+                    report.warn(f'{self.path}: {what} has {rows} of its {stored} rows')
         for name, camera in self.cameras.items():
             for index in range(len(camera)):
                 with report.skipping(name):
@@ -120,7 +126,7 @@ class LacRecording(Recording):
             index = load_array(members.read(INDEX))
             if index.dtype != '<i8' or index.ndim != 2 or not index.size:
                 raise FormatError('it is malformed')
-            recorded = Counter(index[:, 0].tolist())
+            self._index, recorded = index, Counter(index[:, 0].tolist())
             # A table has a row of the index for each run, and the manifest one for each copy.
             whole = {key_of(name) for name in members.sizes}
             found = Counter(map(index_key, members.sizes))

@@ -136,13 +136,12 @@ class StoredCamera(ArchiveCamera):
 
     def _read(self, index: int) -> np.ndarray:
         row = self.row(index)
+        file_name = row.get(self._kind)
         if 'prefix' not in row:
-            return self._decoded(self._kind, row[self._kind], decode_picture)
+            return self._decoded(self._kind, file_name, decode_picture)
         prefix = prefix_bytes(row['prefix'])
         return self._decoded(
-            self._kind,
-            row[self._kind],
-            lambda data: decode_compressed(data, row['format'], prefix),
+            self._kind, file_name, lambda data: decode_compressed(data, row['format'], prefix)
         )
 
     def check(self, index: int) -> None:

@@ -18,8 +18,8 @@ from support.bags import (
 )
 
 from skelarm_recording import FormatError
-from skelarm_recording.formats.bag.codec import decode
 from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.messages.cdr import decode
 
 ROS2, ROS1 = Messages(), Messages(Stores.ROS1_NOETIC)
 
@@ -28,7 +28,10 @@ def contents(path, stretch=0, **options):
     with Bag(path, **options) as bag:
         known = bag.topics.keys() - bag.undefined.keys()
         found = bag.read(known, stretch)
-        return [(name, time, plain(decode(bag.topics[name], data))) for name, time, data in found]
+        return [
+            (name, time, plain(decode(data, bag.topics[name].schema)))
+            for name, time, data in found
+        ]
 
 
 def numbers(path, stretch=0):

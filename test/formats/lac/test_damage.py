@@ -229,7 +229,7 @@ def test_names_and_links_in_an_archive_lead_nowhere(tmp_path):
 
 def test_a_journal_cannot_name_files_outside_its_folder(tmp_path):
     journal = Journal(tmp_path / 'in' / 'run.unfinished')
-    journal.commit([], [], {'outputs': {'lac': '../escaped.lac'}})
+    journal.commit([], {'outputs': {'lac': '../escaped.lac'}}, {})
     journal.close()
     with pytest.raises(FormatError, match='outside'):
         recover(journal.folder)
