@@ -60,6 +60,8 @@ def _started(
     name: str, words: Sequence[object], seconds: float, default_dds: bool = False
 ) -> Iterator[tuple[Child, Child, Sent]]:
     """Yield the publisher, the subscriber and the traffic, when the first message is due."""
+    # A robot's drivers run on the defaults, on which large best-effort images would be lost.
+    default_dds |= not any(topic.is_image for topic in topics_of(name).values())
     publish = (*_WORKLOADS, 'publish', name, seconds, *['default-dds'] * default_dds)
     with (
         private_domain() as domain,

@@ -46,7 +46,10 @@ def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
 def _compress(filtered: np.ndarray) -> bytes:
     # Sensor noise leaves no repeats worth a search, so the least searching is also the smallest.
     if deflate is zlib:
-        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
+        sample = filtered[:: len(filtered) // 16 + 1]
+        has_runs = np.count_nonzero(sample[:, 1:] == sample[:, :-1]) > sample.size / 3
+        strategy = zlib.Z_RLE if has_runs else zlib.Z_HUFFMAN_ONLY
+        compressor = zlib.compressobj(1, strategy=strategy)
     else:
         compressor = deflate.compressobj(1, wbits=9)
     return compressor.compress(filtered.data) + compressor.flush()

@@ -11,6 +11,8 @@ import functools
 import sys
 from typing import Any
 
+import numpy as np
+
 from skelarm_recording.errors import FormatError, MissingExtraError
 
 _LEVEL = 1
@@ -22,7 +24,7 @@ def _library() -> Any:
         library = ctypes.CDLL('libzstd.so.1')
     except OSError as error:
         raise MissingExtraError(f'{error}. Run: sudo apt install libzstd1') from error
-    buffers: list[Any] = [ctypes.c_char_p, ctypes.c_size_t] * 2
+    buffers: list[Any] = [ctypes.c_void_p, ctypes.c_size_t] * 2
     library.ZSTD_compress.argtypes = [*buffers, ctypes.c_int]
     library.ZSTD_decompress.argtypes = buffers
     library.ZSTD_compress.restype = library.ZSTD_decompress.restype = ctypes.c_ssize_t
@@ -35,10 +37,9 @@ def compress(data: bytes) -> bytes:
         import zstandard
 
         return zstandard.compress(data, _LEVEL)
-    room = ctypes.create_string_buffer(len(data) + len(data) // 128 + 1024)
-    return ctypes.string_at(
-        room, _library().ZSTD_compress(room, len(room), data, len(data), _LEVEL)
-    )
+    room = np.empty(len(data) + len(data) // 128 + 1024, np.uint8)
+    size = _library().ZSTD_compress(room.ctypes.data, len(room), data, len(data), _LEVEL)
+    return room[:size].tobytes()
 
 
 def decompress(packed: bytes, size: int) -> bytes:
@@ -51,9 +52,9 @@ def decompress(packed: bytes, size: int) -> bytes:
         except zstandard.ZstdError:
             content = b''
     else:
-        room = ctypes.create_string_buffer(size)
-        found = _library().ZSTD_decompress(room, size, packed, len(packed))
-        content = ctypes.string_at(room, max(found, 0))
+        room = np.empty(size, np.uint8)
+        found = _library().ZSTD_decompress(room.ctypes.data, size, packed, len(packed))
+        content = room[: max(found, 0)].tobytes()
     if len(content) != size:
         raise FormatError('it is damaged (its zstd data does not unpack)')
     return content

@@ -84,7 +84,10 @@ class GridLayout:
                 'name': name,
                 'shape': list(channel.shape),
                 'places': list(channel.places),
-                'meta': {k: copy.copy(v) for k, v in dict(self.meta.get(name, {})).items()},
+                'meta': {
+                    key: item if isinstance(item, str) else copy.copy(item)
+                    for key, item in dict(self.meta.get(name, {})).items()
+                },
             }
             for name, channel in sorted(self.channels.items(), key=lambda item: item[1].rank)
         ]

@@ -106,7 +106,7 @@ class Episode:
         waiting = [batch.arrival for batch in self.sampler.waiting_batches]
         return {
             'chunks': self.chunks,
-            'waiting': np.sort(np.concatenate([np.empty(0, np.int64), *waiting])).tolist(),
+            'waiting': sorted(np.concatenate([np.empty(0, np.int64), *waiting]).tolist()),
             'settings': vars(self._settings),
             'sampling': vars(self.sampler.settings),
             'sampler': self.sampler.state.to_dict(),

@@ -27,7 +27,7 @@ from skelarm_recording.recorder.settings import GB
 from skelarm_recording.sampling.chunk import Chunk
 
 #: Seconds between the episode's commits, while no image waits. Larger batches cost less.
-SAMPLE_INTERVAL = 0.5
+SAMPLE_INTERVAL = 1.0
 #: An image is spooled only if its file is not committed within this many seconds.
 IMAGE_GRACE_S = 0.5
 #: Seconds by which the episode may lag before that counts as overload.

@@ -98,7 +98,8 @@ class RecorderSettings:
         # Sizes are looked at between steps, so a step is a small share of any limit.
         limits = (self.max_size / 50, self.split_size / 10, self.queue_size / 8)
         step_bytes = min(settings.step_bytes, *(round(limit * GB) for limit in limits if limit))
-        return replace(settings, step_bytes=max(step_bytes, 1 << 14))
+        fills_frames = set(self.formats) != {'mcap'}
+        return replace(settings, fills_frames=fills_frames, step_bytes=max(step_bytes, 1 << 14))
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import dataclasses
 import functools
+import gc
+import platform
 import sys
 import threading
 import time
@@ -26,7 +29,8 @@ from skelarm_recording.ros.spinning import spinning
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 #: Seconds between looks at the graph, between drains of the subscriptions, and between reviews.
 #: A kill loses what came since the last drain.
-_GRAPH_INTERVAL, DRAIN_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.2, 0.5
+_GRAPH_INTERVAL, DRAIN_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.3, 0.5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def main() -> int:
@@ -45,8 +49,19 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         settings = with_resolved_names(node, declare_settings(node, RecorderSettings, defaults))
         recorder = _RecorderNode(node, settings)
         stack.enter_context(spinning(node))
+        _tune_memory()
         recorder.run(session.stop)
     return 0
+
+
+def _tune_memory() -> None:
+    """Suit the process to messages, which come and go all the time and form no cycles."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # Otherwise glibc gives the memory of each image back to the kernel, which clears it again.
+    if platform.libc_ver()[0] == 'glibc':
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 32 << 20)
 
 
 class _RecorderNode:

@@ -31,7 +31,7 @@ _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 _RECHECK_SECONDS = 1.0
 #: A longer time between two drains is a stall. The messages that it held up are awaited for three
 #: times as long, but no longer than a reliable publisher takes to learn that it must resend them.
-STALL_NS, _MAX_BACKLOG_NS = 600_000_000, 4 * NS_PER_S
+STALL_NS, _MAX_BACKLOG_NS = 700_000_000, 4 * NS_PER_S
 
 
 class _NotExecuted(ReentrantCallbackGroup):

@@ -44,6 +44,8 @@ class SamplerSettings:
         Whether joint messages that are in no frame are left out.
     shares_frames
         Whether, at rate 0, what different topics send at one time makes one frame.
+    fills_frames
+        Whether anything needs the values in the frames, and not just their times.
     step_bytes
         About the most that one `Samples` holds, of frames and of messages.
     """
@@ -57,6 +59,7 @@ class SamplerSettings:
     apart: str = ''
     thins_joints: bool = False
     shares_frames: bool = False
+    fills_frames: bool = True
     step_bytes: int = 8 << 20
 
 
@@ -329,8 +332,9 @@ class Sampler:
             batches += filter(len, [self._slotted(batch, own, times_ns, holds_back)])
         rejected = _mark_malformed(batches)
         merged = [name for name, merges in self._merges.items() if merges]
+        filling = batches if settings.fills_frames or settings.static_tolerance is not None else []
         rows = hold_latest(
-            *(self.channels, state.held, batches, merged, count, state.start_ns),
+            *(self.channels, state.held, filling, merged, count, state.start_ns),
             lambda *rejection: rejected.append(rejection),
         )
         state.held, rows = rows[-1].copy(), rows[:-1]
