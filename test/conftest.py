@@ -1,5 +1,6 @@
 """Fixtures for all tests."""
 
+import contextlib
 import fcntl
 import functools
 import importlib
@@ -138,3 +139,19 @@ def demo_run(session_folder):
 def _own_pytest_options(monkeypatch):
     """Keep the options that ``colcon test`` sets from a pytest that a test starts."""
     monkeypatch.delenv('PYTEST_ADDOPTS', raising=False)
+
+
+@pytest.fixture
+def speaker(ros_domain):
+    from support.speaker import Speaker
+
+    with contextlib.closing(Speaker()) as node:
+        yield node
+
+
+@pytest.fixture
+def record(spawn, tmp_path):
+    def start(*words, **options):
+        return spawn('skelarm_recording', 'record', '-o', tmp_path / 'run', *words, **options)
+
+    return start

@@ -15,26 +15,11 @@ from support.rig import health, image, joints, noise
 from skelarm_recording import FormatError, MissingFileError, open_recording
 
 pytest.importorskip('rclpy')
-from support.speaker import Speaker
 
 from skelarm_recording.ros import dds_profile
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 CLOCK = 'rosgraph_msgs/msg/Clock'
-
-
-@pytest.fixture
-def speaker(ros_domain):
-    with contextlib.closing(Speaker()) as node:
-        yield node
-
-
-@pytest.fixture
-def record(spawn, tmp_path):
-    def start(*words, **options):
-        return spawn('skelarm_recording', 'record', '-o', tmp_path / 'run', *words, **options)
-
-    return start
 
 
 def rows(path, topic):

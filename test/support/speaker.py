@@ -4,6 +4,7 @@ import json
 import time
 
 from rcl_interfaces.srv import SetParameters
+from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from std_srvs.srv import Trigger
 
@@ -38,6 +39,9 @@ class Speaker(Audience):
 
     def matched(self, *publishers):
         self.until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
+
+    def acknowledged(self, *publishers):
+        assert all(each.wait_for_all_acked(Duration(seconds=30)) for each in publishers)
 
     def send(self, publisher, values, stamp_ns=None):
         if hasattr(publisher.msg_type, 'header'):

@@ -115,6 +115,15 @@ def test_t3_a_simulator_reset_starts_the_plots_afresh(feed):
     assert 'clock jumped back from 1051.950 s to 1000.000 s' in feed.status()['notes'][0]
 
 
+def test_a_message_in_flight_at_a_reset_is_not_drawn_in_the_next_run(feed):
+    move(feed, range(70, 80))
+    late = {**joints(shoulder=99, elbow=99), 'header': make_header(START_NS + 79 * TICK_NS)}
+    send(feed, 0, {'/joint_states': late})
+    move(feed, range(1, 90))
+    assert 99 not in by_id(feed.rows.fetch())['shoulder']
+    assert 79 in by_id(feed.rows.fetch())['shoulder']
+
+
 def test_the_image_at_a_time_is_served_and_bad_messages_become_notes(feed):
     def grey(level):
         file = io.BytesIO()
