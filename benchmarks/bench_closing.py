@@ -37,6 +37,7 @@ def _feed(recorder: Recorder, workload: str) -> None:
         queue.sample_at = 0
         recorder.write(chunk)
         queue.wait()
+    queue.episode.part.writer.queue.drain()  # In a live run the disk keeps up.
 
 
 def _close(workload: str, rate: int, formats: tuple[str, ...]) -> tuple[float, float]:

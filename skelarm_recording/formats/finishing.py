@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,6 +47,7 @@ from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 
 KILLED = 'the recorder was killed'
+_SYNC_INTERVAL = 0.3
 
 
 def finish(
@@ -181,13 +182,20 @@ def _write(
             archive.flush()
             os.fsync(archive.fileno())
 
-    with contextlib.closing(members), ThreadPoolExecutor(1) as pool:
-        ending = in_background(pool, end_archive)
+    def write_state_log() -> None:
         if state_log:
             grid = StoredGrid(members, manifest.layout, report, trusted)
             write_sklog(Recording(grid, manifest.metadata), state_log)
             sync(state_log)
-        ending.result()
+
+    with contextlib.closing(members), ThreadPoolExecutor(2) as pool:
+        jobs = [in_background(pool, job) for job in (end_archive, write_state_log)]
+        # The disk would otherwise be idle until the last byte is written.
+        while wait(jobs, _SYNC_INTERVAL).not_done:
+            for path in filter(Path.exists, filter(None, (folder / ARCHIVE, state_log))):
+                sync(path)
+        for job in jobs:
+            job.result()
 
 
 def _move(source: Path, target: Path, overwrite: bool) -> Path:

@@ -25,7 +25,7 @@ from skelarm_recording.recorder.part import Part
 from skelarm_recording.recorder.part_files import PartFiles
 from skelarm_recording.recorder.robot_description import RobotDescription
 from skelarm_recording.recorder.settings import GB, RecorderSettings
-from skelarm_recording.recorder.writer import BLOCKING_BYTES, RecordingWriter
+from skelarm_recording.recorder.writer import BATCH_BYTES, BLOCKING_BYTES, RecordingWriter
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockCutter, ClockSegment
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, SamplerState, Samples
@@ -332,7 +332,9 @@ class Episode:
         if self._ended:
             writer.queue.drain()
             self._save_ended()
-        limit = min(BLOCKING_BYTES, self._settings.queue_size * GB / 8)
+        # Only images, which keep several encoders busy, and a live run gain by a long queue.
+        is_long = self.spool or any(topic.is_image for topic in self.registry.topics.values())
+        limit = min(BLOCKING_BYTES if is_long else BATCH_BYTES, self._settings.queue_size * GB / 8)
         writer.queue.wait_until(lambda: writer.queue.held < limit)
 
     def _save_ended(self, is_last: bool = False) -> None:

@@ -21,6 +21,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import deflate
 
 try:
     from isal import isal_zlib as zlib
@@ -89,7 +90,7 @@ def write_npz(
                 data = np.ascontiguousarray(values, layouts[name].dtype).reshape(-1).view(np.uint8)
                 file.seek(ends[name] - left[name])
                 left[name] -= file.write(data.data)
-                members[name].CRC = zlib.crc32(data.data, members[name].CRC)
+                members[name].CRC = deflate.crc32(data.data, members[name].CRC)
         for name, member in members.items():
             if left[name]:
                 raise FormatError(f'channel {name} does not have one value for each frame')
