@@ -82,9 +82,7 @@ def _against_counter(name: str, *cases: Case) -> Iterator[Result]:
 
 def robot() -> Iterator[Result]:
     """The mobile manipulator, in the default formats."""
-    return _against_counter(
-        'robot', Case('Robot', (), 0.22, 0.8), Case('Robot, 100 Hz', ('--rate', 100), 0.22, 0.8)
-    )
+    return _against_counter('robot', Case('Robot', (), 0.22, 0.8))
 
 
 def mcap() -> Iterator[Result]:

@@ -6,7 +6,7 @@
   ros__parameters:
     # Path prefix of the files, or a folder to put them in.
     output: "."
-    # The files to write: sklog, lac or both.
+    # The files to write: any of sklog, lac and mcap.
     formats: ["sklog", "lac"]
     # Frames per second; 0 makes a frame of every joint message.
     rate: 50.0
@@ -52,7 +52,7 @@
     split_duration: 0.0
     # GB to leave free on the disk after finishing.
     min_free_space: 0.1
-    # GB that may wait for the disk or fill the black box.
+    # GB of messages that may wait in memory or fill the black box.
     queue_size: 0.25
     # omit leaves out frames in which no joint moved.
     on_static: "record"
