@@ -25,14 +25,31 @@ from skelarm_recording.messages.schema import (
 
 #: Bags began to embed definitions after this release, and some types have changed since.
 DEFAULT_DISTRO = 'humble'
-_ROS1_TYPES = {'tf/msg/tfMessage': 'tf2_msgs/msg/TFMessage'}
+#: What ROS 1 messages become. Humble reads them too: it only lacks the last field of ``Range``.
+ROS1_TARGET_DISTRO = 'jazzy'
+_OLD_TF = 'tf/msg/tfMessage'
+#: The ROS 1 types that have another name in ROS 2.
+_RENAMED = {
+    _OLD_TF: 'tf2_msgs/msg/TFMessage',
+    'rosgraph_msgs/msg/Log': 'rcl_interfaces/msg/Log',
+    'std_msgs/msg/Time': 'builtin_interfaces/msg/Time',
+    'std_msgs/msg/Duration': 'builtin_interfaces/msg/Duration',
+    'uuid_msgs/msg/UniqueID': 'unique_identifier_msgs/msg/UUID',
+}
+FILLER_NAME = 'structure_needs_at_least_one_member'
 _USED_TYPE = re.compile(r'(?m)^[ \t]*([\w/]+)')
 
 
 def type_of(connection: Connection) -> str:
     """Return the ROS 2 name of a connection's type."""
     name = full_name(connection.type) if '/' in connection.type else connection.type
-    return _ROS1_TYPES.get(name, name)
+    is_old = connection.serialization == 'ros1' or name == _OLD_TF
+    return _RENAMED.get(name, name) if is_old else name
+
+
+def ros1_definition(connection: Connection) -> str:
+    """Return a ROS 1 connection's own fields, whatever ROS 2's type has, in ``ros2msg`` form."""
+    return _from_ros1(connection, as_ros2=False)
 
 
 class Definitions:
@@ -50,7 +67,7 @@ class Definitions:
         """Return a definition that parses, or raise FormatError with what is lacking."""
         name, text = type_of(connection), connection.definition
         if connection.definition_format == 'ros1msg':
-            text = _from_ros1(parse_schema(name, text))
+            text = _from_ros1(connection, as_ros2=True)
         elif connection.definition_format == 'ros2idl' and text:
             text = _from_idl(name, text)
         elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
@@ -61,8 +78,7 @@ class Definitions:
     def _own_text(self, name: str, distro: str) -> str:
         file = self._supplied.get(name)
         if file is None and name in _known_types(distro).fielddefs:
-            text = _known_types(distro).generate_msgdef(name, ros_version=2)[0]
-            return text.partition(SEPARATOR)[0]
+            return _msg_text(*_known_types(distro).fielddefs[name])
         prefixes = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
         installed = (Path(prefix, 'share', f'{name}.msg') for prefix in prefixes)
         file = file or next(filter(Path.is_file, installed), None)
@@ -94,6 +110,24 @@ def _known_types(distro: str) -> Any:
     return typesys.get_typestore(store)
 
 
+def _msg_text(constants: list, fields: list) -> str:
+    """Spell a type that rosbags has parsed as a ``.msg`` file."""
+
+    def spelt(node: Any) -> str:
+        kind, detail = node[0].name, node[1]
+        if kind == 'NAME':
+            return str(detail).replace('/msg/', '/')
+        inner, size = detail
+        bound = f'<={size}' if size else ''
+        if kind == 'BASE':
+            return f'{inner}{bound}'
+        return f'{spelt(inner)}[{size if kind == "ARRAY" else bound}]'
+
+    lines = [f'{kind} {name}={value}' for name, kind, value in constants]
+    lines += [f'{spelt(node)} {name}' for name, node in fields if name != FILLER_NAME]
+    return ''.join(' '.join(line.splitlines()) + '\n' for line in lines)
+
+
 def _joined(root: str, own_text: Callable[[str], str]) -> str:
     """Follow a type's own text with that of each type that it uses."""
     names, sections = [root], []
@@ -109,26 +143,34 @@ def _joined(root: str, own_text: Callable[[str], str]) -> str:
     return ''.join(sections)
 
 
-def _from_ros1(root: Schema) -> str:
-    """Describe a ROS 1 type as ROS 2 would: no ``seq``, signed ``byte``, lower-case names."""
+def _from_ros1(connection: Connection, as_ros2: bool) -> str:
+    """Describe a ROS 1 type as ROS 2 would: no ``seq``, signed ``byte``, lower-case names.
+
+    With `as_ros2`, each standard type gives way to its successor.
+    """
+    root = parse_schema(connection.type, connection.definition)
     schemas = {root.name: root}
+    renamed = _RENAMED if as_ros2 else {}
+    standard = _known_types(ROS1_TARGET_DISTRO).fielddefs if as_ros2 else {}
 
     def line(field: Field, name: str) -> str:
         if isinstance(field.type, Schema):
             schemas[field.type.name] = field.type
-            kind = field.type.name.replace('/msg/', '/')
+            kind = renamed.get(field.type.name, field.type.name).replace('/msg/', '/')
         else:
             kind = {'byte': 'int8', 'char': 'uint8'}.get(field.type, field.type)
         size = {None: '', VARIABLE: '[]'}.get(field.length, f'[{field.length}]')
         return f'{kind}{size} {name}\n'
 
     def own_text(name: str) -> str:
+        if name in standard:
+            return _msg_text(*standard[name])
         fields = schemas[name].fields[name == 'std_msgs/msg/Header' :]
         lowered = [field.name.lower() for field in fields]
         distinct = len(set(lowered)) == len(lowered)
         return ''.join(line(f, f.name.lower() if distinct else f.name) for f in fields)
 
-    return _joined(root.name, own_text)
+    return _joined(renamed.get(root.name, root.name), own_text)
 
 
 def _from_idl(name: str, text: str) -> str:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.codec import codec_of
+from skelarm_recording.formats.bag.codec import Ros1Converter, ros1_converter
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
 from skelarm_recording.formats.bag.layout import Unpacker, bag_files
 from skelarm_recording.formats.bag.note import read_note
@@ -92,6 +92,7 @@ class Bag:
         self.remarks: list[str] = []
         self.note = ''
         self._definitions = Definitions(msg_paths)
+        self._converters: dict[str, Ros1Converter] = {}
         self._stretches: list[list[_Piece]] = [[]]
         self._latest: dict[str, int] = {}
         self._previous_ns = 0
@@ -183,7 +184,7 @@ class Bag:
         for name, time, data in messages:
             try:
                 if piece.file.ros1:
-                    converted.append((name, time, codec_of(self.topics[name]).from_ros1(data)))
+                    converted.append((name, time, self._converters[name].from_ros1(data)))
                 else:
                     converted.append((name, time, decompress(data, 'zstd')))
             except FormatError:
@@ -232,7 +233,8 @@ class Bag:
         try:
             topic = dataclasses.replace(topic, definition=self._definitions.of(connection, distro))
             if connection.serialization == 'ros1':
-                codec_of(topic)
+                self._converters[name] = ros1_converter(connection, topic)
+                self.remarks += self._converters[name].notes
         except FormatError as error:
             if connection.serialization == 'ros1':
                 return self._leave_out(name, str(error))
