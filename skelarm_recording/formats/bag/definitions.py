@@ -38,6 +38,16 @@ _RENAMED = {
 }
 FILLER_NAME = 'structure_needs_at_least_one_member'
 _USED_TYPE = re.compile(r'(?m)^[ \t]*([\w/]+)')
+_LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+#: What has no bearing on the fields. Literals are matched only so that nothing in them is.
+_IDL_EXTRAS = re.compile(
+    rf"""(?P<literal>{_LITERAL}|["'].*)
+    | \#(?:.*\\\r?\n)*.*                           # an include, guard or pragma
+    | //.* | /\*(?s:.*?)(?:\*/|\Z)
+    | @[\w:]+\s*\((?:{_LITERAL}|[^()"'])*\)        # an annotation, often pages of comments
+    | \ufeff""",
+    re.VERBOSE,
+)
 
 
 def type_of(connection: Connection) -> str:
@@ -69,7 +79,8 @@ class Definitions:
         if connection.definition_format == 'ros1msg':
             text = _from_ros1(connection, as_ros2=True)
         elif connection.definition_format == 'ros2idl' and text:
-            text = _from_idl(name, text)
+            texts = _idl_texts(name, text)
+            text = _joined(name, lambda n: texts[n] if n in texts else self._own_text(n, distro))
         elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
             text = _joined(name, lambda used: self._own_text(used, distro))
         parse_schema(name, text)
@@ -120,6 +131,8 @@ def _msg_text(constants: list, fields: list) -> str:
         inner, size = detail
         bound = f'<={size}' if size else ''
         if kind == 'BASE':
+            if inner not in (*DTYPES, 'string', 'wstring'):
+                raise FormatError(f'the IDL type {inner} has no counterpart in a .msg file')
             return f'{inner}{bound}'
         return f'{spelt(inner)}[{size if kind == "ARRAY" else bound}]'
 
@@ -173,14 +186,22 @@ def _from_ros1(connection: Connection, as_ros2: bool) -> str:
     return _joined(renamed.get(root.name, root.name), own_text)
 
 
-def _from_idl(name: str, text: str) -> str:
+def _idl_texts(name: str, text: str) -> dict[str, str]:
+    """Return the ``.msg`` text of each type in the IDL files that a bag has joined."""
     typesys = require('rosbags.typesys', 'bag', 'Reading a bag')
     if len(text) > MAX_DEFINITION_CHARS:
         raise FormatError(f'the definition of {name} is over {MAX_DEFINITION_CHARS} characters')
-    store = typesys.get_typestore(typesys.Stores.EMPTY)
+    # As one text and last first, because a file may use the typedefs of those that it includes.
+    files = reversed(re.split(r'(?m)^={3,}[ \t\r]*\nIDL:.*', text))
+    bare = _IDL_EXTRAS.sub(lambda found: found['literal'] or ' ', '\n'.join(files))
     try:
-        for section in filter(str.strip, re.split(r'(?m)^={3,}\s*\nIDL:.*\n', text)):
-            store.register(typesys.get_types_from_idl(section))
-        return store.generate_msgdef(name, ros_version=2)[0]
-    except (typesys.TypesysError, RecursionError, SyntaxError) as error:
-        raise FormatError(f'the IDL of {name} cannot be read ({str(error)[:80]})') from error
+        types = typesys.get_types_from_idl(bare)
+    except (typesys.TypesysError, RecursionError, SyntaxError, ValueError) as error:
+        # A syntax error quotes the whole text, and then gives a position in it.
+        at = re.search(r'(?m)^\d+$', str(error))
+        near = at and f'near {" ".join(bare[int(at[0]) :].split())[:60] or "its end"!r}'
+        cause = near or str(error)[:80]
+        raise FormatError(f'the IDL of {name} cannot be read ({cause})') from error
+    if name not in types:
+        raise FormatError(f'the IDL of {name} has no struct of that name')
+    return {used: _msg_text(*parts) for used, parts in types.items()}
