@@ -78,7 +78,7 @@ def join_image(stub: bytes, topic: Topic, content: Buffer) -> bytes:
     if topic.type != IMAGE:
         return message.with_data(padding.data, content)
     pixels = decode_picture(content)
-    if pixel_layout(values['encoding']) is None:
+    if pixel_layout(values['encoding']) is None and not padding.size:
         return message.with_data(pixels.tobytes())
     data = array_to_image(pixels, values['encoding'], values['is_bigendian'])['data']
     if not padding.size:

@@ -18,6 +18,9 @@ _PACKED_YUV = {
     **dict.fromkeys(('yuv422', 'uyvy'), (1, 0, 2)),
     **dict.fromkeys(('yuv422_yuy2', 'yuyv'), (0, 1, 3)),
 }
+#: A plane of Y, then one of colour pairs: the pixels along each side of the square that shares
+#: a pair, and the position of U in the pair.
+_PLANAR_YUV = {'nv12': (2, 0), 'nv21': (2, 1), 'nv24': (1, 0)}
 
 
 def pixel_layout(encoding: str) -> tuple[np.dtype, int] | None:
@@ -49,7 +52,8 @@ def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
 def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
     """Return the pixels of an Image's values: unpadded, in native byte order, colour as RGB.
 
-    A planar or unknown encoding comes as its bytes, in rows of ``step``.
+    A planar or unknown encoding comes as its bytes, in rows of ``step``. Planar YUV has rows of
+    ``width`` instead, unless it is ``nv24`` with padding.
     """
     height, width, step, encoding = (image[key] for key in ('height', 'width', 'step', 'encoding'))
     data = np.asarray(image['data'], np.uint8)
@@ -57,7 +61,11 @@ def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
         raise FormatError(f'the image is empty ({width}x{height}, {data.size} bytes)')
     layout = pixel_layout(encoding)
     if layout is None:
-        return data.reshape(-1, step if step and data.size % step == 0 else data.size)
+        side = _PLANAR_YUV.get(encoding, (0,))[0]
+        if side and data.size * side**2 == width * height * (side**2 + 2):
+            step = width  # Drivers differ on whether step counts the colour plane.
+        rows = data.reshape(-1, step if step and data.size % step == 0 else data.size)
+        return rows[:, :width] if side == 2 and rows.shape[1] == step else rows
     dtype, channels = layout
     row_bytes = width * channels * dtype.itemsize
     if step < row_bytes and data.size == height * row_bytes:
@@ -98,17 +106,18 @@ def to_rgb8(
     Depth and other wide grey images are spread over `value_range`, by default their own finite
     range; NaN and infinity are black. Bayer and YUV become colour, and alpha is dropped.
     """
-    if encoding.startswith('bayer_'):
+    if encoding.startswith('bayer_') and pixels.ndim == 2:
         pixels = _demosaic(pixels, encoding[6:10])
     elif encoding in _PACKED_YUV and pixels.shape[1] % 2 == 0:
         y, u, v = _PACKED_YUV[encoding]
         pairs = pixels.reshape(len(pixels), -1, 4)
         return _yuv_to_rgb(pixels[..., y], pairs[..., u].repeat(2, 1), pairs[..., v].repeat(2, 1))
-    elif encoding in ('nv12', 'nv21') and len(pixels) % 3 == 0 and pixels.shape[1] % 2 == 0:
-        height = len(pixels) * 2 // 3
-        chroma = pixels[height:].reshape(height // 2, -1, 2).repeat(2, 0).repeat(2, 1)
-        first = int(encoding == 'nv21')
-        return _yuv_to_rgb(pixels[:height], chroma[..., first], chroma[..., 1 - first])
+    elif encoding in _PLANAR_YUV:
+        side, u = _PLANAR_YUV[encoding]
+        if len(pixels) % 3 == 0 and pixels.shape[1] % side == 0:
+            height = len(pixels) // 3 * side
+            chroma = pixels[height:].reshape(height // side, -1, 2).repeat(side, 0).repeat(side, 1)
+            return _yuv_to_rgb(pixels[:height], chroma[..., u], chroma[..., 1 - u])
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
     if pixels.dtype == np.uint16 and pixels.ndim == 3:

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import io
+import re
 import struct
 import zlib
+from typing import Any
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import Buffer, deflate
 from skelarm_recording.messages.png import PNG_MAGIC, decode_png, encode_png
+from skelarm_recording.messages.rvl import decode_rvl
 
 _JPEG_MAGIC = b'\xff\xd8\xff'
 #: ``compressedDepth`` starts with its compression kind and two quantisation constants.
 DEPTH_HEADER = struct.Struct('<iff')
+#: The formats whose pixels were in RGB order when encoded: as converted, or else as sent.
+_ENCODED_FROM_RGB = re.compile(r'compressed rgb|^rgb\w+; *\w+ compressed\s*$')
+_TIFF_BITS_PER_SAMPLE = 258
 
 
 def encode_picture(
@@ -70,6 +76,10 @@ def decode_picture(content: Buffer) -> np.ndarray:
         if ending_of(content) == 'png':
             return decode_png(content)
         image = Image.open(io.BytesIO(content), formats=['JPEG', 'TIFF', 'BMP', 'WEBP'])
+        bits = getattr(image, 'tag_v2', {}).get(_TIFF_BITS_PER_SAMPLE, ())
+        if 16 in bits and image.mode in ('RGB', 'RGBA'):
+            low = _low_bytes(Image.open(io.BytesIO(content), formats=['TIFF']))
+            return np.array(image).astype(np.uint16) << 8 | low
         return np.array(image)
     except FormatError:
         raise
@@ -82,17 +92,30 @@ def decode_picture(content: Buffer) -> np.ndarray:
         raise FormatError(f'the image cannot be decoded ({error})') from error
 
 
+def _low_bytes(tiff: Any) -> np.ndarray:
+    """Return the half of 16-bit colour that Pillow drops, by claiming the other byte order."""
+    for index, tile in enumerate(tiff.tile):
+        layout, *others = tile[3]
+        arguments = (layout[:-1] + ('L' if layout.endswith('B') else 'B'), *others)
+        is_named = hasattr(tile, '_replace')  # Before Pillow 11 a tile is a plain tuple.
+        tiff.tile[index] = tile._replace(args=arguments) if is_named else (*tile[:3], arguments)
+    return np.array(tiff)
+
+
 def decode_compressed(content: Buffer, format: str, prefix: bytes) -> np.ndarray:
     """Return the pixels of a ``CompressedImage``: colour as RGB, and depth in its own unit."""
     if 'compressedDepth' not in format:
         pixels = decode_picture(content)
         # OpenCV, which wrote the file, took these for BGR and swapped them.
-        if 'compressed rgb' in format and pixels.ndim == 3:
+        if _ENCODED_FROM_RGB.search(format) and pixels.ndim == 3 and pixels.shape[2] >= 3:
             pixels[..., :3] = pixels[..., 2::-1].copy()
         return pixels
-    if ending_of(content) != 'png':
+    if ending_of(content) == 'png':
+        stored = decode_picture(content)
+    elif 'compressedDepth rvl' in format:
+        stored = decode_rvl(content)
+    else:
         raise FormatError(f'depth in the format {format!r} cannot be decoded, only played back')
-    stored = decode_picture(content)
     if not format.startswith('32FC1'):
         return stored
     if len(prefix) != DEPTH_HEADER.size:

@@ -154,9 +154,10 @@ class TopicFeed:
         if topic.type == IMAGE:
             pixels, encoding = image_to_array(values), values['encoding']
         else:
-            data, encoding = bytes(values['data']), ''
-            cut = prefix_length(data, values['format'])
-            pixels = decode_compressed(data[cut:], values['format'], data[:cut])
+            data, sent = bytes(values['data']), values['format']
+            encoding = sent if sent.startswith('bayer_') else ''
+            cut = prefix_length(data, sent)
+            pixels = decode_compressed(data[cut:], sent, data[:cut])
         taken = (time_ns - (self._sampler.state.start_ns or 0)) / NS_PER_S
         empty: Any = collections.deque(maxlen=round(HISTORY_S * CAMERA_RATE))
         pictures = self._pictures.setdefault(topic.name, empty)
