@@ -320,3 +320,25 @@ def test_threads_read_one_recording_at_once_until_it_is_closed(tmp_path):
     recording.close()
     with pytest.raises(FormatError, match='closed'):
         recording.channel('q')
+
+
+PATH_NAMES = ['../../up', '/etc/x', 'a/../../b', '..\\up', 'C:x', 'a\0b', 'escaped=%2Fetc%2Fx']
+
+
+@pytest.mark.parametrize('form', FORMS)
+def test_a_name_like_a_path_is_escaped_and_reads_back(tmp_path, form):
+    write, read = FORMS[form]
+    channels = {name: np.array([float(i)]) for i, name in enumerate(PATH_NAMES)}
+    source = Recording(ArrayFrames([0.0], channels, {'../../up': {'unit': 'm'}}))
+    assert write(source, tmp_path / 'run') == []
+    assert_same(read(tmp_path / 'run'), source)
+    if form == 'npz':
+        with zipfile.ZipFile(tmp_path / 'run') as archive:
+            assert archive.namelist()[1] == 'escaped=..%2F..%2Fup.npy'
+            assert not set('/\\:\0') & set(''.join(archive.namelist()))
+
+
+def test_names_that_were_stored_unescaped_read_as_they_are(tmp_path):
+    names = ['../../up', '/etc/x', '..%2Fup', '100%', 'escaped=x']
+    path = foreign(tmp_path / 'a.npz', b'', np.savez, **dict.fromkeys(names, np.zeros(3)))
+    assert read_sklog(path).channel_names == names

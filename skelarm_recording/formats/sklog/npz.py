@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import math
 import os
+import re
 import struct
 import tokenize
 import warnings
@@ -16,6 +17,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.lib import format as npy
@@ -34,6 +36,9 @@ MAX_FRAME_VALUES = 1 << 24
 MAX_INFLATED_BYTES, MAX_INFLATION = 1 << 30, 200
 _CHUNK_BYTES = 1 << 20
 _LOCAL_HEADER = struct.Struct('<4s22xHH')
+_ESCAPED = 'escaped='
+#: What could lead out of the folder that a zip is unpacked in, or be taken for an escaped name.
+_NEEDS_ESCAPE = re.compile(rf'[\\\0]|(?:^|/)[. ]*/|^[A-Za-z]:|^{_ESCAPED}')
 
 
 class Layout(NamedTuple):
@@ -104,8 +109,17 @@ def write_npz(
                 archive.writestr(_zip_entry(name), content, zipfile.ZIP_DEFLATED, 1)
 
 
+def _escape(name: str) -> str:
+    return _ESCAPED + quote(name, safe='') if _NEEDS_ESCAPE.search(name) else name
+
+
+def _unescape(stem: str) -> str:
+    name = unquote(stem.removeprefix(_ESCAPED))
+    return name if _escape(name) == stem else stem
+
+
 def _zip_entry(name: str) -> zipfile.ZipInfo:
-    entry = zipfile.ZipInfo(f'{name}.npy')
+    entry = zipfile.ZipInfo(f'{_escape(name)}.npy')
     entry.external_attr = 0o100644 << 16
     return entry
 
@@ -196,7 +210,7 @@ class NpzReader:
         return entries
 
     def _add(self, entry: zipfile.ZipInfo) -> None:
-        name, member = entry.filename.removesuffix('.npy'), _Member(self, entry)
+        name, member = _unescape(entry.filename.removesuffix('.npy')), _Member(self, entry)
         try:
             old = npy.read_magic(member) == (1, 0)
             with warnings.catch_warnings():

@@ -72,7 +72,8 @@ def _stored_names(names: Collection[str], notes: list[str]) -> dict[str, str]:
     stored, taken = {}, set(names)
     for name in names:
         stored[name] = name
-        if problem := name_problem(name, names):
+        # A NUL is no problem here, as the member's name is escaped.
+        if problem := name_problem(name.replace('\0', ' '), names):
             safe = storable(name[: MAX_NAME_CHARS // 2], notes=[]).replace('\0', '') + '_'
             while safe in taken:
                 safe += '_'
