@@ -10,7 +10,8 @@ from skelarm_recording.formats.hdf5 import read_hdf5, write_hdf5
 from skelarm_recording.model import frames
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.model.steps import TEXT_TABLE
+from skelarm_recording.model.streams import ListTable, LoadedCamera
 
 h5py = pytest.importorskip('h5py')
 
@@ -118,3 +119,16 @@ def test_a_bad_file_is_refused_by_name(tmp_path, fault, cause):
         path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(FormatError, match=rf'bad\.h5.*{cause}'):
         read_hdf5(path)
+
+
+def test_a_name_like_a_path_stays_in_its_group_and_reads_back(tmp_path):
+    names = ['../../up', '/abs', '..', 'a\\b', 'a\0b', 'state./x']
+    texts = ['state./../up', 'state..', 'state.a', 'state.a.b', 'state.\0']
+    grid = ArrayFrames([0.0], {name: np.array([1.0]) for name in names})
+    table = ListTable(['frame', *texts], [[0, *'vwxyz']])
+    write_hdf5(Recording(grid, tables={TEXT_TABLE: table}), tmp_path / 'a.h5')
+    with h5py.File(tmp_path / 'a.h5') as file:
+        assert [type(x) for x in file['state'].values()] == [h5py.Dataset] * 11
+    with read_hdf5(tmp_path / 'a.h5') as run:
+        assert run.channel_names == names
+        assert run.table(TEXT_TABLE)[texts].values.tolist() == [list('vwxyz')]

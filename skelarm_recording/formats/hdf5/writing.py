@@ -19,6 +19,7 @@ from skelarm_recording.model.streams import Camera
 
 _RENUMBERED = 'frame numbers are not kept'
 _NEXT_Q = ('action', 'q')
+_TASK = '.'.join(INSTRUCTION)
 
 
 def write_hdf5(recording: Recording, path: Path) -> list[str]:
@@ -60,8 +61,10 @@ def write_hdf5(recording: Recording, path: Path) -> list[str]:
     if derives_action:
         slots[_NEXT_Q] = Slot(recording.grid.shapes['q'], np.dtype(float))
         notes.append("action/q is the next frame's q; the last frame repeats its own")
-    texts = _texts(recording)
-    slots.update({key: Slot() for key in texts if key not in slots})
+    texts = {
+        INSTRUCTION if name == _TASK else place(name, name.partition('.')[0], name, Slot()): text
+        for name, text in _texts(recording).items()
+    }
 
     with contextlib.closing(EpisodeFile(path, recording.metadata, flat_memory=True)) as file:
         for group in GROUPS[:3]:
@@ -105,16 +108,14 @@ def _next_q(block: FrameBlock, following: FrameBlock | None) -> np.ndarray:
     return np.concatenate([q[1:], q[-1:] if following is None else following.channels['q'][:1]])
 
 
-def _texts(recording: Recording) -> dict[Key, tuple[np.ndarray, np.ndarray]]:
+def _texts(recording: Recording) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Return, for each text, the frames at which it changes, and its first and later values."""
-    changes: dict[Key, tuple[list[int], list[str]]] = {
-        INSTRUCTION: ([], [recording.metadata.task])
-    }
+    changes: dict[str, tuple[list[int], list[str]]] = {_TASK: ([], [recording.metadata.task])}
     if _has_step_texts(recording):
         table = recording.tables[TEXT_TABLE]
         for frame, *cells in table.rows():
             for name, cell in zip(table.columns[1:], cells, strict=True):
-                frames, words = changes.setdefault(tuple(name.split('.')), ([], ['']))
+                frames, words = changes.setdefault(name, ([], ['']))
                 if (text := '' if cell is None else str(cell)) != words[-1]:
                     frames.append(frame)
                     words.append(text)
