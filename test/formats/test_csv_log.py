@@ -238,7 +238,7 @@ def test_a_cut_off_last_row_and_a_total_are_left_out_with_a_warning(read):
         (CLEAN.replace('2.01', ''), 'line 3 has .* where the time should be'),
         (CLEAN.replace('0.625', '0,625'), 'line 3 has 7 cells for 6 columns'),
         ('time left hip\n0 1\n0.1 2\n', '3 words for 2 columns'),
-        ('time,x\n03/04/2026 10:00:00,1\n', 'day first or month first'),
+        ('time,x\n03/04/2026 10:00:00,1\n03/06/2026 10:00:00,1\n', 'day first or month first'),
         ('time,x\n46085.5,1\n46085.50001,2\n', '--time-unit'),
         (HEADER, 'no rows of numbers'),
         (b'\x89PNG\0\0\1\2', 'not text'),

@@ -20,18 +20,34 @@ _QUANTITIES = {
 _CHANNEL_OF = {word: channel for channel, words in _QUANTITIES.items() for word in words}
 _WORD = f'(?P<word>{"|".join(_CHANNEL_OF)})'
 _NUMBER = r'[ _./\[]?(?P<joint>\d+)\]?'
-#: How joint columns are named, surest first. The first form that finds positions is used.
+_BEFORE = rf'(?:joint[ _])?{_WORD}[ _.](?P<joint>[^.]+)'
+_AFTER = rf'(?P<joint>[^.]+?)[ _./-]{_WORD}'
+_OTHER_QUANTITY = (
+    rf'(?!.*(?:curr|temp|volt|acc|speed|force|goal|{"|".join(_CHANNEL_OF)})[a-z]*[ _])'
+)
+_BARE_JOINT = (
+    rf'{_OTHER_QUANTITY}(?P<joint>(?:\w+[ _])?(?:joint|jnt|j)[ _\[-]?a?\d+\]?|\w+_joint)(?P<word>)'
+)
+_BARE_AXIS = r'(?P<joint>(?:axis|theta)[ _\[-]?\d+\]?)(?P<word>)'
+#: How joint columns are named, surest first. The first group that finds positions is used.
 _JOINT_FORMS = [
-    re.compile(form, re.IGNORECASE)
-    for form in (
-        r'(?P<word>q|dq|tau)\.(?P<joint>.+)',
-        rf'(?:.*/)?joint_states/(?P<joint>.+)/{_WORD}',
-        rf'(?:actual|measured)[ _]{_WORD}{_NUMBER}',
-        rf'(?:field\.|joint[ _]|(?:.*/)?joint_states[./])?{_WORD}{_NUMBER}',
-        rf'(?:joint[ _])?{_WORD}[ _.](?P<joint>[^.]+)',
-        rf'(?P<joint>[^.]+?)[ _./-]{_WORD}',
+    [re.compile(form, re.IGNORECASE) for form in forms]
+    for forms in (
+        [r'(?P<word>q|dq|tau)\.(?P<joint>.+)'],
+        [rf'(?:.*/)?joint_states/(?P<joint>.+)/{_WORD}'],
+        [rf'(?:actual|measured)[ _]{_WORD}{_NUMBER}'],
+        [rf'(?:field\.|joint[ _]|(?:.*/)?joint_states[./])?{_WORD}{_NUMBER}'],
+        [_BEFORE],
+        [_AFTER, _BEFORE, _BARE_JOINT],
+        [_AFTER, _BEFORE, _BARE_AXIS],
     )
 ]
+_MAYBE_JOINT = re.compile(
+    r'[^.]*(?:[^\d.]\d\d?\]?|(?:joint|motor|servo|shoulder|elbow|wrist|hip|knee|ankle)[^.]*)', re.I
+)
+_QUANTITY_ALONE = re.compile(
+    rf'(?:(?:joint|actual|measured|present)[ _.]?)*{_WORD}(?:[ _](?P<unit>.+))?', re.I
+)
 _NOT_JOINTS = re.compile(
     r'[xyzw]|.*(?:target|desired|command|cmd|setpoint|error).*|ref|data', re.I
 )
@@ -74,6 +90,12 @@ def group_channels(
     for quantity, own in joints.items():
         wanted |= {own[joint]: _JOINT_UNITS[quantity] for joint in own if joint in joints['q']}
     remarks = []
+    likely = [column.name for column in columns.values() if _MAYBE_JOINT.fullmatch(column.name)]
+    if not joints and len(likely) > 1:
+        remarks.append(
+            f'no column is named as a joint is: if {likely[0][:40]!r} and the like are joints, '
+            'convert it with --joint-columns NAME...'
+        )
     for index, units in sorted(wanted.items()):
         name, unit, _ = columns[index]
         if converted := to_si(unit, units):
@@ -95,6 +117,37 @@ def group_channels(
         scales = [column.scale if column else 1.0 for column in found]
         channels[quantity] = Channel((len(names),), indexes, meta, scales)
     return _others(columns, channels), remarks
+
+
+def long_titles(titles: Mapping[int, str], joint_columns: Sequence[str]) -> dict[int, str]:
+    """Return the titles that the columns of a row per joint get, with ``{}`` for a joint's suffix.
+
+    There are none unless one column holds the position.
+    """
+    columns = {index: _column(title) for index, title in titles.items()}
+    quantities = {}
+    if joint_columns:
+        chosen = _chosen(titles, columns, joint_columns)['q']
+        if len(chosen) > 1:
+            return {}
+        quantities['q'] = chosen.popitem()[1]
+    for index, (name, unit, _) in columns.items():
+        if (found := _QUANTITY_ALONE.fullmatch(name)) and index not in quantities.values():
+            ending = re.sub(r'[ _](?:per[ _])?(?=s|min)', '/', found['unit'] or '')
+            if not ending or to_si(ending.replace('_', ' ')):
+                quantities.setdefault(_CHANNEL_OF[found['word'].lower()], index)
+                columns[index] = _Column(name, unit or ending.replace('_', ' '))
+    if 'q' not in quantities:
+        return {}
+    names = {index: quantity for quantity, index in quantities.items()}
+    taken = dict.fromkeys(_QUANTITIES)
+    for index in sorted(columns.keys() - names.keys()):
+        names[index] = distinct(columns[index].name or f'column_{index + 1}', taken)
+        taken[names[index]] = None
+    return {
+        index: names[index] + '{}' + (f' [{unit}]' if unit else '')
+        for index, (_, unit, _) in columns.items()
+    }
 
 
 def _column(title: str) -> _Column:
@@ -130,14 +183,14 @@ def _chosen(
 
 def _recognised(columns: Mapping[int, _Column]) -> dict[str, dict[str, int]]:
     """Return the column of each joint, by quantity."""
-    for form in _JOINT_FORMS:
+    for forms in _JOINT_FORMS:
         joints: dict[str, dict[str, int]] = {}
         for index, column in columns.items():
-            found = (
-                None if column.name.lower() in STANDARD_CHANNELS else form.fullmatch(column.name)
-            )
-            if found and (form is _JOINT_FORMS[0] or not _NOT_JOINTS.fullmatch(found['joint'])):
-                quantity = _CHANNEL_OF[found['word'].lower()]
+            if column.name.lower() in STANDARD_CHANNELS:
+                continue
+            found = next(filter(None, (form.fullmatch(column.name) for form in forms)), None)
+            if found and (forms is _JOINT_FORMS[0] or not _NOT_JOINTS.fullmatch(found['joint'])):
+                quantity = _CHANNEL_OF[found['word'].lower() or 'q']
                 joints.setdefault(quantity, {}).setdefault(found['joint'], index)
         if 'q' in joints:
             return {q: own for q, own in joints.items() if own.keys() & joints['q'].keys()}

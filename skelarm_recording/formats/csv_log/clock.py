@@ -5,13 +5,20 @@ from __future__ import annotations
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta, timezone
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.csv_log.cells import plain_number
+from skelarm_recording.formats.csv_log.dates import (
+    DAY_S,
+    date_in,
+    date_order,
+    day_number,
+    is_moment,
+    split_moment,
+)
 
 UNITS = {'s': Decimal(1), 'ms': Decimal('1e-3'), 'us': Decimal('1e-6'), 'ns': Decimal('1e-9')}
 
@@ -27,12 +34,7 @@ _UNIT_WORDS = {
 }
 _TIME_WORDS = {'t', 'time', 'times', 'timestamp', 'timestamps', 'stamp', 'ts', 'elapsed'}
 _TIME_WORDS |= {'datetime', 'date', 'clock', 'zeit', 'temps', 'tiempo'}
-_MOMENT = re.compile(
-    r'(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T _]+)?(\d{1,3}):(\d\d):(\d\d(?:[.,]\d+)?)'
-    r' ?(?:Z|UTC|([+-])(\d\d):?(\d\d)?)?',
-    re.ASCII,
-)
-_OTHER_DATE = re.compile(r'\d\d?[-/.]\d\d?[-/.]\d{2,4},? +\d\d?:\d\d.*')
+_DATE_WORDS = {'date', 'day', 'datum', 'fecha'}
 #: Seconds since 1970 of the years 2001 to 2096: a range that gives away a stamp's unit.
 _EPOCH = (10**9, 4 * 10**9)
 #: The same years as a spreadsheet counts them, in days.
@@ -41,21 +43,31 @@ _ASK = 'convert it with'
 
 
 class Clock(NamedTuple):
-    """The columns that hold time, and a function from a row to seconds, or None."""
+    """The columns that hold time, and a function from a row to seconds, or None.
+
+    With no columns, rows are spaced by `rate`. A clock that `wraps` is a time of day.
+    """
 
     columns: tuple[int, ...]
     read: Callable[[Sequence[str]], Decimal | None]
-
-
-def is_moment(cell: str) -> bool:
-    """Return whether a cell is a time of day, with or without a date."""
-    return ':' in cell and any(form.fullmatch(cell.strip()) for form in (_MOMENT, _OTHER_DATE))
+    rate: float = 0.0
+    wraps: bool = False
+    remarks: Sequence[str] = ()
 
 
 def find_clock(
-    names: list[str], sample: list[list[str]], mark: str, column: str = '', unit: str = ''
+    names: list[str],
+    sample: list[list[str]],
+    rows: Iterable[list[str]],
+    mark: str,
+    column: str = '',
+    unit: str = '',
+    rate: float = 0.0,
 ) -> Clock:
-    """Choose the time column, or raise an error that names the flag which settles it."""
+    """Choose the time column, or raise an error that names the flag which settles it.
+
+    All the `rows` are read only to tell days from months.
+    """
     if not column and (pair := _split_stamp(names)):
         seconds, nanoseconds = (_reader(i, mark, UNITS[u]) for i, u in pair)
 
@@ -65,13 +77,17 @@ def find_clock(
 
         return Clock(tuple(index for index, _ in pair), both)
     index = _named(names, column) if column else _likeliest(names, sample)
+    if index is None:
+        if not rate:
+            raise FormatError(
+                f'none of its columns ({_listed(names)}) is named as time is: '
+                f'{_ASK} --time-column NAME, or with --rate HZ if its rows are evenly spaced'
+            )
+        remark = f'it has no time column, so its rows are taken to be at {rate:g} Hz'
+        return Clock((), lambda _: Decimal(0), rate, remarks=[remark])
     cells = [row[index].strip() for row in sample if index < len(row)]
-    if other := next(filter(_OTHER_DATE.fullmatch, cells), ''):
-        raise FormatError(
-            f'the time {other!r} may be day first or month first: save it as YYYY-MM-DD HH:MM:SS'
-        )
-    if any(map(is_moment, cells)):
-        return Clock((index,), lambda row: _moment(row[index]))
+    if timed := [row for row in sample if index < len(row) and is_moment(row[index])]:
+        return _calendar_clock(names, timed, rows, index)
     values = [Decimal(text) for cell in cells if (text := plain_number(cell, mark))]
     if not values:
         raise FormatError(f'the time column {names[index]!r} holds no times')
@@ -86,7 +102,8 @@ def _is_export(names: list[str], times: list[str]) -> bool:
     return ours and names[0] == 'time' and times[:1] == ['0.0']
 
 
-def _words(name: str) -> list[str]:
+def name_words(name: str) -> list[str]:
+    """Return the words of a column's name, in lower case."""
     return re.findall(r'[^\W_]+', re.sub(r'(?<=[a-z])(?=[A-Z])', ' ', name).lower())
 
 
@@ -94,7 +111,7 @@ def _named(names: list[str], column: str) -> int:
     if column in names:
         return names.index(column)
     for index, name in enumerate(names):
-        if _words(column) in (_words(name), _words(re.sub(r'[\[(].*', '', name))):
+        if name_words(column) in (name_words(name), name_words(re.sub(r'[\[(].*', '', name))):
             return index
     if column.isdecimal() and 1 <= int(column) <= len(names):
         return int(column) - 1
@@ -107,7 +124,7 @@ def _listed(names: list[str]) -> str:
 
 def time_rank(name: str) -> int:
     """Return 2 for a name like ``Time (ms)``, 1 for one like ``robot_time``, and else 0."""
-    words = _words(name)
+    words = name_words(name)
     rest = [word for word in words if word not in _UNIT_WORDS]
     if words and set(rest) <= _TIME_WORDS and (rest or len(words[0]) > 2):
         return 2
@@ -116,7 +133,7 @@ def time_rank(name: str) -> int:
 
 def _split_stamp(names: list[str]) -> tuple[tuple[int, str], ...]:
     """Find a stamp in two columns, like ``stamp.sec`` and ``stamp.nanosec``."""
-    words = [_words(name) for name in names]
+    words = [name_words(name) for name in names]
     pairs = [
         ((index, 's'), (index + 1, 'ns'))
         for index, (first, second) in enumerate(itertools.pairwise(words))
@@ -130,30 +147,32 @@ def _split_stamp(names: list[str]) -> tuple[tuple[int, str], ...]:
     return () if 2 in map(time_rank, others) else pairs[0]
 
 
-def _likeliest(names: list[str], sample: list[list[str]]) -> int:
+def _likeliest(names: list[str], sample: list[list[str]]) -> int | None:
     row = sample[len(sample) // 2]
     ranks = [
-        max(time_rank(name), is_moment(cell)) * bool(is_moment(cell) or 'date' not in _words(name))
+        max(time_rank(name), is_moment(cell))
+        * bool(is_moment(cell) or 'date' not in name_words(name))
         for name, cell in zip(names, itertools.chain(row, itertools.repeat('')), strict=False)
     ]
     best = [index for index, rank in enumerate(ranks) if rank == max(ranks) > 0]
     best = [index for index in best if names[index].lower() == 'time'] or best
-    if len(best) == 1:
-        return best[0]
-    if best:
-        found = f'time may be in any of {_listed([names[index] for index in best])}'
-    else:
-        found = f'none of its columns ({_listed(names)}) is named as time is'
-    raise FormatError(f'{found}: {_ASK} --time-column NAME')
+    days = [index for index, cell in enumerate(row) if is_moment(cell) and date_in(cell)]
+    best = [index for index in best if index not in days] or best
+    if len(best) > 1:
+        found = _listed([names[index] for index in best])
+        raise FormatError(f'time may be in any of {found}: {_ASK} --time-column NAME')
+    return best[0] if best else None
 
 
 def _unit(name: str, values: list[Decimal]) -> str:
-    stated = {_UNIT_WORDS[word] for word in _words(name) if word in _UNIT_WORDS}
+    stated = {_UNIT_WORDS[word] for word in name_words(name) if word in _UNIT_WORDS}
     if len(stated) == 1:
         return stated.pop()
     steps = [later - earlier for earlier, later in itertools.pairwise(values) if later > earlier]
     step = statistics.median(steps) if steps else 0
-    if not re.search(r'[\[(]|\b(min|minutes|h|hours|ticks)\b', ' '.join([name, *_words(name)])):
+    if not re.search(
+        r'[\[(]|\b(min|minutes|h|hours|ticks)\b', ' '.join([name, *name_words(name)])
+    ):
         for unit, seconds in UNITS.items():
             # A step of days means nanoseconds since a simulation began, not seconds since 1970.
             if _EPOCH[0] <= values[0] * seconds < _EPOCH[1] and step * seconds < 1000:
@@ -176,19 +195,43 @@ def _reader(index: int, mark: str, seconds: Decimal) -> Callable[[Sequence[str]]
     return read
 
 
-def _moment(cell: str) -> Decimal | None:
-    """Return seconds since 1970, taking no zone for UTC, or since midnight if there is no date."""
-    found = _MOMENT.fullmatch(cell.strip())
-    if found is None:
-        return None
-    year, month, day, hours, minutes, seconds, sign, zone_hours, zone_minutes = found.groups()
-    offset = timedelta(hours=int(zone_hours or 0), minutes=int(zone_minutes or 0))
-    try:
-        zone = timezone(-offset if sign == '-' else offset)
-        midnight = (
-            datetime(int(year), int(month), int(day), tzinfo=zone).timestamp() if year else 0
-        )
-    except ValueError:
-        return None
-    whole = int(midnight) + 3600 * int(hours) + 60 * int(minutes)
-    return whole + Decimal(seconds.replace(',', '.'))
+def _calendar_clock(
+    names: list[str], timed: list[list[str]], rows: Iterable[list[str]], index: int
+) -> Clock:
+    """Read a time of day, with the date that is in its cell or in a column of its own."""
+
+    def own_date(row: Sequence[str]) -> str:
+        return (split_moment(row[index]) or ('',))[0]
+
+    dated = index if own_date(timed[0]) else _date_column(names, timed, index)
+    if dated is None:
+        return Clock((index,), lambda row: (split_moment(row[index]) or (0, None))[1], wraps=True)
+    date_of = own_date if dated == index else lambda row: date_in(row[dated])
+    dates = (date_of(row) for row in rows if len(row) > max(index, dated))
+    order, remarks = date_order(names[dated], date_of(timed[0]), dates)
+
+    def read(row: Sequence[str]) -> Decimal | None:
+        moment = split_moment(row[index])
+        if moment is None or not (text := moment[0] or date_of(row)):
+            return None
+        day = day_number(text, order)
+        return None if day is None else day * DAY_S + moment[1]
+
+    return Clock(tuple(sorted({index, dated})), read, remarks=remarks)
+
+
+def _date_column(names: list[str], timed: list[list[str]], time: int) -> int | None:
+    """Find the column of dates that is named so, or else stands beside the time."""
+    for index in sorted(range(len(names)), key=lambda index: abs(index - time)):
+        cells = [row[index].strip() for row in timed if index < len(row)]
+        is_named = bool(_DATE_WORDS.intersection(name_words(names[index])[:1]))
+        if cells and all(map(date_in, cells)):
+            # 20260304 may be a count, and 1.2.30 a version.
+            is_dated = 'date' in name_words(names[index]) or (
+                len(cells[0]) > 7 and not cells[0].isdecimal()
+            )
+            if (is_named or (abs(index - time) == 1 and is_dated)) and any(
+                day_number(date_in(cells[0]), order) for order in ('dmy', 'mdy', 'ymd')
+            ):
+                return index
+    return None

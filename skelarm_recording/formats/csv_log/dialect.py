@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, original
-from skelarm_recording.formats.csv_log.clock import is_moment, time_rank
+from skelarm_recording.formats.csv_log.clock import time_rank
+from skelarm_recording.formats.csv_log.dates import is_moment
 from skelarm_recording.formats.csv_log.units import to_si
 
 MAX_COLUMNS = 20_000
@@ -54,7 +55,7 @@ class Layout(NamedTuple):
                 yield row
 
 
-def find_layout(path: Path) -> Layout:
+def find_layout(path: Path, min_columns: int = 2) -> Layout:
     """Judge a file by its first lines."""
     encoding = _encoding(path)
     head: list[str] = []
@@ -65,9 +66,11 @@ def find_layout(path: Path) -> Layout:
         if size > _SAMPLE_CHARS and len(head) > 10:
             break
     tried = [(_table(head, separator), separator) for separator in _SEPARATORS]
+    if min_columns == 1:
+        tried.append((_table(head, ';', 1), ';'))
     (score, above, data), separator = max(tried, key=lambda trial: trial[0][0])
     if not score:
-        raise FormatError('no rows of numbers were found; a log needs a time and a value a row')
+        raise FormatError('no rows of numbers were found')
     width = collections.Counter(len(cells) for _, cells in data).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise FormatError(f'it has {width} columns, and the limit is {MAX_COLUMNS}')
@@ -118,13 +121,15 @@ def _split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterato
         raise FormatError(f'line {number}: {error}') from error
 
 
-def _table(head: list[str], separator: str) -> tuple[float, list[Row], list[Row]]:
+def _table(
+    head: list[str], separator: str, min_columns: int = 2
+) -> tuple[float, list[Row], list[Row]]:
     """Return how well a separator fits, the rows above the data, and the data."""
     try:
         rows = list(_split(head, separator))
     except FormatError:
         return 0, [], []
-    numeric = [len(cells) > 1 and any(map(_is_value, cells)) for _, cells in rows]
+    numeric = [len(cells) >= min_columns and any(map(_is_value, cells)) for _, cells in rows]
     widths = collections.Counter(len(row[1]) for row in itertools.compress(rows, numeric))
     if not widths:
         return 0, [], []
@@ -166,8 +171,11 @@ def _header(
 ) -> tuple[list[str], list[str]]:
     """Return the header's cells as written, and the names of the columns."""
     width = max(i + 1 for cells in data[:SAMPLE_ROWS] for i, c in enumerate(cells) if c.strip())
+    least = min(2, len(data[0]))
     named = [
-        cells for cells in above if sum(map(bool, cells)) > 1 and set(''.join(cells)) - {*'-=: '}
+        cells
+        for cells in above
+        if sum(map(bool, cells)) >= least and set(''.join(cells)) - {*'-=: '}
     ]
     if not named:
         return [], [str(number + 1) for number in range(width)]

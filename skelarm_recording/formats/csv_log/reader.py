@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +25,15 @@ from skelarm_recording.formats.csv_log.cells import (
 )
 from skelarm_recording.formats.csv_log.channels import Channel, group_channels
 from skelarm_recording.formats.csv_log.clock import Clock, find_clock
-from skelarm_recording.formats.csv_log.dialect import Layout, find_layout
+from skelarm_recording.formats.csv_log.dates import DAY_S
+from skelarm_recording.formats.csv_log.dialect import MAX_COLUMNS, Layout, find_layout
+from skelarm_recording.formats.csv_log.long_format import (
+    find_long_format,
+    frames_by_order,
+    frames_by_time,
+    names_joints,
+    wide_rows,
+)
 from skelarm_recording.formats.files import existing
 from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.messages.values import NS_PER_S
@@ -39,16 +47,20 @@ MAX_FOOTER_ROWS = 5
 
 
 class CsvOptions(NamedTuple):
-    """What a file does not make plain. Whatever is empty is found from the file."""
+    """What a file does not make plain. Whatever is empty is found from the file.
+
+    `rate`, in rows a second, is used only if the file has no time column.
+    """
 
     time_column: str = ''
     time_unit: str = ''
     decimal: str = ''
     joint_columns: tuple[str, ...] = ()
+    rate: float = 0.0
 
 
 def read_csv_log(path: Path, options: CsvOptions | None = None) -> Recording:
-    """Open a table with a time column. Time counts from its first row."""
+    """Open a table with a time column or a known rate. Time counts from its first row."""
     path = existing(path)
     try:
         return _read(path, options or CsvOptions())
@@ -57,48 +69,122 @@ def read_csv_log(path: Path, options: CsvOptions | None = None) -> Recording:
 
 
 def _read(path: Path, options: CsvOptions) -> Recording:
-    layout = find_layout(path)
+    if not 0 <= options.rate < math.inf:
+        raise ParameterError(f'--rate must be a positive number, not {options.rate:g}')
+    layout = find_layout(path, min_columns=2 if options.time_column else 1)
     try:
         mark = options.decimal or decimal_mark(cell for row in layout.sample for cell in row)
     except ValueError as error:
         raise FormatError(
             f'{error} may be a fraction or thousands: convert it with --decimal , or --decimal .'
         ) from None
-    clock = find_clock(layout.names, layout.sample, mark, options.time_column, options.time_unit)
-    scan = _Scan(layout, clock, mark)
-    frames = _SpooledFrames(len(scan.numeric))
-    first = frames.fill(scan.numbers())
-    titles = {
-        place: layout.names[index] or f'column_{index + 1}'
-        for place, index in enumerate(scan.numeric)
-        if layout.names[index] or frames.filled[place]
-    }
-    channels, remarks = group_channels(titles, options.joint_columns, scan.joint_names())
-    frames.describe(channels)
+    rows = (cells for _, cells in layout.rows())
+    clock = find_clock(
+        layout.names,
+        layout.sample,
+        rows,
+        mark,
+        options.time_column,
+        options.time_unit,
+        options.rate,
+    )
+    scan = _Scan(layout, clock, mark, options.joint_columns)
+    frames, first, row_frames, remarks = (_read_long if scan.long else _read_wide)(scan, options)
     if abs(first) * NS_PER_S >= 2**63:
         raise FormatError(f'its first time, {first:.3g} s, is out of range: check --time-unit')
     return Recording(
         frames,
-        Metadata(start_ns=round(first * NS_PER_S), complete=not scan.cut_off),
-        tables={'text': _TextTable(scan, frames.length)} if scan.textual else {},
+        Metadata(start_ns=round(first * NS_PER_S), rate=clock.rate, complete=not scan.cut_off),
+        tables={'text': _TextTable(scan, row_frames)} if scan.textual else {},
         path=path,
         format='csv',
-        warnings=[f'{path}: {remark}' for remark in (*scan.remarks, *remarks)],
+        warnings=[f'{path}: {remark}' for remark in (*clock.remarks, *scan.remarks, *remarks)],
         on_close=[frames.close],
     )
+
+
+class _Read(NamedTuple):
+    frames: _SpooledFrames
+    first_time: Decimal
+    row_frames: range | np.ndarray
+    remarks: list[str]
+
+
+def _read_wide(scan: _Scan, options: CsvOptions) -> _Read:
+    names, frames = scan.layout.names, _SpooledFrames(len(scan.numeric))
+    first = frames.fill((time, values) for time, values, _ in scan.numbers())
+    titles = {
+        place: names[index] or f'column_{index + 1}'
+        for place, index in enumerate(scan.numeric)
+        if names[index] or frames.filled[place]
+    }
+    channels, remarks = group_channels(titles, options.joint_columns, scan.joint_names())
+    if 'q' not in channels and (named := [x for x in names if names_joints(x)]):
+        remarks.append(
+            f'if {named[0]!r} names the joint of each row, '
+            'say which column is its position with --joint-columns NAME'
+        )
+    frames.describe(channels)
+    return _Read(frames, first, range(frames.length), remarks)
+
+
+def _read_long(scan: _Scan, options: CsvOptions) -> _Read:
+    assert scan.long
+    column, titles = scan.long
+    numbers: dict[str, int] = {}
+    stored, origin = array.array('d'), None
+    for time, values, name in scan.numbers():
+        origin = time if origin is None else origin
+        stored.fromlist([float(time - origin), numbers.setdefault(name, len(numbers)), *values])
+    if origin is None:
+        raise FormatError('no row has a time')
+    if len(numbers) * len(titles) > MAX_COLUMNS:
+        raise FormatError(
+            f'{scan.layout.names[column]!r} names {len(numbers)} joints, '
+            f'which would make over {MAX_COLUMNS} columns'
+        )
+    rows = np.frombuffer(stored).reshape(-1, 2 + len(titles))
+    times, joints = rows[:, 0], rows[:, 1].astype(np.int64)
+    row_frames = frames_by_time(times, joints) if scan.clock.columns else frames_by_order(joints)
+    if scan.clock.rate:
+        times = row_frames / scan.clock.rate
+    frames = _SpooledFrames(len(numbers) * len(titles))
+    wide = wide_rows(row_frames, times, joints, rows[:, 2:])
+    first = origin + frames.fill((Decimal(repr(time)), values) for time, values in wide)
+    names = [f'joint_{name}' if name.isdecimal() else name for name in numbers]
+    filled = frames.filled.reshape(len(titles), -1)
+    wide_titles = {
+        place * len(names) + joint: title.replace('{}', f'.{joint}')
+        for place, (index, title) in enumerate(titles.items())
+        for joint in range(len(names))
+        if scan.layout.names[index] or filled[place].any()
+    }
+    channels, remarks = group_channels(wide_titles, (), {str(i): x for i, x in enumerate(names)})
+    for channel in channels.values():
+        if channel.shape:
+            channel.meta['columns'] = list(names)
+    frames.describe(channels)
+    if absent := frames.length * len(names) - len(rows):
+        remarks.append(
+            f'{absent} of {absent + len(rows)} joint readings have no row: '
+            'a joint keeps its last values, and has none before its first row'
+        )
+    return _Read(frames, first, row_frames, remarks)
 
 
 class _Scan:
     """The rows that have a time, checked."""
 
-    def __init__(self, layout: Layout, clock: Clock, mark: str) -> None:
-        self.layout, self._clock, self._mark = layout, clock, mark
+    def __init__(
+        self, layout: Layout, clock: Clock, mark: str, joint_columns: Sequence[str]
+    ) -> None:
+        self.layout, self.clock, self._mark = layout, clock, mark
         self.remarks: list[str] = []
         self.cut_off = False
         self.numeric: list[int] = []
         self.textual: list[int] = []
         self._width = len(layout.names)
-        sample = [row for row in layout.sample if len(row) > max(clock.columns)]
+        sample = [row for row in layout.sample if len(row) > max(clock.columns, default=0)]
         sample = [row for row in sample if clock.read(row) is not None]
         for index in sorted(set(range(self._width)) - set(clock.columns)):
             cells = [row[index] for row in sample if index < len(row) and not is_gap(row[index])]
@@ -108,6 +194,17 @@ class _Scan:
             raise FormatError('it has no column of numbers beside the time')
         # Some programs leave out the empty cells at the end of a row.
         self._ragged = any(len(row) < self._width for row in sample[:-1])
+        self.long = find_long_format(
+            {index: layout.names[index] for index in self.numeric},
+            {index: layout.names[index] for index in self.textual},
+            sample,
+            bool(clock.columns) and 2 * len(set(map(clock.read, sample))) <= len(sample),
+            joint_columns,
+        )
+        if self.long:
+            self.numeric = list(self.long.titles)
+            if self.textual == [self.long.column]:
+                self.textual = []
 
     def joint_names(self) -> dict[str, str]:
         """Return the joints' names by number, from columns like ``field.name0``."""
@@ -125,18 +222,23 @@ class _Scan:
 
     def rows(self) -> Iterator[tuple[int, Decimal, list[str]]]:
         """Yield each row's line number, time and cells."""
-        width, read = self._width, self._clock.read
+        width, read = self._width, self.clock.read
+        rate, wraps, previous = Decimal(self.clock.rate), self.clock.wraps, Decimal(0)
         odd: list[str] = []
-        for line, cells in self.layout.rows():
+        for number, (line, cells) in enumerate(self.layout.rows()):
             count = len(cells)
             if count != width:
                 if ''.join(cells[width:]).strip():
                     hint = ' (decimal commas?)' if self.layout.separator == ',' else ''
                     raise FormatError(f'line {line} has {count} cells for {width} columns{hint}')
                 cells = [*cells, *[''] * (width - count)]
-            time = read(cells)
+            time = number / rate if rate else read(cells)
+            if wraps and time is not None:
+                # Past 24 hours it is a stopwatch, and not a time of day.
+                wraps = time <= DAY_S
+                previous = time = time + wraps * DAY_S * max(0, round((previous - time) / DAY_S))
             if time is None:
-                text = cells[self._clock.columns[0]][:40]
+                text = ' '.join(cells[index] for index in self.clock.columns).strip()[:40]
                 odd.append(f'line {line} has {text!r} where the time should be')
             elif count < width and not self._ragged:
                 odd.append(f'line {line} has {count} cells for {width} columns')
@@ -150,19 +252,22 @@ class _Scan:
                 raise FormatError(odd[0])
         self.remarks = [f'{remark}, and is left out' for remark in odd]
 
-    def numbers(self) -> Iterator[tuple[Decimal, list[float]]]:
-        """Yield each row's time and numbers."""
-        numeric, previous = self.numeric, None
+    def numbers(self) -> Iterator[tuple[Decimal, list[float], str]]:
+        """Yield each row's time, its numbers, and its joint if there is a row per joint."""
+        numeric, latest = self.numeric, dict[str, Decimal]()
         fast: Callable[[str], float] = float if self._mark == '.' else _with_comma
         for line, time, cells in self.rows():
-            if previous is not None and time < previous:
+            joint = original(cells[self.long.column].strip()) if self.long else ''
+            if self.long and not joint:
+                raise FormatError(f'line {line} names no joint')
+            if time < latest.get(joint, time):
                 raise FormatError(f'time goes back at line {line}: sort or split the file there')
-            previous = time
+            latest[joint] = time
             try:
                 values = [fast(cells[index] or 'nan') for index in numeric]
             except ValueError:
                 values = [self._value(line, index, cells[index]) for index in numeric]
-            yield time, values
+            yield time, values, joint
 
     def _value(self, line: int, index: int, cell: str) -> float:
         value = value_of(cell, self._mark)
@@ -189,7 +294,7 @@ class _SpooledFrames(Frames):
         self.length = 0
         self.filled = np.zeros(columns, bool)
 
-    def fill(self, rows: Iterator[tuple[Decimal, list[float]]]) -> Decimal:
+    def fill(self, rows: Iterable[tuple[Decimal, list[float]]]) -> Decimal:
         """Store the rows, and return the time of the first."""
         first, pending = None, array.array('d')
         for time, values in rows:
@@ -236,19 +341,19 @@ def _gather(rows: np.ndarray, channel: Channel) -> np.ndarray:
 class _TextTable(Table):
     """The columns that are not numbers, read from the file again on demand."""
 
-    def __init__(self, scan: _Scan, length: int) -> None:
-        self._scan, self._length = scan, length
+    def __init__(self, scan: _Scan, row_frames: range | np.ndarray) -> None:
+        self._scan, self._frames = scan, row_frames
         names = {'frame': None}
         for index in scan.textual:
             names[distinct(scan.layout.names[index] or f'column_{index + 1}', names)] = None
         self.columns = list(names)
 
     def __len__(self) -> int:
-        return self._length
+        return len(self._frames)
 
     def rows(self) -> Iterator[Sequence[Any]]:
-        for frame, (_, _, cells) in zip(range(self._length), self._scan.rows(), strict=False):
+        for frame, (_, _, cells) in zip(self._frames, self._scan.rows(), strict=False):
             yield [
-                frame,
+                int(frame),
                 *(original(cells[index].strip()) or None for index in self._scan.textual),
             ]

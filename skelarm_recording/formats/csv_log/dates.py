@@ -1,0 +1,117 @@
+"""Dates and times of day, as people and spreadsheets spell them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections.abc import Iterable
+from datetime import date
+from decimal import Decimal
+
+from skelarm_recording.errors import FormatError
+
+DAY_S = 86_400
+_MONTHS = ('jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec')
+_MONTH = f'(?:{"|".join(_MONTHS)})[a-z]*'
+_DATE = (
+    r'(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?'
+    r'(?P<date>\d{8}|[3-6]\d{4}|\d{1,4}[-/._]\d\d?[-/._]\d{1,4}'
+    rf'|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*{_MONTH}|{_MONTH}[-/. ]*\d\d?(?:st|nd|rd|th|\b))'
+    r'[-/., ]*\d{1,4})'
+)
+_DAY = re.compile(rf'{_DATE}(?:[T ]0?0:00(?::00(?:\.0+)?)?)?', re.ASCII | re.IGNORECASE)
+_MOMENT = re.compile(
+    rf'(?:{_DATE}[T _,]+)?(\d{{1,3}}):(\d\d)(?::(\d\d(?:[.,]\d+|:\d{{3}})?))?'
+    r'(?:[ \u202f]?([ap])\.?m\.?)? ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?',
+    re.ASCII | re.IGNORECASE,
+)
+_ORDERS = ('dmy', 'mdy', 'ymd')
+_EPOCH = date(1970, 1, 1)
+#: That day, as a spreadsheet numbers it.
+_SPREADSHEET_EPOCH = 25_569
+
+
+def split_moment(cell: str) -> tuple[str, Decimal] | None:
+    """Return a cell's date, which may be empty, and its seconds since that day began in UTC."""
+    found = _MOMENT.fullmatch(cell.strip())
+    if found is None:
+        return None
+    day, hours, minutes, seconds, half, sign, zone_hours, zone_minutes = found.groups('')
+    if not (seconds or day or half):
+        return None  # 12:30 alone may be minutes and seconds.
+    hour = int(hours) % 12 + 12 * (half in 'pP') if half else int(hours)
+    zone = 60 * int(zone_hours or 0) + int(zone_minutes or 0)
+    whole = 60 * (60 * hour + int(minutes) + (zone if sign == '-' else -zone))
+    return day, whole + Decimal(seconds.replace(',', '.').replace(':', '.') or 0)
+
+
+def is_moment(cell: str) -> bool:
+    """Return whether a cell is a time of day, with or without a date."""
+    return ':' in cell and split_moment(cell) is not None
+
+
+def date_in(cell: str) -> str:
+    """Return the date of a cell that holds a date alone, and else nothing."""
+    found = _DAY.fullmatch(cell.strip())
+    return found['date'] if found else ''
+
+
+@functools.lru_cache(maxsize=64)
+def day_number(text: str, order: str) -> int | None:
+    """Return days since 1970, or None. `order`, like ``dmy``, counts where the text is unclear."""
+    if len(text) == 5 and text.isdecimal():
+        return int(text) - _SPREADSHEET_EPOCH
+    parts = re.findall(rf'\d+|{_MONTH}', text.lower())
+    if len(parts) == 1:
+        parts = [text[:4], text[4:6], text[6:]]
+    if parts[0].isalpha():
+        order = 'mdy'
+    elif len(parts[0]) == 4:
+        order = 'ymd'
+    elif parts[1].isalpha():
+        order = 'dmy'
+    numbers = (_MONTHS.index(part[:3]) + 1 if part.isalpha() else int(part) for part in parts)
+    fields = dict(zip(order, numbers, strict=True))
+    if len(parts[order.index('y')]) not in (2, 4):
+        return None
+    year = fields['y'] + (0 if fields['y'] > 99 else 2000 if fields['y'] < 69 else 1900)
+    try:
+        return (date(year, fields['m'], fields['d']) - _EPOCH).days
+    except ValueError:
+        return None
+
+
+def date_order(title: str, first: str, dates: Iterable[str]) -> tuple[str, list[str]]:
+    """Return the order of day, month and year, and a remark if it is a guess.
+
+    The file's `dates` are read only if the column's `title` and the `first` date leave it open.
+    """
+    if stated := re.search(r'(?<![a-z])(d+\W*m+|m+\W*d+|yy+\W*m+)', title.lower()):
+        return next(order for order in _ORDERS if order[0] == stated[0][0]), []
+    if len({day_number(first, order) for order in _ORDERS}) == 1 and not re.match(
+        r'\d\d?\W\d', first
+    ):
+        return _ORDERS[0], []
+    texts = list(dict.fromkeys(filter(None, dates)))
+    readings: dict[tuple[int, ...], str] = {}
+    for order in _ORDERS:
+        days = tuple(day for text in texts if (day := day_number(text, order)) is not None)
+        if len(days) == len(texts):
+            readings.setdefault(days, order)
+    steps = {days: [b - a for a, b in itertools.pairwise(days)] for days in readings}
+    likely = [days for days in readings if min(steps[days], default=0) >= 0] or list(readings)
+    likely = [days for days in likely if 1 in steps[days]] or likely
+    if not likely:
+        raise FormatError(f'its dates, from {first!r} on, fit no one order of day and month')
+    order = readings[likely[0]]
+    if len(likely) == 1 or ('.' in first and order == 'dmy'):
+        return order, []
+    doubt = f'the date {first!r} may be day first or month first'
+    if readings[likely[1]] == 'ymd':
+        doubt = f'the date {first!r} may have its year first or last'
+    advice = f'put (DD/MM/YY), (MM/DD/YY) or (YY/MM/DD) after the name of the column {title!r}'
+    if len(texts) > 1:
+        raise FormatError(f'{doubt}: {advice}')
+    taken = date.fromordinal(_EPOCH.toordinal() + likely[0][0])
+    return order, [f'{doubt}, and is read as {taken}: to settle it, {advice}']
