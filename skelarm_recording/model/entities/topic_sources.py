@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.messages.stamps import time_ns
 from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.entities.names import (
     QUATERNION,
     TRANSLATION,
@@ -33,6 +35,8 @@ _POSE_FIELDS = (
 _FRAME_NAMES = ('Transform3D:parent_frame', 'Transform3D:child_frame')
 #: Ages are float seconds, so one message's stamp can differ this much from frame to frame.
 _AGE_SLACK_NS = 10
+#: A stamp further than this from its message's time is on another clock, as for the sampler.
+FOREIGN_NS = 30 * NS_PER_S
 
 #: A channel, and which of its columns if not all.
 _Origin = tuple[str, list[int] | EllipsisType]
@@ -56,7 +60,7 @@ def topic_sources(recording: Recording) -> list[Source]:
         if topic not in recording.tables
     ]
     tables = [_TableTopic(recording, name) for name, table in recording.tables.items()]
-    transforms = [_Transforms(table) for table in tables if table.type == TF_MESSAGE]
+    transforms = [_Transforms(recording, table) for table in tables if table.type == TF_MESSAGE]
     return [*sources, *tables, *transforms]
 
 
@@ -187,10 +191,20 @@ def _in_batches(rows: Iterable[list[Any]]) -> Iterator[list[list[Any]]]:
 
 
 class _Transforms(Source):
-    """A tf topic, as a ``Transform3D`` entity for each child frame."""
+    """A tf topic, as a ``Transform3D`` entity for each child frame, with rows at their stamps."""
 
-    def __init__(self, table: _TableTopic) -> None:
-        self._table = table
+    def __init__(self, recording: Recording, table: _TableTopic) -> None:
+        self._table, self._start_ns = table, recording.metadata.start_ns
+        # The name comes first: a bag may not say what was latched, and some nodes latch /tf.
+        name, topic = table.name.rpartition('/')[2], recording.metadata.topics[table.name]
+        self._is_static = name == 'tf_static' or (topic.latched and name != 'tf')
+
+    def _time_of(self, link: Any, received_ns: int) -> int:
+        stamp_ns = time_ns(link['header']['stamp'])
+        is_foreign = abs(stamp_ns - self._start_ns - received_ns) > FOREIGN_NS
+        if self._is_static or not stamp_ns or is_foreign:
+            return received_ns
+        return stamp_ns - self._start_ns
 
     @functools.cached_property
     def columns(self) -> list[Column]:  # type: ignore[override]
@@ -202,11 +216,12 @@ class _Transforms(Source):
         lists = [column for column in self._table.columns if column[1].endswith(':transforms')]
         for batch in self._table.batches(lists) if lists else ():
             children: dict[str, list[tuple[int, Any]]] = {}
-            for time_ns, links in zip(
-                batch.times_ns, batch.cells[lists[0][1]].values, strict=True
+            for received_ns, links in zip(
+                batch.times_ns.tolist(), batch.cells[lists[0][1]].values, strict=True
             ):
                 for link in links if isinstance(links, list) else ():
-                    children.setdefault(link['child_frame_id'], []).append((time_ns, link))
+                    row = self._time_of(link, received_ns), link
+                    children.setdefault(link['child_frame_id'], []).append(row)
             for child, rows in children.items():
                 times_ns, links = zip(*rows, strict=True)
                 parents = [link['header']['frame_id'] for link in links]
