@@ -76,6 +76,26 @@ class Frames(ABC):
             row = rows.stop
         return whole
 
+    def window(self, start: float, end: float) -> Frames:
+        """Return a view from the last frame at or before `start` to the first at or after `end`.
+
+        Both are in seconds, and may lie beyond the ends. Frames keep their numbers and times.
+        Where those are out of order, the view also has whatever is stored between its frames.
+        """
+        before, after, inside, row = [], [], [], 0
+        for block in self.blocks(()):
+            known = np.flatnonzero(np.isfinite(block.times))
+            times, rows = block.times[known], row + known
+            if (early := times <= start).any():
+                before.append((time := times[early].max(), rows[times == time][-1]))
+            if (late := times >= end).any():
+                after.append((time := times[late].min(), rows[times == time][0]))
+            if (between := ~(early | late)).any():
+                inside += rows[between][[0, -1]].tolist()
+            row += len(block.times)
+        inside += [int(edge) for _, edge in sorted(before)[-1:] + sorted(after)[:1]]
+        return _Window(self, min(inside, default=0), max(inside, default=-1) + 1)
+
     def unchecked(self) -> Frames:
         """Return frames whose length is known unread, and whose damage is an error when met."""
         return self
@@ -84,6 +104,22 @@ class Frames(ABC):
         """Return how many frames of these channels fill a block."""
         width = 2 + sum(math.prod(self.shapes[name]) for name in names)
         return max(1, BLOCK_BYTES // (8 * width))
+
+
+class _Window(Frames):
+    def __init__(self, source: Frames, first: int, end: int) -> None:
+        self._source, self._first = source, first
+        self.length, self.shapes, self.meta = end - first, source.shapes, source.meta
+
+    def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
+        row, end = 0, self._first + self.length
+        for block in self._source.blocks(names):
+            part = block.take(slice(max(self._first - row, 0), end - row))
+            if len(part.times):
+                yield part
+            row += len(block.times)
+            if row >= end:
+                return
 
 
 class ArrayFrames(Frames):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -33,8 +34,12 @@ class StoredGrid(Frames):
         self._trusted = trusted
 
     @functools.cached_property
+    def _pieces(self) -> list[Piece]:
+        return self._members.numbered(GRID, self._report)
+
+    @functools.cached_property
     def _sound(self) -> tuple[list[Piece], int]:
-        found = self._members.numbered(GRID, self._report)
+        found = self._pieces
         if self._trusted and isinstance(self._members, IndexedMembers):
             return found, sum(piece.rows for piece in found)
         sound, length = [], 0
@@ -51,6 +56,31 @@ class StoredGrid(Frames):
 
     def unchecked(self) -> Frames:
         return StoredGrid(self._members, self._layout, self._report, trusted=True)
+
+    def window(self, start: float, end: float) -> Frames:
+        """Find the blocks by bisection, unless those that it meets are damaged or out of order."""
+        pieces = self._pieces
+        met: dict[int, np.ndarray] = {}
+
+        def times(place: int) -> np.ndarray:
+            if place not in met:
+                met[place] = _rows(self._members.content(pieces[place]))[:, 1].copy()
+            return met[place]
+
+        places = range(len(pieces))
+        try:
+            after = bisect.bisect_right(places, start, key=lambda place: times(place)[0])
+            last = bisect.bisect_left(places, end, key=lambda place: times(place)[-1])
+            # Both ends are looked at too, which shows most clocks that were set back.
+            seen = np.concatenate([times(place) for place in sorted({0, places[-1], *met})])
+        except (FormatError, IndexError):
+            return super().window(start, end)
+        if not (np.diff(seen) >= 0).all():
+            return super().window(start, end)
+        part = StoredGrid(self._members, self._layout, self._report, self._trusted)
+        first, last = sorted((max(after - 1, 0), last))
+        part._pieces = pieces[first : last + 1]
+        return Frames.window(part, start, end)
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         wanted, parts, count = self.block_rows(list(self.shapes)), [], 0
