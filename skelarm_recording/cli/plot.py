@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 import warnings
 from pathlib import Path
 
@@ -39,7 +40,12 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     if output.suffix[1:].lower() not in FORMATS or output.is_dir():
         raise ParameterError(f'{output}: the output must be a .png, .svg or .pdf file')
-    with plotted_run(arguments) as plotted, atomic_output(output, arguments.force) as path:
+    start = -math.inf if arguments.start is None else arguments.start
+    end = math.inf if arguments.end is None else arguments.end
+    with (
+        plotted_run(arguments, span=(start, end)) as plotted,
+        atomic_output(output, arguments.force) as path,
+    ):
         notes = draw_figure(plotted, path, arguments.channels, arguments.start, arguments.end)
     for note in notes:
         warnings.warn(note, RecordingWarning, stacklevel=1)

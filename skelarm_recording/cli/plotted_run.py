@@ -31,7 +31,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def plotted_run(arguments: argparse.Namespace, hurry: bool = False) -> Iterator[PlottedRun]:
+def plotted_run(
+    arguments: argparse.Namespace, hurry: bool = False, span: tuple[float, float] | None = None
+) -> Iterator[PlottedRun]:
     """Open ``file`` with ``compare``, ``robot_file`` and ``command_topic``."""
     from skelarm_recording.analysis.plotting.run import PlottedRun
     from skelarm_recording.opening import open_recording
@@ -49,6 +51,7 @@ def plotted_run(arguments: argparse.Namespace, hurry: bool = False) -> Iterator[
             feet=arguments.feet,
             sole_z=arguments.sole_z,
             hurry=hurry,
+            span=span,
         )
         stack.callback(run.close)
         for note in run.notes:

@@ -55,21 +55,24 @@ def draw_figure(
     if chosen and not (
         span[0] < span[1] < math.inf and -math.inf < span[0] < last and span[1] > first
     ):
+        times = run.recording.times
+        known = times[np.isfinite(times)]
         raise ParameterError(
             f'there is nothing from {span[0]:g} s to {span[1]:g} s: '
-            f'{run.title} runs from {first:g} s to {last:g} s'
+            f'{run.title} runs from {known.min():g} s to {known.max():g} s'
         )
-    window = series.window(run.times, run.breaks, *span, _WIDTH_PX)
     planned, notes = _plan(run.channels, patterns), []
     if len(planned) > MAX_PANELS:
         notes.append(f'drew {MAX_PANELS} of {len(planned)} panels: choose with --channels')
     planned = planned[:MAX_PANELS]
     places = [place for panel in planned for place in panel]
+    whole = run.lines(places)[0]  # This may change the run's times.
+    window = series.window(run.times, run.breaks, *span, _WIDTH_PX)
     lines = {
         place: _Line(
             run.channels[place], window.points(values), None if ref is None else window.points(ref)
         )
-        for place, (values, ref) in zip(places, run.lines(places)[0], strict=True)
+        for place, (values, ref) in zip(places, whole, strict=True)
     }
     panels = [[lines[p] for p in panel if np.isfinite(lines[p].values).any()] for panel in planned]
     if not any(panels):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.analysis.plotting import series
-from skelarm_recording.analysis.plotting.channels import Channel
+from skelarm_recording.analysis.plotting.channels import ROOT_ROTATION, Channel
 from skelarm_recording.analysis.plotting.robots import Robot, bare_name, load_robot, load_urdf
 from skelarm_recording.analysis.plotting.store import ChannelStore, WrongAxisError
 from skelarm_recording.analysis.plotting.traces import (
@@ -19,9 +19,13 @@ from skelarm_recording.analysis.plotting.traces import (
     TraceMaker,
 )
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.recording import Recording
 
 MAX_LINE_BYTES = 256 << 20
+#: Gaps and speeds at the edge of a span depend on the frames beyond it.
+_MARGIN_S = 1.0
+WHOLE_RUN = (-math.inf, math.inf)
 
 #: A channel's values and its reference, if it has one.
 Line = tuple[np.ndarray, np.ndarray | None]
@@ -42,6 +46,9 @@ class PlottedRun:
         Keep to the channels of a motion clip.
     hurry
         Assume `times` where reading them is slow. A call of `lines` may then correct them.
+    span
+        Read only the columns asked for, from and to these seconds. `times` has a margin around
+        them, which a call of `lines` may widen.
 
     Attributes
     ----------
@@ -62,6 +69,7 @@ class PlottedRun:
         sole_z: float = 0.0,
         motion_only: bool = False,
         hurry: bool = False,
+        span: tuple[float, float] | None = None,
     ) -> None:
         if compare is not None and command_topic:
             raise ParameterError('the reference is a second run or a command topic, not both')
@@ -74,7 +82,10 @@ class PlottedRun:
         maker = TraceMaker(recording.grid, self._robot)
         self._traces = (maker.motion if motion_only else maker.everything)(feet, sole_z)
         self.channels: list[Channel] = [trace.channel for trace in self._traces]
-        self._store = ChannelStore(recording, hurry)
+        self._span, self._margin = span, _MARGIN_S
+        self._angles: dict[str, float] = {}
+        self._is_part = span not in (None, WHOLE_RUN)
+        self._store = ChannelStore(self._part(), hurry)
         self._take_times()
         self._note_omissions(maker, model is not None, motion_only)
 
@@ -82,6 +93,10 @@ class PlottedRun:
         self._references: dict[int, Trace] = {}
         self._source = self
         if compare is not None:
+            if span and self._is_part:
+                self._origins = _first_time(recording), _first_time(compare)
+                shift = self._origins[1] - self._origins[0]
+                span = span[0] + shift, span[1] + shift
             self._source = PlottedRun(
                 compare,
                 self._robot,
@@ -89,6 +104,7 @@ class PlottedRun:
                 sole_z=sole_z,
                 motion_only=motion_only,
                 hurry=hurry,
+                span=span,
             )
             self._match(self._source)
         elif not motion_only:
@@ -107,6 +123,12 @@ class PlottedRun:
             except WrongAxisError:
                 self._take_times()
                 self._source._take_times()
+
+    def _part(self) -> Recording:
+        if not (self._span and self._is_part):
+            return self.recording
+        start, end = self._span[0] - self._margin, self._span[1] + self._margin
+        return Recording(self.recording.grid.window(start, end), self.recording.metadata)
 
     def _take_times(self) -> None:
         self.times = self._store.times
@@ -130,8 +152,8 @@ class PlottedRun:
         for place, trace in zip(wanted, mine, strict=True):
             reference = None
             if place in references:
-                reference = self._aligned(source._padded(references[place].compute(theirs)))
-            done[place] = self._padded(trace.compute(arrays)), reference
+                reference = self._aligned(source._computed(references[place], theirs))
+            done[place] = self._computed(trace, arrays), reference
             if share == 1:
                 self._lines[place] = done[place]
         for place in [place for place in self._lines if place not in done]:
@@ -145,7 +167,32 @@ class PlottedRun:
         self._source._store.close()
 
     def _read(self, traces: list[Trace], patience: float | None) -> dict[str, np.ndarray]:
-        return self._store.read({name for trace in traces for name in trace.needs}, patience)
+        names = {name for trace in traces for name in trace.needs}
+        if not self._span:
+            return self._store.read(names, patience)
+        arrays = self._store.read(names, None, _columns_of(traces))
+        if self._is_part and len(self.times):
+            start, end = self._span[0] - self._margin, self._span[1] + self._margin
+            is_all = start < self.times[0] and self.times[-1] < end
+            if not (is_all or self._shows_gaps(traces, arrays)):
+                self._margin *= 4
+                self._store = ChannelStore(self._part())
+                raise WrongAxisError
+            axes = [name for name in ROOT_ROTATION if name in names]
+            self._angles = _angles_before(self.recording.grid, axes, self.times[0])
+        return arrays
+
+    def _shows_gaps(self, traces: list[Trace], arrays: dict[str, np.ndarray]) -> bool:
+        return len(self.times) >= series.TYPICAL_COUNT and all(
+            series.shows_silence(self.times, arrays[name][:, column], self._margin)
+            for name, column in {trace.age for trace in traces if trace.age}
+        )
+
+    def _computed(self, trace: Trace, arrays: dict[str, np.ndarray]) -> np.ndarray:
+        values = trace.compute(arrays)
+        if trace.origin and trace.origin[0] in self._angles:
+            values = series.unwrap(np.r_[self._angles[trace.origin[0]], values])[1:]
+        return self._padded(values)
 
     def _share(self, times: np.ndarray) -> float:
         return len(times) / len(self.times) if len(self.times) else 1.0
@@ -158,7 +205,8 @@ class PlottedRun:
         other = self._source
         if other is self:
             return values
-        times, theirs = self.times - self.times[:1], other.times - other.times[:1]
+        origins = self._origins if self._is_part else (self.times[:1], other.times[:1])
+        times, theirs = self.times - origins[0], other.times - origins[1]
         return series.resample(times, theirs, values, other.breaks)
 
     def _own_robot(self) -> Robot:
@@ -219,6 +267,33 @@ class PlottedRun:
                 self.ref_label = topic or name
         if topic and not self._references:
             self.notes.append(f'{topic} commands none of the recorded joints')
+
+
+def _columns_of(traces: list[Trace]) -> dict[str, list[int]]:
+    """Return the columns that are used, of the stored channels that are not needed whole."""
+    whole = {name for trace in traces if not trace.origin for name in trace.needs}
+    columns: dict[str, list[int]] = {}
+    for name, column in {used for t in traces for used in (t.origin, t.age) if used}:
+        if name not in whole:
+            columns.setdefault(name, []).append(column)
+    return columns
+
+
+def _first_time(recording: Recording) -> float:
+    times = recording.grid.window(-math.inf, -math.inf).read(()).times
+    return float(times[0]) if len(times) else 0.0
+
+
+def _angles_before(grid: Frames, names: list[str], time: float) -> dict[str, float]:
+    """Return the last unwrapped value of each angle, since it counts all earlier turns."""
+    angles = {name: math.nan for name in names if not grid.shapes[name]}
+    for block in grid.blocks(list(angles)) if angles else ():
+        if block.times[0] >= time:
+            break
+        for name, values in block.take(block.times < time).channels.items():
+            turned = series.unwrap(np.r_[angles[name], values])
+            angles[name] = np.r_[math.nan, turned[np.isfinite(turned)]][-1]
+    return angles
 
 
 def _episode_marks(recording: Recording) -> list[dict[str, Any]]:

@@ -11,6 +11,8 @@ SILENT_PERIODS = 5
 SILENT_SECONDS = 0.25
 #: With fewer messages a source has no period: it is latched, or sends events.
 _STEADY_MESSAGES = 4
+#: This many frames or messages tell their usual period as well as the whole run does.
+TYPICAL_COUNT = 32
 _TOLERANCE_S = 1e-6
 
 
@@ -64,6 +66,15 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     for start, end in zip(starts[long], ends[long], strict=True):
         quiet[start:end] = times[start:end] - times[start] > 1.5 * period
     return quiet
+
+
+def shows_silence(times: np.ndarray, age: np.ndarray, margin: float) -> bool:
+    """Tell whether part of a run is enough for `silent`, but for `margin` seconds at its ends."""
+    if not (age > SILENT_SECONDS).any():
+        return True
+    stamps = times - age
+    periods = np.diff(stamps[_changes(stamps) & np.isfinite(age)])
+    return len(periods) >= TYPICAL_COUNT and bool(margin > SILENT_PERIODS * np.median(periods))
 
 
 class SilenceWatch:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -16,15 +16,22 @@ MAX_CACHE_BYTES = 1 << 30
 
 
 class WrongAxisError(Exception):
-    """The assumed times proved wrong. The store now has the true ones, so ask again."""
+    """The times proved wrong or too few. The store now has the right ones, so ask again."""
 
 
 class _Pass:
     """One read of the file, whose arrays fill from the top. It checks `assumed` times."""
 
     def __init__(
-        self, grid: Frames, names: list[str], assumed: np.ndarray | None, stop: threading.Event
+        self,
+        grid: Frames,
+        names: list[str],
+        columns: Mapping[str, list[int]],
+        assumed: np.ndarray | None,
+        stop: threading.Event,
     ) -> None:
+        self.columns = columns
+        # In column-major order, a column that is never written takes no memory.
         self.arrays = {
             name: np.empty((grid.length, math.prod(grid.shapes[name])), order='F')
             for name in names
@@ -41,7 +48,9 @@ class _Pass:
                 if assumed is not None and not np.allclose(block.times, assumed[rows], 0, 1e-6):
                     raise FormatError('the frames are not evenly spaced')
                 for name, array in self.arrays.items():
-                    array[rows] = block.channels[name].reshape(array[rows].shape)
+                    values = block.channels[name].reshape(array[rows].shape)
+                    picked = self.columns.get(name, slice(None))
+                    array[rows, picked] = values[:, picked]
                 self.rows = rows.stop
                 if stop.is_set():
                     return
@@ -84,16 +93,24 @@ class ChannelStore:
             self._order = order[np.isfinite(times[order])]
             self.times = times[self._order]
 
-    def read(self, names: Collection[str], patience: float | None = None) -> dict[str, np.ndarray]:
-        """Return the channels and ``time``, cut to the rows read within `patience` seconds."""
+    def read(
+        self,
+        names: Collection[str],
+        patience: float | None = None,
+        columns: Mapping[str, list[int]] | None = None,
+    ) -> dict[str, np.ndarray]:
+        """Return the channels and ``time``, cut to the rows read within `patience` seconds.
+
+        Of a channel in `columns`, only those columns have values, and it is not kept.
+        """
         with self._lock:
             assumed = None if self._grid is self._recording.grid else self.times
             if absent := [name for name in names if name not in self._passes]:
-                started = _Pass(self._grid, absent, assumed, self._stop)
+                started = _Pass(self._grid, absent, columns or {}, assumed, self._stop)
                 self._passes.update(dict.fromkeys(absent, started))
             # Putting them back last keeps the dict in order of use.
             passes = {name: self._passes.pop(name) for name in names}
-            self._passes.update(passes)
+            self._passes.update({n: each for n, each in passes.items() if n not in each.columns})
             distinct = set(passes.values())
             self._evict(distinct)
         for each in distinct:

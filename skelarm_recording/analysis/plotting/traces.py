@@ -164,7 +164,7 @@ class TraceMaker:
             return series.ground_speed(arrays['time'], x.compute(arrays), y.compute(arrays), age)
 
         described = channel('root_speed', 'root speed (xy)', 'Root speed', 'm/s')
-        return Trace(described, x.needs + y.needs, compute)
+        return Trace(described, x.needs + y.needs, compute, age=source)
 
     def _sole(
         self, foot: str, sole_z: float, root: dict[str, Trace], joints: list[Trace]
