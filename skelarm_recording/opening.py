@@ -31,7 +31,7 @@ _READERS = {
     'hdf5': 'formats.hdf5:read_hdf5',
     'rrd': 'formats.rrd:read_rrd',
     'csv': 'formats.csv_log:read_csv_log',
-    'bag': 'conversion.bags:open_bag',
+    'bag': 'bags.recording:open_bag',
 }
 _MAGIC = {
     b'\x1f\x8b': 'lac',

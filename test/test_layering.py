@@ -17,7 +17,8 @@ LAYERS = {
     'formats': {*BASE, 'messages', 'model', 'sampling'},
     'recorder': {*BASE, 'messages', 'model', 'sampling', 'formats'},
     'replay': {*BASE, 'messages', 'model'},
-    'analysis': {*BASE, 'messages', 'model', 'formats'},
+    'analysis': {*BASE, 'messages', 'model', 'sampling', 'formats'},
+    'bags': {*BASE, 'messages', 'model', 'sampling', 'formats', 'recorder'},
     'viewer': {*BASE, 'messages', 'model', 'sampling', 'formats', 'analysis', 'recorder'},
 }
 ROS_LIBRARIES = ('rclpy', 'rcl_interfaces', 'rosidl_', 'launch', 'std_srvs', 'ament_')

@@ -10,6 +10,7 @@ import numpy as np
 
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.sampling.health import troubles
 
 #: A glob of topics, and its limit. The glob None means every topic that is not latched.
 Limit = tuple[str | None, float]
@@ -28,14 +29,13 @@ class Thresholds:
 
 def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
     """Return a sentence on each way in which a recording is bad, after reading all of it."""
-    times, metadata = recording.times, recording.metadata
     _read_all(recording)
+    (frames, duration), metadata = recording.extent(), recording.metadata
     found = list(recording.warnings)
     if not metadata.complete and not found:
         found.append(f'it is incomplete: {metadata.ended_because or "it was not closed"}')
-    if not (len(times) or recording.tables or recording.cameras):
+    if not (frames or recording.tables or recording.cameras):
         found.append('it is empty')
-    duration = float(times[-1] - times[0]) if len(times) else 0.0
     if duration < thresholds.min_duration:
         found.append(f'it lasts {duration:g} s, not {thresholds.min_duration:g} s')
     if (dropped := metadata.health.get('dropped_frames', 0)) > thresholds.max_drops:
@@ -49,8 +49,19 @@ def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
 def _read_all(recording: Recording) -> None:
     if verify := getattr(recording, 'verify', None):
         verify()
-    for _ in recording.grid.blocks(recording.channel_names):
-        pass
+    if recording.format != 'bag':  # A bag stores no frames.
+        for _ in recording.grid.blocks(recording.channel_names):
+            pass
+
+
+def remarks(recording: Recording) -> list[str]:
+    """Return what is no fault, but must not be taken as found good."""
+    topics = recording.metadata.health.get('topics', {})
+    named = [text for (_, kind), text in troubles(topics) if kind == 'unnamed']
+    unplaced = (
+        text for text in recording.metadata.health.get('problems', ()) if ' may lack ' in text
+    )
+    return [*recording.metadata.notes, *named, *unplaced]
 
 
 def _measured(recording: Recording) -> dict[str, dict[str, Any]]:

@@ -12,24 +12,27 @@ from skelarm_recording.model.streams import Camera
 _METADATA = (
     *('producer', 'created_at', 'description', 'task', 'start_ns', 'rate', 'clock'),
     *('recording_id', 'part', 'began_because', 'ended_because', 'complete', 'health'),
+    'notes',
 )
 
 
 def summarise(recording: Recording) -> dict[str, Any]:
     """Return a description that fits strict JSON."""
-    metadata, times = recording.metadata, recording.times
+    metadata, outline = recording.metadata, recording.outline()
+    frames, duration = recording.extent()
     summary = {
         'path': str(recording.path),
         'format': recording.format,
-        'frames': len(recording),
-        'duration': float(times[-1] - times[0]) if len(times) else 0.0,
+        'frames': frames,
+        'duration': duration,
         **{name: getattr(metadata, name) for name in _METADATA},
         'robot': 'URDF' if metadata.urdf else 'skeleton' if metadata.skeleton else '',
         'topics': {name: topic.type for name, topic in metadata.topics.items()},
         'channels': {
-            name: {**recording.channel_meta.get(name, {}), 'shape': shape}
-            for name, shape in recording.grid.shapes.items()
+            name: {**outline.meta.get(name, {}), 'shape': shape}
+            for name, shape in outline.shapes.items()
         },
+        'channels_are_all': outline is recording.grid,
         'tables': {
             name: {'rows': len(table), 'columns': table.columns}
             for name, table in recording.tables.items()

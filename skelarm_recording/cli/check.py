@@ -8,7 +8,7 @@ import math
 import warnings
 from pathlib import Path
 
-from skelarm_recording.analysis.checking import Limit, Thresholds, faults
+from skelarm_recording.analysis.checking import Limit, Thresholds, faults, remarks
 from skelarm_recording.cli.fleet import add_fleet_flags, run_fleet
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import RecordingWarning
@@ -60,21 +60,24 @@ def run(arguments: argparse.Namespace) -> int:
     named = {Path(name).expanduser() for name in arguments.files}
     seen: set[tuple[str, int]] = set()
     for path, found in run_fleet(functools.partial(_check, thresholds), paths, arguments):
-        texts, identity, part = ([str(found)], '', 1) if isinstance(found, Exception) else found
+        texts, notes, identity, part = (
+            ([str(found)], [], '', 1) if isinstance(found, Exception) else found
+        )
         if part > 1 and path not in named and (identity, part - 1) not in seen:
             texts.append(f'part {part - 1}, which came before it, is missing or unreadable')
         seen.add((identity, part))
         print_lines([f'{"BAD" if texts else "ok "} {path}', *(f'    {text}' for text in texts)])
+        print_lines(f'    note: {text}' for text in notes)
         bad += bool(texts)
     if len(paths) > 1:
         print(f'{bad} of {len(paths)} are bad')
     return int(bad > 0)
 
 
-def _check(thresholds: Thresholds, path: Path) -> tuple[list[str], str, int]:
-    """Return a recording's faults, its id, and which part of it this is."""
+def _check(thresholds: Thresholds, path: Path) -> tuple[list[str], list[str], str, int]:
+    """Return a recording's faults and remarks, its id, and which part of it this is."""
     with warnings.catch_warnings():
         warnings.simplefilter('ignore', RecordingWarning)  # They are among the faults.
         with open_recording(path) as recording:
-            metadata = recording.metadata
-            return faults(recording, thresholds), metadata.recording_id, metadata.part
+            found, metadata = faults(recording, thresholds), recording.metadata
+            return found, remarks(recording), metadata.recording_id, metadata.part

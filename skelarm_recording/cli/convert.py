@@ -40,14 +40,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('destination', metavar='DST', help='a file, or a folder for many files or a dataset')
     add('--to', type=str.lower, choices=ENDINGS, help="the format, where DST's ending gives none")
     add('--force', action='store_true', help='replace output that exists')
-    add('--start', type=float, default=0.0, metavar='S', help='skip this many seconds')
+    add(
+        '--start',
+        type=float,
+        default=0.0,
+        metavar='S',
+        help='skip this many seconds; -5 is 5 s before the end',
+    )
     add('--end', type=float, default=math.inf, metavar='S', help='stop at this many seconds')
     add('--rate', type=float, default=0.0, metavar='HZ', help='resample to this frame rate')
     _add_names(parser, '--topics', 'keep these topics, channels or cameras (globs too)')
+    _add_names(parser, '--exclude', 'leave these out (globs too)')
+    add('--merge', action='store_true', help='interleave all sources into one, by time')
     add('--table', default='', metavar='TOPIC', help='to CSV or Parquet: a row for each message')
     add_fleet_flags(parser)
 
     group = parser.add_argument_group('from a bag')
+    group.add_argument(
+        '--clock',
+        type=str.lower,
+        choices=('stamps', 'received'),
+        help='the time axis (default: the stamps, also where they are on a clock of their own)',
+    )
     _add_names(group, '--joint-topics', 'the JointState topics that make q, dq and tau')
     group.add_argument(
         '--msg-path',
@@ -90,28 +104,42 @@ def run(arguments: argparse.Namespace) -> int:
     format = _format(arguments, by_name)
     rate = arguments.rate or (DEFAULT_FPS if format == 'lerobot' else 0.0)
     reading = Reading(
-        Cut(arguments.start, arguments.end, rate, _names(arguments.topics)),
+        Cut(
+            arguments.start,
+            arguments.end,
+            rate,
+            _names(arguments.topics),
+            _names(arguments.exclude),
+        ),
         CsvOptions(
             arguments.time_column,
             arguments.time_unit or '',
             arguments.decimal or '',
             _names(arguments.joint_columns),
+            arguments.rate,
         ),
         tuple(place(path) for path in arguments.msg_path),
         _names(arguments.joint_topics),
+        arguments.clock or '',
     )
     found = planning.gather(named, destination)
     sources, spared = planning.once_each(found), SourceFiles(found)
     if format == 'lerobot':
         refuse_sources(destination, spared.near(destination))
         return _to_dataset(list(sources), destination, reading, arguments)
+    if arguments.merge and len(sources) > 1:
+        first, *others = sources
+        if not by_name and not destination.suffix:
+            destination = destination.with_name(destination.name + ENDINGS[format])
+        options = arguments.force, arguments.table, spared.near(destination), tuple(others)
+        return _to_files([files.Job(first, destination, format, reading, *options)], arguments)
     one = len(sources) == 1 and next(iter(sources)) in named
     if by_name and len(sources) > 1 and (whole := planning.as_one(sources)):
         sources = {whole: whole}
     if by_name and len(sources) > 1:
         raise ParameterError(
             f'{len(sources)} recordings cannot go into the one file {destination}: '
-            f'name a folder, and give --to {format}'
+            f'give --merge; or name a folder, and give --to {format}'
         )
     is_bag = format == 'bag' and (destination / 'metadata.yaml').exists()
     into_folder = arguments.destination.endswith('/') or (destination.is_dir() and not is_bag)
@@ -147,6 +175,8 @@ def _format(arguments: argparse.Namespace, by_name: str) -> str:
         raise ParameterError('--table is for csv and parquet')
     if format != 'lerobot' and (arguments.state or arguments.action or arguments.task):
         raise ParameterError('--state, --action and --task are for --to lerobot')
+    if format == 'lerobot' and arguments.merge:
+        raise ParameterError('--merge makes one recording: merge first, then convert to lerobot')
     if format == 'lerobot' and arguments.rate % 1:
         raise ParameterError(f'LeRobot needs a whole --rate, not {arguments.rate:g}')
     return format

@@ -13,6 +13,7 @@ from skelarm_recording.opening import open_recording
 from skelarm_recording.sampling.health import report_lines
 
 _FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
+_OUTLINED = ", as each topic's first and last messages give them"
 _MAX_CHANNELS, _MAX_COLUMNS = 40, 8
 
 
@@ -49,7 +50,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         more = f'and {len(channels) - _MAX_CHANNELS} more; --json lists all'
         channels = {**dict(list(channels.items())[:_MAX_CHANNELS]), '...': more}
     sections = {
-        'channels': channels,
+        'channels' + ('' if summary['channels_are_all'] else _OUTLINED): channels,
         'tables': {name: f'{item["rows"]} rows' for name, item in summary['tables'].items()},
         'cameras': {name: _camera_text(item) for name, item in summary['cameras'].items()},
         'point clouds': {name: f'{count} clouds' for name, count in summary['clouds'].items()},
@@ -61,6 +62,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     if health := report_lines(summary['health']):
         yield 'health'
         yield from (f'  {line}' for line in health)
+    yield from (f'note: {text}' for text in summary['notes'])
 
 
 def _channel_text(channel: dict[str, Any]) -> str:

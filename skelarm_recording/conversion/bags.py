@@ -1,89 +1,55 @@
-"""Bags as recordings, by way of the recorder's own sampler."""
+"""The topics and the window of a bag, through the recorder's own sampler."""
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import itertools
-import tempfile
-import warnings
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from skelarm_recording.conversion.bag_log import BagLog, window
+from skelarm_recording.bags.recording import bag_notes
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.watching import Watch, unwatched
-from skelarm_recording.errors import FormatError, RecordingWarning
-from skelarm_recording.formats.bag.note import read_note, recorded_metadata
-from skelarm_recording.formats.bag.reader import Bag, EmptyBagError, RawMessage
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.clocks import Span, spans_of
+from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.messages.topics import JOINT_STATE, Topic
-from skelarm_recording.model.joined import join_parts
+from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.sampling.chunk import RawMessage
 from skelarm_recording.sampling.health import troubles
 
 
-def open_bag(path: Path) -> Recording:
-    """Import a bag into a temporary archive, with a frame for each joint message, and open it."""
-    try:
-        source = BagSource(path, Reading())
-    except EmptyBagError as error:
-        if not (metadata := read_note(error.note)).recording_id:
-            raise
-        return Recording(None, metadata, path=Path(path), format='bag')
-    with contextlib.ExitStack() as stack, source:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-bag-')))
-        parts = [stack.enter_context(read_lac(part)) for part in source.sample('lac', folder)]
-        recording = parts[0] if len(parts) == 1 else join_parts(parts, path)
-        recording.path, recording.format = Path(path), 'bag'
-        recording.warnings += source.notes()
-        if source.metadata.recording_id:  # Our recorder wrote it, and knows what is not in it.
-            recording.metadata = recorded_metadata(recording.metadata, source.metadata)
-        recording.on_close.append(stack.pop_all().close)
-    return recording
-
-
-def open_bag_messages(path: Path) -> Recording:
-    """Open a bag at once, for its messages alone: the recording has no frames."""
-    source = BagSource(path, Reading())
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(source)
-        log = BagLog(source.bag)
-        metadata = dataclasses.replace(source.metadata, topics=source.readable())
-        passing = [name for name, topic in log.topics.items() if not topic.latched]
-        metadata.start_ns = next((m.receive_ns for m in log.read(passing)), 0)
-        problems = source.notes()
-        if len(source.bag.spans) > 1:
-            problems.append(f'{path}: its clock is reset, and only the time before that is read')
-        for text in problems:
-            warnings.warn(text, RecordingWarning, stacklevel=2)
-        close = stack.pop_all().close
-    return Recording(
-        None, metadata, log=log, path=Path(path), format='bag', warnings=problems, on_close=[close]
-    )
-
-
 class BagSource:
-    """The topics and the window of a bag that the user asked for."""
+    """What the user asked for of a bag. By default, one that `is_copied` keeps its times."""
 
-    def __init__(self, path: Path, reading: Reading, watch: Watch = unwatched) -> None:
-        self.bag = Bag(path, reading.msg_paths)
+    def __init__(
+        self, path: Path, reading: Reading, watch: Watch = unwatched, is_copied: bool = False
+    ) -> None:
+        self.bag = bag = Bag(path, reading.msg_paths)
         self._reading, self._watch = reading, watch
         self._unread: list[str] = []
-        patterns = reading.cut.topics
         self.topics = {
-            name: topic
-            for name, topic in self.bag.topics.items()
-            if not patterns or matches(name, patterns)
+            name: topic for name, topic in bag.topics.items() if reading.cut.keeps(name)
         }
-        self.metadata = read_note(self.bag.note)
-        self.metadata.complete &= not self.bag.damage
+        self._spans, notes = spans_of(bag, reading.clock or 'received' * is_copied)
+        self.metadata = read_note(bag.note)
+        self.metadata.complete &= not bag.damage
+        self.metadata.notes += [*notes, *bag_notes(bag, [] if is_copied else list(self.topics))]
+        self.metadata.notes += (
+            f'when it was recorded, {text}'
+            for (name, kind), text in troubles(self.metadata.health.get('topics', {}))
+            if kind in ('dropped', 'lost', 'overflows', 'silent') and reading.cut.keeps(name)
+        )
+        self.metadata.notes = list(dict.fromkeys(self.metadata.notes))
 
     def __enter__(self) -> BagSource:
         return self
@@ -93,23 +59,50 @@ class BagSource:
 
     def notes(self) -> list[str]:
         """Say what could not be read so far."""
-        return list(dict.fromkeys([*self.bag.damage, *self.bag.remarks, *self._unread]))
+        return list(dict.fromkeys([*self.bag.damage, *self.metadata.notes, *self._unread]))
 
-    def readable(self) -> dict[str, Topic]:
-        """Return the chosen topics whose definitions are known, and note the others."""
-        undefined = self.bag.undefined
-        self._unread = [f'{n} is left out: {undefined[n]}' for n in self.topics if n in undefined]
-        if self.topics and len(self._unread) == len(self.topics):
-            raise FormatError(f'{self.bag.path}: {"; ".join(self._unread)}')
-        return {name: topic for name, topic in self.topics.items() if name not in undefined}
-
-    def messages(self, topics: dict[str, Topic]) -> Iterator[RawMessage]:
+    def messages(self) -> Iterator[RawMessage]:
         """Return the serialised messages of the window."""
         cut = self._reading.cut
-        require_matches(self.bag.path, cut.topics, self.bag.topics)
-        total = None if cut.trims else sum(self.bag.counts[name] for name in topics)
-        stretches = window(self.bag, topics, cut)
-        return self._watch(itertools.chain(*stretches, self._ended()), total, 'reading messages')
+        require_matches(self.bag.path, cut.topics + cut.exclude, self.bag.topics)
+        is_counted = not cut.trims and self._watch is not unwatched
+        total = sum(self.bag.counts[name] for name in self.topics) if is_counted else None
+        messages = itertools.chain(*self._window(), self._ended())
+        return self._watch(messages, total, 'reading messages')
+
+    def _window(self) -> list[Iterable[RawMessage]]:
+        """Times count from the first message that is not latched, and run on across jumps."""
+        bag, cut, stretches = self.bag, self._reading.cut, list[Iterable[RawMessage]]()
+        passing = [name for name, topic in bag.topics.items() if not topic.latched]
+        extents = [list(span.extent_ns) for span in self._spans]
+        for span, extent in zip(self._spans, extents, strict=True) if cut.trims else ():
+            extent[0] = next((int(run['time'][0]) for run in span.runs(passing)), extent[0])
+        duration = sum(last_ns - first_ns for first_ns, last_ns in extents) / NS_PER_S
+        start_ns, end_ns = (round(min(time, 2e9) * NS_PER_S) for time in cut.window(duration))
+        for span, (first_ns, last_ns) in zip(self._spans, extents, strict=True):
+            if start_ns <= last_ns - first_ns and end_ns >= max(start_ns, 0):
+                from_ns = first_ns + start_ns if start_ns > 0 else -math.inf
+                stretches += [self._latched(span, first_ns + start_ns)] if start_ns > 0 else []
+                runs = span.runs(self.topics, from_ns, first_ns + end_ns)
+                stretches.append(itertools.chain.from_iterable(map(bag.messages, runs)))
+            start_ns, end_ns = start_ns - (last_ns - first_ns), end_ns - (last_ns - first_ns)
+        if not stretches:
+            raise cut.past_the_end(bag.path, duration)
+        return stretches
+
+    def _latched(self, span: Span, start_ns: int) -> list[RawMessage]:
+        """Return the latched messages that held at `start_ns`, as if received then."""
+        carried = []
+        for name, topic in (item for item in self.topics.items() if item[1].latched):
+            runs = span.runs([name], end_ns=start_ns - 1, backwards=True)
+            # Each publisher of static transforms adds to those of the others.
+            kept = (
+                [*runs][::-1]
+                if topic.type == TF_MESSAGE
+                else [run[-1:] for run in itertools.islice(runs, 1)]
+            )
+            carried += [(name, start_ns, m[2]) for run in kept for m in self.bag.messages(run)]
+        return carried
 
     def _ended(self) -> Iterator[RawMessage]:
         # The damage within a chunk shows only when it is read, and before the files are closed.
@@ -118,7 +111,7 @@ class BagSource:
 
     def sample(self, format: str, folder: Path) -> list[Path]:
         """Write the window as ``lac`` or ``sklog``, in one part for each jump of the clock."""
-        topics, defaults = self.readable(), RecorderSettings()
+        topics, defaults = self.topics, RecorderSettings()
         joint_topics = self._reading.joint_topics or defaults.joint_topics
         of_joints = [name for name, topic in self.bag.topics.items() if topic.type == JOINT_STATE]
         require_matches(self.bag.path, self._reading.joint_topics, of_joints)
@@ -129,13 +122,14 @@ class BagSource:
             joint_topics=joint_topics,
             max_size=0,
         )
-        messages = self.messages(topics)
+        messages = self.messages()
         paths = import_messages(
             {format: folder / f'bag{ENDINGS[format]}'},
             topics.values(),
             messages,
             settings,
             thin_joints=True,
+            uses_stamps=self._reading.clock != 'received',
             metadata=self.metadata,
         )
         if not paths:
@@ -149,7 +143,7 @@ class BagSource:
 def _not_stored(part: Recording, format: str) -> list[str]:
     """Say which messages a part lacks, other than those that a rate was asked to leave out."""
     reports = part.metadata.health.get('topics', {})
-    notes = [sentence for (_, kind), sentence in troubles(reports) if kind == 'bad']
+    notes = [sentence for (_, kind), sentence in troubles(reports) if kind in ('bad', 'unnamed')]
     if format == 'lac':
         return notes
     topics = part.metadata.topics

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from skelarm_recording.conversion.bags import BagSource
+from skelarm_recording.conversion.merging import merge
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.protection import refuse_sources
-from skelarm_recording.conversion.sources import open_parts, scratch_folder
+from skelarm_recording.conversion.sources import not_messages, open_parts, scratch_folder
 from skelarm_recording.conversion.streamed_log import log_for_one_pass
 from skelarm_recording.conversion.targets import check_target, part_path, unmarked
 from skelarm_recording.conversion.watching import Watch, WatchedFrames, WatchedLog, unwatched
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.formats.bag.note import users_note
+from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.bag.writer import serialised, write_bag
-from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.files import atomic_output, move_into_place
+from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
+from skelarm_recording.model.timed_table import TimedTable
 from skelarm_recording.opening import format_of
 from skelarm_recording.recorder.rewriting import save_archive
 
@@ -46,7 +49,7 @@ class Job:
     """One conversion. With `table`, that table is written in place of the frames.
 
     `spared` has the real paths that the target and its parts must not replace, even if
-    `overwrite` is set.
+    `overwrite` is set. The sources in `merged` are interleaved with `source`.
     """
 
     source: Path
@@ -56,6 +59,7 @@ class Job:
     overwrite: bool = False
     table: str = ''
     spared: frozenset[Path] = frozenset()
+    merged: tuple[Path, ...] = ()
 
     def __str__(self) -> str:
         return str(self.source)
@@ -71,6 +75,8 @@ class Converted(NamedTuple):
 def convert(job: Job, watch: Watch = unwatched) -> Converted:
     """Write the target, and a further part for each jump of a bag's clock."""
     _targets(job, 1, [])
+    if job.merged:
+        return _merge(job, watch)
     from_bag = format_of(job.source) == 'bag'
     if from_bag and job.format in BAGS and not job.reading.cut.rate:
         return _copy_bag(job, watch)
@@ -79,12 +85,38 @@ def convert(job: Job, watch: Watch = unwatched) -> Converted:
         if from_bag and job.format in ('lac', 'sklog'):
             return _import_bag(job, Path(name), watch)
         flat = job.format in ('toml', 'csv', 'parquet') and not job.table
-        with open_parts(job.source, job.reading, Path(name), notes, watch, flat) as parts:
+        reading = _for_table(job) if from_bag and job.table else job.reading
+        with open_parts(job.source, reading, Path(name), notes, watch, flat) as parts:
             targets = _targets(job, len(parts), notes)
             for part, target in reversed(list(zip(parts, targets, strict=True))):
                 notes += _write(part, target, job, watch)
                 notes += unmarked(part.metadata, job.format, bool(job.table))
     return Converted(targets, list(dict.fromkeys(notes)))
+
+
+def _for_table(job: Job) -> Reading:
+    """Narrow a bag to the table's topic, and to the joints that number its frames."""
+    with Bag(job.source, job.reading.msg_paths) as bag:
+        names = [
+            n
+            for n, t in bag.topics.items()
+            if n[1:] == job.table.lstrip('/') or t.type == JOINT_STATE
+        ]
+        is_there = '/' + job.table.lstrip('/') in names
+    cut = job.reading.cut
+    if cut.topics or not is_there:
+        return job.reading
+    return dataclasses.replace(job.reading, cut=dataclasses.replace(cut, topics=tuple(names)))
+
+
+def _merge(job: Job, watch: Watch) -> Converted:
+    with scratch_folder(job.target) as name:
+        notes = merge([job.source, *job.merged], bag := Path(name, 'merged.mcap'), job.reading)
+        try:
+            paths, own = convert(dataclasses.replace(job, source=bag, merged=()), watch)
+        except RecordingError as error:
+            raise type(error)(str(error).replace(str(bag), 'the merged recording')) from error
+    return Converted(paths, notes + [text.replace(str(bag), str(job.target)) for text in own])
 
 
 def _targets(job: Job, count: int, notes: list[str]) -> list[Path]:
@@ -99,9 +131,9 @@ def _targets(job: Job, count: int, notes: list[str]) -> list[Path]:
 
 
 def _copy_bag(job: Job, watch: Watch) -> Converted:
-    with BagSource(job.source, job.reading, watch) as source:
+    with BagSource(job.source, job.reading, watch, is_copied=True) as source:
         with atomic_output(job.target, job.overwrite) as path:
-            messages = source.messages(source.topics)
+            messages = source.messages()
             write_bag(
                 source.topics,
                 messages,
@@ -137,7 +169,7 @@ def _write(recording: Recording, target: Path, job: Job, watch: Watch) -> list[s
         if job.format not in BAGS:
             return _imported(_WRITERS[job.format])(recording, path)
         log = log_for_one_pass(recording)
-        notes = _not_messages(recording, log.topics)
+        notes = not_messages(recording, log.topics)
         messages = serialised(WatchedLog(log, watch), notes)
         note = users_note(recording.metadata)
         write_bag(log.topics, messages, path, target.name, job.format, note)
@@ -151,28 +183,6 @@ def _imported(where: tuple[str, str]) -> Callable:
 def _table(recording: Recording, name: str) -> Table:
     for key in (name, f'/{name}'):
         if key in recording.tables:
-            return recording.tables[key]
+            return TimedTable(recording.tables[key], recording)
     known = ', '.join(recording.tables) or 'none (a state log never has any)'
     raise ParameterError(f'{recording.path} has no table {name}; it has {known}')
-
-
-def _not_messages(recording: Recording, topics: Collection[str]) -> list[str]:
-    """Say what the recording holds that its log does not."""
-    left = [name for name in (*recording.tables, *recording.clouds) if name not in topics]
-    notes = [f'left out, as they are not ROS messages: {", ".join(left)}'] if left else []
-    if recording.recorded_log is None and recording.metadata.topics:
-        notes.append('its messages are rebuilt from frames; the archive has them as received')
-    if recording.recorded_log is None and (units := _not_in_si(recording)):
-        notes.append(f'left out: the units of {", ".join(units)}, whose numbers are not converted')
-    return notes
-
-
-def _not_in_si(recording: Recording) -> list[str]:
-    """Name the channels with a unit that a reader of ROS messages would not assume."""
-    named = []
-    for name, meta in recording.channel_meta.items():
-        each = meta.get('units', meta.get('unit', ''))
-        units = dict.fromkeys(map(str, each if isinstance(each, list) else [each]))
-        odd = [u for u in units if u not in ('', 's') and (to_si(u) or ('', 0))[1] != 1]
-        named += [f'{name} ({", ".join(odd)})'] if odd else []
-    return named

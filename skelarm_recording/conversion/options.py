@@ -8,6 +8,8 @@ from pathlib import Path
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log import CsvOptions
+from skelarm_recording.model.selection import matches
+from skelarm_recording.recorder.latched import STATIC_TOPICS
 from skelarm_recording.recorder.settings import MAX_RATE
 
 MIN_RATE = 1e-3
@@ -17,18 +19,20 @@ MIN_RATE = 1e-3
 class Cut:
     """A window in seconds from the source's beginning, a frame rate, and names or globs.
 
-    A `rate` of 0 leaves the frames as they are, and no `topics` means all.
+    A `rate` of 0 leaves the frames as they are, and no `topics` means all. A negative time counts
+    from the end.
     """
 
     start: float = 0.0
     end: float = math.inf
     rate: float = 0.0
     topics: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not 0 <= self.start < 1e9:
-            raise ParameterError(f'--start must be from 0 to 1e9 seconds, not {self.start:g}')
-        if not self.end >= self.start:
+        if not abs(self.start) < 1e9:
+            raise ParameterError(f'--start must be from -1e9 to 1e9 seconds, not {self.start:g}')
+        if not (self.end >= self.start or -1e9 < self.end < 0 <= self.start):
             raise ParameterError(f'--end ({self.end:g}) must not be before {self.start:g} s')
         if self.rate and not MIN_RATE <= self.rate <= MAX_RATE:
             raise ParameterError(
@@ -38,7 +42,17 @@ class Cut:
     @property
     def trims(self) -> bool:
         """Whether the window leaves anything out."""
-        return self.start > 0 or self.end < math.inf
+        return self.start != 0 or self.end < math.inf
+
+    def window(self, duration: float) -> tuple[float, float]:
+        """Return the start and end in seconds from the beginning."""
+        start, end = (time + duration * (time < 0) for time in (self.start, self.end))
+        return max(start, 0), end
+
+    def keeps(self, name: str) -> bool:
+        """Return whether to keep a topic. What describes the robot need not be asked for."""
+        is_asked = not self.topics or matches(name, (*self.topics, *STATIC_TOPICS))
+        return is_asked and not matches(name, self.exclude)
 
     def past_the_end(self, source: object, duration: float) -> ParameterError:
         """Return the error for a window with nothing in it."""
@@ -56,3 +70,5 @@ class Reading:
     csv: CsvOptions = field(default_factory=CsvOptions)
     msg_paths: tuple[Path, ...] = ()
     joint_topics: tuple[str, ...] = ()
+    #: A bag's time axis: ``stamps``, ``received``, or whichever is right.
+    clock: str = ''

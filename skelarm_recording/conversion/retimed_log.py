@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import itertools
 from collections.abc import Collection, Iterator
 
 from skelarm_recording.conversion.timeline import Timeline
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import TF_MESSAGE, Message, MessageLog
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
@@ -103,10 +105,11 @@ class RetimedLog(MessageLog):
         for message in messages:
             yield from release(message.receive_ns - self._period_ns - NS_PER_S)
             key = None
-            if message.topic in self._thinned:
-                key = message.topic, message.frame, frozenset(message.values['name'])
-                if key not in winners or message.time_ns >= winners[key].time_ns:
-                    winners[key] = message
+            with contextlib.suppress(FormatError):  # A malformed message is kept as it is.
+                if message.topic in self._thinned:
+                    key = message.topic, message.frame, frozenset(message.values['name'])
+            if key and (key not in winners or message.time_ns >= winners[key].time_ns):
+                winners[key] = message
             held.append((message, key))
         yield from release(float('inf'))
 

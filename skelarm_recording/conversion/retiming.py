@@ -13,6 +13,7 @@ import numpy as np
 from skelarm_recording.conversion.options import Cut
 from skelarm_recording.conversion.retimed_log import RetimedLog
 from skelarm_recording.conversion.timeline import Timeline
+from skelarm_recording.conversion.window_health import window_health
 from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.frames import FrameBlock, Frames
@@ -41,7 +42,7 @@ def retime(recording: Recording, cut: Cut) -> Recording:
         tables[name] = _Rows(table, timeline) if 'frame' in table.columns else table
     cameras = {name: _Camera(camera, timeline) for name, camera in recording.cameras.items()}
     clouds = {name: _Items(cloud, timeline) for name, cloud in recording.clouds.items()}
-    return Recording(
+    window = Recording(
         _Frames(recording, timeline),
         metadata,
         tables=tables,
@@ -52,6 +53,9 @@ def retime(recording: Recording, cut: Cut) -> Recording:
         format=recording.format,
         warnings=recording.warnings,
     )
+    if cut.trims and old.health.get('topics'):
+        metadata.health = window_health(window, old.health)
+    return window
 
 
 class _Frames(Frames):

@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from skelarm_recording.conversion.options import Cut
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.sampling.health import health_report
 
 JOINT_CHANNELS = ('q', 'dq', 'tau', 'q_age')
 _PER_COLUMN = ('columns', 'topics', 'names', 'units')
@@ -25,27 +27,38 @@ def require_matches(source: object, patterns: Iterable[str], names: Collection[s
             raise ParameterError(f'{source} has nothing called {pattern}; it has {listed}')
 
 
-def select(recording: Recording, patterns: Sequence[str]) -> Recording:
+def select(recording: Recording, cut: Cut) -> Recording:
     """Return a view of the topics, channels, tables and cameras whose names fit."""
     streams = [*recording.tables, *recording.cameras, *recording.clouds]
     owners = {name: _owners(recording, name) for name in recording.channel_names}
     topics = [*recording.metadata.topics, *(topic for own in owners.values() for topic in own)]
-    require_matches(recording.path, patterns, dict.fromkeys([*topics, *streams, *owners]))
+    require_matches(
+        recording.path, cut.topics + cut.exclude, dict.fromkeys([*topics, *streams, *owners])
+    )
 
     def kept(named: Mapping[str, _Item]) -> dict[str, _Item]:
-        return {name: item for name, item in named.items() if matches(name, patterns)}
+        return {name: item for name, item in named.items() if cut.keeps(name)}
 
     columns: dict[str, list[int] | None] = {}
     for name, own in owners.items():
-        fitting = [column for column, topic in enumerate(own) if matches(topic, patterns)]
-        if matches(name, patterns) or (fitting and len(fitting) == len(own)):
-            columns[name] = None
-        elif fitting:
-            columns[name] = fitting
+        fitting = [column for column, topic in enumerate(own) if cut.keeps(topic)]
+        if cut.keeps(name):
+            fitting = [place for place, topic in enumerate(own) if not matches(topic, cut.exclude)]
+        if matches(name, cut.exclude) or not (fitting or (cut.keeps(name) and not own)):
+            continue
+        columns[name] = None if len(fitting) == len(own) else fitting
     old, log = recording.metadata, recording.recorded_log
     health = dict(old.health)
     if 'topics' in health:
-        health['topics'] = kept(health['topics'])
+        owning = {t for name in columns if matches(name, cut.topics) for t in owners[name]}
+        reports = health['topics'].items()
+        own_reports = {
+            n: r
+            for n, r in reports
+            if cut.keeps(n) or (n in owning and not matches(n, cut.exclude))
+        }
+        health |= health_report(own_reports, health.get('overload', 0.0))
+        health['dropped_frames'] = old.health.get('dropped_frames', 0)
     return Recording(
         _SelectedFrames(recording.grid, columns),
         dataclasses.replace(

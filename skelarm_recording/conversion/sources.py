@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from skelarm_recording.bags.recording import open_bag
 from skelarm_recording.conversion.bags import BagSource
 from skelarm_recording.conversion.options import Reading
 from skelarm_recording.conversion.retiming import retime
@@ -14,6 +15,7 @@ from skelarm_recording.conversion.selecting import select
 from skelarm_recording.conversion.watching import Watch
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.csv_log import read_csv_log
+from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.opening import format_of, open_recording
 
@@ -51,11 +53,40 @@ def open_parts(
                 part.path = source
             yield parts
             return
-        if kind == 'csv':
-            recording = stack.enter_context(read_csv_log(source, reading.csv))
-            notes += recording.warnings
-        else:
-            recording = stack.enter_context(open_recording(source))
-        if cut.topics:
-            recording = select(recording, cut.topics)
+        if reading.clock:
+            notes.append('--clock is for bags, and this keeps the time axis that it has')
+        recording = stack.enter_context(open_source(source, reading))
+        notes += recording.warnings if kind == 'csv' else ()
+        if cut.topics or cut.exclude:
+            recording = select(recording, cut)
         yield [retime(recording, cut) if cut.trims or cut.rate else recording]
+
+
+def open_source(source: Path, reading: Reading) -> Recording:
+    """Open all of a source, with the options for its format."""
+    kind = format_of(source)
+    if kind == 'bag':
+        return open_bag(source, reading.msg_paths, reading.clock)
+    return read_csv_log(source, reading.csv) if kind == 'csv' else open_recording(source)
+
+
+def not_messages(recording: Recording, topics: Collection[str]) -> list[str]:
+    """Say what the recording holds that its log does not."""
+    left = [name for name in (*recording.tables, *recording.clouds) if name not in topics]
+    notes = [f'left out, as they are not ROS messages: {", ".join(left)}'] if left else []
+    if recording.recorded_log is None and recording.metadata.topics:
+        notes.append('its messages are rebuilt from frames; the archive has them as received')
+    if recording.recorded_log is None and (units := _not_in_si(recording)):
+        notes.append(f'left out: the units of {", ".join(units)}, whose numbers are not converted')
+    return notes
+
+
+def _not_in_si(recording: Recording) -> list[str]:
+    """Name the channels with a unit that a reader of ROS messages would not assume."""
+    named = []
+    for name, meta in recording.channel_meta.items():
+        each = meta.get('units', meta.get('unit', ''))
+        units = dict.fromkeys(map(str, each if isinstance(each, list) else [each]))
+        odd = [u for u in units if u not in ('', 's') and (to_si(u) or ('', 0))[1] != 1]
+        named += [f'{name} ({", ".join(odd)})'] if odd else []
+    return named

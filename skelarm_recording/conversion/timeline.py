@@ -48,6 +48,7 @@ class Timeline:
             )
 
     def _find_window(self, recording: Recording, cut: Cut) -> range:
+        start, stop = cut.window(recording.extent()[1] if min(cut.start, cut.end) < 0 else 0)
         first, end, row, zero, latest = None, 0, 0, math.nan, -math.inf
         for numbers, times, _ in (block for block in self._grid.blocks(()) if len(block.times)):
             if not (np.isfinite(times).all() and (np.diff(times, prepend=latest) >= 0).all()):
@@ -59,8 +60,8 @@ class Timeline:
                 zero = float(times[0])
                 # Times since 1970 are coarser than a nanosecond.
                 self._slack = max(SLACK, 2 * math.ulp(zero))
-            low = int(np.searchsorted(times - zero, cut.start - self._slack))
-            high = int(np.searchsorted(times - zero, cut.end + self._slack, 'right'))
+            low = int(np.searchsorted(times - zero, start - self._slack))
+            high = int(np.searchsorted(times - zero, stop + self._slack, 'right'))
             if low < high:
                 if first is None:
                     first, self._origin = row + low, float(times[low])

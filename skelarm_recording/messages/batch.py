@@ -32,6 +32,8 @@ class Flag(enum.IntEnum):
     THINNED = 64
     #: A joint message that a later one of the same frame replaces.
     BETWEEN_FRAMES = 128
+    #: A joint message with a blank or repeated name.
+    UNNAMED = 256
 
 
 def _row(number: int, doc: str) -> Any:

@@ -106,14 +106,28 @@ class Columns:
         parts = [_part(layout.leaves[number], field, matrix) for _, layout, matrix in self._groups]
         if self._plain or not parts:
             parts.append(_plain_part([value_at(v, path) for v in self._plain.values()], field))
-        if len(parts) == 1 and not self._plain:
-            return parts[0]
-        if all(isinstance(part, np.ndarray) for part in parts):
-            is_small = all(part[:1].nbytes <= _LARGE_BYTES for part in parts)
-            if is_small and len({part.shape[1:] for part in parts}) == 1:
-                return np.concatenate(parts)[self._order]
-        items = list(itertools.chain(*parts))
-        return [items[place] for place in self._order.tolist()]
+        return parts[0] if len(parts) == 1 and not self._plain else _joined(parts, self._order)
+
+    def elements(self, path: Path) -> tuple[np.ndarray, list[Any]]:
+        """Return the length of a sequence of messages in each message, and its columns."""
+        number, field = _leaves_by_path(self._schema)[path]
+        kind = field.type
+        assert isinstance(kind, Schema)
+        is_flat = all(inner.length is None for _, inner in kind.leaves)
+        plain = [value_at(v, path) for v in (self._plain.values() if is_flat else self._values)]
+        counts, parts = [], [list[Any]() for _ in kind.leaves]
+        for rows, layout, matrix in self._groups if is_flat else ():
+            elements = layout.leaves_in(layout.leaves[number], kind)
+            counts += [len(elements)] * len(rows)
+            for own, leaves, (_, inner) in zip(parts, zip(*elements), kind.leaves):  # noqa: B905
+                own.append(_gathered(leaves, inner, matrix))
+        lengths = np.array(counts + list(map(len, plain)), np.int64)
+        for own, (leaf, inner) in zip(parts, kind.leaves, strict=True):
+            items = [value_at(element, leaf) for each in plain for element in each]
+            own.append(items if isinstance(inner.type, Schema) else _plain_part(items, inner))
+        order = self._order if is_flat else np.arange(len(lengths))
+        places = np.argsort(np.repeat(np.argsort(order), lengths), kind='stable')
+        return lengths[order], [_joined(own, places) for own in parts]
 
     @functools.cached_property
     def _order(self) -> np.ndarray:
@@ -128,6 +142,25 @@ class Columns:
             for row, payload in enumerate(self._payloads)
             if row not in self.errors
         ]
+
+
+def _joined(parts: Sequence[Any], order: np.ndarray) -> Any:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        is_small = all(part[:1].nbytes <= _LARGE_BYTES for part in parts)
+        if is_small and len({part.shape[1:] for part in parts}) == 1:
+            return np.concatenate(parts)[order]
+    items = list(itertools.chain(*parts))
+    return [items[place] for place in order.tolist()]
+
+
+def _gathered(leaves: Sequence[Any], field: Field, matrix: np.ndarray) -> Any:
+    """Return a single value of each element of each message, given its leaf in each element."""
+    if field.dtype is None:
+        return list(leaves) * len(matrix)
+    dtype = leaves[0].dtype
+    shape = len(matrix), matrix.shape[1] - dtype.itemsize + 1
+    anywhere = np.ndarray(shape, dtype, matrix, 0, matrix.strides)
+    return anywhere[:, [leaf.offset for leaf in leaves]].astype(field.dtype).ravel()
 
 
 def _by_size(payloads: Sequence[bytes]) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ Messages with the same lengths and strings have the same layout, so one walk ser
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import Any, NamedTuple
 
@@ -36,14 +37,20 @@ class Numbers(NamedTuple):
     length: int | None
 
 
+class Elements(NamedTuple):
+    """The place of a sequence of `length` messages."""
+
+    offset: int
+    length: int
+
+
 class Layout:
     """The layout of one message.
 
     Attributes
     ----------
     leaves
-        For each of ``schema.leaves``: `Numbers`, a string, a tuple of strings, or None for a
-        sequence of messages.
+        For each of ``schema.leaves``: `Numbers`, a string, a tuple of strings, or `Elements`.
     stamps
         The offset of every time named ``stamp``, at any depth.
 
@@ -77,6 +84,14 @@ class Layout:
         places, expected = self._pattern
         return (messages.take(places, axis=1) == expected).all(axis=1)
 
+    def leaves_in(self, sequence: Elements, schema: Schema) -> list[list[Any]]:
+        """Return the leaves of each element of a sequence."""
+        walker, at = copy.copy(self), sequence.offset
+        walker.stamps, elements = [], [list[Any]() for _ in range(sequence.length)]
+        for leaves in elements:
+            at = walker._walk(schema, at, leaves)
+        return elements
+
     def _mark(self, start: int, end: int) -> None:
         start += -start % 4
         self._structure[start:end] = b'\1' * (end - start)
@@ -104,7 +119,7 @@ class Layout:
             at = array_start(at, count, dtype.itemsize)
             return Numbers(at, dtype, field.length and count), at + count * dtype.itemsize
         if isinstance(field.type, Schema):
-            return None, self._elements(field.type, count, at)
+            return Elements(at, count), self._elements(field.type, count, at)
         texts = []
         for _ in range(count):
             text, end = TEXT_READERS[field.type](self._data, at, self.order)

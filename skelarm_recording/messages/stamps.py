@@ -12,6 +12,8 @@ from skelarm_recording.messages.layout import Layout
 from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.values import NS_PER_S
 
+#: A stamp further than this from its receive time is on another clock.
+FOREIGN_NS = 30 * NS_PER_S
 _START = np.dtype([('kind', 'u1', 4), ('sec', '<i4'), ('nanosec', '<u4')])
 
 

@@ -8,14 +8,15 @@ import dataclasses
 import functools
 import heapq
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.stamps import restamp
+from skelarm_recording.messages.stamps import FOREIGN_NS, restamp
 from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock, Frames
@@ -23,7 +24,8 @@ from skelarm_recording.model.metadata import WENT_SILENT, silence_text
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Stream, Table
 
-_SAME_CLOCK_NS = 30 * NS_PER_S
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _Placed(NamedTuple):
@@ -64,6 +66,7 @@ def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
         topics={k: v for part in parts for k, v in part.metadata.topics.items()},
         examples={k: v for part in reversed(parts) for k, v in part.metadata.examples.items()},
         health=_joined_health(placed),
+        notes=list(dict.fromkeys(text for part in parts for text in part.metadata.notes)),
         extra={**first.extra, 'episodes': episodes},
     )
 
@@ -106,7 +109,13 @@ def _joined_health(placed: Sequence[_Placed]) -> dict[str, Any]:
         for name, report in part.metadata.health.get('topics', {}).items():
             total = topics.setdefault(name, {**report, 'gaps': []})
             for key, value in report.items():
-                if type(value) is int and name in spans:
+                if value is None and not total.get(key):  # What is uncounted is not 0.
+                    total[key] = None
+                elif (
+                    type(value) is int
+                    and name in spans
+                    and (value or total.get(key, 0) is not None)
+                ):
                     total[key] = (total.get(key) or 0) + value
             for start, end in report.get('gaps', ()):
                 start, end = round(start + seconds, 9), round(end + seconds, 9)
@@ -203,6 +212,34 @@ class _JoinedTable(Table):
                 cells.update({key: cells[key] + added[key] for key in added if key in cells})
                 yield [cells.get(column) for column in self.columns]
 
+    def to_dataframe(self) -> pd.DataFrame:
+        return (
+            self._joined(operator.methodcaller('to_dataframe'))
+            if self._are_alike
+            else super().to_dataframe()
+        )
+
+    def exploded(self, column: str) -> pd.DataFrame:
+        return (
+            self._joined(operator.methodcaller('exploded', column))
+            if self._are_alike
+            else super().exploded(column)
+        )
+
+    @property
+    def _are_alike(self) -> bool:
+        """Whether the parts are messages of one type, on one clock."""
+        return 'arrival' in self.columns and all(
+            table.columns == self.columns and not p.shift_ns for p, table in self._tables
+        )
+
+    def _joined(self, read: Callable[[Table], pd.DataFrame]) -> pd.DataFrame:
+        import pandas as pd
+
+        parts = [(placed, read(table)) for placed, table in self._tables]
+        moved = [part.assign(frame=part['frame'] + placed.frames) for placed, part in parts]
+        return pd.concat([part for part in moved if len(part)] or moved, ignore_index=True)
+
 
 class _JoinedStream(Stream):
     def __init__(self, name: str, streams: Sequence[tuple[_Placed, Any]]) -> None:
@@ -294,7 +331,7 @@ class _JoinedLog(MessageLog):
 def _restamped(message: Message, shift_ns: int) -> bytes:
     def move(stamp_ns: int) -> int:
         # A zero stamp means none, and one far from the receive time is on another clock.
-        is_ours = abs(stamp_ns - message.receive_ns) <= _SAME_CLOCK_NS
+        is_ours = abs(stamp_ns - message.receive_ns) <= FOREIGN_NS
         return stamp_ns + shift_ns if is_ours and (stamp_ns or not message.time_ns) else stamp_ns
 
     data = message.data

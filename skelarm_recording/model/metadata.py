@@ -40,6 +40,8 @@ class Metadata:
         current ones of a latched topic, and the first of any other.
     health
         The health report.
+    notes
+        What was left out or changed when it was made from another file.
     initial
         The ``initial.toml`` of an archive.
     extra
@@ -65,6 +67,7 @@ class Metadata:
     health: dict[str, Any] = field(default_factory=dict, repr=False)
     initial: dict[str, Any] = field(default_factory=dict, repr=False)
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
+    notes: list[str] = field(default_factory=list, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form, which fits both JSON and TOML."""
@@ -110,6 +113,7 @@ class Metadata:
             'start_ns': abs(self.start_ns) < 2**63,
             'rate': 0 <= self.rate < 1e12,
             'topics': all(_is_list(dataclasses.astuple(t)[:3], str) for t in self.topics.values()),
+            'notes': _is_list(self.notes, str),
             'examples': all(_is_list(texts, str) for texts in self.examples.values()),
             'health': _is_list(self.health.get('problems', []), str)
             and isinstance(self.health.get('dropped_frames', 0), int)

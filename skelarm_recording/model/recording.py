@@ -14,6 +14,7 @@ from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames, flat_names
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.model.timed_table import TimedTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,7 +71,7 @@ class Recording:
 
     def __repr__(self) -> str:
         return (
-            f'<Recording {self.path}: {len(self)} frames, {len(self.grid.shapes)} channels, '
+            f'<Recording {self.path}: {len(self)} frames, {len(self.outline().shapes)} channels, '
             f'{len(self.tables)} tables, {len(self.cameras)} cameras>'
         )
 
@@ -84,6 +85,20 @@ class Recording:
         """Release the files. Garbage collection does so too."""
         while self.on_close:
             self.on_close.pop(0)()
+
+    @property
+    def start_ns(self) -> int:
+        """``metadata.start_ns``, which a bag knows sooner than the rest of its metadata."""
+        return self.metadata.start_ns
+
+    def extent(self) -> tuple[int, float]:
+        """Return the number of frames, and the seconds from the first to the last."""
+        times = self._axis.times
+        return len(self), float(times[-1] - times[0]) if len(times) else 0.0
+
+    def outline(self) -> Frames:
+        """Return frames that have the channels, as far as those can be told quickly."""
+        return self.grid
 
     @functools.cached_property
     def _axis(self) -> FrameBlock:
@@ -137,9 +152,14 @@ class Recording:
             series += [pd.Series(flat[:, i], name=label) for i, label in enumerate(labels)]
         return pd.concat(series, axis=1)
 
-    def table(self, name: str) -> pd.DataFrame:
-        """Return a topic's messages or a custom record, a row each. KeyError if unknown."""
-        return self.tables[self._key('table', self.tables, name)].to_dataframe()
+    def table(self, name: str, explode: str | None = None) -> pd.DataFrame:
+        """Return a topic's messages or a custom record, a row each, with ``time`` in seconds.
+
+        With `explode`, the name of a sequence of messages, there is a row for each element.
+        KeyError if there is no such table or sequence.
+        """
+        table = TimedTable(self.tables[self._key('table', self.tables, name)], self)
+        return table.exploded(explode) if explode else table.to_dataframe()
 
     def camera(self, name: str) -> Camera:
         """Return a camera, whose images are read by index. KeyError if unknown."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,10 +29,52 @@ class Table(ABC):
         import pandas as pd
 
         cells = list(zip(*self.rows(), strict=True)) or [()] * len(self.columns)
-        return pd.DataFrame(dict(zip(self.columns, map(_series, cells), strict=True)))
+        return pd.DataFrame(dict(zip(self.columns, map(series, cells), strict=True)))
+
+    def exploded(self, column: str) -> pd.DataFrame:
+        """Return a row for each element of a sequence of messages. KeyError if it is none."""
+        table = self.to_dataframe()
+        lists = [name for name in self.columns if _holds_messages(table[name])]
+        if column not in lists:
+            hint = f'; try {", ".join(lists)}' if lists else ', and the table has none'
+            raise KeyError(f'{column!r} is no sequence of messages{hint}')
+        flat = [dict(_flattened(item)) for items in table[column] for item in items]
+        elements = ListTable(flat[0] if flat else (), [list(item.values()) for item in flat])
+        counts = np.array(list(map(len, table[column])), np.int64)
+        return with_elements(table, column, counts, elements.to_dataframe())
 
 
-def _series(cells: Sequence[Any]) -> Any:
+def _holds_messages(cells: Any) -> bool:
+    return cells.dtype == object and all(
+        isinstance(items, list) and all(isinstance(item, dict) for item in items[:1])
+        for items in cells
+    )
+
+
+def _flattened(values: dict[str, Any], prefix: str = '') -> Iterator[tuple[str, Any]]:
+    for name, item in values.items():
+        if isinstance(item, dict):
+            yield from _flattened(item, f'{prefix}{name}.')
+        else:
+            yield prefix + name, item
+
+
+def with_elements(
+    table: pd.DataFrame, column: str, counts: np.ndarray, elements: pd.DataFrame
+) -> pd.DataFrame:
+    """Repeat each row for the elements of its `column`, and put theirs in its place."""
+    import pandas as pd
+
+    rows = np.repeat(np.arange(len(counts)), counts)
+    columns = dict(table.drop(columns=column).take(rows).reset_index(drop=True).items())
+    inner = {'element': np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]}
+    for name, cells in (*inner.items(), *elements.items()):
+        columns[f'{column}.{name}' if name in columns else name] = cells
+    return pd.DataFrame(columns, copy=False)
+
+
+def series(cells: Sequence[Any]) -> Any:
+    """Return cells as a column of a DataFrame."""
     import pandas as pd
 
     kinds = set(map(type, cells))
@@ -42,17 +84,16 @@ def _series(cells: Sequence[Any]) -> Any:
         type(cell) is int and abs(cell) > 2**53 for cell in cells
     ):
         return np.array(cells, np.float64)
-    # Filled one by one, or numpy would stack cells that are arrays of one length.
+    # Made first, or numpy would stack cells that are arrays of one length.
     column = np.empty(len(cells), object)
-    for row, cell in enumerate(cells):
-        column[row] = cell
-    return pd.Series(column, dtype=object)
+    column[:] = cells
+    return pd.Series(column, dtype=object, copy=False)
 
 
 class ListTable(Table):
     """A table held in memory."""
 
-    def __init__(self, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    def __init__(self, columns: Iterable[str], rows: Sequence[Sequence[Any]]) -> None:
         self.columns = list(columns)
         self._rows = rows
 

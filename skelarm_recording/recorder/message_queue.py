@@ -221,7 +221,7 @@ class MessageQueue:
             )
         is_large = self._waiting_bytes > episode.sampler.settings.step_bytes
         if has_images or is_large or now >= self.sample_at:
-            self.sample_at = now + SAMPLE_INTERVAL
+            self.sample_at = now + 0.9 * SAMPLE_INTERVAL  # A chunk may come a little early.
             episode.sample(chunk.is_backlog)
             episode.files.raise_failure()
             episode.part.writer.require_files()

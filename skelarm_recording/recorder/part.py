@@ -14,7 +14,7 @@ from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
 from skelarm_recording.recorder.writer import RecordingWriter
-from skelarm_recording.sampling.health import TopicHealth, topic_reports, troubles
+from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Samples
 
 #: The most that a state log keeps of whole messages: of a stream's first, and of all together.
@@ -128,14 +128,4 @@ class Part:
         for name, count in dict(queue.rejected).items():
             reports[name]['bad'] += count
             reports[name]['cause'] = reports[name]['cause'] or queue.causes.get(name, '')
-        problems = [text for _, text in troubles(reports)]
-        if self.overload:
-            problems.append(
-                f'overload: the recorder fell {self.overload:.1f} s behind the messages'
-            )
-        return {
-            'topics': reports,
-            'dropped_frames': 0,
-            'overload': self.overload,
-            'problems': problems,
-        }
+        return health_report(reports, self.overload)

@@ -91,9 +91,9 @@ def _run_until_stopped(run: PlaybackRun, stop: threading.Event) -> bool:
 def _open(path: Path) -> Recording:
     if format_of(path) != 'bag':
         return open_recording(path)
-    from skelarm_recording.conversion.bags import open_bag_messages
+    from skelarm_recording.bags.recording import open_bag_messages
 
-    return open_bag_messages(path)  # Playing needs no grid, so the bag is not imported first.
+    return open_bag_messages(path)
 
 
 class _Controls:

@@ -27,9 +27,8 @@ from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
-#: Seconds between looks at the graph, between drains of the subscriptions, and between reviews.
-#: A kill loses what came since the last drain.
-_GRAPH_INTERVAL, DRAIN_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.3, 0.5
+#: Seconds between looks at the graph, and between reviews.
+_GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -123,7 +122,7 @@ class _RecorderNode:
         """Record until asked to stop or a limit is reached, and save. WriteError on a failure."""
         recorder, topics = self._recorder, self._topics
         chores: dict[Callable[[], object], list[float]] = {
-            self._take: [DRAIN_INTERVAL, 0.0],
+            self._take: [0.0, 0.0],
             lambda: topics.update(recorder): [_GRAPH_INTERVAL, 0.0],
             self._review: [_REVIEW_INTERVAL, 0.0],
             lambda: self._reports.publish_status(topics.is_ready): [_GRAPH_INTERVAL, 0.0],
@@ -133,6 +132,7 @@ class _RecorderNode:
             while not stop.is_set() and not recorder.limit:
                 now = time.monotonic()
                 with self._lock:
+                    chores[self._take][0] = self._subscriptions.interval
                     for chore, timing in chores.items():
                         if now >= timing[1]:
                             timing[1] = now + timing[0] - _GRAPH_INTERVAL / 2

@@ -29,9 +29,9 @@ from skelarm_recording.sampling.chunk import Chunk, one_reading
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: A publisher that replaces another leaves the count as it was, so QoS is read again this often.
 _RECHECK_SECONDS = 1.0
-#: A longer time between two drains is a stall. The messages that it held up are awaited for three
+#: A drain that is this much overdue is a stall. The messages that it held up are awaited for three
 #: times as long, but no longer than a reliable publisher takes to learn that it must resend them.
-STALL_NS, _MAX_BACKLOG_NS = 700_000_000, 4 * NS_PER_S
+_STALL_NS, _MAX_BACKLOG_NS = 400_000_000, 4 * NS_PER_S
 
 
 class _NotExecuted(ReentrantCallbackGroup):
@@ -76,6 +76,11 @@ class Subscriptions:
             topic = Topic(name, _CLOCK_TYPE, definition_of(_CLOCK_TYPE))
             self._clock = TopicReader(node, topic, self._group)
             self._clock.match({(False, False)}, ())
+
+    @property
+    def interval(self) -> float:
+        """The seconds to leave between drains, which a kill loses. Images wait again, later."""
+        return 0.3 if any(reader.topic.is_image for reader in self.readers.values()) else 0.5
 
     def discover(self, recheck: bool = False) -> list[Topic]:
         """Subscribe to what has appeared. Return the topics that are new or whose QoS changed."""
@@ -137,7 +142,7 @@ class Subscriptions:
     def drain(self, last: bool = False) -> Chunk:
         """Return the new messages. Unless `last`, what arrives meanwhile waits for next time."""
         now_ns, steady_ns = time.time_ns(), time.monotonic_ns()
-        if (pause_ns := steady_ns - self._drained_ns) > STALL_NS:
+        if (pause_ns := steady_ns - self._drained_ns) > self.interval * NS_PER_S + _STALL_NS:
             if self._drained_ns >= self._backlog_end_ns:
                 self._stalled_ns = self._drained_ns
             self._backlog_end_ns = steady_ns + min(3 * pause_ns, _MAX_BACKLOG_NS)

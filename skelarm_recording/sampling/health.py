@@ -31,12 +31,14 @@ TROUBLES = {
     'late': 'messages came too late for their frame (raise reorder_window)',
     'backward': 'messages had a stamp before the previous one',
     'foreign_clock': 'messages were stamped on another clock, so their receive time was used',
+    'unnamed': 'messages had blank or repeated joint names, so those joints are numbered',
 }
 _FLAGGED = {
     'late': Flag.LATE,
     'backward': Flag.BACKWARD,
     'foreign_clock': Flag.FOREIGN_CLOCK,
     'unstamped': Flag.UNSTAMPED,
+    'unnamed': Flag.UNNAMED,
 }
 
 
@@ -54,6 +56,7 @@ class TopicHealth:
     backward: int = 0
     foreign_clock: int = 0
     unstamped: int = 0
+    unnamed: int = 0
     cause: str = ''
     #: The time of the latest message, and when the last one was received.
     last_ns: int | None = None
@@ -72,16 +75,31 @@ class TopicHealth:
             lost=lost, last_ns=self.last_ns, heard_ns=self.heard_ns, usual=self.usual
         )
 
+    @classmethod
+    def of_times(cls, times_ns: np.ndarray) -> TopicHealth:
+        """Return the counts of messages of which only the times are known."""
+        health = cls()
+        health.count_times(times_ns)
+        return health
+
     def count(self, batch: Batch) -> None:
         """Count messages as they come from the sampler."""
-        self.received += len(batch)
-        self.stored += len(batch)
-        self.heard_ns = max(self.heard_ns or 0, int(batch.receive_ns.max()))
+        self.count_times(batch.time_ns, int(batch.receive_ns.max()))
+        self.count_flags(batch)
+
+    def count_flags(self, batch: Batch) -> None:
+        """Count what is odd about messages."""
         if batch.has(Flag.THINNED | sum(_FLAGGED.values())).any():
             self.stored -= int(batch.has(Flag.THINNED).sum())
             for name, flag in _FLAGGED.items():
                 setattr(self, name, getattr(self, name) + int(batch.has(flag).sum()))
-        times = batch.time_ns if self.last_ns is None else np.append(self.last_ns, batch.time_ns)
+
+    def count_times(self, times: np.ndarray, heard_ns: int | None = None) -> None:
+        """Count messages with these times. Unless told otherwise, they were received then."""
+        self.received += len(times)
+        self.stored += len(times)
+        self.heard_ns = max(self.heard_ns or 0, int(times[-1]) if heard_ns is None else heard_ns)
+        times = times if self.last_ns is None else np.append(self.last_ns, times)
         times = np.maximum.accumulate(times)
         intervals, done = np.diff(times), 0
         for row in np.flatnonzero(intervals > GAP_NS).tolist():
@@ -162,14 +180,22 @@ def topic_reports(
 def troubles(topics: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[tuple[str, str], str]]:
     """Yield the topic and kind of each thing that went wrong, and a sentence on it."""
     for topic, report in topics.items():
-        if not report['received'] and report['cause'] and not report['bad']:
+        if not report['received'] and report.get('cause') and not report.get('bad'):
             yield (topic, 'silent'), f'{topic} never spoke: {report["cause"]}'
         for kind, words in TROUBLES.items():
             if report.get(kind):
                 cause = f' ({report["cause"]})' if kind == 'bad' else ''
                 yield (topic, kind), f'{topic}: {report[kind]} {words}{cause}'
-        if gaps := report['gaps']:
+        if gaps := report.get('gaps'):
             yield (topic, 'gap'), silence_text(topic, gaps)
+
+
+def health_report(topics: Mapping[str, Any], overload: float = 0.0) -> dict[str, Any]:
+    """Return the whole report, given that on each topic."""
+    problems = [text for _, text in troubles(topics)]
+    if overload:
+        problems.append(f'overload: the recorder fell {overload:.1f} s behind the messages')
+    return {'topics': topics, 'dropped_frames': 0, 'overload': overload, 'problems': problems}
 
 
 def report_lines(health: Mapping[str, Any]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -21,12 +22,32 @@ def joint_groups(columns: Columns) -> dict[tuple[str, ...], np.ndarray]:
     """Return the rows of joint messages by their list of names. Nameless joints are j1, j2..."""
     names = columns['name',]
     if names and names[0] and names.count(names[0]) == len(names):
-        return {names[0]: np.arange(len(names))}
+        return {_distinct(names[0]): np.arange(len(names))}
     groups = defaultdict(list)
     for row, listed in enumerate(names):
         count = 0 if listed else max(len(columns[field,][row]) for field in FIELDS)
-        groups[listed or tuple(f'j{number + 1}' for number in range(count))].append(row)
+        groups[_distinct(listed or ('',) * count)].append(row)
     return {listed: np.array(rows) for listed, rows in groups.items()}
+
+
+@functools.lru_cache(maxsize=256)
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Number the joints whose names are blank or repeated."""
+    found: dict[str, None] = {}
+    for number, name in enumerate(names, 1):
+        own = f'j{number}' if not name.strip() else f'{name}_{number}' if name in found else name
+        while own in found:
+            own += '_'
+        found[own] = None
+    return tuple(found)
+
+
+def misnamed_rows(columns: Columns) -> list[int]:
+    """Return the rows of the joint messages that have a blank or repeated name."""
+    names = columns['name',]
+    kinds = names[:1] if names and names.count(names[0]) == len(names) else set(names)
+    wrong = {listed for listed in kinds if _distinct(listed) != listed}
+    return [row for row, listed in enumerate(names) if listed in wrong] if wrong else []
 
 
 class JointColumns:

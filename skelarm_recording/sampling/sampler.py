@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, Flag
+from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -25,7 +26,8 @@ from skelarm_recording.sampling import thinning
 from skelarm_recording.sampling.channels import GridChannels
 from skelarm_recording.sampling.frame_times import FrameTimes
 from skelarm_recording.sampling.holding import hold_latest
-from skelarm_recording.sampling.stamps import FOREIGN_NS, FRESH_NS, WALL_LEAD_NS, set_times
+from skelarm_recording.sampling.joint_columns import misnamed_rows
+from skelarm_recording.sampling.stamps import FRESH_NS, WALL_LEAD_NS, set_times
 
 _NO_TIMES = np.empty(0, np.int64)
 
@@ -44,6 +46,10 @@ class SamplerSettings:
         Whether joint messages that are in no frame are left out.
     shares_frames
         Whether, at rate 0, what different topics send at one time makes one frame.
+    is_file
+        Whether the messages are read from a file, so that frames can wait for late ones.
+    uses_stamps
+        Whether a message's time is its stamp, where that is usable.
     fills_frames
         Whether anything needs the values in the frames, and not just their times.
     step_bytes
@@ -59,6 +65,8 @@ class SamplerSettings:
     apart: str = ''
     thins_joints: bool = False
     shares_frames: bool = False
+    is_file: bool = False
+    uses_stamps: bool = True
     fills_frames: bool = True
     step_bytes: int = 8 << 20
 
@@ -187,11 +195,12 @@ class Sampler:
         if is_static.all():
             return
         batch = batch.take(np.flatnonzero(~is_static))
-        if batch.topic.schema.stamped:
+        if batch.topic.schema.stamped and settings.uses_stamps:
             # Two publishers of different joints interleave, which is no fault.
             limits = settings.max_lead_ns, settings.window_ns * is_joints
             state.latest_stamps[name] = set_times(batch, state.latest_stamps.get(name), *limits)
-        overdue = batch.receive_ns - (FOREIGN_NS if is_backlog else settings.window_ns)
+        is_patient = is_backlog or settings.is_file
+        overdue = batch.receive_ns - (FOREIGN_NS if is_patient else settings.window_ns)
         batch.shown_in = np.maximum(batch.time_ns, overdue)
         first_ns = int(batch.receive_ns[0])
         if state.start_ns is None and (state.opened_ns is None or first_ns < state.opened_ns):
@@ -202,6 +211,9 @@ class Sampler:
 
     def sample(self, now_ns: int) -> Iterator[Samples]:
         """Close the frames that are more than `reorder_window` old, once the grid has started."""
+        if self.settings.is_file:  # A topic that has fallen silent may yet come with older stamps.
+            stamps = filter(None, self.state.latest_stamps.values())
+            now_ns = min([now_ns, *(ns for ns in stamps if ns > now_ns - FOREIGN_NS)])
         if self.state.start_ns is not None:
             yield from self._close_through(now_ns - self.settings.window_ns - 1)
 
@@ -242,7 +254,7 @@ class Sampler:
             for batch in left:
                 batch.shown_in = state.next_frame
                 batch.frame = self.grid.firsts_from(batch.time_ns) if self.grid else batch.shown_in
-            rejected = _mark_malformed(left)
+            rejected = mark_faults(left)
             yield Samples(_NO_TIMES, _NO_TIMES, np.empty((0, 2)), left, rejected)
 
     def resume(self, now_ns: int) -> None:
@@ -322,7 +334,7 @@ class Sampler:
         """Make the frames at these times or, with none given, those that the messages make."""
         state, settings = self.state, self.settings
         assert state.start_ns is not None
-        _mark_malformed(due)
+        mark_faults(due)
         if times_ns is None:
             times_ns, slots = self._frames_of_messages(due)
         else:
@@ -330,7 +342,7 @@ class Sampler:
         count, batches = len(times_ns), list[Batch]()
         for batch, own in zip(due, slots, strict=True):
             batches += filter(len, [self._slotted(batch, own, times_ns, holds_back)])
-        rejected = _mark_malformed(batches)
+        rejected = mark_faults(batches)
         merged = [name for name, merges in self._merges.items() if merges]
         filling = batches if settings.fills_frames or settings.static_tolerance is not None else []
         rows = hold_latest(
@@ -415,10 +427,13 @@ class Sampler:
         return frames_ns, np.split(slots, np.cumsum(lengths[:-1], dtype=np.intp))
 
 
-def _mark_malformed(batches: list[Batch]) -> list[tuple[str, int, Exception]]:
+def mark_faults(batches: list[Batch]) -> list[tuple[str, int, Exception]]:
+    """Flag what decoding shows. Return the topic, count and cause of the malformed messages."""
     rejected: list[tuple[str, int, Exception]] = []
     for batch in batches:
         if errors := batch.columns.errors:
             batch.mark(Flag.MALFORMED, list(errors))
             rejected.append((batch.topic.name, len(errors), errors[min(errors)]))
+        if is_standard(batch.topic, JOINT_STATE) and (rows := misnamed_rows(batch.columns)):
+            batch.mark(Flag.UNNAMED, np.flatnonzero(~batch.has(Flag.MALFORMED))[rows])
     return rejected

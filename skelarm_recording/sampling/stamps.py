@@ -5,11 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch, Flag
-from skelarm_recording.messages.stamps import leading_times_ns
+from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
 from skelarm_recording.messages.values import NS_PER_S
 
-#: A stamp further than this from its receive time is on another clock.
-FOREIGN_NS = 30 * NS_PER_S
 #: Data can outrun a simulator's ``/clock``, but nothing outruns the wall clock.
 WALL_LEAD_NS = 2 * NS_PER_S
 #: A stamp that is older than this on arrival does not tell when a recording begins.

@@ -12,12 +12,8 @@ from skelarm_recording.analysis.plotting.robots import Robot, load_robot, load_u
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.batch import Batch, Flag
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.images import image_to_array
-from skelarm_recording.messages.pictures import (
-    decode_compressed,
-    prefix_length,
-)
-from skelarm_recording.messages.topics import IMAGE, Topic
+from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk
@@ -151,13 +147,7 @@ class TopicFeed:
             self._notes[topic.name] = f'{topic.name} cannot be shown: {error}'
 
     def _keep_picture(self, topic: Topic, time_ns: int, values: Values) -> None:
-        if topic.type == IMAGE:
-            pixels, encoding = image_to_array(values), values['encoding']
-        else:
-            data, sent = bytes(values['data']), values['format']
-            encoding = sent if sent.startswith('bayer_') else ''
-            cut = prefix_length(data, sent)
-            pixels = decode_compressed(data[cut:], sent, data[:cut])
+        pixels, encoding = message_pixels(values), sent_encoding(values)
         taken = (time_ns - (self._sampler.state.start_ns or 0)) / NS_PER_S
         empty: Any = collections.deque(maxlen=round(HISTORY_S * CAMERA_RATE))
         pictures = self._pictures.setdefault(topic.name, empty)

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from support.bags import SECOND, START, Messages, Stores, plain, read_directly, without_definitions
 
 from skelarm_recording import RecordingWarning, open_recording
-from skelarm_recording.conversion.bags import open_bag_messages
+from skelarm_recording.bags.recording import open_bag_messages
 from skelarm_recording.formats.bag.reader import Bag
 
 ROS2 = Messages()
@@ -73,9 +73,8 @@ def test_an_opened_bag_leaves_no_files_behind(tmp_path, monkeypatch):
 def test_the_messages_of_a_bag_are_there_without_importing_it(shared):
     bag = shared / 'reference/bags/clean'
     with open_bag_messages(bag) as recording:
-        assert held(recording) == read_directly(bag)
-        assert recording.metadata.start_ns == held(recording)[1][1]
-        (description,) = recording.log.before('/robot_description', recording.metadata.start_ns)
+        assert by_topic(held(recording)) == by_topic(read_directly(bag))
+        (description,) = recording.log.read(['/robot_description'], recording.metadata.start_ns)
         assert 'tiny' in description.values['data']
 
 
@@ -90,14 +89,17 @@ def test_d1_a_custom_type_is_read_by_name_and_exported(tmp_path, run_cli):
     assert set(table['state']) == {"'=1+1"}
 
 
-def test_d2_known_topics_convert_and_the_other_is_named(tmp_path, run_cli):
+def test_d2_a_topic_with_no_definition_is_kept_as_bytes_and_named(tmp_path, run_cli):
     bag = ROS2.write(tmp_path / 'bag', [*ROS2.ramp(9), ('/grip', START, ROS2.grip(1))], 'sqlite3')
     without_definitions(bag)
     code, _, err = run_cli('convert', bag, tmp_path / 'x.lac')
     assert code == 0
     assert all(word in err for word in ('/grip', 'acme_msgs/msg/Grip', '--msg-path'))
-    assert list(open_recording(tmp_path / 'x.lac').topics) == ['/joint_states']
-    assert run_cli('convert', bag, tmp_path / 'y.lac', '--topics', '/grip').code == 1
+    (kept,) = open_recording(tmp_path / 'x.lac').messages('/grip')
+    assert kept.data == next(Bag(bag).read(['/grip']))[2]
+    for path in (bag, tmp_path / 'x.lac'):
+        checked = run_cli('check', path, '--require', '/grip')
+        assert checked.code == 0 and '/grip is kept, but not decoded' in checked.out
     # Copying needs no definition.
     assert run_cli('convert', bag, tmp_path / 'x.mcap')[::2] == (0, '')
     copy, source = Bag(tmp_path / 'x.mcap'), Bag(bag)
@@ -195,18 +197,12 @@ def test_t3_a_clock_that_jumps_gives_parts(tmp_path, run_cli, ending, second_sta
         assert whole.channel('q')[:, 0].tolist() == [*range(30), *range(20)]
 
 
-def transform(time_ns, child):
-    offset = ROS2.make('geometry_msgs/Vector3', 1.0, 2.0, 3.0)
-    turn = ROS2.make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0)
-    placed = ROS2.make('geometry_msgs/Transform', offset, turn)
-    stamped = ROS2.make('geometry_msgs/TransformStamped', ROS2.header(time_ns), child, placed)
-    return ROS2.make('tf2_msgs/TFMessage', [stamped])
-
-
 @pytest.mark.parametrize('first', ['bag', 'whole.lac'])
 def test_trimming_keeps_the_static_transforms_of_every_publisher(tmp_path, run_cli, first):
-    static = [('/tf_static', START + n, transform(START, name)) for n, name in enumerate('uv')]
-    moving = [('/tf', time, transform(time, 'tool')) for _, time, _ in ROS2.ramp(100)]
+    static = [
+        ('/tf_static', START + n, ROS2.transform(START, name)) for n, name in enumerate('uv')
+    ]
+    moving = [('/tf', time, ROS2.transform(time, 'tool')) for _, time, _ in ROS2.ramp(100)]
     messages = sorted([*static, *moving, *ROS2.ramp(100)], key=lambda message: message[1])
     ROS2.write(tmp_path / 'bag', messages, latched=['/tf_static'])
     assert run_cli('convert', tmp_path / 'bag', tmp_path / 'whole.lac').code == 0

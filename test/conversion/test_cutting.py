@@ -56,7 +56,7 @@ def test_tables_and_cameras_follow_the_frames():
         cameras={'front': camera},
     )
     view = retime(source, Cut(0.2, 0.8, 5))
-    assert view.table('events').values.tolist() == [[1, 'b']]
+    assert view.table('events').values.tolist() == [[1, 'b', 0.2]]
     assert [image.item() for image in view.camera('front')] == [1, 2]
     assert view.camera('front').frames.tolist() == [1, 2]
     assert view.camera('front').times.tolist() == [0.1, 0.4]
@@ -69,7 +69,7 @@ def test_time_that_falls_cannot_be_cut():
 
 
 @pytest.mark.parametrize(
-    'wrong', [{'start': -1}, {'start': math.nan}, {'start': 2, 'end': 1}, {'rate': -5}]
+    'wrong', [{'start': -1, 'end': -2}, {'start': math.nan}, {'start': 2, 'end': 1}, {'rate': -5}]
 )
 def test_an_impossible_cut_is_refused(wrong):
     with pytest.raises(ParameterError, match=f'--{list(wrong)[-1]}'):
@@ -84,12 +84,18 @@ def test_selecting_a_joint_topic_keeps_its_columns():
     }
     channels = {'q': np.array([[1.0, 2, 3]]), 'dq': np.array([[4.0, 5, 6]]), 'imu.z': np.ones(1)}
     source = Recording(ArrayFrames([0], channels, meta), Metadata())
-    left = select(source, ['/l/*']).to_dataframe()
+    left = select(source, Cut(topics=('/l/*',))).to_dataframe()
     assert left.to_dict('records') == [{'time': 0, 'q.a': 1, 'q.c': 3, 'dq.a': 4, 'dq.c': 6}]
-    assert select(source, ['dq', '/imu']).channel_names == ['dq', 'imu.z']
+    assert select(source, Cut(topics=('dq', '/imu'))).channel_names == ['dq', 'imu.z']
     assert source.channel_meta['q']['columns'] == ['a', 'b', 'c']
     with pytest.raises(ParameterError, match=r'nothing called /imo.*/imu'):
-        select(source, ['/imo'])
+        select(source, Cut(topics=('/imo',)))
+    assert select(source, Cut(exclude=('/r/*', 'dq'))).to_dataframe().columns.tolist() == [
+        'time',
+        'q.a',
+        'q.c',
+        'imu.z',
+    ]
 
 
 def test_a_cut_archive_has_the_messages_of_its_frames(demo_run, tmp_path, run_cli):

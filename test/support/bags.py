@@ -65,13 +65,23 @@ class Messages:
         finger = self.make('acme_msgs/Finger', number / 2, bool(number % 2))
         return self.make('acme_msgs/Grip', 2**60 + number, '=1+1', finger, np.array([number, 0.5]))
 
+    def transform(self, time_ns, child):
+        offset = self.make('geometry_msgs/Vector3', 1.0, 2.0, 3.0)
+        turn = self.make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0)
+        placed = self.make('geometry_msgs/Transform', offset, turn)
+        stamped = self.make('geometry_msgs/TransformStamped', self.header(time_ns), child, placed)
+        return self.make('tf2_msgs/TFMessage', [stamped])
+
+    def serialised(self, message):
+        return bytes(self.store.serialize_cdr(message, message.__msgtype__))
+
     def ramp(self, count, period_ns=SECOND // 100, start_ns=START):
         """Joint states in which joint `a` is the number of the message."""
         stamps = (start_ns + number * period_ns for number in range(count))
         return [('/joint_states', t, self.joints(t, [i, -i])) for i, t in enumerate(stamps)]
 
     def write(self, path, messages, storage='mcap', compression='', latched=(), version=9):
-        """Write (topic, time, message) in the order given."""
+        """Write (topic, time, message) in the order given. Bytes are taken for joints."""
         if self.ros1:
             writer, serialise = rosbag1.Writer(path), self.store.serialize_ros1
             writer.chunk_threshold = 2000
@@ -87,14 +97,15 @@ class Messages:
         connections = {}
         with writer:
             for topic, time_ns, message in messages:
-                kind = message.__msgtype__
+                kind = getattr(message, '__msgtype__', JOINT_STATE)
                 if topic not in connections:
                     qos = {'offered_qos_profiles': rosbag2.metadata.parse_qos(LATCHED)}
                     options = ({'latching': 1} if self.ros1 else qos) if topic in latched else {}
                     connections[topic] = writer.add_connection(
                         topic, kind, typestore=self.store, **options
                     )
-                writer.write(connections[topic], time_ns, serialise(message, kind))
+                data = message if isinstance(message, bytes) else serialise(message, kind)
+                writer.write(connections[topic], time_ns, data)
         return path
 
 

@@ -8,9 +8,7 @@ from skelarm_recording.formats.rrd import write_rrd
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.model.entities import topic_sources
 from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.sampling import stamps
 from skelarm_recording.testing import reader
 
 START, MS = 1_700_000_000 * 10**9, 10**6
@@ -78,7 +76,3 @@ def test_transforms_are_in_the_order_of_their_stamps(run):
 )
 def test_an_unstamped_foreign_or_static_transform_is_at_its_receive_time(run, entity):
     assert reader.get_column(run, f'{entity}:Transform3D:quaternion')[0].tolist() == [0, 1, 2]
-
-
-def test_another_clock_begins_where_it_does_for_the_sampler():
-    assert topic_sources.FOREIGN_NS == stamps.FOREIGN_NS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import sqlite3
@@ -45,12 +46,22 @@ def bag_files(path: Path) -> tuple[list[Path], list[str]]:
     return sorted((path / name for name in names if name[0] != '.'), key=natural_key), missing
 
 
+def stated_count(path: Path) -> int | None:
+    """Return how many messages a bag's metadata says that it has."""
+    text = _text(path if path.name == METADATA else path / METADATA)
+    found = re.search(r'(?m)^ {0,3}message_count: *(\d+)', text)
+    return int(found[1]) if found else None
+
+
+def _text(metadata: Path) -> str:
+    if not metadata.is_file() or metadata.stat().st_size > MAX_METADATA_BYTES:
+        return ''
+    return metadata.read_text('utf-8-sig', errors='replace')
+
+
 def _listed(metadata: Path) -> list[str]:
     """Return the names in ``relative_file_paths``; the files themselves say all the rest."""
-    if not metadata.is_file() or metadata.stat().st_size > MAX_METADATA_BYTES:
-        return []
-    text = metadata.read_text('utf-8-sig', errors='replace')
-    found = re.search(r'relative_file_paths: *\n((?: *- .*\n?)+)', text)
+    found = re.search(r'relative_file_paths: *\n((?: *- .*\n?)+)', _text(metadata))
     items = re.findall(r'- +["\']?(.*?)["\']? *$', found[1] if found else '', re.MULTILINE)
     return [Path(item).name for item in items]
 
@@ -81,6 +92,10 @@ class Unpacker:
         elif head.startswith(sqlite_file.MAGIC) and _journals(path):
             path = self._replay_journal(path)
             damage.append('it is unfinished: its recorder was killed, or still runs')
+        elif head.startswith(sqlite_file.MAGIC) and (rest := _partial_page(path, head)):
+            path = Path(shutil.copyfile(path, self._scratch(path.name)))
+            os.truncate(path, path.stat().st_size - rest)  # SQLite would fill it up with zeros.
+            damage.append('it is cut off')
         for magic, kind in _KINDS.items():
             if head.startswith(magic):
                 storage = kind(path)
@@ -107,7 +122,12 @@ class Unpacker:
 
 def _head(path: Path) -> bytes:
     with path.open('rb') as file:
-        return file.read(16)
+        return file.read(18)
+
+
+def _partial_page(path: Path, head: bytes) -> int:
+    page_size = int.from_bytes(head[16:18], 'big')
+    return path.stat().st_size % (page_size if page_size > 1 else 1 << 16)
 
 
 def _journals(path: Path) -> list[Path]:

@@ -5,10 +5,10 @@ The libraries either refuse an unfinished file or build an object for each messa
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -21,17 +21,21 @@ from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
     Connection,
-    Record,
+    Index,
     Storage,
     decompress,
+    indexed_chunk,
     offered_qos,
     read_exactly,
 )
+from skelarm_recording.messages.buffers import deflate
 
-_MESSAGE_HEAD = struct.Struct('<BQH4xQ')
+_MESSAGE_HEAD = struct.Struct('<9xH4xQ')
 _MESSAGE_DATA = 31
 _CHUNK_HEAD = struct.Struct('<16xQII')
-_FOOTER = struct.Struct('<BQQ12x8s')
+#: The first and last time, the chunk's offset and length, and the size of its list of indexes.
+_CHUNK_INDEX = struct.Struct('<qqQQI')
+_FOOTER = struct.Struct('<BQQ8xI8s')
 
 
 def _mapping(body: bytes) -> dict[str, str]:
@@ -45,6 +49,9 @@ class McapFile(Storage):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._schemas: dict[int, tuple[str, ...]] = {}
+        #: By offset, the chunks that the summary lists, and where the indexes after each end.
+        self._listed: dict[int, tuple[Chunk, int]] = {}
+        self._id_sets: dict[bytes, frozenset[int]] = {}
 
     def chunks(self) -> Iterator[Chunk]:
         size = self.path.stat().st_size
@@ -61,71 +68,96 @@ class McapFile(Storage):
         if size < len(MAGIC) + _FOOTER.size:
             return False
         file.seek(size - _FOOTER.size)
-        _, _, start, magic = _FOOTER.unpack(file.read())
+        _, _, start, checksum, magic = _FOOTER.unpack(file.read())
         if magic == MAGIC and 0 < start < size:
             try:
-                for opcode, _, length in self._records(file, start, size - _FOOTER.size):
-                    if opcode in (Op.SCHEMA, Op.CHANNEL):
-                        self._describe(opcode, read_exactly(file, length))
-            except FormatError:
-                self.connections.clear()  # The chunks repeat them.
+                file.seek(start)
+                summary = read_exactly(file, size - start - 12)
+                if checksum and deflate.crc32(summary) != checksum:
+                    raise FormatError('its checksum is wrong')
+                for opcode, at, end in _inner_records(summary, len(summary) - 25):
+                    if opcode == Op.CHUNK_INDEX:
+                        self._list_chunk(summary[at + HEAD.size : end], start)
+                    elif opcode in (Op.SCHEMA, Op.CHANNEL):
+                        self._describe(opcode, summary[at + HEAD.size : end])
+            except (FormatError, struct.error, ValueError):
+                self.connections.clear()  # The chunks repeat all that it says.
+                self._listed.clear()
         return magic == MAGIC
 
-    @staticmethod
-    def _records(file: BinaryIO, at: int, end: int) -> Iterator[tuple[int, int, int]]:
-        """Yield the opcode, offset and length of each whole record, with `file` at its body."""
-        while at + HEAD.size <= end:
-            file.seek(at)
-            opcode, length = HEAD.unpack(file.read(HEAD.size))
-            at += HEAD.size
-            if opcode == 0 or at + length > end:
-                return
-            yield opcode, at, length
-            at += length
+    def _list_chunk(self, body: bytes, data_end: int) -> None:
+        first_ns, last_ns, at, length, table_bytes = _CHUNK_INDEX.unpack_from(body)
+        table = body[_CHUNK_INDEX.size : _CHUNK_INDEX.size + table_bytes]
+        (index_bytes,) = struct.unpack_from('<Q', body, _CHUNK_INDEX.size + table_bytes)
+        if (key := table[0::10] + table[1::10]) not in self._id_sets:
+            self._id_sets[key] = frozenset(key for key, _ in struct.iter_unpack('<HQ', table))
+        ids, end = self._id_sets[key], at + length + index_bytes
+        if ids and ids <= self.connections.keys() and length > HEAD.size and end <= data_end:
+            where = at + HEAD.size, length - HEAD.size
+            index = functools.partial(self._read_index, *where, index_bytes)
+            load = functools.partial(self._load, *where, True)
+            self._listed[at] = Chunk(first_ns, last_ns, ids, index, load), end
+
+    def _read_index(self, at: int, length: int, index_bytes: int) -> Index:
+        with contextlib.suppress(FormatError):
+            data = self._read(at + length, index_bytes)
+            bodies = [
+                data[start + HEAD.size : end]
+                for opcode, start, end in _inner_records(data, len(data))
+                if opcode == Op.MESSAGE_INDEX
+            ]
+            if sum(map(len, bodies)) + HEAD.size * len(bodies) == len(data):
+                return self._index_of(bodies)
+        return self._scan(at, length, True)
+
+    def _index_of(self, bodies: list[bytes]) -> Index:
+        ids = [int.from_bytes(body[:2], 'little') for body in bodies]
+        is_sound = all(len(body) % 16 == 6 for body in bodies)
+        if not (ids and is_sound and self.connections.keys() >= set(ids)):
+            raise FormatError('its index is damaged')
+        entries = np.frombuffer(b''.join(body[6:] for body in bodies), '<i8').reshape(-1, 2)
+        order = np.argsort(entries[:, 1], kind='stable')
+        owners = np.array(ids).repeat([len(body) // 16 for body in bodies])
+        return Index(entries[order, 0], owners[order], entries[order, 1])
 
     def _walk(self, file: BinaryIO, size: int, finished: bool) -> Iterator[Chunk]:
-        chunk: tuple[int, int] | None = None
+        """Go through the records, passing over the chunks that the summary has described."""
+        chunk: tuple[int, int, bool] | None = None
         indexes: list[bytes] = []
-        run_start = run_end = opcode = 0
-        for opcode, at, length in self._records(file, len(MAGIC), size):
+        at, run_start, opcode = len(MAGIC), 0, 0
+        while opcode != Op.DATA_END:
+            opcode, end = _record_at(file, at, size) if at not in self._listed else (-1, at)
             if chunk and opcode != Op.MESSAGE_INDEX:
-                yield from self._indexed(chunk, indexes)
+                yield from self._indexed(chunk, indexes if opcode else [])  # Some may be missing.
                 chunk, indexes = None, []
-            if run_end and (opcode != Op.MESSAGE or run_end - run_start > RUN_BYTES):
-                yield from self._scanned(self._load_run, run_start, run_end - run_start)
-                run_end = 0
-            if opcode == Op.MESSAGE:
-                run_start, run_end = run_start if run_end else at - HEAD.size, at + length
+            if run_start and (opcode != Op.MESSAGE or at - run_start > RUN_BYTES):
+                yield from self._scanned(self._scan, self._load, run_start, at - run_start, False)
+                run_start = 0
+            length = end - at - HEAD.size
+            if opcode == -1:
+                listed, end = self._listed[at]
+                yield listed
+            elif opcode == Op.MESSAGE:
+                run_start = run_start or at
             elif opcode == Op.CHUNK:
-                chunk = at, length
+                chunk = at + HEAD.size, length, True
             elif opcode == Op.MESSAGE_INDEX:
                 indexes.append(read_exactly(file, length))
             elif opcode in (Op.SCHEMA, Op.CHANNEL, Op.METADATA):
                 self._describe(opcode, read_exactly(file, length))
             elif opcode == Op.ATTACHMENT:
                 self.attachments += 1
-            elif opcode == Op.DATA_END:
-                break
-        if chunk:  # Some of its indexes may be missing.
-            yield from self._scanned(self._load_chunk, *chunk)
-        if run_end:
-            yield from self._scanned(self._load_run, run_start, run_end - run_start)
-        if finished and opcode != Op.DATA_END:
-            raise FormatError('a record has an impossible length')
+            elif not opcode:
+                if finished:
+                    raise FormatError('a record has an impossible length')
+                return
+            at = end
 
-    def _indexed(self, chunk: tuple[int, int], indexes: list[bytes]) -> Iterator[Chunk]:
-        ids = [int.from_bytes(index[:2], 'little') for index in indexes]
-        if (
-            not ids
-            or not self.connections.keys() >= set(ids)
-            or any(len(index) % 16 != 6 for index in indexes)
-        ):
-            yield from self._scanned(self._load_chunk, *chunk)
-            return
-        entries = np.frombuffer(b''.join(index[6:] for index in indexes), '<i8').reshape(-1, 2)
-        order = np.argsort(entries[:, 1], kind='stable')
-        owners = np.repeat(ids, [len(index) // 16 for index in indexes])
-        yield Chunk(entries[order, 0], owners[order], functools.partial(self._load_chunk, *chunk))
+    def _indexed(self, chunk: tuple[int, int, bool], bodies: list[bytes]) -> Iterator[Chunk]:
+        try:
+            return indexed_chunk(self._index_of(bodies), functools.partial(self._load, *chunk))
+        except FormatError:
+            return self._scanned(self._scan, self._load, *chunk)
 
     def _describe(self, opcode: int, body: bytes) -> None:
         key = int.from_bytes(body[:2], 'little')
@@ -157,34 +189,65 @@ class McapFile(Storage):
         except ValueError as error:
             raise FormatError('the description of a topic is damaged') from error
 
-    def _load_chunk(self, at: int, length: int) -> list[Record]:
+    def _content(self, at: int, length: int, is_chunk: bool) -> bytes:
+        """Return the records in a chunk, or in a run of messages outside any."""
+        if not is_chunk:
+            return self._read(at, length)
+        with open(self.path, 'rb') as file:
+            file.seek(at)
+            size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
+            method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
+            packed = read_exactly(file, max(at + length - file.tell(), 0))
+        data = decompress(packed, method, size)
+        if len(data) != size or (checksum and deflate.crc32(data) != checksum):
+            raise FormatError('its size or checksum is wrong')
+        return data
+
+    @contextlib.contextmanager
+    def _opened(self, at: int, length: int, is_chunk: bool) -> Iterator[bytes]:
         try:
-            body = self._read(at, length)
-            size, checksum, name_length = _CHUNK_HEAD.unpack_from(body)
-            name_end = _CHUNK_HEAD.size + name_length
-            method = body[_CHUNK_HEAD.size : name_end].decode(errors='replace')
-            data = decompress(body[name_end + 8 :], method, size)
-            if len(data) != size or (checksum and zlib.crc32(data) != checksum):
-                raise FormatError('its size or checksum is wrong')
-            return self._parse(data)
+            yield self._kept(self._content, at, length, is_chunk)
         except (FormatError, struct.error) as error:
             raise FormatError(f'the chunk at byte {at} is skipped: {error}') from error
 
-    def _load_run(self, at: int, length: int) -> list[Record]:
-        return self._parse(self._read(at, length))
+    def _load(self, at: int, length: int, is_chunk: bool, places: np.ndarray) -> list[bytes]:
+        with self._opened(at, length, is_chunk) as data:
+            count = len(data) - _MESSAGE_DATA + 1
+            if places.min() < 0 or places.max() >= count:
+                raise FormatError('its index points outside it')
+            lengths = np.ndarray(count, '<i8', data, 1, (1,))[places]
+            is_sound = np.frombuffer(data, np.uint8)[places] == int(Op.MESSAGE)
+            if not (is_sound & (lengths <= len(data) - HEAD.size - places)).all():
+                raise FormatError('its index does not fit its messages')
+            starts, ends = places + _MESSAGE_DATA, places + HEAD.size + lengths
+            return [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
 
-    def _parse(self, data: bytes) -> list[Record]:
-        records: list[Record] = []
-        unpack, append, message = _MESSAGE_HEAD.unpack_from, records.append, int(Op.MESSAGE)
-        at, last = 0, len(data) - _MESSAGE_HEAD.size
-        while at <= last:
-            opcode, length, channel, time_ns = unpack(data, at)
-            end = at + 9 + length
-            if opcode == message:
-                append((time_ns, channel, data[at + _MESSAGE_DATA : end]))
-            elif opcode in (Op.SCHEMA, Op.CHANNEL):
-                self._describe(opcode, data[at + 9 : end])
-            at = end
-        if at > len(data):
-            raise FormatError('a message runs past the end of its chunk')
-        return records
+    def _scan(self, at: int, length: int, is_chunk: bool) -> Index:
+        rows = []
+        with self._opened(at, length, is_chunk) as data:
+            for opcode, start, end in _inner_records(data, len(data)):
+                if opcode == Op.MESSAGE:
+                    channel, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
+                    rows.append((time_ns, channel, start))
+                elif opcode in (Op.SCHEMA, Op.CHANNEL):
+                    self._describe(opcode, data[start + HEAD.size : end])
+        return Index.of_rows(rows)
+
+
+def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:
+    """Return a record's opcode and end, with `file` at its body. The opcode is 0 if it is cut."""
+    file.seek(at)
+    opcode, length = HEAD.unpack(file.read(HEAD.size).ljust(HEAD.size, b'\0'))
+    end = at + HEAD.size + length
+    return opcode if end <= size else 0, end
+
+
+def _inner_records(data: bytes, size: int) -> Iterator[tuple[int, int, int]]:
+    """Yield the opcode, start and end of each record in the first `size` bytes."""
+    at = 0
+    while at + HEAD.size <= size:
+        opcode, length = HEAD.unpack_from(data, at)
+        if (end := at + HEAD.size + length) > size:
+            raise FormatError('a record runs past its end')
+        yield opcode, at, end
+        at = end

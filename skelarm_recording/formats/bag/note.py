@@ -9,7 +9,7 @@ import json
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.metadata import Metadata
 
-_SAID_BY_USER = ('description', 'task', 'skeleton', 'initial', 'extra')
+_SAID_BY_USER = ('description', 'task', 'skeleton', 'initial', 'extra', 'notes')
 _SAID_BY_RECORDER = (
     *('producer', 'created_at', 'clock', 'urdf', 'health', 'complete'),
     *('recording_id', 'part', 'began_because', 'ended_because', 'start_ns'),

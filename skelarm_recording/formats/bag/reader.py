@@ -1,13 +1,12 @@
-"""A bag's topics, and its serialised messages in order of time."""
+"""A bag's topics, and its serialised messages in order of time. Little is read unasked."""
 
 from __future__ import annotations
 
-import bisect
 import collections
 import dataclasses
+import functools
 import itertools
 import math
-import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,35 +16,39 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.codec import Ros1Converter, ros1_converter
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
-from skelarm_recording.formats.bag.layout import Unpacker, bag_files
+from skelarm_recording.formats.bag.layout import METADATA, Unpacker, bag_files, stated_count
 from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.storage import (
     ZSTD_MAGIC,
     Chunk,
     Connection,
-    Record,
+    Index,
     Storage,
     decompress,
 )
 from skelarm_recording.formats.files import existing
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.chunk import RawMessage
 
-#: A topic whose receive time falls by more than this saw its clock reset. Less is disorder.
-RESET_NS = NS_PER_S
-
-_TIME = operator.itemgetter(1)
+#: A message: its receive time, its topic's place in `Bag.names`, its piece, and its place there.
+ENTRY = np.dtype([('time', 'i8'), ('topic', 'i4'), ('piece', 'i4'), ('place', 'i8')])
 
 
 @dataclasses.dataclass
 class _File:
     path: Path
-    #: By connection id, the topic's name and whether its messages are those of ROS 1.
-    topics: dict[int, str] = dataclasses.field(default_factory=dict)
-    ros1: bool = False
-    #: Our recorder begins another file when the clock jumps.
-    has_one_clock: bool = False
+    storage: Storage
+    #: By connection id, its topic's place in `Bag.names`, or -1 if it is left out.
+    topics: dict[int, int] = dataclasses.field(default_factory=dict)
+    is_ros1: bool = False
+
+    @functools.cached_property
+    def _lookup(self) -> np.ndarray:
+        return np.array([*sorted(self.topics.items()), (2**63 - 1, -1)], np.int64).T
+
+    def topics_of(self, ids: np.ndarray) -> np.ndarray:
+        return self._lookup[1][self._lookup[0].searchsorted(ids)]
 
 
 class _Piece(NamedTuple):
@@ -53,10 +56,10 @@ class _Piece(NamedTuple):
 
     first_ns: int
     last_ns: int
-    topics: frozenset[str]
+    stretch: int
     file: _File
-    load: Callable[[], list[Record]]
-    rows: slice
+    chunk: Chunk
+    rows: slice = slice(None)
 
 
 class EmptyBagError(FormatError):
@@ -72,50 +75,48 @@ class Bag:
 
     Attributes
     ----------
-    topics, counts
-        The topics that have messages, and how many, by name.
+    topics, names
+        The topics that have messages, by name; and the names as `entries` numbers them.
     undefined
-        By topic, why its messages can be copied but not read.
+        By topic, why its messages can be copied but not decoded.
     spans
         The first and last receive time of each stretch between resets of the clock.
-    damage
-        What is missing or spoilt. Reading messages may find more.
+    damage, on_damage
+        What is missing or spoilt; and what is told when reading messages finds more.
     remarks
-        What the bag holds that is never read.
+        What the bag holds that is never read, and other oddities.
     """
 
     def __init__(self, path: Path, msg_paths: Sequence[Path] = ()) -> None:
         self.path = existing(path)
         self.topics: dict[str, Topic] = {}
-        self.counts: collections.Counter[str] = collections.Counter()
+        self.names: list[str] = []
         self.undefined: dict[str, str] = {}
         self.remarks: list[str] = []
+        self.damage: list[str] = []
+        self.on_damage: Callable[[str], object] = str
         self.note = ''
         self._definitions = Definitions(msg_paths)
         self._converters: dict[str, Ros1Converter] = {}
-        self._stretches: list[list[_Piece]] = [[]]
-        self._latest: dict[str, int] = {}
-        self._previous_ns = 0
-        self._topic_sets: dict[frozenset[str], frozenset[str]] = {}
-        self._unpacker = Unpacker()
-        files, self.damage = bag_files(self.path)
+        self._unpacker, self._last_loaded = Unpacker(), list[_File]()
+        paths, missing = bag_files(self.path)
         try:
-            for file in files:
-                try:
-                    self._survey(file, self._unpacker.open(file))
-                except FormatError as error:
-                    self.damage.append(f'{file}: {error}')
-            if not self.counts:
+            self._pieces = self._cut([item for path in paths for item in self._survey(path)])
+            if missing and sum(self.counts.values()) == stated_count(self.path):
+                self.remarks.append(f'its files have other names than {METADATA} gives')
+            else:
+                self.damage[:0] = missing
+            if not self._pieces:
                 reasons = '; '.join(self.damage + self.remarks)
                 text = f'{path}: the bag has no messages' + (f' ({reasons})' if reasons else '')
                 raise EmptyBagError(text, self.note)
         except BaseException:
             self.close()
             raise
-        self._stretches = [pieces for pieces in self._stretches if pieces]
+        stretches = (list(own) for _, own in itertools.groupby(self._pieces, lambda p: p.stretch))
         self.spans = [
-            (min(piece.first_ns for piece in pieces), max(piece.last_ns for piece in pieces))
-            for pieces in self._stretches
+            (min(piece.first_ns for piece in own), max(piece.last_ns for piece in own))
+            for own in stretches
         ]
 
     def __enter__(self) -> Bag:
@@ -128,91 +129,149 @@ class Bag:
         """Remove any temporary files."""
         self._unpacker.close()
 
-    def read(
+    @functools.cached_property
+    def counts(self) -> collections.Counter[str]:
+        """How many messages each topic has."""
+        counts = np.zeros(len(self.names), np.int64)
+        for number in range(len(self._pieces)):
+            counts += np.bincount(self._entries_of(number)['topic'], minlength=len(counts))
+        return collections.Counter(dict(zip(self.names, counts.tolist(), strict=True)))
+
+    def extents(self, stretch: int) -> np.ndarray:
+        """Return the first and last time of each chunk, in order of the first."""
+        return np.array(sorted(p[:2] for p in self._pieces if p.stretch == stretch), np.int64)
+
+    def runs(
         self,
         topics: Collection[str],
         stretch: int = 0,
         start_ns: float = -math.inf,
         end_ns: float = math.inf,
-    ) -> Iterator[RawMessage]:
-        """Yield the messages received from `start_ns` to `end_ns`, both included, by time."""
-        return itertools.chain.from_iterable(
-            self._batches(frozenset(topics), stretch, start_ns, end_ns)
+        backwards: bool = False,
+    ) -> Iterator[np.ndarray]:
+        """Yield, about a chunk at a time, the `ENTRY` of each message in a window, by time.
+
+        Both ends are included. Going `backwards`, the last run comes first.
+        """
+        is_wanted, sign = np.array([name in topics for name in self.names]), -1 if backwards else 1
+        numbers = set(np.flatnonzero(is_wanted).tolist())
+        pieces = sorted(
+            (sign * piece[backwards], number)
+            for number, piece in enumerate(self._pieces)
+            if piece.stretch == stretch and piece.last_ns >= start_ns and piece.first_ns <= end_ns
+            if any(piece.file.topics[key] in numbers for key in piece.chunk.ids)
         )
-
-    def before(self, topic: str, end_ns: int, stretch: int = 0) -> Iterator[RawMessage]:
-        """Yield a topic's messages received before `end_ns`, newest first."""
-        pieces = (piece for piece in self._stretches[stretch] if topic in piece.topics)
-        for start_ns in sorted({piece.first_ns for piece in pieces}, reverse=True):
-            if start_ns < end_ns:
-                yield from reversed(list(self.read([topic], stretch, start_ns, end_ns - 1)))
-                end_ns = start_ns
-
-    def _batches(
-        self, topics: frozenset[str], stretch: int, start_ns: float, end_ns: float
-    ) -> Iterator[list[RawMessage]]:
-        pieces = [
-            piece
-            for piece in self._stretches[stretch]
-            if piece.topics & topics and piece.last_ns >= start_ns and piece.first_ns <= end_ns
-        ]
-        pieces.sort(key=operator.attrgetter('first_ns'))
-        waiting: list[RawMessage] = []
-        for piece in pieces:
-            due = bisect.bisect_left(waiting, piece.first_ns, key=_TIME)
-            yield waiting[:due]
-            del waiting[:due]
-            loaded = self._load(piece, topics)
+        waiting, bounds = np.empty(0, ENTRY), [*(bound for bound, _ in pieces[1:]), math.inf]
+        for (_, number), bound in zip(pieces, bounds, strict=False):
+            new, piece = self._entries_of(number), self._pieces[number]
+            kept = is_wanted[new['topic']]
             if piece.first_ns < start_ns or piece.last_ns > end_ns:
-                loaded = [message for message in loaded if start_ns <= message[1] <= end_ns]
-            waiting += loaded
-            waiting.sort(key=_TIME)
-        yield waiting
+                kept &= (new['time'] >= start_ns) & (new['time'] <= end_ns)
+            new = new if kept.all() else new.compress(kept)
+            waiting = joined((new, waiting)[::-sign]) if len(waiting) else new
+            if (np.diff(waiting['time']) < 0).any():
+                waiting = waiting.take(np.argsort(waiting['time'], kind='stable'))
+            if (is_due := sign * waiting['time'] < bound).all():
+                due, waiting = waiting, waiting[:0]
+            else:
+                due, waiting = waiting.compress(is_due), waiting.compress(~is_due)
+            yield from [due] if len(due) else ()
 
-    def _load(self, piece: _Piece, topics: frozenset[str]) -> list[RawMessage]:
-        names = {key: name for key, name in piece.file.topics.items() if name in topics}
+    def load(self, entries: np.ndarray) -> list[bytes | None]:
+        """Return the CDR of some messages, with None for any that is damaged."""
+        order = np.argsort(entries['piece'], kind='stable')
+        ordered, found = entries.take(order), list[bytes | None]()
+        edges = np.flatnonzero(np.diff(ordered['piece'], prepend=-1, append=-1)).tolist()
+        for first, end in itertools.pairwise(edges):
+            found += self._load(ordered[first:end])
+        if (np.diff(order) > 0).all():
+            return found
+        return [found[place] for place in np.argsort(order).tolist()]
+
+    def messages(self, entries: np.ndarray) -> list[RawMessage]:
+        """Return those of some messages that are whole."""
+        names = map(self.names.__getitem__, entries['topic'].tolist())
+        found = zip(names, entries['time'].tolist(), self.load(entries), strict=True)
+        return [message for message in found if message[2] is not None]  # type: ignore[misc]
+
+    def read(self, topics: Collection[str], stretch: int = 0) -> Iterator[RawMessage]:
+        """Yield all messages of some topics, by receive time."""
+        return itertools.chain.from_iterable(map(self.messages, self.runs(topics, stretch)))
+
+    def _entries_of(self, number: int) -> np.ndarray:
+        piece = self._pieces[number]
+        times, ids, places = (own[piece.rows] for own in self._index(piece.file, piece.chunk))
+        entries = np.empty(len(times), ENTRY)
+        entries['time'], entries['topic'] = times, piece.file.topics_of(ids)
+        entries['piece'], entries['place'] = number, places
+        return entries.compress(kept) if not (kept := entries['topic'] >= 0).all() else entries
+
+    def _index(self, file: _File, chunk: Chunk) -> Index:
         try:
-            records = piece.load()[piece.rows]
+            return chunk.index()
         except FormatError as error:
-            self._spoilt(f'{piece.file.path}: {error}')
-            return []
-        messages = [(names[key], time, data) for time, key, data in records if key in names]
+            self._spoilt(f'{file.path}: {error}')
+            return Index.of_rows([])
+
+    def _load(self, entries: np.ndarray) -> Sequence[bytes | None]:
+        piece = self._pieces[entries['piece'][0]]
+        file = piece.file
+        if not any(file is other for other in self._last_loaded):
+            for other in self._last_loaded[:-1]:
+                other.storage.forget()
+            self._last_loaded = [*self._last_loaded[-1:], file]
+        try:
+            payloads = piece.chunk.load(entries['place'])
+        except FormatError as error:
+            self._spoilt(f'{file.path}: {error}')
+            return [None] * len(entries)
         # CDR cannot begin as zstd does, so this holds for a bag that has lost its metadata.
-        if not piece.file.ros1 and not (messages and messages[0][2].startswith(ZSTD_MAGIC)):
-            return messages
-        converted = []
-        for name, time, data in messages:
-            try:
-                if piece.file.ros1:
-                    converted.append((name, time, self._converters[name].from_ros1(data)))
-                else:
-                    converted.append((name, time, decompress(data, 'zstd')))
-            except FormatError:
-                self._spoilt(f'{piece.file.path}: damaged messages of {name} are skipped')
-        return converted
+        if not (file.is_ros1 or payloads[0].startswith(ZSTD_MAGIC)):
+            return payloads
+        names = map(self.names.__getitem__, entries['topic'].tolist())
+        return list(map(self._converted, itertools.repeat(file), names, payloads))
+
+    def _converted(self, file: _File, name: str, data: bytes) -> bytes | None:
+        try:
+            return (
+                self._converters[name].from_ros1(data)
+                if file.is_ros1
+                else decompress(data, 'zstd')
+            )
+        except FormatError:
+            self._spoilt(f'{file.path}: damaged messages of {name} are skipped')
+            return None
 
     def _spoilt(self, sentence: str) -> None:
         if sentence not in self.damage:
             self.damage.append(sentence)
+            self.on_damage(sentence)
 
-    def _survey(self, path: Path, storage: Storage) -> None:
-        file, seen = _File(path), set[int]()
-        for chunk in storage.chunks():
-            for key in sorted(set(np.unique(chunk.ids).tolist()) - seen):
-                seen.add(key)
-                if key not in storage.connections:
-                    self._spoilt(f'{path}: messages of a topic that it does not name are skipped')
-                elif name := self._admit(storage.connections[key], storage.distro):
-                    file.topics[key] = name
-                    file.ros1 = storage.connections[key].serialization == 'ros1'
-            if not file.has_one_clock and storage.note:
-                file.has_one_clock = bool(read_note(storage.note).recording_id)
-            if len(chunk.ids):
-                self._file_chunk(file, chunk)
+    def _survey(self, path: Path) -> list[tuple[_File, Chunk]]:
+        """Register a file's topics, and return its chunks that have any."""
+        chunks: list[Chunk] = []
+        try:
+            storage = self._unpacker.open(path)
+            chunks += storage.chunks()
+        except FormatError as error:
+            self.damage.append(f'{path}: {error}')
+            return []
+        storage.forget()
+        file, id_sets = _File(path, storage), dict.fromkeys(chunk.ids for chunk in chunks)
+        for key in dict.fromkeys(itertools.chain(*map(sorted, id_sets))):
+            file.topics[key] = -1
+            if key not in storage.connections:
+                self._spoilt(f'{path}: messages of a topic that it does not name are skipped')
+            elif name := self._admit(storage.connections[key], storage.distro):
+                self.names += [name] * (name not in self.names)
+                file.topics[key] = self.names.index(name)
+                file.is_ros1 = storage.connections[key].serialization == 'ros1'
         self.damage += [f'{path}: {sentence}' for sentence in storage.damage]
         self.note = self.note or storage.note
         if storage.attachments:
             self.remarks.append(f'{path}: its {storage.attachments} attachments are left out')
+        named = {key for key, number in file.topics.items() if number >= 0}
+        return [(file, chunk) for chunk in chunks if not named.isdisjoint(chunk.ids)]
 
     def _admit(self, connection: Connection, distro: str) -> str:
         """Register a connection, and return its topic's name, or nothing if it is left out."""
@@ -239,8 +298,6 @@ class Bag:
             if connection.serialization == 'ros1':
                 return self._leave_out(name, str(error))
             self.undefined[name] = str(error)
-            if connection.definition_format == 'ros2msg':
-                topic = dataclasses.replace(topic, definition=connection.definition)
         self.topics[name] = topic
         return name
 
@@ -249,43 +306,31 @@ class Bag:
             self.remarks.append(remark)
         return ''
 
-    def _file_chunk(self, file: _File, chunk: Chunk) -> None:
-        """Count a chunk's messages, and note which stretch of the clock each belongs to."""
-        edges = [0, *self._resets(file, chunk), len(chunk.times)]
-        for number, (first, end) in enumerate(itertools.pairwise(edges)):
-            if number:
-                self._stretches.append([])
-                self._latest.clear()
-            times, ids, names = chunk.times[first:end], chunk.ids[first:end], set()
-            for key in file.topics.keys() & set(np.unique(ids).tolist()):
-                own, name = times[ids == key], file.topics[key]
-                self.counts[name] += len(own)
-                self._latest[name] = int(own[-1])
-                names.add(name)
-            if names:
-                times = times[np.isin(ids, list(file.topics))]
-                topics = self._topic_sets.setdefault(frozenset(names), frozenset(names))
-                span = int(times.min()), int(times.max())
-                piece = _Piece(*span, topics, file, chunk.load, slice(first, end))
-                self._stretches[-1].append(piece)
-        self._previous_ns = int(chunk.times[-1])
+    def _cut(self, chunks: list[tuple[_File, Chunk]]) -> list[_Piece]:
+        """Return the pieces of the chunks, each with the stretch of the clock that it is in."""
+        # Our recorder begins another file when the clock jumps.
+        has_one_clock = bool(read_note(self.note).recording_id)
+        if has_one_clock or not may_have_resets([chunk for _, chunk in chunks]):
+            return [
+                _Piece(chunk.first_ns, chunk.last_ns, 0, file, chunk) for file, chunk in chunks
+            ]
+        pieces: list[_Piece] = []
+        indexes = ((file, self._index(file, chunk)) for file, chunk in chunks)
+        found = reset_rows((index.times, file.topics_of(index.ids)) for file, index in indexes)
+        is_new = False
+        for (file, chunk), (times, topics, resets) in zip(chunks, found, strict=True):
+            for number, rows in enumerate(
+                itertools.starmap(slice, itertools.pairwise([0, *resets, None]))
+            ):
+                is_new |= number > 0
+                if len(own := times[rows][topics[rows] >= 0]):
+                    stretch, is_new = pieces[-1].stretch + is_new if pieces else 0, False
+                    pieces.append(
+                        _Piece(int(own.min()), int(own.max()), stretch, file, chunk, rows)
+                    )
+        return pieces
 
-    def _resets(self, file: _File, chunk: Chunk) -> list[int]:
-        """Return the rows at which the clock began again.
 
-        Time also falls in a bag that a script wrote one topic after another, and for a latched
-        message repeated in a later file. Only a reset makes the time of one topic fall.
-        """
-        falls = set(np.flatnonzero(np.diff(chunk.times, prepend=self._previous_ns) < -RESET_NS))
-        if not falls or file.has_one_clock:
-            return []
-        resets, latest, fall = [], dict(self._latest), None
-        for row, (time, key) in enumerate(zip(*map(np.ndarray.tolist, chunk[:2]), strict=True)):
-            fall = row if row in falls else fall
-            name = file.topics.get(key, '')
-            if fall is not None and name and time < latest.get(name, time) - RESET_NS:
-                resets.append(fall)
-                fall = None
-                latest.clear()
-            latest[name] = time
-        return resets
+def joined(runs: Sequence[np.ndarray]) -> np.ndarray:
+    """Return runs of entries as one. numpy is slow to join arrays of records."""
+    return np.concatenate([np.empty(0, 'V24'), *(run.view('V24') for run in runs)]).view(ENTRY)

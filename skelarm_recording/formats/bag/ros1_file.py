@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
     Connection,
-    Record,
+    Index,
     Storage,
     decompress,
+    indexed_chunk,
     read_exactly,
 )
 from skelarm_recording.messages.values import NS_PER_S
@@ -102,10 +104,10 @@ class Ros1File(Storage):
             else:
                 run_start = run_end = at + length
         if chunk:
-            yield from self._scanned(self._load, *chunk)
+            yield from self._scanned(self._scan, self._load, *chunk)
         if run_end > run_start:
             length = run_end - run_start
-            yield from self._scanned(self._load, run_start, length, 'none', length)
+            yield from self._scanned(self._scan, self._load, run_start, length, 'none', length)
         if run_end != end:
             raise FormatError('a record has an impossible length')
 
@@ -117,41 +119,60 @@ class Ros1File(Storage):
             or not self.connections.keys() >= indexes.keys()
             or any(len(index) % 12 for index in indexes.values())
         ):
-            yield from self._scanned(self._load, *chunk)
+            yield from self._scanned(self._scan, self._load, *chunk)
             return
         entries = np.frombuffer(b''.join(indexes.values()), '<u4').astype(np.int64).reshape(-1, 3)
         order = np.argsort(entries[:, 2], kind='stable')
         owners = np.repeat(list(indexes), [len(index) // 12 for index in indexes.values()])
         times = entries[:, 0] * NS_PER_S + entries[:, 1]
-        yield Chunk(times[order], owners[order], functools.partial(self._load, *chunk))
+        index = Index(times[order], owners[order], entries[order, 2])
+        yield from indexed_chunk(index, functools.partial(self._load, *chunk))
 
-    def _load(self, at: int, length: int, method: str, size: int) -> list[Record]:
+    def _content(self, at: int, length: int, method: str, size: int) -> bytes:
+        data = decompress(self._read(at, length), method, size)
+        if len(data) != size:
+            raise FormatError('its size is wrong')
+        return data
+
+    @contextlib.contextmanager
+    def _opened(self, *chunk: Any) -> Iterator[bytes]:
         try:
-            data = decompress(self._read(at, length), method, size)
-            if len(data) != size:
-                raise FormatError('its size is wrong')
-            return self._parse(data)
+            yield self._kept(self._content, *chunk)
         except _DAMAGE as error:
-            raise FormatError(f'the chunk at byte {at} is skipped: {error}') from error
+            raise FormatError(f'the chunk at byte {chunk[0]} is skipped: {error}') from error
 
-    def _parse(self, data: bytes) -> list[Record]:
-        records, at = [], 0
-        while at < len(data):
-            middle = at + 4 + _LENGTH.unpack_from(data, at)[0]
-            header = _fields(data[at + 4 : middle])
-            at = middle + 4 + _LENGTH.unpack_from(data, middle)[0]
-            body, key = data[middle + 4 : at], _number(header, b'conn')
-            if header[b'op'] == _MESSAGE:
-                seconds, nanoseconds = _TIME.unpack(header[b'time'])
-                records.append((seconds * NS_PER_S + nanoseconds, key, body))
-            elif key not in self.connections:
-                about = _fields(body)
-                self.connections[key] = Connection(
-                    header[b'topic'].decode(),
-                    about[b'type'].decode(),
-                    'ros1',
-                    about[b'message_definition'].decode(errors='replace'),
-                    'ros1msg',
-                    latched=about.get(b'latching') == b'1',
-                )
-        return records
+    def _load(self, *where: Any) -> list[bytes]:
+        with self._opened(*where[:-1]) as data:
+            return [data[slice(*_body(data, at))] for at in where[-1].tolist()]
+
+    def _scan(self, *chunk: Any) -> Index:
+        rows, at = [], 0
+        with self._opened(*chunk) as data:
+            while at < len(data):
+                start, end = _body(data, at)
+                header = _fields(data[at + 4 : start - 4])
+                key = _number(header, b'conn')
+                if header[b'op'] == _MESSAGE:
+                    seconds, nanoseconds = _TIME.unpack(header[b'time'])
+                    rows.append((seconds * NS_PER_S + nanoseconds, key & 0xFFFFFFFF, at))
+                elif key not in self.connections:
+                    self.connections[key] = _connection(header, _fields(data[start:end]))
+                at = end
+        return Index.of_rows(rows)
+
+
+def _body(data: bytes, at: int) -> tuple[int, int]:
+    """Return where the data of the record at an offset starts and ends."""
+    start = at + 8 + _LENGTH.unpack_from(data, at)[0]
+    return start, start + _LENGTH.unpack_from(data, start - 4)[0]
+
+
+def _connection(header: _Fields, about: _Fields) -> Connection:
+    return Connection(
+        header[b'topic'].decode(),
+        about[b'type'].decode(),
+        'ros1',
+        about[b'message_definition'].decode(errors='replace'),
+        'ros1msg',
+        latched=about.get(b'latching') == b'1',
+    )

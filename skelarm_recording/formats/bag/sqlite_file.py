@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import itertools
 import sqlite3
 from collections.abc import Iterator
 
@@ -14,8 +14,9 @@ from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Chunk,
     Connection,
-    Record,
+    Index,
     Storage,
+    indexed_chunk,
     offered_qos,
 )
 
@@ -40,13 +41,15 @@ class SqliteFile(Storage):
                 raise FormatError(f'not a readable rosbag2 database ({error})') from error
             rows: list[tuple[int, ...]] = []
             try:
-                for row in database.execute(
-                    'SELECT id, timestamp, topic_id, length(data) FROM messages ORDER BY id'
-                ):
-                    rows.append(row)
-                    if len(rows) == _SURVEY_ROWS:
-                        yield from self._runs(rows)
-                        rows = []
+                cursor = database.execute(
+                    'SELECT timestamp, topic_id, id, length(data) FROM messages ORDER BY id'
+                )
+                while True:
+                    rows.extend(itertools.islice(cursor, _SURVEY_ROWS))  # An error keeps them.
+                    if len(rows) < _SURVEY_ROWS:
+                        break
+                    yield from self._runs(rows)
+                    rows = []
             except sqlite3.Error as error:
                 self.damage.append(f'it is cut off or damaged ({error})')
             yield from self._runs(rows)
@@ -63,8 +66,7 @@ class SqliteFile(Storage):
             return
         cuts = np.flatnonzero(np.diff(np.cumsum(table[:, 3]) // RUN_BYTES)) + 1
         for run in np.split(table, cuts):
-            load = functools.partial(self._load, int(run[0, 0]), int(run[-1, 0]), len(run))
-            yield Chunk(run[:, 1], run[:, 2], load)
+            yield from indexed_chunk(Index(*run.T[:3]), self._load)
 
     def _describe(self, database: sqlite3.Connection) -> None:
         def table(name: str) -> list[dict]:
@@ -92,14 +94,12 @@ class SqliteFile(Storage):
                 *offered_qos(row.get('offered_qos_profiles') or ''),
             )
 
-    def _load(self, first: int, last: int, count: int) -> list[Record]:
+    def _load(self, places: np.ndarray) -> list[bytes]:
+        ids = places.tolist()
+        query = f'SELECT id, data FROM messages WHERE id IN ({",".join(map(str, ids))})'
         try:
             with self._connect() as database:
-                return database.execute(
-                    'SELECT timestamp, topic_id, data FROM messages WHERE id >= ? '
-                    "AND typeof(timestamp) = 'integer' AND typeof(data) = 'blob' "
-                    'ORDER BY id LIMIT ?',
-                    (first, count),
-                ).fetchall()
+                found = dict(database.execute(f"{query} AND typeof(data) = 'blob'"))
         except sqlite3.Error as error:
-            raise FormatError(f'messages {first} to {last} are skipped: {error}') from error
+            raise FormatError(f'messages {ids[0]} to {ids[-1]} are skipped: {error}') from error
+        return [found.get(key, b'') for key in ids]

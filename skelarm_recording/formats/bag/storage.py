@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -13,14 +13,12 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
+from skelarm_recording.messages import zstd
 
 MAX_CHUNK_BYTES = 1 << 30
 #: How many bytes of messages are read at once from a file that has no chunks of its own.
 RUN_BYTES = 1 << 20
 ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
-
-#: A message in a file: its receive time in nanoseconds, its connection's id, and its bytes.
-Record = tuple[int, int, bytes]
 
 
 class Connection(NamedTuple):
@@ -35,12 +33,43 @@ class Connection(NamedTuple):
     latched: bool = False
 
 
-class Chunk(NamedTuple):
-    """Messages that are read together, with the time and connection of each in file order."""
+class Index(NamedTuple):
+    """Of each message of a chunk, in file order: its receive time, connection id and place."""
 
     times: np.ndarray
     ids: np.ndarray
-    load: Callable[[], list[Record]]
+    places: np.ndarray
+
+    @classmethod
+    def of_rows(cls, rows: Sequence[tuple[int, int, int]]) -> Index:
+        """Return the index of messages that were found one by one."""
+        return cls(*np.array(rows, np.uint64).astype(np.int64).reshape(-1, 3).T)
+
+
+class Chunk(NamedTuple):
+    """Messages that are read together.
+
+    Attributes
+    ----------
+    first_ns, last_ns, ids
+        Their least and greatest time, and their connections.
+    index, load
+        Read their `Index`, and the messages at some of its places. Either may raise FormatError.
+    """
+
+    first_ns: int
+    last_ns: int
+    ids: frozenset[int]
+    index: Callable[[], Index]
+    load: Callable[[np.ndarray], list[bytes]]
+    is_indexed: bool = False
+
+
+def indexed_chunk(index: Index, load: Callable[[np.ndarray], list[bytes]]) -> Iterator[Chunk]:
+    """Yield the chunk of an index that has been read, unless it is empty."""
+    if len(index.times):
+        span, ids = (int(index.times.min()), int(index.times.max())), index.ids.tolist()
+        yield Chunk(*span, frozenset(ids), lambda: index, load, is_indexed=True)
 
 
 class Storage(ABC):
@@ -63,26 +92,40 @@ class Storage(ABC):
         self.distro = ''
         self.note = ''
         self.attachments = 0
+        self._contents: dict[tuple, bytes] = {}
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """Walk the file once, reading as little of the messages as its indexes allow."""
 
     def _read(self, offset: int, size: int) -> bytes:
-        with self.path.open('rb') as file:
+        with open(self.path, 'rb') as file:
             file.seek(offset)
             return read_exactly(file, size)
 
-    def _scanned(self, load: Callable[..., list[Record]], *where: object) -> Iterator[Chunk]:
+    def _kept(self, read: Callable[..., bytes], *where: object) -> bytes:
+        """Return a chunk's content, and keep the last few for the other topics in them."""
+        kept = self._contents
+        if (content := kept.get(where)) is None:
+            recent = list(kept.items())[-1 if sum(map(len, kept.values())) > 1 << 24 else -2 :]
+            content = read(*where)
+            self._contents = {**dict(recent), where: content}
+        return content
+
+    def forget(self) -> None:
+        """Free the contents that are kept."""
+        self._contents = {}
+
+    def _scanned(
+        self, scan: Callable[..., Index], load: Callable, *where: object
+    ) -> Iterator[Chunk]:
         """Describe a chunk that has no index by reading it."""
         try:
-            records = load(*where)
+            index = scan(*where)
         except FormatError as error:
             self.damage.append(str(error))
-            return
-        times = np.array([record[0] for record in records], np.uint64).astype(np.int64)
-        ids = np.array([record[1] for record in records], np.int64)
-        yield Chunk(times, ids, functools.partial(load, *where))
+        else:
+            yield from indexed_chunk(index, functools.partial(load, *where))
 
 
 def read_exactly(file: BinaryIO, size: int) -> bytes:
@@ -95,12 +138,15 @@ def read_exactly(file: BinaryIO, size: int) -> bytes:
     return data
 
 
-def decompress(data: bytes, method: str, limit: int = MAX_CHUNK_BYTES) -> bytes:
-    """Expand at most `limit` bytes."""
+def decompress(data: bytes, method: str, size: int | None = None) -> bytes:
+    """Expand data, to at most `size` bytes if that is known."""
+    limit = MAX_CHUNK_BYTES if size is None else size
     if method in ('', 'none'):
         return data
     if limit > MAX_CHUNK_BYTES:
         raise FormatError(f'a chunk claims {limit} bytes, and the limit is {MAX_CHUNK_BYTES}')
+    if method == 'zstd' and size is not None:
+        return zstd.decompress(data, size)
     modules = {'zstd': 'zstandard', 'lz4': 'lz4.frame', 'bz2': 'bz2'}
     if method not in modules:
         raise FormatError(f'the compression {method[:20]!r} is unknown')

@@ -27,7 +27,12 @@ from skelarm_recording.formats.lac.manifest import (
     stem_of,
 )
 from skelarm_recording.formats.lac.members import packed_piece
-from skelarm_recording.formats.lac.topic_columns import column_names, csv_rows, table_columns
+from skelarm_recording.formats.lac.topic_columns import (
+    column_names,
+    csv_rows,
+    nested_columns,
+    table_columns,
+)
 from skelarm_recording.messages.batch import Batch, Flag
 from skelarm_recording.messages.image_files import Convert, split_image
 from skelarm_recording.messages.pictures import encode_picture, picture_size, prefix_length
@@ -268,7 +273,7 @@ def _block_and_rows(
     in_csv = np.flatnonzero(~batch.has(Flag.BETWEEN_FRAMES))
     if not len(in_csv):
         return Packing([], [block])
-    text = csv_rows(table_columns(batch, spec, file_names, nested=False), in_csv)
+    text = csv_rows(table_columns(batch, spec, file_names, nested_columns(batch.topic)), in_csv)
     return Packing([Row(spec.member, text, len(in_csv))], [block])
 
 

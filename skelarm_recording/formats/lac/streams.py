@@ -12,6 +12,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.members import Members
 from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.image_messages import sent_encoding
 from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.messages.pictures import decode_compressed, decode_picture
 from skelarm_recording.messages.values import NS_PER_S, Values
@@ -128,11 +129,7 @@ class StoredCamera(ArchiveCamera):
         return table.values(len(table) - 1) if table else None
 
     def encoding(self, index: int = 0) -> str:
-        row = self.row(index)
-        sent = row.get('encoding') or str(row.get('format', '')).partition(';')[0]
-        if 'encoding' in row or sent.startswith('bayer_') or sent in ('16UC1', '32FC1'):
-            return sent
-        return encoding_of(self[index])
+        return sent_encoding(self.row(index)) or encoding_of(self[index])
 
     def _read(self, index: int) -> np.ndarray:
         row = self.row(index)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,22 +33,26 @@ def column_names(topic: Topic) -> list[str]:
     return [*CAMERA_COLUMNS, *TIMING_COLUMNS[1:], *fields, *['prefix'] * (topic.type != IMAGE)]
 
 
+def nested_columns(topic: Topic) -> list[str]:
+    """Return the columns that are sequences of messages."""
+    return ['.'.join(path) for path, field in _leaves(topic) if isinstance(field.type, Schema)]
+
+
 def table_columns(
-    batch: Batch, spec: TableSpec, file_names: Sequence[str], nested: bool = True
+    batch: Batch, spec: TableSpec | None, file_names: Sequence[str], without: Collection[str] = ()
 ) -> list[Any]:
     """Return an array or a list for each column, of messages that can all be decoded.
 
-    A camera's messages are stubs, and have `file_names`. Without `nested`, the columns of
-    sequences of messages hold None.
+    A camera's messages are stubs, and have a `spec` and `file_names`. The columns that it is
+    `without` hold None.
     """
     topic = batch.topic
     absent: list[Any] = [None] * len(batch)
     fields = [
-        batch.columns[path] if nested or not isinstance(field.type, Schema) else absent
-        for path, field in _leaves(topic)
+        absent if '.'.join(path) in without else batch.columns[path] for path, _ in _leaves(topic)
     ]
     timing = [batch.time_ns, batch.receive_ns, batch.arrival]
-    if not topic.is_image:
+    if not (topic.is_image and spec):
         return [batch.frame, *timing, *fields]
     own, labels = list(file_names), absent
     if spec.labels_of:

@@ -18,16 +18,16 @@ from skelarm_recording.formats.lac.log import TopicMessages
 from skelarm_recording.formats.lac.manifest import MALFORMED, MESSAGES, TableSpec
 from skelarm_recording.formats.lac.members import Members
 from skelarm_recording.formats.lac.topic_columns import cells_of, table_columns
+from skelarm_recording.formats.message_table import BATCH_BYTES, MessageTable
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.clouds import cloud_to_array
 from skelarm_recording.messages.image_files import join_image
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import Values
-from skelarm_recording.model.streams import Table
 
 
-class TopicTable(Table, TopicMessages):
+class TopicTable(MessageTable, TopicMessages):
     """A topic's messages. A damaged block is left out, with a warning.
 
     The table has those that can be decoded, and the log has the malformed ones too.
@@ -64,22 +64,26 @@ class TopicTable(Table, TopicMessages):
             )
         return batch, names
 
-    def _columns(self, batch: Batch, names: list[str]) -> list[Any]:
+    def _columns(self, batch: Batch, names: list[str], without: str = '') -> list[Any]:
         for error in batch.columns.errors.values():
             raise error
         if self.topic.is_image and not names:
             raise FormatError('it is damaged (a block names no image files)')
-        return table_columns(batch, self.spec, names)
+        return table_columns(batch, self.spec, names, [without])
 
-    def column_blocks(self) -> Iterator[list[Any]]:
-        """Yield the columns of each block."""
+    def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
+        batches, names = list[Batch](), list[str]()
         for block in self._blocks:
             with self.report.skipping(self.topic.name):
-                yield self._columns(*self._load(block))
-
-    def rows(self) -> Iterator[Sequence[Any]]:
-        for columns in self.column_blocks():
-            yield from zip(*map(cells_of, columns), strict=True)
+                batch, own = self._load(block)
+                batches.append(batch)
+                names += own
+            is_due = block is self._blocks[-1] or sum(b.size for b in batches) >= BATCH_BYTES
+            if batches and is_due:
+                with self.report.skipping(self.topic.name):
+                    batch = Batch.joined(batches)
+                    yield batch, self._columns(batch, names, without)
+                batches, names = [], []
 
     def _locate(self, index: int) -> tuple[Batch, list[str], int]:
         number = bisect.bisect_right(self._starts, index) - 1

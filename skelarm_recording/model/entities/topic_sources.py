@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.messages.stamps import time_ns
+from skelarm_recording.messages.stamps import FOREIGN_NS, time_ns
 from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.entities.names import (
     QUATERNION,
     TRANSLATION,
@@ -35,8 +34,6 @@ _POSE_FIELDS = (
 _FRAME_NAMES = ('Transform3D:parent_frame', 'Transform3D:child_frame')
 #: Ages are float seconds, so one message's stamp can differ this much from frame to frame.
 _AGE_SLACK_NS = 10
-#: A stamp further than this from its message's time is on another clock, as for the sampler.
-FOREIGN_NS = 30 * NS_PER_S
 
 #: A channel, and which of its columns if not all.
 _Origin = tuple[str, list[int] | EllipsisType]

@@ -236,8 +236,10 @@ def test_reading_from_a_time_and_backwards_agrees_with_reading_all(tmp_path):
     bag = Bag(small_chunks(tmp_path / 'x.mcap', messages))
     everything = list(bag.read(bag.topics))
     assert [time for _, time, _ in everything] == sorted(time for _, time, _ in messages)
-    assert list(bag.read(bag.topics, 0, everything[40][1], everything[70][1])) == everything[40:71]
-    assert list(bag.before('/joint_states', everything[40][1])) == everything[39::-1]
+    window = bag.runs(bag.topics, 0, everything[40][1], everything[70][1])
+    assert [message for run in window for message in bag.messages(run)] == everything[40:71]
+    earlier = bag.runs(bag.topics, 0, end_ns=everything[39][1], backwards=True)
+    assert [m for run in earlier for m in bag.messages(run)[::-1]] == everything[39::-1]
 
 
 def test_d2_a_type_without_a_definition_is_named_and_can_be_supplied(tmp_path, monkeypatch):

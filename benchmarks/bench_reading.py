@@ -1,0 +1,129 @@
+"""Reading the Robot bag without its clouds, beside the readers that people use now.
+
+Each run is a process of its own, which reports the CPU time of the work after its imports. The
+compiled readers are used if READERS_PYTHON names a Python that has them.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import RUNS, Result
+from benchmarks.robot_bags import write_robot_bag
+
+SECONDS = 120
+_SMALL, _LARGE = ('/imu', '/joint_states', '/odom', '/wrench'), ('/tf', '/scan')
+#: What to import, and how to read `topic` of `path` into `rows`.
+_READERS = {
+    'ours': (
+        'import pandas, skelarm_recording.bags.recording\n'
+        'from skelarm_recording import open_recording',
+        'rows = len(open_recording(path).table(topic, "transforms" if topic == "/tf" else None))',
+    ),
+    'rosbags': (
+        'from rosbags.highlevel import AnyReader',
+        'with AnyReader([path]) as bag:\n'
+        '    wanted = [c for c in bag.connections if topic in (c.topic, "all")]\n'
+        '    rows = sum(1 for c, _, d in bag.messages(wanted) if bag.deserialize(d, c.msgtype))',
+    ),
+    'roboto-mcap-codec': (
+        'import mcap_codec as codec, pyarrow',
+        'with open(next(path.glob("*.mcap")), "rb") as file, codec.open_mcap_file(\n'
+        '    lambda at, size: os.pread(file.fileno(), size, at), os.fstat(file.fileno()).st_size,\n'
+        '    channel=codec.TopicName(topic), timestamp=codec.TimestampSource("message_log_time"),\n'
+        ') as cursor:\n'
+        '    rows = len(pyarrow.Table.from_batches(list(cursor)))',
+    ),
+    'baglab': ('import baglab, pandas', 'rows = len(baglab.load(path, use_cache=False)[topic])'),
+}
+_CHILD = """import os, pathlib, sys, time
+path, topic = pathlib.Path(sys.argv[1]), sys.argv[2]
+{}
+start = time.process_time()
+{}
+assert rows
+print(time.process_time() - start)"""
+
+
+def _read(reader: str, path: Path, topic: str) -> float:
+    python = sys.executable if reader in ('ours', 'rosbags') else os.environ['READERS_PYTHON']
+    words = [python, '-c', _CHILD.format(*_READERS[reader]), str(path), topic]
+    own = {k: v for k, v in os.environ.items() if python == sys.executable or k != 'PYTHONPATH'}
+    return float(
+        subprocess.run(words, env=own, stdout=subprocess.PIPE, check=True).stdout.split()[-1]
+    )
+
+
+def _command(*words: object) -> tuple[float, float]:
+    """Return the CPU seconds and the peak MiB of a whole command."""
+    command = [sys.executable, '-m', 'skelarm_recording', *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def _tables(paths: dict[str, Path]) -> Iterator[Result]:
+    peers = ('roboto-mcap-codec', 'baglab') if 'READERS_PYTHON' in os.environ else ()
+    loop = sum(_read('rosbags', paths['mcap'], topic) for topic in _SMALL)
+    totals, best_total = {kind: [0.0] * RUNS for kind in paths}, [0.0] * RUNS
+    for topic in (*_SMALL, *_LARGE):
+        best, ours = [], {kind: list[float]() for kind in paths}
+        for run in range(RUNS):
+            best.append(min((_read(peer, paths['mcap'], topic) for peer in peers), default=0))
+            best_total[run] += best[-1] * (topic in _SMALL)
+            for kind, path in paths.items():
+                ours[kind].append(_read('ours', path, topic))
+                totals[kind][run] += ours[kind][-1] * (topic in _SMALL)
+        for kind, own in ours.items():
+            ratios = [a / b for a, b in zip(own, best, strict=True) if b]
+            note = f'{min(own):.3f} s, and the peer {min(best):.3f} s on uncompressed MCAP'
+            most = 1 if kind in ('mcap', 'archive') else None
+            yield Result(f'{topic} from {kind}', 'CPU / the best peer', ratios, most, note=note)
+    for kind, own in totals.items():
+        work, is_aimed = f'The four small topics from {kind}', kind in ('mcap', 'archive')
+        ratios = [a / b for a, b in zip(own, best_total, strict=True) if b]
+        yield Result(work, 'CPU / the best peers', ratios, 1 / 1.5 if is_aimed else None)
+        yield Result(
+            work, 'CPU / a rosbags loop', [a / loop for a in own], 0.12 if is_aimed else None
+        )
+
+
+def _commands(kind: str, bag: Path, short: Path, decoding: float) -> Iterator[Result]:
+    is_aimed, out = kind == 'mcap', bag.with_name('out')
+    starting = min(_command('info', '--help')[0] for _ in range(RUNS))
+    infos = [_command('info', bag)[0] - starting for _ in range(RUNS)]
+    yield Result(f'info on {kind}', 'CPU s over starting', infos, 0.3 if is_aimed else None)
+    flags = ('--force', '--table', '/imu', '--start', 5, '--end', 6)
+    pairs = [
+        [_command('convert', b, f'{out}.csv', *flags) for b in (bag, short)] for _ in range(RUNS)
+    ]
+    for place, figure in enumerate(('CPU', 'peak memory')):
+        ratios = [a[place] / b[place] for a, b in pairs]
+        work = f'One second of /imu from {kind}'
+        yield Result(work, f'{figure} at ten times the length', ratios, 1.3 if is_aimed else None)
+    seconds = _command('convert', bag, f'{out}.lac', '--force', '--rate', 100)[0]
+    work, most = f'{kind} to archive at 100 Hz (one run)', 0.6 if is_aimed else None
+    yield Result(work, 'CPU / decoding with rosbags', [seconds / decoding], most)
+
+
+def measure() -> Iterator[Result]:
+    """Yield the figures of reading."""
+    if not all(map(importlib.util.find_spec, ('rosbags', 'mcap'))):
+        yield Result('Reading bags', 'all', note='rosbags or mcap is not installed')
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        kinds = ('sqlite3', 'zstd', 'mcap')
+        paths = {kind: write_robot_bag(Path(folder, kind), SECONDS, kind) for kind in kinds}
+        decoding = _read('rosbags', paths['mcap'], 'all')
+        for kind, bag in paths.items():
+            short = write_robot_bag(Path(folder, f'short-{kind}'), SECONDS / 10, kind)
+            yield from _commands(kind, bag, short, decoding)
+        _command('convert', paths['mcap'], archive := Path(folder, 'run.lac'))
+        yield from _tables({**paths, 'archive': archive})

@@ -1,0 +1,202 @@
+"""The start and the frames that importing a bag would give, found from few of its messages."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from skelarm_recording.formats.bag.clocks import Span
+from skelarm_recording.formats.bag.reader import joined
+from skelarm_recording.messages.batch import Batch, Flag
+from skelarm_recording.messages.stamps import FOREIGN_NS
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.selection import matches
+from skelarm_recording.recorder.latched import STATIC_TOPICS, mark_descriptions
+from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.sampling.frame_times import FrameTimes
+from skelarm_recording.sampling.sampler import Sampler
+from skelarm_recording.sampling.stamps import WALL_LEAD_NS, set_times
+
+#: Messages are read from this many chunks at once.
+_CHUNKS_AT_ONCE = 16
+
+
+class BagAxis:
+    """The messages of a span, in order of arrival, and their places in time.
+
+    Attributes
+    ----------
+    rows
+        By topic that has any, the ranks of its messages: their places in `entries`.
+    joints
+        The topics whose messages make the frames. With none, frames are at `rate`.
+    """
+
+    def __init__(
+        self, span: Span, settings: RecorderSettings, uses_stamps: bool, first_arrival: int
+    ) -> None:
+        self.bag, self.settings, self.first_arrival = span.bag, settings, first_arrival
+        self.uses_stamps = uses_stamps
+        self.entries = joined(list(span.runs(span.bag.names)))
+        self.received_ns = np.ascontiguousarray(self.entries['time'])
+        numbers = np.ascontiguousarray(self.entries['topic'])
+        rows = {name: np.flatnonzero(numbers == n) for n, name in enumerate(span.bag.names)}
+        self.rows = {name: own for name, own in rows.items() if len(own)}
+        self.topics = {name: span.bag.topics[name] for name in self.rows}
+        self.joints = [
+            name
+            for name, topic in self.topics.items()
+            if not settings.rate
+            and matches(name, settings.joint_topics)
+            and is_standard(topic, JOINT_STATE)
+        ]
+        self.rate = 0.0 if self.joints else settings.rate or RecorderSettings().rate
+        self._window_ns = settings.sampling.window_ns
+        self._static = {
+            n for n, t in self.topics.items() if t.latched and matches(n, STATIC_TOPICS)
+        }
+        firsts = (own[0] for name, own in self.rows.items() if name not in self._static)
+        self._opened_ns = int(self.received_ns[min(firsts, default=-1)]) if self.rows else 0
+
+    def pieces(self, name: str, chunks: int = 0) -> list[np.ndarray]:
+        """Return a topic's rows, cut into those of about so many chunks."""
+        rows, chunks = (
+            self.rows[name],
+            chunks or (1 if self.topics[name].is_bulky else _CHUNKS_AT_ONCE),
+        )
+        changes = np.flatnonzero(np.diff(self.entries['piece'][rows])) + 1
+        return np.split(rows, changes[chunks - 1 :: chunks])
+
+    def _received(self, name: str, rows: np.ndarray) -> Batch:
+        payloads = self.bag.load(self.entries.take(rows))
+        if None in payloads:
+            rows = rows[[data is not None for data in payloads]]
+            payloads = [data for data in payloads if data is not None]
+        arrivals = rows + self.first_arrival
+        batch = Batch.received(self.topics[name], payloads, self.received_ns[rows], arrivals)  # type: ignore[arg-type]
+        mark_descriptions(batch)
+        return batch
+
+    def _until(self, name: str, end_ns: int) -> np.ndarray:
+        rows = self.rows[name]
+        return rows[: rows.searchsorted(self.received_ns.searchsorted(end_ns, 'right'))]
+
+    @functools.cached_property
+    def start_ns(self) -> int:
+        """The time of frame 0."""
+        sampler = Sampler(
+            replace(self.settings.sampling, uses_stamps=self.uses_stamps), self.topics
+        )
+        for name in self.rows.keys() - self._static:
+            rows = self._until(name, self._opened_ns + self._window_ns)
+            if len(batch := self._received(name, rows)):
+                sampler.add(batch)
+        sampler.start(self._opened_ns, is_forced=True)
+        return sampler.state.start_ns or 0
+
+    def dated(self, name: str, received_ns: np.ndarray) -> np.ndarray:
+        """Return receive times, with those of the first static messages moved to the start."""
+        is_early = (received_ns <= self._opened_ns + self._window_ns) & (name in self._static)
+        return np.where(is_early, self._opened_ns, received_ns)
+
+    def timed(self, name: str, rows: np.ndarray) -> Batch:
+        """Return the messages that are whole, with their times but no frames."""
+        batch = self._received(name, rows)
+        if name in self._static:
+            batch.receive_ns = self.dated(name, batch.receive_ns)
+            batch.time_ns[batch.receive_ns == self._opened_ns] = self.start_ns
+        elif batch.topic.schema.stamped and self.uses_stamps and len(batch):
+            set_times(batch, None if rows[0] == self.rows[name][0] else 0, FOREIGN_NS, 0)
+        return batch
+
+    def placed(self, name: str, rows: np.ndarray) -> Batch:
+        """Return the messages that are whole, with their times and frames."""
+        batch = self.timed(name, rows)
+        if self.rate and len(batch):
+            batch.frame = FrameTimes(self.start_ns, self.rate).firsts_from(batch.time_ns)
+        elif len(batch):
+            times_ns, own_frames = self._made
+            own = own_frames[batch.arrival - self.first_arrival]
+            batch.frame = np.where(own >= 0, own, times_ns.searchsorted(batch.time_ns))
+        return batch
+
+    @functools.cached_property
+    def early(self) -> np.ndarray:
+        """Shape (2, N): the time and row of each message that is a frame before the joints."""
+        found = [np.empty((2, 0), np.int64)]
+        if self.joints:
+            first_ns = min(self.received_ns[self.rows[name][0]] for name in self.joints)
+            for name in self.rows.keys() - self.joints:
+                found += self._earlier_than(name, first_ns - self._window_ns)
+        return np.hstack(found)
+
+    def _earlier_than(self, name: str, end_ns: int) -> Iterator[np.ndarray]:
+        """Yield the times and rows of a topic's messages, until they are past a time."""
+        is_stamped = self.topics[name].schema.stamped
+        rows, first, count = self._until(name, end_ns + FOREIGN_NS * is_stamped), 0, 1
+        while first < len(rows):
+            batch = self.timed(name, rows[first : first + count])
+            is_early = batch.time_ns < end_ns
+            yield self._sound(
+                batch.where(
+                    is_early & ~(batch.has(Flag.STATIC) & (batch.receive_ns == self._opened_ns))
+                )
+            )
+            if is_stamped and name not in self._static and not is_early[-1:].all():
+                return
+            first, count = first + count, min(4 * count, 16 if batch.topic.is_bulky else 4096)
+
+    def _sound(self, batch: Batch) -> np.ndarray:
+        pairs = np.vstack([batch.time_ns, batch.arrival - self.first_arrival])
+        return np.delete(pairs, list(batch.columns.errors), axis=1)
+
+    @functools.cached_property
+    def _made(self) -> tuple[np.ndarray, np.ndarray]:
+        """The time of each frame that a message makes; and each row's own frame, or -1."""
+        pairs = (self._sound(self.timed(n, rows)) for n in self.joints for rows in self.pieces(n))
+        times_ns, rows = np.hstack([self.early, *pairs])
+        order = np.lexsort((rows, np.arange(len(rows)) >= self.early.shape[1], times_ns))
+        own_frames = np.full(len(self.entries), -1, np.int32)
+        own_frames[rows[order]] = np.arange(len(rows))
+        return times_ns[order], own_frames
+
+    @functools.cached_property
+    def _end_ns(self) -> int:
+        """The time of the last joint message or, at a rate, that which the grid must reach."""
+        lasts = (self.timed(name, self.rows[name][-1:]) for name in self.joints or self.rows)
+        ends_ns, now_ns = [t for b in lasts for t in b.time_ns.tolist()], int(self.received_ns[-1])
+        if self.joints:
+            return max(ends_ns, default=now_ns)
+        grid = FrameTimes(self.start_ns, self.rate)
+        last_ns = max((end for end in ends_ns if end <= now_ns + WALL_LEAD_NS), default=now_ns)
+        return grid.time_of(max(grid.first_from(last_ns), grid.first_from(now_ns + 1) - 1))
+
+    def extent(self) -> tuple[int, float]:
+        """Return the count of frames and their seconds, taking every joint message to be sound."""
+        seconds = (self._end_ns - self.start_ns) / NS_PER_S
+        if self.joints:
+            firsts = (self.timed(name, self.rows[name][:1]).time_ns for name in self.joints)
+            first_ns = int(np.concatenate([self.early[0], *firsts]).min(initial=self._end_ns))
+            count = self.early.shape[1] + sum(len(self.rows[name]) for name in self.joints)
+            return count, (self._end_ns - first_ns) / NS_PER_S
+        return FrameTimes(self.start_ns, self.rate).first_from(self._end_ns) + 1, seconds
+
+    def times(self) -> np.ndarray:
+        """Return the time of each frame in seconds."""
+        if self.joints:
+            return (self._made[0] - self.start_ns) / NS_PER_S
+        times_ns = FrameTimes(self.start_ns, self.rate).times_between(0, self.extent()[0])
+        return (times_ns - self.start_ns) / NS_PER_S
+
+    def deciding_rows(self) -> np.ndarray:
+        """Return a mask of the messages that decide when the frames are."""
+        mask = self.received_ns <= self._opened_ns + self._window_ns
+        mask[self.early[1]] = True
+        for name, rows in self.rows.items():
+            mask[rows if name in self.joints or name in self._static else rows[[0, -1]]] = True
+        return mask

@@ -1,0 +1,80 @@
+"""Several recordings as one bag, interleaved by time."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import heapq
+import operator
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from skelarm_recording.conversion.options import Reading
+from skelarm_recording.conversion.sources import not_messages, open_source
+from skelarm_recording.conversion.streamed_log import log_for_one_pass
+from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording.formats.bag.note import recorder_note
+from skelarm_recording.formats.bag.writer import serialised, write_bag
+from skelarm_recording.messages.topics import MessageLog, Topic
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.metadata import Metadata
+
+
+def merge(sources: Sequence[Path], path: Path, reading: Reading) -> list[str]:
+    """Write all messages of the sources to an ``.mcap``, and return notes."""
+    notes: list[str] = []
+    with contextlib.ExitStack() as stack, warnings.catch_warnings():
+        warnings.simplefilter('ignore', RecordingWarning)  # They become notes.
+        runs = [stack.enter_context(open_source(source, reading)) for source in sources]
+        logs = list(map(log_for_one_pass, runs))
+        known = [run.metadata for run in runs]
+        metadata = Metadata(complete=all(own.complete for own in known))
+        for name in ('description', 'task', 'urdf', 'skeleton'):
+            if given := [getattr(own, name) for own in known if getattr(own, name)]:
+                setattr(metadata, name, given[0])
+                notes += [f'the sources differ in {name}; the first is kept'] * (
+                    given[0] != given[-1]
+                )
+        metadata.notes = list(dict.fromkeys(text for own in known for text in own.notes))
+        streams = (serialised(log, notes) for log in logs)
+        messages = heapq.merge(*streams, key=operator.itemgetter(1))
+        topics = _topics(sources, logs, notes)
+        write_bag(topics, messages, path, path.name, 'mcap', recorder_note(metadata))
+        for source, run, log in zip(sources, runs, logs, strict=True):
+            own = [*run.warnings, *not_messages(run, log.topics)]
+            notes += (text if str(source) in text else f'{source}: {text}' for text in own)
+    return notes
+
+
+def _topics(
+    sources: Sequence[Path], logs: Sequence[MessageLog], notes: list[str]
+) -> dict[str, Topic]:
+    """Return the topics of all. ParameterError if two disagree about a type."""
+    topics: dict[str, Topic] = {}
+    spans: dict[str, tuple[Path, int, int]] = {}
+    for source, log in zip(sources, logs, strict=True):
+        first_ns, last_ns = log.span_ns() or (0, 0)
+        for name, topic in log.topics.items():
+            known = topics.setdefault(name, topic)
+            other, start_ns, end_ns = spans.setdefault(name, (source, first_ns, last_ns))
+            if known.type != topic.type or _fields(known) != _fields(topic):
+                raise ParameterError(
+                    f'{name} is a {known.type} in {other}, and another type or definition '
+                    f'({topic.type}) in {source}. Leave it out of one with convert --exclude'
+                )
+            overlap = (min(end_ns, last_ns) - max(start_ns, first_ns)) / NS_PER_S
+            if other != source and overlap > 0 and not topic.latched:
+                notes.append(
+                    f'{name} is in both {other} and {source}, and has the messages of both'
+                )
+            topics[name] = dataclasses.replace(
+                known,
+                reliable=known.reliable and topic.reliable,
+                latched=known.latched and topic.latched,
+            )
+    return topics
+
+
+def _fields(topic: Topic) -> list[tuple[object, ...]]:
+    return [(path, field.dtype, field.length) for path, field in topic.schema.leaves]

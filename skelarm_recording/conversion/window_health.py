@@ -1,0 +1,72 @@
+"""The health of a trimmed recording, which describes what is in it."""
+
+from __future__ import annotations
+
+import array
+import collections
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+
+#: What a source counts without saying when it happened.
+_MISSING = ('dropped', 'lost', 'overflows')
+
+
+def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the report on a window, given that on its source."""
+    before, metadata = source.get('topics', {}), window.metadata
+    counts = {name: TopicHealth() for name in before}
+    counts |= _of_messages(window, before) if window.recorded_log else _of_ages(window, before)
+    end_ns = metadata.start_ns + round(window.extent()[1] * NS_PER_S)
+    absent = {name: own.get('cause', '') for name, own in before.items() if not own['received']}
+    reports = topic_reports(counts, metadata.topics, absent, metadata.start_ns, end_ns)
+    unplaced = []
+    for name, report in ((name, reports[name]) for name in before):
+        report['lost'] = 0 if before[name].get('lost') == 0 else None
+        for key in ('late', 'backward', 'foreign_clock', 'unstamped', 'unnamed'):
+            if before[name].get(key):
+                del report[key]
+        if missing := [f'{before[name][key]} {key}' for key in _MISSING if before[name].get(key)]:
+            report['dropped'] = None if before[name].get('dropped') else 0
+            unplaced.append(
+                f'{name} may lack messages: its source had {", ".join(missing)} in all'
+            )
+    health = health_report(reports)
+    return {**health, 'problems': health['problems'] + unplaced}
+
+
+def _of_messages(window: Recording, before: Mapping[str, Any]) -> dict[str, TopicHealth]:
+    times = collections.defaultdict[str, array.array](lambda: array.array('q'))
+    errors = collections.defaultdict[str, list[str]](list)
+    for message in window.messages():
+        times[message.topic].append(message.time_ns)
+        if before.get(message.topic, {}).get('bad'):
+            try:
+                message.values  # noqa: B018
+            except ValueError as error:
+                errors[message.topic].append(str(error))
+    counts = {name: TopicHealth.of_times(np.sort(own)) for name, own in times.items()}
+    for name, causes in errors.items():
+        counts[name].reject(len(causes), causes[0])
+    return counts
+
+
+def _of_ages(window: Recording, before: Mapping[str, Any]) -> dict[str, TopicHealth]:
+    """Count the messages that reached a frame, which are all that a state log has."""
+    names = window.channel_meta.get('age', {}).get('columns', [])
+    counts, metadata = collections.defaultdict[str, TopicHealth](TopicHealth), window.metadata
+    for block in window.grid.blocks(['age']) if names else ():
+        for name, ages in zip(names, block.channels['age'].T, strict=False):
+            seconds = np.unique(np.round((block.times - ages)[np.isfinite(ages)], 6))
+            is_latched = before.get(name, {}).get('latched')
+            period = 1 / metadata.rate if metadata.rate else 0
+            seconds = seconds.clip(0) if is_latched else seconds[seconds > -period - 1e-6]
+            times_ns = metadata.start_ns + np.round(seconds * NS_PER_S).astype(np.int64)
+            if len(times_ns := times_ns[times_ns > (counts[name].last_ns or -1) + 2000]):
+                counts[name].count_times(times_ns)
+    return counts

@@ -1,0 +1,191 @@
+"""A bag's time axis: its receive times, or the clock of its stamps where that is another one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skelarm_recording.formats.bag.reader import Bag, joined
+from skelarm_recording.formats.bag.resets import RESET_NS
+from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
+from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
+from skelarm_recording.messages.values import NS_PER_S
+
+#: A longer silence of all topics is taken for a leap of the clock.
+LEAP_NS = 3600 * NS_PER_S
+_CLOCK = 'rosgraph_msgs/msg/Clock'
+#: Two clocks run at different speeds if they part by this much, and by this share of the time.
+_DRIFT_NS, _DRIFT_SHARE = NS_PER_S // 2, 0.05
+_PROBED = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Messages among which the time axis does not jump.
+
+    Attributes
+    ----------
+    stretch, received_ns
+        The bag's stretch, and the first and last receive time in it.
+    knots
+        Shape (2, N): receive times, and the stamps' clock at each. None if that is not the axis.
+    """
+
+    bag: Bag
+    stretch: int
+    received_ns: tuple[int, int]
+    knots: np.ndarray | None = None
+
+    @property
+    def extent_ns(self) -> tuple[int, int]:
+        """The first and last time on the axis."""
+        return self.received_ns if self.knots is None else tuple(self.knots[1, [0, -1]].tolist())
+
+    def runs(
+        self,
+        topics: Collection[str],
+        start_ns: float = -math.inf,
+        end_ns: float = math.inf,
+        backwards: bool = False,
+    ) -> Iterator[np.ndarray]:
+        """Yield as `Bag.runs` does, with all times on the axis."""
+        low, high = self.received_ns
+        if self.knots is None:
+            window = max(low, start_ns), min(high, end_ns)
+            yield from self.bag.runs(topics, self.stretch, *window, backwards)
+            return
+        received, stamps = self.knots
+        low = int(received[max(np.count_nonzero(stamps < start_ns) - 1, 0)])
+        high = int(received[min(np.count_nonzero(stamps <= end_ns), len(stamps) - 1)])
+        for run in self.bag.runs(topics, self.stretch, low, high, backwards):
+            run, near = run.copy(), received.searchsorted(run['time'][[0, -1]] + [0, 1])
+            xs, ys = self.knots[:, max(near[0] - 1, 0) : near[1] + 1]
+            elapsed = np.interp(run['time'] - xs[0], xs - xs[0], ys - ys[0])
+            run['time'] = ys[0] + elapsed.round().astype(np.int64)
+            run = run.compress((run['time'] >= start_ns) & (run['time'] <= end_ns))
+            yield from [run] if len(run) else ()
+
+
+def spans_of(bag: Bag, clock: str = '') -> tuple[list[Span], list[str]]:
+    """Return the spans on the axis ``stamps`` or ``received``, or on the better one; and notes."""
+    spans, notes = [], []
+    for stretch in range(len(bag.spans)):
+        for span in _between_leaps(bag, stretch):
+            topic = '' if clock == 'received' else _pacemaker(span, is_forced=clock == 'stamps')
+            own = _on_stamps(span, topic) if topic else []
+            spans += own or [span]
+            notes += [_note(own[0], topic)] if own and not notes else []
+    return spans, notes
+
+
+def _note(span: Span, topic: str) -> str:
+    (first, last), (start, end) = span.received_ns, span.extent_ns
+    return (
+        f'the stamps of {topic} are on another clock than the receive times, which it follows at '
+        f'{(end - start) / max(last - first, 1):.3g} times their speed. That clock is the time '
+        'axis; convert --clock received gives the other'
+    )
+
+
+def _between_leaps(bag: Bag, stretch: int) -> list[Span]:
+    first_ns, last_ns = bag.spans[stretch]
+    edges = [first_ns]
+    if last_ns - first_ns > LEAP_NS:
+        extents = bag.extents(stretch)
+        if (np.abs(np.diff(extents.ravel())) > LEAP_NS).any():
+            times = joined(list(bag.runs(bag.names, stretch)))['time']
+            for row in np.flatnonzero(np.diff(times) > LEAP_NS).tolist():
+                edges += times[row : row + 2].tolist()
+    edges.append(last_ns)
+    return [Span(bag, stretch, ends) for ends in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _stamps(span: Span, topic: str, run: np.ndarray) -> np.ndarray:
+    """Return, shaped (2, N), the receive time and stamp of each message that has one."""
+    payloads = [data or b'' for data in span.bag.load(run)]
+    if span.bag.topics[topic].type == TF_MESSAGE:  # That of the first transform.
+        payloads = [data[:4] + data[8:16] for data in payloads]
+    stamps = leading_times_ns(payloads)
+    return np.vstack([run['time'], stamps])[:, stamps > 0]
+
+
+def _pacemaker(span: Span, is_forced: bool) -> str:
+    """Return the topic whose stamps should be the time axis, if the receive times should not."""
+    ranks = {JOINT_STATE: 0, TF_MESSAGE: 2, _CLOCK: 3}
+    stamped = [
+        (ranks.get(topic.type, 1), topic.is_bulky, not name.endswith('/joint_states'), name)
+        for name, topic in span.bag.topics.items()
+        if (topic.schema.stamped or topic.type in ranks) and not name.endswith('/tf_static')
+    ]
+    probes = ((rank[-1], _probe(span, rank[-1])) for rank in sorted(stamped))
+    verdicts = ((name, verdict) for name, verdict in probes if verdict)
+    name, verdict = next(verdicts, ('', 'same'))
+    # One device with a clock of its own is no reason to move all the others.
+    if verdict == 'apart' and not is_forced and any(own == 'same' for _, own in verdicts):
+        return ''
+    return '' if verdict == 'same' else name
+
+
+def _probe(span: Span, topic: str) -> str:
+    """Say if a topic's clock is the ``same``, set ``apart`` or ``drifting``; if its ends tell."""
+    ends = []
+    for backwards in (False, True):
+        run = next(span.runs([topic], backwards=backwards), None)
+        if run is None:
+            return ''
+        probed = min(max(len(run) // 3, 1), _PROBED)
+        pairs = _stamps(span, topic, run[-probed:] if backwards else run[: probed + 1])
+        if not pairs.size:
+            return ''
+        # The least delayed of them, unless that one is a stray.
+        order = np.argsort(pairs[0] - pairs[1], kind='stable')
+        ends.append(pairs[:, order[len(order) // 4]].tolist())
+    (first_ns, first_stamp), (last_ns, last_stamp) = ends
+    if first_stamp == last_stamp or last_ns <= first_ns:
+        return ''
+    drift_ns = abs((last_stamp - first_stamp) - (last_ns - first_ns))
+    is_apart = max(abs(first_stamp - first_ns), abs(last_stamp - last_ns)) > FOREIGN_NS
+    if drift_ns > max(_DRIFT_NS, _DRIFT_SHARE * (last_ns - first_ns)):
+        return 'drifting' if is_apart or _drifts_throughout(span, topic) else 'same'
+    return 'apart' if is_apart else 'same'
+
+
+def _all_stamps(span: Span, topic: str) -> np.ndarray:
+    return np.hstack([_stamps(span, topic, run) for run in span.runs([topic])])
+
+
+def _drifts_throughout(span: Span, topic: str) -> bool:
+    """Tell another clock from a stall at one end, after which the two agree again."""
+    received, stamps = _all_stamps(span, topic)
+    quarters = [np.median(part) for part in np.array_split(received - stamps, 4) if len(part)]
+    steps = np.abs(np.diff(quarters))
+    return bool(np.count_nonzero(steps > _DRIFT_SHARE * (received[-1] - received[0]) / 4) > 1)
+
+
+def _on_stamps(span: Span, topic: str) -> list[Span]:
+    """Return a span on the clock of a topic's stamps, cut where that jumps; none if it is wild."""
+    pairs = _all_stamps(span, topic)
+    steps = np.diff(pairs[1])
+    is_jump = (steps < -RESET_NS) | (steps > LEAP_NS)
+    across = pairs[1, 2:] - pairs[1, :-2]
+    is_stray = (is_jump[:-1] | is_jump[1:]) & (across >= 0) & (across < RESET_NS)
+    pairs = np.delete(pairs, 1 + np.flatnonzero(is_stray), axis=1)
+    steps = np.diff(pairs[1])
+    cuts = 1 + np.flatnonzero((steps < -RESET_NS) | (steps > LEAP_NS))
+    if len(cuts) > len(steps) // 10:
+        return []
+    starts = [span.received_ns[0], *pairs[0, cuts].tolist(), span.received_ns[1] + 1]
+    spans = []
+    for (start, end), own in zip(itertools.pairwise(starts), np.hsplit(pairs, cuts), strict=True):
+        received, stamps = own[0], np.maximum.accumulate(own[1])
+        speed = (stamps[-1] - stamps[0]) / max(received[-1] - received[0], 1)
+        before = max(int(stamps[0]) - round(speed * (received[0] - start)), 0)
+        # Up to a reset the old clock is only known to have reached its last stamp.
+        after = int(stamps[-1]) + round(speed * (end - 1 - received[-1])) * (end == starts[-1])
+        knots = np.column_stack([(start, before), np.vstack([received, stamps]), (end - 1, after)])
+        spans += [Span(span.bag, span.stretch, (start, end - 1), knots)] * (end > start)
+    return spans

@@ -1,0 +1,72 @@
+"""The table of a topic, decoded a batch at a time, wherever its messages are kept."""
+
+from __future__ import annotations
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from skelarm_recording.formats.lac.topic_columns import cells_of
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.schema import Schema
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.streams import Table, series, with_elements
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: Batches are joined up to this size, beyond which decoding gains nothing.
+BATCH_BYTES = 4 << 20
+
+
+class MessageTable(Table):
+    """A row for each message that can be decoded."""
+
+    topic: Topic
+
+    @abstractmethod
+    def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
+        """Yield each batch and its columns, of which the one named need not be decoded."""
+
+    def rows(self) -> Iterator[Sequence[Any]]:
+        for _, columns in self.column_blocks():
+            yield from zip(*map(cells_of, columns), strict=True)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        return _dataframe(self.columns, [columns for _, columns in self.column_blocks()])
+
+    def exploded(self, column: str) -> pd.DataFrame:
+        path = tuple(column.split('.'))
+        kind = getattr(dict(self.topic.schema.leaves).get(path), 'type', None)
+        if not isinstance(kind, Schema):
+            return super().exploded(column)
+        own, counts, inner = [], [np.empty(0, np.int64)], []
+        for batch, columns in self.column_blocks(column):
+            lengths, elements = batch.columns.elements(path)
+            own.append(columns)
+            counts.append(lengths)
+            inner.append(elements)
+        elements = _dataframe(['.'.join(leaf) for leaf, _ in kind.leaves], inner)
+        table = _dataframe(self.columns, own)
+        return with_elements(table, column, np.concatenate(counts), elements)
+
+
+def _dataframe(names: Sequence[str], blocks: Sequence[Sequence[Any]]) -> pd.DataFrame:
+    import pandas as pd
+
+    parts = zip(*blocks, strict=True) if blocks else [([],)] * len(names)
+    return pd.DataFrame(dict(zip(names, map(_joined, parts), strict=True)), copy=False)
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    """Return a column with the type that Python's own numbers would give it."""
+    parts = [part for part in parts if len(part)]
+    if not parts or not all(isinstance(part, np.ndarray) and part.ndim == 1 for part in parts):
+        return series(list(itertools.chain.from_iterable(map(cells_of, parts))))
+    column = np.concatenate(parts)
+    if column.dtype == bool or (column.dtype == np.uint64 and column.max() >> np.uint64(63)):
+        return column
+    return column.astype(np.float64 if column.dtype.kind == 'f' else np.int64, copy=False)
