@@ -35,8 +35,9 @@ _READERS = {
     'roboto-mcap-codec': (
         'import mcap_codec as codec, pyarrow',
         'with open(next(path.glob("*.mcap")), "rb") as file, codec.open_mcap_file(\n'
-        '    lambda at, size: os.pread(file.fileno(), size, at), os.fstat(file.fileno()).st_size,\n'
-        '    channel=codec.TopicName(topic), timestamp=codec.TimestampSource("message_log_time"),\n'
+        '    lambda at, size: os.pread(file.fileno(), size, at), os.path.getsize(file.name),\n'
+        '    channel=codec.TopicName(topic),\n'
+        '    timestamp=codec.TimestampSource("message_log_time"),\n'
         ') as cursor:\n'
         '    rows = len(pyarrow.Table.from_batches(list(cursor)))',
     ),
@@ -49,6 +50,10 @@ start = time.process_time()
 {}
 assert rows
 print(time.process_time() - start)"""
+_COMMAND = """import atexit, runpy, time
+peak = lambda: open('/proc/self/status').read().partition('VmHWM:')[2].split()[0]
+atexit.register(lambda: print(time.process_time(), peak()))
+runpy.run_module('skelarm_recording', run_name='__main__')"""
 
 
 def _read(reader: str, path: Path, topic: str) -> float:
@@ -62,11 +67,10 @@ def _read(reader: str, path: Path, topic: str) -> float:
 
 def _command(*words: object) -> tuple[float, float]:
     """Return the CPU seconds and the peak MiB of a whole command."""
-    command = [sys.executable, '-m', 'skelarm_recording', *map(str, words)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    command = [sys.executable, '-c', _COMMAND, *map(str, words)]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    seconds, kib = map(float, printed.split()[-2:])
+    return seconds, kib / 1024
 
 
 def _tables(paths: dict[str, Path]) -> Iterator[Result]:

@@ -9,9 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from skelarm_recording.formats.bag.clocks import Span
-from skelarm_recording.formats.bag.reader import joined
 from skelarm_recording.messages.batch import Batch, Flag
-from skelarm_recording.messages.stamps import FOREIGN_NS
+from skelarm_recording.messages.stamps import FOREIGN_NS, times_of_starts
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
@@ -24,6 +23,8 @@ from skelarm_recording.sampling.stamps import WALL_LEAD_NS, set_times
 
 #: Messages are read from this many chunks at once.
 _CHUNKS_AT_ONCE = 16
+#: The earliest stamp of a topic is taken to be among this many of its first messages.
+_FIRSTS = 100
 
 
 class BagAxis:
@@ -42,7 +43,7 @@ class BagAxis:
     ) -> None:
         self.bag, self.settings, self.first_arrival = span.bag, settings, first_arrival
         self.uses_stamps = uses_stamps
-        self.entries = joined(list(span.runs(span.bag.names)))
+        self.entries = span.entries()
         self.received_ns = np.ascontiguousarray(self.entries['time'])
         numbers = np.ascontiguousarray(self.entries['topic'])
         rows = {name: np.flatnonzero(numbers == n) for n, name in enumerate(span.bag.names)}
@@ -74,7 +75,7 @@ class BagAxis:
 
     def _received(self, name: str, rows: np.ndarray) -> Batch:
         payloads = self.bag.load(self.entries.take(rows))
-        if None in payloads:
+        if not all(payloads):
             rows = rows[[data is not None for data in payloads]]
             payloads = [data for data in payloads if data is not None]
         arrivals = rows + self.first_arrival
@@ -89,6 +90,13 @@ class BagAxis:
     @functools.cached_property
     def start_ns(self) -> int:
         """The time of frame 0."""
+        firsts = (self.timed(name, self.rows[name][:_FIRSTS]).time_ns for name in self.joints)
+        times_ns = np.concatenate([self.early[0], *firsts])
+        return int(times_ns.min()) if len(times_ns) else self._origin_ns
+
+    @functools.cached_property
+    def _origin_ns(self) -> int:
+        """When the sampler starts, which at a rate is frame 0."""
         sampler = Sampler(
             replace(self.settings.sampling, uses_stamps=self.uses_stamps), self.topics
         )
@@ -109,7 +117,7 @@ class BagAxis:
         batch = self._received(name, rows)
         if name in self._static:
             batch.receive_ns = self.dated(name, batch.receive_ns)
-            batch.time_ns[batch.receive_ns == self._opened_ns] = self.start_ns
+            batch.time_ns[batch.receive_ns == self._opened_ns] = self._origin_ns
         elif batch.topic.schema.stamped and self.uses_stamps and len(batch):
             set_times(batch, None if rows[0] == self.rows[name][0] else 0, FOREIGN_NS, 0)
         return batch
@@ -155,11 +163,25 @@ class BagAxis:
         pairs = np.vstack([batch.time_ns, batch.arrival - self.first_arrival])
         return np.delete(pairs, list(batch.columns.errors), axis=1)
 
+    def _joint_times(self, name: str) -> np.ndarray:
+        """Return the times and rows of sound joint messages. Most are judged by their size."""
+        rows = self.rows[name]
+        heads = self.bag.heads(self.entries.take(rows))
+        _, firsts, kinds, counts = np.unique(heads['size'], True, True, True)
+        is_sound = np.isin(rows, self._sound(self._received(name, rows[firsts]))[1])
+        is_sound = (is_sound[firsts] & (counts > len(rows) / 20))[kinds]
+        doubtful = np.flatnonzero(~is_sound)
+        for some in np.array_split(doubtful, len(doubtful) // 10_000 + 1):
+            is_sound[some] = np.isin(rows[some], self._sound(self._received(name, rows[some]))[1])
+        batch = Batch.received(self.topics[name], [b''] * len(rows), self.received_ns[rows], rows)
+        if self.uses_stamps:
+            set_times(batch, None, FOREIGN_NS, 0, times_of_starts(heads['start'].tobytes()))
+        return np.vstack([batch.time_ns, rows]).compress(is_sound, axis=1)
+
     @functools.cached_property
     def _made(self) -> tuple[np.ndarray, np.ndarray]:
         """The time of each frame that a message makes; and each row's own frame, or -1."""
-        pairs = (self._sound(self.timed(n, rows)) for n in self.joints for rows in self.pieces(n))
-        times_ns, rows = np.hstack([self.early, *pairs])
+        times_ns, rows = np.hstack([self.early, *map(self._joint_times, self.joints)])
         order = np.lexsort((rows, np.arange(len(rows)) >= self.early.shape[1], times_ns))
         own_frames = np.full(len(self.entries), -1, np.int32)
         own_frames[rows[order]] = np.arange(len(rows))
@@ -180,10 +202,7 @@ class BagAxis:
         """Return the count of frames and their seconds, taking every joint message to be sound."""
         seconds = (self._end_ns - self.start_ns) / NS_PER_S
         if self.joints:
-            firsts = (self.timed(name, self.rows[name][:1]).time_ns for name in self.joints)
-            first_ns = int(np.concatenate([self.early[0], *firsts]).min(initial=self._end_ns))
-            count = self.early.shape[1] + sum(len(self.rows[name]) for name in self.joints)
-            return count, (self._end_ns - first_ns) / NS_PER_S
+            return self.early.shape[1] + sum(len(self.rows[name]) for name in self.joints), seconds
         return FrameTimes(self.start_ns, self.rate).first_from(self._end_ns) + 1, seconds
 
     def times(self) -> np.ndarray:

@@ -25,6 +25,7 @@ from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
+from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -32,7 +33,7 @@ from skelarm_recording.recorder.importing import import_messages
 from skelarm_recording.recorder.robot_description import RobotDescription
 from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
-from skelarm_recording.sampling.sampler import mark_faults
+from skelarm_recording.sampling.sampler import Sampler, mark_faults
 
 _JOINT_CHANNELS = ('q', 'dq', 'tau', 'q_age')
 #: Playback steps through a bag at this rate, so that it need not read the joints to begin.
@@ -49,9 +50,9 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
     try:
         parts = _open_spans(path, msg_paths, RecorderSettings(rate=0), clock)
     except EmptyBagError as error:
-        if not (metadata := read_note(error.note)).recording_id:
+        if not error.note:  # Otherwise our recorder wrote it, and heard nothing.
             raise
-        return Recording(None, metadata, path=Path(path), format='bag')
+        return Recording(None, read_note(error.note), path=Path(path), format='bag')
     if len(parts) == 1:
         return parts[0]
     for number, part in enumerate(parts[1:], 2):
@@ -188,10 +189,24 @@ class BagRecording(Recording):
 
     def outline(self) -> Frames:
         """Return the channels that the first and last messages of each topic have."""
-        mask = np.zeros(len(self.axis.entries), bool)
-        for name, rows in self.axis.rows.items():
-            mask[rows[: _FIRST_JOINTS if name in self.axis.joints else 1]] = mask[rows[-1]] = True
-        return self.grid.sample(mask, rate=1e-3)  # type: ignore[attr-defined]
+        axis = self.axis
+        sampler = Sampler(
+            dataclasses.replace(axis.settings.sampling, rate=1, uses_stamps=False), axis.topics
+        )
+        sampler.channels.set_joint_types(
+            RobotDescription().with_urdf(self.metadata.urdf).joint_types
+        )
+        for name, rows in axis.rows.items():
+            first = rows[: _FIRST_JOINTS if name in axis.joints else 1]
+            if len(batch := axis.timed(name, np.union1d(first, rows[-1:]))):
+                batch.time_ns = batch.receive_ns = 0
+                sampler.add(batch)
+        sampler.start(0, is_forced=True)
+        for _ in sampler.finish(0):
+            pass
+        layout = GridLayout.from_list(sampler.channels.layout.to_list())
+        channels = {name: np.empty((0, *own.shape)) for name, own in layout.channels.items()}
+        return ArrayFrames((), channels, layout.meta)
 
     def channel(self, name: str) -> np.ndarray:
         """Sample only the topics that the channel may come from."""
@@ -212,7 +227,7 @@ class _SampledFrames(Frames):
         self._sampled: dict[frozenset[str], Frames] = {}
         self.close = self._files.close
 
-    def sample(self, mask: np.ndarray, rate: float) -> Frames:
+    def _sample(self, mask: np.ndarray) -> Frames:
         """Return the frames that some of the messages make."""
         axis, entries = self._axis, self._axis.entries.compress(mask)
         runs = np.split(entries, np.flatnonzero(np.diff(entries['piece'])) + 1)
@@ -221,7 +236,7 @@ class _SampledFrames(Frames):
             {'sklog': Path(self._files.enter_context(folder), 'grid.sklog.npz')},
             axis.topics.values(),
             itertools.chain.from_iterable(map(axis.bag.messages, runs)),
-            dataclasses.replace(axis.settings, rate=rate, max_clock_jump=1e8),
+            dataclasses.replace(axis.settings, rate=axis.rate, max_clock_jump=1e8),
             uses_stamps=axis.uses_stamps,
         )
         return self._files.enter_context(read_sklog(paths[0])).grid if paths else ArrayFrames()
@@ -233,7 +248,7 @@ class _SampledFrames(Frames):
             mask = self._axis.deciding_rows()
             for name in topics:
                 mask[self._axis.rows[name]] = True
-            found = self._sampled[topics] = self.sample(mask, self._axis.rate)
+            found = self._sampled[topics] = self._sample(mask)
         return found
 
     @property

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -64,9 +66,25 @@ def _dataframe(names: Sequence[str], blocks: Sequence[Sequence[Any]]) -> pd.Data
 def _joined(parts: Sequence[Any]) -> Any:
     """Return a column with the type that Python's own numbers would give it."""
     parts = [part for part in parts if len(part)]
+    first = parts[0][0] if parts else None
+    if isinstance(first, str) and all(part.count(first) == len(part) for part in parts):
+        return series([first]).array.take(np.zeros(sum(map(len, parts)), np.intp))
     if not parts or not all(isinstance(part, np.ndarray) and part.ndim == 1 for part in parts):
-        return series(list(itertools.chain.from_iterable(map(cells_of, parts))))
+        with _uncollected():
+            return series(list(itertools.chain.from_iterable(map(cells_of, parts))))
     column = np.concatenate(parts)
     if column.dtype == bool or (column.dtype == np.uint64 and column.max() >> np.uint64(63)):
         return column
     return column.astype(np.float64 if column.dtype.kind == 'f' else np.int64, copy=False)
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Pause the search for cycles, which making many lists would set off again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -75,14 +75,24 @@ class Layout:
             raise misfit(schema, error) from error
 
     @functools.cached_property
-    def _pattern(self) -> tuple[np.ndarray, np.ndarray]:
-        places = np.flatnonzero(np.frombuffer(self._structure, bool))
-        return places, np.frombuffer(self._data, np.uint8)[places]
+    def _pattern(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The offsets of the words that hold any structure, which bits do, and the words."""
+        size = 8 if len(self._data) >= 8 else 1
+        structure, data = (
+            np.frombuffer(own, np.uint8)[None] for own in (self._structure, self._data)
+        )
+        places = np.unique(np.flatnonzero(structure) // size * size).clip(0, data.size - size)
+        return places, _words(structure * np.uint8(255))[:, places], _words(data)[:, places]
 
     def fits(self, messages: np.ndarray) -> np.ndarray:
         """Tell which rows have this layout, of a uint8 matrix of messages as long as its own."""
-        places, expected = self._pattern
-        return (messages.take(places, axis=1) == expected).all(axis=1)
+        places, mask, expected = self._pattern
+        differences = _words(messages)[:, places]
+        differences ^= expected
+        differences &= mask
+        if not differences.any():
+            return np.ones(len(messages), bool)
+        return np.logical_not(differences.any(axis=1))
 
     def leaves_in(self, sequence: Elements, schema: Schema) -> list[list[Any]]:
         """Return the leaves of each element of a sequence."""
@@ -150,3 +160,9 @@ class Layout:
                 self.stamps += (np.arange(1, count + 1)[:, None] * size + stamps).ravel().tolist()
             at, left, misses = at + count * size, left - count, misses + (count < 2)
         return at
+
+
+def _words(matrix: np.ndarray) -> np.ndarray:
+    """Return a view of the eight bytes that start at each place in each row, if it has as many."""
+    count, size = matrix.shape
+    return matrix if size < 8 else np.ndarray((count, size - 7), 'u8', matrix, 0, matrix.strides)

@@ -28,6 +28,11 @@ def leading_times_ns(payloads: Sequence[bytes]) -> np.ndarray:
     starts = b''.join([payload[:size] for payload in payloads])
     if len(starts) != size * len(payloads):
         starts = b''.join([p[:size] if len(p) >= size else bytes(size) for p in payloads])
+    return times_of_starts(starts)
+
+
+def times_of_starts(starts: bytes) -> np.ndarray:
+    """Return the time in each twelve bytes, which are the first of a message."""
     found = np.frombuffer(starts, _START)
     if not (is_little := found['kind'][:, 1]).all():
         found = np.where(is_little, found, found.byteswap())

@@ -14,13 +14,19 @@ WALL_LEAD_NS = 2 * NS_PER_S
 FRESH_NS = NS_PER_S
 
 
-def set_times(batch: Batch, latest_ns: int | None, max_lead_ns: int, slack_ns: int) -> int | None:
+def set_times(
+    batch: Batch,
+    latest_ns: int | None,
+    max_lead_ns: int,
+    slack_ns: int,
+    stamps: np.ndarray | None = None,
+) -> int | None:
     """Give messages with headers their times, and flag what is odd about their stamps.
 
     `latest_ns` is what the call for the topic's previous batch returned. A stamp counts as
-    backward if it is more than `slack_ns` before the previous one.
+    backward if it is more than `slack_ns` before the previous one. The `stamps` may be given.
     """
-    stamps = leading_times_ns(batch.payloads)
+    stamps = leading_times_ns(batch.payloads) if stamps is None else stamps
     leads, is_stamped = stamps - batch.receive_ns, stamps != 0
     usable = is_stamped & (leads >= -FOREIGN_NS) & (leads <= max_lead_ns)
     foreign = is_stamped & ~usable

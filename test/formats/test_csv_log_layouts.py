@@ -61,7 +61,7 @@ def test_rows_per_joint_keep_their_units_and_other_columns(read):
     assert_allclose(log.channel('q'), [[math.pi / 2, math.pi]])
     assert_allclose(log.channel('tau'), [[0.005, 0.006]])
     assert log.channel_meta['heat'] == {'unit': 'C', 'columns': ['joint_1', 'joint_2']}
-    assert list(log.table('text').itertuples(index=False)) == [(0, 'on'), (0, 'off')]
+    assert list(log.table('text').itertuples(index=False)) == [(0, 'on', 0), (0, 'off', 0)]
 
 
 def test_the_position_of_a_row_per_joint_may_be_chosen(read):

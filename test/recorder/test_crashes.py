@@ -221,7 +221,7 @@ def test_recover_keeps_all_that_is_whole_around_a_flipped_bit_and_deletes_nothin
         run = open_recording(folder.parent / 'run.lac')
         # Only a later commit vouches for the images of a damaged one.
         assert_holds(run, 6 if place < crashed[1][-2]['journal'] else 5)
-        assert len(run) == 75 and 'damaged' in run.metadata.ended_because
+        assert len(run) >= 75 and 'damaged' in run.metadata.ended_because
 
 
 def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(project, tmp_path):

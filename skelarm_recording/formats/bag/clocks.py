@@ -45,6 +45,12 @@ class Span:
         """The first and last time on the axis."""
         return self.received_ns if self.knots is None else tuple(self.knots[1, [0, -1]].tolist())
 
+    def entries(self) -> np.ndarray:
+        """Return all of its messages, as `runs` does."""
+        if self.knots is None and self.received_ns == self.bag.spans[self.stretch]:
+            return self.bag.entries(self.stretch)
+        return joined(list(self.runs(self.bag.names)))
+
     def runs(
         self,
         topics: Collection[str],
@@ -72,7 +78,7 @@ class Span:
 
 def spans_of(bag: Bag, clock: str = '') -> tuple[list[Span], list[str]]:
     """Return the spans on the axis ``stamps`` or ``received``, or on the better one; and notes."""
-    spans, notes = [], []
+    spans, notes = list[Span](), list[str]()
     for stretch in range(len(bag.spans)):
         for span in _between_leaps(bag, stretch):
             topic = '' if clock == 'received' else _pacemaker(span, is_forced=clock == 'stamps')
@@ -97,7 +103,7 @@ def _between_leaps(bag: Bag, stretch: int) -> list[Span]:
     if last_ns - first_ns > LEAP_NS:
         extents = bag.extents(stretch)
         if (np.abs(np.diff(extents.ravel())) > LEAP_NS).any():
-            times = joined(list(bag.runs(bag.names, stretch)))['time']
+            times = bag.entries(stretch)['time']
             for row in np.flatnonzero(np.diff(times) > LEAP_NS).tolist():
                 edges += times[row : row + 2].tolist()
     edges.append(last_ns)

@@ -7,15 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import mmap
 import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag import storage
 from skelarm_recording.formats.bag.mcap_records import HEAD, MAGIC, NOTE, Op, texts
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
@@ -96,7 +98,8 @@ class McapFile(Storage):
             where = at + HEAD.size, length - HEAD.size
             index = functools.partial(self._read_index, *where, index_bytes)
             load = functools.partial(self._load, *where, True)
-            self._listed[at] = Chunk(first_ns, last_ns, ids, index, load), end
+            heads = functools.partial(self._heads, *where)
+            self._listed[at] = Chunk(first_ns, last_ns, ids, index, load, heads=heads), end
 
     def _read_index(self, at: int, length: int, index_bytes: int) -> Index:
         with contextlib.suppress(FormatError):
@@ -116,9 +119,10 @@ class McapFile(Storage):
         if not (ids and is_sound and self.connections.keys() >= set(ids)):
             raise FormatError('its index is damaged')
         entries = np.frombuffer(b''.join(body[6:] for body in bodies), '<i8').reshape(-1, 2)
-        order = np.argsort(entries[:, 1], kind='stable')
+        times, places = entries.T
+        order = np.argsort(places, kind='stable')
         owners = np.array(ids).repeat([len(body) // 16 for body in bodies])
-        return Index(entries[order, 0], owners[order], entries[order, 1])
+        return Index(times[order], owners[order], places[order])
 
     def _walk(self, file: BinaryIO, size: int, finished: bool) -> Iterator[Chunk]:
         """Go through the records, passing over the chunks that the summary has described."""
@@ -189,38 +193,51 @@ class McapFile(Storage):
         except ValueError as error:
             raise FormatError('the description of a topic is damaged') from error
 
-    def _content(self, at: int, length: int, is_chunk: bool) -> bytes:
+    def _content(self, at: int, length: int, is_chunk: bool) -> memoryview:
         """Return the records in a chunk, or in a run of messages outside any."""
         if not is_chunk:
-            return self._read(at, length)
+            return memoryview(self._read(at, length))
         with open(self.path, 'rb') as file:
             file.seek(at)
             size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
-            packed = read_exactly(file, max(at + length - file.tell(), 0))
-        data = decompress(packed, method, size)
+            start, end = file.tell(), at + length
+            if method or start >= end:
+                data = memoryview(
+                    decompress(read_exactly(file, max(end - start, 0)), method, size)
+                )
+            else:  # Most of a chunk is other topics, which need not be copied.
+                first = start - start % mmap.ALLOCATIONGRANULARITY
+                mapped = mmap.mmap(
+                    file.fileno(), end - first, access=mmap.ACCESS_READ, offset=first
+                )
+                data = memoryview(mapped)[start - first :]
         if len(data) != size or (checksum and deflate.crc32(data) != checksum):
             raise FormatError('its size or checksum is wrong')
         return data
 
     @contextlib.contextmanager
-    def _opened(self, at: int, length: int, is_chunk: bool) -> Iterator[bytes]:
+    def _opened(self, at: int, length: int, is_chunk: bool) -> Iterator[memoryview]:
         try:
             yield self._kept(self._content, at, length, is_chunk)
-        except (FormatError, struct.error) as error:
+        except (ValueError, struct.error) as error:
             raise FormatError(f'the chunk at byte {at} is skipped: {error}') from error
 
     def _load(self, at: int, length: int, is_chunk: bool, places: np.ndarray) -> list[bytes]:
         with self._opened(at, length, is_chunk) as data:
-            count = len(data) - _MESSAGE_DATA + 1
-            if places.min() < 0 or places.max() >= count:
-                raise FormatError('its index points outside it')
-            lengths = np.ndarray(count, '<i8', data, 1, (1,))[places]
-            is_sound = np.frombuffer(data, np.uint8)[places] == int(Op.MESSAGE)
-            if not (is_sound & (lengths <= len(data) - HEAD.size - places)).all():
-                raise FormatError('its index does not fit its messages')
-            starts, ends = places + _MESSAGE_DATA, places + HEAD.size + lengths
-            return [data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+            # Slices of what the view is of are bytes at once.
+            whole: Any = data.obj
+            starts = places + (_MESSAGE_DATA + len(whole) - len(data))
+            ends = starts + _sizes(data, places)
+            return [whole[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+    def _heads(self, at: int, length: int, places: np.ndarray) -> np.ndarray:
+        with self._opened(at, length, True) as data:
+            heads, size = np.zeros(len(places), storage.HEAD), storage.HEAD['start'].itemsize
+            heads['size'] = _sizes(data, places)
+            anywhere = np.ndarray(len(data) - size + 1, storage.HEAD['start'], data, 0, (1,))
+            heads['start'] = anywhere[np.minimum(places + _MESSAGE_DATA, len(anywhere) - 1)]
+            return heads
 
     def _scan(self, at: int, length: int, is_chunk: bool) -> Index:
         rows = []
@@ -230,8 +247,20 @@ class McapFile(Storage):
                     channel, time_ns = _MESSAGE_HEAD.unpack_from(data, start)
                     rows.append((time_ns, channel, start))
                 elif opcode in (Op.SCHEMA, Op.CHANNEL):
-                    self._describe(opcode, data[start + HEAD.size : end])
+                    self._describe(opcode, bytes(data[start + HEAD.size : end]))
         return Index.of_rows(rows)
+
+
+def _sizes(data: memoryview, places: np.ndarray) -> np.ndarray:
+    """Return the size of the message in the record at each place."""
+    count = len(data) - _MESSAGE_DATA + 1
+    if places.min() < 0 or places.max() >= count:
+        raise FormatError('its index points outside it')
+    sizes = np.ndarray(count, '<i8', data, 1, (1,))[places] - (_MESSAGE_DATA - HEAD.size)
+    is_message = np.frombuffer(data, np.uint8)[places] == int(Op.MESSAGE)
+    if not (is_message & (sizes >= 0) & (sizes < count - places)).all():
+        raise FormatError('its index does not fit its messages')
+    return sizes
 
 
 def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:
@@ -242,7 +271,7 @@ def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:
     return opcode if end <= size else 0, end
 
 
-def _inner_records(data: bytes, size: int) -> Iterator[tuple[int, int, int]]:
+def _inner_records(data: bytes | memoryview, size: int) -> Iterator[tuple[int, int, int]]:
     """Yield the opcode, start and end of each record in the first `size` bytes."""
     at = 0
     while at + HEAD.size <= size:

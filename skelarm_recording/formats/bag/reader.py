@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
 import math
+import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from skelarm_recording.formats.bag.layout import METADATA, Unpacker, bag_files, 
 from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.storage import (
+    HEAD,
     ZSTD_MAGIC,
     Chunk,
     Connection,
@@ -127,6 +130,8 @@ class Bag:
 
     def close(self) -> None:
         """Remove any temporary files."""
+        for file in self._last_loaded:
+            file.storage.forget()
         self._unpacker.close()
 
     @functools.cached_property
@@ -156,7 +161,7 @@ class Bag:
         is_wanted, sign = np.array([name in topics for name in self.names]), -1 if backwards else 1
         numbers = set(np.flatnonzero(is_wanted).tolist())
         pieces = sorted(
-            (sign * piece[backwards], number)
+            (-piece.last_ns if backwards else piece.first_ns, number)
             for number, piece in enumerate(self._pieces)
             if piece.stretch == stretch and piece.last_ns >= start_ns and piece.first_ns <= end_ns
             if any(piece.file.topics[key] in numbers for key in piece.chunk.ids)
@@ -179,14 +184,32 @@ class Bag:
 
     def load(self, entries: np.ndarray) -> list[bytes | None]:
         """Return the CDR of some messages, with None for any that is damaged."""
-        order = np.argsort(entries['piece'], kind='stable')
-        ordered, found = entries.take(order), list[bytes | None]()
-        edges = np.flatnonzero(np.diff(ordered['piece'], prepend=-1, append=-1)).tolist()
-        for first, end in itertools.pairwise(edges):
-            found += self._load(ordered[first:end])
-        if (np.diff(order) > 0).all():
+        found = list(itertools.chain.from_iterable(map(self._load, _by_piece(entries))))
+        if (np.diff(entries['piece']) >= 0).all():
             return found
-        return [found[place] for place in np.argsort(order).tolist()]
+        return [found[place] for place in _unsorting(entries).tolist()]
+
+    def heads(self, entries: np.ndarray) -> np.ndarray:
+        """Return the `HEAD` of some messages. One that is damaged has the size 0."""
+        parts = [np.empty(0, 'V16'), *(self._heads(own).view('V16') for own in _by_piece(entries))]
+        return np.concatenate(parts)[_unsorting(entries)].view(HEAD)
+
+    def _heads(self, entries: np.ndarray) -> np.ndarray:
+        piece = self._pieces[entries['piece'][0]]
+        with contextlib.suppress(FormatError):  # Loading them will report it.
+            if piece.chunk.heads and not self._opened(piece.file).is_ros1:
+                heads = piece.chunk.heads(entries['place'])
+                if not heads[:1].tobytes().startswith(ZSTD_MAGIC):
+                    return heads
+        payloads = (data or b'' for data in self._load(entries))
+        return np.frombuffer(b''.join(struct.pack('<12sI', p, len(p)) for p in payloads), HEAD)
+
+    def entries(self, stretch: int) -> np.ndarray:
+        """Return the `ENTRY` of every message, by time. It is quicker than joining the `runs`."""
+        numbers = (n for n, piece in enumerate(self._pieces) if piece.stretch == stretch)
+        every = joined([self._entries_of(number) for number in numbers])
+        is_sorted = (np.diff(every['time']) >= 0).all()
+        return every if is_sorted else every.take(np.argsort(every['time'], kind='stable'))
 
     def messages(self, entries: np.ndarray) -> list[RawMessage]:
         """Return those of some messages that are whole."""
@@ -208,18 +231,22 @@ class Bag:
 
     def _index(self, file: _File, chunk: Chunk) -> Index:
         try:
-            return chunk.index()
+            return chunk.read_index()
         except FormatError as error:
             self._spoilt(f'{file.path}: {error}')
             return Index.of_rows([])
 
-    def _load(self, entries: np.ndarray) -> Sequence[bytes | None]:
-        piece = self._pieces[entries['piece'][0]]
-        file = piece.file
+    def _opened(self, file: _File) -> _File:
+        """Have no more than two files keep the contents of their chunks."""
         if not any(file is other for other in self._last_loaded):
             for other in self._last_loaded[:-1]:
                 other.storage.forget()
             self._last_loaded = [*self._last_loaded[-1:], file]
+        return file
+
+    def _load(self, entries: np.ndarray) -> Sequence[bytes | None]:
+        piece = self._pieces[entries['piece'][0]]
+        file = self._opened(piece.file)
         try:
             payloads = piece.chunk.load(entries['place'])
         except FormatError as error:
@@ -329,6 +356,17 @@ class Bag:
                         _Piece(int(own.min()), int(own.max()), stretch, file, chunk, rows)
                     )
         return pieces
+
+
+def _by_piece(entries: np.ndarray) -> Iterator[np.ndarray]:
+    ordered = entries.take(np.argsort(entries['piece'], kind='stable'))
+    edges = np.flatnonzero(np.diff(ordered['piece'], prepend=-1, append=-1)).tolist()
+    return (ordered[first:end] for first, end in itertools.pairwise(edges))
+
+
+def _unsorting(entries: np.ndarray) -> np.ndarray:
+    """Return what puts the messages of `_by_piece` back in their order."""
+    return np.argsort(np.argsort(entries['piece'], kind='stable'), kind='stable')
 
 
 def joined(runs: Sequence[np.ndarray]) -> np.ndarray:

@@ -31,7 +31,7 @@ def may_have_resets(chunks: Sequence[Chunk]) -> bool:
         is_worth_a_look = chunk.is_indexed or number in (0, len(chunks) - 1)
         with contextlib.suppress(FormatError):
             is_long = is_worth_a_look and chunk.last_ns - chunk.first_ns > RESET_NS
-            if is_long and (np.diff(chunk.index().times) < -RESET_NS).any():
+            if is_long and (np.diff(chunk.read_index().times) < -RESET_NS).any():
                 return True
     return False
 

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ MAX_CHUNK_BYTES = 1 << 30
 #: How many bytes of messages are read at once from a file that has no chunks of its own.
 RUN_BYTES = 1 << 20
 ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
+
+#: The first bytes of a message, which hold any stamp that it has, and its size.
+HEAD = np.dtype([('start', 'V12'), ('size', '<u4')])
 
 
 class Connection(NamedTuple):
@@ -53,16 +56,19 @@ class Chunk(NamedTuple):
     ----------
     first_ns, last_ns, ids
         Their least and greatest time, and their connections.
-    index, load
+    read_index, load
         Read their `Index`, and the messages at some of its places. Either may raise FormatError.
+    heads
+        Reads the `HEAD` of messages, if that is quicker than loading them.
     """
 
     first_ns: int
     last_ns: int
     ids: frozenset[int]
-    index: Callable[[], Index]
+    read_index: Callable[[], Index]
     load: Callable[[np.ndarray], list[bytes]]
     is_indexed: bool = False
+    heads: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def indexed_chunk(index: Index, load: Callable[[np.ndarray], list[bytes]]) -> Iterator[Chunk]:
@@ -92,7 +98,7 @@ class Storage(ABC):
         self.distro = ''
         self.note = ''
         self.attachments = 0
-        self._contents: dict[tuple, bytes] = {}
+        self._contents: dict[tuple, Any] = {}
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
@@ -103,7 +109,7 @@ class Storage(ABC):
             file.seek(offset)
             return read_exactly(file, size)
 
-    def _kept(self, read: Callable[..., bytes], *where: object) -> bytes:
+    def _kept(self, read: Callable[..., Any], *where: object) -> Any:
         """Return a chunk's content, and keep the last few for the other topics in them."""
         kept = self._contents
         if (content := kept.get(where)) is None:

@@ -45,6 +45,8 @@ def _shuffled(data: Buffer, stride: int, back: bool = False) -> bytes:
     if stride == 1 or not end:
         return bytes(data)
     matrix = np.frombuffer(data, np.uint8, end).reshape((stride, -1) if back else (-1, stride))
+    if back and stride <= 16:  # numpy is slow to copy rows that are this short.
+        return np.column_stack(list(matrix)).tobytes() + data[end:]
     return matrix.T.tobytes() + data[end:]
 
 

@@ -140,4 +140,4 @@ class TopicTable(MessageTable, TopicMessages):
     def check_image(self, index: int) -> None:
         """Raise FormatError if the message of an image cannot be put together."""
         batch, names, place = self._locate(index)
-        self._image(batch.payloads[place], names[place])
+        self._image(batch.payloads[place], ''.join(names[place : place + 1]))
