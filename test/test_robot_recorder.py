@@ -121,7 +121,7 @@ def test_mbodieds_own_types_and_spaces_give_the_steps_that_its_recorder_gives(pr
         from gymnasium import spaces
         from mbodied.data.replaying import Replayer
         from mbodied.robots.robot_recording import RobotRecorder as Theirs
-        from mbodied.types.motion.recorder import HandControl
+        from mbodied.types.motion.control import HandControl
         from mbodied.types.sense.vision import Image
         from skelarm_recording import RobotRecorder as Ours
         results = []

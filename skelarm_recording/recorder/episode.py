@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import dataclasses
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording import __version__
-from skelarm_recording.formats.spool import Spool
 from skelarm_recording.messages.batch import Batch, Flag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -70,8 +70,9 @@ class Episode:
     ----------
     limit
         Why it should now be stopped, once ``duration`` or ``max_size`` is reached.
-    spool
-        Where the chunks are durable until they are committed, if they are live.
+    move_spool
+        Set if the chunks are durable in a spool, and then each commit has a checkpoint. It moves
+        the spool to the folder of the next part.
     chunks
         How many it has been given.
     """
@@ -85,7 +86,7 @@ class Episode:
         writer: RecordingWriter | None = None,
     ) -> None:
         self.files, self.registry, self.limit, self.chunks = files, registry, '', 0
-        self.spool: Spool | None = None
+        self.move_spool: Callable[[Path], object] | None = None
         self._settings = settings = files.settings
         self._robot, self._latched = robot.with_urdf(files.metadata.urdf), LatchedCache()
         self._cutter = ClockCutter(round(settings.max_clock_jump * NS_PER_S))
@@ -130,6 +131,7 @@ class Episode:
         self.sampler = Sampler(self.sampler.settings, self.registry.topics, state, layout)
         self._now_ns, self._began_ns, self._left_ns, self._is_paused, last = checkpoint['times']
         self._cutter.now_ns, self._last_frame = self._now_ns, tuple(last)
+        self.chunks = checkpoint['chunks']
         self._robot = dataclasses.replace(self._robot, is_given=checkpoint['robot_is_given'])
         if is_same_part:
             self.part.resume(checkpoint['part'])
@@ -223,7 +225,7 @@ class Episode:
             if settings.duration and now_ns > self._end_ns() + sampler.settings.window_ns:
                 self.limit = self.limit or 'duration was reached'
         # Where the clock stands still, or the stamps run ahead of it, waiting might never end.
-        most = MAX_BACKLOG if now_ns == self._sampled_ns and self.spool else np.inf
+        most = MAX_BACKLOG if now_ns == self._sampled_ns and self.move_spool else np.inf
         while (
             not self.limit
             and sampler.waiting
@@ -243,7 +245,7 @@ class Episode:
                 self._write(first)
                 self._split('split_duration was reached')
             self._write(samples)
-            if commits or not self.spool:
+            if commits or not self.move_spool:
                 self.commit()
                 self._look_at_sizes()
             if self._is_full:
@@ -324,16 +326,16 @@ class Episode:
     def commit(self) -> None:
         """Hand over what has been written, and block while too much waits for the disk."""
         writer, is_holding = self.part.writer, self._cutter.is_holding
-        if self.spool and is_holding:  # A checkpoint cannot describe what the cutter holds.
+        if self.move_spool and is_holding:  # A checkpoint cannot describe what the cutter holds.
             return
-        if self.spool:
+        if self.move_spool:
             writer.metadata.health = self.report()
-        writer.commit(self.checkpoint() if self.spool else None)
+        writer.commit(self.checkpoint() if self.move_spool else None)
         if self._ended:
             writer.queue.drain()
             self._save_ended()
         # Only images, which keep several encoders busy, and a live run gain by a long queue.
-        is_long = self.spool or any(topic.is_image for topic in self.registry.topics.values())
+        is_long = self.move_spool or any(topic.is_image for topic in self.registry.topics.values())
         limit = min(BLOCKING_BYTES if is_long else BATCH_BYTES, self._settings.queue_size * GB / 8)
         writer.queue.wait_until(lambda: writer.queue.held < limit)
 
@@ -341,8 +343,8 @@ class Episode:
         """Make the parts that have ended durable, take the spool from them, and finish them."""
         for part, _ in self._ended:
             part.writer.flush()
-        if self.spool and not is_last:
-            self.spool.move(self.part.writer.folder)
+        if self.move_spool and not is_last:
+            self.move_spool(self.part.writer.folder)
         while self._ended:
             part, now_ns = self._ended.pop(0)
             if part.is_empty and part.writer.metadata.part > 1:

@@ -65,10 +65,11 @@ class MessageQueue:
         self.error: WriteError | None = None
         self._folder = episode.part.writer.folder
         try:
-            self._spool = episode.spool = Spool(self._folder)
+            self._spool = Spool(self._folder)
         except OSError as error:
             episode.files.discard()
             raise write_queue.write_error(self._folder, error) from error
+        episode.move_spool = self._spool.move
         episode.commit()
         self._capacity = episode.files.settings.queue_size * GB
         self._unspooled: deque[_Item] = deque()

@@ -21,7 +21,7 @@ from skelarm_recording.formats.finishing import KILLED, finish, finishing_errors
 from skelarm_recording.formats.lac.journal import ARCHIVE, BAG, JOURNAL, Committed, lock_folder
 from skelarm_recording.formats.lac.journal_reader import read_journal
 from skelarm_recording.formats.lac.manifest import Manifest
-from skelarm_recording.formats.spool import SpoolReader
+from skelarm_recording.formats.spool import SPOOL, SpoolReader
 from skelarm_recording.recorder.episode import Episode, TopicRegistry
 from skelarm_recording.recorder.latched import mark_descriptions
 from skelarm_recording.recorder.part_files import PartFiles
@@ -159,8 +159,18 @@ def _resumed(
     sampling = SamplerSettings(**_with_tuples(checkpoint['sampling']))
     episode = Episode(files, registry, RobotDescription(), sampling, writer)
     episode.resume(checkpoint, manifest.layout, is_same_part=writer is not None)
+    if writer:  # With checkpoints, this too can be cut short and taken up again.
+        folders = [writer.folder]
+
+        def move_spool(folder: Path) -> None:
+            if (folders[-1] / SPOOL).is_dir():  # A copy has none.
+                (folders[-1] / SPOOL).rename(folder / SPOOL)
+            folders.append(folder)
+
+        episode.move_spool = move_spool
     for number, chunk in spool.chunks():
         if number > checkpoint['chunks']:
+            episode.chunks = number - 1
             episode.write(chunk)
             if episode.waiting_bytes > sampling.step_bytes:
                 episode.sample(chunk.is_backlog)

@@ -27,10 +27,11 @@ import itertools, os, signal, sys
 from pathlib import Path
 from support.rig import *
 from skelarm_recording.recorder.recovery import DamageError, recover
+from skelarm_recording.recorder.write_queue import WriteQueue
 from skelarm_recording.formats import files, spool
 from skelarm_recording.formats.lac import members
 
-def arm(fatal, share):
+def arm(fatal, share, is_slow=False):
     calls = itertools.count()
     def guard(function, tear=None):
         def guarded(*arguments, **options):
@@ -40,6 +41,9 @@ def arm(fatal, share):
                 os.kill(os.getpid(), signal.SIGKILL)
             return function(*arguments, **options)
         return guarded
+    # Commits that are handed over together are merged, which would hide the states between them.
+    submit = WriteQueue.submit
+    WriteQueue.submit = lambda queue, commit: (submit(queue, commit), is_slow and queue.drain())
     def tear(descriptor, data):
         os.write(descriptor, data[:int(len(data) * share)])
     files.write_all = spool.write_all = guard(files.write_all, tear)
@@ -52,7 +56,7 @@ def arm(fatal, share):
 for line in sys.stdin:
     verb, fatal, share, folder = line.strip().split(' ', 3)
     if not os.fork():
-        calls = arm(-1 if verb == 'close' else int(fatal), float(share))
+        calls = arm(-1 if verb == 'close' else int(fatal), float(share), verb == 'recover')
         if verb == 'recover':
             recover(Path(folder))
         else:
@@ -163,9 +167,10 @@ def test_a_kill_at_every_step_of_closing_loses_nothing(victim, tmp_path, run_cli
     assert len(states) >= 4, 'the kills should find the files made, moved and cleared away'
 
 
-def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path):
+@pytest.mark.parametrize('killed', [('record', 90), ('close', 0)])
+def test_a_recovery_can_be_killed_at_every_step_and_rerun(victim, tmp_path, killed):
     crashed = tmp_path / 'crashed'
-    steps = victim('record', crashed, 90)['durable']
+    steps = victim(killed[0], crashed, killed[1])['durable']
     assert steps >= 2
     for fatal in range(200):
         folder = shutil.copytree(crashed, tmp_path / str(fatal))
