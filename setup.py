@@ -12,7 +12,7 @@ COMMAND = 'skelarm-recording'
 MANIFEST = Path(__file__).with_name('package.xml').read_text(encoding='utf-8')
 
 OPTIONAL = {
-    'bag': ['rosbags>=0.11.9', 'zstandard', 'lz4', 'pointcloud2>=0.2'],
+    'bag': ['rosbags>=0.11.9', 'zstandard', 'lz4'],
     'hdf5': ['h5py>=3.6'],
     'rrd': ['rerun-sdk>=0.37.2', 'pyarrow'],
     'parquet': ['pyarrow'],
@@ -30,7 +30,6 @@ ROS_WHEELS = [
     'ros-rclpy[fastrtps]==7.1.6',
     'ros-jazzy-common-interfaces==5.3.6',
     'ros-jazzy-rosgraph-msgs==2.0.3',
-    'pointcloud2>=0.2',
 ]
 TESTS = ['pytest', 'pytest-xdist', 'gymnasium', 'hypothesis', 'psutil', 'selenium>=4.11', 'toml']
 TESTS += ['mcap>=1.1']

@@ -213,7 +213,6 @@ def test_trimming_keeps_the_static_transforms_of_every_publisher(tmp_path, run_c
 
 
 def test_a_point_cloud_survives_the_archive(tmp_path, run_cli):
-    pytest.importorskip('pointcloud2')
     points = np.arange(12, dtype=np.float32)
     fields = [ROS2.make('sensor_msgs/PointField', n, 4 * i, 7, 1) for i, n in enumerate('xyz')]
     layout = 1, 4, fields, False, 12, 48, points.view(np.uint8), True

@@ -6,6 +6,7 @@ import struct
 import zlib
 
 import numpy as np
+import PIL
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -115,6 +116,8 @@ def test_malformed_rvl_is_refused_with_its_cause(content, cause):
     ],
 )
 def test_red_and_blue_are_right_in_every_spelling(format, given):
+    if 'tiff' in format and 'a' in given and PIL.__version__.startswith('9.0.'):
+        pytest.skip('this Pillow refuses a TIFF that does not call its fourth sample alpha')
     dtype = 'u2' if given.endswith('16') else 'u1'
     pixels = np.random.default_rng(0).integers(0, 65536, (4, 5, 3 + ('a' in given))).astype(dtype)
     in_file = pixels.copy()

@@ -103,7 +103,6 @@ def test_text_large_integers_transforms_and_clouds_are_columns(custom_run, tmp_p
     assert reader.get_column(run, '/report:Report:mode')[1].tolist() == ['m0', 'm1', 'm2']
     assert reader.get_final_message(run, '/tf/base:Transform3D:translation').tolist() == [2, 0, 0]
     assert reader.get_final_message(run, '/tf/base:Transform3D:parent_frame') == 'odom'
-    pytest.importorskip('pointcloud2')
     _, clouds = reader.get_column(run, '/points:Points3D:positions')
     assert [cloud.shape for cloud in clouds] == [(2, 3), (3, 3), (4, 3)]
     assert clouds[0].tolist() == [[0, 1, 2], [3, 4, 5]]
