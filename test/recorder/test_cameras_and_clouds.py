@@ -165,10 +165,6 @@ def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
 def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
     tmp_path, height, padding, order
 ):
-    try:
-        import sensor_msgs_py  # noqa: F401
-    except ImportError:
-        pytest.importorskip('pointcloud2')
     rig, row_step = Rig(tmp_path).at(1), 5 * 20 + padding
     rows = noise(0, (height, row_step))
     fields = [('ring', 16, 4, 1), ('x', 0, 5, 1), ('y', 4, 5, 1)]
