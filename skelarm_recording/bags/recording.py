@@ -23,8 +23,8 @@ from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD
-from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
+from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
+from skelarm_recording.model.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import Metadata
@@ -35,7 +35,6 @@ from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
 
-_JOINT_CHANNELS = ('q', 'dq', 'tau', 'q_age')
 #: Playback steps through a bag at this rate, so that it need not read the joints to begin.
 _PLAYBACK_RATE = 100.0
 #: Several publishers may share the joints among them.
@@ -123,7 +122,7 @@ class BagRecording(Recording):
     """A span of a bag. `noted` is what this package stored in it, and the notes on reading it."""
 
     def __init__(self, axis: BagAxis, noted: Metadata, report: DamageReport) -> None:
-        self._topics = topics = {name: BagTopic(axis, name, report) for name in axis.rows}
+        topics = {name: BagTopic(axis, name, report) for name in axis.rows}
         super().__init__(
             _SampledFrames(axis), log=StoredLog(topics), path=report.path, format='bag'
         )
@@ -135,8 +134,7 @@ class BagRecording(Recording):
             is_defined = name not in axis.bag.undefined
             if own.topic.is_image and is_defined:
                 self.cameras[name] = camera = BagCamera(own)
-                beside = (f'{name.rsplit("/", up)[0]}/camera_info' for up in (1, 2))
-                camera.info_topic = next((infos[info] for info in beside if info in infos), None)
+                camera.info_topic = infos.get(camera_info_of(name, infos))
                 continue
             self.tables[name] = own
             if own.topic.type == POINT_CLOUD and is_defined:
@@ -212,7 +210,7 @@ class BagRecording(Recording):
         """Sample only the topics that the channel may come from."""
         axis, bare = self.axis, name.lstrip('/')
         owners = [topic for topic in axis.rows if bare.startswith(f'{topic[1:]}.')]
-        if owners or bare in _JOINT_CHANNELS:
+        if owners or bare in JOINT_CHANNELS:
             grid = self.grid.of_topics(frozenset(owners))  # type: ignore[attr-defined]
             if bare in grid.shapes:
                 return grid.read([bare]).channels[bare]

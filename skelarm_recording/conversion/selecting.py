@@ -9,12 +9,11 @@ from typing import Any, TypeVar
 from skelarm_recording.conversion.options import Cut
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Message, MessageLog
-from skelarm_recording.model.frames import FrameBlock, Frames
+from skelarm_recording.model.frames import JOINT_CHANNELS, FrameBlock, Frames
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.health import health_report
 
-JOINT_CHANNELS = ('q', 'dq', 'tau', 'q_age')
 _PER_COLUMN = ('columns', 'topics', 'names', 'units')
 _Item = TypeVar('_Item')
 

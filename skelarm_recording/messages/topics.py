@@ -64,6 +64,12 @@ class Topic:
         return self.is_image or self.type == POINT_CLOUD
 
 
+def camera_info_of(camera: str, infos: Collection[str]) -> str:
+    """Return which of these ``CameraInfo`` topics belongs to a camera, or nothing."""
+    beside = (f'{camera.rsplit("/", up)[0]}/camera_info' for up in (1, 2))
+    return next((name for name in beside if name in infos), '')
+
+
 class Message:
     """A recorded message.
 

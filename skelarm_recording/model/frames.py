@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 BLOCK_BYTES = 4 << 20
+#: The channels that joint topics merge into.
+JOINT_CHANNELS = ('q', 'dq', 'tau', 'q_age')
 
 #: The columns of a lac ``frames.csv`` after ``frame``, which are also channel names, with units.
 STANDARD_CHANNELS = {

@@ -12,7 +12,7 @@ import numpy as np
 from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.schema import VARIABLE
 from skelarm_recording.messages.topics import CAMERA_INFO, Topic
-from skelarm_recording.model.frames import STANDARD_CHANNELS
+from skelarm_recording.model.frames import JOINT_CHANNELS, STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.sampling.joint_columns import FIELDS, JointColumns
 from skelarm_recording.sampling.standard_columns import STANDARD_FILLS
@@ -60,7 +60,7 @@ class GridChannels:
         key = '' if merges else topic
         if key not in self._joints:
             own = [f'{topic.lstrip("/")}.{field}' for field in FIELDS]
-            channels = ['q', 'dq', 'tau', 'q_age'] if merges else own
+            channels = JOINT_CHANNELS if merges else own
             rank = (_JOINT_RANK if merges else _TOPIC_RANK, key)
             self._joints[key] = JointColumns(self.layout, channels, rank, topic)
             if merges:

@@ -44,7 +44,7 @@ from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.formats.lac.topic_table import TopicTable
 from skelarm_recording.formats.lac.v1.topic_table import CsvTopicTable
 from skelarm_recording.formats.toml_text import load_toml
-from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD
+from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -178,8 +178,7 @@ class LacRecording(Recording):
                 self.clouds[spec.name] = StoredClouds(table, start_ns)
         infos = {n: t for n, t in of_topics.items() if t.topic.type == CAMERA_INFO}
         for name, camera in cameras.items():
-            beside = (f'{name.rsplit("/", up)[0]}/camera_info' for up in (1, 2))
-            camera.info_table = next((infos[topic] for topic in beside if topic in infos), None)
+            camera.info_table = infos.get(camera_info_of(name, infos))
         self.cameras.update(cameras)
         self.recorded_log = StoredLog(of_topics) if of_topics else None
         return described
