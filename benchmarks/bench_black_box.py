@@ -22,9 +22,9 @@ from skelarm_recording import open_recording
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk, chunks_of
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: The workload sets off none of these.
 TRIGGERS = ('rosout.level >= 40', 'abs(tau) > 1000', 'age.scan > 5')

@@ -20,8 +20,8 @@ from skelarm_recording.formats.naming import DEFAULT_FORMATS
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.recorder.message_queue import SAMPLE_INTERVAL
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.writing.settings import RecorderSettings
 
 SECONDS = float(os.environ.get('BENCH_CLOSING_SECONDS', '3600'))
 

@@ -11,8 +11,8 @@ from benchmarks.harness import RUNS, Result, cpu_seconds
 from benchmarks.traffic import START_NS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.compare import compare
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 SECONDS = 30
 

@@ -14,8 +14,8 @@ from benchmarks.harness import RUNS, Result, cpu_seconds
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import list_recordings, open_recording
 from skelarm_recording.formats.naming import DEFAULT_FORMATS, outputs_of
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 COUNT = 1000
 

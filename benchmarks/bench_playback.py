@@ -31,9 +31,9 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing.domain import private_domain
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 CAMERA = standard_topic('/camera/image_raw', 'sensor_msgs/Image')
 EXAMPLE = Path(__file__).parents[1] / 'examples' / 'replay_test'

@@ -20,10 +20,10 @@ from skelarm_recording.analysis.compare import compare
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import NS_PER_S, make_header
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing.domain import private_domain
 from skelarm_recording.testing.replaying import replay_into
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 EXAMPLE = Path(__file__).parents[1] / 'examples' / 'arm_control'
 REPLAYS = int(os.environ.get('BENCH_REPLAYS', '50'))

@@ -14,8 +14,8 @@ from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S, make_header
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 LINKS, LOOKUPS, SECONDS, RATE = 15, 100_000, 60, 100
 TF = standard_topic('/tf', TF_MESSAGE)

@@ -28,9 +28,9 @@ from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.plots import PlayRecorder
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.rewriting import save_archive
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.rewriting import save_archive
+from skelarm_recording.writing.settings import RecorderSettings
 
 sys.path.append(str(Path(__file__).parents[1] / 'test'))
 from support.browser import Page, chromium, why_no_browser

@@ -8,7 +8,7 @@ import pytest
 
 import skelarm_recording
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 NODES = {'recorder': RecorderSettings, 'playback': PlaybackSettings}
 

@@ -9,7 +9,7 @@ import pytest
 from support.processes import wait_until
 
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 pytest.importorskip('launch_ros')
 from ament_index_python import get_packages_with_prefixes

@@ -133,7 +133,11 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
             if report.get('cause'):
                 yield f'{name} never spoke: {report["cause"]}'
             continue
-        counts = {kind: report[kind] for kind in ('dropped', 'lost', 'bad') if report.get(kind)}
+        counts = {
+            kind: report[kind]
+            for kind in ('dropped', 'lost', 'damaged', 'bad')
+            if report.get(kind)
+        }
         if sum(counts.values()) > thresholds.max_drops:
             each = ', '.join(f'{count} {kind}' for kind, count in counts.items())
             yield f'{name} lacks messages ({each}); at most {thresholds.max_drops} may be missing'

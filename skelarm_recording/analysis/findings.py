@@ -41,6 +41,7 @@ _COMMAND_TOPIC = re.compile('command|cmd|target|desired|setpoint|reference|goal'
 _LOSS_TEXTS = {
     'dropped': '{count:,} messages of {topic} were dropped by the recorder',
     'lost': '{count:,} messages of {topic} were lost before the recorder',
+    'damaged': '{count:,} messages of {topic} were lost to damage on the disk',
     'overflows': "the middleware's queue of {topic} was full {count:,} times, so more may be lost",
 }
 

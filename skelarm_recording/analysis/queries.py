@@ -14,7 +14,6 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.frames import flat_names
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.condition_watch import ConditionWatch
 from skelarm_recording.sampling.conditions import (
@@ -25,6 +24,7 @@ from skelarm_recording.sampling.conditions import (
     is_known,
     name_text,
 )
+from skelarm_recording.writing.settings import RecorderSettings
 
 _CHUNK_BYTES = 4 << 20
 _RUN_FACTS = ('duration', 'task', 'description', 'complete', 'marks', 'labels')

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from skelarm_recording.cli.flags import add_flags, chosen
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,8 +16,8 @@ from skelarm_recording.formats.ring import NAME_SUFFIX, is_ring, ring_name_of
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.reading.finding import find_recordings, format_of, parts_of
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.recorder.recovery import recover
-from skelarm_recording.recorder.rewriting import save_archive
+from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.rewriting import save_archive
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

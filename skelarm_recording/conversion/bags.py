@@ -21,12 +21,13 @@ from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import trim_events
+from skelarm_recording.model.loss_spans import LOSS_KINDS
 from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.bag_recording import bag_notes
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import RawMessage
 from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 class BagSource:
@@ -52,7 +53,7 @@ class BagSource:
         self.metadata.notes += (
             f'when it was recorded, {text}'
             for (name, kind), text in problems_of(self.metadata.health.get('topics', {}))
-            if kind in ('dropped', 'lost', 'overflows', 'silent') and options.selection.keeps(name)
+            if kind in (*LOSS_KINDS, 'silent') and options.selection.keeps(name)
         )
         self.metadata.notes = list(dict.fromkeys(self.metadata.notes))
 

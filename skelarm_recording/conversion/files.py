@@ -30,7 +30,7 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
 from skelarm_recording.model.timed_table import TimedTable
 from skelarm_recording.reading.finding import format_of
-from skelarm_recording.recorder.rewriting import save_archive
+from skelarm_recording.writing.rewriting import save_archive
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log import CsvOptions
 from skelarm_recording.model.selection import matches
-from skelarm_recording.recorder.latched import STATIC_TOPICS
-from skelarm_recording.recorder.settings import MAX_RATE
+from skelarm_recording.sampling.latched import STATIC_TOPICS
+from skelarm_recording.writing.settings import MAX_RATE
 
 MIN_RATE = 1e-3
 

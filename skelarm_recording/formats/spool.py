@@ -30,7 +30,7 @@ SPOOL = 'spool'
 FILE_BYTES = 16 << 20
 #: A chunk's number, the lengths of the description and the data, their CRC-32, and the head's.
 _HEAD = struct.Struct('<QIQII')
-_COLUMNS = Batch.ROWS + 1
+_COLUMNS = 8
 
 
 class Place(NamedTuple):
@@ -70,7 +70,7 @@ class SpoolFile:
         parts = [json.dumps(description).encode(), chunk.clock.astype('<i8').tobytes()]
         if batches:
             every = Batch.joined(batches)
-            table = np.vstack([every.table, list(map(len, every.payloads))])
+            table = np.vstack([every.table[: _COLUMNS - 1], list(map(len, every.payloads))])
             parts += table.astype('<i8').tobytes(), *every.payloads
             self.last_arrival = max(self.last_arrival, int(every.arrival.max()))
         body = b''.join(parts)
@@ -255,6 +255,10 @@ def _chunk(body: bytes, at: int, topics: list[Topic]) -> Chunk:
     edges = itertools.pairwise([0, *itertools.accumulate(counts)])
     for (number, _), (first, end) in zip(description['batches'], edges, strict=True):
         chunk.batches.append(
-            Batch(topics[number], payloads[first:end], table[:-1, first:end].copy())
+            Batch(
+                topics[number],
+                payloads[first:end],
+                np.pad(table[:-1, first:end], [(0, 2), (0, 0)]),
+            )
         )
     return chunk

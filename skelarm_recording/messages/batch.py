@@ -53,7 +53,9 @@ class Batch:
     publisher = _row(4, 'A number that tells the publishers of a latched topic apart.')
     flags = _row(5, 'The sum of the `MessageFlag` values.')
     shown_in = _row(6, 'The first frame that shows the message: after `frame` if it came late.')
-    ROWS = 7
+    sent_ns = _row(7, "The send time, on the publisher's wall clock; 0 if it is not known.")
+    sequence = _row(8, "The publisher's count of its messages; 0 if it is not known.")
+    ROWS = 9
 
     def __init__(self, topic: Topic, payloads: list[bytes], table: np.ndarray) -> None:
         self.topic, self.payloads, self.table = topic, payloads, table

@@ -37,6 +37,8 @@ class Topic:
         The full message definition, in ``ros2msg`` form.
     reliable, latched : bool
         The QoS that the publishers offered; latched means transient-local.
+    qos : str
+        Each publisher's whole QoS, as rosbag2 spells ``offered_qos_profiles``; empty if unknown.
     """
 
     name: str
@@ -44,6 +46,7 @@ class Topic:
     definition: str = field(default='', repr=False)
     reliable: bool = True
     latched: bool = False
+    qos: str = field(default='', repr=False)
 
     @functools.cached_property
     def schema(self) -> Schema:

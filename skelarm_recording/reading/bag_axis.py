@@ -15,11 +15,11 @@ from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import matches
-from skelarm_recording.recorder.latched import STATIC_TOPICS, mark_descriptions
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.frame_times import FrameTimes
+from skelarm_recording.sampling.latched import STATIC_TOPICS, mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler
 from skelarm_recording.sampling.stamps import MAX_WALL_LEAD_NS, set_times
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: Messages are read from this many chunks at once.
 _CHUNKS_AT_ONCE = 16

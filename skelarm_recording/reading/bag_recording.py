@@ -29,11 +29,11 @@ from skelarm_recording.model.metadata import STAMP_COUNTS, Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: Playback steps through a bag at this rate, so that it need not read the joints to begin.
 _PLAYBACK_RATE = 100.0

@@ -113,7 +113,7 @@ def _open_snapshot(folder: Path) -> Recording:
 
 def _open_with_spool(folder: Path) -> Recording:
     """Open what is committed, followed by what `recover` would make of the spool."""
-    from skelarm_recording.recorder.recovery import spooled_parts
+    from skelarm_recording.writing.recovery import spooled_parts
 
     with contextlib.ExitStack() as stack:
         # The spool comes first, as a recorder deletes from it what it has committed.

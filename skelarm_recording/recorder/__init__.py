@@ -1,1 +1,1 @@
-"""Episodes, parts, the queue and the black box: from messages to files."""
+"""The live recorder: its commands, its log, the black box, and the Python recorders."""

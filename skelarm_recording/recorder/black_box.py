@@ -25,11 +25,11 @@ from skelarm_recording.formats import naming, ring
 from skelarm_recording.formats.lac.journal import lock_folder
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recorder.message_queue import fitted
-from skelarm_recording.recorder.settings import GB
-from skelarm_recording.recorder.snapshots import Snapshot, SnapshotMaker, hold_name, move_out
-from skelarm_recording.recorder.write_queue import WRITE_TIMEOUT_S, write_error
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import is_jump
+from skelarm_recording.writing.settings import GB
+from skelarm_recording.writing.snapshots import Snapshot, SnapshotMaker, hold_name, move_out
+from skelarm_recording.writing.write_queue import WRITE_TIMEOUT_S, write_error
 
 #: A segment covers this share of the ring's time or size, but is larger than its first record.
 _SEGMENT_SHARE, _FIRST_RECORD_SHARE = 1 / 16, 1 / 4

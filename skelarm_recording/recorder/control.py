@@ -17,25 +17,25 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import Label, parse_labels, updated
 from skelarm_recording.model.node_parameters import PARAMETER_EVENT, without_secrets
 from skelarm_recording.recorder.black_box import BlackBox, Saved
-from skelarm_recording.recorder.episode import Episode, TopicRegistry
-from skelarm_recording.recorder.events import (
+from skelarm_recording.recorder.housekeeping import Housekeeping
+from skelarm_recording.recorder.message_queue import MessageQueue
+from skelarm_recording.recorder.monitor import Log, Monitor
+from skelarm_recording.recorder.triggers import Triggers
+from skelarm_recording.sampling.chunk import Chunk, Event, one_reading
+from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
+from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
     SystemState,
     mark_event,
     parameters_event,
     set_event,
 )
-from skelarm_recording.recorder.housekeeping import Housekeeping
-from skelarm_recording.recorder.latched import LatchedCache, mark_descriptions
-from skelarm_recording.recorder.message_queue import MessageQueue
-from skelarm_recording.recorder.monitor import Log, Monitor
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.snapshots import SnapshotMaker
-from skelarm_recording.recorder.throttle import Throttle
-from skelarm_recording.recorder.triggers import Triggers
-from skelarm_recording.sampling.chunk import Chunk, Event, one_reading
-from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
+from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
+from skelarm_recording.sampling.throttle import Throttle
+from skelarm_recording.writing.episode import Episode, TopicRegistry
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
+from skelarm_recording.writing.snapshots import SnapshotMaker
 
 #: The slow end of a command, which runs while recording goes on. It returns the reply.
 Wait = Callable[[], str]

@@ -12,8 +12,8 @@ from skelarm_recording.errors import RecordingError
 from skelarm_recording.formats import ring
 from skelarm_recording.formats.lac.journal import UNFINISHED, is_in_use
 from skelarm_recording.model.labels import Label
-from skelarm_recording.recorder.recovery import recover
 from skelarm_recording.recorder.retention import Retention, is_to_keep
+from skelarm_recording.writing.recovery import recover
 
 #: Seconds between the looks at a folder's size, beside one after each save.
 RETENTION_INTERVAL_S = 2.0

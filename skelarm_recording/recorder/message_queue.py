@@ -20,11 +20,11 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.spool import Place, Spool
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
 from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.recorder import write_queue
-from skelarm_recording.recorder.episode import Episode
-from skelarm_recording.recorder.recovery import salvage
-from skelarm_recording.recorder.settings import GB
 from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.writing import write_queue
+from skelarm_recording.writing.episode import Episode
+from skelarm_recording.writing.recovery import salvage
+from skelarm_recording.writing.settings import GB
 
 #: Seconds between the episode's commits, while no image waits. Larger batches cost less.
 SAMPLE_INTERVAL = 1.0

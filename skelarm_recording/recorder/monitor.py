@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from skelarm_recording.recorder.black_box import BlackBox
-from skelarm_recording.recorder.episode import Episode
 from skelarm_recording.recorder.message_queue import OVERLOAD_S, MessageQueue
-from skelarm_recording.recorder.settings import GB
 from skelarm_recording.sampling.health import problems_of, report_lines
+from skelarm_recording.writing.episode import Episode
+from skelarm_recording.writing.settings import GB
 
 #: Seconds after which a write counts as hung, and after which the data rate is known.
 STALLED_AFTER_S, _FORECAST_AFTER_S = 3.0, 5.0

@@ -16,7 +16,7 @@ from skelarm_recording.formats.labelling import read_metadata
 from skelarm_recording.formats.lac.journal import JOURNAL, UNFINISHED
 from skelarm_recording.model.labels import Label
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.settings import GB
+from skelarm_recording.writing.settings import GB
 
 #: An unfinished folder of ours has one of these.
 _OWN_MARKS = (JOURNAL, ring.DESCRIPTION, ring.SNAPSHOT)

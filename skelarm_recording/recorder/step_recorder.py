@@ -30,7 +30,7 @@ from skelarm_recording.model.steps import (
     flatten,
     is_image,
 )
-from skelarm_recording.recorder.writer import RecordingWriter
+from skelarm_recording.writing.writer import RecordingWriter
 
 FLUSH_S = 0.5
 _FORMATS = {'.lac': 'lac', '.npz': 'sklog'}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 
 from skelarm_recording.messages.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, JOINT_STATE
 from skelarm_recording.model.selection import is_glob, matches
-from skelarm_recording.recorder.latched import STATIC_TOPICS
-from skelarm_recording.recorder.settings import SERVICE_EVENTS, RecorderSettings
+from skelarm_recording.sampling.latched import STATIC_TOPICS
+from skelarm_recording.writing.settings import SERVICE_EVENTS, RecorderSettings
 
 
 class TopicFilter:

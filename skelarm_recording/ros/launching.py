@@ -18,8 +18,8 @@ from launch_ros.actions import Node
 from skelarm_recording.demo.settings import RobotSettings
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.viewer.settings import DEFAULT_PORT
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: The default and the description of each argument.
 Arguments = dict[str, tuple[str, str]]

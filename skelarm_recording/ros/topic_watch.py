@@ -11,10 +11,10 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import is_glob
 from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.recorder.monitor import Log
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.recorder.topic_filter import TopicFilter
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.subscriptions import Subscriptions
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
 _MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0

@@ -39,6 +39,8 @@ class Chunk:
         By topic, how many messages are missing as ``dropped`` or ``lost``, and its ``overflows``.
     events
         Marks, labels and parameters.
+    wall_step_ns
+        By how much the wall clock was set, against a monotonic one, before the first reading.
     """
 
     batches: list[Batch] = field(default_factory=list)
@@ -47,6 +49,7 @@ class Chunk:
     command: str = ''
     losses: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     events: list[Event] = field(default_factory=list)
+    wall_step_ns: int = 0
 
     @property
     def size(self) -> int:

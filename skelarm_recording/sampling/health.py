@@ -27,6 +27,7 @@ _NEVER_STEADY = ('*/rosout', '*/tf_static')
 _PROBLEM_TEXTS = {
     'dropped': 'messages dropped because the queue was full',
     'lost': 'messages lost by the middleware',
+    'damaged': 'messages lost to damage on the disk before the recording was finished',
     'overflows': "times the middleware's queue was full, so messages may be lost uncounted",
     'bad': 'messages could not be read or encoded',
     'late': 'messages came too late for their frame (raise reorder_window)',
@@ -50,6 +51,7 @@ class TopicHealth:
     received: int = 0
     stored: int = 0
     dropped: int = 0
+    damaged: int = 0
     overflows: int = 0
     lost: int | None = None
     bad: int = 0

@@ -16,12 +16,12 @@ from skelarm_recording.model.selection import matches
 from skelarm_recording.playback.lockstep import OutputMessage, PlaybackError
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing import accepting
 from skelarm_recording.testing.assertions import opened
 from skelarm_recording.testing.commands import Command, running
 from skelarm_recording.testing.parameters import names_of, settings_from
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def replay_into(

@@ -14,9 +14,9 @@ import yaml
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing.commands import Command, running
 from skelarm_recording.testing.parameters import settings_from
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: The fixture needs one recording, from the start, in a file of its own choice.
 _FIXED = ('output', 'formats', 'start_paused', 'black_box')

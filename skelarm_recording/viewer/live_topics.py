@@ -17,12 +17,11 @@ from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.recorder.latched import LatchedCache
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockSegmenter
 from skelarm_recording.sampling.health import TopicHealth, problems_of, topic_reports
+from skelarm_recording.sampling.latched import LatchedCache
 from skelarm_recording.sampling.sampler import Sampler, Samples
 from skelarm_recording.viewer.cameras import LiveCamera, camera_of
 from skelarm_recording.viewer.events import finding_rows, logs_reply
@@ -32,6 +31,7 @@ from skelarm_recording.viewer.scene import LiveScene
 from skelarm_recording.viewer.settings import LiveViewSettings
 from skelarm_recording.viewer.targets import JointTargets
 from skelarm_recording.viewer.topic_rows import HISTORY_S, TopicRows
+from skelarm_recording.writing.settings import RecorderSettings
 
 CAMERA_RATE = 5.0
 _MAX_WAITING_BYTES = 64 << 20

@@ -20,8 +20,8 @@ from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import default_values, make_header
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.streams import ListTable, LoadedCamera
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 GOLDEN = Path(__file__).parents[1] / 'golden'
 TOPICS = {

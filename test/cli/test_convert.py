@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.rewriting import save_archive
+from skelarm_recording.writing.rewriting import save_archive
 
 LOG = 'time,hip_position\n0.0,{}\n0.5,2\n'
 

@@ -13,7 +13,7 @@ from skelarm_recording import open_recording
 from skelarm_recording.analysis import summary
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.messages.values import default_values, make_header
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 pytest.importorskip('matplotlib')
 

@@ -14,8 +14,8 @@ from skelarm_recording.analysis.top_view.view import TopView
 from skelarm_recording.messages.geometry import cloud_points, occupancy_grid, scan_points
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 VIEW = ('--radius', 10, '--center', 0, 0)
 RED, BLACK, WHITE = (230, 0, 60), (0, 0, 0), (255, 255, 255)

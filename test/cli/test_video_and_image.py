@@ -15,8 +15,8 @@ from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.rewriting import save_archive
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.rewriting import save_archive
+from skelarm_recording.writing.settings import RecorderSettings
 
 pytest.importorskip('av')
 

@@ -9,7 +9,7 @@ from support.rig import import_values
 from skelarm_recording import FormatError, Recording, open_recording
 from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def in_blocks(recording, rows):

@@ -8,7 +8,7 @@ from skelarm_recording.messages.images import image_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, header_stamp_ns, to_json
 from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 NAN = np.nan
 

@@ -11,7 +11,7 @@ from support.rig import Rig, health, image, joints, noise
 
 from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.recorder import black_box
-from skelarm_recording.recorder.snapshots import SnapshotMaker
+from skelarm_recording.writing.snapshots import SnapshotMaker
 
 RING = 'run-black-box.unfinished'
 

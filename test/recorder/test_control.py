@@ -8,8 +8,8 @@ from support.rig import Rig, health, image, joints, noise, ns
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, WriteError
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def names(folder):

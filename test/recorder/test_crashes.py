@@ -16,7 +16,7 @@ from support.rig import Rig, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.recorder.recovery import DamageError, recover
+from skelarm_recording.writing.recovery import DamageError, recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -27,8 +27,8 @@ import itertools, os, signal, sys
 import numpy.ma, numpy.random, yaml  # Once, and not in each child.
 from pathlib import Path
 from support.rig import *
-from skelarm_recording.recorder.recovery import DamageError, recover
-from skelarm_recording.recorder.write_queue import WriteQueue
+from skelarm_recording.writing.recovery import DamageError, recover
+from skelarm_recording.writing.write_queue import WriteQueue
 from skelarm_recording import files
 from skelarm_recording.formats import spool
 from skelarm_recording.formats.lac import members

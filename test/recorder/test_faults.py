@@ -20,9 +20,10 @@ from support.rig import Rig, health, image, joints, noise
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.formats import spool
 from skelarm_recording.formats.lac.journal import Journal
-from skelarm_recording.recorder import message_queue, monitor, write_queue
-from skelarm_recording.recorder.episode import Episode
-from skelarm_recording.recorder.recovery import recover
+from skelarm_recording.recorder import message_queue, monitor
+from skelarm_recording.writing import write_queue
+from skelarm_recording.writing.episode import Episode
+from skelarm_recording.writing.recovery import recover
 
 FILLER = """
 import sys

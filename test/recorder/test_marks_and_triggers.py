@@ -11,9 +11,9 @@ from skelarm_recording import ParameterError, open_recording
 from skelarm_recording.model.node_parameters import is_secret, stored_value
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder import events
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.sampling import events
 from skelarm_recording.setting import split_list
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def marks(run):

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 
-from skelarm_recording.recorder.settings import RecorderSettings
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 def test_the_table_of_parameters_has_each_with_its_default(project):

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, image, joints, noise, ns
 
 from skelarm_recording.messages.values import header_stamp_ns
-from skelarm_recording.recorder import episode
+from skelarm_recording.writing import episode
 
 
 def test_data_before_the_first_clock_is_not_recorded(tmp_path):

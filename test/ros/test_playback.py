@@ -28,12 +28,12 @@ from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import make_header, to_json, to_values
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3
 from skelarm_recording.ros.message_types import definition_of, message_class
 from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
 from skelarm_recording.ros.playback.run import PlaybackRun
 from skelarm_recording.ros.runtime import ros_context
+from skelarm_recording.writing.settings import RecorderSettings
 
 JOINTS = ('/joint_states', 'sensor_msgs/JointState')
 CLOCK = ('/clock', 'rosgraph_msgs/Clock')

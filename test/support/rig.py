@@ -8,9 +8,9 @@ from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, make_header
 from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.recorder.importing import import_messages
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.writing.importing import import_messages
+from skelarm_recording.writing.settings import RecorderSettings
 
 TYPES = {
     'joint_states': 'sensor_msgs/msg/JointState',

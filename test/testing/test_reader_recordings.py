@@ -13,8 +13,8 @@ from skelarm_recording.formats.rrd import write_rrd
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.testing import reader
+from skelarm_recording.writing.settings import RecorderSettings
 
 REPORT = Topic(
     '/report', 'acme_msgs/msg/Report', 'int64 id\nstring mode\nfloat64[2] load\nbool ok'

@@ -9,8 +9,8 @@ from support.plotted import lift_run, make_run
 from skelarm_recording import open_recording
 from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
-from skelarm_recording.recorder.rewriting import save_archive
 from skelarm_recording.sampling.health import TopicHealth
+from skelarm_recording.writing.rewriting import save_archive
 
 pytest.importorskip('aiohttp')
 

@@ -22,13 +22,13 @@ from std_srvs.srv import Trigger
 from skelarm_recording.errors import RecordingError, WriteError, report_errors
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.recorder.control import Recorder, Wait
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.recorder.node_watch import NodeWatch
 from skelarm_recording.ros.recorder.reports import Reports
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.topic_watch import TopicWatch, with_resolved_names
+from skelarm_recording.writing.settings import RecorderSettings
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 MARK = 'mark'

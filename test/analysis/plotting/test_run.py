@@ -9,7 +9,7 @@ from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.recorder.rewriting import save_archive
+from skelarm_recording.writing.rewriting import save_archive
 
 
 def line(run, id):

@@ -21,7 +21,7 @@ from skelarm_recording.formats.lac.arrays import dump_array, load_array
 from skelarm_recording.formats.lac.journal import Journal
 from skelarm_recording.messages.pictures import decode_picture, encode_picture
 from skelarm_recording.messages.schema import parse_schema
-from skelarm_recording.recorder.recovery import recover
+from skelarm_recording.writing.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.episode import Episode, TopicRegistry, episode_metadata
-from skelarm_recording.recorder.part_files import PartFiles
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk, RawMessage, chunks_of
+from skelarm_recording.writing.episode import Episode, TopicRegistry, episode_metadata
+from skelarm_recording.writing.part_files import PartFiles
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
 
 #: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
 MAX_SILENCE = 3600.0

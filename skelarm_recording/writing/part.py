@@ -13,9 +13,9 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
-from skelarm_recording.recorder.writer import RecordingWriter
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Samples
+from skelarm_recording.writing.writer import RecordingWriter
 
 #: The most that a state log keeps of whole messages: of a stream's first, and of all together.
 _MAX_EXAMPLE_CHARS, _MAX_EXAMPLES_CHARS = 1 << 18, 6 << 20

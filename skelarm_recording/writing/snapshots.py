@@ -25,13 +25,13 @@ from skelarm_recording.formats.finishing import KILLED, move_finished
 from skelarm_recording.formats.lac.journal import lock_folder
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.episode import Episode, TopicRegistry
-from skelarm_recording.recorder.events import SystemState
-from skelarm_recording.recorder.importing import write_episode
-from skelarm_recording.recorder.latched import LatchedCache
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import RecorderSettings
 from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.sampling.events import SystemState
+from skelarm_recording.sampling.latched import LatchedCache
+from skelarm_recording.writing.episode import Episode, TopicRegistry
+from skelarm_recording.writing.importing import write_episode
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
 
 _MAKING, _MADE = 'making', 'made'
 

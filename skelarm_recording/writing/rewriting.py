@@ -17,8 +17,8 @@ from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Table
-from skelarm_recording.recorder.writer import BATCH_BYTES, RecordingWriter
 from skelarm_recording.sampling.thinning import mark_between_frames
+from skelarm_recording.writing.writer import BATCH_BYTES, RecordingWriter
 
 _MAX_NOTES = 100
 
@@ -82,7 +82,9 @@ def _batches(log: MessageLog, joints: set[str], notes: list[str]) -> Iterator[Ba
         if not taken:
             return
         for name, own in taken.items():
-            rows = [(m.frame, m.time_ns, m.receive_ns, m.arrival, m.publisher, 0, 0) for m in own]
+            rows = [
+                (m.frame, m.time_ns, m.receive_ns, m.arrival, m.publisher, 0, 0, 0, 0) for m in own
+            ]
             batch = Batch(log.topics[name], [m.data for m in own], np.array(rows, np.int64).T)
             if name in joints and is_standard(batch.topic, JOINT_STATE):
                 batch.mark(MessageFlag.MALFORMED, list(batch.columns.errors))

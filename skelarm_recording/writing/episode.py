@@ -21,18 +21,18 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.events import apply_event, hand_over
-from skelarm_recording.recorder.latched import LatchedCache, mark_descriptions
-from skelarm_recording.recorder.part import Part
-from skelarm_recording.recorder.part_files import PartFiles
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import GB, RecorderSettings
-from skelarm_recording.recorder.writer import BATCH_BYTES, BLOCKING_BYTES, RecordingWriter
 from skelarm_recording.sampling.chunk import Chunk, Event
 from skelarm_recording.sampling.clock_segments import ClockSegment, ClockSegmenter
+from skelarm_recording.sampling.events import apply_event, hand_over
+from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, SamplerState, Samples
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS, MAX_WALL_LEAD_NS
 from skelarm_recording.version import __version__
+from skelarm_recording.writing.part import Part
+from skelarm_recording.writing.part_files import PartFiles
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import GB, RecorderSettings
+from skelarm_recording.writing.writer import BATCH_BYTES, BLOCKING_BYTES, RecordingWriter
 
 #: With a `duration` and no message at all, the recorder waits this much longer, and gives up.
 _FIRST_MESSAGE_TIMEOUT_NS = 60 * NS_PER_S

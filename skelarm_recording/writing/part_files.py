@@ -13,8 +13,8 @@ from skelarm_recording.formats import naming
 from skelarm_recording.formats.lac.journal import JournalContents
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.settings import GB, RecorderSettings
-from skelarm_recording.recorder.writer import RecordingWriter
+from skelarm_recording.writing.settings import GB, RecorderSettings
+from skelarm_recording.writing.writer import RecordingWriter
 
 
 @dataclasses.dataclass

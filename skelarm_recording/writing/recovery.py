@@ -27,14 +27,14 @@ from skelarm_recording.formats.lac.journal import (
 from skelarm_recording.formats.lac.journal_reader import read_journal
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.formats.spool import SPOOL, SpoolReader
-from skelarm_recording.recorder.episode import Episode, TopicRegistry
-from skelarm_recording.recorder.latched import mark_descriptions
-from skelarm_recording.recorder.part_files import PartFiles
-from skelarm_recording.recorder.robot_description import RobotDescription
-from skelarm_recording.recorder.settings import RecorderSettings
-from skelarm_recording.recorder.snapshots import recover_ring, recover_snapshot
+from skelarm_recording.sampling.latched import mark_descriptions
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.setting import with_tuples
+from skelarm_recording.writing.episode import Episode, TopicRegistry
+from skelarm_recording.writing.part_files import PartFiles
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
+from skelarm_recording.writing.snapshots import recover_ring, recover_snapshot
 
 
 class DamageError(FormatError):

@@ -29,7 +29,7 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.recorder.write_queue import Commit, WriteQueue
+from skelarm_recording.writing.write_queue import Commit, WriteQueue
 
 #: A caller that may be blocked gets no further ahead than this, which bounds what a kill loses.
 BLOCKING_BYTES = 32 << 20
