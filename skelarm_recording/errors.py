@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 
 class RecordingError(Exception):
@@ -16,6 +17,15 @@ class MissingFileError(RecordingError, FileNotFoundError):
 
 class FormatError(RecordingError, ValueError):
     """A file or message is empty, foreign, damaged or past a limit."""
+
+
+class DamageError(FormatError):
+    """Part of an unfinished recording cannot be read. What was whole has been saved in `paths`."""
+
+    def __init__(self, folder: Path, damage: Sequence[str], paths: list[Path], kept: str) -> None:
+        files = ', '.join(map(str, paths))
+        super().__init__(f'{folder}: {"; ".join(damage[:5])}. All that is whole is in {files}. {kept}')
+        self.paths = paths
 
 
 class ParameterError(RecordingError, ValueError):

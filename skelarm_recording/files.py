@@ -61,10 +61,11 @@ class GrowingFile:
         )
         os.ftruncate(self._descriptor, size)
 
-    def write(self, data: bytes) -> None:
+    def write(self, *pieces: bytes) -> None:
         """Append."""
-        write_all(self._descriptor, data)
-        self.size += len(data)
+        for piece in pieces:
+            write_all(self._descriptor, piece)
+            self.size += len(piece)
 
     def sync(self) -> None:
         """Force what was written to disk."""

@@ -19,7 +19,7 @@ from skelarm_recording.analysis.queries import (
 )
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.files import existing
-from skelarm_recording.formats.lac.journal import UNFINISHED
+from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.lac.summary import read_summary
 from skelarm_recording.formats.lerobot.layout import episode_number, open_dataset
 from skelarm_recording.formats.naming import ENDINGS, outputs_of, split_ending

@@ -10,9 +10,10 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, refuse_existing
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.lac.journal import UNFINISHED
+from skelarm_recording.formats.folder_kinds import owner_of
+from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.lac.reader import read_lac
-from skelarm_recording.formats.ring import NAME_SUFFIX, is_ring, ring_name_of
+from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.reading.finding import find_recordings, format_of, parts_of
 from skelarm_recording.reading.opening import open_recording
@@ -57,10 +58,9 @@ def _unfinished(path: Path) -> list[Path]:
         return [path]
     found = [naming.unfinished_folder(path), *map(naming.unfinished_folder, parts_of(path))]
     found += sorted(path.glob(f'*{UNFINISHED}')) if path.is_dir() else []
-    found += sorted(path.parent.glob(f'{glob.escape(path.name)}{NAME_SUFFIX}*{UNFINISHED}'))
+    found += sorted(path.parent.glob(f'{glob.escape(path.name)}{RING_SUFFIX}*{UNFINISHED}'))
     folders = [folder for folder in dict.fromkeys(found) if folder.is_dir()]
-    rings = {folder.name for folder in folders if is_ring(folder)}
-    return [folder for folder in folders if ring_name_of(folder) not in rings]
+    return [folder for folder in folders if owner_of(folder) not in folders]
 
 
 def _prefix(output: str, source: Path) -> Path:

@@ -12,9 +12,10 @@ from datetime import datetime
 from pathlib import Path
 
 from skelarm_recording.errors import WriteError
-from skelarm_recording.formats.lac.journal import UNFINISHED
 from skelarm_recording.formats.registry import FORMATS, named_format
 
+#: The ending of the folder in which a recording lies until it is finished.
+UNFINISHED = '.unfinished'
 #: The formats that the recorder writes.
 ENDINGS = {name: FORMATS[name].ending for name in ('sklog', 'lac', 'mcap')}
 #: A later part's number, and the count that is added if that name was taken.

@@ -34,7 +34,6 @@ class ArchiveReader:
 
     def __init__(self, path: str | os.PathLike[str] | Recording) -> None:
         recording = path if isinstance(path, Recording) else open_recording(path)
-        recording = getattr(recording, 'committed', recording)
         if not isinstance(recording, LacRecording):
             raise FormatError(
                 f'{recording.path} is not one .lac archive: read it with open_recording'

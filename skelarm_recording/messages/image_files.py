@@ -6,6 +6,7 @@ padding of its rows, or the header of ``compressedDepth``.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 
 import numpy as np
@@ -29,6 +30,7 @@ ImageConverter = Callable[[Values], Values]
 
 # JPEG would mix the colours of a Bayer mosaic or a planar image.
 _JPEG_ENCODINGS = ('mono8', 'rgb8', 'bgr8', '8UC1', '8UC3')
+_FILE_SIZE = struct.Struct('<I')
 
 
 class _ImageMessage:
@@ -69,6 +71,30 @@ def split_image(
         padding = rows[:, pixels[0].nbytes :].tobytes() + data[end:].tobytes()
     quality = jpeg_quality if values['encoding'] in _JPEG_ENCODINGS else None
     return message.with_data(padding), *encode_picture(pixels, quality, hurry)
+
+
+def encode_image(
+    payload: bytes, topic: Topic, jpeg_quality: int | None, convert: ImageConverter | None
+) -> bytes:
+    """Return an ``Image`` whose data is its file, the stub's data, and the size of the file."""
+    stub, _, content = split_image(payload, topic, jpeg_quality, convert=convert)
+    message = _ImageMessage(stub, topic)
+    return message.with_data(content, message.data.data, _FILE_SIZE.pack(len(content)))
+
+
+def split_encoded(payload: bytes, topic: Topic) -> tuple[bytes, str, Buffer]:
+    """Return what `split_image` gives, for a message that `encode_image` gave."""
+    message = _ImageMessage(payload, topic)
+    data = message.data.data
+    (size,) = _FILE_SIZE.unpack(data[-_FILE_SIZE.size :])
+    ending = ending_of(data)
+    stub = message.with_data(data[size : -_FILE_SIZE.size])
+    return stub, 'tiff' if ending == 'bin' else ending, data[:size]
+
+
+def without_pixels(payload: bytes, topic: Topic) -> bytes:
+    """Return an image message with no data. FormatError if it is malformed."""
+    return _ImageMessage(payload, topic).with_data()
 
 
 def join_image(stub: bytes, topic: Topic, content: Buffer) -> bytes:

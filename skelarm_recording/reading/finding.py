@@ -10,10 +10,10 @@ from pathlib import Path
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing, natural_key
-from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, UNFINISHED, is_in_use
+from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lerobot.layout import episode_number, episodes_in, is_dataset
-from skelarm_recording.formats.naming import outputs_of, split_ending, with_ending, without_part
+from skelarm_recording.formats.naming import UNFINISHED, outputs_of, split_ending, with_ending, without_part
 from skelarm_recording.formats.registry import (
     BAG_FORMATS,
     FORMATS,
@@ -21,7 +21,7 @@ from skelarm_recording.formats.registry import (
     format_by_content,
     named_format,
 )
-from skelarm_recording.formats.ring import is_ring, ring_name_of
+from skelarm_recording.formats.unfinished import is_in_use
 
 
 def format_of(path: Path) -> str:
@@ -53,7 +53,7 @@ def _reader_name(format: Format | None) -> str | None:
 
 def _folder_format(folder: Path) -> str | None:
     """Return the format of a folder that is one recording, or a dataset."""
-    if folder.name.endswith(UNFINISHED) or all((folder / n).is_file() for n in (JOURNAL, ARCHIVE)):
+    if folder.name.endswith(UNFINISHED) or is_part(folder):
         return 'unfinished'
     if any((folder / name).is_file() for name in (FRAMES, MANIFEST, 'initial.toml')):
         return 'lac'
@@ -147,6 +147,6 @@ def recordings_in(folder: Path) -> list[Path]:
 def _is_running_black_box(folder: Path) -> bool:
     """Return whether a folder is a running recorder's ring, or a snapshot that it is saving."""
     try:
-        return (is_ring(folder) or ring_name_of(folder) is not None) and is_in_use(folder)
+        return (is_ring(folder) or is_snapshot(folder)) and is_in_use(folder)
     except FileNotFoundError:
         return True

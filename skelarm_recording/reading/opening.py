@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 import os
-import tempfile
-import time
 import warnings
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError, RecordingWarning
-from skelarm_recording.formats.finishing import targets_of
-from skelarm_recording.formats.lac.journal import ARCHIVE, BAG, JOURNAL, is_in_use
-from skelarm_recording.formats.lac.journal_reader import read_journal
-from skelarm_recording.formats.lac.reader import read_lac, read_unfinished
+from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.lerobot.reading import unit_warnings
-from skelarm_recording.formats.naming import ENDINGS, split_ending, with_ending
+from skelarm_recording.formats.naming import split_ending
 from skelarm_recording.formats.registry import FORMATS
-from skelarm_recording.formats.ring import is_ring, ring_name_of
-from skelarm_recording.formats.spool import SpoolReader
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import format_of, parts_of, recordings_in
-
-SNAPSHOT_WAIT_S = 120.0
 
 
 def open_recording(path: str | os.PathLike[str]) -> Recording:
@@ -64,7 +53,9 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
     if kind == 'lac':
         return read_lac(given)
     if kind == 'unfinished':
-        return _open_unfinished(given)
+        from skelarm_recording.reading.unfinished import open_unfinished
+
+        return open_unfinished(given, open_recording)
     if kind == 'bag':
         from skelarm_recording.reading.bag_recording import open_bag
 
@@ -74,71 +65,6 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
     for text in recording.warnings + (unit_warnings(recording) if kind == 'lerobot' else []):
         warnings.warn(text, RecordingWarning, stacklevel=2)
     return recording
-
-
-def _open_unfinished(folder: Path) -> Recording:
-    if ring_name_of(folder) is not None:
-        return _open_snapshot(folder)
-    if is_ring(folder):
-        advice = (
-            'call ~/snapshot' if is_in_use(folder) else 'its recorder is gone: run recover on it'
-        )
-        raise FormatError(f'{folder} is a black box, and no recording yet; {advice}')
-    if (folder / ARCHIVE).exists() and (folder / JOURNAL).exists():
-        return _open_with_spool(folder)
-    # The recorder was killed while it moved the finished files out of the folder.
-    for kind in ('lac', 'mcap', 'sklog'):
-        ending = ENDINGS[kind]
-        for path in (
-            folder / (BAG if kind == 'mcap' else f'finished{ending}'),
-            with_ending(split_ending(folder)[0], ending),
-        ):
-            if path.is_file():
-                return open_recording(path)
-    raise FormatError(f'{folder}: the recorder was killed before it wrote anything')
-
-
-def _open_snapshot(folder: Path) -> Recording:
-    """Wait for a recorder to save the snapshot whose name it has just replied with."""
-    deadline = time.monotonic() + SNAPSHOT_WAIT_S
-    with contextlib.suppress(FileNotFoundError):
-        while is_in_use(folder):
-            if time.monotonic() > deadline:
-                raise FormatError(f'{folder}: the recorder is still saving this snapshot')
-            time.sleep(0.02)
-    if folder.exists():
-        raise FormatError(f'{folder}: this snapshot was not saved; run recover on it')
-    return open_recording(split_ending(folder)[0])
-
-
-def _open_with_spool(folder: Path) -> Recording:
-    """Open what is committed, followed by what `recover` would make of the spool."""
-    from skelarm_recording.writing.recovery import spooled_parts
-
-    with contextlib.ExitStack() as stack:
-        # The spool comes first, as a recorder deletes from it what it has committed.
-        spool = stack.enter_context(contextlib.closing(SpoolReader(folder)))
-        committed = read_journal(folder)
-        formats = targets_of(folder, committed)
-        if 'mcap' in formats and 'lac' not in formats:
-            return open_recording(folder / BAG)
-        first = read_unfinished(folder, committed)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-spool-'))
-        parts = list(map(open_recording, spooled_parts(folder, committed, spool, Path(scratch))))
-        first.warnings += (f'{folder}: {text}' for text in spool.damage)
-        if not parts:
-            return first
-        whole = join_parts([first, *parts], folder)
-        whole.metadata = dataclasses.replace(
-            whole.metadata,
-            ended_because='',
-            extra=first.metadata.extra,
-            health=first.metadata.health,
-        )
-        whole.format, whole.warnings = first.format, first.warnings
-        vars(whole).update(committed=first, verify=first.verify)
-        whole.on_close.append(stack.pop_all().close)
-    return whole
 
 
 def _open_parts(path: Path) -> Recording:

@@ -9,8 +9,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from skelarm_recording.errors import RecordingError
-from skelarm_recording.formats import ring
-from skelarm_recording.formats.lac.journal import UNFINISHED, is_in_use
+from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot
+from skelarm_recording.formats.naming import UNFINISHED
+from skelarm_recording.formats.unfinished import is_in_use
 from skelarm_recording.model.labels import Label
 from skelarm_recording.recorder.retention import Retention, is_to_keep
 from skelarm_recording.writing.recovery import recover
@@ -27,10 +28,10 @@ class Housekeeping:
         self._retention = Retention(keep_size, log) if keep_size else None
         self._last: Future[None] | None = None
         self._due_at = 0.0
-        for path in sorted(folder.glob(f'*{UNFINISHED}'), key=lambda path: not ring.is_ring(path)):
+        for path in sorted(folder.glob(f'*{UNFINISHED}'), key=lambda path: not is_ring(path)):
             if not _is_left(path):
                 continue
-            if ring.is_ring(path) or (path / ring.SNAPSHOT).exists():
+            if is_ring(path) or is_snapshot(path):
                 self._start(self._save_black_box, path)
             else:
                 command = f'skelarm-recording recover {shlex.quote(str(path))}'

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from skelarm_recording.recorder.black_box import BlackBox
-from skelarm_recording.recorder.message_queue import OVERLOAD_S, MessageQueue
+from skelarm_recording.recorder.follower import OVERLOAD_S
+from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.sampling.health import problems_of, report_lines
 from skelarm_recording.writing.episode import Episode
 from skelarm_recording.writing.settings import GB
@@ -81,7 +82,7 @@ class Monitor:
         if self.is_stalled and not was_stalled:
             self._log('error', f'the disk has not answered for {STALLED_AFTER_S:g} s')
         self._note_overload(sum(writer.dropped for writer in writers), queue.lag if queue else 0)
-        if black_box and black_box.is_cramped:
+        if black_box and black_box.ring.is_cramped:
             text = 'the black box is at max_size or min_free_space: it gives up old images first'
             self.warn_once(('', 'ring'), text)
         if queue:
@@ -115,9 +116,12 @@ class Monitor:
             for text in self.trigger_problems:
                 self.warn_once((text.partition('; did you')[0], 'trigger'), f'snapshot_on: {text}')
 
-    def review_episode(self, episode: Episode, wall: float, is_ready: bool) -> None:
+    def review_episode(self, queue: MessageQueue, wall: float, is_ready: bool) -> None:
         """Update `health`, warn of trouble with topics, and say once how long the space lasts."""
-        self.health = episode.part.writer.metadata.health or self.health
+        episode = queue.episode
+        self.health = queue.follower.health or self.health
+        for text in self.health.get('failures', ()):
+            self.warn_once((text, 'failure'), f'{text}; the messages are still recorded')
         for key, text in problems_of(self.health.get('topics', {})):
             if is_ready or key[1] != 'silent':
                 self.warn_once(key, text)

@@ -61,6 +61,12 @@ class Chunk:
         """The last reading, if there is one."""
         return int(self.clock[1, -1]) if self.clock.size else None
 
+    @property
+    def is_only_clock(self) -> bool:
+        """Whether nothing has come or happened, other than the clock's running."""
+        has_losses = any(any(counts.values()) for counts in self.losses.values())
+        return not (self.batches or self.command or self.events or self.wall_step_ns or has_losses)
+
     @classmethod
     def of_messages(
         cls, topics: Mapping[str, Topic], messages: Sequence[RawMessage], first_arrival: int

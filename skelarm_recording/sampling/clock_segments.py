@@ -50,27 +50,29 @@ class ClockSegmenter:
     """Turns chunks into segments.
 
     What follows a jump is held back for a moment, so that a message which was in flight can still
-    join the run that sent it.
+    join the run that sent it. What comes before the first reading is held back until that comes.
     """
 
-    def __init__(self, max_jump_ns: int, now_ns: int | None = None) -> None:
-        self.now_ns = now_ns
+    def __init__(self, max_jump_ns: int) -> None:
+        self.now_ns: int | None = None
         self._max_jump_ns = max_jump_ns
+        self._early: list[Batch] = []
         self._around_jump: tuple[ClockSegment, ClockSegment] | None = None
         self._chunks_held = 0
 
     @property
     def is_holding(self) -> bool:
-        """Whether a jump is held back."""
-        return self._around_jump is not None
+        """Whether a jump or a message is held back."""
+        return self._around_jump is not None or bool(self._early)
 
     @property
     def held(self) -> list[Batch]:
         """The messages that are held back."""
-        return [batch for segment in self._around_jump or () for batch in segment.batches]
+        around = [batch for segment in self._around_jump or () for batch in segment.batches]
+        return self._early + around
 
     def cut(self, chunk: Chunk) -> list[ClockSegment]:
-        """Return the segments that are ready. Before any reading, only static messages count."""
+        """Return the segments that are ready."""
         ready = []
         for before_ns, segment in self._segments(chunk):
             if segment.jump:
@@ -89,21 +91,39 @@ class ClockSegmenter:
         return ready
 
     def flush(self) -> list[ClockSegment]:
-        """Return the segments that are held back, and stop holding them."""
-        segments, self._around_jump, self._chunks_held = self._around_jump, None, 0
-        return list(segments or ())
+        """Return the segments that are held back. With no reading yet, their time is 0."""
+        if self._early:
+            return [ClockSegment(self._take_early(0), 0, 0)]
+        segments = list(self._around_jump or ())
+        self._around_jump = None
+        self._chunks_held = 0
+        return segments
+
+    def _take_early(self, now_ns: int) -> list[Batch]:
+        early, self._early = self._early, []
+        for batch in early:
+            batch.time_ns = batch.receive_ns = now_ns
+        return early
 
     def _segments(self, chunk: Chunk) -> Iterator[tuple[int | None, ClockSegment]]:
         """Yield the clock's last reading before each segment of a chunk, and the segment."""
-        (arrivals, readings), batches, jump = chunk.clock, chunk.batches, ''
+        arrivals, readings = chunk.clock
+        batches, jump = chunk.batches, ''
         if self.now_ns is None:
             early, batches = _split(batches, arrivals[0]) if len(arrivals) else (batches, [])
+            others = (batch.take(np.flatnonzero(~batch.has(MessageFlag.STATIC))) for batch in early)
+            self._early += filter(len, others)
             statics = (batch.where(batch.has(MessageFlag.STATIC)) for batch in early)
             yield None, ClockSegment(list(filter(len, statics)), None, None)
             if not len(readings):
                 return
             self.now_ns = int(readings[0])
+            batches = self._take_early(self.now_ns) + batches
         before_ns = self.now_ns
+        if chunk.wall_step_ns and len(readings):
+            self.now_ns = int(readings[0])
+            way = 'back' if chunk.wall_step_ns < 0 else 'forward'
+            jump = f'the wall clock was set {way} by {abs(chunk.wall_step_ns) / NS_PER_S:.3f} s'
         while True:
             first_ns: int = self.now_ns
             highest = np.maximum.accumulate(np.append(first_ns, readings))

@@ -127,7 +127,7 @@ class TopicHealth:
 
         They went missing after the topic was last heard, and by the last of the clock's readings.
         """
-        self.received += losses.get('dropped', 0)
+        self.received += losses.get('dropped', 0) + losses.get('damaged', 0)
         for name, count in losses.items():
             setattr(self, name, (getattr(self, name) or 0) + count)
             if count and readings_ns:

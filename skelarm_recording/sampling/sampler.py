@@ -73,7 +73,7 @@ class SamplerSettings:
 
 @dataclass
 class SamplerState:
-    """A sampler's checkpoint: all but its layout and its waiting messages. Journals store it.
+    """All that a sampler knows, other than its layout and its waiting messages.
 
     Attributes
     ----------
@@ -97,17 +97,6 @@ class SamplerState:
     kept_positions: np.ndarray = field(default_factory=lambda: np.empty(0))
     latest_stamps: dict[str, int | None] = field(default_factory=dict)
     camera_turns: dict[str, int] = field(default_factory=dict)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return a copy that JSON can hold."""
-        stored = dataclasses.asdict(self)
-        return stored | {name: stored[name].tolist() for name in ('held', 'kept_positions')}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> SamplerState:
-        """Read what `to_dict` gave."""
-        arrays = {name: np.array(stored[name], float) for name in ('held', 'kept_positions')}
-        return cls(**{**stored, **arrays})
 
 
 @dataclass

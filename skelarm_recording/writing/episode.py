@@ -1,4 +1,4 @@
-"""`Episode`: from chunks of messages to files, with no ROS, no clock and no thread of its own.
+"""`Episode`: writes what a timeline gives into parts, and commits them. It has no thread.
 
 The recorder, bag import, snapshots and ``recover`` all go through it.
 """
@@ -6,38 +6,28 @@ The recorder, bag import, snapshots and ``recover`` all go through it.
 from __future__ import annotations
 
 import dataclasses
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
-
-from skelarm_recording.formats import naming
+from skelarm_recording.formats.lac.progress import ENDED, OPEN, STOPPED, Progress
+from skelarm_recording.formats.log.entry import Position
+from skelarm_recording.formats.unfinished import AWAITS_LOG
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk, Event
-from skelarm_recording.sampling.clock_segments import ClockSegment, ClockSegmenter
 from skelarm_recording.sampling.events import apply_event, hand_over
-from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
-from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, SamplerState, Samples
-from skelarm_recording.sampling.stamps import MAX_START_AGE_NS, MAX_WALL_LEAD_NS
-from skelarm_recording.version import __version__
+from skelarm_recording.sampling.frameless import FramelessSampler
+from skelarm_recording.sampling.sampler import Sampler, Samples
+from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline
 from skelarm_recording.writing.part import Part
 from skelarm_recording.writing.part_files import PartFiles
+from skelarm_recording.writing.part_writer import BATCH_BYTES, BLOCKING_BYTES, PartWriter
 from skelarm_recording.writing.robot_description import RobotDescription
-from skelarm_recording.writing.settings import GB, RecorderSettings
-from skelarm_recording.writing.writer import BATCH_BYTES, BLOCKING_BYTES, RecordingWriter
-
-#: With a `duration` and no message at all, the recorder waits this much longer, and gives up.
-_FIRST_MESSAGE_TIMEOUT_NS = 60 * NS_PER_S
-#: Behind a clock that stands still, frames follow the stamps once this many messages wait.
-MAX_BACKLOG = 5000
+from skelarm_recording.writing.settings import GB
 
 
 @dataclass
@@ -48,23 +38,15 @@ class TopicRegistry:
     absent: dict[str, str] = field(default_factory=dict)
 
 
-def episode_metadata(
-    settings: RecorderSettings, robot: RobotDescription, known: Metadata
-) -> Metadata:
-    """Return the metadata of the first part of a new episode."""
-    return dataclasses.replace(
-        known,
-        producer=known.producer or f'skelarm_recording {__version__}',
-        description=settings.description or known.description,
-        task=settings.task or known.task,
-        skeleton=robot.skeleton or known.skeleton,
-        urdf=robot.urdf or known.urdf,
-        rate=float(settings.rate),
-        recording_id=uuid.uuid4().hex,
-        part=1,
-        health={},
-        recorded_as='',
-    )
+class Log(Protocol):
+    """The log that the chunks come from, which is always in the folder of the latest part."""
+
+    @property
+    def folder(self) -> Path:
+        """The unfinished recording that holds it."""
+
+    def move(self, folder: Path) -> None:
+        """Move it to another."""
 
 
 class Episode:
@@ -72,13 +54,9 @@ class Episode:
 
     Attributes
     ----------
-    limit
-        Why it should now be stopped, once ``duration`` or ``max_size`` is reached.
-    move_spool
-        Set if the chunks are durable in a spool, and then each commit has a checkpoint. It moves
-        the spool to the folder of the next part.
-    chunks
-        How many it has been given.
+    log, position
+        The log, if the chunks are durable in one, and its position at the last chunk. The caller
+        sets both.
     """
 
     def __init__(
@@ -86,270 +64,132 @@ class Episode:
         files: PartFiles,
         registry: TopicRegistry,
         robot: RobotDescription,
-        sampling: SamplerSettings,
-        writer: RecordingWriter | None = None,
+        sampler: Sampler,
+        writer: PartWriter | None = None,
     ) -> None:
-        self.files, self.registry, self.limit, self.chunks = files, registry, '', 0
-        self.move_spool: Callable[[Path], object] | None = None
-        self._settings = settings = files.settings
-        self._robot, self._latched = robot.with_urdf(files.metadata.urdf), LatchedCache()
-        self._segmenter = ClockSegmenter(round(settings.max_clock_jump * NS_PER_S))
-        self._now_ns: int | None = None
-        self._sampled_ns: int | None = None
-        self._began_ns: int | None = None
-        self._left_ns = round(settings.duration * NS_PER_S)
-        self._is_paused = self._is_full = False
+        self.files = files
+        self.registry = registry
+        self.log: Log | None = None
+        self.position = Position()
+        limits = dataclasses.replace(files.settings.limits, is_live=files.live)
+        self.timeline = Timeline(sampler, registry.topics, limits)
+        self.part = Part(writer or files.open('', 0, None))
+        self._robot = robot.with_urdf(files.metadata.urdf)
+        self._is_full = False
         #: Events that wait, as messages do, for the part that follows a jump of the clock.
         self._events: list[Event] = []
-        self._last_frame: tuple[int, int] = (-1, 0)
         #: Parts that have ended since the last commit, each with the time at which it did.
         self._ended: list[tuple[Part, int]] = []
-        self.sampler = Sampler(sampling, registry.topics)
-        self.part = Part(writer or files.open('', 0))
         self._describe_part()
 
-    @classmethod
-    def begin(
-        cls,
-        settings: RecorderSettings,
-        clock: str,
-        robot: RobotDescription,
-        registry: TopicRegistry,
-        *,
-        live: bool = False,
-        convert: ImageConverter | None = None,
-    ) -> Episode:
-        """Return a new episode or snapshot of the node, on a wall or simulated `clock`."""
-        metadata = episode_metadata(settings, robot, Metadata(clock=clock))
-        metadata.recorded_as = naming.prefix_for(settings.output).name
-        if settings.throttle:
-            metadata.notes = [f'it was throttled to these rates: {", ".join(settings.throttle)}']
-        files, sampling = (
-            PartFiles(settings, metadata, live=live, convert=convert),
-            settings.sampling,
-        )
-        if clock == 'wall':
-            sampling = dataclasses.replace(sampling, max_lead_ns=MAX_WALL_LEAD_NS)
-        return cls(files, registry, robot, sampling)
+    @property
+    def limit(self) -> str:
+        """Why it should now be stopped, once ``duration`` or ``max_size`` is reached."""
+        if self._is_full:
+            return 'max_size was reached'
+        return 'duration was reached' if self.timeline.is_over else ''
 
     def note(self, text: str) -> None:
         """Say in the present part what it lacks."""
         metadata = self.part.writer.metadata
-        metadata.notes = [*metadata.notes, text]
-
-    def checkpoint(self) -> dict[str, Any]:
-        """Return all that `resume` needs, beside the manifest and the spool."""
-        waiting = [batch.arrival for batch in self.sampler.waiting_batches]
-        return {
-            'chunks': self.chunks,
-            'waiting': sorted(np.concatenate([np.empty(0, np.int64), *waiting]).tolist()),
-            'settings': vars(self._settings),
-            'sampling': vars(self.sampler.settings),
-            'sampler': self.sampler.state.to_dict(),
-            'part': self.part.state(),
-            'robot_is_given': self._robot.is_given,
-            'times': [
-                self._now_ns,
-                self._began_ns,
-                self._left_ns,
-                self._is_paused,
-                self._last_frame,
-            ],
-        }
-
-    def resume(
-        self, checkpoint: Mapping[str, Any], layout: GridLayout, is_same_part: bool
-    ) -> None:
-        """Take up the sampling where a recorder that is gone left it, in its part or the next."""
-        state = SamplerState.from_dict(checkpoint['sampler'])
-        state.latest_stamps = dict.fromkeys(state.latest_stamps, 0)  # Some will come again.
-        self.sampler = Sampler(self.sampler.settings, self.registry.topics, state, layout)
-        self._now_ns, self._began_ns, self._left_ns, self._is_paused, last = checkpoint['times']
-        self._segmenter.now_ns, self._last_frame = self._now_ns, tuple(last)
-        self.chunks = checkpoint['chunks']
-        self._robot = dataclasses.replace(self._robot, is_given=checkpoint['robot_is_given'])
-        if is_same_part:
-            self.part.resume(checkpoint['part'])
-        else:
-            self.part.first_frame = self._last_frame[0] + 1
-            self.part.writer.metadata.start_ns = self._last_frame[1]
-        self._describe_part()
+        if text not in metadata.notes:
+            metadata.notes = [*metadata.notes, text]
 
     def write(self, chunk: Chunk) -> None:
         """Take the next chunk. Its messages wait for `sample`, unless it has a command."""
-        self.chunks += 1
-        readings_ns = [] if self._now_ns is None else [self._now_ns]
+        timeline = self.timeline
+        readings_ns = [] if timeline.now_ns is None else [timeline.now_ns]
         readings_ns += chunk.clock[1, :1].tolist() + chunk.clock[1, -1:].tolist()
         for name, losses in chunk.losses.items():
             self.part.health[name].count_losses(losses, readings_ns)
         for batch in chunk.batches:
-            mark_descriptions(batch)
-        for segment in self._segmenter.cut(chunk) + (
-            self._segmenter.flush() if chunk.command else []
-        ):
-            self._take(segment, chunk.is_backlog)
+            self.registry.topics.setdefault(batch.topic.name, batch.topic)
+        was_paused = timeline.is_paused
+        self._follow(timeline.take(chunk))
         self._events += chunk.events
         self._note_events()
-        if chunk.command == 'pause' and not self._is_paused:
-            if self.sampler.state.opened_ns is not None:
-                self._write_all(self._finished())
-            self._is_paused = True
-        elif chunk.command == 'resume' and self._is_paused:
-            self._is_paused = False
-            self.sampler.resume(self._now_ns or 0)
+        if was_paused and not timeline.is_paused:  # A pause is no gap.
             for health in self.part.health.values():
-                health.last_ns, health.heard_ns = None, health.heard_ns and self._now_ns
-        elif chunk.command == 'split':
-            self.sample()
-            if self.part.frames:
-                self._split('~/split was called')
-        if chunk.command or self._ended:
+                health.last_ns = None
+                health.heard_ns = health.heard_ns and timeline.now_ns
+        if self._ended:
+            self.commit()
+
+    def sample(self, is_backlog: bool = False) -> None:
+        """Close the frames that are due, and have them written."""
+        self._follow(self.timeline.sample(is_backlog))
+        if self._ended:
             self.commit()
 
     def _note_events(self) -> None:
-        while self._events and not self._segmenter.is_holding:
+        while self._events and not self.timeline.is_holding:
             apply_event(self.part.writer.metadata, self._events.pop(0))
 
-    def _take(self, segment: ClockSegment, is_backlog: bool) -> None:
-        if self._is_full:
-            return
-        if segment.jump and self.sampler.state.opened_ns is not None:
-            self._left_ns = self._end_ns() - (self._now_ns or 0)
-            self._write_all(self._finished())
-            self.sampler = Sampler(self.sampler.settings, self.registry.topics)
-            self._last_frame = -1, segment.first_ns or 0
-            self._next_part(segment.jump, self._now_ns or 0)
-            for batch in self._latched.messages(segment.first_ns):
-                self.sampler.add(batch)
-        if segment.jump or self._began_ns is None:
-            self._began_ns = segment.first_ns
-        self._now_ns = segment.now_ns
-        for batch in segment.batches:
-            self.add(batch, is_backlog)
-
-    def add(self, batch: Batch, is_backlog: bool) -> None:
-        """Have messages wait for their frames, whatever the clock has done."""
-        self.registry.topics.setdefault(batch.topic.name, batch.topic)
-        self.sampler.add(batch, is_backlog)
-        if not batch.has(MessageFlag.STATIC).all():
-            health = self.part.health[batch.topic.name]
-            health.heard_ns = max(health.heard_ns or 0, int(batch.receive_ns[-1]))
-
-    def _end_ns(self) -> int:
-        """Return when `duration` is over. It runs from the first frame, or the first message."""
-        start_ns, opened_ns = self.sampler.state.start_ns, self.sampler.state.opened_ns
-        if opened_ns is None:
-            return (self._began_ns or 0) + self._left_ns + _FIRST_MESSAGE_TIMEOUT_NS
-        if start_ns is None or start_ns < opened_ns - MAX_START_AGE_NS:
-            return opened_ns + self._left_ns
-        return start_ns + self._left_ns
-
-    def _frames_end_ns(self) -> int:
-        now_ns = self._now_ns or 0
-        return min(now_ns, self._end_ns()) if self._settings.duration else now_ns
-
-    def _finished(self) -> Iterator[Samples]:
-        self.sampler.start(self._now_ns or 0, is_forced=bool(self.sampler.waiting))
-        now_ns = None if self._is_paused or self._is_full else self._frames_end_ns()
-        return self.sampler.finish(now_ns, self._end_ns() if self._settings.duration else None)
-
-    @property
-    def waiting_bytes(self) -> int:
-        """The memory of the messages that it holds."""
-        batches = (*self.sampler.waiting_batches, *self._segmenter.held)
-        return sum(batch.size for batch in batches)
-
-    def sample(self, is_backlog: bool = False) -> None:
-        """Close the frames that are due, and commit. Behind a backlog, they are kept open."""
-        if self._segmenter.is_holding or self._now_ns is None:
-            return
-        sampler, now_ns, settings = self.sampler, self._now_ns, self._settings
-        if not (is_backlog or self._is_paused or self._is_full):
-            sampler.start(now_ns)
-            self._write_all(sampler.sample(self._frames_end_ns()), commits=True)
-            if settings.duration and now_ns > self._end_ns() + sampler.settings.window_ns:
-                self.limit = self.limit or 'duration was reached'
-        # Where the clock stands still, or the stamps run ahead of it, waiting might never end.
-        most = MAX_BACKLOG if now_ns == self._sampled_ns and self.move_spool else np.inf
-        while (
-            not self.limit
-            and sampler.waiting
-            and (
-                self.waiting_bytes > settings.queue_size * GB / 4
-                or sum(map(len, sampler.waiting_batches)) > most
-            )
-        ):
-            self._write_all(sampler.release_half(now_ns), commits=True)
-        self._sampled_ns = now_ns
-        self.commit()
-
-    def _write_all(self, steps: Iterator[Samples], commits: bool = False) -> None:
-        for samples in steps:
-            while count := self._frames_to_split(samples):
-                first, samples = samples.split(count)
-                self._write(first)
-                self._split('split_duration was reached')
-            self._write(samples)
-            if commits or not self.move_spool:
-                self.commit()
+    def _follow(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Heard):
+                self.hear(step.batches)
+            elif isinstance(step, Cut):
+                self._next_part(step)
+            else:
+                self._write_samples(step)
+                self._deliver()
                 self._look_at_sizes()
-            if self._is_full:
-                return
 
-    def _write(self, samples: Samples) -> None:
+    def hear(self, batches: Iterable[Batch]) -> None:
+        """Note that topics have spoken, though their messages still wait."""
+        for batch in batches:
+            if not batch.has(MessageFlag.STATIC).all():
+                health = self.part.health[batch.topic.name]
+                health.heard_ns = max(health.heard_ns or 0, int(batch.receive_ns[-1]))
+
+    def _write_samples(self, samples: Samples) -> None:
+        part, timeline = self.part, self.timeline
         for batch in samples.batches:
-            self._latched.remember(batch)
             if (robot := self._robot.after(batch)) is not self._robot:
                 self._robot = robot
                 self._describe_part()
-        if len(samples.numbers):
-            self._last_frame = int(samples.numbers[-1]), int(samples.times_ns[-1])
-        elif self.part.is_empty and self._last_frame[0] < 0:
-            self.part.writer.metadata.start_ns = self.sampler.state.start_ns or 0
-        self.part.write(samples)
+        if part.is_empty and timeline.last_frame.number < 0:
+            part.writer.metadata.start_ns = timeline.sampler.state.start_ns or 0
+        if timeline.failure and timeline.failure not in part.problems:
+            part.problems.append(timeline.failure)
+        for text in timeline.sampler.notes:
+            self.note(text)
+        part.write(samples)
 
-    def _frames_to_split(self, samples: Samples) -> int:
-        """Return how many of these frames complete the ``split_duration`` of the part, or 0."""
-        if not (self._settings.split_duration and len(samples.numbers)):
-            return 0
-        ends_ns, grid = samples.times_ns, self.sampler.grid
-        start_ns = self.part.writer.metadata.start_ns if self.part.frames else ends_ns[0]
-        if grid:
-            ends_ns = np.array([grid.time_of(number + 1) for number in samples.numbers.tolist()])
-        is_over = ends_ns - start_ns >= round(self._settings.split_duration * NS_PER_S) - 1
-        return int(is_over.argmax()) + 1 if is_over.any() else 0
+    def _deliver(self) -> None:
+        """Hand over what has been written, and block while too much waits for the disk."""
+        writer = self.part.writer
+        # Only images, which keep several encoders busy, and a live run gain by a long queue.
+        is_long = self.files.live or any(topic.is_image for topic in self.registry.topics.values())
+        most_bytes = BLOCKING_BYTES if is_long else BATCH_BYTES
+        most_bytes = min(most_bytes, round(self.files.settings.queue_size * GB / 8))
+        writer.deliver(gathers_bytes=most_bytes / 2)
+        writer.queue.wait_until(lambda: writer.queue.held <= most_bytes)
 
     def _look_at_sizes(self) -> None:
-        writer, settings = self.part.writer, self._settings
-        most_bytes, split_bytes = (
-            settings.max_size * GB or np.inf,
-            settings.split_size * GB or np.inf,
-        )
-        # What is queued may shrink, so only the disk can tell whether a limit is reached.
-        if (
-            self.files.size + writer.waiting >= most_bytes
-            or writer.size + writer.waiting >= split_bytes
-        ):
+        writer, settings = self.part.writer, self.files.settings
+        most_bytes = math.inf if self._is_full else settings.max_size * GB or math.inf
+        split_bytes = settings.split_size * GB or math.inf
+        # What is waiting may shrink, so only the disk can tell whether a limit is reached.
+        if writer.waiting >= min(most_bytes - self.files.size, split_bytes - writer.size):
+            writer.deliver()
             writer.queue.drain()
-        if self.files.size >= most_bytes:
-            self.limit, self._is_full = 'max_size was reached', True
-            self.sampler.waiting.clear()
-        elif writer.size >= split_bytes and self.part.frames:
-            self._split('split_size was reached')
+        self._is_full |= self.files.size >= most_bytes
+        if writer.size >= split_bytes and self.part.frames:
+            self._next_part(self.timeline.split('split_size was reached'))
 
-    def _split(self, because: str) -> None:
-        """End the part after the last closed frame."""
-        health = self.part.health
-        self._next_part(because, 0, self._last_frame[1])
-        self.part.health.update({name: own.continued() for name, own in health.items()})
-        self.part.carried = self._latched.messages(self._last_frame[1])
-
-    def _next_part(self, because: str, now_ns: int, split_ns: int | None = None) -> None:
-        self._end_part(because, True, now_ns)
-        (number, time_ns), earlier = self._last_frame, self.part.writer.metadata
-        self.part = Part(self.files.open(because, time_ns), number + 1)
-        hand_over(earlier, self.part.writer.metadata, split_ns)
+    def _next_part(self, cut: Cut) -> None:
+        earlier, is_split = self.part, cut.jumped_from_ns is None
+        self._end_part(cut.because, True, cut.jumped_from_ns or 0)
+        log_folder = self.log.folder if self.log else None
+        writer = self.files.open(cut.because, cut.last.time_ns, log_folder)
+        self.part = Part(writer, cut.last.number + 1)
+        hand_over(earlier.writer.metadata, writer.metadata, cut.last.time_ns if is_split else None)
         self._describe_part()
+        if is_split:
+            self.part.health.update({name: own.continued() for name, own in earlier.health.items()})
+            self.part.carry(cut.carried)
 
     def _end_part(self, because: str, complete: bool, now_ns: int) -> None:
         writer = self.part.writer
@@ -359,59 +199,72 @@ class Episode:
         self._ended.append((self.part, now_ns))
 
     def _describe_part(self) -> None:
-        self.sampler.channels.set_joint_types(self._robot.joint_types)
-        self.part.writer.layout = self.sampler.channels.layout
+        channels = self.timeline.sampler.channels
+        channels.set_joint_types(self._robot.joint_types)
+        self.part.writer.layout = channels.layout
         self.part.writer.metadata.urdf = self._robot.urdf
 
     def report(self, part: Part | None = None, now_ns: int | None = None) -> dict[str, Any]:
         """Return the health of a part: by default of the present one, as of now."""
-        now_ns = (0 if self._is_paused else self._now_ns or 0) if now_ns is None else now_ns
+        if now_ns is None:
+            now_ns = 0 if self.timeline.is_paused else self.timeline.now_ns or 0
         registry = self.registry
         return (part or self.part).report(dict(registry.topics), dict(registry.absent), now_ns)
 
-    def commit(self) -> None:
-        """Hand over what has been written, and block while too much waits for the disk."""
-        writer, is_holding = self.part.writer, self._segmenter.is_holding
-        if (
-            self.move_spool and is_holding
-        ):  # A checkpoint cannot describe what the segmenter holds.
-            return
-        if self.move_spool:
-            writer.metadata.health = self.report()
-        writer.commit(self.checkpoint() if self.move_spool else None)
-        if self._ended:
-            writer.queue.drain()
-            self._save_ended()
-        # Only images, which keep several encoders busy, and a live run gain by a long queue.
-        is_long = self.move_spool or any(topic.is_image for topic in self.registry.topics.values())
-        limit = min(BLOCKING_BYTES if is_long else BATCH_BYTES, self._settings.queue_size * GB / 8)
-        writer.queue.wait_until(lambda: writer.queue.held < limit)
+    def commit(self, health: dict[str, Any] | None = None) -> None:
+        """Have all that was written made durable, with how far in the log it has come.
 
-    def _save_ended(self, is_last: bool = False) -> None:
-        """Make the parts that have ended durable, take the spool from them, and finish them."""
-        for part, _ in self._ended:
-            part.writer.flush()
-        if self.move_spool and not is_last:
-            self.move_spool(self.part.writer.folder)
+        While the timeline holds messages back that cannot be said, and the log has them.
+        `health` saves making the report again.
+        """
+        if self.log and self.timeline.is_holding:
+            return
+        if self.log:
+            self.part.writer.commit(self._progress(self.part, OPEN, health or self.report()))
+        if self._ended:
+            self.part.writer.queue.drain()
+            self._save_ended()
+
+    def _progress(self, part: Part, state: str, health: dict[str, Any]) -> Progress:
+        timeline = self.timeline
+        return Progress(
+            state,
+            self.position.entries,
+            self.position.totals,
+            timeline.waiting_arrivals() if state == OPEN else {},
+            timeline.now_ns,
+            timeline.is_paused,
+            has_frames=not isinstance(timeline.sampler, FramelessSampler),
+            heard={name: [own.last_ns, own.heard_ns] for name, own in part.health.items()},
+            health=health,
+        )
+
+    def _save_ended(self, last: Part | None = None) -> None:
+        """Make the parts that have ended durable, take the log from them, and finish them."""
+        for part, now_ns in self._ended:
+            writer = part.writer
+            writer.deliver()
+            writer.queue.drain()  # The report has what the encoders could not do.
+            writer.metadata.health = health = self.report(part, now_ns)
+            writer.metadata.complete &= 'failures' not in health
+            writer.commit(self._progress(part, STOPPED if part is last else ENDED, health))
+            writer.queue.drain()
+        if self.log and self.log.folder != self.part.writer.folder:
+            self.log.move(self.part.writer.folder)
+            for writer in self.files.writers:
+                (writer.folder / AWAITS_LOG).unlink(missing_ok=True)
         while self._ended:
-            part, now_ns = self._ended.pop(0)
+            part, _ = self._ended.pop(0)
             metadata = part.writer.metadata
             if part.is_empty and metadata.part > 1 and not metadata.marks:
                 self.files.drop(part.writer)
             else:
-                self.files.save(part.writer, self.report(part, now_ns))
+                self.files.save(part.writer)
 
     def stop(self, because: str, complete: bool = True) -> None:
         """Close the last frames and begin to save. ``files.wait`` waits for the files."""
-        for segment in self._segmenter.flush():
-            self._take(segment, is_backlog=False)
+        timeline = self.timeline
+        self._follow(timeline.stop())
         self._note_events()
-        if self._ended:
-            self.commit()
-        if not self._is_paused and self._now_ns is not None:
-            self.sampler.start(self._now_ns)
-            self._write_all(self.sampler.sample(self._frames_end_ns()), commits=True)
-        self._write_all(self._finished())
-        end_ns = self._last_frame[1] if self._is_full else self._frames_end_ns()
-        self._end_part(because, complete, 0 if self._is_paused else end_ns)
-        self._save_ended(is_last=True)
+        self._end_part(because, complete, 0 if timeline.is_paused else timeline.end_ns)
+        self._save_ended(last=self.part)

@@ -9,7 +9,9 @@ from pathlib import Path
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk, RawMessage, chunks_of
-from skelarm_recording.writing.episode import Episode, TopicRegistry, episode_metadata
+from skelarm_recording.sampling.sampler import Sampler
+from skelarm_recording.writing.beginning import episode_metadata
+from skelarm_recording.writing.episode import Episode, TopicRegistry
 from skelarm_recording.writing.part_files import PartFiles
 from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
@@ -57,7 +59,7 @@ def import_messages(
         uses_stamps=uses_stamps,
     )
     chunks = chunks_of(registry.topics, messages, _CHUNK_BYTES)
-    episode = Episode(files, registry, robot, sampling)
+    episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
     return write_episode(episode, chunks, 'the source ended', lambda: known.complete)
 
 

@@ -15,7 +15,7 @@ from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Samples
-from skelarm_recording.writing.writer import RecordingWriter
+from skelarm_recording.writing.part_writer import PartWriter
 
 #: The most that a state log keeps of whole messages: of a stream's first, and of all together.
 _MAX_EXAMPLE_CHARS, _MAX_EXAMPLES_CHARS = 1 << 18, 6 << 20
@@ -29,49 +29,42 @@ class Part:
     ----------
     frames
         How many it holds.
-    carried
-        The latched messages that it will begin with, if anything else comes.
     overload
         The most seconds by which it has lagged behind the messages, once that counted as overload.
+    problems
+        A sentence on each view of the messages that has failed, beside those of its writer.
     """
 
-    def __init__(self, writer: RecordingWriter, first_frame: int = 0) -> None:
+    def __init__(self, writer: PartWriter, first_frame: int = 0) -> None:
         self.writer, self.first_frame = writer, first_frame
         self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
-        self.carried: list[Batch] = []
-        self.frames, self.overload, self.is_empty = 0, 0.0, True
+        self.frames = 0
+        self.overload = 0.0
+        self.problems: list[str] = []
+        self.is_empty = True
         self._latest_latched: dict[str, Batch] = {}
 
-    def state(self) -> dict[str, Any]:
-        """Return what `resume` needs, in a form that JSON can hold."""
-        health = {name: {**vars(own), 'gaps': list(own.gaps)} for name, own in self.health.items()}
-        counts = ('first_frame', 'frames', 'overload', 'is_empty')
-        return {'health': health, **{name: getattr(self, name) for name in counts}}
-
-    def resume(self, state: Mapping[str, Any]) -> None:
-        """Go on with the counts of a part that was being written."""
-        health = {name: TopicHealth(**own) for name, own in copy.deepcopy(state['health']).items()}
-        vars(self).update(state, health=defaultdict(TopicHealth, health))
+    def carry(self, batches: list[Batch]) -> None:
+        """Begin with the latched messages that still hold. With only these, it is still empty."""
+        for batch in batches:
+            health = self.health[batch.topic.name]
+            health.received += len(batch)
+            health.stored += len(batch)
+            self._write_messages(batch)
 
     def write(self, samples: Samples) -> None:
         """Add frames and messages."""
         if not (len(samples.numbers) or samples.batches):
             return
-        self.is_empty, metadata = False, self.writer.metadata
-        while self.carried:
-            health = self.health[(batch := self.carried.pop(0)).topic.name]
-            health.received, health.stored = (
-                health.received + len(batch),
-                health.stored + len(batch),
-            )
-            self._write_messages(batch)
-        if len(rows := samples.rows):
-            if not self.frames:
-                metadata.start_ns = int(samples.times_ns[0])
+        self.is_empty = False
+        metadata, rows = self.writer.metadata, samples.rows
+        if len(rows) and not self.frames:
+            metadata.start_ns = int(samples.times_ns[0])
+        self.frames += len(rows)
+        if rows.size:
             rows[:, 0] = samples.numbers - self.first_frame
             rows[:, 1] = (samples.times_ns - metadata.start_ns) / NS_PER_S
             self.writer.write_rows(rows)
-            self.frames += len(rows)
         for batch in samples.batches:
             self.health[batch.topic.name].count(batch)
             if len(kept := batch.where(~batch.has(MessageFlag.THINNED))):
@@ -83,7 +76,6 @@ class Part:
     def _write_messages(self, batch: Batch) -> None:
         topic, metadata = batch.topic, self.writer.metadata
         self.writer.write_messages(batch)
-        metadata.topics[topic.name] = topic
         if topic.is_bulky or ('mcap' in self.writer.outputs and len(self.writer.outputs) == 1):
             return
         if not topic.latched:
@@ -92,7 +84,7 @@ class Part:
                     topic, batch.where(~batch.has(MessageFlag.MALFORMED)).payloads[:1]
                 )
         elif self.health[topic.name].received > _MAX_EXAMPLES + len(batch):
-            # Each change is another manifest in the journal, so a stream's waits for the end.
+            # Each change is written to the archive, so a stream's waits for the end.
             self._latest_latched[topic.name] = batch.take([-1])
         else:
             self._keep_examples(
@@ -130,4 +122,8 @@ class Part:
         for name, count in dict(queue.rejected).items():
             reports[name]['bad'] += count
             reports[name]['cause'] = reports[name]['cause'] or queue.causes.get(name, '')
-        return health_report(reports, self.overload)
+        report = health_report(reports, self.overload)
+        if failures := list(dict.fromkeys([*self.problems, *self.writer.problems])):
+            report['failures'] = failures
+            report['problems'] += failures
+        return report

@@ -10,11 +10,12 @@ from typing import Any
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.lac.journal import JournalContents
+from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.writing.settings import GB, RecorderSettings
-from skelarm_recording.writing.writer import RecordingWriter
+from skelarm_recording.writing.part_folder import PartFolder
+from skelarm_recording.writing.part_writer import PartWriter, WriterOptions, new_folder
 
 
 @dataclasses.dataclass
@@ -40,7 +41,7 @@ class PartFiles:
 
     def __post_init__(self) -> None:
         self.saved: list[tuple[list[Path], dict[str, Any]]] = []
-        self.writers: list[RecordingWriter] = []
+        self.writers: list[PartWriter] = []
         self._prefix = naming.prefix_for(self.settings.output)
         self._finisher = ThreadPoolExecutor(1, 'finisher')
         self._finishing: list[Future[None]] = []
@@ -51,46 +52,39 @@ class PartFiles:
         """The bytes of all parts, less what is queued for those that are open."""
         return self._closed_bytes + sum(writer.size for writer in self.writers)
 
-    def open(self, began_because: str, start_ns: int) -> RecordingWriter:
-        """Begin the next part."""
+    def open(self, began_because: str, start_ns: int, log_folder: Path | None) -> PartWriter:
+        """Begin the next part. `log_folder` is the earlier part that has the log."""
         metadata = dataclasses.replace(
             self.metadata, began_because=began_because, start_ns=start_ns, topics={}, examples={}
         )
         for attempts_left in range(9, -1, -1):
             outputs = self._next_outputs()
+            if metadata.recorded_as:
+                metadata.recorded_as = _prefix_of(outputs).name
             try:
-                return self.adopt(outputs, metadata)
+                folder = new_folder(outputs, metadata, self.overwrite, log_folder)
             except WriteError:  # Another recorder may have taken the name just now.
                 if not attempts_left or self._next_outputs() == outputs:
                     raise
+            else:
+                return self.adopt(folder, Manifest(metadata))
         raise AssertionError
 
-    def adopt(
-        self,
-        outputs: Mapping[str, Path],
-        metadata: Metadata,
-        resumed: tuple[Path, JournalContents] | None = None,
-    ) -> RecordingWriter:
+    def adopt(self, folder: PartFolder, manifest: Manifest) -> PartWriter:
         """Open the writer of a part, which may have been begun by a recorder that is gone."""
-        prefix = naming.split_ending(next(iter(outputs.values())))[0]
-        if metadata.recorded_as:
-            metadata.recorded_as = prefix.name
-        writer = RecordingWriter(
-            outputs,
-            metadata,
-            image_format=self.settings.image_format,
-            jpeg_quality=self.settings.jpeg_quality,
-            min_free_bytes=round(self.settings.min_free_space * GB),
-            commits='owner',
+        settings = self.settings
+        options = WriterOptions(
+            jpeg_quality=settings.lossy_quality,
+            is_live=self.live,
             overwrite=self.overwrite,
-            live=self.live,
-            resumed=resumed,
+            min_free_bytes=round(settings.min_free_space * GB),
         )
-        writer.encoder.camera_of_labels = self.settings.camera_of_labels
+        writer = PartWriter(folder, manifest, options)
+        writer.encoder.camera_of_labels = settings.camera_of_labels
         writer.encoder.convert = self.convert
-        if metadata.part == 1:
-            self._prefix = prefix
-        self.metadata = dataclasses.replace(self.metadata, part=metadata.part + 1)
+        if manifest.metadata.part == 1:
+            self._prefix = _prefix_of(folder.outputs)
+        self.metadata = dataclasses.replace(self.metadata, part=manifest.metadata.part + 1)
         self.writers.append(writer)
         return writer
 
@@ -101,21 +95,20 @@ class PartFiles:
         prefix = naming.free_prefix(naming.part_prefix(self._prefix, part))
         return naming.outputs_of(prefix, self.settings.formats)
 
-    def save(self, writer: RecordingWriter, health: dict[str, Any]) -> None:
-        """Finish a part on another thread. All of it must be durable."""
+    def save(self, writer: PartWriter) -> None:
+        """Finish a part on another thread, after its last commit."""
         self.writers.remove(writer)
         self._closed_bytes += writer.size
-        writer.metadata.health = health
 
         def finish() -> None:
             try:
-                writer.close()
+                writer.finish()
             finally:
                 self.saved.append((writer.paths, writer.metadata.health))
 
         self._finishing.append(self._finisher.submit(finish))
 
-    def drop(self, writer: RecordingWriter) -> None:
+    def drop(self, writer: PartWriter) -> None:
         """Delete a part that is open."""
         self.writers.remove(writer)
         writer.discard()
@@ -139,3 +132,7 @@ class PartFiles:
         for path in (path for paths, _ in self.saved for path in paths):
             path.unlink(missing_ok=True)
         self.saved.clear()
+
+
+def _prefix_of(outputs: Mapping[str, Path]) -> Path:
+    return naming.split_ending(next(iter(outputs.values())))[0]

@@ -18,7 +18,8 @@ from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Table
 from skelarm_recording.sampling.thinning import mark_between_frames
-from skelarm_recording.writing.writer import BATCH_BYTES, RecordingWriter
+from skelarm_recording.writing.part_writer import BATCH_BYTES
+from skelarm_recording.writing.writer import RecordingWriter
 
 _MAX_NOTES = 100
 
@@ -26,7 +27,7 @@ _MAX_NOTES = 100
 def save_archive(recording: Recording, path: Path, overwrite: bool = False) -> list[str]:
     """Write a ``.lac``, which appears whole or not at all. Return notes on what is left out."""
     metadata = dataclasses.replace(recording.metadata, topics=dict(recording.metadata.topics))
-    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, commits='size')
+    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, is_durable=False)
     try:
         notes = _write(recording, writer)
         writer.close()

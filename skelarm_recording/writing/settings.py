@@ -15,6 +15,7 @@ from skelarm_recording.model.selection import QOS_HELP, qos_overrides
 from skelarm_recording.sampling.conditions import Condition
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
+from skelarm_recording.sampling.timeline import Limits
 from skelarm_recording.setting import setting, with_tuples
 
 GB = 1_000_000_000
@@ -148,6 +149,31 @@ class RecorderSettings:
         step_bytes = min(settings.step_bytes, *(round(limit * GB) for limit in limits if limit))
         fills_frames = set(self.formats) != {'mcap'}
         return replace(settings, fills_frames=fills_frames, step_bytes=max(step_bytes, 1 << 14))
+
+    @property
+    def limits(self) -> Limits:
+        """Those that concern the timeline."""
+        return Limits(
+            duration_ns=round(self.duration * NS_PER_S),
+            split_ns=round(self.split_duration * NS_PER_S),
+            max_jump_ns=round(self.max_clock_jump * NS_PER_S),
+            waiting_bytes=self.queue_size * GB / 4,
+        )
+
+    @property
+    def lossy_quality(self) -> int | None:
+        """The quality of JPEG images; None if images are stored losslessly."""
+        return self.jpeg_quality if self.image_format == 'jpg' else None
+
+    @property
+    def thins_messages(self) -> bool:
+        """Whether the frames decide which messages are left out."""
+        return bool(self.camera_rate) or self.on_static == 'omit'
+
+    @property
+    def is_bag_alone(self) -> bool:
+        """Whether every message goes straight into a bag, and nowhere else."""
+        return self.formats == ('mcap',) and not self.thins_messages
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

@@ -1,8 +1,7 @@
-"""Saving a span of a black box's ring as a recording, for a running recorder or after a kill.
+"""Snapshots: unfinished recordings whose log is links to a ring's segments, and that have a window.
 
-A snapshot's name is held by a folder ``NAME.unfinished``. Its files are made in ``making`` there,
-which is renamed ``made``; the ring then forgets the snapshot, and the files move out. Any step can
-be cut short and done again.
+Whatever the ring deletes stays in them. They are saved in one way by a running recorder and after
+a kill, and any step can be cut short and done again.
 """
 
 from __future__ import annotations
@@ -11,246 +10,236 @@ import contextlib
 import dataclasses
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from skelarm_recording.errors import FormatError, WriteError
-from skelarm_recording.files import sync
-from skelarm_recording.formats import naming, ring
-from skelarm_recording.formats.finishing import KILLED, move_finished
-from skelarm_recording.formats.lac.journal import lock_folder
+from skelarm_recording.errors import DamageError, FormatError
+from skelarm_recording.files import atomic_output, move_into_place, sync
+from skelarm_recording.formats import naming, unfinished
+from skelarm_recording.formats.log.entry import Entry
+from skelarm_recording.formats.log.log_reader import LogReader, segment_files
+from skelarm_recording.formats.log.log_writer import LOG
+from skelarm_recording.formats.unfinished import FINISHED, KILLED, SCRATCH, WINDOW
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.sampling.chunk import Chunk, one_reading
-from skelarm_recording.sampling.events import SystemState
-from skelarm_recording.sampling.latched import LatchedCache
-from skelarm_recording.writing.episode import Episode, TopicRegistry
+from skelarm_recording.writing.beginning import Setup
+from skelarm_recording.writing.episode import TopicRegistry
 from skelarm_recording.writing.importing import write_episode
-from skelarm_recording.writing.robot_description import RobotDescription
-from skelarm_recording.writing.settings import RecorderSettings
-
-_MAKING, _MADE = 'making', 'made'
+from skelarm_recording.writing.window import Window, chunks_within
 
 
 @dataclass
-class Snapshot:
-    """A span of a ring's elapsed time, and the prefix of the files that it is to become."""
+class Saved:
+    """The files of a snapshot, the health of each of its parts, and what could not be read."""
 
-    name: str
-    start_ns: int
-    end_ns: int
-    because: str
+    paths: list[Path]
+    reports: list[dict[str, Any]] = field(default_factory=list)
+    damage: list[str] = field(default_factory=list)
 
 
 @dataclass
 class SnapshotMaker:
-    """Makes recordings of one ring, with what its recorder was given."""
+    """Makes recordings of a ring's entries. Only a running recorder has the last two."""
 
-    folder: Path
-    settings: RecorderSettings
-    clock: str
-    robot: RobotDescription
-    registry: TopicRegistry = dataclasses.field(default_factory=TopicRegistry)
+    setup: Setup
+    registry: TopicRegistry = field(default_factory=TopicRegistry)
     convert: ImageConverter | None = None
-    damage: list[str] = dataclasses.field(default_factory=list)
-
-    _lacks_start: bool = False
-
-    def describe(self) -> None:
-        """Write what `of_folder` reads."""
-        stored = {'settings': vars(self.settings), 'clock': self.clock, 'robot': vars(self.robot)}
-        is_dated = naming.is_folder(self.settings.output)
-        name = '' if is_dated else naming.prefix_for(self.settings.output).name
-        ring.write_json(self.folder / ring.DESCRIPTION, {**stored, 'name': name})
-
-    @classmethod
-    def of_folder(cls, folder: Path) -> SnapshotMaker:
-        """Return the maker of a ring that a recorder left."""
-        stored = ring.read_json(folder / ring.DESCRIPTION)
-        settings = RecorderSettings.from_dict(stored['settings'], output=stored['name'])
-        return cls(folder, settings, stored['clock'], RobotDescription(**stored['robot']))
 
     def make(
-        self, snapshot: Snapshot, holder: Path, complete: bool = True
-    ) -> list[dict[str, Any]]:
-        """Make the files inside the snapshot's own folder. Return the health of each part."""
-        shutil.rmtree(holder / _MAKING, ignore_errors=True)
-        prefix = holder / _MAKING / naming.split_ending(holder)[0].name
-        # The space that is kept free is for this.
-        limits: dict[str, Any] = dict.fromkeys(('duration', 'max_size', 'min_free_space'), 0.0)
-        settings = dataclasses.replace(self.settings, output=str(prefix), **limits)
+        self, entries: Iterable[Entry], damage: list[str], window: Window, prefix: Path
+    ) -> Saved:
+        """Write the files of a window. `damage` grows while the entries are read."""
         registry = TopicRegistry(dict(self.registry.topics), dict(self.registry.absent))
-        episode = Episode.begin(settings, self.clock, self.robot, registry, convert=self.convert)
-        chunks, self._lacks_start = self._chunks(snapshot, episode), False
-        write_episode(
-            episode,
-            chunks,
-            snapshot.because,
-            lambda: complete and not (self.damage or self._lacks_start),
-        )
-        (holder / _MAKING).rename(holder / _MADE)
-        sync(holder)
-        return [health for _, health in episode.files.saved]
+        episode = self.setup.writing_to(str(prefix)).begin(registry, self.convert)
+        lacks: list[str] = []
 
-    def _chunks(self, snapshot: Snapshot, episode: Episode) -> Iterator[Chunk]:
-        """Yield what was in force at the start, and then the chunks of the span."""
-        latched, state, has_begun = LatchedCache(), SystemState(), False
-        began_ns = None
-        for chunk, elapsed_ns, now_ns, is_first in ring.read_ring(
-            self.folder, snapshot.start_ns, self.damage
-        ):
-            if began_ns is None:
-                began_ns = elapsed_ns
-                if (missing_ns := began_ns - max(snapshot.start_ns, 0)) > 0:
-                    seconds = missing_ns / NS_PER_S
-                    episode.note(f'the black box had no room for its first {seconds:.1f} s')
-                    self._lacks_start = True
-            if is_first and has_begun:
-                continue
-            before, within = chunk, None
-            if elapsed_ns >= snapshot.start_ns and not is_first:
-                offset_ns = now_ns - elapsed_ns
-                span = max(snapshot.start_ns, began_ns) + offset_ns, snapshot.end_ns + offset_ns
-                is_cut = not has_begun and snapshot.start_ns > began_ns
-                before, within = _cut(chunk, span[0] if is_cut else None, span[1])
-                first_ns = span[0]
-            for batch in before.batches:
-                latched.remember(batch)
-            for event in before.events:
-                state.apply(event)
-            if within and not has_begun:
-                has_begun, held = True, latched.messages(first_ns)
-                yield Chunk(held, one_reading(first_ns), events=state.events())
-            if within:
-                yield within
-            if elapsed_ns > snapshot.end_ns:
-                return
+        def note_lack(text: str) -> None:
+            lacks.append(text)
+            episode.note(text)
+
+        def is_complete() -> bool:
+            for text in damage[:5]:
+                note_lack(text)
+            return not lacks and not window.because.endswith(KILLED)
+
+        chunks = chunks_within(window, entries, note_lack)
+        paths = write_episode(episode, chunks, window.because, is_complete)
+        return Saved(paths, [health for _, health in episode.files.saved], damage)
+
+    def save(self, folder: Path, window: Window, log: LogReader | None = None) -> Saved:
+        """Turn a snapshot's folder into its files. A damaged one is kept, under another name."""
+        log = log or LogReader(folder)
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+        prefix = folder / SCRATCH / naming.split_ending(folder)[0].name
+        saved = self.make(log.entries(), log.damage, window, prefix)
+        unfinished.declare_finished(folder, {path: path.name for path in saved.paths})
+        if saved.damage:  # Under another name, the next recorder does not save it again.
+            kept = naming.free_path(folder.with_suffix('.damaged'))
+            (folder / LOG).rename(kept)
+            saved.damage = [*saved.damage, f'its log is kept as {kept}']
+        saved.paths = unfinished.hand_out(folder)
+        unfinished.remove_folder(folder)
+        return saved
 
 
-def _cut(chunk: Chunk, start_ns: int | None, end_ns: int) -> tuple[Chunk, Chunk]:
-    """Return what a chunk has before a span of the clock, and what it has within it."""
-    first_ns = -np.inf if start_ns is None else start_ns
-    before, within = Chunk(), dataclasses.replace(chunk, batches=[], events=[])
-    within.clock = np.vstack([chunk.clock[0], chunk.clock[1].clip(start_ns, end_ns)])
-    for batch in chunk.batches:
-        is_early = batch.receive_ns < first_ns
-        before.batches += filter(len, [batch.where(is_early)])
-        within.batches += filter(len, [batch.where(~is_early & (batch.receive_ns <= end_ns))])
-    for event in chunk.events:
-        time_ns = event.get('time_ns') or first_ns
-        if time_ns <= end_ns:
-            (before if time_ns < first_ns else within).events.append(event)
-    return before, within
-
-
-def hold_name(prefix: Path, ring_folder: Path) -> Path:
-    """Make the folder that holds a snapshot's name, choosing one that is free."""
+def hold_name(prefix: Path) -> Path:
+    """Make the folder of a snapshot, choosing a name that is free."""
     while True:
-        holder = naming.unfinished_folder(naming.free_prefix(prefix))
-        holder.parent.mkdir(parents=True, exist_ok=True)
+        folder = naming.unfinished_folder(naming.free_prefix(prefix))
+        folder.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):  # Another recorder took it just now.
-            holder.mkdir()
-            (holder / ring.SNAPSHOT).write_bytes(os.fsencode(ring_folder.name))
-            return holder
+            folder.mkdir()
+            return folder
 
 
-def move_out(holder: Path) -> list[Path]:
-    """Move a snapshot's finished files, if it has any, out of its folder, and remove that."""
-    made = sorted((holder / _MADE).glob('*'), key=lambda p: (len(naming.stem_of(p)), p.name))
-    paths = [move_finished(path, holder.parent / path.name) for path in made]
-    for name in (_MAKING, _MADE):
-        shutil.rmtree(holder / name, ignore_errors=True)
-    (holder / ring.SNAPSHOT).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # What someone else put there stays.
-        holder.rmdir()
-    return paths
+def write_window(folder: Path, window: Window) -> None:
+    """Store a snapshot's window, which comes before its log."""
+    unfinished.write_note(folder / WINDOW, dataclasses.asdict(window))
+    (folder / LOG).mkdir(exist_ok=True)
+    sync(folder)
+    sync(folder.parent)
 
 
-def recover_snapshot(holder: Path, prefix: Path | None = None) -> list[Path]:
-    """Finish a snapshot's folder, which the caller holds, by way of its ring if that is there."""
-    folder = holder.parent / (ring.ring_name_of(holder) or '')
-    if not (folder / ring.DESCRIPTION).is_file():
-        return move_out(holder)
-    lock = lock_folder(folder)
-    if lock is None:
-        raise WriteError(f'{folder} is in use: a recorder or another recover is still running')
+def link_segment(path: Path, folder: Path) -> bool:
+    """Give a snapshot a file of a ring. Return False if its filesystem cannot link them."""
     try:
-        return recover_ring(folder, prefix)
-    finally:
-        os.close(lock)
+        os.link(path, folder / LOG / path.name)
+    except FileExistsError:
+        pass
+    except OSError:
+        return False
+    return True
 
 
-def recover_ring(folder: Path, prefix: Path | None = None) -> list[Path]:
-    """Save the pending snapshots and the last seconds of a ring that the caller holds.
+def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
+    """Save the pending snapshots and the last seconds of a ring that the caller holds."""
+    log = LogReader(ring)
+    last, description = log.last_entry(), log.description()
+    windows = _windows_of(ring)
+    tail = None
+    if last and description and all(own.end_ns <= last.elapsed_ns for own in windows.values()):
+        tail = _tail(ring, _setup_of(ring, description), last.elapsed_ns)
+    elif not description:
+        for _ in log.entries():
+            pass
+        if log.damage:
+            raise FormatError(f'{ring}: {"; ".join(log.damage)}, and nothing of it can be read')
+    if prefix:
+        saved = [_save_elsewhere(folder, prefix, ring) for folder in windows]
+        saved += [_save_elsewhere(ring, prefix, ring, tail[1])] if tail else []
+        return _paths_of(ring, saved)
 
-    The ring is then removed, unless the files go to a `prefix` or part of it cannot be read.
-    """
-    if not (folder / ring.DESCRIPTION).exists():
-        ring.remove_ring(folder)
-        return []
+    if tail:
+        folder = hold_name(ring.with_name(tail[0]))
+        write_window(folder, tail[1])
+        windows[folder] = tail[1]
+    for folder in windows:
+        _complete_log(folder, ring)
+    unfinished.remove_folder(ring)
+    saved = []
+    for folder in windows:
+        with unfinished.holding(folder):
+            saved.append(_save_left(folder))
+    return _paths_of(ring, saved)
+
+
+def recover_snapshot(folder: Path, prefix: Path | None) -> list[Path]:
+    """Save a snapshot that the caller holds, and whose ring is gone."""
+    saved = _save_elsewhere(folder, prefix, folder) if prefix else _save_left(folder)
+    return _paths_of(folder, [saved])
+
+
+def _windows_of(ring: Path) -> dict[Path, Window]:
+    windows = {}
+    for note in sorted(ring.parent.glob(f'*{naming.UNFINISHED}/{WINDOW}')):
+        with contextlib.suppress(FormatError, TypeError):  # Such a one is recovered by itself.
+            window = Window(**unfinished.read_note(note))
+            if window.ring == ring.name:
+                windows[note.parent] = window
+    return windows
+
+
+def _tail(ring: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:
+    """Return the name and window of a ring's last seconds."""
+    written_at = max(path.stat().st_mtime for path in segment_files(ring))
+    start_ns = end_ns - round(setup.settings.black_box * NS_PER_S)
+    name = Path(setup.settings.output).name or naming.dated_name(written_at)
+    return name, Window(start_ns, end_ns + 1, KILLED, ring.name)
+
+
+def _complete_log(folder: Path, ring: Path) -> None:
+    """Give a snapshot the segments that it did not get to link or copy."""
+    if (folder / FINISHED).exists():
+        return
+    (folder / LOG).mkdir(exist_ok=True)
+    for path in segment_files(ring):
+        if not (folder / LOG / path.name).exists() and not link_segment(path, folder):
+            with atomic_output(folder / LOG / path.name) as temporary:
+                shutil.copyfile(path, temporary)
+    sync(folder / LOG)
+
+
+def _setup_of(folder: Path, description: dict[str, Any]) -> Setup:
     try:
-        maker = SnapshotMaker.of_folder(folder)
-        end_ns = ring.end_of(folder)
-        pending = {p: Snapshot(**ring.read_json(p)) for p in ring.pending_snapshots(folder)}
-    except (LookupError, TypeError) as error:
-        raise FormatError(f'{folder}: its description is malformed ({error!r})') from error
-    if not prefix and not maker.folder.joinpath(ring.STOPPED).exists():
-        pending = _with_tail(maker, pending, end_ns)
-    elif prefix and end_ns is not None and all(s.end_ns <= end_ns for s in pending.values()):
-        pending[folder] = _tail(maker, end_ns)
-    paths = []
-    for record, snapshot in pending.items():
-        holder = naming.unfinished_folder(folder.parent / Path(snapshot.name).name)
-        if prefix or not (holder / ring.SNAPSHOT).exists():
-            holder = hold_name(prefix or naming.split_ending(holder)[0], folder)
-        if end_ns is not None and not (holder / _MADE).is_dir():
-            is_cut_short = snapshot.end_ns > end_ns
-            if is_cut_short and snapshot.because != KILLED:
-                snapshot.because += f', and then {KILLED}'
-            maker.make(snapshot, holder, complete=not is_cut_short)
-        if not prefix and not maker.damage:
-            record.unlink()
-        paths += move_out(holder)
-    if maker.damage:
-        # Under another name, the next recorder does not save it again.
-        kept = (
-            folder if prefix else folder.rename(naming.free_path(folder.with_suffix('.damaged')))
-        )
-        raise FormatError(
-            f'{folder}: {"; ".join(maker.damage)}. All that is whole is in '
-            f'{", ".join(map(str, paths))}. The ring is kept as {kept}'
-        )
-    if not prefix:
-        for holder in _holders_of(folder):
-            paths += move_out(holder)
-        ring.remove_ring(folder)
+        return Setup.from_dict(description)
+    except FormatError as error:
+        raise FormatError(f'{folder}: {error}') from error
+
+
+def _left_window(folder: Path, log: LogReader) -> Window:
+    """Return a snapshot's window, which the kill may have cut short."""
+    try:
+        window = Window(**unfinished.read_note(folder / WINDOW))
+    except (FormatError, TypeError):
+        log.damage.append(f'its {WINDOW} is damaged, so all that it holds is saved')
+        return Window(0, 2**62, KILLED)
+    last = log.last_entry()
+    if last and window.end_ns > last.elapsed_ns and window.because != KILLED:
+        window.because += f', and then {KILLED}'
+    return window
+
+
+def _save_left(folder: Path) -> Saved:
+    log = LogReader(folder)
+    if (folder / FINISHED).exists():
+        saved = Saved(unfinished.hand_out(folder))
+    elif description := log.description():
+        maker = SnapshotMaker(_setup_of(folder, description))
+        return maker.save(folder, _left_window(folder, log), log)
+    elif any(log.entries()) or log.damage:
+        raise FormatError(f'{folder}: no whole entry of its log says how it was recorded')
+    else:
+        saved = Saved([])
+    unfinished.remove_folder(folder)
+    return saved
+
+
+def _save_elsewhere(folder: Path, prefix: Path, ring: Path, window: Window | None = None) -> Saved:
+    log = LogReader(folder if segment_files(folder) else ring)
+    maker = SnapshotMaker(_setup_of(folder, log.description()))
+    return save_as(maker, log.entries(), log.damage, window or _left_window(folder, log), prefix)
+
+
+def save_as(
+    maker: SnapshotMaker, entries: Iterable[Entry], damage: list[str], window: Window, prefix: Path
+) -> Saved:
+    """Write a window's files under this name, or the next that is free. They appear whole."""
+    prefix = naming.free_prefix(prefix)
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix='.partial-', dir=prefix.parent) as scratch:
+        saved = maker.make(entries, damage, window, Path(scratch, prefix.name))
+        made, saved.paths = saved.paths, [prefix.parent / path.name for path in saved.paths]
+        for path, target in zip(made, saved.paths, strict=True):
+            move_into_place(path, target)
+    return saved
+
+
+def _paths_of(folder: Path, saved: list[Saved]) -> list[Path]:
+    """Return all of the files. DamageError if any lacks something that could not be read."""
+    paths = [path for own in saved for path in own.paths]
+    if damage := list(dict.fromkeys(text for own in saved for text in own.damage)):
+        raise DamageError(folder, damage, paths, 'Nothing that could not be read is deleted')
     return paths
-
-
-def _tail(maker: SnapshotMaker, end_ns: int) -> Snapshot:
-    name = maker.settings.output or naming.dated_name(ring.written_at(maker.folder))
-    return Snapshot(name, end_ns - round(maker.settings.black_box * NS_PER_S), end_ns + 1, KILLED)
-
-
-def _with_tail(
-    maker: SnapshotMaker, pending: dict[Path, Snapshot], end_ns: int | None
-) -> dict[Path, Snapshot]:
-    """Add the last seconds as one more pending snapshot, unless an open one will hold them."""
-    if end_ns is not None and all(snapshot.end_ns <= end_ns for snapshot in pending.values()):
-        tail, record = _tail(maker, end_ns), ring.pending_path(maker.folder, 10**9 - 1)
-        tail.name = naming.free_prefix(maker.folder.parent / Path(tail.name).name).name
-        ring.write_json(record, vars(tail))
-        pending = {**pending, record: tail}
-    (maker.folder / ring.STOPPED).touch()
-    return pending
-
-
-def _holders_of(folder: Path) -> Iterator[Path]:
-    """Yield the folders of a ring's snapshots that a kill left with no record in the ring."""
-    for marker in folder.parent.glob(f'*/{ring.SNAPSHOT}'):
-        if ring.ring_name_of(marker.parent) == folder.name:
-            yield marker.parent

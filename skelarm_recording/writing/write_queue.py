@@ -18,9 +18,10 @@ import numpy as np
 
 from skelarm_recording.background import in_background
 from skelarm_recording.errors import WriteError
-from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.encoder import CsvLines, EncodingJob, EncodingResult
+from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.writing.part_folder import PartFolder
 
 #: Seconds between the commits of a writer that makes them by itself.
 FLUSH_INTERVAL = 0.25
@@ -33,17 +34,25 @@ _SPARE_BYTES = 1 << 20
 
 def write_error(folder: Path, error: Exception) -> WriteError:
     """Return the error that tells the user why a thread that writes has ended."""
+    if isinstance(error, WriteError):
+        return error
+    if isinstance(error, FileNotFoundError) and not folder.exists():
+        return WriteError(f'{folder} has been deleted or moved')
     cause = getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'
-    return (
-        error
-        if isinstance(error, WriteError)
-        else WriteError(f'cannot write to {folder}: {cause}')
-    )
+    return WriteError(f'cannot write to {folder}: {cause}')
+
+
+def hang_error(folder: Path) -> WriteError:
+    """Return the error of a disk that has not answered in time."""
+    return WriteError(f'writing to {folder} has hung for {WRITE_TIMEOUT_S:g} s')
 
 
 @dataclass
-class Commit:
-    """What becomes durable together. `size` is the memory that it holds, outside its jobs."""
+class Delivery:
+    """What is handed over together. `size` is the memory that it holds, outside its jobs.
+
+    With a `progress` it is a commit, and all up to it is made durable.
+    """
 
     rows: list[CsvLines] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
@@ -51,13 +60,16 @@ class Commit:
     bagged: list[Batch] = field(default_factory=list)
     size: int = 0
     manifest: dict[str, Any] = field(default_factory=dict)
-    state: dict[str, Any] = field(default_factory=dict)
+    progress: Progress | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has no data."""
+        return not (self.rows or self.frames or self.jobs or self.bagged)
 
 
 class WriteQueue:
-    """Makes commits in order on one thread, while others encode their images.
-
-    `on_idle` is called on that thread every `FLUSH_INTERVAL`.
+    """Writes deliveries in order on one thread, while others encode their images.
 
     Attributes
     ----------
@@ -69,26 +81,24 @@ class WriteQueue:
         Set when only the space needed for finishing is left.
     rejected, causes
         By topic or camera: how many images could not be encoded, and the first reason.
-    durable_state
-        That of the last commit on disk.
+    durable
+        The progress of the last commit on disk.
+    on_idle
+        If set, it is called on that thread every `FLUSH_INTERVAL`.
     """
 
-    def __init__(
-        self,
-        builder: ArchiveBuilder,
-        live: bool,
-        min_free_bytes: int,
-        on_idle: Callable[[], None] | None,
-    ) -> None:
+    def __init__(self, folder: PartFolder, live: bool, min_free_bytes: int) -> None:
         self.held = 0
         self.error: WriteError | None = None
         self.out_of_room = ''
         self.rejected: Counter[str] = Counter()
         self.causes: dict[str, str] = {}
-        self._builder, self._live, self._on_idle = builder, live, on_idle
+        self.durable = Progress()
+        self.on_idle: Callable[[], None] | None = None
+        self._folder = folder
+        self._live = live
         self._min_free_bytes = min_free_bytes
-        self.durable_state: dict[str, Any] = {}
-        self._commits: list[Commit] = []
+        self._deliveries: list[Delivery] = []
         self._changed = threading.Condition()
         self._busy = self._stopping = False
         self._progress_at = time.monotonic()
@@ -109,11 +119,11 @@ class WriteQueue:
         work = functools.partial(job.work, lambda: self._live and time.monotonic() > deadline)
         return in_background(self._encoders, work).result if job.has_images else work
 
-    def submit(self, commit: Commit) -> None:
-        """Queue a commit."""
+    def submit(self, delivery: Delivery) -> None:
+        """Queue a delivery."""
         with self._changed:
-            self.held += commit.size
-            self._commits.append(commit)
+            self.held += delivery.size
+            self._deliveries.append(delivery)
             self._changed.notify_all()
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
@@ -122,16 +132,13 @@ class WriteQueue:
             while not self.error and not condition():
                 self._changed.wait(FLUSH_INTERVAL)
                 if self.stalled_for > WRITE_TIMEOUT_S:
-                    folder = self._builder.journal.folder
-                    self.error = WriteError(
-                        f'writing to {folder} has hung for {WRITE_TIMEOUT_S:g} s'
-                    )
+                    self.error = hang_error(self._folder.path)
         if self.error:
             raise self.error
 
     def drain(self) -> None:
-        """Block until all that was submitted is durable."""
-        self.wait_until(lambda: not (self._commits or self._busy))
+        """Block until all that was submitted is written."""
+        self.wait_until(lambda: not (self._deliveries or self._busy))
 
     def stop(self) -> bool:
         """End the threads without writing more. Return False if the writer hangs."""
@@ -146,35 +153,38 @@ class WriteQueue:
         idle_at = time.monotonic() + FLUSH_INTERVAL
         try:
             while not self._stopping:
-                if self._on_idle and time.monotonic() >= idle_at:
+                if time.monotonic() >= idle_at:
                     idle_at = time.monotonic() + FLUSH_INTERVAL
-                    self._on_idle()
+                    if self.on_idle:
+                        self.on_idle()
                 with self._changed:
-                    if not self._commits and not self._stopping:
-                        self._changed.wait(idle_at - time.monotonic() if self._on_idle else None)
-                    if self._stopping or not self._commits:
+                    if not self._deliveries and not self._stopping:
+                        self._changed.wait(idle_at - time.monotonic())
+                    if self._stopping or not self._deliveries:
                         continue
-                    commits, self._commits = self._commits, []
-                    self._progress_at, self._busy = time.monotonic(), True
-                self._write(commits)
-                del commits
+                    delivery = self._deliveries.pop(0)
+                    self._progress_at = time.monotonic()
+                    self._busy = True
+                self._write(delivery)
+                del delivery
         except Exception as error:  # Whatever ends this thread must reach the user.
-            self.error = write_error(self._builder.journal.folder, error)
+            self.error = write_error(self._folder.path, error)
             self._release(0, busy=False)
 
-    def _write(self, commits: list[Commit]) -> None:
-        builder, last = self._builder, commits[-1]
-        changes = builder.describe(last.manifest)
-        for commit in commits:
-            builder.add(EncodingResult(commit.rows))
-            while commit.jobs:
-                self._write_job(*commit.jobs.pop(0))
-        frames = [rows for commit in commits for rows in commit.frames]
-        bagged = [batch for commit in commits for batch in commit.bagged]
-        builder.commit(changes, last.state, frames, bagged)
-        self.durable_state = last.state
+    def _write(self, delivery: Delivery) -> None:
+        folder = self._folder
+        folder.archive.describe(delivery.manifest)
+        folder.add(EncodingResult(delivery.rows))
+        while delivery.jobs:
+            self._write_job(*delivery.jobs.pop(0))
+        folder.add_frames(delivery.frames)
+        folder.add_messages(delivery.bagged)
+        folder.archive.flush()
+        if delivery.progress:
+            folder.commit(delivery.progress)
+            self.durable = delivery.progress
         self._check_room()
-        self._release(sum(commit.size for commit in commits), busy=False)
+        self._release(delivery.size, busy=False)
 
     def _write_job(self, job: EncodingJob, result: Callable[[], EncodingResult]) -> None:
         try:
@@ -184,7 +194,7 @@ class WriteQueue:
         for cause in packing.failures:
             self.rejected[job.name] += 1
             self.causes.setdefault(job.name, cause)
-        self._builder.add(packing)
+        self._folder.add(packing)
         self._release(job.size, busy=True)
 
     def _release(self, size: int, busy: bool) -> None:
@@ -194,13 +204,13 @@ class WriteQueue:
             self._changed.notify_all()
 
     def _check_room(self) -> None:
-        journal = self._builder.journal
-        free = shutil.disk_usage(journal.folder).free
-        # Finishing copies the journal's rows and the grid, and what is queued is still to come.
-        finishing = journal.row_bytes + self._builder.grid_bytes + 2 * self.held + _SPARE_BYTES
+        folder = self._folder
+        free = shutil.disk_usage(folder.path).free
+        # What is queued is still to come, in the log and in the files.
+        finishing = folder.finishing_bytes + 2 * self.held + _SPARE_BYTES
         if free < finishing + self._min_free_bytes and not self.out_of_room:
             self.out_of_room = (
-                f'the disk of {journal.folder.parent} is nearly full: {free / 1e6:.0f} MB are '
+                f'the disk of {folder.path.parent} is nearly full: {free / 1e6:.0f} MB are '
                 f'free, finishing needs {finishing / 1e6:.0f} MB, and '
                 f'{self._min_free_bytes / 1e6:.0f} MB are to stay free'
             )

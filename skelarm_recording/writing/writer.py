@@ -1,56 +1,43 @@
-"""`RecordingWriter`: the crash-safe way to disk, for the recorder and the Python interfaces."""
+"""`RecordingWriter`: frames, records and images from Python, written so that a kill spares them."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import operator
-import os
-import shutil
 import threading
-from collections.abc import Mapping
-from datetime import datetime, timezone
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError, RecordingError, WriteError
-from skelarm_recording.files import refuse_existing
-from skelarm_recording.formats.bag.note import recorder_note
-from skelarm_recording.formats.finishing import finish
-from skelarm_recording.formats.lac.builder import ArchiveBuilder
-from skelarm_recording.formats.lac.encoder import ArchiveEncoder, CsvLines, EncodingJob
-from skelarm_recording.formats.lac.journal import JournalContents
+from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats.lac.manifest import Manifest, dump_json
-from skelarm_recording.formats.naming import unfinished_folder
+from skelarm_recording.formats.lac.progress import STOPPED, Progress
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock
-from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.writing.write_queue import Commit, WriteQueue
+from skelarm_recording.writing.part_writer import (
+    BATCH_BYTES,
+    BLOCKING_BYTES,
+    PartWriter,
+    WriterOptions,
+    new_folder,
+)
+from skelarm_recording.writing.recovery import salvage, what_was_kept
+from skelarm_recording.writing.row_log import RowLog
 
-#: A caller that may be blocked gets no further ahead than this, which bounds what a kill loses.
-BLOCKING_BYTES = 32 << 20
-#: A batch is handed over early once it holds this much.
-BATCH_BYTES = 4 << 20
 
-
-class RecordingWriter:
-    """Writes one recording, whose files appear on `close`. Until then a kill loses under 1 s.
+class RecordingWriter(PartWriter):
+    """Writes one recording, whose files appear on `close`. Any thread may call it.
 
     Parameters
     ----------
     outputs
         The file of each format, all in one folder.
-    commits
-        Who calls `commit`: ``timer``, a thread of its own; ``size``, whichever call has added
-        enough; or only the ``owner``, which may then change `layout` at any other time.
-    live
-        Whether an image that waits too long for an encoder is stored uncompressed.
-    resumed
-        A folder that the caller holds, and its content, to go on with.
+    is_durable
+        Whether it commits by itself, so that a kill loses under a second.
 
     Raises
     ------
@@ -66,72 +53,24 @@ class RecordingWriter:
         image_format: str = 'png',
         overwrite: bool = False,
         jpeg_quality: int = 100,
-        live: bool = False,
-        commits: str = 'timer',
-        min_free_bytes: int = 0,
-        resumed: tuple[Path, JournalContents] | None = None,
+        is_durable: bool = True,
     ) -> None:
-        self.outputs = {kind: Path(os.path.abspath(path)) for kind, path in outputs.items()}
-        first = self.outputs.get('lac') or next(iter(self.outputs.values()))
-        self.folder, committed = resumed or (unfinished_folder(first), None)
-        self.metadata = metadata
-        metadata.created_at = metadata.created_at or datetime.now(timezone.utc).isoformat()
-        self._manifest = (
-            Manifest.from_dict(committed.manifest) if committed else Manifest(metadata)
-        )
-        self._manifest.metadata = metadata
+        folder = new_folder(outputs, metadata, overwrite)
         quality = jpeg_quality if image_format == 'jpg' else None
-        self.encoder = ArchiveEncoder(self._manifest, quality)
-        if committed:
-            self.encoder.resume(committed.state['catalog'])
-        self._commits, self._overwrite, self._keeps_rows = commits, overwrite, 'lac' in outputs
-        self._commit, self._commit_bytes, self._is_resumed = Commit(), 0, bool(resumed)
+        super().__init__(folder, Manifest(metadata), WriterOptions(quality, overwrite=overwrite))
         self._lock = threading.RLock()
-        self._paths: list[Path] | None = None
-        self._committed: tuple[object, object] | None = None
-        for path in () if overwrite or resumed else self.outputs.values():
-            refuse_existing(path)
-        try:
-            self._builder = builder = ArchiveBuilder(self.folder, self.outputs, committed)
-            if not resumed:
-                if builder.bag:
-                    builder.bag.write_note(
-                        recorder_note(dataclasses.replace(metadata, complete=False))
-                    )
-                builder.commit(builder.describe(self._snapshot(False)), {})
-        except OSError as error:
-            if isinstance(error, RecordingError):
-                raise
-            raise WriteError(f'cannot write {self.folder}: {error.strerror or error}') from error
-        on_idle = self._commit_if_free if commits == 'timer' else None
-        self.queue = WriteQueue(builder, live, min_free_bytes, on_idle)
-
-    @property
-    def layout(self) -> GridLayout:
-        """The channels."""
-        return self._manifest.layout
-
-    @layout.setter
-    def layout(self, layout: GridLayout) -> None:
-        self._manifest.layout = layout
+        #: The bytes that were added since the last delivery, and the manifest of the last commit.
+        self._added_bytes = 0
+        self._committed = b''
+        self._is_durable = is_durable
+        if is_durable:
+            folder.row_log = RowLog(folder.path)
+            self.queue.on_idle = self._commit_if_free
 
     @property
     def channel_meta(self) -> dict[str, dict[str, Any]]:
         """``unit``, ``label`` and ``columns`` by channel. Edits are saved."""
         return self.layout.meta
-
-    @property
-    def size(self) -> int:
-        """About how many bytes the files would have if closed now, less what is queued."""
-        journal = self._builder.journal
-        state_log = self._builder.grid_bytes if 'sklog' in self.outputs else 0
-        bag = self._builder.bag.file.size if self._builder.bag else 0
-        return state_log + bag + (journal.archive.size + journal.row_bytes) * self._keeps_rows
-
-    @property
-    def waiting(self) -> int:
-        """The bytes that are not written yet."""
-        return self.queue.held + self._commit.size
 
     def write_frame(self, frame: int, time: float, channels: Mapping[str, Any]) -> None:
         """Add a frame. A channel that is left out is NaN."""
@@ -166,16 +105,23 @@ class RecordingWriter:
         return values
 
     def write_rows(self, rows: np.ndarray) -> None:
-        """Add one row of the grid, or a block of them, laid out as `layout` says."""
-        if self.outputs.keys() != {'mcap'}:
-            with self._lock:
-                self._commit.frames.append(rows)
-                self._added(rows.nbytes)
+        with self._adding():
+            super().write_rows(rows)
+            self._added_bytes += rows.nbytes
+
+    def write_messages(self, batch: Batch) -> None:
+        with self._adding(has_images=batch.topic.is_image):
+            super().write_messages(batch)
+            self._added_bytes += batch.size
 
     def write_record(self, name: str, frame: int, cells: Mapping[str, Any]) -> None:
         """Add a row to the table of this name."""
-        with self._lock:
-            self._add(self.encoder.record(name, operator.index(frame), cells))
+        with self._adding():
+            row = self.encoder.record(name, operator.index(frame), cells)
+            if 'lac' in self.outputs:
+                self._delivery.rows.append(row)
+                self._delivery.size += len(row.text)
+                self._added_bytes += len(row.text)
 
     def write_image(
         self,
@@ -191,133 +137,72 @@ class RecordingWriter:
         image, cells = _copied_image(camera, pixels), dict(cells or {})
         if time is not None:
             cells['time_ns'] = self.metadata.start_ns + round(time * NS_PER_S)
+        with self._adding(has_images=True):
+            job = self.encoder.picture(camera, operator.index(frame), image, labels, cells)
+            if 'lac' in self.outputs:
+                self._start(job)
+                self._added_bytes += job.size
+
+    @contextlib.contextmanager
+    def _adding(self, has_images: bool = False) -> Iterator[None]:
+        """Hold the lock while something is added, and then block while too much is waiting."""
         with self._lock:
-            self._add(self.encoder.picture(camera, operator.index(frame), image, labels, cells))
+            if self.is_closed:
+                raise WriteError(f'the recording {self.folder.stem} is closed')
+            if self.queue.error or self.queue.out_of_room:
+                raise self.queue.error or WriteError(self.queue.out_of_room)
+            yield
+            # Only images gain by a long queue, which keeps several encoders busy.
+            due_bytes = BATCH_BYTES if has_images else BATCH_BYTES // 2
+            most_bytes = BLOCKING_BYTES if has_images else 3 * BATCH_BYTES // 4
+            if self._added_bytes >= due_bytes:
+                self._hand_over()
+                self.queue.wait_until(lambda: self.queue.held < most_bytes)
 
-    def write_messages(self, batch: Batch) -> None:
-        """Add messages of one topic."""
-        with self._lock:
-            if 'mcap' in self.outputs:
-                self._commit.bagged.append(batch)
-                self._added(batch.size)
-            for job in self.encoder.messages(batch) if self._keeps_rows else ():
-                self._add(job)
-
-    def _add(self, item: CsvLines | EncodingJob) -> None:
-        self._raise_if_stopped()
-        if not self._keeps_rows:
-            return
-        if isinstance(item, CsvLines):
-            self._commit.rows.append(item)
-            self._added(len(item.text))
+    def _hand_over(self) -> None:
+        """Deliver what was added, as a commit if it is to be durable."""
+        if not self._is_durable:
+            self.deliver()
         else:
-            self._commit.jobs.append((item, self.queue.start(item)))
-            self._added(item.size, is_counted=True)
-
-    def _added(self, size: int, is_counted: bool = False) -> None:
-        self._commit.size += 0 if is_counted else size
-        self._commit_bytes += size
-        if self._commits == 'owner':
-            return
-        self._raise_if_stopped()
-        # Only images gain by a long queue, which keeps several encoders busy.
-        if any(job.has_images for job, _ in self._commit.jobs[-1:]):
-            due, limit = BATCH_BYTES, BLOCKING_BYTES
-        else:
-            due, limit = BATCH_BYTES // 2, 3 * BATCH_BYTES // 4
-        if self._commit_bytes >= due:
-            self.commit()
-            self.queue.wait_until(lambda: self.queue.held < limit)
-
-    def _raise_if_stopped(self) -> None:
-        if self._paths is not None:
-            raise WriteError(f'the recording {self.folder.stem} is closed')
-        if self._commits != 'owner' and (self.queue.error or self.queue.out_of_room):
-            raise self.queue.error or WriteError(self.queue.out_of_room)
-
-    def require_files(self) -> None:
-        """Raise WriteError if writing has failed, or the files have been deleted or moved."""
-        if self.queue.error:
-            raise self.queue.error
-        self._builder.require_files()
-
-    def _snapshot(self, complete: bool) -> dict[str, Any]:
-        return {**self._manifest.to_dict(), 'complete': complete and self.metadata.complete}
+            manifest = dump_json(self._manifest.to_dict())
+            if self._added_bytes or manifest != self._committed:
+                self.commit(Progress(health=self.metadata.health))
+            self._committed = manifest
+        self._added_bytes = 0
 
     def _commit_if_free(self) -> None:
         # A caller may hold the lock while it waits for this very thread.
         if self._lock.acquire(timeout=0.02):
             try:
-                self.commit()
+                if not self.is_closed:
+                    self._hand_over()
             finally:
                 self._lock.release()
 
-    def commit(self, checkpoint: dict[str, Any] | None = None, complete: bool = False) -> None:
-        """Hand over what was added, with the `checkpoint` from which the spool is taken up."""
-        with self._lock:
-            manifest = self._snapshot(complete)
-            state = {'health': manifest['health']}
-            # Chunks that change nothing but their own count are no reason to write.
-            now = manifest, dump_json({**(checkpoint or {}), 'chunks': 0})
-            if checkpoint:
-                state |= {'checkpoint': checkpoint, 'catalog': self.encoder.state()}
-            if self._commit_bytes or complete or now != self._committed:
-                self.queue.submit(
-                    dataclasses.replace(self._commit, manifest=manifest, state=state)
-                )
-                self._commit, self._commit_bytes, self._committed = Commit(), 0, now
-
     def flush(self) -> None:
         """Block until all that was added is on disk."""
-        self.commit()
+        with self._lock:
+            self._hand_over()
         self.queue.drain()
 
     def close(self) -> list[Path]:
         """Finish the files and return their paths. Repeating it is harmless."""
         with self._lock:
-            if self._paths is not None:
-                return self._paths
-            self._paths = []
+            if self.is_closed:
+                return self.paths
             if self.queue.out_of_room:
                 self.metadata.complete = False
                 self.metadata.ended_because = self.queue.out_of_room
-            with contextlib.suppress(WriteError):
-                self.flush()
-                self.commit(complete=True)
-                self.queue.drain()
-            failure = self.queue.error
             try:
-                if self.queue.stop():
-                    self._paths = finish(
-                        self.folder, not self._is_resumed, self._overwrite, str(failure or '')
-                    )
-            except WriteError as error:
-                raise WriteError(f'{failure}; {error}' if failure else error) from error
-            finally:
-                self._builder.close()
-            if failure:
-                kept = ', '.join(map(str, self._paths or [self.folder]))
-                raise WriteError(f'{failure}. What was written before is in {kept}')
-            return self._paths
-
-    @property
-    def paths(self) -> list[Path]:
-        """The finished files, after `close`."""
-        return self._paths or []
-
-    def abandon(self) -> bool:
-        """Stop, and leave the folder as a kill would. Return False if a write still hangs."""
-        self._paths = self._paths or []
-        if has_stopped := self.queue.stop():
-            self._builder.close()
-        return has_stopped
-
-    def discard(self) -> None:
-        """Stop, and delete what was written."""
-        with self._lock:
-            if self._paths is None:
-                self.abandon()
-                shutil.rmtree(self.folder)
+                self.flush()
+                self.metadata.complete &= not self.problems
+                self.metadata.notes = [*self.metadata.notes, *self.problems]
+                self.commit(Progress(STOPPED, health=self.metadata.health))
+                self.queue.drain()
+            except WriteError as failure:
+                self.paths = salvage([self], str(failure))
+                raise WriteError(what_was_kept(failure, self.paths)) from failure
+            return self.finish()
 
 
 def _copied_image(camera: str, pixels: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.mcap_records import MAGIC, NOTE, RECORD_HEAD, Op, sized_fields
+from skelarm_recording.formats.bag.mcap_records import MAGIC, NOTE, RECORD_HEAD, Op, inner_records, sized_fields, text_mapping
 from skelarm_recording.formats.bag.storage import (
     MESSAGE_HEAD,
     RUN_BYTES,
@@ -40,11 +40,6 @@ _CHUNK_INDEX = struct.Struct('<qqQQI')
 _FOOTER = struct.Struct('<BQQ8xI8s')
 #: In place of an opcode: a chunk that the summary lists, and a record that is cut off.
 _LISTED, _CUT_OFF = -1, 0
-
-
-def _mapping(body: bytes) -> dict[str, str]:
-    words = (text.decode(errors='replace') for text in sized_fields(body, 0))
-    return dict(zip(words, words, strict=False))
 
 
 class McapFile(ChunkedStorage):
@@ -79,7 +74,7 @@ class McapFile(ChunkedStorage):
                 summary = read_exactly(file, size - start - 12)
                 if checksum and deflate.crc32(summary) != checksum:
                     raise FormatError('its checksum is wrong')
-                for opcode, at, end in _inner_records(summary, len(summary) - 25):
+                for opcode, at, end in inner_records(summary, len(summary) - 25):
                     if opcode == Op.CHUNK_INDEX:
                         self._list_chunk(summary[at + RECORD_HEAD.size : end], start)
                     elif opcode in (Op.SCHEMA, Op.CHANNEL):
@@ -114,7 +109,7 @@ class McapFile(ChunkedStorage):
             data = self._read(at + length, index_bytes)
             bodies = [
                 data[start + RECORD_HEAD.size : end]
-                for opcode, start, end in _inner_records(data, len(data))
+                for opcode, start, end in inner_records(data, len(data))
                 if opcode == Op.MESSAGE_INDEX
             ]
             if sum(map(len, bodies)) + RECORD_HEAD.size * len(bodies) == len(data):
@@ -181,7 +176,7 @@ class McapFile(ChunkedStorage):
             elif opcode == Op.CHANNEL and key not in self.connections:
                 topic, serialization, table = sized_fields(body, 4)
                 schema = self._schemas.get(int.from_bytes(body[2:4], 'little'), ('', '', ''))
-                about = _mapping(table)
+                about = text_mapping(table)
                 reliable, latched = offered_qos(about.get('offered_qos_profiles', ''))
                 self.connections[key] = Connection(
                     topic.decode(),
@@ -194,7 +189,7 @@ class McapFile(ChunkedStorage):
                 )
             elif opcode == Op.METADATA:
                 title, table = sized_fields(body, 0)
-                about = _mapping(table)
+                about = text_mapping(table)
                 if title.decode() == NOTE:
                     self.note = about.get('metadata', '')
                 elif found := re.search(r'ros_distro: (\w+)', ''.join(about.values())):
@@ -244,7 +239,7 @@ class McapFile(ChunkedStorage):
     def _scan(self, location: tuple) -> MessageIndex:
         rows = []
         with self._opened(location) as data:
-            for opcode, start, end in _inner_records(data, len(data)):
+            for opcode, start, end in inner_records(data, len(data)):
                 if opcode == Op.MESSAGE:
                     channel, time_ns = _CHANNEL_AND_TIME.unpack_from(data, start)
                     rows.append((time_ns, channel, start))
@@ -271,14 +266,3 @@ def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:
     opcode, length = RECORD_HEAD.unpack(file.read(RECORD_HEAD.size).ljust(RECORD_HEAD.size, b'\0'))
     end = at + RECORD_HEAD.size + length
     return opcode if end <= size else _CUT_OFF, end
-
-
-def _inner_records(data: bytes | memoryview, size: int) -> Iterator[tuple[int, int, int]]:
-    """Yield the opcode, start and end of each record in the first `size` bytes."""
-    at = 0
-    while at + RECORD_HEAD.size <= size:
-        opcode, length = RECORD_HEAD.unpack_from(data, at)
-        if (end := at + RECORD_HEAD.size + length) > size:
-            raise FormatError('a record runs past its end')
-        yield opcode, at, end
-        at = end

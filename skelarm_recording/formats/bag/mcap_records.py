@@ -1,10 +1,16 @@
-"""The parts of the MCAP record format that the reader and the writer share."""
+"""The MCAP record format, as far as bags and the segments of the log share it."""
 
 from __future__ import annotations
 
 import enum
+import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import Buffer, deflate
 
 MAGIC = b'\x89MCAP0\r\n'
 #: The name of the metadata record that holds the recording's metadata.
@@ -13,6 +19,19 @@ NOTE = 'skelarm_recording'
 RECORD_HEAD = struct.Struct('<BQ')
 #: A chunk's first and last time, and the size and checksum of its content.
 CHUNK_HEAD = struct.Struct('<QQQI')
+#: A message record, up to its payload.
+MESSAGE_HEAD = np.dtype(
+    [
+        ('op', 'u1'),
+        ('length', '<u8'),
+        ('channel', '<u2'),
+        ('sequence', '<u4'),
+        ('log_time', '<i8'),
+        ('publish_time', '<i8'),
+    ]
+)
+#: A payload of this size is written from where it lies, and not copied together with others.
+_LARGE_BYTES = 1 << 16
 
 
 class Op(enum.IntEnum):
@@ -40,3 +59,91 @@ def sized_fields(body: bytes, at: int) -> Iterator[bytes]:
         end = at + 4 + int.from_bytes(body[at : at + 4], 'little')
         yield body[at + 4 : end]
         at = end
+
+
+def text_mapping(body: bytes) -> dict[str, str]:
+    """Return a map of strings, given its field."""
+    words = (text.decode(errors='replace') for text in sized_fields(body, 0))
+    return dict(zip(words, words, strict=False))
+
+
+def inner_records(data: Buffer, size: int) -> Iterator[tuple[int, int, int]]:
+    """Yield the opcode, start and end of each record in the first `size` bytes."""
+    at = 0
+    while at + RECORD_HEAD.size <= size:
+        opcode, length = RECORD_HEAD.unpack_from(data, at)
+        if (end := at + RECORD_HEAD.size + length) > size:
+            raise FormatError('a record runs past its end')
+        yield opcode, at, end
+        at = end
+
+
+def record(op: Op, *parts: bytes) -> bytes:
+    """Return a record with this body."""
+    return b''.join((RECORD_HEAD.pack(op, sum(map(len, parts))), *parts))
+
+
+def sized(*contents: str | bytes) -> bytes:
+    """Return length-prefixed fields."""
+    encoded = (item.encode() if isinstance(item, str) else item for item in contents)
+    return b''.join(struct.pack('<I', len(item)) + item for item in encoded)
+
+
+def file_start(profile: str) -> bytes:
+    """Return the magic and the header."""
+    return MAGIC + record(Op.HEADER, sized(profile, 'skelarm_recording'))
+
+
+def schema_record(number: int, name: str, encoding: str, definition: str) -> bytes:
+    """Return the record that defines a type."""
+    return record(Op.SCHEMA, struct.pack('<H', number), sized(name, encoding, definition))
+
+
+def channel_record(
+    number: int, schema: int, topic: str, encoding: str, about: Mapping[str, str]
+) -> bytes:
+    """Return the record that defines a channel."""
+    pairs = sized(*itertools.chain(*about.items()))
+    return record(Op.CHANNEL, struct.pack('<HH', number, schema), sized(topic, encoding, pairs))
+
+
+def metadata_record(name: str, pairs: Mapping[str, str]) -> bytes:
+    """Return a named map of strings."""
+    return record(Op.METADATA, sized(name, sized(*itertools.chain(*pairs.items()))))
+
+
+def message_heads(payloads: Sequence[bytes]) -> np.ndarray:
+    """Return the heads of message records, for the caller to give channels and times."""
+    heads = np.zeros(len(payloads), MESSAGE_HEAD)
+    heads['op'] = Op.MESSAGE
+    heads['length'] = list(map(len, payloads))
+    heads['length'] += MESSAGE_HEAD.itemsize - RECORD_HEAD.size
+    return heads
+
+
+def message_records(heads: np.ndarray, payloads: Sequence[bytes]) -> list[bytes]:
+    """Return the records of messages, in few pieces and with no copy of a large payload."""
+    parts = [b''] * (2 * len(payloads))
+    parts[::2] = heads.view(f'V{MESSAGE_HEAD.itemsize}').tolist()
+    parts[1::2] = payloads
+    pieces, done = [], 0
+    for row in np.flatnonzero(heads['length'] > _LARGE_BYTES).tolist():
+        pieces += b''.join(parts[done : 2 * row + 1]), payloads[row]
+        done = 2 * row + 2
+    return [*pieces, b''.join(parts[done:])]
+
+
+def chunk_head(
+    content: Sequence[bytes], times_ns: np.ndarray, method: str = '', stored_size: int = 0
+) -> bytes:
+    """Return a chunk record up to its content, which a `method` may have made smaller."""
+    size = checksum = 0
+    for piece in content:
+        size += len(piece)
+        checksum = deflate.crc32(piece, checksum)
+    stored_size = stored_size or size
+    first_ns = max(int(times_ns.min()), 0)
+    last_ns = max(int(times_ns.max()), 0)
+    body = CHUNK_HEAD.pack(first_ns, last_ns, size, checksum)
+    body += sized(method) + struct.pack('<Q', stored_size)
+    return RECORD_HEAD.pack(Op.CHUNK, len(body) + stored_size) + body

@@ -9,8 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 import struct
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,105 +18,115 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.files import GrowingFile
 from skelarm_recording.formats.bag.bag_metadata import metadata_text, offered_qos_text
 from skelarm_recording.formats.bag.mcap_records import (
-    CHUNK_HEAD,
     MAGIC,
     NOTE,
     RECORD_HEAD,
     Op,
+    channel_record,
+    chunk_head,
+    file_start,
+    message_heads,
+    message_records,
+    metadata_record,
+    schema_record,
+    sized,
     sized_fields,
+    text_mapping,
 )
+from skelarm_recording.formats.bag.mcap_summary import IndexPlace, Summary
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
 
 CHUNK_BYTES = 4 << 20
-_MESSAGE = np.dtype(
-    [('op', 'u1'), ('length', '<u8'), ('channel', '<u2'), ('sequence', '<u4'), ('times', '<u8', 2)]
-)
-
-
-def _record(op: Op, *parts: bytes) -> bytes:
-    return b''.join((RECORD_HEAD.pack(op, sum(map(len, parts))), *parts))
-
-
-def _sized(*contents: str | bytes) -> bytes:
-    encoded = (item.encode() if isinstance(item, str) else item for item in contents)
-    return b''.join(struct.pack('<I', len(item)) + item for item in encoded)
-
-
-def _metadata(name: str, pairs: Mapping[str, str]) -> bytes:
-    return _record(Op.METADATA, _sized(name, _sized(*itertools.chain(*pairs.items()))))
-
-
-_START = MAGIC + _record(Op.HEADER, _sized('ros2', 'skelarm_recording'))
-_ROSBAG2 = _sized('rosbag2')
-
-
-def _records(path: Path, size: int) -> Iterator[tuple[int, int, int, bytes]]:
-    """Yield the opcode, offset, size and body of each record; of a long one, its start."""
-    with open(path, 'rb', buffering=1 << 15) as file:
-        at = file.seek(len(MAGIC))
-        while at < size:
-            op, length = RECORD_HEAD.unpack(file.read(RECORD_HEAD.size))
-            is_long = op in (Op.CHUNK, Op.MESSAGE_INDEX)
-            body = file.read(min(length, 64 if is_long else size - at))
-            yield op, at, RECORD_HEAD.size + length, body
-            at = file.seek(length - len(body), os.SEEK_CUR)
+BAG_START = file_start('ros2')
+_INDEX_HEAD = struct.Struct('<BQHI')
+_INDEX_ENTRY_BYTES = 16
 
 
 class McapWriter:
     """Appends to a file, which may hold what an earlier writer had written. For one thread.
 
-    The summary is made by reading the records back from the file, so that finishing after a kill
-    takes the same path as finishing at once.
+    Attributes
+    ----------
+    summary
+        What the file holds so far.
     """
 
     def __init__(self, file: GrowingFile, is_compressed: bool = False) -> None:
-        self.file, self._is_compressed = file, is_compressed
-        self._channels: dict[str, int] | None = None if file.size else {}
-        if not file.size:
-            file.write(_START)
+        self.file = file
+        self.summary = Summary()
+        self._is_compressed = is_compressed
+        #: The definitions for the next chunk and the one after it, where a checksum covers them.
+        self._new = self._repeated = b''
+        if file.size:
+            self._read_back()
+        else:
+            file.write(BAG_START)
+        self._channels = {
+            topic_of(channel): number for number, channel in enumerate(self.summary.channels, 1)
+        }
 
     @staticmethod
     def has_written(path: Path) -> bool:
         """Return whether a file is one of ours."""
         with open(path, 'rb') as file:
-            return file.read(len(_START)) == _START
+            return file.read(len(BAG_START)) == BAG_START
 
     @staticmethod
     def data_end(path: Path) -> int:
         """Return the size that a finished file of ours had before `finish`."""
-        records = _records(path, path.stat().st_size)
-        ends = (
-            at for op, at, _, body in records if op == Op.METADATA and body.startswith(_ROSBAG2)
+        return next(
+            at
+            for op, at, _, start in whole_records(path, path.stat().st_size)
+            if op == Op.METADATA and start[RECORD_HEAD.size :].startswith(sized('rosbag2'))
         )
-        return next(ends)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The messages of each topic."""
+        return {name: self.summary.counts[number] for name, number in self._channels.items()}
+
+    def _read_back(self) -> None:
+        summary = self.summary
+        chunks: list[tuple[int, bytes, list[IndexPlace]]] = []
+        for op, at, size, start in whole_records(self.file.path, self.file.size):
+            if op == Op.CHUNK:
+                chunks.append((at, start, []))
+            elif op == Op.MESSAGE_INDEX:
+                _, _, channel, entry_bytes = _INDEX_HEAD.unpack_from(start)
+                summary.counts[channel] += entry_bytes // _INDEX_ENTRY_BYTES
+                chunks[-1][-1].append(IndexPlace(channel, at, size))
+            elif op == Op.METADATA:
+                summary.add_metadata(at, size, next(sized_fields(start, RECORD_HEAD.size)))
+            elif op == Op.SCHEMA:
+                summary.schemas.append(start)
+            elif op == Op.CHANNEL:
+                summary.channels.append(start)
+        for chunk in chunks:
+            summary.add_chunk(*chunk)
 
     def write_note(self, note: str) -> None:
         """Store the recording's metadata. Of several notes, the last counts."""
-        self.file.write(_metadata(NOTE, {'metadata': note}))
+        self._write_metadata(NOTE, note_record(note))
+
+    def _write_metadata(self, name: str, record: bytes) -> None:
+        self.summary.add_metadata(self.file.size, len(record), name)
+        self.file.write(record)
 
     def _channel(self, batch: Batch) -> int:
-        if self._channels is None:
-            bodies = (
-                body
-                for op, _, _, body in _records(self.file.path, self.file.size)
-                if op == Op.CHANNEL
-            )
-            self._channels = {
-                next(sized_fields(b, 4)).decode(): n for n, b in enumerate(bodies, 1)
-            }
         topic = batch.topic
         if topic.name not in self._channels:
             number = self._channels[topic.name] = len(self._channels) + 1
             is_defined = topic.definition or topic.type.endswith('/Empty')
-            schema = _sized(topic.type, 'ros2msg' if is_defined else '', topic.definition)
+            encoding = 'ros2msg' if is_defined else ''
             qos = offered_qos_text(topic, len(np.unique(batch.publisher)))
-            channel = _sized(topic.name, 'cdr', _sized('offered_qos_profiles', qos))
-            self.file.write(
-                _record(Op.SCHEMA, struct.pack('<H', number), schema)
-                + _record(Op.CHANNEL, struct.pack('<HH', number, number), channel)
-            )
+            schema = schema_record(number, topic.type, encoding, topic.definition)
+            about = {'offered_qos_profiles': qos}
+            channel = channel_record(number, number, topic.name, 'cdr', about)
+            self.summary.schemas.append(schema)
+            self.summary.channels.append(channel)
+            self._new += schema + channel
         return self._channels[topic.name]
 
     def write(self, batches: Sequence[Batch], in_order_of_time: bool = True) -> None:
@@ -128,102 +137,110 @@ class McapWriter:
         every = Batch.joined(batches)
         if (least_ns := every.receive_ns.min()) < 0:
             raise FormatError(f'a bag cannot hold a message at a negative time ({least_ns} ns)')
-        order = np.lexsort(
-            [every.arrival, every.receive_ns] if in_order_of_time else [every.arrival]
-        )
-        payloads = [every.payloads[row] for row in order.tolist()]
-        sizes = np.array(list(map(len, payloads))) + _MESSAGE.itemsize
-        heads = np.zeros(len(order), _MESSAGE)
-        heads['op'], heads['length'] = Op.MESSAGE, sizes - RECORD_HEAD.size
-        heads['channel'], heads['times'] = channels[order], every.receive_ns[order, None]
-        starts = np.cumsum(sizes) - sizes
-        edges = [0, *(np.flatnonzero(np.diff(starts // CHUNK_BYTES)) + 1), len(order)]
-        for first, end in itertools.pairwise(edges):
-            self._write_chunk(
-                heads[first:end], payloads[first:end], starts[first:end] - starts[first]
-            )
+        keys = [every.arrival, every.receive_ns] if in_order_of_time else [every.arrival]
+        order = np.lexsort(keys)
+        every = every.take(order)
+        heads = message_heads(every.payloads)
+        heads['channel'] = channels[order]
+        heads['sequence'] = every.sequence
+        heads['log_time'] = every.receive_ns
+        heads['publish_time'] = np.where(every.sent_ns > 0, every.sent_ns, every.receive_ns)
+        cuts = np.flatnonzero(np.diff(_starts(heads) // CHUNK_BYTES)) + 1
+        for first, end in itertools.pairwise([0, *cuts, len(heads)]):
+            self._write_chunk(heads[first:end], every.payloads[first:end])
 
-    def _write_chunk(self, heads: np.ndarray, payloads: list[bytes], offsets: np.ndarray) -> None:
-        parts = [b''] * (2 * len(payloads))
-        parts[::2], parts[1::2] = heads.view(f'V{_MESSAGE.itemsize}').tolist(), payloads
-        content, times = b''.join(parts), heads['times'][:, 0]
-        stored = zstd.compress(content) if self._is_compressed else content
-        head = CHUNK_HEAD.pack(times.min(), times.max(), len(content), deflate.crc32(content))
-        head += _sized('zstd' if self._is_compressed else '') + struct.pack('<Q', len(stored))
-        entries, channels = np.column_stack([times, offsets.astype('<u8')]), heads['channel']
-        indexes = (
-            _record(
-                Op.MESSAGE_INDEX,
-                struct.pack('<H', number),
-                _sized(entries[channels == number].tobytes()),
-            )
-            for number in np.unique(channels).tolist()
-        )
-        self.file.write(RECORD_HEAD.pack(Op.CHUNK, len(head) + len(stored)) + head)
-        self.file.write(stored)
-        self.file.write(b''.join(indexes))
+    def _write_chunk(self, heads: np.ndarray, payloads: list[bytes]) -> None:
+        file = self.file
+        definitions = b''
+        if not self._is_compressed:  # It is being recorded, and may have to be salvaged.
+            definitions = self._repeated + self._new
+        content = [definitions, *message_records(heads, payloads)]
+        if self._is_compressed:
+            stored = [zstd.compress(b''.join(content))]
+            head = chunk_head(content, heads['log_time'], 'zstd', len(stored[0]))
+        else:
+            stored = content
+            head = chunk_head(content, heads['log_time'])
+        start = file.size + len(self._new)
+        file.write(self._new + head, *stored)
+        self._repeated = self._new
+        self._new = b''
+
+        indexes = message_indexes(heads, len(definitions) + _starts(heads))
+        places, at = [], file.size
+        for channel, index in indexes.items():
+            self.summary.counts[channel] += (len(index) - _INDEX_HEAD.size) // _INDEX_ENTRY_BYTES
+            places.append(IndexPlace(channel, at, len(index)))
+            at += len(index)
+        file.write(b''.join(indexes.values()))
+        self.summary.add_chunk(start, head, places)
 
     def finish(self, file_name: str) -> str:
         """Write the summary, and return the text that rosbag2 keeps in ``metadata.yaml``."""
-        groups: dict[int, list[bytes]] = {op: [] for op in (Op.SCHEMA, Op.CHANNEL, Op.CHUNK_INDEX)}
-        notes: list[tuple[int, int, bytes]] = []
-        chunks: list[tuple[int, int, bytes, list[tuple[int, int, int]]]] = []
-        counts: Counter[int] = Counter()
-        for op, at, size, body in _records(self.file.path, self.file.size):
-            if op == Op.CHUNK:
-                chunks.append((at, size, body, []))
-            elif op == Op.MESSAGE_INDEX:
-                channel, entry_bytes = struct.unpack_from('<HI', body)
-                counts[channel] += entry_bytes // 16
-                chunks[-1][-1].append((channel, at, size))
-            elif op == Op.METADATA:
-                notes.append((at, size, next(sized_fields(body, 0))))
-            elif op in groups:
-                groups[op].append(body)
-        groups[Op.CHUNK_INDEX] = list(itertools.starmap(_chunk_index, chunks))
-        spans = [CHUNK_HEAD.unpack_from(chunk[2])[:2] for chunk in chunks] or [(0, 0)]
-        first_ns, last_ns = min(span[0] for span in spans), max(span[1] for span in spans)
-        topics = []
-        for number, (schema, channel) in enumerate(
-            zip(groups[Op.SCHEMA], groups[Op.CHANNEL], strict=True), 1
+        summary, topics = self.summary, []
+        for (name, count), schema, channel in zip(
+            self.counts.items(), summary.schemas, summary.channels, strict=True
         ):
-            name, _, about = sized_fields(channel, 4)
-            texts = name, next(sized_fields(schema, 2)), list(sized_fields(about, 0))[1]
-            topics.append((*map(bytes.decode, texts), counts[number]))
+            topics.append((name, type_of(schema), qos_of(channel), count))
+        first_ns, last_ns = summary.span_ns
         text = metadata_text(topics, file_name, first_ns, last_ns - first_ns)
         # From Jazzy on, rosbag2 takes the version, and so the spelling of QoS, from this record.
-        record = _metadata('rosbag2', {'serialized_metadata': text})
-        notes.append((self.file.size, len(record), b'rosbag2'))
-        self.file.write(record + _record(Op.DATA_END, bytes(4)))
-        groups[Op.METADATA_INDEX] = [
-            struct.pack('<QQ', *note[:2]) + _sized(note[2]) for note in notes
-        ]
-        totals = counts.total(), len(topics), len(topics), 0, len(notes), len(chunks)
-        each = b''.join(struct.pack('<HQ', *pair) for pair in counts.items())
-        groups[Op.STATISTICS] = [
-            struct.pack('<QHIIIIQQ', *totals, first_ns, last_ns) + _sized(each)
-        ]
-        self._write_summary(groups)
+        self._write_metadata('rosbag2', metadata_record('rosbag2', {'serialized_metadata': text}))
+        self.file.write(summary.ending(self.file.size))
         return text
 
-    def _write_summary(self, groups: Mapping[int, list[bytes]]) -> None:
-        start, summary, offsets = self.file.size, b'', b''
-        for op, bodies in groups.items():
-            if group := b''.join(_record(Op(op), body) for body in bodies):
-                place = struct.pack('<BQQ', op, start + len(summary), len(group))
-                summary, offsets = summary + group, offsets + _record(Op.SUMMARY_OFFSET, place)
-        footer = RECORD_HEAD.pack(Op.FOOTER, 20) + struct.pack('<QQ', start, start + len(summary))
-        ending = summary + offsets + footer
-        self.file.write(ending + struct.pack('<I', deflate.crc32(ending)) + MAGIC)
+
+def note_record(note: str) -> bytes:
+    """Return the record of a note, with a checksum, which MCAP gives such a record none of."""
+    return metadata_record(NOTE, {'metadata': note, 'crc32': str(deflate.crc32(note.encode()))})
 
 
-def _chunk_index(at: int, size: int, head: bytes, indexes: list[tuple[int, int, int]]) -> bytes:
-    first_ns, last_ns, content_size, _ = CHUNK_HEAD.unpack_from(head)
-    method = _sized(next(sized_fields(head, CHUNK_HEAD.size)))
-    stored_size = head[CHUNK_HEAD.size + len(method) :][:8]
-    places = _sized(b''.join(struct.pack('<HQ', *index[:2]) for index in indexes))
-    index_bytes = struct.pack('<Q', sum(index[2] for index in indexes))
-    span = struct.pack('<4Q', first_ns, last_ns, at, size)
-    return b''.join(
-        (span, places, index_bytes, method, stored_size, struct.pack('<Q', content_size))
-    )
+def type_of(schema: bytes) -> str:
+    """Return the name in a schema's record."""
+    return next(sized_fields(schema, RECORD_HEAD.size + 2)).decode()
+
+
+def topic_of(channel: bytes) -> str:
+    """Return the topic in a channel's record."""
+    return next(sized_fields(channel, RECORD_HEAD.size + 4)).decode()
+
+
+def qos_of(channel: bytes) -> str:
+    """Return the offered QoS in a channel's record."""
+    *_, about = sized_fields(channel, RECORD_HEAD.size + 4)
+    return text_mapping(about)['offered_qos_profiles']
+
+
+def message_indexes(heads: np.ndarray, offsets: np.ndarray) -> dict[int, bytes]:
+    """Return by channel the records that follow a chunk, given where each message is in it."""
+    order = np.argsort(heads['channel'], kind='stable')
+    entries = np.column_stack([heads['log_time'], offsets]).astype('<i8')[order].tobytes()
+    channels, counts = np.unique(heads['channel'], return_counts=True)
+    indexes, at = {}, 0
+    for channel, size in zip(channels.tolist(), (counts * _INDEX_ENTRY_BYTES).tolist(), strict=True):
+        length = _INDEX_HEAD.size - RECORD_HEAD.size + size
+        head = _INDEX_HEAD.pack(Op.MESSAGE_INDEX, length, channel, size)
+        indexes[channel] = head + entries[at : at + size]
+        at += size
+    return indexes
+
+
+def whole_records(path: Path, size: int) -> Iterator[tuple[int, int, int, bytes]]:
+    """Yield the opcode, offset, size and bytes of each record; of a long one, its start."""
+    with open(path, 'rb', buffering=1 << 15) as file:
+        at = file.seek(len(MAGIC))
+        while at + RECORD_HEAD.size <= size:
+            head = file.read(RECORD_HEAD.size)
+            op, length = RECORD_HEAD.unpack(head)
+            if not op or at + RECORD_HEAD.size + length > size:
+                return
+            is_long = op in (Op.CHUNK, Op.MESSAGE_INDEX)
+            body = file.read(min(length, 64) if is_long else length)
+            yield op, at, RECORD_HEAD.size + length, head + body
+            at = file.seek(length - len(body), os.SEEK_CUR)
+
+
+def _starts(heads: np.ndarray) -> np.ndarray:
+    """Return the offset of each message's record from the first."""
+    sizes = heads['length'].astype(np.int64) + RECORD_HEAD.size
+    return np.cumsum(sizes) - sizes

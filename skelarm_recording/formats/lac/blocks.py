@@ -10,7 +10,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import zstd
-from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
 from skelarm_recording.messages.topics import Topic
 
@@ -24,6 +24,10 @@ _TABLE_BYTES = 8 * (_KEPT_ROWS + 1)
 #: A stride that means the size of a message, if all messages have one size.
 WHOLE_MESSAGE = 0
 _TRIAL_BYTES = 1 << 17
+#: After the names of the files, this begins a second table. Version 2 has neither.
+_SECOND_TABLE = b'\0'
+#: In place of the delay of a message whose send time is not known.
+_NOT_SENT = -(2**63)
 
 
 def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
@@ -72,11 +76,28 @@ def dump_block(batch: Batch, stride: int, file_names: Sequence[str] = ()) -> byt
     table = np.vstack([batch.table[:_KEPT_ROWS], sizes]).astype('<i8', copy=False)
     stride = _stride_of(sizes, stride)
     parts = _shuffled(table.tobytes(), 8), _shuffled(b''.join(batch.payloads), stride)
-    content = b''.join((*parts, '/'.join(file_names).encode()))
+    content = b''.join((*parts, '/'.join(file_names).encode(), _SECOND_TABLE, _sending(batch)))
     if len(content) > MAX_MEMBER_BYTES - BLOCK_BYTES:
         raise FormatError(f'a message is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
     span = int(batch.receive_ns.min()), int(batch.receive_ns.max())
     return HEAD.pack(len(batch), stride, *span, len(content)) + zstd.compress(content)
+
+
+def _sending(batch: Batch) -> bytes:
+    """Return the second table, as differences, which compress far better."""
+    delays_ns = np.where(batch.sent_ns, batch.receive_ns - batch.sent_ns, _NOT_SENT)
+    steps = np.diff(batch.sequence, prepend=0)
+    table = np.array([delays_ns, steps, batch.has(MessageFlag.BETWEEN_FRAMES)], '<i8')
+    return _shuffled(table.tobytes(), 8)
+
+
+def _set_sending(batch: Batch, stored: bytes) -> None:
+    if len(stored) != 3 * 8 * len(batch):
+        raise FormatError('it is damaged (the second table of a block is malformed)')
+    delays_ns, steps, is_between = np.frombuffer(_shuffled(stored, 8, True), '<i8').reshape(3, -1)
+    batch.sent_ns = np.where(delays_ns == _NOT_SENT, 0, batch.receive_ns - delays_ns)
+    batch.sequence = steps.cumsum()
+    batch.mark(MessageFlag.BETWEEN_FRAMES, is_between != 0)
 
 
 def read_head(content: Buffer) -> tuple[int, int, int, int, int]:
@@ -100,6 +121,9 @@ def load_block(content: Buffer, topic: Topic) -> tuple[Batch, list[str]]:
     data = _shuffled(unpacked[start : start + ends[-1]], stride, back=True)
     table = np.zeros((Batch.ROWS, count), np.int64)
     table[:_KEPT_ROWS] = stored[:_KEPT_ROWS]
-    names = str(unpacked[start + ends[-1] :], 'utf-8', 'replace')
     payloads = [data[first:end] for first, end in itertools.pairwise(ends)]
-    return Batch(topic, payloads, table), names.split('/') if names else []
+    batch = Batch(topic, payloads, table)
+    names, has_second, second = bytes(unpacked[start + ends[-1] :]).partition(_SECOND_TABLE)
+    if has_second:
+        _set_sending(batch, second)
+    return batch, names.decode(errors='replace').split('/') if names else []

@@ -1,123 +1,156 @@
-"""Packing rows, frames and messages, and committing them to the journal."""
+"""Appending entries and frames to an archive in the making, and gathering its tables' rows."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording.files import GrowingFile
-from skelarm_recording.formats.bag.mcap_writer import McapWriter
-from skelarm_recording.formats.lac.arrays import dump_array
 from skelarm_recording.formats.lac.cells import encode_rows
-from skelarm_recording.formats.lac.encoder import CsvLines, EncodingResult
+from skelarm_recording.formats.lac.encoder import CsvLines
+from skelarm_recording.formats.lac.grid_blocks import dump_grid_block
 from skelarm_recording.formats.lac.index import (
-    KEY,
     MAX_RUN_ROWS,
-    SIZE,
+    PIECE_WIDTH,
     IndexRow,
     PackedPiece,
     key_of,
     packed_piece,
 )
-from skelarm_recording.formats.lac.journal import BAG, Journal, JournalContents
-from skelarm_recording.formats.lac.manifest import FRAMES, GRID, MANIFEST, dump_json
-from skelarm_recording.formats.lac.packing import compress
-from skelarm_recording.messages.batch import Batch
+from skelarm_recording.formats.lac.manifest import (
+    FRAMES,
+    GRID,
+    MANIFEST,
+    PROGRESS,
+    dump_json,
+    load_json,
+)
+from skelarm_recording.formats.lac.members import IndexedMembers, OpenFile
+from skelarm_recording.formats.lac.packing import compress, pack_entry
+from skelarm_recording.formats.lac.progress import Change, Progress, changes_between
 from skelarm_recording.model.frames import BLOCK_BYTES, STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 
 #: A cut-off archive is readable without these keys, so a change to them adds no manifest copy.
-_VOLATILE_KEYS = {
-    'examples',
-    'ended_because',
-    'complete',
-    'outputs',
-    'marks',
-    'parameters',
-    'system',
-}
+_VOLATILE_KEYS = {'examples', 'ended_because', 'complete', 'marks', 'parameters', 'system'}
+#: The user's own data, which may be edited in place, and may hold what does not compare.
+_USER_KEYS = ('initial', 'extra')
 
 
 class ArchiveBuilder:
-    """Writes an unfinished recording, or resumes a `committed` one. Not thread-safe."""
+    """Writes after the first `size` bytes of an archive. For one thread.
 
-    def __init__(
-        self, folder: Path, outputs: Mapping[str, Path], committed: JournalContents | None = None
-    ) -> None:
-        self.journal = Journal(folder, committed)
-        committed = committed or JournalContents()
-        blocks = committed.index[committed.index[:, KEY] == key_of(GRID)]
-        #: The size of the grid as the state log will hold it.
-        self.grid_bytes = int(blocks[:, SIZE].sum())
-        self.bag: McapWriter | None = None
-        if 'mcap' in outputs:
-            self.bag = McapWriter(GrowingFile(folder / BAG, committed.state.get('bag', 0)))
-        self._outputs = {kind: path.name for kind, path in outputs.items()}
-        self._blocks = len(blocks)
-        self._rows: list[CsvLines] = []
-        self._written: dict[str, Any] = {}
-        self._layout = GridLayout()
+    A tar member has its size in its header, so the rows of the CSV tables cannot go in until the
+    end. They wait in `scratch`, as does the index. Neither is ever synced.
 
-    def add(self, packing: EncodingResult) -> None:
-        """Write entries now, and rows with the next commit."""
-        for piece, packed in packing.entries:
-            self.journal.append(piece, packed)
-        self._rows += packing.rows
+    Attributes
+    ----------
+    layout
+        The channels, as of the last `describe`.
+    grid_blocks
+        How many blocks the grid has, or had before any were damaged.
+    opener
+        What opens the archive for reading.
+    """
 
-    def describe(self, manifest: dict[str, Any]) -> dict[str, Any]:
-        """Take the manifest of the next commit, and return the keys that have changed."""
-        stored = {**manifest, 'health': {}, 'outputs': self._outputs}
-        # The user's own data may be edited in place, and may hold what does not compare.
-        now = stored | {key: dump_json(stored[key]) for key in ('initial', 'extra', 'tables')}
-        changes = {key: stored[key] for key in now if now[key] != self._written.get(key)}
-        self._written = now
-        if 'channels' in changes:
-            self._layout = GridLayout.from_list(manifest['channels'])
-        if changes.keys() - _VOLATILE_KEYS:
+    def __init__(self, path: Path, scratch: Path, size: int = 0) -> None:
+        self.file = GrowingFile(path, size)
+        self.rows = GrowingFile(scratch / 'rows')
+        self.rows.write(b'\n')  # The index tells a run by its negative offset, so none is at 0.
+        self.layout = GridLayout()
+        self.grid_blocks = 0
+        self.opener: Callable[[Path], OpenFile] = OpenFile
+        self._index = GrowingFile(scratch / 'index')
+        self._pieces: list[IndexRow] = []
+        self._lines: list[CsvLines] = []
+        #: The manifest as of the last `describe`, as of the last commit, and the changes in that.
+        self._described: dict[str, Any] = {}
+        self._committed: dict[str, Any] = {}
+        self._changes: list[Change] = []
+
+    def describe(self, manifest: dict[str, Any]) -> None:
+        """Take the manifest of what is added next."""
+        before = self._described
+        now = {**manifest, **{key: load_json(dump_json(manifest[key])) for key in _USER_KEYS}}
+        now['health'] = {}
+        changed = {key for key in now if now[key] != before.get(key)}
+        self._described = now
+        if 'channels' in changed:
+            self.layout = GridLayout.from_list(now['channels'])
+        if changed - _VOLATILE_KEYS:
             # A copy ahead of the data that it describes makes a cut-off archive readable.
-            early = {**manifest, 'health': {}, 'complete': False}
-            self.journal.append(*packed_piece(MANIFEST, dump_json(early)))
-        return changes
+            self.add_entry(*packed_piece(MANIFEST, dump_json({**now, 'complete': False})))
 
-    def commit(
-        self,
-        changes: Mapping[str, Any],
-        state: Mapping[str, Any],
-        frames: Sequence[np.ndarray] = (),
-        messages: Sequence[Batch] = (),
-    ) -> None:
-        """Write the frames, the bag's messages and the pending rows, and sync them to disk."""
+    def add_entry(self, piece: IndexRow, packed: bytes) -> None:
+        """Append a tar entry."""
+        self._pieces.append(piece._replace(offset=self.file.size, length=len(packed)))
+        self.file.write(packed)
+
+    def adopt_entry(self, piece: IndexRow) -> None:
+        """Note an entry that is in the archive already."""
+        self._pieces.append(piece)
+
+    def add_run(self, piece: IndexRow, packed: bytes) -> None:
+        """Add compressed rows of a table."""
+        self._pieces.append(piece._replace(offset=-self.rows.size, length=len(packed)))
+        self.rows.write(packed)
+
+    def add_lines(self, lines: Iterable[CsvLines]) -> None:
+        """Add rows of the tables, with the next `flush`."""
+        self._lines += lines
+
+    def add_frames(self, frames: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+        """Append rows of the grid, and yield each block as it is added."""
         for group in _groups(frames):
-            block = self._layout.stack(group).astype('<f8', copy=False)
-            if 'lac' in self._outputs:
-                self._rows.append(CsvLines(FRAMES, _frame_lines(block, self._layout), len(block)))
-            # Closing must unpack every block, so only a large saving is worth compressing for.
-            name = f'{GRID}/{self._blocks:06}.npy'
-            self.journal.append(*packed_piece(name, dump_array(block), worthwhile=0.4))
-            self._blocks += 1
-            self.grid_bytes += block.nbytes
-        if self.bag:
-            self.bag.write(messages)
-            self.bag.file.sync()
-            state = {**state, 'bag': self.bag.file.size}
-        rows, self._rows = self._rows, []
-        self.journal.commit(list(_runs(rows)), changes, state)
+            block = self.layout.stack(group).astype('<f8', copy=False)
+            name = f'{GRID}/{self.grid_blocks:06}.npy'
+            self.add_entry(*packed_piece(name, *dump_grid_block(block)))
+            self.grid_blocks += 1
+            yield block
+
+    def add_frame_lines(self, block: np.ndarray) -> None:
+        """Add the rows of ``frames.csv`` for a block of the grid."""
+        text = _frame_lines(block, self.layout)
+        self._lines.append(CsvLines(FRAMES, text, len(block), is_derived=True))
+
+    def flush(self) -> None:
+        """Take the rows and the index out of memory."""
+        lines, self._lines = self._lines, []
+        for run in _runs(lines):
+            self.add_run(*run)
+        pieces, self._pieces = self._pieces, []
+        self._index.write(np.array(pieces, '<i8').tobytes())
+
+    def commit(self, progress: Progress, outputs: dict[str, str]) -> None:
+        """Say how far the archive has come and what files it is for, and make it durable."""
+        manifest = {**self._described, 'outputs': outputs}
+        changes = changes_between(self._committed, manifest)
+        progress = dataclasses.replace(progress, changes=self._changes + changes)
+        self.file.write(pack_entry(PROGRESS, dump_json(progress.to_dict())))
+        self.file.sync()
+        self._committed = manifest
+        self._changes = changes
+
+    def members(self) -> IndexedMembers:
+        """Open all that has been added."""
+        self.flush()
+        index = np.fromfile(self._index.path, '<i8').reshape(-1, PIECE_WIDTH)
+        return IndexedMembers.of_unfinished(self.opener(self.file.path), self.rows.path, index)
 
     def require_files(self) -> None:
         """Raise WriteError if a file has been deleted or moved."""
-        self.journal.require_files()
-        if self.bag:
-            self.bag.file.require_name()
+        for file in (self.file, self.rows, self._index):
+            file.require_name()
 
     def close(self) -> None:
-        """Close the files and release the folder."""
-        if self.bag:
-            self.bag.file.close()
-        self.journal.close()
+        """Close the files."""
+        for file in (self.file, self.rows, self._index):
+            file.close()
 
 
 def _groups(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:

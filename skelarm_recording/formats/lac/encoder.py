@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ from skelarm_recording.formats.lac.topic_columns import (
     table_columns,
 )
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import ImageConverter, split_image
+from skelarm_recording.messages.image_files import ImageConverter, split_encoded, split_image
 from skelarm_recording.messages.pictures import encode_picture, picture_size, prefix_length
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD
@@ -45,20 +46,30 @@ _EARLY_TRIALS, _TRIAL_INTERVAL = (0, 1, 2, 4, 16), 128
 
 
 class CsvLines(NamedTuple):
-    """Formatted lines of the CSV table `member`."""
+    """Formatted lines of the CSV table `member`. Derived ones can be made again after a kill."""
 
     member: str
     text: str
     lines: int = 1
+    is_derived: bool = False
 
 
 @dataclass
 class EncodingResult:
-    """The result of a job: CSV lines, tar entries, and the error of each image that failed."""
+    """The result of a job.
+
+    Attributes
+    ----------
+    failures
+        The error of each message or image that could not be encoded.
+    problem
+        Why the rows are missing, if they are.
+    """
 
     rows: list[CsvLines] = field(default_factory=list)
     entries: list[PackedPiece] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    problem: str = ''
 
 
 class EncodingJob(NamedTuple):
@@ -98,13 +109,12 @@ class ArchiveEncoder:
         self._strides: dict[str, int] = {}
         self._blocks: Counter[str] = Counter()
 
-    def state(self) -> list[Any]:
-        """Return the counters that `resume` needs to keep member names unique."""
-        return [self._jobs, dict(self._image_counts)]
-
-    def resume(self, state: list[Any]) -> None:
-        """Continue from the `state` of an earlier catalog of the same manifest."""
-        self._jobs, self._image_counts = state
+    def continue_after(self, block: str, spec: TableSpec, batch: Batch, total: int) -> None:
+        """Keep names unique, given a stored block's name and messages, and its table's count."""
+        self._jobs = max(self._jobs, int(PurePosixPath(block).stem) + 1)
+        if spec.camera:
+            latest = self._image_counts.get(spec.member, (0, 0, 0))[0]
+            self._image_counts[spec.member] = max(latest, int(batch.frame.max())), total, total
 
     def record(self, name: str, frame: int, cells: Mapping[str, Any]) -> CsvLines:
         """Return a row of the user's own table."""
@@ -168,13 +178,15 @@ class ArchiveEncoder:
         # A topic's blocks are read in the order of their numbers, whichever job ends first.
         member = f'{self._places[spec.name, spec.camera]}/{self._jobs:06}.bin'
         self._jobs += 1
-        return EncodingJob(
-            spec.name,
-            batch.size,
-            lambda hurry: work(spec, member, batch, hurry, *more),
-            spec.camera,
-            len(batch),
-        )
+
+        def run(is_hurried: Callable[[], bool]) -> EncodingResult:
+            try:
+                return work(spec, member, batch, is_hurried, *more)
+            except Exception as error:  # Whatever has failed, the bytes are kept.
+                kept = _malformed_block(spec, member, batch)
+                return EncodingResult([], kept.entries, [str(error)] * len(batch))
+
+        return EncodingJob(spec.name, batch.size, run, spec.camera, len(batch))
 
     def _block(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
         count = self._blocks[spec.name]
@@ -198,11 +210,15 @@ class ArchiveEncoder:
         stem, kind = spec.labels_of or spec.stem, spec.image_kind
         files, stubs, names = EncodingResult(), [], []
         is_encoded = np.ones(len(batch), bool)
+        has_file = batch.has(MessageFlag.ENCODED)
         for row, (payload, tag) in enumerate(zip(batch.payloads, tags, strict=True)):
             try:
-                stub, ending, content = split_image(
-                    payload, batch.topic, quality, is_hurried(), convert
-                )
+                if has_file[row]:
+                    stub, ending, content = split_encoded(payload, batch.topic)
+                else:
+                    stub, ending, content = split_image(
+                        payload, batch.topic, quality, is_hurried(), convert
+                    )
                 # The camera's row names the file of its labels before their kind is known.
                 name = f'{stem}_{kind}_{tag}.{"png" if spec.labels_of else ending}'
                 files.entries.append(packed_piece(f'{spec.image_folder}/{name}', content))
@@ -217,7 +233,9 @@ class ArchiveEncoder:
         if stubs:
             encoded = Batch(batch.topic, stubs, batch.table[:, is_encoded])
             block = _block_and_rows(spec, member, encoded, WHOLE_MESSAGE, names)
-            files.rows, files.entries = block.rows, files.entries + block.entries
+            files.entries += block.entries
+            files.rows = block.rows
+            files.problem = block.problem
         return files
 
     def _tag(self, spec: TableSpec, frame: int) -> str:
@@ -278,12 +296,23 @@ def _malformed_block(
 def _block_and_rows(
     spec: TableSpec, member: str, batch: Batch, stride: int, file_names: list[str]
 ) -> EncodingResult:
-    block = packed_piece(f'{MESSAGES}/{member}', dump_block(batch, stride, file_names))
+    result = table_rows(spec, batch, file_names)
+    result.entries = [packed_piece(f'{MESSAGES}/{member}', dump_block(batch, stride, file_names))]
+    return result
+
+
+def table_rows(spec: TableSpec, batch: Batch, file_names: list[str]) -> EncodingResult:
+    """Return the rows of a topic's table for the messages of a block, or else why not."""
     in_csv = np.flatnonzero(~batch.has(MessageFlag.BETWEEN_FRAMES))
     if not len(in_csv):
-        return EncodingResult([], [block])
-    text = csv_rows(table_columns(batch, spec, file_names, nested_columns(batch.topic)), in_csv)
-    return EncodingResult([CsvLines(spec.member, text, len(in_csv))], [block])
+        return EncodingResult()
+    try:
+        columns = table_columns(batch, spec, file_names, nested_columns(batch.topic))
+        text = csv_rows(columns, in_csv)
+    except Exception as error:  # The rows are a view of the messages, and must cost none.
+        cause = f'{type(error).__name__}: {error}'
+        return EncodingResult(problem=f'making the rows of {spec.member} failed ({cause})')
+    return EncodingResult([CsvLines(spec.member, text, len(in_csv), is_derived=True)])
 
 
 def _image_size(batch: Batch) -> tuple[int, int]:

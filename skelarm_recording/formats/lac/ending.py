@@ -47,11 +47,7 @@ def write_ending(
         added.append(piece._replace(offset=archive.tell(), length=len(packed)))
         archive.write(packed)
 
-    blocks = members.pieces(GRID)
-    for piece in blocks:
-        if piece.offset < 0:
-            append(piece, members.packed(piece))
-    frames = sum(piece.rows for piece in blocks)
+    frames = sum(piece.rows for piece in members.pieces(GRID))
     texts = {
         MANIFEST: dump_json(manifest.to_dict()),
         'initial.toml': _toml(initial_table(manifest, by_stem=True)),
@@ -73,7 +69,7 @@ def write_ending(
 def _copy_table(
     archive: BinaryIO, members: IndexedMembers, member: str, columns: Iterable[str]
 ) -> list[IndexRow]:
-    """Copy a table's compressed runs from the journal, and return their new rows of the index."""
+    """Copy a table's compressed runs into the archive, and return their new rows of the index."""
     pieces, header = members.pieces(member), header_row(columns)
     size = len(header) + sum(piece.size for piece in pieces)
     archive.write(compress(tar_header(member, size) + header))

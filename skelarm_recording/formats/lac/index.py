@@ -27,7 +27,8 @@ class IndexRow(NamedTuple):
     key
         `key_of` the tar member that the piece belongs to.
     offset, length
-        The byte range in the archive. A negative offset is ``-offset`` in the journal.
+        The byte range in the archive. A negative offset is ``-offset`` in the file of rows that
+        an unfinished recording has.
     size, rows
         Of a table or the grid: the unpacked size in bytes, and the number of rows.
     first_ns, last_ns

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.frames import STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
@@ -18,10 +19,11 @@ from skelarm_recording.model.metadata import Metadata
 MANIFEST = 'skelarm_recording/manifest.json'
 INDEX = 'skelarm_recording/index.npy'
 LABELS = 'skelarm_recording/labels.json'
+PROGRESS = 'skelarm_recording/progress.json'
 GRID = 'skelarm_recording/grid'
 MESSAGES = 'skelarm_recording/messages'
 MALFORMED = 'skelarm_recording/malformed'
-ARCHIVE_VERSION = 2
+ARCHIVE_VERSION = 3
 FRAMES = 'frames.csv'
 FRAME_COLUMNS = ('frame', *STANDARD_CHANNELS)
 CAMERA_POSE = ('camera_x', 'camera_y', 'camera_z', 'camera_roll', 'camera_pitch', 'camera_yaw')
@@ -152,3 +154,12 @@ def member_stem(name: str, camera: bool = False) -> str:
         digest = hashlib.sha256(stem.encode()).hexdigest()[:16]
         stem = f'{stem.encode()[: _MAX_STEM_BYTES - 17].decode(errors="ignore")}~{digest}'
     return stem
+
+
+def block_folders(manifest: Manifest) -> Iterator[tuple[TableSpec, Topic, str]]:
+    """Yield each table of a topic with the folder of its blocks, and that of its malformed ones."""
+    for number, spec in enumerate(manifest.tables):
+        topic = manifest.metadata.topics.get(spec.name)
+        if topic and 'arrival' in spec.columns and manifest.version > 1:
+            yield spec, topic, f'{MESSAGES}/{number}'
+            yield spec, topic, f'{MALFORMED}/{number}'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +64,20 @@ class OpenFile:
             os.close(descriptor)
 
     __del__ = close
+
+
+class ContinuedFile(OpenFile):
+    """A file whose first `size` bytes are a hole, as they lie in an earlier one."""
+
+    def __init__(self, path: Path, earlier: OpenFile, size: int) -> None:
+        super().__init__(path)
+        self._earlier = earlier
+        self._earlier_size = size
+
+    def read(self, offset: int, length: int) -> bytes:
+        if offset < self._earlier_size:
+            return self._earlier.read(offset, length)
+        return super().read(offset, length)
 
 
 class ArchiveMembers(ABC):
@@ -161,20 +175,23 @@ class IndexedMembers(ArchiveMembers):
     #: The last sound end of a finished archive.
     end: End | None = None
 
-    def __init__(self, archive: OpenFile, index: np.ndarray, journal: OpenFile | None = None):
-        self._archive, self._journal = archive, journal
+    def __init__(self, archive: OpenFile, index: np.ndarray, rows: OpenFile | None = None):
+        self._archive = archive
+        self._rows = rows
         self.index = index
         self._keys = np.ascontiguousarray(index[:, KEY])
 
     @classmethod
-    def of_unfinished(cls, archive: Path, journal: Path, index: np.ndarray) -> IndexedMembers:
-        """Open the two files of a recording in progress."""
-        return cls(OpenFile(archive), sorted_index(index), OpenFile(journal))
+    def of_unfinished(cls, archive: OpenFile, rows: Path, index: np.ndarray) -> IndexedMembers:
+        """Open an archive in the making, and the file in which its tables' rows wait."""
+        return cls(archive, sorted_index(index), OpenFile(rows))
 
     @classmethod
-    def of_file(cls, path: Path) -> IndexedMembers | None:
+    def of_file(
+        cls, path: Path, opener: Callable[[Path], OpenFile] = OpenFile
+    ) -> IndexedMembers | None:
         """Open an archive, or return None unless it ends in a sound index."""
-        file = OpenFile(path)
+        file = opener(path)
         end = _last_end(file, END_BYTES) or _last_end(file, MAX_TAIL_BYTES)
         if end is None or end.index_offset + end.index_length > end.start:
             return None
@@ -221,8 +238,8 @@ class IndexedMembers(ArchiveMembers):
 
     def packed(self, piece: IndexRow) -> bytes:
         """Return the gzip members of a piece."""
-        if piece.offset < 0 and self._journal:
-            return self._journal.read(-piece.offset, piece.length)
+        if piece.offset < 0 and self._rows:
+            return self._rows.read(-piece.offset, piece.length)
         return self._archive.read(piece.offset, piece.length)
 
     def read(self, name: str) -> Buffer:
@@ -238,8 +255,8 @@ class IndexedMembers(ArchiveMembers):
 
     def close(self) -> None:
         self._archive.close()
-        if self._journal:
-            self._journal.close()
+        if self._rows:
+            self._rows.close()
 
 
 def _last_end(file: OpenFile, within_bytes: int) -> End | None:

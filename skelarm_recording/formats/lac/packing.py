@@ -85,7 +85,11 @@ def decompress(packed: Buffer) -> bytes:
 
 def unpack_entry(packed: Buffer) -> tuple[str, memoryview]:
     """Return the name and content of an entry that `pack_entry` made."""
-    entry = decompress(packed)
+    return entry_of(decompress(packed))
+
+
+def entry_of(entry: bytes) -> tuple[str, memoryview]:
+    """Return the name and content of a tar entry."""
     try:
         if entry[156:157] == tarfile.REGTYPE:  # No pax header comes first: the quick way.
             name, size, start = entry[:100].rstrip(b'\0').decode(), int(entry[124:135], 8), 512

@@ -15,11 +15,9 @@ from skelarm_recording.formats.lac import foreign
 from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.cells import decode_written, header_row
 from skelarm_recording.formats.lac.damage import DamageReport
-from skelarm_recording.formats.lac.ending import initial_table, lac_metadata
+from skelarm_recording.formats.lac.ending import initial_table
 from skelarm_recording.formats.lac.grid import StoredGrid
 from skelarm_recording.formats.lac.index import KEY, PIECE_WIDTH, ROWS, IndexRow, index_key, key_of
-from skelarm_recording.formats.lac.journal import ARCHIVE, JOURNAL, JournalContents, is_in_use
-from skelarm_recording.formats.lac.journal_reader import committed_manifest
 from skelarm_recording.formats.lac.labels import parse_labels_member
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
@@ -35,7 +33,9 @@ from skelarm_recording.formats.lac.manifest import (
 )
 from skelarm_recording.formats.lac.members import (
     ArchiveMembers,
+    ContinuedFile,
     FolderMembers,
+    OpenFile,
     IndexedMembers,
     ListedMembers,
 )
@@ -283,17 +283,9 @@ def _open_listed(path: Path) -> tuple[ArchiveMembers, Manifest | None]:
     return members, Manifest.from_dict(load_json(members.read(MANIFEST)))
 
 
-def read_unfinished(folder: Path, committed: JournalContents) -> LacRecording:
-    """Open what a recorder has committed so far, whether it was killed or still runs."""
-    report = DamageReport(folder)
-    manifest = committed_manifest(folder, committed)
-    members = IndexedMembers.of_unfinished(folder / ARCHIVE, folder / JOURNAL, committed.index)
-    advice = 'is still being recorded' if is_in_use(folder) else 'is unfinished: run recover on it'
-    report.warn(f'{folder} {advice}')
-    for text in committed.damage:
-        report.warn(f'{folder}: {text}')
-    recording = LacRecording(members, manifest, report)
-    recording.format = 'unfinished'
-    ended_at = (folder / JOURNAL).stat().st_mtime
-    recording.metadata.extra['lac'] = lac_metadata(manifest, len(recording.frame_table), ended_at)
-    return recording
+def read_continued(path: Path, earlier: OpenFile, size: int, report: DamageReport) -> LacRecording:
+    """Open an archive whose first `size` bytes are a hole, as they lie in an unfinished one."""
+    members = IndexedMembers.of_file(path, functools.partial(ContinuedFile, earlier=earlier, size=size))
+    if members is None:
+        raise FormatError(f'{report.path}: its index could not be made')
+    return LacRecording(members, Manifest.from_dict(load_json(members.read(MANIFEST))), report)

@@ -1,40 +1,41 @@
-"""Reading the intact commits of a journal of either version, before and after any damage."""
+"""The journal, of version 1 or 2: checksummed commits, each with the archive's size and new rows."""
 
 from __future__ import annotations
 
 import contextlib
 import re
+import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import (
     KEY,
     LENGTH,
     OFFSET,
     PIECE_WIDTH,
     IndexRow,
+    key_of,
     piece_of,
 )
-from skelarm_recording.formats.lac.journal import (
-    ARCHIVE,
-    HEAD,
-    JOURNAL,
-    MAGIC,
-    PIECE_BYTES,
-    STATE_KEY,
-    JournalContents,
-)
-from skelarm_recording.formats.lac.manifest import MANIFEST, Manifest, load_json
+from skelarm_recording.formats.lac.manifest import MANIFEST, load_json
 from skelarm_recording.formats.lac.members import OpenFile
 from skelarm_recording.formats.lac.packing import decompress, unpack_entry
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.formats.unfinished import ARCHIVE
 
+JOURNAL = 'journal'
+MAGIC = b'skelarm_recording journal 2\n'
+#: Archive size; counts of lasting and provisional pieces; bytes of manifest changes and of data.
+HEAD = struct.Struct('<QIIIQ')
+PIECE_BYTES = 8 * PIECE_WIDTH
+#: The key of the one provisional piece of version 2, which holds what changes with every commit.
+STATE_KEY = key_of('state')
 _HEADS = np.dtype(
     [('size', '<u8'), ('lasting', '<u4'), ('provisional', '<u4'), ('text', '<u4'), ('data', '<u8')]
 )
@@ -43,21 +44,39 @@ _WINDOW = 1 << 20
 _TORN_BYTES = 64 << 20
 
 
-def read_journal(folder: Path, trusted: bool = False) -> JournalContents:
-    """Replay the commits of a folder.
+@dataclass
+class JournalContents:
+    """The contents of an unfinished recording, as of its last intact commit.
 
-    A journal that was just written without fault is `trusted`, and its data is skipped unread.
+    Attributes
+    ----------
+    index
+        The pieces of the archive. One with a negative offset lies in the journal.
+    state
+        The size of the ``bag``, and the ``checkpoint`` that says how much of the spool it holds.
+    damage
+        A sentence on each part that could not be read, other than a torn last commit.
     """
+
+    archive_size: int = 0
+    index: np.ndarray = field(default_factory=lambda: np.empty((0, PIECE_WIDTH), '<i8'))
+    manifest: dict[str, Any] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)
+    damage: list[str] = field(default_factory=list)
+
+
+def read_journal(folder: Path) -> JournalContents:
+    """Replay the commits of a folder, before and after any damage."""
     archive = folder / ARCHIVE
     with contextlib.closing(OpenFile(folder / JOURNAL)) as file:
-        end, magic = file.size, file.read(0, len(MAGIC))
+        end = file.size
         available = archive.stat().st_size if archive.exists() else 1 << 63
         if re.match(rb'skelarm_recording journal (?![12]\n)\d+\n', file.read(0, 64)):
             raise FormatError(f'{folder}: its journal is of a later release')
-        found = JournalContents(journal_size=len(MAGIC) if len(magic) == len(MAGIC) else 0)
+        found = JournalContents()
         lasting, provisional, position = bytearray(), b'', len(MAGIC)
         while position < end:
-            start, record = position, _record(file, position, end, trusted)
+            start, record = position, _record(file, position, end)
             if record is None:
                 start, record = _next_record(file, position, end, found.archive_size, available)
                 if record is not None or not _is_torn(file, position, end):
@@ -79,7 +98,7 @@ def read_journal(folder: Path, trusted: bool = False) -> JournalContents:
             provisional, found.archive_size = record[middle:text], size
             if text_bytes:
                 found.manifest.update(load_json(decompress(record[text : text + text_bytes])))
-            found.journal_size = position = start + _length(record)
+            position = start + _length(record)
         last = np.frombuffer(provisional, '<i8').reshape(-1, PIECE_WIDTH)
         # In version 1, provisional pieces are the rows and frames that a stop would have added.
         if len(last) and last[0, KEY] == STATE_KEY:
@@ -90,25 +109,15 @@ def read_journal(folder: Path, trusted: bool = False) -> JournalContents:
     return found
 
 
-def committed_manifest(folder: Path, committed: JournalContents) -> Manifest:
-    """Return the manifest of an unfinished recording, which is empty before the first commit."""
-    if not committed.manifest:
-        return Manifest(Metadata(complete=False))
-    with DamageReport(folder).naming(JOURNAL):
-        return Manifest.from_dict(committed.manifest)
-
-
 def _length(head: bytes) -> int:
     _, lasting, provisional, text_bytes, data_bytes = HEAD.unpack_from(head)
     return HEAD.size + (lasting + provisional) * PIECE_BYTES + text_bytes + data_bytes + 4
 
 
-def _record(file: OpenFile, at: int, end: int, trusted: bool = False) -> bytes | None:
+def _record(file: OpenFile, at: int, end: int) -> bytes | None:
     head = file.read(at, HEAD.size)
     if len(head) < HEAD.size or (length := _length(head)) > min(end - at, 2 * MAX_MEMBER_BYTES):
         return None
-    if trusted:
-        return file.read(at, length - 4 - HEAD.unpack(head)[-1])
     record = file.read(at, length)
     checksum = deflate.crc32(memoryview(record)[:-4]).to_bytes(4, 'little')
     return record if record.endswith(checksum) else None

@@ -1,0 +1,1 @@
+"""Readers of the unfinished folders and rings that earlier releases left."""

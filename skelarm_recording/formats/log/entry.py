@@ -1,0 +1,91 @@
+"""An entry of the log, and its *note*: the JSON that holds all of it but the messages."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.sampling.chunk import Chunk
+
+#: The version of the notes and of the channels' metadata.
+LOG_VERSION = 1
+
+Note = dict[str, Any]
+
+
+@dataclass
+class Position:
+    """How far a log had come: its entries, and its messages by topic."""
+
+    entries: int = 0
+    totals: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Entry:
+    """A chunk, as a log holds it.
+
+    Attributes
+    ----------
+    elapsed_ns, now_ns
+        In a ring, the time of its end: on a clock that never jumps, and on the recorder's.
+    is_opening
+        In a ring, whether it only repeats what was in force as its segment began.
+    position
+        That of the log once it had this entry. The log sets it.
+    """
+
+    chunk: Chunk
+    elapsed_ns: int = 0
+    now_ns: int = 0
+    is_opening: bool = False
+    position: Position = field(default_factory=Position)
+
+    @property
+    def number(self) -> int:
+        """Its place in the log, from 1."""
+        return self.position.entries
+
+    @property
+    def counts(self) -> Counter[str]:
+        """What it adds to the totals."""
+        counts: Counter[str] = Counter()
+        for batch in () if self.is_opening else self.chunk.batches:
+            counts[batch.topic.name] += len(batch)
+        return counts
+
+    def to_note(self) -> Note:
+        """Return the stored form, without the messages."""
+        chunk = self.chunk
+        return {
+            'entry': self.number,
+            'totals': self.position.totals,
+            'clock': chunk.clock.tolist(),
+            'wall_step_ns': chunk.wall_step_ns,
+            'is_backlog': chunk.is_backlog,
+            'command': chunk.command,
+            'losses': chunk.losses,
+            'events': chunk.events,
+            'elapsed_ns': self.elapsed_ns,
+            'now_ns': self.now_ns,
+            'is_opening': self.is_opening,
+        }
+
+    @classmethod
+    def from_note(cls, note: Note, batches: list[Batch]) -> Entry:
+        """Read the stored form."""
+        chunk = Chunk(
+            batches,
+            np.array(note['clock'], np.int64).reshape(2, -1),
+            is_backlog=note['is_backlog'],
+            command=note['command'],
+            events=note['events'],
+            wall_step_ns=note['wall_step_ns'],
+        )
+        chunk.losses.update({topic: Counter(each) for topic, each in note['losses'].items()})
+        position = Position(note['entry'], note['totals'])
+        return cls(chunk, note['elapsed_ns'], note['now_ns'], note['is_opening'], position)

@@ -1,0 +1,162 @@
+"""The folder of an unfinished recording: its files, its lock, and handing out what is finished."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from skelarm_recording.errors import FormatError, RecordingError, WriteError
+from skelarm_recording.files import atomic_output, move_into_place, sync
+from skelarm_recording.formats.lac.packing import compress, decompress
+from skelarm_recording.formats.log.log_writer import LOG
+from skelarm_recording.formats.naming import free_path
+
+#: The start of the ``.lac`` and of the ``.mcap``. Both only grow.
+ARCHIVE, BAG = 'archive', 'bag'
+#: A folder of what is never synced, as it can be made again.
+SCRATCH = 'scratch'
+#: An empty file that marks a black box's ring, and what such a folder has in its name.
+RING, RING_SUFFIX = 'ring', '-black-box'
+#: In a snapshot: the span of its log that it is to hold.
+WINDOW = 'window'
+#: In a part that has just begun: the folder whose log still holds all of its messages.
+AWAITS_LOG = 'awaits-log'
+#: Once the files are whole: the name that each is to have.
+FINISHED = 'finished'
+KILLED = 'the recorder was killed'
+_DISCARDED = 'discarded'
+_OWN_NAMES = (_DISCARDED, WINDOW, ARCHIVE, BAG, SCRATCH, AWAITS_LOG, RING, FINISHED)
+_MAX_NOTE_BYTES = 1 << 20
+
+
+def lock_folder(folder: Path) -> int | None:
+    """Lock a folder until the returned descriptor is closed. None if it is already locked."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    except OSError:  # A filesystem with no locks is no reason not to record.
+        pass
+    return descriptor
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Lock a folder for a while. WriteError if it is in use."""
+    descriptor = lock_folder(folder)
+    if descriptor is None:
+        raise WriteError(f'{folder} is in use: a recorder or another recover is still running')
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_in_use(folder: Path) -> bool:
+    """Return whether a running process is recording into, or finishing, this folder."""
+    descriptor = lock_folder(folder)
+    if descriptor is not None:
+        os.close(descriptor)
+    return descriptor is None
+
+
+def write_note(path: Path, content: Mapping[str, Any]) -> None:
+    """Replace a small file, durably and at one stroke. It is gzipped JSON, for the checksum."""
+    with atomic_output(path, overwrite=True) as temporary:
+        temporary.write_bytes(compress(json.dumps(content).encode()))
+
+
+def read_note(path: Path) -> dict[str, Any]:
+    """Read what `write_note` wrote. FormatError if it is damaged."""
+    with path.open('rb') as file:
+        packed = file.read(_MAX_NOTE_BYTES)
+    try:
+        return dict(json.loads(decompress(packed)))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise FormatError(f'its file {path.name} is damaged') from error
+
+
+def is_file_name(name: object) -> bool:
+    """Return whether a stored name leads nowhere but into its folder."""
+    return isinstance(name, str) and name not in ('', '.', '..') and not {'/', '\0'} & set(name)
+
+
+def declare_finished(folder: Path, names: Mapping[Path, str]) -> None:
+    """Note that these files in a folder are whole and durable, and what to call each."""
+    stored = {str(path.relative_to(folder)): name for path, name in names.items()}
+    write_note(folder / FINISHED, stored)
+
+
+def finished_files(folder: Path) -> dict[Path, Path]:
+    """Return where each file that was declared finished is to go."""
+    try:
+        stored = read_note(folder / FINISHED)
+    except FormatError as error:
+        raise FormatError(f'{folder}: {error}; its other files are whole') from error
+    if not all(is_file_name(part) for own in stored for part in (*own.split('/'), stored[own])):
+        raise FormatError(f'{folder} names files outside its own folder')
+    return {folder / own: folder.parent / name for own, name in stored.items()}
+
+
+def hand_out(folder: Path, overwrite: bool = False) -> list[Path]:
+    """Move out the files that were declared finished, and return their paths. It can be rerun."""
+    return [move_finished(own, target, overwrite) for own, target in finished_files(folder).items()]
+
+
+def move_finished(source: Path, target: Path, overwrite: bool = False) -> Path:
+    """Move a finished file out, under another name if need be, and return where it is."""
+    if source.exists():
+        if target.exists() and target.samefile(source):  # Cut short between link and unlink.
+            source.unlink()
+        else:
+            if not overwrite and os.path.lexists(target):
+                target = free_path(target)
+            move_into_place(source, target, overwrite)
+    return target
+
+
+def remove_folder(folder: Path) -> None:
+    """Delete an unfinished folder, but nothing that someone else has put there."""
+    if (folder / LOG).exists():  # At one stroke, or half a log would be taken for a damaged one.
+        (folder / LOG).rename(folder / _DISCARDED)
+        sync(folder)
+    for path in (*folder.glob('.partial-*'), *(folder / name for name in _OWN_NAMES)):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+
+
+@contextlib.contextmanager
+def finishing_errors(folder: Path) -> Iterator[None]:
+    """Turn an OSError into a WriteError that says how to save the recording."""
+    try:
+        yield
+    except OSError as error:
+        if not folder.exists():
+            raise WriteError(f'{folder} has been deleted or moved') from error
+        reason = error if isinstance(error, RecordingError) else error.strerror or error
+        remedy = 'make room' if _is_for_lack_of_room(error) else 'put that right'
+        raise WriteError(
+            f'cannot finish {folder}: {reason}. Nothing is lost: {remedy} and run '
+            f'"skelarm-recording recover {folder}", or add "-o PREFIX" to write elsewhere'
+        ) from error
+
+
+def _is_for_lack_of_room(error: BaseException | None) -> bool:
+    while error:
+        if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        error = error.__cause__
+    return False

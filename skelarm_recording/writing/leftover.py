@@ -1,0 +1,203 @@
+"""What a recorder left in the folder of a part: which of it is whole, and what is to be replayed."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.unfinished_bag import sound_size, whole_batches
+from skelarm_recording.formats.lac.blocks import load_block
+from skelarm_recording.formats.lac.committed import Committed, read_committed
+from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.encoder import CsvLines
+from skelarm_recording.formats.lac.index import OFFSET, sorted_index
+from skelarm_recording.formats.lac.manifest import Manifest, block_folders
+from skelarm_recording.formats.lac.members import IndexedMembers, OpenFile
+from skelarm_recording.formats.lac.progress import OPEN
+from skelarm_recording.formats.log.entry import Entry, Position
+from skelarm_recording.formats.log.log_reader import LogReader
+from skelarm_recording.formats.log.log_writer import LOG
+from skelarm_recording.formats.unfinished import ARCHIVE, BAG, SCRATCH, is_file_name
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.writing.beginning import Setup
+from skelarm_recording.writing.row_log import HOLDS_ROWS, logged_rows
+
+
+class Leftover:
+    """An unfinished folder, which this only reads.
+
+    The archive counts up to its last commit, and the log gives the rest. Only where the log cannot
+    do that is what follows the commit kept too.
+
+    Attributes
+    ----------
+    setup
+        What the node was given; None if there is nothing to replay.
+    uncommitted
+        The topic of each message that is kept from after the commit, by its arrival number.
+    unlogged
+        By topic, how many of those are not in the log.
+    bag_bytes
+        How much of the bag is kept.
+    damage
+        A sentence on each part that could not be read.
+    """
+
+    def __init__(self, folder: Path, is_running: bool = False) -> None:
+        if any((folder / name).is_symlink() for name in (ARCHIVE, BAG, LOG, SCRATCH)):
+            raise FormatError(f'{folder}: it holds links, which are not followed')
+        self.folder = folder
+        self.log = LogReader(folder)
+        self.committed = Committed()
+        self.setup: Setup | None = None
+        self.uncommitted: dict[int, str] = {}
+        self.unlogged: Counter[str] = Counter()
+        self.bag_bytes: float = 0
+        self.damage: list[str] = []
+        self._row_entries: float = 0
+        has_archive = (folder / ARCHIVE).exists()
+        self.archive = OpenFile(folder / ARCHIVE if has_archive else Path(os.devnull))
+        self.ended_at = max(path.lstat().st_mtime for path in (folder, *folder.glob(ARCHIVE)))
+        try:
+            with DamageReport(folder).naming('what its recorder left'):
+                self._read(is_running)
+        except BaseException:
+            self.close()
+            raise
+
+    def _read(self, is_running: bool) -> None:
+        log = self.log
+        if is_running:  # It deletes segments once they are committed, and begins others.
+            log.pin()
+        self.committed = read_committed(self.folder / ARCHIVE, (self.folder / LOG).is_dir())
+        if is_running:
+            log.pin()
+        progress, description = self.committed.progress, log.description()
+        self.damage += self.committed.damage
+        self.bag_bytes = math.inf if progress.state == OPEN else progress.bag_bytes
+        if description.get(HOLDS_ROWS):
+            self._choose_rows()
+        elif progress.state == OPEN:
+            self.setup = Setup.from_dict(description) if description else None
+            self._choose_messages()
+        self.damage += log.damage
+
+    def _choose_rows(self) -> None:
+        """Take a Python recorder's rows up to the commit, or all if the archive has lost some."""
+        progress = self.committed.progress
+        numbers = [entry.number for entry in self.log.entries(Position())]
+        if max(numbers, default=0) < progress.entries:
+            self.damage.append(f'its {LOG} ends early')
+        if max(numbers, default=0) > progress.entries + 1 and not self.damage:
+            self.damage.append(f'its {ARCHIVE} ends early')
+        if self.damage:
+            self._row_entries = math.inf
+        else:
+            self._row_entries = progress.entries
+            self.committed.drop_uncommitted()
+
+    def _choose_messages(self) -> None:
+        progress = self.committed.progress
+        uncommitted = dict(self._uncommitted_messages())
+        unlogged = dict(uncommitted)
+        numbers = []
+        for entry in self.log.entries(progress.position):
+            if entry.number > progress.entries:
+                numbers.append(entry.number)
+            for batch in entry.chunk.batches if unlogged else ():
+                for arrival in batch.arrival.tolist():
+                    unlogged.pop(arrival, None)
+        goes_on = bool(self.setup) and numbers[:1] == [progress.entries + 1]
+        is_bag_alone = bool(self.setup and self.setup.settings.is_bag_alone)
+        if is_bag_alone:  # Its log has only what could not go into the bag at once.
+            if goes_on and not self.damage:
+                self.bag_bytes = progress.bag_bytes
+        elif numbers or any(progress.waiting.values()):
+            self.bag_bytes = progress.bag_bytes
+        if unlogged or (self.setup is None) or (numbers and not goes_on):
+            self.uncommitted = uncommitted
+            self.unlogged = Counter(unlogged.values())
+        else:
+            self.committed.drop_uncommitted()
+
+    def _uncommitted_messages(self) -> Iterator[tuple[int, str]]:
+        committed, manifest = self.committed, self.manifest()
+        later = committed.index[committed.index[:, OFFSET] >= committed.size]
+        members = IndexedMembers(self.archive, sorted_index(later))
+        for spec, topic, folder in block_folders(manifest):
+            for piece in members.pieces(folder):
+                batch, _ = load_block(members.content(piece), topic)
+                yield from ((arrival, spec.name) for arrival in batch.arrival.tolist())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the recorder was killed before it had written anything."""
+        has_bag = (self.folder / BAG).exists() and any(self.bag_batches())
+        committed = self.committed
+        has_archive = committed.manifest or committed.later_manifest
+        return not (has_archive or self.setup or has_bag or self.damage)
+
+    def manifest(self) -> Manifest:
+        """Return the manifest of what is kept."""
+        if stored := {**self.committed.manifest, **self.committed.later_manifest}:
+            return Manifest.from_dict(stored)
+        return Manifest(self.setup.metadata() if self.setup else Metadata())
+
+    def outputs(self) -> dict[str, Path]:
+        """Return the file of each format that the folder is to become."""
+        names = self.committed.manifest.get('outputs')
+        if names is None:
+            formats = [*naming.DEFAULT_FORMATS, *['mcap'] * (self.folder / BAG).exists()]
+            prefix = naming.split_ending(self.folder)[0]
+            return naming.outputs_of(prefix, self.setup.settings.formats if self.setup else formats)
+        is_sound = isinstance(names, dict) and names and names.keys() <= naming.ENDINGS.keys()
+        if not is_sound or not all(map(is_file_name, names.values())):
+            raise FormatError(f'{self.folder} names files outside its own folder')
+        return {kind: self.folder.parent / name for kind, name in names.items()}
+
+    def members(self) -> IndexedMembers:
+        """Open the entries that are kept."""
+        return IndexedMembers(self.archive, sorted_index(self.committed.index))
+
+    def entries(self) -> Iterator[Entry]:
+        """Yield the entries of a node's log."""
+        return self.log.entries(self.committed.progress.position)
+
+    def rows(self) -> Iterator[CsvLines]:
+        """Yield the rows that a Python recorder has logged."""
+        for entry in self.log.entries(Position()) if self._row_entries else ():
+            if entry.number <= self._row_entries:
+                yield from logged_rows(entry)
+
+    def sound_bag_bytes(self) -> int:
+        """Return how much of the bag can stay as it is, and note any damage."""
+        if 'mcap' not in self.outputs():
+            return 0
+        size, is_damaged = 0, False
+        if (self.folder / BAG).exists():
+            size, is_damaged = sound_size(self.folder / BAG, self.bag_bytes)
+        if is_damaged:
+            self.damage.append(f'its {BAG} is damaged after byte {size}')
+        elif size < self.committed.progress.bag_bytes and any(self._stored_counts()):
+            self.damage.append(f'its {BAG} ends early')
+        return size
+
+    def _stored_counts(self) -> Iterator[int]:
+        reports = self.committed.progress.health.get('topics', {})
+        return (report['stored'] for report in reports.values())
+
+    def bag_batches(self) -> Iterator[list[Batch]]:
+        """Yield the messages of the bag's whole chunks."""
+        if (self.folder / BAG).exists():
+            yield from whole_batches(self.folder / BAG, self.bag_bytes)
+
+    def close(self) -> None:
+        """Release the files."""
+        self.log.close()
+        self.archive.close()

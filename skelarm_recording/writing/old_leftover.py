@@ -1,0 +1,111 @@
+"""A folder with a journal, which an earlier release left, in the terms of today's."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.mcap_records import Op
+from skelarm_recording.formats.bag.mcap_writer import whole_records
+from skelarm_recording.formats.bag.unfinished_bag import whole_batches
+from skelarm_recording.formats.lac.committed import Committed
+from skelarm_recording.formats.lac.members import IndexedMembers
+from skelarm_recording.formats.lac.progress import OPEN, STOPPED, Progress
+from skelarm_recording.formats.legacy.journal import JOURNAL, read_journal
+from skelarm_recording.formats.legacy.spool import SPOOL, read_spool, spool_files
+from skelarm_recording.formats.log.entry import Entry, Position
+from skelarm_recording.formats.unfinished import ARCHIVE, BAG
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.writing.beginning import Setup
+from skelarm_recording.writing.leftover import Leftover
+from skelarm_recording.writing.robot_description import RobotDescription
+from skelarm_recording.writing.settings import RecorderSettings
+
+
+class OldLeftover(Leftover):
+    """Its journal gives what is committed, with the rows of every table, and its spool the rest."""
+
+    def _read(self, is_running: bool) -> None:
+        if (self.folder / JOURNAL).is_symlink():
+            raise FormatError('it holds links, which are not followed')
+        journal = read_journal(self.folder)
+        manifest = journal.manifest
+        state = STOPPED if manifest.get('complete') else OPEN
+        self.bag_bytes = journal.state.get('bag', 0)
+        progress = Progress(state, health=manifest.get('health', {}), bag_bytes=int(self.bag_bytes))
+        size = journal.archive_size
+        self.committed = Committed(journal.index, size, size, progress, manifest)
+        self.damage += journal.damage
+        self.ended_at = (self.folder / JOURNAL).stat().st_mtime
+        if checkpoint := journal.state.get('checkpoint'):
+            try:
+                self._read_checkpoint(checkpoint)
+            except (LookupError, TypeError, ValueError) as error:
+                raise FormatError(f'its spool cannot be taken up ({error!r})') from error
+
+    def _read_checkpoint(self, checkpoint: dict) -> None:
+        progress, manifest = self.committed.progress, self.committed.manifest
+        settings = RecorderSettings.from_dict(checkpoint['settings'])
+        robot = RobotDescription().with_urdf(manifest['urdf'])
+        robot = dataclasses.replace(robot, is_given=checkpoint['robot_is_given'])
+        self.setup = Setup(settings, manifest['clock'], robot)
+        progress.entries = checkpoint['chunks']
+        progress.now_ns, _, _, progress.is_paused, _ = checkpoint['times']
+        counts = checkpoint['part']['health']
+        progress.heard = {name: [own['last_ns'], own['heard_ns']] for name, own in counts.items()}
+        for _, chunk in read_spool(self.folder, self.damage):
+            for batch in chunk.batches:
+                waiting = batch.arrival[np.isin(batch.arrival, checkpoint['waiting'])]
+                progress.waiting.setdefault(batch.topic.name, []).extend(waiting.tolist())
+
+    def members(self) -> IndexedMembers:
+        journal = self.folder / JOURNAL
+        return IndexedMembers.of_unfinished(self.archive, journal, self.committed.index)
+
+    def entries(self) -> Iterator[Entry]:
+        for number, chunk in read_spool(self.folder, self.damage):
+            yield Entry(chunk, position=Position(number))
+
+    def sound_bag_bytes(self) -> int:
+        return 0
+
+    def bag_batches(self) -> Iterator[list[Batch]]:
+        bag = self.folder / BAG
+        if bag.exists():
+            records = whole_records(bag, bag.stat().st_size)
+            definitions = [own for op, _, _, own in records if op in (Op.SCHEMA, Op.CHANNEL)]
+            yield from whole_batches(bag, self.bag_bytes, definitions)
+
+
+def has_journal(folder: Path) -> bool:
+    """Return whether an earlier release left this folder."""
+    return os.path.lexists(folder / JOURNAL)
+
+
+def finished_by_old_release(folder: Path) -> dict[Path, Path]:
+    """Return where each file is to go, if the recorder was killed while it moved them out."""
+    if (folder / ARCHIVE).exists() or not has_journal(folder):
+        return {}
+    with contextlib.closing(OldLeftover(folder)) as leftover:
+        return {
+            folder / (BAG if kind == 'mcap' else f'finished{naming.ENDINGS[kind]}'): target
+            for kind, target in leftover.outputs().items()
+        }
+
+
+def remove_old_files(folder: Path) -> None:
+    """Delete the journal and the spool, and what was left of finishing them."""
+    for ending in naming.ENDINGS.values():
+        (folder / f'finished{ending}').unlink(missing_ok=True)
+    for path in spool_files(folder):
+        path.unlink()
+    with contextlib.suppress(OSError):  # What someone else put there stays.
+        (folder / SPOOL).rmdir()
+    (folder / JOURNAL).unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""A span of a ring's time, and the chunks that a snapshot of it is made from."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skelarm_recording.formats.log.entry import Entry
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.sampling.events import SystemState
+from skelarm_recording.sampling.latched import LatchedCache
+
+
+@dataclass
+class Window:
+    """A span of a ring's elapsed time, why it is saved, and the name of the ring's folder."""
+
+    start_ns: int
+    end_ns: int
+    because: str
+    ring: str = ''
+
+
+def chunks_within(
+    window: Window, entries: Iterable[Entry], note_lack: Callable[[str], None]
+) -> Iterator[Chunk]:
+    """Yield what was in force at the start, and then the chunks of the span."""
+    latched, state = LatchedCache(), SystemState()
+    began_ns: int | None = None
+    has_begun = False
+    for entry in entries:
+        if began_ns is None:
+            began_ns = entry.elapsed_ns
+            if (missing_ns := began_ns - max(window.start_ns, 0)) > 0:
+                note_lack(f'the black box had no room for its first {missing_ns / NS_PER_S:.1f} s')
+        if entry.is_opening and has_begun:
+            continue
+        before, within = entry.chunk, None
+        offset_ns = entry.now_ns - entry.elapsed_ns
+        first_ns = max(window.start_ns, began_ns) + offset_ns
+        if entry.elapsed_ns >= window.start_ns and not entry.is_opening:
+            is_cut = not has_begun and window.start_ns > began_ns
+            before, within = _cut(before, first_ns if is_cut else None, window.end_ns + offset_ns)
+        for batch in before.batches:
+            latched.remember(batch)
+        for event in before.events:
+            state.apply(event)
+        if within and not has_begun:
+            has_begun = True
+            yield Chunk(latched.messages(first_ns), one_reading(first_ns), events=state.events())
+        if within:
+            yield within
+        if entry.elapsed_ns > window.end_ns:
+            return
+
+
+def _cut(chunk: Chunk, start_ns: int | None, end_ns: int) -> tuple[Chunk, Chunk]:
+    """Return what a chunk has before a span of the clock, and what it has within it."""
+    first_ns = -np.inf if start_ns is None else start_ns
+    before, within = Chunk(), dataclasses.replace(chunk, batches=[], events=[])
+    within.clock = np.vstack([chunk.clock[0], chunk.clock[1].clip(start_ns, end_ns)])
+    for batch in chunk.batches:
+        is_early = batch.receive_ns < first_ns
+        before.batches += filter(len, [batch.where(is_early)])
+        within.batches += filter(len, [batch.where(~is_early & (batch.receive_ns <= end_ns))])
+    for event in chunk.events:
+        time_ns = event.get('time_ns') or first_ns
+        if time_ns <= end_ns:
+            (before if time_ns < first_ns else within).events.append(event)
+    return before, within
