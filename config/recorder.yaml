@@ -76,3 +76,5 @@
     services: []
     # Names and globs of actions to record.
     actions: []
+    # Store the nodes' parameters, without their secrets.
+    node_parameters: true

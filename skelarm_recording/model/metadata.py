@@ -54,8 +54,8 @@ class Metadata:
     marks, parameters
         The stored form of `Recording.marks` and `Recording.parameters`.
     system
-        The ``ros_distro``, ``middleware`` and ``nodes``; and the nodes that left the request for
-        their parameters ``unanswered``.
+        The ``host``, ``ros_distro``, ``middleware`` and ``nodes``; and the nodes that left the
+        request for their parameters ``unanswered``. ``parameters`` says if none were asked for.
     recorded_as
         The name that the recorder node gave its files.
     initial

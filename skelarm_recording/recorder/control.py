@@ -15,7 +15,7 @@ from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import Label, parse_labels, updated
-from skelarm_recording.model.node_parameters import PARAMETER_EVENT, without_secrets
+from skelarm_recording.model.node_parameters import ParameterScreen
 from skelarm_recording.recorder.black_box import BlackBox, Saved
 from skelarm_recording.recorder.housekeeping import Housekeeping
 from skelarm_recording.recorder.message_queue import MessageQueue
@@ -73,6 +73,7 @@ class Recorder:
         self._clock, self._log, self._convert = clock, log, convert
         self._robot, self._latched = RobotDescription.of_file(settings.robot_file), LatchedCache()
         self._throttle, self._state = Throttle(settings.throttle), SystemState()
+        self._screen = ParameterScreen(keeps_harmless=settings.node_parameters)
         #: The files that were saved last, and those of the last episode while it can be discarded.
         self._files: list[Path] = []
         self._last_episode: list[Path] = []
@@ -130,10 +131,8 @@ class Recorder:
             mark_descriptions(batch)
             self._arrival = max(self._arrival, int(batch.arrival[-1]) + 1)
         fired = [] if self.now_ns is None else self.triggers.test(chunk, self.registry.topics)
-        batches = [
-            without_secrets(batch) if batch.topic.type == PARAMETER_EVENT else batch
-            for batch in self._throttle.apply(chunk.batches)
-        ]
+        screened = [self._screen.without_secrets(batch) for batch in chunk.batches]
+        batches = self._throttle.apply(screened)
         chunk = dataclasses.replace(chunk, batches=batches)
         if self.black_box:
             self.black_box.add(chunk)

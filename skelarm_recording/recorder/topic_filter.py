@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Callable, Collection, Mapping
 
 from skelarm_recording.messages.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE, JOINT_STATE
+from skelarm_recording.model.node_parameters import PARAMETER_EVENT
 from skelarm_recording.model.selection import is_glob, matches
 from skelarm_recording.sampling.latched import STATIC_TOPICS
 from skelarm_recording.writing.settings import SERVICE_EVENTS, RecorderSettings
@@ -33,6 +34,8 @@ class TopicFilter:
         """Return whether to record a topic. `published` has the type of every live one."""
         settings, kind = self._settings, published[name]
         if matches(name, settings.exclude):
+            return False
+        if kind == PARAMETER_EVENT and not settings.node_parameters:
             return False
         if settings.all or matches(name, (*self._asked, *STATIC_TOPICS)):
             return True

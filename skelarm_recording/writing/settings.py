@@ -78,6 +78,7 @@ class RecorderSettings:
     qos: tuple[str, ...] = setting((), QOS_HELP, 'TOPIC:POLICY')
     services: tuple[str, ...] = setting((), 'names and globs of services whose calls to record')
     actions: tuple[str, ...] = setting((), 'names and globs of actions to record')
+    node_parameters: bool = setting(True, "store the nodes' parameters, without their secrets")
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], **changes: Any) -> RecorderSettings:

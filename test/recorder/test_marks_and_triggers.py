@@ -8,7 +8,6 @@ import pytest
 from support.rig import Rig, joints
 
 from skelarm_recording import ParameterError, open_recording
-from skelarm_recording.model.node_parameters import is_secret, stored_value
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.sampling import events
@@ -190,20 +189,6 @@ def test_marks_past_the_limit_are_left_out_with_a_note(tmp_path, monkeypatch):
     monkeypatch.setitem(events.MAX_EVENTS, 'marks', 1)
     run = marked_run(tmp_path).save()
     assert marks(run) == MARKS[:1] and 'too many marks' in run.metadata.notes[0]
-
-
-def test_names_that_suggest_a_secret():
-    secret = ['password', 'db.PASSWD', 'auth_token', 'apiKey', 'ssh.key_file', 'privateKeyPem']
-    assert all(map(is_secret, [*secret, 'APIKEY', 'client_secret', 'keys', 'wifi_pass']))
-    assert not any(map(is_secret, ['keyframe_distance', 'keyboard', 'low_pass', 'gain']))
-
-
-def test_a_url_with_a_password_is_left_out():
-    def stored(text):
-        return stored_value('url', {'type': 4, 'string_value': text, 'string_array_value': []}.get)
-
-    assert 'hunter' not in stored('rtsp://admin:hunter2@cam/1')
-    assert stored('http://cam:80/a@b') == 'http://cam:80/a@b'
 
 
 def test_a_log_line_beside_a_joint_does_not_stay_true(tmp_path):

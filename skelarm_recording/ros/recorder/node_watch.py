@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import socket
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.node_parameters import (
+    ALL_LEFT_OUT,
     PARAMETER_EVENT,
     changed_values,
     stored_value,
@@ -96,9 +98,18 @@ class NodeWatch:
         self._present: set[str] = set()
         self._unanswered: dict[str, _Question | None] = {}
         self._from_start: set[str] = set()
-        topic = Topic('/parameter_events', PARAMETER_EVENT, definition_of(PARAMETER_EVENT))
-        self._events = TopicReader(node, topic, self._group)
-        self._events.match({(True, False)}, ())
+        self._facts = {
+            'host': socket.gethostname(),
+            'ros_distro': os.environ.get('ROS_DISTRO', ''),
+            'middleware': get_rmw_implementation_identifier(),
+        }
+        self._events: TopicReader | None = None
+        if recorder.settings.node_parameters:
+            topic = Topic('/parameter_events', PARAMETER_EVENT, definition_of(PARAMETER_EVENT))
+            self._events = TopicReader(node, topic, self._group)
+            self._events.match({(True, False)}, ())
+        else:
+            self._facts['parameters'] = ALL_LEFT_OUT
 
     def update(self) -> None:
         """Note new nodes, answers and changes."""
@@ -111,12 +122,7 @@ class NodeWatch:
                 self._note(name, question.values, None, name in self._from_start)
         for name, values, wall_ns in self._changes():
             self._note(name, values, wall_ns, False)
-        self._recorder.note_system(
-            self._present,
-            self._unanswered,
-            ros_distro=os.environ.get('ROS_DISTRO', ''),
-            middleware=get_rmw_implementation_identifier(),
-        )
+        self._recorder.note_system(self._present, self._unanswered, **self._facts)
 
     def _note(self, name: str, values: dict[str, Any], wall_ns: int | None, is_old: bool) -> None:
         if name == self._node.get_fully_qualified_name():
@@ -128,7 +134,8 @@ class NodeWatch:
         present = {f'{space.rstrip("/")}/{name}' for name, space in found if name[:1] != '_'}
         for name in self._unanswered.keys() - present:
             self._forget(name)
-        self._unanswered.update(dict.fromkeys(present - self._present))
+        if self._recorder.settings.node_parameters:
+            self._unanswered.update(dict.fromkeys(present - self._present))
         self._looks += 1
         if self._looks <= _START_LOOKS:
             self._from_start |= present
@@ -143,6 +150,8 @@ class NodeWatch:
             question.close()
 
     def _changes(self) -> Iterator[tuple[str, dict[str, Any], int]]:
+        if self._events is None:
+            return
         batch = self._events.take(0, math.inf, is_backlog=False)
         for payload, wall_ns in (
             zip(batch.payloads, batch.receive_ns, strict=True) if batch else ()
