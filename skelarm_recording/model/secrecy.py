@@ -36,7 +36,7 @@ _LIST_OF_NUMBERS = re.compile(r'\[[\[\]\d\s.,e+-]*\]', re.ASCII)
 _TOKEN_SHAPE = re.compile(
     r'^((sk|pk|rk|hf|gh[a-z]|glpat|xox[a-z])[_-].{8}|eyJ)|\d{9}'
     r'|(?<![a-zA-Z])(?=[a-fA-F]*\d)(?=\d*[a-fA-F])[\da-fA-F]{8,}(?![a-zA-Z])'
-    r'|[a-z]{21}|[A-Z\d]{16}'
+    r'|[a-z]{16}|[A-Z\d]{16}'
 )
 #: The x of ``640x480`` parts words too.
 _BETWEEN_WORDS = re.compile(r'[^a-zA-Z\d]+|(?<=\d)x(?=\d)')
@@ -51,7 +51,7 @@ _COMMON_AFTER = {
     'g': 'aehilnorsu',
     'h': 'aeiort',
     'i': 'abcdefglmnoprstvxz',
-    'j': 'eo',
+    'j': 'aeo',
     'k': 'aeis',
     'l': 'acdeilopstuy',
     'm': 'abdeimopsu',
@@ -66,11 +66,14 @@ _COMMON_AFTER = {
     'v': 'aeio',
     'w': 'aehinors',
     'x': 'ceipt',
-    'y': 'npst',
+    'y': 'mnpst',
     'z': 'e',
 }
-#: How many odd pairs of characters a name may have in one word, as ``ttyUSB0`` has, and in all.
-_ODD_PAIRS_IN_WORD, _ODD_PAIRS_IN_TEXT = 3, 6
+#: A word that is no longer, such as ``ttyUSB0``, is not judged by itself.
+_ABBREVIATION_CHARS = 7
+#: How many odd pairs of characters any name may have in one word, and in all.
+_ODD_PAIRS_IN_WORD = 3
+_ODD_PAIRS_IN_TEXT = 6
 #: With more than that, it is random if they are over this share of its pairs.
 _RANDOM_SHARE = 1 / 3
 
@@ -117,7 +120,9 @@ def _looks_random(text: str) -> bool:
     for word in filter(None, _BETWEEN_WORDS.split(text)):
         pairs = len(word) - 1
         odd = sum(itertools.starmap(_is_odd_pair, itertools.pairwise(word)))
-        if odd > max(_ODD_PAIRS_IN_WORD, pairs * _RANDOM_SHARE):
+        if len(word) > _ABBREVIATION_CHARS and odd > max(
+            _ODD_PAIRS_IN_WORD, pairs * _RANDOM_SHARE
+        ):
             return True
         all_pairs += pairs
         all_odd += odd

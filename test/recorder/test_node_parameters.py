@@ -103,7 +103,7 @@ def test_any_other_text_is_withheld_under_an_innocent_name(text):
         string.ascii_letters + string.digits + '-_',
     ],
 )
-@pytest.mark.parametrize(('length', 'most_stored'), [(16, 50), (32, 1)])
+@pytest.mark.parametrize(('length', 'most_stored'), [(16, 20), (32, 1)])
 def test_few_of_a_thousand_random_tokens_pass_for_names(alphabet, length, most_stored):
     generator = random.Random(0)
     tokens = [''.join(generator.choices(alphabet, k=length)) for _ in range(1000)]
