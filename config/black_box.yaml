@@ -1,11 +1,12 @@
-# A flight recorder to leave running. It keeps the last minute on disk, and saves it when an error
-# is logged, on `skelarm-recording mark TEXT`, or on a call of /recorder/snapshot.
+# A flight recorder to leave running. It keeps the last minute on disk, and saves it when a new
+# error is logged, on `skelarm-recording mark TEXT`, or on a call of /recorder/snapshot.
 
 /**/recorder:
   ros__parameters:
     # A folder, so each snapshot is named by the local time.
     output: "~/recordings/"
     black_box: 60.0
+    # Each distinct error fires. One that repeats, whatever its numbers, fires once.
     snapshot_on: ["rosout.level >= 40"]
     snapshot_after: 10.0
     all: true

@@ -27,6 +27,7 @@ from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.logs import DIAGNOSTICS, LogLine, log_lines
 from skelarm_recording.model.loss_spans import LOSS_KINDS, loss_spans, untimed_losses
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.repeats import REPEAT_S, repeat_key
 from skelarm_recording.robot.model import Robot, bare_name
 from skelarm_recording.sampling.health import problems_of
 
@@ -35,8 +36,6 @@ KINDS = ('mark', 'error', 'limit', 'gap', 'loss', 'tracking', 'recording')
 TRACKING_TOLERANCE = 0.1
 #: A joint may lag this far behind its command, as every servo does by a little.
 MAX_LAG_S = 0.25
-#: An error that comes again within this time, whatever its numbers, is the same finding.
-REPEAT_S = 5.0
 _COMMAND_TOPIC = re.compile('command|cmd|target|desired|setpoint|reference|goal')
 _LOSS_TEXTS = {
     'dropped': '{count:,} messages of {topic} were dropped by the recorder',
@@ -167,9 +166,9 @@ def _errors(recording: Recording, lines: list[LogLine]) -> _Results:
     if count := sum(line.source == 'unreadable' for line in lines):
         yield Coverage('error', False, f'{count:,} messages that cannot be read')
     repeats: list[list[LogLine]] = []
-    latest: dict[tuple[str, str, str], list[LogLine]] = {}
+    latest: dict[object, list[LogLine]] = {}
     for line in (line for line in lines if line.level in ('ERROR', 'FATAL')):
-        key = line.level, line.node, re.sub(r'(?<![\w.])-?\d[\d.]*', '0', line.text)
+        key = repeat_key(line.level, line.node, line.text)
         if key not in latest or line.time - latest[key][-1].time > REPEAT_S:
             latest[key] = []
             repeats.append(latest[key])

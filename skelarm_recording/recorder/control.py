@@ -69,7 +69,9 @@ class Recorder:
         self.now_ns: int | None = None
         self.failure = ''
         self.monitor = Monitor(log)
-        self.triggers = Triggers(settings.snapshot_on, settings.joint_topics, logger)
+        self.triggers = Triggers(
+            settings.snapshot_on, settings.joint_topics, logger, settings.black_box
+        )
         self._clock, self._log, self._convert = clock, log, convert
         self._robot, self._latched = RobotDescription.of_file(settings.robot_file), LatchedCache()
         self._throttle, self._state = Throttle(settings.throttle), SystemState()

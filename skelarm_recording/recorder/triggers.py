@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -12,30 +12,155 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.repeats import REPEAT_S, repeat_key
 from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.condition_watch import LOG_LINE_HOLD_NS, ConditionWatch
-from skelarm_recording.sampling.conditions import Condition
+from skelarm_recording.sampling.condition_watch import ConditionWatch, Moments
+from skelarm_recording.sampling.conditions import Condition, Name, is_known
+from skelarm_recording.sampling.events import MAX_MARK_CHARS
 
 #: A condition fires again once it has been false for this long, so noise at a limit fires once.
 REARM_NS = NS_PER_S // 10
+#: How many distinct log lines a condition remembers. The one not seen for longest is forgotten.
+MAX_REMEMBERED_LINES = 10_000
+#: Each mark is synced to disk, so a node whose every line is new must not set their pace.
+MAX_MARKS_PER_NODE_AND_SECOND = 20
+#: The mark of a log line gives this much of the condition, which leaves room for the line.
+_MAX_CONDITION_CHARS = 200
+_LINE_FIELDS = ('level', 'name', 'msg')
+#: How any recorder's log line on a mark begins. Two would otherwise quote each other for ever.
+_MARK_LINE_STARTS = ("mark: '", 'mark: "')
+
+#: The time and the text of a mark.
+Firing = tuple[int, str]
 
 
-@dataclass
+class _RecentLines:
+    """The log lines that have met a condition, each until it has not come for `repeat_ns`."""
+
+    def __init__(self, repeat_ns: int) -> None:
+        self._repeat_ns = repeat_ns
+        self._seen_ns: OrderedDict[int, int] = OrderedDict()
+        self._second = 0
+        self._marks_in_second: Counter[str] = Counter()
+
+    def fires(self, time_ns: int, level: float, node: str, text: str) -> bool:
+        """Note a line, and return whether it is to leave a mark."""
+        key = hash(repeat_key(level, node, text))  # The text may be of any length.
+        is_new = key not in self._seen_ns or time_ns - self._seen_ns[key] > self._repeat_ns
+        if is_new and not self._count_mark(time_ns, node):
+            return False  # It is not noted, so it fires if it comes again.
+        self._seen_ns[key] = time_ns
+        self._seen_ns.move_to_end(key)
+        if len(self._seen_ns) > MAX_REMEMBERED_LINES:
+            self._seen_ns.popitem(last=False)
+        return is_new
+
+    def _count_mark(self, time_ns: int, node: str) -> bool:
+        """Count one more mark of a node, and return whether it is within the limit."""
+        if time_ns // NS_PER_S != self._second:
+            self._second = time_ns // NS_PER_S
+            self._marks_in_second.clear()
+        self._marks_in_second[node] += 1
+        return self._marks_in_second[node] <= MAX_MARKS_PER_NODE_AND_SECOND
+
+
 class _Trigger:
-    watch: ConditionWatch
-    #: Whether it held at the last moment, and when it last did so or stopped doing so.
-    is_true: bool = False
-    true_ns: int = -(2**62)
-    error: str = ''
+    """One condition. It fires for each new log line that makes it true, or else as it turns true.
+
+    Attributes
+    ----------
+    error
+        Why it cannot be tested; empty if it can.
+    """
+
+    def __init__(self, watch: ConditionWatch, repeat_ns: int) -> None:
+        self.watch = watch
+        self.error = ''
+        self._repeat_ns = repeat_ns
+        self.rearm()
+
+    def rearm(self) -> None:
+        """Forget what has fired."""
+        self._lines = _RecentLines(self._repeat_ns)
+        self._is_true = False
+        #: When it last became true, or stopped being so.
+        self._changed_ns = -(2**62)
+
+    def test(
+        self, batches: Sequence[Batch], topics: Mapping[str, Topic], now_ns: int | None
+    ) -> list[Firing]:
+        """Take the next messages. ParameterError if the condition does not suit them."""
+        self.watch.bind(topics)
+        logs = self._names_by_log_topic(topics)
+        for topic in logs:
+            for field in _LINE_FIELDS:
+                self.watch.also_read((topic, field))
+        moments = self.watch.advance(batches, now_ns)
+        holds_anyway = self._holds(moments, unknown=logs.values())
+        fired = list(self._rising_edges(moments.times_ns, holds_anyway))
+        if not logs:
+            return fired
+        holds_by_lines = self._holds(moments, unknown=[]) & ~holds_anyway
+        for topic, names in logs.items():
+            is_cause = holds_by_lines
+            if len(logs) > 1:
+                others = [logs[other] for other in logs if other != topic]
+                is_enough = self._holds(moments, unknown=others)
+                is_needed = ~self._holds(moments, unknown=[names])
+                is_cause = holds_by_lines & (is_enough | is_needed)
+            fired += self._new_lines(moments, topic, is_cause)
+        return fired
+
+    def _names_by_log_topic(self, topics: Mapping[str, Topic]) -> dict[str, list[Name]]:
+        """Return those of the condition's names that are fields of a log line."""
+        found: dict[str, list[Name]] = {}
+        for signal in self.watch.signals:
+            if signal.name in self.watch.condition.names and not signal.is_age:
+                for topic in signal.readers:
+                    if topics[topic].type == LOG:
+                        found.setdefault(topic, []).append(signal.name)
+        return found
+
+    def _holds(self, moments: Moments, unknown: Iterable[list[Name]]) -> np.ndarray:
+        """Tell at which moments the condition would hold if some names were not known."""
+        values = dict(moments.values)
+        for names in unknown:
+            for name in names:
+                values[name] = np.full_like(values[name], np.nan)
+        holds = (self.watch.condition.truth(values) == 1).any(axis=1)
+        return np.resize(holds, len(moments.times_ns))
+
+    def _rising_edges(self, times_ns: np.ndarray, holds: np.ndarray) -> Iterator[Firing]:
+        for time_ns in times_ns[np.diff(holds, prepend=self._is_true)].tolist():
+            self._is_true = not self._is_true
+            if self._is_true and time_ns - self._changed_ns >= REARM_NS:
+                yield time_ns, self.watch.condition.text
+            self._changed_ns = time_ns
+
+    def _new_lines(self, moments: Moments, topic: str, is_cause: np.ndarray) -> Iterator[Firing]:
+        levels, nodes, texts = (moments.values[topic, field][:, 0] for field in _LINE_FIELDS)
+        condition = _shortened(self.watch.condition.text, _MAX_CONDITION_CHARS)
+        for row in np.flatnonzero(is_cause & is_known(levels)):
+            time_ns = int(moments.times_ns[row])
+            if self._lines.fires(time_ns, levels[row], nodes[row], texts[row]):
+                mark = f'{condition}: {nodes[row]}: {texts[row]}'
+                yield time_ns, _shortened(mark, MAX_MARK_CHARS)
 
 
 class Triggers:
-    """Finds the moments at which conditions become true.
+    """Finds the moments at which conditions become true, or a new log line meets them.
 
     Parameters
     ----------
+    conditions
+        The text of each.
+    joint_topics
+        The names and globs of the topics that give ``q``, ``dq`` and ``tau``.
     logger
         The recorder's own name in ``/rosout``. Its lines repeat the conditions, so are ignored.
+    black_box_s
+        The seconds before its trigger that a snapshot holds. A line that comes again within them
+        is a repeat, as each of its snapshots would otherwise run into the next for ever.
     """
 
     def __init__(
@@ -43,9 +168,16 @@ class Triggers:
         conditions: Sequence[str],
         joint_topics: Sequence[str],
         logger: str = '',
+        black_box_s: float = 0.0,
     ) -> None:
-        self._triggers = [_Trigger(ConditionWatch(Condition(c), joint_topics)) for c in conditions]
-        self._logger, self._began_ns = logger, time.time_ns()
+        repeat_ns = round(max(REPEAT_S, black_box_s) * NS_PER_S)
+        self._triggers = [
+            _Trigger(ConditionWatch(Condition(text), joint_topics), repeat_ns)
+            for text in conditions
+        ]
+        self._logger = logger
+        self._began_ns = time.time_ns()
+        self._began_monotonic_ns = time.monotonic_ns()
 
     def wants(self, topic: str, kind: str) -> bool:
         """Return whether a condition may read a topic of this type."""
@@ -63,55 +195,41 @@ class Triggers:
         """Start afresh, after a jump of the clock to this reading."""
         for trigger in self._triggers:
             trigger.watch.restart(now_ns)
-            trigger.is_true, trigger.true_ns = False, _Trigger.true_ns
+            trigger.rearm()
 
-    def test(self, chunk: Chunk, topics: Mapping[str, Topic]) -> list[tuple[int, str]]:
-        """Return the time and text of each condition that fires in a chunk, in order of time."""
+    def test(self, chunk: Chunk, topics: Mapping[str, Topic]) -> list[Firing]:
+        """Return the marks that a chunk's messages call for, in order of time."""
         if not self._triggers:
             return []
-        batches = [self._new_lines(b) if b.topic.type == LOG else b for b in chunk.batches]
+        batches = [self._live_lines(b) if b.topic.type == LOG else b for b in chunk.batches]
         # Behind a backlog, a topic may only seem to be silent.
         now_ns = None if chunk.is_backlog else chunk.now_ns
-        fired: list[tuple[int, str]] = []
+        fired: list[Firing] = []
         for trigger in self._triggers:
-            watch = trigger.watch
             try:
-                watch.bind(topics)
-                times_ns, values = watch.advance(batches, now_ns)
-                holds = (watch.condition.truth(values) == 1).any(axis=1)
+                fired += trigger.test(batches, topics, now_ns)
             except ParameterError as error:
                 trigger.error = str(error)
-                continue
-            is_log = {topics[name].type for name in watch.topics} == {LOG}
-            edges = _rising_edges(trigger, times_ns, np.resize(holds, len(times_ns)), is_log)
-            fired += ((time_ns, watch.condition.text) for time_ns in edges)
-        return sorted(fired)
+        return sorted(fired, key=lambda firing: firing[0])
 
-    def _new_lines(self, batch: Batch) -> Batch:
-        """Leave out our own log lines, and old ones that ``/rosout`` repeats to a newcomer."""
+    def _live_lines(self, batch: Batch) -> Batch:
+        """Leave out the recorders' lines, and old ones that ``/rosout`` repeats to a newcomer."""
         columns = batch.columns
         if columns.errors:
-            return self._new_lines(batch.where(~np.isin(range(len(batch)), list(columns.errors))))
+            return self._live_lines(batch.where(~np.isin(range(len(batch)), list(columns.errors))))
         stamps_ns = (
             columns['stamp', 'sec'].astype(np.int64) * NS_PER_S + columns['stamp', 'nanosec']
         )
-        is_old = (stamps_ns > 0) & (stamps_ns < self._began_ns) & batch.topic.latched
-        return batch.where(~is_old & np.array([n != self._logger for n in columns['name',]], bool))
+        # If the wall clock has been set back, new lines have stamps from before our start.
+        running_ns = time.monotonic_ns() - self._began_monotonic_ns
+        began_ns = min(self._began_ns, time.time_ns() - running_ns)
+        is_old = (stamps_ns > 0) & (stamps_ns < began_ns) & batch.topic.latched
+        is_ours = [
+            node == self._logger or text.startswith(_MARK_LINE_STARTS)
+            for node, text in zip(columns['name',], columns['msg',], strict=True)
+        ]
+        return batch.where(~is_old & ~np.array(is_ours, bool))
 
 
-def _rising_edges(
-    trigger: _Trigger, times_ns: np.ndarray, holds: np.ndarray, is_log: bool
-) -> list[int]:
-    edges = []
-    if is_log:
-        for time_ns in times_ns[holds].tolist():
-            if time_ns - trigger.true_ns > LOG_LINE_HOLD_NS:
-                edges.append(time_ns)
-            trigger.true_ns = time_ns
-        return edges
-    for time_ns in times_ns[np.diff(holds, prepend=trigger.is_true)].tolist():
-        trigger.is_true = not trigger.is_true
-        if trigger.is_true and time_ns - trigger.true_ns >= REARM_NS:
-            edges.append(time_ns)
-        trigger.true_ns = time_ns
-    return edges
+def _shortened(text: str, max_chars: int) -> str:
+    return text if len(text) <= max_chars else text[: max_chars - 3] + '...'

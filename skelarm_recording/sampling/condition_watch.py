@@ -50,6 +50,7 @@ class ConditionWatch:
         """`names` are those to read, if not all of the condition's."""
         self.condition = condition
         self.signals = [Signal(name, joint_topics) for name in names or condition.names]
+        self._joint_topics = joint_topics
         self._topics: dict[str, Topic] = {}
         self._last: dict[Name, _Series] = {}
         self._now_ns: int | None = None
@@ -63,6 +64,13 @@ class ConditionWatch:
                     signal.bind(topics)
                 except ParameterError as error:
                     raise self.condition.error(str(error)) from error
+
+    def also_read(self, name: Name) -> None:
+        """Give the value of one more name at each moment. ParameterError as for `bind`."""
+        if all(signal.name != name for signal in self.signals):
+            signal = Signal(name, self._joint_topics)
+            signal.bind(self._topics)
+            self.signals.append(signal)
 
     @property
     def topics(self) -> set[str]:

@@ -59,7 +59,7 @@ def test_each_burst_of_errors_fires_but_not_old_lines_or_the_recorders_own(tmp_p
     rig = Rig(tmp_path, snapshot_on=('rosout.level >= 40',)).move(1, 2)
     log(rig, 2, 40, age=100)
     log(rig, 3, 40, name='')
-    for seconds, level in ((6, 40), (6.5, 20), (7, 50), (20, 40), (30, 30)):
+    for seconds, level in ((6, 40), (6.5, 20), (7, 40), (20, 40), (30, 30)):
         log(rig, seconds, level)
     assert [time for time, _ in marks(rig.save())] == [5, 19]
 
@@ -193,10 +193,10 @@ def test_marks_past_the_limit_are_left_out_with_a_note(tmp_path, monkeypatch):
 
 def test_a_log_line_beside_a_joint_does_not_stay_true(tmp_path):
     rig = Rig(tmp_path, snapshot_on=('rosout.level >= 40 and q.a > 0',))
-    for second in (1, 6, 11):
+    for second in (1, 11, 21):
         log(rig.move(second, second + 1), second + 1, 40)
-        rig.move(second + 1, second + 5).deliver()
-    assert [time for time, _ in marks(rig.save())] == [1, 6, 11]
+        rig.move(second + 1, second + 10).deliver()
+    assert [time for time, _ in marks(rig.save())] == [1, 11, 21]
 
 
 def test_a_topic_that_does_not_return_after_a_reset_is_silent(tmp_path):

@@ -54,7 +54,8 @@ def test_an_error_in_the_log_saves_an_incident_and_a_kill_the_last_seconds(
     speaker.move(publisher, range(150, 300), pause=0.01)
     run = open_recording(tmp_path / 'run.lac')
     ((when, text),) = run.marks.values
-    assert text == conditions[0] and 0.9 < when < 1.05 and 0.4 < run.times[-1] - when < 0.55
+    assert text == f'{conditions[0]}: audience: the motor stalled'
+    assert 0.9 < when < 1.05 and 0.4 < run.times[-1] - when < 0.55
     assert 'the motor stalled' in run.table('/rosout')['msg'].tolist()
     until_logged(speaker, recorder, 'q.b matches no joint')
 
