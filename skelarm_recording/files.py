@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import fcntl
+import glob
 import os
 import re
 import secrets
@@ -120,6 +121,12 @@ def _temporary_name(path: Path) -> Path:
     return path.with_name(f'.partial-{secrets.token_hex(4)}-{path.name[-60:]}')
 
 
+def remove_partial_copies(path: Path) -> None:
+    """Delete what killed writers of a file have left. The caller keeps live ones away."""
+    for copy in path.parent.glob(f'.partial-????????-{glob.escape(path.name[-60:])}'):
+        copy.unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def atomic_output(path: str | os.PathLike[str], overwrite: bool = False) -> Iterator[Path]:
     """Yield a name at which to make a file or folder, and move that to `path` on success."""
@@ -150,11 +157,14 @@ def natural_key(path: Path) -> list[object]:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Hold a file against others who lock it, even across one of them replacing it."""
+    """Hold a file or folder against others who lock it, even across one of them replacing it."""
     while True:
-        with path.open('rb') as file:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
             with contextlib.suppress(OSError):  # Some filesystems have no locks.
-                fcntl.flock(file, fcntl.LOCK_EX)
-            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
                 yield
                 return
+        finally:
+            os.close(descriptor)

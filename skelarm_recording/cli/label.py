@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.labelling import set_labels
+from skelarm_recording.formats.labelling import label_files
 from skelarm_recording.formats.lerobot.layout import episode_number, is_dataset
 from skelarm_recording.model.labels import labels_text, parse_labels
 from skelarm_recording.reading.finding import find_recordings
@@ -26,6 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
     changes, given = parse_labels(arguments.labels), Path(arguments.file).expanduser()
     if is_dataset(given) or episode_number(given) is not None:
         raise FormatError(f'{given}: a dataset cannot be labelled; label its sources, and convert')
-    for path in [given] if given.exists() else find_recordings([given], every_form=True):
-        print_lines([f'{path}: {labels_text(set_labels(path, changes)) or "no labels"}'])
+    paths = [given] if given.exists() else find_recordings([given], every_form=True)
+    for path, labels in label_files(paths, changes).items():
+        print_lines([f'{path}: {labels_text(labels) or "no labels"}'])
     return 0

@@ -1,18 +1,34 @@
-"""Reading the metadata of the recorder's files without their data, and changing their labels."""
+"""Reading the metadata of the recorder's files without their data, and changing their labels.
+
+A run has several files, which cannot change at once. So a change is first written to a hidden file
+beside them, ``.labelling-RUN``, and whoever next finds that file finishes the change. All of this
+happens under a lock on the folder.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import json
+import os
 import shutil
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import FormatError, RecordingError, WriteError
-from skelarm_recording.files import GrowingFile, atomic_output, existing, locked
+from skelarm_recording.errors import FormatError, ParameterError, RecordingError, WriteError
+from skelarm_recording.files import (
+    GrowingFile,
+    atomic_output,
+    existing,
+    locked,
+    remove_partial_copies,
+    sync,
+)
+from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.mcap_file import McapFile
 from skelarm_recording.formats.bag.mcap_records import MAGIC as MCAP_MAGIC
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
@@ -28,11 +44,26 @@ from skelarm_recording.formats.sklog.document import (
     document_text,
     from_document,
 )
-from skelarm_recording.model.labels import Label, updated
+from skelarm_recording.model.labels import Label, is_label, updated
 from skelarm_recording.model.metadata import FORMAT_VERSION, Metadata
 
-#: Stores new labels in the file that its metadata was read from.
-_Store = Callable[[dict[str, Label]], None]
+#: Labels to set, and None for each to remove.
+Changes = Mapping[str, Label | None]
+
+
+class _Opened(NamedTuple):
+    """A file's metadata, and what stores new labels in it: in place, or else in a copy."""
+
+    metadata: Metadata
+    store: Callable[[dict[str, Label]], None]
+    is_in_place: bool = False
+
+
+class _Pending(NamedTuple):
+    """A change that has begun, and the `_identity` of each file that it is for, by name."""
+
+    changes: dict[str, Label | None]
+    files: dict[str, str]
 
 
 def read_metadata(path: Path) -> Metadata:
@@ -43,32 +74,141 @@ def read_metadata(path: Path) -> Metadata:
     FormatError
         If it is any other file.
     """
-    return _open(path)[0]
+    return _open(path).metadata
 
 
-def set_labels(path: Path, changes: Mapping[str, Label | None]) -> dict[str, Label]:
-    """Set labels, or remove those that are None, and return all that the file then has.
+def set_labels(path: Path, changes: Changes) -> dict[str, Label]:
+    """Change the labels of one file as `label_files` does, and return all that it then has."""
+    return label_files([path], changes)[path]
 
-    An archive is appended to. The other formats are copied, and the copy takes their place.
+
+def label_files(paths: Iterable[Path], changes: Changes) -> dict[Path, dict[str, Label]]:
+    """Set labels, or remove those that are None, and return all that each file then has.
+
+    An archive is appended to. The other formats are copied, and the copy takes their place. A
+    change of the same run that was cut short is finished first.
+
+    Raises
+    ------
+    FormatError, ParameterError
+        If a file cannot hold the labels. No file of its run is then changed.
+    WriteError
+        If writing fails. The next call for the run finishes the change.
     """
-    path = existing(path).resolve()
+    real = {path: existing(path).resolve() for path in paths}
+    runs: dict[Path, list[Path]] = {}
+    for path in dict.fromkeys(real.values()):
+        if path.is_dir():
+            raise FormatError(f'{path} is a folder: only finished files can be labelled')
+        runs.setdefault(_pending_path(path), []).append(path)
+    labels: dict[Path, dict[str, Label]] = {}
+    for files in runs.values():
+        with _write_errors(files[0]), locked(files[0].parent):
+            finish_labelling(files)
+            labels.update(_label_run(files, changes))
+    return {path: labels[real[path]] for path in real}
+
+
+def finish_labelling(files: Sequence[Path]) -> None:
+    """Finish a change that was cut short, and delete its copies, given some files of the run.
+
+    The caller holds the lock of their folder. WriteError if the change cannot be finished.
+    """
+    record = _pending_path(files[0])
+    pending = _read_pending(record)
+    named = {record.with_name(name): identity for name, identity in pending.files.items()}
+    for path in {*files, *named}:
+        with contextlib.suppress(OSError):  # Labels can be read in a folder that is read-only.
+            remove_partial_copies(path)
+    for path, identity in named.items():
+        if path.is_file() and not path.is_symlink():
+            # A file that can no longer take the change must not block every later one.
+            with _write_errors(path), contextlib.suppress(FormatError, ParameterError):
+                _finish_file(path, identity, pending.changes)
+    if record.exists():
+        _remove_pending(record)
+
+
+def _finish_file(path: Path, identity: str, changes: Changes) -> None:
+    opened = _open(path)
+    if _identity(opened.metadata) != identity:
+        return
+    labels = updated(opened.metadata.labels, changes)
+    # An archive may have the new labels, and still the old end, at which tar stops.
+    if opened.is_in_place or _differ(labels, opened.metadata.labels):
+        opened.store(labels)
+
+
+def _label_run(files: Sequence[Path], changes: Changes) -> dict[Path, dict[str, Label]]:
+    opened = {path: _open(path) for path in files}
+    labels = {path: updated(opened[path].metadata.labels, changes) for path in files}
+    changing = [path for path in files if _differ(labels[path], opened[path].metadata.labels)]
+    if not changing:
+        return labels
+    record = _pending_path(files[0])
+    # One archive can be labelled in a folder that is read-only.
+    is_noted = len(changing) > 1 or os.access(record.parent, os.W_OK)
+    if is_noted:
+        identities = {path.name: _identity(opened[path].metadata) for path in changing}
+        _write_pending(record, _Pending(dict(changes), identities))
+    for path in changing:
+        with _write_errors(path):
+            opened[path].store(labels[path])
+    if is_noted:
+        _remove_pending(record)
+    return labels
+
+
+def _differ(labels: Mapping[str, Label], others: Mapping[str, Label]) -> bool:
+    """Compare labels, with ``true``, ``1`` and ``1.0`` told apart."""
+    return labels != others or any(type(labels[key]) is not type(others[key]) for key in labels)
+
+
+def _identity(metadata: Metadata) -> str:
+    """Return what tells a file from a later one that has taken its name."""
+    return f'{metadata.recording_id} {metadata.created_at}'
+
+
+def _pending_path(path: Path) -> Path:
+    """Return the file that notes a change for all parts and formats of a file's run."""
+    run = naming.without_part(naming.split_ending(path)[0])
+    return path.with_name(f'.labelling-{run.name[-60:]}')
+
+
+def _write_pending(record: Path, pending: _Pending) -> None:
+    with record.open('x') as file:
+        json.dump(pending._asdict(), file)
+    sync(record)
+    sync(record.parent)
+
+
+def _read_pending(record: Path) -> _Pending:
+    """Return no change if there is no record, or a torn one: no file had been touched then."""
+    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
+        pending = _Pending(**json.loads(record.read_bytes()))
+        are_labels = all(value is None or is_label(value) for value in pending.changes.values())
+        runs = {_pending_path(record.with_name(name)) for name in pending.files}
+        if are_labels and isinstance(pending.files, dict) and runs == {record}:
+            return pending
+    return _Pending({}, {})
+
+
+def _remove_pending(record: Path) -> None:
+    record.unlink()
+    sync(record.parent)
+
+
+@contextlib.contextmanager
+def _write_errors(path: Path) -> Iterator[None]:
     try:
-        with locked(path):
-            metadata, store = _open(path)
-            if (labels := updated(metadata.labels, changes)) != metadata.labels or any(
-                type(labels[key]) is not type(metadata.labels[key]) for key in labels
-            ):
-                store(labels)
-    except IsADirectoryError as error:
-        raise FormatError(f'{path} is a folder: only finished files can be labelled') from error
+        yield
     except OSError as error:
         if isinstance(error, RecordingError):
             raise
         raise WriteError(f'cannot label {path}: {error.strerror}') from error
-    return labels
 
 
-def _open(path: Path) -> tuple[Metadata, _Store]:
+def _open(path: Path) -> _Opened:
     with existing(path).open('rb') as file:
         start = file.read(512)
     format = format_by_content(start)
@@ -82,16 +222,16 @@ def _open(path: Path) -> tuple[Metadata, _Store]:
     )
 
 
-def _open_archive(path: Path) -> tuple[Metadata, _Store] | None:
+def _open_archive(path: Path) -> _Opened | None:
     members = IndexedMembers.of_file(path)
     if members is None or (end := members.end) is None:
         return None
     with contextlib.closing(members):
         metadata = stored_metadata(path, members)
-    return metadata, lambda labels: append_labels(path, end, labels)
+    return _Opened(metadata, lambda labels: append_labels(path, end, labels), is_in_place=True)
 
 
-def _open_state_log(path: Path) -> tuple[Metadata, _Store]:
+def _open_state_log(path: Path) -> _Opened:
     contents = open_contents(path)
     contents.arrays.close()
     document = contents.document
@@ -106,7 +246,7 @@ def _open_state_log(path: Path) -> tuple[Metadata, _Store]:
             _copy_state_log(path, temporary, text)
             shutil.copymode(path, temporary)
 
-    return from_document(document, contents.length, path, [])[0], store
+    return _Opened(from_document(document, contents.length, path, [])[0], store)
 
 
 def _copy_state_log(source: Path, target: Path, document: str) -> None:
@@ -123,7 +263,7 @@ def _copy_state_log(source: Path, target: Path, document: str) -> None:
                     raise FormatError(f'{source} is damaged ({error})') from error
 
 
-def _open_mcap(path: Path) -> tuple[Metadata, _Store] | None:
+def _open_mcap(path: Path) -> _Opened | None:
     file = McapFile(path)
     for _ in file.chunks():
         pass
@@ -140,4 +280,4 @@ def _open_mcap(path: Path) -> tuple[Metadata, _Store] | None:
                 writer.write_note(recorder_note(metadata))
                 writer.finish(path.name)
 
-    return metadata, store
+    return _Opened(metadata, store)

@@ -9,7 +9,7 @@ from typing import Any
 
 from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.labelling import set_labels
+from skelarm_recording.formats.labelling import label_files
 from skelarm_recording.formats.ring import NAME_SUFFIX
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.image_files import ImageConverter
@@ -26,6 +26,7 @@ from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
     SystemState,
+    left_out_event,
     mark_event,
     parameters_event,
     set_event,
@@ -200,6 +201,10 @@ class Recorder:
         system = {**facts, 'nodes': sorted(nodes), 'unanswered': sorted(unanswered)}
         if system != self._state.keys.get('system'):
             self._note(set_event(system=system))
+
+    def note_left_out(self, reasons: Mapping[str, str]) -> None:
+        """Note the published topics that are not recorded, each with the reason."""
+        self._note(left_out_event(reasons))
 
     def note_parameters(
         self, node: str, values: Mapping[str, Any], wall_ns: int | None, is_from_start: bool
@@ -420,7 +425,4 @@ def _listed(paths: Iterable[Path]) -> str:
 
 def _relabel(paths: Iterable[Path], changes: Mapping[str, Label | None]) -> list[Path]:
     """Label those of the files that ``keep_size`` has not deleted, and return them."""
-    paths = list(filter(Path.exists, paths))
-    for path in paths:
-        set_labels(path, changes)
-    return paths
+    return list(label_files(filter(Path.exists, paths), changes))

@@ -104,8 +104,7 @@ class Retention:
         freed = 0
         try:
             with contextlib.ExitStack() as stack:
-                for path in sorted(files):  # `label` may be at work on it.
-                    stack.enter_context(locked(path))
+                stack.enter_context(locked(next(iter(files)).parent))  # `label` may be at work.
                 now = list(map(self._own_metadata, files))
                 if any(
                     not m or is_to_keep(m.labels) or m.recording_id in self.spared for m in now
