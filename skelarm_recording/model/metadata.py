@@ -58,6 +58,8 @@ class Metadata:
         request for their parameters ``unanswered``. ``parameters`` says if none were asked for.
     recorded_as
         The name that the recorder node gave its files.
+    boot_id, uptime_ns
+        The boot of the recorder node's machine, and how long after it the file was begun.
     initial
         The ``initial.toml`` of an archive.
     extra
@@ -89,6 +91,8 @@ class Metadata:
     parameters: list[dict[str, Any]] = field(default_factory=list, repr=False)
     system: dict[str, Any] = field(default_factory=dict, repr=False)
     recorded_as: str = field(default='', repr=False)
+    boot_id: str = field(default='', repr=False)
+    uptime_ns: int = field(default=0, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form, which fits both JSON and TOML."""

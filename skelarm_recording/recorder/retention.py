@@ -12,10 +12,11 @@ from pathlib import Path
 from skelarm_recording.errors import RecordingError
 from skelarm_recording.files import locked
 from skelarm_recording.formats import naming, ring
-from skelarm_recording.formats.labelling import read_metadata
+from skelarm_recording.formats.labelling import finish_labelling, read_metadata
 from skelarm_recording.formats.lac.journal import JOURNAL, UNFINISHED
 from skelarm_recording.model.labels import Label
 from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recorder.saving_order import SavingOrder
 from skelarm_recording.writing.settings import GB
 
 #: An unfinished folder of ours has one of these.
@@ -37,19 +38,31 @@ class Retention:
     def __init__(self, keep_size: float, log: Callable[[str, str], None]) -> None:
         self._keep_size, self._log = keep_size, log
         self._known: dict[Path, tuple[tuple[int, ...], Metadata | None]] = {}
-        self._is_over, self._looked_at = False, set[Path]()
+        self._orders: dict[Path, SavingOrder] = {}
+        self._is_over = False
         #: The ids of recordings to keep, whatever their files say.
         self.spared: set[str] = set()
 
     def enforce(self, folder: Path) -> None:
         """Delete the oldest until the rest fit, but never the newest or one labelled to keep."""
-        runs, size = self._scan(folder)
-        self._warn_of_small_disk(folder, size)
-        order = sorted(runs, key=lambda prefix: min(m.created_at for m in runs[prefix].values()))
-        for prefix in order[:-1]:
-            if size <= self._keep_size * GB:
-                break
-            size -= self._delete(runs[prefix])
+        if not folder.is_dir():
+            return
+        # Other recorders, and `label`, take the same lock.
+        with locked(folder):
+            paths = set(folder.glob('*'))
+            runs, size = self._scan(paths)
+            if folder not in self._orders:
+                self._orders[folder] = SavingOrder(folder)
+                self._warn_of_small_disk(folder, size)
+            order = self._orders[folder]
+            found = {prefix.name: next(iter(files.values())) for prefix, files in runs.items()}
+            present = {naming.split_ending(path)[0].name for path in paths}
+            oldest_first = order.update(found, present)
+            order.save()
+            for name in oldest_first[:-1]:
+                if size <= self._keep_size * GB:
+                    break
+                size -= self._delete(sorted(runs[folder / name]))
         was_over, self._is_over = self._is_over, size > self._keep_size * GB
         if self._is_over and not was_over:
             self._log(
@@ -59,16 +72,14 @@ class Retention:
             )
 
     def _warn_of_small_disk(self, folder: Path, size: int) -> None:
-        if folder not in self._looked_at and folder.is_dir():
-            self._looked_at.add(folder)
-            if (room := size + shutil.disk_usage(folder).free) < self._keep_size * GB:
-                text = f'the disk of {folder} has room for only {room / GB:.3g} GB'
-                self._log('warning', f'{text}, and will be full before keep_size is reached')
+        if (room := size + shutil.disk_usage(folder).free) < self._keep_size * GB:
+            text = f'the disk of {folder} has room for only {room / GB:.3g} GB'
+            self._log('warning', f'{text}, and will be full before keep_size is reached')
 
-    def _scan(self, folder: Path) -> tuple[dict[Path, dict[Path, Metadata]], int]:
+    def _scan(self, paths: set[Path]) -> tuple[dict[Path, dict[Path, Metadata]], int]:
         """Return the own files by prefix, and their bytes with those of what is unfinished."""
         runs: defaultdict[Path, dict[Path, Metadata]] = defaultdict(dict)
-        size, paths = 0, set(folder.glob('*'))
+        size = 0
         self._known = {path: known for path, known in self._known.items() if path in paths}
         for path in paths:
             prefix, ending = naming.split_ending(path)
@@ -93,33 +104,40 @@ class Retention:
                     created_at=found.created_at,
                     labels=found.labels,
                     recording_id=found.recording_id,
+                    part=found.part,
+                    boot_id=found.boot_id,
+                    uptime_ns=found.uptime_ns,
                 )
                 self._known[path] = version, brief
             else:
                 self._known[path] = version, None
         return self._known[path][1]
 
-    def _delete(self, files: dict[Path, Metadata]) -> int:
+    def _delete(self, files: list[Path]) -> int:
         """Delete the files of one recording, unless any is to be kept. Return the bytes freed."""
         freed = 0
         try:
-            with contextlib.ExitStack() as stack:
-                stack.enter_context(locked(next(iter(files)).parent))  # `label` may be at work.
-                now = list(map(self._own_metadata, files))
-                if any(
-                    not m or is_to_keep(m.labels) or m.recording_id in self.spared for m in now
-                ):
-                    return 0
-                for path in sorted(files, reverse=True):
-                    size = path.stat().st_size
-                    path.unlink()
-                    freed += size
-                    self._log('info', f'deleted {path} ({size / 1e6:.3g} MB), for keep_size')
+            if any(map(self._is_spared, files)):
+                return 0
+            finish_labelling(files)  # It may have been killed on its way to keep=true.
+            if any(map(self._is_spared, files)):
+                return 0
+            for path in reversed(files):
+                size = path.stat().st_size
+                path.unlink()
+                freed += size
+                self._log('info', f'deleted {path} ({size / 1e6:.3g} MB), for keep_size')
         except FileNotFoundError:
             pass
         except OSError as error:
-            self._log('warning', f'keep_size cannot delete {error.filename}: {error.strerror}')
+            self._log('warning', f'keep_size cannot delete {files[0]}: {error.strerror or error}')
         return freed
+
+    def _is_spared(self, path: Path) -> bool:
+        metadata = self._own_metadata(path)
+        if metadata is None:
+            return True
+        return is_to_keep(metadata.labels) or metadata.recording_id in self.spared
 
 
 def _folder_bytes(folder: Path) -> int:

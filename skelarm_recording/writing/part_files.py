@@ -12,6 +12,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.lac.journal import JournalContents
 from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.model.boot import boot_id, uptime_ns
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.writing.settings import GB, RecorderSettings
 from skelarm_recording.writing.writer import RecordingWriter
@@ -56,6 +57,9 @@ class PartFiles:
         metadata = dataclasses.replace(
             self.metadata, began_because=began_because, start_ns=start_ns, topics={}, examples={}
         )
+        if metadata.recorded_as:
+            metadata.boot_id = boot_id()
+            metadata.uptime_ns = uptime_ns()
         for attempts_left in range(9, -1, -1):
             outputs = self._next_outputs()
             try:

@@ -149,7 +149,7 @@ def test_a_kill_at_any_step_of_labelling_leaves_the_old_labels_or_the_new(tmp_pa
 
 
 def runs_in(folder):
-    return sorted({path.name.split('.')[0] for path in folder.iterdir()})
+    return sorted({path.name.split('.')[0] for path in folder.glob('[!.]*')})
 
 
 def five_runs(folder):
@@ -184,7 +184,7 @@ def test_old_parts_of_the_running_episode_go_too(tmp_path):
     rig = Rig(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))
     rig.move(1, 13, tick_every=100).recorder.stop()()
     rig.recorder.wait_for_files()
-    left = list(tmp_path.iterdir())
+    left = list(tmp_path.glob('*.lac'))
     assert (
         sum(path.stat().st_size for path in left) <= 30_000 and tmp_path / 'run-part12.lac' in left
     )
@@ -195,11 +195,11 @@ def test_a_kill_at_any_step_of_deleting_harms_nothing_that_should_stay(tmp_path)
     set_labels(folder / 'run1.mcap', {'keep': True})
     with copies_at_each_step(folder, tmp_path / 'copies') as copies:
         Retention(3.1 * size, lambda *_: None).enforce(folder)
-    assert len(copies) == 7
+    assert len(copies) >= 7
     for copy, _ in copies:
         Retention(3.1 * size, lambda *_: None).enforce(copy)
         assert set(os.listdir(copy)) >= set(os.listdir(folder))
-        assert all(read_metadata(path).complete for path in copy.iterdir())
+        assert all(read_metadata(path).complete for path in copy.glob('run*'))
     assert runs_in(folder) == ['run1', 'run3', 'run4']
 
 
