@@ -1,81 +1,118 @@
-"""Closing after an hour of Robot and of Joints.
+"""Closing after a long run, which is fed to the recorder's core faster than real time.
 
-The hour is fed to the recorder's core as fast as it goes, in the chunks and commits of a live run.
+BENCH_CLOSING_SECONDS replaces the length of every run.
 """
 
 from __future__ import annotations
 
-import itertools
 import os
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from benchmarks import feeding
 from benchmarks.harness import RUNS, Result
-from benchmarks.traffic import START_NS, topics_of, traffic
-from skelarm_recording import open_recording
-from skelarm_recording.formats.naming import DEFAULT_FORMATS
-from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.recorder.message_queue import SAMPLE_INTERVAL
-from skelarm_recording.sampling.chunk import Chunk, one_reading
-from skelarm_recording.writing.settings import RecorderSettings
+from benchmarks.traffic import traffic
 
-SECONDS = float(os.environ.get('BENCH_CLOSING_SECONDS', '3600'))
+_HOUR = 3600
 
 
-def _feed(recorder: Recorder, workload: str) -> None:
-    queue, topics, arrival = recorder.queue, topics_of(workload), 0
-    assert queue
-    step_ns = round(SAMPLE_INTERVAL * NS_PER_S)
-    for step, group in itertools.groupby(traffic(workload, SECONDS), lambda m: m[1] // step_ns):
-        messages = list(group)
-        chunk = Chunk.of_messages(topics, messages, arrival)
-        chunk.clock, arrival = one_reading((step + 1) * step_ns), arrival + len(messages)
-        queue.sample_at = 0
-        recorder.write(chunk)
-        queue.wait()
-    queue.episode.part.writer.queue.drain()  # In a live run the disk keeps up.
+class Closing(NamedTuple):
+    """How long closing took, how long its bytes take to write, and the share of messages kept."""
+
+    seconds: float
+    writing_seconds: float
+    share_stored: float
 
 
-def _close(workload: str, rate: int, formats: tuple[str, ...]) -> tuple[float, float]:
-    """Return the seconds to close, and to copy and sync as many bytes as closing wrote."""
-    with tempfile.TemporaryDirectory() as folder:
-        settings = RecorderSettings(output=f'{folder}/run', rate=rate, formats=formats, max_size=0)
-        recorder = Recorder(settings, 'simulated', lambda level, text: None)
-        recorder.write(Chunk(clock=one_reading(START_NS)))
-        _feed(recorder, workload)
-        unfinished = Path(folder, 'run.unfinished')
-        in_place = {
-            f'run.{ending}': (unfinished / name).stat().st_size
-            for ending, name in (('lac', 'archive'), ('mcap', 'bag'))
-            if ending in formats
-        }
+def _written_bytes() -> int:
+    counters = Path('/proc/self/io').read_text()
+    return int(counters.partition('wchar:')[2].split()[0])
+
+
+def _seconds_to_write(path: Path, size: int) -> float:
+    block = memoryview(os.urandom(1 << 20))
+    start = time.perf_counter()
+    with path.open('wb') as file:
+        for offset in range(0, size, len(block)):
+            file.write(block[: size - offset])
+        file.flush()
+        os.fsync(file.fileno())
+    return time.perf_counter() - start
+
+
+def _close(workload: str, seconds: float, **settings: Any) -> Closing:
+    with feeding.recording(**settings) as (recorder, prefix):
+        feeding.feed_quickly(recorder, workload, seconds)
+        written_before = _written_bytes()
         start = time.perf_counter()
-        recorder.stop()()
-        closing = time.perf_counter() - start
-        for path in (path for path in recorder.files if not path.endswith('.mcap')):
-            with open_recording(path) as run:
-                assert len(run) == SECONDS * rate + 1
-        start = time.perf_counter()
-        with open(f'{folder}/copy', 'wb') as copy:
-            for path in recorder.files:
-                with open(path, 'rb') as source:
-                    source.seek(in_place.get(Path(path).name, 0))
-                    shutil.copyfileobj(source, copy, 1 << 20)
-            os.fsync(copy.fileno())
-        return closing, time.perf_counter() - start
+        feeding.close(recorder)
+        closing_seconds = time.perf_counter() - start
+        written = _written_bytes() - written_before
+        path = prefix.with_suffix('.mcap' if 'formats' in settings else '.lac')
+        return Closing(
+            seconds=closing_seconds,
+            writing_seconds=_seconds_to_write(prefix.with_name('plain'), written),
+            share_stored=feeding.share_stored(path, workload, seconds),
+        )
+
+
+def closing_after(
+    title: str, workload: str, seconds: float, at_most: float, runs: int = RUNS, **settings: Any
+) -> Iterator[Result]:
+    """Yield the time to close a recording.
+
+    Parameters
+    ----------
+    title
+        What the rows call the work.
+    workload, seconds
+        What is recorded, and how much of it.
+    at_most
+        The target, in seconds.
+    runs
+        How many times it is measured.
+    settings
+        Those of the recorder.
+    """
+    seconds = float(os.environ.get('BENCH_CLOSING_SECONDS', seconds))
+    work = f'Closing after {seconds:g} s of {title}, without DDS'
+    raw_bytes = seconds * sum(len(data) for _, _, data in traffic(workload, 1))
+    if raw_bytes > shutil.disk_usage(tempfile.gettempdir()).free:
+        note = f'it needs {raw_bytes / 1e9:.0f} GB free in {tempfile.gettempdir()}'
+        yield Result(work, 'seconds', at_most=at_most, note=note)
+        return
+    closings = [_close(workload, seconds, **settings) for _ in range(runs)]
+    note = 'one run' if runs < RUNS else ''
+    yield Result(work, 'seconds', [each.seconds for each in closings], at_most, note=note)
+    ratios = [each.seconds / each.writing_seconds for each in closings]
+    yield Result(work, 'time / writing and syncing as many bytes', ratios)
+    least_share = min(each.share_stored for each in closings)
+    yield Result(work, 'least share stored', [least_share], at_least=1)
+
+
+def robot() -> Iterator[Result]:
+    """An hour of the mobile manipulator, in the default formats."""
+    return closing_after('Robot', 'robot', _HOUR, at_most=5)
+
+
+def mcap() -> Iterator[Result]:
+    """The same as a bag alone."""
+    return closing_after('Robot, mcap alone', 'robot', _HOUR, at_most=5, formats=('mcap',))
+
+
+def joints() -> Iterator[Result]:
+    """An hour of thirty joints at 1 kHz."""
+    return closing_after('Joints, 100 Hz', 'joints', _HOUR, at_most=3, rate=100)
+
+
+PARTS = (robot, mcap, joints)
 
 
 def measure() -> Iterator[Result]:
     """Yield the times to close."""
-    for work, most, case in (
-        ('Robot', 5, ('robot', 50, DEFAULT_FORMATS)),
-        ('Robot, mcap alone', 5, ('robot', 50, ('mcap',))),
-        ('Joints, 100 Hz', 3, ('joints', 100, DEFAULT_FORMATS)),
-    ):
-        runs, work = [_close(*case) for _ in range(RUNS)], f'Closing an hour of {work}'
-        yield Result(work, 'seconds', [closing for closing, _ in runs], most)
-        yield Result(work, 'time / copying as many bytes', [a / b for a, b in runs])
+    for part in PARTS:
+        yield from part()

@@ -18,8 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import floor
 from benchmarks.harness import RUNS, Result
 from benchmarks.photographs import photographs
+from benchmarks.processes import child
+from benchmarks.recorder_runs import floor_command
 from benchmarks.tf2 import provide_tf2_msgs
 from benchmarks.traffic import JOINT_TOPIC, START_NS, topics_of, traffic
 from skelarm_recording import open_recording
@@ -62,19 +65,21 @@ def measure() -> Iterator[Result]:
 
 def robot(folder: Path) -> Iterator[Result]:
     provide_tf2_msgs()
-    for work, runs in _runs(folder, 'robot'):
-        yield Result(work, "CPU, x the counter's", [ratio for ratio, _ in runs], at_most=0.3)
+    for work, command in _players(folder, 'robot'):
+        ratios = [_cpu_over_floor(folder, 'robot', command) for _ in range(RUNS)]
+        yield Result(work, 'CPU / floor', ratios)
 
 
 def joints(folder: Path) -> Iterator[Result]:
-    for work, runs in _runs(folder, 'joints'):
-        ratios, lateness = zip(*runs, strict=True)
-        yield Result(work, "CPU, x the counter's", ratios, at_most=1.0)
+    for work, command in _players(folder, 'joints'):
+        ratios = [_cpu_over_floor(folder, 'joints', command) for _ in range(RUNS)]
+        yield Result(work, 'CPU / floor', ratios)
+        lateness = [_lateness_ms(command) for _ in range(RUNS)]
         yield Result(work, 'p99 lateness, ms', lateness, at_most=0.6)
-    bare = ('-m', 'benchmarks.workloads', 'publish', 'joints', SECONDS)
-    floor = [_count('joints', bare)[1] for _ in range(RUNS)]
+    bare = ('-m', 'benchmarks.workloads', 'joints', SECONDS, '--shipped-profile')
+    lateness = [_lateness_ms(bare) for _ in range(RUNS)]
     note = 'what this machine allows'
-    yield Result('Joints from a bare publishing loop', 'p99 lateness, ms', floor, note=note)
+    yield Result('Joints from a bare publishing loop', 'p99 lateness, ms', lateness, note=note)
 
 
 def large_archive(folder: Path) -> Iterator[Result]:
@@ -110,15 +115,14 @@ def lockstep(folder: Path) -> Iterator[Result]:
     yield Result(work, 'with identical outputs', [same], at_least=REPLAYS)
 
 
-def _runs(folder: Path, workload: str) -> Iterator[tuple[str, list[tuple[float, float]]]]:
-    """Yield, for each kind of install, its title and what `_count` gives in each run."""
+def _players(folder: Path, workload: str) -> Iterator[tuple[str, Sequence[object]]]:
+    """Yield, for each kind of install, its title and the command that plays the workload."""
     topics = topics_of(workload).values()
     path = _record(folder / f'{workload}.lac', topics, traffic(workload, SECONDS))
     commands = {'': PLAY} if importlib.util.find_spec('isal') else {}
     for install, play in {**commands, ', no isal': PLAY_WITHOUT_ISAL}.items():
         command = (*play, path, '--wait-for-subscribers', *topics_of(workload))
-        runs = [_count(workload, command) for _ in range(RUNS)]
-        yield f'Playing {workload.title()}{install}', runs
+        yield f'Playing {workload.title()}{install}', command
 
 
 def _record(
@@ -166,7 +170,7 @@ def _listening(callbacks: dict[Topic, Callable[[Any], object]]) -> Iterator[tupl
         context = rclpy.Context()  # With none of our DDS profiles, as a user's node has none.
         context.init([])
         stack.callback(context.try_shutdown)
-        node, executor = Node('counter', context=context), SingleThreadedExecutor(context=context)
+        node, executor = Node('listener', context=context), SingleThreadedExecutor(context=context)
         for topic, callback in callbacks.items():
             node.create_subscription(message_class(topic.type), topic.name, callback, 1000)
         executor.add_node(node)
@@ -182,28 +186,28 @@ def _listening(callbacks: dict[Topic, Callable[[Any], object]]) -> Iterator[tupl
         node.destroy_node()
 
 
-def _cpu_of(pid: int) -> float:
-    user, system = Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf('SC_CLK_TCK')
-
-
-def _count(workload: str, command: Sequence[object]) -> tuple[float, float]:
-    """Return a publisher's CPU over the counter's, and its joints' p99 lateness, from 1 s on."""
-    due = [time_ns for topic, time_ns, _ in traffic(workload, SECONDS) if topic == JOINT_TOPIC]
-    second = len(due) // SECONDS
-    arrivals: list[int] = []
-    topics = topics_of(workload)
-    callbacks: dict[Topic, Callable[[Any], object]] = dict.fromkeys(topics.values(), lambda _: 0)
-    callbacks[topics[JOINT_TOPIC]] = lambda _: arrivals.append(time.monotonic_ns())
-    with _listening(callbacks) as (_, until), _running(*command) as player:
-        until(lambda: len(arrivals) >= second)
-        before = _cpu_of(player.pid), time.process_time()
+def _cpu_over_floor(folder: Path, workload: str, command: Sequence[object]) -> float:
+    """Return a player's CPU over that of the floor that takes its messages, from 1 s on."""
+    path = folder / f'played{floor.SUFFIX}'
+    with child({}, *floor_command(workload, path)) as taker, child({}, *command) as player:
+        taker.wait_for(floor.FIRST_MESSAGE)
+        time.sleep(1)
+        player_before = player.cpu
+        floor_before = taker.cpu
         # The player reads ahead, so its last seconds would flatter it.
-        until(lambda: len(arrivals) >= len(due) - 2 * second)
-        ratio = (_cpu_of(player.pid) - before[0]) / (time.process_time() - before[1])
+        time.sleep(SECONDS - 3)
+        return (player.cpu - player_before) / (taker.cpu - floor_before)
+
+
+def _lateness_ms(command: Sequence[object]) -> float:
+    """Return the p99 lateness of a publisher of Joints, from 1 s on."""
+    due = [time_ns for _, time_ns, _ in traffic('joints', SECONDS)]
+    arrivals: list[int] = []
+    callbacks = {topics_of('joints')[JOINT_TOPIC]: lambda _: arrivals.append(time.monotonic_ns())}
+    with _listening(callbacks) as (_, until), _running(*command):
         until(lambda: len(arrivals) == len(due))
-    offsets = (np.array(arrivals) - due)[second:]
-    return ratio, float(np.percentile(offsets - offsets.min(), 99)) / MS
+    offsets = (np.array(arrivals) - due)[len(due) // SECONDS :]
+    return float(np.percentile(offsets - offsets.min(), 99)) / MS
 
 
 def _open_at(path: Path, seconds: float) -> float:

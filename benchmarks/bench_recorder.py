@@ -1,6 +1,7 @@
 """The recorder's command on every workload: CPU, size, memory, and the messages that it keeps.
 
-BENCH_ONLY picks among the parts in `measure`, and BENCH_SECONDS is the length of a run.
+The targets for CPU are in `bench_speed`. Each part can be run alone, as ``recorder.cameras``, and
+BENCH_SECONDS is the length of a run.
 """
 
 from __future__ import annotations
@@ -8,116 +9,107 @@ from __future__ import annotations
 import importlib.util
 import os
 import shutil
-import statistics
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.harness import RUNS, Result
+from benchmarks.recorder_results import cpu_over_floor, share_kept
 from benchmarks.recorder_runs import (
     COMMAND,
     ROSDEP_COMMAND,
     SECONDS,
     Recorded,
-    Run,
     StartError,
-    count,
+    needs_ros,
     record,
+    record_floor,
     seconds_lost_to_kill,
     subscribe,
 )
-from benchmarks.tf2 import provide_tf2_msgs
 from benchmarks.traffic import topics_of
 
 _INSTALLS = {'': COMMAND, ', rosdep only': ROSDEP_COMMAND}
 
 
 class Case(NamedTuple):
-    """A way to record, and its targets: CPU over the counter's, and size over the bytes sent."""
+    """A way to record, and its target for the size over the bytes sent."""
 
     work: str
     flags: tuple[object, ...]
-    max_cpu: float | None = None
     max_size: float | None = None
 
 
-def _kept(work: str, runs: Sequence[Recorded]) -> Result:
-    """Report the worst topic of the worst run, since a median would hide a loss."""
-    tallies = (item for recorded in runs for item in recorded.tallies.items())
-    topic, worst = min(tallies, key=lambda item: item[1].share)
-    note = f'{topic}: {worst.sent} sent, {worst.intact} intact, {worst.repeated} repeated'
-    note = note if worst.share < 1 else ''
-    return Result(work, 'least share kept', [worst.share], at_least=1, note=note)
-
-
-def _share_of_core(runs: Sequence[Run]) -> str:
-    return f'{statistics.median(run.cpu_seconds for run in runs) / SECONDS:.1%}'
-
-
-def _against_counter(name: str, *cases: Case) -> Iterator[Result]:
+def _against_floor(name: str, *cases: Case, shipped_profile: bool = False) -> Iterator[Result]:
     recordings: dict[tuple[Case, str], list[Recorded]] = {
         (case, install): [] for case in cases for install in _INSTALLS
     }
-    counts, refusals = [], {}
+    floors = []
+    refusals = {}
     for _ in range(RUNS):  # The cases take turns, because the machine's speed drifts.
-        counts.append(count(name))
-        for (case, install), done in recordings.items():
+        floors.append(record_floor(name, shipped_profile))
+        for (case, install), runs in recordings.items():
+            command = _INSTALLS[install]
             try:
-                done.append(record(name, *case.flags, command=_INSTALLS[install]))
+                runs.append(
+                    record(name, *case.flags, command=command, shipped_profile=shipped_profile)
+                )
             except StartError as error:
                 refusals[case, install] = str(error)
-    counters, shares = zip(*counts, strict=True)
-    for (case, install), done in recordings.items():
-        work, runs = case.work + install, [recorded.run for recorded in done]
+    for (case, install), runs in recordings.items():
+        work = case.work + install
         if (case, install) in refusals:
-            yield Result(work, 'CPU / counter', (), case.max_cpu, note=refusals[case, install])
+            yield Result(work, 'CPU / floor', note=refusals[case, install])
             continue
-        ratios = [a.cpu_seconds / b.cpu_seconds for a, b in zip(runs, counters, strict=True)]
-        note = f'{_share_of_core(runs)} and {_share_of_core(counters)} of a core'
-        note += f'; the counter got only {min(shares):.1%}' if min(shares) < 1 else ''
-        yield Result(work, 'CPU / counter', ratios, case.max_cpu, note=note)
-        yield _kept(work, done)
-        yield Result(work, 'size / bytes sent', [r.size for r in done], case.max_size)
+        yield cpu_over_floor(work, runs, floors)
+        yield share_kept(work, [recorded.tallies for recorded in runs])
+        yield Result(work, 'size / bytes sent', [each.size for each in runs], case.max_size)
 
 
+@needs_ros
 def robot() -> Iterator[Result]:
-    """The mobile manipulator, in the default formats."""
-    return _against_counter('robot', Case('Robot', (), 0.22, 0.8))
+    """The mobile manipulator, in the default formats and as a bag alone."""
+    return _against_floor(
+        'robot',
+        Case('Robot', (), max_size=0.8),
+        Case('Robot, mcap alone', ('--formats', 'mcap')),
+    )
 
 
-def mcap() -> Iterator[Result]:
-    """The mobile manipulator, as a bag alone."""
-    return _against_counter('robot', Case('Robot, mcap alone', ('--formats', 'mcap'), 0.15))
-
-
+@needs_ros
 def joints() -> Iterator[Result]:
     """Thirty joints at 1 kHz."""
-    return _against_counter(
+    return _against_floor(
         'joints',
-        Case('Joints, 100 Hz', ('--rate', 100), 0.22),
+        Case('Joints, 100 Hz', ('--rate', 100)),
         Case('Joints, rate 0', ('--rate', 0)),
     )
 
 
+@needs_ros
 def cameras() -> Iterator[Result]:
-    """Joints at 500 Hz and two 640x480 cameras."""
-    return _against_counter(
+    """Joints at 500 Hz and two 640x480 cameras, whose publisher has our DDS profile."""
+    return _against_floor(
         'cameras',
-        Case('Cameras, lossless', ('--rate', 100), 1.0, 0.65),
-        Case('Cameras, JPEG', ('--rate', 100, '--image-format', 'jpg'), 1.0, 0.15),
+        Case('Cameras, lossless', ('--rate', 100), max_size=0.65),
+        Case('Cameras, JPEG', ('--rate', 100, '--image-format', 'jpg'), max_size=0.15),
+        shipped_profile=True,
     )
 
 
+@needs_ros
 def large() -> Iterator[Result]:
     """One best-effort 1280x720 camera, whose publisher has our DDS profile or the default one."""
-    for settings, default_dds in (('our', False), ('default', True)):
-        runs = [record('large', default_dds=default_dds) for _ in range(RUNS)]
+    for settings, shipped_profile in (('our', True), ('default', False)):
+        runs = [record('large', shipped_profile=shipped_profile) for _ in range(RUNS)]
         shares = [tally.share for recorded in runs for tally in recorded.tallies.values()]
-        note = f'the counter got {count("large", default_dds)[1]:.1%}'
+        (floor_tally,) = record_floor('large', shipped_profile).tallies.values()
+        note = f'the floor got {floor_tally.share:.1%}'
         work = f'Large, publisher on {settings} DDS settings'
         yield Result(work, 'share of images', shares, at_least=0.99, note=note)
 
 
+@needs_ros
 def heavy() -> Iterator[Result]:
     """What a Path of 1,000 poses adds to a run of one joint."""
     for install, command in _INSTALLS.items():
@@ -128,18 +120,20 @@ def heavy() -> Iterator[Result]:
             costs_ms.append(1000 * added / both.tallies['/plan'].sent)
             runs += [both, alone]
         yield Result(f'Heavy{install}', 'CPU for one Path, ms', costs_ms, 1)
-        yield _kept(f'Heavy{install}', runs)
+        yield share_kept(f'Heavy{install}', [recorded.tallies for recorded in runs])
 
 
+@needs_ros
 def kill() -> Iterator[Result]:
-    """The seconds of joints that SIGKILL costs, alone and beside a heavy topic."""
+    """The seconds that SIGKILL costs, of joints alone and beside a heavy topic."""
     for name in ('joints', 'heavy', 'markers'):
         for load, cores in (('', 0), (', every core busy', len(os.sched_getaffinity(0)))):
             # Each kill falls at another moment between two commits.
             lost = [seconds_lost_to_kill(name, SECONDS + 0.09 * n, cores) for n in range(RUNS)]
-            yield Result(f'SIGKILL during {name.title()}{load}', 'seconds of joints lost', lost, 1)
+            yield Result(f'SIGKILL during {name.title()}{load}', 'seconds lost', lost, 1)
 
 
+@needs_ros
 def memory() -> Iterator[Result]:
     """Peak resident memory, closing included, on a run and on one ten times as long."""
     short, long = (
@@ -150,30 +144,30 @@ def memory() -> Iterator[Result]:
     yield Result(work, 'peak MiB', [recorded.run.peak_mib for recorded in long], 150)
     ratios = [b.run.peak_mib / a.run.peak_mib for a, b in zip(short, long, strict=True)]
     yield Result(work, 'ten times as long / short', ratios, 1.1)
-    yield _kept(work, short + long)
+    yield share_kept(work, [recorded.tallies for recorded in short + long])
 
 
+@needs_ros
 def rosbag2() -> Iterator[Result]:
     """The peer, with its default options."""
     ros2 = shutil.which('ros2')
     if not ros2 or not importlib.util.find_spec('rosbag2_py'):
-        yield Result('rosbag2', 'CPU / counter', note='rosbag2 is not installed')
+        yield Result('rosbag2', 'CPU / floor', note='rosbag2 is not installed')
         return
-    for name in ('robot', 'joints'):
+    for name in ('robot', 'joints', 'big'):
         ratios = []
         for _ in range(RUNS):
             with tempfile.TemporaryDirectory() as folder:
                 words = (ros2, 'bag', 'record', '-o', f'{folder}/bag', *topics_of(name))
-                ratios.append(subscribe(name, words).cpu_seconds / count(name)[0].cpu_seconds)
-        yield Result(f'rosbag2, {name.title()}', 'CPU / counter', ratios)
+                run = subscribe(name, words)
+            ratios.append(run.cpu_seconds / record_floor(name).run.cpu_seconds)
+        yield Result(f'rosbag2, {name.title()}', 'CPU / floor', ratios)
+
+
+PARTS = (robot, joints, cameras, large, heavy, kill, memory, rosbag2)
 
 
 def measure() -> Iterator[Result]:
     """Yield the recorder's figures."""
-    if not importlib.util.find_spec('rclpy'):
-        yield Result('Recorder', 'all', note='rclpy is not installed')
-        return
-    provide_tf2_msgs()
-    for part in (robot, mcap, joints, cameras, large, heavy, kill, memory, rosbag2):
-        if part.__name__ in os.environ.get('BENCH_ONLY', part.__name__):
-            yield from part()
+    for part in PARTS:
+        yield from part()

@@ -38,8 +38,12 @@ class Result:
         target = ', '.join(f'{word} {bound:g}' for word, bound in bounds if bound is not None)
         measured = 'not measured'
         if self.values:
-            spread = f'{min(self.values):.3g} to {max(self.values):.3g}'
-            measured = f'{statistics.median(self.values):.3g} ({spread})'
+            median = statistics.median(self.values)
+            measured = f'{median:.3g}'
+            if float(measured) in (self.at_most, self.at_least):  # Show which side it is on.
+                measured = f'{median:.7g}'
+        if len(self.values) > 1:
+            measured += f' ({min(self.values):.3g} to {max(self.values):.3g})'
         verdict = 'MISSED' if self.missed else 'met' if self.values and target else ''
         cells = (self.work, self.figure, measured, target, verdict, self.note)
         return f'| {" | ".join(cells)} |'

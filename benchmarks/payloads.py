@@ -111,6 +111,16 @@ def imu(topic: Topic, rate: int) -> Iterator[bytes]:
     return from_template(serialise(topic, 'imu_link', **fields, **covariances), rows)
 
 
+def pose(topic: Topic, rate: int) -> Iterator[bytes]:
+    template = serialise(topic, 'map', pose=_POSE)
+    return from_template(template, _poses(_waves(topic, rate, 6, 1e-3)))
+
+
+def temperature(topic: Topic, rate: int) -> Iterator[bytes]:
+    template = serialise(topic, 'housing', temperature=BLANK, variance=0.01)
+    return from_template(template, 45 + 10 * _waves(topic, rate, 1, 0.01))
+
+
 def odometry(topic: Topic, rate: int) -> Iterator[bytes]:
     covariance = {'covariance': 1e-3 * np.eye(6).ravel()}
     pose, twist = {'pose': _POSE, **covariance}, {'twist': _TWIST, **covariance}
@@ -161,8 +171,8 @@ def _lidar_points(topic: Topic, rate: int, rings: int, width: int) -> Iterator[n
         yield random.normal(rays * _ranges(bearings, phase)[:, None], 0.01)
 
 
-def cloud(topic: Topic, rate: int) -> Iterator[bytes]:
-    random, rings, width = _random(topic, rate), 16, 1024
+def cloud(topic: Topic, rate: int, rings: int = 16, width: int = 1024) -> Iterator[bytes]:
+    random = _random(topic, rate)
     fields = [
         {'name': name, 'offset': 4 * n, 'datatype': 7, 'count': 1}
         for n, name in enumerate(('x', 'y', 'z', 'intensity'))

@@ -13,12 +13,18 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+PROJECT = Path(__file__).resolve().parents[1]
+#: The unit of ``ru_oublock``.
+_BLOCK_BYTES = 512
+
 
 class Usage(NamedTuple):
-    """What a process used in its whole life."""
+    """What a process used in its whole life, and how long it took to exit once interrupted."""
 
     cpu_seconds: float
     peak_mib: float
+    written_bytes: int
+    closing_seconds: float
 
 
 class Child:
@@ -55,9 +61,17 @@ class Child:
         status = Path(f'/proc/{self.process.pid}/status').read_text()
         return int(status.partition('VmHWM:')[2].partition('kB')[0] or 0) / 1024
 
-    def finish(self, timeout: float = 120) -> Usage:
+    @property
+    def written_bytes(self) -> int:
+        """The bytes that it has given to a disk so far. A tmpfs counts none."""
+        counters = Path(f'/proc/{self.process.pid}/io').read_text()
+        return int(counters.partition('\nwrite_bytes:')[2].split()[0])
+
+    def finish(self, timeout: float = 300) -> Usage:
         """Interrupt it, and return what it used up to its exit. RuntimeError if it fails."""
-        deadline, peak_mib = time.monotonic() + timeout, 0.0
+        interrupted_at = time.monotonic()
+        deadline = interrupted_at + timeout
+        peak_mib = self.peak_mib
         self.process.send_signal(signal.SIGINT)
         while self.process.returncode is None and time.monotonic() < deadline:
             # Not ru_maxrss, which starts from the size of the parent.
@@ -66,7 +80,12 @@ class Child:
             if pid:
                 self.process.returncode = os.waitstatus_to_exitcode(status)
                 if not status:
-                    return Usage(usage.ru_utime + usage.ru_stime, peak_mib)
+                    return Usage(
+                        cpu_seconds=usage.ru_utime + usage.ru_stime,
+                        peak_mib=peak_mib,
+                        written_bytes=usage.ru_oublock * _BLOCK_BYTES,
+                        closing_seconds=time.monotonic() - interrupted_at,
+                    )
             time.sleep(0.005)
         self.process.kill()
         raise RuntimeError(f'the process ended with {self.process.wait()}:\n{self.output}')
@@ -78,15 +97,21 @@ class Child:
 
 
 @contextlib.contextmanager
-def child(environment: Mapping[str, str], *words: object) -> Iterator[Child]:
-    """Run ``python WORDS`` until the block ends."""
+def child(
+    environment: Mapping[str, str], *words: object, folder: Path | None = None
+) -> Iterator[Child]:
+    """Run ``python WORDS`` on this checkout's code until the block ends, in `folder` if given."""
+    variables = {**os.environ, **environment}
+    search_path = [str(PROJECT), variables.get('PYTHONPATH', '')]
+    variables['PYTHONPATH'] = os.pathsep.join(filter(None, search_path))
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
             [sys.executable, *map(str, words)],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
-            env={**os.environ, **environment},
+            env=variables,
+            cwd=folder,
         )
         running = Child(process, Path(log.name))
         try:

@@ -1,21 +1,28 @@
-"""One run of a subscriber on a workload: the recorder's command, the counter or a peer."""
+"""One run of a subscriber on a workload, over DDS: the recorder's command, the floor or a peer."""
 
 from __future__ import annotations
 
 import contextlib
-import json
+import functools
+import importlib.util
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from benchmarks import floor
+from benchmarks.harness import Result
 from benchmarks.processes import Child, child
-from benchmarks.traffic import JOINT_TOPIC, WORKLOADS, topics_of, traffic
-from benchmarks.verification import Sent, Tally, check_state_log, tally
+from benchmarks.tf2 import provide_tf2_msgs
+from benchmarks.traffic import JOINT_TOPIC, topics_of, traffic
+from benchmarks.verification import Sent, Tally, check_state_log, first_missing, tally
+from skelarm_recording import open_recording
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.testing.domain import private_domain
 
@@ -28,14 +35,31 @@ ROSDEP_COMMAND = (
     f'import runpy, sys; sys.modules.update(dict.fromkeys({_PIP_ONLY})); '
     'runpy.run_module("skelarm_recording", run_name="__main__")',
 )
-_WORKLOADS = ('-m', 'benchmarks.workloads')
 #: How long the last messages have to arrive, before the subscriber is interrupted.
-_DELIVERY_SECONDS = 0.5
+DELIVERY_SECONDS = 0.5
 _START_TIMEOUT_S = 120
+
+Part = Callable[[], Iterator[Result]]
 
 
 class StartError(RuntimeError):
     """The subscriber ended before the first message, as it does for a missing extra."""
+
+
+class Running(NamedTuple):
+    """A publisher and a subscriber, and the variables that put a process in their domain."""
+
+    publisher: Child
+    subscriber: Child
+    sent: Sent
+    environment: Mapping[str, str]
+    times_path: Path
+
+    def publish_times_ns(self) -> tuple[np.ndarray, np.ndarray]:
+        """Wait for the publisher, and return when each message was due and when it went out."""
+        self.publisher.wait_for('finished')
+        times_ns = np.load(self.times_path)
+        return times_ns[:, 0], times_ns[:, 1]
 
 
 class Run(NamedTuple):
@@ -44,60 +68,131 @@ class Run(NamedTuple):
     sent: Sent
     cpu_seconds: float
     peak_mib: float
+    written_bytes: int
+    closing_seconds: float
+    #: The most by which the publisher fell behind its schedule.
+    publisher_late_seconds: float
     output: str
 
 
 class Recorded(NamedTuple):
-    """A run of the recorder, what its file holds, and the file's size over the bytes sent."""
+    """A run, and what its file holds."""
 
     run: Run
     tallies: dict[str, Tally]
-    size: float
+    file_bytes: int
+    #: The most by which the recorder reports that its files fell behind.
+    overload_seconds: float = 0.0
+    #: The messages that the recorder reports as dropped by itself, and as lost on the way to it.
+    dropped: int = 0
+    lost: int = 0
+
+    @property
+    def size(self) -> float:
+        """The file's size over the bytes sent."""
+        return self.file_bytes / sum(len(data) for _, _, data in traffic(*self.run.sent))
+
+
+def needs_ros(part: Part) -> Part:
+    """Have a part of a benchmark say that it is not measured where there is no ROS."""
+
+    @functools.wraps(part)
+    def measure() -> Iterator[Result]:
+        if importlib.util.find_spec('rclpy'):
+            provide_tf2_msgs()
+            yield from part()
+        else:
+            yield Result(part.__name__, 'all', note='rclpy is not installed')
+
+    return measure
 
 
 @contextlib.contextmanager
-def _started(
-    name: str, words: Sequence[object], seconds: float, default_dds: bool = False
-) -> Iterator[tuple[Child, Child, Sent]]:
-    """Yield the publisher, the subscriber and the traffic, when the first message is due."""
-    # A robot's drivers run on the defaults, on which large best-effort images would be lost.
-    default_dds |= not any(topic.is_image for topic in topics_of(name).values())
-    publish = (*_WORKLOADS, 'publish', name, seconds, *['default-dds'] * default_dds)
-    with (
-        private_domain() as domain,
-        child(domain.env, *publish) as publisher,
-        child(domain.env, *words) as subscriber,
-    ):
-        deadline = time.monotonic() + _START_TIMEOUT_S
-        while 'started' not in publisher.output and time.monotonic() < deadline:
-            if subscriber.process.poll() is not None:
-                raise StartError(subscriber.output.strip().rpartition('\n')[2])
-            if publisher.process.poll() is not None:
-                break
-            time.sleep(0.02)
-        start_ns = int(publisher.wait_for('started', timeout=0).split()[1])
-        time.sleep(max(start_ns - time.time_ns(), 0) / NS_PER_S)
-        yield publisher, subscriber, Sent(name, seconds, start_ns)
+def started(
+    name: str,
+    words: Sequence[object],
+    seconds: float,
+    shipped_profile: bool = False,
+    folder: Path | None = None,
+) -> Iterator[Running]:
+    """Start a publisher and a subscriber, and enter the block when the first message is due.
+
+    Parameters
+    ----------
+    name, seconds
+        The workload, and how much of it.
+    words
+        The subscriber's command, after ``python``.
+    shipped_profile
+        Whether the publisher has our DDS profile. A robot's drivers usually have the stock one.
+    folder
+        The subscriber's working folder.
+    """
+    with tempfile.TemporaryDirectory() as scratch, private_domain() as domain:
+        times_path = Path(scratch, 'times.npy')
+        publish = ['-m', 'benchmarks.workloads', name, seconds, '--times', times_path]
+        if shipped_profile:
+            publish.append('--shipped-profile')
+        with (
+            child(domain.env, *publish) as publisher,
+            child(domain.env, *words, folder=folder) as subscriber,
+        ):
+            sent = Sent(name, seconds, _wait_for_start(publisher, subscriber))
+            yield Running(publisher, subscriber, sent, domain.env, times_path)
+
+
+def _wait_for_start(publisher: Child, subscriber: Child) -> int:
+    """Wait until the first message is due, and return that time."""
+    deadline = time.monotonic() + _START_TIMEOUT_S
+    while 'started' not in publisher.output and time.monotonic() < deadline:
+        if subscriber.process.poll() is not None:
+            raise StartError(subscriber.output.strip().rpartition('\n')[2])
+        if publisher.process.poll() is not None:
+            break
+        time.sleep(0.02)
+    start_ns = int(publisher.wait_for('started', timeout=0).split()[1])
+    time.sleep(max(start_ns - time.time_ns(), 0) / NS_PER_S)
+    return start_ns
 
 
 def subscribe(
-    name: str, words: Sequence[object], seconds: float = SECONDS, default_dds: bool = False
+    name: str, words: Sequence[object], seconds: float = SECONDS, shipped_profile: bool = False
 ) -> Run:
     """Run ``python WORDS`` while a workload is published."""
-    with _started(name, words, seconds, default_dds) as (publisher, subscriber, sent):
-        before = subscriber.cpu
+    with started(name, words, seconds, shipped_profile) as running:
+        subscriber = running.subscriber
+        cpu_before = subscriber.cpu
+        written_before = subscriber.written_bytes
         time.sleep(seconds)
-        publisher.wait_for('{')
-        time.sleep(_DELIVERY_SECONDS)
+        due_ns, published_ns = running.publish_times_ns()
+        time.sleep(DELIVERY_SECONDS)
         usage = subscriber.finish()
-        return Run(sent, usage.cpu_seconds - before, usage.peak_mib, subscriber.output)
+        return Run(
+            sent=running.sent,
+            cpu_seconds=usage.cpu_seconds - cpu_before,
+            peak_mib=usage.peak_mib,
+            written_bytes=usage.written_bytes - written_before,
+            closing_seconds=usage.closing_seconds,
+            publisher_late_seconds=(published_ns - due_ns).max() / NS_PER_S,
+            output=subscriber.output,
+        )
 
 
-def count(name: str, default_dds: bool = False) -> tuple[Run, float]:
-    """Return a run of the counter, and the share of the messages that it got."""
-    run = subscribe(name, (*_WORKLOADS, 'count', name), default_dds=default_dds)
-    counts = json.loads(next(line for line in run.output.splitlines() if line.startswith('{')))
-    return run, sum(counts.values()) / sum(1 for _ in traffic(*run.sent))
+def floor_command(name: str, path: Path) -> tuple[object, ...]:
+    """Return the words that run the floor on a workload."""
+    return ('-m', 'benchmarks.floor', name, path)
+
+
+def record_floor(name: str, shipped_profile: bool = False) -> Recorded:
+    """Run the floor on a workload, and compare its file with what was sent."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f'run{floor.SUFFIX}')
+        run = subscribe(name, floor_command(name, path), shipped_profile=shipped_profile)
+        return Recorded(run, tally(path, run.sent), path.stat().st_size)
+
+
+def _messages_file(prefix: Path, flags: Sequence[object]) -> Path:
+    return prefix.with_suffix('.mcap' if 'mcap' in flags else '.lac')
 
 
 def record(
@@ -105,18 +200,26 @@ def record(
     *flags: object,
     command: Sequence[str] = COMMAND,
     seconds: float = SECONDS,
-    default_dds: bool = False,
+    shipped_profile: bool = False,
 ) -> Recorded:
     """Record a workload, and compare the files with what was sent."""
     with tempfile.TemporaryDirectory() as folder:
         prefix = Path(folder, 'run')
         words = (*command, 'record', '--all', '-o', prefix, *flags)
-        run = subscribe(name, words, seconds, default_dds)
-        path = prefix.with_suffix('.mcap' if 'mcap' in flags else '.lac')
+        run = subscribe(name, words, seconds, shipped_profile)
+        path = _messages_file(prefix, flags)
         if '--formats' not in flags and JOINT_TOPIC in topics_of(name):
             check_state_log(prefix.with_suffix('.sklog.npz'), run.sent)
-        size = path.stat().st_size / sum(len(data) for _, _, data in traffic(*run.sent))
-        return Recorded(run, tally(path, run.sent, lossy_images='jpg' in flags), size)
+        with open_recording(path) as recording:
+            health = recording.metadata.health
+        return Recorded(
+            run=run,
+            tallies=tally(path, run.sent, lossy_images='jpg' in flags),
+            file_bytes=path.stat().st_size,
+            overload_seconds=health.get('overload') or 0.0,
+            dropped=sum(report.get('dropped') or 0 for report in health['topics'].values()),
+            lost=sum(report.get('lost') or 0 for report in health['topics'].values()),
+        )
 
 
 @contextlib.contextmanager
@@ -128,18 +231,23 @@ def _busy(cores: int) -> Iterator[None]:
 
 
 def seconds_lost_to_kill(name: str, seconds: float, busy_cores: int, *flags: object) -> float:
-    """Kill the recorder after `seconds`, recover, and return how much of the joints is missing."""
+    """Kill the recorder after `seconds`, and recover.
+
+    Returns how long before the kill the first missing message, of any topic, had been published.
+    """
     with tempfile.TemporaryDirectory() as folder:
         prefix = Path(folder, 'run')
         words = (*COMMAND, 'record', '--all', '-o', prefix, *flags)
-        with _started(name, words, seconds + 5) as (_, recorder, sent), _busy(busy_cores):
-            time.sleep(seconds)
-            recorder.process.kill()
-            sent = sent._replace(seconds=(time.time_ns() - sent.start_ns) / NS_PER_S)
+        with started(name, words, seconds + 1) as running:
+            with _busy(busy_cores):
+                time.sleep(seconds)
+                running.subscriber.process.kill()
+                killed_ns = time.time_ns()
+            _, published_ns = running.publish_times_ns()
         recover = [sys.executable, *COMMAND, 'recover', prefix]
         subprocess.run(recover, stdout=subprocess.DEVNULL, check=True)
-        if not (archive := prefix.with_suffix('.lac')).exists():
-            return sent.seconds
-        joints = tally(archive, sent)[JOINT_TOPIC]
-    rate = sum(sender.rate for sender in WORKLOADS[name] if sender.topic.name == JOINT_TOPIC)
-    return (joints.sent - joints.intact) / rate
+        path = _messages_file(prefix, flags)
+        index = first_missing(path, running.sent) if path.exists() else 0
+    if index is None:
+        return 0.0
+    return max(killed_ns - published_ns[index], 0) / NS_PER_S

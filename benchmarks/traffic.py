@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from benchmarks import payloads
 from benchmarks.senders import Sender
+from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import IMAGE, JOINT_STATE, POINT_CLOUD, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -20,6 +22,25 @@ JOINT_TOPIC = '/joint_states'
 START_NS = 1_700_000_000 * NS_PER_S
 #: Stamps that fell exactly on their period would compress as no real ones do.
 MAX_JITTER_NS = 20_000
+_TEMPERATURE = 'sensor_msgs/msg/Temperature'
+_TEMPERATURE_DEFINITION = f"""std_msgs/Header header
+float64 temperature
+float64 variance
+{SEPARATOR}
+MSG: std_msgs/Header
+builtin_interfaces/Time stamp
+string frame_id
+{SEPARATOR}
+MSG: builtin_interfaces/Time
+int32 sec
+uint32 nanosec
+"""
+
+
+def _topic(name: str, type: str) -> Topic:
+    if type == _TEMPERATURE:
+        return Topic(name, type, _TEMPERATURE_DEFINITION)
+    return standard_topic(name, type)
 
 
 def _sender(
@@ -30,8 +51,36 @@ def _sender(
     reliable: bool = True,
     **options: Any,
 ) -> Sender:
-    topic = dataclasses.replace(standard_topic(name, type), reliable=reliable)
+    topic = dataclasses.replace(_topic(name, type), reliable=reliable)
     return Sender(topic, rate, functools.partial(make, **options))
+
+
+def _big(topics_per_rate: int, width: int, height: int, rings: int) -> list[Sender]:
+    """Return small topics at three rates, two cameras, and a lidar with 1,000 points a ring."""
+    kinds = itertools.cycle(
+        [
+            ('wrench', 'geometry_msgs/WrenchStamped', payloads.wrench),
+            ('pose', 'geometry_msgs/PoseStamped', payloads.pose),
+            ('temperature', _TEMPERATURE, payloads.temperature),
+            ('imu', 'sensor_msgs/Imu', payloads.imu),
+        ]
+    )
+    senders = []
+    for rate in (10, 20, 50):
+        for _ in range(topics_per_rate):
+            word, type, make = next(kinds)
+            senders.append(_sender(f'/sensor_{len(senders)}/{word}', type, rate, make))
+    size = {'width': width, 'height': height}
+    return [
+        *senders,
+        _sender('/left/image_raw', IMAGE, 15, payloads.images, **size),
+        _sender('/right/image_raw', IMAGE, 15, payloads.images, **size, mirrored=True),
+        _sender('/points', POINT_CLOUD, 10, payloads.cloud, rings=rings, width=1000),
+    ]
+
+
+def _imus(count: int) -> list[Sender]:
+    return [_sender(f'/sensor_{n}/imu', 'sensor_msgs/Imu', 10, payloads.imu) for n in range(count)]
 
 
 _ARM = ('base_link', *(f'arm_{n}_link' for n in range(12)))
@@ -53,6 +102,11 @@ WORKLOADS = {
         _sender('/diagnostics', 'diagnostic_msgs/DiagnosticArray', 10, payloads.diagnostics),
         _sender('/plan', 'nav_msgs/Path', 2, payloads.path, count=200),
     ],
+    'big': _big(topics_per_rate=50, width=1280, height=720, rings=64),
+    'big_in_miniature': _big(topics_per_rate=4, width=160, height=120, rings=2),
+    '100_imus': _imus(100),
+    '300_imus': _imus(300),
+    '1000_imus': _imus(1000),
     'joints': [_sender(JOINT_TOPIC, JOINT_STATE, 1000, payloads.thirty_joints)],
     'cameras': [
         _sender(JOINT_TOPIC, JOINT_STATE, 500, payloads.thirty_joints),

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks import floor
 from benchmarks.traffic import JOINT_TOPIC, WORKLOADS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.messages.cdr import decode
@@ -43,7 +44,7 @@ class Tally(NamedTuple):
 
 
 def tally(path: Path, sent: Sent, lossy_images: bool = False) -> dict[str, Tally]:
-    """Count each topic's messages in an archive or an MCAP file."""
+    """Count each topic's messages in an archive, an MCAP file or the floor's file."""
     found = _read(path, topics_of(sent.name))
     if lossy_images:
         found = _with_original_images(found, sent)
@@ -53,6 +54,17 @@ def tally(path: Path, sent: Sent, lossy_images: bool = False) -> dict[str, Tally
         copies = sum(recorded[topic][digest] for digest in digests)
         tallies[topic] = Tally(digests.total(), intact, copies - intact)
     return tallies
+
+
+def first_missing(path: Path, sent: Sent) -> int | None:
+    """Return the index in `traffic` of the first message that a file lacks, if it lacks any."""
+    recorded = _digests(_read(path, topics_of(sent.name)))
+    for index, (topic, _, data) in enumerate(traffic(*sent)):
+        digest = hashlib.sha256(data).digest()
+        if not recorded[topic][digest]:
+            return index
+        recorded[topic][digest] -= 1
+    return None
 
 
 def check_state_log(path: Path, sent: Sent) -> None:
@@ -68,7 +80,9 @@ def check_state_log(path: Path, sent: Sent) -> None:
 
 
 def _read(path: Path, topics: Collection[str]) -> Iterator[tuple[str, bytes]]:
-    if path.suffix == '.mcap':
+    if path.suffix == floor.SUFFIX:
+        yield from floor.read(path, list(topics))
+    elif path.suffix == '.mcap':
         from mcap.reader import make_reader
 
         with path.open('rb') as file:

@@ -1,110 +1,90 @@
-"""The workloads' publisher, and the counter that is their baseline.
+"""The workloads' publisher.
 
-python -m benchmarks.workloads publish robot 15 [default-dds]
-python -m benchmarks.workloads count robot
+python -m benchmarks.workloads robot 15 [--shipped-profile] [--times FILE]
 """
 
 from __future__ import annotations
 
-import contextlib
-import functools
-import json
-import os
-import sys
+import argparse
+import threading
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
-from benchmarks.payloads import JOINT_NAMES, joint_values
-from benchmarks.tf2 import provide_tf2_msgs
-from benchmarks.traffic import JOINT_TOPIC, WORKLOADS, topics_of, traffic
-from skelarm_recording.messages.topics import Topic
+import numpy as np
 
-__all__ = ['JOINT_NAMES', 'JOINT_TOPIC', 'count', 'joint_values', 'publish']
+from benchmarks.endpoints import endpoint, main_node
+from benchmarks.traffic import WORKLOADS, topics_of, traffic
+from skelarm_recording.messages.values import NS_PER_S
 
 #: The start is announced this early, so that a benchmark can read the subscriber's CPU at it.
 _NOTICE_NS = 200_000_000
+#: A subscriber that has taken no further topic for this long is leaving the others out.
+_PATIENCE_SECONDS = 10
+#: The subscriber may find a publisher later than the publisher finds it.
+_SETTLING_SECONDS = 1.5
+_DEPTH = 1000
+_BULKY_DEPTH = 30
 
 
-def _endpoint(topic: Topic) -> dict[str, Any]:
-    """Return the arguments that a publisher and a subscription share."""
-    from rclpy.qos import QoSProfile, ReliabilityPolicy
+def publish(name: str, seconds: float, shipped_profile: bool, times_path: Path | None) -> None:
+    """Once the topics have a subscriber, publish ``traffic(name, seconds, START_NS)`` on time.
 
-    from skelarm_recording.ros.message_types import message_class
+    It prints ``started START_NS`` first and ``finished`` last, and then waits for a signal.
 
-    if topic.type.startswith('tf2_msgs/'):
-        provide_tf2_msgs()
-    policy = ReliabilityPolicy.RELIABLE if topic.reliable else ReliabilityPolicy.BEST_EFFORT
-    qos = QoSProfile(depth=30 if topic.is_bulky else 1000, reliability=policy)
-    return {'msg_type': message_class(topic.type), 'topic': topic.name, 'qos_profile': qos}
-
-
-@contextlib.contextmanager
-def _node(name: str, profile: bool) -> Iterator[tuple[Any, Any]]:
-    """Yield a node and its stop event, on the shipped DDS profile or on Fast DDS's defaults."""
-    from rclpy.node import Node
-
-    from skelarm_recording.ros.runtime import ros_session
-
-    if not profile:
-        os.environ['FASTDDS_BUILTIN_TRANSPORTS'] = 'DEFAULT'
-    with ros_session() as session:
-        yield Node(name, context=session.context), session.stop
-
-
-def publish(name: str, seconds: float, profile: bool = True) -> None:
-    """Once every topic has a subscriber, publish ``traffic(name, seconds, START_NS)`` on time.
-
-    Prints ``started START_NS`` first, and the counts as JSON last, and then waits for a signal.
+    Parameters
+    ----------
+    name, seconds
+        The workload, and how much of it.
+    shipped_profile
+        Whether to use our DDS profile. Otherwise Fast DDS has its stock settings.
+    times_path
+        A ``.npy`` file for two columns of wall times in nanoseconds: when each message was due,
+        and when it had been published.
     """
     for sender in WORKLOADS[name]:
         sender.payload(0, 0)  # Serialises all of them, which would make the first ones late.
-    with _node('workload', profile) as (node, stop):
-        publishers = {
-            t.name: node.create_publisher(**_endpoint(t)) for t in topics_of(name).values()
-        }
-        while not all(publisher.get_subscription_count() for publisher in publishers.values()):
-            if stop.wait(0.05):
-                return
-        time.sleep(1.5)
-        start_ns, sent = time.time_ns() + _NOTICE_NS, dict.fromkeys(publishers, 0)
+    with main_node('workload', publishes=True, shipped_profile=shipped_profile) as (node, stop):
+        publishers = {}
+        for topic in topics_of(name).values():
+            depth = _BULKY_DEPTH if topic.is_bulky else _DEPTH
+            publishers[topic.name] = node.create_publisher(**endpoint(topic, depth))
+        _wait_for_subscriber(publishers.values(), stop)
+        start_ns = time.time_ns() + _NOTICE_NS
         print('started', start_ns, flush=True)
-        for topic, time_ns, payload in traffic(name, seconds, start_ns):
+        times_ns = []
+        for topic_name, due_ns, payload in traffic(name, seconds, start_ns):
             if stop.is_set():
                 break
-            if (early_ns := time_ns - time.time_ns()) > 0:
-                time.sleep(early_ns / 1e9)
-            publishers[topic].publish(payload)
-            sent[topic] += 1
-        print(json.dumps(sent), flush=True)
-        stop.wait(60)
+            if (early_ns := due_ns - time.time_ns()) > 0:
+                time.sleep(early_ns / NS_PER_S)
+            publishers[topic_name].publish(payload)
+            times_ns.append((due_ns, time.time_ns()))
+        if times_path:
+            np.save(times_path, np.array(times_ns, np.int64))
+        print('finished', flush=True)
+        stop.wait(600)
 
 
-def count(name: str) -> None:
-    """Count typed messages on the default executor until interrupted, and print the counts."""
-    from rclpy.executors import SingleThreadedExecutor
-
-    counts: Counter[str] = Counter()
-
-    def counted(topic: str, _: object) -> None:
-        counts[topic] += 1
-
-    with _node('counter', profile=False) as (node, stop):
-        for topic in topics_of(name).values():
-            callback = functools.partial(counted, topic.name)
-            node.create_subscription(callback=callback, **_endpoint(topic))
-        executor = SingleThreadedExecutor(context=node.context)
-        executor.add_node(node)
-        print('ready', flush=True)
-        while not stop.is_set():
-            executor.spin_once(timeout_sec=0.5)
-        print(json.dumps(counts), flush=True)
+def _wait_for_subscriber(publishers: Collection[Any], stop: threading.Event) -> None:
+    most_matched = 0
+    deadline = float('inf')
+    while most_matched < len(publishers) and time.monotonic() < deadline:
+        if stop.wait(0.05):
+            return
+        matched = sum(publisher.get_subscription_count() > 0 for publisher in publishers)
+        if matched > most_matched:
+            most_matched = matched
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+    stop.wait(_SETTLING_SECONDS)
 
 
 if __name__ == '__main__':
-    verb, name, *rest = sys.argv[1:]
-    if verb == 'count':
-        count(name)
-    else:
-        publish(name, float(rest[0]), profile='default-dds' not in rest)
+    parser = argparse.ArgumentParser(prog='python -m benchmarks.workloads')
+    parser.add_argument('name', choices=WORKLOADS)
+    parser.add_argument('seconds', type=float)
+    parser.add_argument('--shipped-profile', action='store_true')
+    parser.add_argument('--times', type=Path)
+    given = parser.parse_args()
+    publish(given.name, given.seconds, given.shipped_profile, given.times)
