@@ -10,9 +10,9 @@
     formats: ["sklog", "lac"]
     # Frames per second; 0 makes a frame of every joint message.
     rate: 50.0
-    # Names and globs; none means joint states, /tf and every camera.
+    # Names and globs; none means every topic, and one transport of each camera or cloud.
     topics: []
-    # Record every topic.
+    # Also record hidden topics, and every transport.
     all: false
     # Names and globs to leave out.
     exclude: []
@@ -44,8 +44,9 @@
     start_paused: false
     # Save and exit after this many seconds; 0 is no limit.
     duration: 0.0
-    # Save and exit after this many GB, and the most that the black box takes; 0 is no limit.
-    max_size: 10.0
+    # Save and exit after this many GB, and the most that the black box takes.
+    # 0 is no limit, but 10 GB for the black box.
+    max_size: 0.0
     # Begin a new part after this many GB; 0 is never.
     split_size: 0.0
     # Begin a new part after this many seconds; 0 is never.

@@ -21,6 +21,7 @@ from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.sampling.events import UNREADABLE, left_out_topics
 from skelarm_recording.sampling.health import problems_of
 
 #: A glob of topics, and its limit. The glob None means every topic that is not latched.
@@ -102,7 +103,12 @@ def remarks(recording: Recording) -> list[str]:
     topics, problems = metadata.health.get('topics', {}), metadata.health.get('problems', ())
     unnamed_joints = [text for (_, kind), text in problems_of(topics) if kind == 'unnamed']
     lost_before_trim = [text for text in problems if MAY_LACK_MESSAGES in text]
-    return [*metadata.notes, *unnamed_joints, *lost_before_trim]
+    unreadable = [
+        f'{", ".join(names)} is left out, as {reason}'
+        for reason, names in left_out_topics(metadata.system).items()
+        if reason.startswith(UNREADABLE)
+    ]
+    return [*metadata.notes, *unreadable, *unnamed_joints, *lost_before_trim]
 
 
 def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:

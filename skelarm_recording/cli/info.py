@@ -12,6 +12,7 @@ from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.model.labels import labels_text
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.robot.tf_tree import tree_lines
+from skelarm_recording.sampling.events import left_out_topics
 from skelarm_recording.sampling.health import report_lines
 
 _FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
@@ -73,6 +74,9 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     if health := report_lines(summary['health']):
         yield 'health'
         yield from (f'  {line}' for line in health)
+    if left_out := left_out_topics(summary['system']):
+        yield 'left out'
+        yield from (f'  {", ".join(names)}: {reason}' for reason, names in left_out.items())
     yield from (f'note: {text}' for text in summary['notes'])
 
 

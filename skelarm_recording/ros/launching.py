@@ -61,7 +61,7 @@ RECORD = {
     'view_port': (str(DEFAULT_PORT), 'the port of the live viewer'),
     'command_topic': ('', "a JointState topic that the viewer draws as the joints' reference"),
 }
-_DEMO_DEFAULTS = {'all': 'true', 'command_topic': '/joint_targets', 'shutdown_at_end': 'true'}
+_DEMO_DEFAULTS = {'command_topic': '/joint_targets', 'shutdown_at_end': 'true'}
 DEMO = {
     **settings_arguments(RobotSettings),
     **{
@@ -121,8 +121,6 @@ def start_demo(given: Given) -> list[Node]:
     """Return the recorder, on simulated time, and the demo robot."""
     values = {name: given[name] for name in settings_arguments(RobotSettings) if name in given}
     defaults = {**_DEMO_DEFAULTS, 'use_sim_time': 'true'}
-    if 'topics' in given:
-        del defaults['all']
     robot = _node('demo_robot', 'demo_robot', values, on_exit=_end_launch)
     return [*start_recorder({**defaults, **given}), robot]
 

@@ -11,14 +11,14 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import is_glob
 from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.recorder.monitor import Log
-from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.subscriptions import Subscriptions
+from skelarm_recording.sampling.events import UNREADABLE
 from skelarm_recording.writing.settings import RecorderSettings
 
 #: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
 _MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0
-_ALWAYS_THERE = ('/rosout', '/parameter_events', '/clock')
 
 
 def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSettings:
@@ -54,23 +54,36 @@ class TopicWatch:
 
     def __init__(self, node: Node, recorder: Recorder, log: Log) -> None:
         self._filter = TopicFilter(recorder.settings, recorder.triggers.wants)
-        self.subscriptions = Subscriptions(
-            node,
-            lambda name, _: self._filter.matches(name, self.subscriptions.published),
-            recorder.settings.qos,
-        )
+        self.subscriptions = Subscriptions(node, self._wants, recorder.settings.qos)
         self.is_ready = False
         self._log = log
         self._started_at = time.monotonic()
-        self._mentioned: set[str] = set(_ALWAYS_THERE)
-        self._refused: set[str] = set()
+        #: Why each topic is not wanted; and those reasons as the files last got them.
+        self._unwanted: dict[str, str] = {}
+        self._left_out: dict[str, str] = {}
+        self._is_undecided = False
         self._graph: object = None
         self._warned_of_clock = False
+
+    def _wants(self, name: str, kind: str) -> bool:
+        subscriptions = self.subscriptions
+        reason = self._filter.reason_to_leave_out(
+            name, subscriptions.published, subscriptions.known
+        )
+        if reason == UNDECIDED:
+            self._is_undecided = True
+        elif reason:
+            self._unwanted[name] = reason
+        else:
+            self._unwanted.pop(name, None)
+        return not reason
 
     def update(self, recorder: Recorder, last: bool = False) -> None:
         """Subscribe to new topics."""
         subscriptions, topics = self.subscriptions, recorder.registry.topics
-        for topic in subscriptions.discover(recheck=last):
+        was_undecided = self._is_undecided
+        self._is_undecided = False
+        for topic in subscriptions.discover(recheck=last or was_undecided):
             if topic.name not in topics:
                 self._log('info', f'recording {topic.name} ({topic.type})')
             topics[topic.name] = topic
@@ -78,6 +91,7 @@ class TopicWatch:
             subscriptions.published,
             subscriptions.known,
             len(subscriptions.refused) + len(subscriptions.mismatched),
+            len(self._unwanted),
             not subscriptions.has_clock,
         )
         if graph != self._graph:
@@ -102,31 +116,35 @@ class TopicWatch:
         causes.update(subscriptions.mismatched)
         for name, cause in subscriptions.mismatched.items():
             recorder.monitor.warn_once((name, 'qos'), f'{name}: {cause}')
-        recorder.registry.absent = {**causes, **subscriptions.refused}
-        for name in subscriptions.refused.keys() - self._refused:
-            text = f'cannot record {name}: {subscriptions.refused[name]}'
-            recorder.monitor.warn_once((name, 'silent'), text)
-        self._refused = set(subscriptions.refused)
-        left_out = subscriptions.published.keys() - {
-            *subscriptions.readers,
-            *self._refused,
-            *self._mentioned,
-        }
-        if left_out:
-            self._mentioned |= left_out
-            self._log('info', f'leaving out {", ".join(sorted(left_out))}')
+        unreadable = {}
+        for name, cause in subscriptions.refused.items():
+            recorder.monitor.warn_once((name, 'silent'), f'cannot record {name}: {cause}')
+            # A second type on a recorded topic has a key that is no topic, and is always a fault.
+            if ' ' not in name and not self._filter.is_asked_for(name):
+                unreadable[name] = UNREADABLE + cause
+            else:
+                causes[name] = cause
+        recorder.registry.absent = causes
+        self._note_left_out(recorder, unreadable)
         if '/clock' in subscriptions.published and not (
             subscriptions.is_simulated or self._warned_of_clock
         ):
             self._warned_of_clock = True
             self._log('warning', '/clock is published, but use_sim_time is off: using wall time')
 
+    def _note_left_out(self, recorder: Recorder, unreadable: dict[str, str]) -> None:
+        if new := self._unwanted.keys() - self._left_out.keys():
+            self._log('info', f'leaving out {", ".join(sorted(new))}')
+        left_out = {**self._unwanted, **unreadable}
+        if left_out != self._left_out:
+            self._left_out = left_out
+            recorder.note_left_out(left_out)
+
     def _has_settled(self) -> bool:
         subscriptions, now = self.subscriptions, time.monotonic()
         if now - self._started_at > _GRACE_SECONDS:
             return True
         made = (r.subscribed_at for r in subscriptions.readers.values() if not r.has_delivered)
-        is_matched = now - max([self._started_at, *made]) > _MATCH_SECONDS
-        return is_matched and self._filter.is_satisfied(
-            [*subscriptions.readers, *subscriptions.refused]
-        )
+        if self._is_undecided or now - max([self._started_at, *made]) <= _MATCH_SECONDS:
+            return False
+        return self._filter.is_satisfied({*subscriptions.readers, *subscriptions.refused})

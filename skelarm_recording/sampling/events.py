@@ -17,6 +17,10 @@ MAX_EVENTS = {'marks': 10_000, 'parameters': 20_000}
 MAX_MARK_CHARS = 1000
 _MAX_PARAMETER_CHARS = 8 << 20
 _SETTABLE = ('labels', 'system', 'task', 'description')
+#: The key of ``system`` that says, for each published topic that is not recorded, why not.
+LEFT_OUT = 'left_out'
+#: How that reason begins if the topic was wanted. The words are part of the file format.
+UNREADABLE = 'it cannot be read: '
 
 
 def mark_event(time_ns: int, text: str) -> Event:
@@ -34,6 +38,21 @@ def set_event(**keys: Any) -> Event:
     return {'kind': 'set', **keys}
 
 
+def left_out_event(reasons: Mapping[str, str]) -> Event:
+    """Return an event that replaces the topics that are left out, each with the reason."""
+    return {'kind': 'set', LEFT_OUT: dict(reasons)}
+
+
+def left_out_topics(system: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return, by reason, the topics that a recording's ``system`` names as left out."""
+    reasons = system.get(LEFT_OUT)
+    topics: dict[str, list[str]] = {}
+    if isinstance(reasons, dict):
+        for name in sorted(reasons):
+            topics.setdefault(str(reasons[name]), []).append(name)
+    return topics
+
+
 def apply_event(metadata: Metadata, event: Event) -> None:
     """Note an event. Lists are replaced and not changed, as a commit may still refer to them."""
     kind = event['kind']
@@ -43,6 +62,8 @@ def apply_event(metadata: Metadata, event: Event) -> None:
             setattr(
                 metadata, key, _with_nodes_seen(metadata, event[key]) if is_added else event[key]
             )
+        if LEFT_OUT in event:
+            metadata.system = {**metadata.system, LEFT_OUT: event[LEFT_OUT]}
     elif kind in MAX_EVENTS:
         items = [*getattr(metadata, kind), {key: event[key] for key in event if key != 'kind'}]
         size = sum(len(item.get('values', '')) for item in items)
@@ -58,11 +79,10 @@ def _with_nodes_seen(metadata: Metadata, system: dict[str, Any]) -> dict[str, An
     """Return the system with every node that the part has seen, also those that have ended."""
     before, now = set(metadata.system.get('nodes', ())), set(system.get('nodes', ()))
     unanswered = {*system.get('unanswered', ()), *set(metadata.system.get('unanswered', ())) - now}
-    return (
-        {**system, 'nodes': sorted(before | now), 'unanswered': sorted(unanswered)}
-        if system
-        else {}
-    )
+    if not system:
+        return {}
+    seen = {'nodes': sorted(before | now), 'unanswered': sorted(unanswered)}
+    return {**metadata.system, **system, **seen}
 
 
 def hand_over(earlier: Metadata, later: Metadata, end_ns: int | None) -> None:
@@ -87,7 +107,7 @@ class SystemState:
     Attributes
     ----------
     keys
-        The labels, system, task and description, as far as they were set.
+        The labels, system, task, description and topics left out, as far as they were set.
     parameters
         The values of each node.
     """
@@ -103,7 +123,7 @@ class SystemState:
                 for node in set(self.keys.get('system', {}).get('nodes', ())):
                     if node not in event['system'].get('nodes', ()):
                         self.parameters.pop(node, None)
-            self.keys.update({key: event[key] for key in event.keys() & _SETTABLE})
+            self.keys.update({key: event[key] for key in event.keys() & {*_SETTABLE, LEFT_OUT}})
         elif event['kind'] == 'parameters':
             values = self.parameters.get(event['node'], {}) | json.loads(event['values'])
             self.parameters[event['node']] = {k: v for k, v in values.items() if v is not None}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,6 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.loss_spans import LossSpan, with_loss
 from skelarm_recording.model.metadata import silence_text
-from skelarm_recording.model.selection import matches
 
 #: A steady topic has a gap when it is silent this many times its period, and this long.
 GAP_PERIODS, GAP_NS = 5, NS_PER_S
@@ -21,7 +21,10 @@ _MIN_STEADY_INTERVALS = 4
 _MAX_GAPS = 50
 #: A latched topic with this many messages is a stream, of which a steady rate is expected.
 _STREAM_MESSAGES = 20
-_NEVER_STEADY = ('*/rosout', '*/tf_static')
+#: Topics that speak when something happens, often in bursts, and are then rightly silent.
+_NEVER_STEADY = re.compile(
+    r'/(rosout|tf_static|parameter_events|transition_event|_service_event|_action/\w+)$'
+)
 
 #: The counts that are reported as problems, and the text of each.
 _PROBLEM_TEXTS = {
@@ -148,8 +151,9 @@ class TopicHealth:
     def report(self, start_ns: int, end_ns: int, topic: Topic | None) -> dict[str, Any]:
         """Return the stored report. Silence from `heard_ns` to `end_ns` may count as a gap."""
         latched = False
-        if topic and topic.latched:
-            latched = self.usual[0] + 1 < _STREAM_MESSAGES or matches(topic.name, _NEVER_STEADY)
+        if topic:
+            is_rare = topic.latched and self.usual[0] + 1 < _STREAM_MESSAGES
+            latched = is_rare or bool(_NEVER_STEADY.search(topic.name))
         silence = 0 if latched or self.heard_ns is None else max(end_ns - self.heard_ns, 0)
         gaps = [] if latched else list(self.gaps)
         if self.is_gap(silence):

@@ -20,6 +20,7 @@ from skelarm_recording.setting import setting, with_tuples
 GB = 1_000_000_000
 SERVICE_EVENTS = '/_service_event'
 MAX_RATE = 10_000
+TOPICS_HELP = 'names and globs; none means every topic, and one transport of each camera or cloud'
 _CHOICES = {'image_format': ('png', 'jpg'), 'on_static': ('record', 'omit')}
 
 
@@ -32,10 +33,8 @@ class RecorderSettings:
         DEFAULT_FORMATS, 'the files to write, among sklog, lac and mcap'
     )
     rate: float = setting(50.0, 'frames per second; 0 makes a frame of every joint message')
-    topics: tuple[str, ...] = setting(
-        (), 'names and globs; none means joint states, /tf and every camera'
-    )
-    all: bool = setting(False, 'record every topic')
+    topics: tuple[str, ...] = setting((), TOPICS_HELP)
+    all: bool = setting(False, 'also record hidden topics, and every transport')
     exclude: tuple[str, ...] = setting((), 'names and globs to leave out')
     joint_topics: tuple[str, ...] = setting(
         ('*/joint_states',), 'the JointState topics that merge into q, dq and tau'
@@ -56,8 +55,9 @@ class RecorderSettings:
     start_paused: bool = setting(False, 'wait for ~/start or ~/resume')
     duration: float = setting(0.0, 'save and exit after this many seconds; 0 is no limit')
     max_size: float = setting(
-        10.0,
-        'save and exit after this many GB, and the most that the black box takes; 0 is no limit',
+        0.0,
+        'save and exit after this many GB, and the most that the black box takes; '
+        '0 is no limit, but 10 GB for the black box',
     )
     split_size: float = setting(0.0, 'begin a new part after this many GB; 0 is never')
     split_duration: float = setting(0.0, 'begin a new part after this many seconds; 0 is never')

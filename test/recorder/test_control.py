@@ -8,7 +8,6 @@ from support.rig import Rig, health, image, joints, noise, ns
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, WriteError
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.recorder.topic_filter import TopicFilter
 from skelarm_recording.writing.settings import RecorderSettings
 
 
@@ -166,37 +165,6 @@ def test_a_skeleton_or_urdf_file_is_embedded(tmp_path):
 def test_a_wrong_setting_is_named(wrong):
     with pytest.raises(ParameterError, match=next(iter(wrong))):
         RecorderSettings(**wrong)
-
-
-GRAPH = {
-    **dict.fromkeys(
-        ('/joint_states', '/arm/joint_states', '/commands'), 'sensor_msgs/msg/JointState'
-    ),
-    **dict.fromkeys(('/tf', '/tf_static'), 'tf2_msgs/msg/TFMessage'),
-    **dict.fromkeys(('/robot_description', '/chatter'), 'std_msgs/msg/String'),
-    **dict.fromkeys(
-        ('/a/image/compressed', '/b/image/compressed', '/b/image/compressedDepth'),
-        'sensor_msgs/msg/CompressedImage',
-    ),
-    '/a/image': 'sensor_msgs/msg/Image',
-    '/a/camera_info': 'sensor_msgs/msg/CameraInfo',
-}
-
-
-@pytest.mark.parametrize(
-    ('settings', 'expected'),
-    [
-        ({}, '/joint_states /arm/joint_states /tf /a/image /a/camera_info /b/image/compressed'),
-        ({'topics': ('chatter', '/arm/*')}, '/chatter /arm/joint_states'),
-        ({'topics': ('/a/image/compressed',)}, '/a/image/compressed /a/camera_info'),
-        ({'exclude': ('*joint*', '/a/image', '/b/*')}, '/tf /a/image/compressed /a/camera_info'),
-        ({'all': True}, ' '.join(GRAPH)),
-    ],
-)
-def test_the_topics_chosen(settings, expected):
-    choice = TopicFilter(RecorderSettings(**settings))
-    chosen = {name for name in GRAPH if choice.matches(name, GRAPH)}
-    assert chosen == {*expected.split(), '/tf_static', '/robot_description'}
 
 
 def test_a_latched_joint_is_in_every_episode_and_starts_none(tmp_path):

@@ -87,7 +87,7 @@ def test_publishers_of_any_qos_are_recorded_once_each_whenever_they_appear(
     description = speaker.advertise('/robot_description', latched=True)
     speaker.send(description, {'data': '<robot name="r"><link name="a"/></robot>'})
     speaker.advertise('/note'), speaker.advertise('/clock', CLOCK)
-    recorder = record('--rate', 0)
+    recorder = record('--rate', 0, '--exclude', '/note')
     speaker.matched(reliable)
     speaker.move(reliable, range(20))
     best_effort = speaker.advertise('/joint_states', reliable=False)

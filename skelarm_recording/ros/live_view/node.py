@@ -13,7 +13,14 @@ from typing import Any
 from rclpy.node import Node
 
 from skelarm_recording.errors import report_errors
-from skelarm_recording.messages.topics import CAMERA_INFO, JOINT_STATE, POINT_CLOUD, TF_MESSAGE
+from skelarm_recording.messages.topics import (
+    CAMERA_INFO,
+    COMPRESSED_IMAGE,
+    IMAGE,
+    JOINT_STATE,
+    POINT_CLOUD,
+    TF_MESSAGE,
+)
 from skelarm_recording.model.selection import matches
 from skelarm_recording.recorder.topic_filter import TopicFilter
 from skelarm_recording.ros.parameters import declare_settings
@@ -21,6 +28,7 @@ from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.subscriptions import Subscriptions
 from skelarm_recording.ros.topic_watch import with_resolved_names
+from skelarm_recording.sampling.latched import STATIC_TOPICS
 from skelarm_recording.viewer.live_events import LOG_TYPES
 from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.runs import LiveRun
@@ -55,7 +63,7 @@ def run_live_view(defaults: Mapping[str, Any], ros_args: Sequence[str]) -> int:
 
 
 class _Subscriber:
-    """Subscribes to the joints, the commands, what a recorder would choose, logs and the scene."""
+    """Subscribes to the joints, the commands, the chosen topics or cameras, logs and the scene."""
 
     def __init__(self, node: Node, settings: LiveViewSettings) -> None:
         self._sampling = with_resolved_names(node, sampler_settings(settings))
@@ -84,9 +92,10 @@ class _Subscriber:
             return True
         if kind == JOINT_STATE and matches(name, sampling.joint_topics):
             return not matches(name, sampling.exclude)
-        return kind not in _NOT_DRAWN and self._filters[0].matches(
-            name, self._subscriptions.published
-        )
+        is_default = kind in (IMAGE, COMPRESSED_IMAGE) or matches(name, STATIC_TOPICS)
+        if kind in _NOT_DRAWN or not (sampling.topics or is_default):
+            return False
+        return self._filters[0].matches(name, self._subscriptions.published)
 
     def run(self, stop: threading.Event) -> None:
         """Take messages until told to stop."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -22,6 +23,7 @@ class Reports:
         self._status = node.create_publisher(String, '~/status', latched)
         self._diagnostics = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._name, self._recorder = node.get_fully_qualified_name(), recorder
+        self._is_simulated = node.get_parameter('use_sim_time').value
         self.diagnostics_topic, self._last_status = self._diagnostics.topic_name, ''
 
     def publish_status(self, is_ready: bool) -> None:
@@ -72,7 +74,9 @@ class Reports:
                 )
             )
         message = DiagnosticArray(status=entries)
-        message.header.stamp = Time(nanoseconds=max(recorder.now_ns or 0, 0)).to_msg()
+        # The last drain's time would lie before the stamps of the topic's other publishers.
+        now_ns = recorder.now_ns if self._is_simulated else time.time_ns()
+        message.header.stamp = Time(nanoseconds=max(now_ns or 0, 0)).to_msg()
         self._diagnostics.publish(message)
 
     def _entry(self, name: str, level: bytes, text: str, values: dict) -> DiagnosticStatus:
