@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Callable, Collection, Mapping
 
 from skelarm_recording.messages.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE
+from skelarm_recording.model.node_parameters import PARAMETER_EVENT
 from skelarm_recording.model.selection import is_glob, matches
 from skelarm_recording.recorder.transports import Transports, base_topic
 from skelarm_recording.sampling.latched import STATIC_TOPICS
@@ -64,6 +65,8 @@ class TopicFilter:
         kind = published[name]
         if matches(name, self._settings.exclude):
             return 'excluded'
+        if kind == PARAMETER_EVENT and not self._settings.node_parameters:
+            return 'node_parameters is false'
         if self.is_asked_for(name) or matches(name, STATIC_TOPICS):
             return ''
         if self._is_needed and self._is_needed(name, kind):
