@@ -15,6 +15,7 @@ from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.sources import open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.bag.note import recorder_note
+from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.writer import serialised, write_bag
 from skelarm_recording.messages.topics import MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -75,6 +76,7 @@ def _topics(
                 known,
                 reliable=known.reliable and topic.reliable,
                 latched=known.latched and topic.latched,
+                qos=merged_qos(known.qos, topic.qos),
             )
     return topics
 

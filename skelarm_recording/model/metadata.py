@@ -12,7 +12,7 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.labels import Label, is_label
 
 #: The version of what this package adds to the state log. The archive has a version of its own.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WENT_SILENT = ' went silent from '
 #: The counts in a topic's health report that come from its header stamps.
 STAMP_COUNTS = ('late', 'backward', 'foreign_clock', 'unstamped')
@@ -138,7 +138,7 @@ class Metadata:
             'start_ns': abs(self.start_ns) < 2**63,
             'rate': 0 <= self.rate < 1e12,
             'topics': all(
-                _is_list((t.name, t.type, t.definition), str) for t in self.topics.values()
+                _is_list((t.name, t.type, t.definition, t.qos), str) for t in self.topics.values()
             ),
             'notes': _is_list(self.notes, str),
             'labels': all(map(is_label, self.labels.values())),

@@ -14,9 +14,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from skelarm_recording.errors import RecordingError
+from skelarm_recording.formats.bag.qos import QosProfile, merged_qos, profiles_text
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -33,6 +34,20 @@ _RECHECK_SECONDS = 1.0
 #: A drain that is this much overdue is a stall. The messages that it held up are awaited for three
 #: times as long, but no longer than a reliable publisher takes to learn that it must resend them.
 _STALL_NS, _MAX_BACKLOG_NS = 400_000_000, 4 * NS_PER_S
+
+
+def _profile_of(qos: QoSProfile) -> QosProfile:
+    return QosProfile(
+        int(qos.history),
+        qos.depth,
+        int(qos.reliability),
+        int(qos.durability),
+        divmod(qos.deadline.nanoseconds, NS_PER_S),
+        divmod(qos.lifespan.nanoseconds, NS_PER_S),
+        int(qos.liveliness),
+        divmod(qos.liveliness_lease_duration.nanoseconds, NS_PER_S),
+        qos.avoid_ros_namespace_conventions,
+    )
 
 
 class NotExecuted(ReentrantCallbackGroup):
@@ -154,8 +169,11 @@ class Subscriptions:
         reader.match(offers, [bytes(info.endpoint_gid) for info in publishers])
         self.readers[name] = reader
         reliable, latched = (any(offer) for offer in zip(*reader.offers, strict=True))
-        if (reliable, latched) != (reader.topic.reliable, reader.topic.latched):
-            reader.topic = dataclasses.replace(reader.topic, reliable=reliable, latched=latched)
+        offered = profiles_text(sorted(_profile_of(info.qos_profile) for info in publishers))
+        qos = merged_qos(reader.topic.qos, offered)
+        topic = dataclasses.replace(reader.topic, reliable=reliable, latched=latched, qos=qos)
+        if topic != reader.topic:  # A new one would parse its definition again.
+            reader.topic = topic
         return [] if reader.topic == before else [reader.topic]
 
     def drain(self, last: bool = False) -> Chunk:

@@ -132,14 +132,14 @@ class TopicReader:
             if not found:
                 continue
             infos = list(map(_INFO, found))
-            stamps = (
-                np.fromiter(map(key, infos), np.int64, len(infos)) for key in (_RECEIVED, _SENT)
-            )
-            wall_ns = times.of(next(stamps), next(stamps), since_ns, taking_ns, is_backlog)
+            received_ns = np.fromiter(map(_RECEIVED, infos), np.int64, len(infos))
+            sent_ns = np.fromiter(map(_SENT, infos), np.int64, len(infos))
+            wall_ns = times.of(received_ns, sent_ns, since_ns, taking_ns, is_backlog)
             publishers = self._publishers_of(infos, is_full)
-            batches.append(
-                Batch.received(self.topic, list(map(_DATA, found)), wall_ns, 0, publishers)
-            )
+            batch = Batch.received(self.topic, list(map(_DATA, found)), wall_ns, 0, publishers)
+            batch.sent_ns = sent_ns
+            batch.sequence = [info.get(_NUMBER) or 0 for info in infos]
+            batches.append(batch)
         if not batches:
             return None
         self.has_delivered, batch = True, Batch.joined(batches)

@@ -1,3 +1,4 @@
+import dataclasses
 import hashlib
 import io
 import json
@@ -12,6 +13,7 @@ import pytest
 from skelarm_recording import FormatError, MissingFileError, Recording
 from skelarm_recording.formats.sklog import document, npz, read_sklog, write_sklog
 from skelarm_recording.formats.sklog_toml import read_sklog_toml, write_sklog_toml
+from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
 from skelarm_recording.model.metadata import Metadata
@@ -113,6 +115,28 @@ def test_the_toml_export_of_skelarm_reads_as_its_npz(shared):
 def test_format_version_1_still_reads(project, form):
     path = project / 'test' / 'golden' / f'state_log_v1.sklog.{form}'
     assert_same(FORMS[form][1](path), golden_recording())
+
+
+def golden_recording_with_qos():
+    """What test/golden/state_log_v2.sklog.npz holds. That file is never written again."""
+    recording = golden_recording()
+    qos = '- history: 3\n  depth: 0\n  reliability: 2\n  durability: 1'
+    recording.metadata.topics['/note'] = dataclasses.replace(
+        recording.metadata.topics['/note'], qos=qos
+    )
+    return recording
+
+
+def test_format_version_2_still_reads(project):
+    path = project / 'test' / 'golden' / 'state_log_v2.sklog.npz'
+    assert_same(read_sklog(path), golden_recording_with_qos())
+
+
+def test_a_log_has_a_version_that_releases_without_qos_refuse(tmp_path):
+    write_sklog(golden_recording_with_qos(), tmp_path / 'run.npz')
+    with np.load(tmp_path / 'run.npz') as arrays:
+        document = load_toml(str(arrays['__meta__']))
+    assert document['extra']['skelarm_recording']['version'] > 1
 
 
 @pytest.mark.parametrize('form', FORMS)
@@ -242,7 +266,7 @@ def test_bad_files_are_refused_with_their_name_and_the_cause(tmp_path):
     np.savez(tmp_path / 'timeless.npz', __meta__=np.array(''))
     foreign(tmp_path / 'pickle.npz', q=np.array([{}, {}, {}]))
     foreign(tmp_path / 'toml.npz', 'a = ')
-    foreign(tmp_path / 'later.npz', '[extra.skelarm_recording]\nversion = 2')
+    foreign(tmp_path / 'later.npz', '[extra.skelarm_recording]\nversion = 3')
     causes = {
         'empty': 'empty',
         'text': 'not a state log',

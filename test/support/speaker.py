@@ -1,11 +1,13 @@
 """A node in the test's own process that publishes to the recorder and calls its services."""
 
 import json
+import os
 import time
 
 from rcl_interfaces.srv import SetParameters
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import Trigger
 
 from skelarm_recording.messages.values import make_header
@@ -59,3 +61,9 @@ class Speaker(Audience):
         for service in services:
             kind = SetParameters if service == 'set_parameters' else Trigger
             self._clients[service] = self.node.create_client(kind, f'/recorder/{service}')
+
+
+def has_sequence_numbers():
+    """Tell whether this ROS gives a message's sequence number. Humble and Cyclone DDS do not."""
+    is_fast_dds = 'fastrtps' in get_rmw_implementation_identifier()
+    return is_fast_dds and os.environ.get('ROS_DISTRO') != 'humble'

@@ -5,29 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from skelarm_recording.formats.bag import qos
 from skelarm_recording.messages.topics import Topic
 
 #: The last version that Humble reads. Later releases read it too.
 METADATA_VERSION = 5
-_INFINITE_DURATION = {'sec': 9223372036, 'nsec': 854775807}
 
 
 def offered_qos_text(topic: Topic, publishers: int = 1) -> str:
-    """Return the offered QoS with numbers for names, as versions before 9 have it."""
-    import yaml
-
-    policies = {
-        'history': 1,
-        'depth': 10,
-        'reliability': 1 if topic.reliable else 2,
-        'durability': 1 if topic.latched else 2,
-        'deadline': {**_INFINITE_DURATION},
-        'lifespan': {**_INFINITE_DURATION},
-        'liveliness': 1,
-        'liveliness_lease_duration': {**_INFINITE_DURATION},
-        'avoid_ros_namespace_conventions': False,
-    }
-    return (yaml.safe_dump([policies], sort_keys=False) * publishers).rstrip()
+    """Return a topic's offered QoS. If it is unknown, that of so many ordinary publishers."""
+    ordinary = qos.QosProfile(
+        reliability=qos.RELIABLE if topic.reliable else qos.BEST_EFFORT,
+        durability=qos.TRANSIENT_LOCAL if topic.latched else qos.VOLATILE,
+    )
+    return qos.profiles_text(qos.parse_profiles(topic.qos) or [ordinary] * publishers)
 
 
 def metadata_text(

@@ -18,6 +18,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.mcap_records import MAGIC, NOTE, RECORD_HEAD, Op, sized_fields
+from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.formats.bag.storage import (
     MESSAGE_HEAD,
     RUN_BYTES,
@@ -27,7 +28,6 @@ from skelarm_recording.formats.bag.storage import (
     MessageIndex,
     StoredChunk,
     decompress,
-    offered_qos,
     read_exactly,
 )
 from skelarm_recording.messages.buffers import deflate
@@ -182,7 +182,7 @@ class McapFile(ChunkedStorage):
                 topic, serialization, table = sized_fields(body, 4)
                 schema = self._schemas.get(int.from_bytes(body[2:4], 'little'), ('', '', ''))
                 about = _mapping(table)
-                reliable, latched = offered_qos(about.get('offered_qos_profiles', ''))
+                reliable, latched, qos = offered_qos(about.get('offered_qos_profiles', ''))
                 self.connections[key] = Connection(
                     topic.decode(),
                     schema[0],
@@ -191,6 +191,7 @@ class McapFile(ChunkedStorage):
                     schema[1],
                     reliable,
                     latched or about.get('latching') in ('1', 'true'),
+                    qos,
                 )
             elif opcode == Op.METADATA:
                 title, table = sized_fields(body, 0)

@@ -20,6 +20,7 @@ from skelarm_recording.files import existing
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
 from skelarm_recording.formats.bag.layout import METADATA, bag_files
 from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
 from skelarm_recording.formats.bag.storage import (
@@ -317,7 +318,7 @@ class Bag:
     def _register_topic(self, connection: Connection, distro: str) -> str:
         """Register a connection, and return its topic's name, or nothing if it is left out."""
         name, kind = '/' + connection.topic.lstrip('/'), type_of(connection)
-        topic = Topic(name, kind, '', connection.reliable, connection.latched)
+        topic = Topic(name, kind, '', connection.reliable, connection.latched, connection.qos)
         known = self.topics.get(name)
         if connection.serialization not in ('cdr', 'ros1'):
             return self._leave_out(name, f'it is {connection.serialization}, not a ROS message')
@@ -328,6 +329,7 @@ class Bag:
                 known,
                 reliable=known.reliable and topic.reliable,
                 latched=known.latched and topic.latched,
+                qos=merged_qos(known.qos, topic.qos),
             )
             return name
         try:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Connection,
@@ -17,7 +18,6 @@ from skelarm_recording.formats.bag.storage import (
     Storage,
     StoredChunk,
     indexed_chunk,
-    offered_qos,
 )
 
 MAGIC = b'SQLite format 3\0'

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -40,6 +39,7 @@ class Connection(NamedTuple):
     definition_format: str = ''
     reliable: bool = True
     latched: bool = False
+    qos: str = ''
 
 
 class MessageIndex(NamedTuple):
@@ -194,16 +194,3 @@ def decompress(data: bytes, method: str, size: int | None = None) -> bytes:
         return reader.read(limit if stated < 0 else min(stated, limit))
     except (RuntimeError, OSError, getattr(library, 'ZstdError', OSError)) as error:
         raise FormatError(f'its {method} data is damaged ({error})') from error
-
-
-def offered_qos(profiles: str) -> tuple[bool, bool]:
-    """Return whether every publisher was reliable, and whether every one was latched.
-
-    Up to metadata version 8 the YAML holds numbers, and from version 9 names.
-    """
-    reliability = re.findall(r'reliability: *(\w+)', profiles)
-    durability = re.findall(r'durability: *(\w+)', profiles)
-    return (
-        not {'2', 'best_effort'} & set(reliability),
-        bool(durability) and set(durability) <= {'1', 'transient_local'},
-    )
