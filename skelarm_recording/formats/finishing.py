@@ -32,9 +32,8 @@ from skelarm_recording.formats.naming import (
     outputs_of,
     split_ending,
 )
-from skelarm_recording.formats.sklog import write_sklog
+from skelarm_recording.formats.sklog import StateLogDraft
 from skelarm_recording.formats.spool import remove_spool
-from skelarm_recording.model.recording import Recording
 
 KILLED = 'the recorder was killed'
 _SYNC_INTERVAL = 0.3
@@ -46,11 +45,13 @@ def finish(
     overwrite: bool = False,
     failure: str = '',
     prefix: Path | None = None,
+    draft: StateLogDraft | None = None,
 ) -> list[Path]:
     """Make the files of a folder that the caller has locked, remove it, and return their paths.
 
     A folder that this process wrote is `trusted`, so its checksums are not verified. `failure` is
-    why writing stopped. A `prefix` replaces the name that the files were recorded under.
+    why writing stopped. A `prefix` replaces the name that the files were recorded under. The
+    builder's `draft` saves making the state log from the archive, and is closed.
     """
     if not (folder / JOURNAL).exists():  # Killed before the first step, or at the last.
         if (folder / ARCHIVE).exists() and (folder / ARCHIVE).stat().st_size == 0:
@@ -59,6 +60,9 @@ def finish(
         return [p for p in outputs_of(split_ending(folder)[0], ENDINGS).values() if p.exists()]
     with finishing_errors(folder):
         committed = read_journal(folder, trusted and not failure)
+        if failure and draft:  # It may hold frames that were never committed.
+            draft.close()
+            draft = None
         if failure:
             committed.manifest.update(complete=False, ended_because=failure)
         targets = targets_of(folder, committed)
@@ -68,7 +72,7 @@ def finish(
         if 'mcap' in made:
             made['mcap'] = folder / BAG
         if (folder / ARCHIVE).exists():
-            _make(folder, committed, made, targets, trusted)
+            _make(folder, committed, made, targets, trusted, draft)
         paths = [move_finished(made[kind], targets[kind], overwrite) for kind in targets]
         remove_spool(folder)
         (folder / JOURNAL).unlink()
@@ -116,6 +120,7 @@ def _make(
     made: Mapping[str, Path],
     targets: Mapping[str, Path],
     trusted: bool,
+    draft: StateLogDraft | None,
 ) -> None:
     if any((folder / name).is_symlink() for name in (ARCHIVE, BAG, JOURNAL)):
         raise FormatError(f'{folder}: it holds links, which are not followed')
@@ -135,9 +140,8 @@ def _make(
         try:
             if state_log:
                 state_log.unlink(missing_ok=True)
-            _write(
-                folder, committed, manifest, archive if 'lac' in made else None, state_log, trusted
-            )
+            ended = archive if 'lac' in made else None
+            _write(folder, committed, manifest, ended, state_log, trusted, draft)
         except OSError:  # Give the space back.
             os.truncate(folder / ARCHIVE, committed.archive_size)
             if state_log:
@@ -157,6 +161,7 @@ def _write(
     archive: BinaryIO | None,
     state_log: Path | None,
     trusted: bool,
+    draft: StateLogDraft | None,
 ) -> None:
     """Write the archive's ending and the state log, on a thread each."""
     report = DamageReport(folder)
@@ -170,8 +175,11 @@ def _write(
 
     def write_state_log() -> None:
         if state_log:
-            grid = StoredGrid(members, manifest.layout, report, trusted)
-            write_sklog(Recording(grid, manifest.metadata), state_log)
+            with contextlib.closing(draft or StateLogDraft(folder)) as own:
+                if draft is None:
+                    for rows in StoredGrid(members, manifest.layout, report, trusted).rows():
+                        own.add(rows, manifest.layout)
+                own.write(manifest.metadata, manifest.layout, state_log)
             sync(state_log)
 
     with contextlib.closing(members), ThreadPoolExecutor(2) as pool:

@@ -38,6 +38,11 @@ class GridLayout:
         self.channels: dict[str, Channel] = {}
         self.meta: dict[str, dict[str, Any]] = {}
 
+    @property
+    def names(self) -> list[str]:
+        """The channels in the order that files list them."""
+        return sorted(self.channels, key=lambda name: self.channels[name].rank)
+
     def add(self, name: str, shape: tuple[int, ...], rank: tuple[int, str] = (0, '')) -> Channel:
         """Add a channel."""
         self.channels[name] = Channel(shape, self._new_places(math.prod(shape)), rank)
@@ -76,6 +81,18 @@ class GridLayout:
                 values = rows[:, places]
             channels[name] = values.reshape(len(rows), *self.channels[name].shape)
         return FrameBlock(rows[:, 0].astype(np.int64), rows[:, 1], channels)
+
+    def narrowed(self, names: Iterable[str]) -> tuple[GridLayout, np.ndarray]:
+        """Return a layout of only these channels, and which of our places make up its rows."""
+        layout = GridLayout()
+        places = [0, 1]
+        for name in dict.fromkeys(names):
+            channel = self.channels[name]
+            first = len(places)
+            places += channel.places
+            layout.channels[name] = Channel(channel.shape, list(range(first, len(places))))
+        layout.width = len(places)
+        return layout, np.array(places, np.intp)
 
     def to_list(self) -> list[dict[str, Any]]:
         """Return a copy in the stored form."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from skelarm_recording.files import GrowingFile
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
-from skelarm_recording.formats.lac.arrays import dump_array
 from skelarm_recording.formats.lac.cells import encode_rows
 from skelarm_recording.formats.lac.encoder import CsvLines, EncodingResult
+from skelarm_recording.formats.lac.grid_blocks import dump_grid_block
 from skelarm_recording.formats.lac.index import (
     KEY,
     MAX_RUN_ROWS,
@@ -26,6 +26,7 @@ from skelarm_recording.formats.lac.index import (
 from skelarm_recording.formats.lac.journal import BAG, Journal, JournalContents
 from skelarm_recording.formats.lac.manifest import FRAMES, GRID, MANIFEST, dump_json
 from skelarm_recording.formats.lac.packing import compress
+from skelarm_recording.formats.sklog import StateLogDraft
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.model.frames import BLOCK_BYTES, STANDARD_CHANNELS
 from skelarm_recording.model.grid_layout import GridLayout
@@ -53,6 +54,7 @@ class ArchiveBuilder:
         blocks = committed.index[committed.index[:, KEY] == key_of(GRID)]
         #: The size of the grid as the state log will hold it.
         self.grid_bytes = int(blocks[:, SIZE].sum())
+        self.draft = StateLogDraft(folder) if 'sklog' in outputs and not len(blocks) else None
         self.bag: McapWriter | None = None
         if 'mcap' in outputs:
             self.bag = McapWriter(GrowingFile(folder / BAG, committed.state.get('bag', 0)))
@@ -95,11 +97,13 @@ class ArchiveBuilder:
             block = self._layout.stack(group).astype('<f8', copy=False)
             if 'lac' in self._outputs:
                 self._rows.append(CsvLines(FRAMES, _frame_lines(block, self._layout), len(block)))
-            # Closing must unpack every block, so only a large saving is worth compressing for.
             name = f'{GRID}/{self._blocks:06}.npy'
-            self.journal.append(*packed_piece(name, dump_array(block), worthwhile=0.4))
+            self.journal.append(*packed_piece(name, *dump_grid_block(block)))
             self._blocks += 1
             self.grid_bytes += block.nbytes
+            if self.draft:
+                self.draft.add(block, self._layout)
+                self.grid_bytes = self.draft.size
         if self.bag:
             self.bag.write(messages)
             self.bag.file.sync()
@@ -117,6 +121,8 @@ class ArchiveBuilder:
         """Close the files and release the folder."""
         if self.bag:
             self.bag.file.close()
+        if self.draft:
+            self.draft.close()
         self.journal.close()
 
 

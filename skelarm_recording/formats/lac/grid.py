@@ -9,14 +9,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.damage import DamageReport
+from skelarm_recording.formats.lac.grid_blocks import GridBlock, block_columns, load_grid_block
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.manifest import GRID
 from skelarm_recording.formats.lac.members import ArchiveMembers, IndexedMembers
-from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.model.frames import FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
+
+_TIME_PLACE = np.array([1])
 
 
 class StoredGrid(Frames):
@@ -49,7 +50,7 @@ class StoredGrid(Frames):
         sound, length = [], 0
         for piece in found:
             with self._report.skipping('the grid'):
-                length += len(_rows(self._members.content(piece)))
+                length += len(load_grid_block(self._members.content(piece)))
                 sound.append(piece)
         return sound, length
 
@@ -68,7 +69,7 @@ class StoredGrid(Frames):
 
         def times(place: int) -> np.ndarray:
             if place not in met:
-                met[place] = _rows(self._members.content(pieces[place]))[:, 1].copy()
+                met[place] = _times(self._members, pieces[place])
             return met[place]
 
         places = range(len(pieces))
@@ -86,34 +87,50 @@ class StoredGrid(Frames):
         part._pieces = pieces[first : last + 1]
         return Frames.window(part, start, end)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
-        wanted, parts, count = self.block_rows(list(self.shapes)), [], 0
+    def _stored_blocks(self) -> Iterator[GridBlock]:
         for piece in self._intact[0]:
             with self._report.naming('the grid'):
-                parts.append(_rows(self._members.content(piece)))
-            count += len(parts[-1])
-            if count >= wanted:
-                yield from self._cut(parts, names, wanted)
-                parts, count = [], 0
-        if count:
-            yield from self._cut(parts, names, wanted)
+                block = load_grid_block(self._members.content(piece))
+            yield block
 
-    def _cut(
-        self, parts: list[np.ndarray], names: Sequence[str], rows: int
-    ) -> Iterator[FrameBlock]:
-        block = self._layout.stack(parts)
-        # Early blocks are narrow, and may be far larger once widened.
-        for first in range(0, len(block), 2 * rows):
-            yield self._layout.split(block[first : first + 2 * rows], names)
+    def rows(self) -> Iterator[np.ndarray]:
+        """Yield each block as the matrix that it was written from."""
+        for block in self._stored_blocks():
+            yield block_columns(block, np.arange(block.shape[1]))
+
+    def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
+        layout, places = self._layout.narrowed(names)
+        wanted = self.block_rows(list(self.shapes))
+        most = 2 * self.block_rows(names)
+        parts: list[np.ndarray] = []
+        count = 0
+        for block in self._stored_blocks():
+            for part in _cut(block, places, most):
+                parts.append(part)
+                count += len(part)
+                if count >= wanted:
+                    yield layout.split(layout.stack(parts), names)
+                    parts = []
+                    count = 0
+        if count:
+            yield layout.split(layout.stack(parts), names)
+
+
+def _cut(block: GridBlock, places: np.ndarray, frames: int) -> Iterator[np.ndarray]:
+    """Yield some columns of a block, at most that many frames at a time."""
+    if len(block) <= frames:
+        yield block_columns(block, places)
+        return
+    # Early blocks are narrow, and may be far larger once widened.
+    rows = block_columns(block, np.arange(block.shape[1]))
+    for first in range(0, len(rows), frames):
+        yield block_columns(rows[first : first + frames], places)
 
 
 def grid_duration(members: ArchiveMembers, first: IndexRow, last: IndexRow) -> float:
     """Return the seconds from the start of one block to the end of another."""
-    return float(_rows(members.content(last))[-1, 1] - _rows(members.content(first))[0, 1])
+    return float(_times(members, last)[-1] - _times(members, first)[0])
 
 
-def _rows(content: Buffer) -> np.ndarray:
-    block = load_array(content)
-    if block.dtype != '<f8' or block.ndim != 2 or block.shape[1] < 2:
-        raise FormatError(f'a block is {block.dtype} of shape {block.shape}')
-    return block
+def _times(members: ArchiveMembers, piece: IndexRow) -> np.ndarray:
+    return block_columns(load_grid_block(members.content(piece)), _TIME_PLACE)[:, 0]

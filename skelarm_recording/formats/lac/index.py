@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.lac.arrays import load_array
 from skelarm_recording.formats.lac.blocks import read_head
+from skelarm_recording.formats.lac.grid_blocks import load_grid_block
 from skelarm_recording.formats.lac.manifest import GRID
 from skelarm_recording.formats.lac.packing import GZIP_MAGIC, pack_entry
 from skelarm_recording.messages.buffers import Buffer
@@ -78,8 +78,8 @@ def piece_of(name: str, content: Buffer) -> IndexRow:
     if not NUMBERED.fullmatch(name):
         return IndexRow(key_of(name), 0, 0)
     if name.startswith(GRID):
-        frames = load_array(content)
-        return IndexRow(index_key(name), 0, 0, frames.nbytes, len(frames))
+        frames, width = load_grid_block(content).shape
+        return IndexRow(index_key(name), 0, 0, 8 * frames * width, frames)
     count, _, first_ns, last_ns, size = read_head(content)
     return IndexRow(index_key(name), 0, 0, size, count, first_ns, last_ns)
 

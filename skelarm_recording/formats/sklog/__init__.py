@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from skelarm_recording.formats.sklog.contents import open_contents
+from skelarm_recording.formats.sklog.draft import StateLogDraft
 from skelarm_recording.formats.sklog.writing import write_sklog
 from skelarm_recording.model.recording import Recording
 
-__all__ = ['read_sklog', 'write_sklog']
+__all__ = ['StateLogDraft', 'read_sklog', 'write_sklog']
 
 
 def read_sklog(path: Path) -> Recording:

@@ -1,11 +1,10 @@
-"""A zip of ``.npy`` members, read and written a few rows at a time.
+"""A zip of ``.npy`` members, read a few rows at a time.
 
-``numpy.savez`` and ``numpy.load`` need each array whole in memory, and trust the sizes in a file.
+``numpy.load`` needs each array whole in memory, and trusts the sizes in a file.
 """
 
 from __future__ import annotations
 
-import io
 import math
 import os
 import re
@@ -14,7 +13,7 @@ import tokenize
 import warnings
 import weakref
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
@@ -64,66 +63,14 @@ def row_cursor(array: np.ndarray) -> Callable[[int], np.ndarray]:
     return take
 
 
-def write_npz(
-    path: Path,
-    layouts: Mapping[str, ArrayLayout],
-    blocks: Iterable[Mapping[str, Any]],
-    last: Callable[[], Mapping[str, np.ndarray]],
-) -> None:
-    """Write arrays whose rows arrive side by side, then the small arrays that `last` gives.
-
-    Uncompressed, each member has a known place in the file, so one pass fills them all.
-    """
-    members, ends = {}, {}
-    with path.open('wb') as file:
-        for name, layout in layouts.items():
-            header = _npy_header(layout)
-            member = members[name] = _zip_entry(name)
-            member.file_size = member.compress_size = len(header) + layout.nbytes
-            member.header_offset, member.CRC = file.tell(), deflate.crc32(header)
-            file.write(member.FileHeader() + header)
-            ends[name] = file.seek(layout.nbytes, os.SEEK_CUR)
-        end = file.tell()
-        left = {name: layout.nbytes for name, layout in layouts.items()}
-        for block in blocks:
-            for name, values in block.items():
-                data = array_bytes(np.ascontiguousarray(values, layouts[name].dtype))
-                file.seek(ends[name] - left[name])
-                left[name] -= file.write(data.data)
-                members[name].CRC = deflate.crc32(data.data, members[name].CRC)
-        for name, member in members.items():
-            if left[name]:
-                raise FormatError(f'channel {name} does not have one value for each frame')
-            file.seek(member.header_offset)
-            file.write(member.FileHeader())
-        file.seek(end)
-        with zipfile.ZipFile(file, 'w') as archive:
-            archive.filelist.extend(members.values())
-            for name, array in last().items():
-                content = _npy_header(ArrayLayout(array.dtype, array.shape)) + array.tobytes()
-                archive.writestr(_zip_entry(name), content, zipfile.ZIP_DEFLATED, 1)
-
-
-def _escape(name: str) -> str:
+def escape(name: str) -> str:
+    """Return the name of an array's member, without its ending."""
     return _ESCAPED + quote(name, safe='') if _NEEDS_ESCAPE.search(name) else name
 
 
 def _unescape(stem: str) -> str:
     name = unquote(stem.removeprefix(_ESCAPED))
-    return name if _escape(name) == stem else stem
-
-
-def _zip_entry(name: str) -> zipfile.ZipInfo:
-    entry = zipfile.ZipInfo(f'{_escape(name)}.npy')
-    entry.external_attr = 0o100644 << 16
-    return entry
-
-
-def _npy_header(layout: ArrayLayout) -> bytes:
-    header = io.BytesIO()
-    fields = {'descr': layout.dtype.str, 'fortran_order': False, 'shape': layout.shape}
-    npy.write_array_header_1_0(header, fields)
-    return header.getvalue()
+    return name if escape(name) == stem else stem
 
 
 class NpzReader:

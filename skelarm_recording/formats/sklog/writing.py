@@ -17,7 +17,8 @@ from skelarm_recording.formats.sklog.document import (
     name_problem,
     to_document,
 )
-from skelarm_recording.formats.sklog.npz import ArrayLayout, write_npz
+from skelarm_recording.formats.sklog.npz import ArrayLayout
+from skelarm_recording.formats.sklog.npz_writing import write_npz
 from skelarm_recording.formats.toml_text import storable
 from skelarm_recording.model.recording import Recording
 
@@ -50,7 +51,7 @@ def write_sklog(recording: Recording, path: Path) -> list[str]:
         for kind, names in others.items()
         if names
     ]
-    stored = _stored_names(grid.shapes, notes)
+    stored = stored_names(grid.shapes, notes)
     layouts = {TIME: ArrayLayout(FLOAT, (int(grid.length),))}
     for name, shape in grid.shapes.items():
         layouts[stored[name]] = ArrayLayout(FLOAT, tuple(map(int, (grid.length, *shape))))
@@ -68,12 +69,15 @@ def write_sklog(recording: Recording, path: Path) -> list[str]:
     return notes
 
 
-def _stored_names(names: Collection[str], notes: list[str]) -> dict[str, str]:
-    stored, taken = {}, set(names)
+def stored_names(names: Collection[str], notes: list[str]) -> dict[str, str]:
+    """Return the name under which each channel is stored, and note those that differ."""
+    stored = {}
+    given = set(names)
+    taken = set(names)
     for name in names:
         stored[name] = name
         # A NUL is no problem here, as the member's name is escaped.
-        if problem := name_problem(name.replace('\0', ' '), names):
+        if problem := name_problem(name.replace('\0', ' '), given):
             safe = storable(name[: MAX_NAME_CHARS // 2], notes=[]).replace('\0', '') + '_'
             while safe in taken:
                 safe += '_'
