@@ -15,6 +15,12 @@ class ReceiveTimes:
     def __init__(self) -> None:
         #: What is added to a sender's time to get ours.
         self._offset_ns = self._latest_ns = 0
+        self._step_ns = 0
+
+    def shift(self, step_ns: int) -> None:
+        """Follow a step of the wall clock. Waiting messages have stamps from both sides."""
+        self._latest_ns += step_ns
+        self._step_ns += step_ns
 
     def of(
         self,
@@ -29,6 +35,12 @@ class ReceiveTimes:
         They came after `since_ns`. `taking_ns` is when the take began and ended.
         """
         began_ns, ended_ns = taking_ns
+        if self._step_ns:
+            received_ns = _after_step(received_ns, self._step_ns, since_ns, ended_ns)
+            sent_ns = _after_step(
+                sent_ns, self._step_ns, since_ns - self._offset_ns, ended_ns - self._offset_ns
+            )
+            self._step_ns = 0
         is_known = (received_ns > 0) & (received_ns < began_ns) & (not is_backlog)
         if is_known.any():
             self._offset_ns = int((received_ns - sent_ns)[is_known].min())
@@ -45,11 +57,25 @@ class ReceiveTimes:
         return times_ns
 
 
+def _after_step(times_ns: np.ndarray, step_ns: int, first_ns: int, last_ns: int) -> np.ndarray:
+    """Add a step to the times from before it: those that it brings nearer to where they belong."""
+
+    def distance_ns(values_ns: np.ndarray) -> np.ndarray:
+        return np.abs(values_ns - values_ns.clip(first_ns, last_ns))
+
+    is_before = (times_ns > 0) & (distance_ns(times_ns + step_ns) < distance_ns(times_ns))
+    return np.where(is_before, times_ns + step_ns, times_ns)
+
+
 class SimulatedClock:
     """The recent readings of ``/clock``, and the wall time at which each came."""
 
     def __init__(self) -> None:
         self._wall_ns = self._readings_ns = np.empty(0, np.int64)
+
+    def shift(self, step_ns: int) -> None:
+        """Follow a step of the wall clock."""
+        self._wall_ns = self._wall_ns + step_ns
 
     def add(self, wall_ns: np.ndarray, readings_ns: np.ndarray, since_ns: int) -> None:
         """Take readings, and forget those that no message from `since_ns` on can need."""

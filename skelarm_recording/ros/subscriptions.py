@@ -22,6 +22,7 @@ from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import qos_overrides
+from skelarm_recording.recorder.drain_clock import DrainClock
 from skelarm_recording.recorder.receive_times import SimulatedClock
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
@@ -31,9 +32,6 @@ from skelarm_recording.sampling.chunk import Chunk, one_reading
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: A publisher that replaces another leaves the count as it was, so QoS is read again this often.
 _RECHECK_SECONDS = 1.0
-#: A drain that is this much overdue is a stall. The messages that it held up are awaited for three
-#: times as long, but no longer than a reliable publisher takes to learn that it must resend them.
-_STALL_NS, _MAX_BACKLOG_NS = 400_000_000, 4 * NS_PER_S
 
 
 def _profile_of(qos: QoSProfile) -> QosProfile:
@@ -86,8 +84,7 @@ class Subscriptions:
         self._node, self._wants, self._group = node, wants, NotExecuted()
         self._counts: dict[str, int] = {}
         self._checked_at, self._arrival = 0.0, 0
-        #: On the monotonic clock: the last drain, the last before a stall, and its backlog's end.
-        self._drained_ns = self._stalled_ns = self._backlog_end_ns = time.monotonic_ns()
+        self._drains = DrainClock()
         self._readings = SimulatedClock()
         self._clock: TopicReader | None = None
         if self.is_simulated:
@@ -178,15 +175,13 @@ class Subscriptions:
 
     def drain(self, last: bool = False) -> Chunk:
         """Return the new messages. Unless `last`, what arrives meanwhile waits for next time."""
-        now_ns, steady_ns = time.time_ns(), time.monotonic_ns()
-        if (pause_ns := steady_ns - self._drained_ns) > self.interval * NS_PER_S + _STALL_NS:
-            if self._drained_ns >= self._backlog_end_ns:
-                self._stalled_ns = self._drained_ns
-            self._backlog_end_ns = steady_ns + min(3 * pause_ns, _MAX_BACKLOG_NS)
-        is_backlog = steady_ns < self._backlog_end_ns
-        # Counted back from now, so that it holds when the wall clock has been set.
-        since_ns = now_ns - (steady_ns - (self._stalled_ns if is_backlog else self._drained_ns))
-        self._drained_ns, window = steady_ns, (since_ns, math.inf if last else now_ns, is_backlog)
+        drain = self._drains.begin(self.interval)
+        if drain.wall_step_ns:
+            self._readings.shift(drain.wall_step_ns)
+            for reader in filter(None, (self._clock, *self.readers.values())):
+                reader.shift(drain.wall_step_ns)
+        since_ns, is_backlog = drain.since_ns, drain.is_backlog
+        window = since_ns, math.inf if last else drain.now_ns, is_backlog, drain.read_wall_ns
         ticks = self._clock.take(*window) if self._clock else None
         batches = list(filter(None, (reader.take(*window) for reader in self.readers.values())))
         wall_ns = np.concatenate([np.empty(0, np.int64), *(batch.receive_ns for batch in batches)])
@@ -195,7 +190,10 @@ class Subscriptions:
         arrivals[order] = np.arange(self._arrival, self._arrival + len(order))
         chunk = Chunk(batches, one_reading(None), is_backlog)
         if not self.is_simulated:
-            chunk.clock = one_reading(time.time_ns() if last else now_ns, self._arrival)
+            chunk.clock = one_reading(
+                drain.read_wall_ns() if last else drain.now_ns, self._arrival
+            )
+            chunk.wall_step_ns = drain.wall_step_ns
         elif ticks:
             self.has_clock, readings_ns = True, leading_times_ns(ticks.payloads)
             self._readings.add(ticks.receive_ns, readings_ns, since_ns)

@@ -7,7 +7,7 @@ import itertools
 import operator
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -118,15 +118,28 @@ class TopicReader:
         except UnsupportedEventTypeError:
             return subscribe()
 
-    def take(self, since_ns: int, cutoff_ns: float, is_backlog: bool) -> Batch | None:
+    def shift(self, step_ns: int) -> None:
+        """Follow a step of the wall clock."""
+        for _, times in self._subscriptions:
+            times.shift(step_ns)
+        for batch in self._early:
+            batch.time_ns = batch.receive_ns = batch.receive_ns + step_ns
+
+    def take(
+        self,
+        since_ns: int,
+        cutoff_ns: float,
+        is_backlog: bool,
+        read_wall_ns: Callable[[], int] = time.time_ns,
+    ) -> Batch | None:
         """Return what arrived after the one wall time, up to the other. The rest is kept."""
         batches, self._early = self._early, []
         for number, (subscription, times) in enumerate(self._subscriptions):
-            began_ns = time.time_ns()
+            began_ns = read_wall_ns()
             with subscription.handle:
                 take = functools.partial(subscription.handle.take_message, self._class, True)
                 found = list(itertools.islice(iter(take, None), self._depth))
-            taking_ns, is_full = (began_ns, time.time_ns()), len(found) == self._depth
+            taking_ns, is_full = (began_ns, read_wall_ns()), len(found) == self._depth
             if len(self._subscriptions) > 1:
                 found = [item for item in found if self._is_new(item, number)]
             if not found:
@@ -146,7 +159,7 @@ class TopicReader:
         if len(self._subscriptions) > 1:
             batch = batch.take(np.argsort(batch.receive_ns, kind='stable'))
         # Another topic's earlier message may have come just after its own queue was emptied.
-        is_early = (batch.receive_ns > cutoff_ns) & (batch.receive_ns <= time.time_ns())
+        is_early = batch.receive_ns > cutoff_ns
         if not is_early.any():
             return batch
         self._early.append(batch.where(is_early))

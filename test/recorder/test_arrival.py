@@ -34,6 +34,23 @@ def test_times_keep_their_spacing_through_a_stall_whatever_the_senders_clock(mid
     assert np.diff(found_ns).min() >= ns(0.009)
 
 
+@pytest.mark.parametrize('step', [40, -40, 0.6, -0.6])
+@pytest.mark.parametrize(('middleware', 'sender_steps'), [('fast', 0), ('zero', 1), ('zero', 0)])
+def test_times_are_on_the_new_clock_after_a_step(middleware, sender_steps, step):
+    true_ns = START_NS + ns(0.005) + ns(0.01) * np.arange(100)
+    stepped_ns = np.where(true_ns > START_NS + ns(0.75), true_ns + ns(step), true_ns)
+    received_ns = stepped_ns if middleware == 'fast' else np.zeros(100, np.int64)
+    sent_ns = stepped_ns if sender_steps else true_ns
+    times, since_ns = ReceiveTimes(), START_NS + ns(0.5)
+    times.of(received_ns[:50], sent_ns[:50], START_NS, (since_ns, since_ns), False)
+    times.shift(ns(step))
+    now_ns = START_NS + ns(1 + step)
+    found_ns = times.of(
+        received_ns[50:], sent_ns[50:], since_ns + ns(step), (now_ns, now_ns), False
+    )
+    assert_array_equal(found_ns, true_ns[50:] + ns(step))
+
+
 def test_a_message_has_the_latest_reading_of_the_clock_and_in_a_backlog_one_between():
     clock = SimulatedClock()
     clock.add(np.array([100, 200, 1200]), np.array([10, 20, 120]), 0)
