@@ -24,7 +24,9 @@ class DamageError(FormatError):
 
     def __init__(self, folder: Path, damage: Sequence[str], paths: list[Path], kept: str) -> None:
         files = ', '.join(map(str, paths))
-        super().__init__(f'{folder}: {"; ".join(damage[:5])}. All that is whole is in {files}. {kept}')
+        super().__init__(
+            f'{folder}: {"; ".join(damage[:5])}. All that is whole is in {files}. {kept}'
+        )
         self.paths = paths
 
 

@@ -19,10 +19,9 @@ from skelarm_recording.analysis.queries import (
 )
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.files import existing
-from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.lac.summary import read_summary
 from skelarm_recording.formats.lerobot.layout import episode_number, open_dataset
-from skelarm_recording.formats.naming import ENDINGS, outputs_of, split_ending
+from skelarm_recording.formats.naming import ENDINGS, UNFINISHED, outputs_of, split_ending
 from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording

@@ -11,10 +11,10 @@ from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, refuse_existing
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.folder_kinds import owner_of
-from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.lac.reader import read_lac
-from skelarm_recording.formats.unfinished import RING_SUFFIX
+from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.sklog import write_sklog
+from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.reading.finding import find_recordings, format_of, parts_of
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.writing.recovery import recover

@@ -30,7 +30,7 @@ def is_snapshot(folder: Path) -> bool:
 
 
 def owner_of(folder: Path) -> Path | None:
-    """Return the folder that this one is recovered with: its ring, or the part that has its log."""
+    """Return the folder that this one is recovered with: its ring, or the part with its log."""
     if name := old_ring.ring_name_of(folder):
         ring = folder.parent / name
         return ring if (ring / old_ring.DESCRIPTION).is_file() else None

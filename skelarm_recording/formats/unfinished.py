@@ -109,7 +109,9 @@ def finished_files(folder: Path) -> dict[Path, Path]:
 
 def hand_out(folder: Path, overwrite: bool = False) -> list[Path]:
     """Move out the files that were declared finished, and return their paths. It can be rerun."""
-    return [move_finished(own, target, overwrite) for own, target in finished_files(folder).items()]
+    return [
+        move_finished(own, target, overwrite) for own, target in finished_files(folder).items()
+    ]
 
 
 def move_finished(source: Path, target: Path, overwrite: bool = False) -> Path:

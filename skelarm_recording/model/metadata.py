@@ -12,7 +12,7 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.labels import Label, is_label
 
 #: The version of what this package adds to the state log. The archive has a version of its own.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WENT_SILENT = ' went silent from '
 #: The counts in a topic's health report that come from its header stamps.
 STAMP_COUNTS = ('late', 'backward', 'foreign_clock', 'unstamped')
@@ -54,10 +54,12 @@ class Metadata:
     marks, parameters
         The stored form of `Recording.marks` and `Recording.parameters`.
     system
-        The ``ros_distro``, ``middleware`` and ``nodes``; and the nodes that left the request for
-        their parameters ``unanswered``.
+        The ``host``, ``ros_distro``, ``middleware`` and ``nodes``; and the nodes that left the
+        request for their parameters ``unanswered``. ``parameters`` says if none were asked for.
     recorded_as
         The name that the recorder node gave its files.
+    boot_id, uptime_ns
+        The boot of the recorder node's machine, and how long after it the file was begun.
     initial
         The ``initial.toml`` of an archive.
     extra
@@ -89,6 +91,8 @@ class Metadata:
     parameters: list[dict[str, Any]] = field(default_factory=list, repr=False)
     system: dict[str, Any] = field(default_factory=dict, repr=False)
     recorded_as: str = field(default='', repr=False)
+    boot_id: str = field(default='', repr=False)
+    uptime_ns: int = field(default=0, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form, which fits both JSON and TOML."""
@@ -134,7 +138,7 @@ class Metadata:
             'start_ns': abs(self.start_ns) < 2**63,
             'rate': 0 <= self.rate < 1e12,
             'topics': all(
-                _is_list((t.name, t.type, t.definition), str) for t in self.topics.values()
+                _is_list((t.name, t.type, t.definition, t.qos), str) for t in self.topics.values()
             ),
             'notes': _is_list(self.notes, str),
             'labels': all(map(is_label, self.labels.values())),

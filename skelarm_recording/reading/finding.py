@@ -13,7 +13,13 @@ from skelarm_recording.files import existing, natural_key
 from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lerobot.layout import episode_number, episodes_in, is_dataset
-from skelarm_recording.formats.naming import UNFINISHED, outputs_of, split_ending, with_ending, without_part
+from skelarm_recording.formats.naming import (
+    UNFINISHED,
+    outputs_of,
+    split_ending,
+    with_ending,
+    without_part,
+)
 from skelarm_recording.formats.registry import (
     BAG_FORMATS,
     FORMATS,

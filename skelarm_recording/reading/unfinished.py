@@ -41,7 +41,9 @@ def open_unfinished(folder: Path, open_file: Opener) -> Recording:
 
 def _open(folder: Path, open_file: Opener) -> Recording:
     if is_ring(folder):
-        advice = 'call ~/snapshot' if is_in_use(folder) else 'its recorder is gone: run recover on it'
+        advice = (
+            'call ~/snapshot' if is_in_use(folder) else 'its recorder is gone: run recover on it'
+        )
         raise FormatError(f'{folder} is a black box, and no recording yet; {advice}')
     if is_snapshot(folder) or not any(folder.iterdir()):
         _wait_for_recorder(folder)
@@ -95,7 +97,9 @@ def _open_leftover(
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-unfinished-')))
     outputs = naming.outputs_of(scratch / 'run', [kind])
     is_copy = isinstance(leftover, OldLeftover)
-    paths = finish_copy(leftover, outputs, '') if is_copy else finish_for_reading(leftover, outputs)
+    paths = (
+        finish_copy(leftover, outputs, '') if is_copy else finish_for_reading(leftover, outputs)
+    )
 
     report = DamageReport(folder)
     advice = 'is still being recorded' if is_running else 'is unfinished: run recover on it'

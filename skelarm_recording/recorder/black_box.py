@@ -247,7 +247,9 @@ class BlackBox:
         If told to `keep` it, or after a failure, the ring is left for `recover`.
         """
         elapsed_ns = self._clock.elapsed_ns
-        is_open = [pending.window.end_ns >= elapsed_ns for pending in self._pending if not pending.saving]
+        is_open = [
+            pending.window.end_ns >= elapsed_ns for pending in self._pending if not pending.saving
+        ]
         if self._clock.now_ns is None and self._early:  # There never was a clock.
             self.add(Chunk(clock=one_reading(0)))
         if self._heard_ns > self._covered_ns and not (any(is_open) or keep or self.error):
@@ -263,8 +265,9 @@ class BlackBox:
         self._writer.stop()
         for pool in (self._saver, self._copier):
             pool.shutdown(wait=False)
-        for holder in (*self._pending, self.ring):
-            holder.release()
+        for pending in self._pending:
+            pending.release()
+        self.ring.release()
         return saved
 
     def _remove_ring(self) -> None:

@@ -9,15 +9,16 @@ from typing import Any
 
 from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.labelling import set_labels
-from skelarm_recording.formats.ring import NAME_SUFFIX
+from skelarm_recording.formats.labelling import label_files
+from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import Label, parse_labels, updated
-from skelarm_recording.model.node_parameters import PARAMETER_EVENT, without_secrets
-from skelarm_recording.recorder.black_box import BlackBox, Saved
+from skelarm_recording.model.node_parameters import ParameterScreen
+from skelarm_recording.recorder.black_box import BlackBox
 from skelarm_recording.recorder.housekeeping import Housekeeping
+from skelarm_recording.recorder.image_encoding import ImageEncoder
 from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.recorder.monitor import Log, Monitor
 from skelarm_recording.recorder.triggers import Triggers
@@ -26,16 +27,18 @@ from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
     SystemState,
+    left_out_event,
     mark_event,
     parameters_event,
     set_event,
 )
 from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
 from skelarm_recording.sampling.throttle import Throttle
-from skelarm_recording.writing.episode import Episode, TopicRegistry
+from skelarm_recording.writing.beginning import Setup
+from skelarm_recording.writing.episode import TopicRegistry
 from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
-from skelarm_recording.writing.snapshots import SnapshotMaker
+from skelarm_recording.writing.snapshots import Saved, SnapshotMaker
 
 #: The slow end of a command, which runs while recording goes on. It returns the reply.
 Wait = Callable[[], str]
@@ -69,10 +72,14 @@ class Recorder:
         self.now_ns: int | None = None
         self.failure = ''
         self.monitor = Monitor(log)
-        self.triggers = Triggers(settings.snapshot_on, settings.joint_topics, logger)
+        self.triggers = Triggers(
+            settings.snapshot_on, settings.joint_topics, logger, settings.black_box
+        )
         self._clock, self._log, self._convert = clock, log, convert
         self._robot, self._latched = RobotDescription.of_file(settings.robot_file), LatchedCache()
         self._throttle, self._state = Throttle(settings.throttle), SystemState()
+        self._encoder = ImageEncoder(settings, convert)
+        self._screen = ParameterScreen(keeps_harmless=settings.node_parameters)
         #: The files that were saved last, and those of the last episode while it can be discarded.
         self._files: list[Path] = []
         self._last_episode: list[Path] = []
@@ -97,15 +104,17 @@ class Recorder:
     def _folder(self) -> Path:
         return naming.prefix_for(self.settings.output).parent
 
+    @property
+    def _setup(self) -> Setup:
+        return Setup(self.settings, self._clock, self._robot)
+
     def _open_black_box(self) -> BlackBox:
         settings = self.settings
-        prefix = naming.with_ending(naming.prefix_for(settings.output), NAME_SUFFIX)
+        prefix = naming.with_ending(naming.prefix_for(settings.output), RING_SUFFIX)
         folder = naming.unfinished_folder(naming.free_prefix(prefix))
-        maker = SnapshotMaker(
-            folder, settings, self._clock, self._robot, self.registry, self._convert
-        )
+        maker = SnapshotMaker(self._setup, self.registry, self._convert)
         self._log('info', f'keeping the last {settings.black_box:g} s in {folder}')
-        return BlackBox(maker, self._in_force)
+        return BlackBox(folder, maker, self._encoder, self._in_force)
 
     def _in_force(self) -> Chunk:
         """Return the latched messages and the events with which a recording begins."""
@@ -119,7 +128,10 @@ class Recorder:
         # A mark's time means something only on its own side of a jump.
         for piece in split_at_jumps(chunk, max_jump_ns):
             first = piece.clock[1, :1]
-            if self.now_ns is not None and is_jump(first - self.now_ns, max_jump_ns).any():
+            has_jumped = (
+                self.now_ns is not None and is_jump(first - self.now_ns, max_jump_ns).any()
+            )
+            if has_jumped or (piece.wall_step_ns and len(first)):
                 self.triggers.restart(int(first[0]))
             self._write(piece)
 
@@ -130,10 +142,8 @@ class Recorder:
             mark_descriptions(batch)
             self._arrival = max(self._arrival, int(batch.arrival[-1]) + 1)
         fired = [] if self.now_ns is None else self.triggers.test(chunk, self.registry.topics)
-        batches = [
-            without_secrets(batch) if batch.topic.type == PARAMETER_EVENT else batch
-            for batch in self._throttle.apply(chunk.batches)
-        ]
+        screened = [self._screen.without_secrets(batch) for batch in chunk.batches]
+        batches = self._throttle.apply(screened)
         chunk = dataclasses.replace(chunk, batches=batches)
         if self.black_box:
             self.black_box.add(chunk)
@@ -141,10 +151,10 @@ class Recorder:
             self._latched.remember(batch)
         if self.queue and self._paused_from is None:
             has_data = any(not batch.has(MessageFlag.STATIC).all() for batch in batches)
-            self._has_data |= has_data and self.now_ns is not None
+            self._has_data |= has_data
             self.queue.put(chunk)
         elif self.queue:
-            self.queue.put(Chunk(clock=chunk.clock))
+            self.queue.put(Chunk(clock=chunk.clock, wall_step_ns=chunk.wall_step_ns))
         for time_ns, text in fired:
             self._mark(time_ns, text)
 
@@ -199,6 +209,10 @@ class Recorder:
         system = {**facts, 'nodes': sorted(nodes), 'unanswered': sorted(unanswered)}
         if system != self._state.keys.get('system'):
             self._note(set_event(system=system))
+
+    def note_left_out(self, reasons: Mapping[str, str]) -> None:
+        """Note the published topics that are not recorded, each with the reason."""
+        self._note(left_out_event(reasons))
 
     def note_parameters(
         self, node: str, values: Mapping[str, Any], wall_ns: int | None, is_from_start: bool
@@ -270,15 +284,8 @@ class Recorder:
         earlier: Wait = str
         if self.queue:
             earlier = self.stop('the next episode began') if self._has_data else self.discard()
-        episode = Episode.begin(
-            self.settings,
-            self._clock,
-            self._robot,
-            self.registry,
-            live=True,
-            convert=self._convert,
-        )
-        self.queue = MessageQueue(episode)
+        episode = self._setup.begin(self.registry, self._convert, live=True)
+        self.queue = MessageQueue(episode, self._setup, self._encoder)
         self.queue.put(self._in_force())
         self._has_started, self._has_data = True, False
         self._paused_from = self._own_labels = None
@@ -311,6 +318,10 @@ class Recorder:
             finally:
                 self.monitor.announce(files.saved[announced:])
             self._housekeeping.make_room(self._folder, at_once=True)
+            failures = [text for _, health in files.saved for text in health.get('failures', ())]
+            if failures:
+                self.failure = f'{failures[0]}; every message is in {_listed(self._files)}'
+                raise WriteError(self.failure)
             return f'saved {_listed(self._files)}'
 
         return wait
@@ -376,10 +387,11 @@ class Recorder:
 
     def _snapshots_saved(self, saved: list[Saved]) -> None:
         assert self.black_box
-        for paths, reports in saved:
-            self._files = paths
-            problems = [text for report in reports for text in report['problems']]
-            self.monitor.announce([(paths, {**reports[-1], 'problems': problems})])
+        for snapshot in saved:
+            self._files = snapshot.paths
+            problems = [text for report in snapshot.reports for text in report['problems']]
+            health = {**snapshot.reports[-1], 'problems': problems + snapshot.damage}
+            self.monitor.announce([(snapshot.paths, health)])
             self._housekeeping.make_room(self._folder, at_once=True)
         self.failure = str(self.failure or self.black_box.error or '')
 
@@ -398,7 +410,7 @@ class Recorder:
         if is_ready and self.now_ns is not None:
             self.monitor.review_triggers(self.triggers.problems, wall)
         if self.queue and self._paused_from is None and not self._is_backlog:
-            self.monitor.review_episode(self.queue.episode, wall, is_ready)
+            self.monitor.review_episode(self.queue, wall, is_ready)
 
     def wait_for_files(self) -> None:
         """Block until the snapshots whose span is over are saved, and the folder is in order."""
@@ -407,9 +419,10 @@ class Recorder:
         self._housekeeping.wait()
 
     def close(self, because: str) -> None:
-        """Save the open snapshots. After a failure, the black box is left for `recover`."""
+        """Save the open snapshots and the last window. After a failure, the ring is left."""
         if self.black_box:
-            self._snapshots_saved(self.black_box.close(because, keep=bool(self.failure)))
+            saved = self.black_box.close(because, self.settings.output, keep=bool(self.failure))
+            self._snapshots_saved(saved)
         self._housekeeping.wait()
 
 
@@ -419,7 +432,4 @@ def _listed(paths: Iterable[Path]) -> str:
 
 def _relabel(paths: Iterable[Path], changes: Mapping[str, Label | None]) -> list[Path]:
     """Label those of the files that ``keep_size`` has not deleted, and return them."""
-    paths = list(filter(Path.exists, paths))
-    for path in paths:
-        set_labels(path, changes)
-    return paths
+    return list(label_files(filter(Path.exists, paths), changes))

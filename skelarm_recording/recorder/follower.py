@@ -52,7 +52,7 @@ class Follower:
 
     @property
     def unplaced_bytes(self) -> int:
-        """Those of them that wait for a clock, and so cannot be written however long that takes."""
+        """Those of them that wait for a clock, however long that takes."""
         return self._waiting_bytes if self.episode.timeline.is_holding else 0
 
     def put(self, chunk: Chunk, position: Position | None, place: Place | None) -> None:
@@ -60,9 +60,13 @@ class Follower:
         queued_at = time.monotonic()
         is_crowded = self.worker.held + chunk.size > _IN_MEMORY_SHARE * self._capacity
         if place and is_crowded and self.worker.lag:
-            self.worker.submit(lambda: self._take(self._log.read(place).chunk, position, queued_at))
+            self.worker.submit(
+                lambda: self._take(self._log.read(place).chunk, position, queued_at)
+            )
         else:
-            self.worker.submit(functools.partial(self._take, chunk, position, queued_at), chunk.size)
+            self.worker.submit(
+                functools.partial(self._take, chunk, position, queued_at), chunk.size
+            )
 
     def _take(self, chunk: Chunk, position: Position | None, queued_at: float) -> None:
         episode, now = self.episode, time.monotonic()

@@ -86,7 +86,9 @@ class MessageQueue:
         if self._is_bag_alone:
             follower.put_unlogged(chunk)
         else:
-            self._logger.submit(functools.partial(self._write, self._encoder.start(chunk)), chunk.size)
+            self._logger.submit(
+                functools.partial(self._write, self._encoder.start(chunk)), chunk.size
+            )
 
     def _write(self, encoded: Callable[[], Chunk]) -> None:
         entry, place = Entry(encoded()), None

@@ -11,7 +11,6 @@ from skelarm_recording.recorder.black_box import BlackBox
 from skelarm_recording.recorder.follower import OVERLOAD_S
 from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.sampling.health import problems_of, report_lines
-from skelarm_recording.writing.episode import Episode
 from skelarm_recording.writing.settings import GB
 
 #: Seconds after which a write counts as hung, and after which the data rate is known.

@@ -36,7 +36,9 @@ class ElapsedClock:
         readings_ns = chunk.clock[1]
         if not len(readings_ns):
             return False
-        steps_ns = np.diff(readings_ns, prepend=readings_ns[0] if self.now_ns is None else self.now_ns)
+        steps_ns = np.diff(
+            readings_ns, prepend=readings_ns[0] if self.now_ns is None else self.now_ns
+        )
         has_moved = bool(steps_ns.any())
         if self.now_ns is not None:
             steps_ns[0] -= chunk.wall_step_ns

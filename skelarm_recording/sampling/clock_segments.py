@@ -111,7 +111,9 @@ class ClockSegmenter:
         batches, jump = chunk.batches, ''
         if self.now_ns is None:
             early, batches = _split(batches, arrivals[0]) if len(arrivals) else (batches, [])
-            others = (batch.take(np.flatnonzero(~batch.has(MessageFlag.STATIC))) for batch in early)
+            others = (
+                batch.take(np.flatnonzero(~batch.has(MessageFlag.STATIC))) for batch in early
+            )
             self._early += filter(len, others)
             statics = (batch.where(batch.has(MessageFlag.STATIC)) for batch in early)
             yield None, ClockSegment(list(filter(len, statics)), None, None)

@@ -53,12 +53,14 @@ class Setup:
             settings = RecorderSettings.from_dict(stored['settings'], output=stored['name'])
             own = stored['robot']
             robot = RobotDescription(skeleton=own['skeleton']).with_urdf(own['urdf'])
-            return cls(settings, stored['clock'], dataclasses.replace(robot, is_given=own['is_given']))
+            return cls(
+                settings, stored['clock'], dataclasses.replace(robot, is_given=own['is_given'])
+            )
         except (LookupError, TypeError, AttributeError, ParameterError) as error:
             raise FormatError(f'its settings are malformed ({error!r})') from error
 
     def writing_to(self, output: str, **changes: Any) -> Setup:
-        """Return one that saves all of what is already on disk: the space kept free is for that."""
+        """Return one that saves all of what is on disk: the space kept free is for that."""
         limits: dict[str, Any] = dict.fromkeys(('duration', 'max_size', 'min_free_space'), 0.0)
         settings = dataclasses.replace(self.settings, output=output, **limits, **changes)
         return dataclasses.replace(self, settings=settings)

@@ -188,7 +188,9 @@ class Episode:
         hand_over(earlier.writer.metadata, writer.metadata, cut.last.time_ns if is_split else None)
         self._describe_part()
         if is_split:
-            self.part.health.update({name: own.continued() for name, own in earlier.health.items()})
+            self.part.health.update(
+                {name: own.continued() for name, own in earlier.health.items()}
+            )
             self.part.carry(cut.carried)
 
     def _end_part(self, because: str, complete: bool, now_ns: int) -> None:

@@ -1,4 +1,4 @@
-"""What a recorder left in the folder of a part: which of it is whole, and what is to be replayed."""
+"""What a recorder left in the folder of a part: what is whole, and what is to be replayed."""
 
 from __future__ import annotations
 
@@ -155,7 +155,9 @@ class Leftover:
         if names is None:
             formats = [*naming.DEFAULT_FORMATS, *['mcap'] * (self.folder / BAG).exists()]
             prefix = naming.split_ending(self.folder)[0]
-            return naming.outputs_of(prefix, self.setup.settings.formats if self.setup else formats)
+            return naming.outputs_of(
+                prefix, self.setup.settings.formats if self.setup else formats
+            )
         is_sound = isinstance(names, dict) and names and names.keys() <= naming.ENDINGS.keys()
         if not is_sound or not all(map(is_file_name, names.values())):
             raise FormatError(f'{self.folder} names files outside its own folder')

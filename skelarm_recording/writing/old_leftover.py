@@ -30,7 +30,7 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 
 class OldLeftover(Leftover):
-    """Its journal gives what is committed, with the rows of every table, and its spool the rest."""
+    """Its journal gives what is committed, with every table's rows, and its spool the rest."""
 
     def _read(self, is_running: bool) -> None:
         if (self.folder / JOURNAL).is_symlink():
@@ -39,7 +39,9 @@ class OldLeftover(Leftover):
         manifest = journal.manifest
         state = STOPPED if manifest.get('complete') else OPEN
         self.bag_bytes = journal.state.get('bag', 0)
-        progress = Progress(state, health=manifest.get('health', {}), bag_bytes=int(self.bag_bytes))
+        progress = Progress(
+            state, health=manifest.get('health', {}), bag_bytes=int(self.bag_bytes)
+        )
         size = journal.archive_size
         self.committed = Committed(journal.index, size, size, progress, manifest)
         self.damage += journal.damage

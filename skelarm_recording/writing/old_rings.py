@@ -70,7 +70,9 @@ def _windows(ring: Path, setup: Setup) -> list[tuple[str, Window]]:
 
 def _move_out(folder: Path) -> list[Path]:
     """Move a snapshot's finished files, if it has any, out of its folder, and remove that."""
-    made = sorted((folder / old_ring.MADE).glob('*'), key=lambda p: (len(naming.stem_of(p)), p.name))
+    made = sorted(
+        (folder / old_ring.MADE).glob('*'), key=lambda p: (len(naming.stem_of(p)), p.name)
+    )
     paths = [move_finished(path, folder.parent / path.name) for path in made]
     for name in (old_ring.MAKING, old_ring.MADE):
         shutil.rmtree(folder / name, ignore_errors=True)

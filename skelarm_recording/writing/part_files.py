@@ -12,10 +12,11 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.model.boot import boot_id, uptime_ns
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.writing.settings import GB, RecorderSettings
 from skelarm_recording.writing.part_folder import PartFolder
 from skelarm_recording.writing.part_writer import PartWriter, WriterOptions, new_folder
+from skelarm_recording.writing.settings import GB, RecorderSettings
 
 
 @dataclasses.dataclass
@@ -57,6 +58,9 @@ class PartFiles:
         metadata = dataclasses.replace(
             self.metadata, began_because=began_because, start_ns=start_ns, topics={}, examples={}
         )
+        if metadata.recorded_as:
+            metadata.boot_id = boot_id()
+            metadata.uptime_ns = uptime_ns()
         for attempts_left in range(9, -1, -1):
             outputs = self._next_outputs()
             if metadata.recorded_as:

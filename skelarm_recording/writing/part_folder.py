@@ -21,17 +21,13 @@ from skelarm_recording.formats import unfinished
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
-from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.encoder import EncodingResult
 from skelarm_recording.formats.lac.ending import write_ending
-from skelarm_recording.formats.lac.grid import StoredGrid
 from skelarm_recording.formats.lac.manifest import Manifest
-from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.formats.sklog import StateLogDraft
 from skelarm_recording.formats.unfinished import ARCHIVE, AWAITS_LOG, BAG, SCRATCH
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.writing.row_log import RowLog
 
 _SYNC_INTERVAL = 0.3

@@ -52,7 +52,10 @@ class WriterOptions:
 
 
 def new_folder(
-    outputs: Mapping[str, Path], metadata: Metadata, overwrite: bool, log_folder: Path | None = None
+    outputs: Mapping[str, Path],
+    metadata: Metadata,
+    overwrite: bool,
+    log_folder: Path | None = None,
 ) -> PartFolder:
     """Begin the folder of a part, with a first commit. WriteError if that cannot be done."""
     outputs = {kind: Path(os.path.abspath(path)) for kind, path in outputs.items()}

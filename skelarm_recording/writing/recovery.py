@@ -12,8 +12,7 @@ from skelarm_recording.files import move_into_place, refuse_existing
 from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot, owner_of
 from skelarm_recording.formats.legacy import ring as old_ring
-from skelarm_recording.formats.log.log_writer import LOG
-from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED, RING, WINDOW
+from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED
 from skelarm_recording.writing import old_leftover, old_rings, snapshots
 from skelarm_recording.writing.leftover import Leftover
 from skelarm_recording.writing.old_leftover import OldLeftover
@@ -68,7 +67,9 @@ def _recover_part(folder: Path, prefix: Path | None, because: str) -> list[Path]
         if leftover.is_empty:  # It was killed before its first step, or at its last.
             if not prefix:
                 _remove(folder)
-            return list(filter(Path.exists, naming.outputs_of(own_prefix, naming.ENDINGS).values()))
+            return list(
+                filter(Path.exists, naming.outputs_of(own_prefix, naming.ENDINGS).values())
+            )
         bag_bytes = leftover.sound_bag_bytes()
         if not (prefix or leftover.damage or isinstance(leftover, OldLeftover)):
             _remove_parts_begun_after(folder)
@@ -79,7 +80,9 @@ def _recover_part(folder: Path, prefix: Path | None, because: str) -> list[Path]
             refuse_existing(target)
         parent = next(iter(outputs.values())).parent
         parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix='.partial-', dir=parent if prefix else folder) as own:
+        with tempfile.TemporaryDirectory(
+            prefix='.partial-', dir=parent if prefix else folder
+        ) as own:
             copies = {kind: Path(own, target.name) for kind, target in outputs.items()}
             made = finish_copy(leftover, copies, because)
             if not (prefix or leftover.damage):

@@ -16,7 +16,13 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.blocks import WHOLE_MESSAGE, dump_block, load_block
 from skelarm_recording.formats.lac.encoder import ArchiveEncoder, table_rows
 from skelarm_recording.formats.lac.grid_blocks import block_columns, load_grid_block
-from skelarm_recording.formats.lac.index import MAX_RUN_ROWS, OFFSET, IndexRow, key_of, packed_piece
+from skelarm_recording.formats.lac.index import (
+    MAX_RUN_ROWS,
+    OFFSET,
+    IndexRow,
+    key_of,
+    packed_piece,
+)
 from skelarm_recording.formats.lac.manifest import (
     GRID,
     MALFORMED,

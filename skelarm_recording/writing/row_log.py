@@ -1,4 +1,4 @@
-"""The log of a Python recorder: the rows of its tables, which its archive takes only at the end."""
+"""The log of a Python recorder: its tables' rows, which its archive takes only at the end."""
 
 from __future__ import annotations
 

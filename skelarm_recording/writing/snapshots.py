@@ -1,4 +1,4 @@
-"""Snapshots: unfinished recordings whose log is links to a ring's segments, and that have a window.
+"""Snapshots: unfinished recordings with a window, whose log is links to a ring's segments.
 
 Whatever the ring deletes stays in them. They are saved in one way by a running recorder and after
 a kill, and any step can be cut short and done again.

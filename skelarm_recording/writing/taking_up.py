@@ -26,7 +26,7 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 
 def finish_in_place(leftover: Leftover, bag_bytes: int, because: str) -> list[Path]:
-    """Go on in the folder itself, which needs no room for a copy. It can be cut short and rerun."""
+    """Go on in the folder itself, with no room needed for a copy. It can be rerun."""
     folder = PartFolder(leftover.folder, leftover.outputs(), leftover.committed.end, bag_bytes)
     return _finish(leftover, folder, because)
 
@@ -67,7 +67,9 @@ def _finish(
         writer = files.adopt(folder, manifest)
         on_failure.callback(lambda: [open_writer.abandon() for open_writer in files.writers])
 
-        stored = Restorer(leftover, manifest, folder, writer.encoder, copies, remakes_rows).restore()
+        stored = Restorer(
+            leftover, manifest, folder, writer.encoder, copies, remakes_rows
+        ).restore()
         bagged = _restore_bag(leftover, manifest, folder, copies)
         counts = stored.counts + leftover.unlogged if 'lac' in folder.outputs else bagged
         manifest.metadata.health = _with_counts(progress.health, counts, manifest)
@@ -93,7 +95,7 @@ def _finish(
 
 
 def _setup_for(leftover: Leftover, outputs: Mapping[str, Path]) -> Setup:
-    """Return the setup to go on with. Should the clock jump, the next part is named after these."""
+    """Return the setup to go on with. Any further part is named after these files."""
     prefix = naming.without_part(naming.split_ending(next(iter(outputs.values())))[0])
     setup = leftover.setup or Setup(RecorderSettings(), '')
     return setup.writing_to(str(prefix), formats=tuple(outputs), split_size=0.0)
@@ -110,7 +112,9 @@ def _restore_bag(
     if not folder.bag:
         return None
     if not folder.bag.summary.channels:
-        folder.bag.write_note(recorder_note(dataclasses.replace(manifest.metadata, complete=False)))
+        folder.bag.write_note(
+            recorder_note(dataclasses.replace(manifest.metadata, complete=False))
+        )
     for batches in leftover.bag_batches() if copies else ():
         folder.bag.write(batches)
     counts = Counter(folder.bag.counts)

@@ -1,4 +1,4 @@
-"""`RecordingWriter`: frames, records and images from Python, written so that a kill spares them."""
+"""`RecordingWriter`: frames, records and images from Python, which a kill spares."""
 
 from __future__ import annotations
 

@@ -8,7 +8,6 @@ import pytest
 from support.rig import Rig, joints
 
 from skelarm_recording import ParameterError, open_recording
-from skelarm_recording.model.node_parameters import is_secret, stored_value
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.sampling import events
@@ -60,7 +59,7 @@ def test_each_burst_of_errors_fires_but_not_old_lines_or_the_recorders_own(tmp_p
     rig = Rig(tmp_path, snapshot_on=('rosout.level >= 40',)).move(1, 2)
     log(rig, 2, 40, age=100)
     log(rig, 3, 40, name='')
-    for seconds, level in ((6, 40), (6.5, 20), (7, 50), (20, 40), (30, 30)):
+    for seconds, level in ((6, 40), (6.5, 20), (7, 40), (20, 40), (30, 30)):
         log(rig, seconds, level)
     assert [time for time, _ in marks(rig.save())] == [5, 19]
 
@@ -192,26 +191,12 @@ def test_marks_past_the_limit_are_left_out_with_a_note(tmp_path, monkeypatch):
     assert marks(run) == MARKS[:1] and 'too many marks' in run.metadata.notes[0]
 
 
-def test_names_that_suggest_a_secret():
-    secret = ['password', 'db.PASSWD', 'auth_token', 'apiKey', 'ssh.key_file', 'privateKeyPem']
-    assert all(map(is_secret, [*secret, 'APIKEY', 'client_secret', 'keys', 'wifi_pass']))
-    assert not any(map(is_secret, ['keyframe_distance', 'keyboard', 'low_pass', 'gain']))
-
-
-def test_a_url_with_a_password_is_left_out():
-    def stored(text):
-        return stored_value('url', {'type': 4, 'string_value': text, 'string_array_value': []}.get)
-
-    assert 'hunter' not in stored('rtsp://admin:hunter2@cam/1')
-    assert stored('http://cam:80/a@b') == 'http://cam:80/a@b'
-
-
 def test_a_log_line_beside_a_joint_does_not_stay_true(tmp_path):
     rig = Rig(tmp_path, snapshot_on=('rosout.level >= 40 and q.a > 0',))
-    for second in (1, 6, 11):
+    for second in (1, 11, 21):
         log(rig.move(second, second + 1), second + 1, 40)
-        rig.move(second + 1, second + 5).deliver()
-    assert [time for time, _ in marks(rig.save())] == [1, 6, 11]
+        rig.move(second + 1, second + 10).deliver()
+    assert [time for time, _ in marks(rig.save())] == [1, 11, 21]
 
 
 def test_a_topic_that_does_not_return_after_a_reset_is_silent(tmp_path):

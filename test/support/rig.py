@@ -149,10 +149,6 @@ class Rig:
         """Have the episode take all that was sent, and wait for the disk."""
         if queue := self.deliver().queue:
             queue.wait()
-            queue.sample_at = 0
-            self.deliver()
-            queue.wait()
-            self.writer.queue.drain()
         self._recorder.tick()
         return self
 

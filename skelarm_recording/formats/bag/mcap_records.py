@@ -126,7 +126,8 @@ def message_records(heads: np.ndarray, payloads: Sequence[bytes]) -> list[bytes]
     parts = [b''] * (2 * len(payloads))
     parts[::2] = heads.view(f'V{MESSAGE_HEAD.itemsize}').tolist()
     parts[1::2] = payloads
-    pieces, done = [], 0
+    pieces: list[bytes] = []
+    done = 0
     for row in np.flatnonzero(heads['length'] > _LARGE_BYTES).tolist():
         pieces += b''.join(parts[done : 2 * row + 1]), payloads[row]
         done = 2 * row + 2

@@ -217,7 +217,9 @@ def message_indexes(heads: np.ndarray, offsets: np.ndarray) -> dict[int, bytes]:
     entries = np.column_stack([heads['log_time'], offsets]).astype('<i8')[order].tobytes()
     channels, counts = np.unique(heads['channel'], return_counts=True)
     indexes, at = {}, 0
-    for channel, size in zip(channels.tolist(), (counts * _INDEX_ENTRY_BYTES).tolist(), strict=True):
+    for channel, size in zip(
+        channels.tolist(), (counts * _INDEX_ENTRY_BYTES).tolist(), strict=True
+    ):
         length = _INDEX_HEAD.size - RECORD_HEAD.size + size
         head = _INDEX_HEAD.pack(Op.MESSAGE_INDEX, length, channel, size)
         indexes[channel] = head + entries[at : at + size]

@@ -24,7 +24,7 @@ from skelarm_recording.formats.bag.mcap_writer import (
     topic_of,
     whole_records,
 )
-from skelarm_recording.formats.bag.storage import offered_qos
+from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
 
@@ -102,7 +102,9 @@ def whole_batches(
         for channel in topics.keys() & set(heads['channel'].tolist()):
             rows = np.flatnonzero(heads['channel'] == channel)
             payloads = [records.payloads[row] for row in rows.tolist()]
-            batch = Batch.received(topics[channel], payloads, heads['log_time'][rows], arrival + rows)
+            batch = Batch.received(
+                topics[channel], payloads, heads['log_time'][rows], arrival + rows
+            )
             batch.sent_ns = heads['publish_time'][rows]
             batch.sequence = heads['sequence'][rows]
             batches.append(batch)
@@ -116,5 +118,4 @@ def _topics(definitions: Sequence[bytes]) -> Iterator[tuple[int, Topic]]:
         if channel[0] == Op.CHANNEL:
             kind, _, definition = map(bytes.decode, sized_fields(schema, RECORD_HEAD.size + 2))
             number = int.from_bytes(channel[RECORD_HEAD.size :][:2], 'little')
-            qos = qos_of(channel)
-            yield number, Topic(topic_of(channel), kind, definition, *offered_qos(qos), qos)
+            yield number, Topic(topic_of(channel), kind, definition, *offered_qos(qos_of(channel)))

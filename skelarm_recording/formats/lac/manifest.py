@@ -157,7 +157,7 @@ def member_stem(name: str, camera: bool = False) -> str:
 
 
 def block_folders(manifest: Manifest) -> Iterator[tuple[TableSpec, Topic, str]]:
-    """Yield each table of a topic with the folder of its blocks, and that of its malformed ones."""
+    """Yield each table of a topic with its folder of blocks, and again with its malformed."""
     for number, spec in enumerate(manifest.tables):
         topic = manifest.metadata.topics.get(spec.name)
         if topic and 'arrival' in spec.columns and manifest.version > 1:

@@ -79,8 +79,12 @@ def changes_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Chan
             continue
         if isinstance(value, list) and isinstance(before, list) and value[: len(before)] == before:
             changes.append({'key': key, 'from': len(before), 'items': value[len(before) :]})
-        elif isinstance(value, dict) and isinstance(before, dict) and before.keys() <= value.keys():
-            update = {name: item for name, item in value.items() if (name, item) not in before.items()}
+        elif (
+            isinstance(value, dict) and isinstance(before, dict) and before.keys() <= value.keys()
+        ):
+            update = {
+                name: item for name, item in value.items() if (name, item) not in before.items()
+            }
             changes.append({'key': key, 'update': update})
         else:
             changes.append({'key': key, 'value': value})

@@ -35,9 +35,9 @@ from skelarm_recording.formats.lac.members import (
     ArchiveMembers,
     ContinuedFile,
     FolderMembers,
-    OpenFile,
     IndexedMembers,
     ListedMembers,
+    OpenFile,
 )
 from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.formats.lac.scanned import ScannedMembers
@@ -285,7 +285,9 @@ def _open_listed(path: Path) -> tuple[ArchiveMembers, Manifest | None]:
 
 def read_continued(path: Path, earlier: OpenFile, size: int, report: DamageReport) -> LacRecording:
     """Open an archive whose first `size` bytes are a hole, as they lie in an unfinished one."""
-    members = IndexedMembers.of_file(path, functools.partial(ContinuedFile, earlier=earlier, size=size))
+    members = IndexedMembers.of_file(
+        path, functools.partial(ContinuedFile, earlier=earlier, size=size)
+    )
     if members is None:
         raise FormatError(f'{report.path}: its index could not be made')
     return LacRecording(members, Manifest.from_dict(load_json(members.read(MANIFEST))), report)

@@ -1,4 +1,4 @@
-"""The journal, of version 1 or 2: checksummed commits, each with the archive's size and new rows."""
+"""The journal of version 1 or 2: checksummed commits of the archive's size and of new rows."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ from skelarm_recording.formats.lac.index import (
 from skelarm_recording.formats.lac.manifest import MANIFEST, load_json
 from skelarm_recording.formats.lac.members import OpenFile
 from skelarm_recording.formats.lac.packing import decompress, unpack_entry
-from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
 from skelarm_recording.formats.unfinished import ARCHIVE
+from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
 
 JOURNAL = 'journal'
 MAGIC = b'skelarm_recording journal 2\n'

@@ -29,7 +29,7 @@ _MAX_JSON_BYTES = 64 << 20
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Read the description or a pending snapshot. FormatError if it is malformed or of a later release."""
+    """Read the description or a pending snapshot. FormatError if it is malformed."""
     try:
         with path.open('rb') as file:
             content = dict(json.loads(file.read(_MAX_JSON_BYTES)))
@@ -99,9 +99,7 @@ def _records(path: Path, damage: list[str]) -> Iterator[tuple[int, Chunk]]:
         yield from ((number, chunk) for number, chunk, _ in read_records(file, [], damage))
 
 
-def _main_records(
-    path: Path, damage: list[str]
-) -> Iterator[tuple[int, Entry, dict[str, int]]]:
+def _main_records(path: Path, damage: list[str]) -> Iterator[tuple[int, Entry, dict[str, int]]]:
     for number, chunk in _records(path, damage):
         header = chunk.events.pop(0)
         yield number, Entry(chunk, *header['times']), header['bulky']
