@@ -10,7 +10,7 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, refuse_existing
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.folder_kinds import owner_of
+from skelarm_recording.formats.folder_kinds import is_ring, owner_of
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.sklog import write_sklog
@@ -60,7 +60,8 @@ def _unfinished(path: Path) -> list[Path]:
     found += sorted(path.glob(f'*{UNFINISHED}')) if path.is_dir() else []
     found += sorted(path.parent.glob(f'{glob.escape(path.name)}{RING_SUFFIX}*{UNFINISHED}'))
     folders = [folder for folder in dict.fromkeys(found) if folder.is_dir()]
-    return [folder for folder in folders if owner_of(folder) not in folders]
+    # A ring comes last, so that its files get any name that an empty folder was holding.
+    return sorted((own for own in folders if owner_of(own) not in folders), key=is_ring)
 
 
 def _prefix(output: str, source: Path) -> Path:

@@ -153,12 +153,13 @@ class MessageQueue:
 
     def stop(self, because: str, complete: bool) -> None:
         """Have the episode saved once it has had all that was queued. `saved` waits for that."""
+        if not self._is_bag_alone:  # The thread that writes it is done with it.
+            self._logger.submit(self._close_log)
+        self._then_follow(lambda: self.episode.stop(because, complete and not self.error))
 
-        def stop_episode() -> None:
-            self._log.close()
-            self.episode.stop(because, complete and not self.error)
-
-        self._then_follow(stop_episode)
+    def _close_log(self) -> None:
+        self._sync_and_pass_on()
+        self._log.close()
 
     def saved(self) -> list[Path]:
         """Return the files of all parts once they are saved. WriteError if writing had failed."""

@@ -18,7 +18,7 @@ from skelarm_recording.errors import RecordingError, WriteError
 from skelarm_recording.files import refuse_existing
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.encoder import ArchiveEncoder, EncodingJob
-from skelarm_recording.formats.lac.manifest import Manifest
+from skelarm_recording.formats.lac.manifest import Manifest, dump_json
 from skelarm_recording.formats.lac.progress import OPEN, Progress
 from skelarm_recording.formats.naming import unfinished_folder
 from skelarm_recording.messages.batch import Batch
@@ -105,6 +105,7 @@ class PartWriter:
         self._delivery = Delivery()
         self._gathered: defaultdict[str, list[Batch]] = defaultdict(list)
         self._gathered_bytes = 0
+        self._idle_state = b''
         self.queue = WriteQueue(folder, options.is_live, options.min_free_bytes)
 
     @property
@@ -167,11 +168,23 @@ class PartWriter:
                 self._encode(Batch.joined(self._gathered.pop(next(iter(self._gathered)))))
             self._gathered_bytes = 0
         delivery, self._delivery = self._delivery, Delivery()
-        if progress or not delivery.is_empty:
-            is_whole = progress is not None and progress.state != OPEN and self.metadata.complete
-            delivery.manifest = {**self._manifest.to_dict(), 'complete': is_whole}
-            delivery.progress = progress
+        if delivery.is_empty and not progress:
+            return
+        is_over = progress is not None and progress.state != OPEN
+        delivery.manifest = {
+            **self._manifest.to_dict(),
+            'complete': is_over and self.metadata.complete,
+        }
+        delivery.progress = progress
+        # An idle recorder writes nothing.
+        state = (
+            dump_json([delivery.manifest, progress and progress.to_dict()])
+            if delivery.is_empty
+            else b''
+        )
+        if not delivery.is_empty or state != self._idle_state:
             self.queue.submit(delivery)
+        self._idle_state = state
 
     def commit(self, progress: Progress) -> None:
         """Hand over all that was added, to be made durable. ``queue.drain`` waits for that."""

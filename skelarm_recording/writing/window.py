@@ -38,6 +38,7 @@ def chunks_within(
             if (missing_ns := began_ns - max(window.start_ns, 0)) > 0:
                 note_lack(f'the black box had no room for its first {missing_ns / NS_PER_S:.1f} s')
         if entry.is_opening and has_begun:
+            yield Chunk(losses=entry.chunk.losses)
             continue
         before, within = entry.chunk, None
         offset_ns = entry.now_ns - entry.elapsed_ns

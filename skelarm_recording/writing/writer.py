@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import ParameterError, WriteError
-from skelarm_recording.formats.lac.manifest import Manifest, dump_json
+from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.formats.lac.progress import STOPPED, Progress
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
@@ -59,9 +59,8 @@ class RecordingWriter(PartWriter):
         quality = jpeg_quality if image_format == 'jpg' else None
         super().__init__(folder, Manifest(metadata), WriterOptions(quality, overwrite=overwrite))
         self._lock = threading.RLock()
-        #: The bytes that were added since the last delivery, and the manifest of the last commit.
+        #: The bytes that were added since the last delivery.
         self._added_bytes = 0
-        self._committed = b''
         self._is_durable = is_durable
         if is_durable:
             folder.row_log = RowLog(folder.path)
@@ -161,13 +160,10 @@ class RecordingWriter(PartWriter):
 
     def _hand_over(self) -> None:
         """Deliver what was added, as a commit if it is to be durable."""
-        if not self._is_durable:
-            self.deliver()
+        if self._is_durable:
+            self.commit(Progress(health=self.metadata.health))
         else:
-            manifest = dump_json(self._manifest.to_dict())
-            if self._added_bytes or manifest != self._committed:
-                self.commit(Progress(health=self.metadata.health))
-            self._committed = manifest
+            self.deliver()
         self._added_bytes = 0
 
     def _commit_if_free(self) -> None:

@@ -200,7 +200,7 @@ def test_a_failed_write_reaches_the_caller(rover, path, monkeypatch):
         raise OSError(28, 'No space left on device')
 
     recorder = lac.Recorder(rover, path)
-    monkeypatch.setattr(ArchiveBuilder, 'add', fail)
+    monkeypatch.setattr(ArchiveBuilder, 'add_entry', fail)
     with pytest.raises(WriteError, match='No space left'), recorder:
         rover.drive(recorder, range(4))
 

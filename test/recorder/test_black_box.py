@@ -28,6 +28,10 @@ def run_for(rig, start, stop, rate=100):
     return rig
 
 
+def ring_bytes(folder):
+    return sum(path.stat().st_size for path in (folder / RING).rglob('*.mcap'))
+
+
 def positions(run):
     return run.table('/joint_states')['position'].map(lambda values: values[0]).tolist()
 
@@ -82,7 +86,7 @@ def test_the_ring_levels_off(tmp_path):
     rig, sizes = Rig(tmp_path, black_box=2), []
     for start in (1, 11, 21):
         run_for(rig, start, start + 10)
-        sizes.append(sum(path.stat().st_size for path in (tmp_path / RING).iterdir()))
+        sizes.append(ring_bytes(tmp_path))
     assert max(sizes) < 1.05 * min(sizes)
 
 
@@ -90,7 +94,7 @@ def test_a_large_latched_message_is_not_written_again_for_every_segment(tmp_path
     rig = Rig(tmp_path, black_box=1).at(1)
     rig.send('/robot_description', {'data': 'x' * 1_000_000})
     run_for(rig, 1, 20.01)
-    assert sum(path.stat().st_size for path in (tmp_path / RING).iterdir()) < 3_000_000
+    assert ring_bytes(tmp_path) < 3_000_000
     run = rig.snapshot()
     assert span(run) == (19, 20) and len(run.table('/robot_description')['data'][0]) == 1_000_000
 
@@ -101,7 +105,7 @@ def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
         rig.move(1 + step / 100, 1.01 + step / 100)
         rig.send('/image_raw', image(noise(step, (200, 200))))
         rig.recorder.black_box.flushed()()
-        assert sum(path.stat().st_size for path in (tmp_path / RING).iterdir()) < 1.1e6
+        assert ring_bytes(tmp_path) < 1.1e6
     rig.recorder.tick()
     run = rig.snapshot()
     assert span(run) == (1, 1.99) and rig.warnings('gives up old images')
@@ -204,15 +208,16 @@ def test_the_next_recorder_saves_what_the_last_left_but_not_a_running_ones(tmp_p
 
 def test_damage_in_a_ring_costs_one_chunk_and_the_ring_is_kept(tmp_path, run_cli):
     folder = killed(run_for(Rig(tmp_path / 'live', black_box=3), 1, 9), tmp_path / 'killed')
-    segment = sorted((folder / RING).glob('0*[0-9]'))[-3]
+    segment = sorted((folder / RING).rglob('*.mcap'))[-3]
     content = bytearray(segment.read_bytes())
-    content[-100] ^= 1
+    content[content.rindex(b'"arrivals"')] ^= 1
     segment.write_bytes(content)
     said = run_cli('recover', folder)
     assert (
         said.code == 1 and 'is damaged' in said.err and len(list(folder.glob('*.damaged/0*'))) > 5
     )
-    assert len(positions(open_recording(folder / 'run.lac'))) == 251
+    run = open_recording(folder / 'run.lac')
+    assert len(positions(run)) == 251 and health(run, '/joint_states')['damaged'] == 50
 
 
 def test_deleting_the_ring_stops_the_recorder(tmp_path):
@@ -302,11 +307,12 @@ def test_a_trigger_just_before_a_jump_of_the_clock_keeps_its_place(tmp_path, jum
 
 def test_a_full_disk_is_a_failure_and_the_ring_is_left_whole(tmp_path, run_cli):
     rig = Rig(tmp_path, black_box=60, min_free_space=1e8).move(1, 2)
-    rig.recorder.black_box.flushed()()
-    rig.move(2, 3).recorder.tick()
+    with pytest.raises(OSError, match='min_free_space'):
+        rig.recorder.black_box.flushed()()
+    rig.recorder.tick()
     assert rig.recorder.state == 'failed' and 'min_free_space' in rig.recorder.failure
     rig.recorder.close('it failed')
-    assert (tmp_path / RING / 'black_box.json').exists()
+    assert (tmp_path / RING / 'ring').exists()
     assert run_cli('recover', tmp_path).code == 0 and span(rig.open('run.lac'))[0] == 1
 
 

@@ -15,10 +15,14 @@ from numpy.testing import assert_allclose
 from support.rig import Rig, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
+from skelarm_recording.errors import DamageError
 from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.writing.recovery import DamageError, recover
+from skelarm_recording.writing.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
+
+#: Within these calls the recorder has not begun, and a kill leaves nothing to open.
+FIRST_COMMIT_CALLS = 10
 
 # Forks a recorder for each line of input. The child kills itself at the nth call that touches the
 # disk, having written only a share of that call's bytes. It reports each step that is durable.
@@ -27,13 +31,11 @@ import itertools, os, signal, sys
 import numpy.ma, numpy.random, yaml  # Once, and not in each child.
 from pathlib import Path
 from support.rig import *
-from skelarm_recording.writing.recovery import DamageError, recover
-from skelarm_recording.writing.write_queue import WriteQueue
+from skelarm_recording.writing.recovery import recover
 from skelarm_recording import files
-from skelarm_recording.formats import spool
 from skelarm_recording.formats.lac import members
 
-def arm(fatal, share, is_slow=False):
+def arm(fatal, share):
     calls = itertools.count()
     def guard(function, tear=None):
         def guarded(*arguments, **options):
@@ -43,12 +45,9 @@ def arm(fatal, share, is_slow=False):
                 os.kill(os.getpid(), signal.SIGKILL)
             return function(*arguments, **options)
         return guarded
-    # Commits that are handed over together are merged, which would hide the states between them.
-    submit = WriteQueue.submit
-    WriteQueue.submit = lambda queue, commit: (submit(queue, commit), is_slow and queue.drain())
     def tear(descriptor, data):
         os.write(descriptor, data[:int(len(data) * share)])
-    files.write_all = spool.write_all = guard(files.write_all, tear)
+    files.write_all = guard(files.write_all, tear)
     members.IndexedMembers.packed = guard(members.IndexedMembers.packed)
     for owner, names in ((os, 'fsync link'), (Path, 'rename unlink rmdir')):
         for name in names.split():
@@ -58,7 +57,7 @@ def arm(fatal, share, is_slow=False):
 for line in sys.stdin:
     verb, fatal, share, folder = line.strip().split(' ', 3)
     if not os.fork():
-        calls = arm(-1 if verb == 'close' else int(fatal), float(share), verb == 'recover')
+        calls = arm(-1 if verb == 'close' else int(fatal), float(share))
         if verb == 'recover':
             recover(Path(folder))
         else:
@@ -139,10 +138,10 @@ def assert_recovered(folder, steps):
 
 def test_a_kill_at_any_of_100_points_loses_nothing_that_was_committed(victim, tmp_path, run_cli):
     calls, dice, kills = victim('record', tmp_path / 'whole')['calls'], random.Random(1), 0
-    # Threads merge commits as they happen to meet, so a run may end before its fatal call.
+    # Threads sync as they happen to meet, so a run may end before its fatal call.
     for trial in range(200):
         folder = tmp_path / str(trial)
-        said = victim('record', folder, dice.randrange(calls), dice.random())
+        said = victim('record', folder, dice.randrange(FIRST_COMMIT_CALLS, calls), dice.random())
         assert_holds(open_recording(folder / 'run'), said['durable'])
         if trial % 3 == 0 and (folder / 'run.unfinished').exists():
             victim('recover', folder / 'run.unfinished', dice.randrange(40), dice.random())
@@ -201,36 +200,6 @@ def crashed(tmp_path):
     return folder, sizes
 
 
-@pytest.mark.parametrize('name', ['journal', 'archive', 'spool/000000000'])
-def test_a_file_cut_anywhere_gives_the_commits_before(crashed, name):
-    folder, sizes = crashed
-    ends = [step[name.rpartition('/')[2]] for step in sizes]
-    cuts = {end + offset for end in ends for offset in (-700, -1, 0, 1, 30, 150)}
-    for size in sorted((cut for cut in {0, *cuts} if 0 <= cut <= ends[-1]), reverse=True):
-        os.truncate(folder / name, size)
-        # The last frames of a step are in the spool alone.
-        steps = max(sum(end <= size for end in ends) - ('spool' in name), 0)
-        assert_holds(open_recording(folder), steps, lacking=13 * ('spool' in name))
-
-
-def test_recover_keeps_all_that_is_whole_around_a_flipped_bit_and_deletes_nothing(
-    crashed, tmp_path, run_cli
-):
-    whole, dice = (crashed[0] / 'journal').read_bytes(), random.Random(2)
-    for place in {len(whole) // 10, len(whole) - 1, *dice.sample(range(40, len(whole)), 30)}:
-        folder = shutil.copytree(crashed[0], tmp_path / str(place) / 'run.unfinished')
-        damaged = bytearray(whole)
-        damaged[place] ^= 1 << dice.randrange(8)
-        (folder / 'journal').write_bytes(damaged)
-        said = run_cli('recover', folder)
-        assert said.code == 1 and 'journal is damaged from byte' in said.err, place
-        assert (folder / 'journal').read_bytes() == damaged and sizes_in(folder) == crashed[1][-1]
-        run = open_recording(folder.parent / 'run.lac')
-        # Only a later commit vouches for the images of a damaged one.
-        assert_holds(run, 6 if place < crashed[1][-2]['journal'] else 5)
-        assert len(run) >= 75 and 'damaged' in run.metadata.ended_because
-
-
 def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(project, tmp_path):
     folder = project / 'test' / 'golden' / 'robot_journal_v1.unfinished'
     folder = shutil.copytree(folder, tmp_path / folder.name)
@@ -241,16 +210,6 @@ def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(
         recover(folder)
     run = open_recording(raised.value.paths[-1])
     assert len(run) == 8 and run.table('/imu')['frame'].max() == 7
-
-
-def test_damage_in_the_spool_is_named_and_the_folder_kept(crashed, run_cli):
-    folder, _ = crashed
-    damaged = bytearray((folder / 'spool' / '000000000').read_bytes())
-    damaged[-9] ^= 1
-    (folder / 'spool' / '000000000').write_bytes(damaged)
-    said = run_cli('recover', folder)
-    assert said.code == 1 and 'spool/000000000 is damaged' in said.err and folder.is_dir()
-    assert_holds(open_recording(folder.parent / 'run.lac'), 5, lacking=13)
 
 
 def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed, run_cli):

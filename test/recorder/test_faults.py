@@ -18,9 +18,9 @@ from support.processes import wait_until
 from support.rig import Rig, health, image, joints, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
-from skelarm_recording.formats import spool
-from skelarm_recording.formats.lac.journal import Journal
-from skelarm_recording.recorder import message_queue, monitor
+from skelarm_recording.formats.lac.builder import ArchiveBuilder
+from skelarm_recording.formats.log import log_writer
+from skelarm_recording.recorder import follower, image_encoding, monitor
 from skelarm_recording.writing import write_queue
 from skelarm_recording.writing.episode import Episode
 from skelarm_recording.writing.recovery import recover
@@ -174,7 +174,6 @@ def slow_decoding(monkeypatch):
     """An event that the sampler waits for."""
     event, sample = threading.Event(), Episode.write
     monkeypatch.setattr(Episode, 'write', lambda *a: event.wait(60) and sample(*a))
-    monkeypatch.setattr(message_queue, 'IMAGE_GRACE_S', 0)
     yield event
     event.set()
 
@@ -184,14 +183,14 @@ def send_behind_a_stuck_sampler(rig):
     for step in range(100):
         rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
         rig.deliver()
-        wait_until(lambda: not queue._unspooled, pause=0.001)
+        queue.flushed()()
         assert queue.held <= 1e6
 
 
 def test_messages_wait_on_disk_for_a_sampler_that_lags_and_the_overload_is_named(
     tmp_path, slow_decoding, monkeypatch
 ):
-    for module in (message_queue, monitor):
+    for module in (follower, monitor):
         monkeypatch.setattr(module, 'OVERLOAD_S', 0.05)
     rig = Rig(tmp_path, queue_size=0.001)
     send_behind_a_stuck_sampler(rig)
@@ -214,15 +213,15 @@ def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, s
     assert [m.data for m in recovered.messages()] == [m.data for m in live.messages()]
 
 
-def test_the_spool_stays_small_and_follows_the_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, 'FILE_BYTES', 1)
+def test_the_log_stays_small_and_follows_the_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(log_writer, 'SEGMENT_BYTES', 1)
     rig = Rig(tmp_path, split_duration=3).move(1, 11, tick_every=25)
-    assert [path.parent.name for path in tmp_path.glob('*/spool')] == ['run-part4.unfinished']
-    assert 0 < len(list(tmp_path.glob('*/spool/*'))) < 5
+    assert [path.parent.name for path in tmp_path.glob('*/log')] == ['run-part4.unfinished']
+    assert 0 < len(list(tmp_path.glob('*/log/*'))) < 5
     assert len(rig.save('run').table('/joint_states')) == 1000
 
 
-@pytest.mark.parametrize('pattern', ['*', 'journal', 'archive', 'spool/*'])
+@pytest.mark.parametrize('pattern', ['*', 'scratch', 'archive', 'log/*'])
 def test_deleting_the_files_of_a_running_recording_fails_it(tmp_path, pattern):
     rig = Rig(tmp_path).move(1, 2).settle()
     for path in list(rig.writer.folder.glob(pattern)):
@@ -266,9 +265,11 @@ def test_a_writer_that_raises_fails_the_recording_and_keeps_the_past(tmp_path, m
 
     rig = Rig(tmp_path).move(1, 2)
     rig.settle()
-    monkeypatch.setattr(Journal, 'commit', fail)
-    rig.move(2, 3)
-    wait_until(lambda: rig.deliver().tick() or rig.recorder.state == 'failed')
+    monkeypatch.setattr(ArchiveBuilder, 'commit', fail)
+    with pytest.raises(WriteError):
+        rig.move(2, 3).settle()
+    rig.recorder.tick()
+    assert rig.recorder.state == 'failed'
     assert error.args[-1] in rig.recorder.failure
     monkeypatch.undo()
     with pytest.raises(WriteError, match=r'run\.lac'):
@@ -318,6 +319,10 @@ def test_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
 def test_an_image_that_waited_too_long_for_an_encoder_is_stored_uncompressed(
     tmp_path, monkeypatch
 ):
+    def fail_to_encode(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(image_encoding, 'encode_image', fail_to_encode)
     monkeypatch.setattr(write_queue, '_HURRY_AFTER', -time.monotonic())
     rig = Rig(tmp_path).at(1)
     rig.send('/image_raw', image(np.full((500, 500), 7, np.uint8)))

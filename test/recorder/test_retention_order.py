@@ -14,7 +14,7 @@ from support.rig import Rig
 from skelarm_recording.formats.labelling import label_files, read_metadata
 from skelarm_recording.recorder.retention import Retention
 from skelarm_recording.recorder.saving_order import ORDER_FILE
-from skelarm_recording.writing import part_files, writer
+from skelarm_recording.writing import part_files, part_writer
 
 ROOMY = 1.0
 
@@ -29,7 +29,7 @@ def machine(days_behind=0, boot=None, uptime=None):
             return datetime.datetime.now(tz) - datetime.timedelta(days_behind)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, 'datetime', Clock)
+        patch.setattr(part_writer, 'datetime', Clock)
         if boot is not None:
             patch.setattr(part_files, 'boot_id', lambda: boot)
         if uptime is not None:

@@ -6,19 +6,28 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, image, joints, noise, ns
 
 from skelarm_recording.messages.values import header_stamp_ns
-from skelarm_recording.writing import episode
+from skelarm_recording.sampling import timeline
 
 
-def test_data_before_the_first_clock_is_not_recorded(tmp_path):
-    rig = Rig(tmp_path)
+@pytest.mark.parametrize('settings', [{}, {'formats': ('mcap',)}, {'black_box': 5}])
+def test_what_comes_before_the_first_clock_is_stored_at_that_reading(tmp_path, settings):
+    rig = Rig(tmp_path, **settings)
     rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
-    for _ in range(200):
-        rig.send('/joint_states', joints({'a': -1}), stamp=98)
-    rig.recorder.tick()
+    for goal in 'abc':
+        rig.send('/note', {'data': goal})
+        rig.settle()
     assert rig.recorder.state == 'waiting_for_clock'
-    run = rig.move(100, 101).save()
-    assert run.metadata.start_ns == ns(100) and run.channel('q').min() == 100
-    assert run.log.span_ns()[0] == ns(100) and run.log.count('/robot_description') == 1
+    rig.move(100, 101)
+    run = rig.snapshot('run') if 'black_box' in settings else rig.save('run')
+    goals = [(m.values['data'], m.receive_ns) for m in run.messages('/note')]
+    assert goals == [(goal, ns(100)) for goal in 'abc']
+    assert run.metadata.start_ns == ns(100) and run.log.count('/robot_description') == 1
+
+
+def test_with_no_clock_at_all_the_messages_are_stored_at_time_0(tmp_path):
+    rig = Rig(tmp_path)
+    rig.send('/note', {'data': 'goal'})
+    assert [(m.values['data'], m.receive_ns) for m in rig.save().messages()] == [('goal', 0)]
 
 
 def test_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path):
@@ -26,7 +35,7 @@ def test_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path
     for second in range(5):
         rig.settle()
         rig.review(second)
-        sizes.append((rig.writer.folder / 'journal').stat().st_size)
+        sizes.append((rig.writer.folder / 'archive').stat().st_size)
     assert sizes[1] == sizes[-1]
     assert rig.recorder.state == 'recording' and rig.warnings('') == []
     run = rig.save()
@@ -123,13 +132,13 @@ def test_a_stamp_well_ahead_of_the_wall_clock_is_on_another_clock(tmp_path):
 def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
     tmp_path, monkeypatch, rate, pace
 ):
-    monkeypatch.setattr(episode, 'MAX_BACKLOG', 100)
+    monkeypatch.setattr(timeline, 'MAX_BACKLOG', 100)
     rig = Rig(tmp_path, rate=rate).move(1, 2)
     for step in range(1000):
         rig.send('/joint_states', joints({'a': step}), stamp=1.99 + pace * step)
         rig.send('/note')
         if step % 25 == 0:
-            assert sum(map(len, rig.settle().episode.sampler.waiting_batches)) < 300
+            assert sum(map(len, rig.settle().episode.timeline.waiting)) < 300
     run = rig.save()
     assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)

@@ -18,9 +18,12 @@ from support.rig import noise, same
 from skelarm_recording import FormatError, RecordingWarning, open_recording
 from skelarm_recording.formats.lac import cells
 from skelarm_recording.formats.lac.arrays import dump_array, load_array
-from skelarm_recording.formats.lac.journal import Journal
+from skelarm_recording.formats.lac.builder import ArchiveBuilder
+from skelarm_recording.formats.lac.manifest import Manifest
+from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.messages.pictures import decode_picture, encode_picture
 from skelarm_recording.messages.schema import parse_schema
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.writing.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
@@ -227,12 +230,14 @@ def test_names_and_links_in_an_archive_lead_nowhere(tmp_path):
     assert sorted(tmp_path.rglob('*')) == before
 
 
-def test_a_journal_cannot_name_files_outside_its_folder(tmp_path):
-    journal = Journal(tmp_path / 'in' / 'run.unfinished')
-    journal.commit([], {'outputs': {'lac': '../escaped.lac'}}, {})
-    journal.close()
+def test_an_unfinished_archive_cannot_name_files_outside_its_folder(tmp_path):
+    folder = tmp_path / 'in' / 'run.unfinished'
+    folder.mkdir(parents=True)
+    with contextlib.closing(ArchiveBuilder(folder / 'archive', tmp_path)) as archive:
+        archive.describe(Manifest(Metadata()).to_dict())
+        archive.commit(Progress(), {'lac': '../escaped.lac'})
     with pytest.raises(FormatError, match='outside'):
-        recover(journal.folder)
+        recover(folder)
 
 
 def test_a_pickle_is_refused():

@@ -261,6 +261,6 @@ def test_what_is_no_archive_is_refused_with_the_file_and_the_cause(tmp_path):
 def test_a_later_format_version_asks_for_an_upgrade(ours, tmp_path):
     folder = reshaped(ours[0], 'folder', tmp_path)
     manifest = folder / 'skelarm_recording' / 'manifest.json'
-    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), 'version': 3}))
-    with pytest.raises(FormatError, match=r'version is 3.*upgrade'):
+    manifest.write_text(json.dumps({**json.loads(manifest.read_text()), 'version': 99}))
+    with pytest.raises(FormatError, match=r'version is 99.*upgrade'):
         open_recording(folder)
