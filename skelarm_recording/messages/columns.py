@@ -6,13 +6,13 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.layout import Layout, Numbers
+from skelarm_recording.messages.layout import Layout, Texts
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.values import Values, value_at
 
@@ -22,7 +22,18 @@ Path = tuple[str, ...]
 _LARGE_BYTES = 1 << 14
 #: For fewer small messages than this, finding a layout costs more than `decode` does.
 _MIN_LAYOUT_MESSAGES = 3
+#: Fewer than this do not replace a cached layout. Text that varies would do so all the time.
+_MIN_EVICTING_MESSAGES = 32
 _MAX_LAYOUTS_OF_A_SIZE, _MAX_SIZES, _MAX_CACHED_BYTES = 8, 64, 1 << 18
+
+
+class _Group(NamedTuple):
+    """Messages of one layout: their indices, their bytes, and whether its strings are theirs."""
+
+    rows: np.ndarray
+    layout: Layout
+    matrix: np.ndarray
+    has_same_texts: bool
 
 
 class Columns:
@@ -42,7 +53,7 @@ class Columns:
     def __init__(self, payloads: Sequence[bytes], schema: Schema) -> None:
         self.errors: dict[int, FormatError] = {}
         self._payloads, self._schema = payloads, schema
-        self._groups: list[tuple[np.ndarray, Layout, np.ndarray]] = []
+        self._groups: list[_Group] = []
         self._plain: dict[int, Values] = {}
         self._decoded: dict[Path, Any] = {}
         self._wasted_layouts = 0
@@ -63,8 +74,8 @@ class Columns:
         while len(rows):
             if untried:
                 layout = untried.pop()
-                fits = layout.fits(matrix)
-            elif self._wasted_layouts > _MAX_LAYOUTS_OF_A_SIZE and size <= _LARGE_BYTES:
+                fits, has_same_texts = layout.fits(matrix)
+            elif size <= _LARGE_BYTES and self._is_irregular(len(rows), known.get(size, ())):
                 self._read_plainly(rows.tolist())
                 return
             else:
@@ -75,19 +86,29 @@ class Columns:
                     self._wasted_layouts += 1
                     rows, matrix = rows[1:], matrix[1:]
                     continue
-                fits = layout.fits(matrix) if len(rows) > 1 else np.ones(1, bool)
+                if len(rows) > 1:
+                    fits, has_same_texts = layout.fits(matrix)
+                else:
+                    fits, has_same_texts = np.ones(1, bool), True
                 if len(known) >= _MAX_SIZES:
                     known.clear()
                 if size <= _MAX_CACHED_BYTES:
                     known[size] = [*known.get(size, ()), layout][-_MAX_LAYOUTS_OF_A_SIZE:]
                 if fits.sum() < _MIN_LAYOUT_MESSAGES:
                     self._wasted_layouts += 1
-            if fits.all():
-                self._groups.append((rows, layout, matrix))
+            count = np.count_nonzero(fits)
+            if count == len(rows):
+                self._groups.append(_Group(rows, layout, matrix, has_same_texts))
                 return
-            if fits.any():
-                self._groups.append((rows[fits], layout, matrix[fits]))
+            if count:
+                self._groups.append(_Group(rows[fits], layout, matrix[fits], has_same_texts))
                 rows, matrix = rows[~fits], matrix[~fits]
+
+    def _is_irregular(self, count: int, layouts: Sequence[Layout]) -> bool:
+        """Tell whether a new layout, for `count` messages that fit none of these, is in vain."""
+        if self._wasted_layouts > _MAX_LAYOUTS_OF_A_SIZE:
+            return True
+        return len(layouts) == _MAX_LAYOUTS_OF_A_SIZE and count < _MIN_EVICTING_MESSAGES
 
     def _read_plainly(self, rows: list[int]) -> None:
         for row in rows:
@@ -105,7 +126,7 @@ class Columns:
         number, field = _leaves_by_path(self._schema)[path]
         if isinstance(field.type, Schema):
             return [value_at(values, path) for values in self._values]
-        parts = [_part(layout.leaves[number], field, matrix) for _, layout, matrix in self._groups]
+        parts = [_part(group.layout.leaves[number], field, group) for group in self._groups]
         if self._plain or not parts:
             parts.append(_plain_part([value_at(v, path) for v in self._plain.values()], field))
         return parts[0] if len(parts) == 1 and not self._plain else _joined(parts, self._order)
@@ -121,11 +142,11 @@ class Columns:
             groups, decoded, order = [], self._values, np.arange(len(self))
         plain = [value_at(values, path) for values in decoded]
         counts, parts = [], [list[Any]() for _ in kind.leaves]
-        for rows, layout, matrix in groups:
-            elements = layout.leaves_in(layout.leaves[number], kind)
-            counts += [len(elements)] * len(rows)
+        for group in groups:
+            elements = group.layout.leaves_in(group.layout.leaves[number], kind)
+            counts += [len(elements)] * len(group.rows)
             for own, leaves, (_, inner) in zip(parts, zip(*elements), kind.leaves):  # noqa: B905
-                own.append(_gathered(leaves, inner, matrix))
+                own.append(_gathered(leaves, inner, group))
         lengths = np.array(counts + list(map(len, plain)), np.int64)
         for own, (leaf, inner) in zip(parts, kind.leaves, strict=True):
             items = [value_at(element, leaf) for each in plain for element in each]
@@ -136,7 +157,7 @@ class Columns:
     @functools.cached_property
     def _order(self) -> np.ndarray:
         """The permutation from the groups' messages, then the plain ones, to batch order."""
-        rows = [*(rows for rows, _, _ in self._groups), np.array(list(self._plain), np.int64)]
+        rows = [*(group.rows for group in self._groups), np.array(list(self._plain), np.int64)]
         return np.argsort(np.concatenate(rows))
 
     @functools.cached_property
@@ -157,10 +178,14 @@ def _joined(parts: Sequence[Any], order: np.ndarray) -> Any:
     return [items[place] for place in order.tolist()]
 
 
-def _gathered(leaves: Sequence[Any], field: Field, matrix: np.ndarray) -> Any:
+def _gathered(leaves: Sequence[Any], field: Field, group: _Group) -> Any:
     """Return one field of every element of every message, given its leaf in each element."""
+    matrix = group.matrix
+    if field.dtype is None and group.has_same_texts:
+        return [leaf.value for leaf in leaves] * len(matrix)
     if field.dtype is None:
-        return list(leaves) * len(matrix)
+        by_message = zip(*(_texts(leaf, group) for leaf in leaves), strict=True)
+        return list(itertools.chain.from_iterable(by_message))
     dtype = leaves[0].dtype
     shape = len(matrix), matrix.shape[1] - dtype.itemsize + 1
     anywhere = np.ndarray(shape, dtype, matrix, 0, matrix.strides)
@@ -179,9 +204,10 @@ def _by_size(payloads: Sequence[bytes]) -> Iterator[np.ndarray]:
     yield from map(np.array, sorted(rows.values(), key=len, reverse=True))
 
 
-def _part(leaf: Any, field: Field, matrix: np.ndarray) -> Any:
-    if not isinstance(leaf, Numbers):
-        return [leaf] * len(matrix)
+def _part(leaf: Any, field: Field, group: _Group) -> Any:
+    if isinstance(leaf, Texts):
+        return _texts(leaf, group)
+    matrix = group.matrix
     offset, dtype, length = leaf
     shape, strides = matrix.shape[:1], matrix.strides[:1]
     if length is not None:
@@ -189,6 +215,27 @@ def _part(leaf: Any, field: Field, matrix: np.ndarray) -> Any:
     if length == 0:
         return np.empty(shape, field.dtype)
     return np.ndarray(shape, dtype, matrix, offset, strides).astype(field.dtype, copy=False)
+
+
+def _texts(leaf: Texts, group: _Group) -> list[Any]:
+    """Return a field's string, or tuple of strings, in each message."""
+    if group.has_same_texts or not leaf.spans:
+        return [leaf.value] * len(group.matrix)
+    first = leaf.spans[0][0]
+    size = leaf.spans[-1][1] - first
+    if not size:
+        return [leaf.value] * len(group.matrix)
+    stretches = group.matrix[:, first : first + size].copy()
+    # Padding may hold anything, and would make equal strings look different.
+    spans = [(start - first, end - first) for start, end in leaf.spans]
+    for (_, end), (start, _) in itertools.pairwise(spans):
+        stretches[:, end:start] = 0
+    keys = stretches.view(f'V{size}').ravel().tolist()
+    values: dict[bytes, Any] = {}
+    for key in set(keys):
+        texts = [key[start:end].decode(errors='replace') for start, end in spans]
+        values[key] = texts[0] if isinstance(leaf.value, str) else tuple(texts)
+    return list(map(values.__getitem__, keys))
 
 
 def _plain_part(items: list[Any], field: Field) -> Any:

@@ -1,6 +1,7 @@
 """The offsets of the fields in a serialised message.
 
-Messages with the same lengths and strings have the same layout, so one walk serves them all.
+Messages whose sequences and strings have the same lengths have the same layout, so one walk
+serves them all.
 """
 
 from __future__ import annotations
@@ -27,6 +28,9 @@ from skelarm_recording.messages.schema import VARIABLE, Field, Schema
 _TIME = 'builtin_interfaces/msg/Time'
 #: With fewer elements than this, walking each is quicker than comparing their structure.
 _MIN_RUN_ELEMENTS = 8
+#: The roles of a byte, other than 0: it decides the layout, or is a character of a string.
+_STRUCTURE = b'\1'
+_CHARACTER = b'\2'
 
 
 class Numbers(NamedTuple):
@@ -37,11 +41,30 @@ class Numbers(NamedTuple):
     length: int | None
 
 
+class Texts(NamedTuple):
+    """A string or a tuple of strings, and the start and end of each one's characters.
+
+    Wide strings have no spans, as they are the same in all messages of a layout.
+    """
+
+    value: str | tuple[str, ...]
+    spans: list[tuple[int, int]]
+
+
 class Elements(NamedTuple):
     """The offset of a sequence of `length` messages."""
 
     offset: int
     length: int
+
+
+class _Pattern(NamedTuple):
+    """The offsets and values of the words with a role; their bits with any, and with structure."""
+
+    places: np.ndarray
+    words: np.ndarray
+    mask: np.ndarray
+    structure_mask: np.ndarray
 
 
 class Layout:
@@ -50,7 +73,7 @@ class Layout:
     Attributes
     ----------
     leaves
-        For each of ``schema.leaves``: `Numbers`, a string, a tuple of strings, or `Elements`.
+        For each of ``schema.leaves``: `Numbers`, `Texts` or `Elements`.
     stamps
         The offset of every time named ``stamp``, at any depth.
 
@@ -64,9 +87,8 @@ class Layout:
         self.leaves: list[Any] = []
         self.stamps: list[int] = []
         self._data = data
-        # A mask of the bytes that decide the layout: the encoding, the lengths and the strings.
-        self._structure = bytearray(len(data))
-        self._structure[:2] = b'\1\1'
+        # It ends with the last byte that has a role, so the bulk of an image costs nothing.
+        self._roles = bytearray(2 * _STRUCTURE)
         try:
             self.order = byte_order(data)
             if self._walk(schema, ORIGIN, self.leaves) > len(data):
@@ -75,24 +97,31 @@ class Layout:
             raise decode_error(schema, error) from error
 
     @functools.cached_property
-    def _pattern(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The offsets of the words that decide the layout, their bit masks, and their values."""
+    def _pattern(self) -> _Pattern:
         size = 8 if len(self._data) >= 8 else 1
-        structure, data = (
-            np.frombuffer(own, np.uint8)[None] for own in (self._structure, self._data)
-        )
-        places = np.unique(np.flatnonzero(structure) // size * size).clip(0, data.size - size)
-        return places, _words(structure * np.uint8(255))[:, places], _words(data)[:, places]
+        data = np.frombuffer(self._data, np.uint8)[None, : len(self._roles) + size]
+        roles = np.frombuffer(self._roles.ljust(data.size, b'\0'), np.uint8)[None]
+        places = np.unique(np.flatnonzero(roles) // size * size).clip(0, data.size - size)
 
-    def fits(self, messages: np.ndarray) -> np.ndarray:
-        """Tell which rows of a uint8 matrix, each a message of this size, have this layout."""
-        places, mask, expected = self._pattern
-        differences = _words(messages)[:, places]
-        differences ^= expected
-        differences &= mask
-        if not differences.any():
-            return np.ones(len(messages), bool)
-        return np.logical_not(differences.any(axis=1))
+        def mask(is_compared: np.ndarray) -> np.ndarray:
+            return _words(is_compared * np.uint8(255))[:, places]
+
+        structure = mask(roles == ord(_STRUCTURE))
+        return _Pattern(places, _words(data)[:, places], mask(roles != 0), structure)
+
+    def fits(self, messages: np.ndarray) -> tuple[np.ndarray, bool]:
+        """Tell which rows of a uint8 matrix, each a message of this size, have this layout.
+
+        Also tell whether all of those have the very strings that are in `leaves`.
+        """
+        pattern = self._pattern
+        differences = _words(messages)[:, pattern.places]
+        differences ^= pattern.words
+        differences &= pattern.mask
+        if not np.count_nonzero(differences):
+            return np.ones(len(messages), bool), True
+        fits = ~(differences & pattern.structure_mask).any(axis=1)
+        return fits, not np.count_nonzero(differences[fits])
 
     def leaves_in(self, sequence: Elements, schema: Schema) -> list[list[Any]]:
         """Return the leaves of each element of a sequence."""
@@ -104,7 +133,12 @@ class Layout:
 
     def _mark(self, start: int, end: int) -> None:
         start += -start % 4
-        self._structure[start:end] = b'\1' * (end - start)
+        self._set_roles(start, _STRUCTURE * (end - start))
+
+    def _set_roles(self, start: int, roles: bytes | bytearray) -> None:
+        if start > len(self._roles):
+            self._roles += bytes(start - len(self._roles))
+        self._roles[start : start + len(roles)] = roles
 
     def _walk(self, schema: Schema, at: int, leaves: list[Any]) -> int:
         for field in schema.fields or (FILLER,):
@@ -132,12 +166,18 @@ class Layout:
         if isinstance(field.type, Schema):
             return Elements(at, count), self._elements(field.type, count, at)
         texts = []
+        spans = []
         for _ in range(count):
             text, end = TEXT_READERS[field.type](self._data, at, self.order)
             self._mark(at, end)
+            if field.type == 'string':  # Its length and its final NUL stay structure.
+                start = at + -at % 4 + 4
+                length = max(end - 1 - start, 0)
+                self._roles[start : start + length] = _CHARACTER * length
+                spans.append((start, start + length))
             texts.append(text)
             at = end
-        return texts[0] if field.length is None else tuple(texts), at
+        return Texts(texts[0] if field.length is None else tuple(texts), spans), at
 
     def _elements(self, schema: Schema, left: int, at: int) -> int:
         """Return the end of a sequence of messages. A run of one layout is skipped at once."""
@@ -152,11 +192,12 @@ class Layout:
                 continue
             count = min(left, (len(self._data) - at) // size)
             elements = np.ndarray((count + 1, size), np.uint8, self._data, start)
-            places = np.flatnonzero(np.frombuffer(self._structure[start:at], bool))
+            roles = self._roles[start:at]
+            places = np.flatnonzero(np.frombuffer(roles, np.uint8) == ord(_STRUCTURE))
             if len(places):
                 same = (elements[:, places] == elements[0, places]).all(axis=1)
                 count = count if same.all() else int(same.argmin()) - 1
-                self._structure[at : at + count * size] = self._structure[start:at] * count
+                self._set_roles(at, roles.ljust(size, b'\0') * count)
             if stamps := self.stamps[first_stamp:]:
                 self.stamps += (np.arange(1, count + 1)[:, None] * size + stamps).ravel().tolist()
             at, left = at + count * size, left - count

@@ -34,8 +34,8 @@ def leading_times_ns(payloads: Sequence[bytes]) -> np.ndarray:
 def times_of_starts(starts: bytes) -> np.ndarray:
     """Return the leading times of messages, given the first twelve bytes of each, joined."""
     found = np.frombuffer(starts, _START)
-    if not (is_little := found['kind'][:, 1]).all():
-        found = np.where(is_little, found, found.byteswap())
+    if 0 in starts[1 :: _START.itemsize]:  # Some are big-endian.
+        found = np.where(found['kind'][:, 1], found, found.byteswap())
     return found['sec'].astype(np.int64) * NS_PER_S + found['nanosec']
 
 

@@ -125,6 +125,24 @@ def test_text_that_is_not_utf_8_is_read():
     assert Columns(payloads, schema)['data',] == ['55 \ufffdC', 'a\0b\0c']
 
 
+@pytest.mark.parametrize('count', [1, 2, 40])
+def test_messages_whose_strings_differ_only_in_their_letters_keep_their_own(count):
+    names = [[f'a{number % 7}', '', f'é{number % 3}'] for number in range(count)]
+    joints = standard_topic('/joint_states', 'sensor_msgs/JointState').schema
+    tf = standard_topic('/tf', 'tf2_msgs/TFMessage').schema
+    blank = default_values(tf.fields[0].type)
+    for rows in (names, names[::-1]):  # The second time, the layouts are known.
+        values = [
+            {**default_values(joints), 'header': make_header(0, own[0]), 'name': own}
+            for own in rows
+        ]
+        assert_columns_hold(Columns([encode(v, joints) for v in values], joints), joints, values)
+        links = [[{**blank, 'child_frame_id': name} for name in own * 9] for own in rows]
+        payloads = [encode({'transforms': own}, tf) for own in links]
+        _, columns = Columns(payloads, tf).elements(('transforms',))
+        assert columns[3] == [name for own in rows for name in own * 9]
+
+
 def test_a_length_that_the_message_cannot_hold_is_refused_unread():
     schema = parse_schema('a/msg/A', 'B[] items\n===\nMSG: a/B\n')
     with pytest.raises(FormatError, match='4294967295 elements'):
