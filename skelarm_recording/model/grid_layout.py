@@ -10,7 +10,7 @@ import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,16 @@ class Channel:
     rank: tuple[int, str] = (0, '')
 
 
+class _Listing(NamedTuple):
+    """A layout's stored form, and copies of all that it was made from."""
+
+    items: list[dict[str, Any]]
+    names: list[str]
+    ranks: list[tuple[int, str]]
+    places: list[list[int]]
+    meta: dict[str, dict[str, Any]]
+
+
 class GridLayout:
     """The channels of a grid, and their ``unit``, ``label`` and ``columns`` in `meta`."""
 
@@ -37,6 +47,7 @@ class GridLayout:
         self.width = 2
         self.channels: dict[str, Channel] = {}
         self.meta: dict[str, dict[str, Any]] = {}
+        self._listing: _Listing | None = None
 
     @property
     def names(self) -> list[str]:
@@ -95,19 +106,46 @@ class GridLayout:
         return layout, np.array(places, np.intp)
 
     def to_list(self) -> list[dict[str, Any]]:
-        """Return a copy in the stored form."""
-        return [
+        """Return the stored form, as a copy whose items must not be edited.
+
+        While nothing changes, each call gives the same items, so comparing them is quick too.
+        """
+        if self._listing is None or not self._is_described_by(self._listing):
+            self._listing = self._new_listing()
+        return list(self._listing.items)
+
+    def _is_described_by(self, listing: _Listing) -> bool:
+        channels = self.channels.values()
+        try:
+            return (
+                listing.names == list(self.channels)
+                and listing.ranks == [channel.rank for channel in channels]
+                and listing.places == [channel.places for channel in channels]
+                and listing.meta == self.meta
+            )
+        except ValueError:  # The user's `meta` may hold arrays, which do not compare.
+            return False
+
+    def _new_listing(self) -> _Listing:
+        places = {name: list(channel.places) for name, channel in self.channels.items()}
+        meta = {
+            name: {
+                key: item if isinstance(item, str) else copy.copy(item)
+                for key, item in dict(own).items()
+            }
+            for name, own in dict(self.meta).items()
+        }
+        items = [
             {
                 'name': name,
-                'shape': list(channel.shape),
-                'places': list(channel.places),
-                'meta': {
-                    key: item if isinstance(item, str) else copy.copy(item)
-                    for key, item in dict(self.meta.get(name, {})).items()
-                },
+                'shape': list(self.channels[name].shape),
+                'places': places[name],
+                'meta': meta.get(name, {}),
             }
-            for name, channel in sorted(self.channels.items(), key=lambda item: item[1].rank)
+            for name in self.names
         ]
+        ranks = [channel.rank for channel in self.channels.values()]
+        return _Listing(items, list(places), ranks, list(places.values()), meta)
 
     @classmethod
     def from_list(cls, stored: Iterable[dict[str, Any]]) -> GridLayout:

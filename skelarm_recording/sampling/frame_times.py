@@ -8,6 +8,7 @@ import numpy as np
 
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.sampling.topic_groups import TopicGroup
 
 
 class FrameTimes:
@@ -44,14 +45,15 @@ class FrameTimes:
 
 
 def frames_of_messages(
-    batches: list[Batch], are_joints: list[bool], joints_from_ns: int, shares_frames: bool
+    groups: list[TopicGroup], are_joints: list[bool], joints_from_ns: int, shares_frames: bool
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """At rate 0, return the time of each frame, and for each batch the row of each message.
+    """At rate 0, return the time of each frame, and for each group the row of each message.
 
     A joint message makes a frame, as does any message that is due before `joints_from_ns`.
     """
-    if not batches:
+    if not groups:
         return np.empty(0, np.int64), []
+    batches = [group.batch for group in groups]
     lengths = [len(batch) for batch in batches]
     every = Batch(batches[0].topic, [], np.hstack([batch.table for batch in batches]))
     is_joints = np.repeat(are_joints, lengths)
@@ -62,7 +64,9 @@ def frames_of_messages(
     order = np.lexsort((every.arrival, is_joints, every.time_ns, every.shown_in))
     makes_frame, times_ns = makes_frame[order], every.time_ns[order]
     if shares_frames:
-        _share_frames(makes_frame, times_ns, np.repeat(np.arange(len(batches)), lengths)[order])
+        firsts = np.cumsum([0, *(len(group.topics) for group in groups[:-1])])
+        topics = np.concatenate([group.owners for group in groups]) + np.repeat(firsts, lengths)
+        _share_frames(makes_frame, times_ns, topics[order])
     slots = np.empty(len(order), np.int64)
     slots[order] = np.cumsum(makes_frame) - makes_frame
     frames_ns = np.maximum.accumulate(times_ns[makes_frame])

@@ -3,41 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.standard_types import is_standard
-from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.sampling.channels import GridChannels, padded
-from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
-
-#: A topic, how many of its messages do not fit the grid, and why.
-Rejection = tuple[str, int, Exception]
-#: The first row to write, places, and their numbers in each row from there on.
-_Write = tuple[int, Any, np.ndarray]
+from skelarm_recording.messages.topics import CAMERA_INFO, JOINT_STATE
+from skelarm_recording.sampling.channels import GridChannels, Rejection
+from skelarm_recording.sampling.field_columns import NO_PLACE, DecodedTopics
+from skelarm_recording.sampling.joint_holding import JointMessages, place_joints
+from skelarm_recording.sampling.topic_groups import TopicGroup, running_maximum
 
 
-class _DecodedBatch:
-    """The messages of a batch that could be decoded."""
+class _Fill(NamedTuple):
+    """Numbers for the frames, from topics of one type.
 
-    def __init__(self, batch: Batch, start_ns: int, merges: bool) -> None:
-        self.topic, self.columns, self.merges = batch.topic, batch.columns, merges
-        own = batch.where(~batch.has(MessageFlag.MALFORMED))
-        self.slots, self.arrivals = own.shown_in, own.arrival
-        self.stamps = (own.time_ns - start_ns).astype(np.float64)
-        self.shown = np.flatnonzero(~own.has(MessageFlag.THINNED))
-        self.in_frame = ~own.has(MessageFlag.BETWEEN_FRAMES)
-        #: For each list of joint names: its rows, and its places.
-        self.groups: list[tuple[np.ndarray, np.ndarray]] = []
+    Attributes
+    ----------
+    places, numbers
+        A row of places for each topic, and a row of numbers for each message.
+    latest
+        For each frame and topic, the row of `numbers` that shows; -1 before its first message.
+    """
+
+    places: np.ndarray
+    numbers: np.ndarray
+    latest: np.ndarray
+
+
+class _DecodedGroup:
+    """The messages of a group that could be decoded."""
+
+    def __init__(self, group: TopicGroup, start_ns: int) -> None:
+        is_decoded = ~group.batch.has(MessageFlag.MALFORMED)
+        self.batch = group.batch.where(is_decoded)
+        owners = group.owners[is_decoded]
+        has_messages = np.bincount(owners, minlength=len(group.topics)) > 0
+        topics = [group.topics[owner] for owner in np.flatnonzero(has_messages).tolist()]
+        owners = (np.cumsum(has_messages) - 1)[owners]
+        self.decoded = DecodedTopics(topics, group.batch.columns, owners)
+        self.stamps = (self.batch.time_ns - start_ns).astype(np.float64)
+        self.shown = np.flatnonzero(~self.batch.has(MessageFlag.THINNED))
+        #: Those of `shown` that are not older than what their topic already holds.
+        self.fresh = self.shown[:0]
 
 
 def hold_latest(
     channels: GridChannels,
     held: np.ndarray,
-    batches: Sequence[Batch],
+    groups: Sequence[TopicGroup],
     merged: Collection[str],
     count: int,
     start_ns: int,
@@ -45,104 +61,98 @@ def hold_latest(
 ) -> np.ndarray:
     """Return the rows of `count` frames, and one more: the `held` of the next call.
 
-    Each batch is sorted by ``shown_in``, which indexes these rows. The age channels get stamps, in
-    nanoseconds since `start_ns`. The `merged` topics make up ``q``. Messages that do not fit the
-    grid are added to `rejected`.
+    Each topic's messages are sorted by ``shown_in``, which indexes these rows. The age channels
+    get stamps, in nanoseconds since `start_ns`. The `merged` topics make up ``q``. Messages that
+    do not fit the grid are added to `rejected`.
     """
-    topics = [_DecodedBatch(batch, start_ns, batch.topic.name in merged) for batch in batches]
-    topics = [decoded for decoded in topics if len(decoded.shown)]
-    _place_joints(channels, [t for t in topics if is_standard(t.topic, JOINT_STATE)], rejected)
-    writes: list[_Write] = []
-    for decoded in topics:
-        try:
-            writes += _writes(decoded, channels, held, count)
-        except FormatError as error:
-            rejected.append((decoded.topic.name, len(decoded.shown), error))
-    rows = np.empty((count + 1, channels.layout.width))
-    rows[:] = _widened(held, channels.layout.width)
-    for first, places, numbers in writes:
-        rows[first:, places] = numbers
+    decoded = [_DecodedGroup(group, start_ns) for group in groups]
+    decoded = [group for group in decoded if len(group.shown)]
+    joints = {
+        group: JointMessages(
+            group.batch, group.decoded.columns, group.stamps, group.batch.topic.name in merged
+        )
+        for group in decoded
+        if is_standard(group.batch.topic, JOINT_STATE)
+    }
+    place_joints(channels, list(joints.values()), rejected)
+    fills: list[_Fill] = []
+    for group in decoded:
+        errors: dict[int, FormatError] = {}
+        fills += _fills(group, channels, held, count, errors)
+        for owner, error in errors.items():
+            messages = int(np.count_nonzero(group.decoded.owners[group.shown] == owner))
+            rejected.append((group.decoded.topics[owner].name, messages, error))
+
+    held = _widened(held, channels.layout.width)
+    rows = np.empty((count + 1, len(held)))
+    rows[:] = held
+    for places, numbers, latest in fills:
+        values = numbers.take(latest, axis=0)
+        frames, owners = np.nonzero(latest < 0)
+        values[frames, owners] = held[places][owners]
+        _set_columns(rows, places.ravel(), values.reshape(len(rows), -1))
+    rows[:, NO_PLACE] = np.nan
+    for group, messages_of_joints in joints.items():
+        # In q, an older message still counts for the joints that have no newer value.
+        counted = group.shown if messages_of_joints.merges else group.fresh
+        messages_of_joints.fill(rows, counted, held)
     return rows
 
 
 def _widened(row: np.ndarray, width: int) -> np.ndarray:
-    return row if len(row) == width else np.append(row, np.full(width - len(row), np.nan))
+    if len(row) == width:
+        return row
+    return np.append(row, np.full(width - len(row), np.nan))
 
 
-def _place_joints(
-    channels: GridChannels, topics: list[_DecodedBatch], rejected: list[Rejection]
-) -> None:
-    """Give joints their columns, in the order that they first show in a frame."""
-    groups = []
-    for decoded in topics:
-        for names, rows in joint_groups(decoded.columns).items():
-            first = rows[decoded.in_frame[rows].argmax()]
-            order = decoded.slots[first], decoded.stamps[first], decoded.arrivals[first]
-            groups.append((order, decoded, names, rows))
-    for _, decoded, names, rows in sorted(groups, key=lambda group: group[0]):
+def _set_columns(rows: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    if len(places) and (np.diff(places) == 1).all():  # A slice is several times quicker.
+        rows[:, places[0] : places[-1] + 1] = values
+    else:
+        rows[:, places] = values
+
+
+def _fills(
+    group: _DecodedGroup,
+    channels: GridChannels,
+    held: np.ndarray,
+    count: int,
+    errors: dict[int, FormatError],
+) -> Iterator[_Fill]:
+    """Yield the ages and the fields of a group's topics, and set its `fresh`."""
+    topics, _, owners = group.decoded
+    ages = np.full(len(topics), NO_PLACE)
+    for owner, topic in enumerate(topics):
         try:
-            places = channels.joint_places(decoded.topic.name, names, decoded.merges)
+            ages[owner] = channels.age_place(topic.name)
         except FormatError as error:
-            rejected.append((decoded.topic.name, len(rows), error))
-        else:
-            decoded.groups.append((rows, places))
-
-
-def _writes(
-    decoded: _DecodedBatch, channels: GridChannels, held: np.ndarray, count: int
-) -> Iterator[_Write]:
-    age = channels.age_place(decoded.topic.name)
-    held = _widened(held, channels.layout.width)
+            errors[owner] = error
     # A message that comes after one with a later stamp changes nothing.
-    stamps = decoded.stamps[decoded.shown]
-    fresh = decoded.shown[stamps >= np.fmax(np.maximum.accumulate(stamps), held[age])]
-    if len(fresh):
-        first, latest = _latest(decoded.slots[fresh], count)
-        yield first, age, decoded.stamps[fresh[latest]]
-        if not is_standard(decoded.topic, JOINT_STATE):
-            yield first, *channels.numbers(decoded.topic, decoded.columns, fresh[latest])
-    # In q, an older message still counts for the joints that have no newer value.
-    counted = decoded.shown if decoded.merges else fresh
-    if decoded.groups and len(counted):
-        yield _joint_write(decoded, counted, held, count)
+    stamps = group.stamps[group.shown]
+    held_stamps = _widened(held, channels.layout.width)[ages[owners[group.shown]]]
+    newest = np.fmax(running_maximum(stamps, owners[group.shown]), held_stamps)
+    group.fresh = group.shown[stamps >= newest]
+    used, latest = _latest_messages(group, count)
+    if len(used):
+        yield _Fill(ages[:, None], group.stamps[used, None], latest)
+
+    kind = group.batch.topic
+    if kind.is_bulky or kind.type == CAMERA_INFO or is_standard(kind, JOINT_STATE):
+        return
+    places, numbers = channels.fields.numbers(group.decoded, used, errors)
+    if len(used):
+        yield _Fill(places, numbers, latest)
+        for owner, places, numbers in channels.standard_numbers(group.decoded, used, errors):
+            yield _Fill(places[None], numbers, latest[:, [owner]])
 
 
-def _latest(slots: np.ndarray, count: int) -> tuple[int, np.ndarray]:
-    """Return the first row with a message, and the latest message in each row from there."""
-    return int(slots[0]), slots.searchsorted(np.arange(slots[0], count + 1), 'right') - 1
-
-
-def _joint_write(
-    decoded: _DecodedBatch, counted: np.ndarray, held: np.ndarray, count: int
-) -> _Write:
-    """Give each joint the numbers of the latest message that names it."""
-    first, latest = _latest(decoded.slots[counted], count)
-    by_time = np.lexsort((decoded.arrivals, decoded.stamps))
-    ranks = np.empty(len(by_time), np.intp)
-    ranks[by_time] = np.arange(len(by_time))
-    every = np.hstack([places for _, places in decoded.groups])
-    places = every[:, np.unique(every[0], return_index=True)[1]]
-    numbers = np.empty((len(latest), *places.shape))
-    numbers[:] = held[places]
-    winners = np.full((len(latest), places.shape[1]), -1)
-    for rows, own in decoded.groups:
-        candidates = np.full(len(ranks), -1)
-        candidates[rows] = ranks[rows]
-        rank = np.maximum.accumulate(candidates[counted])[latest]
-        chosen, joints = by_time[rank], places[0].searchsorted(own[0])
-        values = np.empty((len(latest), *own.shape))
-        for number, field in enumerate(FIELDS):
-            column = decoded.columns[field,]
-            picked = (
-                column[chosen] if isinstance(column, np.ndarray) else [column[r] for r in chosen]
-            )
-            values[:, number] = padded(picked, len(joints), truncate=True)
-        wins = rank[:, None] > winners[:, joints]
-        if decoded.merges:
-            values[:, -1] = decoded.stamps[chosen, None]
-            wins &= ~(values[:, -1] < held[own[-1]])
-        if len(decoded.groups) == 1 and wins.all():
-            return first, own, values
-        winners[:, joints] = np.where(wins, rank[:, None], winners[:, joints])
-        numbers[:, :, joints] = np.where(wins[:, None], values, numbers[:, :, joints])
-    return first, places, numbers
+def _latest_messages(group: _DecodedGroup, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the messages that show in any frame, and the `latest` of a `_Fill` for them."""
+    slots = group.batch.shown_in[group.fresh]
+    owners = group.decoded.owners[group.fresh]
+    is_used = np.ones(len(slots), bool)
+    is_used[:-1] = (slots[:-1] != slots[1:]) | (owners[:-1] != owners[1:])
+    used = group.fresh[is_used]
+    latest = np.full((count + 1, len(group.decoded.topics)), -1)
+    latest[slots[is_used], owners[is_used]] = np.arange(len(used))
+    return used, np.maximum.accumulate(latest, axis=0)

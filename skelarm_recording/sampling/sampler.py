@@ -8,6 +8,7 @@ received. Its values show from the first frame at or after its due time.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -23,13 +24,19 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling import thinning
-from skelarm_recording.sampling.channels import GridChannels
+from skelarm_recording.sampling.channels import GridChannels, Rejection
 from skelarm_recording.sampling.frame_times import FrameTimes, frames_of_messages
-from skelarm_recording.sampling.holding import Rejection, hold_latest
+from skelarm_recording.sampling.holding import hold_latest
 from skelarm_recording.sampling.joint_columns import misnamed_rows
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS, MAX_WALL_LEAD_NS, set_times
+from skelarm_recording.sampling.topic_groups import TopicGroup, group_by_type
 
 _NO_TIMES = np.empty(0, np.int64)
+#: Each step costs time for every topic, so `step_bytes` is allowed once for this many topics.
+_TOPICS_PER_STEP = 4
+#: The limits of that: for frames, and for messages, which are in memory anyway.
+_MAX_FRAME_STEPS = 4
+_MAX_MESSAGE_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,8 @@ class SamplerSettings:
     fills_frames
         Whether the frames' values are computed, and not just their times.
     step_bytes
-        The approximate size limit of one `Samples`, for its frames and for its messages.
+        The approximate size limit of one `Samples`, for its frames and for its messages. With
+        eight topics or more it is a multiple of this: up to 4 times for frames, 32 for messages.
     """
 
     rate: float
@@ -170,6 +178,14 @@ class Sampler:
         return [batch for batches in self.waiting.values() for batch in batches]
 
     @property
+    def notes(self) -> list[str]:
+        """A sentence on each numeric field that is left off the grid for its length, by topic.
+
+        A field's sentence never changes.
+        """
+        return [text for _, text in sorted(self.channels.fields.notes.items())]
+
+    @property
     def grid(self) -> FrameTimes | None:
         """The times of the frames, unless the rate is 0 or the grid has not started."""
         if self._grid is None and self.settings.rate and self.state.start_ns is not None:
@@ -186,13 +202,15 @@ class Sampler:
     def add(self, batch: Batch, is_backlog: bool = False) -> None:
         """Take messages, in the order that they arrived. In a backlog, none counts as late."""
         state, settings, name = self.state, self.settings, batch.topic.name
-        is_static, is_joints = batch.has(MessageFlag.STATIC), self._is_joints(batch.topic)
-        if is_static.any():
+        is_joints = self._is_joints(batch.topic)
+        is_static = batch.has(MessageFlag.STATIC)
+        if np.count_nonzero(is_static):
             self.waiting[name].append(statics := batch.take(np.flatnonzero(is_static)))
             statics.shown_in = statics.time_ns
-        if is_static.all():
+            batch = batch.where(~is_static)
+        if not len(batch):
             return
-        batch = batch.take(np.flatnonzero(~is_static))
+        batch = Batch(batch.topic, list(batch.payloads), batch.table.copy())
         if batch.topic.schema.stamped and settings.uses_stamps:
             # Two publishers of different joints interleave, which is no fault.
             slack_ns = settings.window_ns if is_joints else 0
@@ -299,64 +317,85 @@ class Sampler:
         return OVERHEAD_BYTES + (0 if self.settings.rate else 8 * self.channels.layout.width)
 
     def _close_through(self, limit_ns: int, holds_back: bool = True) -> Iterator[Samples]:
-        step_bytes, reached_ns = self.settings.step_bytes, None
+        multiple = max(len(self.waiting) // _TOPICS_PER_STEP, 1)
+        frame_bytes = self.settings.step_bytes * min(multiple, _MAX_FRAME_STEPS)
+        step_bytes = self.settings.step_bytes * min(multiple, _MAX_MESSAGE_STEPS)
+        if not self.grid:  # Each message may make a frame.
+            step_bytes = frame_bytes
+        reached_ns = None
         while reached_ns != limit_ns:
             before_ns, reached_ns, batches = reached_ns, limit_ns, self.waiting_batches
-            if sum(b.size + len(b) * self._overhead_bytes for b in batches) > step_bytes:
+            overhead_bytes = self._overhead_bytes
+            if sum(b.size + len(b) * overhead_bytes for b in batches) > step_bytes:
                 step_ns = self._due_time_of_bytes(step_bytes)
                 if before_ns is None or step_ns > before_ns:  # Else all due were held back.
                     reached_ns = min(reached_ns, step_ns)
             if self.grid:
-                most = max(step_bytes // (8 * max(self.channels.layout.width, 256)), 1)
+                most = max(frame_bytes // (8 * max(self.channels.layout.width, 256)), 1)
                 reached_ns = min(reached_ns, self.grid.time_of(self.state.next_frame + most))
             yield self._step(reached_ns, holds_back or reached_ns != limit_ns)
 
     def _step(self, limit_ns: int, holds_back: bool) -> Samples:
+        positions = {name: position for position, name in enumerate(self.waiting)}
+        due = self._take_due(limit_ns)
+        times_ns = None
+        if self.grid:
+            first = self.state.next_frame
+            end = max(self.grid.first_from(limit_ns + 1), first)
+            times_ns = self.grid.times_between(first, end)
+        samples = self._fill_frames(times_ns, due, holds_back)
+        samples.batches.sort(key=lambda batch: positions[batch.topic.name])
+        return samples
+
+    def _take_due(self, limit_ns: int) -> list[TopicGroup]:
+        """Take the messages that are due out of `waiting`, each topic's in the order of that."""
         due = []
-        for name, batches in list(self.waiting.items()):
-            batch = Batch.joined(batches)
-            order = np.lexsort((batch.arrival, batch.time_ns, batch.shown_in))
-            count = np.count_nonzero(batch.shown_in <= limit_ns)
-            if count:
-                due.append(batch.take(order[:count]))
-            if count == len(batch):
-                del self.waiting[name]
-            else:
-                self.waiting[name] = [batch.take(order[count:]) if count else batch]
-        if self.grid is None:
-            return self._fill_frames(None, due, holds_back)
-        first = self.state.next_frame
-        end = max(self.grid.first_from(limit_ns + 1), first)
-        return self._fill_frames(self.grid.times_between(first, end), due, holds_back)
+        for group in group_by_type(self.waiting.values()):
+            batch = group.batch
+            order = np.lexsort((batch.arrival, batch.time_ns, batch.shown_in, group.owners))
+            is_due = batch.shown_in[order] <= limit_ns
+            later = group
+            if is_due.any():
+                due.append(group.take(order[is_due]))
+                later = group.take(order[~is_due])
+            left = {batch.topic.name: [batch] for batch in later.batches()}
+            self.waiting.update(left)
+            for topic in group.topics:
+                if topic.name not in left:
+                    del self.waiting[topic.name]
+        return due
 
     def _fill_frames(
-        self, times_ns: np.ndarray | None, due: list[Batch], holds_back: bool
+        self, times_ns: np.ndarray | None, due: list[TopicGroup], holds_back: bool
     ) -> Samples:
         """Fill the frames at `times_ns` or, if None (rate 0), at the times of the messages."""
         state, settings = self.state, self.settings
         assert state.start_ns is not None
-        mark_faults(due)
+        for group in due:
+            _mark_faults(group)
         if times_ns is None:
-            are_joints = [self._is_joints(batch.topic) for batch in due]
+            are_joints = [self._is_joints(group.batch.topic) for group in due]
             times_ns, slots = frames_of_messages(
                 due, are_joints, state.joints_from_ns, settings.shares_frames
             )
             times_ns = np.maximum(times_ns, state.closed_ns)
         else:
-            slots = [times_ns.searchsorted(batch.shown_in) for batch in due]
-        assigned = (
-            self._assign_rows(batch, rows, times_ns, holds_back)
-            for batch, rows in zip(due, slots, strict=True)
-        )
-        count, batches = len(times_ns), list(filter(len, assigned))
-        rejected = mark_faults(batches)
+            slots = [times_ns.searchsorted(group.batch.shown_in) for group in due]
+        groups = [
+            self._assign_rows(group, rows, times_ns, holds_back)
+            for group, rows in zip(due, slots, strict=True)
+        ]
+        groups = [group for group in groups if len(group.batch)]
+        batches = [group.batch for group in groups]
+        count = len(times_ns)
+        rejected = [rejection for group in groups for rejection in _mark_faults(group)]
         merged = [name for name, merges in self._is_joint_topic.items() if merges]
-        filling = batches if settings.fills_frames or settings.static_tolerance is not None else []
+        filling = groups if settings.fills_frames or settings.static_tolerance is not None else []
         rows = hold_latest(
             self.channels, state.held, filling, merged, count, state.start_ns, rejected
         )
         state.held, rows = rows[-1].copy(), rows[:-1]
-        shown_later = any(batch.shown_in[-1] == count for batch in batches)
+        shown_later = any(batch.shown_in.max() == count for batch in batches)
         state.is_held_new = shown_later or (state.is_held_new and not count)
         ages = self.channels.places_of('q_age', 'age')
         rows[:, ages] = ((times_ns - state.start_ns)[:, None] - rows[:, ages]) / NS_PER_S
@@ -383,12 +422,14 @@ class Sampler:
         state.next_frame = int(numbers[-1])
         state.closed_ns = int(times_ns[-1]) if count else state.closed_ns
         which = slice(None) if kept.all() else kept[:-1]
-        return Samples(numbers[:-1][which], times_ns[which], rows[which], batches, rejected)
+        by_topic = [batch for group in groups for batch in group.batches()]
+        return Samples(numbers[:-1][which], times_ns[which], rows[which], by_topic, rejected)
 
     def _assign_rows(
-        self, batch: Batch, slots: np.ndarray, times_ns: np.ndarray, holds_back: bool
-    ) -> Batch:
+        self, group: TopicGroup, slots: np.ndarray, times_ns: np.ndarray, holds_back: bool
+    ) -> TopicGroup:
         """Give messages their rows and flags. Those that depend on the next frame wait again."""
+        batch = group.batch
         state, settings, topic = self.state, self.settings, batch.topic
         is_joints = self._is_joints(topic)
         if self.grid:
@@ -404,6 +445,7 @@ class Sampler:
                 self.waiting[topic.name].append(again := batch.take(np.flatnonzero(undecided)))
                 again.flags &= ~int(MessageFlag.BETWEEN_FRAMES)
                 batch, slots = batch.where(~undecided), slots[~undecided]
+                group = TopicGroup.of_batch(batch)
         batch.shown_in = slots
         missed = batch.time_ns <= np.append(state.closed_ns, times_ns)[slots]
         batch.mark(
@@ -413,18 +455,24 @@ class Sampler:
             thinning.mark_extra_images(
                 batch, state.start_ns or 0, settings.camera_rate, state.camera_turns
             )
-        return batch
+        return group
 
 
 def mark_faults(batches: list[Batch]) -> list[Rejection]:
     """Flag malformed messages and misnamed joints, and return the malformed ones by topic."""
+    groups = map(TopicGroup.of_batch, batches)
+    return [rejection for group in groups for rejection in _mark_faults(group)]
+
+
+def _mark_faults(group: TopicGroup) -> list[Rejection]:
+    batch = group.batch
     rejected: list[Rejection] = []
-    for batch in batches:
-        if errors := batch.columns.errors:
-            batch.mark(MessageFlag.MALFORMED, list(errors))
-            rejected.append((batch.topic.name, len(errors), errors[min(errors)]))
-        if is_standard(batch.topic, JOINT_STATE) and (rows := misnamed_rows(batch.columns)):
-            batch.mark(
-                MessageFlag.UNNAMED, np.flatnonzero(~batch.has(MessageFlag.MALFORMED))[rows]
-            )
+    if errors := batch.columns.errors:
+        malformed = sorted(errors)
+        batch.mark(MessageFlag.MALFORMED, malformed)
+        for owner, own in itertools.groupby(malformed, lambda row: group.owners[row]):
+            rows = list(own)
+            rejected.append((group.topics[owner].name, len(rows), errors[rows[0]]))
+    if is_standard(batch.topic, JOINT_STATE) and (rows := misnamed_rows(batch.columns)):
+        batch.mark(MessageFlag.UNNAMED, np.flatnonzero(~batch.has(MessageFlag.MALFORMED))[rows])
     return rejected

@@ -29,6 +29,9 @@ def set_times(
     stamps = leading_times_ns(batch.payloads) if stamps is None else stamps
     leads, is_stamped = stamps - batch.receive_ns, stamps != 0
     usable = is_stamped & (leads >= -FOREIGN_NS) & (leads <= max_lead_ns)
+    if latest_ns is not None and len(stamps) and _are_in_order(stamps, usable, latest_ns):
+        batch.time_ns = stamps
+        return int(stamps[-1])
     foreign = is_stamped & ~usable
     if latest_ns is None and is_stamped.any():
         latest_ns = 0
@@ -45,3 +48,12 @@ def set_times(
     batch.time_ns[rows] = used = stamps[rows]
     batch.mark(MessageFlag.BACKWARD, rows[used < np.append(latest_ns or 0, used[:-1]) - slack_ns])
     return int(used[-1])
+
+
+def _are_in_order(stamps: np.ndarray, usable: np.ndarray, latest_ns: int) -> bool:
+    """Tell whether no stamp needs a flag. For a few items, counting is quicker than ``all``."""
+    return (
+        np.count_nonzero(usable) == len(stamps)
+        and stamps[0] >= latest_ns
+        and not np.count_nonzero(stamps[1:] < stamps[:-1])
+    )

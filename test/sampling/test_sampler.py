@@ -234,12 +234,12 @@ def test_standard_messages_fill_the_columns_of_frames_csv(tmp_path):
     assert row[['gyro_x', 'cover_angle']].isna().all()
 
 
-def test_a_sequence_grows_its_channel_and_a_long_one_stays_off_the_grid(tmp_path):
+def test_a_sequence_grows_its_channel_and_a_long_one_fills_the_columns_that_it_has(tmp_path):
     rig = Rig(tmp_path, rate=1)
     for step, length in enumerate((1, 2, 5000, 0)):
         rig.at(1 + step).send('/numbers', {'data': np.ones(length)})
     run = rig.save()
-    assert_array_equal(run.channel('numbers.data'), [[1, NAN], [1, 1], [NAN, NAN], [NAN, NAN]])
+    assert_array_equal(run.channel('numbers.data'), [[1, NAN], [1, 1], [1, 1], [NAN, NAN]])
     assert [len(m.values['data']) for m in run.messages()] == [1, 2, 5000, 0]
 
 
