@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.formats.lac.cells import quote
+from skelarm_recording.formats.lac.float_text import MIN_FLOATS, float_texts
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, CAMERA_STATE_COLUMNS, TableSpec
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import Field, Schema
@@ -68,11 +70,14 @@ def table_columns(
 
 
 def csv_rows(columns: Sequence[Any], rows: np.ndarray) -> str:
-    """Return rows as CSV lines, from one template that has the constant cells filled in."""
-    cells, varying = [], []
+    """Return the `rows`, which ascend, as CSV lines. Constant cells are formatted only once."""
+    cells = []
+    varying: list[Any] = []
     for column in columns:
         if isinstance(column, np.ndarray):
             cell, own = _number_cells(column, rows)
+        elif len(rows) == len(column):
+            cell, own = _other_cells(column)
         else:
             cell, own = _other_cells([column[row] for row in rows.tolist()])
         cells.append(cell)
@@ -80,21 +85,49 @@ def csv_rows(columns: Sequence[Any], rows: np.ndarray) -> str:
     template = ','.join(cells)
     if not varying:
         return '\n'.join([template % ()] * len(rows))
-    return '\n'.join(map(template.__mod__, zip(*varying, strict=True)))
+    return '\n'.join(map(template.__mod__, zip(*_printable(varying), strict=True)))
 
 
-def _number_cells(column: np.ndarray, rows: np.ndarray) -> tuple[str, list[list[Any]]]:
+def _printable(columns: list[Any]) -> list[list[Any]]:
+    """Return each column as a list for ``%s``. The floats of all are made text together."""
+    lists = list(columns)
+    floats = {}
+    for number, column in enumerate(columns):
+        if isinstance(column, np.ndarray) and column.dtype.kind == 'f':
+            floats[number] = column
+        elif isinstance(column, np.ndarray):
+            lists[number] = column.tolist()
+    if floats:
+        values = np.concatenate(list(floats.values()), dtype=np.float64)
+        items = float_texts(values) if len(values) >= MIN_FLOATS else values.tolist()
+        count = len(columns[0])
+        for position, number in enumerate(floats):
+            lists[number] = items[position * count : (position + 1) * count]
+    return lists
+
+
+def _number_cells(column: np.ndarray, rows: np.ndarray) -> tuple[str, list[Any]]:
     if column.ndim == 2 and column.shape[1] > MAX_CELL_NUMBERS:
         return '', []
-    column = column[rows]
+    if len(rows) < len(column):
+        column = column[rows]
     data = column.tobytes()
-    if data == data[: len(data) // len(rows)] * len(rows):
-        return _cell(column[0]) if column.ndim == 2 else repr(column[0].item()), []
+    first = data[: len(data) // len(rows)]
+    if data == first * len(rows):
+        if column.ndim == 1:
+            return repr(column[0].item()), []
+        return _sequence_cell(first, column.dtype), []
     if column.ndim == 1:
-        return '%r', [column.tolist()]
+        return '%s', [column]
     if column.dtype == bool or not np.isfinite(column).all():  # JSON spells these otherwise.
         return '%s', [list(map(_cell, column))]
-    return f'"[{",".join(["%r"] * column.shape[1])}]"', column.T.tolist()
+    return f'"[{",".join(["%s"] * column.shape[1])}]"', list(column.T)
+
+
+@functools.lru_cache(maxsize=256)
+def _sequence_cell(data: bytes, dtype: np.dtype) -> str:
+    """Return the cell of numbers that, like a covariance, will most likely come again."""
+    return _cell(np.frombuffer(data, dtype))
 
 
 def _other_cells(items: list[Any]) -> tuple[str, list[list[Any]]]:
