@@ -18,6 +18,11 @@ _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _CHANNELS = {colour: channels for channels, colour in _COLOUR_TYPES.items()}
 _HEADER = struct.Struct('>IIBBBBB')
 _NONE, _UP = 0, 2
+_ZLIB_HEADER = b'\x78\x01'
+_WINDOW_BITS = 9
+#: An image of this size is compressed in the way that suits some of its rows best.
+_MIN_SAMPLED_BYTES = 1 << 18
+_SAMPLE_ROWS = 6
 #: Keyword of the text chunk that gives the type and shape of samples that PNG cannot hold.
 _SAMPLES = b'skelarm_recording\0'
 
@@ -38,26 +43,43 @@ def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
     filtered[:, 0], filtered[0, 1:] = _UP, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = _HEADER.pack(width, height, depth, _COLOUR_TYPES[channels], 0, 0, 0)
-    data = _compress(filtered) if compressed else zlib.compress(filtered.data, 0)
-    chunks = (*_chunk(b'IHDR', header), *notes, *_chunk(b'IDAT', data), *_chunk(b'IEND', b''))
+    data = _compress(filtered) if compressed else [zlib.compress(filtered.data, 0)]
+    chunks = (*_chunk(b'IHDR', header), *notes, *_chunk(b'IDAT', *data), *_chunk(b'IEND'))
     return b''.join((PNG_MAGIC, *chunks))
 
 
-def _compress(filtered: np.ndarray) -> bytes:
+def _compress(filtered: np.ndarray) -> list[bytes]:
+    """Return the parts of a zlib stream."""
     # Sensor noise leaves no repeats worth a search, so the least searching is also the smallest.
     if deflate is zlib:
         sample = filtered[:: len(filtered) // 16 + 1]
         has_runs = np.count_nonzero(sample[:, 1:] == sample[:, :-1]) > sample.size / 3
         strategy = zlib.Z_RLE if has_runs else zlib.Z_HUFFMAN_ONLY
         compressor = zlib.compressobj(1, strategy=strategy)
-    else:
-        compressor = deflate.compressobj(1, wbits=9)
-    return compressor.compress(filtered.data) + compressor.flush()
+        return [compressor.compress(filtered.data), compressor.flush()]
+    window_bits = _WINDOW_BITS
+    if filtered.size >= _MIN_SAMPLED_BYTES:
+        # The smallest window takes half the time on noise, but misses the patterns of a drawing.
+        step = len(filtered) // _SAMPLE_ROWS + 1
+        sample = np.ascontiguousarray(filtered[step // 2 :: step])
+        if len(_isal_deflate(sample, 1)) <= 1.02 * len(_isal_deflate(sample, _WINDOW_BITS)):
+            window_bits = 1
+    checksum = struct.pack('>I', deflate.adler32(filtered.data))
+    return [_ZLIB_HEADER, _isal_deflate(filtered, window_bits), checksum]
 
 
-def _chunk(kind: bytes, data: bytes) -> list[bytes]:
-    checksum = deflate.crc32(data, deflate.crc32(kind))
-    return [struct.pack('>I', len(data)), kind, data, struct.pack('>I', checksum)]
+def _isal_deflate(data: np.ndarray, window_bits: int) -> bytes:
+    """Return raw deflate. The zlib interface has no window under 512 bytes."""
+    from isal import igzip_lib
+
+    return igzip_lib.compress(data.data, 1, igzip_lib.COMP_DEFLATE, hist_bits=window_bits)
+
+
+def _chunk(kind: bytes, *parts: bytes) -> list[bytes]:
+    checksum = deflate.crc32(kind)
+    for part in parts:
+        checksum = deflate.crc32(part, checksum)
+    return [struct.pack('>I', sum(map(len, parts))), kind, *parts, struct.pack('>I', checksum)]
 
 
 def png_chunks(content: Buffer) -> Iterator[tuple[bytes, memoryview]]:

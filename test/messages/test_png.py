@@ -52,6 +52,23 @@ def test_16_bit_colour_with_another_filter_keeps_all_its_bits(channels):
     assert_array_equal(png.decode_png(png.PNG_MAGIC + b''.join(framed)), pixels)
 
 
+@pytest.mark.usefixtures('_each_deflate')
+@pytest.mark.parametrize('noise', [0, 4])
+def test_pillow_reads_a_large_image_with_or_without_noise(noise):
+    rows = np.arange(480)[:, None, None] * [1, 2, 3] + np.zeros((640, 1), int)
+    pixels = (rows + np.random.default_rng(0).integers(noise + 1, size=rows.shape)).astype('u1')
+    content = png.encode_png(pixels)
+    assert_array_equal(np.array(Image.open(io.BytesIO(content))), pixels)
+    assert_array_equal(png.decode_png(content), pixels)
+    assert len(content) < 0.6 * pixels.size
+
+
+def test_a_drawing_keeps_the_gain_of_its_repeats():
+    pytest.importorskip('isal')
+    pixels = (np.arange(480)[:, None, None] * [1, 2, 3] + np.zeros((640, 1), int)).astype('u1')
+    assert len(png.encode_png(pixels)) < 0.02 * pixels.size
+
+
 def test_a_palette_gives_colours():
     image, content = Image.fromarray(picture(1, 3, 'u1')).quantize(7), io.BytesIO()
     image.save(content, 'PNG')
