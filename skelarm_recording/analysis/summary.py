@@ -82,9 +82,7 @@ def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
         times_ns = recording.axis.received_ns[rows]
         is_near = np.minimum(times_ns - times_ns[0], times_ns[-1] - times_ns) < length_ns
         batch = recording.axis.read_timed(topic, rows[is_near])
-        return list(
-            map(Message, itertools.repeat(batch.topic), *batch.table[:5].tolist(), batch.payloads)
-        )
+        return batch.messages()
     messages = log.read([topic])
     some = list(itertools.islice(messages, 1))
     some += itertools.takewhile(lambda m: m.receive_ns - some[0].receive_ns < length_ns, messages)

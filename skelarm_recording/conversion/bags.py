@@ -24,7 +24,7 @@ from skelarm_recording.model.events import trim_events
 from skelarm_recording.model.loss_spans import LOSS_KINDS
 from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.bag_recording import bag_notes
-from skelarm_recording.sampling.chunk import RawMessage
+from skelarm_recording.sampling.chunk import FileMessage
 from skelarm_recording.sampling.health import problems_of
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
@@ -67,7 +67,7 @@ class BagSource:
         """Say what could not be read so far."""
         return list(dict.fromkeys([*self.bag.damage, *self.metadata.notes, *self._not_stored]))
 
-    def messages(self) -> Iterator[RawMessage]:
+    def messages(self) -> Iterator[FileMessage]:
         """Return the serialised messages of the window."""
         selection = self._options.selection
         require_matches(self.bag.path, selection.topics + selection.exclude, self.bag.topics)
@@ -76,10 +76,10 @@ class BagSource:
         messages = itertools.chain(*self._window(), self._mark_damage())
         return self._progress(messages, total, 'reading messages')
 
-    def _window(self) -> list[Iterable[RawMessage]]:
+    def _window(self) -> list[Iterable[FileMessage]]:
         """Times count from the first message that is not latched, and run on across jumps."""
         bag, selection = self.bag, self._options.selection
-        segments: list[Iterable[RawMessage]] = []
+        segments: list[Iterable[FileMessage]] = []
         extents = [list(span.extent_ns) for span in self._spans]
         if selection.trims:
             unlatched = [name for name, topic in bag.topics.items() if not topic.latched]
@@ -97,15 +97,15 @@ class BagSource:
                 if selection.trims and len(extents) == 1:
                     trim_events(self.metadata, from_ns, first_ns + end_ns)
                 runs = span.runs(self.topics, from_ns, first_ns + end_ns)
-                segments.append(itertools.chain.from_iterable(map(bag.messages, runs)))
+                segments.append(itertools.chain.from_iterable(map(bag.sent_messages, runs)))
             start_ns, end_ns = start_ns - (last_ns - first_ns), end_ns - (last_ns - first_ns)
         if not segments:
             raise selection.empty_window_error(bag.path, duration)
         return segments
 
-    def _latched(self, span: Span, start_ns: int) -> list[RawMessage]:
+    def _latched(self, span: Span, start_ns: int) -> list[FileMessage]:
         """Return the latched messages that held at `start_ns`, as if received then."""
-        carried = []
+        carried: list[FileMessage] = []
         for name, topic in (item for item in self.topics.items() if item[1].latched):
             runs = span.runs([name], end_ns=start_ns - 1, backwards=True)
             if topic.type == TF_MESSAGE:  # Each publisher of transforms adds to the others'.
@@ -115,7 +115,7 @@ class BagSource:
             carried += [(name, start_ns, m[2]) for run in kept for m in self.bag.messages(run)]
         return carried
 
-    def _mark_damage(self) -> Iterator[RawMessage]:
+    def _mark_damage(self) -> Iterator[FileMessage]:
         """Yield nothing. Chained after the last message, this updates `metadata.complete`."""
         # The damage within a chunk shows only when it is read, and before the files are closed.
         self.metadata.complete &= not self.bag.damage

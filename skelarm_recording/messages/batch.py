@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.columns import Columns
-from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.topics import Message, Topic
 
 #: The memory that a message takes in a batch, in addition to its payload.
 OVERHEAD_BYTES = 120
@@ -94,6 +94,21 @@ class Batch:
     def columns(self) -> Columns:
         """The decoded fields."""
         return Columns(self.payloads, self.topic.schema)
+
+    def messages(self, data: Sequence[Any] | None = None) -> list[Message]:
+        """Return each as an object. `data` replaces the payloads, and may be what reads them."""
+        timing = self.frame, self.time_ns, self.receive_ns, self.arrival, self.publisher
+        return list(
+            map(
+                Message,
+                itertools.repeat(self.topic),
+                *(row.tolist() for row in timing),
+                self.payloads if data is None else data,
+                itertools.repeat(None),
+                self.sent_ns.tolist(),
+                self.sequence.tolist(),
+            )
+        )
 
     def has(self, flags: int) -> np.ndarray:
         """Tell which messages have any of these flags."""

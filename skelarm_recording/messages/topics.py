@@ -91,6 +91,9 @@ class Message:
         The rank among all messages received.
     publisher : int
         Differs between the publishers of a latched topic, as far as they could be told apart.
+    sent_ns, sequence : int
+        The send time on the publisher's wall clock, and its count of its messages. Each is 0 where
+        the middleware or the file does not give it.
     data : bytes
         The CDR bytes, read when first asked for. They are the bytes that were received, if the
         file stores those.
@@ -100,7 +103,7 @@ class Message:
 
     __slots__ = (
         *('_data', '_values', 'arrival', 'frame', 'publisher', 'receive_ns', 'schema'),
-        *('time_ns', 'topic'),
+        *('sent_ns', 'sequence', 'time_ns', 'topic'),
     )
 
     def __init__(
@@ -113,6 +116,8 @@ class Message:
         publisher: int = 0,
         data: bytes | Callable[[], bytes] | None = None,
         values: Values | Callable[[], Values] | None = None,
+        sent_ns: int = 0,
+        sequence: int = 0,
     ) -> None:
         self.topic, self.schema = topic.name, topic.schema
         self.frame = frame
@@ -120,6 +125,8 @@ class Message:
         self.receive_ns = receive_ns
         self.arrival = arrival
         self.publisher = publisher
+        self.sent_ns = sent_ns
+        self.sequence = sequence
         self._data, self._values = data, values
 
     @property

@@ -312,7 +312,8 @@ class _JoinedLog(MessageLog):
             timing = old.frame + placed.frames, old.time_ns + shift_ns, old.receive_ns + shift_ns
             if shift_ns:
                 data = functools.partial(_restamped, old, shift_ns)
-                yield Message(self.topics[old.topic], *timing, old.arrival, old.publisher, data)
+                topic, sending = self.topics[old.topic], (old.sent_ns, old.sequence)
+                yield Message(topic, *timing, old.arrival, old.publisher, data, None, *sending)
             else:
                 yield old.moved(*timing)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -84,9 +83,9 @@ class BagTopic(MessageTable, TopicMessages):
     def messages(self, run: IndexRow) -> list[Message]:
         rows = self.axis.rows[self.topic.name][run.offset : run.offset + run.rows]
         batch = self.axis.read_placed(self.topic.name, rows)
-        return list(
-            map(Message, itertools.repeat(self.topic), *batch.table[:5].tolist(), batch.payloads)
-        )
+        entries = self.axis.entries.take(batch.arrival - self.axis.first_arrival)
+        batch.sent_ns, batch.sequence = self.axis.bag.sending(entries)
+        return batch.messages()
 
     def values(self, index: int) -> Values:
         """Return the values of one message. FormatError if it is damaged or malformed."""

@@ -14,6 +14,9 @@ from skelarm_recording.messages.topics import Topic
 
 #: Topic, receive time in nanoseconds, and CDR. With no topic it is a reading of the clock alone.
 RawMessage = tuple[str, int, bytes]
+#: The same, and then its send time and sequence number.
+SentMessage = tuple[str, int, bytes, int, int]
+FileMessage = RawMessage | SentMessage
 #: Something other than a message that a recording notes, such as a mark.
 Event = dict[str, Any]
 
@@ -69,7 +72,7 @@ class Chunk:
 
     @classmethod
     def of_messages(
-        cls, topics: Mapping[str, Topic], messages: Sequence[RawMessage], first_arrival: int
+        cls, topics: Mapping[str, Topic], messages: Sequence[FileMessage], first_arrival: int
     ) -> Chunk:
         """Return messages that came one after another, each with the clock at its receive time."""
         rows_of = defaultdict(list)
@@ -84,14 +87,18 @@ class Chunk:
             )
             for name, rows in rows_of.items()
         ]
+        if any(len(message) > 3 for message in messages):
+            sending = np.array([message[3:] or (0, 0) for message in messages], np.int64)
+            for batch, rows in zip(batches, rows_of.values(), strict=True):
+                batch.sent_ns, batch.sequence = sending[rows].T
         return cls(batches, np.vstack([arrivals, times_ns]))
 
 
 def chunks_of(
-    topics: Mapping[str, Topic], messages: Iterable[RawMessage], max_bytes: int
+    topics: Mapping[str, Topic], messages: Iterable[FileMessage], max_bytes: int
 ) -> Iterator[Chunk]:
     """Yield the messages of a file in chunks of about that size."""
-    taken: list[RawMessage] = []
+    taken: list[FileMessage] = []
     size = arrival = 0
     for message in messages:
         taken.append(message)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.sampling.chunk import Chunk, RawMessage, chunks_of
+from skelarm_recording.sampling.chunk import Chunk, FileMessage, chunks_of
 from skelarm_recording.sampling.sampler import Sampler
 from skelarm_recording.writing.beginning import episode_metadata
 from skelarm_recording.writing.episode import Episode, TopicRegistry
@@ -24,7 +24,7 @@ _CHUNK_BYTES = 2 << 20
 def import_messages(
     outputs: Mapping[str, Path],
     topics: Iterable[Topic],
-    messages: Iterable[RawMessage],
+    messages: Iterable[FileMessage],
     settings: RecorderSettings,
     *,
     metadata: Metadata | None = None,

@@ -14,7 +14,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, MessageFlag
 from skelarm_recording.messages.standard_types import is_standard
-from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog
+from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog, Topic
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Table
 from skelarm_recording.sampling.thinning import mark_between_frames
@@ -83,14 +83,18 @@ def _batches(log: MessageLog, joints: set[str], notes: list[str]) -> Iterator[Ba
         if not taken:
             return
         for name, own in taken.items():
-            rows = [
-                (m.frame, m.time_ns, m.receive_ns, m.arrival, m.publisher, 0, 0, 0, 0) for m in own
-            ]
-            batch = Batch(log.topics[name], [m.data for m in own], np.array(rows, np.int64).T)
+            batch = _batch_of(log.topics[name], own)
             if name in joints and is_standard(batch.topic, JOINT_STATE):
                 batch.mark(MessageFlag.MALFORMED, list(batch.columns.errors))
                 mark_between_frames(batch, batch.frame)
             yield batch
+
+
+def _batch_of(topic: Topic, messages: list[Message]) -> Batch:
+    batch = Batch.received(topic, [message.data for message in messages], 0, 0)
+    for name in ('frame', 'time_ns', 'receive_ns', 'arrival', 'publisher', 'sent_ns', 'sequence'):
+        setattr(batch, name, [getattr(message, name) for message in messages])
+    return batch
 
 
 def _write_table(writer: RecordingWriter, name: str, table: Table) -> None:

@@ -17,6 +17,7 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag import mcap_records
 from skelarm_recording.formats.bag.mcap_records import (
     MAGIC,
     NOTE,
@@ -109,7 +110,8 @@ class McapFile(ChunkedStorage):
             index = functools.partial(self._read_index, location, index_bytes)
             load = functools.partial(self._load, location)
             heads = functools.partial(self._heads, location)
-            self._listed[at] = StoredChunk(first_ns, last_ns, ids, index, load, heads=heads), end
+            chunk = StoredChunk(first_ns, last_ns, ids, index, load, heads=heads)
+            self._listed[at] = self._with_sending(chunk, location), end
 
     def _read_index(self, location: tuple, index_bytes: int) -> MessageIndex:
         at, length, _ = location
@@ -244,6 +246,22 @@ class McapFile(ChunkedStorage):
             anywhere = np.ndarray(len(data) - size + 1, MESSAGE_HEAD['start'], data, 0, (1,))
             heads['start'] = anywhere[np.minimum(places + _MESSAGE_DATA, len(anywhere) - 1)]
             return heads
+
+    def _chunk(self, location: tuple, index: MessageIndex | None = None) -> Iterator[StoredChunk]:
+        return (self._with_sending(chunk, location) for chunk in super()._chunk(location, index))
+
+    def _with_sending(self, chunk: StoredChunk, location: tuple) -> StoredChunk:
+        return chunk._replace(sending=functools.partial(self._sending, location))
+
+    def _sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
+        with self._opened(location) as data:
+            _sizes(data, places)  # It refuses places that are no messages.
+            size = mcap_records.MESSAGE_HEAD.itemsize
+            anywhere = np.ndarray(len(data) - size + 1, f'V{size}', data, 0, (1,))
+            heads = anywhere[places].view(mcap_records.MESSAGE_HEAD)
+        # A writer that does not know the send time repeats the receive time.
+        sent_ns = np.where(heads['publish_time'] == heads['log_time'], 0, heads['publish_time'])
+        return np.vstack([sent_ns, heads['sequence']])
 
     def _scan(self, location: tuple) -> MessageIndex:
         rows = []

@@ -34,7 +34,7 @@ from skelarm_recording.formats.bag.storage import (
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.sampling.chunk import RawMessage
+from skelarm_recording.sampling.chunk import RawMessage, SentMessage
 
 #: A message: its receive time, its topic's index in `Bag.names`, its chunk piece, and its offset.
 ENTRY = np.dtype([('time', 'i8'), ('topic', 'i4'), ('piece', 'i4'), ('place', 'i8')])
@@ -229,6 +229,23 @@ class Bag:
         names = map(self.names.__getitem__, entries['topic'].tolist())
         found = zip(names, entries['time'].tolist(), self.load(entries), strict=True)
         return [message for message in found if message[2] is not None]  # type: ignore[misc]
+
+    def sent_messages(self, entries: np.ndarray) -> list[SentMessage]:
+        """Return the same as `messages`, each with its send time and sequence number."""
+        names = map(self.names.__getitem__, entries['topic'].tolist())
+        columns = entries['time'].tolist(), self.load(entries), *self.sending(entries).tolist()
+        found = zip(names, *columns, strict=True)
+        return [message for message in found if message[2] is not None]  # type: ignore[misc]
+
+    def sending(self, entries: np.ndarray) -> np.ndarray:
+        """Return the send times and the sequence numbers of some messages, or 0 where unknown."""
+        found = np.zeros((2, len(entries)), np.int64)
+        for number in np.unique(entries['piece']).tolist():
+            chunk, rows = self._pieces[number].chunk, entries['piece'] == number
+            if chunk.sending:
+                with contextlib.suppress(FormatError):  # Loading them reports it.
+                    found[:, rows] = chunk.sending(entries['place'][rows])
+        return found
 
     def read(self, topics: Collection[str], segment: int = 0) -> Iterator[RawMessage]:
         """Yield all messages of some topics, by receive time."""

@@ -66,6 +66,8 @@ class StoredChunk(NamedTuple):
         Read the `MessageIndex`, and the messages at some places. Either may raise FormatError.
     heads
         Reads the `MESSAGE_HEAD` of messages, if that is quicker than loading them.
+    sending
+        Reads their send times and sequence numbers, if the file has any.
     """
 
     first_ns: int
@@ -75,6 +77,7 @@ class StoredChunk(NamedTuple):
     load: Callable[[np.ndarray], list[bytes]]
     is_indexed: bool = False
     heads: Callable[[np.ndarray], np.ndarray] | None = None
+    sending: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def indexed_chunk(

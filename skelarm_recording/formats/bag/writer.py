@@ -12,13 +12,13 @@ from skelarm_recording.files import GrowingFile
 from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.messages.topics import MessageLog, Topic
-from skelarm_recording.sampling.chunk import RawMessage, chunks_of
+from skelarm_recording.sampling.chunk import FileMessage, chunks_of
 
 _CHUNK_BYTES = 1 << 20
 _MAX_NOTES = 100
 
 
-def serialised(log: MessageLog, notes: list[str]) -> Iterator[RawMessage]:
+def serialised(log: MessageLog, notes: list[str]) -> Iterator[FileMessage]:
     """Yield a log's messages as CDR, adding to `notes` why any has to be left out."""
     for message in log.read(list(log.topics)):
         try:
@@ -27,12 +27,12 @@ def serialised(log: MessageLog, notes: list[str]) -> Iterator[RawMessage]:
             if len(notes) < _MAX_NOTES:
                 notes.append(f'a message of {message.topic} is left out: {error}')
         else:
-            yield message.topic, message.receive_ns, data
+            yield message.topic, message.receive_ns, data, message.sent_ns, message.sequence
 
 
 def write_bag(
     topics: Mapping[str, Topic],
-    messages: Iterable[RawMessage],
+    messages: Iterable[FileMessage],
     path: Path,
     final_name: str,
     format: str,

@@ -132,9 +132,7 @@ class TopicTable(MessageTable, TopicMessages):
                 data = [
                     functools.partial(self._image, *pair) for pair in zip(data, names, strict=True)
                 ]
-            return list(
-                map(Message, itertools.repeat(self.topic), *batch.table[:5].tolist(), data)
-            )
+            return batch.messages(data)
         return []
 
     def _image(self, stub: bytes, file_name: str) -> bytes:
