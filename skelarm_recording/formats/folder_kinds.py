@@ -9,8 +9,19 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats import unfinished
 from skelarm_recording.formats.legacy import ring as old_ring
 from skelarm_recording.formats.legacy.journal import JOURNAL
+from skelarm_recording.formats.log.log_reader import LogReader
 from skelarm_recording.formats.log.log_writer import LOG
-from skelarm_recording.formats.unfinished import ARCHIVE, AWAITS_LOG, RING, SCRATCH, WINDOW
+from skelarm_recording.formats.unfinished import (
+    ARCHIVE,
+    AWAITS_LOG,
+    RING,
+    RING_SUFFIX,
+    SCRATCH,
+    WINDOW,
+)
+
+#: The key of a log's description that says that a ring wrote it.
+IS_RING = 'is_ring'
 
 
 def is_part(folder: Path) -> bool:
@@ -21,12 +32,22 @@ def is_part(folder: Path) -> bool:
 
 def is_ring(folder: Path) -> bool:
     """Return whether a folder is the ring of a black box."""
-    return (folder / RING).exists() or old_ring.is_ring(folder)
+    is_unmarked = RING_SUFFIX in folder.name and _has_only_a_rings_log(folder)
+    return (folder / RING).exists() or old_ring.is_ring(folder) or is_unmarked
 
 
 def is_snapshot(folder: Path) -> bool:
     """Return whether a folder is a snapshot that is not saved yet."""
-    return (folder / WINDOW).exists() or (folder / old_ring.SNAPSHOT).exists()
+    if (folder / WINDOW).exists() or (folder / old_ring.SNAPSHOT).exists():
+        return True
+    return RING_SUFFIX not in folder.name and _has_only_a_rings_log(folder)
+
+
+def _has_only_a_rings_log(folder: Path) -> bool:
+    """Return whether a folder has a ring's segments, and has lost the file that says so."""
+    if any((folder / name).exists() for name in (ARCHIVE, RING, WINDOW)):
+        return False
+    return bool(LogReader(folder).description().get(IS_RING))
 
 
 def owner_of(folder: Path) -> Path | None:

@@ -93,10 +93,12 @@ def _open_leftover(
     folder = leftover.folder
     kind = min(leftover.outputs(), key=_FULLEST_FIRST.index)
     if kind == 'mcap':
-        return open_file(folder / BAG)
+        leftover.sound_bag_bytes()
+        if not leftover.damage:
+            return open_file(folder / BAG)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-unfinished-')))
     outputs = naming.outputs_of(scratch / 'run', [kind])
-    is_copy = isinstance(leftover, OldLeftover)
+    is_copy = kind == 'mcap' or isinstance(leftover, OldLeftover)
     paths = (
         finish_copy(leftover, outputs, '') if is_copy else finish_for_reading(leftover, outputs)
     )

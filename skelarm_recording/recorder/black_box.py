@@ -16,7 +16,6 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.log.entry import Entry
-from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recorder.image_encoding import ImageEncoder
 from skelarm_recording.recorder.overload import fitted
@@ -24,7 +23,7 @@ from skelarm_recording.recorder.pending_snapshot import PendingSnapshot
 from skelarm_recording.recorder.ring import Ring
 from skelarm_recording.recorder.ring_clock import ElapsedClock, SegmentPlan
 from skelarm_recording.recorder.worker import Worker
-from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.writing.settings import GB
 from skelarm_recording.writing.snapshots import Saved, SnapshotMaker, write_window
 from skelarm_recording.writing.window import Window
@@ -70,8 +69,6 @@ class BlackBox:
         self._span_ns = round(settings.black_box * NS_PER_S)
         self._clock = ElapsedClock(settings.limits.max_jump_ns)
         self._plan = SegmentPlan(self._span_ns, self.ring.max_bytes)
-        #: What came before the clock's first reading.
-        self._early: list[Chunk] = []
         self._given_bytes = 0
         #: The elapsed time of the last message, and the end of the last window.
         self._heard_ns = self._covered_ns = -1
@@ -104,26 +101,16 @@ class BlackBox:
         return self._writer.flushed()
 
     def add(self, chunk: Chunk) -> None:
-        """Keep a chunk. What comes before the clock's first reading is kept at that reading."""
-        held = self._writer.held + sum(early.size for early in self._early)
+        """Keep a chunk."""
+        clock = self._clock
+        # What comes before the clock's first reading waits for it in memory, when it is saved.
+        held = self._writer.held + (self._given_bytes if clock.now_ns is None else 0)
         chunk, dropped = fitted(chunk, held, self._settings.queue_size * GB)
         self.dropped += dropped
-        if self._clock.now_ns is not None:
-            self._append(chunk)
-        elif chunk.clock.size:
-            first_arrival, first_ns = chunk.clock[:, 0].tolist()
-            self._clock.advance(Chunk(clock=one_reading(first_ns)))
-            for early in (*self._early, chunk):
-                self._append(_at_first_reading(early, first_arrival, first_ns))
-            self._early.clear()
-        else:  # Latched messages and events will be in force.
-            batches = [batch.where(~batch.has(MessageFlag.STATIC)) for batch in chunk.batches]
-            own = Chunk(list(filter(len, batches)), losses=chunk.losses)
-            self._early += [] if own.is_only_clock else [own]
-
-    def _append(self, chunk: Chunk) -> None:
-        clock = self._clock
-        assert clock.now_ns is not None
+        if clock.now_ns is None and chunk.clock.size:
+            clock.advance(Chunk(clock=chunk.clock[:, :1]))
+        elif clock.now_ns is None and not chunk.batches:  # Any events will be in force.
+            return
         # A trigger is found up to a chunk after its time, and its snapshot reaches back from that.
         needed_ns = clock.elapsed_ns - self._span_ns - NS_PER_S
         if self._plan.is_due(clock.elapsed_ns):
@@ -250,8 +237,6 @@ class BlackBox:
         is_open = [
             pending.window.end_ns >= elapsed_ns for pending in self._pending if not pending.saving
         ]
-        if self._clock.now_ns is None and self._early:  # There never was a clock.
-            self.add(Chunk(clock=one_reading(0)))
         if self._heard_ns > self._covered_ns and not (any(is_open) or keep or self.error):
             self._open(output, Window(elapsed_ns - self._span_ns, elapsed_ns, because))
         for pending in self._pending:
@@ -263,8 +248,8 @@ class BlackBox:
         with contextlib.suppress(WriteError):  # It is in `error`.
             self.flushed()()
         self._writer.stop()
-        for pool in (self._saver, self._copier):
-            pool.shutdown(wait=False)
+        for pool in (self._saver, self._copier):  # A snapshot's folder is held while they work.
+            pool.shutdown()
         for pending in self._pending:
             pending.release()
         self.ring.release()
@@ -273,12 +258,3 @@ class BlackBox:
     def _remove_ring(self) -> None:
         self.ring.log.close()
         unfinished.remove_folder(self.ring.folder)
-
-
-def _at_first_reading(chunk: Chunk, first_arrival: int, first_ns: int) -> Chunk:
-    """Return a chunk in which the messages from before the first reading have that time."""
-    batches = [batch.take(range(len(batch))) for batch in chunk.batches]
-    for batch in batches:
-        is_early = batch.arrival < first_arrival
-        batch.time_ns[is_early] = batch.receive_ns[is_early] = first_ns
-    return dataclasses.replace(chunk, batches=batches)

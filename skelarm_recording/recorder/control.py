@@ -70,14 +70,15 @@ class Recorder:
         self.queue: MessageQueue | None = None
         self.black_box: BlackBox | None = None
         self.now_ns: int | None = None
-        self.failure = ''
+        self.failure = self._failed_view = ''
         self.monitor = Monitor(log)
         self.triggers = Triggers(
             settings.snapshot_on, settings.joint_topics, logger, settings.black_box
         )
         self._clock, self._log, self._convert = clock, log, convert
         self._robot, self._latched = RobotDescription.of_file(settings.robot_file), LatchedCache()
-        self._throttle, self._state = Throttle(settings.throttle), SystemState()
+        self._throttle = Throttle(settings.throttle)
+        self._state = SystemState()
         self._encoder = ImageEncoder(settings, convert)
         self._screen = ParameterScreen(keeps_harmless=settings.node_parameters)
         #: The files that were saved last, and those of the last episode while it can be discarded.
@@ -318,13 +319,19 @@ class Recorder:
             finally:
                 self.monitor.announce(files.saved[announced:])
             self._housekeeping.make_room(self._folder, at_once=True)
-            failures = [text for _, health in files.saved for text in health.get('failures', ())]
-            if failures:
-                self.failure = f'{failures[0]}; every message is in {_listed(self._files)}'
-                raise WriteError(self.failure)
+            if failure := self._note_failed_views([health for _, health in files.saved]):
+                raise WriteError(failure)
             return f'saved {_listed(self._files)}'
 
         return wait
+
+    def _note_failed_views(self, reports: Iterable[Mapping[str, Any]]) -> str:
+        """Return how a view of the saved files has failed, if one has. Recording goes on."""
+        for report in reports:
+            for text in report.get('failures', ()):
+                self._failed_view = f'{text}; every message is in {_listed(self._files)}'
+                return self._failed_view
+        return ''
 
     def discard(self) -> Wait:
         """Delete the running episode, or else the one that was saved last."""
@@ -389,6 +396,7 @@ class Recorder:
         assert self.black_box
         for snapshot in saved:
             self._files = snapshot.paths
+            self._note_failed_views(snapshot.reports)
             problems = [text for report in snapshot.reports for text in report['problems']]
             health = {**snapshot.reports[-1], 'problems': problems + snapshot.damage}
             self.monitor.announce([(snapshot.paths, health)])
@@ -424,6 +432,7 @@ class Recorder:
             saved = self.black_box.close(because, self.settings.output, keep=bool(self.failure))
             self._snapshots_saved(saved)
         self._housekeeping.wait()
+        self.failure = self.failure or self._failed_view
 
 
 def _listed(paths: Iterable[Path]) -> str:

@@ -29,8 +29,7 @@ class ImageEncoder:
     def __init__(self, settings: RecorderSettings, convert: ImageConverter | None) -> None:
         self._settings = settings
         self._convert = convert
-        # A bag needs the raw bytes, and most of what is thinned would be encoded for nothing.
-        self._encodes = 'mcap' not in settings.formats and not settings.thins_messages
+        self._encodes = 'mcap' not in settings.formats  # A bag needs the raw bytes.
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), 'codec')
         #: By arrival number, the images of the last chunk that had any.
         self._latest: dict[int, Future[bytes]] = {}
@@ -45,7 +44,7 @@ class ImageEncoder:
             return lambda: chunk
         images = [
             (arrival, payload, batch.topic)
-            for batch in raw
+            for batch in (own.where(~own.has(MessageFlag.THINNED)) for own in raw)
             for arrival, payload in zip(batch.arrival.tolist(), batch.payloads, strict=True)
         ]
         self._latest = {
@@ -72,9 +71,9 @@ def _with_files(chunk: Chunk, images: dict[int, Future[bytes]], deadline: float)
         if is_standard(batch.topic, IMAGE):
             batch = batch.take(range(len(batch)))
             for row, arrival in enumerate(batch.arrival.tolist()):
-                image = images[arrival]
+                image = images.get(arrival)
                 # One that cannot be encoded stays as it came, and the archive says why.
-                if image.done() and not image.cancelled() and not image.exception():
+                if image and image.done() and not image.cancelled() and not image.exception():
                     batch.payloads[row] = image.result()
                     batch.mark(MessageFlag.ENCODED, row)
         batches.append(batch)

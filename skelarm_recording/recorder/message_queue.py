@@ -14,6 +14,7 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_writer import LogWriter, Place
+from skelarm_recording.recorder.extra_images import ExtraImages
 from skelarm_recording.recorder.follower import Follower
 from skelarm_recording.recorder.image_encoding import ImageEncoder
 from skelarm_recording.recorder.overload import fitted
@@ -39,6 +40,7 @@ class MessageQueue:
         self.episode = episode
         self.dropped = 0
         self._encoder = encoder
+        self._extra_images = ExtraImages(episode.timeline, setup.settings.limits.max_jump_ns)
         self._is_bag_alone = setup.settings.is_bag_alone
         self._capacity = setup.settings.queue_size * GB
         folder = episode.part.writer.folder
@@ -83,6 +85,7 @@ class MessageQueue:
         held = first.held + follower.unplaced_bytes
         chunk, dropped = fitted(chunk, held, self._capacity, spillable=self.held - held)
         self.dropped += dropped
+        chunk = self._extra_images.stripped(chunk)
         if self._is_bag_alone:
             follower.put_unlogged(chunk)
         else:

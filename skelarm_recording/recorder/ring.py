@@ -11,6 +11,7 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.files import sync
 from skelarm_recording.formats import unfinished
+from skelarm_recording.formats.folder_kinds import IS_RING
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_writer import BULKY, LogWriter
 from skelarm_recording.writing.beginning import Setup
@@ -37,7 +38,7 @@ class Ring:
         folder.mkdir(parents=True)
         self._lock = unfinished.lock_folder(folder)
         (folder / unfinished.RING).touch()
-        self.log = LogWriter(folder, setup.to_dict())
+        self.log = LogWriter(folder, {**setup.to_dict(), IS_RING: True})
         sync(folder.parent)
 
     @property

@@ -22,10 +22,15 @@ def mark_between_frames(batch: Batch, slots: np.ndarray) -> None:
         batch.mark(MessageFlag.BETWEEN_FRAMES, rows[:-1][is_replaced])
 
 
+def camera_periods(times_ns: np.ndarray, start_ns: int, rate: float) -> np.ndarray:
+    """Return in which 1/`rate` s since the first frame each image falls."""
+    elapsed_ns = times_ns - start_ns + _CAMERA_SLACK_NS
+    return (elapsed_ns * float(rate) // NS_PER_S).astype(np.int64)
+
+
 def mark_extra_images(batch: Batch, start_ns: int, rate: float, turns: dict[str, int]) -> None:
     """Flag all images but the first of each 1/`rate` s. `turns` has each camera's last period."""
-    elapsed_ns = batch.time_ns - start_ns + _CAMERA_SLACK_NS
-    periods = (elapsed_ns * float(rate) // NS_PER_S).astype(np.int64)
+    periods = camera_periods(batch.time_ns, start_ns, rate)
     taken = np.maximum.accumulate(np.append(turns.get(batch.topic.name, periods[0] - 1), periods))
     batch.mark(MessageFlag.THINNED, periods <= taken[:-1])
     turns[batch.topic.name] = int(taken[-1])

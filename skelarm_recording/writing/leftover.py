@@ -81,7 +81,10 @@ class Leftover:
         progress, description = self.committed.progress, log.description()
         self.damage += self.committed.damage
         self.bag_bytes = math.inf if progress.state == OPEN else progress.bag_bytes
-        if description.get(HOLDS_ROWS):
+        is_begun = description or ((self.folder / BAG).exists() and (self.folder / LOG).exists())
+        if is_begun and not self.committed.manifest and not self.damage:
+            self.damage.append(f'its {ARCHIVE} is missing or empty')
+        if progress.logs_rows or description.get(HOLDS_ROWS):
             self._choose_rows()
         elif progress.state == OPEN:
             self.setup = Setup.from_dict(description) if description else None
@@ -106,13 +109,20 @@ class Leftover:
         progress = self.committed.progress
         uncommitted = dict(self._uncommitted_messages())
         unlogged = dict(uncommitted)
+        waiting = {arrival for arrivals in progress.waiting.values() for arrival in arrivals}
+        waiting -= uncommitted.keys()
         numbers = []
         for entry in self.log.entries(progress.position):
             if entry.number > progress.entries:
                 numbers.append(entry.number)
-            for batch in entry.chunk.batches if unlogged else ():
+            for batch in entry.chunk.batches if unlogged or waiting else ():
                 for arrival in batch.arrival.tolist():
                     unlogged.pop(arrival, None)
+                    waiting.discard(arrival)
+        if progress.entries and not self.setup:
+            self.damage.append(f'its {LOG} is missing or empty')
+        elif waiting and not self.log.damage:
+            self.damage.append(f'its {ARCHIVE} ends before what is left of its {LOG} begins')
         goes_on = bool(self.setup) and numbers[:1] == [progress.entries + 1]
         is_bag_alone = bool(self.setup and self.setup.settings.is_bag_alone)
         if is_bag_alone:  # Its log has only what could not go into the bag at once.
@@ -153,7 +163,8 @@ class Leftover:
         """Return the file of each format that the folder is to become."""
         names = self.committed.manifest.get('outputs')
         if names is None:
-            formats = [*naming.DEFAULT_FORMATS, *['mcap'] * (self.folder / BAG).exists()]
+            # A log with nothing in it is that of a bag alone.
+            formats = ('mcap',) if (self.folder / BAG).exists() else naming.DEFAULT_FORMATS
             prefix = naming.split_ending(self.folder)[0]
             return naming.outputs_of(
                 prefix, self.setup.settings.formats if self.setup else formats

@@ -28,6 +28,7 @@ from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.formats.sklog import StateLogDraft
 from skelarm_recording.formats.unfinished import ARCHIVE, AWAITS_LOG, BAG, SCRATCH
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.writing.recounting import recounted
 from skelarm_recording.writing.row_log import RowLog
 
 _SYNC_INTERVAL = 0.3
@@ -155,7 +156,7 @@ class PartFolder:
             self.bag.file.sync()
             progress = dataclasses.replace(progress, bag_bytes=self.bag.file.size)
         if self.row_log:
-            progress = dataclasses.replace(progress, entries=self.row_log.commit())
+            progress = dataclasses.replace(progress, entries=self.row_log.commit(), logs_rows=True)
         self.archive.commit(progress, {kind: path.name for kind, path in self.outputs.items()})
 
     def require_files(self) -> None:
@@ -174,7 +175,11 @@ class PartFolder:
         with unfinished.finishing_errors(self.path):
             self.require_files()
             if self.bag:
-                self.bag.write_note(recorder_note(manifest.metadata))
+                # After damage, the bag and the archive may each lack other messages.
+                health = recounted(manifest.metadata, self.bag.counts)
+                self.bag.write_note(
+                    recorder_note(dataclasses.replace(manifest.metadata, health=health))
+                )
                 self.bag.finish(self.outputs['mcap'].name)
                 self.bag.file.sync()
             try:

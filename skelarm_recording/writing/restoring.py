@@ -5,6 +5,7 @@ The rows of the tables and the draft of the state log were never synced, and are
 
 from __future__ import annotations
 
+import csv
 import itertools
 from collections import Counter
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.blocks import WHOLE_MESSAGE, dump_block, load_block
-from skelarm_recording.formats.lac.encoder import ArchiveEncoder, table_rows
+from skelarm_recording.formats.lac.encoder import ArchiveEncoder, CsvLines, table_rows
 from skelarm_recording.formats.lac.grid_blocks import block_columns, load_grid_block
 from skelarm_recording.formats.lac.index import (
     MAX_RUN_ROWS,
@@ -114,11 +115,22 @@ class Restorer:
             if not count % _FLUSH_ENTRIES:
                 archive.flush()
         for count, line in enumerate(self._leftover.rows()):
-            archive.add_lines([line])
+            if not (self._leftover.damage and self._lacks_image(line)):
+                archive.add_lines([line])
             if not count % (_FLUSH_ENTRIES * MAX_RUN_ROWS):
                 archive.flush()
         archive.flush()
         return self._stored
+
+    def _lacks_image(self, line: CsvLines) -> bool:
+        """Return whether a Python recorder's row names an image that is gone."""
+        for spec in self._manifest.tables:
+            if spec.camera and spec.member == line.member:
+                cells = dict(zip(spec.columns, next(csv.reader([line.text])), strict=False))
+                kinds = (kind for kind in ('grayscale', 'semantic') if cells.get(kind))
+                names = (f'cameras/{spec.stem}/{kind}/{cells[kind]}' for kind in kinds)
+                return not all(name in self._members for name in names)
+        return False
 
     def _take(self, piece: IndexRow) -> None:
         archive = self._folder.archive
@@ -145,7 +157,7 @@ class Restorer:
         name, content = unpack_entry(self._members.packed(piece))
         batch, files = load_block(content, topic)
         is_whole = np.array([f'{spec.image_folder}/{file}' in self._members for file in files])
-        if is_whole.all() or not self._copies:
+        if is_whole.all():
             self._take(piece)
         else:  # The images of some are gone.
             batch = batch.where(is_whole)

@@ -35,9 +35,16 @@ def resume_episode(
     registry = TopicRegistry(dict(metadata.topics), absent)
     kind = Sampler if progress.has_frames else FramelessSampler
     sampler = kind(setup.sampling, registry.topics, SamplerState(), writer.layout)
-    last = Frame(-1, metadata.start_ns)
+    has_messages = any(report['stored'] for report in reports.values())
+    stores_frames = progress.has_frames and writer.outputs.keys() != {'mcap'}
+    last, frames = Frame(-1, metadata.start_ns), stored.frames
     if stored.last_row is not None:
         last = _set_to_frame(sampler, metadata.start_ns, stored.last_row)
+    elif has_messages and not stores_frames:  # Of its frames only the first is known.
+        sampler.state.start_ns = sampler.state.opened_ns = metadata.start_ns
+        sampler.resume(progress.now_ns or 0)
+        last, frames = Frame(0, metadata.start_ns), 1
+    if frames:
         sampler.state.latest_stamps = dict.fromkeys(metadata.topics, 0)
 
     episode = Episode(files, registry, setup.robot, sampler, writer)
@@ -45,10 +52,8 @@ def resume_episode(
     episode.timeline.continue_from(last, progress.now_ns, progress.is_paused)
     episode.timeline.latched = stored.latched
     part = episode.part
-    # Where no frames are stored, only their start is known.
-    part.frames = stored.frames or int(any(report['stored'] for report in reports.values()))
-    part.frames *= bool(stored.frames) or writer.outputs.keys() == {'mcap'}
-    part.is_empty = not part.frames and metadata.part == 1 and not stored.counts
+    part.frames = frames
+    part.is_empty = not (frames or has_messages)
     part.overload = metadata.health.get('overload', 0.0)
     part.problems = list(metadata.health.get('failures', ()))
     for name, report in reports.items():

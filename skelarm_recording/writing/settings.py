@@ -167,14 +167,10 @@ class RecorderSettings:
         return self.jpeg_quality if self.image_format == 'jpg' else None
 
     @property
-    def thins_messages(self) -> bool:
-        """Whether the frames decide which messages are left out."""
-        return bool(self.camera_rate) or self.on_static == 'omit'
-
-    @property
     def is_bag_alone(self) -> bool:
         """Whether every message goes straight into a bag, and nowhere else."""
-        return self.formats == ('mcap',) and not self.thins_messages
+        is_thinned = self.camera_rate or self.on_static == 'omit'
+        return self.formats == ('mcap',) and not is_thinned
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

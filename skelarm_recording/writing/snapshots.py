@@ -193,8 +193,8 @@ def _left_window(folder: Path, log: LogReader) -> Window:
     """Return a snapshot's window, which the kill may have cut short."""
     try:
         window = Window(**unfinished.read_note(folder / WINDOW))
-    except (FormatError, TypeError):
-        log.damage.append(f'its {WINDOW} is damaged, so all that it holds is saved')
+    except (FormatError, TypeError, FileNotFoundError):
+        log.damage.append(f'its {WINDOW} is missing or damaged, so all that it holds is saved')
         return Window(0, 2**62, KILLED)
     last = log.last_entry()
     if last and window.end_ns > last.elapsed_ns and window.because != KILLED:

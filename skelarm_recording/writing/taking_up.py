@@ -8,18 +8,17 @@ import functools
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.manifest import ARCHIVE_VERSION, Manifest
 from skelarm_recording.formats.lac.members import ContinuedFile
-from skelarm_recording.formats.lac.progress import OPEN, STOPPED, Progress
-from skelarm_recording.sampling.health import TopicHealth, health_report
+from skelarm_recording.formats.lac.progress import OPEN, STOPPED
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.leftover import Leftover
 from skelarm_recording.writing.part_files import PartFiles
 from skelarm_recording.writing.part_folder import PartFolder
+from skelarm_recording.writing.recounting import recounted
 from skelarm_recording.writing.restoring import Restorer
 from skelarm_recording.writing.resuming import replay, resume_episode
 from skelarm_recording.writing.settings import RecorderSettings
@@ -72,7 +71,9 @@ def _finish(
         ).restore()
         bagged = _restore_bag(leftover, manifest, folder, copies)
         counts = stored.counts + leftover.unlogged if 'lac' in folder.outputs else bagged
-        manifest.metadata.health = _with_counts(progress.health, counts, manifest)
+        manifest.metadata.health = progress.health
+        if counts is not None and manifest.version > 1:
+            manifest.metadata.health = recounted(manifest.metadata, counts)
 
         if leftover.setup:
             writer.already_stored = leftover.uncommitted.keys()
@@ -87,7 +88,7 @@ def _finish(
                 cause = because if progress.state == OPEN else metadata.ended_because
                 metadata.ended_because = _with_damage(cause, leftover)
                 metadata.complete = False
-            writer.commit(Progress(STOPPED, progress.entries, health=metadata.health))
+            writer.commit(dataclasses.replace(progress, state=STOPPED, health=metadata.health))
             files.save(writer)
         paths = files.wait()
         on_failure.pop_all()
@@ -125,21 +126,3 @@ def _restore_bag(
     if copies and (lacking := (stated - counts).total()):
         leftover.damage.append(f'its bag lacks {lacking} messages')
     return counts
-
-
-def _with_counts(
-    health: Mapping[str, Any], counts: Counter[str] | None, manifest: Manifest
-) -> dict[str, Any]:
-    """Return a health report whose counts are those of the messages that were found."""
-    if counts is None or manifest.version == 1 or 'topics' not in health:
-        return dict(health)
-    reports = {name: dict(report) for name, report in health['topics'].items()}
-    for name in counts.keys() - reports.keys():
-        topic = manifest.metadata.topics.get(name)
-        reports[name] = {'type': topic.type if topic else '', **TopicHealth().report(0, 0, topic)}
-    for name, report in reports.items():
-        surplus = counts[name] - report['stored']
-        report['received'] += max(surplus, 0)
-        report['damaged'] = report.get('damaged', 0) + max(-surplus, 0)
-        report['stored'] = counts[name]
-    return {**health, **health_report(reports, health.get('overload', 0.0))}

@@ -32,7 +32,7 @@ def chunks_within(
     latched, state = LatchedCache(), SystemState()
     began_ns: int | None = None
     has_begun = False
-    for entry in entries:
+    for entry in _with_times(entries):
         if began_ns is None:
             began_ns = entry.elapsed_ns
             if (missing_ns := began_ns - max(window.start_ns, 0)) > 0:
@@ -41,7 +41,7 @@ def chunks_within(
             yield Chunk(losses=entry.chunk.losses)
             continue
         before, within = entry.chunk, None
-        offset_ns = entry.now_ns - entry.elapsed_ns
+        offset_ns = (entry.now_ns or 0) - entry.elapsed_ns
         first_ns = max(window.start_ns, began_ns) + offset_ns
         if entry.elapsed_ns >= window.start_ns and not entry.is_opening:
             is_cut = not has_begun and window.start_ns > began_ns
@@ -57,6 +57,24 @@ def chunks_within(
             yield within
         if entry.elapsed_ns > window.end_ns:
             return
+
+
+def _with_times(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield the entries. Messages from before the clock's first reading get that, or else 0."""
+    entries, early = iter(entries), []
+    for entry in entries:
+        early.append(entry)
+        if entry.chunk.clock.size and not entry.is_opening:
+            break
+    readings = (int(entry.chunk.clock[1, 0]) for entry in early if entry.chunk.clock.size)
+    first_ns = next(readings, 0)
+    for entry in early:
+        entry.now_ns = first_ns if entry.now_ns is None else entry.now_ns
+        for batch in entry.chunk.batches:
+            is_early = batch.receive_ns == 0
+            batch.time_ns[is_early] = batch.receive_ns[is_early] = first_ns
+    yield from early
+    yield from entries
 
 
 def _cut(chunk: Chunk, start_ns: int | None, end_ns: int) -> tuple[Chunk, Chunk]:

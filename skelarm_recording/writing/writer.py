@@ -198,7 +198,12 @@ class RecordingWriter(PartWriter):
             except WriteError as failure:
                 self.paths = salvage([self], str(failure))
                 raise WriteError(what_was_kept(failure, self.paths)) from failure
-            return self.finish()
+            paths = self.finish()
+            if self.problems:
+                raise WriteError(
+                    f'{self.problems[0]}; all else is in {", ".join(map(str, paths))}'
+                )
+            return paths
 
 
 def _copied_image(camera: str, pixels: Any) -> np.ndarray:

@@ -181,3 +181,14 @@ def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
     expected = rows[:, :100].reshape(height, 5, 20)[..., 16:18].copy().view(f'{order}u2')
     assert_array_equal(points['ring'], expected.squeeze())
     assert same(next(run.messages()).values, sent)
+
+
+def test_images_that_camera_rate_leaves_out_are_not_written_to_the_log(tmp_path):
+    rig = Rig(tmp_path, camera_rate=1).move(1, 2).settle()
+    for step in range(100):
+        rig.at(2 + step / 100).send('/image_raw', image(noise(step, (200, 200))))
+    rig.deliver().queue.flushed()()
+    assert sum(path.stat().st_size for path in tmp_path.rglob('*.bulky.mcap')) < 100_000
+    run = rig.save()
+    assert_array_equal(list(run.camera('/image_raw')), [noise(0, (200, 200))])
+    assert health(run, '/image_raw')['received'] == 100

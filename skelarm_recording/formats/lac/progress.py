@@ -32,6 +32,8 @@ class Progress:
         By topic, the arrival numbers of the messages in those entries that are not stored yet.
     has_frames
         False where none are stored, or making them has failed.
+    logs_rows
+        Whether the log is a Python recorder's, and holds the rows of its tables.
     heard
         By topic, the time of its latest message, and when its last was received.
     bag_bytes
@@ -47,6 +49,7 @@ class Progress:
     now_ns: int | None = None
     is_paused: bool = False
     has_frames: bool = True
+    logs_rows: bool = False
     heard: dict[str, list[int | None]] = field(default_factory=dict)
     health: dict[str, Any] = field(default_factory=dict)
     bag_bytes: int = 0

@@ -21,7 +21,7 @@ NOTES_RECORD = channel_record(NOTES_CHANNEL, 0, 'skelarm_recording/notes', 'json
 #: The type of a topic whose messages are lines of CSV, as the Python recorders log them.
 CSV_LINES = 'text/csv'
 #: The flags that a message has before it is logged.
-LOGGED_FLAGS = MessageFlag.STATIC | MessageFlag.ENCODED
+LOGGED_FLAGS = MessageFlag.STATIC | MessageFlag.THINNED | MessageFlag.ENCODED
 _IMAGE_FILE = 'cdr+image-file'
 
 
@@ -46,6 +46,7 @@ class Channel(NamedTuple):
             'reliable': str(topic.reliable).lower(),
             'latched': str(topic.latched).lower(),
             'publisher': str(self.publisher),
+            'thinned': str(bool(self.flags & MessageFlag.THINNED)).lower(),
             'static': str(bool(self.flags & MessageFlag.STATIC)).lower(),
         }
         return channel_record(number, schema, topic.name, encoding, about)
@@ -81,5 +82,6 @@ class ChannelTable:
                 qos=about['offered_qos_profiles'],
             )
             flags = MessageFlag.STATIC * (about['static'] == 'true')
+            flags |= MessageFlag.THINNED * (about['thinned'] == 'true')
             flags |= MessageFlag.ENCODED * (encoding.decode() == _IMAGE_FILE)
             self.channels[number] = Channel(topic, int(about['publisher']), flags)

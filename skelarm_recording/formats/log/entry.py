@@ -32,7 +32,8 @@ class Entry:
     Attributes
     ----------
     elapsed_ns, now_ns
-        In a ring, the time of its end: on a clock that never jumps, and on the recorder's.
+        In a ring, the time of its end: on a clock that never jumps, and on the recorder's,
+        if that has been read.
     is_opening
         In a ring, whether it only repeats what was in force as its segment began.
     position
@@ -41,7 +42,7 @@ class Entry:
 
     chunk: Chunk
     elapsed_ns: int = 0
-    now_ns: int = 0
+    now_ns: int | None = None
     is_opening: bool = False
     position: Position = field(default_factory=Position)
 
@@ -62,30 +63,40 @@ class Entry:
         """Return the stored form, without the messages."""
         chunk = self.chunk
         return {
-            'entry': self.number,
+            **self.to_sibling_note(),
             'totals': self.position.totals,
-            'clock': chunk.clock.tolist(),
-            'wall_step_ns': chunk.wall_step_ns,
-            'is_backlog': chunk.is_backlog,
             'command': chunk.command,
             'losses': chunk.losses,
             'events': chunk.events,
+            'is_opening': self.is_opening,
+        }
+
+    def to_sibling_note(self) -> Note:
+        """Return what its images and clouds need, should the rest be lost."""
+        chunk = self.chunk
+        return {
+            'entry': self.number,
+            'clock': chunk.clock.tolist(),
+            'wall_step_ns': chunk.wall_step_ns,
+            'is_backlog': chunk.is_backlog,
             'elapsed_ns': self.elapsed_ns,
             'now_ns': self.now_ns,
-            'is_opening': self.is_opening,
         }
 
     @classmethod
     def from_note(cls, note: Note, batches: list[Batch]) -> Entry:
-        """Read the stored form."""
+        """Read the stored form, or a sibling's."""
         chunk = Chunk(
             batches,
             np.array(note['clock'], np.int64).reshape(2, -1),
             is_backlog=note['is_backlog'],
-            command=note['command'],
-            events=note['events'],
+            command=note.get('command', ''),
+            events=note.get('events', []),
             wall_step_ns=note['wall_step_ns'],
         )
-        chunk.losses.update({topic: Counter(each) for topic, each in note['losses'].items()})
-        position = Position(note['entry'], note['totals'])
-        return cls(chunk, note['elapsed_ns'], note['now_ns'], note['is_opening'], position)
+        for topic, counts in note.get('losses', {}).items():
+            chunk.losses[topic] = Counter(counts)
+        position = Position(note['entry'], note.get('totals', {}))
+        return cls(
+            chunk, note['elapsed_ns'], note['now_ns'], note.get('is_opening', False), position
+        )

@@ -15,7 +15,6 @@ from skelarm_recording.formats.log.entry import LOG_VERSION, Entry, Note, Positi
 from skelarm_recording.formats.log.log_writer import BULKY, LOG, MAIN, move_log
 from skelarm_recording.formats.log.segment_reader import read_segment
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.sampling.chunk import Chunk
 
 _NUMBER = '[0-9]' * 9
 
@@ -83,7 +82,7 @@ class LogReader:
         return {}
 
     def last_entry(self) -> Entry | None:
-        """Return the last whole entry, without its images and clouds."""
+        """Return the last entry that has its note, without its images and clouds."""
         for segment in reversed(self._segments):
             if found := list(self._read(segment + MAIN, [])):
                 return Entry.from_note(*found[-1])
@@ -98,21 +97,19 @@ class LogReader:
         segments, names = self._segments, set(self._names)
         is_whole = bool(segments) and int(segments[0]) == 1
         counter = _MissingCounter(after or (Position() if is_whole else None))
-        earlier = Entry(Chunk(), position=after or Position())
         for segment in segments:
             found: list[str] = []
             for note, batches in self._merged(segment, found):
+                entry, lacking = Entry.from_note(note, batches), ''
                 if 'totals' in note:
-                    entry = Entry.from_note(note, batches)
-                else:
-                    entry = _without_note(note['entry'], batches, earlier)
-                is_given_up = after is None and segment + BULKY not in names
-                lacking = counter.take(entry, note['bulky'] if is_given_up else {})
+                    is_given_up = after is None and segment + BULKY not in names
+                    lacking = counter.take(entry, note['bulky'] if is_given_up else {})
+                else:  # A sibling is synced first, so at the end of the log this is no damage.
+                    counter.add(entry)
                 self._note(found)
                 if lacking and not self.damage:
                     self.damage.append(lacking)
                 yield entry
-                earlier = entry
             self._note(found)
 
     def _note(self, found: Iterable[str]) -> None:
@@ -130,19 +127,18 @@ class LogReader:
             yield chunks[0][0], [batch for _, batches in chunks for batch in batches]
 
 
-def _without_note(number: int, batches: list[Batch], earlier: Entry) -> Entry:
-    """Return an entry of which only the images and clouds are whole."""
-    entry = Entry(Chunk(batches), earlier.elapsed_ns, earlier.now_ns)
-    entry.position = Position(number, dict(Counter(earlier.position.totals) + entry.counts))
-    return entry
-
-
 class _MissingCounter:
     """Compares the messages that were read with the totals that each entry states."""
 
     def __init__(self, after: Position | None) -> None:
         self._entries = after.entries if after else None
         self._known = Counter(after.totals if after else ())
+
+    def add(self, entry: Entry) -> None:
+        """Note messages that were read, though what their entry states is gone."""
+        if self._entries is not None and entry.number > self._entries:
+            self._known += entry.counts
+        entry.position.totals = dict(self._known)
 
     def take(self, entry: Entry, given_up: dict[str, int]) -> str:
         """Add to an entry's losses. Return a sentence if entries or messages are gone."""

@@ -125,12 +125,12 @@ class LogWriter:
         note = {**entry.to_note(), 'bulky': {batch.topic.name: len(batch) for batch in bulky}}
         if segment.entries < 2:
             note['description'] = self._description
-        time_ns = chunk.now_ns or entry.now_ns
+        time_ns = chunk.now_ns or entry.now_ns or 0
 
         offsets = {}
         if bulky:
             sibling = self._open.get(BULKY) or self._begin_file(BULKY)
-            offsets[BULKY] = sibling.write({'entry': entry.number}, bulky, time_ns)
+            offsets[BULKY] = sibling.write(entry.to_sibling_note(), bulky, time_ns)
             sibling.file.sync()  # So that no note ever counts images that are not there.
         offsets[MAIN] = self._open[MAIN].write(note, main, time_ns)
 
