@@ -93,8 +93,9 @@ def _shift_by(size: int) -> int:
     return _product(_product(half, half), _shift_by(size % 2))
 
 
+@functools.lru_cache(maxsize=256)
 def _product(left: int, right: int) -> int:
-    """Multiply two polynomials, modulo that of the CRC."""
+    """Multiply two polynomials, modulo that of the CRC. Channels of one shape repeat this."""
     product = 0
     for bit in reversed(range(32)):
         if left >> bit & 1:

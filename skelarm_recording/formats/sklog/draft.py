@@ -130,7 +130,8 @@ class StateLogDraft:
             self._write_section()
         self._width = layout.width
         section = len(self._scratch)
-        for name, channel in layout.channels.items():
+        for name in layout.names:
+            channel = layout.channels[name]
             if name in self._channels:
                 self._channels[name].set_places(channel.places, section)
             else:

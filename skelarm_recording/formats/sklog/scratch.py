@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import os
-import struct
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,13 +14,25 @@ import numpy as np
 
 from skelarm_recording.messages.buffers import Buffer
 
-_BOUNDS = struct.Struct('<qq')
+#: Pieces are mostly asked for in order, so those that follow are read with each: up to this
+#: many, and this many bytes in all sections together.
+_READ_AHEAD_PIECES = 64
+_READ_AHEAD_BYTES = 8 << 20
 
 
 class _Section(NamedTuple):
     frames: int
+    pieces: int
     #: Where the offsets of its pieces lie. They are in the file so that memory does not grow.
     table_offset: int
+
+
+class _ReadPieces(NamedTuple):
+    """Consecutive pieces: the number of the first, the offsets of all and of their end."""
+
+    first: int
+    offsets: list[int]
+    data: memoryview
 
 
 class ScratchFile:
@@ -35,6 +47,7 @@ class ScratchFile:
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=1 << 18)  # noqa: SIM115
         self._sections: list[_Section] = []
+        self._read: dict[int, _ReadPieces] = {}
         self.piece_bytes = 0
 
     def __len__(self) -> int:
@@ -47,16 +60,30 @@ class ScratchFile:
             offsets.append(offsets[-1] + self._file.write(piece))
         self._file.write(np.array(offsets, '<i8').tobytes())
         self._file.flush()
-        self._sections.append(_Section(frames, offsets[-1]))
+        self._sections.append(_Section(frames, len(offsets) - 1, offsets[-1]))
         self.piece_bytes += offsets[-1] - offsets[0]
 
-    def read(self, section: int, number: int) -> tuple[int, bytes]:
+    def read(self, section: int, number: int) -> tuple[int, memoryview]:
         """Return how many frames a section has, and one of its pieces."""
-        frames, table_offset = self._sections[section]
+        known = self._read.pop(section, None)
+        if known is None or not 0 <= number - known.first < len(known.offsets) - 1:
+            known = self._read_from(self._sections[section], number)
+        first, offsets, data = known
+        position = number - first
+        if position + 2 < len(offsets):
+            self._read[section] = known
+        piece = data[offsets[position] - offsets[0] : offsets[position + 1] - offsets[0]]
+        return self._sections[section].frames, piece
+
+    def _read_from(self, section: _Section, first: int) -> _ReadPieces:
         descriptor = self._file.fileno()
-        bounds = os.pread(descriptor, _BOUNDS.size, table_offset + 8 * number)
-        start, end = _BOUNDS.unpack(bounds)
-        return frames, os.pread(descriptor, end - start, start)
+        count = min(section.pieces - first, _READ_AHEAD_PIECES)
+        table = os.pread(descriptor, 8 * (count + 1), section.table_offset + 8 * first)
+        offsets = np.frombuffer(table, '<i8').tolist()
+        limit = offsets[0] + _READ_AHEAD_BYTES // len(self._sections)
+        offsets = offsets[: max(bisect.bisect_right(offsets, limit), 2)]
+        data = os.pread(descriptor, offsets[-1] - offsets[0], offsets[0])
+        return _ReadPieces(first, offsets, memoryview(data))
 
     def close(self) -> None:
         """Give the space back, and drop what could not be written."""
