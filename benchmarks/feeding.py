@@ -94,6 +94,7 @@ def _wait_until_idle() -> None:
         time.sleep(0.001)
         if _other_thread_is_busy():
             idle_looks = 0
+            time.sleep(0.01)  # Each look takes the interpreter's lock from the recorder.
         else:
             idle_looks += 1
 
