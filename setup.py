@@ -89,6 +89,7 @@ setup(
         'console_scripts': [
             f'{COMMAND} = {NAME}.cli.main:main',
             f'recorder = {NAME}.ros.recorder.node:main',
+            f'wait_for_recorder = {NAME}.ros.recorder.waiting:main',
             f'playback = {NAME}.ros.playback.node:main',
             f'live_view = {NAME}.ros.live_view.node:main',
             f'demo_robot = {NAME}.ros.demo_robot.node:main',

@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
   For a process that only listens, on Fast DDS 2 (Humble, Jazzy): large images arrive whole even
-  from a publisher with the default settings. It needs net.core.rmem_max to be 4194304 or more.
+  from a publisher with the default settings.
 -->
 <dds xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <profiles>
@@ -23,6 +23,8 @@
               <count>50</count>
               <period><sec>0</sec><nanosec>200000000</nanosec></period>
             </initialAnnouncements>
+            <!-- The same for a node that starts later. -->
+            <leaseAnnouncement><sec>0</sec><nanosec>500000000</nanosec></leaseAnnouncement>
           </discovery_config>
         </builtin>
         <!-- With no shared-memory address on offer, publishers cannot use their small segments. -->

@@ -2,11 +2,12 @@
 
 import dataclasses
 import shutil
+import signal
 import socket
 import urllib.request
 
 import pytest
-from support.processes import wait_until
+from support.processes import children_of, has_ended, wait_until
 
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.writing.settings import RecorderSettings
@@ -39,6 +40,18 @@ BOTH = """
   <log message="afterwards: $(var rate), $(var clock_rate)"/>
 </launch>
 """
+GATED = """
+<launch>
+  <group>
+    <push-ros-namespace namespace="arm"/>
+    <include file="$(find-pkg-share skelarm_recording)/launch/record.launch.py">
+      <arg name="node_name" value="box"/>
+      <arg name="when_ready" value="{folder}/mission.launch.xml"/>
+    </include>
+  </group>
+</launch>
+"""
+MISSION = '<launch><log message="mission in $(var ros_namespace)"/></launch>'
 
 
 @pytest.fixture
@@ -106,6 +119,29 @@ def test_ending_the_launch_saves_the_files_while_the_viewer_serves(launch, tmp_p
     with open_recording(tmp_path / 'run.sklog.npz') as recording:
         assert recording.metadata.complete
         assert 'q' in recording.channel_names
+
+
+def test_the_recorder_saves_and_exits_when_launch_is_terminated(launch, speaker, tmp_path):
+    publisher = speaker.advertise('/joint_states')
+    launched = launch('record.launch.py', 'output:=run', 'rate:=0')
+    speaker.matched(publisher)
+    speaker.move(publisher, range(20))
+    speaker.acknowledged(publisher)
+    nodes = children_of(launched.pid)
+    launched.stop(signal.SIGTERM)
+    wait_until(lambda: all(map(has_ended, nodes)))
+    with open_recording(tmp_path / 'run.lac') as recording:
+        assert recording.metadata.complete and recording.log.count('/joint_states') == 20
+
+
+def test_a_file_is_included_in_its_namespace_once_the_recorder_is_ready(launch, speaker, tmp_path):
+    speaker.advertise('/arm/joint_states')
+    (tmp_path / 'mission.launch.xml').write_text(MISSION)
+    (tmp_path / 'robot.launch.xml').write_text(GATED.format(folder=tmp_path))
+    launched = launch(tmp_path / 'robot.launch.xml')
+    launched.wait_for('mission in /arm')
+    assert '[arm.box]: ready' in launched.output.partition('mission in /arm')[0]
+    assert launched.stop() == 0
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.events import UNREADABLE, left_out_topics
-from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.health import problems_of, uncounted_loss_notes
 
 #: A glob of topics, and its limit. The glob None means every topic that is not latched.
 TopicLimit = tuple[str | None, float]
@@ -101,14 +101,17 @@ def remarks(recording: Recording) -> list[str]:
     """Return the findings that do not fail a check, but that a user should know of."""
     metadata = recording.metadata
     topics, problems = metadata.health.get('topics', {}), metadata.health.get('problems', ())
-    unnamed_joints = [text for (_, kind), text in problems_of(topics) if kind == 'unnamed']
+    harmless = [
+        text for (_, kind), text in problems_of(topics) if kind in ('unnamed', 'late_start')
+    ]
     lost_before_trim = [text for text in problems if MAY_LACK_MESSAGES in text]
+    uncounted = uncounted_loss_notes(metadata.health)
     unreadable = [
         f'{", ".join(names)} is left out, as {reason}'
         for reason, names in left_out_topics(metadata.system).items()
         if reason.startswith(UNREADABLE)
     ]
-    return [*metadata.notes, *unreadable, *unnamed_joints, *lost_before_trim]
+    return [*metadata.notes, *unreadable, *harmless, *lost_before_trim, *uncounted]
 
 
 def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
@@ -149,6 +152,8 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
             yield f'{name} lacks messages ({each}); at most {thresholds.max_drops} may be missing'
         if report.get('overflows') and not thresholds.max_drops:
             yield f"{name} may lack messages: the middleware's queue was full"
+        if report.get('stalls'):
+            yield f'{name} lacks an unknown number of messages: the recorder stalled'
         rate = _limit(thresholds.min_rate, name, report)
         if rate is not None and report['rate'] < rate * (1 - 1e-6):
             yield f'{name} came at {report["rate"]:.4g} Hz, under {rate:g} Hz'

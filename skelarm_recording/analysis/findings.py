@@ -42,6 +42,7 @@ _LOSS_TEXTS = {
     'lost': '{count:,} messages of {topic} were lost before the recorder',
     'damaged': '{count:,} messages of {topic} were lost to damage on the disk',
     'overflows': "the middleware's queue of {topic} was full {count:,} times, so more may be lost",
+    'stalls': 'the recorder stalled {count:,} times, and messages of {topic} are missing',
 }
 
 

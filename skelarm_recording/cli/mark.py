@@ -24,9 +24,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not 0 < arguments.timeout < 1e6:
         raise ParameterError(f'--timeout must be above 0 seconds, not {arguments.timeout:g}')
     text = ' '.join(arguments.text).encode(errors='replace').decode()
-    refusals = send_mark(text, arguments.node, arguments.timeout, arguments.ros_args)
-    lines = [f'{name}: {cause or "marked"}' for name, cause in refusals.items()]
-    if all(refusals.values()):
+    outcomes = send_mark(text, arguments.node, arguments.timeout, arguments.ros_args)
+    lines = [f'{name}: {cause or "marked"}' for name, cause in outcomes]
+    if all(cause for _, cause in outcomes):
         raise RecordingError('; '.join(lines))
     print_lines(lines)
     return 0

@@ -49,7 +49,7 @@ def _keep_losses(
     for span in loss_spans(source):
         if start_ns <= span['start_ns'] and span['end_ns'] <= end_ns:
             report.setdefault('losses', []).append(span)
-            report[span['kind']] = (report[span['kind']] or 0) + span['count']
+            report[span['kind']] = (report.get(span['kind']) or 0) + span['count']
         elif start_ns <= span['end_ns'] and span['start_ns'] <= end_ns:
             unsure[span['kind']] += span['count']
     report['received'] += report['dropped']

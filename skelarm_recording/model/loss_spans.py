@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-LOSS_KINDS = ('dropped', 'lost', 'damaged', 'overflows')
+LOSS_KINDS = ('dropped', 'lost', 'damaged', 'overflows', 'stalls')
 #: The most spans of one topic and kind. Past that, the two nearest become one.
 MAX_LOSS_SPANS = 50
 _MERGE_NS = 1_000_000_000

@@ -177,5 +177,5 @@ def _is_report(report: Any) -> bool:
     if not isinstance(report, dict) or not _is_list(report.get('gaps', []), list):
         return False
     numbers = [report.get(key) for key in ('received', 'rate', 'longest_gap')]
-    numbers += (report.get(key) or 0 for key in ('stored', 'dropped', 'lost', 'bad'))
+    numbers += (report.get(key) or 0 for key in ('stored', 'dropped', 'lost', 'bad', 'late_start'))
     return _is_list([*numbers, *(t for gap in report.get('gaps', ()) for t in gap)], int | float)

@@ -404,7 +404,7 @@ class Recorder:
         if is_ready and self.now_ns is not None:
             self.monitor.review_triggers(self.triggers.problems, wall)
         if self.queue and self._paused_from is None and not self._is_backlog:
-            self.monitor.review_episode(self.queue.episode, wall, is_ready)
+            self.monitor.review_episode(self.queue.episode, wall)
 
     def wait_for_files(self) -> None:
         """Block until the snapshots whose span is over are saved, and the folder is in order."""

@@ -115,11 +115,11 @@ class Monitor:
             for text in self.trigger_problems:
                 self.warn_once((text.partition('; did you')[0], 'trigger'), f'snapshot_on: {text}')
 
-    def review_episode(self, episode: Episode, wall: float, is_ready: bool) -> None:
+    def review_episode(self, episode: Episode, wall: float) -> None:
         """Update `health`, warn of trouble with topics, and say once how long the space lasts."""
         self.health = episode.part.writer.metadata.health or self.health
         for key, text in problems_of(self.health.get('topics', {})):
-            if is_ready or key[1] != 'silent':
+            if key[1] != 'silent':  # The report is too old to tell; the node watches for that.
                 self.warn_once(key, text)
         size = episode.files.size
         if self._flow is None and episode.part.frames:

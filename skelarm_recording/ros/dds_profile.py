@@ -15,11 +15,10 @@ from skelarm_recording.errors import RecordingWarning
 
 SEGMENT_BYTES = 64 << 20
 SHARED_MEMORY = Path('/dev/shm')
-RECEIVE_BYTES = 4 << 20
-RECEIVE_LIMIT = Path('/proc/sys/net/core/rmem_max')
 FAST_DDS_2 = 'FASTRTPS_DEFAULT_PROFILES_FILE'
 FAST_DDS_3 = 'FASTDDS_DEFAULT_PROFILES_FILE'
 SUPER_CLIENT = 'ROS_SUPER_CLIENT'
+QOS_FROM_XML = 'RMW_FASTRTPS_USE_QOS_FROM_XML'
 TEST_PROFILE = 'fastdds_test.xml'
 
 
@@ -59,15 +58,16 @@ def use_publisher_profile() -> None:
 
 
 def use_listener_profile() -> None:
-    """Have Fast DDS receive into a large UDP buffer, if the kernel allows one.
+    """Have Fast DDS receive over UDP, into as large a buffer as the kernel allows.
 
-    Call before the first node is made. With a small buffer, shared memory loses less.
+    Call before the first node is made. `large_receive_buffers` makes up for a small buffer.
     """
+    # This variable allows data sharing. Messages then wait in the publisher's history, not in our
+    # deep queue, and are overwritten between drains. The rest of a user's profile still applies.
+    os.environ.pop(QOS_FROM_XML, None)
     folder = config_folder()
     # Under ROS_LOCALHOST_ONLY, the profile's transport would open the other interfaces again.
     if folder is None or _user_has_chosen() or os.environ.get('ROS_LOCALHOST_ONLY') == '1':
-        return
-    if not RECEIVE_LIMIT.exists() or int(RECEIVE_LIMIT.read_text()) < RECEIVE_BYTES:
         return
     if _has_fast_dds_2():
         os.environ[FAST_DDS_2] = str(folder / 'fastdds_listener.xml')
@@ -86,7 +86,8 @@ def variables_for_tests() -> dict[str, str]:
 @contextlib.contextmanager
 def profile_for(publishes: bool) -> Iterator[None]:
     """Use the publisher's or the listener's profile, and restore the environment afterwards."""
-    before = {name: os.environ.get(name) for name in (FAST_DDS_2, FAST_DDS_3, SUPER_CLIENT)}
+    names = (FAST_DDS_2, FAST_DDS_3, SUPER_CLIENT, QOS_FROM_XML)
+    before = {name: os.environ.get(name) for name in names}
     if publishes:
         use_publisher_profile()
     else:

@@ -4,20 +4,30 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown
+from launch.action import Action
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+    Shutdown,
+)
 from launch.launch_context import LaunchContext
 from launch.launch_description import LaunchDescription
+from launch.launch_description_sources import AnyLaunchDescriptionSource
 from launch.logging import launch_config
 from launch_ros.actions import Node
 
 from skelarm_recording.demo.settings import RobotSettings
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.playback.settings import PlaybackSettings
+from skelarm_recording.ros.launcher_watch import LAUNCHER_PID
 from skelarm_recording.viewer.settings import DEFAULT_PORT
 from skelarm_recording.writing.settings import RecorderSettings
 
@@ -57,6 +67,7 @@ PLAYBACK = {**settings_arguments(PlaybackSettings), **_node_arguments('playback'
 RECORD = {
     **settings_arguments(RecorderSettings),
     **_node_arguments('recorder'),
+    'when_ready': ('', 'a launch file to include once the recorder is ready'),
     'view': ('false', 'also start the live viewer'),
     'view_port': (str(DEFAULT_PORT), 'the port of the live viewer'),
     'command_topic': ('', "a JointState topic that the viewer draws as the joints' reference"),
@@ -72,7 +83,7 @@ DEMO = {
 }
 
 
-def describe(arguments: Arguments, start: Callable[[Given], list[Node]]) -> LaunchDescription:
+def describe(arguments: Arguments, start: Callable[[Given], list[Action]]) -> LaunchDescription:
     """Return a description that calls `start` with the arguments that were given.
 
     Launch keeps all arguments in one table that outlives an include. So the defaults are declared
@@ -80,7 +91,7 @@ def describe(arguments: Arguments, start: Callable[[Given], list[Node]]) -> Laun
     the ``rate`` of a recorder must not become the ``rate`` of a playback included after it.
     """
 
-    def take_arguments(context: LaunchContext) -> list[Node]:
+    def take_arguments(context: LaunchContext) -> list[Action]:
         table = context.launch_configurations
         given = {name: table[name] for name in arguments if name in table}
         given = {name: text for name, text in given.items() if not isinstance(text, _Used)}
@@ -94,14 +105,20 @@ def describe(arguments: Arguments, start: Callable[[Given], list[Node]]) -> Laun
     return LaunchDescription([GroupAction(declarations), OpaqueFunction(function=take_arguments)])
 
 
-def start_playback(given: Given) -> list[Node]:
+def start_playback(given: Given) -> list[Action]:
     """Return the playback node."""
     return [_main_node('playback', PlaybackSettings, given)]
 
 
-def start_recorder(given: Given) -> list[Node]:
-    """Return the recorder, and the live viewer if it was asked for."""
+def start_recorder(given: Given) -> list[Action]:
+    """Return the recorder, and the live viewer and what waits for it, if they were asked for."""
     nodes = [_main_node('recorder', RecorderSettings, given)]
+    if given.get('when_ready'):
+        file = Path(given['when_ready']).expanduser()
+        if not file.is_file():
+            raise ParameterError(f'when_ready {file}: no such file')
+        include = IncludeLaunchDescription(AnyLaunchDescriptionSource(str(file)))
+        nodes.append(when_ready(include, recorder=given.get('node_name') or 'recorder'))
     if _is_on(given, 'view'):
         shared = (
             'topics',
@@ -117,7 +134,33 @@ def start_recorder(given: Given) -> list[Node]:
     return nodes
 
 
-def start_demo(given: Given) -> list[Node]:
+def when_ready(*actions: Action, recorder: str = 'recorder') -> Action:
+    """Return an action that runs others once the recorder with this node name is ready.
+
+    If it is not ready within a minute, the launch fails.
+    """
+
+    def wait(context: LaunchContext) -> list[Node]:
+        # By the time that the actions run, a group around this one has taken back its namespace.
+        scope = dict(context.launch_configurations)
+
+        def go_on(exited: Any, context: LaunchContext) -> list[Action]:
+            if context.is_shutdown:
+                return []
+            if exited.returncode:
+                raise RecordingError(f'{recorder} did not become ready')
+            return [GroupAction([OpaqueFunction(function=restore_scope), *actions])]
+
+        def restore_scope(context: LaunchContext) -> None:
+            context.launch_configurations.update(scope)
+
+        values = {'recorder': recorder}
+        return [_node('wait_for_recorder', '_wait_for_recorder', values, on_exit=go_on)]
+
+    return OpaqueFunction(function=wait)
+
+
+def start_demo(given: Given) -> list[Action]:
     """Return the recorder, on simulated time, and the demo robot."""
     values = {name: given[name] for name in settings_arguments(RobotSettings) if name in given}
     defaults = {**_DEMO_DEFAULTS, 'use_sim_time': 'true'}
@@ -165,6 +208,7 @@ def _node(executable: str, name: str, values: Given, *files: Path, **options: An
         output='screen',
         emulate_tty=True,
         sigterm_timeout=_GRACE_S,
+        additional_env={LAUNCHER_PID: str(os.getpid())},
         **options,
     )
 

@@ -17,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.ros.dds_profile import profile_for
+from skelarm_recording.ros.launcher_watch import stopped_with_launcher
 
 
 class RosContext(Context):
@@ -39,6 +40,7 @@ class Session(NamedTuple):
 def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iterator[Session]:
     """Run ROS in a context of its own, with SIGINT, SIGTERM and SIGHUP setting ``stop``.
 
+    So does the end of the ``ros2 launch`` that started the process.
     Python handles a signal only between calls, so the main thread must spin with a timeout.
     A process that only listens turns `publishes` off, and gets the DDS profile for that.
 
@@ -48,7 +50,11 @@ def ros_session(ros_args: Sequence[str] = (), *, publishes: bool = True) -> Iter
         If ROS refuses `ros_args`, a parameter file that they name, or its environment.
     """
     stop = threading.Event()
-    with _stopped_by_signals(stop), ros_context(ros_args, publishes=publishes) as context:
+    with (
+        _stopped_by_signals(stop),
+        stopped_with_launcher(stop),
+        ros_context(ros_args, publishes=publishes) as context,
+    ):
         yield Session(context, stop)
 
 

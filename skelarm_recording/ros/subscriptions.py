@@ -23,9 +23,11 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import qos_overrides
 from skelarm_recording.recorder.drain_clock import DrainClock
+from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.receive_times import SimulatedClock
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
+from skelarm_recording.ros.short_lived import ShortLivedTopics
 from skelarm_recording.ros.topic_reader import TopicReader
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 
@@ -58,6 +60,13 @@ class NotExecuted(ReentrantCallbackGroup):
 class Subscriptions:
     """Subscribes to the published topics that ``wants(name, type)`` accepts.
 
+    Parameters
+    ----------
+    qos
+        Overrides, each as ``TOPIC:POLICY``.
+    started
+        When we began, if a late start is to be counted.
+
     Attributes
     ----------
     known, published
@@ -71,7 +80,11 @@ class Subscriptions:
     """
 
     def __init__(
-        self, node: Node, wants: Callable[[str, str], bool], qos: Sequence[str] = ()
+        self,
+        node: Node,
+        wants: Callable[[str, str], bool],
+        qos: Sequence[str] = (),
+        started: StartTimes | None = None,
     ) -> None:
         self.mismatched: dict[str, str] = {}
         self._qos = qos
@@ -85,6 +98,8 @@ class Subscriptions:
         self._counts: dict[str, int] = {}
         self._checked_at, self._arrival = 0.0, 0
         self._drains = DrainClock()
+        self._started = started
+        self._short_lived = ShortLivedTopics()
         self._readings = SimulatedClock()
         self._clock: TopicReader | None = None
         if self.is_simulated:
@@ -138,7 +153,10 @@ class Subscriptions:
             kind = publishers[0].topic_type
             topic = Topic(name, kind, definition_of(kind))
             assert topic.schema  # Parsing it now refuses a definition that is past the limits.
-            reader = TopicReader(self._node, topic, self._group)
+            # A latched publisher gives a newcomer its past, so no start is too late for it.
+            durabilities = {info.qos_profile.durability for info in publishers}
+            started = None if DurabilityPolicy.TRANSIENT_LOCAL in durabilities else self._started
+            reader = TopicReader(self._node, topic, self._group, started)
         else:
             return []
         for kind in {info.topic_type for info in publishers} - {reader.topic.type}:
@@ -165,6 +183,8 @@ class Subscriptions:
             offers = asked
         reader.match(offers, [bytes(info.endpoint_gid) for info in publishers])
         self.readers[name] = reader
+        for info in publishers:
+            self._short_lived.add(reader, info.qos_profile.lifespan.nanoseconds / NS_PER_S)
         reliable, latched = (any(offer) for offer in zip(*reader.offers, strict=True))
         offered = profiles_text(sorted(_profile_of(info.qos_profile) for info in publishers))
         qos = merged_qos(reader.topic.qos, offered)
@@ -183,12 +203,17 @@ class Subscriptions:
         since_ns, is_backlog = drain.since_ns, drain.is_backlog
         window = since_ns, math.inf if last else drain.now_ns, is_backlog, drain.read_wall_ns
         ticks = self._clock.take(*window) if self._clock else None
-        batches = list(filter(None, (reader.take(*window) for reader in self.readers.values())))
+        chunk = Chunk(is_backlog=is_backlog)
+        batches = chunk.batches
+        for name, reader in self.readers.items():
+            if batch := reader.take(*window):
+                batches.append(batch)
+            if losses := reader.losses.collect(drain, batch, last):
+                chunk.losses[name] = losses
         wall_ns = np.concatenate([np.empty(0, np.int64), *(batch.receive_ns for batch in batches)])
         order = np.argsort(wall_ns, kind='stable')
         arrivals = np.empty_like(order)
         arrivals[order] = np.arange(self._arrival, self._arrival + len(order))
-        chunk = Chunk(batches, one_reading(None), is_backlog)
         if not self.is_simulated:
             chunk.clock = one_reading(
                 drain.read_wall_ns() if last else drain.now_ns, self._arrival
@@ -204,5 +229,8 @@ class Subscriptions:
             batch.arrival, arrivals = arrivals[: len(batch)], arrivals[len(batch) :]
             if self.is_simulated:
                 batch.time_ns = batch.receive_ns = self._readings.at(batch.receive_ns, is_backlog)
-        chunk.losses.update({name: reader.losses() for name, reader in self.readers.items()})
         return chunk
+
+    def close(self) -> None:
+        """Stop taking messages in the background. Call this before the node is destroyed."""
+        self._short_lived.close()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -18,8 +18,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.receive_times import ReceiveTimes
-from skelarm_recording.recorder.sequence_numbers import SequenceNumbers
+from skelarm_recording.recorder.topic_losses import TopicLosses
 from skelarm_recording.ros.message_types import message_class
 
 try:
@@ -30,13 +31,87 @@ except ImportError:  # Humble
 #: How many messages the middleware keeps between two drains. It takes memory only as they come.
 DEPTH, BULKY_DEPTH = 50_000, 1000
 _MAX_REMEMBERED = 16_000
-_DATA, _INFO = operator.itemgetter(0), operator.itemgetter(1)
 _RECEIVED, _SENT = map(operator.itemgetter, ('received_timestamp', 'source_timestamp'))
 _NUMBER = 'publication_sequence_number'
+
+#: A message's bytes, and what the middleware says of it.
+_Taken = tuple[bytes, dict[str, Any]]
+
+
+class _Subscription:
+    """One rclpy subscription, which no executor serves.
+
+    Attributes
+    ----------
+    times
+        The receive times of its messages.
+    depth
+        The most messages that can wait in it.
+    """
+
+    def __init__(self, node: Node, topic: Topic, qos: QoSProfile, group: CallbackGroup) -> None:
+        self.times = ReceiveTimes()
+        self.depth = qos.depth
+        self._context: Any = node.context.handle
+        self._held: list[_Taken] = []
+        self._lock = threading.Lock()
+        self._reported_lost = 0
+        kind = message_class(topic.type)
+
+        def subscribe(**events: Any) -> Any:
+            # The default callbacks would warn of the very mismatch that `match` then mends.
+            callbacks = SubscriptionEventCallbacks(use_default_callbacks=False, **events)
+            return node.create_subscription(
+                kind,
+                topic.name,
+                lambda message: None,
+                qos,
+                callback_group=group,
+                event_callbacks=callbacks,
+                raw=True,
+            )
+
+        try:
+            subscription = subscribe(message_lost=lambda event: None)
+        except UnsupportedEventTypeError:
+            subscription = subscribe()
+        self._handle = subscription.handle
+        self._events = subscription.event_handlers
+        self._take_one = functools.partial(self._handle.take_message, kind, True)
+
+    def hold(self) -> None:
+        """Move the waiting messages out of the middleware. Any thread may call this."""
+        with self._lock, self._handle:
+            room = self.depth - len(self._held)
+            self._held += itertools.islice(iter(self._take_one, None), room)
+
+    def take(self) -> list[_Taken]:
+        """Return the messages that have come since the last call."""
+        self.hold()
+        with self._lock:
+            taken = self._held
+            self._held = []
+        return taken
+
+    def count_reported_lost(self) -> int:
+        """Return how many messages the middleware has reported as lost, in all."""
+        for handler in self._events:
+            with handler, self._context:
+                wait_set = rclpy_implementation.WaitSet(0, 0, 0, 0, 0, 1, self._context)
+                handler.add_to_wait_set(wait_set)
+                wait_set.wait(0)
+                if handler.is_ready(wait_set) and (event := handler.take_data()):
+                    self._reported_lost = event.total_count
+        return self._reported_lost
 
 
 class TopicReader:
     """Takes a topic's messages, each once.
+
+    Parameters
+    ----------
+    started
+        When we began, if a late start is to be counted.
 
     Attributes
     ----------
@@ -44,84 +119,53 @@ class TopicReader:
         Whether reliable and whether latched, for each subscription.
     subscribed_at
         When the latest was made, on the monotonic clock.
+    losses
+        What has gone missing.
     """
 
-    def __init__(self, node: Node, topic: Topic, group: CallbackGroup) -> None:
+    def __init__(
+        self, node: Node, topic: Topic, group: CallbackGroup, started: StartTimes | None = None
+    ) -> None:
         self.topic = topic
         self.offers: list[tuple[bool, bool]] = []
-        self.subscribed_at, self.has_delivered = 0.0, False
-        self._node, self._group, self._class = node, group, message_class(topic.type)
-        self._depth = BULKY_DEPTH if topic.is_bulky else DEPTH
-        self._subscriptions: list[tuple[Any, ReceiveTimes]] = []
+        self.subscribed_at = 0.0
+        self.has_delivered = False
+        self.losses = TopicLosses(self._count_publishers, self._count_reported_lost, started)
+        self._node = node
+        self._group = group
+        self._subscriptions: list[_Subscription] = []
         self._seen: dict[tuple[int, int], int] = {}
-        self._publishers: set[bytes] = set()
-        self._numbers = SequenceNumbers(self._count_publishers)
-        self._reported: dict[int, int] = {}
-        self._has_numbers = False
-        self._count = self._counted_lost = self._overflows = 0
         self._early: list[Batch] = []
 
     def _count_publishers(self) -> int:
         return self._node.count_publishers(self.topic.name) if self.topic.latched else 1
 
-    def losses(self) -> Counter[str]:
-        """Return what has gone missing since the last call. ``lost`` is absent if unknown."""
-        lost = max(self._numbers.lost, min(self._reported.values(), default=0))
-        losses = Counter(overflows=self._overflows)
-        if self._has_numbers or lost > self._counted_lost:
-            losses['lost'] = max(lost - self._counted_lost, 0)
-        self._counted_lost, self._overflows = max(lost, self._counted_lost), 0
-        return losses
+    def _count_reported_lost(self) -> int:
+        return min((each.count_reported_lost() for each in self._subscriptions), default=0)
 
     def match(self, offers: Collection[tuple[bool, bool]], publishers: Collection[bytes]) -> None:
         """Subscribe for each new offer. Asking more than a publisher offers would get nothing."""
-        self._publishers.update(publishers)
-        self._numbers.settle(len(self._publishers))
-        self._poll_losses()
+        self.losses.settle(publishers)
         for reliable, latched in sorted(set(offers) - set(self.offers), reverse=True):
             qos = QoSProfile(
-                depth=self._depth,
+                depth=BULKY_DEPTH if self.topic.is_bulky else DEPTH,
                 reliability=ReliabilityPolicy['RELIABLE' if reliable else 'BEST_EFFORT'],
                 durability=DurabilityPolicy['TRANSIENT_LOCAL' if latched else 'VOLATILE'],
             )
-            self._subscriptions.append((self._subscribe(qos), ReceiveTimes()))
+            self._subscriptions.append(_Subscription(self._node, self.topic, qos, self._group))
             self.offers.append((reliable, latched))
             self.subscribed_at = time.monotonic()
 
-    def _poll_losses(self) -> None:
-        context: Any = self._node.context.handle
-        for number, (subscription, _) in enumerate(self._subscriptions):
-            for handler in subscription.event_handlers:
-                with handler, context:
-                    wait_set = rclpy_implementation.WaitSet(0, 0, 0, 0, 0, 1, context)
-                    handler.add_to_wait_set(wait_set)
-                    wait_set.wait(0)
-                    if handler.is_ready(wait_set) and (event := handler.take_data()):
-                        self._reported[number] = event.total_count
-
-    def _subscribe(self, qos: QoSProfile) -> Any:
-        def subscribe(**events: Any) -> Any:
-            # The default callbacks would warn of the very mismatch that `match` then mends.
-            callbacks = SubscriptionEventCallbacks(use_default_callbacks=False, **events)
-            return self._node.create_subscription(
-                self._class,
-                self.topic.name,
-                lambda message: None,
-                qos,
-                callback_group=self._group,
-                event_callbacks=callbacks,
-                raw=True,
-            )
-
-        try:
-            return subscribe(message_lost=lambda event: None)
-        except UnsupportedEventTypeError:
-            return subscribe()
+    def hold(self) -> None:
+        """Keep the waiting messages from expiring before `take`. Any thread may call this."""
+        for subscription in self._subscriptions:
+            subscription.hold()
 
     def shift(self, step_ns: int) -> None:
         """Follow a step of the wall clock."""
-        for _, times in self._subscriptions:
-            times.shift(step_ns)
+        self.losses.stalls.shift(step_ns)
+        for subscription in self._subscriptions:
+            subscription.times.shift(step_ns)
         for batch in self._early:
             batch.time_ns = batch.receive_ns = batch.receive_ns + step_ns
 
@@ -133,29 +177,31 @@ class TopicReader:
         read_wall_ns: Callable[[], int] = time.time_ns,
     ) -> Batch | None:
         """Return what arrived after the one wall time, up to the other. The rest is kept."""
-        batches, self._early = self._early, []
-        for number, (subscription, times) in enumerate(self._subscriptions):
+        batches = self._early
+        self._early = []
+        for number, subscription in enumerate(self._subscriptions):
             began_ns = read_wall_ns()
-            with subscription.handle:
-                take = functools.partial(subscription.handle.take_message, self._class, True)
-                found = list(itertools.islice(iter(take, None), self._depth))
-            taking_ns, is_full = (began_ns, read_wall_ns()), len(found) == self._depth
+            found = subscription.take()
+            is_full = len(found) == subscription.depth
             if len(self._subscriptions) > 1:
                 found = [item for item in found if self._is_new(item, number)]
             if not found:
                 continue
-            infos = list(map(_INFO, found))
+            payloads, infos = zip(*found, strict=True)
             received_ns = np.fromiter(map(_RECEIVED, infos), np.int64, len(infos))
             sent_ns = np.fromiter(map(_SENT, infos), np.int64, len(infos))
-            wall_ns = times.of(received_ns, sent_ns, since_ns, taking_ns, is_backlog)
-            publishers = self._publishers_of(infos, is_full)
-            batch = Batch.received(self.topic, list(map(_DATA, found)), wall_ns, 0, publishers)
+            numbers = [info.get(_NUMBER) or 0 for info in infos]
+            taking_ns = began_ns, read_wall_ns()
+            wall_ns = subscription.times.of(received_ns, sent_ns, since_ns, taking_ns, is_backlog)
+            publishers = self.losses.follow(numbers, sent_ns.tolist(), is_full)
+            batch = Batch.received(self.topic, list(payloads), wall_ns, 0, publishers)
             batch.sent_ns = sent_ns
-            batch.sequence = [info.get(_NUMBER) or 0 for info in infos]
+            batch.sequence = numbers
             batches.append(batch)
         if not batches:
             return None
-        self.has_delivered, batch = True, Batch.joined(batches)
+        self.has_delivered = True
+        batch = Batch.joined(batches)
         if len(self._subscriptions) > 1:
             batch = batch.take(np.argsort(batch.receive_ns, kind='stable'))
         # Another topic's earlier message may have come just after its own queue was emptied.
@@ -165,16 +211,7 @@ class TopicReader:
         self._early.append(batch.where(is_early))
         return None if is_early.all() else batch.where(~is_early)
 
-    def _publishers_of(self, infos: list[dict[str, Any]], is_full: bool) -> Any:
-        first, self._count = infos[0].get(_NUMBER), self._count + len(infos)
-        self._has_numbers = first is not None
-        self._overflows += is_full and not self._numbers.continues(first or 0)
-        if first is not None:
-            return self._numbers.follow([info[_NUMBER] for info in infos])
-        # With nothing to go by, the last messages stand for the last of each publisher.
-        return np.arange(self._count - len(infos), self._count) % max(self._count_publishers(), 1)
-
-    def _is_new(self, item: tuple[bytes, dict[str, Any]], number: int) -> bool:
+    def _is_new(self, item: _Taken, number: int) -> bool:
         """Return False for a message that another subscription has delivered."""
         key = item[1]['source_timestamp'], len(item[0])
         if len(self._seen) >= 2 * _MAX_REMEMBERED:

@@ -10,6 +10,7 @@ from rclpy.node import Node
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import is_glob
 from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.monitor import Log
 from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.ros.runtime import ros_cause
@@ -19,6 +20,7 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 #: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
 _MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0
+_NO_CLOCK = 'use_sim_time is on, and no /clock came'
 
 
 def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSettings:
@@ -54,7 +56,9 @@ class TopicWatch:
 
     def __init__(self, node: Node, recorder: Recorder, log: Log) -> None:
         self._filter = TopicFilter(recorder.settings, recorder.triggers.wants)
-        self.subscriptions = Subscriptions(node, self._wants, recorder.settings.qos)
+        self.subscriptions = Subscriptions(
+            node, self._wants, recorder.settings.qos, StartTimes.now()
+        )
         self.is_ready = False
         self._log = log
         self._started_at = time.monotonic()
@@ -100,6 +104,21 @@ class TopicWatch:
         if not self.is_ready and self._has_settled():
             self.is_ready = True
             self._log('info', 'ready')
+        if time.monotonic() - self._started_at > _GRACE_SECONDS:
+            self._warn_of_silence(recorder)
+
+    def _warn_of_silence(self, recorder: Recorder) -> None:
+        """Warn once of each topic that was asked for, and has had time to speak."""
+        if not self.subscriptions.has_clock:
+            recorder.monitor.warn_once(('/clock', 'silent'), _NO_CLOCK)
+            return
+        for name, cause in recorder.registry.absent.items():
+            reader = self.subscriptions.readers.get(name)
+            if reader is None or (
+                not reader.has_delivered
+                and time.monotonic() - reader.subscribed_at > _GRACE_SECONDS
+            ):
+                recorder.monitor.warn_once((name, 'silent'), f'{name} never spoke: {cause}')
 
     def _explain(self, recorder: Recorder) -> None:
         subscriptions = self.subscriptions
@@ -109,9 +128,8 @@ class TopicWatch:
         }
         causes = self._filter.silence_causes(heard, subscriptions.known)
         if not subscriptions.has_clock:
-            waiting = 'use_sim_time is on, and no /clock came'
             causes.update(
-                {n: waiting for n, r in subscriptions.readers.items() if not r.topic.latched}
+                {n: _NO_CLOCK for n, r in subscriptions.readers.items() if not r.topic.latched}
             )
         causes.update(subscriptions.mismatched)
         for name, cause in subscriptions.mismatched.items():

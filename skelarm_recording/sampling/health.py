@@ -12,13 +12,15 @@ import numpy as np
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.loss_spans import LossSpan, with_loss
+from skelarm_recording.model.loss_spans import LOSS_KINDS, LossSpan, with_loss
 from skelarm_recording.model.metadata import silence_text
 
 #: A steady topic has a gap when it is silent this many times its period, and this long.
 GAP_PERIODS, GAP_NS = 5, NS_PER_S
 _MIN_STEADY_INTERVALS = 4
 _MAX_GAPS = 50
+#: A start that is later than this many seconds is a problem.
+_LATE_START_S = 1.0
 #: A latched topic with this many messages is a stream, of which a steady rate is expected.
 _STREAM_MESSAGES = 20
 #: Topics that speak when something happens, often in bursts, and are then rightly silent.
@@ -32,6 +34,7 @@ _PROBLEM_TEXTS = {
     'lost': 'messages lost by the middleware',
     'damaged': 'messages lost to damage on the disk before the recording was finished',
     'overflows': "times the middleware's queue was full, so messages may be lost uncounted",
+    'stalls': 'times the recorder stalled, and an uncounted number of messages was lost',
     'bad': 'messages could not be read or encoded',
     'late': 'messages came too late for their frame (raise reorder_window)',
     'backward': 'messages had a stamp before the previous one',
@@ -56,6 +59,7 @@ class TopicHealth:
     dropped: int = 0
     damaged: int = 0
     overflows: int = 0
+    stalls: int = 0
     lost: int | None = None
     bad: int = 0
     late: int = 0
@@ -63,6 +67,9 @@ class TopicHealth:
     foreign_clock: int = 0
     unstamped: int = 0
     unnamed: int = 0
+    #: The messages that were sent while the recorder started, and the milliseconds they span.
+    unheard: int = 0
+    late_ms: int = 0
     cause: str = ''
     #: The time of the latest message, and when the last one was received.
     last_ns: int | None = None
@@ -133,7 +140,7 @@ class TopicHealth:
         self.received += losses.get('dropped', 0)
         for name, count in losses.items():
             setattr(self, name, (getattr(self, name) or 0) + count)
-            if count and readings_ns:
+            if count and readings_ns and name in LOSS_KINDS:
                 start_ns = readings_ns[0] if self.heard_ns is None else self.heard_ns
                 times = {'start_ns': start_ns, 'end_ns': max(start_ns, readings_ns[-1])}
                 self.losses = with_loss(self.losses, {'kind': name, 'count': count, **times})
@@ -148,6 +155,11 @@ class TopicHealth:
         enough = intervals >= _MIN_STEADY_INTERVALS and silence_ns > GAP_NS
         return enough and silence_ns * intervals > GAP_PERIODS * span_ns
 
+    def _is_in_stall(self, start_ns: int, end_ns: int) -> bool:
+        """Return whether a silence is the recorder's own doing, and so no gap of the topic."""
+        stalls = (span for span in self.losses if span['kind'] == 'stalls')
+        return any(span['start_ns'] < end_ns and start_ns < span['end_ns'] for span in stalls)
+
     def report(self, start_ns: int, end_ns: int, topic: Topic | None) -> dict[str, Any]:
         """Return the stored report. Silence from `heard_ns` to `end_ns` may count as a gap."""
         latched = False
@@ -158,7 +170,14 @@ class TopicHealth:
         gaps = [] if latched else list(self.gaps)
         if self.is_gap(silence):
             gaps.append((end_ns - silence, end_ns))
-        counts = ('received', 'stored', *_PROBLEM_TEXTS, 'unstamped')
+        names = ('received', 'stored', *_PROBLEM_TEXTS, 'unstamped')
+        counts = {name: getattr(self, name) for name in names}
+        if self.stalls:
+            gaps = [gap for gap in gaps if not self._is_in_stall(*gap)]
+        else:
+            del counts['stalls']
+        if self.unheard:
+            counts.update(unheard=self.unheard, late_start=self.late_ms / 1000)
         # The last reading may be from after a jump of the clock, which ended the part.
         losses = [
             {**span, 'end_ns': max(span['start_ns'], min(span['end_ns'], end_ns))}
@@ -166,7 +185,7 @@ class TopicHealth:
         ]
         return {
             **({'losses': losses} if losses else {}),
-            **{name: getattr(self, name) for name in counts},
+            **counts,
             'rate': self.intervals * NS_PER_S / self.span_ns if self.span_ns else 0.0,
             'longest_gap': 0.0 if latched else max(self.longest_ns, silence) / NS_PER_S,
             'gaps': [[(time - start_ns) / NS_PER_S for time in gap] for gap in gaps],
@@ -204,6 +223,12 @@ def problems_of(topics: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[tuple
             if report.get(kind):
                 cause = f' ({report["cause"]})' if kind == 'bad' else ''
                 yield (topic, kind), f'{topic}: {report[kind]} {words}{cause}'
+        if (seconds := report.get('late_start', 0)) > _LATE_START_S:
+            unheard = f'about {report.get("unheard")} messages were sent before it listened'
+            yield (
+                (topic, 'late_start'),
+                f'{topic}: the recorder began {seconds:.1f} s late: {unheard}',
+            )
         if gaps := report.get('gaps'):
             yield (topic, 'gap'), silence_text(topic, gaps)
 
@@ -214,6 +239,17 @@ def health_report(topics: Mapping[str, Any], overload: float = 0.0) -> dict[str,
     if overload:
         problems.append(f'overload: the recorder fell {overload:.1f} s behind the messages')
     return {'topics': topics, 'dropped_frames': 0, 'overload': overload, 'problems': problems}
+
+
+def uncounted_loss_notes(health: Mapping[str, Any]) -> list[str]:
+    """Return a sentence on the topics of which it is unknown how many were lost, if any are."""
+    reports = health.get('topics', {})
+    spoken = [name for name, report in reports.items() if report.get('received')]
+    unknown = [name for name in spoken if reports[name].get('lost') is None]
+    if not unknown:
+        return []
+    names = 'any topic' if len(unknown) == len(spoken) else ', '.join(unknown)
+    return [f'loss before the recorder could not be counted for {names}']
 
 
 def report_lines(health: Mapping[str, Any]) -> list[str]:
@@ -228,4 +264,5 @@ def report_lines(health: Mapping[str, Any]) -> list[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ['  '.join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
     problems = [f'problem: {text}' for text in health.get('problems', ())]
-    return lines + problems if len(rows) > 1 else problems
+    notes = [f'note: {text}' for text in uncounted_loss_notes(health)]
+    return lines + problems + notes if len(rows) > 1 else problems

@@ -109,4 +109,6 @@ def health_findings(
             text = f'{span["count"]:,} messages of {topic} were lost before the viewer'
             if span['kind'] == 'overflows':
                 text = f"the viewer's queue of {topic} was full, so messages may be lost"
+            elif span['kind'] == 'stalls':
+                text = f'the viewer stalled, and messages of {topic} are missing'
             yield Finding(start, end, start, 'loss', 'WARN', text, channels)

@@ -7,8 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, ns
 
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.recorder.drain_clock import Drain
+from skelarm_recording.recorder.late_start import LateStart, StartTimes
 from skelarm_recording.recorder.receive_times import ReceiveTimes, SimulatedClock
 from skelarm_recording.recorder.sequence_numbers import SequenceNumbers
+from skelarm_recording.recorder.topic_losses import TopicLosses
 
 START_NS = ns(1_700_000_000)
 
@@ -91,3 +96,94 @@ def test_loss_that_cannot_be_counted_is_never_shown_as_0(tmp_path, run_cli):
     )
     checked = run_cli('check', run.path)
     assert checked.code == 1 and 'may lack messages' in checked.out
+
+
+def test_check_notes_the_topics_whose_loss_is_unknown(tmp_path, run_cli):
+    rig = Rig(tmp_path).move(1, 2)
+    rig.send('/imu')
+    rig.deliver({'/imu': Counter(lost=0)})
+    checked = run_cli('check', rig.save().path)
+    assert checked.code == 0 and checked.out.endswith('could not be counted for /joint_states\n')
+
+
+def drain_at(seconds, since, is_backlog=False, ends_stall=False):
+    return Drain(ns(since), ns(seconds), is_backlog, ends_stall, 0, 0)
+
+
+@pytest.mark.parametrize('numbers', [[301, 302, 303], [0, 0, 0]])
+def test_what_the_middleware_reports_as_it_meets_a_publisher_is_no_loss(numbers):
+    reported = [2]
+    losses = TopicLosses(lambda: 1, lambda: reported[0])
+    losses.settle([b'a'])
+    losses.follow(numbers, [1, 2, 3], is_full=False)
+    reported[0] = 5
+    losses.settle([b'a'])
+    assert losses.collect(drain_at(1, 0), None, is_last=False)['lost'] == 0
+    reported[0] = 12
+    losses.settle([b'a'])
+    assert losses.collect(drain_at(2, 1), None, is_last=False)['lost'] == 7
+
+
+def stalls_counted(times):
+    """Return the stalls of messages with no numbers, when nothing is drained from 2 s to 6 s."""
+    losses, stalls = TopicLosses(lambda: 1, lambda: 0), 0
+    drains = [drain_at(2, 0), drain_at(6, 2, True, True), drain_at(7, 2, True), drain_at(11, 7)]
+    taken_ns = 0
+    for drain in drains:
+        times_ns = [ns(time) for time in times if taken_ns < ns(time) <= drain.now_ns]
+        batch = Batch.received(Topic('/t', ''), [b''] * len(times_ns), times_ns, 0)
+        stalls += losses.collect(drain, batch, is_last=False)['stalls']
+        taken_ns = drain.now_ns
+    return stalls
+
+
+@pytest.mark.parametrize(
+    ('times', 'stalls'),
+    [
+        pytest.param(np.arange(0, 11, 0.01), 0, id='the queues held all'),
+        pytest.param(np.r_[0:3:0.01, 5.9:11:0.01], 1, id='a hole'),
+        pytest.param(np.r_[0:3:0.01], 1, id='it broke off'),
+        pytest.param(np.r_[0:1:0.01, 5:11:0.01], 0, id='it was silent before'),
+        pytest.param(np.r_[0:8:0.01, 10:11:0.01], 0, id='it fell silent later'),
+    ],
+)
+def test_a_stall_counts_against_a_stream_that_it_interrupts(times, stalls):
+    assert stalls_counted(times) == stalls
+
+
+def test_a_stall_fails_check_and_is_no_gap_of_the_topic(tmp_path, run_cli):
+    rig = Rig(tmp_path).move(1, 3).settle().move(7, 8)
+    rig.deliver({'/joint_states': Counter(stalls=1)})
+    run = rig.save()
+    report = health(run, '/joint_states')
+    assert (report['stalls'], report['lost'], report['gaps']) == (1, None, [])
+    assert [span['kind'] for span in report['losses']] == ['stalls']
+    checked = run_cli('check', run.path, '--max-drops', 1000)
+    assert checked.code == 1 and 'the recorder stalled' in checked.out
+
+
+@pytest.mark.parametrize(
+    ('first', 'heard', 'unheard'),
+    [
+        pytest.param(301, 13.1, 300, id='launched with us'),
+        pytest.param(90_001, 13.1, 200, id='running long before'),
+        pytest.param(1, 13.1, 0, id='heard from its first'),
+        pytest.param(301, 60, 0, id='silent when found'),
+    ],
+)
+def test_a_late_start_counts_the_messages_since_we_began(first, heard, unheard):
+    late_start = LateStart(StartTimes(process_ns=ns(10), node_ns=ns(11)), subscribed_ns=ns(13))
+    assert not late_start.follow([first], [ns(500)], ns(heard))
+    found = late_start.follow([first + 1, first + 2], [ns(500.01), ns(500.02)], ns(heard + 0.5))
+    assert (found['unheard'], found['late_ms']) == (unheard, 10 * unheard)
+
+
+def test_a_late_start_is_a_problem_that_check_only_notes(tmp_path, run_cli):
+    rig = Rig(tmp_path).move(1, 2)
+    rig.deliver({'/joint_states': Counter(lost=0, unheard=300, late_ms=3000)})
+    run = rig.save()
+    report = health(run, '/joint_states')
+    assert (report['late_start'], report['unheard'], report['lost']) == (3.0, 300, 0)
+    [problem] = run.metadata.health['problems']
+    checked = run_cli('check', run.path)
+    assert checked.code == 0 and f'note: {problem}' in checked.out

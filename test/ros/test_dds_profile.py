@@ -150,20 +150,15 @@ def test_a_large_image_waits_whole_for_a_busy_plain_subscriber(spawn, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ('limit', 'given', 'file'),
+    ('given', 'file'),
     [
-        (4 << 20, {'ROS_DISTRO': 'jazzy'}, 'fastdds_listener.xml'),
-        (4 << 20, {'ROS_DISTRO': 'kilted'}, 'fastdds3_listener.xml'),
-        (212992, {'ROS_DISTRO': 'jazzy'}, None),
-        (4 << 20, {'ROS_DISTRO': 'humble', 'ROS_LOCALHOST_ONLY': '1'}, None),
-        (4 << 20, {'ROS_DISTRO': 'jazzy', 'FASTDDS_BUILTIN_TRANSPORTS': 'SHM'}, None),
+        ({'ROS_DISTRO': 'jazzy'}, 'fastdds_listener.xml'),
+        ({'ROS_DISTRO': 'kilted'}, 'fastdds3_listener.xml'),
+        ({'ROS_DISTRO': 'humble', 'ROS_LOCALHOST_ONLY': '1'}, None),
+        ({'ROS_DISTRO': 'jazzy', 'FASTDDS_BUILTIN_TRANSPORTS': 'SHM'}, None),
     ],
 )
-def test_a_listener_turns_to_udp_only_where_that_helps(
-    environment, monkeypatch, tmp_path, limit, given, file
-):
-    (tmp_path / 'rmem_max').write_text(f'{limit}\n')
-    monkeypatch.setattr(dds_profile, 'RECEIVE_LIMIT', tmp_path / 'rmem_max')
+def test_a_listener_turns_to_udp_only_where_that_helps(environment, given, file):
     environment.update(given)
     dds_profile.use_listener_profile()
     added = [environment[key] for key in environment.keys() - given.keys()]

@@ -16,8 +16,6 @@ from skelarm_recording import FormatError, MissingFileError, open_recording
 
 pytest.importorskip('rclpy')
 
-from skelarm_recording.ros import dds_profile
-
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 CLOCK = 'rosgraph_msgs/msg/Clock'
 
@@ -336,9 +334,6 @@ def test_a_wrong_parameter_is_named_with_no_traceback_and_no_file(spawn, tmp_pat
 def test_a_large_best_effort_image_arrives_from_a_publisher_on_default_settings(
     speaker, record, tmp_path
 ):
-    limit = dds_profile.RECEIVE_LIMIT
-    if not limit.exists() or int(limit.read_text()) < dds_profile.RECEIVE_BYTES:
-        pytest.skip('net.core.rmem_max is under 4 MiB')
     camera, pixels = speaker.advertise('/image_raw', reliable=False), noise(0, (720, 1280, 3))
     recorder = record()
     speaker.matched(camera)

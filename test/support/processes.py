@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def wait_until(condition, timeout=30.0, what=None, pause=0.02):
@@ -17,6 +18,25 @@ def wait_until(condition, timeout=30.0, what=None, pause=0.02):
             raise AssertionError(f'still waiting after {timeout} s: {detail}')
         time.sleep(pause)
     return result
+
+
+def _state_and_parent(pid):
+    try:
+        state, parent = Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()[:2]
+    except OSError:
+        return 'gone', 0
+    return state, int(parent)
+
+
+def has_ended(pid):
+    """Tell whether a process has exited. An orphan may never be reaped."""
+    return _state_and_parent(pid)[0] in ('gone', 'Z')
+
+
+def children_of(pid):
+    """Return the ids of a process's children."""
+    pids = (int(name) for name in os.listdir('/proc') if name.isdigit())
+    return [each for each in pids if _state_and_parent(each)[1] == pid]
 
 
 def foreign_environment():

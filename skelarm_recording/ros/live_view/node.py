@@ -23,7 +23,9 @@ from skelarm_recording.messages.topics import (
 )
 from skelarm_recording.model.selection import matches
 from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings
+from skelarm_recording.ros.receive_buffers import large_receive_buffers
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.subscriptions import Subscriptions
@@ -51,8 +53,11 @@ def run_live_view(defaults: Mapping[str, Any], ros_args: Sequence[str]) -> int:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('live_view', context=session.context)
         stack.callback(node.destroy_node)
+        greet_again(node)
         settings = declare_settings(node, LiveViewSettings, defaults)
+        stack.enter_context(large_receive_buffers(node))
         subscriber = _Subscriber(node, settings)
+        stack.callback(subscriber.close)
         topics = subscriber.topics
         run = LiveRun(topics.rows, 'ROS topics', topics.status, topics.routes, topics.scene)
         viewer = stack.enter_context(Viewer(run, settings.host, settings.port))
@@ -105,6 +110,10 @@ class _Subscriber:
             if time.monotonic() >= next_discovery:
                 next_discovery = time.monotonic() + _DISCOVERY_PERIOD_S
                 self._discover()
+
+    def close(self) -> None:
+        """Stop taking messages."""
+        self._subscriptions.close()
 
     def _discover(self) -> None:
         subscriptions, absent = self._subscriptions, {}

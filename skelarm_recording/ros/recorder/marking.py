@@ -1,66 +1,177 @@
-"""Giving a mark to the running recorders, and learning that they have it."""
+"""Giving a mark to the running recorders, and learning that they have it.
+
+A new node may take seconds to discover the others. So each recorder that takes a mark answers with
+all the recorders that it knows, and the sender goes on until those have answered too. A request
+has an id, so that it can be repeated until each recorder of a shared name has it.
+"""
 
 from __future__ import annotations
 
+import collections
+import json
 import os
 import time
-from collections.abc import Sequence
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from rcl_interfaces.msg import SetParametersResult
 from rcl_interfaces.srv import SetParameters
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.runtime import ros_cause, ros_context
 
-#: Once one recorder is found, seconds to go on looking for others.
-_SETTLE_S = 0.3
+#: The parameter that takes a mark: text, or a list of the text and an id.
+MARK = 'mark'
 _SERVICES = ('snapshot', 'discard', 'set_parameters')
+_POLL_S, _RESEND_S = 0.02, 0.5
+_MAX_IDS = 1000
 
 
-def send_mark(text: str, name: str, timeout: float, ros_args: Sequence[str]) -> dict[str, str]:
-    """Mark on one recorder, or on all. Return why each refused, which is empty if it did not."""
-    deadline = time.monotonic() + timeout
+def find_recorders(node: Node) -> Counter[str]:
+    """Return how many recorders of each name a node has discovered."""
+    services = {name for name, _ in node.get_service_names_and_types()}
+    owners = {name.rpartition('/')[0] for name in services}
+    nodes = Counter(
+        f'{namespace.rstrip("/")}/{name}'
+        for name, namespace in node.get_node_names_and_namespaces()
+    )
+    return Counter(
+        {
+            owner: max(nodes[owner], 1)
+            for owner in owners
+            if all(f'{owner}/{service}' in services for service in _SERVICES)
+        }
+    )
+
+
+class MarkReceiver:
+    """The recorder's side. `mark` takes the text, and returns why it is refused, or ''."""
+
+    def __init__(self, node: Node, mark: Callable[[str], str]) -> None:
+        self._node = node
+        self._mark = mark
+        self._own_id = uuid.uuid4().hex
+        self._refusals: collections.OrderedDict[str, str] = collections.OrderedDict()
+
+    def on_set_parameters(self, changes: Sequence[Parameter]) -> SetParametersResult:
+        """Take a mark, if there is one among the changes."""
+        for change in changes:
+            if change.name != MARK:
+                continue
+            if change.type_ == Parameter.Type.STRING_ARRAY and len(change.value) == 2:
+                return self._answer(*change.value)
+            refusal = self._mark(str(change.value or ''))
+            return SetParametersResult(successful=not refusal, reason=refusal)
+        return SetParametersResult(successful=True)
+
+    def _answer(self, text: str, mark_id: str) -> SetParametersResult:
+        if mark_id not in self._refusals:
+            self._refusals[mark_id] = self._mark(text)
+            if len(self._refusals) > _MAX_IDS:
+                self._refusals.popitem(last=False)
+        known = find_recorders(self._node)
+        answer = {'id': self._own_id, 'refusal': self._refusals[mark_id], 'known': known}
+        # rclpy sends the reason only with a failure.
+        return SetParametersResult(successful=False, reason=json.dumps(answer))
+
+
+class _Recipient:
+    """The recorders of one name. `refusals` has the answer of each by its id: '' if marked."""
+
+    def __init__(self, node: Node, name: str, request: Any) -> None:
+        try:
+            self._client: Any = node.create_client(SetParameters, f'{name}/set_parameters')
+        except (RuntimeError, ValueError) as error:
+            raise ParameterError(f'{name!r} is no node name ({ros_cause(error)})') from error
+        self.refusals: dict[str, str] = {}
+        self.was_asked = False
+        self._request = request
+        self._resend_at = 0.0
+
+    def ask(self) -> None:
+        """Send the request, unless that was done a moment ago."""
+        if time.monotonic() >= self._resend_at and self._client.service_is_ready():
+            with self._client.handle:
+                self._client.handle.send_request(self._request)
+            self.was_asked = True
+            self._resend_at = time.monotonic() + _RESEND_S
+
+    def take_answers(self) -> Counter[str]:
+        """Note the answers that have come, and return the recorders that they know."""
+        known: Counter[str] = Counter()
+        while True:
+            # An executor would give only the first answer to a request.
+            with self._client.handle:
+                header, response = self._client.handle.take_response(SetParameters.Response)
+            if header is None:
+                return known
+            reason = response.results[0].reason
+            try:
+                answer = json.loads(reason)
+                self.refusals[answer['id']] = answer['refusal']
+                known |= Counter(answer['known'])
+            except (ValueError, TypeError, KeyError):
+                self.refusals[''] = f'it is no recorder of this release ({reason or "no reason"})'
+
+
+def send_mark(
+    text: str, name: str, timeout: float, ros_args: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Mark on the recorders of one name, or on all.
+
+    Returns
+    -------
+    list
+        The name of each recorder, and why it has not got the mark: empty if it has.
+    """
     with ros_context(ros_args, publishes=False) as context:
         node = Node(f'_mark_{os.getpid()}', context=context, start_parameter_services=False)
         try:
-            names = ['/' + name.strip('/')] if name else _find_recorders(node, deadline)
-            if not names:
-                domain = context.get_domain_id()
-                raise ParameterError(
-                    f'no recorder was found in ROS domain {domain} in {timeout:g} s'
-                )
-            return {each: _set_mark(node, each, text, timeout) for each in names}
+            greet_again(node)
+            outcomes = _mark_all(node, text, '/' + name.strip('/') if name else '', timeout)
         finally:
             node.destroy_node()
+        if not outcomes:
+            domain = context.get_domain_id()
+            raise ParameterError(f'no recorder was found in ROS domain {domain} in {timeout:g} s')
+        return outcomes
 
 
-def _find_recorders(node: Node, deadline: float) -> list[str]:
-    found: list[str] = []
+def _mark_all(node: Node, text: str, only: str, timeout: float) -> list[tuple[str, str]]:
+    mark = Parameter(MARK, value=[text, uuid.uuid4().hex])
+    request = SetParameters.Request(parameters=[mark.to_parameter_msg()])
+    expected = Counter([only] if only else [])
+    recipients: dict[str, _Recipient] = {}
+    deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
-        services = {name for name, _ in node.get_service_names_and_types()}
-        owners = sorted({name.rpartition('/')[0] for name in services})
-        found = [owner for owner in owners if all(f'{owner}/{s}' in services for s in _SERVICES)]
-        if found:
-            deadline = min(deadline, time.monotonic() + _SETTLE_S)
-        time.sleep(0.02)
-    return found
+        expected |= find_recorders(node)
+        for recipient in recipients.values():
+            expected |= recipient.take_answers()
+        if only:
+            expected = Counter({only: expected[only]})
+        for name in expected.keys() - recipients.keys():
+            recipients[name] = _Recipient(node, name, request)
+        awaited = [name for name in expected if len(recipients[name].refusals) < expected[name]]
+        if expected and not awaited:
+            break
+        for name in awaited:
+            recipient = recipients[name]
+            had_been_asked = recipient.was_asked
+            recipient.ask()
+            if recipient.was_asked and not had_been_asked:
+                deadline = time.monotonic() + timeout
+        time.sleep(_POLL_S)
 
-
-def _set_mark(node: Node, name: str, text: str, timeout: float) -> str:
-    try:
-        client = node.create_client(SetParameters, f'{name}/set_parameters')
-    except (RuntimeError, ValueError) as error:
-        raise ParameterError(f'{name!r} is no node name ({ros_cause(error)})') from error
-    if not client.wait_for_service(timeout):
-        return f'no such node was found in {timeout:g} s'
-    request = SetParameters.Request(parameters=[Parameter('mark', value=text).to_parameter_msg()])
-    reply, executor = client.call_async(request), SingleThreadedExecutor(context=node.context)
-    executor.add_node(node)
-    executor.spin_until_future_complete(reply, timeout)
-    executor.shutdown()
-    if not reply.done():
-        return f'it did not answer in {timeout:g} s, and may not have the mark'
-    result = reply.result().results[0]
-    return '' if result.successful else result.reason
+    outcomes = []
+    for name, recipient in sorted(recipients.items()):
+        silence = f'no such node was found in {timeout:g} s'
+        if recipient.was_asked:
+            silence = f'it did not answer in {timeout:g} s, and may not have the mark'
+        outcomes += [(name, refusal) for refusal in recipient.refusals.values()]
+        outcomes += [(name, silence)] * (expected[name] - len(recipient.refusals))
+    return outcomes

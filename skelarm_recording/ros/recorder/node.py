@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from std_msgs.msg import String
@@ -22,7 +22,10 @@ from std_srvs.srv import Trigger
 from skelarm_recording.errors import RecordingError, WriteError, report_errors
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.recorder.control import Recorder, Wait
+from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings, watch
+from skelarm_recording.ros.receive_buffers import large_receive_buffers
+from skelarm_recording.ros.recorder.marking import MARK, MarkReceiver
 from skelarm_recording.ros.recorder.node_watch import NodeWatch
 from skelarm_recording.ros.recorder.reports import Reports
 from skelarm_recording.ros.runtime import ros_session
@@ -31,7 +34,6 @@ from skelarm_recording.ros.topic_watch import TopicWatch, with_resolved_names
 from skelarm_recording.writing.settings import RecorderSettings
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
-MARK = 'mark'
 KEYS_HELP = 's: start   e: end and save   D: discard   m: mark   y: success   n: failure'
 #: Seconds between looks at the graph, and between reviews.
 _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
@@ -50,11 +52,14 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('recorder', context=session.context)
         stack.callback(node.destroy_node)
+        greet_again(node)
         # A Python package cannot define a service that takes text, but can refuse a parameter.
         about = ParameterDescriptor(description='set it to mark this moment', dynamic_typing=True)
         node.declare_parameter(MARK, '', about, ignore_override=True)
         settings = with_resolved_names(node, declare_settings(node, RecorderSettings, defaults))
+        stack.enter_context(large_receive_buffers(node))
         recorder = _RecorderNode(node, settings)
+        stack.callback(recorder.subscriptions.close)
         stack.enter_context(spinning(node))
         stack.enter_context(recorder.terminal())
         _tune_memory()
@@ -89,16 +94,16 @@ class _RecorderNode:
             settings, clock, self._log, convert, self._logger.name
         )
         self._topics = TopicWatch(node, recorder, self._log)
-        self._subscriptions = self._topics.subscriptions
+        self.subscriptions = self._topics.subscriptions
         self._nodes, self._reports = NodeWatch(node, recorder, (MARK,)), Reports(node, recorder)
-        if self._subscriptions.is_simulated:
+        if self.subscriptions.is_simulated:
             self._log('info', 'use_sim_time is on: waiting for /clock')
         for name in SERVICES:
             serve = functools.partial(self._serve, getattr(recorder, name))
             node.create_service(Trigger, f'~/{name}', serve)
         watch(node, ('task', 'description', 'output', 'labels'), self._change)
         node.create_subscription(String, '~/mark', self._take_mark, 100)
-        node.add_on_set_parameters_callback(self._set_mark)
+        node.add_on_set_parameters_callback(MarkReceiver(node, self._mark).on_set_parameters)
 
     def _log(self, level: str, text: str) -> None:
         # rclpy ties a level to each line that logs.
@@ -141,18 +146,14 @@ class _RecorderNode:
         response.success, response.message = self._command(command)
         return response
 
-    def _take_mark(self, message: String) -> None:
-        is_done, reply = self._command(lambda: self._recorder.mark(message.data))
-        if not is_done:
-            self._log('warning', f'the mark {message.data[:80]!r} is not recorded: {reply}')
+    def _mark(self, text: str) -> str:
+        """Mark this moment. Return why that is refused, or ''."""
+        is_done, reply = self._command(lambda: self._recorder.mark(text))
+        return '' if is_done else reply
 
-    def _set_mark(self, changes: Sequence[Parameter]) -> SetParametersResult:
-        for change in changes:
-            if change.name == MARK:
-                mark = functools.partial(self._recorder.mark, str(change.value or ''))
-                is_done, reply = self._command(mark)
-                return SetParametersResult(successful=is_done, reason='' if is_done else reply)
-        return SetParametersResult(successful=True)
+    def _take_mark(self, message: String) -> None:
+        if refusal := self._mark(message.data):
+            self._log('warning', f'the mark {message.data[:80]!r} is not recorded: {refusal}')
 
     def terminal(self) -> Terminal:
         """Return the keys and the status line."""
@@ -175,7 +176,7 @@ class _RecorderNode:
         return Terminal(keys, lambda: recorder.state, KEYS_HELP)
 
     def _take(self, last: bool = False) -> None:
-        self._recorder.write(self._subscriptions.drain(last))
+        self._recorder.write(self.subscriptions.drain(last))
         self._nodes.update()
         self._recorder.tick()
 
@@ -193,7 +194,7 @@ class _RecorderNode:
             while not stop.is_set() and not recorder.limit:
                 now = time.monotonic()
                 with self._lock:
-                    chores[self._take][0] = self._subscriptions.interval
+                    chores[self._take][0] = self.subscriptions.interval
                     for chore, timing in chores.items():
                         if now >= timing[1]:
                             timing[1] = now + timing[0] - _GRAPH_INTERVAL / 2
@@ -215,7 +216,7 @@ class _RecorderNode:
             self._publish_diagnostics()
 
     def _publish_diagnostics(self) -> None:
-        own = self._subscriptions.readers.get(self._reports.diagnostics_topic)
+        own = self.subscriptions.readers.get(self._reports.diagnostics_topic)
         self._reports.publish_diagnostics(len(own.offers) if own else 0)
 
     def _close(self, because: str) -> None:
