@@ -14,8 +14,8 @@ ROS := "numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__.split(".")
 else
 VENV := .venv
 ROS := -e '.[ros]'
-# The only action type among the wheels.
-ROS_TESTS := ros-jazzy-test-msgs==2.0.3
+# The only action type among the wheels, and another vendor's DDS to record from and play to.
+ROS_TESTS := ros-jazzy-test-msgs==2.0.3 cyclonedds==11.0.1
 endif
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
