@@ -115,14 +115,14 @@ class Monitor:
             for text in self.trigger_problems:
                 self.warn_once((text.partition('; did you')[0], 'trigger'), f'snapshot_on: {text}')
 
-    def review_episode(self, queue: MessageQueue, wall: float, is_ready: bool) -> None:
+    def review_episode(self, queue: MessageQueue, wall: float) -> None:
         """Update `health`, warn of trouble with topics, and say once how long the space lasts."""
         episode = queue.episode
         self.health = queue.follower.health or self.health
         for text in self.health.get('failures', ()):
             self.warn_once((text, 'failure'), f'{text}; the messages are still recorded')
         for key, text in problems_of(self.health.get('topics', {})):
-            if is_ready or key[1] != 'silent':
+            if key[1] != 'silent':  # The report is too old to tell; the node watches for that.
                 self.warn_once(key, text)
         size = episode.files.size
         if self._flow is None and episode.part.frames:

@@ -93,6 +93,7 @@ def _counts_of(
     names = {item.name for item in dataclasses.fields(TopicHealth)} - {'gaps'}
     health = TopicHealth(**{name: report[name] for name in names & report.keys()})
     health.cause = report['cause'] if report['received'] else ''
+    health.late_ms = round(1000 * report.get('late_start', 0))
     health.last_ns = last_ns
     health.heard_ns = heard_ns
     gaps = [tuple(start_ns + round(time * NS_PER_S) for time in gap) for gap in report['gaps']]
