@@ -6,6 +6,7 @@ import time
 
 import pytest
 from support.books import assert_balanced, assert_holds, read_books
+from support.full_disk import fill_disk
 from support.kills import copies_at_each_step
 from support.runs import (
     MODES,
@@ -62,6 +63,12 @@ def drive(run, steps):
             run.send()
         if not run.has_ended:
             run.act()
+
+
+def spread(kills, count, dice):
+    """Return about so many of the kills, evenly spaced."""
+    stride = max(len(kills) // count, 1)
+    return kills[dice.randrange(stride) :: stride]
 
 
 def assert_check_agrees(run_cli, books):
@@ -141,7 +148,7 @@ def test_a_kill_loses_nothing_that_was_acknowledged(start, run_cli, tmp_path, mo
         drive(run, 1)
         run.commit()
     run.stop()
-    for folder, acknowledged in run.dice.sample(kills, min(len(kills), 3)):
+    for folder, acknowledged in spread(kills, 3, run.dice):
         said = run_cli('recover', folder)
         assert said.code == 0, said.err
         every_books = read_books(run, folder)
@@ -150,21 +157,6 @@ def test_a_kill_loses_nothing_that_was_acknowledged(start, run_cli, tmp_path, mo
             # A snapshot whose window was over before the kill lacks nothing.
             assert not books.is_complete or mode == 'black_box'
             assert_check_agrees(run_cli, books)
-
-
-def fill_disk(patch, free_bytes):
-    """Have ``os.write`` take so many more bytes, and then fail."""
-    write = os.write
-
-    def write_while_there_is_room(descriptor, data):
-        nonlocal free_bytes
-        if free_bytes <= 0:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        count = write(descriptor, data[:free_bytes])
-        free_bytes -= count
-        return count
-
-    patch.setattr(os, 'write', write_while_there_is_room)
 
 
 @pytest.mark.parametrize('mode', MODES)
@@ -228,7 +220,8 @@ def test_a_kill_just_after_a_jump_of_the_clock_loses_nothing(start, run_cli, tmp
             run.send()
             run.commit()
     run.stop()
-    for folder, acknowledged in run.dice.sample(kills, min(len(kills), 3)):
+    # A bag alone takes a path of its own around a jump, and is quick to recover.
+    for folder, acknowledged in spread(kills, 24 if mode == 'mcap' else 4, run.dice):
         said = run_cli('recover', folder)
         assert said.code == 0, said.err
         assert_holds(run, read_books(run, folder), acknowledged)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.books import assert_holds, read_books
+from support.full_disk import fill_disk
 from support.processes import wait_until
 from support.rig import Rig
 from support.runs import (
@@ -251,6 +252,21 @@ def test_a_removed_output_folder_is_given_as_the_cause(tmp_path, mode):
     assert 'deleted' in error
     assert 'make room' not in error
     assert 'What was written before is in' not in error
+
+
+@pytest.mark.parametrize('mode', MODES)
+def test_a_recovery_that_finds_the_disk_full_says_so_and_can_be_rerun(tmp_path, run_cli, mode):
+    run = start_run(mode, tmp_path / 'live', seed=0)
+    send_steps(run, 3)
+    run.commit()
+    folder = kill(run, tmp_path / 'killed')
+    with pytest.MonkeyPatch.context() as patch:
+        fill_disk(patch, free_bytes=100)
+        said = run_cli('recover', folder)
+    assert said.code == 1
+    assert os.strerror(errno.ENOSPC) in said.err
+    assert run_cli('recover', folder).code == 0
+    assert_holds(run, read_books(run, folder), run.tally())
 
 
 def make_read_only(monkeypatch):
