@@ -140,6 +140,17 @@ def remove_folder(folder: Path) -> None:
         folder.rmdir()
 
 
+class _FinishingError(WriteError):
+    """A folder could not be finished, for a `reason`."""
+
+    def __init__(self, folder: Path, reason: str, remedy: str) -> None:
+        super().__init__(
+            f'cannot finish {folder}: {reason}. Nothing is lost: {remedy} and run '
+            f'"skelarm-recording recover {folder}", or add "-o PREFIX" to write elsewhere'
+        )
+        self.reason = reason
+
+
 @contextlib.contextmanager
 def finishing_errors(folder: Path) -> Iterator[None]:
     """Turn an OSError into a WriteError that says how to save the recording."""
@@ -147,13 +158,17 @@ def finishing_errors(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         if not folder.exists():
+            if isinstance(error, _FinishingError):  # A ring has handed on to its snapshots.
+                raise
             raise WriteError(f'{folder} has been deleted or moved') from error
-        reason = error if isinstance(error, RecordingError) else error.strerror or error
+        if isinstance(error, _FinishingError):  # It names a folder inside this one.
+            reason = error.reason
+        elif isinstance(error, RecordingError):
+            reason = str(error)
+        else:
+            reason = error.strerror or str(error)
         remedy = 'make room' if _is_for_lack_of_room(error) else 'put that right'
-        raise WriteError(
-            f'cannot finish {folder}: {reason}. Nothing is lost: {remedy} and run '
-            f'"skelarm-recording recover {folder}", or add "-o PREFIX" to write elsewhere'
-        ) from error
+        raise _FinishingError(folder, reason, remedy) from error
 
 
 def _is_for_lack_of_room(error: BaseException | None) -> bool:

@@ -141,7 +141,7 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     unfinished.remove_folder(ring)
     saved = []
     for folder in windows:
-        with unfinished.holding(folder):
+        with unfinished.holding(folder), unfinished.finishing_errors(folder):
             saved.append(_save_left(folder))
     return _paths_of(ring, saved)
 

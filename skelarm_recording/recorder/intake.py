@@ -1,0 +1,86 @@
+"""What is done to every chunk before it is kept, and what holds at any moment."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.node_parameters import ParameterScreen
+from skelarm_recording.recorder.triggers import Triggers
+from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
+from skelarm_recording.sampling.events import SystemState
+from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
+from skelarm_recording.sampling.throttle import Throttle
+from skelarm_recording.writing.settings import RecorderSettings
+
+
+class Taken(NamedTuple):
+    """A chunk that is to be kept, and the time and text of each trigger that fired in it."""
+
+    chunk: Chunk
+    fired: list[tuple[int, str]]
+
+
+class Intake:
+    """Tests the triggers, takes out secrets, throttles, and remembers latched messages.
+
+    Attributes
+    ----------
+    now_ns
+        The clock, once it has been read.
+    next_arrival
+        The arrival number after the last message.
+    """
+
+    def __init__(
+        self, settings: RecorderSettings, topics: Mapping[str, Topic], logger: str
+    ) -> None:
+        self.now_ns: int | None = None
+        self.next_arrival = 0
+        self.is_backlog = False
+        self.latched = LatchedCache()
+        self.system = SystemState()
+        self.triggers = Triggers(
+            settings.snapshot_on, settings.joint_topics, logger, settings.black_box
+        )
+        self._topics = topics
+        self._max_jump_ns = settings.limits.max_jump_ns
+        self._throttle = Throttle(settings.throttle)
+        self._screen = ParameterScreen(keeps_harmless=settings.node_parameters)
+
+    def in_force(self) -> Chunk:
+        """Return the latched messages and the events with which a recording begins."""
+        latched = self.latched.messages(self.now_ns)
+        return Chunk(latched, one_reading(self.now_ns), events=self.system.events())
+
+    def take(self, chunk: Chunk) -> Iterator[Taken]:
+        """Yield a chunk in pieces, as a mark's time holds only on its own side of a jump."""
+        self.latched.mark_static(chunk, has_clock=self.now_ns is not None)
+        for piece in split_at_jumps(chunk, self._max_jump_ns):
+            self._follow_clock(piece)
+            for batch in piece.batches:
+                mark_descriptions(batch)
+                self.next_arrival = max(self.next_arrival, int(batch.arrival[-1]) + 1)
+            fired = [] if self.now_ns is None else self.triggers.test(piece, self._topics)
+            screened = [self._screen.without_secrets(batch) for batch in piece.batches]
+            batches = self._throttle.apply(screened)
+            yield Taken(dataclasses.replace(piece, batches=batches), fired)
+
+    def remember(self, chunk: Chunk) -> None:
+        """Have the latched messages of a piece come into force, once it has been kept."""
+        for batch in chunk.batches:
+            self.latched.remember(batch)
+
+    def _follow_clock(self, piece: Chunk) -> None:
+        self.is_backlog = piece.is_backlog
+        if piece.now_ns is None:
+            return
+        first_ns = piece.clock[1, :1]
+        if self.now_ns is not None:
+            has_jumped = is_jump(first_ns - self.now_ns, self._max_jump_ns).any()
+            if has_jumped or piece.wall_step_ns:
+                self.triggers.restart(int(first_ns[0]))
+        self.now_ns = piece.now_ns

@@ -1,0 +1,108 @@
+"""The episode that is being recorded, as the recorder's commands see it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.formats.labelling import label_files
+from skelarm_recording.messages.batch import MessageFlag
+from skelarm_recording.model.labels import Label, parse_labels, updated
+from skelarm_recording.recorder.intake import Intake
+from skelarm_recording.recorder.message_queue import MessageQueue
+from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.events import set_event
+
+
+class RunningEpisode:
+    """Pauses, splits and labels what goes through a queue.
+
+    Attributes
+    ----------
+    has_data
+        Whether more has come than what was latched.
+    """
+
+    def __init__(self, queue: MessageQueue, intake: Intake) -> None:
+        self.queue = queue
+        self.has_data = False
+        self._intake = intake
+        #: The arrival number at which the pause began.
+        self._paused_from: int | None = None
+        self._first_labels: dict[str, Label] = intake.system.keys['labels']
+        self._labels = self._first_labels
+        self._is_relabelled = False
+        queue.put(intake.in_force())
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether it takes nothing."""
+        return self._paused_from is not None
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of the present part."""
+        return list(self.queue.episode.part.writer.outputs.values())
+
+    @property
+    def failure(self) -> str:
+        """Why it cannot go on; empty if it can."""
+        writes = self.queue.episode.part.writer.queue
+        return str(self.queue.error or writes.error or writes.out_of_room)
+
+    def put(self, chunk: Chunk) -> None:
+        """Take what has arrived. While paused, only the clock counts."""
+        if self.is_paused:
+            chunk = Chunk(clock=chunk.clock, wall_step_ns=chunk.wall_step_ns)
+        self.has_data |= any(not batch.has(MessageFlag.STATIC).all() for batch in chunk.batches)
+        self.queue.put(chunk)
+
+    def pause(self) -> None:
+        """Take nothing until `resume`."""
+        self.queue.put(Chunk(command='pause'))
+        if not self.is_paused:
+            self._paused_from = self._intake.next_arrival
+
+    def resume(self) -> None:
+        """Go on, with what was latched meanwhile."""
+        if self._paused_from is not None:
+            latched = self._intake.latched.messages(self._intake.now_ns, self._paused_from)
+            self.queue.put(Chunk(latched, command='resume'))
+            self._paused_from = None
+
+    def split(self) -> Callable[[], None]:
+        """Begin the next part. Return what waits for that, and raises if it cannot be done."""
+        part = self.queue.episode.part
+        self.queue.put(Chunk(command='split'))
+
+        def wait() -> None:
+            self.queue.wait()
+            if self.queue.episode.part is part:
+                raise ParameterError('the present part has no frame yet')
+
+        return wait
+
+    def label(self, items: Sequence[str]) -> dict[str, Label] | None:
+        """Change its labels. Return them all, if they have changed."""
+        labels = updated(self._labels, parse_labels(items))
+        if labels == self._labels:
+            return None
+        self._labels = labels
+        self._is_relabelled = True
+        self.queue.put(Chunk(events=[set_event(labels=labels)]))
+        return labels
+
+    def saved(self) -> list[Path]:
+        """Wait for its files after the queue's stop, and give the earlier parts its labels."""
+        paths = self.queue.saved()
+        if self._is_relabelled:
+            changes = {**dict.fromkeys(self._first_labels), **self._labels}
+            for earlier, _ in self.queue.episode.files.saved[:-1]:
+                relabel(earlier, changes)
+        return paths
+
+
+def relabel(paths: Iterable[Path], changes: Mapping[str, Label | None]) -> list[Path]:
+    """Label those of the files that ``keep_size`` has not deleted, and return them."""
+    return list(label_files(filter(Path.exists, paths), changes))
