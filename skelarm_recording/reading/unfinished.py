@@ -15,6 +15,7 @@ from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.reader import read_continued
 from skelarm_recording.formats.unfinished import BAG, is_in_use
 from skelarm_recording.model.joined import join_parts
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.writing import recovery
 from skelarm_recording.writing.leftover import Leftover
@@ -95,7 +96,7 @@ def _open_leftover(
     if kind == 'mcap':
         leftover.sound_bag_bytes()
         if not leftover.damage:
-            return open_file(folder / BAG)
+            return _with_notes(open_file(folder / BAG), leftover.manifest().metadata)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-unfinished-')))
     outputs = naming.outputs_of(scratch / 'run', [kind])
     is_copy = kind == 'mcap' or isinstance(leftover, OldLeftover)
@@ -123,3 +124,10 @@ def _open_leftover(
     recording.warnings = report.warnings
     recording.metadata.complete = False
     return recording
+
+
+def _with_notes(bag: Recording, noted: Metadata) -> Recording:
+    """Give an unfinished bag what its recorder would have noted in it at the end."""
+    for name in ('labels', 'marks', 'parameters', 'system', 'task', 'description'):
+        setattr(bag.metadata, name, getattr(noted, name))
+    return bag
