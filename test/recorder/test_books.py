@@ -65,6 +65,15 @@ def drive(run, steps):
             run.act()
 
 
+def drive_until_it_ends(run):
+    for _ in range(100):
+        drive(run, 1)
+        run.commit()
+        if run.has_ended:
+            return
+    pytest.fail('the recorder goes on')
+
+
 def spread(kills, count, dice):
     """Return about so many of the kills, evenly spaced."""
     stride = max(len(kills) // count, 1)
@@ -113,11 +122,7 @@ def test_what_does_not_fit_in_the_queue_is_counted(start, run_cli, mode):
 @pytest.mark.parametrize('mode', ['default', 'mcap', 'all_formats', 'lac_recorder'])
 def test_a_size_limit_is_stored_as_the_reason_and_loses_nothing(start, run_cli, mode):
     run = start(mode, max_size=3e-5)
-    for _ in range(100):
-        drive(run, 1)
-        run.commit()
-        if run.has_ended:
-            break
+    drive_until_it_ends(run)
     run.send()  # The node takes what has arrived once more.
     for books in assert_ends_well(run, run_cli):
         assert 'max_size' in books.metadata[-1].ended_because
@@ -166,9 +171,7 @@ def test_a_full_disk_fails_the_run_and_loses_nothing_that_was_acknowledged(start
     run.acknowledge()
     with pytest.MonkeyPatch.context() as patch:
         fill_disk(patch, run.dice.randrange(20_000))
-        while not run.has_ended:
-            drive(run, 1)
-            run.commit()
+        drive_until_it_ends(run)
         assert run.stop() == 1
     assert os.strerror(errno.ENOSPC) in run.errors[-1]
 

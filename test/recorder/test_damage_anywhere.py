@@ -19,6 +19,7 @@ from support.books import (
     read_books,
 )
 from support.damage import Damage, regions_of
+from support.kills import copies_at_each_step
 from support.runs import MODES, PYTHON_MODES, SEEDS, Run, Tally, start_run, turn_segments_quickly
 
 from skelarm_recording import RecordingError, open_recording
@@ -255,26 +256,69 @@ def assert_counted(killed, damage, books):
     assert books.missing == +books.counted['damaged'], f'the cause is wrong: {books.counted}'
 
 
+def try_each(killed, damages, tmp_path, run_cli):
+    trials = Trials()
+    for number, damage in enumerate(damages):
+        with trials.trial(f'{number}, {damage}'):
+            every_books = recover_damaged(killed, damage, tmp_path / str(number), run_cli)
+            if damage.kind == 'flip':
+                assert_little_is_lost(killed, damage, every_books)
+    trials.assert_all_passed()
+
+
+def assert_little_is_lost(killed, damage, every_books):
+    assert every_books, 'nothing is recovered'
+    for books in every_books:
+        assert_confined(killed, damage, books)
+        if killed.kind not in PYTHON_MODES:  # They have no topics, and so no counts.
+            assert_counted(killed, damage, books)
+
+
 @pytest.mark.parametrize('kind', LEFTOVERS)
 def test_a_flipped_bit_costs_at_most_one_chunk_which_is_counted(tmp_path, run_cli, kind, seed):
     killed = kill_a_run(kind, tmp_path, seed)
-    trials = Trials()
-    for number, damage in enumerate(flips(killed, random.Random(seed))):
-        with trials.trial(f'{number}, {damage}'):
-            every_books = recover_damaged(killed, damage, tmp_path / str(number), run_cli)
-            assert every_books, 'nothing is recovered'
-            for books in every_books:
-                assert_confined(killed, damage, books)
-                if kind not in PYTHON_MODES:  # They have no topics, and so no counts.
-                    assert_counted(killed, damage, books)
-    trials.assert_all_passed()
+    try_each(killed, flips(killed, random.Random(seed)), tmp_path, run_cli)
 
 
 @pytest.mark.parametrize('kind', LEFTOVERS)
 def test_a_cut_zeros_or_a_deleted_file_cost_nothing_or_are_named(tmp_path, run_cli, kind, seed):
     killed = kill_a_run(kind, tmp_path, seed)
-    trials = Trials()
-    for number, damage in enumerate(losses(killed, random.Random(seed))):
-        with trials.trial(f'{number}, {damage}'):
-            recover_damaged(killed, damage, tmp_path / str(number), run_cli)
-    trials.assert_all_passed()
+    try_each(killed, losses(killed, random.Random(seed)), tmp_path, run_cli)
+
+
+@pytest.mark.parametrize('kind', ['flip', 'cut'])
+def test_damage_in_each_commit_of_an_archive_leaves_true_counts(tmp_path, run_cli, kind, seed):
+    killed = kill_a_run('all_formats', tmp_path, seed)
+    name = 'run.unfinished/archive'
+    commits = regions_of(killed.folder / name)['skelarm_recording/progress.json']
+    assert len(commits) > COMMITTED_STEPS
+    damages = [Damage(kind, name, (start + end) // 2, end) for start, end in commits]
+    try_each(killed, damages, tmp_path, run_cli)
+
+
+@pytest.mark.parametrize('kind', ['flip', 'cut', 'deletion'])
+@pytest.mark.parametrize('note', ['awaits-log', 'finished'])
+def test_damage_in_a_note_between_parts_costs_nothing_or_is_named(
+    tmp_path, run_cli, note, kind, seed
+):
+    run = start_run('default', tmp_path / 'live', seed)
+    for _ in range(3):
+        run.send()
+        run.commit()
+    with copies_at_each_step(run.folder, tmp_path / 'kills') as kills:
+        run.split()
+        run.stop()
+    path = next(path for folder, _ in kills for path in folder.glob(f'*/{note}'))
+    folder = path.parents[1]
+    place = run.dice.randrange(10, path.stat().st_size)
+    damage = Damage(kind, str(path.relative_to(folder)), place, place + 1)
+    damage.apply(folder)
+    before = sizes_in(folder)
+
+    said = run_cli('recover', folder)
+    if said.code == 0:
+        assert_holds(run, read_books(run, folder), run.acknowledged)
+    else:
+        assert_is_named(damage, said.err)
+        own = {name: size for name, size in before.items() if name.startswith(path.parent.name)}
+        assert own.items() <= sizes_in(folder).items()

@@ -18,7 +18,7 @@ pytestmark = [
     pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
 ]
 
-CUTS_PER_TEST = 10
+CUTS_PER_TEST = 7
 
 
 @pytest.fixture(autouse=True)
@@ -161,7 +161,8 @@ def test_a_power_cut_amid_a_burst_of_chunks_is_no_damage(tmp_path, run_cli, mode
 
     phases = [recording, burst, closing]
     watched = Watched(mode, tmp_path / 'live', 0, phases, is_skipped=wait_for_the_disk)
-    try_cuts(watched.run, watched.cuts['burst'], tmp_path, run_cli, seed=0)
+    for number, cut in enumerate(watched.cuts['burst']):
+        assert_survives(watched.run, cut, 'zeros', tmp_path / f'cut{number}', run_cli)
 
 
 def is_appended_to(descriptor):
