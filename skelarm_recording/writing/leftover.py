@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.unfinished_bag import sound_size, whole_batches
@@ -44,7 +46,7 @@ class Leftover:
     unlogged
         By topic, how many of those are not in the log.
     bag_bytes
-        How much of the bag is kept.
+        How much of the bag is kept, where it is finished in place.
     damage
         A sentence on each part that could not be read.
     """
@@ -206,11 +208,31 @@ class Leftover:
         return (report['stored'] for report in reports.values())
 
     def bag_batches(self) -> Iterator[list[Batch]]:
-        """Yield the messages of the bag's whole chunks."""
-        if (self.folder / BAG).exists():
-            yield from whole_batches(self.folder / BAG, self.bag_bytes)
+        """Yield the messages of the bag's whole chunks, but for those that the log gives again."""
+        bag, progress = self.folder / BAG, self.committed.progress
+        if not bag.exists():
+            return
+        yield from whole_batches(bag, 0, progress.bag_bytes)
+        if progress.state != OPEN:
+            return
+        logged = {
+            (batch.topic.name, *key)
+            for entry in self.entries()
+            for batch in entry.chunk.batches
+            for key in _keys_of(batch)
+        }
+        for batches in whole_batches(bag, progress.bag_bytes, math.inf):
+            for batch in batches:
+                is_new = [(batch.topic.name, *key) not in logged for key in _keys_of(batch)]
+                if any(is_new):
+                    yield [batch.where(np.array(is_new))]
 
     def close(self) -> None:
         """Release the files."""
         self.log.close()
         self.archive.close()
+
+
+def _keys_of(batch: Batch) -> Iterator[tuple[int, int]]:
+    """Return what tells a topic's messages apart in a bag, which has no arrival numbers."""
+    return zip(batch.receive_ns.tolist(), map(hash, batch.payloads), strict=True)

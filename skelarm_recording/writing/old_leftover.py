@@ -83,7 +83,7 @@ class OldLeftover(Leftover):
         if bag.exists():
             records = whole_records(bag, bag.stat().st_size)
             definitions = [own for op, _, _, own in records if op in (Op.SCHEMA, Op.CHANNEL)]
-            yield from whole_batches(bag, self.bag_bytes, definitions)
+            yield from whole_batches(bag, 0, self.bag_bytes, definitions)
 
 
 def has_journal(folder: Path) -> bool:

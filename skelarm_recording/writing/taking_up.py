@@ -14,6 +14,7 @@ from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.manifest import ARCHIVE_VERSION, Manifest
 from skelarm_recording.formats.lac.members import ContinuedFile
 from skelarm_recording.formats.lac.progress import OPEN, STOPPED
+from skelarm_recording.sampling.health import health_report
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.leftover import Leftover
 from skelarm_recording.writing.part_files import PartFiles
@@ -71,7 +72,8 @@ def _finish(
         ).restore()
         bagged = _restore_bag(leftover, manifest, folder, copies)
         counts = stored.counts + leftover.unlogged if 'lac' in folder.outputs else bagged
-        manifest.metadata.health = progress.health
+        # A node's first commit has no report yet, and a Python recorder never has one.
+        manifest.metadata.health = progress.health or (health_report({}) if leftover.setup else {})
         if counts is not None and manifest.version > 1:
             manifest.metadata.health = recounted(manifest.metadata, counts)
 

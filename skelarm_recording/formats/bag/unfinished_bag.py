@@ -83,9 +83,9 @@ def _start_size(data: FileBytes) -> int:
 
 
 def whole_batches(
-    path: Path, most_bytes: float, definitions: Sequence[bytes] = ()
+    path: Path, start: int, end: float, definitions: Sequence[bytes] = ()
 ) -> Iterator[list[Batch]]:
-    """Yield the messages of each chunk that is whole, and that begins within `most_bytes`.
+    """Yield the messages of each chunk that is whole, and that begins between two offsets.
 
     `definitions` are the records of schemas and channels, if the chunks do not have them.
     """
@@ -94,10 +94,12 @@ def whole_batches(
     topics = dict(_topics(definitions))
     arrival = 0
     for chunk in whole_chunks(data):
-        if chunk.start >= most_bytes:
+        if chunk.start >= end:
             return
         records = ChunkRecords.of(chunk.content)
         topics.update(_topics(records.definitions))
+        if chunk.start < start:
+            continue
         heads, batches = records.heads, []
         for channel in topics.keys() & set(heads['channel'].tolist()):
             rows = np.flatnonzero(heads['channel'] == channel)
