@@ -93,7 +93,7 @@ def _open_leftover(
 ) -> Recording:
     folder = leftover.folder
     kind = min(leftover.outputs(), key=_FULLEST_FIRST.index)
-    if kind == 'mcap':
+    if kind == 'mcap' and not isinstance(leftover, OldLeftover):
         leftover.sound_bag_bytes()
         if not leftover.damage:
             return _with_notes(open_file(folder / BAG), leftover.manifest().metadata)

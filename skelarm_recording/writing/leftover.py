@@ -135,6 +135,9 @@ class Leftover:
         if unlogged or (self.setup is None) or (numbers and not goes_on):
             self.uncommitted = uncommitted
             self.unlogged = Counter(unlogged.values())
+            # The bag has them too, and cannot just be cut back to the commit.
+            if unlogged and self.bag_bytes < math.inf and (self.folder / BAG).exists():
+                self.damage.append(f'its {ARCHIVE} has lost a commit, or its {LOG} an entry')
         else:
             self.committed.drop_uncommitted()
 
