@@ -32,6 +32,8 @@ pytestmark = [
 
 #: A black box leaves a ring; perhaps with a snapshot, which stays if the ring is recovered first.
 LEFTOVERS = (*MODES, 'ring_and_snapshot', 'snapshot')
+#: The others have segments like one of these, so not each of their regions is tried.
+KINDS_OF_LOG = ('default', 'black_box', 'lac_recorder')
 STEPS = 7
 COMMITTED_STEPS = 3
 
@@ -137,7 +139,7 @@ def flips(killed, dice):
     spans = defaultdict(list)
     for name in killed.files:
         is_segment = '/log/' in name
-        if is_segment and 'snapshot' in killed.kind:  # They are the ring's, and tried there.
+        if is_segment and killed.kind not in KINDS_OF_LOG:
             continue
         for region, own in regions_of(killed.folder / name).items():
             spans['segment' if is_segment else name, region] += [(name, *span) for span in own]

@@ -29,7 +29,10 @@ from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.schema import parse_schema
 from skelarm_recording.writing.snapshots import SnapshotMaker
 
-pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
+]
 
 
 @pytest.fixture(autouse=True)

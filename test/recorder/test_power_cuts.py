@@ -18,7 +18,8 @@ pytestmark = [
     pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
 ]
 
-CUTS_PER_TEST = 7
+#: A longer search tries more of them.
+CUTS_PER_TEST = 5 * len(SEEDS)
 
 
 @pytest.fixture(autouse=True)
