@@ -1,4 +1,4 @@
-"""A mixed robot, as each released version of the archive and the journal stored it."""
+"""A mixed robot, as each released version of the archive, the journal and the log stored it."""
 
 import shutil
 
@@ -23,7 +23,7 @@ def assert_whole(run):
     assert run.metadata.description == 'golden robot' and run.topics['/tf_static'].latched
 
 
-@pytest.mark.parametrize('version', [1, 2])
+@pytest.mark.parametrize('version', [1, 2, 3])
 def test_the_archive_opens_whole(project, version):
     with open_recording(project / 'test' / 'golden' / f'robot_archive_v{version}.lac') as run:
         assert_whole(run)
@@ -44,3 +44,39 @@ def test_the_unfinished_recording_opens_and_recovers_whole(project, tmp_path, ve
         assert sorted(m.data for m in bag.messages()) == sorted(
             m[2] for m in mixed_robot.messages()
         )
+
+
+def test_version_3_has_each_messages_send_time_and_sequence_number(project):
+    with open_recording(project / 'test' / 'golden' / 'robot_archive_v3.lac') as run:
+        found = [(m.sent_ns - m.receive_ns, m.sequence) for m in run.messages('/imu')]
+    assert found == [(1_700_000_000 * 10**9, step + 1) for step in range(mixed_robot.STEPS)]
+
+
+def recovered(project, tmp_path, run_cli, case):
+    golden = project / 'test' / 'golden' / 'unfinished_log_v1' / case
+    folder = shutil.copytree(golden, tmp_path / case)
+    said = run_cli('recover', folder)
+    assert said.code == 0 and not list(folder.glob('*.unfinished')), said.err
+    return open_recording(folder / 'run')
+
+
+@pytest.mark.parametrize('case', ['default_files', 'black_box'])
+def test_a_log_of_version_1_recovers_whole(project, tmp_path, run_cli, case):
+    with recovered(project, tmp_path, run_cli, case) as run:
+        assert_whole(run)
+        assert run.marks.values.tolist() == [[0.3, 'bump']]
+
+
+def test_an_unfinished_bag_beside_a_log_of_version_1_recovers_whole(project, tmp_path, run_cli):
+    with recovered(project, tmp_path, run_cli, 'mcap_alone') as run:
+        assert sorted(m.data for m in run.messages()) == sorted(
+            m[2] for m in mixed_robot.messages()
+        )
+        assert run.marks.values.tolist() == [[0.3, 'bump']]
+
+
+def test_a_python_recorders_log_of_version_1_recovers_whole(project, tmp_path, run_cli):
+    with recovered(project, tmp_path, run_cli, 'python_recorder') as run:
+        assert run.channel('speed').tolist() == [0, 0.5, 1]
+        assert run.table('notes')['text'].tolist() == [f'é,"{frame}"' for frame in range(3)]
+        assert [image[0, 0] for image in run.camera('front')] == [0, 1, 2]
