@@ -68,9 +68,14 @@ class GrowingFile:
             write_all(self._descriptor, piece)
             self.size += len(piece)
 
+    @property
+    def unsynced_bytes(self) -> int:
+        """What a power cut could lose."""
+        return self.size - self._synced_size
+
     def sync(self) -> None:
         """Force what was written to disk."""
-        if self.size > self._synced_size:
+        if self.unsynced_bytes:
             os.fsync(self._descriptor)
             self._synced_size = self.size
 

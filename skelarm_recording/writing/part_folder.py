@@ -32,6 +32,7 @@ from skelarm_recording.writing.recounting import recounted
 from skelarm_recording.writing.row_log import RowLog
 
 _SYNC_INTERVAL = 0.3
+_MAX_UNSYNCED_BYTES = 16 << 20
 
 
 class PartFolder:
@@ -149,6 +150,12 @@ class PartFolder:
         work = problem.partition(' failed')[0]
         if not any(known.startswith(work) for known in self.problems):
             self.problems.append(problem)
+
+    def sync_early(self) -> None:
+        """Sync what has piled up. All at once, at a commit, it would hold up the log's syncs."""
+        for file in (self.archive.file, *([self.bag.file] if self.bag else [])):
+            if file.unsynced_bytes > _MAX_UNSYNCED_BYTES:
+                file.sync()
 
     def commit(self, progress: Progress) -> None:
         """Make all that was added durable, and then say so in the archive."""

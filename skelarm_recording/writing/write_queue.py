@@ -183,6 +183,8 @@ class WriteQueue:
         if delivery.progress:
             folder.commit(delivery.progress)
             self.durable = delivery.progress
+        elif self._live:
+            folder.sync_early()
         self._check_room()
         self._release(delivery.size, busy=False)
 
