@@ -128,7 +128,7 @@ class Leftover:
         goes_on = bool(self.setup) and numbers[:1] == [progress.entries + 1]
         is_bag_alone = bool(self.setup and self.setup.settings.is_bag_alone)
         if is_bag_alone:  # Its log has only what could not go into the bag at once.
-            if goes_on and not self.damage:
+            if (goes_on or any(progress.waiting.values())) and not self.damage:
                 self.bag_bytes = progress.bag_bytes
         elif numbers or any(progress.waiting.values()):
             self.bag_bytes = progress.bag_bytes
