@@ -98,7 +98,7 @@ def test_a_stall_that_loses_messages_fails_check(speaker, record, tmp_path, run_
     recorder = record('/value', '/note', '--formats', 'lac')
     speaker.matched(publisher, ballast)
     speaker.until_status(ready=True)
-    count_up(publisher, range(150))
+    count_up(publisher, range(150), pause=0.01)
     recorder.send_signal(signal.SIGSTOP)
     for size in (30_000, 10):  # This fills the socket, so that what follows in the stall is lost.
         data = serialize_message(String(data='x' * size))
