@@ -6,6 +6,9 @@ Cyclone DDS gives 0, or the moment of taking. The senders' own times then give t
 
 from __future__ import annotations
 
+import itertools
+import operator
+
 import numpy as np
 
 
@@ -24,12 +27,12 @@ class ReceiveTimes:
 
     def of(
         self,
-        received_ns: np.ndarray,
-        sent_ns: np.ndarray,
+        received_ns: list[int],
+        sent_ns: list[int],
         since_ns: int,
         taking_ns: tuple[int, int],
         is_backlog: bool,
-    ) -> np.ndarray:
+    ) -> list[int]:
         """Return non-decreasing receive times for the messages of one take.
 
         They came after `since_ns`. `taking_ns` is when the take began and ended.
@@ -41,30 +44,50 @@ class ReceiveTimes:
                 sent_ns, self._step_ns, since_ns - self._offset_ns, ended_ns - self._offset_ns
             )
             self._step_ns = 0
-        is_known = (received_ns > 0) & (received_ns < began_ns) & (not is_backlog)
-        if is_known.any():
-            self._offset_ns = int((received_ns - sent_ns)[is_known].min())
-        elif sent_ns.all():
-            # Change the offset only enough to put every message between the two takes.
-            least_ns, most_ns = since_ns - int(sent_ns.min()), ended_ns - int(sent_ns.max())
-            self._offset_ns = min(max(self._offset_ns, least_ns), most_ns)
-        estimates = np.where(sent_ns, sent_ns + self._offset_ns, ended_ns)
         # A topic keeps its order, unless the wall clock has been set back.
         least_ns = max(since_ns, self._latest_ns) if self._latest_ns <= ended_ns else since_ns
-        times_ns = np.where(is_known, received_ns, estimates).clip(least_ns, ended_ns)
-        times_ns = np.maximum.accumulate(times_ns)
-        self._latest_ns = int(times_ns[-1])
+        is_sound = (
+            not is_backlog
+            and max(least_ns, 1) <= received_ns[0] <= received_ns[-1] < began_ns
+            and received_ns == sorted(received_ns)
+        )
+        if is_sound:
+            self._offset_ns = min(map(operator.sub, received_ns, sent_ns))
+            times_ns = received_ns
+        else:
+            known_ns = [
+                time_ns if time_ns < began_ns and not is_backlog else 0 for time_ns in received_ns
+            ]
+            times_ns = self._estimate(known_ns, sent_ns, since_ns, ended_ns)
+            times_ns = [min(max(time_ns, least_ns), ended_ns) for time_ns in times_ns]
+            times_ns = list(itertools.accumulate(times_ns, max))
+        self._latest_ns = times_ns[-1]
         return times_ns
 
+    def _estimate(
+        self, known_ns: list[int], sent_ns: list[int], since_ns: int, ended_ns: int
+    ) -> list[int]:
+        """Return the receive times, with an estimate from the send time for each that is 0."""
+        pairs = list(zip(known_ns, sent_ns, strict=True))
+        if any(known_ns):
+            self._offset_ns = min(known - sent for known, sent in pairs if known)
+        elif all(sent_ns):
+            # Change the offset only enough to put every message between the two takes.
+            least_ns = since_ns - min(sent_ns)
+            most_ns = ended_ns - max(sent_ns)
+            self._offset_ns = min(max(self._offset_ns, least_ns), most_ns)
+        return [known or (sent + self._offset_ns if sent else ended_ns) for known, sent in pairs]
 
-def _after_step(times_ns: np.ndarray, step_ns: int, first_ns: int, last_ns: int) -> np.ndarray:
+
+def _after_step(times_ns: list[int], step_ns: int, first_ns: int, last_ns: int) -> list[int]:
     """Add a step to the times from before it: those that it brings nearer to where they belong."""
 
-    def distance_ns(values_ns: np.ndarray) -> np.ndarray:
-        return np.abs(values_ns - values_ns.clip(first_ns, last_ns))
+    def distance_ns(time_ns: int) -> int:
+        return max(first_ns - time_ns, time_ns - last_ns, 0)
 
-    is_before = (times_ns > 0) & (distance_ns(times_ns + step_ns) < distance_ns(times_ns))
-    return np.where(is_before, times_ns + step_ns, times_ns)
+    return [
+        min(time_ns, time_ns + step_ns, key=distance_ns) if time_ns else 0 for time_ns in times_ns
+    ]
 
 
 class SimulatedClock:

@@ -38,15 +38,20 @@ class SequenceNumbers:
         self._explained = 0
         self._ids = itertools.count(1)
 
+    @property
+    def has_new_runs(self) -> bool:
+        """Whether a loss or a new publisher awaits `settle`."""
+        return bool(self._unsettled)
+
     def continues(self, number: int) -> bool:
         """Return whether a number is the next one of some publisher."""
         return number in self._by_next
 
-    def follow(self, numbers: Sequence[int]) -> int | list[int]:
-        """Take numbers in arrival order. Return each one's publisher id, or one id for all."""
+    def follow(self, numbers: Sequence[int]) -> list[int]:
+        """Take numbers in arrival order. Return each one's publisher id."""
         first, last = numbers[0], numbers[-1]
         if list(numbers) == list(range(first, first + len(numbers))):
-            return self._extend(first, last)
+            return [self._extend(first, last)] * len(numbers)
         return [self._extend(number, number) for number in numbers]
 
     def _extend(self, first: int, last: int) -> int:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from skelarm_recording.messages.batch import Batch
 from skelarm_recording.recorder.drain_clock import Drain
 from skelarm_recording.recorder.late_start import LateStart, StartTimes
 from skelarm_recording.recorder.sequence_numbers import SequenceNumbers
 from skelarm_recording.recorder.stall_watch import StallWatch
+
+#: Seconds within which a publisher and a subscription have met: one DDS heartbeat.
+_MEETING_S = 3.5
 
 
 class TopicLosses:
@@ -44,13 +45,12 @@ class TopicLosses:
         #: The middleware's last total, and how much of that we take for true.
         self._reported = self._believed = 0
         self._has_newcomer = True
+        self._met_at = 0.0
         self._counted_lost = 0
-        self._uncollected: Counter[str] = Counter()
+        self._uncollected: dict[str, int] = {}
 
-    def follow(
-        self, numbers: Sequence[int], sent_ns: Sequence[int], is_full: bool
-    ) -> int | list[int]:
-        """Take the messages of one subscription. Return each one's publisher id, or one for all.
+    def follow(self, numbers: Sequence[int], sent_ns: Sequence[int], is_full: bool) -> list[int]:
+        """Take the messages of one subscription. Return each one's publisher id.
 
         Parameters
         ----------
@@ -63,38 +63,53 @@ class TopicLosses:
         self._messages += len(numbers)
         self._has_numbers = numbers[0] > 0
         if is_full and not self._numbers.continues(numbers[0]):
-            self._uncollected['overflows'] += 1
+            self._uncollected['overflows'] = 1
         if not self._has_numbers:
             # With nothing to go by, the last messages stand for the last of each publisher.
             publishers = max(self._count_publishers(), 1)
             return [number % publishers for number in range(earlier, self._messages)]
         if self._late_start and not self._late_start.is_decided:
-            self._uncollected += self._late_start.follow(numbers, sent_ns, time.monotonic_ns())
+            self._uncollected |= self._late_start.follow(numbers, sent_ns, time.monotonic_ns())
         return self._numbers.follow(numbers)
+
+    @property
+    def needs_publishers(self) -> bool:
+        """Whether the numbers show a loss or a new publisher, which `settle` must tell apart."""
+        return self._numbers.has_new_runs
+
+    def settle_if_unnumbered(self) -> None:
+        """Count what the middleware reports, if there is nothing else to go by."""
+        if not self._has_numbers and self._messages > self._settled_messages:
+            self.settle(())
 
     def settle(self, publishers: Collection[bytes]) -> None:
         """Count what is lost, given the ids of the publishers that the graph now has."""
         if not self._publishers.issuperset(publishers):
             self._publishers.update(publishers)
             self._has_newcomer = True
+            self._met_at = time.monotonic()
         self._numbers.settle(len(self._publishers))
         # As it meets a running publisher, Fast DDS may report what was sent before we listened.
         reported = max(self._count_reported(), self._reported)
         if not self._has_newcomer:
             self._believed += reported - self._reported
         elif self._messages > self._settled_messages:
-            self._has_newcomer = False
+            # Of several publishers, it may have been another that delivered.
+            is_recent = time.monotonic() - self._met_at < _MEETING_S
+            self._has_newcomer = is_recent and len(self._publishers) > 1
         self._reported = reported
         self._settled_messages = self._messages
 
-    def collect(self, drain: Drain, batch: Batch | None, is_last: bool) -> Counter[str]:
-        """Return what has gone missing since the last drain. ``lost`` is absent if unknown."""
+    def collect(self, drain: Drain, times_ns: Sequence[int], is_last: bool) -> dict[str, int]:
+        """Return what has gone missing since the last drain, given this one's receive times.
+
+        ``lost`` is absent if it is unknown.
+        """
         losses = self._uncollected
-        self._uncollected = Counter()
+        self._uncollected = {}
         if not self._has_numbers:
             if drain.ends_stall:
                 self.stalls.note_stall(drain.since_ns, drain.now_ns)
-            times_ns = batch.receive_ns.tolist() if batch else []
             if self.stalls.follow(times_ns, may_await_more=drain.is_backlog and not is_last):
                 losses['stalls'] = 1
         lost = max(self._numbers.lost, self._believed)

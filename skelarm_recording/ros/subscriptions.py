@@ -9,12 +9,14 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from skelarm_recording.errors import RecordingError
 from skelarm_recording.formats.bag.qos import QosProfile, merged_qos, profiles_text
@@ -22,18 +24,26 @@ from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import qos_overrides
-from skelarm_recording.recorder.drain_clock import DrainClock
+from skelarm_recording.recorder.arrivals import Arrivals, batches_by_topic, joined_batch
+from skelarm_recording.recorder.drain_clock import Drain, DrainClock
 from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.receive_times import SimulatedClock
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics
+from skelarm_recording.ros.topic_graph import Rota, TopicGraph
 from skelarm_recording.ros.topic_reader import TopicReader
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
-#: A publisher that replaces another leaves the count as it was, so QoS is read again this often.
-_RECHECK_SECONDS = 1.0
+#: Seconds between drains, which a kill loses. Images wait again later, so they get the shorter.
+_INTERVAL, _INTERVAL_WITH_IMAGES = 0.5, 0.3
+#: Seconds between counts of what is lost.
+_SETTLE_SECONDS = 1.0
+#: A publisher that replaces another may leave every count as it was, so QoS is read again in turn.
+_REREAD_PER_LOOK = 2
+#: How many subscriptions one look asks whether their publishers have changed.
+_MATCHES_PER_LOOK = 100
 
 
 def _profile_of(qos: QoSProfile) -> QosProfile:
@@ -48,6 +58,10 @@ def _profile_of(qos: QoSProfile) -> QosProfile:
         divmod(qos.liveliness_lease_duration.nanoseconds, NS_PER_S),
         qos.avoid_ros_namespace_conventions,
     )
+
+
+def _ids_of(publishers: Iterable[TopicEndpointInfo]) -> set[bytes]:
+    return {bytes(info.endpoint_gid) for info in publishers}
 
 
 class NotExecuted(ReentrantCallbackGroup):
@@ -69,8 +83,8 @@ class Subscriptions:
 
     Attributes
     ----------
-    known, published
-        The type of each topic in the graph, and of each that another node publishes.
+    interval
+        The seconds to leave between drains.
     readers
         By topic.
     refused
@@ -90,13 +104,15 @@ class Subscriptions:
         self._qos = qos
         self.is_simulated = bool(node.get_parameter('use_sim_time').value)
         self.has_clock = not self.is_simulated
-        self.known: dict[str, str] = {}
-        self.published: dict[str, str] = {}
+        self.interval = _INTERVAL
         self.readers: dict[str, TopicReader] = {}
         self.refused: dict[str, str] = {}
         self._node, self._wants, self._group = node, wants, NotExecuted()
-        self._counts: dict[str, int] = {}
-        self._checked_at, self._arrival = 0.0, 0
+        self._graph = TopicGraph(node)
+        self._match_rota = Rota(_MATCHES_PER_LOOK)
+        self._reread_rota = Rota(_REREAD_PER_LOOK)
+        self._settled_at = 0.0
+        self._arrival = 0
         self._drains = DrainClock()
         self._started = started
         self._short_lived = ShortLivedTopics()
@@ -112,42 +128,54 @@ class Subscriptions:
             self._clock.match({(False, False)}, ())
 
     @property
-    def interval(self) -> float:
-        """The seconds to leave between drains, which a kill loses. Images wait again, later."""
-        return 0.3 if any(reader.topic.is_image for reader in self.readers.values()) else 0.5
+    def known(self) -> dict[str, str]:
+        """The type of each topic in the graph."""
+        return self._graph.known
+
+    @property
+    def published(self) -> dict[str, str]:
+        """The type of each topic that another node publishes."""
+        return self._graph.published
 
     def discover(self, recheck: bool = False) -> list[Topic]:
-        """Subscribe to what has appeared. Return the topics that are new or whose QoS changed."""
-        node, now = self._node, time.monotonic()
-        graph = {name: types[0] for name, types in node.get_topic_names_and_types() if types}
-        own = {publisher.topic_name for publisher in node.publishers} | {'/rosout'}
-        counts = {name: node.count_publishers(name) - (name in own) for name in graph}
-        is_due = recheck or now - self._checked_at > _RECHECK_SECONDS
-        if counts == self._counts and not is_due:
-            return []
-        before, self._counts, self._checked_at = self._counts, counts, now
-        self.known = graph
-        self.published = {name: kind for name, kind in graph.items() if counts[name] > 0}
-        changed = []
-        for name, kind in (
-            {n: r.topic.type for n, r in self.readers.items()} | self.published
-        ).items():
-            is_settled = (
-                name in self.readers and counts.get(name) == before.get(name) and not is_due
+        """Subscribe to what has appeared. Return the topics that are new or whose QoS changed.
+
+        With `recheck`, ask again about the topics that were not wanted, and count losses now.
+        """
+        asked = self._match_rota.next_of(self.readers)
+        rematched = [name for name in asked if self.readers[name].has_new_matches()]
+        changed = self._graph.look(rematched)
+        due = {*changed, *rematched, *self._reread_rota.next_of(self.readers)}
+        if recheck or time.monotonic() - self._settled_at > _SETTLE_SECONDS:
+            self._settled_at = time.monotonic()
+            for name, reader in self.readers.items():
+                if reader.losses.needs_publishers:
+                    due.add(name)
+                else:
+                    reader.losses.settle_if_unnumbered()
+        names = sorted(due & self.readers.keys())
+        if changed or recheck:
+            names += (
+                name
+                for name, kind in self.published.items()
+                if name not in self.readers
+                and name not in self.refused
+                and self._wants(name, kind)
             )
-            if name in self.refused or is_settled:
-                continue
-            if name in self.readers or self._wants(name, kind):
-                try:
-                    changed += self._subscribe(name)
-                except (RecordingError, RuntimeError) as error:
-                    self.refused[name] = ros_cause(error)
-        return changed
+        topics = []
+        for name in names:
+            try:
+                topics += self._subscribe(name)
+            except (RecordingError, RuntimeError) as error:
+                self.refused[name] = ros_cause(error)
+        return topics
 
     def _subscribe(self, name: str) -> list[Topic]:
         publishers = self._node.get_publishers_info_by_topic(name)
         reader, before = self.readers.get(name), None
         if reader:
+            if _ids_of(publishers) == reader.publishers and not reader.losses.needs_publishers:
+                return []
             before = reader.topic
         elif publishers:
             kind = publishers[0].topic_type
@@ -181,8 +209,10 @@ class Subscriptions:
                     'qos asks for more than a publisher offers, so it is not heard'
                 )
             offers = asked
-        reader.match(offers, [bytes(info.endpoint_gid) for info in publishers])
+        reader.match(offers, _ids_of(publishers))
         self.readers[name] = reader
+        if reader.topic.is_image:
+            self.interval = _INTERVAL_WITH_IMAGES
         for info in publishers:
             self._short_lived.add(reader, info.qos_profile.lifespan.nanoseconds / NS_PER_S)
         reliable, latched = (any(offer) for offer in zip(*reader.offers, strict=True))
@@ -200,36 +230,40 @@ class Subscriptions:
             self._readings.shift(drain.wall_step_ns)
             for reader in filter(None, (self._clock, *self.readers.values())):
                 reader.shift(drain.wall_step_ns)
-        since_ns, is_backlog = drain.since_ns, drain.is_backlog
-        window = since_ns, math.inf if last else drain.now_ns, is_backlog, drain.read_wall_ns
-        ticks = self._clock.take(*window) if self._clock else None
-        chunk = Chunk(is_backlog=is_backlog)
-        batches = chunk.batches
+        window = drain.since_ns, math.inf if last else drain.now_ns, drain.is_backlog
+        ticks = self._clock.take_arrivals(*window, drain.read_wall_ns) if self._clock else None
+        chunk = Chunk(is_backlog=drain.is_backlog)
+        topics, parts = [], []
         for name, reader in self.readers.items():
-            if batch := reader.take(*window):
-                batches.append(batch)
-            if losses := reader.losses.collect(drain, batch, last):
-                chunk.losses[name] = losses
-        wall_ns = np.concatenate([np.empty(0, np.int64), *(batch.receive_ns for batch in batches)])
-        order = np.argsort(wall_ns, kind='stable')
-        arrivals = np.empty_like(order)
-        arrivals[order] = np.arange(self._arrival, self._arrival + len(order))
-        if not self.is_simulated:
-            chunk.clock = one_reading(
-                drain.read_wall_ns() if last else drain.now_ns, self._arrival
-            )
+            if part := reader.take_arrivals(*window, drain.read_wall_ns):
+                topics.append(reader.topic)
+                parts.append(part)
+            if losses := reader.losses.collect(drain, part.receive_ns if part else (), last):
+                chunk.losses[name] = Counter(losses)
+
+        messages = joined_batch(parts)
+        order = np.argsort(messages.receive_ns, kind='stable')
+        messages.arrival[order] = np.arange(self._arrival, self._arrival + len(order))
+        if self.is_simulated:
+            if ticks:
+                chunk.clock = self._read_clock(ticks, messages.receive_ns[order], drain)
+            readings_ns = self._readings.at(messages.receive_ns, drain.is_backlog)
+            messages.time_ns = messages.receive_ns = readings_ns
+        else:
+            now_ns = drain.read_wall_ns() if last else drain.now_ns
+            chunk.clock = one_reading(now_ns, self._arrival)
             chunk.wall_step_ns = drain.wall_step_ns
-        elif ticks:
-            self.has_clock, readings_ns = True, leading_times_ns(ticks.payloads)
-            self._readings.add(ticks.receive_ns, readings_ns, since_ns)
-            following = self._arrival + wall_ns[order].searchsorted(ticks.receive_ns)
-            chunk.clock = np.vstack([following, readings_ns])
         self._arrival += len(order)
-        for batch in batches:
-            batch.arrival, arrivals = arrivals[: len(batch)], arrivals[len(batch) :]
-            if self.is_simulated:
-                batch.time_ns = batch.receive_ns = self._readings.at(batch.receive_ns, is_backlog)
+        chunk.batches = batches_by_topic(messages, topics, parts)
         return chunk
+
+    def _read_clock(self, ticks: Arrivals, wall_ns: np.ndarray, drain: Drain) -> np.ndarray:
+        """Take messages of ``/clock``. Return the chunk's `clock`, given its sorted wall times."""
+        self.has_clock = True
+        readings_ns = leading_times_ns(ticks.payloads)
+        self._readings.add(np.array(ticks.receive_ns, np.int64), readings_ns, drain.since_ns)
+        following = self._arrival + wall_ns.searchsorted(ticks.receive_ns)
+        return np.vstack([following, readings_ns])
 
     def close(self) -> None:
         """Stop taking messages in the background. Call this before the node is destroyed."""

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-import numpy as np
 from rclpy.callback_groups import CallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
@@ -18,6 +17,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.recorder.arrivals import Arrivals, joined_batch
 from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.receive_times import ReceiveTimes
 from skelarm_recording.recorder.topic_losses import TopicLosses
@@ -33,6 +33,8 @@ DEPTH, BULKY_DEPTH = 50_000, 1000
 _MAX_REMEMBERED = 16_000
 _RECEIVED, _SENT = map(operator.itemgetter, ('received_timestamp', 'source_timestamp'))
 _NUMBER = 'publication_sequence_number'
+_SEQUENCE = operator.itemgetter(_NUMBER)
+_COUNTS_MATCHES = hasattr(rclpy_implementation.Subscription, 'get_publisher_count')
 
 #: A message's bytes, and what the middleware says of it.
 _Taken = tuple[bytes, dict[str, Any]]
@@ -79,6 +81,10 @@ class _Subscription:
         self._events = subscription.event_handlers
         self._take_one = functools.partial(self._handle.take_message, kind, True)
 
+    def count_matches(self) -> int:
+        """Return how many publishers it is matched with. On Humble that is unknown, and 0."""
+        return self._handle.get_publisher_count() if _COUNTS_MATCHES else 0
+
     def hold(self) -> None:
         """Move the waiting messages out of the middleware. Any thread may call this."""
         with self._lock, self._handle:
@@ -87,9 +93,9 @@ class _Subscription:
 
     def take(self) -> list[_Taken]:
         """Return the messages that have come since the last call."""
-        self.hold()
-        with self._lock:
+        with self._lock, self._handle:
             taken = self._held
+            taken += itertools.islice(iter(self._take_one, None), self.depth - len(taken))
             self._held = []
         return taken
 
@@ -117,6 +123,8 @@ class TopicReader:
     ----------
     offers
         Whether reliable and whether latched, for each subscription.
+    publishers
+        The ids of the publishers, as of the last `match`.
     subscribed_at
         When the latest was made, on the monotonic clock.
     losses
@@ -128,6 +136,7 @@ class TopicReader:
     ) -> None:
         self.topic = topic
         self.offers: list[tuple[bool, bool]] = []
+        self.publishers: Collection[bytes] = ()
         self.subscribed_at = 0.0
         self.has_delivered = False
         self.losses = TopicLosses(self._count_publishers, self._count_reported_lost, started)
@@ -135,7 +144,8 @@ class TopicReader:
         self._group = group
         self._subscriptions: list[_Subscription] = []
         self._seen: dict[tuple[int, int], int] = {}
-        self._early: list[Batch] = []
+        self._early: Arrivals | None = None
+        self._matches = 0
 
     def _count_publishers(self) -> int:
         return self._node.count_publishers(self.topic.name) if self.topic.latched else 1
@@ -145,6 +155,7 @@ class TopicReader:
 
     def match(self, offers: Collection[tuple[bool, bool]], publishers: Collection[bytes]) -> None:
         """Subscribe for each new offer. Asking more than a publisher offers would get nothing."""
+        self.publishers = publishers
         self.losses.settle(publishers)
         for reliable, latched in sorted(set(offers) - set(self.offers), reverse=True):
             qos = QoSProfile(
@@ -156,6 +167,14 @@ class TopicReader:
             self.offers.append((reliable, latched))
             self.subscribed_at = time.monotonic()
 
+    def has_new_matches(self) -> bool:
+        """Return whether a publisher has come or gone since the last call. It is quick to ask."""
+        before = self._matches
+        self._matches = 0
+        for subscription in self._subscriptions:
+            self._matches += subscription.count_matches()
+        return self._matches != before
+
     def hold(self) -> None:
         """Keep the waiting messages from expiring before `take`. Any thread may call this."""
         for subscription in self._subscriptions:
@@ -166,19 +185,19 @@ class TopicReader:
         self.losses.stalls.shift(step_ns)
         for subscription in self._subscriptions:
             subscription.times.shift(step_ns)
-        for batch in self._early:
-            batch.time_ns = batch.receive_ns = batch.receive_ns + step_ns
+        if self._early:
+            self._early.receive_ns[:] = [time_ns + step_ns for time_ns in self._early.receive_ns]
 
-    def take(
-        self,
-        since_ns: int,
-        cutoff_ns: float,
-        is_backlog: bool,
-        read_wall_ns: Callable[[], int] = time.time_ns,
-    ) -> Batch | None:
+    def take(self, since_ns: int, cutoff_ns: float, is_backlog: bool) -> Batch | None:
+        """Return what `take_arrivals` does, as a batch."""
+        arrivals = self.take_arrivals(since_ns, cutoff_ns, is_backlog, time.time_ns)
+        return joined_batch([arrivals], self.topic) if arrivals else None
+
+    def take_arrivals(
+        self, since_ns: int, cutoff_ns: float, is_backlog: bool, read_wall_ns: Callable[[], int]
+    ) -> Arrivals | None:
         """Return what arrived after the one wall time, up to the other. The rest is kept."""
-        batches = self._early
-        self._early = []
+        arrivals = self._early
         for number, subscription in enumerate(self._subscriptions):
             began_ns = read_wall_ns()
             found = subscription.take()
@@ -188,28 +207,21 @@ class TopicReader:
             if not found:
                 continue
             payloads, infos = zip(*found, strict=True)
-            received_ns = np.fromiter(map(_RECEIVED, infos), np.int64, len(infos))
-            sent_ns = np.fromiter(map(_SENT, infos), np.int64, len(infos))
-            numbers = [info.get(_NUMBER) or 0 for info in infos]
+            sent_ns = list(map(_SENT, infos))
+            sequence = list(map(_SEQUENCE, infos)) if infos[0].get(_NUMBER) else [0] * len(infos)
             taking_ns = began_ns, read_wall_ns()
-            wall_ns = subscription.times.of(received_ns, sent_ns, since_ns, taking_ns, is_backlog)
-            publishers = self.losses.follow(numbers, sent_ns.tolist(), is_full)
-            batch = Batch.received(self.topic, list(payloads), wall_ns, 0, publishers)
-            batch.sent_ns = sent_ns
-            batch.sequence = numbers
-            batches.append(batch)
-        if not batches:
+            receive_ns = subscription.times.of(
+                list(map(_RECEIVED, infos)), sent_ns, since_ns, taking_ns, is_backlog
+            )
+            publisher = self.losses.follow(sequence, sent_ns, is_full)
+            new = Arrivals(list(payloads), receive_ns, sent_ns, sequence, publisher)
+            arrivals = arrivals.merged(new) if arrivals else new
+        if arrivals is None:
             return None
         self.has_delivered = True
-        batch = Batch.joined(batches)
-        if len(self._subscriptions) > 1:
-            batch = batch.take(np.argsort(batch.receive_ns, kind='stable'))
         # Another topic's earlier message may have come just after its own queue was emptied.
-        is_early = batch.receive_ns > cutoff_ns
-        if not is_early.any():
-            return batch
-        self._early.append(batch.where(is_early))
-        return None if is_early.all() else batch.where(~is_early)
+        due, self._early = arrivals.split(cutoff_ns)
+        return due
 
     def _is_new(self, item: _Taken, number: int) -> bool:
         """Return False for a message that another subscription has delivered."""

@@ -87,11 +87,12 @@ class TopicWatch:
         subscriptions, topics = self.subscriptions, recorder.registry.topics
         was_undecided = self._is_undecided
         self._is_undecided = False
-        for topic in subscriptions.discover(recheck=last or was_undecided):
-            if topic.name not in topics:
-                self._log('info', f'recording {topic.name} ({topic.type})')
-            topics[topic.name] = topic
+        found = subscriptions.discover(recheck=last or was_undecided)
+        if new := [f'{topic.name} ({topic.type})' for topic in found if topic.name not in topics]:
+            self._log('info', f'recording {", ".join(new)}')
+        topics.update({topic.name: topic for topic in found})
         graph = (
+            len(subscriptions.readers),
             subscriptions.published,
             subscriptions.known,
             len(subscriptions.refused) + len(subscriptions.mismatched),

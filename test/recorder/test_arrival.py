@@ -7,8 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.rig import Rig, health, ns
 
-from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recorder.drain_clock import Drain
 from skelarm_recording.recorder.late_start import LateStart, StartTimes
 from skelarm_recording.recorder.receive_times import ReceiveTimes, SimulatedClock
@@ -27,7 +25,10 @@ def drained(middleware, skew, drains):
         is_stall = now - since > 1
         said = {'fast': now_ns - 1 if is_stall else own, 'zero': 0, 'taking': now_ns + 1}
         received_ns = np.broadcast_to(said[middleware], own.shape)
-        found += [times.of(received_ns, own + ns(skew), since_ns, (now_ns, now_ns + 2), is_stall)]
+        sent_ns = (own + ns(skew)).tolist()
+        found += [
+            times.of(received_ns.tolist(), sent_ns, since_ns, (now_ns, now_ns + 2), is_stall)
+        ]
     return true_ns, np.concatenate(found)
 
 
@@ -44,8 +45,8 @@ def test_times_keep_their_spacing_through_a_stall_whatever_the_senders_clock(mid
 def test_times_are_on_the_new_clock_after_a_step(middleware, sender_steps, step):
     true_ns = START_NS + ns(0.005) + ns(0.01) * np.arange(100)
     stepped_ns = np.where(true_ns > START_NS + ns(0.75), true_ns + ns(step), true_ns)
-    received_ns = stepped_ns if middleware == 'fast' else np.zeros(100, np.int64)
-    sent_ns = stepped_ns if sender_steps else true_ns
+    received_ns = stepped_ns.tolist() if middleware == 'fast' else [0] * 100
+    sent_ns = (stepped_ns if sender_steps else true_ns).tolist()
     times, since_ns = ReceiveTimes(), START_NS + ns(0.5)
     times.of(received_ns[:50], sent_ns[:50], START_NS, (since_ns, since_ns), False)
     times.shift(ns(step))
@@ -118,10 +119,19 @@ def test_what_the_middleware_reports_as_it_meets_a_publisher_is_no_loss(numbers)
     losses.follow(numbers, [1, 2, 3], is_full=False)
     reported[0] = 5
     losses.settle([b'a'])
-    assert losses.collect(drain_at(1, 0), None, is_last=False)['lost'] == 0
+    assert losses.collect(drain_at(1, 0), [], is_last=False).get('lost', 0) == 0
     reported[0] = 12
     losses.settle([b'a'])
-    assert losses.collect(drain_at(2, 1), None, is_last=False)['lost'] == 7
+    assert losses.collect(drain_at(2, 1), [], is_last=False)['lost'] == 7
+
+
+def test_what_is_reported_of_a_second_publisher_is_no_loss_while_the_first_delivers():
+    reported = [0]
+    losses = TopicLosses(lambda: 1, lambda: reported[0])
+    for publishers, reported[0] in (([b'a'], 0), ([b'a', b'b'], 0), ([b'a', b'b'], 2)):
+        losses.follow([0], [1], is_full=False)
+        losses.settle(publishers)
+    assert 'lost' not in losses.collect(drain_at(1, 0), [], is_last=False)
 
 
 def stalls_counted(times):
@@ -131,8 +141,7 @@ def stalls_counted(times):
     taken_ns = 0
     for drain in drains:
         times_ns = [ns(time) for time in times if taken_ns < ns(time) <= drain.now_ns]
-        batch = Batch.received(Topic('/t', ''), [b''] * len(times_ns), times_ns, 0)
-        stalls += losses.collect(drain, batch, is_last=False)['stalls']
+        stalls += losses.collect(drain, times_ns, is_last=False).get('stalls', 0)
         taken_ns = drain.now_ns
     return stalls
 
@@ -144,6 +153,7 @@ def stalls_counted(times):
         pytest.param(np.r_[0:3:0.01, 5.9:11:0.01], 1, id='a hole'),
         pytest.param(np.r_[0:3:0.01], 1, id='it broke off'),
         pytest.param(np.r_[0:1:0.01, 5:11:0.01], 0, id='it was silent before'),
+        pytest.param(np.r_[1.9:2:0.001], 0, id='it was a burst'),
         pytest.param(np.r_[0:8:0.01, 10:11:0.01], 0, id='it fell silent later'),
     ],
 )

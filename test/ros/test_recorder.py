@@ -311,6 +311,7 @@ def test_a_snapshot_of_the_black_box_is_saved_by_service(speaker, record, tmp_pa
     speaker.move(publisher, range(30))
     assert [path.name for path in tmp_path.iterdir()] == ['run-black-box.unfinished']
     speaker.until(lambda: speaker.call('snapshot').success)
+    speaker.until((tmp_path / 'run.lac').exists)
     assert positions(open_recording(tmp_path / 'run.lac'))[:20] == list(range(20))
     assert recorder.stop() == 0
 

@@ -87,3 +87,34 @@ def test_every_file_has_the_whole_qos_of_each_publisher(speaker, record, tmp_pat
         assert (other['reliability'], other['durability'], other['liveliness']) == (2, 2, 3)
         assert other['deadline'] == {'sec': 7, 'nsec': 500_000_000}
         assert (other['lifespan']['sec'], other['liveliness_lease_duration']['sec']) == (60, 90)
+
+
+def least_cpu_s(work):
+    """Return the CPU time of the quickest of some calls, which other processes disturb least."""
+    times = []
+    for _ in range(20):
+        began = time.thread_time()
+        work()
+        times.append(time.thread_time() - began)
+    return min(times)
+
+
+def test_a_large_graph_costs_little_more_than_listing_it_and_hides_no_publisher(speaker, listener):
+    names = [f'/t{number}' for number in range(400)]
+    for name in names:
+        speaker.node.create_publisher(Float64, name, 1)
+    speaker.listen('/awaited', 'std_msgs/msg/Float64')
+    subscriptions = Subscriptions(listener.node, lambda name, _: name in (*names, '/awaited'))
+
+    def offers(name):
+        subscriptions.discover()
+        return subscriptions.readers[name].offers if name in subscriptions.readers else []
+
+    speaker.until(lambda: offers(names[-1]) and len(subscriptions.readers) == 400)
+    listing_s = least_cpu_s(listener.node.get_topic_names_and_types)
+    assert least_cpu_s(subscriptions.discover) < 6 * listing_s
+
+    # Neither changes the list of names, and the first matches no subscription.
+    for name in ('/t250', '/awaited'):
+        speaker.advertise(name, 'std_msgs/msg/Float64', reliable=False)
+    speaker.until(lambda: (False, False) in offers('/t250') and offers('/awaited'))

@@ -117,7 +117,7 @@ class _Subscriber:
 
     def _discover(self) -> None:
         subscriptions, absent = self._subscriptions, {}
-        for topic in subscriptions.discover():
+        for topic in subscriptions.discover(recheck=True):
             self.topics.add_topic(topic)
         for topic_filter in self._filters:
             absent.update(

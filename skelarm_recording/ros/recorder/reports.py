@@ -24,7 +24,8 @@ class Reports:
         self._diagnostics = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
         self._name, self._recorder = node.get_fully_qualified_name(), recorder
         self._is_simulated = node.get_parameter('use_sim_time').value
-        self.diagnostics_topic, self._last_status = self._diagnostics.topic_name, ''
+        self.diagnostics_topic = self._diagnostics.topic_name
+        self._last_status: object = None
 
     def publish_status(self, is_ready: bool) -> None:
         """Publish the status if it has changed."""
@@ -33,7 +34,7 @@ class Reports:
             'state': recorder.state,
             'ready': is_ready,
             'files': recorder.files,
-            'topics': sorted(recorder.registry.topics),
+            'topics': list(recorder.registry.topics),
             'overload': recorder.monitor.overload,
             'error': recorder.failure,
             'saving': list(
@@ -41,8 +42,9 @@ class Reports:
             ),
             'trigger_problems': recorder.monitor.trigger_problems,
         }
-        if (text := json.dumps(status)) != self._last_status:
-            self._last_status = text
+        if status != self._last_status:
+            self._last_status = status
+            text = json.dumps({**status, 'topics': sorted(recorder.registry.topics)})
             self._status.publish(String(data=text))
 
     def publish_diagnostics(self, own_subscriptions: int) -> None:
