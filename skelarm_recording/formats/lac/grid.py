@@ -93,11 +93,6 @@ class StoredGrid(Frames):
                 block = load_grid_block(self._members.content(piece))
             yield block
 
-    def rows(self) -> Iterator[np.ndarray]:
-        """Yield each block as the matrix that it was written from."""
-        for block in self._stored_blocks():
-            yield block_columns(block, np.arange(block.shape[1]))
-
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         layout, places = self._layout.narrowed(names)
         wanted = self.block_rows(list(self.shapes))
