@@ -69,16 +69,18 @@ class Follower:
             )
 
     def _take(self, chunk: Chunk, position: Position | None, queued_at: float) -> None:
-        episode, now = self.episode, time.monotonic()
-        self._note_lag(now - queued_at)
+        episode = self.episode
+        self._note_lag(time.monotonic() - queued_at)
         episode.position = position or episode.position
         episode.write(chunk)
         self._waiting_bytes = episode.timeline.waiting_bytes
-        if now >= self._sample_at or self._waiting_bytes > _WAITING_SHARE * self._capacity:
-            self._sample_at = now + _EARLY_SHARE * SAMPLE_INTERVAL_S
+        # By the chunks' own times, or a follower that lags would do both for every chunk.
+        if queued_at >= self._sample_at or self._waiting_bytes > _WAITING_SHARE * self._capacity:
+            self._sample_at = queued_at + _EARLY_SHARE * SAMPLE_INTERVAL_S
             self._sample(chunk.is_backlog)
-            if now >= self._commit_at:
-                self._commit()
+            if queued_at >= self._commit_at:
+                self._commit_at = queued_at + _EARLY_SHARE * COMMIT_INTERVAL_S
+                episode.commit(self.health)
             self._release_segments()
 
     def put_unlogged(self, chunk: Chunk) -> None:
@@ -96,7 +98,7 @@ class Follower:
             raise
         if episode.timeline.waiting or episode.timeline.is_holding:
             episode.position = self._log_now(chunk)
-        self._commit()
+        episode.commit(self.health)
         episode.part.writer.queue.drain()
         self._release_segments()
 
@@ -110,7 +112,7 @@ class Follower:
     def catch_up(self, is_backlog: bool) -> None:
         """On its own thread: close the frames that are due, and make all durable in the files."""
         self._sample(is_backlog)
-        self._commit()
+        self.episode.commit(self.health)
         self.episode.part.writer.queue.drain()
         self._release_segments()
 
@@ -126,10 +128,6 @@ class Follower:
         self.health = episode.report()
         episode.files.raise_failure()
         episode.part.writer.require_files()
-
-    def _commit(self) -> None:
-        self._commit_at = time.monotonic() + _EARLY_SHARE * COMMIT_INTERVAL_S
-        self.episode.commit(self.health)
 
     def _release_segments(self) -> None:
         # Until an earlier part has handed over the log, a kill goes back to that one's commit.
