@@ -13,7 +13,7 @@ from skelarm_recording.formats import naming
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.reader import read_continued
-from skelarm_recording.formats.unfinished import BAG, is_in_use
+from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -46,12 +46,12 @@ def _open(folder: Path, open_file: Opener) -> Recording:
             'call ~/snapshot' if is_in_use(folder) else 'its recorder is gone: run recover on it'
         )
         raise FormatError(f'{folder} is a black box, and no recording yet; {advice}')
-    if is_snapshot(folder) or not any(folder.iterdir()):
-        _wait_for_recorder(folder)
-        if not folder.exists():
-            return open_file(naming.split_ending(folder)[0])
-        if is_snapshot(folder):
-            raise FormatError(f'{folder}: this snapshot was not saved; run recover on it')
+    # A recorder replies with a snapshot's name before its folder holds anything.
+    _wait_for_recorder(folder, until=(folder / ARCHIVE).exists)
+    if not folder.exists():
+        return open_file(naming.split_ending(folder)[0])
+    if is_snapshot(folder):
+        raise FormatError(f'{folder}: this snapshot was not saved; run recover on it')
     files = recovery.finished_files(folder)
     with contextlib.ExitStack() as stack:
         if not files:
@@ -79,10 +79,10 @@ def _rank(path: Path) -> int:
     return endings.index(ending) if ending in endings else 0
 
 
-def _wait_for_recorder(folder: Path) -> None:
+def _wait_for_recorder(folder: Path, until: Callable[[], bool] = bool) -> None:
     deadline = time.monotonic() + SNAPSHOT_WAIT_S
     with contextlib.suppress(FileNotFoundError):
-        while is_in_use(folder):
+        while not until() and is_in_use(folder):
             if time.monotonic() > deadline:
                 raise FormatError(f'{folder}: the recorder is still saving it')
             time.sleep(0.02)

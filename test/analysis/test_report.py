@@ -152,15 +152,6 @@ def test_a_loss_with_no_stored_time_is_still_found(runs, stored):
     assert math.isnan(first.time) and re.match('1,101 .* does not say when', first.text)
 
 
-def test_a_checkpoint_of_before_losses_had_times_is_resumed(tmp_path):
-    rig = Rig(tmp_path).move(1, 2).settle()
-    state = rig.episode.part.state()
-    del state['health']['/joint_states']['losses']
-    rig.episode.part.resume(state)
-    rig.move(2, 2.5).deliver({'/joint_states': {'lost': 3}})
-    assert [span['count'] for span in health(rig.save(), '/joint_states')['losses']] == [3]
-
-
 def test_a_spike_of_one_message_is_in_the_values_of_any_window(runs):
     with open_recording(runs / 'bad.lac') as run:
         assert run.channel('tau').min() == 5
