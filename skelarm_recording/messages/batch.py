@@ -126,6 +126,10 @@ class Batch:
             self.topic, list(itertools.compress(self.payloads, mask.tolist())), self.table[:, mask]
         )
 
+    def without(self, flags: int) -> Batch:
+        """Return the messages that have none of these flags: the batch itself, if that is all."""
+        return self.where(~self.has(flags)) if np.count_nonzero(self.flags) else self
+
     def take(self, rows: Any) -> Batch:
         """Return a copy with the messages at these indices."""
         rows = np.asarray(rows, np.intp)

@@ -44,7 +44,7 @@ class ImageEncoder:
             return lambda: chunk
         images = [
             (arrival, payload, batch.topic)
-            for batch in (own.where(~own.has(MessageFlag.THINNED)) for own in raw)
+            for batch in (own.without(MessageFlag.THINNED) for own in raw)
             for arrival, payload in zip(batch.arrival.tolist(), batch.payloads, strict=True)
         ]
         self._latest = {

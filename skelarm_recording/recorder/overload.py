@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -25,16 +25,20 @@ def fitted(chunk: Chunk, held: float, capacity: float, spillable: float = 0) -> 
     if held + spillable + chunk.size <= _BULKY_SHARE * capacity:
         return replace(chunk), 0
     # A black box and an episode may both have the chunk.
-    kept, dropped = replace(chunk, batches=[], losses=copy.deepcopy(chunk.losses)), 0
+    kept = replace(chunk, batches=[], losses=defaultdict(Counter, chunk.losses))
+    dropped = 0
     for batch in sorted(chunk.batches, key=_share, reverse=True):
         share = _share(batch)
         room = share * capacity - held - (spillable if share == _BULKY_SHARE else 0)
-        sizes = np.cumsum([len(payload) + OVERHEAD_BYTES for payload in batch.payloads])
-        own = batch.where(sizes <= room)
+        own = batch
+        if batch.size > room:
+            sizes = np.cumsum([len(payload) + OVERHEAD_BYTES for payload in batch.payloads])
+            own = batch.where(sizes <= room)
         if len(own):
             kept.batches.append(own)
         if len(own) < len(batch):
-            kept.losses[batch.topic.name]['dropped'] += len(batch) - len(own)
+            losses = kept.losses[batch.topic.name] = kept.losses[batch.topic.name].copy()
+            losses['dropped'] += len(batch) - len(own)
         held += own.size
         dropped += len(batch) - len(own)
     return kept, dropped

@@ -55,7 +55,8 @@ class RunningEpisode:
         """Take what has arrived. While paused, only the clock counts."""
         if self.is_paused:
             chunk = Chunk(clock=chunk.clock, wall_step_ns=chunk.wall_step_ns)
-        self.has_data |= any(not batch.has(MessageFlag.STATIC).all() for batch in chunk.batches)
+        if not self.has_data:
+            self.has_data = any(len(batch.without(MessageFlag.STATIC)) for batch in chunk.batches)
         self.queue.put(chunk)
 
     def pause(self) -> None:

@@ -32,7 +32,7 @@ from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics
 from skelarm_recording.ros.topic_graph import Rota, TopicGraph
-from skelarm_recording.ros.topic_reader import TopicReader
+from skelarm_recording.ros.topic_reader import COUNTS_MATCHES, TopicReader
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
@@ -42,6 +42,8 @@ _INTERVAL, _INTERVAL_WITH_IMAGES = 0.5, 0.3
 _SETTLE_SECONDS = 1.0
 #: A publisher that replaces another may leave every count as it was, so QoS is read again in turn.
 _REREAD_PER_LOOK = 2
+#: That is costly. Where a subscription counts its matches, those show such a change sooner.
+_REREAD_SECONDS = 10.0 if COUNTS_MATCHES else 1.0
 #: How many subscriptions one look asks whether their publishers have changed.
 _MATCHES_PER_LOOK = 100
 
@@ -110,7 +112,7 @@ class Subscriptions:
         self._node, self._wants, self._group = node, wants, NotExecuted()
         self._graph = TopicGraph(node)
         self._match_rota = Rota(_MATCHES_PER_LOOK)
-        self._reread_rota = Rota(_REREAD_PER_LOOK)
+        self._reread_rota = Rota(_REREAD_PER_LOOK, _REREAD_SECONDS)
         self._settled_at = 0.0
         self._arrival = 0
         self._drains = DrainClock()

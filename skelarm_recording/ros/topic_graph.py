@@ -6,6 +6,7 @@ names, and asks only about new topics, those that its caller suspects, and a few
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterable
 
 from rclpy.node import Node
@@ -15,16 +16,21 @@ _PUBLISHED_PER_LOOK, _UNPUBLISHED_PER_LOOK = 20, 100
 
 
 class Rota:
-    """Gives a few names at a time, so that each has its turn."""
+    """Gives a few names at a time, so that each has its turn, at most once in `round_seconds`."""
 
-    def __init__(self, share: int) -> None:
+    def __init__(self, share: int, round_seconds: float = 0.0) -> None:
         self._share = share
+        self._round_seconds = round_seconds
         self._position = 0
+        self._next_round_at = 0.0
 
     def next_of(self, names: Collection[str]) -> list[str]:
         """Return the names whose turn it is."""
-        if self._position >= len(names) or len(names) <= self._share:
+        if self._position >= len(names) and time.monotonic() >= self._next_round_at:
             self._position = 0
+            self._next_round_at = time.monotonic() + self._round_seconds
+        if self._position >= len(names):
+            return []
         first = self._position
         self._position += self._share
         return list(names)[first : self._position]

@@ -34,7 +34,7 @@ _MAX_REMEMBERED = 16_000
 _RECEIVED, _SENT = map(operator.itemgetter, ('received_timestamp', 'source_timestamp'))
 _NUMBER = 'publication_sequence_number'
 _SEQUENCE = operator.itemgetter(_NUMBER)
-_COUNTS_MATCHES = hasattr(rclpy_implementation.Subscription, 'get_publisher_count')
+COUNTS_MATCHES = hasattr(rclpy_implementation.Subscription, 'get_publisher_count')
 
 #: A message's bytes, and what the middleware says of it.
 _Taken = tuple[bytes, dict[str, Any]]
@@ -83,7 +83,7 @@ class _Subscription:
 
     def count_matches(self) -> int:
         """Return how many publishers it is matched with. On Humble that is unknown, and 0."""
-        return self._handle.get_publisher_count() if _COUNTS_MATCHES else 0
+        return self._handle.get_publisher_count() if COUNTS_MATCHES else 0
 
     def hold(self) -> None:
         """Move the waiting messages out of the middleware. Any thread may call this."""

@@ -18,11 +18,15 @@ class FramelessSampler(Sampler):
 
     def sample(self, now_ns: int) -> Iterator[Samples]:
         if self.state.start_ns is not None:
-            batches = self._take_all()
-            for batch in batches:
-                if len(later := batch.where(batch.receive_ns > now_ns)):
-                    self.waiting[batch.topic.name].append(later)
-            yield self._samples(now_ns, [b.where(b.receive_ns <= now_ns) for b in batches])
+            yield self._samples(now_ns, [self._due(batch, now_ns) for batch in self._take_all()])
+
+    def _due(self, batch: Batch, now_ns: int) -> Batch:
+        """Return what has been received by now. The rest waits again."""
+        is_later = batch.receive_ns > now_ns
+        if not np.count_nonzero(is_later):
+            return batch
+        self.waiting[batch.topic.name].append(batch.where(is_later))
+        return batch.where(~is_later)
 
     def release_half(self, now_ns: int) -> Iterator[Samples]:
         self.start(now_ns, is_forced=True)

@@ -48,6 +48,7 @@ _FLAGGED = {
     'unstamped': MessageFlag.UNSTAMPED,
     'unnamed': MessageFlag.UNNAMED,
 }
+_COUNTED_FLAGS = int(MessageFlag.THINNED | sum(_FLAGGED.values()))
 
 
 @dataclass
@@ -98,12 +99,12 @@ class TopicHealth:
 
     def count(self, batch: Batch) -> None:
         """Count messages as they come from the sampler."""
-        self.count_times(batch.time_ns, int(batch.receive_ns.max()))
+        self.count_times(batch.time_ns, max(batch.receive_ns.tolist()))
         self.count_flags(batch)
 
     def count_flags(self, batch: Batch) -> None:
         """Count the thinned messages, and those with each fault flag."""
-        if batch.has(MessageFlag.THINNED | sum(_FLAGGED.values())).any():
+        if np.count_nonzero(batch.flags & _COUNTED_FLAGS):
             self.stored -= int(batch.has(MessageFlag.THINNED).sum())
             for name, flag in _FLAGGED.items():
                 setattr(self, name, getattr(self, name) + int(batch.has(flag).sum()))
@@ -113,10 +114,11 @@ class TopicHealth:
         self.received += len(times)
         self.stored += len(times)
         self.heard_ns = max(self.heard_ns or 0, int(times[-1]) if heard_ns is None else heard_ns)
-        times = times if self.last_ns is None else np.append(self.last_ns, times)
+        times = times if self.last_ns is None else np.concatenate([[self.last_ns], times])
         times = np.maximum.accumulate(times)
-        intervals, done = np.diff(times), 0
-        for row in np.flatnonzero(intervals > GAP_NS).tolist():
+        intervals, done = times[1:] - times[:-1], 0
+        longest_ns = int(intervals.max(initial=0))
+        for row in np.flatnonzero(intervals > GAP_NS).tolist() if longest_ns > GAP_NS else ():
             self._count_usual(row - done, int(times[row] - times[done]))
             done = row
             if self.is_gap(int(intervals[row])):
@@ -126,7 +128,7 @@ class TopicHealth:
         self._count_usual(len(intervals) - done, int(times[-1] - times[done]))
         self.intervals += len(intervals)
         self.span_ns += int(times[-1] - times[0])
-        self.longest_ns = max(self.longest_ns, int(intervals.max(initial=0)))
+        self.longest_ns = max(self.longest_ns, longest_ns)
         self.last_ns = int(times[-1])
 
     def _count_usual(self, intervals: int, span_ns: int) -> None:

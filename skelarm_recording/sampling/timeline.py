@@ -295,7 +295,7 @@ class Timeline:
             self.last_frame = Frame(int(samples.numbers[-1]), int(samples.times_ns[-1]))
             if self._part_start_ns is None:
                 self._part_start_ns = int(samples.times_ns[0])
-        batches = [batch.where(~batch.has(MessageFlag.STORED)) for batch in samples.batches]
+        batches = [batch.without(MessageFlag.STORED) for batch in samples.batches]
         batches = list(filter(len, batches))
         for batch in batches:
             self.latched.remember(batch)

@@ -139,7 +139,7 @@ class Episode:
     def hear(self, batches: Iterable[Batch]) -> None:
         """Note that topics have spoken, though their messages still wait."""
         for batch in batches:
-            if not batch.has(MessageFlag.STATIC).all():
+            if len(batch.without(MessageFlag.STATIC)):
                 health = self.part.health[batch.topic.name]
                 health.heard_ns = max(health.heard_ns or 0, int(batch.receive_ns[-1]))
 

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
@@ -66,8 +68,8 @@ class Part:
             self.writer.write_rows(rows)
         for batch in samples.batches:
             self.health[batch.topic.name].count(batch)
-            if len(kept := batch.where(~batch.has(MessageFlag.THINNED))):
-                kept.frame = (kept.frame - self.first_frame).clip(0)
+            if len(kept := batch.without(MessageFlag.THINNED)):
+                kept.frame = np.maximum(kept.frame - self.first_frame, 0)
                 self._write_messages(kept)
         for topic, count, error in samples.rejected:
             self.health[topic].reject(count, error)
@@ -79,9 +81,7 @@ class Part:
             return
         if not topic.latched:
             if topic.name not in metadata.examples:
-                self._keep_examples(
-                    topic, batch.where(~batch.has(MessageFlag.MALFORMED)).payloads[:1]
-                )
+                self._keep_examples(topic, batch.without(MessageFlag.MALFORMED).payloads[:1])
         elif self.health[topic.name].received > _MAX_EXAMPLES + len(batch):
             # Each change is written to the archive, so a stream's waits for the end.
             self._latest_latched[topic.name] = batch.take([-1])
