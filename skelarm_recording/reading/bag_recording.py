@@ -103,7 +103,8 @@ def _open_spans(
         bag, report = stack.enter_context(Bag(path, msg_paths)), DamageReport(Path(path))
         spans, notes = spans_of(bag, clock)
         stored = read_note(bag.note)
-        stored.notes = [*stored.notes, *notes, *bag_notes(bag, bag.names)]
+        notes = [*notes, *bag_notes(bag, bag.names)]
+        stored.notes = [*stored.notes, *notes]
         settings, parts = dataclasses.replace(settings, all=True), list[BagRecording]()
         for span in spans:
             arrival = sum(len(part.axis.entries) for part in parts)
@@ -115,7 +116,7 @@ def _open_spans(
         report.warnings += bag.damage
         bag.on_damage = report.warn
         parts[0].on_close.append(stack.pop_all().close)
-    for text in stored.notes:
+    for text in notes:  # What its writer noted is no news, as in any other format.
         warnings.warn(f'{path}: {text}', RecordingWarning, stacklevel=4)
     return parts
 

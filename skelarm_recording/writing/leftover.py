@@ -108,38 +108,47 @@ class Leftover:
             self.committed.drop_uncommitted()
 
     def _choose_messages(self) -> None:
+        """Decide between what follows the commit and the log, which mostly has the same."""
         progress = self.committed.progress
         uncommitted = dict(self._uncommitted_messages())
-        unlogged = dict(uncommitted)
         waiting = {arrival for arrivals in progress.waiting.values() for arrival in arrivals}
-        waiting -= uncommitted.keys()
-        numbers = []
-        for entry in self.log.entries(progress.position):
-            if entry.number > progress.entries:
-                numbers.append(entry.number)
-            for batch in entry.chunk.batches if unlogged or waiting else ():
-                for arrival in batch.arrival.tolist():
-                    unlogged.pop(arrival, None)
-                    waiting.discard(arrival)
+        numbers, lacking, last_arrival = self._survey_log(waiting | uncommitted.keys())
+        # What is later than all of the log never reached it, as on a full disk. That is no damage.
+        gone = {arrival for arrival in lacking if last_arrival is None or arrival < last_arrival}
+        goes_on = bool(self.setup) and numbers[:1] == [progress.entries + 1]
+
+        if self.setup and self.setup.settings.is_bag_alone:
+            # Its log has only what could not go into the bag at once.
+            if (goes_on or waiting) and not self.damage:
+                self.bag_bytes = progress.bag_bytes
+        elif numbers or waiting:
+            self.bag_bytes = progress.bag_bytes
+        # The bag has what is gone from the log too, and then cannot just be cut back.
+        cuts_bag = self.bag_bytes < math.inf and (self.folder / BAG).exists()
         if progress.entries and not self.setup:
             self.damage.append(f'its {LOG} is missing or empty')
-        elif waiting and not self.log.damage:
+        elif (gone if cuts_bag else gone - uncommitted.keys()) and not self.log.damage:
             self.damage.append(f'its {ARCHIVE} ends before what is left of its {LOG} begins')
-        goes_on = bool(self.setup) and numbers[:1] == [progress.entries + 1]
-        is_bag_alone = bool(self.setup and self.setup.settings.is_bag_alone)
-        if is_bag_alone:  # Its log has only what could not go into the bag at once.
-            if (goes_on or any(progress.waiting.values())) and not self.damage:
-                self.bag_bytes = progress.bag_bytes
-        elif numbers or any(progress.waiting.values()):
-            self.bag_bytes = progress.bag_bytes
-        if unlogged or (self.setup is None) or (numbers and not goes_on):
+
+        unlogged = Counter(uncommitted[arrival] for arrival in lacking & uncommitted.keys())
+        if unlogged or not self.setup or (numbers and not goes_on):
             self.uncommitted = uncommitted
-            self.unlogged = Counter(unlogged.values())
-            # The bag has them too, and cannot just be cut back to the commit.
-            if unlogged and self.bag_bytes < math.inf and (self.folder / BAG).exists():
-                self.damage.append(f'its {ARCHIVE} has lost a commit, or its {LOG} an entry')
+            self.unlogged = unlogged
         else:
             self.committed.drop_uncommitted()
+
+    def _survey_log(self, wanted: set[int]) -> tuple[list[int], set[int], int | None]:
+        """Return the entries after the commit, the arrivals that it lacks, and its last one."""
+        position = self.committed.progress.position
+        numbers, lacking, last_arrival = [], set(wanted), None
+        for entry in self.log.entries(position):
+            if entry.number > position.entries:
+                numbers.append(entry.number)
+            for batch in entry.chunk.batches:
+                arrivals = batch.arrival.tolist()
+                lacking.difference_update(arrivals)
+                last_arrival = max(last_arrival or 0, *arrivals)
+        return numbers, lacking, last_arrival
 
     def _uncommitted_messages(self) -> Iterator[tuple[int, str]]:
         committed, manifest = self.committed, self.manifest()

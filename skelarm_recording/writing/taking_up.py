@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.mcap_writer import BAG_START
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.manifest import ARCHIVE_VERSION, Manifest
 from skelarm_recording.formats.lac.members import ContinuedFile
@@ -116,7 +117,7 @@ def _restore_bag(
     """Have the folder's bag hold what is whole, and return its counts; None if it has no bag."""
     if not folder.bag:
         return None
-    if not folder.bag.summary.channels:
+    if folder.bag.file.size == len(BAG_START):
         folder.bag.write_note(
             recorder_note(dataclasses.replace(manifest.metadata, complete=False))
         )

@@ -145,7 +145,8 @@ def test_a_kill_at_any_of_100_points_loses_nothing_that_was_committed(victim, tm
         assert_holds(open_recording(folder / 'run'), said['durable'])
         if trial % 3 == 0 and (folder / 'run.unfinished').exists():
             victim('recover', folder / 'run.unfinished', dice.randrange(40), dice.random())
-        assert run_cli('recover', folder / 'run').code == 0, trial
+        recovery = run_cli('recover', folder / 'run')
+        assert recovery.code == 0, (trial, recovery.err)
         assert_recovered(folder, said['durable'])
         kills += said['ended'] == signal.SIGKILL
         if kills == 100:

@@ -119,7 +119,8 @@ def test_at_a_file_size_limit_what_was_written_is_recovered(tmp_path, project, r
 
     steps, said = filled(project, '"$1" -c "$2" "$3" 0', tmp_path, preexec_fn=limit)
     assert 'failed' in said and 'File too large' in said
-    assert run_cli('recover', tmp_path / 'run').code == 0
+    recovery = run_cli('recover', tmp_path / 'run')
+    assert recovery.code == 0, recovery.err
     assert_holds(tmp_path / 'run.lac', steps - 6)
     assert run_cli('check', tmp_path / 'run.lac').code == 1
 

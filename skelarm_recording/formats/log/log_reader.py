@@ -97,20 +97,30 @@ class LogReader:
         segments, names = self._segments, set(self._names)
         is_whole = bool(segments) and int(segments[0]) == 1
         counter = _MissingCounter(after or (Position() if is_whole else None))
+        #: Entries of which only the images and clouds are there. A sibling is synced first.
+        noteless: list[Entry] = []
         for segment in segments:
             found: list[str] = []
             for note, batches in self._merged(segment, found):
-                entry, lacking = Entry.from_note(note, batches), ''
-                if 'totals' in note:
-                    is_given_up = after is None and segment + BULKY not in names
-                    lacking = counter.take(entry, note['bulky'] if is_given_up else {})
-                else:  # A sibling is synced first, so at the end of the log this is no damage.
-                    counter.add(entry)
+                entry = Entry.from_note(note, batches)
                 self._note(found)
+                if 'totals' not in note:
+                    counter.add(entry)
+                    noteless.append(entry)
+                    if len(noteless) > 1:
+                        yield noteless.pop(0)
+                    continue
+                is_given_up = after is None and segment + BULKY not in names
+                lacking = counter.take(entry, note['bulky'] if is_given_up else {})
                 if lacking and not self.damage:
                     self.damage.append(lacking)
+                yield from noteless
                 yield entry
+                noteless = []
             self._note(found)
+        # Otherwise the last was being written. Its frames would show a robot that stands still.
+        if self.damage:
+            yield from noteless
 
     def _note(self, found: Iterable[str]) -> None:
         self.damage += [text for text in found if text not in self.damage]
