@@ -38,6 +38,8 @@ from skelarm_recording.sampling.chunk import Chunk, one_reading
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: Seconds between drains, which a kill loses. Images wait again later, so they get the shorter.
 _INTERVAL, _INTERVAL_WITH_IMAGES = 0.5, 0.3
+#: Drains come sooner where they would hold more than this, so that memory stays bounded.
+_MAX_DRAIN_BYTES = 32 << 20
 #: Seconds between counts of what is lost.
 _SETTLE_SECONDS = 1.0
 #: A publisher that replaces another may leave every count as it was, so QoS is read again in turn.
@@ -106,7 +108,7 @@ class Subscriptions:
         self._qos = qos
         self.is_simulated = bool(node.get_parameter('use_sim_time').value)
         self.has_clock = not self.is_simulated
-        self.interval = _INTERVAL
+        self.interval = self._usual_interval = _INTERVAL
         self.readers: dict[str, TopicReader] = {}
         self.refused: dict[str, str] = {}
         self._node, self._wants, self._group = node, wants, NotExecuted()
@@ -214,7 +216,8 @@ class Subscriptions:
         reader.match(offers, _ids_of(publishers))
         self.readers[name] = reader
         if reader.topic.is_image:
-            self.interval = _INTERVAL_WITH_IMAGES
+            self._usual_interval = _INTERVAL_WITH_IMAGES
+            self.interval = min(self.interval, _INTERVAL_WITH_IMAGES)
         for info in publishers:
             self._short_lived.add(reader, info.qos_profile.lifespan.nanoseconds / NS_PER_S)
         reliable, latched = (any(offer) for offer in zip(*reader.offers, strict=True))
@@ -257,6 +260,11 @@ class Subscriptions:
             chunk.wall_step_ns = drain.wall_step_ns
         self._arrival += len(order)
         chunk.batches = batches_by_topic(messages, topics, parts)
+        seconds = max(drain.now_ns - drain.since_ns, 0) / NS_PER_S
+        size = chunk.size
+        self.interval = self._usual_interval
+        if size > _MAX_DRAIN_BYTES / 2:
+            self.interval = min(self.interval, seconds * _MAX_DRAIN_BYTES / size)
         return chunk
 
     def _read_clock(self, ticks: Arrivals, wall_ns: np.ndarray, drain: Drain) -> np.ndarray:

@@ -37,7 +37,7 @@ SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 KEYS_HELP = 's: start   e: end and save   D: discard   m: mark   y: success   n: failure'
 #: Seconds between looks at the graph, and between reviews.
 _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def main() -> int:
@@ -48,6 +48,7 @@ def main() -> int:
 
 def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
     """Record with the settings that the ROS arguments, or else `defaults`, give."""
+    _tune_allocator()
     with contextlib.ExitStack() as stack:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('recorder', context=session.context)
@@ -62,19 +63,26 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         stack.callback(recorder.subscriptions.close)
         stack.enter_context(spinning(node))
         stack.enter_context(recorder.terminal())
-        _tune_memory()
+        _tune_collector()
         recorder.run(session.stop)
     return 0
 
 
-def _tune_memory() -> None:
-    """Suit the process to messages, which come and go all the time and form no cycles."""
+def _tune_allocator() -> None:
+    """Suit glibc to images, which come and go all the time. Call this before any thread starts."""
+    if platform.libc_ver()[0] == 'glibc':
+        mallopt = ctypes.CDLL(None).mallopt
+        # Otherwise it gives the memory of each image back to the kernel, which clears it again.
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+        # Otherwise each thread that an image passes through keeps that much for itself.
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def _tune_collector() -> None:
+    """Suit the garbage collector to messages, which form no cycles."""
     gc.freeze()
     gc.set_threshold(20_000)
-    # Otherwise glibc gives the memory of each image back to the kernel, which clears it again.
-    if platform.libc_ver()[0] == 'glibc':
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 32 << 20)
 
 
 class _RecorderNode:
