@@ -91,6 +91,17 @@ class Schema:
 
         return max(map(of, self.fields), default=1)
 
+    @functools.cached_property
+    def wire_form(self) -> tuple[object, ...]:
+        """What two types must share for the bytes and values of one to be those of the other."""
+        form: list[object] = []
+        for field in self.fields:
+            if isinstance(field.type, Schema):
+                form.append((field.name, field.length, field.type.wire_form))
+            else:
+                form.append((field.name, field.length, field.dtype or field.type))
+        return tuple(form)
+
     def _walk(self, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Field]]:
         for field in self.fields:
             if isinstance(field.type, Schema) and field.length is None:
@@ -145,7 +156,10 @@ def parse_schema(type_name: str, definition: str) -> Schema:
             if base in DTYPES or base in ('string', 'wstring'):
                 fields.append(Field(field, base, length))
             else:
-                nested = full_name(_ROS1_NAMES.get(base, base), name.partition('/')[0])
+                nested = full_name(base, name.partition('/')[0])
+                # A package's own type comes before the one that ROS 1 means by the bare name.
+                if base in _ROS1_NAMES and (nested not in texts or nested == name):
+                    nested = full_name(_ROS1_NAMES[base])
                 fields.append(Field(field, build(nested, depth + 1), length))
         done[name] = Schema(name, tuple(fields))
         if done[name].size > MAX_LEAVES:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.schema import SEPARATOR, full_name
 from skelarm_recording.messages.topics import Topic
 
@@ -110,12 +111,16 @@ def standard_topic(name: str, type: str, *, latched: bool = False) -> Topic:
 
 @functools.lru_cache(maxsize=4096)
 def is_standard(topic: Topic, type: str) -> bool:
-    """Return whether a topic has `type`, one of `STANDARD_TYPES`, with the usual fields."""
+    """Return whether a topic has `type`, one of `STANDARD_TYPES`, with the usual fields.
 
-    def fields(of: Topic) -> list[object]:
-        return [(path, field.type, field.length) for path, field in of.schema.leaves]
-
-    return topic.type == type and fields(topic) == fields(standard_topic(topic.name, type))
+    Comments, constants, defaults and the spelling of nested types make no difference.
+    """
+    if topic.type != type or type not in STANDARD_TYPES:
+        return False
+    try:
+        return topic.schema.wire_form == standard_topic(topic.name, type).schema.wire_form
+    except FormatError:
+        return False
 
 
 @functools.cache

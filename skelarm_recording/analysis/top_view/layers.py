@@ -38,10 +38,7 @@ def drawable_topics(recording: Recording) -> list[str]:
 
 
 def _is_drawable(topic: Topic) -> bool:
-    if topic.type in (LASER_SCAN, POINT_CLOUD, OCCUPANCY_GRID):
-        with contextlib.suppress(FormatError):
-            return is_standard(topic, topic.type)
-    return False
+    return any(is_standard(topic, kind) for kind in (LASER_SCAN, POINT_CLOUD, OCCUPANCY_GRID))
 
 
 def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ class Ros1Converter:
         )
         self._dropped: list[str] = []
         self._convert: _Convert | None = None
-        if _wire_form(self._old) != _wire_form(self._new):
+        if self._old.wire_form != self._new.wire_form:
             self._convert = self._message(self._old, self._new, '')
         names = ', '.join(self._dropped)
         note = f'{topic.name}: {topic.type} has no place for these ROS 1 fields: {names}'
@@ -140,7 +140,7 @@ class Ros1Converter:
         if old.length != new.length and (old.length is None or new.length != VARIABLE):
             return None
         if isinstance(old.type, Schema) and isinstance(new.type, Schema):
-            if _wire_form(old.type) == _wire_form(new.type):
+            if old.type.wire_form == new.type.wire_form:
                 return _unchanged
             convert = self._message(old.type, new.type, f'{place}.')
             return convert if old.length is None else lambda items: [*map(convert, items)]
@@ -156,14 +156,6 @@ def _unchanged(value: Any) -> Any:
 
 def _picked(parent: str, name: str, convert: _Convert, values: dict[str, Any]) -> Any:
     return convert((values[parent] if parent else values)[name])
-
-
-def _wire_form(schema: Schema) -> list[object]:
-    """Return what two types must share for the bytes of one to be those of the other."""
-    return [
-        (f.name, f.length, _wire_form(f.type) if isinstance(f.type, Schema) else f.dtype or f.type)
-        for f in schema.fields
-    ]
 
 
 def _default(owner: Schema, field: Field) -> Any:
