@@ -14,9 +14,9 @@ PACKAGE = Path(skelarm_recording.__file__).parent
 #: Each imports only itself and those before it.
 LAYERS = [
     *('version', 'errors', 'extras', 'background', 'files', 'text', 'setting'),
-    *('messages', 'robot', 'model', 'sampling', 'entities', 'formats', 'writing', 'reading'),
-    *('recorder', 'playback', 'analysis', 'conversion', 'viewer', 'demo', 'lac', 'plots', 'ros'),
-    *('testing', 'cli', '__init__', '__main__'),
+    *('messages', 'robot', 'model', 'sampling', 'series', 'entities', 'formats', 'writing'),
+    *('reading', 'recorder', 'playback', 'analysis', 'conversion', 'viewer', 'demo', 'lac'),
+    *('plots', 'ros', 'testing', 'cli', '__init__', '__main__'),
 ]
 ROS_LIBRARIES = ('rclpy', 'rcl_interfaces', 'rosidl_', 'launch', 'std_srvs', 'ament_', 'ros2cli')
 HEAVY = ('pandas', 'matplotlib', 'h5py', 'av', 'pyarrow', 'rerun', 'rosbags', 'aiohttp', 'mujoco')

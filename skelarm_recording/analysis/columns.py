@@ -19,8 +19,8 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.chunk import chunks_of
-from skelarm_recording.sampling.conditions import Name
-from skelarm_recording.sampling.signals import Signal
+from skelarm_recording.series.conditions import Name
+from skelarm_recording.series.signals import Signal
 
 #: A log is in order of receive time, so this much more is read to find a window's stamps.
 _LATENCY_NS = 2 * NS_PER_S

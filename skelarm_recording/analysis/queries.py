@@ -15,8 +15,8 @@ from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.frames import flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.condition_watch import ConditionWatch
-from skelarm_recording.sampling.conditions import (
+from skelarm_recording.series.condition_watch import ConditionWatch
+from skelarm_recording.series.conditions import (
     REDUCTIONS,
     Condition,
     Name,

@@ -14,7 +14,7 @@ from skelarm_recording.formats.lerobot.reading import UNKNOWN_UNIT
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
-from skelarm_recording.sampling.conditions import Condition, is_known, name_text
+from skelarm_recording.series.conditions import Condition, is_known, name_text
 
 #: Failures with less than this many seconds between them are one violation.
 MERGE_S = 0.5

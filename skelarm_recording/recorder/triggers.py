@@ -14,9 +14,9 @@ from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.repeats import REPEAT_S, repeat_key
 from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.condition_watch import ConditionWatch, Moments
-from skelarm_recording.sampling.conditions import Condition, Name, is_known
 from skelarm_recording.sampling.events import MAX_MARK_CHARS
+from skelarm_recording.series.condition_watch import ConditionWatch, Moments
+from skelarm_recording.series.conditions import Condition, Name, is_known
 
 #: A condition fires again once it has been false for this long, so noise at a limit fires once.
 REARM_NS = NS_PER_S // 10

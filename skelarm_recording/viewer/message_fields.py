@@ -17,7 +17,7 @@ from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.sampling.signals import Readings, Signal
+from skelarm_recording.series.signals import Readings, Signal
 
 MAX_ELEMENTS, MAX_TEXT = 4096, 20_000
 #: Messages are in order of receive time, so this much more is read to find a stamp.

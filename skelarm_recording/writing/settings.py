@@ -12,10 +12,10 @@ from skelarm_recording.formats.naming import DEFAULT_FORMATS, ENDINGS
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import parse_labels, updated
 from skelarm_recording.model.selection import QOS_HELP, qos_overrides
-from skelarm_recording.sampling.conditions import Condition
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
 from skelarm_recording.sampling.timeline import Limits
+from skelarm_recording.series.conditions import Condition
 from skelarm_recording.setting import setting, with_tuples
 
 GB = 1_000_000_000

@@ -22,8 +22,8 @@ from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
-from skelarm_recording.sampling.conditions import Condition, Name, name_text
-from skelarm_recording.sampling.signals import Signal
+from skelarm_recording.series.conditions import Condition, Name, name_text
+from skelarm_recording.series.signals import Signal
 
 MAX_POSES = 4
 

@@ -12,8 +12,8 @@ from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.latest import latest_at
-from skelarm_recording.sampling.conditions import Condition, Name
-from skelarm_recording.sampling.signals import Signal
+from skelarm_recording.series.conditions import Condition, Name
+from skelarm_recording.series.signals import Signal
 
 #: An age grows between messages, so it is also looked at this often, up to a number of times.
 _AGE_STEP_NS, _MAX_AGE_STEPS = NS_PER_S // 100, 10_000

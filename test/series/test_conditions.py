@@ -9,8 +9,8 @@ from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
 from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.condition_watch import ConditionWatch
-from skelarm_recording.sampling.conditions import Condition, as_value
+from skelarm_recording.series.condition_watch import ConditionWatch
+from skelarm_recording.series.conditions import Condition, as_value
 
 NAN = float('nan')
 

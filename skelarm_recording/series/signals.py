@@ -13,9 +13,9 @@ from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.model.selection import matches
-from skelarm_recording.sampling.conditions import Name, name_text
 from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
 from skelarm_recording.sampling.standard_columns import STANDARD_FILLS
+from skelarm_recording.series.conditions import Name, name_text
 
 #: The field of a joint message that each joint channel holds.
 JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort', 'q_age': 'position'}

@@ -1,0 +1,1 @@
+"""Named numbers over time, read from every message; and conditions on them."""
