@@ -22,13 +22,21 @@ from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.events import UNREADABLE, left_out_topics
-from skelarm_recording.sampling.health import problems_of, uncounted_loss_notes
+from skelarm_recording.sampling.habits import Habit, reported_habit
+from skelarm_recording.sampling.health import (
+    TopicHealth,
+    problems_of,
+    topic_reports,
+    uncounted_loss_notes,
+)
 
-#: A glob of topics, and its limit. The glob None means every topic that is not latched.
+#: A glob of topics, and its limit. The glob None means every steady topic.
 TopicLimit = tuple[str | None, float]
 #: The words of a trimmed recording's problem about the messages that its source had lost. A stored
 #: report has no other trace of that loss, so the words are part of the file format.
 MAY_LACK_MESSAGES = 'may lack messages'
+#: The problems of a health report that are no fault of the file, and so only noted.
+_NOTED_PROBLEMS = ('unnamed', 'late_start', 'gap', 'leaps')
 
 
 @dataclass(frozen=True)
@@ -101,9 +109,7 @@ def remarks(recording: Recording) -> list[str]:
     """Return the findings that do not fail a check, but that a user should know of."""
     metadata = recording.metadata
     topics, problems = metadata.health.get('topics', {}), metadata.health.get('problems', ())
-    harmless = [
-        text for (_, kind), text in problems_of(topics) if kind in ('unnamed', 'late_start')
-    ]
+    harmless = [text for (_, kind), text in problems_of(topics) if kind in _NOTED_PROBLEMS]
     lost_before_trim = [text for text in problems if MAY_LACK_MESSAGES in text]
     uncounted = uncounted_loss_notes(metadata.health)
     unreadable = [
@@ -119,16 +125,8 @@ def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
     times: dict[str, list[int]] = {name: [] for name in recording.topics}
     for message in recording.messages():
         times[message.topic].append(message.time_ns)
-    reports = {}
-    for name, stamps in times.items():
-        steps = np.diff(np.sort(stamps)) / 1e9
-        reports[name] = {
-            'received': len(stamps),
-            'rate': len(steps) / steps.sum() if steps.sum() else 0.0,
-            'longest_gap': steps.max(initial=0.0),
-            'latched': recording.topics[name].latched,
-        }
-    return reports
+    counts = {name: TopicHealth.of_times(np.sort(own)) for name, own in times.items() if own}
+    return topic_reports(counts, recording.topics, {}, recording.start_ns, 0)
 
 
 def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator[str]:
@@ -165,5 +163,6 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
 def _limit(limits: tuple[TopicLimit, ...], name: str, report: Mapping[str, Any]) -> float | None:
     """Return the last limit that names the topic, or else the last one for every topic."""
     named = [value for pattern, value in limits if pattern and matches(name, [pattern])]
-    general = [value for pattern, value in limits if not pattern and not report.get('latched')]
+    is_steady = reported_habit(name, report) is Habit.STEADY
+    general = [value for pattern, value in limits if not pattern and is_steady]
     return next(reversed([*general, *named]), None)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,20 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.loss_spans import LOSS_KINDS, LossSpan, with_loss
 from skelarm_recording.model.metadata import silence_text
+from skelarm_recording.sampling.habits import (
+    Habit,
+    Rhythm,
+    habit_of,
+    is_announcement,
+    joint_commands,
+    reported_habit,
+)
 
-#: A steady topic has a gap when it is silent this many times its period, and this long.
-GAP_PERIODS, GAP_NS = 5, NS_PER_S
-_MIN_STEADY_INTERVALS = 4
 _MAX_GAPS = 50
 #: A start that is later than this many seconds is a problem.
 _LATE_START_S = 1.0
-#: A latched topic with this many messages is a stream, of which a steady rate is expected.
-_STREAM_MESSAGES = 20
-#: Topics that speak when something happens, often in bursts, and are then rightly silent.
-_NEVER_STEADY = re.compile(
-    r'/(rosout|tf_static|parameter_events|transition_event|_service_event|_action/\w+)$'
-)
+#: Stamps have leapt if, after a gap in them, they are ahead of the clock by this share of it.
+_LEAP_SHARE = 0.75
 
 #: The counts that are reported as problems, and the text of each.
 _PROBLEM_TEXTS = {
@@ -38,6 +38,7 @@ _PROBLEM_TEXTS = {
     'bad': 'messages could not be read or encoded',
     'late': 'messages came too late for their frame (raise reorder_window)',
     'backward': 'messages had a stamp before the previous one',
+    'leaps': 'times the stamps leapt ahead of the clock',
     'foreign_clock': 'messages were stamped on another clock, so their receive time was used',
     'unnamed': 'messages had blank or repeated joint names, so those joints are numbered',
 }
@@ -65,6 +66,7 @@ class TopicHealth:
     bad: int = 0
     late: int = 0
     backward: int = 0
+    leaps: int = 0
     foreign_clock: int = 0
     unstamped: int = 0
     unnamed: int = 0
@@ -80,14 +82,14 @@ class TopicHealth:
     longest_ns: int = 0
     gaps: list[tuple[int, int]] = field(default_factory=list)
     losses: list[LossSpan] = field(default_factory=list)
-    #: The number and total nanoseconds of the intervals that were not gaps, over all parts.
-    usual: tuple[int, int] = (0, 0)
+    #: Over all parts.
+    rhythm: Rhythm = field(default_factory=Rhythm)
 
     def continued(self) -> TopicHealth:
         """Return the counts that the next part begins with, so that a gap may span the split."""
         lost = None if self.lost is None else 0
         return TopicHealth(
-            lost=lost, last_ns=self.last_ns, heard_ns=self.heard_ns, usual=self.usual
+            lost=lost, last_ns=self.last_ns, heard_ns=self.heard_ns, rhythm=replace(self.rhythm)
         )
 
     @classmethod
@@ -99,7 +101,7 @@ class TopicHealth:
 
     def count(self, batch: Batch) -> None:
         """Count messages as they come from the sampler."""
-        self.count_times(batch.time_ns, max(batch.receive_ns.tolist()))
+        self.count_times(batch.time_ns, batch.receive_ns)
         self.count_flags(batch)
 
     def count_flags(self, batch: Batch) -> None:
@@ -109,30 +111,31 @@ class TopicHealth:
             for name, flag in _FLAGGED.items():
                 setattr(self, name, getattr(self, name) + int(batch.has(flag).sum()))
 
-    def count_times(self, times: np.ndarray, heard_ns: int | None = None) -> None:
-        """Count messages with these times. `heard_ns` defaults to the last of the times."""
+    def count_times(self, times: np.ndarray, receive_ns: np.ndarray | None = None) -> None:
+        """Count messages with these times. By default they are the receive times too."""
         self.received += len(times)
         self.stored += len(times)
-        self.heard_ns = max(self.heard_ns or 0, int(times[-1]) if heard_ns is None else heard_ns)
+        heard_ns = int(times[-1]) if receive_ns is None else max(receive_ns.tolist())
+        self.heard_ns = max(self.heard_ns or 0, heard_ns)
         times = times if self.last_ns is None else np.concatenate([[self.last_ns], times])
         times = np.maximum.accumulate(times)
-        intervals, done = times[1:] - times[:-1], 0
+        intervals = times[1:] - times[:-1]
         longest_ns = int(intervals.max(initial=0))
-        for row in np.flatnonzero(intervals > GAP_NS).tolist() if longest_ns > GAP_NS else ():
-            self._count_usual(row - done, int(times[row] - times[done]))
-            done = row
-            if self.is_gap(int(intervals[row])):
-                if len(self.gaps) < _MAX_GAPS:
-                    self.gaps.append((int(times[row]), int(times[row + 1])))
-                done = row + 1
-        self._count_usual(len(intervals) - done, int(times[-1] - times[done]))
+        span_ns = int(times[-1] - times[0])
+        for row in self.rhythm.add(intervals, longest_ns, span_ns):
+            start_ns, end_ns = times[row : row + 2].tolist()
+            lead_ns = 0 if receive_ns is None else end_ns - receive_ns[row - len(intervals)]
+            if lead_ns > _LEAP_SHARE * (end_ns - start_ns):
+                self.leaps += 1
+                span_ns -= end_ns - start_ns
+                intervals[row] = 0
+                longest_ns = int(intervals.max())
+            elif len(self.gaps) < _MAX_GAPS:
+                self.gaps.append((start_ns, end_ns))
         self.intervals += len(intervals)
-        self.span_ns += int(times[-1] - times[0])
+        self.span_ns += span_ns
         self.longest_ns = max(self.longest_ns, longest_ns)
         self.last_ns = int(times[-1])
-
-    def _count_usual(self, intervals: int, span_ns: int) -> None:
-        self.usual = self.usual[0] + intervals, self.usual[1] + span_ns
 
     def count_losses(self, losses: Mapping[str, int], readings_ns: Sequence[int] = ()) -> None:
         """Count messages that are missing. A ``lost`` of 0 means that loss is detectable.
@@ -151,33 +154,33 @@ class TopicHealth:
         """Count messages that could not be read or encoded, and keep the first reason."""
         self.bad, self.cause = self.bad + count, self.cause or str(error)
 
-    def is_gap(self, silence_ns: int) -> bool:
-        """Return whether a silence is far longer than the topic's usual period."""
-        intervals, span_ns = self.usual
-        enough = intervals >= _MIN_STEADY_INTERVALS and silence_ns > GAP_NS
-        return enough and silence_ns * intervals > GAP_PERIODS * span_ns
-
     def _is_in_stall(self, start_ns: int, end_ns: int) -> bool:
         """Return whether a silence is the recorder's own doing, and so no gap of the topic."""
         stalls = (span for span in self.losses if span['kind'] == 'stalls')
         return any(span['start_ns'] < end_ns and start_ns < span['end_ns'] for span in stalls)
 
-    def report(self, start_ns: int, end_ns: int, topic: Topic | None) -> dict[str, Any]:
+    def report(
+        self, start_ns: int, end_ns: int, topic: Topic | None, is_command: bool = False
+    ) -> dict[str, Any]:
         """Return the stored report. Silence from `heard_ns` to `end_ns` may count as a gap."""
-        latched = False
-        if topic:
-            is_rare = topic.latched and self.usual[0] + 1 < _STREAM_MESSAGES
-            latched = is_rare or bool(_NEVER_STEADY.search(topic.name))
+        habit = habit_of(topic, self.rhythm)
+        if is_command and habit is Habit.STEADY:
+            habit = Habit.ON_DEMAND
+        latched = habit is Habit.LATCHED or bool(topic and is_announcement(topic))
         silence = 0 if latched or self.heard_ns is None else max(end_ns - self.heard_ns, 0)
-        gaps = [] if latched else list(self.gaps)
-        if self.is_gap(silence):
-            gaps.append((end_ns - silence, end_ns))
+        gaps = []
+        if habit is Habit.STEADY:
+            gaps += self.gaps
+            if self.rhythm.is_final_gap(silence):
+                gaps.append((end_ns - silence, end_ns))
         names = ('received', 'stored', *_PROBLEM_TEXTS, 'unstamped')
         counts = {name: getattr(self, name) for name in names}
         if self.stalls:
             gaps = [gap for gap in gaps if not self._is_in_stall(*gap)]
         else:
             del counts['stalls']
+        if not self.leaps:
+            del counts['leaps']
         if self.unheard:
             counts.update(unheard=self.unheard, late_start=self.late_ms / 1000)
         # The last reading may be from after a jump of the clock, which ended the part.
@@ -192,6 +195,7 @@ class TopicHealth:
             'longest_gap': 0.0 if latched else max(self.longest_ns, silence) / NS_PER_S,
             'gaps': [[(time - start_ns) / NS_PER_S for time in gap] for gap in gaps],
             'latched': latched,
+            'habit': habit.value,
             'cause': self.cause,
         }
 
@@ -206,10 +210,12 @@ def topic_reports(
     """Return each topic's report. `absent` says why a requested topic has no messages."""
     counts = {name: TopicHealth() for name in (*topics, *absent)} | dict(counts)
     end_ns = max([now_ns, *(health.heard_ns or 0 for health in counts.values())])
+    commands = joint_commands(topics)
     reports = {}
     for name, health in sorted(counts.items()):
         topic = topics.get(name)
-        report = {'type': topic.type if topic else '', **health.report(start_ns, end_ns, topic)}
+        report: dict[str, Any] = {'type': topic.type if topic else ''}
+        report |= health.report(start_ns, end_ns, topic, name in commands)
         if health.heard_ns is None and not health.received:
             report['cause'] = health.cause or absent.get(name, '')
         reports[name] = report
@@ -231,7 +237,7 @@ def problems_of(topics: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[tuple
                 (topic, 'late_start'),
                 f'{topic}: the recorder began {seconds:.1f} s late: {unheard}',
             )
-        if gaps := report.get('gaps'):
+        if (gaps := report.get('gaps')) and reported_habit(topic, report) is Habit.STEADY:
             yield (topic, 'gap'), silence_text(topic, gaps)
 
 

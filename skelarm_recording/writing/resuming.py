@@ -14,6 +14,7 @@ from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.frameless import FramelessSampler
+from skelarm_recording.sampling.habits import Habit, Rhythm
 from skelarm_recording.sampling.health import TopicHealth
 from skelarm_recording.sampling.latched import mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler, SamplerState
@@ -103,7 +104,12 @@ def _counts_of(
         health.intervals = max(health.received - health.dropped - health.damaged - 1, 1)
         health.span_ns = round(health.intervals * NS_PER_S / report['rate'])
         silent_ns = sum(end - start for start, end in health.gaps)
-        health.usual = health.intervals - len(health.gaps), health.span_ns - silent_ns
+        usual = max(health.intervals - len(health.gaps), 1)
+        usual_ns = health.span_ns - silent_ns
+        # A report has no jitter. That of random events, or none, keeps the topic's habit.
+        jitter = 1 if report.get('habit') == Habit.ON_DEMAND.value else 0
+        squares = (1 + jitter**2) * usual_ns**2 / usual
+        health.rhythm = Rhythm(usual, usual_ns, squares, len(health.gaps), silent_ns)
         health.longest_ns = round(report['longest_gap'] * NS_PER_S)
     return health
 

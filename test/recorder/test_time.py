@@ -180,7 +180,8 @@ def test_after_a_stall_of_the_recorder_the_backlog_reaches_its_frames(tmp_path):
     rig.is_backlog = False
     run = rig.move(5.3, 6, tick_every=25).save()
     assert_allclose(run.channel('q')[:200, 0], run.times[:200] + 1)
-    assert rig.warnings('') == []
+    # Nothing was sent while the backlog was taken, and that is the only problem.
+    assert run.metadata.health['problems'] == ['/joint_states went silent from 3.99 s to 4.30 s']
 
 
 @pytest.mark.parametrize('offset', [-2, 1.5])
