@@ -12,6 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from skelarm_recording.analysis.logged_errors import logged_errors
 from skelarm_recording.analysis.queries import (
     Query,
     reads_messages,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 COLUMNS = ('path', 'start', 'duration', 'size', 'task', 'labels', 'marks', 'health', 'problems')
 #: A clock that reads less than this, the year 2001, does not count from 1970.
 _LEAST_WALL_NS = 10**18
+_MAX_ERROR_CHARS = 200
 
 
 def list_recordings(folder: str | os.PathLike[str], where: str | None = None) -> pd.DataFrame:
@@ -51,7 +53,8 @@ def list_recordings(folder: str | os.PathLike[str], where: str | None = None) ->
     DataFrame
         ``path``; ``start`` in ISO 8601, or empty; ``duration`` in seconds; ``size`` in bytes, of
         all its files; ``task``; ``labels``, a dict; ``marks``, a list of dicts of ``time`` and
-        ``text``; ``health``, a few words; and ``problems``, a list of sentences.
+        ``text``; ``health``, a few words; and ``problems``, a list of sentences, one of which
+        counts any errors that were logged.
 
     Raises
     ------
@@ -120,17 +123,30 @@ def _quietly_opened(path: Path, needs_data: bool) -> Iterator[Recording]:
 
 def _row(path: Path, recording: Recording) -> dict[str, Any]:
     metadata, duration = recording.metadata, recording.duration()
+    errors = logged_errors(recording)
     problems = [*recording.warnings, *metadata.health.get('problems', ())]
+    if errors:
+        first = errors[0]
+        problems.append(
+            f'{_counted(len(errors), "error")} logged, the first at {first.time:.2f} s: '
+            f'{first.node}: {first.text[:_MAX_ERROR_CHARS]}'
+        )
     if not metadata.complete:
         health = 'incomplete'
         problems += [] if recording.warnings else [f'it is incomplete: {metadata.ended_because}']
     elif problems:
-        health = f'{len(problems)} problem{"s" if len(problems) > 1 else ""}'
+        health = _counted(len(problems), 'problem')
     else:  # Only `check` reads the data, so this is what the recorder saw.
         health = 'none noted' if metadata.health and metadata.recording_id else 'not checked'
+    if errors:
+        health += f' ({_counted(len(errors), "error")} logged)'
     marks = [{'time': time, 'text': text} for time, text in marks_of(metadata)]
     cells = _start(metadata), duration, _size(path), metadata.task, metadata.labels, marks
     return dict(zip(COLUMNS, (str(path), *cells, health, problems), strict=True))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f'{count} {noun}' if count == 1 else f'{count} {noun}s'
 
 
 def _unreadable_row(path: Path, error: Exception) -> dict[str, Any]:

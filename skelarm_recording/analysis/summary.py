@@ -30,12 +30,14 @@ TREE_ENDS_S = 1.0
 def summarise(recording: Recording) -> dict[str, Any]:
     """Return a description that fits strict JSON."""
     metadata, outline = recording.metadata, recording.outline()
-    frames, duration = recording.extent()
+    frames, frames_duration = recording.extent()
+    duration = recording.duration()
     summary = {
         'path': str(recording.path),
         'format': recording.format,
         'frames': frames,
         'duration': float(duration) if math.isfinite(duration) else 0.0,
+        'frames_duration': float(frames_duration) if math.isfinite(frames_duration) else 0.0,
         **{name: getattr(metadata, name) for name in _METADATA},
         'marks': [{'time': time, 'text': text} for time, text in marks_of(metadata)],
         'robot': 'URDF' if metadata.urdf else 'skeleton' if metadata.skeleton else '',

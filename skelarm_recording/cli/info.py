@@ -41,7 +41,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     rate = f' at {summary["rate"]:g} Hz' if summary['rate'] else ''
     clock = f' of {summary["clock"]} time' if summary['clock'] else ''
     facts = {name.removesuffix('_at'): summary[name] for name in _FACTS}
-    facts['frames'] = f'{summary["frames"]}{rate}, over {summary["duration"]:.3f} s{clock}'
+    facts['duration'] = f'{summary["duration"]:.3f} s{clock}'
+    facts['frames'] = f'{summary["frames"]}{rate}, over {summary["frames_duration"]:.3f} s'
     if summary['began_because']:
         facts['part'] = f'{summary["part"]}, begun because {summary["began_because"]}'
     facts['ended'] = summary['ended_because']

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of, parameters_of, timed_rows
 from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames, flat_names
 from skelarm_recording.model.logs import LogLine, log_lines
@@ -30,6 +32,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 _Self = TypeVar('_Self', bound='Recording')
+#: Receive times that are before and after those of all messages.
+EARLIEST_NS, LATEST_NS = -(2**62), 2**62
+#: A batch holds at most this many messages, and about this many bytes.
+BATCH_MESSAGES, BATCH_BYTES = 4096, 4 << 20
 
 
 class Recording:
@@ -108,8 +114,24 @@ class Recording:
         return len(self), float(times[-1] - times[0]) if len(times) else 0.0
 
     def duration(self) -> float:
-        """Return the seconds from the first frame to the last, reading as little as that takes."""
+        """Return the seconds from the first frame to the last frame or message."""
+        return max(self._frames_duration(), self.end_of_messages)
+
+    def _frames_duration(self) -> float:
         return self.extent()[1]
+
+    @functools.cached_property
+    def end_of_messages(self) -> float:
+        """The time of the last message in seconds, or 0 where no message can outlast the frames.
+
+        Frames at a rate go on as long as any topic does. Others end with the joint messages.
+        """
+        log = self.recorded_log
+        if log is None or self.metadata.rate:
+            return 0.0
+        lasts = (next(log.before(topic, LATEST_NS), None) for topic in log.topics)
+        end_ns = max((message.time_ns for message in lasts if message), default=self.start_ns)
+        return max(end_ns - self.start_ns, 0) / NS_PER_S
 
     def outline(self) -> Frames:
         """Return frames with the channels' shapes and meta. A bag reads few messages for this."""
@@ -277,6 +299,32 @@ class Recording:
         wanted = self.topics if topics is None else [topics] if isinstance(topics, str) else topics
         return self.log.read([self._key('topic', self.topics, name) for name in wanted])
 
+    def batches(
+        self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS
+    ) -> Iterator[Batch]:
+        """Yield a topic's messages in order of arrival, with their times but not their frames.
+
+        Parameters
+        ----------
+        topic
+            One of `topics`.
+        start_ns, end_ns
+            The messages are those received from the first of these, and before the second.
+        """
+        taken: list[Message] = []
+        size = 0
+        for message in self.log.read([topic], start_ns):
+            if message.receive_ns >= end_ns:
+                break
+            taken.append(message)
+            size += len(message.data)
+            if size >= BATCH_BYTES or len(taken) == BATCH_MESSAGES:
+                yield _batch_of(self.topics[topic], taken)
+                taken = []
+                size = 0
+        if taken:
+            yield _batch_of(self.topics[topic], taken)
+
     @property
     def marks(self) -> pd.DataFrame:
         """The marks in order: ``time`` in seconds on the axis of `times`, and ``text``."""
@@ -358,3 +406,14 @@ class Recording:
         near = difflib.get_close_matches(name, known, 5) if len(known) > 12 else list(known)
         hint = f'; try {", ".join(near)}' if near else ''
         raise KeyError(f'{self.path or "the recording"} has no {kind} {name!r}{hint}')
+
+
+def _batch_of(topic: Topic, messages: Sequence[Message]) -> Batch:
+    batch = Batch.received(
+        topic,
+        [message.data for message in messages],
+        [message.receive_ns for message in messages],
+        [message.arrival for message in messages],
+    )
+    batch.time_ns = [message.time_ns for message in messages]
+    return batch

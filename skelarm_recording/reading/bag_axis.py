@@ -85,6 +85,16 @@ class BagAxis:
         rows = self.rows[name]
         return rows[: rows.searchsorted(self.received_ns.searchsorted(end_ns, 'right'))]
 
+    def rows_between(self, name: str, start_ns: int, end_ns: int) -> np.ndarray:
+        """Return the rows of a topic's messages received from `start_ns`, and before `end_ns`."""
+        rows = self.rows[name]
+        if name in self._static:
+            times_ns = self.receive_times(name, self.received_ns[rows])
+            first, end = times_ns.searchsorted([start_ns, end_ns])
+        else:
+            first, end = rows.searchsorted(self.received_ns.searchsorted([start_ns, end_ns]))
+        return rows[first:end]
+
     @functools.cached_property
     def start_ns(self) -> int:
         """The time of frame 0."""
@@ -202,6 +212,15 @@ class BagAxis:
         grid = FrameTimes(self.start_ns, self.rate)
         last_ns = max((end for end in ends_ns if end <= now_ns + MAX_WALL_LEAD_NS), default=now_ns)
         return grid.time_of(max(grid.first_from(last_ns), grid.first_from(now_ns + 1) - 1))
+
+    def last_message_ns(self) -> int:
+        """Return the latest time of any topic's last message."""
+        end_ns = self.start_ns
+        for name, rows in self.rows.items():
+            # A chunk is not unpacked for a topic that ended long before another.
+            if self.received_ns[rows[-1]] + FOREIGN_NS > end_ns:
+                end_ns = max([end_ns, *self.read_timed(name, rows[-1:]).time_ns.tolist()])
+        return end_ns
 
     def extent(self) -> tuple[int, float]:
         """Return the count of frames and their seconds, taking every joint message as valid."""

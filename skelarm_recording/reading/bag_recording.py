@@ -21,12 +21,20 @@ from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import STAMP_COUNTS, Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.recording import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
+    EARLIEST_NS,
+    LATEST_NS,
+    Recording,
+)
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
@@ -39,6 +47,8 @@ from skelarm_recording.writing.settings import RecorderSettings
 _PLAYBACK_RATE = 100.0
 #: This many joint messages are read to find all joints, which several publishers may share.
 _FIRST_JOINTS = 200
+#: The size of a topic's messages is not known until some are read, so the first batch is short.
+_FIRST_BATCH = 16
 #: The counts of a health report that are unknown until the messages are decoded.
 _CONTENT_COUNTS = ('bad', 'unnamed')
 
@@ -126,7 +136,7 @@ class BagRecording(Recording):
     def __init__(self, axis: BagAxis, stored: Metadata, report: DamageReport) -> None:
         topics = {name: BagTopic(axis, name, report) for name in axis.rows}
         super().__init__(
-            _SampledFrames(axis), log=StoredLog(topics), path=report.path, format='bag'
+            _SampledFrames(axis), log=_BagLog(axis, topics), path=report.path, format='bag'
         )
         del self.metadata
         self.axis, self.stored, self.warnings = axis, stored, report.warnings
@@ -187,6 +197,25 @@ class BagRecording(Recording):
     def extent(self) -> tuple[int, float]:
         return self.axis.extent()
 
+    @functools.cached_property
+    def end_of_messages(self) -> float:
+        if self.axis.rate:
+            return 0.0
+        return max(self.axis.last_message_ns() - self.start_ns, 0) / NS_PER_S
+
+    def batches(
+        self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS
+    ) -> Iterator[Batch]:
+        rows = self.axis.rows_between(topic, start_ns, end_ns)
+        count = 1 if self.topics[topic].is_bulky else _FIRST_BATCH
+        while len(rows):
+            batch = self.axis.read_timed(topic, rows[:count])
+            rows = rows[count:]
+            if len(batch):
+                fitting = BATCH_BYTES * len(batch) // batch.size
+                count = min(max(fitting, 1), BATCH_MESSAGES)
+                yield batch
+
     def outline(self) -> Frames:
         """Return the channels that the first and last messages of each topic have."""
         return self._outline
@@ -221,6 +250,25 @@ class BagRecording(Recording):
             if bare in grid.shapes:
                 return grid.read([bare]).channels[bare]
         return super().channel(name)
+
+
+class _BagLog(StoredLog):
+    """Counts messages from the bag's index, without dividing each topic into runs."""
+
+    def __init__(self, axis: BagAxis, topics: dict[str, BagTopic]) -> None:
+        super().__init__(topics)
+        self._axis = axis
+
+    def count(self, topic: str) -> int:
+        return len(self._axis.rows[topic])
+
+    def span_ns(self) -> tuple[int, int]:
+        axis = self._axis
+        ends_ns = [
+            axis.receive_times(name, axis.received_ns[rows[[0, -1]]])
+            for name, rows in axis.rows.items()
+        ]
+        return int(np.min(ends_ns)), int(np.max(ends_ns))
 
 
 class _SampledFrames(Frames):

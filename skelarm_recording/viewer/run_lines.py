@@ -56,11 +56,11 @@ class RunSources:
     def span(self) -> tuple[float, float]:
         """The first and last time, which reading an archive may correct."""
         if self.run.is_outline:
-            return 0.0, self._extent[1]
+            return 0.0, max(self._extent[1], self.recording.end_of_messages)
         cameras = (camera.times for camera in self.recording.cameras.values() if len(camera))
         axes = [self.run.times[[0, -1]]] if len(self.run.times) else cameras
         ends = [float(end) for times in axes for end in (times.min(), times.max())] or [0.0]
-        return min(ends), max(ends)
+        return min(ends), max(*ends, self.recording.end_of_messages or ends[0])
 
     @functools.cached_property
     def _columns(self) -> dict[tuple[str, int] | None, tuple[str, str]]:

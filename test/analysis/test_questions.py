@@ -132,6 +132,24 @@ def test_ls_gives_each_runs_facts_and_lists_what_it_cannot_read(runs, tmp_path, 
     assert 'no such file' in run_cli('ls', tmp_path / 'gone').err
 
 
+@pytest.mark.parametrize('name', ['spike.lac', 'spike.mcap'])
+def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
+    shutil.copy(runs / name, tmp_path)
+    ((health, (problem,)),) = list_recordings(tmp_path)[['health', 'problems']].to_numpy()
+    assert health == '1 problem (1 error logged)'
+    assert '1.51 s' in problem and 'left.arm: stalled' in problem
+
+
+@pytest.mark.parametrize(('level', 'count'), [(1, 0), (2, 1)])
+def test_a_diagnostic_error_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
+    rig = Rig(tmp_path, formats=('lac',)).at(1)
+    rig.send('/rosout', {'level': 30, 'name': 'arm', 'msg': 'slow'})
+    rig.send('/diagnostics', {'status': [status(0, ''), status(level, 'hot')]})
+    rig.move(1, 2, 10)
+    rig.recorder.stop()()
+    assert len(list_recordings(tmp_path)['problems'][0]) == count
+
+
 def test_where_chooses_the_sources_of_convert(runs, tmp_path, run_cli):
     assert (
         run_cli(

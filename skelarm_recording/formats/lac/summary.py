@@ -1,35 +1,62 @@
-"""What an archive of ours says of itself, read without opening its tables."""
+"""What an archive of ours says of itself, read without opening its frames."""
 
 from __future__ import annotations
 
-import contextlib
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.grid import grid_duration
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.labels import parse_labels_member
+from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
     ARCHIVE_VERSION,
     GRID,
     LABELS,
     MANIFEST,
+    Manifest,
     load_json,
 )
 from skelarm_recording.formats.lac.members import IndexedMembers
+from skelarm_recording.formats.lac.topic_table import TopicTable
+from skelarm_recording.messages.topics import LOG
+from skelarm_recording.model.logs import DIAGNOSTICS
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 
 
 class ArchiveSummary(Recording):
-    """An archive's metadata and duration, with none of its data."""
+    """An archive's metadata, duration and logged lines, with none of its frames."""
 
-    def __init__(self, path: Path, metadata: Metadata, duration: float) -> None:
-        super().__init__(metadata=metadata, path=path, format='lac')
-        self._duration = duration
+    def __init__(self, path: Path, members: IndexedMembers) -> None:
+        super().__init__(
+            metadata=stored_metadata(path, members),
+            path=path,
+            format='lac',
+            on_close=[members.close],
+        )
+        ends = map(IndexRow._make, members.rows(GRID)[[0, -1]].tolist())
+        self._duration = grid_duration(members, *ends)
+        has_lines = any(own.type in (LOG, DIAGNOSTICS) for own in self.metadata.topics.values())
+        # Frames that are not at a rate may end before the messages do.
+        if has_lines or not self.metadata.rate:
+            self.recorded_log = self._stored_log(DamageReport(path), members)
 
-    def duration(self) -> float:
+    def _frames_duration(self) -> float:
         return self._duration
+
+    def _stored_log(self, report: DamageReport, members: IndexedMembers) -> StoredLog:
+        manifest = Manifest.from_dict(load_json(members.read(MANIFEST)))
+        if manifest.version == 1:
+            raise FormatError('its messages are not in blocks')
+        self.warnings = report.warnings
+        tables = {}
+        for number, spec in enumerate(manifest.tables):
+            topic = self.metadata.topics.get(spec.name)
+            if topic and 'arrival' in spec.columns:
+                tables[spec.name] = TopicTable(members, spec, number, topic, report)
+        return StoredLog(tables)
 
 
 def stored_metadata(path: Path, members: IndexedMembers) -> Metadata:
@@ -47,7 +74,8 @@ def read_summary(path: Path) -> ArchiveSummary | None:
     """Return the summary, or None for a file that must be opened in full to tell."""
     if not path.is_file() or (members := IndexedMembers.of_file(path)) is None:
         return None
-    with contextlib.closing(members), contextlib.suppress(FormatError, IndexError):
-        ends = list(map(IndexRow._make, members.rows(GRID)[[0, -1]].tolist()))
-        return ArchiveSummary(path, stored_metadata(path, members), grid_duration(members, *ends))
-    return None
+    try:
+        return ArchiveSummary(path, members)
+    except (FormatError, IndexError):
+        members.close()
+        return None
