@@ -45,10 +45,12 @@ def _not_in_si(recording: Recording) -> list[str]:
 
 
 def not_stored_notes(part: Recording, format: str) -> list[str]:
-    """Say which messages an imported bag lacks, apart from those that --rate leaves out."""
+    """Say which messages an imported bag lacks."""
     reports = part.metadata.health.get('topics', {})
     notes = [
-        sentence for (_, kind), sentence in problems_of(reports) if kind in ('bad', 'unnamed')
+        sentence
+        for (_, kind), sentence in problems_of(reports)
+        if kind in ('bad', 'unnamed', 'miscounted')
     ]
     if format == 'lac':
         return notes

@@ -38,6 +38,8 @@ class MessageFlag(enum.IntEnum):
     ENCODED = 512
     #: After a kill: it is in the archive, and only its frame is still to come.
     STORED = 1024
+    #: A joint message whose positions, velocities or efforts are not one for each name.
+    MISCOUNTED = 2048
 
 
 def _row(number: int, doc: str) -> Any:

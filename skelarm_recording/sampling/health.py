@@ -41,6 +41,7 @@ _PROBLEM_TEXTS = {
     'leaps': 'times the stamps leapt ahead of the clock',
     'foreign_clock': 'messages were stamped on another clock, so their receive time was used',
     'unnamed': 'messages had blank or repeated joint names, so those joints are numbered',
+    'miscounted': 'messages did not have one position, velocity or effort for each joint name',
 }
 _FLAGGED = {
     'late': MessageFlag.LATE,
@@ -48,6 +49,7 @@ _FLAGGED = {
     'foreign_clock': MessageFlag.FOREIGN_CLOCK,
     'unstamped': MessageFlag.UNSTAMPED,
     'unnamed': MessageFlag.UNNAMED,
+    'miscounted': MessageFlag.MISCOUNTED,
 }
 _COUNTED_FLAGS = int(MessageFlag.THINNED | sum(_FLAGGED.values()))
 
@@ -70,6 +72,7 @@ class TopicHealth:
     foreign_clock: int = 0
     unstamped: int = 0
     unnamed: int = 0
+    miscounted: int = 0
     #: The messages that were sent while the recorder started, and the milliseconds they span.
     unheard: int = 0
     late_ms: int = 0
@@ -181,6 +184,8 @@ class TopicHealth:
             del counts['stalls']
         if not self.leaps:
             del counts['leaps']
+        if not self.miscounted:
+            del counts['miscounted']
         if self.unheard:
             counts.update(unheard=self.unheard, late_start=self.late_ms / 1000)
         # The last reading may be from after a jump of the clock, which ended the part.

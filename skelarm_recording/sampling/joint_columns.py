@@ -11,6 +11,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.columns import Columns
 from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.sampling.field_columns import lengths_of
 
 FIELDS = ('position', 'velocity', 'effort')
 _REVOLUTE_UNITS, _PRISMATIC_UNITS = ('rad', 'rad/s', 'N*m'), ('m', 'm/s', 'N')
@@ -51,6 +52,12 @@ def misnamed_rows(columns: Columns) -> list[int]:
     kinds = names[:1] if names and names.count(names[0]) == len(names) else set(names)
     wrong = {listed for listed in kinds if _unique_names(listed) != listed}
     return [row for row, listed in enumerate(names) if listed in wrong] if wrong else []
+
+
+def miscounted_rows(columns: Columns) -> np.ndarray:
+    """Return the rows of the joint messages whose lists, where not empty, differ in length."""
+    lengths = np.array([lengths_of(columns[field,]) for field in ('name', *FIELDS)])
+    return np.flatnonzero(((lengths > 0) & (lengths < lengths.max(axis=0))).any(axis=0))
 
 
 class JointColumns:

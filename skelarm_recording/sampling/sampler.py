@@ -26,7 +26,7 @@ from skelarm_recording.sampling import thinning
 from skelarm_recording.sampling.channels import GridChannels, Rejection
 from skelarm_recording.sampling.frame_times import FrameTimes, frames_of_messages
 from skelarm_recording.sampling.holding import hold_latest
-from skelarm_recording.sampling.joint_columns import misnamed_rows
+from skelarm_recording.sampling.joint_columns import miscounted_rows, misnamed_rows
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS, MAX_WALL_LEAD_NS, set_times
 from skelarm_recording.sampling.topic_groups import TopicGroup, group_by_type
 
@@ -48,8 +48,6 @@ class SamplerSettings:
         The joint motion that still counts as static, under ``on_static: omit``; otherwise None.
     apart
         A topic that stays out of ``q`` even if `joint_topics` names it.
-    thins_joints
-        Whether joint messages that are in no frame are left out.
     shares_frames
         Whether, at rate 0, what different topics send at one time makes one frame.
     is_file
@@ -70,7 +68,6 @@ class SamplerSettings:
     static_tolerance: float | None = None
     max_lead_ns: int = FOREIGN_NS
     apart: str = ''
-    thins_joints: bool = False
     shares_frames: bool = False
     is_file: bool = False
     uses_stamps: bool = True
@@ -405,8 +402,6 @@ class Sampler:
             batch.shown_in = numbers[batch.shown_in]
             if not self.grid:
                 batch.frame = batch.shown_in
-            if settings.thins_joints:
-                batch.mark(MessageFlag.THINNED, batch.has(MessageFlag.BETWEEN_FRAMES))
         state.next_frame = int(numbers[-1])
         state.closed_ns = int(times_ns[-1]) if count else state.closed_ns
         which = slice(None) if kept.all() else kept[:-1]
@@ -447,7 +442,7 @@ class Sampler:
 
 
 def mark_faults(batches: list[Batch]) -> list[Rejection]:
-    """Flag malformed messages and misnamed joints, and return the malformed ones by topic."""
+    """Flag malformed messages and faulty joints, and return the malformed ones by topic."""
     groups = map(TopicGroup.of_batch, batches)
     return [rejection for group in groups for rejection in _mark_faults(group)]
 
@@ -461,6 +456,11 @@ def _mark_faults(group: TopicGroup) -> list[Rejection]:
         for owner, own in itertools.groupby(malformed, lambda row: group.owners[row]):
             rows = list(own)
             rejected.append((group.topics[owner].name, len(rows), errors[rows[0]]))
-    if is_standard(batch.topic, JOINT_STATE) and (rows := misnamed_rows(batch.columns)):
-        batch.mark(MessageFlag.UNNAMED, np.flatnonzero(~batch.has(MessageFlag.MALFORMED))[rows])
+    if is_standard(batch.topic, JOINT_STATE):
+        for flag, faulty in (
+            (MessageFlag.UNNAMED, misnamed_rows(batch.columns)),
+            (MessageFlag.MISCOUNTED, miscounted_rows(batch.columns)),
+        ):
+            if len(faulty):
+                batch.mark(flag, np.flatnonzero(~batch.has(MessageFlag.MALFORMED))[faulty])
     return rejected
