@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.analysis.cloud_notes import cloud_notes
 from skelarm_recording.analysis.queries import run_condition
 from skelarm_recording.analysis.violations import (
     Violation,
@@ -36,7 +37,7 @@ TopicLimit = tuple[str | None, float]
 #: report has no other trace of that loss, so the words are part of the file format.
 MAY_LACK_MESSAGES = 'may lack messages'
 #: The problems of a health report that are no fault of the file, and so only noted.
-_NOTED_PROBLEMS = ('unnamed', 'late_start', 'gap', 'leaps')
+_NOTED_PROBLEMS = ('unnamed', 'miscounted', 'late_start', 'gap', 'leaps')
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,8 @@ def remarks(recording: Recording) -> list[str]:
         for reason, names in left_out_topics(metadata.system).items()
         if reason.startswith(UNREADABLE)
     ]
-    return [*metadata.notes, *unreadable, *harmless, *lost_before_trim, *uncounted]
+    clouds = cloud_notes(recording)
+    return [*metadata.notes, *unreadable, *clouds, *harmless, *lost_before_trim, *uncounted]
 
 
 def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
