@@ -51,6 +51,7 @@ _FIELDS = {
         'builtin_interfaces/Time map_load_time; float32 resolution; uint32 width height; '
         'geometry_msgs/Pose origin'
     ),
+    'map_msgs/OccupancyGridUpdate': f'{_HEADER}; int32 x y; uint32 width height; int8[] data',
     'nav_msgs/Path': f'{_HEADER}; geometry_msgs/PoseStamped[] poses',
     'sensor_msgs/JointState': f'{_HEADER}; string[] name; float64[] position velocity effort',
     'sensor_msgs/Imu': (

@@ -71,7 +71,8 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
     def verify() -> None:
         for part in parts:
             part.verify()
-        whole.metadata.health = join_parts(parts, Path(path)).metadata.health
+        verified = join_parts(parts, Path(path)).metadata
+        whole.metadata.health, whole.metadata.notes = verified.health, verified.notes
 
     vars(whole).update(verify=verify)
     return whole
@@ -191,6 +192,8 @@ class BagRecording(Recording):
             for _, count, error in mark_faults([batch]):
                 counts[name].reject(count, error)
             counts[name].count_flags(batch)
+        notes = [*self.metadata.notes, *axis.bag.checksum_notes()]
+        self.metadata.notes = list(dict.fromkeys(notes))
         if not self.stored.recording_id:
             self.metadata.health = self._health(counts, is_decoded=True)
 

@@ -24,6 +24,7 @@ from skelarm_recording.messages.schema import (
     full_name,
     parse_schema,
 )
+from skelarm_recording.messages.standard_types import STANDARD_TYPES, standard_topic
 from skelarm_recording.text import decode_text
 
 #: Bags began to embed definitions after this release, and some types have changed since.
@@ -41,6 +42,8 @@ _RENAMED = {
 }
 FILLER_NAME = 'structure_needs_at_least_one_member'
 _USED_TYPE = re.compile(r'(?m)^[ \t]*([\w/]+)')
+_BARE_HEADER = re.compile(r'(?m)^[ \t]*Header(?=[ \t\[])')
+_HAS_STANDARD_HEADER = re.compile(r'(?m)^MSG:[ \t]*std_msgs/Header\b')
 _LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 #: IDL that does not affect the fields. Literals match first, so that their content is left alone.
 _IDL_EXTRAS = re.compile(
@@ -98,6 +101,8 @@ class Definitions:
         prefixes = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
         installed = (Path(prefix, 'share', f'{name}.msg') for prefix in prefixes)
         file = file or next(filter(Path.is_file, installed), None)
+        if file is None and name in STANDARD_TYPES:  # rosbags lacks a few, such as map_msgs.
+            return standard_topic('', name).definition.partition(SEPARATOR)[0]
         if file is None:
             raise FormatError(
                 f'the bag has no definition of {name}. Source the workspace that has it, or give '
@@ -165,7 +170,10 @@ def _from_ros1(connection: Connection, as_ros2: bool) -> str:
 
     With `as_ros2`, each standard type gives way to its successor.
     """
-    root = parse_schema(connection.type, connection.definition)
+    text = connection.definition
+    if _HAS_STANDARD_HEADER.search(text):  # In ROS 1, a bare Header is never the package's own.
+        text = _BARE_HEADER.sub('std_msgs/Header', text)
+    root = parse_schema(connection.type, text)
     schemas = {root.name: root}
     renamed = _RENAMED if as_ros2 else {}
     standard = _known_types(ROS1_TARGET_DISTRO).fielddefs if as_ros2 else {}

@@ -54,6 +54,8 @@ _LISTED, _CUT_OFF = -1, 0
 class McapFile(ChunkedStorage):
     """An ``.mcap`` file."""
 
+    KIND = 'this MCAP'
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._schemas: dict[int, tuple[str, ...]] = {}
@@ -211,6 +213,7 @@ class McapFile(ChunkedStorage):
     def _content(self, at: int, length: int, is_chunk: bool) -> memoryview:
         """Return the records in a chunk, or in a run of messages outside any."""
         if not is_chunk:
+            self.lacks_checksums = True
             return memoryview(self._read(at, length))
         with open(self.path, 'rb') as file:
             file.seek(at)
@@ -218,17 +221,20 @@ class McapFile(ChunkedStorage):
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
             start, end = file.tell(), at + length
             if method or start >= end:
-                data = memoryview(
-                    decompress(read_exactly(file, max(end - start, 0)), method, size)
-                )
+                stored = read_exactly(file, max(end - start, 0))
+                data = memoryview(decompress(stored, method, size))
+                is_checked = bool(method) and _frame_has_checksum(stored)
             else:  # Most of a chunk is other topics, which need not be copied.
                 first = start - start % mmap.ALLOCATIONGRANULARITY
                 mapped = mmap.mmap(
                     file.fileno(), end - first, access=mmap.ACCESS_READ, offset=first
                 )
                 data = memoryview(mapped)[start - first :]
+                is_checked = False
         if len(data) != size or (checksum and deflate.crc32(data) != checksum):
             raise FormatError('its size or checksum is wrong')
+        if not (checksum or is_checked):
+            self.lacks_checksums = True
         return data
 
     def _load(self, location: tuple, places: np.ndarray) -> list[bytes]:
@@ -273,6 +279,11 @@ class McapFile(ChunkedStorage):
                 elif opcode in (Op.SCHEMA, Op.CHANNEL):
                     self._describe(opcode, bytes(data[start + RECORD_HEAD.size : end]))
         return MessageIndex.of_rows(rows)
+
+
+def _frame_has_checksum(frame: bytes) -> bool:
+    """Return whether a zstd or LZ4 frame has a checksum. Both say so in the same bit."""
+    return len(frame) > 4 and bool(frame[4] & 4)
 
 
 def _sizes(data: memoryview, places: np.ndarray) -> np.ndarray:

@@ -34,7 +34,9 @@ from skelarm_recording.formats.bag.storage import (
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import RawMessage, SentMessage
+from skelarm_recording.sampling.latched import STATIC_TOPICS
 
 #: A message: its receive time, its topic's index in `Bag.names`, its chunk piece, and its offset.
 ENTRY = np.dtype([('time', 'i8'), ('topic', 'i4'), ('piece', 'i4'), ('place', 'i8')])
@@ -146,6 +148,12 @@ class Bag:
         for number in range(len(self._pieces)):
             counts += np.bincount(self._entries_of(number)['topic'], minlength=len(counts))
         return collections.Counter(dict(zip(self.names, counts.tolist(), strict=True)))
+
+    def checksum_notes(self) -> list[str]:
+        """Return a sentence if any of the messages that have been read had no checksum."""
+        storages = (piece.file.storage for piece in self._pieces)
+        kinds = sorted({storage.KIND for storage in storages if storage.lacks_checksums})
+        return [f'{kind} has no checksums, so altered bytes may go unnoticed' for kind in kinds]
 
     def extents(self, segment: int) -> np.ndarray:
         """Return the first and last time of each chunk, in order of the first."""
@@ -335,7 +343,9 @@ class Bag:
     def _register_topic(self, connection: Connection, distro: str) -> str:
         """Register a connection, and return its topic's name, or nothing if it is left out."""
         name, kind = '/' + connection.topic.lstrip('/'), type_of(connection)
-        topic = Topic(name, kind, '', connection.reliable, connection.latched, connection.qos)
+        # Scripts write bags with no QoS, and these topics are of no use unless they are latched.
+        is_latched = connection.latched or (not connection.qos and matches(name, STATIC_TOPICS))
+        topic = Topic(name, kind, '', connection.reliable, is_latched, connection.qos)
         known = self.topics.get(name)
         if connection.serialization not in ('cdr', 'ros1'):
             return self._leave_out(name, f'it is {connection.serialization}, not a ROS message')

@@ -1,7 +1,9 @@
-"""A ROS 1 bag, read without its final index, which a killed recorder never writes."""
+"""A ROS 1 bag, read with or without its final index, which a killed recorder never writes."""
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -11,6 +13,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage import (
     DAMAGE_ERRORS,
+    MAX_CHUNK_BYTES,
     RUN_BYTES,
     UNFINISHED,
     ChunkedStorage,
@@ -24,7 +27,8 @@ from skelarm_recording.messages.values import NS_PER_S
 
 MAGIC = b'#ROSBAG V2.0\n'
 
-_MESSAGE, _INDEX, _CHUNK, _CONNECTION = b'\2', b'\4', b'\5', b'\7'
+_MESSAGE, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = b'\2', b'\4', b'\5', b'\6', b'\7'
+_IS_CONNECTION = b'op=' + _CONNECTION
 _LENGTH = struct.Struct('<I')
 _TIME = struct.Struct('<II')
 
@@ -48,24 +52,68 @@ def _number(fields: _Fields, name: bytes) -> int:
 class Ros1File(ChunkedStorage):
     """A ``.bag`` or ``.bag.active`` file."""
 
+    KIND = 'an uncompressed ROS 1 bag'
+
     def chunks(self) -> Iterator[StoredChunk]:
         size = self.path.stat().st_size
         with self.path.open('rb') as file:
             try:
                 header, at, length = next(self._records(file, len(MAGIC), size))
                 index_at = _number(header, b'index_pos')
+                chunk_count = int.from_bytes(header.get(b'chunk_count', b''), 'little')
             except (*DAMAGE_ERRORS, StopIteration) as error:
                 raise FormatError('its header is damaged') from error
             if header.get(b'encryptor'):
                 raise FormatError('it is encrypted: run rosbag decrypt first')
-            finished = 0 < index_at <= size
-            if not finished:
+            if 0 < index_at <= size:
+                yield from self._finished_chunks(file, at + length, index_at, chunk_count)
+            else:
                 self.damage.append(UNFINISHED)
+                with contextlib.suppress(*DAMAGE_ERRORS):
+                    yield from self._walk(file, at + length, size)
+
+    def _finished_chunks(
+        self, file: BinaryIO, start: int, index_at: int, chunk_count: int
+    ) -> Iterator[StoredChunk]:
+        """Walk from each chunk that the final index lists to the next.
+
+        Bytes that are no records are spare, and no damage, if the listed messages are all there.
+        """
+        counts, connections = self._final_index(file, index_at, chunk_count)
+        edges = sorted({start, index_at, *(at for at in counts if start < at < index_at)})
+        for first, end in itertools.pairwise(edges):
+            found, damage_before = 0, len(self.damage)
+            listed = counts.get(first, 0)
             try:
-                yield from self._walk(file, at + length, index_at if finished else size)
+                for chunk in self._walk(file, first, end):
+                    found += len(chunk.read_index().times)
+                    yield chunk
             except DAMAGE_ERRORS as error:
-                if finished:
+                if not counts or found < listed:
                     self.damage.append(f'it is unreadable from byte {file.tell()} ({error})')
+            if found < listed and len(self.damage) == damage_before:
+                self.damage.append(f'the chunk at byte {first} has {found} of {listed} messages')
+        for key, connection in connections.items():  # Some writers put them in no chunk.
+            self.connections.setdefault(key, connection)
+
+    def _final_index(
+        self, file: BinaryIO, start: int, chunk_count: int
+    ) -> tuple[dict[int, int], dict[int, Connection]]:
+        """Return each chunk's message count by offset, and the connections; none if damaged."""
+        counts, connections = {}, {}
+        try:
+            for header, _, length in self._records(file, start, self.path.stat().st_size):
+                data = read_exactly(file, length)
+                if header[b'op'] == _CONNECTION:
+                    connections[_number(header, b'conn')] = _connection(header, _fields(data))
+                elif header[b'op'] == _CHUNK_INFO:
+                    pairs = struct.iter_unpack('<II', data)
+                    counts[_number(header, b'chunk_pos')] = sum(count for _, count in pairs)
+            if len(counts) == chunk_count:
+                return counts, connections
+        except DAMAGE_ERRORS:
+            pass
+        return {}, {}
 
     @staticmethod
     def _records(file: BinaryIO, at: int, end: int) -> Iterator[tuple[_Fields, int, int]]:
@@ -121,14 +169,18 @@ class Ros1File(ChunkedStorage):
         return MessageIndex(times[order], owners[order], entries[order, 2])
 
     def _content(self, at: int, length: int, method: str, size: int) -> bytes:
-        data = decompress(self._read(at, length), method, size)
-        if len(data) != size:
-            raise FormatError('its size is wrong')
-        return data
+        """Return a chunk's records. Some writers state a wrong `size`, so it is only a hint."""
+        stored = self._read(at, length)
+        if method == 'none':
+            self.lacks_checksums = True
+            return stored
+        if size < MAX_CHUNK_BYTES and len(data := decompress(stored, method, size + 1)) <= size:
+            return data
+        return decompress(stored, method)
 
     def _load(self, location: tuple, places: np.ndarray) -> list[bytes]:
         with self._opened(location) as data:
-            return [data[slice(*_body(data, at))] for at in places.tolist()]
+            return [_message_at(data, at) for at in places.tolist()]
 
     def _scan(self, location: tuple) -> MessageIndex:
         rows, at = [], 0
@@ -149,7 +201,22 @@ class Ros1File(ChunkedStorage):
 def _body(data: bytes, at: int) -> tuple[int, int]:
     """Return where the data of the record at an offset starts and ends."""
     start = at + 8 + _LENGTH.unpack_from(data, at)[0]
-    return start, start + _LENGTH.unpack_from(data, start - 4)[0]
+    end = start + _LENGTH.unpack_from(data, start - 4)[0]
+    if end > len(data):
+        raise FormatError('a record goes past its end')
+    return start, end
+
+
+def _message_at(data: bytes, at: int) -> bytes:
+    """Return a message. An index may point at the connection records that come before it."""
+    start, end = _body(data, at)
+    # The search is only a quick test, as a message's time may hold the same bytes.
+    while _IS_CONNECTION in (header := data[at + 4 : start - 4]):
+        if _fields(header).get(b'op') != _CONNECTION:
+            break
+        at = end
+        start, end = _body(data, at)
+    return data[start:end]
 
 
 def _connection(header: _Fields, about: _Fields) -> Connection:

@@ -27,6 +27,8 @@ _SURVEY_ROWS = 4096
 class SqliteFile(Storage):
     """A ``.db3`` file. Reading leaves nothing beside it, and needs no right to write."""
 
+    KIND = 'the sqlite3 format'
+
     def _connect(self) -> contextlib.closing[sqlite3.Connection]:
         database = sqlite3.connect(f'{self.path.absolute().as_uri()}?immutable=1', uri=True)
         # Without this, a file shorter than its header says is refused whole.
@@ -95,6 +97,7 @@ class SqliteFile(Storage):
             )
 
     def _load(self, places: np.ndarray) -> list[bytes]:
+        self.lacks_checksums = True
         ids = places.tolist()
         query = f'SELECT id, data FROM messages WHERE id IN ({",".join(map(str, ids))})'
         try:

@@ -98,14 +98,20 @@ class Storage(ABC):
         By id. A chunk's connections are known once that chunk has been yielded.
     damage
         Why the file is not whole, known once `chunks` has ended.
+    lacks_checksums
+        Whether any messages that have been read had no checksum.
     distro, note
         The ROS distribution that wrote the file, and the metadata that we stored in it.
     """
+
+    #: What a file of this kind is called when it `lacks_checksums`.
+    KIND: str
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.connections: dict[int, Connection] = {}
         self.damage: list[str] = []
+        self.lacks_checksums = False
         self.distro = ''
         self.note = ''
         self.attachments = 0
