@@ -24,6 +24,7 @@ TYPES = {
     '/points': 'sensor_msgs/PointCloud2',
     '/map': 'nav_msgs/OccupancyGrid',
     '/costmap': 'nav_msgs/OccupancyGrid',
+    '/map_updates': 'map_msgs/OccupancyGridUpdate',
     '/tf': 'tf2_msgs/TFMessage',
 }
 
@@ -254,3 +255,22 @@ def test_bad_input_is_an_error_and_leaves_no_file(run_cli, drive, tmp_path, word
     code, _, err = run_cli('image', drive, *words.split(), '-o', tmp_path / 'out.png')
     assert (code, cause in err) == (1, True), err
     assert not (tmp_path / 'out.png').exists()
+
+
+def test_a_grid_is_patched_by_its_updates(tmp_path):
+    def update(x):
+        return {'x': x, 'y': 0, 'width': 1, 'height': 1, 'data': np.array([100], np.int8)}
+
+    path = record(
+        tmp_path / 'patched.lac',
+        ('/map_updates', 0, 'map', update(2)),
+        ('/map', 1, 'map', grid([[0, 0, 0]])),
+        ('/map_updates', 2, 'map', update(0)),
+        ('/map_updates', 3, 'map', update(1)),
+    )
+    with open_recording(path) as run:
+        view = TopView(run, ['/map'], radius=10, center=(0, 0))
+        pictures = {index: view[index] for index in (2, 0, 1)}
+        assert len(view) == 3
+    colours = [[colour_at(pictures[n], x + 0.5, 0.5) for x in range(3)] for n in range(3)]
+    assert colours == [[WHITE] * 3, [BLACK, WHITE, WHITE], [BLACK, BLACK, WHITE]]

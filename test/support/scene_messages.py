@@ -12,6 +12,7 @@ TOPICS = {
     '/plan': standard_topic('/plan', 'nav_msgs/Path'),
     '/points': standard_topic('/points', 'sensor_msgs/PointCloud2'),
     '/map': standard_topic('/map', 'nav_msgs/OccupancyGrid', latched=True),
+    '/map_updates': standard_topic('/map_updates', 'map_msgs/OccupancyGridUpdate'),
     '/robot_description': standard_topic('/robot_description', 'std_msgs/String', latched=True),
 }
 
@@ -50,3 +51,9 @@ def grid(ms, cells, resolution=1.0, corner=(0, 0)):
     info.update(height=len(cells), width=cells.shape[1], resolution=resolution)
     info['origin'] = _pose(*corner)
     return _message('/map', ms, 'map', info=info, data=cells.ravel())
+
+
+def grid_update(ms, x, y, cells):
+    cells = np.array(cells, np.int8)
+    place = {'x': x, 'y': y, 'height': len(cells), 'width': cells.shape[1]}
+    return _message('/map_updates', ms, 'map', data=cells.ravel(), **place)

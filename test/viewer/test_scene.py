@@ -7,7 +7,7 @@ import urllib.error
 import numpy as np
 import pytest
 from support.played import MS, START, joints, recording_of, text
-from support.scene_messages import TOPICS, cloud, grid, path, scan
+from support.scene_messages import TOPICS, cloud, grid, grid_update, path, scan
 from support.scene_page import fetch_view, served
 from support.transforms import tf, yaw
 
@@ -212,3 +212,36 @@ def test_the_route_packs_a_view_and_refuses_bad_requests():
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
     monkeypatch.setitem(sys.modules, 'nicegui', None)
     assert unavailable().endswith("pip install '.[scene]'")
+
+
+def map_cells(placer, time):
+    return layer(placer.view(Choice(time)), '/map')['content']['cells'].tolist()
+
+
+def test_a_grid_is_patched_by_the_updates_since_it_was_sent(placer_of):
+    placer = placer_of(
+        [
+            grid(0, [[0, 0, 0], [0, 0, 0]]),
+            grid_update(1000, 1, 1, [[50, 60]]),
+            grid_update(2000, 2, 0, [[70], [80]]),
+            grid_update(2500, 2, 0, [[9, 9]]),
+            grid(3000, [[1, 1]]),
+            grid_update(4000, 0, 0, [[100]]),
+        ]
+    )
+    assert map_cells(placer, 2.6) == [[0, 0, 70], [0, 50, 80]]
+    assert layer(placer.view(Choice(2.6)), '/map')['remark'].startswith('1 updates')
+    assert map_cells(placer, 1.0) == [[0, 0, 0], [0, 50, 60]]
+    assert map_cells(placer, 0.5) == [[0, 0, 0], [0, 0, 0]]
+    assert map_cells(placer, 3.5) == [[1, 1]]
+    assert map_cells(placer, 4.0) == [[100, 1]]
+
+
+def test_a_live_grid_keeps_the_updates_that_are_older_than_the_history():
+    source = LiveScene()
+    placer = Placer(source)
+    source.add(batches([grid(0, [[0] * 5])]), START)
+    assert map_cells(placer, None) == [[0] * 5]
+    for x in range(5):
+        source.add(batches([grid_update(1000 + 100_000 * x, x, 0, [[x + 1]])]), START)
+    assert map_cells(placer, None) == [[1, 2, 3, 4, 5]]

@@ -17,16 +17,16 @@ from skelarm_recording.messages.geometry import (
     occupancy_grid,
     scan_points,
 )
+from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID, GridPatcher, updates_topic
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import POINT_CLOUD, Message, Topic, arrival_order
-from skelarm_recording.messages.values import NS_PER_S, Values
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.kinematics import quaternion_matrices
 from skelarm_recording.robot.poses import IDENTITY, POSE_FIELDS
 
 LASER_SCAN = 'sensor_msgs/msg/LaserScan'
-OCCUPANCY_GRID = 'nav_msgs/msg/OccupancyGrid'
 #: Reading on through this many messages costs less than seeking.
 _MAX_SKIPPED = 16
 
@@ -53,6 +53,7 @@ class Layer:
     ----------
     times, frames, frame_ids
         Each message's time in seconds, frame number and ``header.frame_id``, in order of arrival.
+        Each update of a grid counts as a message.
     malformed
         How many messages are left out of those.
     shown, poses
@@ -67,20 +68,31 @@ class Layer:
         self.is_grid = self._topic.type == OCCUPANCY_GRID
         self.is_cloud = self._topic.type == POINT_CLOUD
         numbers, frame_ids, self.malformed = array.array('q'), [], 0
-        for message in recording.messages(name):
-            try:
-                frame_ids.append(sys.intern(message.values['header']['frame_id'].lstrip('/')))
-            except FormatError:
-                self.malformed += 1
+        updates = updates_topic(name, recording.log.topics)
+        whole = -1  # The index of the last message that is no update.
+        for message in recording.log.read([name, updates] if updates else [name]):
+            if message.topic == name:
+                try:
+                    frame_id = message.values['header']['frame_id']
+                except FormatError:
+                    self.malformed += 1
+                    continue
+                whole = len(frame_ids)
+                frame_ids.append(sys.intern(frame_id.lstrip('/')))
+            elif frame_ids:
+                frame_ids.append(frame_ids[whole])
             else:
-                numbers.extend((message.frame, message.time_ns, *arrival_order(message)))
+                continue
+            numbers.extend((message.frame, message.time_ns, *arrival_order(message), whole))
         if not frame_ids:
             raise FormatError(f'{recording.path}: no message of {name} can be read')
-        table = np.array(numbers, np.int64).reshape(-1, 4)
-        self.frames, self._arrivals = table[:, 0], table[:, 2:]
+        table = np.array(numbers, np.int64).reshape(-1, 5)
+        self.frames, self._arrivals, self._wholes = table[:, 0], table[:, 2:4], table[:, 4]
         self.times = (table[:, 1] - recording.start_ns) / NS_PER_S
         self.frame_ids = np.array(frame_ids, object)
-        self._index, self._values = -1, Values()
+        self._index = -1
+        self._last_read: Message | None = None
+        self._patcher = GridPatcher()
         self._following: Iterator[Message] | None = None
 
     def poses_in(self, frame: str, indices: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -120,32 +132,35 @@ class Layer:
     def points(self, picture: int) -> np.ndarray:
         """Return a picture's points in the fixed frame; of a grid, its known area's corners."""
         if self.is_grid:
-            grid = self.grid(picture)
+            grid, _ = self.grid(picture)
             known = [np.flatnonzero(grid.cells.max(n, initial=UNKNOWN) > UNKNOWN) for n in (0, 1)]
             xs, ys = ((own[0], own[-1] + 1) if len(own) else () for own in known)
             corners = np.array([(x, y, 0) for x in xs for y in ys]).reshape(-1, 3)
             own = moved(corners * grid.resolution, grid.origin)
         else:
-            with self._message(picture) as values:
+            with self._message(picture) as message:
+                values = message.values
                 own = cloud_points(values) if self.is_cloud else scan_points(values)
         return moved(own, self.poses[picture])
 
-    def grid(self, picture: int) -> OccupancyGrid:
-        """Return a picture's grid, in its own frame."""
-        with self._message(picture) as values:
-            return occupancy_grid(values)
+    def grid(self, picture: int) -> tuple[OccupancyGrid, str]:
+        """Return a picture's grid in its own frame, and a remark on updates that are left out."""
+        receive_ns, arrival = self._arrivals[self.shown[picture]].tolist()
+        with self._message(picture) as message:
+            patched = self._patcher.patched(self._recording.log, message, (receive_ns, arrival))
+            return occupancy_grid(patched.values), patched.remark
 
     @contextlib.contextmanager
-    def _message(self, picture: int) -> Iterator[Values]:
+    def _message(self, picture: int) -> Iterator[Message]:
         index = int(self.shown[picture])
         try:
-            yield self._read(index)
+            yield self._read(int(self._wholes[index]))
         except FormatError as error:
             where = f'{self._recording.path}: {self.name} at {self.times[index]:g} s'
             raise FormatError(f'{where}: {error}') from error
 
-    def _read(self, index: int) -> Values:
-        if index != self._index:
+    def _read(self, index: int) -> Message:
+        if self._last_read is None or index != self._index:
             wanted = tuple(self._arrivals[index].tolist())
             following, self._following = self._following, None
             if following is None or not 0 < index - self._index <= _MAX_SKIPPED:
@@ -153,5 +168,5 @@ class Layer:
             message = next((m for m in following if arrival_order(m) >= wanted), None)
             if message is None or arrival_order(message) != wanted:
                 raise FormatError('the message can no longer be read')
-            self._index, self._values, self._following = index, message.values, following
-        return self._values
+            self._index, self._last_read, self._following = index, message, following
+        return self._last_read

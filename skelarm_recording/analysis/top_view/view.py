@@ -82,7 +82,7 @@ class TopView(LoadedCamera):
             radius = max(_MARGIN * float(np.abs([low - middle, high - middle]).max()), 0.1)
         self.square = Square(float(middle[0]), float(middle[1]), radius, size)
         self._lock = threading.Lock()
-        self._grids: dict[str, tuple[object, Any]] = {}
+        self._grids: dict[str, tuple[object, Any, str]] = {}
 
     def encoding(self, index: int = 0) -> str:
         return 'rgb8'
@@ -166,12 +166,13 @@ class TopView(LoadedCamera):
         if layer.is_grid:
             placement = _placement(layer, index)
             if self._grids.get(layer.name, [None])[0] != placement:
-                grid = layer.grid(index)
+                grid, remark = layer.grid(index)
                 corners = moved(moved(_AXES * grid.resolution, grid.origin), pose)
                 image = grid_image(self.square, grid.cells, corners, colour)
-                self._grids[layer.name] = placement, image
-            canvas.overlay(self._grids[layer.name][1])
-            return []
+                self._grids[layer.name] = placement, image, remark
+            _, image, remark = self._grids[layer.name]
+            canvas.overlay(image)
+            return [remark] if remark else []
         points = layer.points(index)
         outside = canvas.points(points, colour, self.heights)
         canvas.axes(moved(_AXES, pose))

@@ -9,6 +9,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import geometry
+from skelarm_recording.messages.grid_updates import PatchedGrid
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import Message, Topic
@@ -37,19 +38,20 @@ class Drawing(NamedTuple):
     remark: str = ''
 
 
-def message_drawing(topic: Topic, message: Message) -> Drawing:
-    """Return the drawing of a message. Raises FormatError if it is malformed."""
+def message_drawing(topic: Topic, message: Message, patched: PatchedGrid | None) -> Drawing:
+    """Return the drawing of a message, as `patched` if it is. FormatError if it is malformed."""
     if not is_standard(topic, topic.type):
         raise FormatError(f'its definition is not that of the standard {topic.type}')
     values, kind, remark = message.values, LAYER_KINDS[topic.type], ''
     frame = values['header']['frame_id']
     if kind == 'grid':
-        cells, resolution, origin = geometry.occupancy_grid(values)
+        cells, resolution, origin = geometry.occupancy_grid(patched.values if patched else values)
         if (step := math.ceil(max(cells.shape) / MAX_DRAWN_CELLS_A_SIDE)) > 1:
             # Keep the most occupied of the cells that merge, or thin walls would vanish.
             for axis in (0, 1):
                 cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
             resolution, remark = resolution * step, f'{step}x{step} cells are drawn as one'
+        remark = ', '.join(filter(None, [remark, patched.remark if patched else '']))
         rows, columns = cells.shape
         content = {'cells': cells, 'rows': rows, 'columns': columns, 'resolution': resolution}
         content['origin'] = origin.tolist()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import itertools
 import threading
 from collections.abc import Collection, Iterable, Iterator
@@ -12,6 +13,14 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
+from skelarm_recording.messages.cdr import decode, encode
+from skelarm_recording.messages.grid_updates import (
+    GRID_UPDATE,
+    UPDATES_SUFFIX,
+    PatchedGrid,
+    apply_updates,
+    updates_topic,
+)
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.metadata import Metadata
@@ -62,7 +71,8 @@ class LiveScene:
     @staticmethod
     def wants(name: str, type: str) -> bool:
         """Tell whether a topic is of use, given a type like ``sensor_msgs/msg/LaserScan``."""
-        return type in LAYER_KINDS or _ROBOT_TYPES.get(bare_name(name)) == type
+        is_drawn = type in LAYER_KINDS or type == GRID_UPDATE
+        return is_drawn or _ROBOT_TYPES.get(bare_name(name)) == type
 
     def add(self, batches: Iterable[Batch], start_ns: int | None = None) -> None:
         """Keep the messages of the topics that it `wants`, and ignore the others.
@@ -126,7 +136,26 @@ class LiveScene:
             self._drop_oldest(max(names, key=self._bytes.__getitem__))
 
     def _drop_oldest(self, name: str) -> None:
-        self._bytes[name] -= len(self._kept[name].popleft().data) + OVERHEAD_BYTES
+        dropped = self._kept[name].popleft()
+        self._bytes[name] -= len(dropped.data) + OVERHEAD_BYTES
+        grid_name = name.removesuffix(UPDATES_SUFFIX)
+        if updates_topic(grid_name, self._topics) == name:
+            with contextlib.suppress(FormatError):  # Drawing the grid reports it.
+                self._merge_update(grid_name, dropped)
+
+    def _merge_update(self, name: str, update: Message) -> None:
+        """Make an update that is no longer kept a part of the grid that it patches."""
+        topic, grids = self._topics[name], self._kept[name]
+        earlier = [place for place, grid in enumerate(grids) if grid.arrival < update.arrival]
+        if not earlier:
+            return
+        old = grids[earlier[-1]]
+        patched = apply_updates(PatchedGrid(decode(old.data, topic.schema), (0, 0)), [update])
+        data = encode(patched.values, topic.schema)
+        self._bytes[name] += len(data) - len(old.data)
+        # With another arrival, it is not taken for the grid that it replaces.
+        times_ns = old.time_ns, old.receive_ns
+        grids[earlier[-1]] = Message(topic, 0, *times_ns, update.arrival, data=data)
 
     def runs(self) -> list[SceneRun]:
         """Return the run as it stands, having read the transforms that came since last time."""
@@ -139,7 +168,8 @@ class LiveScene:
             if self._tree.basis != (basis := (urdf, start_ns, resets)):
                 self._tree = _GrowingTree(basis)
             metadata = Metadata(start_ns=start_ns, urdf=urdf)
-            tree = self._tree.grow(_KeptLog(topics, kept), metadata, arrival, now - HISTORY_S)
+            log = _KeptLog(topics, kept)
+            tree = self._tree.grow(log, metadata, arrival, now - HISTORY_S)
 
         def message_at(topic: str, time: float) -> Message | None:
             time_ns = start_ns + round(time * NS_PER_S) + 1
@@ -149,9 +179,8 @@ class LiveScene:
 
         layers = {name: topics[name] for name in kept if topics[name].type in LAYER_KINDS}
         span = max(0.0, now - HISTORY_S), max(0.0, now)
-        return [
-            SceneRun(tree, urdf, self._folder, span, start_ns, layers, message_at, notes, arrival)
-        ]
+        run = SceneRun(tree, urdf, self._folder, span, start_ns, layers, message_at, log, notes)
+        return [run._replace(version=arrival)]
 
     def _urdf(self, kept: dict[str, list[Message]]) -> tuple[str, list[str]]:
         """Return the robot, or '' and why there is none."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import math
 import secrets
 import threading
 from collections import Counter, defaultdict
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.grid_updates import GridPatcher, updates_topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.robot.poses import IDENTITY
 from skelarm_recording.robot.tf_tree import TransformTree
@@ -42,6 +44,7 @@ class Placer:
         self._source, self._salt = source, secrets.token_hex(8)
         self._shapes, self._shapes_lock = functools.lru_cache(2)(robot_shapes), threading.Lock()
         self._drawings: dict[str, tuple[str, Drawing]] = {}
+        self._patcher = GridPatcher()
 
     def view(self, choice: Choice) -> dict[str, Any]:
         """Return the ``frames``, the ``fixed`` one, ``robots``, ``layers`` and ``notes``.
@@ -110,10 +113,14 @@ class Placer:
                 is_dropped = run.version and time < run.span[1]
                 layer['remark'] = 'none kept from then' if is_dropped else 'no message yet'
                 return layer, None
-            key = self._key(name, message.receive_ns, message.arrival)
+            patched = None
+            if updates_topic(name, run.log.topics):
+                until = run.start_ns + round(time * NS_PER_S), math.inf
+                patched = self._patcher.patched(run.log, message, until)
+            key = self._key(name, message.receive_ns, message.arrival, patched and patched.last)
             cached_key, drawing = self._drawings.get(name, ('', None))
             if drawing is None or key != cached_key:
-                drawing = message_drawing(topic, message)
+                drawing = message_drawing(topic, message, patched)
                 self._drawings[name] = key, drawing
         except FormatError as error:
             return {**layer, 'problem': str(error)}, None

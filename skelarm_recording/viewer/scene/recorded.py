@@ -95,7 +95,7 @@ class RecordedScene:
             return message
 
         span = float(times[0]), float(times[-1])
-        return SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, notes)
+        return SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, log, notes)
 
 
 def _planar_arm(recording: Recording, skeleton: Skeleton) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from skelarm_recording.messages.topics import POINT_CLOUD, Message, Topic
+from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
+from skelarm_recording.messages.topics import POINT_CLOUD, Message, MessageLog, Topic
 from skelarm_recording.robot.tf_tree import TransformTree
 
 #: The message types that are drawn, and the kind of layer that each is.
 LAYER_KINDS = {
-    'nav_msgs/msg/OccupancyGrid': 'grid',
+    OCCUPANCY_GRID: 'grid',
     'nav_msgs/msg/Path': 'path',
     'sensor_msgs/msg/LaserScan': 'scan',
     POINT_CLOUD: 'cloud',
@@ -33,6 +34,8 @@ class SceneRun(NamedTuple):
         Those of the types in `LAYER_KINDS`.
     message_at
         Gives the message of a topic that is shown at a time, or None.
+    log
+        The messages, among which are the updates of the grids.
     version
         Changes whenever `tree` does.
     shift_s
@@ -46,6 +49,7 @@ class SceneRun(NamedTuple):
     start_ns: int
     topics: Mapping[str, Topic]
     message_at: Callable[[str, float], Message | None]
+    log: MessageLog
     notes: Sequence[str] = ()
     version: int = 0
     shift_s: float = 0.0
