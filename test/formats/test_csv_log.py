@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skelarm_recording import FormatError, ParameterError, Recording
+from skelarm_recording import FormatError, ParameterError, Recording, RecordingWarning
 from skelarm_recording.formats.csv_log import (
     CsvOptions,
     dialect,
@@ -294,3 +294,31 @@ def test_text_does_not_become_a_formula(tmp_path):
     assert [row[0] for row in rows] == ["'=name", *(f"'{t}" for t in texts[:7]), *texts[7:]]
     assert {row[1] for row in rows[1:]} == {'-1.5'}
     assert '"a;=1"' in (tmp_path / 'x.csv').read_text()
+
+
+@pytest.mark.parametrize('order', [[0, 1, 3, 2, 4], [1, 0, 2, 3, 4], [0, 4, 1, 2, 3]])
+@pytest.mark.parametrize('step', [0.001, 0.5])
+def test_rows_that_are_a_little_out_of_order_are_sorted_with_a_note(tmp_path, order, step):
+    path = tmp_path / 'log.csv'
+    path.write_text('t (s),x,mode\n' + ''.join(f'{7 + n * step},{n},m{n}\n' for n in order))
+    with pytest.warns(RecordingWarning, match='sorted'), read_csv_log(path) as log:
+        assert log.start_ns == 7 * 10**9
+        assert_allclose(log.times, np.arange(5) * step, atol=1e-12)
+        assert log.channel('x').tolist() == list(range(5))
+        assert sorted(map(tuple, log.tables['text'].rows())) == [(n, f'm{n}') for n in range(5)]
+        assert (len(log.metadata.notes), log.warnings) == (1, [])
+
+
+def test_a_joints_rows_that_are_a_little_out_of_order_are_sorted(tmp_path):
+    path = tmp_path / 'log.csv'
+    rows = (f'{n / 1000},{joint},{n}\n' for n in (0, 2, 1, 3) for joint in 'ab')
+    path.write_text('t,joint,pos\n' + ''.join(rows))
+    with pytest.warns(RecordingWarning, match='sorted'), read_csv_log(path) as log:
+        assert log.channel('q').tolist() == [[n, n] for n in range(4)]
+
+
+def test_two_short_runs_in_one_file_are_not_shuffled_together(tmp_path):
+    path = tmp_path / 'log.csv'
+    path.write_text('t,x\n' + '0,1\n0.01,2\n0.02,3\n' * 2)
+    with pytest.raises(FormatError, match='line 5'):
+        read_csv_log(path)

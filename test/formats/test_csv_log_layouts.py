@@ -129,7 +129,7 @@ def test_a_time_of_day_wraps_at_each_midnight(read):
         ('time,x\n10:00:05,1\n10:00:01,1\n', 'time goes back at line 3'),
         ('time,x\n30:00:00,1\n00:00:01,1\n', 'time goes back at line 3'),
         ('Date,Time,x\n13/01/2026,10:00:00,1\n01/14/2026,10:00:00,1\n', 'no one order'),
-        ('t,joint,pos\n0.2,a,1\n0.1,b,1\n0.1,a,1\n', 'time goes back at line 4'),
+        ('t,joint,pos\n5.2,a,1\n0.1,b,1\n0.1,a,1\n', 'time goes back at line 4'),
         ('t,joint,pos\n0,a,1\n0,,1\n', 'line 3 names no joint'),
     ],
 )

@@ -1,4 +1,4 @@
-"""The text of one CSV cell: numbers as each country writes them, gaps, and formulas."""
+"""The text of one CSV cell: numbers as each country writes them, and gaps."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ _WORDS = {
     'true': 1.0,
     'false': 0.0,
 }
-_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NEARLY_A_NUMBER = re.compile(r'[(+-]?[\d.,]*\d(?:[eE][+-]?\d+)?[)%-]?')
 _NUMBERS = {
     mark: re.compile(
@@ -28,16 +27,6 @@ _SPELLING = {
     mark: str.maketrans({**dict.fromkeys(f"{group}' \u00a0\u202f\u2019"), mark: '.'})
     for mark, group in ('.,', ',.')
 }
-
-
-def escape_formula(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return "'" + text if _FORMULA.match(text) else text
-
-
-def unescape_formula(text: str) -> str:
-    """Undo `escape_formula`."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def plain_number(cell: str, mark: str) -> str | None:

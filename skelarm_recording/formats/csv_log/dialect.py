@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number, unescape_formula
+from skelarm_recording.formats.csv_log.cells import is_comment, is_gap, is_number
 from skelarm_recording.formats.csv_log.clock import time_rank
 from skelarm_recording.formats.csv_log.dates import is_time_of_day
 from skelarm_recording.formats.csv_log.units import to_si
+from skelarm_recording.formats.formulas import unescape_formula
 from skelarm_recording.text import text_encoding
 
 MAX_COLUMNS = 20_000

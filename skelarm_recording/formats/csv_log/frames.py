@@ -50,6 +50,18 @@ class SpooledFrames(Frames):
         self._file.write(pending)
         self._file.flush()
 
+    def sort(self) -> tuple[float, np.ndarray]:
+        """Sort the rows by time, from 0. Return the earliest time, and each row's frame."""
+        rows = np.memmap(self._file, np.float64, 'r+', shape=(self.length, self._width))
+        order = np.argsort(rows[:, 0], kind='stable')
+        earliest = float(rows[order[0], 0])
+        moved = np.flatnonzero(order != np.arange(self.length))
+        for column in rows.T:
+            column[moved] = column[order[moved]]
+        rows[:, 0] -= earliest
+        rows.flush()
+        return earliest, np.argsort(order)
+
     def describe(self, channels: dict[str, ChannelColumns]) -> None:
         """Say which columns make which channel."""
         self._channels = channels

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -11,12 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, ParameterError, RecordingWarning
 from skelarm_recording.files import existing
-from skelarm_recording.formats.csv_log.cells import (
-    decimal_mark,
-    unescape_formula,
-)
+from skelarm_recording.formats.csv_log.cells import decimal_mark
 from skelarm_recording.formats.csv_log.channels import group_channels
 from skelarm_recording.formats.csv_log.clock import find_time_columns
 from skelarm_recording.formats.csv_log.dialect import MAX_COLUMNS, find_dialect
@@ -29,6 +27,7 @@ from skelarm_recording.formats.csv_log.long_format import (
 )
 from skelarm_recording.formats.csv_log.rows import RowReader
 from skelarm_recording.formats.flat_table import distinct
+from skelarm_recording.formats.formulas import unescape_formula
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -49,7 +48,7 @@ class CsvOptions(NamedTuple):
 
 
 def read_csv_log(path: Path, options: CsvOptions | None = None) -> Recording:
-    """Open a table with a time column or a known rate. Time counts from its first row."""
+    """Open a table with a time column or a known rate. Time counts from its earliest row."""
     path = existing(path)
     try:
         return _read(path, options or CsvOptions())
@@ -82,9 +81,18 @@ def _read(path: Path, options: CsvOptions) -> Recording:
     frames, first, row_frames, remarks = result
     if abs(first) * NS_PER_S >= 2**63:
         raise FormatError(f'its first time, {first:.3g} s, is out of range: check --time-unit')
+    metadata = Metadata(
+        start_ns=round(first * NS_PER_S), rate=clock.rate, complete=not reader.cut_off
+    )
+    if reader.late_rows:
+        metadata.notes.append(
+            f'its rows are sorted by time: {reader.late_rows} of them came late, '
+            f'the first at line {reader.first_late_line}'
+        )
+        warnings.warn(f'{path}: {metadata.notes[-1]}', RecordingWarning, stacklevel=2)
     return Recording(
         frames,
-        Metadata(start_ns=round(first * NS_PER_S), rate=clock.rate, complete=not reader.cut_off),
+        metadata,
         tables={'text': _TextTable(reader, row_frames)} if reader.textual else {},
         path=path,
         format='csv',
@@ -103,6 +111,10 @@ class _ReadResult(NamedTuple):
 def _read_wide(reader: RowReader, joint_columns: Sequence[str]) -> _ReadResult:
     names, frames = reader.dialect.names, SpooledFrames(len(reader.numeric))
     first = frames.fill((time, values) for time, values, _ in reader.numbers())
+    row_frames: range | np.ndarray = range(frames.length)
+    if reader.late_rows:
+        earliest, row_frames = frames.sort()
+        first += Decimal(repr(earliest))
     titles = {
         place: names[index] or f'column_{index + 1}'
         for place, index in enumerate(reader.numeric)
@@ -115,7 +127,7 @@ def _read_wide(reader: RowReader, joint_columns: Sequence[str]) -> _ReadResult:
             'say which column is its position with --joint-columns NAME'
         )
     frames.describe(channels)
-    return _ReadResult(frames, first, range(frames.length), remarks)
+    return _ReadResult(frames, first, row_frames, remarks)
 
 
 def _read_long(reader: RowReader) -> _ReadResult:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.csv_log.cells import (
-    is_gap,
-    is_text,
-    unescape_formula,
-    value_of,
-)
+from skelarm_recording.formats.csv_log.cells import is_gap, is_text, value_of
 from skelarm_recording.formats.csv_log.clock import TimeColumns
 from skelarm_recording.formats.csv_log.dates import DAY_S
 from skelarm_recording.formats.csv_log.dialect import Dialect
 from skelarm_recording.formats.csv_log.long_format import (
     find_long_format,
 )
+from skelarm_recording.formats.formulas import unescape_formula
 
 #: How many rows without a time may end a file: totals, or a logger's closing message.
 MAX_FOOTER_ROWS = 5
+#: A row is merely out of order if it is late by at most so many usual steps, or so many seconds.
+MAX_LATE_STEPS, MAX_LATE_S = 10, Decimal('0.1')
 
 
 class RowReader:
@@ -38,6 +38,9 @@ class RowReader:
         self._width = len(dialect.names)
         sample = [row for row in dialect.sample if len(row) > max(clock.columns, default=0)]
         sample = [row for row in sample if clock.read(row) is not None]
+        #: The lines of the rows that are out of order: how many, and the first.
+        self.late_rows = self.first_late_line = 0
+        self._max_late_s = _max_lateness(map(clock.read, sample))
         for index in sorted(set(range(self._width)) - set(clock.columns)):
             cells = [row[index] for row in sample if index < len(row) and not is_gap(row[index])]
             words = sum(map(is_text, cells))
@@ -108,20 +111,30 @@ class RowReader:
 
     def numbers(self) -> Iterator[tuple[Decimal, list[float], str]]:
         """Yield each row's time, its numbers, and its joint if there is a row per joint."""
-        numeric, latest = self.numeric, dict[str, Decimal]()
+        numeric, earliest, latest = self.numeric, dict[str, Decimal](), dict[str, Decimal]()
         fast: Callable[[str], float] = float if self._mark == '.' else _with_comma
         for line, time, cells in self.rows():
             joint = unescape_formula(cells[self.long.column].strip()) if self.long else ''
             if self.long and not joint:
                 raise FormatError(f'line {line} names no joint')
-            if time < latest.get(joint, time):
-                raise FormatError(f'time goes back at line {line}: sort or split the file there')
-            latest[joint] = time
+            if joint not in latest:
+                earliest[joint] = latest[joint] = time
+            elif time < latest[joint]:
+                self._count_late_row(line, time, earliest[joint], latest[joint])
+            else:
+                latest[joint] = time
             try:
                 values = [fast(cells[index] or 'nan') for index in numeric]
             except ValueError:
                 values = [self._value(line, index, cells[index]) for index in numeric]
             yield time, values, joint
+
+    def _count_late_row(self, line: int, time: Decimal, first: Decimal, latest: Decimal) -> None:
+        """Refuse a row that begins another run, as sorting would shuffle the two together."""
+        if latest - time > self._max_late_s or time <= first < latest:
+            raise FormatError(f'time goes back at line {line}: sort or split the file there')
+        self.late_rows += 1
+        self.first_late_line = self.first_late_line or line
 
     def _value(self, line: int, index: int, cell: str) -> float:
         value = value_of(cell, self._mark)
@@ -129,6 +142,15 @@ class RowReader:
             name = self.dialect.names[index]
             raise FormatError(f'line {line}: {cell[:40]!r} in column {name!r} is not a number')
         return value
+
+
+def _max_lateness(times: Iterable[Decimal | None]) -> Decimal:
+    """Return by how many seconds a row may be out of order, given the times of some rows."""
+    ordered = sorted({time for time in times if time is not None})
+    steps = [later - earlier for earlier, later in itertools.pairwise(ordered)]
+    if len(steps) < 2:
+        return MAX_LATE_S
+    return max(MAX_LATE_S, MAX_LATE_STEPS * statistics.median_low(steps))
 
 
 def _with_comma(cell: str) -> float:

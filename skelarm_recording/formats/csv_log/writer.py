@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.formats.csv_log.cells import escape_formula
 from skelarm_recording.formats.flat_table import column_names, row_blocks, streams_left_out
+from skelarm_recording.formats.formulas import escape_formula
 from skelarm_recording.messages.values import to_json
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table

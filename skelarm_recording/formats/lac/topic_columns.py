@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.formats.formulas import escape_formula
 from skelarm_recording.formats.lac.cells import quote
 from skelarm_recording.formats.lac.float_text import MIN_FLOATS, float_texts
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS, CAMERA_STATE_COLUMNS, TableSpec
@@ -139,7 +140,7 @@ def _other_cells(items: list[Any]) -> tuple[str, list[list[Any]]]:
 def _cell(item: Any) -> str:
     if item is None or (isinstance(item, np.ndarray) and len(item) > MAX_CELL_NUMBERS):
         return ''
-    return quote(item if isinstance(item, str) else to_json(item))
+    return quote(escape_formula(item) if isinstance(item, str) else to_json(item))
 
 
 def cells_of(column: Any) -> Iterator[Any]:
