@@ -159,7 +159,7 @@ def _joint(name: str, element: Element, command: Element | None) -> Joint:
         text('parent', 'link'),
         text('child', 'link'),
         numbers('origin', 'xyz', '0 0 0'),
-        numbers('origin', 'rpy', '0 0 0'),
+        origin_rpy(element.find('origin')),
         numbers('axis', 'xyz', '1 0 0'),
         lower if bounded and math.isfinite(lower) else None,
         upper if bounded and math.isfinite(upper) else None,
@@ -168,6 +168,27 @@ def _joint(name: str, element: Element, command: Element | None) -> Joint:
         (leader, follows[0], follows[1]) if leader else None,
         (_command_bound(command, 'min', '-inf'), _command_bound(command, 'max', 'inf')),
     )
+
+
+def origin_rpy(origin: Element | None) -> Vector:
+    """Return the roll, pitch and yaw of an ``<origin>``, from its ``rpy`` or its ``quat_xyzw``.
+
+    Raises a ValueError as `parse_numbers` does.
+    """
+    attributes = {} if origin is None else origin.attrib
+    rpy = parse_numbers(attributes.get('rpy', '').strip() or '0 0 0', 3, 'origin rpy')
+    if not (text := attributes.get('quat_xyzw', '').strip()):
+        return rpy
+    if any(rpy):
+        raise ValueError('has an origin with both rpy and quat_xyzw')
+    x, y, z, w = parse_numbers(text, 4, 'origin quat_xyzw')
+    if not 0 < math.hypot(x, y, z, w) < math.inf:
+        raise ValueError(f'has origin quat_xyzw {text[:60]!r}, which is no rotation')
+    # Unlike the usual arcsine, these half angles stay exact at a pitch of 90 degrees.
+    half_sum = math.atan2(x + z, w - y)
+    half_difference = math.atan2(x - z, w + y)
+    pitch = 2 * math.atan2(math.hypot(w + y, x - z), math.hypot(w - y, x + z)) - math.pi / 2
+    return half_sum + half_difference, pitch, half_sum - half_difference
 
 
 def _command_bound(command: Element | None, side: str, default: str) -> float:

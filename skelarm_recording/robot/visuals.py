@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 from xml.sax.saxutils import quoteattr
 
 from skelarm_recording.robot.skeleton import Skeleton
-from skelarm_recording.robot.urdf import Vector, parse_numbers, parse_xml
+from skelarm_recording.robot.urdf import Vector, origin_rpy, parse_numbers, parse_xml
 
 MAX_NUMBER = 1e9
 
@@ -82,14 +82,18 @@ def _shape(element: Element, materials: Mapping[str, Element]) -> Shape:
     colour, material = element.find('material/color'), element.find('material')
     if colour is None and material is not None:
         colour = materials.get(material.get('name', ''), material).find('color')
-    xyz, rpy = (_attribute(element.find('origin'), key, 3, '0 0 0') for key in ('xyz', 'rpy'))
+    xyz = _attribute(element.find('origin'), 'xyz', 3, '0 0 0')
+    rpy = _bounded(origin_rpy(element.find('origin')), 'rpy')
     rgba = None if colour is None else _attribute(colour, 'rgba', 4)
     return Shape(geometry.tag, scale, xyz, rpy, rgba, geometry.get('filename', '').strip())
 
 
 def _attribute(element: Element | None, key: str, count: int, default: str = '') -> Vector:
     text = '' if element is None else element.get(key, '').strip()
-    values = parse_numbers(text or default, count, key)
+    return _bounded(parse_numbers(text or default, count, key), key)
+
+
+def _bounded(values: Vector, key: str) -> Vector:
     if max(map(abs, values)) > MAX_NUMBER:
         raise ValueError(f'has a {key} of over {MAX_NUMBER:g}')
     return values

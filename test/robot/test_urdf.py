@@ -1,10 +1,13 @@
 import collections
 
+import numpy as np
 import pytest
 from support.plotted import URDF
 
 from skelarm_recording import FormatError
+from skelarm_recording.robot.kinematics import euler_matrices
 from skelarm_recording.robot.urdf import MAX_URDF_BYTES, parse_urdf
+from skelarm_recording.robot.visuals import parse_shapes
 
 
 def robot(joint):
@@ -67,3 +70,34 @@ def test_limits_that_an_exporter_left_at_zero_are_absent():
 def test_a_bad_urdf_is_refused_with_the_cause(text, cause):
     with pytest.raises(FormatError, match=cause):
         parse_urdf(text)
+
+
+@pytest.mark.parametrize(
+    'quaternion',
+    [
+        (0, 0, 0, 1),
+        (0, 0, 1, 0),
+        (0, 1, 0, 1),
+        (0.5, 0.5, -0.5, 0.5),
+        (1, -1, 1, 1),
+        (1, 2, 3, -4),
+    ],
+)
+def test_an_origin_may_have_a_quaternion(quaternion):
+    origin = f'<origin quat_xyzw="{" ".join(map(str, quaternion))}"/>'
+    text = robot(
+        f'<joint name="j" type="fixed">{origin}</joint>'
+        f'<link name="a"><visual>{origin}<geometry><sphere radius="1"/></geometry></visual></link>'
+    )
+    *axis, w = np.array(quaternion) / np.linalg.norm(quaternion)
+    turned_axes = [v + 2 * np.cross(axis, np.cross(axis, v) + w * v) for v in np.eye(3)]
+    for rpy in (parse_urdf(text).joints['j'].rpy, parse_shapes(text)['a'].visuals[0].rpy):
+        np.testing.assert_allclose(euler_matrices(*rpy).T, turned_axes, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    'rotation', ['quat_xyzw="0 0 0 0"', 'quat_xyzw="0 0 1"', 'quat_xyzw="0 0 0 1" rpy="1 0 0"']
+)
+def test_an_origin_with_no_one_rotation_is_refused(rotation):
+    with pytest.raises(FormatError, match='quat_xyzw'):
+        parse_urdf(robot(f'<joint name="j" type="fixed"><origin {rotation}/></joint>'))
