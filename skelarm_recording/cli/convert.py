@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import dataclasses
 import functools
 import math
 import sys
@@ -16,10 +15,10 @@ from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import progress
 from skelarm_recording.conversion import files, planning
 from skelarm_recording.conversion.episodes import (
-    DEFAULT_FPS,
     EpisodeJob,
     EpisodeOptions,
     PreparedEpisode,
+    camera_fps,
     prepare_episodes,
 )
 from skelarm_recording.conversion.options import ReadOptions, Selection
@@ -32,6 +31,7 @@ from skelarm_recording.formats.csv_log import CsvOptions
 from skelarm_recording.formats.csv_log.clock import UNITS
 from skelarm_recording.formats.lerobot.appending import appending
 from skelarm_recording.formats.lerobot.dataset import DatasetWriter
+from skelarm_recording.formats.lerobot.episode import action_text
 from skelarm_recording.formats.lerobot.layout import episode_number, is_dataset, open_dataset
 from skelarm_recording.formats.naming import with_ending
 from skelarm_recording.formats.registry import BAG_FORMATS, FORMATS
@@ -83,7 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_names(group, '--joint-columns', 'the columns of joint positions (globs too)')
     group = parser.add_argument_group('to LeRobot')
     _add_names(group, '--state', 'the channels or topics of the state (default: the joints)')
-    _add_names(group, '--action', 'those of the action (default: a leader arm, or the next state)')
+    _add_names(group, '--action', 'those of the action (default: as commanded, or the next state)')
     group.add_argument('--task', default='', help="the task's text (default: as recorded)")
     group.add_argument('--robot-type', default='', metavar='NAME', help='such as so101_follower')
     group.add_argument('--append', action='store_true', help="add to the dataset's episodes")
@@ -251,11 +251,14 @@ def _to_dataset(
         raise WriteError(f'{root} exists: give --append to add to it, or --force to replace it')
     if not appends:
         check_target(root, 'lerobot', arguments.force or is_empty)
-    fps = _dataset_fps(sources[0], root if appends else None, arguments.rate)
-    selection = dataclasses.replace(options.selection, rate=fps)
-    options = dataclasses.replace(options, selection=selection)
+    fps = _dataset_fps(sources, root if appends else None, options)
     episode_options = EpisodeOptions(
-        _names(arguments.state), _names(arguments.action), arguments.task, arguments.robot_type
+        state=_names(arguments.state),
+        action=_names(arguments.action),
+        task=arguments.task,
+        robot_type=arguments.robot_type,
+        fps=fps,
+        may_repeat=bool(arguments.rate),
     )
     work, failed = functools.partial(prepare_episodes, progress=_progress(arguments)), 0
     with contextlib.ExitStack() as stack:
@@ -288,7 +291,8 @@ def _to_dataset(
     return 1 if failed else 0
 
 
-def _dataset_fps(first_source: Path, appended_to: Path | None, rate: float) -> int:
+def _dataset_fps(sources: list[Path], appended_to: Path | None, options: ReadOptions) -> int:
+    rate = options.selection.rate
     if appended_to:
         fps = open_dataset(appended_to).fps
         if rate not in (0, fps) or fps % 1:
@@ -296,9 +300,9 @@ def _dataset_fps(first_source: Path, appended_to: Path | None, rate: float) -> i
                 f'{appended_to} has {fps:g} frames a second, not {round(rate or fps)}'
             )
         return round(fps)
-    if not rate and episode_number(first_source) is not None:
-        rate = open_dataset(first_source.parent).fps
-    return round(rate) or DEFAULT_FPS
+    if not rate and episode_number(sources[0]) is not None:
+        rate = open_dataset(sources[0].parent).fps
+    return round(rate) or camera_fps(sources, options)
 
 
 def _add_episode(dataset: DatasetWriter, name: str, part: PreparedEpisode) -> bool:
@@ -310,6 +314,7 @@ def _add_episode(dataset: DatasetWriter, name: str, part: PreparedEpisode) -> bo
         _fail(name, error)
         return False
     _report(name, part.notes + notes)
-    print(f'{name} -> episode {dataset.episodes}, {part.episode.length} frames')
+    length, action = part.episode.length, action_text(part.episode.action_sources)
+    print(f'{name} -> episode {dataset.episodes}, {length} frames, action: {action}')
     dataset.add(part.episode)
     return True

@@ -141,7 +141,6 @@ class BagSource:
             topics.values(),
             self.messages(),
             settings,
-            thin_joints=True,
             uses_stamps=self._options.clock != 'received',
             metadata=self.metadata,
         )

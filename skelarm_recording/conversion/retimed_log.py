@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import itertools
 from collections.abc import Collection, Iterator
 
 from skelarm_recording.conversion.frame_map import FrameMap
-from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import TF_MESSAGE, Message, MessageLog
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
@@ -19,15 +17,10 @@ MAX_LAG_NS = 60 * NS_PER_S
 
 
 class RetimedLog(MessageLog):
-    """The messages of a window, after the latched ones that still held when it began.
-
-    At a new rate, joint states are thinned as the recorder thins them: to the last of each frame.
-    """
+    """The messages of a window, after the latched ones that still held when it began."""
 
     def __init__(self, recording: Recording, frame_map: FrameMap, start_ns: int) -> None:
         self._source, self._frame_map, self._start_ns = recording.log, frame_map, start_ns
-        self._thinned = set(recording.channel_meta.get('q', {}).get('topics', ()))
-        self._period_ns = round(NS_PER_S / frame_map.rate) if frame_map.rate else 0
         self._stop_ns = start_ns + round(frame_map.duration * NS_PER_S) + MAX_LAG_NS
         #: By latched topic, the messages from before the window that it begins with.
         self.carried: dict[str, list[Message]] = {}
@@ -65,8 +58,6 @@ class RetimedLog(MessageLog):
 
     def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
         inside = self._inside(topics)
-        if self._period_ns and not self._thinned.isdisjoint(topics):
-            inside = self._last_of_each_frame(inside)
         first = next(inside, None)
         # At their own receive times, latched messages would make playback begin too early.
         begin_ns = min(self._start_ns, first.receive_ns) if first else self._start_ns
@@ -92,27 +83,3 @@ class RetimedLog(MessageLog):
                 yield old.moved(renumber(old.frame), old.time_ns, old.receive_ns)
             elif old.receive_ns > self._stop_ns:
                 return
-
-    def _last_of_each_frame(self, messages: Iterator[Message]) -> Iterator[Message]:
-        """Hold messages back for as long as a later one of the same frame may yet come."""
-        held: collections.deque[tuple[Message, tuple | None]] = collections.deque()
-        winners: dict[tuple, Message] = {}
-
-        def release(until_ns: float) -> Iterator[Message]:
-            while held and held[0][0].receive_ns < until_ns:
-                message, key = held.popleft()
-                if key is None:
-                    yield message
-                elif winners.get(key) is message:
-                    yield winners.pop(key)
-
-        for message in messages:
-            yield from release(message.receive_ns - self._period_ns - NS_PER_S)
-            key = None
-            with contextlib.suppress(FormatError):  # A malformed message is kept as it is.
-                if message.topic in self._thinned:
-                    key = message.topic, message.frame, frozenset(message.values['name'])
-            if key and (key not in winners or message.time_ns >= winners[key].time_ns):
-                winners[key] = message
-            held.append((message, key))
-        yield from release(float('inf'))

@@ -30,13 +30,12 @@ def import_messages(
     metadata: Metadata | None = None,
     overwrite: bool = False,
     share_frames: bool = False,
-    thin_joints: bool = False,
     uses_stamps: bool = True,
 ) -> list[Path]:
     """Record (topic, receive time, CDR) in order, and return the files of every part.
 
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
-    be marked incomplete while the messages are read. The last three are as in `SamplerSettings`.
+    be marked incomplete while the messages are read. The last two are as in `SamplerSettings`.
     """
     settings = dataclasses.replace(
         settings,
@@ -54,7 +53,6 @@ def import_messages(
     sampling = dataclasses.replace(
         settings.sampling,
         shares_frames=share_frames,
-        thins_joints=thin_joints,
         is_file=True,
         uses_stamps=uses_stamps,
     )

@@ -162,10 +162,21 @@ def test_a_bag_is_trimmed_resampled_and_selected(tmp_path, run_cli, ending):
     flags = '--start', 0.2, '--end', 0.6, '--rate', 10, '--topics', 'joint_*,/note'
     assert run_cli('convert', bag, tmp_path / f'x{ending}', *flags).code == 0
     with open_recording(tmp_path / f'x{ending}') as recording:
-        assert recording.channel('q')[:, 0].tolist() == [20, 30, 40, 50, 60]
+        step = 1 if ending == '.mcap' else 10  # A bag has every message, and no frames.
+        assert recording.channel('q')[:, 0].tolist() == list(range(20, 61, step))
         assert recording.metadata.start_ns == START + SECOND // 5
         assert [m.values['data'] for m in recording.messages('/note')] == ['note 1']
         assert '/grip' not in recording.topics
+
+
+@pytest.mark.parametrize('source', ['bag', 'whole.lac'])
+def test_a_rate_sets_the_frames_and_keeps_every_joint_message(tmp_path, run_cli, source):
+    sent = ROS2.ramp(200, SECOND // 500)
+    assert run_cli('convert', ROS2.write(tmp_path / 'bag', sent), tmp_path / 'whole.lac').code == 0
+    assert run_cli('convert', tmp_path / source, tmp_path / 'x.lac', '--rate', 50).code == 0
+    with open_recording(tmp_path / 'x.lac') as run:
+        assert run.channel('q')[:, 0].tolist() == [*range(0, 200, 10), 199]
+        assert [m.data for m in run.messages()] == [ROS2.serialised(m) for _, _, m in sent]
 
 
 def test_a_misspelt_topic_and_an_empty_window_are_refused(tmp_path, run_cli):

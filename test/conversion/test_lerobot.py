@@ -63,12 +63,12 @@ def info_of(root):
 
 
 def assert_shows_the_time(rows, colours, offset):
-    """The camera starts at 0.04 s, so frame k lies at (k + 2) / 30 s and shows picture k."""
+    """The camera starts at 0.04 s, and frame k lies at the stamp of picture k."""
     count = len(rows)
     assert_array_equal(rows['frame_index'], range(count))
     assert_array_equal(rows['timestamp'], (np.arange(count) / 30).astype(np.float32))
     state = np.stack(rows['observation.state'])
-    lag = (np.arange(count) + 2) / 30 - (state[:, 0] - offset)
+    lag = 0.04 + np.arange(count) / 30 - (state[:, 0] - offset)
     assert lag.min() > -1e-6
     assert lag.max() < 0.0131
     assert set(state[:, 1]) == {-1}
@@ -79,7 +79,7 @@ def assert_shows_the_time(rows, colours, offset):
 def two_episodes(tmp_path, run_cli):
     episode(tmp_path / 'runs/run_2')
     episode(tmp_path / 'runs/run_10', offset=5, names=('b', 'a'))
-    flags = '--to', 'lerobot', '--task', 'Wave, "gently"'
+    flags = '--to', 'lerobot', '--task', 'Wave, "gently"', '--action', 'next'
     assert run_cli('convert', tmp_path / 'runs', tmp_path / 'set', *flags).code == 0
     return tmp_path / 'set'
 
@@ -131,7 +131,7 @@ def test_the_action_may_be_a_topic_whose_joints_come_in_another_order(tmp_path, 
     assert run_cli('convert', episode(tmp_path / 'run'), tmp_path / 'set', *flags).code == 0
     frames = frames_of(tmp_path / 'set')
     difference = np.stack(frames['action']) - np.stack(frames['observation.state'])
-    assert_allclose(difference, [[0.5, -1]] * 11, atol=1e-6)
+    assert_allclose(difference, [[0.5, -1]] * 10, atol=1e-6)
 
 
 @pytest.mark.parametrize('kind', ['array', 'trajectory'])
@@ -151,9 +151,9 @@ def test_the_action_may_be_a_controllers_command(tmp_path, run_cli, kind):
     bag = episode(tmp_path / 'run', extra=commands)
     flags = '--to', 'lerobot', '--task', 'x', '--action', 'command', '--rate', 10
     code, _, err = run_cli('convert', bag, tmp_path / 'set', *flags)
-    assert (code, 'begins at 0.3 s' in err, 'targets' in err) == (0, True, True)
+    assert (code, 'begins at 0.34 s' in err, 'targets' in err) == (0, True, True)
     assert np.stack(frames_of(tmp_path / 'set')['action']).tolist() == (
-        [[250, 7]] * 3 + [[550, 7]] * 6
+        [[250, 7]] * 3 + [[550, 7]] * 4
     )
 
 
@@ -168,8 +168,8 @@ def test_a_failed_episode_is_named_and_the_dataset_is_of_whole_ones(tmp_path, ru
     (error,) = (line for line in err.splitlines() if line.startswith('error'))
     assert (code, str(bags[1]) in error) == (1, True)
     frames = frames_of(tmp_path / 'set')
-    assert frames['episode_index'].tolist() == [0] * 29 + [1] * 29
-    assert frames['observation.state'].iloc[29][0] > 3
+    assert frames['episode_index'].tolist() == [0] * 30 + [1] * 30
+    assert frames['observation.state'].iloc[30][0] > 3
     assert info_of(tmp_path / 'set')['total_episodes'] == 2
     assert len(list((tmp_path / 'set').rglob('*.mp4'))) == 2
     assert sorted(path.name for path in tmp_path.iterdir()) == ['one', 'set', 'three', 'two']
@@ -235,12 +235,10 @@ def test_one_joint_is_a_plain_number_and_data_files_roll_over(tmp_path, run_cli,
 
 
 def test_what_a_video_cannot_hold_is_reported(tmp_path, run_cli):
-    depth = ('/depth', START, ROS2.image(START, np.zeros((4, 4), np.uint16), '16UC1'))
-    frozen = ('/side', START, ROS2.image(START, np.zeros((4, 4), np.uint8), 'mono8'))
-    bag = episode(tmp_path / 'run', size=(25, 33), extra=[depth, frozen])
+    bag = episode(tmp_path / 'run', size=(25, 33))
     code, _, err = run_cli('convert', bag, tmp_path / 'set', '--to', 'lerobot', '--task', 'x')
     assert code == 0
-    assert all(text in err for text in ('/depth is held', '/side is held', 'padded to 34x26'))
+    assert 'padded to 34x26' in err
     assert info_of(tmp_path / 'set')['features'][CAMERA]['shape'] == [26, 34, 3]
 
 
@@ -333,6 +331,7 @@ def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, r
         ({}, ('--exclude', '/wrist/*'), f'it lacks {CAMERA}'),
         ({}, ('--rate', 10), 'has 30 frames a second, not 10'),
         ({}, ('--force',), 'give one'),
+        ({}, (), "its action is /targets, and the dataset's is the next state"),
     ],
 )
 def test_what_does_not_fit_is_not_appended(two_episodes, tmp_path, run_cli, other, flags, cause):
@@ -345,7 +344,8 @@ def test_what_does_not_fit_is_not_appended(two_episodes, tmp_path, run_cli, othe
 
 def test_a_kill_after_all_is_written_leaves_the_old_dataset(two_episodes, tmp_path, run_cli):
     before = contents(two_episodes)
-    words = ['convert', tmp_path / 'runs/run_2', two_episodes, *TO_LEROBOT, '--append']
+    flags = *TO_LEROBOT, '--append', '--action', 'next'
+    words = ['convert', tmp_path / 'runs/run_2', two_episodes, *flags]
     assert subprocess.run([sys.executable, '-c', KILLED, *words]).returncode == -9
     assert contents(two_episodes) == before
     assert run_cli(*words).code == 0

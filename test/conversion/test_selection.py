@@ -107,11 +107,8 @@ def test_a_cut_archive_has_the_messages_of_its_frames(demo_run, tmp_path, run_cl
     ):
         assert_array_equal(selection.channel('q'), whole.channel('q')[50:101:5])
         assert selection.metadata.start_ns == whole.metadata.start_ns + 10**9
-        joints = list(selection.messages('/joint_states'))
-        assert [message.frame for message in joints] == list(range(11))
-        assert_array_equal(
-            [message.values['position'] for message in joints], selection.channel('q')
-        )
+        kept = [message.data for message in selection.messages('/joint_states')]
+        assert kept == [m.data for m in whole.messages('/joint_states') if 50 <= m.frame <= 100]
         (description,) = selection.messages('/robot_description')
         assert description.values['data'] == selection.metadata.urdf == whole.metadata.urdf
         assert description.receive_ns >= selection.metadata.start_ns - 10**8

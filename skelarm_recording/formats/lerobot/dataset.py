@@ -16,7 +16,9 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
 from skelarm_recording.formats.lerobot import layout
 from skelarm_recording.formats.lerobot.episode import (
+    NEXT_STATE,
     DatasetEpisode,
+    action_text,
     features_of,
     require_same_features,
 )
@@ -62,6 +64,7 @@ class DatasetWriter:
         robot = self._info.get('robot_type')
         if robot and episode.robot_type not in ('', robot):
             raise FormatError(f'its robot_type is {episode.robot_type}, not {robot}')
+        self._require_same_action(episode.action_sources)
         notes, units = [], self._annotations.get('0', {}).get('units', {})
         for key, unit in episode.units.items() if self.episodes else ():
             if units.get(key, unit) != unit:
@@ -73,6 +76,16 @@ class DatasetWriter:
             if codec != 'h264':
                 notes.append(f"its {key} is h264, and the dataset's earlier videos are {codec}")
         return notes
+
+    def _require_same_action(self, own: tuple[str, ...]) -> None:
+        """Refuse to mix commands with next states, which have the same names."""
+        first = tuple(self._annotations.get('0', {}).get('action', ()))
+        # The action of another dataset's episode may be either.
+        is_known = first and (layout.ACTION,) not in (own, first)
+        if is_known and (own == (NEXT_STATE,)) != (first == (NEXT_STATE,)):
+            raise FormatError(
+                f"its action is {action_text(own)}, and the dataset's is {action_text(first)}"
+            )
 
     def add(self, episode: DatasetEpisode) -> None:
         """Append an episode, moving its videos into the dataset."""
@@ -110,7 +123,7 @@ class DatasetWriter:
             listed |= {f'stats/{feature}/{name}': value for name, value in named.items()}
         self._episode_rows.append(listed)
         self._info['robot_type'] = self._info.get('robot_type') or episode.robot_type or None
-        self._annotations[str(self.episodes)] = {'labels': episode.labels, 'units': episode.units}
+        self._annotations[str(self.episodes)] = episode.annotation()
         self.frames += episode.length
         self.episodes += 1
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,9 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lerobot.layout import COUNTERS, camera_info, element_names
 from skelarm_recording.model.labels import Label
+
+#: The source of an action that is the state of the next frame.
+NEXT_STATE = 'next'
 
 
 class EpisodeCamera(NamedTuple):
@@ -39,6 +42,24 @@ class DatasetEpisode(NamedTuple):
     #: As the user stated it; and the URDF's name, which only a new dataset falls back on.
     robot_type: str
     robot_name: str
+    #: The topics or channels that the action is taken from, or `NEXT_STATE`.
+    action_sources: tuple[str, ...]
+    #: Those of the recording's metadata.
+    complete: bool
+    ended_because: str
+
+    def annotation(self) -> dict[str, Any]:
+        """Return what LeRobot has no place for."""
+        about: dict[str, Any] = {'labels': self.labels, 'units': self.units}
+        about['action'] = list(self.action_sources)
+        if not self.complete:
+            about.update(complete=False, ended_because=self.ended_because)
+        return about
+
+
+def action_text(sources: Sequence[str]) -> str:
+    """Say where an action comes from."""
+    return ' and '.join('the next state' if name == NEXT_STATE else name for name in sources)
 
 
 def features_of(episode: DatasetEpisode, fps: int) -> dict[str, Any]:

@@ -130,10 +130,11 @@ def _times(stamps: np.ndarray, fps: float, problems: list[str]) -> np.ndarray:
 
 def _metadata(dataset: Dataset, number: int, tasks: np.ndarray, times: np.ndarray) -> Metadata:
     row = dataset.episodes[number]
+    annotation = dataset.annotations.get(str(number), {})
     labels = {
         'robot_type': dataset.info.get('robot_type'),
         **{key: cell for key, cell in row.items() if key not in _OWN_COLUMNS and '/' not in key},
-        **dataset.annotations.get(str(number), {}).get('labels', {}),
+        **annotation.get('labels', {}),
     }
     texts = [dataset.tasks.get(task, '') for task in tasks.tolist()]
     changes = np.flatnonzero(np.diff(tasks)) + 1
@@ -141,6 +142,8 @@ def _metadata(dataset: Dataset, number: int, tasks: np.ndarray, times: np.ndarra
         producer=f'LeRobot {dataset.version}',
         task=texts[0] if texts else '',
         rate=dataset.fps,
+        complete=annotation.get('complete') is not False,
+        ended_because=str(annotation.get('ended_because', '')),
         labels={key: value for key, value in labels.items() if is_label(value)},
         marks=[{'time_ns': round(times[i] * 1e9), 'text': f'task: {texts[i]}'} for i in changes],
     )

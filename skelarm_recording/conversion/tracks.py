@@ -1,0 +1,185 @@
+"""The numbers of a channel or topic, each at the times of its own messages.
+
+A grid holds a value until its next frame and drops those between frames, so sampling it a second
+time would repeat and skip values. It is used only where a file has nothing else.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.formats.lerobot.layout import ACTION
+from skelarm_recording.messages.columns import Columns
+from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.frames import JOINT_CHANNELS, flat_names
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
+
+_MESSAGES_AT_ONCE = 4096
+_JOINT_FIELDS = dict(zip(JOINT_CHANNELS, FIELDS, strict=False))
+#: Times that are worked out from ages are one if they are this close, in seconds.
+_SAME_MESSAGE_S = 1e-6
+
+#: Some times in seconds, and a number for each.
+_Readings = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Track:
+    """One number over time.
+
+    Attributes
+    ----------
+    name
+        What it is called in a dataset.
+    channel, topic
+        Where it comes from. Either may be empty.
+    times, values
+        Rising seconds on the recording's axis, and float32. They begin at its first value.
+    joint
+        If it is the position of a joint, that joint's name without a namespace.
+    """
+
+    name: str
+    channel: str
+    topic: str
+    times: np.ndarray
+    values: np.ndarray
+    joint: str = ''
+
+
+def channel_tracks(recording: Recording, channel: str) -> list[Track]:
+    """Return a track for each number of a channel."""
+    meta = recording.channel_meta.get(channel, {})
+    names = flat_names(channel, recording.grid.shapes[channel], meta)
+    topics, joints = _columns_of(recording, channel, len(names))
+    field = _JOINT_FIELDS.get(channel) or meta.get('field', '')
+    log = recording.recorded_log
+    if not (field and log and all(topic in log.topics for topic in topics)):
+        readings = _from_grid(recording, channel, topics)
+    elif all(joints):
+        by_topic = {topic: _joint_readings(recording, topic, field) for topic in set(topics)}
+        readings = [by_topic[topic][joint] for topic, joint in zip(topics, joints, strict=True)]
+    else:
+        readings = _field_readings(recording, topics[0], field, len(names))
+    is_position = 'columns' in meta and (field == 'position' or meta.get('feature') == ACTION)
+    tracks = []
+    for name, topic, joint, own in zip(names, topics, joints, readings, strict=True):
+        if is_position:
+            name = name.removeprefix(f'{channel}.')
+        position_of = (joint or name) if is_position else ''
+        tracks.append(Track(name, channel, topic, *_in_order(own), position_of))
+    return tracks
+
+
+def trajectory_tracks(recording: Recording, topic: str) -> list[Track]:
+    """Return each joint's last point in each trajectory. A stream of set points has no other."""
+    if topic not in recording.topics or recording.recorded_log is None:
+        raise ParameterError(f'the points of {topic} are in the archive, not in the state log')
+    readings: dict[str, list[_Readings]] = collections.defaultdict(list)
+    for times, columns in _decoded(recording, topic):
+        for time, joints, points in zip(
+            times, columns['joint_names',], columns['points',], strict=True
+        ):
+            positions = points[-1]['positions'] if points else ()
+            for joint, position in zip(joints, positions, strict=False):
+                readings[joint].append((np.array([time]), np.array([position])))
+    return [Track(joint, '', topic, *_in_order(own), joint) for joint, own in readings.items()]
+
+
+def _columns_of(recording: Recording, channel: str, width: int) -> tuple[list[str], list[str]]:
+    """Return the topic and the joint of each of a channel's numbers, or '' where it has none."""
+    unknown = [''] * width
+    if channel in JOINT_CHANNELS:
+        meta = recording.channel_meta.get('q', {})
+        topics, joints = meta.get('topics', ()), meta.get('names', ())
+        return (topics, joints) if len(topics) == len(joints) == width else (unknown, unknown)
+    meta = recording.channel_meta.get(channel, {})
+    topic = recording.metadata.topics.get(meta.get('topic', ''))
+    if topic is None:
+        return unknown, unknown
+    has_joints = topic.type == JOINT_STATE and len(meta.get('columns', ())) == width
+    return [topic.name] * width, meta['columns'] if has_joints else unknown
+
+
+def _decoded(recording: Recording, topic: str) -> Iterator[tuple[np.ndarray, Columns]]:
+    """Yield the times and the fields of the messages that are well formed."""
+    messages = recording.log.read([topic])
+    while some := list(itertools.islice(messages, _MESSAGES_AT_ONCE)):
+        columns = Columns([message.data for message in some], some[0].schema)
+        times_ns = np.delete([message.time_ns for message in some], list(columns.errors))
+        if len(columns):
+            yield (times_ns - recording.start_ns) / NS_PER_S, columns
+
+
+def _joint_readings(recording: Recording, topic: str, field: str) -> dict[str, list[_Readings]]:
+    readings: dict[str, list[_Readings]] = collections.defaultdict(list)
+    for times, columns in _decoded(recording, topic):
+        cells = columns[field,]
+        for joints, rows in joint_groups(columns).items():
+            values = _padded([cells[row] for row in rows], len(joints))
+            own_times = times[rows]
+            for joint, own in zip(joints, values.T, strict=True):
+                readings[joint].append((own_times, own))
+    return readings
+
+
+def _field_readings(
+    recording: Recording, topic: str, field: str, width: int
+) -> list[list[_Readings]]:
+    readings: list[list[_Readings]] = [[] for _ in range(width)]
+    for times, columns in _decoded(recording, topic):
+        cells = [np.atleast_1d(cell) for cell in columns[tuple(field.split('.'))]]
+        for own, values in zip(readings, _padded(cells, width).T, strict=True):
+            own.append((times, values))
+    return readings
+
+
+def _padded(cells: list[np.ndarray], width: int) -> np.ndarray:
+    """Return sequences of numbers as rows of one length, with NaN for those that they lack."""
+    rows = np.full((len(cells), width), np.nan)
+    for row, cell in zip(rows, cells, strict=True):
+        row[: len(cell)] = cell[:width]
+    return rows
+
+
+def _from_grid(recording: Recording, channel: str, topics: list[str]) -> list[list[_Readings]]:
+    """Return each number at the times of its messages if its age tells them, or of the frames."""
+    shapes = recording.grid.shapes
+    aged = recording.channel_meta.get('age', {}).get('columns', [])
+    if not recording.metadata.topics:
+        age_channel, age_columns = '', []
+    elif channel in JOINT_CHANNELS and shapes.get('q_age') == shapes[channel]:
+        age_channel, age_columns = 'q_age', list(range(len(topics)))
+    elif all(topic in aged for topic in topics):
+        age_channel, age_columns = 'age', [aged.index(topic) for topic in topics]
+    else:
+        age_channel, age_columns = '', []
+    frames = recording.grid.read(list({channel, age_channel} - {''}))
+    values = frames.channels[channel].reshape(len(frames.times), len(topics))
+    if not age_channel:
+        return [[(frames.times, own)] for own in values.T]
+    readings = []
+    for own, ages in zip(values.T, frames.channels[age_channel].T[age_columns], strict=True):
+        times = frames.times - ages
+        is_held = np.abs(np.diff(times, prepend=np.nan)) < _SAME_MESSAGE_S
+        is_new = np.isfinite(times) & ~is_held
+        readings.append([(times[is_new], own[is_new])])
+    return readings
+
+
+def _in_order(readings: list[_Readings]) -> _Readings:
+    """Join readings in order of time, from the first that has a value."""
+    times = np.concatenate([np.empty(0), *(own for own, _ in readings)])
+    with np.errstate(over='ignore'):
+        values = np.concatenate([np.empty(0), *(own for _, own in readings)]).astype(np.float32)
+    order = np.argsort(times, kind='stable')
+    order = order[np.logical_or.accumulate(np.isfinite(values[order]))]
+    return times[order], values[order]
