@@ -20,13 +20,13 @@ from skelarm_recording.analysis.comparison.rules import (
     prefixes,
 )
 from skelarm_recording.analysis.comparison.topics import RECEIVE_TIME, compare_topic, field_names
-from skelarm_recording.analysis.plotting.channels import AGE_CHANNELS
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.frames import JOINT_CHANNELS
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.joint_columns import FIELDS
+from skelarm_recording.series.run_series import AGE_CHANNELS
 
 _TIMING = ('time', *AGE_CHANNELS)
 _REPLAY_DESCRIPTION = 'Outputs of a lockstep replay'

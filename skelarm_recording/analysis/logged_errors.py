@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.model.logs import DIAGNOSTICS, LogLine, log_lines
@@ -36,7 +36,7 @@ def _may_have_error(batch: Batch) -> bool:
     signal = Signal((topic.name, *field), ())
     try:
         signal.bind({topic.name: topic})
-    except ParameterError:  # Its definition is missing, or is not the standard one.
+    except (FormatError, ParameterError):  # Its definition is missing, or is not the standard one.
         return False
     levels = signal.readers[topic.name](batch).values
     return not np.isin(levels[~np.isnan(levels)], harmless).all()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,8 +13,8 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.frames import flat_names
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.series.condition_watch import ConditionWatch
+from skelarm_recording.series.batches import batches_in_step
+from skelarm_recording.series.condition_watch import ConditionWatch, Moments
 from skelarm_recording.series.conditions import (
     REDUCTIONS,
     Condition,
@@ -24,9 +23,8 @@ from skelarm_recording.series.conditions import (
     is_known,
     name_text,
 )
-from skelarm_recording.writing.settings import RecorderSettings
+from skelarm_recording.series.signals import JOINT_TOPICS
 
-_CHUNK_BYTES = 4 << 20
 _RUN_FACTS = ('duration', 'task', 'description', 'complete', 'marks', 'labels')
 
 Values = dict[Name | str, np.ndarray]
@@ -116,24 +114,23 @@ class Query:
             raise UnknownNameError(str(self.condition.error('; '.join(unknown))))
 
     def _of_messages(self, watch: ConditionWatch) -> Iterator[Samples]:
-        recording, arrival = self._recording, 0
-        # An age is the time since a message was received. Any other value has its stamp's time.
+        recording = self._recording
         has_age = any(signal.is_age for signal in watch.signals)
-        messages, taken, size = recording.messages(watch.topics), [], 0
-        for message in itertools.chain(messages, [None]):
-            if message:
-                time_ns = message.receive_ns if has_age else message.time_ns
-                taken.append((message.topic, time_ns, message.data))
-                size += len(message.data) + 100
-            if message is None or size >= _CHUNK_BYTES:
-                chunk = Chunk.of_messages(recording.topics, taken, arrival)
-                now_ns = chunk.now_ns if message else (recording.log.span_ns() or (0, None))[1]
-                times_ns, values = watch.advance(chunk.batches, now_ns)
-                arrival, taken, size = arrival + len(taken), [], 0
-                if len(times_ns):
-                    joints = {s.name: s.element_names() for s in watch.signals}
-                    times = (times_ns - recording.start_ns) / NS_PER_S
-                    yield Samples(times, {**self.facts, **values}, joints)
+        for batches in batches_in_step(recording, watch.topics):
+            # An age is the time since a message was received. Other values have their stamp's.
+            if not has_age:
+                for batch in batches:
+                    batch.receive_ns = batch.time_ns
+            now_ns = max(int(batch.receive_ns[-1]) for batch in batches)
+            yield from self._samples_at(watch, watch.advance(batches, now_ns))
+        if has_age and (span_ns := recording.log.span_ns()):
+            yield from self._samples_at(watch, watch.advance([], span_ns[1]))
+
+    def _samples_at(self, watch: ConditionWatch, moments: Moments) -> Iterator[Samples]:
+        if len(moments.times_ns):
+            joints = {signal.name: signal.element_names() for signal in watch.signals}
+            times = (moments.times_ns - self._recording.start_ns) / NS_PER_S
+            yield Samples(times, {**self.facts, **moments.values}, joints)
 
     def _of_frames(self) -> Iterator[Samples]:
         recording = self._recording
@@ -160,7 +157,7 @@ def _joint_topics(recording: Recording) -> tuple[str, ...]:
     """Return the topics of ``q``. A bag would have to be sampled to tell, and has the default."""
     is_stored = recording.format != 'bag'
     topics = recording.channel_meta.get('q', {}).get('topics') if is_stored else None
-    return tuple(dict.fromkeys(topics or RecorderSettings().joint_topics))
+    return tuple(dict.fromkeys(topics or JOINT_TOPICS))
 
 
 def _run_fact(recording: Recording, name: Name) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import math
 import warnings
 from pathlib import Path
 
-from skelarm_recording.analysis.plotting.figure import FORMATS, draw_figure
+from skelarm_recording.analysis.plotting.figure import FORMATS, draw_figure, drawn_topics
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.cli.flags import add_flags
@@ -61,7 +61,12 @@ def run(arguments: argparse.Namespace) -> int:
         path = stack.enter_context(atomic_output(output, arguments.force))
         extra = message_lines(recording, other, arguments.tf, [*filter(None, names.values())])
         if patterns or not extra.lines:
-            plotted = stack.enter_context(plotted_run(arguments, span=(start, end), opened=opened))
+            topics = drawn_topics(recording, patterns)
+            if arguments.command_topic:
+                topics.add('/' + arguments.command_topic.lstrip('/'))
+            plotted = stack.enter_context(
+                plotted_run(arguments, span=(start, end), opened=opened, whole_topics=topics)
+            )
         else:
             plotted = PlottedRun.without_channels(recording, other)
             stack.callback(plotted.close)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from skelarm_recording.analysis.plotting.run import PlottedRun
@@ -44,6 +44,7 @@ def plotted_run(
     is_viewed: bool = False,
     span: tuple[float, float] | None = None,
     opened: tuple[Recording, Recording | None] | None = None,
+    whole_topics: Collection[str] = (),
 ) -> Iterator[PlottedRun]:
     """Plot ``file`` with ``compare``, ``robot_file`` and ``command_topic``, or those `opened`."""
     with contextlib.ExitStack() as stack:
@@ -57,7 +58,8 @@ def plotted_run(
             sole_z=arguments.sole_z,
             assume_rate=is_viewed,
             span=span,
-            outline=is_viewed,
+            outline=True,
+            whole_topics=whole_topics,
         )
         stack.callback(run.close)
         for note in run.notes:

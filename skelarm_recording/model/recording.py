@@ -133,8 +133,14 @@ class Recording:
         end_ns = max((message.time_ns for message in lasts if message), default=self.start_ns)
         return max(end_ns - self.start_ns, 0) / NS_PER_S
 
-    def outline(self) -> Frames:
-        """Return frames with the channels' shapes and meta. A bag reads few messages for this."""
+    def outline(self, whole_topics: Collection[str] = ()) -> Frames:
+        """Return frames with the channels' shapes and meta. A bag reads few messages for this.
+
+        Parameters
+        ----------
+        whole_topics
+            Those that a bag searches for the joints and elements that only some messages have.
+        """
         return self.grid
 
     @functools.cached_property

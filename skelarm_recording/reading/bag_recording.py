@@ -8,7 +8,7 @@ import functools
 import itertools
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,15 @@ from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
+from skelarm_recording.messages.schema import VARIABLE
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import (
+    CAMERA_INFO,
+    JOINT_STATE,
+    POINT_CLOUD,
+    Topic,
+    camera_info_of,
+)
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
@@ -38,6 +46,7 @@ from skelarm_recording.model.recording import (
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.robot_description import RobotDescription
@@ -47,6 +56,8 @@ from skelarm_recording.writing.settings import RecorderSettings
 _PLAYBACK_RATE = 100.0
 #: This many joint messages are read to find all joints, which several publishers may share.
 _FIRST_JOINTS = 200
+#: A topic is searched for new columns until its messages have had this many shapes.
+_MAX_SHAPES = 256
 #: The size of a topic's messages is not known until some are read, so the first batch is short.
 _FIRST_BATCH = 16
 #: The counts of a health report that are unknown until the messages are decoded.
@@ -219,12 +230,38 @@ class BagRecording(Recording):
                 count = min(max(fitting, 1), BATCH_MESSAGES)
                 yield batch
 
-    def outline(self) -> Frames:
+    def outline(self, whole_topics: Collection[str] = ()) -> Frames:
         """Return the channels that the first and last messages of each topic have."""
-        return self._outline
+        varying = [
+            name
+            for name, topic in self.topics.items()
+            if name in whole_topics and name not in self.axis.bag.undefined and _may_grow(topic)
+        ]
+        return self._outline_with(varying) if varying else self._outline
 
     @functools.cached_property
     def _outline(self) -> Frames:
+        return self._outline_with(())
+
+    def _rows_of_each_shape(self, name: str) -> list[int]:
+        """Return the row of the first message with each list of joints, or of each size."""
+        firsts: dict[object, int] = {}
+        for batch in self.batches(name):
+            rows = batch.arrival - self.axis.first_arrival
+            shapes: Iterable[tuple[object, int]]
+            if is_standard(batch.topic, JOINT_STATE):
+                rows = np.delete(rows, list(batch.columns.errors))
+                shapes = ((names, own[0]) for names, own in joint_groups(batch.columns).items())
+            else:
+                sizes = list(map(len, batch.payloads))
+                shapes = zip(*np.unique(sizes, return_index=True), strict=True)
+            for shape, place in shapes:
+                firsts.setdefault(shape, int(rows[place]))
+            if len(firsts) > _MAX_SHAPES:
+                break
+        return list(firsts.values())
+
+    def _outline_with(self, whole_topics: Collection[str]) -> Frames:
         axis = self.axis
         sampler = Sampler(
             dataclasses.replace(axis.settings.sampling, rate=1, uses_stamps=False), axis.topics
@@ -234,6 +271,8 @@ class BagRecording(Recording):
         )
         for name, rows in axis.rows.items():
             first = rows[: _FIRST_JOINTS if name in axis.joints else 1]
+            if name in whole_topics:
+                first = np.array([*first, *self._rows_of_each_shape(name)])
             if len(batch := axis.read_timed(name, np.union1d(first, rows[-1:]))):
                 batch.time_ns = batch.receive_ns = 0
                 sampler.add(batch)
@@ -253,6 +292,12 @@ class BagRecording(Recording):
             if bare in grid.shapes:
                 return grid.read([bare]).channels[bare]
         return super().channel(name)
+
+
+def _may_grow(topic: Topic) -> bool:
+    """Return whether a later message of a topic may add columns to the grid."""
+    fields = (field for _, field in topic.schema.leaves if field.dtype is not None)
+    return not topic.is_bulky and any(field.length == VARIABLE for field in fields)
 
 
 class _BagLog(StoredLog):

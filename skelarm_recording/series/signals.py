@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ from skelarm_recording.series.conditions import Name, name_text
 
 #: The field of a joint message that each joint channel holds.
 JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort', 'q_age': 'position'}
+#: The topics of those channels, unless the recorder is told others.
+JOINT_TOPICS = ('*/joint_states',)
+
+# Each joint that is read from a batch needs these, and several publishers make them slow to find.
+_joint_groups = functools.lru_cache(maxsize=2)(joint_groups)
 
 
 class Readings(NamedTuple):
@@ -26,6 +32,9 @@ class Readings(NamedTuple):
 
     rows: np.ndarray
     values: np.ndarray
+
+
+Reader = Callable[[Batch], Readings]
 
 
 class Signal:
@@ -43,7 +52,7 @@ class Signal:
 
     def __init__(self, name: Name, joint_topics: Sequence[str]) -> None:
         self.name, self._joint_topics = name, joint_topics
-        self.readers: dict[str, Callable[[Batch], Readings]] = {}
+        self.readers: dict[str, Reader] = {}
         self.is_age = name[0] in ('age', 'q_age')
         self.joints: dict[str, int] = {}
         self._joint, self._has_joint = '', False
@@ -92,12 +101,12 @@ class Signal:
                 f'{name_text(self.name)} is no field of {topic.name}{_hint(self.name, fields)}'
             )
 
-    def _joint_reader(self, field: str, joint: Name) -> Callable[[Batch], Readings]:
+    def _joint_reader(self, field: str, joint: Name) -> Reader:
         self._joint = wanted = '/'.join(map(str, joint))
 
         def read(batch: Batch) -> Readings:
             namespace = batch.topic.name.rpartition('/')[0].strip('/')
-            groups = joint_groups(batch.columns)
+            groups = _joint_groups(batch.columns)
             for name in (name for names in groups for name in names):
                 self.joints.setdefault(name, len(self.joints))
             numbers = _padded(batch.columns[field,])
@@ -161,7 +170,7 @@ def _arrivals(batch: Batch) -> Readings:
     return Readings(np.arange(len(batch)), np.zeros((len(batch), 1)))
 
 
-def _standard_reader(kind: str, column: str) -> Callable[[Batch], Readings]:
+def _standard_reader(kind: str, column: str) -> Reader:
     names, fill = STANDARD_FILLS[kind]
 
     def read(batch: Batch) -> Readings:
@@ -172,7 +181,7 @@ def _standard_reader(kind: str, column: str) -> Callable[[Batch], Readings]:
     return read
 
 
-def _field_reader(schema: Schema, name: Name) -> Callable[[Batch], Readings] | None:
+def _field_reader(schema: Schema, name: Name) -> Reader | None:
     """Return the reader of a field, of an element of a sequence, or of all of its elements."""
     for path, field in schema.leaves:
         if name[: len(path)] != path:

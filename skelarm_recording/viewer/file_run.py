@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.analysis.findings import Findings, find
-from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.rows import encode_rows
 from skelarm_recording.analysis.plotting.run import PlottedRun
+from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.series.lines import plot_window
 from skelarm_recording.viewer.cameras import RecordedCamera, camera_of
 from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.events import finding_rows, logs_reply
@@ -67,8 +68,14 @@ class FileRun:
         self._lines.close()
 
     def _describe(self, _: Query) -> Reply:
-        run, recording, side = self._run, self._run.recording, self._lines.sides[0]
-        metadata, (first, last) = recording.metadata, side.span
+        run, recording = self._run, self._run.recording
+        metadata, (first, last) = recording.metadata, run.span
+        if run.is_outline:
+            frames, seconds = recording.extent()
+            step = seconds / max(frames - 1, 1)
+        else:
+            frames = len(run.times)
+            step = usual_step(run.times) or last - first
         topics, second = recording.topics if recording.recorded_log else {}, run.second
         is_drawn = (
             LiveScene.wants(name, own.type)
@@ -81,10 +88,10 @@ class FileRun:
                 'live': False,
                 'title': run.title,
                 'about': metadata.task or metadata.description,
-                'frames': side.frames,
+                'frames': frames,
                 'duration': last - first,
                 'span': self._lines.span,
-                'step': series.usual_step(run.times) or (last - first) / max(side.frames - 1, 1),
+                'step': step,
                 'channels': run.channels,
                 'ref_label': run.ref_label,
                 'marks': run.marks,
@@ -114,7 +121,6 @@ class FileRun:
             'start': 0,
             'end': len(times),
             'read': found.fraction_read,
-            'skips_messages': found.skips_messages,
             'span': self._lines.span,
             'lines': [(len(line.times), line.is_held) for line in lines],
             'data': np.concatenate([line.values for line in lines])[:, None],
@@ -132,7 +138,7 @@ class FileRun:
             indices = [places[self._run.channels[index]['id']] for index in indices]
             lines, fraction_read = run.lines(indices, PARTIAL_REPLY_AFTER_S)
             times, breaks = run.times, run.breaks
-        window = series.window(times, breaks, *view)
+        window = plot_window(times, breaks, *view)
         references = {i: line[1] for i, line in enumerate(lines) if line[1] is not None}
 
         def matrix(columns: list[np.ndarray]) -> np.ndarray:

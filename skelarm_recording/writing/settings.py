@@ -16,6 +16,7 @@ from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
 from skelarm_recording.sampling.timeline import Limits
 from skelarm_recording.series.conditions import Condition
+from skelarm_recording.series.signals import JOINT_TOPICS
 from skelarm_recording.setting import setting, with_tuples
 
 GB = 1_000_000_000
@@ -38,7 +39,7 @@ class RecorderSettings:
     all: bool = setting(False, 'also record hidden topics, and every transport')
     exclude: tuple[str, ...] = setting((), 'names and globs to leave out')
     joint_topics: tuple[str, ...] = setting(
-        ('*/joint_states',), 'the JointState topics that merge into q, dq and tau'
+        JOINT_TOPICS, 'the JointState topics that merge into q, dq and tau'
     )
     robot_file: str = setting('', 'a URDF or skelarm skeleton file to embed')
     description: str = setting('', 'text stored with the recording')

@@ -15,8 +15,9 @@ from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.viewer import message_series, run_lines
-from skelarm_recording.viewer.message_fields import number_reader
+from skelarm_recording.series import line_reader
+from skelarm_recording.series.numbers import number_reader
+from skelarm_recording.viewer import run_lines
 
 
 @pytest.fixture(scope='module')
@@ -42,8 +43,8 @@ def whole(lines, *arguments):
 
 @pytest.mark.parametrize('name', ['bad.lac', 'bad.mcap'])
 def test_blocks_keep_every_message_each_spike_and_each_gap(runs, name, monkeypatch):
-    monkeypatch.setattr(message_series, '_BLOCK_MESSAGES', 330)
-    monkeypatch.setattr(message_series, '_MAX_SAMPLES', 500)
+    monkeypatch.setattr(line_reader, '_BLOCK_MESSAGES', 330)
+    monkeypatch.setattr(line_reader, '_MAX_SAMPLES', 500)
     monkeypatch.setattr(run_lines, 'PARTIAL_REPLY_AFTER_S', 0)
     with lines_of(runs / name) as lines:
         assert 0 < lines.lines(['tau:elbow'], 0, 15, 50).fraction_read < 1
@@ -67,14 +68,6 @@ def test_a_bag_is_sampled_only_for_what_no_message_has(runs):
         assert not lines.sides[0].recording.grid._sampled
         (age,) = whole(lines, ['age./imu'], 0, 15, 50).own
         assert np.nanmax(age.values) == pytest.approx(0.89)
-
-
-def test_a_view_of_very_many_messages_is_drawn_from_frames_and_says_so(runs, monkeypatch):
-    monkeypatch.setattr(run_lines, 'MAX_MESSAGES_IN_VIEW', 500)
-    with lines_of(runs / 'bad.lac') as lines:
-        wide, close = (whole(lines, ['tau:elbow'], start, 15, 999) for start in (0, 12))
-    assert (wide.skips_messages, wide.own[0].values.min()) == (True, 5)
-    assert (close.skips_messages, close.own[0].values.min()) == (False, -12.5)
 
 
 def test_a_command_stands_until_the_next(tmp_path):

@@ -11,13 +11,13 @@ from skelarm_recording.analysis.plotting.limits import tightest
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.frames import STANDARD_CHANNELS, flat_names
 from skelarm_recording.robot.model import JointModel
+from skelarm_recording.series.run_series import column_unit
 
 Channel = dict[str, Any]
 
 ROOT_POSITION = ('x', 'y', 'z')
 ROOT_ROTATION = ('roll', 'pitch', 'yaw')
 JOINT_CHANNELS = ('q', 'dq', 'tau')
-AGE_CHANNELS = ('q_age', 'age')
 #: Unit for a hinge and for a slide.
 _JOINT_UNITS = {'q': ('rad', 'm'), 'dq': ('rad/s', 'm/s'), 'tau': ('Nm', 'N')}
 _GROUPS = {
@@ -69,14 +69,6 @@ def joint_channel(kind: str, name: str, joint: JointModel | None) -> Channel:
 def column_names(name: str, shape: tuple[int, ...], meta: Mapping[str, Any]) -> list[str]:
     """Name each number of a stored vector or matrix, without the channel's own name."""
     return [flat[len(name) + 1 :] for flat in flat_names(name, shape, meta)]
-
-
-def column_unit(meta: Mapping[str, Any], column: int) -> str:
-    """Return the stored unit of one column, where a channel may have a unit per column."""
-    units = meta.get('units', meta.get('unit', ''))
-    if isinstance(units, list):
-        return str(units[column]) if column < len(units) else ''
-    return str(units)
 
 
 def plain_channels(name: str, shape: tuple[int, ...], meta: Mapping[str, Any]) -> list[Channel]:

@@ -5,20 +5,27 @@ from __future__ import annotations
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording.analysis.plotting import series
-from skelarm_recording.analysis.plotting.channels import Channel
+from skelarm_recording.analysis.plotting.channels import JOINT_CHANNELS, Channel
+from skelarm_recording.analysis.plotting.figure_lines import DrawnLine, channel_lines
 from skelarm_recording.analysis.plotting.fonts import fit_fonts
 from skelarm_recording.analysis.plotting.message_lines import MessageLines, TimedLine
 from skelarm_recording.analysis.plotting.run import PlottedRun
+from skelarm_recording.analysis.plotting.traces import TraceMaker
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.extras import require
+from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.robot.model import Robot
+from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.lines import Line
+from skelarm_recording.series.run_series import RunSeries
 
 FORMATS = ('png', 'svg', 'pdf')
 MAX_PANELS = 24
@@ -27,6 +34,8 @@ COLOURS = ('#2563eb', '#e08a00', '#12935c', '#8b5cf6', '#0aa5c2', '#8a5a2b', '#d
 _VIOLATION = '#dc2626'
 _WIDTH_PX = 1000
 _PATH_INCHES = 5
+#: The first frame waits for the joints, so other messages may be up to this much earlier.
+_EARLY_MESSAGES_S = 2.0
 #: Ages, stamps, logs and covariances are drawn only when asked for.
 _HIDDEN_BY_DEFAULT = re.compile(r'^(age|q_age|clock|rosout)\.|covariance|\.(sec|nanosec)$')
 
@@ -46,7 +55,7 @@ def draw_figure(
     """
     matplotlib = require('matplotlib', 'plot', 'drawing a figure')
     more, paths = extra or MessageLines()
-    if not (len(run.times) and (run.channels or more)):
+    if not ((run.is_outline or len(run.times)) and (run.channels or more)):
         raise ParameterError(f'{run.title} has no channels with frames to plot')
     span = _time_span(run, start, end)
     planned, notes = _plan_panels(run.channels, patterns), []
@@ -57,16 +66,12 @@ def draw_figure(
         notes.append(f'drew {MAX_PANELS} of {len(planned)} panels: choose with --channels')
     planned = planned[:MAX_PANELS]
     indices = [index for panel in planned for index in panel if index < count]
-    whole = run.lines(indices)[0]  # This may change the run's times.
-    window = series.window(run.times, run.breaks, *span, _WIDTH_PX)
-    lines = {
-        index: _in_window(TimedLine(run.channels[index], run.times, *line), window)
-        for index, line in zip(indices, whole, strict=True)
-    }
+    early_s = _EARLY_MESSAGES_S if start is None else 0.0
+    lines = channel_lines(run, indices, View(span[0] - early_s, span[1], _WIDTH_PX))
     for index, line in enumerate(more, count):
-        own = series.window(line.times, series.missing_frames(line.times), *span, _WIDTH_PX)
-        lines[index] = _in_window(line, own)
-    panels = [[lines[p] for p in panel if np.isfinite(lines[p].values).any()] for panel in planned]
+        lines[index] = _in_view(line, View(span[0] - early_s, span[1], _WIDTH_PX))
+    span = _earliest(lines.values(), span[0] - early_s, span[0]), span[1]
+    panels = [[lines[p] for p in panel if _has_values(lines[p].line, span)] for panel in planned]
     if not any(panels):
         raise ParameterError(f'the chosen channels of {run.title} hold no values')
     style = {'font.size': 9, 'svg.fonttype': 'none', 'pdf.fonttype': 42, 'text.usetex': False}
@@ -89,42 +94,74 @@ def draw_figure(
     return notes
 
 
-def _in_window(line: TimedLine, window: series.PlotWindow) -> TimedLine:
-    reference = None if line.reference is None else window.points(line.reference)
-    return TimedLine(line.channel, window.times, window.points(line.values), reference)
+def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
+    """Return the topics that may have channels for `patterns`, as far as an outline tells."""
+    outline = recording.outline()
+    topics = {(own.channel, own.place): own.topic for own in RunSeries(recording).columns.values()}
+    traces = TraceMaker(outline, Robot()).everything()
+    found = [[trace for trace in traces if _fits(trace.channel, each)] for each in patterns]
+    if not (found and all(found)):
+        return set(recording.metadata.topics)
+    origins = {trace.origin for matching in found for trace in matching}
+    drawn = {topic for origin, topic in topics.items() if origin in origins}
+    # A joint that comes late may be on any of the joint topics.
+    if any(origin and origin[0] in JOINT_CHANNELS for origin in origins):
+        drawn.update(outline.meta['q'].get('topics', ()) if 'q' in outline.meta else ())
+    return drawn
+
+
+def _in_view(line: TimedLine, view: View) -> DrawnLine:
+    breaks = series.missing_frames(line.times)
+    own = Line(line.times, line.values).within(*view, breaks)
+    if line.reference is None:
+        return DrawnLine(line.channel, own, None)
+    return DrawnLine(line.channel, own, Line(line.times, line.reference).within(*view, breaks))
+
+
+def _earliest(lines: Iterable[DrawnLine], least: float, most: float) -> float:
+    """Return the time of the first value from `least` on, or `most` if that is earlier."""
+    for _, (times, values, _), _ in lines:
+        most = float(times[(times >= least) & np.isfinite(values)].min(initial=most))
+    return most
+
+
+def _has_values(line: Line, span: tuple[float, float]) -> bool:
+    """Return whether any of a line lies in a span, or runs through it."""
+    times = line.times[np.isfinite(line.values)]
+    if ((times >= span[0]) & (times <= span[1])).any():
+        return True
+    return len(times) == len(line.times) > 0 and bool(times[0] < span[0] < times[-1])
 
 
 def _time_span(run: PlottedRun, start: float | None, end: float | None) -> tuple[float, float]:
-    first, last = float(run.times[0]), float(run.times[-1])
+    first, last = run.span
     if start is None and end is None:
         return first, last
     start = first if start is None else start
     end = last if end is None else end
     if -math.inf < start < end < math.inf and start < last and end > first:
         return start, end
-    times = run.recording.times
-    known = times[np.isfinite(times)]
     raise ParameterError(
-        f'there is nothing from {start:g} s to {end:g} s: '
-        f'{run.title} runs from {known.min():g} s to {known.max():g} s'
+        f'there is nothing from {start:g} s to {end:g} s: {run.title} runs '
+        f'from {run.first_time:g} s to {run.first_time + run.recording.duration():g} s'
     )
+
+
+def _fits(channel: Channel, pattern: str) -> bool:
+    names = (channel[key].lower() for key in ('id', 'name', 'group'))
+    return any(matches(name, [pattern.lower()]) for name in names)
 
 
 def _plan_panels(channels: Sequence[Channel], patterns: Sequence[str]) -> list[list[int]]:
     """Return the indices of the channels in each panel."""
-
-    def fits(channel: Channel, pattern: str) -> bool:
-        names = (channel[key].lower() for key in ('id', 'name', 'group'))
-        return any(matches(name, [pattern.lower()]) for name in names)
-
     for pattern in patterns:
-        if not any(fits(channel, pattern) for channel in channels):
+        if not any(_fits(channel, pattern) for channel in channels):
             groups = ', '.join(list(dict.fromkeys(channel['group'] for channel in channels))[:20])
             is_named = pattern.startswith('latency.') or re.search(r'\[-?\d+\]', pattern)
             nor = ', nor do the messages of a topic' if is_named else ''
             raise ParameterError(f'no channel matches {pattern!r}{nor}; the groups are {groups}')
     if patterns:
-        wanted = [i for i, c in enumerate(channels) if any(fits(c, each) for each in patterns)]
+        wanted = [i for i, c in enumerate(channels) if any(_fits(c, each) for each in patterns)]
     else:
         wanted = [i for i, c in enumerate(channels) if not _HIDDEN_BY_DEFAULT.search(c['id'])]
     panels: dict[tuple[str, str], list[int]] = {}
@@ -139,7 +176,7 @@ def _plan_panels(channels: Sequence[Channel], patterns: Sequence[str]) -> list[l
 
 def _figure(
     run: PlottedRun,
-    panels: list[list[TimedLine]],
+    panels: list[list[DrawnLine]],
     paths: Sequence[Sequence[TimedLine]],
     span: tuple[float, float],
 ) -> Any:
@@ -248,9 +285,9 @@ def _draw_gaps(axes: Any, times: np.ndarray, gaps: np.ndarray) -> None:
     )
 
 
-def _draw_panel(axes: Any, lines: list[TimedLine]) -> None:
+def _draw_panel(axes: Any, lines: list[DrawnLine]) -> None:
     handles = []
-    for (channel, times, values, reference), colour in zip(lines, COLOURS, strict=False):
+    for (channel, (times, values, _), reference), colour in zip(lines, COLOURS, strict=False):
         known = np.isfinite(values)
         handles += axes.plot(
             times, values, color=colour, linewidth=1, label=_label(channel['name'])
@@ -258,7 +295,8 @@ def _draw_panel(axes: Any, lines: list[TimedLine]) -> None:
         alone = known & ~np.r_[False, known[:-1]] & ~np.r_[known[1:], False]
         axes.plot(times[alone], values[alone], '.', color=colour, markersize=3)
         if reference is not None:
-            axes.plot(times, reference, '--', color=colour, linewidth=0.9, gid='reference')
+            style = {'color': colour, 'linewidth': 0.9, 'gid': 'reference'}
+            axes.plot(reference.times, reference.values, '--', **style)
         past = _past_limits(channel, values)
         if past.any():
             axes.plot(times[past], values[past], 'o', color=_VIOLATION, ms=2.5, gid='violation')
@@ -271,9 +309,9 @@ def _draw_panel(axes: Any, lines: list[TimedLine]) -> None:
                 axes.axhline(limit, color=colour, linewidth=1, linestyle=':', gid='limit')
                 axes.update_datalim([(times[0], limit)])
     axes.autoscale_view()
-    for line in lines:
-        if (gaps := ~np.isfinite(line.values)).any():
-            _draw_gaps(axes, line.times, gaps)
+    for _, (times, values, _), _ in lines:
+        if (gaps := ~np.isfinite(values)).any():
+            _draw_gaps(axes, times, gaps)
     _style(axes, lines[0].channel['group'], lines[0].channel['unit'])
     axes.legend(
         handles=handles, loc='upper left', bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8

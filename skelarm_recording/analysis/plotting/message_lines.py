@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from skelarm_recording.analysis.plotting.channels import (
     Channel,
     channel,
 )
+from skelarm_recording.analysis.plotting.run import first_time_of
 from skelarm_recording.analysis.queries import Query
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.stamps import leading_times_ns
@@ -23,9 +25,11 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
 from skelarm_recording.series.conditions import Condition, Name, name_text
+from skelarm_recording.series.lines import unwrap
 from skelarm_recording.series.signals import Signal
 
 MAX_POSES = 4
+_LEAST_POSE_STEP_S = 0.01
 
 
 class TimedLine(NamedTuple):
@@ -74,7 +78,7 @@ def message_lines(
 
     lines = read(recording)
     if other is not None and lines:
-        shift = _first_time(recording) - _first_time(other)
+        shift = first_time_of(recording) - first_time_of(other)
         for number, (own, theirs) in enumerate(zip(lines, read(other), strict=True)):
             breaks = series.missing_frames(theirs.times)
             reference = series.resample(own.times, theirs.times + shift, theirs.values, breaks)
@@ -82,8 +86,16 @@ def message_lines(
     return MessageLines(lines, [lines[6 * n : 6 * n + 3] for n in range(len(pairs))])
 
 
-def _first_time(recording: Recording) -> float:
-    return float(np.nanmin(recording.times)) if len(recording) else 0.0
+def _pose_times(recording: Recording) -> np.ndarray:
+    """Return the times of the frames, continued at their usual step to the last message."""
+    times = recording.times
+    times = np.sort(times[np.isfinite(times)])
+    last = float(times[-1]) if len(times) else 0.0
+    end = recording.end_of_messages
+    if not end or end <= last:
+        return times
+    step = max(series.usual_step(times), _LEAST_POSE_STEP_S)
+    return np.append(times, np.linspace(last, end, math.ceil((end - last) / step) + 1)[1:])
 
 
 def _pose_lines(recording: Recording, pair: str) -> list[TimedLine]:
@@ -92,8 +104,7 @@ def _pose_lines(recording: Recording, pair: str) -> list[TimedLine]:
     if len(frames) != 2 or not all(frames):
         raise ParameterError(f'--tf takes TARGET:SOURCE, such as map:tool0, and not {pair!r}')
     target, source = frames
-    times = np.sort(recording.times)
-    table = recording.transform(target, source, times[np.isfinite(times)])
+    table = recording.transform(target, source, _pose_times(recording))
     if table['x'].isna().all():
         raise ParameterError(f'{recording.path}: at no frame is {source} known in {target}')
     angles = euler_angles(table[['qw', 'qx', 'qy', 'qz']].to_numpy())
@@ -114,7 +125,7 @@ def _continuous(angles: np.ndarray) -> list[np.ndarray]:
     jumps = (np.cos(np.diff(angles[rows][:, [0, 2]], axis=0)) < 0).all(1)
     flipped, angles = rows[1:][np.cumsum(jumps) % 2 == 1], angles.copy()
     angles[flipped] = np.pi + angles[flipped] * [1, -1, 1]
-    return list(map(series.unwrap, angles.T))
+    return list(map(unwrap, angles.T))
 
 
 def _topic_of(recording: Recording, name: Name) -> str:

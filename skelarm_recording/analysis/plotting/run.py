@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.store import TimesChangedError
 from skelarm_recording.analysis.plotting.trace_reader import TraceReader
 from skelarm_recording.analysis.plotting.traces import (
-    MAX_COLUMNS,
     SKELARM_TARGETS,
     Trace,
     TraceMaker,
@@ -24,6 +23,7 @@ from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.model import Robot, bare_name, load_urdf
+from skelarm_recording.series.run_series import MAX_COLUMNS
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -52,9 +52,13 @@ class PlottedRun:
     outline
         List a bag's channels without sampling it. The run then `is_outline`, and has no frames:
         `sampled()` returns the one that has.
+    whole_topics
+        As for ``Recording.outline``.
 
     Attributes
     ----------
+    grid
+        The frames whose channels it shows.
     notes
         What could not be shown.
     marks
@@ -78,6 +82,7 @@ class PlottedRun:
         assume_rate: bool = False,
         span: tuple[float, float] | None = None,
         outline: bool = False,
+        whole_topics: Collection[str] = (),
     ) -> None:
         if compare is not None and command_topic:
             raise ParameterError('the reference is a second run or a command topic, not both')
@@ -87,21 +92,28 @@ class PlottedRun:
         self.marks = _episode_marks(recording)
         self.notes: list[str] = []
         self.robot = self._own_robot() if model is None else load_robot(model)
-        self._grid = recording.outline() if outline else recording.grid
-        self.is_outline, self.command_topic = self._grid is not recording.grid, command_topic
+        self.grid = recording.outline(whole_topics) if outline else recording.grid
+        self.is_outline, self.command_topic = self.grid is not recording.grid, command_topic
         shared: dict[str, Any] = {
             'feet': feet,
             'sole_z': sole_z,
             'motion_only': motion_only,
             'assume_rate': assume_rate,
+            'whole_topics': whole_topics,
         }
         self.sampled = functools.partial(
-            PlottedRun, recording, model, compare=compare, command_topic=command_topic, **shared
+            PlottedRun,
+            recording,
+            model,
+            compare=compare,
+            command_topic=command_topic,
+            span=span,
+            **shared,
         )
-        maker = TraceMaker(self._grid, self.robot)
+        maker = TraceMaker(self.grid, self.robot)
         self.traces = (maker.motion if motion_only else maker.everything)(feet, sole_z)
         self.channels: list[Channel] = [trace.channel for trace in self.traces]
-        framed = Recording(self._grid) if self.is_outline else recording
+        framed = Recording(self.grid) if self.is_outline else recording
         self._reader = TraceReader(framed, assume_rate, span)
         self._cache: dict[int, Line] = {}
         self._note_omissions(maker, model is not None, motion_only)
@@ -110,11 +122,9 @@ class PlottedRun:
         self.second: PlottedRun | None = None
         self.references: dict[int, Trace] = {}
         self._ref_reader = self._reader
-        self._first_times: tuple[float, float] | None = None
         if compare is not None:
             if span and self._reader.is_window:
-                self._first_times = _first_time(recording), _first_time(compare)
-                shift = self._first_times[1] - self._first_times[0]
+                shift = first_time_of(compare) - self.first_time
                 span = span[0] + shift, span[1] + shift
             self.second = PlottedRun(compare, self.robot, span=span, outline=outline, **shared)
             self._refer_to_run(self.second)
@@ -124,7 +134,9 @@ class PlottedRun:
     @classmethod
     def without_channels(cls, recording: Recording, compare: Recording | None) -> PlottedRun:
         """Return a run of only times, marks and titles, for which no bag need be sampled."""
-        run = cls(Recording(ArrayFrames(recording.times), recording.metadata, path=recording.path))
+        first = first_time_of(recording)
+        ends = ArrayFrames([first, first + recording.duration()])
+        run = cls(Recording(ends, recording.metadata, path=recording.path))
         if compare is not None:
             title = _title_of(compare)
             run.ref_label = str(compare.path) if title == run.title else title
@@ -134,6 +146,41 @@ class PlottedRun:
     def times(self) -> np.ndarray:
         """The frame times in seconds, ascending."""
         return self._reader.times
+
+    @functools.cached_property
+    def first_time(self) -> float:
+        """The time of the recording's first frame, also where that is outside the span."""
+        if len(self.times) and not self._reader.is_window:
+            return float(self.times[0])
+        return first_time_of(self.recording)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first and last time of `times` and the messages. Reading frames may correct it."""
+        recording = self.recording
+        if self.is_outline:
+            return 0.0, recording.duration()
+        if len(self.times):
+            ends = self.times[[0, -1]].tolist()
+        else:
+            taken = [camera.times for camera in recording.cameras.values() if len(camera)]
+            ends = [float(end) for times in taken for end in (times.min(), times.max())] or [0.0]
+        if recording.end_of_messages:
+            ends.append(recording.end_of_messages)
+        return min(ends), max(ends)
+
+    def trace(self, index: int, is_command: bool = False) -> Trace:
+        """Return the trace of a channel, or of its command."""
+        return self.references[index] if is_command else self.traces[index]
+
+    def values(self, traces: Sequence[Trace]) -> list[np.ndarray]:
+        """Return the values of some of its own traces at `times`, which this may change."""
+        while True:
+            try:
+                arrays = self._reader.read(traces, None)
+                return [self._reader.compute(trace, arrays) for trace in traces]
+            except TimesChangedError:
+                self._cache.clear()
 
     @property
     def breaks(self) -> np.ndarray:
@@ -187,10 +234,9 @@ class PlottedRun:
     def _on_own_times(self, reference: np.ndarray) -> np.ndarray:
         """Resample a second run's values, with its first frame on this run's first frame."""
         other = self._ref_reader
-        if other is self._reader:
+        if self.second is None:
             return reference
-        first, other_first = self._first_times or (self.times[:1], other.times[:1])
-        times, other_times = self.times - first, other.times - other_first
+        times, other_times = self.times - self.first_time, other.times - self.second.first_time
         return series.resample(times, other_times, reference, other.breaks)
 
     def _own_robot(self) -> Robot:
@@ -206,7 +252,7 @@ class PlottedRun:
     def _note_omissions(self, maker: TraceMaker, own_model: bool, motion_only: bool) -> None:
         if self._reader.reordered:
             self.notes.append(f'the frames of {self.title} are not in order of time: sorted')
-        shapes = self._grid.shapes
+        shapes = self.grid.shapes
         wide = [name for name, shape in shapes.items() if math.prod(shape) > MAX_COLUMNS]
         if wide and not motion_only:
             self.notes.append(
@@ -234,7 +280,7 @@ class PlottedRun:
     def _refer_to_commands(self, maker: TraceMaker, topic: str) -> None:
         commands = {
             str(meta['topic']): name
-            for name, meta in self._grid.meta.items()
+            for name, meta in self.grid.meta.items()
             if meta.get('field') == 'position' and 'topic' in meta and maker.columns(name)
         }
         name = commands.get('/' + topic.lstrip('/')) if topic else SKELARM_TARGETS
@@ -255,7 +301,10 @@ class PlottedRun:
             self.notes.append(f'{topic} commands none of the recorded joints')
 
 
-def _first_time(recording: Recording) -> float:
+def first_time_of(recording: Recording) -> float:
+    """Return the time of a recording's first frame, without sampling a bag."""
+    if recording.format == 'bag':
+        return 0.0
     times = recording.grid.window(-math.inf, -math.inf).read(()).times
     return float(times[0]) if len(times) else 0.0
 

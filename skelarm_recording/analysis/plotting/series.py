@@ -1,29 +1,24 @@
-"""Operations on sampled values in which NaN means no value."""
+"""Operations on the values of frames, which hold each source's last message."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from skelarm_recording.model.latest import latest_at
+from skelarm_recording.sampling.habits import (
+    GAP_PERIODS,
+    MIN_GAP_S,
+    MIN_INTERVALS,
+    gap_after,
+    rhythm_of,
+)
 
 #: A source is silent once it has skipped this many of its usual periods, and this many seconds.
 SILENT_PERIODS = 5
 MIN_SILENCE_S = 0.25
-#: With fewer messages a source has no period: it is latched, or sends events.
-_STEADY_MESSAGES = 4
 #: This many frames or messages tell their usual period as well as the whole run does.
 TYPICAL_COUNT = 32
 _TOLERANCE_S = 1e-6
-
-
-def unwrap(angles: np.ndarray) -> np.ndarray:
-    """Remove jumps of a whole turn, also across gaps."""
-    known = np.isfinite(angles)
-    result = np.full(len(angles), np.nan)
-    result[known] = np.unwrap(angles[known])
-    return result
 
 
 def ground_speed(
@@ -54,17 +49,17 @@ def _is_new_sample(stamps: np.ndarray) -> np.ndarray:
 def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     """Mark the rows that hold an old value of a regular source which had stopped sending."""
     quiet = np.zeros(len(age), bool)
-    if not (age > MIN_SILENCE_S).any():
+    if not (age > MIN_GAP_S).any():
         return quiet
     stamps = times - age
     starts = np.flatnonzero(_is_new_sample(stamps) & np.isfinite(age))
-    if len(starts) < _STEADY_MESSAGES:
+    period = rhythm_of(stamps[starts])[0].period
+    if not period:
         return quiet
     # Counted from a message's first row, not its stamp, so that latency is not taken for silence.
     ends = np.r_[starts[1:], len(times)]
     waited = times[ends - 1] - times[starts]
-    period = float(np.median(np.diff(stamps[starts])))
-    long = waited > max(SILENT_PERIODS * period, MIN_SILENCE_S)
+    long = waited > gap_after(period)
     for start, end in zip(starts[long], ends[long], strict=True):
         quiet[start:end] = times[start:end] - times[start] > 1.5 * period
     return quiet
@@ -72,11 +67,11 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
 
 def can_find_silence(times: np.ndarray, age: np.ndarray, margin_s: float) -> bool:
     """Return whether a window, read with this margin, has enough messages for `silent`."""
-    if not (age > MIN_SILENCE_S).any():
+    if not (age > MIN_GAP_S).any():
         return True
     stamps = times - age
     periods = np.diff(stamps[_is_new_sample(stamps) & np.isfinite(age)])
-    return len(periods) >= TYPICAL_COUNT and bool(margin_s > SILENT_PERIODS * np.median(periods))
+    return len(periods) >= TYPICAL_COUNT and bool(margin_s > gap_after(np.median(periods)))
 
 
 class SilenceDetector:
@@ -91,12 +86,12 @@ class SilenceDetector:
         stamps = time - ages
         new = np.isfinite(ages) & ~(np.abs(stamps - self._stamps) < _TOLERANCE_S)
         # A running mean that one long silence cannot drag far.
-        interval = np.fmin(stamps - self._stamps, SILENT_PERIODS * self._periods)
+        interval = np.fmin(stamps - self._stamps, GAP_PERIODS * self._periods)
         mean = np.where(np.isnan(self._periods), interval, 0.8 * self._periods + 0.2 * interval)
         self._periods[new], self._stamps[new], self._shown[new] = mean[new], stamps[new], time
         self._messages += new
-        timeout_s = np.fmax(SILENT_PERIODS * self._periods, MIN_SILENCE_S)
-        return (self._messages >= _STEADY_MESSAGES) & (time - self._shown > timeout_s)
+        timeout_s = np.fmax(GAP_PERIODS * self._periods, MIN_GAP_S)
+        return (self._messages > MIN_INTERVALS) & (time - self._shown > timeout_s)
 
 
 def usual_step(times: np.ndarray) -> float:
@@ -111,7 +106,7 @@ def missing_frames(times: np.ndarray) -> np.ndarray:
     if not usual:
         return np.zeros(len(times), bool)
     regular = np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9
-    return np.r_[steps > (1.5 * usual if regular else max(5 * usual, MIN_SILENCE_S)), False]
+    return np.r_[steps > (1.5 * usual if regular else gap_after(usual)), False]
 
 
 def resample(
@@ -129,55 +124,3 @@ def resample(
         between = values[left] + fraction * (values[right] - values[left])
     between[breaks[left] | (left == right)] = np.nan
     return np.where(early, np.nan, np.where(offset <= _TOLERANCE_S, values[left], between))
-
-
-class PlotWindow(NamedTuple):
-    """The rows to draw for a span of time.
-
-    Attributes
-    ----------
-    times
-        The time of each point.
-    rows
-        The rows of the run that the window covers.
-    starts
-        Where each bucket begins within `rows`, or None if every sample is a point.
-    breaks
-        For each bucket or sample, whether frames are missing in it or after it.
-    """
-
-    times: np.ndarray
-    rows: slice
-    starts: np.ndarray | None
-    breaks: np.ndarray
-
-    def points(self, values: np.ndarray) -> np.ndarray:
-        """Return a value for each of `times`: the samples, or each bucket's extremes and end."""
-        values = values[self.rows]
-        if self.starts is None:
-            return np.insert(values, np.flatnonzero(self.breaks) + 1, np.nan)
-        low, high = np.fmin.reduceat(values, self.starts), np.fmax.reduceat(values, self.starts)
-        first, last = values[self.starts], values[np.r_[self.starts[1:], len(values)] - 1]
-        broken = self.breaks | np.isnan(np.add.reduceat(values, self.starts))
-        falling = first > last
-        extremes = [np.where(falling, high, low), np.where(falling, low, high)]
-        return np.stack([*extremes, np.where(broken, np.nan, last)], 1).ravel()
-
-
-def window(
-    times: np.ndarray, breaks: np.ndarray, start: float, end: float, width: int
-) -> PlotWindow:
-    """Choose the points to draw on `width` pixels, keeping spikes and gaps of one sample."""
-    # One row beyond each edge lets the line run to the border.
-    first = max(int(np.searchsorted(times, start, 'right')) - 1, 0)
-    rows = slice(first, int(np.searchsorted(times, end, 'left')) + 1)
-    times, breaks = times[rows], breaks[rows].copy()
-    breaks[-1:] = False
-    if len(times) <= 3 * width:
-        after = np.flatnonzero(breaks)
-        return PlotWindow(np.insert(times, after + 1, times[after]), rows, None, breaks)
-    edges = np.searchsorted(times, np.linspace(start, end, width, endpoint=False))
-    starts = np.unique(np.r_[0, edges[edges < len(times)], len(times) - 1])
-    begin, finish = times[starts], times[np.r_[starts[1:], len(times)] - 1]
-    points = np.stack([begin, finish, finish], 1).ravel()
-    return PlotWindow(points, rows, starts, np.logical_or.reduceat(breaks, starts))

@@ -13,6 +13,7 @@ from skelarm_recording.analysis.plotting.store import ChannelStore, TimesChanged
 from skelarm_recording.analysis.plotting.traces import Arrays, Trace
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.lines import unwrap
 
 #: Gaps and speeds at the edge of a window depend on the frames beyond the edge.
 _MARGIN_S = 1.0
@@ -52,7 +53,7 @@ class TraceReader:
         """Return a trace's value at each of `times`: NaN in the rows not read yet."""
         values = trace.compute(arrays)
         if trace.origin and trace.origin[0] in self._earlier_angles:
-            values = series.unwrap(np.r_[self._earlier_angles[trace.origin[0]], values])[1:]
+            values = unwrap(np.r_[self._earlier_angles[trace.origin[0]], values])[1:]
         unread = len(self.times) - len(values)
         return np.concatenate([values, np.full(unread, np.nan)]) if unread else values
 
@@ -107,6 +108,6 @@ def _angles_before(grid: Frames, names: list[str], time: float) -> dict[str, flo
         if block.times[0] >= time:
             break
         for name, values in block.take(block.times < time).channels.items():
-            turned = series.unwrap(np.r_[angles[name], values])
+            turned = unwrap(np.r_[angles[name], values])
             angles[name] = np.r_[math.nan, turned[np.isfinite(turned)]][-1]
     return angles

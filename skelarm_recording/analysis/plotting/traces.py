@@ -13,14 +13,12 @@ import numpy as np
 
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import (
-    AGE_CHANNELS,
     JOINT_CHANNELS,
     ROOT_POSITION,
     ROOT_ROTATION,
     Channel,
     channel,
     column_names,
-    column_unit,
     joint_channel,
     make_ids_unique,
     plain_channels,
@@ -31,9 +29,11 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.robot.kinematics import euler_matrices, quaternion_matrices
 from skelarm_recording.robot.model import JointModel, Robot, bare_name
+from skelarm_recording.series.lines import unwrap
+from skelarm_recording.series.run_series import AGE_CHANNELS, MAX_COLUMNS, column_unit
 
-#: A stored channel with more numbers than this is an image or a scan, not a set of lines.
-MAX_COLUMNS = 1024
+#: The id of the speed over the ground.
+ROOT_SPEED = 'root_speed'
 #: A clip's orientation, which stays exact where pitch is a quarter turn and Euler angles do not.
 ROOT_QUATERNION = 'root_quat'
 #: The channel in which skelarm logs the joint targets.
@@ -164,7 +164,7 @@ class TraceMaker:
             age = arrays[source[0]][:, source[1]] if source else None
             return series.ground_speed(arrays['time'], x.compute(arrays), y.compute(arrays), age)
 
-        described = channel('root_speed', 'root speed (xy)', 'Root speed', 'm/s')
+        described = channel(ROOT_SPEED, 'root speed (xy)', 'Root speed', 'm/s')
         return Trace(described, x.needs + y.needs, compute, age=source)
 
     def _sole(
@@ -205,4 +205,4 @@ class TraceMaker:
 
 
 def _unwrapped(trace: Trace) -> Trace:
-    return dataclasses.replace(trace, compute=lambda arrays: series.unwrap(trace.compute(arrays)))
+    return dataclasses.replace(trace, compute=lambda arrays: unwrap(trace.compute(arrays)))

@@ -105,7 +105,7 @@ export class Camera {
     }
     this.step = Number(header('Step')) || this.step;
     const age = time - Number(taken);
-    const stale = this.step > 0 && age > Math.max(5 * this.step, 0.25);
+    const stale = this.step > 0 && age > Math.max(5 * this.step, 0.3);
     this.#show(stale ? `${age.toFixed(1)} s old` : `${Number(taken).toFixed(3)} s`, stale);
   }
 

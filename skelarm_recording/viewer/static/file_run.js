@@ -28,7 +28,6 @@ export class FileRun {
       own: new Map(ids.map((id, i) => [id, lines[i]])),
       references: new Map(ids.map((id, i) => [id, lines[ids.length + i]])),
       read: rows.read,
-      skipsMessages: rows.skips_messages,
     };
   }
 }

@@ -73,8 +73,7 @@ export class Plots {
     }
     if (lines.read > 0) document.body.dataset.read = lines.read;
     if (lines.read < 1 || (!this.timeline.isLive && String(view) !== String(this.timeline.view))) this.draw();
-    const sparse = lines.skipsMessages ? 'Drawn from the frames: zoom in for every message.' : '';
-    say('reading', lines.read < 1 ? `Reading… ${Math.floor(100 * lines.read)}%` : sparse);
+    say('reading', lines.read < 1 ? `Reading… ${Math.floor(100 * lines.read)}%` : '');
     this.onDrawn(lines);
   }
 

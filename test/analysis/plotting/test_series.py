@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from skelarm_recording.analysis.plotting import series
+from skelarm_recording.series.lines import plot_window, unwrap
 
 
 @pytest.mark.parametrize('seed', range(20))
@@ -12,7 +13,7 @@ def test_decimation_keeps_the_extremes_and_every_gap_where_they_are(seed):
     values = random.normal(size=count)
     peak, dip, gap = random.choice(count, 3, replace=False)
     values[[peak, dip, gap]] = 50, -50, np.nan
-    window = series.window(times, series.missing_frames(times), times[0], times[-1], width)
+    window = plot_window(times, series.missing_frames(times), times[0], times[-1], width)
     points, pixel = window.points(values), (times[-1] - times[0]) / width
     assert len(points) == len(window.times) <= 3 * (width + 1)
     assert (np.diff(window.times) >= 0).all()
@@ -23,7 +24,7 @@ def test_decimation_keeps_the_extremes_and_every_gap_where_they_are(seed):
 
 def test_a_narrow_window_has_single_samples_and_a_break_for_missing_frames():
     times = np.delete(np.arange(1000) / 100, [503, 504])
-    window = series.window(times, series.missing_frames(times), 5.005, 5.055, 100)
+    window = plot_window(times, series.missing_frames(times), 5.005, 5.055, 100)
     np.testing.assert_array_equal(window.points(times), [5, 5.01, 5.02, np.nan, 5.05, 5.06])
 
 
@@ -31,7 +32,7 @@ def test_a_narrow_window_has_single_samples_and_a_break_for_missing_frames():
 @pytest.mark.parametrize('count', [0, 1, 500])
 def test_a_window_beside_the_data_has_at_most_its_nearest_samples(start, end, count):
     times = np.arange(count) / 100
-    window = series.window(times, series.missing_frames(times), start, end, 1)
+    window = plot_window(times, series.missing_frames(times), start, end, 1)
     assert len(window.points(times)) == len(window.times) == min(count, 1)
 
 
@@ -63,7 +64,7 @@ def test_the_speed_of_held_positions_is_that_of_their_source():
 
 def test_unwrapping_carries_on_across_a_gap():
     np.testing.assert_allclose(
-        series.unwrap(np.array([np.nan, 3, np.nan, -3])), [np.nan, 3, np.nan, 2 * np.pi - 3]
+        unwrap(np.array([np.nan, 3, np.nan, -3])), [np.nan, 3, np.nan, 2 * np.pi - 3]
     )
 
 

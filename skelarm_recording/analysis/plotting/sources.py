@@ -1,0 +1,89 @@
+"""The messages that each plot channel of a run is read from."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from skelarm_recording.analysis.plotting.channels import ROOT_ROTATION
+from skelarm_recording.analysis.plotting.run import PlottedRun
+from skelarm_recording.analysis.plotting.series import ground_speed
+from skelarm_recording.analysis.plotting.traces import ROOT_SPEED, Trace
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.series.line_reader import LineReader, Source
+from skelarm_recording.series.run_series import RunSeries, is_message_path
+from skelarm_recording.series.signals import Reader, Readings
+
+
+class RunSources:
+    """Where the channels of one recording come from. An id ``/topic:path`` is any number.
+
+    Attributes
+    ----------
+    places
+        The place of each id in the run's channels.
+    reader
+        Reads the lines of its sources. `is_one_view` is passed on to it.
+    """
+
+    def __init__(self, run: PlottedRun, is_one_view: bool = False) -> None:
+        self.run = run
+        self.recording = run.recording
+        self.places = {described['id']: place for place, described in enumerate(run.channels)}
+        self.reader = LineReader(run.recording, is_one_view)
+        self._series = RunSeries(run.recording, run.grid)
+        self._sources: dict[tuple[str, bool], Source | None] = {}
+
+    @functools.cached_property
+    def _names(self) -> dict[tuple[str, int] | None, str]:
+        """The name in ``to_dataframe`` of each stored column."""
+        return {(own.channel, own.place): name for name, own in self._series.columns.items()}
+
+    @functools.cached_property
+    def ids(self) -> dict[str, str]:
+        """The channels' ids by their names in ``to_dataframe``."""
+        stored = (trace for trace in self.run.traces if trace.origin in self._names)
+        return {self._names[trace.origin]: trace.channel['id'] for trace in stored}
+
+    def source(self, id: str, is_command: bool = False) -> Source | None:
+        """Return how a channel, or its command, is read; None if only the frames have it.
+
+        Raises
+        ------
+        ParameterError
+            If there is no such channel.
+        """
+        if (id, is_command) not in self._sources:
+            if id in self.places:
+                found = self._source_of(self.run.trace(self.places[id], is_command))
+            elif is_message_path(id):
+                found = self._named(id)
+            else:
+                raise ParameterError(f'there is no channel {id[:80]!r}')
+            self._sources[id, is_command] = found and found._replace(is_command=is_command)
+        return self._sources[id, is_command]
+
+    def _named(self, name: str) -> Source | None:
+        for topic, reader in self._series.readers(name).items():
+            return Source(topic, reader, is_angle=name in ROOT_ROTATION)
+        return None
+
+    def _source_of(self, trace: Trace) -> Source | None:
+        if trace.origin in self._names:
+            return self._named(self._names[trace.origin])
+        if trace.channel['id'] == ROOT_SPEED:
+            x, y = self._named('x'), self._named('y')
+            if x and y and x.topic == y.topic:
+                return Source(x.topic, functools.partial(_read_speed, x.read, y.read))
+        return None
+
+
+def _read_speed(read_x: Reader, read_y: Reader, batch: Batch) -> Readings:
+    rows, x = read_x(batch)
+    if len(rows) < 2:  # One position has no speed.
+        return Readings(rows[:0], np.empty((0, 1)))
+    times = (batch.time_ns[rows] - batch.time_ns[0]) / NS_PER_S
+    return Readings(rows, ground_speed(times, x[:, 0], read_y(batch).values[:, 0])[:, None])

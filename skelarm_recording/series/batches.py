@@ -1,0 +1,90 @@
+"""A recording's messages a batch at a time: those of a window, or of several topics in step."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.recording import EARLIEST_NS, LATEST_NS, Recording
+
+#: Messages are in order of receive time, so this much more is read to find a window's stamps.
+LATENCY_S = 2.0
+_LATENCY_NS = round(LATENCY_S * NS_PER_S)
+
+
+def batches_near(recording: Recording, topic: str, start: float, end: float) -> Iterator[Batch]:
+    """Yield a topic's messages from `start` to `end` seconds, and some before and after.
+
+    They are in order of arrival, unless their stamps are far ahead of their receive times.
+    """
+    first_ns = _clock_reading(recording, start) - _LATENCY_NS
+    end_ns = _clock_reading(recording, end) + _LATENCY_NS
+    lags_ns: list[int] = []
+    for batch in recording.batches(topic, first_ns, end_ns):
+        lags_ns = _lag_range(batch, lags_ns)
+        yield batch
+    if not lags_ns and (opening := next(recording.batches(topic), None)):
+        lags_ns = _lag_range(opening, [])
+    if lags_ns and lags_ns[1] > _LATENCY_NS // 2:
+        yield from recording.batches(topic, end_ns, end_ns + lags_ns[1])
+    if lags_ns and lags_ns[0] < -_LATENCY_NS // 2:
+        yield from recording.batches(topic, first_ns + lags_ns[0], first_ns)
+
+
+def _clock_reading(recording: Recording, time: float) -> int:
+    return recording.start_ns + round(min(max(time * NS_PER_S, EARLIEST_NS), LATEST_NS))
+
+
+def _lag_range(batch: Batch, known_ns: list[int]) -> list[int]:
+    """Return the least and greatest of some known lags and of a batch's."""
+    lags_ns = batch.receive_ns - batch.time_ns
+    return [min([int(lags_ns.min()), *known_ns]), max([int(lags_ns.max()), *known_ns])]
+
+
+def batches_in_step(recording: Recording, topics: Collection[str]) -> Iterator[list[Batch]]:
+    """Yield all messages of some topics: each time, a batch of each from one stretch of the run.
+
+    Their ``arrival`` counts them from 0 in the order that they were received.
+    """
+    unread = {topic: recording.batches(topic) for topic in topics}
+    waiting: dict[str, Batch] = {}
+    count = 0
+    horizon_ns = EARLIEST_NS
+    while unread or waiting:
+        for topic in list(unread):
+            if topic not in waiting or waiting[topic].receive_ns[-1] <= horizon_ns:
+                if (batch := next(unread[topic], None)) is None:
+                    del unread[topic]
+                elif topic in waiting:
+                    waiting[topic] = Batch.joined([waiting[topic], batch])
+                else:
+                    waiting[topic] = batch
+        # A message that was received before this cannot be among those that are still unread.
+        ends_ns = (int(waiting[topic].receive_ns[-1]) for topic in unread)
+        horizon_ns = min(ends_ns, default=LATEST_NS)
+        ready = []
+        for topic, batch in list(waiting.items()):
+            is_ready = (batch.receive_ns < horizon_ns) | (len(topics) == 1)
+            if is_ready.any():
+                ready.append(batch.where(is_ready))
+            if is_ready.all():
+                del waiting[topic]
+            else:
+                waiting[topic] = batch.where(~is_ready)
+        if ready:
+            count = _number_in_order(ready, count)
+            yield ready
+
+
+def _number_in_order(batches: list[Batch], first: int) -> int:
+    """Set the arrival numbers from `first` on, and return the next."""
+    received_ns = np.concatenate([batch.receive_ns for batch in batches])
+    order = np.lexsort((np.concatenate([batch.arrival for batch in batches]), received_ns))
+    ranks = first + np.argsort(order)
+    for batch in batches:
+        batch.arrival = ranks[: len(batch)]
+        ranks = ranks[len(batch) :]
+    return first + len(order)

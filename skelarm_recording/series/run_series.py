@@ -1,0 +1,177 @@
+"""From a name to its times and values: in the messages, or else in the frames."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.frames import JOINT_CHANNELS, Frames, flat_names
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.batches import batches_near
+from skelarm_recording.series.numbers import name_parts, number_reader
+from skelarm_recording.series.signals import JOINT_TOPICS, Reader, Signal
+
+AGE_CHANNELS = ('q_age', 'age')
+#: A stored channel with more numbers than this is an image or a scan, not a set of lines.
+MAX_COLUMNS = 1024
+
+
+class Column(NamedTuple):
+    """One number of a stored channel."""
+
+    channel: str
+    place: int
+    unit: str
+    topic: str
+
+
+class Piece(NamedTuple):
+    """Some times in seconds, and a name's values at them."""
+
+    name: str
+    times: np.ndarray
+    values: np.ndarray
+
+
+def column_unit(meta: Mapping[str, Any], column: int) -> str:
+    """Return the stored unit of one column, where a channel may have a unit per column."""
+    units = meta.get('units', meta.get('unit', ''))
+    if isinstance(units, list):
+        return str(units[column]) if column < len(units) else ''
+    return str(units)
+
+
+def topic_named(recording: Recording, name: str) -> Topic:
+    """Return a topic whose messages the file holds. ParameterError if there is none."""
+    if recording.recorded_log is None or name not in recording.topics:
+        raise ParameterError(f'there is no topic {name[:80]!r}')
+    return recording.topics[name]
+
+
+def is_message_path(name: str) -> bool:
+    """Return whether a name has the form ``/topic:path``."""
+    return name.startswith('/') and ':' in name
+
+
+class RunSeries:
+    """The named numbers of a recording.
+
+    A name is a column of ``to_dataframe``, such as ``q.elbow``; any other number in a message, as
+    in ``scan.ranges.540``; or ``/topic:path``, with a path for `number_reader`.
+
+    Parameters
+    ----------
+    outline
+        The channels that give the `columns`, if not ``recording.outline()``.
+    """
+
+    def __init__(self, recording: Recording, outline: Frames | None = None) -> None:
+        self.recording = recording
+        self._outline = outline
+
+    @functools.cached_property
+    def columns(self) -> dict[str, Column]:
+        """By name, all but ages and channels too wide to plot."""
+        outline = self._outline or self.recording.outline()
+        found = {}
+        for channel, shape in outline.shapes.items():
+            if channel not in AGE_CHANNELS and math.prod(shape) <= MAX_COLUMNS:
+                meta = outline.meta.get(channel, {})
+                own = outline.meta.get('q', {}) if channel in JOINT_CHANNELS else {}
+                topics = dict(enumerate(own.get('topics', ())))
+                for place, name in enumerate(flat_names(channel, shape, meta)):
+                    topic = str(topics.get(place, meta.get('topic', '')))
+                    found[name] = Column(channel, place, column_unit(meta, place), topic)
+        return found
+
+    def readers(self, name: str) -> dict[str, Reader]:
+        """Return how a name is read from each topic that has it: from none, if no message does.
+
+        Raises
+        ------
+        ParameterError
+            If a name of the form ``/topic:path`` is no number.
+        """
+        column = self.columns.get(name)
+        if column is None and is_message_path(name):
+            topic, _, path = name.partition(':')
+            return {topic: number_reader(topic_named(self.recording, topic), path)}
+        log = self.recording.recorded_log
+        if log is None:
+            return {}
+        if column is None:
+            signal = Signal(name_parts(name.split('.')), JOINT_TOPICS)
+            topics = log.topics
+        elif column.topic in log.topics:
+            signal = _signal_of(name, column)
+            topics = {column.topic: log.topics[column.topic]}
+        else:
+            return {}
+        try:
+            signal.bind(topics)
+        except ParameterError:
+            return {}
+        # An age grows between messages, so no message has it.
+        return {} if signal.is_age else signal.readers
+
+    def read(
+        self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
+    ) -> Iterator[Piece]:
+        """Yield the values of some names a batch at a time. One that is no number has none.
+
+        Parameters
+        ----------
+        names
+            Only their topics are read.
+        start, end
+            In seconds. The pieces may reach somewhat beyond these.
+        """
+        by_topic = collections.defaultdict[str, dict[str, Reader]](dict)
+        of_frames = {}
+        for name in names:
+            readers = self.readers(name)
+            for topic, reader in readers.items():
+                by_topic[topic][name] = reader
+            if not readers and name in self.columns:
+                of_frames[name] = self.columns[name]
+        for topic, readers in by_topic.items():
+            yield from self._of_messages(topic, readers, start, end)
+        if of_frames:
+            yield from self._of_frames(of_frames, start, end)
+
+    def _of_messages(
+        self, topic: str, readers: Mapping[str, Reader], start: float, end: float
+    ) -> Iterator[Piece]:
+        for batch in batches_near(self.recording, topic, start, end):
+            times = (batch.time_ns - self.recording.start_ns) / NS_PER_S
+            for name, reader in readers.items():
+                rows, values = reader(batch)
+                if values.dtype != object and values.size:
+                    yield Piece(name, times[rows], values[:, 0])
+
+    def _of_frames(
+        self, columns: Mapping[str, Column], start: float, end: float
+    ) -> Iterator[Piece]:
+        channels = list({column.channel for column in columns.values()})
+        for block in self.recording.grid.window(start, end).blocks(channels):
+            for name, column in columns.items():
+                flat = block.channels[column.channel].reshape(len(block.times), -1)
+                yield Piece(name, block.times, flat[:, column.place].astype(float))
+
+
+def _signal_of(name: str, column: Column) -> Signal:
+    words = column.channel.split('.')
+    if element := name[len(column.channel) + 1 :]:
+        words.append(element)
+    if column.channel in JOINT_CHANNELS:
+        # A joint's name is one part, even if it has dots or is a number.
+        return Signal(tuple(words), [column.topic])
+    return Signal(name_parts(words), [column.topic])
