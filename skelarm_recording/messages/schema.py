@@ -33,7 +33,12 @@ _ROS1_NAMES = {
     'duration': 'builtin_interfaces/Duration',
     'Header': 'std_msgs/Header',
 }
+_SECTION = re.compile(r'(?m)^={3,}[ \t\r]*\nMSG:[ \t]*')
 _FIELD = re.compile(r'([\w/]+)(?:<=\d+)?(\[(<=)?(\d{0,10})\])?\s+(\w+)\s*(=)?')
+
+
+class MissingTypeError(FormatError):
+    """A definition uses a type whose text it does not have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,18 +123,24 @@ def full_name(name: str, package: str = '') -> str:
     return f'{parts[0] if len(parts) == 2 else package}/msg/{parts[-1]}'
 
 
-@functools.lru_cache(maxsize=512)
-def parse_schema(type_name: str, definition: str) -> Schema:
-    """Parse a definition followed by those it uses, each under a ``MSG: package/Name`` line."""
+def own_texts(type_name: str, definition: str) -> dict[str, str]:
+    """Return the ``.msg`` text of each type in a definition, by its full name."""
     if len(definition) > MAX_DEFINITION_CHARS:
         raise FormatError(
             f'the definition of {type_name} is over {MAX_DEFINITION_CHARS} characters'
         )
-    first, *others = re.split(r'(?m)^={3,}[ \t\r]*\nMSG:[ \t]*', definition)
-    texts = {**_IMPLIED, full_name(type_name): first}
+    first, *others = _SECTION.split(definition)
+    texts = {full_name(type_name): first}
     for section in others:
         name, _, text = section.partition('\n')
         texts[full_name(name.strip())] = text
+    return texts
+
+
+@functools.lru_cache(maxsize=512)
+def parse_schema(type_name: str, definition: str) -> Schema:
+    """Parse a definition followed by those it uses, each under a ``MSG: package/Name`` line."""
+    texts = {**_IMPLIED, **own_texts(type_name, definition)}
     done: dict[str, Schema] = {}
 
     def build(name: str, depth: int) -> Schema:
@@ -138,7 +149,7 @@ def parse_schema(type_name: str, definition: str) -> Schema:
         if depth > MAX_NESTING:
             raise FormatError(f'{type_name} nests more than {MAX_NESTING} messages deep')
         if name not in texts:
-            raise FormatError(f'the definition of {type_name} lacks that of {name}')
+            raise MissingTypeError(f'the definition of {type_name} lacks that of {name}')
         fields = []
         for line in texts[name].splitlines():
             line = line.partition('#')[0].strip()

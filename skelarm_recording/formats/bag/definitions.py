@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,8 +20,10 @@ from skelarm_recording.messages.schema import (
     SEPARATOR,
     VARIABLE,
     Field,
+    MissingTypeError,
     Schema,
     full_name,
+    own_texts,
     parse_schema,
 )
 from skelarm_recording.messages.standard_types import STANDARD_TYPES, standard_topic
@@ -73,11 +75,18 @@ class Definitions:
 
     def __init__(self, msg_paths: Sequence[Path] = ()) -> None:
         self._supplied: dict[str, Path] = {}
+        self._embedded: dict[str, str] = {}
         for path in msg_paths:
             if not path.exists():
                 raise MissingFileError(f'--msg-path {path}: no such file or folder')
             for file in sorted(path.rglob('*.msg')) if path.is_dir() else [path]:
                 self._supplied.setdefault(f'{_package_of(file)}/msg/{file.stem}', file)
+
+    def add_embedded(self, connections: Iterable[Connection]) -> None:
+        """Note a file's definitions, in which a type that another topic lacks may be found."""
+        for connection in connections:
+            if connection.definition_format == 'ros2msg' and connection.definition:
+                self._embedded.setdefault(type_of(connection), connection.definition)
 
     def of(self, connection: Connection, distro: str) -> str:
         """Return a definition that parses, or raise FormatError with what is lacking."""
@@ -91,11 +100,25 @@ class Definitions:
             )
         elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
             text = _with_dependencies(name, lambda used: self._own_text(used, distro))
+        elif _lacks_a_type(name, text):  # Scripts often embed a type without those that it uses.
+            texts = own_texts(name, text)
+            text = _with_dependencies(
+                full_name(name), lambda n: texts[n] if n in texts else self._own_text(n, distro)
+            )
         parse_schema(name, text)
         return text
 
+    def _embedded_text(self, name: str) -> str | None:
+        for root, definition in self._embedded.items():
+            with contextlib.suppress(FormatError):
+                if name in (texts := own_texts(root, definition)):
+                    return texts[name]
+        return None
+
     def _own_text(self, name: str, distro: str) -> str:
         file = self._supplied.get(name)
+        if file is None and (text := self._embedded_text(name)) is not None:
+            return text
         if file is None and name in _known_types(distro).fielddefs:
             return _msg_text(*_known_types(distro).fielddefs[name])
         prefixes = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
@@ -110,6 +133,14 @@ class Definitions:
             )
         with file.open('rb') as opened:
             return decode_text(opened.read(4 * MAX_DEFINITION_CHARS + 4))
+
+
+def _lacks_a_type(name: str, text: str) -> bool:
+    try:
+        parse_schema(name, text)
+    except MissingTypeError:
+        return True
+    return False
 
 
 def _package_of(file: Path) -> str:
