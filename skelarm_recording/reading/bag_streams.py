@@ -45,16 +45,6 @@ class BagTopic(MessageTable, TopicMessages):
             len, (self.axis.read_placed(name, rows) for rows in self.axis.row_groups(name))
         )
 
-    def received_between(self, start_ns: int, end_ns: int) -> Iterator[Batch]:
-        """Yield messages from `start_ns` until `end_ns`. Their frames, slow to find, are 0."""
-        axis, name = self.axis, self.topic.name
-        first, end = axis.rows[name].searchsorted(
-            axis.received_ns.searchsorted([start_ns, end_ns])
-        )
-        rows, step = axis.rows[name][first:end], 4 if self.topic.is_bulky else 4096
-        pieces = (rows[at : at + step] for at in range(0, len(rows), step))
-        return filter(len, (axis.read_timed(name, piece) for piece in pieces))
-
     def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
         for batch in self.batches():
             if (np.diff(batch.time_ns) < 0).any():

@@ -140,11 +140,10 @@ def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
     assert '1.51 s' in problem and 'left.arm: stalled' in problem
 
 
-@pytest.mark.parametrize(('level', 'count'), [(1, 0), (2, 1)])
-def test_a_diagnostic_error_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
+@pytest.mark.parametrize(('level', 'count'), [(30, 0), (50, 1)])
+def test_a_fatal_line_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
     rig = Rig(tmp_path, formats=('lac',)).at(1)
-    rig.send('/rosout', {'level': 30, 'name': 'arm', 'msg': 'slow'})
-    rig.send('/diagnostics', {'status': [status(0, ''), status(level, 'hot')]})
+    rig.send('/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
     rig.move(1, 2, 10)
     rig.recorder.stop()()
     assert len(list_recordings(tmp_path)['problems'][0]) == count

@@ -21,7 +21,6 @@ from skelarm_recording.formats.lac.manifest import (
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.topic_table import TopicTable
 from skelarm_recording.messages.topics import LOG
-from skelarm_recording.model.logs import DIAGNOSTICS
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 
@@ -38,7 +37,7 @@ class ArchiveSummary(Recording):
         )
         ends = map(IndexRow._make, members.rows(GRID)[[0, -1]].tolist())
         self._duration = grid_duration(members, *ends)
-        has_lines = any(own.type in (LOG, DIAGNOSTICS) for own in self.metadata.topics.values())
+        has_lines = any(own.type == LOG for own in self.metadata.topics.values())
         # Frames that are not at a rate may end before the messages do.
         if has_lines or not self.metadata.rate:
             self.recorded_log = self._stored_log(DamageReport(path), members)

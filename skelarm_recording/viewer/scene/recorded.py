@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import threading
 from pathlib import Path
 
@@ -94,7 +95,7 @@ class RecordedScene:
                 return next(log.read([topic]), None)
             return message
 
-        span = float(times[0]), float(times[-1])
+        span = float(times[0]), max(float(times[-1]), recording.end_of_messages or -math.inf)
         return SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, log, notes)
 
 
