@@ -20,6 +20,7 @@ from skelarm_recording.messages.values import NS_PER_S, Values, default_values
 #: Stands for a float64 that `from_template` fills in.
 BLANK = -1.2345678912345e300
 _STAMP = struct.Struct('<iI')
+_defaults = functools.cache(default_values)
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def serialise(topic: Topic, frame_id: str = '', **fields: Any) -> bytes:
 
 
 def _complete(given: Values, schema: Schema) -> Values:
-    values = default_values(schema) | given
+    values = _defaults(schema) | given
     for field in schema.fields:
         if isinstance(field.type, Schema) and field.name in given:
             value = given[field.name]

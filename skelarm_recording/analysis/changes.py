@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.findings import listed
+from skelarm_recording.analysis.detectors.nans import FLOAT_TYPES
+from skelarm_recording.analysis.evidence import listed
+from skelarm_recording.analysis.plotting.run import first_time_of
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.topics import JOINT_STATE, Message
+from skelarm_recording.messages.values import NS_PER_S, value_at
 from skelarm_recording.model.events import parameters_of
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.sampling.habits import Habit, is_announcement, reported_habit
+from skelarm_recording.series.run_series import Piece
 
 RATE_SHARE = 0.1
 #: Shares of a column's range in both runs: for its mean over a slice of time, and its extremes.
@@ -20,14 +29,56 @@ MEAN_SHARE, EXTREME_SHARE = 0.1, 0.25
 _MAX_SLICES, _MIN_SLICE_S = 200, 0.25
 _ROUNDING = 1e-9
 ABSENT = '(absent)'
+#: Means differ only if they are this many times further apart than noise would put them.
+_OVER_NOISE = 5
+#: Of a long sequence, such as a scan's ranges, this many elements are compared.
+_ELEMENTS = 16
+#: No wall clock reads less: it is a day in 1973.
+_EARLIEST_WALL_NS = 10**17
+#: Fields that count messages or tell the time, and so differ between any two runs.
+_BOOKKEEPING = frozenset({'stamp', 'seq', 'map_load_time', 'time_ref', 'goal_id'})
+_CLOCK = 'rosgraph_msgs/msg/Clock'
+
+
+class AlignedRun(RunColumns):
+    """A good run on the time axis of another run.
+
+    Attributes
+    ----------
+    is_on_clock
+        Whether both ran on simulated time over much the same readings, and are aligned on those.
+        Otherwise their starts are aligned.
+    shift
+        The seconds that are added to its own times.
+    """
+
+    def __init__(self, recording: Recording, other: Recording) -> None:
+        super().__init__(recording)
+        shift = (recording.start_ns - other.start_ns) / NS_PER_S
+        shared = min(other.duration(), recording.duration() + shift) - max(shift, 0)
+        is_overlapping = shared >= min(other.duration(), recording.duration()) / 2
+        self.is_on_clock = _is_simulated(recording) and _is_simulated(other) and is_overlapping
+        self.shift = shift if self.is_on_clock else first_time_of(other) - first_time_of(recording)
+
+    def read(
+        self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
+    ) -> Iterator[Piece]:
+        for piece in super().read(names, start - self.shift, end - self.shift):
+            yield piece._replace(times=piece.times + self.shift)
+
+
+def _is_simulated(recording: Recording) -> bool:
+    is_early = bool(recording.metadata.topics) and recording.start_ns < _EARLIEST_WALL_NS
+    return recording.metadata.clock == 'simulated' or is_early
 
 
 class Change(NamedTuple):
-    """A name, and what it is in the run and in the good run."""
+    """A name, what it is in the run and in the good run, and a number that shows it."""
 
     name: str
     own: str
     good: str
+    plotted: str = ''
 
 
 @dataclass
@@ -40,7 +91,7 @@ class Changes:
     items: list[Change] = field(default_factory=list)
 
 
-def find_changes(run: RunColumns, good: RunColumns) -> list[Changes]:
+def find_changes(run: RunColumns, good: AlignedRun) -> list[Changes]:
     """Return the changes of parameters, topics, rates and, with the greatest first, channels."""
     pair = run.recording, good.recording
     return [_parameters(*pair), *_topics_and_rates(*pair), _channels(run, good)]
@@ -90,7 +141,7 @@ def _topics_and_rates(*pair: Recording) -> Iterator[Changes]:
         {
             name: report['rate']
             for name, report in run.metadata.health.get('topics', {}).items()
-            if report['received'] and not report.get('latched')
+            if report['received'] and reported_habit(name, report) is Habit.STEADY
         }
         for run in pair
     )
@@ -103,84 +154,143 @@ def _topics_and_rates(*pair: Recording) -> Iterator[Changes]:
         for name in both
         if abs(rates[name] - good_rates[name]) > RATE_SHARE * good_rates[name]
     ]
-    how = f'Mean rates that differ by over {RATE_SHARE:.0%}, of {len(both)} topics in both runs.'
+    how = f'Mean rates that differ by over {RATE_SHARE:.0%}, of {len(both)} steady topics.'
     yield Changes('Rates', how, bool(both), changes)
 
 
-def _channels(run: RunColumns, good: RunColumns) -> Changes:
-    names = [name for name in run.columns if name in good.columns]
-    common = set(names)
-    seconds = min(run.recording.duration(), good.recording.duration())
+def _compared_columns(run: RunColumns) -> dict[str, str]:
+    """Return the topic of each column that says something of the robot."""
+    topics = run.recording.metadata.topics
+    idle = {name for name, own in topics.items() if is_announcement(own) or own.type == _CLOCK}
+    return {
+        name: column.topic
+        for name, column in run.columns.items()
+        if column.topic not in idle and _BOOKKEEPING.isdisjoint(name.split('.')[1:])
+    }
+
+
+def _long_sequences(run: RunColumns, good: RunColumns) -> dict[str, list[str]]:
+    """Return the names of some elements of each sequence of floats that has no columns."""
+    log, good_log = run.recording.recorded_log, good.recording.recorded_log
+    if not (log and good_log):
+        return {}
+    channels = {column.channel for column in run.columns.values()}
+    found = {}
+    for name, topic in log.topics.items():
+        if name not in good_log.topics or topic.is_bulky or topic.type == JOINT_STATE:
+            continue
+        for path, leaf in topic.schema.leaves:
+            label = '.'.join((name[1:], *path))
+            is_sequence = leaf.length is not None and leaf.type in FLOAT_TYPES
+            if is_sequence and label not in channels:
+                try:
+                    length = max(
+                        (len(value_at(m.values, path)) for m in _first(run, name)), default=0
+                    )
+                except FormatError:
+                    continue
+                if length > _ELEMENTS:
+                    places = np.linspace(0, length - 1, _ELEMENTS).astype(int)
+                    found[label] = [f'{label}.{place}' for place in places]
+    return found
+
+
+def _first(run: RunColumns, topic: str) -> Iterator[Message]:
+    return itertools.islice(run.recording.messages(topic), 1)
+
+
+def _channels(run: RunColumns, good: AlignedRun) -> Changes:
+    own, theirs = _compared_columns(run), _compared_columns(good)
     topics = run.recording.metadata.topics.keys(), good.recording.metadata.topics.keys()
     # A topic that one run lacks is listed once, and not again for each of its numbers.
     lone = topics[0] ^ topics[1] if all(topics) else set()
     present = (
-        {name: 'present' for name, column in each.columns.items() if column.topic not in lone}
-        for each in (run, good)
+        {name: 'present' for name, topic in columns.items() if topic not in lone}
+        for columns in (own, theirs)
     )
-    changes = [change for change in _differing(*present) if change.name not in common]
-    if not (names and seconds):
+    changes = _differing(*present)
+    #: The row under which each number is listed.
+    labels = {name: name for name in own if name in theirs}
+    for label, elements in _long_sequences(run, good).items():
+        labels.update(dict.fromkeys(elements, label))
+    first, good_first = first_time_of(run.recording), first_time_of(good.recording)
+    start = max(first, good_first + good.shift)
+    end = min(
+        first + run.recording.duration(), good_first + good.recording.duration() + good.shift
+    )
+    if not labels or end <= start:
         how = 'Their values were not compared: the runs have no channel and time in common.'
         return Changes('Channels', how, False, changes)
-    slices = int(np.clip(seconds / _MIN_SLICE_S, 1, _MAX_SLICES))
-    has_messages = all(each.recording.recorded_log for each in (run, good))
-    (means, low, high), (good_means, good_low, good_high) = (
-        _profile(each, names, seconds, slices, has_messages) for each in (run, good)
-    )
-    with np.errstate(all='ignore'):
-        size = np.fmax(np.abs(low), np.abs(high))
-        span = np.fmax(np.fmax(high, good_high) - np.fmin(low, good_low), _ROUNDING * size * 100)
-        drift = np.fmax.reduce(np.abs(means - good_means)) / span
-        reach = np.fmax(np.abs(low - good_low), np.abs(high - good_high)) / span
-    scores = np.nan_to_num(np.fmax(drift / MEAN_SHARE, reach / EXTREME_SHARE))
-    scores[np.isnan(low) != np.isnan(good_low)] = 1 / MEAN_SHARE
-    differing = []
-    for i in np.argsort(-scores, kind='stable')[: np.count_nonzero(scores > 1)]:
-        texts = [_range(low[i], high[i]), _range(good_low[i], good_high[i])]
-        if drift[i] > MEAN_SHARE:
-            row = np.nanargmax(np.abs(means[:, i] - good_means[:, i]))
-            for side, own in enumerate((means, good_means)):
-                texts[side] += f'; {own[row, i]:.4g} near {(row + 0.5) * seconds / slices:.2f} s'
-        differing.append(Change(names[i], *texts))
+    edges = np.linspace(start, end, int(np.clip((end - start) / _MIN_SLICE_S, 1, _MAX_SLICES)) + 1)
+    names = list(labels)
+    differing: dict[str, Change] = {}
+    profiles = _Profile(run, names, edges), _Profile(good, names, edges)
+    for place, texts in _differences(*profiles, edges):
+        label = labels[names[place]]
+        differing.setdefault(label, Change(label, *texts, plotted=names[place]))
+    alignment = 'their starts'
+    if good.is_on_clock:
+        alignment = f'the simulated clock, on which the good run starts {good.shift:+.3f} s later'
     how = (
-        f'{len(names):,} channels at the frames of the first {seconds:.4g} s of each run, '
-        f'greatest difference first. One differs if its mean over some {seconds / slices:.2g} s '
-        f'is off by {MEAN_SHARE:.0%} of its range, or an extreme by {EXTREME_SHARE:.0%}. '
-        f'{"Extremes are those of every message. " * has_messages}'
-        'Images, text and long sequences are not compared.'
+        f'{len(set(labels.values())):,} channels from {start:.4g} s to {end:.4g} s, with the runs '
+        f'aligned on {alignment}; greatest difference first. One differs if its mean over some '
+        f'{edges[1] - edges[0]:.2g} s is off by {MEAN_SHARE:.0%} of its range and beyond its '
+        f'noise, or an extreme by {EXTREME_SHARE:.0%}. Of a long sequence, {_ELEMENTS} elements '
+        'are compared. Images, clouds, text, stamps and the fields of log lines are not.'
     )
-    return Changes('Channels', how, items=differing + changes)
+    return Changes('Channels', how, items=[*differing.values(), *changes])
 
 
-def _range(low: float, high: float) -> str:
-    return 'no value' if np.isnan(low) else f'{low:.4g} to {high:.4g}'
+class _Profile:
+    """Some numbers' means and counts in each slice of time, their extremes, and their noise."""
+
+    def __init__(self, run: RunColumns, names: Sequence[str], edges: np.ndarray) -> None:
+        slices = len(edges) - 1
+        sums = np.zeros((slices, len(names)))
+        steps = np.zeros(len(names))
+        self.counts = np.zeros((slices, len(names)))
+        self.low, self.high = np.full((2, len(names)), np.nan)
+        places = {name: place for place, name in enumerate(names)}
+        for name, times, values in run.read(names, edges[0], edges[-1]):
+            is_kept = (times >= edges[0]) & (times <= edges[-1]) & np.isfinite(values)
+            if is_kept.any():
+                place, kept = places[name], values[is_kept]
+                rows = edges[1:-1].searchsorted(times[is_kept], 'right')
+                sums[:, place] += np.bincount(rows, kept, slices)
+                self.counts[:, place] += np.bincount(rows, minlength=slices)
+                steps[place] += np.abs(np.diff(kept)).sum()
+                self.low[place] = np.fmin(self.low[place], kept.min())
+                self.high[place] = np.fmax(self.high[place], kept.max())
+        self.counts[self.counts == 0] = np.nan
+        self.means = sums / self.counts
+        #: The mean step from one value to the next, which for noise is about its deviation.
+        self.noise = steps / np.maximum(np.nansum(self.counts, axis=0), 1)
+
+    def text(self, place: int) -> str:
+        low, high = self.low[place], self.high[place]
+        return 'no value' if np.isnan(low) else f'{low:.4g} to {high:.4g}'
 
 
-def _profile(
-    run: RunColumns, names: Sequence[str], seconds: float, slices: int, of_messages: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the columns' means in each slice of time, and their least and greatest values."""
-    columns = [run.columns[name] for name in names]
-    sums, counts = np.zeros((2, slices, len(names)))
-    low, high = np.full((2, len(names)), np.nan)
-    first = None
-    for block in run.recording.grid.blocks(list({column.channel for column in columns})):
-        if not len(block.times):
-            continue
-        first = block.times[0] if first is None else first
-        flat = {name: own.reshape(len(block.times), -1) for name, own in block.channels.items()}
-        values = np.column_stack([flat[c.channel][:, c.place] for c in columns]).astype(float)
-        is_known = np.isfinite(values) & (block.times - first <= seconds)[:, None]
-        places = ((block.times - first) / seconds * slices).astype(int).clip(0, slices - 1)
-        starts = np.flatnonzero(np.diff(places, prepend=-1))
-        np.add.at(sums, places[starts], np.add.reduceat(np.where(is_known, values, 0), starts))
-        np.add.at(counts, places[starts], np.add.reduceat(is_known.astype(int), starts))
-        values[~is_known] = np.nan
-        low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
-    if of_messages:
-        extremes = run.envelopes(names, 0.0, seconds, 1)
-        for index, own in enumerate(map(extremes.get, names)):
-            if own:
-                low[index] = np.fmin(low[index], own.low[0])
-                high[index] = np.fmax(high[index], own.high[0])
-    return sums / np.where(counts, counts, np.nan), low, high
+def _differences(
+    own: _Profile, good: _Profile, edges: np.ndarray
+) -> Iterator[tuple[int, tuple[str, str]]]:
+    """Yield the place of each number that differs, greatest first, and what it is in each run."""
+    with np.errstate(all='ignore'):
+        size = np.fmax(np.abs(own.low), np.abs(own.high))
+        span = np.fmax(own.high, good.high) - np.fmin(own.low, good.low)
+        span = np.fmax(span, _ROUNDING * size * 100)
+        offsets = np.abs(own.means - good.means)
+        chance = np.minimum(own.noise, good.noise) * np.sqrt(1 / own.counts + 1 / good.counts)
+        offsets[~(offsets > _OVER_NOISE * chance)] = 0
+        drift = offsets.max(axis=0) / span
+        reach = np.fmax(np.abs(own.low - good.low), np.abs(own.high - good.high)) / span
+    scores = np.nan_to_num(np.fmax(drift / MEAN_SHARE, reach / EXTREME_SHARE))
+    scores[np.isnan(own.low) != np.isnan(good.low)] = 1 / MEAN_SHARE
+    for place in np.argsort(-scores, kind='stable')[: np.count_nonzero(scores > 1)].tolist():
+        own_text, good_text = own.text(place), good.text(place)
+        if drift[place] > MEAN_SHARE:
+            row = offsets[:, place].argmax()
+            when = f'near {edges[row : row + 2].mean():.2f} s'
+            own_text += f'; {own.means[row, place]:.4g} {when}'
+            good_text += f'; {good.means[row, place]:.4g} {when}'
+        yield place, (own_text, good_text)

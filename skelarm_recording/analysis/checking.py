@@ -13,6 +13,7 @@ import numpy as np
 from skelarm_recording.analysis.cloud_notes import cloud_notes
 from skelarm_recording.analysis.queries import run_condition
 from skelarm_recording.analysis.violations import (
+    LIMIT_TOLERANCE,
     Violation,
     assertion_violations,
     limit_violations,
@@ -52,6 +53,7 @@ class Thresholds:
     assertions: tuple[str, ...] = ()
     within_limits: bool = False
     robot_file: str = ''
+    limit_tolerance: float = LIMIT_TOLERANCE
 
 
 def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
@@ -81,7 +83,7 @@ def value_faults(recording: Recording, thresholds: Thresholds) -> tuple[list[str
         for text in thresholds.assertions
     ]
     if thresholds.within_limits:
-        checks.append(('', partial(_limit_violations, recording, thresholds.robot_file)))
+        checks.append(('', partial(_limit_violations, recording, thresholds)))
     for title, check in checks:
         try:
             violations, remarks = check()
@@ -93,9 +95,12 @@ def value_faults(recording: Recording, thresholds: Thresholds) -> tuple[list[str
     return found, list(dict.fromkeys(notes))
 
 
-def _limit_violations(recording: Recording, robot_file: str) -> tuple[list[Violation], list[str]]:
+def _limit_violations(
+    recording: Recording, thresholds: Thresholds
+) -> tuple[list[Violation], list[str]]:
+    robot_file = thresholds.robot_file
     robot = load_robot(Path(robot_file)) if robot_file else robot_of(recording)
-    return limit_violations(recording, robot)
+    return limit_violations(recording, robot, thresholds.limit_tolerance)
 
 
 def _read_all(recording: Recording) -> None:

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
+from skelarm_recording.analysis.causes import condensed
 from skelarm_recording.analysis.checking import MAY_LACK_MESSAGES
 from skelarm_recording.analysis.columns import RunColumns
+from skelarm_recording.analysis.detectors.verdicts import Verdicts
+from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.plotting.channels import joint_channel
-from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.analysis.plotting.series import MIN_SILENCE_S, SILENT_PERIODS
-from skelarm_recording.analysis.plotting.traces import SKELARM_TARGETS
 from skelarm_recording.analysis.queries import UnknownNameError
-from skelarm_recording.analysis.silences import find_silences, gaps_in
-from skelarm_recording.analysis.violations import MERGE_S, limit_violations, robot_of
+from skelarm_recording.analysis.tracking import TRACKING_TOLERANCE, tracking_results
+from skelarm_recording.analysis.violations import LIMIT_TOLERANCE, limit_violations, robot_of
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.messages.values import NS_PER_S
@@ -28,15 +22,31 @@ from skelarm_recording.model.logs import DIAGNOSTICS, LogLine, log_lines
 from skelarm_recording.model.loss_spans import LOSS_KINDS, loss_spans, untimed_losses
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.repeats import REPEAT_S, repeat_key
-from skelarm_recording.robot.model import Robot, bare_name
+from skelarm_recording.robot.model import Robot
 from skelarm_recording.sampling.health import problems_of
 
-KINDS = ('mark', 'error', 'limit', 'gap', 'loss', 'tracking', 'recording')
-#: In radians. A sliding joint may be off by a tenth as many metres.
-TRACKING_TOLERANCE = 0.1
-#: A joint may lag this far behind its command, as every servo does by a little.
-MAX_LAG_S = 0.25
-_COMMAND_TOPIC = re.compile('command|cmd|target|desired|setpoint|reference|goal')
+#: Each kind of finding, and what several of them are called.
+KINDS = {
+    'mark': 'marks',
+    'error': 'errors',
+    'limit': 'limits passed',
+    'gap': 'gaps',
+    'late': 'late starts',
+    'rate': 'slowdowns',
+    'stamps': 'faulty stamps',
+    'frozen': 'frozen sensors',
+    'nan': 'NaN values',
+    'jump': 'jumps',
+    'impact': 'impacts',
+    'stuck': 'stuck bases',
+    'loss': 'losses',
+    'tracking': 'tracking errors',
+    'recording': 'file faults',
+}
+#: The most texts that are quoted of errors which differ only in their numbers.
+_MAX_VARIANTS = 6
+#: The problems of a health report that follow from faulty stamps.
+_STAMP_PROBLEMS = ('late', 'backward', 'leaps', 'foreign_clock')
 _LOSS_TEXTS = {
     'dropped': '{count:,} messages of {topic} were dropped by the recorder',
     'lost': '{count:,} messages of {topic} were lost before the recorder',
@@ -44,41 +54,6 @@ _LOSS_TEXTS = {
     'overflows': "the middleware's queue of {topic} was full {count:,} times, so more may be lost",
     'stalls': 'the recorder stalled {count:,} times, and messages of {topic} are missing',
 }
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One thing that happened.
-
-    Attributes
-    ----------
-    time, end, peak
-        In seconds on the run's axis: its first, last and worst moment. NaN if it has no time.
-    kind, level
-        One of `KINDS`; and ``INFO``, ``WARN``, ``ERROR`` or ``FATAL``.
-    channels
-        The columns of ``to_dataframe`` that it concerns, if any.
-    reference, limits
-        The column that its one channel should have followed, or the limits that it has.
-    """
-
-    time: float
-    end: float
-    peak: float
-    kind: str
-    level: str
-    text: str
-    channels: tuple[str, ...] = ()
-    reference: str = ''
-    limits: tuple[float, ...] = ()
-
-
-class Coverage(NamedTuple):
-    """Something that was looked at for a kind of finding; or that was not, and why."""
-
-    kind: str
-    is_checked: bool
-    text: str
 
 
 @dataclass
@@ -94,14 +69,12 @@ class Findings:
         return any(each.is_checked for each in self.coverage if each.kind == kind)
 
 
-_Results = Iterator[Finding | Coverage]
-
-
 def find(
     recording: Recording,
     robot: Robot | None = None,
     command_topic: str = '',
     tracking_tolerance: float = TRACKING_TOLERANCE,
+    limit_tolerance: float = LIMIT_TOLERANCE,
 ) -> Findings:
     """Search a recording. What cannot be read is named in the coverage.
 
@@ -111,6 +84,8 @@ def find(
         Replaces the robot that the recording holds.
     command_topic
         The ``JointState`` topic of the joints' targets; by default those that are named like one.
+    tracking_tolerance, limit_tolerance
+        How far, in radians, a joint may be from its target, and past a limit.
 
     Raises
     ------
@@ -118,16 +93,16 @@ def find(
         If there is no such `command_topic`.
     """
     found, run = Findings(), RunColumns(recording)
-    searches = (
-        _marks(recording),
-        _errors(recording, found.logs),
-        _limits(recording, robot),
-        _gaps(run),
-        _losses(run),
-        _tracking(run, robot, command_topic, tracking_tolerance),
-        _recording_faults(recording),
-    )
-    for kind, search in zip(KINDS, searches, strict=True):
+    searches = {
+        'mark': _marks(recording),
+        'error': _errors(recording, found.logs),
+        'limit': _limits(recording, robot, limit_tolerance),
+        'gap': _in_messages(run),
+        'loss': _losses(run),
+        'tracking': tracking_results(run, robot, command_topic, tracking_tolerance),
+        'recording': _recording_faults(recording, found.items),
+    }
+    for kind, search in searches.items():
         try:
             for each in search:
                 if isinstance(each, Finding):
@@ -136,27 +111,22 @@ def find(
                     found.coverage.append(each)
         except (FormatError, UnknownNameError) as error:
             found.coverage.append(Coverage(kind, False, str(error)))
-    found.items.sort(key=lambda each: -math.inf if math.isnan(each.time) else each.time)
+    tracked = (each.channels[0] for each in found.items if each.kind == 'tracking')
+    found.items = condensed(found.items, {name: run.columns[name].topic for name in tracked})
     return found
 
 
-def listed(names: Collection[str], most: int = 12) -> str:
-    """Return the first names, and how many more there are."""
-    more = f' and {len(names) - most:,} more' if len(names) > most else ''
-    return ', '.join(list(names)[:most]) + more
+def _untimed(kind: str, text: str, subject: str = '') -> Finding:
+    return Finding(math.nan, math.nan, math.nan, kind, 'WARN', text, subject=subject)
 
 
-def _untimed(kind: str, level: str, text: str) -> Finding:
-    return Finding(math.nan, math.nan, math.nan, kind, level, text)
-
-
-def _marks(recording: Recording) -> _Results:
+def _marks(recording: Recording) -> Results:
     yield Coverage('mark', True, 'the marks that the file holds')
     for time, text in marks_of(recording.metadata):
         yield Finding(time, time, time, 'mark', 'INFO', text)
 
 
-def _errors(recording: Recording, lines: list[LogLine]) -> _Results:
+def _errors(recording: Recording, lines: list[LogLine]) -> Results:
     log = recording.recorded_log
     lines += log_lines(recording.metadata, log)
     for usual, kind in (('/rosout', LOG), ('/diagnostics', DIAGNOSTICS)):
@@ -175,14 +145,24 @@ def _errors(recording: Recording, lines: list[LogLine]) -> _Results:
             repeats.append(latest[key])
         latest[key].append(line)
     for same in repeats:
-        first, often = same[0], f' (the first of {len(same):,} like it)' if len(same) > 1 else ''
-        text = f'{first.node}: {first.text}{often}'
-        yield Finding(first.time, same[-1].time, first.time, 'error', first.level, text)
+        first = same[0]
+        text = f'{first.node}: {first.text}'
+        if len(same) > 1:
+            others = [
+                own for own in dict.fromkeys(line.text for line in same) if own != first.text
+            ]
+            also = f'; also: {listed(others, _MAX_VARIANTS)}' if others else ''
+            text += f' (the first of {len(same):,} like it{also})'
+        times = first.time, same[-1].time, first.time
+        yield Finding(*times, 'error', first.level, text, subject=first.node)
 
 
-def _limits(recording: Recording, robot: Robot | None) -> _Results:
+def _limits(recording: Recording, robot: Robot | None, tolerance: float) -> Results:
     robot = robot or robot_of(recording)
-    violations, notes = limit_violations(recording, robot)
+    if not robot.joints:  # Its joints need not be read.
+        yield Coverage('limit', False, 'it has no robot description; give --robot-file')
+        return
+    violations, notes = limit_violations(recording, robot, tolerance)
     yield Coverage('limit', True, 'each position, velocity and effort that has a limit')
     yield from (Coverage('limit', False, note.removeprefix('not checked, ')) for note in notes)
     for each in violations:
@@ -191,30 +171,19 @@ def _limits(recording: Recording, robot: Robot | None) -> _Results:
         limits = tuple(described[key] for key in ('lower', 'upper') if described[key] is not None)
         text = str(each) if each.count > 1 else each.detail
         times = each.start, each.end, each.time
-        yield Finding(*times, 'limit', 'ERROR', text, (each.column,), limits=limits)
+        yield Finding(*times, 'limit', 'ERROR', text, (each.column,), '', limits, each.column)
 
 
-def _gaps(run: RunColumns) -> _Results:
-    recording = run.recording
-    rule = f'silences of over {MIN_SILENCE_S:g} s and {SILENT_PERIODS} usual periods'
-    if recording.metadata.topics or recording.metadata.health.get('topics'):
-        gaps, skipped = find_silences(recording)
-    elif (between := gaps_in(recording.times)) is None:
-        gaps, skipped = {}, {'no steady rate': ['the frames']}
-    else:
-        gaps, skipped = {'the frames': between}, {}
-    if gaps:
-        yield Coverage('gap', True, f'{rule} in {listed(gaps)}')
-    for reason, names in skipped.items():
-        yield Coverage('gap', False, f'{listed(names)}: {reason}')
-    for topic, spans in gaps.items():
-        channels = run.telling(topic) if spans else ()
-        for start, end in spans:
-            text = f'a silence of {end - start:.3f} s in {topic}'
-            yield Finding(start, end, start, 'gap', 'WARN', text, channels)
+def _in_messages(run: RunColumns) -> Results:
+    topics = run.recording.metadata.topics
+    for each in Verdicts(run.recording).results():
+        if isinstance(each, Finding) and not each.channels and each.subject in topics:
+            yield replace(each, channels=run.telling(each.subject))
+        else:
+            yield each
 
 
-def _losses(run: RunColumns) -> _Results:
+def _losses(run: RunColumns) -> Results:
     metadata = run.recording.metadata
     reports = metadata.health.get('topics', {})
     if not reports or (run.recording.format == 'bag' and not metadata.recording_id):
@@ -233,79 +202,16 @@ def _losses(run: RunColumns) -> _Results:
         for span in spans:
             start, end = ((span[k] - metadata.start_ns) / NS_PER_S for k in ('start_ns', 'end_ns'))
             text = _LOSS_TEXTS[span['kind']].format(count=span['count'], topic=topic)
-            yield Finding(start, end, start, 'loss', 'WARN', text, channels)
+            yield Finding(start, end, start, 'loss', 'WARN', text, channels, subject=topic)
         for kind, count in untimed_losses(report).items():
             text = _LOSS_TEXTS[kind].format(count=count, topic=topic)
-            yield _untimed('loss', 'WARN', f'{text}; the file does not say when')
+            yield _untimed('loss', f'{text}; the file does not say when', topic)
     for text in metadata.health.get('problems', ()):
         if MAY_LACK_MESSAGES in text:
-            yield _untimed('loss', 'WARN', text)
+            yield _untimed('loss', text)
 
 
-def _tracking(run: RunColumns, robot: Robot | None, topic: str, tolerance: float) -> _Results:
-    commands = {
-        column.topic: column.channel
-        for column in run.columns.values()
-        if column.channel == SKELARM_TARGETS or column.channel == f'{column.topic[1:]}.position'
-    }
-    likely = [name for name in commands if not name or _COMMAND_TOPIC.search(name)]
-    topics = ['/' + topic.lstrip('/')] if topic else likely
-    if not topics:
-        hint = f'; --command-topic may be {listed(commands)}' if commands else ''
-        yield Coverage('tracking', False, f'no JointState topic is named like a command{hint}')
-    for name in topics:
-        with contextlib.closing(PlottedRun(run.recording, robot, command_topic=name)) as plotted:
-            yield from _tracking_errors(run, plotted, commands.get(name, ''), tolerance)
-
-
-def _tracking_errors(
-    run: RunColumns, plotted: PlottedRun, command: str, tolerance: float
-) -> _Results:
-    positions = [name for name, column in run.columns.items() if column.channel == 'q']
-    targets = [name for name, column in run.columns.items() if column.channel == command]
-    # Of the plot channels that may have limits, the joints' positions come first.
-    joints = [i for i, own in enumerate(plotted.channels) if 'lower' in own][: len(positions)]
-    followed, others = [], []
-    lines = plotted.lines(joints)[0]
-    for place, (index, (values, reference)) in enumerate(zip(joints, lines, strict=True)):
-        name, unit = plotted.channels[index]['name'], plotted.channels[index]['unit']
-        error = np.full(1, np.nan) if reference is None else np.abs(values - reference)
-        if reference is None or np.isnan(error).all():
-            others.append(name)
-            continue
-        followed.append(name)
-        named = (f'{command}.{own}' for own in (name, bare_name(name), place))
-        target = next((own for own in named if own in targets), '')
-        scale = 0.1 if unit == 'm' else math.degrees(1) if unit.startswith('deg') else 1
-        low, high = _recent_range(plotted.times, reference)
-        is_off = np.fmax(low - values, values - high) > tolerance * scale
-        rows = np.flatnonzero(is_off & ~np.isnan(error))
-        for span in np.split(rows, np.flatnonzero(np.diff(plotted.times[rows]) > MERGE_S) + 1):
-            times = plotted.times[span]
-            if len(span):
-                worst = int(error[span].argmax())
-                text = f'{name} is up to {error[span[worst]]:.3g} {unit} from {plotted.ref_label}'
-                start, end, peak = times[[0, -1, worst]].tolist()
-                channels = (positions[place],)
-                yield Finding(start, end, peak, 'tracking', 'WARN', text, channels, target)
-    if followed:
-        rule = f'over {tolerance:g} rad or {tolerance / 10:g} m, beyond a lag of {MAX_LAG_S:g} s,'
-        text = f'errors of {rule} from {plotted.ref_label}, at the frames, of {listed(followed)}'
-        yield Coverage('tracking', True, text)
-    if others or not followed:
-        yield Coverage('tracking', False, f'{command} has no target for {listed(others) or "any"}')
-
-
-def _recent_range(times: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least and greatest target of the last `MAX_LAG_S`, and NaN until there is one."""
-    import pandas as pd
-
-    recent = pd.Series(targets, pd.to_timedelta(times, 's')).rolling(pd.Timedelta(MAX_LAG_S, 's'))
-    is_early = times < times[np.isfinite(targets).argmax()] + MAX_LAG_S
-    return np.where(is_early, np.nan, recent.min()), np.where(is_early, np.nan, recent.max())
-
-
-def _recording_faults(recording: Recording) -> _Results:
+def _recording_faults(recording: Recording, others: list[Finding]) -> Results:
     metadata, health = recording.metadata, recording.metadata.health
     yield Coverage('recording', True, 'whether the file is complete, and its health report')
     yield Coverage('recording', False, 'damage in data that was not read here; check reads it all')
@@ -313,9 +219,12 @@ def _recording_faults(recording: Recording) -> _Results:
     faults = list(recording.warnings)
     if not metadata.complete:
         faults.append(f'the file is incomplete: {metadata.ended_because or "it was not closed"}')
-    problems = problems_of(health.get('topics', {}))
-    faults += (text for (_, kind), text in problems if kind not in ('gap', *LOSS_KINDS))
     faults += (text for text in health.get('problems', ()) if 'overload: ' in text)
     if dropped := health.get('dropped_frames'):
         faults.append(f'{dropped:,} frames were dropped')
-    yield from (_untimed('recording', 'WARN', text) for text in faults)
+    yield from (_untimed('recording', text) for text in faults)
+    misstamped = {each.subject for each in others if each.kind == 'stamps'}
+    for (topic, kind), text in problems_of(health.get('topics', {})):
+        is_told = kind in ('gap', *LOSS_KINDS) or (topic in misstamped and kind in _STAMP_PROBLEMS)
+        if not is_told:
+            yield _untimed('recording', text, topic)

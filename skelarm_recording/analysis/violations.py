@@ -20,8 +20,10 @@ from skelarm_recording.series.conditions import Condition, is_known, name_text
 MERGE_S = 0.5
 #: The most violations that are kept of one assertion or limit. The last takes in all later ones.
 MAX_VIOLATIONS = 20
-#: A joint that rests on its limit may be past it by rounding.
-LIMIT_TOLERANCE = 1e-6
+#: How far a joint that rests on a stop may read past it: three counts of a 12-bit encoder, in
+#: radians. For a slide it is a tenth as many metres; for a velocity or effort, that share.
+LIMIT_TOLERANCE = 0.005
+_ROUNDING = 1e-6
 FRAMES_ONLY = 'only its frames were checked, as it holds no messages; the archive has them all'
 _QUANTITIES = {'q': 'position', 'dq': 'velocity', 'tau': 'effort'}
 _UNITS = {False: ('rad', 'rad/s', 'N*m'), True: ('m', 'm/s', 'N')}
@@ -176,7 +178,9 @@ def _limits(joint: JointModel | None, channel: str) -> tuple[float, float]:
     return max(lowers), min(uppers)
 
 
-def limit_violations(recording: Recording, robot: Robot) -> tuple[list[Violation], list[str]]:
+def limit_violations(
+    recording: Recording, robot: Robot, tolerance: float = LIMIT_TOLERANCE
+) -> tuple[list[Violation], list[str]]:
     """Return where a joint is past its position, velocity or effort limit, in order of time.
 
     The notes name what was not checked, for want of a limit or of values.
@@ -204,7 +208,9 @@ def limit_violations(recording: Recording, robot: Robot) -> tuple[list[Violation
                     if joint and math.isfinite(min(-lower, upper)) and not np.isnan(own).all():
                         checked.add(channel)
                         unit, spans = _UNITS[joint.slide][number], found.setdefault(column, [])
-                        _check_limit(spans, column, samples.times, own, (lower, upper), unit)
+                        limits = lower, upper
+                        allowed = tolerance * _tolerance_scale(joint, channel, limits)
+                        _check_limit(spans, column, samples.times, own, limits, unit, allowed)
         except UnknownNameError:
             continue
         if query.sees_frames_only and FRAMES_ONLY not in notes:
@@ -224,6 +230,12 @@ def limit_violations(recording: Recording, robot: Robot) -> tuple[list[Violation
     return sorted((v for spans in found.values() for v in spans), key=lambda v: v.start), notes
 
 
+def _tolerance_scale(joint: JointModel, channel: str, limits: tuple[float, float]) -> float:
+    if channel == 'q':
+        return 0.1 if joint.slide else 1.0
+    return max(abs(limit) for limit in limits if math.isfinite(limit))
+
+
 def _is_in_si(recording: Recording, channel: str) -> bool:
     """Messages are, by ROS's convention. A dataset may say that its unit is not known."""
     meta = {} if recording.recorded_log else recording.channel_meta.get(channel, {})
@@ -237,9 +249,10 @@ def _check_limit(
     values: np.ndarray,
     limits: tuple[float, float],
     unit: str,
+    tolerance: float,
 ) -> None:
     excess = np.fmax(limits[0] - values, values - limits[1])
-    if len(rows := np.flatnonzero(excess > LIMIT_TOLERANCE)):
+    if len(rows := np.flatnonzero(excess > max(tolerance, _ROUNDING))):
         for place in _extend(found, times[rows], excess[rows]):
             value = values[rows[place]]
             limit = limits[int(value > limits[1])]

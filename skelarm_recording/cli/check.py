@@ -17,6 +17,7 @@ from skelarm_recording.analysis.checking import (
     value_faults,
 )
 from skelarm_recording.analysis.queries import run_condition
+from skelarm_recording.analysis.violations import LIMIT_TOLERANCE
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import RecordingWarning
@@ -55,7 +56,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="every joint must keep to the robot's position, velocity and effort limits",
     )
     parser.add_argument('--robot-file', metavar='FILE', help='the robot, if not the embedded one')
+    add_limit_tolerance(parser)
     add_job_flags(parser)
+
+
+def add_limit_tolerance(parser: argparse.ArgumentParser) -> None:
+    """Add the flag that ``report`` has too."""
+    parser.add_argument(
+        '--limit-tolerance',
+        type=_amount,
+        default=LIMIT_TOLERANCE,
+        metavar='RAD',
+        help='how far a joint may read past a limit (default: %(default)s)',
+    )
 
 
 def _amount(text: str) -> float:
@@ -83,6 +96,7 @@ def run(arguments: argparse.Namespace) -> int:
         tuple(arguments.assertions),
         arguments.within_limits,
         str(Path(arguments.robot_file).expanduser().absolute()) if arguments.robot_file else '',
+        arguments.limit_tolerance,
     )
     for text in thresholds.assertions:  # These would otherwise be a fault of every recording.
         run_condition(text)

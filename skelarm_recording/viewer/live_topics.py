@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.analysis.findings import Coverage
+from skelarm_recording.analysis.evidence import Coverage
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.messages.batch import Batch, MessageFlag
@@ -231,7 +231,7 @@ class LiveTopics:
             Coverage('error', True, f'ERROR and above in {logs}')
             if logs
             else Coverage('error', False, 'no topic of logs or diagnostics is heard'),
-            Coverage('gap', True, 'silences of over 1 s in the topics that Health lists'),
+            Coverage('gap', True, 'gaps in the steady topics that Health lists'),
             Coverage('tracking', False, 'not searched for in live topics'),
         ]
         if uncounted := ', '.join(name for name, own in reports.items() if own['lost'] is None):

@@ -13,8 +13,8 @@ from skelarm_recording import open_recording
 from skelarm_recording.analysis.columns import RunColumns
 from skelarm_recording.analysis.findings import find
 from skelarm_recording.analysis.report.page import MAX_MOMENTS, MAX_ROWS, report_page
-from skelarm_recording.analysis.silences import gaps_in
 from skelarm_recording.model.loss_spans import MAX_LOSS_SPANS, with_loss
+from skelarm_recording.sampling.habits import gaps_in
 
 URDF = """<robot name="r"><link name="a"/><link name="b"/>
 <joint name="elbow" type="revolute"><parent link="a"/><child link="b"/>
@@ -111,7 +111,7 @@ def test_the_lag_of_a_sound_servo_is_no_tracking_error(demo_run):
 
 def test_bursts_and_publishers_that_send_together_are_no_gaps():
     assert gaps_in(np.add.outer(np.arange(10), np.arange(30) / 1000).ravel()) is None
-    assert gaps_in(np.add.outer(np.arange(10), np.arange(3) / 1000).ravel()) == []
+    assert not gaps_in(np.add.outer(np.arange(10), np.arange(3) / 1000).ravel())
 
 
 def test_a_trim_keeps_the_losses_within_it_on_its_own_axis(runs, tmp_path, run_cli):

@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from skelarm_recording.analysis.columns import Envelope
-from skelarm_recording.analysis.plotting.series import MIN_SILENCE_S, SILENT_PERIODS, usual_step
+from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.analysis.report.markup import tag
+from skelarm_recording.sampling.habits import gap_after
 
 #: The width of a chart's data, in units of its view box. A line has a slice for each.
 SLICES = 480
@@ -103,8 +104,7 @@ def line_chart(
 
 def _breaks(times: np.ndarray) -> np.ndarray:
     """Mark the slices after which the source fell silent."""
-    longest = max(SILENT_PERIODS * usual_step(times), MIN_SILENCE_S)
-    return np.diff(times, append=times[-1]) > longest
+    return np.diff(times, append=times[-1]) > gap_after(usual_step(times))
 
 
 def _path(xs: np.ndarray, lows: np.ndarray, highs: np.ndarray, breaks: np.ndarray) -> str:

@@ -9,41 +9,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from skelarm_recording.analysis.changes import find_changes
+from skelarm_recording.analysis.causes import by_time
+from skelarm_recording.analysis.changes import AlignedRun, find_changes
 from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.findings import KINDS, Finding, Findings, listed
+from skelarm_recording.analysis.evidence import Finding, listed
+from skelarm_recording.analysis.findings import KINDS, Findings
 from skelarm_recording.analysis.report.charts import Span, timeline
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.pieces import (
     Plot,
     log_excerpt,
-    picture,
     plots_of,
-    top_view,
+    trace_chart,
     window_plots,
 )
-from skelarm_recording.analysis.top_view.layers import drawable_topics
+from skelarm_recording.analysis.report.surroundings import Views, robot_plots
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera
 
 #: The most rows of a table, and moments shown in detail. With these a page has a bounded size.
 MAX_ROWS, MAX_MOMENTS = 200, 20
 #: The most that one moment has of each.
-MAX_PLOTS, MAX_CAMERAS, MAX_TOP_VIEWS, MAX_MOMENT_FINDINGS = 4, 3, 2, 8
+MAX_PLOTS, MAX_MOMENT_FINDINGS = 4, 8
 MARGIN_S = 2.0
 #: Findings this near to each other share their plots and pictures.
 _NEAR_S = 0.5
 #: Of a longer finding, only the time around its worst moment is plotted.
 _MAX_SPAN_S = 20.0
-#: The cameras and top views to show, and the names of those that are left out.
-_Views = tuple[list[Camera], list[str]]
-_PLURALS = dict(
-    zip(
-        KINDS,
-        ('marks', 'errors', 'limits passed', 'gaps', 'losses', 'tracking errors', 'file faults'),
-        strict=True,
-    )
-)
+#: The most charts that one moment has of the measures in which its findings were found.
+_MAX_TRACES = 2
 
 
 @dataclass
@@ -60,7 +53,7 @@ class _Moment:
         return (lead.time, lead.end) if is_short else (lead.peak, lead.peak)
 
     def has(self, finding: Finding) -> bool:
-        return self.span[0] - _NEAR_S <= finding.peak <= self.span[1] + _NEAR_S
+        return abs(finding.peak - self.lead.peak) <= _NEAR_S
 
 
 def counts_of(found: Findings) -> dict[str, str]:
@@ -70,7 +63,7 @@ def counts_of(found: Findings) -> dict[str, str]:
         is_whole = all(each.is_checked for each in found.coverage if each.kind == kind)
         count = f'{counts[kind]:,}' + ('' if is_whole else ' (partly checked)')
         is_known = counts[kind] or found.is_checked(kind)
-        phrases[kind] = f'{_PLURALS[kind]}: {count if is_known else "not checked"}'
+        phrases[kind] = f'{KINDS[kind]}: {count if is_known else "not checked"}'
     return phrases
 
 
@@ -78,21 +71,23 @@ def report_page(
     recording: Recording, found: Findings, good: tuple[Recording, Findings] | None = None
 ) -> str:
     """Return the HTML of a run's report, compared with a `good` run if one is given."""
-    run, other = RunColumns(recording), RunColumns(good[0]) if good else None
+    run = RunColumns(recording)
+    other = AlignedRun(good[0], recording) if good else None
     chosen = _in_turn(found.items)[:MAX_ROWS]
     moments = _moments(chosen)
     whole = whole_window(recording)
-    body = [_facts(recording), *_summary(found, chosen, moments, whole), *_coverage(found)]
+    body = [_facts(recording), *_summary(found, chosen, moments, whole)]
     if good and other:
         body += _comparison(run, other, good[1], whole)
     if moments:
         body.append(tag('h2', 'Around the findings'))
-    views = _views(recording)
+    views = Views(recording)
     for number, moment in enumerate(moments):
         details = _details(moment, run, other, found, views)
         body.append(tag('section', *details, id=f'moment{number}'))
+    body += _coverage(found)
     body += [tag('h2', 'The whole run'), *_plots(run, other, [], whole, [])]
-    body += _pictures(views, sum(whole) / 2)
+    body += views.pictures(sum(whole) / 2)
     body += _topics(recording)
     return document(f'Report of {_name(recording)}', body)
 
@@ -115,10 +110,6 @@ def _in_turn(findings: Sequence[Finding]) -> list[Finding]:
     return [each for turn in itertools.zip_longest(*kinds) for each in turn if each]
 
 
-def _by_time(findings: Sequence[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda each: -math.inf if math.isnan(each.time) else each.time)
-
-
 def _moments(findings: Sequence[Finding]) -> list[_Moment]:
     moments: list[_Moment] = []
     for finding in (each for each in findings if math.isfinite(each.time)):
@@ -126,7 +117,7 @@ def _moments(findings: Sequence[Finding]) -> list[_Moment]:
             moment.findings.append(finding)
         elif len(moments) < MAX_MOMENTS:
             moments.append(_Moment(finding, [finding]))
-    return sorted(moments, key=lambda moment: moment.span)
+    return sorted(moments, key=lambda moment: moment.lead.peak)
 
 
 def _facts(recording: Recording) -> Element:
@@ -170,13 +161,13 @@ def _summary(
         yield timeline({kind: events[kind] for kind in KINDS if kind in events}, whole)
     links = {id(each): f'#moment{n}' for n, own in enumerate(moments) for each in own.findings}
     if chosen:
-        rows = (_row(each, links.get(id(each), '')) for each in _by_time(chosen))
+        rows = (_row(each, links.get(id(each), '')) for each in by_time(chosen))
         yield table(('Time', 'Kind', 'What'), rows, 'timed findings')
     else:
         yield tag('p', 'Nothing was found in what was looked at.')
     left = collections.Counter(each.kind for each in found.items)
     if left := left - collections.Counter(each.kind for each in chosen):
-        kinds = ', '.join(f'{count:,} {_PLURALS[kind]}' for kind, count in left.items())
+        kinds = ', '.join(f'{count:,} {KINDS[kind]}' for kind, count in left.items())
         yield note(f'The list has the first of each kind, and leaves out {kinds}.')
     if plain := sum(math.isfinite(each.time) for each in chosen) - len(links):
         yield note(f'{MAX_MOMENTS} moments are shown below. {plain} rows with no link have none.')
@@ -191,66 +182,59 @@ def limited(heads: Sequence[str], rows: Sequence[Sequence[str]], style: str = ''
 def _coverage(found: Findings) -> Iterator[Element]:
     yield tag('h2', 'What was looked at')
     rows = [
-        ('checked' if each.is_checked else 'NOT checked', _PLURALS[each.kind], each.text)
+        ('checked' if each.is_checked else 'NOT checked', KINDS[each.kind], each.text)
         for each in sorted(found.coverage, key=lambda each: each.is_checked)
     ]
     yield from limited((), rows, 'timed coverage')
 
 
 def _details(
-    moment: _Moment, run: RunColumns, other: RunColumns | None, found: Findings, views: _Views
+    moment: _Moment, run: RunColumns, other: RunColumns | None, found: Findings, views: Views
 ) -> Iterator[Element]:
     (start, end), time = moment.span, moment.lead.peak
     window, first = (start - MARGIN_S, end + MARGIN_S), moment.findings[:MAX_MOMENT_FINDINGS]
     yield tag('h3', f'At {time:.3f} s')
-    yield table((), map(_row, _by_time(first)), 'timed')
+    yield table((), map(_row, by_time(first)), 'timed')
     if more := sum(map(moment.has, found.items)) - len(first):
         yield note(f'{more:,} more findings are near this time.')
-    plots = []
+    plots, traces = [], []
     for each in first:
         if each.kind in ('limit', 'tracking'):
             plots.append(Plot(each.channels[0], each.channels, each.reference, each.limits))
-        else:
-            plots += plots_of(run, each.channels)[:2]
-    yield from _plots(run, other, plots, window, [(each.time, each.end) for each in first])
-    yield from _pictures(views, time)
+        # The robot's own plots have the command beside the speed, and a scan is a picture.
+        elif each.kind != 'stuck' and not views.shows(each.subject):
+            plots += plots_of(run, each.channels)[: 1 if each.trace else 2]
+        if each.trace:
+            around = each.time - 2 * MARGIN_S, each.end + 2 * MARGIN_S
+            traces += trace_chart(each.trace, around, (each.time, each.end))
+    spans = [(each.time, each.end) for each in first]
+    yield from _plots(run, other, plots, window, spans, traces[:_MAX_TRACES])
+    yield from views.pictures(time, moment.lead)
     yield from log_excerpt(found.logs, window, time)
 
 
 def _plots(
-    run: RunColumns, other: RunColumns | None, plots: list[Plot], window: Span, spans: list[Span]
+    run: RunColumns,
+    other: RunColumns | None,
+    plots: list[Plot],
+    window: Span,
+    spans: list[Span],
+    traces: Sequence[Element] = (),
 ) -> Iterator[Element]:
     """Yield the plots asked for, and beside a single one or none, what the robot was doing."""
     plots = list(dict.fromkeys(plots))
     if len(plots) < 2:
-        plots = list(dict.fromkeys(plots + plots_of(run, run.telling())))[: 2 if plots else None]
-    if plots:
-        yield window_plots(run, plots[:MAX_PLOTS], window, spans, other)
+        plots = list(dict.fromkeys(plots + robot_plots(run)))[: MAX_PLOTS if plots else None]
+    if plots or traces:
+        yield window_plots(run, plots[:MAX_PLOTS], window, spans, other, before=traces)
     else:
         yield note('The run has no numbers to plot.')
     if left := [plot.title for plot in plots[MAX_PLOTS:]]:
         yield note(f'Not plotted: {listed(left)}.')
 
 
-def _views(recording: Recording) -> _Views:
-    cameras = [camera for camera in recording.cameras.values() if len(camera)]
-    topics = drawable_topics(recording)
-    tops = [view for name in topics[:MAX_TOP_VIEWS] if (view := top_view(recording, [name]))]
-    shown = [*cameras[:MAX_CAMERAS], *tops]
-    names = [*(camera.name for camera in cameras), *topics]
-    return shown, [name for name in names if all(name != own.name for own in shown)]
-
-
-def _pictures(views: _Views, time: float) -> Iterator[Element]:
-    cameras, left = views
-    if cameras:
-        yield tag('div', *(picture(own, time) for own in cameras), class_='pictures')
-    if left:
-        yield note(f'Not shown: {listed(left)}.')
-
-
 def _comparison(
-    run: RunColumns, good: RunColumns, found: Findings, whole: Span
+    run: RunColumns, good: AlignedRun, found: Findings, whole: Span
 ) -> Iterator[Element]:
     yield tag('h2', f'Compared with {_name(good.recording)}')
     yield _facts(good.recording)
@@ -260,10 +244,11 @@ def _comparison(
         count = f': {len(changes.items):,} differ' if changes.is_compared else ''
         yield tag('h3', changes.subject + count)
         yield note(changes.how)
-        yield from limited(('Name', 'This run', 'Good run'), changes.items, 'changes')
-    names = [c.name for c in changes.items if c.name in run.columns and c.name in good.columns]
+        rows = [(change.name, change.own, change.good) for change in changes.items]
+        yield from limited(('Name', 'This run', 'Good run'), rows, 'changes')
+    names = [change.plotted for change in changes.items if change.plotted]
     if plots := [Plot(name, (name,)) for name in names[:MAX_PLOTS]]:
-        window = whole[0], max(whole[1], whole_window(good.recording)[1])
+        window = whole[0], max(whole[1], whole_window(good.recording)[1] + good.shift)
         yield window_plots(run, plots, window, other=good)
 
 

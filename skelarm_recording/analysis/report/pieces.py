@@ -12,7 +12,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import Envelope, RunColumns
+from skelarm_recording.analysis.columns import Envelope, RunColumns, envelopes_of
+from skelarm_recording.analysis.evidence import Trace
 from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span, line_chart
 from skelarm_recording.analysis.report.markup import note, table, tag
 from skelarm_recording.analysis.top_view.view import TopView
@@ -54,15 +55,16 @@ def window_plots(
     spans: Sequence[Span] = (),
     other: RunColumns | None = None,
     other_label: str = 'good run',
+    before: Sequence[Element] = (),
 ) -> Element:
-    """Return charts of a window with `spans` shaded, and `other` dashed at the same seconds."""
+    """Return charts of a window with `spans` shaded and `other` dashed, after those `before`."""
     names = [name for plot in plots for name in (*plot.channels, plot.reference) if name]
     try:
         own = run.envelopes(names, *window, SLICES)
         theirs = other.envelopes(names, *window, SLICES) if other else {}
     except FormatError as error:
         return note(f'The values cannot be plotted: {error}')
-    figures = []
+    figures = list(before)
     for plot in plots:
         known = [name for name in plot.channels if name in own or name in theirs]
         if not known:
@@ -80,6 +82,14 @@ def window_plots(
             title += f'; {other_label} dashed'
         figures.append(line_chart(title, lines, window, spans, plot.limits))
     return tag('div', *figures, class_='plots')
+
+
+def trace_chart(trace: Trace, window: Span, span: Span) -> list[Element]:
+    """Return the chart of a finding's measure, if that has a value in the window."""
+    values = envelopes_of([('', trace.times, trace.values)], *window, SLICES).get('')
+    if values is None:
+        return []
+    return [line_chart(trace.title, [Line('', values, COLOURS[0])], window, [span])]
 
 
 def _movement(values: Envelope) -> float:

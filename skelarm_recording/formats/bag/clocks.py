@@ -134,13 +134,17 @@ def _clock_topic(span: Span, is_forced: bool) -> str:
     verdicts = ((name, verdict) for name, verdict in probes if verdict)
     name, verdict = next(verdicts, ('', 'same'))
     # One device with a clock of its own is no reason to move all the others.
-    if verdict == 'apart' and not is_forced and any(own == 'same' for _, own in verdicts):
+    may_be_one_device = verdict in ('apart', 'slipping') and not is_forced
+    if may_be_one_device and any(own == 'same' for _, own in verdicts):
         return ''
     return '' if verdict == 'same' else name
 
 
 def _probe(span: Span, topic: str) -> str:
-    """Compare stamps with receive times: ``same``, ``apart``, ``drifting``, or '' if unknown."""
+    """Compare stamps with receive times: ``same``, ``apart``, ``drifting``, or '' if unknown.
+
+    They are ``slipping`` if they drift, but stay near the receive times.
+    """
     ends = []
     for backwards in (False, True):
         run = next(span.runs([topic], backwards=backwards), None)
@@ -159,7 +163,9 @@ def _probe(span: Span, topic: str) -> str:
     drift_ns = abs((last_stamp - first_stamp) - (last_ns - first_ns))
     is_apart = max(abs(first_stamp - first_ns), abs(last_stamp - last_ns)) > FOREIGN_NS
     if drift_ns > max(_DRIFT_NS, _DRIFT_SHARE * (last_ns - first_ns)):
-        return 'drifting' if is_apart or _drifts_throughout(span, topic) else 'same'
+        if is_apart:
+            return 'drifting'
+        return 'slipping' if _drifts_throughout(span, topic) else 'same'
     return 'apart' if is_apart else 'same'
 
 

@@ -1,0 +1,67 @@
+"""A batch's readable messages, with their times on the run's axis and their fields as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S
+
+
+def has_fields(topic: Topic, *names: str) -> bool:
+    """Return whether a topic's definition has all of these dotted fields."""
+    return {'.'.join(path) for path, _ in topic.schema.leaves}.issuperset(names)
+
+
+def axes(name: str, letters: str = 'xyz') -> list[str]:
+    """Return the dotted fields of a vector."""
+    return [f'{name}.{letter}' for letter in letters]
+
+
+def channels_of(topic: str, fields: Sequence[str]) -> tuple[str, ...]:
+    """Return the names by which a topic's fields are plotted."""
+    return tuple(f'{topic[1:]}.{name}' for name in fields)
+
+
+class Fields:
+    """The messages of a batch that can be decoded.
+
+    Attributes
+    ----------
+    times, received
+        In seconds on the run's axis: their stamps where those are usable, and their arrivals.
+    """
+
+    def __init__(self, batch: Batch, start_ns: int) -> None:
+        self.columns = batch.columns
+        malformed = list(self.columns.errors)
+        self.times = (np.delete(batch.time_ns, malformed) - start_ns) / NS_PER_S
+        self.received = (np.delete(batch.receive_ns, malformed) - start_ns) / NS_PER_S
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[tuple(name.split('.'))]
+
+    def matrix(self, names: Sequence[str]) -> np.ndarray:
+        """Return single numbers side by side, with a row for each message."""
+        return np.array([self[name] for name in names], float).T
+
+    def joints(self, field: str) -> Iterator[tuple[tuple[str, ...], np.ndarray, np.ndarray]]:
+        """Yield the names, rows and `field` of each set of joints in ``JointState`` messages."""
+        names, values = self['name'], self[field]
+        if isinstance(values, np.ndarray) and names.count(names[0]) == len(names):
+            if values.shape[1]:
+                yield names[0], np.arange(len(names)), values
+            return
+        groups: dict[tuple[tuple[str, ...], int], list[int]] = {}
+        for row, own in enumerate(names):
+            groups.setdefault((own, len(values[row])), []).append(row)
+        for (own, width), rows in groups.items():
+            if width:
+                yield own, np.array(rows), np.array([values[row] for row in rows])

@@ -1,0 +1,163 @@
+"""A sensor that repeats its data under fresh stamps.
+
+A simulated sensor at rest rightly repeats itself, so a repeat is a finding only with evidence that
+the data should have changed: the sensor's noise, its own velocity, or the robot's motion.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from skelarm_recording.analysis.detectors.fields import Fields, axes, has_fields
+from skelarm_recording.analysis.detectors.motion import MOVING_SPEED, ODOMETRY
+from skelarm_recording.analysis.detectors.summaries import Episode, Episodes, Peaks, Slices
+from skelarm_recording.analysis.evidence import Finding, Trace
+from skelarm_recording.analysis.top_view.layers import LASER_SCAN
+from skelarm_recording.messages.topics import (
+    COMPRESSED_IMAGE,
+    IMAGE,
+    JOINT_STATE,
+    POINT_CLOUD,
+    Topic,
+)
+
+FROZEN_S = 1.0
+_MIN_REPEATS = 3
+#: Noise turns a value's direction in two of three messages, and a smooth signal in next to none.
+_NOISY_TURNS = 0.4
+_MIN_CHANGES = 20
+_SCAN_RAYS = 64
+_READINGS = {
+    LASER_SCAN: ['ranges'],
+    IMAGE: ['data'],
+    COMPRESSED_IMAGE: ['data'],
+    POINT_CLOUD: ['data'],
+    JOINT_STATE: ['position'],
+    ODOMETRY: [*axes('pose.pose.position'), *axes('pose.pose.orientation', 'zw')],
+    'sensor_msgs/msg/Imu': [*axes('linear_acceleration'), *axes('angular_velocity')],
+    'geometry_msgs/msg/WrenchStamped': [*axes('wrench.force'), *axes('wrench.torque')],
+}
+_ODOMETRY_SPEEDS = ['twist.twist.linear.x', 'twist.twist.linear.y', 'twist.twist.angular.z']
+
+
+def can_freeze(topic: Topic) -> bool:
+    """Return whether a topic is of a type that `Repeats` knows."""
+    extra = {ODOMETRY: _ODOMETRY_SPEEDS, JOINT_STATE: ['name', 'velocity']}.get(topic.type, [])
+    return topic.type in _READINGS and has_fields(topic, *_READINGS[topic.type], *extra)
+
+
+class Repeats:
+    """Watches one topic for messages whose readings are those of the one before."""
+
+    def __init__(self, topic: Topic, slices: Slices) -> None:
+        self.topic = topic
+        self._slices = slices
+        self._episodes = Episodes(FROZEN_S)
+        self._changes = Peaks(slices)
+        self._last = np.empty(0)
+        self._last_time = 0.0
+        self._changed = self._turns = 0
+
+    @property
+    def sees_surroundings(self) -> bool:
+        """Whether the readings change when the robot moves."""
+        return self.topic.is_bulky or self.topic.type == LASER_SCAN
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the readings are too noisy ever to repeat."""
+        return self._changed >= _MIN_CHANGES and self._turns > _NOISY_TURNS * self._changed
+
+    def add(self, fields: Fields) -> None:
+        """Take the next messages."""
+        readings, should_change = self._readings(fields)
+        before = self._last if self._last.shape == readings[0].shape else readings[0] + np.nan
+        previous = np.vstack([before, readings[:-1]])
+        is_same = (readings == previous).all(axis=1)
+        # An episode begins with the message that is then repeated.
+        times = np.append(self._last_time, fields.received[:-1])
+        self._episodes.add(times, is_same & should_change)
+        self._changes.add(fields.received, 1.0 - is_same)
+        self._last = readings[-1].copy()
+        self._last_time = float(fields.received[-1])
+        if not self.topic.is_bulky:
+            steps = np.diff(readings[~is_same].sum(axis=1))
+            self._changed += len(steps)
+            self._turns += int(np.count_nonzero(steps[1:] * steps[:-1] < 0))
+
+    def _readings(self, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
+        """Return a row of numbers for each message, and in which of them a repeat counts."""
+        kind = self.topic.type
+        if self.topic.is_bulky:
+            sums = [
+                (zlib.crc32(np.ascontiguousarray(data).data), len(data)) for data in fields['data']
+            ]
+            readings = np.array(sums, float)
+            return readings, readings[:, 1] > 0
+        if kind == JOINT_STATE:
+            speeds = np.abs(_padded(fields['velocity'])).max(axis=1)
+            return _padded(fields['position']), speeds > MOVING_SPEED
+        if kind == LASER_SCAN:
+            readings = _padded(fields['ranges'], _SCAN_RAYS)
+            readings[~np.isfinite(readings)] = 0
+        else:
+            readings = fields.matrix(_READINGS[kind])
+        if kind == ODOMETRY:
+            return readings, np.abs(fields.matrix(_ODOMETRY_SPEEDS)).max(axis=1) > MOVING_SPEED
+        # Nothing in range, or nothing touched, may rightly last.
+        return readings, np.count_nonzero(readings, axis=1) > 0
+
+    def findings(self, base: np.ndarray | None, joints: np.ndarray | None) -> Iterator[Finding]:
+        """Yield the repeats that are faults, given the slices in which base and joints moved."""
+        name = self.topic.name
+        title = f'{name}: 1 where its data changes, 0 where it repeats'
+        trace = Trace(title, self._changes.times, self._changes.values)
+        for each in self._episodes.finish():
+            if each.count >= _MIN_REPEATS and (cause := self._evidence(each, base, joints)):
+                start, words = cause
+                text = (
+                    f'{name} is frozen: it repeats its data under fresh stamps for '
+                    f'{each.end - start:.1f} s, {words}'
+                )
+                times = start, each.end, start
+                yield Finding(*times, 'frozen', 'ERROR', text, subject=name, trace=trace)
+
+    def _evidence(
+        self, episode: Episode, base: np.ndarray | None, joints: np.ndarray | None
+    ) -> tuple[float, str] | None:
+        """Return from when, and why, the readings should have changed; None if they need not."""
+        if self.topic.type in (JOINT_STATE, ODOMETRY):
+            return episode.start, 'while its own velocity is not zero'
+        moving = base
+        if moving is None and np.nansum(self._changes.values) > _MIN_REPEATS:
+            moving = joints  # It has seen something move, so the arm may be in its view.
+        if self.sees_surroundings and moving is not None:
+            within = self._slices.between(episode.start, episode.end)
+            starts = self._slices.starts[within][moving[within]]
+            if len(starts) * self._slices.width >= FROZEN_S:
+                is_known = self.is_noisy or starts[0] - episode.start <= 2 * self._slices.width
+                is_known = is_known or self._changed_at_rest(moving)
+                return episode.start if is_known else float(starts[0]), 'while the robot moves'
+        if self.is_noisy:
+            return episode.start, 'though it is noisy at other times'
+        return None
+
+    def _changed_at_rest(self, moving: np.ndarray) -> bool:
+        """Tell whether the readings changed for a while with no motion near, as real ones do."""
+        is_near = np.convolve(moving, np.ones(5))[2:-2] > 0
+        return np.nansum(self._changes.values[~is_near]) > _MIN_REPEATS
+
+
+def _padded(column: np.ndarray | list[np.ndarray], most: int = 0) -> np.ndarray:
+    """Return sequences as the rows of a matrix, thinned to about `most` numbers unless 0."""
+    longest = max(map(len, column[:1] if isinstance(column, np.ndarray) else column))
+    step = max(longest // most, 1) if most else 1
+    if isinstance(column, np.ndarray) and longest:
+        return column[:, ::step].astype(float)
+    matrix = np.zeros((len(column), longest // step + 1))
+    for row, values in zip(matrix, column, strict=True):
+        row[: len(values[::step])] = values[::step]
+    return matrix
