@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import dataclasses
 import functools
 import math
 import sys
@@ -21,6 +22,7 @@ from skelarm_recording.conversion.episodes import (
     camera_fps,
     prepare_episodes,
 )
+from skelarm_recording.conversion.ledger import Ledger, Standing
 from skelarm_recording.conversion.options import ReadOptions, Selection
 from skelarm_recording.conversion.progress import Progress, no_progress
 from skelarm_recording.conversion.protection import SourceFiles, check_target, refuse_sources
@@ -154,15 +156,28 @@ def run(arguments: argparse.Namespace) -> int:
     into_folder = arguments.destination.endswith('/') or (destination.is_dir() and not is_bag)
     if by_name or (is_single and not into_folder):
         return to_one_file(*sources)
-    jobs, clashing = [], 0
+    ledger = Ledger(destination, repr((options, arguments.table)))
+    jobs, refused = [], 0
     for target, owners in planning.targets_in(destination, sources, format).items():
         if len(owners) > 1:
             both = ' and '.join(map(str, owners))
             _fail(owners[0], ParameterError(f'{both} would share {target}: convert them apart'))
-            clashing += len(owners)
-        elif arguments.force or not target.exists():
-            jobs.append(job(owners[0], target))
-    return _to_files(jobs, arguments, len(sources) - len(jobs) - clashing, clashing)
+            refused += len(owners)
+            continue
+        (source,) = owners
+        ledger.look_at(source, target)
+        try:
+            standing = Standing.ABSENT if arguments.force else ledger.standing(source, target)
+        except WriteError as error:
+            _fail(source, error)
+            refused += 1
+            continue
+        if standing is Standing.OUTDATED:
+            _report(source, [f'it has changed, so {target} is made again'])
+            jobs.append(dataclasses.replace(job(source, target), overwrite=True))
+        elif standing is Standing.ABSENT:
+            jobs.append(job(source, target))
+    return _to_files(jobs, arguments, len(sources) - len(jobs) - refused, refused, ledger)
 
 
 def _read_options(arguments: argparse.Namespace, msg_paths: tuple[Path, ...]) -> ReadOptions:
@@ -224,6 +239,7 @@ def _to_files(
     arguments: argparse.Namespace,
     skipped: int = 0,
     failed: int = 0,
+    ledger: Ledger | None = None,
 ) -> int:
     total = len(jobs) + skipped + failed
     work = functools.partial(files.convert, progress=_progress(arguments))
@@ -232,6 +248,8 @@ def _to_files(
             _fail(job.source, result)
             failed += 1
         else:
+            if ledger:
+                ledger.add(job.target)
             _report(job.source, result.notes)
             count = f'[{number}/{len(jobs)}] ' if len(jobs) > 1 else ''
             print(f'{count}{job.source} -> {", ".join(map(str, result.paths))}', flush=True)

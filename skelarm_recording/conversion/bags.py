@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from skelarm_recording.conversion.losses import not_stored_notes
 from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.progress import Progress, no_progress
 from skelarm_recording.conversion.selecting import require_matches
+from skelarm_recording.conversion.span_log import SpanLog
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.clocks import Span, spans_of
 from skelarm_recording.formats.bag.note import read_note
@@ -18,20 +18,31 @@ from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
-from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.events import trim_events
+from skelarm_recording.messages.topics import JOINT_STATE, Message
 from skelarm_recording.model.loss_spans import LOSS_KINDS
 from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.bag_recording import bag_notes
 from skelarm_recording.sampling.chunk import FileMessage
 from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.latched import still_holding
+from skelarm_recording.sampling.trim import Trim
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 
 
+def _in_one_moment(messages: list[Message], topic: str) -> list[Message]:
+    """Return a topic's messages at one time, so that the bag's order counts and not its clock."""
+    return [message.moved(0, 0, 0) for message in messages if message.topic == topic]
+
+
 class BagSource:
-    """The chosen topics and window of a bag. A bag that `is_copied` keeps its times by default."""
+    """The chosen topics and window of a bag. A bag that `is_copied` keeps its times by default.
+
+    Attributes
+    ----------
+    topics
+        The chosen topics that have messages. Those that have none are in ``metadata.topics``.
+    """
 
     def __init__(
         self,
@@ -42,6 +53,7 @@ class BagSource:
     ) -> None:
         self.bag = bag = Bag(path, options.msg_paths)
         self._options, self._progress = options, progress
+        self._is_copied = is_copied
         self._not_stored: list[str] = []
         self.topics = {
             name: topic for name, topic in bag.topics.items() if options.selection.keeps(name)
@@ -49,6 +61,9 @@ class BagSource:
         self._spans, notes = spans_of(bag, options.clock or ('received' if is_copied else ''))
         self.metadata = read_note(bag.note)
         self.metadata.complete &= not bag.damage
+        self.metadata.topics = {
+            name: topic for name, topic in bag.silent.items() if options.selection.keeps(name)
+        }
         self.metadata.notes += [*notes, *bag_notes(bag, [] if is_copied else list(self.topics))]
         self.metadata.notes += (
             f'when it was recorded, {text}'
@@ -67,53 +82,57 @@ class BagSource:
         """Say what could not be read so far."""
         return list(dict.fromkeys([*self.bag.damage, *self.metadata.notes, *self._not_stored]))
 
-    def messages(self) -> Iterator[FileMessage]:
-        """Return the serialised messages of the window."""
+    def clock_runs(self) -> list[Iterator[FileMessage]]:
+        """Return the serialised messages of the window, for each run of the clock that it has."""
         selection = self._options.selection
-        require_matches(self.bag.path, selection.topics + selection.exclude, self.bag.topics)
-        is_counted = not selection.trims and self._progress is not no_progress
-        total = sum(self.bag.counts[name] for name in self.topics) if is_counted else None
-        messages = itertools.chain(*self._window(), self._mark_damage())
+        known = {**self.bag.topics, **self.bag.silent}
+        require_matches(self.bag.path, selection.topics + selection.exclude, known)
+        trims = selection.trims_over(self.bag.path, list(map(self._extent_ns, self._spans)))
+        if selection.trims and len(trims) == 1 and trims[0]:
+            trims[0].keep_events(self.metadata)
+        runs: list[Iterator[FileMessage]] = []
+        for number, trim in enumerate(trims):
+            if trim:
+                # The sampler carries latched messages across a jump, but a copy has no sampler.
+                earlier = self._spans[:number] if self._is_copied or not runs else []
+                runs.append(self._within(self._spans[number], trim, earlier))
+        return runs
+
+    def reported(self, messages: Iterable[FileMessage]) -> Iterator[FileMessage]:
+        """Return messages, with a report of their progress."""
+        is_whole = len(self._spans) == 1 and not self._options.selection.trims
+        total = None
+        if is_whole and self._progress is not no_progress:
+            total = sum(self.bag.counts[name] for name in self.topics)
+        messages = itertools.chain(messages, self._mark_damage())
         return self._progress(messages, total, 'reading messages')
 
-    def _window(self) -> list[Iterable[FileMessage]]:
-        """Times count from the first message that is not latched, and run on across jumps."""
-        bag, selection = self.bag, self._options.selection
-        segments: list[Iterable[FileMessage]] = []
-        extents = [list(span.extent_ns) for span in self._spans]
-        if selection.trims:
-            unlatched = [name for name, topic in bag.topics.items() if not topic.latched]
-            for span, extent in zip(self._spans, extents, strict=True):
-                extent[0] = next((int(run['time'][0]) for run in span.runs(unlatched)), extent[0])
-        duration = sum(last_ns - first_ns for first_ns, last_ns in extents) / NS_PER_S
-        start_ns, end_ns = (
-            round(min(time, 2e9) * NS_PER_S) for time in selection.window(duration)
-        )
-        for span, (first_ns, last_ns) in zip(self._spans, extents, strict=True):
-            if start_ns <= last_ns - first_ns and end_ns >= max(start_ns, 0):
-                from_ns = first_ns + start_ns if start_ns > 0 else -math.inf
-                if start_ns > 0:
-                    segments.append(self._latched(span, first_ns + start_ns))
-                if selection.trims and len(extents) == 1:
-                    trim_events(self.metadata, from_ns, first_ns + end_ns)
-                runs = span.runs(self.topics, from_ns, first_ns + end_ns)
-                segments.append(itertools.chain.from_iterable(map(bag.sent_messages, runs)))
-            start_ns, end_ns = start_ns - (last_ns - first_ns), end_ns - (last_ns - first_ns)
-        if not segments:
-            raise selection.empty_window_error(bag.path, duration)
-        return segments
+    def _extent_ns(self, span: Span) -> tuple[int, int]:
+        """Return a span's ends. A window counts from the first message that is not latched."""
+        first_ns, last_ns = span.extent_ns
+        if self._options.selection.trims:
+            unlatched = [name for name, topic in self.bag.topics.items() if not topic.latched]
+            first_ns = next((int(run['time'][0]) for run in span.runs(unlatched)), first_ns)
+        return first_ns, last_ns
 
-    def _latched(self, span: Span, start_ns: int) -> list[FileMessage]:
-        """Return the latched messages that held at `start_ns`, as if received then."""
-        carried: list[FileMessage] = []
-        for name, topic in (item for item in self.topics.items() if item[1].latched):
-            runs = span.runs([name], end_ns=start_ns - 1, backwards=True)
-            if topic.type == TF_MESSAGE:  # Each publisher of transforms adds to the others'.
-                kept = [*runs][::-1]
-            else:
-                kept = [run[-1:] for run in itertools.islice(runs, 1)]
-            carried += [(name, start_ns, m[2]) for run in kept for m in self.bag.messages(run)]
-        return carried
+    def _within(self, span: Span, trim: Trim, earlier: list[Span]) -> Iterator[FileMessage]:
+        """Return a span's messages in a window, after those that it or `earlier` spans latched."""
+        topics = self.topics.values()
+        held = [
+            message
+            for other in earlier
+            for message in Trim(other.extent_ns[1] + 1).carried(SpanLog(other), topics)
+        ]
+        held += trim.carried(SpanLog(span), topics)
+        begin_ns = trim.first_ns if trim.cuts_start else span.extent_ns[0]
+        carried = [
+            (topic.name, begin_ns, message.data)
+            for topic in topics
+            for message in still_holding(topic, _in_one_moment(held, topic.name))
+        ]
+        runs = span.runs(self.topics, trim.first_ns, trim.last_ns)
+        inside = itertools.chain.from_iterable(map(self.bag.sent_messages, runs))
+        return itertools.chain(carried, inside)
 
     def _mark_damage(self) -> Iterator[FileMessage]:
         """Yield nothing. Chained after the last message, this updates `metadata.complete`."""
@@ -139,7 +158,7 @@ class BagSource:
         paths = import_messages(
             {format: folder / f'bag{ENDINGS[format]}'},
             topics.values(),
-            self.messages(),
+            self.reported(itertools.chain(*self.clock_runs())),
             settings,
             uses_stamps=self._options.clock != 'received',
             metadata=self.metadata,

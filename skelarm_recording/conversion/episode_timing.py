@@ -116,6 +116,6 @@ def paired(times: np.ndarray, frames: np.ndarray, beats: np.ndarray) -> np.ndarr
 
     def slips(lead: float) -> int:
         steps = np.diff(latest_at(times, shared + lead * period))
-        return min(np.count_nonzero(steps == 0), np.count_nonzero(steps > 1))
+        return int(min(np.count_nonzero(steps == 0), np.count_nonzero(steps > 1)))
 
     return latest_at(times, frames + min(_LEADS, key=slips) * period)

@@ -14,6 +14,7 @@ import numpy as np
 from skelarm_recording.conversion.episode_frames import EpisodeFrames, FrameMaker
 from skelarm_recording.conversion.episode_pictures import cameras_by_feature, write_pictures
 from skelarm_recording.conversion.episode_timing import between_pauses, has_rate, usual_period
+from skelarm_recording.conversion.losses import incomplete_mark_notes
 from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.progress import Progress, no_progress
 from skelarm_recording.conversion.roles import Roles, roles_in
@@ -97,9 +98,10 @@ def prepare_episodes(
     options = dataclasses.replace(job.options, selection=selection)
     job.folder.mkdir()
     try:
-        with open_parts(job.source, options, job.folder, notes, progress) as parts:
+        with open_parts(job.source, options, job.folder, notes, progress, 'lerobot') as parts:
             for number, part in enumerate(parts):
                 folder = job.folder / str(number)
+                notes += incomplete_mark_notes(part.metadata, 'lerobot')
                 try:
                     episodes += _episodes_of(part, job.episode_options, folder, notes, progress)
                 except RecordingError as error:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from skelarm_recording.conversion.bags import BagSource
+from skelarm_recording.conversion.incomplete import mark_incomplete
 from skelarm_recording.conversion.losses import incomplete_mark_notes, not_in_log_notes
 from skelarm_recording.conversion.merging import merge
 from skelarm_recording.conversion.options import ReadOptions
@@ -17,19 +22,21 @@ from skelarm_recording.conversion.progress import (
     no_progress,
 )
 from skelarm_recording.conversion.protection import check_target, refuse_sources
-from skelarm_recording.conversion.sources import open_parts, scratch_folder
+from skelarm_recording.conversion.sources import as_copied, open_parts, scratch_folder
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, move_into_place
 from skelarm_recording.formats.bag.note import users_note
 from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.formats.bag.writer import serialised, write_bag
+from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
 from skelarm_recording.formats.naming import part_name
 from skelarm_recording.formats.registry import BAG_FORMATS, FORMATS
 from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Table
 from skelarm_recording.model.timed_table import TimedTable
 from skelarm_recording.reading.finding import format_of
+from skelarm_recording.sampling.chunk import FileMessage
 from skelarm_recording.writing.rewriting import save_archive
 
 
@@ -62,12 +69,12 @@ class ConversionResult(NamedTuple):
 
 
 def convert(job: ConversionJob, progress: Progress = no_progress) -> ConversionResult:
-    """Write the target, and a further part for each jump of a bag's clock."""
+    """Write the target, and a further part for each jump of the clock."""
     _checked_targets(job, 1, [])
     if job.merged:
         return _merge(job, progress)
     from_bag = format_of(job.source) == 'bag'
-    if from_bag and job.format in BAG_FORMATS and not job.options.selection.rate:
+    if from_bag and job.format in BAG_FORMATS:
         return _copy_bag(job, progress)
     notes: list[str] = []
     with scratch_folder(job.target) as name:
@@ -75,12 +82,28 @@ def convert(job: ConversionJob, progress: Progress = no_progress) -> ConversionR
             return _import_bag(job, Path(name), progress)
         frames_only = FORMATS[job.format].frames_only and not job.table
         options = _narrowed_to_table(job) if from_bag and job.table else job.options
-        with open_parts(job.source, options, Path(name), notes, progress, frames_only) as parts:
+        scratch = Path(name)
+        with open_parts(
+            job.source, options, scratch, notes, progress, job.format, frames_only
+        ) as parts:
             targets = _checked_targets(job, len(parts), notes)
+            if job.format == 'lac' or job.format in BAG_FORMATS:
+                _number_parts([part.metadata for part in parts])
             for part, target in reversed(list(zip(parts, targets, strict=True))):
-                notes += _write(part, target, job, progress)
-                notes += incomplete_mark_notes(part.metadata, job.format, bool(job.table))
+                notes += _write(part, target, job, progress, is_part=len(parts) > 1)
+                notes += incomplete_mark_notes(part.metadata, job.format)
     return ConversionResult(targets, list(dict.fromkeys(notes)))
+
+
+def _number_parts(parts: list[Metadata]) -> None:
+    """Make the runs of a clock the parts of a new recording, so that they open as one."""
+    if len(parts) > 1:
+        recording_id = uuid.uuid4().hex
+        for number, metadata in enumerate(parts, 1):
+            metadata.recording_id = recording_id
+            metadata.part = number
+            if number > 1 and 'clock jumped' not in metadata.began_because:
+                metadata.began_because = 'the clock jumped'
 
 
 def _narrowed_to_table(job: ConversionJob) -> ReadOptions:
@@ -98,7 +121,8 @@ def _narrowed_to_table(job: ConversionJob) -> ReadOptions:
 
 def _merge(job: ConversionJob, progress: Progress) -> ConversionResult:
     with scratch_folder(job.target) as name:
-        notes = merge([job.source, *job.merged], bag := Path(name, 'merged.mcap'), job.options)
+        bag = Path(name, 'merged.mcap')
+        notes = merge([job.source, *job.merged], bag, as_copied(job.options, job.format))
         try:
             paths, own = convert(dataclasses.replace(job, source=bag, merged=()), progress)
         except RecordingError as error:
@@ -121,12 +145,34 @@ def _checked_targets(job: ConversionJob, count: int, notes: list[str]) -> list[P
 
 def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
     with BagSource(job.source, job.options, progress, is_copied=True) as source:
-        with atomic_output(job.target, job.overwrite) as path:
-            messages, note = source.messages(), users_note(source.metadata)
-            write_bag(source.topics, messages, path, job.target.name, job.format, note)
-        return ConversionResult(
-            [job.target], source.notes() + incomplete_mark_notes(source.metadata, job.format)
-        )
+        runs = _with_messages(source.clock_runs())
+        notes = []
+        if job.options.selection.rate:
+            notes.append('--rate changes nothing, as a bag has every message and no frames')
+        targets = _checked_targets(job, len(runs), notes)
+        parts = [dataclasses.replace(source.metadata) for _ in runs]
+        _number_parts(parts)
+        topics = {**source.metadata.topics, **source.topics}
+
+        def note(part: Metadata) -> str:
+            part.complete = source.metadata.complete  # Damage shows only as it is read.
+            return users_note(part, is_part=len(parts) > 1)
+
+        for messages, part, target in reversed(list(zip(runs, parts, targets, strict=True))):
+            with atomic_output(target, job.overwrite) as path:
+                reported, own_note = source.reported(messages), functools.partial(note, part)
+                write_bag(topics, reported, path, target.name, job.format, own_note)
+        notes += source.notes() + incomplete_mark_notes(source.metadata, job.format)
+    return ConversionResult(targets, notes)
+
+
+def _with_messages(runs: list[Iterator[FileMessage]]) -> list[Iterator[FileMessage]]:
+    """Leave out the runs that have none of the chosen topics, unless that is all of them."""
+    kept: list[Iterator[FileMessage]] = []
+    for run in runs:
+        if (first := next(run, None)) is not None:
+            kept.append(itertools.chain([first], run))
+    return kept or runs[:1]
 
 
 def _import_bag(job: ConversionJob, scratch: Path, progress: Progress) -> ConversionResult:
@@ -140,8 +186,10 @@ def _import_bag(job: ConversionJob, scratch: Path, progress: Progress) -> Conver
 
 
 def _write(
-    recording: Recording, target: Path, job: ConversionJob, progress: Progress
+    recording: Recording, target: Path, job: ConversionJob, progress: Progress, is_part: bool
 ) -> list[str]:
+    if job.format in ('csv', 'parquet') and not recording.metadata.complete:
+        mark_incomplete(recording)
     if job.format not in BAG_FORMATS and progress is not no_progress:
         recording.grid = ProgressFrames(recording.grid, progress)
     if job.format == 'lac':
@@ -158,8 +206,9 @@ def _write(
         log = recording.log
         notes = not_in_log_notes(recording, log.topics)
         messages = serialised(ProgressLog(log, progress), notes)
-        note = users_note(recording.metadata)
-        write_bag(log.topics, messages, path, target.name, job.format, note)
+        note = functools.partial(users_note, recording.metadata, is_part)
+        topics = {**silent_topics(recording), **log.topics}
+        write_bag(topics, messages, path, target.name, job.format, note)
         return notes
 
 

@@ -8,37 +8,43 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.conversion.options import Selection
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.latest import SAME_TIME_S
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.sampling.trim import Trim
 
 MAX_FRAMES = 10**9
 
 
 class FrameMap:
-    """Maps a recording's frames to those of a `Selection`.
+    """Maps a recording's frames to those of a window at a rate.
 
     Attributes
     ----------
+    trim
+        The window.
     rows
         The old rows in the window.
     length, duration
         The number of new frames, and the seconds that the window's old frames span.
     shift_ns
-        The old time of the first new frame.
+        The old time of the first new frame, or of the window's start if it has none.
     """
 
-    def __init__(self, recording: Recording, selection: Selection) -> None:
-        if not len(recording):
-            raise ParameterError(f'{recording.path} has no frames to trim or resample')
-        self.rate, self._grid = selection.rate, recording.grid
+    def __init__(self, recording: Recording, trim: Trim, rate: float) -> None:
+        self.trim = trim
+        self.rate = rate
+        self.duration = 0.0
+        self._grid = recording.grid
         self._lowest: float = -math.inf
         self._highest: float = math.inf
-        self.rows = self._find_window(recording, selection)
+        self._origin = max(trim.first_ns - recording.start_ns, 0) / NS_PER_S
+        self._tolerance = SAME_TIME_S
+        self.rows = self._find_rows(recording)
         self.shift_ns = round(self._origin * 1e9)
         self.length = len(self.rows)
-        if self.rate:
+        if self.rate and self.length:
             # As in the recorder, the grid ends with the frame that holds the last values.
             self.length = math.ceil((round(self.duration, 9) - self._tolerance) * self.rate) + 1
         if self.length > MAX_FRAMES:
@@ -46,11 +52,10 @@ class FrameMap:
                 f'--rate {self.rate:g} would make {self.length} frames of {recording.path}'
             )
 
-    def _find_window(self, recording: Recording, selection: Selection) -> range:
-        start, stop = selection.window(
-            recording.extent()[1] if min(selection.start, selection.end) < 0 else 0
-        )
-        first, end, row, zero, latest = None, 0, 0, math.nan, -math.inf
+    def _find_rows(self, recording: Recording) -> range:
+        start = (self.trim.first_ns - recording.start_ns) / NS_PER_S
+        stop = (self.trim.last_ns - recording.start_ns) / NS_PER_S
+        first, end, row, latest = None, 0, 0, -math.inf
         for numbers, times, _ in (block for block in self._grid.blocks(()) if len(block.times)):
             if not (np.isfinite(times).all() and (np.diff(times, prepend=latest) >= 0).all()):
                 raise FormatError(
@@ -58,11 +63,10 @@ class FrameMap:
                     'or resampled'
                 )
             if not row:
-                zero = float(times[0])
                 # Times since 1970 are coarser than a nanosecond.
-                self._tolerance = max(SAME_TIME_S, 2 * math.ulp(zero))
-            low = int(np.searchsorted(times - zero, start - self._tolerance))
-            high = int(np.searchsorted(times - zero, stop + self._tolerance, 'right'))
+                self._tolerance = max(SAME_TIME_S, 2 * math.ulp(times[0]))
+            low = int(np.searchsorted(times, start - self._tolerance))
+            high = int(np.searchsorted(times, stop + self._tolerance, 'right'))
             if low < high:
                 if first is None:
                     first, self._origin = row + low, float(times[low])
@@ -71,7 +75,8 @@ class FrameMap:
                 self._highest = int(numbers[high - 1]) if end < self._grid.length else math.inf
             row, latest = row + len(times), times[-1]
         if first is None:
-            raise selection.empty_window_error(recording.path, latest - zero)
+            self._lowest = math.inf
+            return range(0)
         return range(first, end)
 
     def elapsed(self, times: np.ndarray) -> np.ndarray:
@@ -86,12 +91,10 @@ class FrameMap:
         """Tell whether old frame numbers lie in the window."""
         return (numbers >= self._lowest) & (numbers <= self._highest)
 
-    def precedes(self, number: int) -> bool:
-        """Return whether an old frame number lies before the window."""
-        return number < self._lowest
-
     def renumber(self, numbers: Any) -> Any:
         """Return the first new frame at or after each old one."""
+        if not self.rows:
+            return np.zeros_like(numbers)
         old, new = self._numbering
         rows = np.minimum(np.searchsorted(old, numbers), len(old) - 1)
         return rows if new is None else new[rows]

@@ -11,14 +11,13 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.health import problems_of
 
 
-def incomplete_mark_notes(metadata: Metadata, format: str, table: bool = False) -> list[str]:
-    """Say so, if the source is incomplete and whoever opens the target will not be told."""
-    if metadata.complete or FORMATS[format].marks_incomplete:
+def incomplete_mark_notes(metadata: Metadata, format: str) -> list[str]:
+    """Say so, if the source is incomplete and the target's mark of that is easily missed."""
+    mark = FORMATS[format].incomplete_mark
+    if metadata.complete or not mark:
         return []
     cause = f' ({metadata.ended_because})' if metadata.ended_because else ''
-    if format == 'parquet' and not table:
-        return [f"it is incomplete{cause}, which parquet shows only in its schema's metadata"]
-    return [f'it is incomplete{cause}, and {format} cannot hold that mark']
+    return [f'it is incomplete{cause}, and is marked so in {mark}']
 
 
 def not_in_log_notes(recording: Recording, topics: Collection[str]) -> list[str]:

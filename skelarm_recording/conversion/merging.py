@@ -12,11 +12,11 @@ from pathlib import Path
 
 from skelarm_recording.conversion.losses import not_in_log_notes
 from skelarm_recording.conversion.options import ReadOptions
-from skelarm_recording.conversion.sources import open_source
+from skelarm_recording.conversion.sources import clock_runs, open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.bag.qos import merged_qos
-from skelarm_recording.formats.bag.writer import serialised, write_bag
+from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
 from skelarm_recording.messages.topics import MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import join_events
@@ -29,9 +29,16 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
     with contextlib.ExitStack() as stack, warnings.catch_warnings():
         warnings.simplefilter('ignore', RecordingWarning)  # They become notes.
         runs = [stack.enter_context(open_source(source, options)) for source in sources]
+        for source, run in zip(sources, runs, strict=True):
+            if len(clock_runs(run)) > 1:
+                raise ParameterError(
+                    f'the clock of {source} jumps, so its messages have no one order with the '
+                    'others: convert it to parts, and merge one of those'
+                )
         logs = [run.log for run in runs]
         known = [run.metadata for run in runs]
         metadata = Metadata(complete=all(own.complete for own in known))
+        metadata.ended_because = next((m.ended_because for m in known if not m.complete), '')
         for name in ('description', 'task', 'urdf', 'skeleton'):
             if given := [getattr(own, name) for own in known if getattr(own, name)]:
                 setattr(metadata, name, given[0])
@@ -43,8 +50,9 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
             notes.append('the sources differ in a label; the last is kept')
         streams = (serialised(log, notes) for log in logs)
         messages = heapq.merge(*streams, key=operator.itemgetter(1))
-        topics = _topics(sources, logs, notes)
-        write_bag(topics, messages, path, path.name, 'mcap', recorder_note(metadata))
+        topics = {name: topic for run in runs for name, topic in silent_topics(run).items()}
+        topics.update(_topics(sources, logs, notes))
+        write_bag(topics, messages, path, path.name, 'mcap', lambda: recorder_note(metadata))
         for source, run, log in zip(sources, runs, logs, strict=True):
             own = [*run.warnings, *not_in_log_notes(run, log.topics)]
             notes += (text if str(source) in text else f'{source}: {text}' for text in own)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log import CsvOptions
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.latched import STATIC_TOPICS
+from skelarm_recording.sampling.trim import Trim, trims_over
 from skelarm_recording.writing.settings import MAX_RATE
 
 MIN_RATE = 1e-3
+#: An end that is after every clock reading.
+_FOREVER_S = 1e11
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,19 @@ class Selection:
         """Whether the window leaves anything out."""
         return self.start != 0 or self.end < math.inf
 
-    def window(self, duration: float) -> tuple[float, float]:
-        """Return the start and end in seconds from the beginning."""
+    def trims_over(
+        self, source: object, extents_ns: Sequence[tuple[int, int]]
+    ) -> list[Trim | None]:
+        """Return the window on each run of a source's clock. ParameterError if it is on none."""
+        if not self.trims:
+            return [Trim() for _ in extents_ns]
+        duration = sum(last_ns - first_ns for first_ns, last_ns in extents_ns) / NS_PER_S
         start, end = (time + duration if time < 0 else time for time in (self.start, self.end))
-        return max(start, 0), end
+        start_ns = round(max(start, 0) * NS_PER_S)
+        trims = trims_over(extents_ns, start_ns, round(min(end, _FOREVER_S) * NS_PER_S))
+        if not any(trims):
+            raise self.empty_window_error(source, duration)
+        return trims
 
     def keeps(self, name: str) -> bool:
         """Return whether to keep a topic. Static topics are kept unless they are excluded."""

@@ -21,7 +21,7 @@ class SourceFiles:
     def __init__(self, sources: Iterable[Path]) -> None:
         self._by_run: dict[Path, set[Path]] = collections.defaultdict(set)
         for source in sources:
-            for file in _files_of(source):
+            for file in files_of(source):
                 for path in {_replaced_path(file), Path(os.path.realpath(file))}:
                     for each in (path, *path.parents[:-1]):
                         self._by_run[_run_prefix(each)].add(each)
@@ -67,7 +67,8 @@ def _run_prefix(path: Path) -> Path:
     return without_part(path.parent / stem_of(path))
 
 
-def _files_of(source: Path) -> Iterator[Path]:
+def files_of(source: Path) -> Iterator[Path]:
+    """Yield a source's path, and those of the files and folders that it is made of."""
     yield source
     # A source that cannot be read is reported when its turn comes.
     with contextlib.suppress(RecordingError, OSError):
@@ -78,4 +79,4 @@ def _files_of(source: Path) -> Iterator[Path]:
             yield from source.rglob('*')
         elif kind == 'parts':
             for part in parts_of(source):
-                yield from _files_of(part)
+                yield from files_of(part)

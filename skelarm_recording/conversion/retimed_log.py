@@ -8,34 +8,27 @@ import itertools
 from collections.abc import Collection, Iterator
 
 from skelarm_recording.conversion.frame_map import FrameMap
-from skelarm_recording.messages.topics import TF_MESSAGE, Message, MessageLog
+from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
 
-#: How far a message's receive time may lie from its frame. Reading skips what is further out.
+#: How far a message's receive time may lie from its time. Reading skips what is further out.
 MAX_LAG_NS = 60 * NS_PER_S
 
 
 class RetimedLog(MessageLog):
-    """The messages of a window, after the latched ones that still held when it began."""
+    """The messages of a window, after the latched ones that still held when it began.
 
-    def __init__(self, recording: Recording, frame_map: FrameMap, start_ns: int) -> None:
-        self._source, self._frame_map, self._start_ns = recording.log, frame_map, start_ns
-        self._stop_ns = start_ns + round(frame_map.duration * NS_PER_S) + MAX_LAG_NS
-        #: By latched topic, the messages from before the window that it begins with.
-        self.carried: dict[str, list[Message]] = {}
-        for name, topic in self._source.topics.items():
-            if topic.latched and (earlier := self._earlier(name, topic.type == TF_MESSAGE)):
-                self.carried[name] = earlier
+    Attributes
+    ----------
+    carried
+        The latched messages from before the window, in order of arrival.
+    """
 
-    def _earlier(self, topic: str, cumulative: bool) -> list[Message]:
-        found = []
-        for old in self._source.before(topic, self._start_ns + MAX_LAG_NS):
-            if self._frame_map.precedes(old.frame):
-                found.append(old)
-                if not cumulative:
-                    break
-        return found[::-1]
+    def __init__(self, source: MessageLog, frame_map: FrameMap, start_ns: int) -> None:
+        self._source = source
+        self._frame_map = frame_map
+        self._start_ns = start_ns
+        self.carried = frame_map.trim.carried(source, source.topics.values())
 
     @functools.cached_property
     def _survey(self) -> tuple[collections.Counter[str], tuple[int, int] | None]:
@@ -61,8 +54,7 @@ class RetimedLog(MessageLog):
         first = next(inside, None)
         # At their own receive times, latched messages would make playback begin too early.
         begin_ns = min(self._start_ns, first.receive_ns) if first else self._start_ns
-        carried = [old for topic in topics for old in self.carried.get(topic, ())]
-        carried.sort(key=lambda message: message.arrival)
+        carried = (old for old in self.carried if old.topic in topics)
         opening = [old.moved(0, old.time_ns, begin_ns) for old in carried]
         if first:
             opening.append(first)
@@ -75,11 +67,13 @@ class RetimedLog(MessageLog):
         return reversed(list(earlier))
 
     def _inside(self, topics: Collection[str]) -> Iterator[Message]:
-        frame_map = self._frame_map
-        renumber = functools.lru_cache(256)(lambda frame: int(frame_map.renumber(frame)))
-        from_ns = self._start_ns - MAX_LAG_NS if frame_map.precedes(-1) else None
+        trim = self._frame_map.trim
+        renumber = functools.lru_cache(256)(lambda frame: int(self._frame_map.renumber(frame)))
+        latched = {name for name, topic in self._source.topics.items() if topic.latched}
+        from_ns = trim.first_ns - MAX_LAG_NS if trim.cuts_start else None
         for old in self._source.read(topics, from_ns):
-            if frame_map.holds(old.frame):
+            # What is latched takes effect when it is received, however old its stamp is.
+            if trim.holds(old.receive_ns if old.topic in latched else old.time_ns):
                 yield old.moved(renumber(old.frame), old.time_ns, old.receive_ns)
-            elif old.receive_ns > self._stop_ns:
+            elif old.receive_ns > trim.last_ns + MAX_LAG_NS:
                 return

@@ -15,38 +15,67 @@ from skelarm_recording.conversion.frame_map import FrameMap
 from skelarm_recording.conversion.options import Selection
 from skelarm_recording.conversion.retimed_log import RetimedLog
 from skelarm_recording.conversion.window_health import window_health
-from skelarm_recording.messages.topics import TF_MESSAGE
-from skelarm_recording.messages.values import to_json
-from skelarm_recording.model.events import trim_events
+from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
+from skelarm_recording.messages.values import NS_PER_S, to_json
 from skelarm_recording.model.frames import FrameBlock, FrameRange, Frames
 from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera, LoadedStream, Table
+from skelarm_recording.model.streams import Camera, LoadedStream, Stream, Table
+from skelarm_recording.sampling.trim import Trim
 
 
-def retime(recording: Recording, selection: Selection) -> Recording:
+def extent_ns(recording: Recording) -> tuple[int, int]:
+    """Return the clock readings of its first frame, and of its last frame or message."""
+    times = next((block.times for block in recording.grid.blocks(()) if len(block.times)), [0.0])
+    if not np.isfinite(times[0] + recording.duration()):
+        raise FormatError(f'{recording.path}: its time does not always rise')
+    first_ns = recording.start_ns + round(times[0] * NS_PER_S)
+    # Seconds are rounded, and those since 1970 by more than a nanosecond.
+    seconds = recording.duration() + 2 * math.ulp(times[0])
+    return first_ns, first_ns + round(seconds * NS_PER_S)
+
+
+def retime(recording: Recording, selection: Selection, trim: Trim | None = None) -> Recording:
     """Return the window of `selection` at its rate, with time and frames counted from 0 again.
 
-    A new frame holds the values of the latest old frame at or before it.
+    A new frame holds the values of the latest old frame at or before it. `trim` is the window,
+    where the recording is one of several runs of a clock.
     """
-    frame_map = FrameMap(recording, selection)
+    source_log = recording.recorded_log
+    if not len(recording) and source_log is None:
+        raise ParameterError(f'{recording.path} has no frames to trim or resample')
+    if trim is None and selection.trims:
+        (trim,) = selection.trims_over(recording.path, [extent_ns(recording)])
+    frame_map = FrameMap(recording, trim or Trim(), selection.rate)
     old = recording.metadata
     metadata = dataclasses.replace(
         old, start_ns=old.start_ns + frame_map.shift_ns, rate=selection.rate or old.rate
     )
-    log, tables = None, dict[str, Table]()
-    if recording.recorded_log is not None:
-        log = RetimedLog(recording, frame_map, metadata.start_ns)
+    log = None
+    if source_log is not None:
+        log = RetimedLog(source_log, frame_map, metadata.start_ns)
         metadata.examples = {**old.examples}
-        for name, messages in log.carried.items():
-            if name in old.examples and log.topics[name].type != TF_MESSAGE:
-                metadata.examples[name] = [to_json(messages[-1].values)]
-    for name, table in recording.tables.items():
-        tables[name] = _RetimedTable(table, frame_map) if 'frame' in table.columns else table
-    cameras = {
-        name: _RetimedCamera(camera, frame_map) for name, camera in recording.cameras.items()
+        for message in log.carried:
+            name = message.topic
+            if name in old.examples and source_log.topics[name].type != TF_MESSAGE:
+                metadata.examples[name] = [to_json(message.values)]
+    if not frame_map.length and (log is None or not log.topics):
+        raise selection.empty_window_error(recording.path, recording.duration())
+
+    def kept(stream: Stream) -> np.ndarray:
+        """Tell which items lie in the window: messages by their times, the rest by frame."""
+        if source_log is not None and stream.name in source_log.topics:
+            times_ns = old.start_ns + np.round(stream.times * NS_PER_S).astype(np.int64)
+            return np.flatnonzero(frame_map.trim.holds(times_ns))
+        return np.flatnonzero(frame_map.holds(stream.frames))
+
+    tables = {
+        name: _RetimedTable(table, frame_map) if 'frame' in table.columns else table
+        for name, table in recording.tables.items()
     }
-    clouds = {name: _RetimedStream(cloud, frame_map) for name, cloud in recording.clouds.items()}
+    cameras = {n: _RetimedCamera(c, frame_map, kept(c)) for n, c in recording.cameras.items()}
+    clouds = {n: _RetimedStream(c, frame_map, kept(c)) for n, c in recording.clouds.items()}
     window = Recording(
         _RetimedFrames(recording, frame_map),
         metadata,
@@ -59,11 +88,7 @@ def retime(recording: Recording, selection: Selection) -> Recording:
         warnings=recording.warnings,
     )
     if selection.trims:
-        first_ns = metadata.start_ns if frame_map.rows.start else -math.inf
-        end_ns = metadata.start_ns + round(frame_map.duration * 1e9)
-        trim_events(
-            metadata, first_ns, end_ns if frame_map.rows.stop < len(recording) else math.inf
-        )
+        frame_map.trim.keep_events(metadata)
     if selection.trims and old.health.get('topics'):
         metadata.health = window_health(window, old.health)
     return window
@@ -79,6 +104,8 @@ class _RetimedFrames(Frames):
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         frame_map, done = self._frame_map, 0
+        if not self.length:
+            return
         if not frame_map.rate:
             for kept in self._source.blocks(names):
                 numbers = np.arange(done, done + len(kept.times))
@@ -126,17 +153,23 @@ class _RetimedTable(Table):
 
     def rows(self) -> Iterator[Sequence[Any]]:
         column = self.columns.index('frame')
+        is_of_messages = set(TIMING_COLUMNS) <= set(self.columns)
+        time_column = self.columns.index('time_ns') if is_of_messages else None
         for row in self._source.rows():
             frame = row[column]
             if not isinstance(frame, int | float) or not math.isfinite(frame):
                 yield row
-            elif self._frame_map.holds(frame):
+                continue
+            if time_column is None:
+                is_kept = self._frame_map.holds(frame)
+            else:
+                is_kept = self._frame_map.trim.holds(row[time_column])
+            if is_kept:
                 yield [*row[:column], int(self._frame_map.renumber(frame)), *row[column + 1 :]]
 
 
 class _RetimedStream(LoadedStream):
-    def __init__(self, source: Any, frame_map: FrameMap) -> None:
-        indexes = np.flatnonzero(frame_map.holds(source.frames))
+    def __init__(self, source: Any, frame_map: FrameMap, indexes: np.ndarray) -> None:
         frames = frame_map.renumber(source.frames[indexes])
         times = np.round(source.times[indexes] - frame_map.shift_ns / 1e9, 9)
         super().__init__(source.name, frames, times, lambda index: source[indexes[index]])
@@ -144,8 +177,8 @@ class _RetimedStream(LoadedStream):
 
 
 class _RetimedCamera(_RetimedStream, Camera):
-    def __init__(self, source: Camera, frame_map: FrameMap) -> None:
-        super().__init__(source, frame_map)
+    def __init__(self, source: Camera, frame_map: FrameMap, indexes: np.ndarray) -> None:
+        super().__init__(source, frame_map, indexes)
         if (table := getattr(source, 'table', None)) is not None:
             self.table = _RetimedTable(table, frame_map)
 

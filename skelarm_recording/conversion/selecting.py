@@ -26,8 +26,8 @@ def require_matches(source: object, patterns: Iterable[str], names: Collection[s
             raise ParameterError(f'{source} has nothing called {pattern}; it has {listed}')
 
 
-def select(recording: Recording, selection: Selection) -> Recording:
-    """Return a view of the topics, channels, tables and cameras whose names fit."""
+def require_names(recording: Recording, selection: Selection) -> None:
+    """Raise ParameterError if a selection has a name that the recording lacks."""
     streams = [*recording.tables, *recording.cameras, *recording.clouds]
     owners = {name: _source_topics(recording, name) for name in recording.channel_names}
     topics = [*recording.metadata.topics, *(topic for own in owners.values() for topic in own)]
@@ -36,6 +36,11 @@ def select(recording: Recording, selection: Selection) -> Recording:
         selection.topics + selection.exclude,
         dict.fromkeys([*topics, *streams, *owners]),
     )
+
+
+def select(recording: Recording, selection: Selection) -> Recording:
+    """Return a view of the topics, channels, tables and cameras whose names fit."""
+    owners = {name: _source_topics(recording, name) for name in recording.channel_names}
 
     def kept(named: Mapping[str, _Item]) -> dict[str, _Item]:
         return {name: item for name, item in named.items() if selection.keeps(name)}

@@ -7,23 +7,18 @@ time would repeat and skip values. It is used only where a file has nothing else
 from __future__ import annotations
 
 import collections
-import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.lerobot.layout import ACTION
-from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, flat_names
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
+from skelarm_recording.series.run_series import RunSeries
 
-_MESSAGES_AT_ONCE = 4096
-_JOINT_FIELDS = dict(zip(JOINT_CHANNELS, FIELDS, strict=False))
 #: Times that are worked out from ages are one if they are this close, in seconds.
 _SAME_MESSAGE_S = 1e-6
 
@@ -60,16 +55,9 @@ def channel_tracks(recording: Recording, channel: str) -> list[Track]:
     meta = recording.channel_meta.get(channel, {})
     names = flat_names(channel, recording.grid.shapes[channel], meta)
     topics, joints = _columns_of(recording, channel, len(names))
-    field = _JOINT_FIELDS.get(channel) or meta.get('field', '')
-    log = recording.recorded_log
-    if not (field and log and all(topic in log.topics for topic in topics)):
-        readings = _from_grid(recording, channel, topics)
-    elif all(joints):
-        by_topic = {topic: _joint_readings(recording, topic, field) for topic in set(topics)}
-        readings = [by_topic[topic][joint] for topic, joint in zip(topics, joints, strict=True)]
-    else:
-        readings = _field_readings(recording, topics[0], field, len(names))
-    is_position = 'columns' in meta and (field == 'position' or meta.get('feature') == ACTION)
+    readings = _from_messages(recording, names) or _from_grid(recording, channel, topics)
+    holds_positions = channel == 'q' or meta.get('field') == 'position'
+    is_position = 'columns' in meta and (holds_positions or meta.get('feature') == ACTION)
     tracks = []
     for name, topic, joint, own in zip(names, topics, joints, readings, strict=True):
         if is_position:
@@ -84,7 +72,9 @@ def trajectory_tracks(recording: Recording, topic: str) -> list[Track]:
     if topic not in recording.topics or recording.recorded_log is None:
         raise ParameterError(f'the points of {topic} are in the archive, not in the state log')
     readings: dict[str, list[_Readings]] = collections.defaultdict(list)
-    for times, columns in _decoded(recording, topic):
+    for batch in recording.batches(topic):
+        columns = batch.columns
+        times = (np.delete(batch.time_ns, list(columns.errors)) - recording.start_ns) / NS_PER_S
         for time, joints, points in zip(
             times, columns['joint_names',], columns['points',], strict=True
         ):
@@ -109,45 +99,15 @@ def _columns_of(recording: Recording, channel: str, width: int) -> tuple[list[st
     return [topic.name] * width, meta['columns'] if has_joints else unknown
 
 
-def _decoded(recording: Recording, topic: str) -> Iterator[tuple[np.ndarray, Columns]]:
-    """Yield the times and the fields of the messages that are well formed."""
-    messages = recording.log.read([topic])
-    while some := list(itertools.islice(messages, _MESSAGES_AT_ONCE)):
-        columns = Columns([message.data for message in some], some[0].schema)
-        times_ns = np.delete([message.time_ns for message in some], list(columns.errors))
-        if len(columns):
-            yield (times_ns - recording.start_ns) / NS_PER_S, columns
-
-
-def _joint_readings(recording: Recording, topic: str, field: str) -> dict[str, list[_Readings]]:
-    readings: dict[str, list[_Readings]] = collections.defaultdict(list)
-    for times, columns in _decoded(recording, topic):
-        cells = columns[field,]
-        for joints, rows in joint_groups(columns).items():
-            values = _padded([cells[row] for row in rows], len(joints))
-            own_times = times[rows]
-            for joint, own in zip(joints, values.T, strict=True):
-                readings[joint].append((own_times, own))
-    return readings
-
-
-def _field_readings(
-    recording: Recording, topic: str, field: str, width: int
-) -> list[list[_Readings]]:
-    readings: list[list[_Readings]] = [[] for _ in range(width)]
-    for times, columns in _decoded(recording, topic):
-        cells = [np.atleast_1d(cell) for cell in columns[tuple(field.split('.'))]]
-        for own, values in zip(readings, _padded(cells, width).T, strict=True):
-            own.append((times, values))
-    return readings
-
-
-def _padded(cells: list[np.ndarray], width: int) -> np.ndarray:
-    """Return sequences of numbers as rows of one length, with NaN for those that they lack."""
-    rows = np.full((len(cells), width), np.nan)
-    for row, cell in zip(rows, cells, strict=True):
-        row[: len(cell)] = cell[:width]
-    return rows
+def _from_messages(recording: Recording, names: list[str]) -> list[list[_Readings]]:
+    """Return the readings of each name, or nothing unless messages have them all."""
+    series = RunSeries(recording, recording.grid)
+    if not all(name in series.columns and series.readers(name) for name in names):
+        return []
+    readings: dict[str, list[_Readings]] = {name: [] for name in names}
+    for piece in series.read(names):
+        readings[piece.name].append((piece.times, piece.values))
+    return list(readings.values()) if all(readings.values()) else []
 
 
 def _from_grid(recording: Recording, channel: str, topics: list[str]) -> list[list[_Readings]]:

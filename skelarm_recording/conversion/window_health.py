@@ -23,6 +23,8 @@ def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any
     counts = {name: TopicHealth() for name in before}
     counts |= _of_messages(window, before) if window.recorded_log else _of_ages(window, before)
     end_ns = metadata.start_ns + round(window.extent()[1] * NS_PER_S)
+    if not metadata.rate:  # Frames end with the joints, and other topics may go on.
+        end_ns = max([end_ns, *(health.last_ns or 0 for health in counts.values())])
     absent = {name: own.get('cause', '') for name, own in before.items() if not own['received']}
     reports = topic_reports(counts, metadata.topics, absent, metadata.start_ns, end_ns)
     unplaced = []

@@ -11,6 +11,9 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
+#: A flat table has no metadata, so that of an incomplete recording gets this column of ones.
+INCOMPLETE_COLUMN = 'recording_incomplete'
+
 
 @dataclass(frozen=True)
 class Format:
@@ -32,8 +35,8 @@ class Format:
         converting them takes the recorder's sampler or options of their own.
     frames_only
         Whether it has no place for messages and images, which need not be read then.
-    marks_incomplete
-        Whether its readers are told that a recording is incomplete.
+    incomplete_mark
+        Where it says that a recording is incomplete, if other programs would not look there.
     """
 
     name: str
@@ -45,7 +48,7 @@ class Format:
     write: str = ''
     write_table: str = ''
     frames_only: bool = False
-    marks_incomplete: bool = False
+    incomplete_mark: str = ''
 
     @property
     def ending(self) -> str:
@@ -67,13 +70,13 @@ FORMATS = {
             magic=(b'\x1f\x8b',),
             module='.lac.reader',
             read='read_lac',
-            marks_incomplete=True,
         ),
-        Format('mcap', endings=('.mcap',)),
+        Format('mcap', endings=('.mcap',), incomplete_mark='a metadata record'),
         Format(
             'bag',
             endings=('', '.db3', '.bag', '.bag.active', '.mcap.zstd', '.db3.zstd'),
             magic=(b'\x89MCAP', b'SQLite format 3', b'#ROSBAG'),
+            incomplete_mark='a metadata record',
         ),
         Format(
             'sklog',
@@ -82,7 +85,6 @@ FORMATS = {
             module='.sklog',
             read='read_sklog',
             write='write_sklog',
-            marks_incomplete=True,
         ),
         Format(
             'toml',
@@ -91,7 +93,6 @@ FORMATS = {
             read='read_sklog_toml',
             write='write_sklog_toml',
             frames_only=True,
-            marks_incomplete=True,
         ),
         Format(
             'hdf5',
@@ -100,7 +101,6 @@ FORMATS = {
             module='.hdf5',
             read='read_hdf5',
             write='write_hdf5',
-            marks_incomplete=True,
         ),
         Format(
             'rrd',
@@ -109,7 +109,6 @@ FORMATS = {
             module='.rrd',
             read='read_rrd',
             write='write_rrd',
-            marks_incomplete=True,
         ),
         Format(
             'csv',
@@ -118,6 +117,7 @@ FORMATS = {
             read='read_csv_log',
             write='write_csv_log',
             write_table='write_csv_table',
+            incomplete_mark=f'the column {INCOMPLETE_COLUMN}',
             frames_only=True,
         ),
         Format(
@@ -126,9 +126,16 @@ FORMATS = {
             module='.parquet',
             write='write_parquet',
             write_table='write_parquet_table',
+            incomplete_mark=f'the column {INCOMPLETE_COLUMN}',
             frames_only=True,
         ),
-        Format('lerobot', endings=('',), module='.lerobot.reading', read='read_lerobot'),
+        Format(
+            'lerobot',
+            endings=('',),
+            module='.lerobot.reading',
+            read='read_lerobot',
+            incomplete_mark='meta/skelarm_recording.json',
+        ),
     )
 }
 #: The formats that hold ROS messages as rosbag2 does: one file, and a folder.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import operator
@@ -10,8 +11,10 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.schema import Schema, parse_schema
+from skelarm_recording.messages.stamps import FOREIGN_NS, restamp
 from skelarm_recording.messages.values import Values
 
 JOINT_STATE = 'sensor_msgs/msg/JointState'
@@ -94,6 +97,9 @@ class Message:
     sent_ns, sequence : int
         The send time on the publisher's wall clock, and its count of its messages. Each is 0 where
         the middleware or the file does not give it.
+    shift_ns : int
+        What was added to its times to join it to the parts before a jump of the clock. The stamps
+        in `data` and `values` do not have it.
     data : bytes
         The CDR bytes, read when first asked for. They are the bytes that were received, if the
         file stores those.
@@ -103,7 +109,7 @@ class Message:
 
     __slots__ = (
         *('_data', '_values', 'arrival', 'frame', 'publisher', 'receive_ns', 'schema'),
-        *('sent_ns', 'sequence', 'time_ns', 'topic'),
+        *('sent_ns', 'sequence', 'shift_ns', 'time_ns', 'topic'),
     )
 
     def __init__(
@@ -127,6 +133,7 @@ class Message:
         self.publisher = publisher
         self.sent_ns = sent_ns
         self.sequence = sequence
+        self.shift_ns = 0
         self._data, self._values = data, values
 
     @property
@@ -144,6 +151,23 @@ class Message:
         if not isinstance(values, dict):
             values = self._values = values() if values else decode(self.data, self.schema)
         return values
+
+    def data_on_axis(self) -> bytes:
+        """Return the CDR with `shift_ns` added to its stamps, so that they fit its times."""
+        if not self.shift_ns:
+            return self.data
+        received_ns = self.receive_ns - self.shift_ns
+        is_at_zero = self.time_ns == self.shift_ns
+
+        def move(stamp_ns: int) -> int:
+            # A zero stamp means none, and one far from the receive time is on another clock.
+            is_ours = abs(stamp_ns - received_ns) <= FOREIGN_NS and (stamp_ns or is_at_zero)
+            return stamp_ns + self.shift_ns if is_ours else stamp_ns
+
+        data = self.data
+        with contextlib.suppress(FormatError):  # A malformed message stays as it came.
+            return restamp(data, self.schema, move)
+        return data
 
     def moved(self, frame: int, time_ns: int, receive_ns: int) -> Message:
         """Return a copy with another frame and other times."""
@@ -180,3 +204,7 @@ class MessageLog(ABC):
     @abstractmethod
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
         """Yield a topic's messages received before `end_ns`, newest first."""
+
+    def shift_at(self, receive_ns: int) -> int:
+        """Return the ``shift_ns`` of the messages that were received at some time."""
+        return 0

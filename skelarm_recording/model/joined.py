@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bisect
 import collections
-import contextlib
 import dataclasses
 import functools
 import heapq
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.stamps import FOREIGN_NS, restamp
 from skelarm_recording.messages.topics import Message, MessageLog, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import join_events
@@ -39,30 +38,74 @@ class _PlacedPart(NamedTuple):
     shift_ns: int
 
 
-def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
+class JoinedRecording(Recording):
+    """Parts that are read as one."""
+
+    #: The parts, in order.
+    placed: Sequence[_PlacedPart] = ()
+
+    def clock_runs(self) -> list[tuple[Recording, float]]:
+        """Return what lies between the jumps of the clock, each with the time at which it begins.
+
+        Each run is on its own clock. It is incomplete if the whole is.
+        """
+        runs: list[list[_PlacedPart]] = []
+        for each in self.placed:
+            if not runs or _follows_jump(each.part):
+                runs.append([])
+            runs[-1].append(each)
+        if len(runs) == 1:
+            return [(self, 0.0)]
+        found: list[tuple[Recording, float]] = []
+        for run in runs:
+            joined = _join([each.part for each in run], self.path, [])
+            joined.metadata.complete &= self.metadata.complete
+            joined.metadata.extra = dict(run[0].part.metadata.extra)
+            found.append((joined, run[0].seconds))
+        return found
+
+
+def join_parts(parts: Sequence[Recording], path: Path) -> JoinedRecording:
     """Join parts in order. After a jump of the clock, time goes on from where it was."""
+    numbers = [part.metadata.part for part in parts]
+    return _join(parts, path, sorted(set(range(1, min(numbers[-1], 100_000))) - set(numbers)))
+
+
+def _follows_jump(part: Recording) -> bool:
+    return 'clock jumped' in part.metadata.began_because
+
+
+def _place(parts: Sequence[Recording], origin_ns: int) -> list[_PlacedPart]:
     placed: list[_PlacedPart] = []
     frames = shift_ns = 0
-    first = next((part.metadata for part in parts if len(part)), parts[0].metadata)
-    end_ns = first.start_ns
-    for part in parts:
+    end_ns = origin_ns
+    for number, part in enumerate(parts):
         metadata = part.metadata
-        if placed and 'clock jumped' in metadata.began_because:
+        if placed and _follows_jump(part):
+            # Messages may outlast the frames, and the runs must not overlap.
+            log = parts[number - 1].recorded_log
+            if log and (span := log.span_ns()):
+                end_ns = max(end_ns, span[1] + shift_ns + 1)
             shift_ns = end_ns - metadata.start_ns
         start_ns = metadata.start_ns + shift_ns
-        placed.append(_PlacedPart(part, frames, (start_ns - first.start_ns) / NS_PER_S, shift_ns))
+        placed.append(_PlacedPart(part, frames, (start_ns - origin_ns) / NS_PER_S, shift_ns))
         if len(part):
             frames += int(part.frame_numbers[-1]) + 1
             step = 1 / metadata.rate if metadata.rate else 0.001
             end_ns = start_ns + round((part.times[-1] + step) * NS_PER_S)
-    numbers = [part.metadata.part for part in parts]
-    missing = sorted(set(range(1, min(numbers[-1], 100_000))) - set(numbers))
+    return placed
+
+
+def _join(parts: Sequence[Recording], path: Path | None, missing: list[int]) -> JoinedRecording:
+    first = next((part.metadata for part in parts if len(part)), parts[0].metadata)
+    placed = _place(parts, first.start_ns)
     episodes = [{'time': p.seconds, 'label': f'part {p.part.metadata.part}'} for p in placed]
+    unfinished = [part.metadata for part in parts if not part.metadata.complete]
     whole = dataclasses.replace(
         parts[0].metadata,
         start_ns=first.start_ns,
         urdf=next((part.metadata.urdf for part in parts if part.metadata.urdf), ''),
-        complete=not missing and all(part.metadata.complete for part in parts),
+        complete=not (missing or unfinished),
         ended_because=parts[-1].metadata.ended_because,
         topics={k: v for part in parts for k, v in part.metadata.topics.items()},
         examples={k: v for part in reversed(parts) for k, v in part.metadata.examples.items()},
@@ -81,7 +124,7 @@ def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
         return {name: join(name, items) for name, items in by_name.items()}
 
     has_log = any(part.recorded_log for part in parts)
-    return Recording(
+    recording = JoinedRecording(
         _JoinedFrames(placed),
         whole,
         tables=joined('tables', _JoinedTable),
@@ -96,6 +139,8 @@ def join_parts(parts: Sequence[Recording], path: Path) -> Recording:
         ],
         on_close=[part.close for part in parts],
     )
+    recording.placed = placed
+    return recording
 
 
 def _joined_health(placed: Sequence[_PlacedPart]) -> dict[str, Any]:
@@ -291,40 +336,59 @@ class _JoinedLog(MessageLog):
         ends = [end + p.shift_ns for p, log in self._logs for end in log.span_ns() or ()]
         return (min(ends), max(ends)) if ends else None
 
+    def shift_at(self, receive_ns: int) -> int:
+        for placed, _ in reversed(self._logs):
+            if placed.part.start_ns + placed.shift_ns <= receive_ns:
+                return placed.shift_ns
+        return self._logs[0][0].shift_ns
+
     def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
-        streams = []
-        for placed, log in self._logs:
+        # An open stream holds memory, so each part is opened only when it is reached.
+        waiting: list[tuple[tuple[int, int], int, Message, Iterator[Message]]] = []
+
+        def queue(number: int, stream: Iterator[Message]) -> None:
+            if (message := next(stream, None)) is not None:
+                heapq.heappush(waiting, (arrival_order(message), number, message, stream))
+
+        def before(end_ns: float) -> Iterator[Message]:
+            while waiting and waiting[0][2].receive_ns < end_ns:
+                _, number, message, stream = heapq.heappop(waiting)
+                yield message
+                queue(number, stream)
+
+        for first_ns, number in self._openings:
+            yield from before(first_ns)
+            placed, log = self._logs[number]
             start = None if start_ns is None else start_ns - placed.shift_ns
             messages = log.read([topic for topic in topics if topic in log.topics], start)
-            streams.append(self._shifted(messages, placed))
-        # Only neighbours overlap, and an open stream holds memory: open each as it is reached.
-        odd, even = (itertools.chain.from_iterable(streams[first::2]) for first in (0, 1))
-        return heapq.merge(odd, even, key=arrival_order)
+            queue(number, self._shifted(messages, number))
+        yield from before(math.inf)
 
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
-        for placed, log in reversed(self._logs):
+        for number, (placed, log) in reversed(list(enumerate(self._logs))):
             if topic in log.topics:
-                yield from self._shifted(log.before(topic, end_ns - placed.shift_ns), placed)
+                yield from self._shifted(log.before(topic, end_ns - placed.shift_ns), number)
 
-    def _shifted(self, messages: Iterator[Message], placed: _PlacedPart) -> Iterator[Message]:
+    @functools.cached_property
+    def _openings(self) -> list[tuple[int, int]]:
+        """The first receive time and the number of each log that has messages, in that order."""
+        spans = ((log.span_ns(), placed.shift_ns) for placed, log in self._logs)
+        return sorted((span[0] + shift, n) for n, (span, shift) in enumerate(spans) if span)
+
+    @functools.cached_property
+    def _first_arrivals(self) -> list[int]:
+        """What is added to each log's arrival numbers. Those of every bag begin at 0."""
+        are_bags = all(placed.part.format == 'bag' for placed, _ in self._logs)
+        counts = (sum(map(log.count, log.topics)) if are_bags else 0 for _, log in self._logs)
+        return [0, *itertools.accumulate(counts)]
+
+    def _shifted(self, messages: Iterator[Message], number: int) -> Iterator[Message]:
+        placed, _ = self._logs[number]
         shift_ns = placed.shift_ns
         for old in messages:
-            timing = old.frame + placed.frames, old.time_ns + shift_ns, old.receive_ns + shift_ns
-            if shift_ns:
-                data = functools.partial(_restamped, old, shift_ns)
-                topic, sending = self.topics[old.topic], (old.sent_ns, old.sequence)
-                yield Message(topic, *timing, old.arrival, old.publisher, data, None, *sending)
-            else:
-                yield old.moved(*timing)
-
-
-def _restamped(message: Message, shift_ns: int) -> bytes:
-    def move(stamp_ns: int) -> int:
-        # A zero stamp means none, and one far from the receive time is on another clock.
-        is_ours = abs(stamp_ns - message.receive_ns) <= FOREIGN_NS
-        return stamp_ns + shift_ns if is_ours and (stamp_ns or not message.time_ns) else stamp_ns
-
-    data = message.data
-    with contextlib.suppress(FormatError):  # A malformed message stays as it came.
-        return restamp(data, message.schema, move)
-    return data
+            new = old.moved(
+                old.frame + placed.frames, old.time_ns + shift_ns, old.receive_ns + shift_ns
+            )
+            new.arrival += self._first_arrivals[number]
+            new.shift_ns += shift_ns
+            yield new

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
@@ -31,8 +31,13 @@ class LogLine(NamedTuple):
     text: str
 
 
-def log_lines(metadata: Metadata, log: MessageLog | None) -> list[LogLine]:
-    """Return the lines in order of time. With no `log` there are only marks and parameters."""
+def log_lines(
+    metadata: Metadata, log: MessageLog | None, without: Collection[str] = ()
+) -> list[LogLine]:
+    """Return the lines in order of time. With no `log` there are only marks and parameters.
+
+    The topics in `without` are not read.
+    """
     lines = [LogLine(time, 'INFO', 'mark', '', text) for time, text in marks_of(metadata)]
     known: dict[tuple[str, str], object] = {}
     for time, node, name, value in parameters_of(metadata):
@@ -43,6 +48,7 @@ def log_lines(metadata: Metadata, log: MessageLog | None) -> list[LogLine]:
         known[node, name] = value
     kinds = {LOG, DIAGNOSTICS} | (set() if metadata.parameters else {PARAMETER_EVENT})
     topics = {name: t.type for name, t in log.topics.items() if t.type in kinds} if log else {}
+    topics = {name: kind for name, kind in topics.items() if name not in without}
     states: dict[tuple[str, str], tuple[int, str]] = {}
     for message in log.read(topics) if log and topics else ():
         time = (message.time_ns - metadata.start_ns) / NS_PER_S
@@ -64,6 +70,8 @@ def rosout_line(message: Message, start_ns: int) -> LogLine:
     values, time_ns = message.values, message.receive_ns
     stamp = values['stamp'] if 'stamp' in values else values['header']['stamp']
     stamp_ns, number = stamp['sec'] * NS_PER_S + stamp['nanosec'], int(values['level'])
+    if stamp_ns and abs(stamp_ns + message.shift_ns - time_ns) <= FOREIGN_NS:
+        stamp_ns += message.shift_ns
     # Lines are stamped with the wall clock even in a simulation. An old one is sent to a newcomer.
     is_old = 0 < time_ns - stamp_ns < 365 * 86400 * NS_PER_S
     if stamp_ns and (is_old or abs(stamp_ns - time_ns) <= FOREIGN_NS):

@@ -310,6 +310,8 @@ class Recording:
     ) -> Iterator[Batch]:
         """Yield a topic's messages in order of arrival, with their times but not their frames.
 
+        Unlike those of `messages`, their stamps are on the axis of parts that are joined.
+
         Parameters
         ----------
         topic
@@ -417,7 +419,7 @@ class Recording:
 def _batch_of(topic: Topic, messages: Sequence[Message]) -> Batch:
     batch = Batch.received(
         topic,
-        [message.data for message in messages],
+        [message.data_on_axis() for message in messages],
         [message.receive_ns for message in messages],
         [message.arrival for message in messages],
     )

@@ -106,7 +106,7 @@ class TreeReader:
         """Yield the times in nanoseconds and the fields of the messages that can be read."""
         messages = iter(self._sample(topic)) if self._sample else self._log.read([topic])
         while some := list(itertools.islice(messages, _MESSAGES_AT_ONCE)):
-            columns = Columns([message.data for message in some], some[0].schema)
+            columns = Columns([message.data_on_axis() for message in some], some[0].schema)
             self._counts[f'malformed messages of {topic} are left out'] += len(columns.errors)
             if len(columns):
                 yield np.delete([m.time_ns for m in some], list(columns.errors)), columns

@@ -67,7 +67,7 @@ class Player:
         start_ns = schedule.seek_ns(settings.position) if settings.position else schedule.start_ns
         self._clock = PlayClock(start_ns, settings.rate)
         self.published_clock = PublishedClock(
-            settings, schedule.clock_at(start_ns), publishers.send_clock
+            settings, schedule.clock_at(start_ns), publishers.send_clock, schedule.join_shift_at
         )
         self._queue = self._read_from(start_ns, restore=start_ns > schedule.begin_ns)
         self._next: EncodedMessage | None = None
@@ -157,8 +157,10 @@ class Player:
             self.unreadable[message.topic] += 1
         elif message is not None:
             payload = item.payload
+            if message.shift_ns and self._settings.stamps != 'original':
+                payload = message.data_on_axis()
             if self.published_clock.moves_stamps:
-                payload = self._restamped(item, now_ns)
+                payload = self._restamped(item._replace(payload=payload), now_ns)
             try:
                 if not self._publishers.send(message.topic, payload):
                     return self._idle(now_ns, now_ns + POLL_NS)

@@ -20,9 +20,15 @@ class PublishedClock:
     """Keeps the published clock from stepping back within a pass, and moves stamps to match."""
 
     def __init__(
-        self, settings: PlaybackSettings, clock_ns: int, send_clock: Callable[[int], object]
+        self,
+        settings: PlaybackSettings,
+        clock_ns: int,
+        send_clock: Callable[[int], object],
+        join_shift_at: Callable[[int], int] = lambda clock_ns: 0,
     ) -> None:
+        """`join_shift_at` gives what joining parts has added to a reading."""
         self._settings = settings
+        self._join_shift_at = join_shift_at
         self._send_clock = send_clock
         self._period_ns = round(NS_PER_S / settings.clock_rate)
         #: Added to the player's monotonic time, this gives wall time.
@@ -43,7 +49,7 @@ class PublishedClock:
     def advance_to(self, clock_ns: int, now_ns: int) -> bool:
         """Move forward to a reading. If the clock changed, publish it and return True."""
         self._clock_ns = max(self._clock_ns, clock_ns)
-        changed = self._clock_ns + self._shift_ns != self._sent_ns
+        changed = self._seen_ns() != self._sent_ns
         if changed:
             self._publish(now_ns)
         return changed
@@ -58,7 +64,7 @@ class PublishedClock:
     def repeat(self, now_ns: int) -> None:
         """Publish the last reading again if a period has passed. Never publish a new one."""
         # In steps, a repeat would be work for the nodes that nothing waits for.
-        if self._clock_ns + self._shift_ns == self._sent_ns and not self._settings.step:
+        if self._seen_ns() == self._sent_ns and not self._settings.step:
             self.tick(now_ns)
         else:
             self.next_tick_ns = now_ns + self._period_ns
@@ -105,8 +111,14 @@ class PublishedClock:
         except FormatError:
             return data
 
+    def _seen_ns(self) -> int:
+        """Return the reading to publish. With the original stamps, it jumps as it did."""
+        if self._settings.stamps == 'original':
+            return self._clock_ns - self._join_shift_at(self._clock_ns)
+        return self._clock_ns + self._shift_ns
+
     def _publish(self, now_ns: int) -> None:
-        self._sent_ns = self._clock_ns + self._shift_ns
+        self._sent_ns = self._seen_ns()
         self.next_tick_ns = now_ns + self._period_ns
         if self._sends_clock:
             self._send_clock(max(self._sent_ns, 0))

@@ -117,6 +117,10 @@ class Schedule:
         last = next(_ticks(self._log.before(CLOCK_TOPIC, position_ns + 1)), None)
         return (last or next(_ticks(self._log.read([CLOCK_TOPIC])))).clock_ns
 
+    def join_shift_at(self, clock_ns: int) -> int:
+        """Return what was added to a reading, to join parts across a jump of the clock."""
+        return 0 if self.follows_recorded_clock else self._log.shift_at(clock_ns)
+
     def messages_from(self, position_ns: int, *, restore: bool) -> Iterator[ScheduledMessage]:
         """Yield latched messages from before a position, then all from there to the window's end.
 

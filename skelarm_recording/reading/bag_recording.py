@@ -180,7 +180,7 @@ class BagRecording(Recording):
             start_ns=axis.start_ns,
             rate=axis.rate,
             urdf=robot.urdf,
-            topics=dict(axis.topics),
+            topics={**axis.topics, **axis.bag.silent},
             health=self._health(counts, is_decoded=False),
             complete=self.stored.complete and not axis.bag.damage,
         )
@@ -205,7 +205,7 @@ class BagRecording(Recording):
             counts[name].count_flags(batch)
         notes = [*self.metadata.notes, *axis.bag.checksum_notes()]
         self.metadata.notes = list(dict.fromkeys(notes))
-        if not self.stored.recording_id:
+        if not self.stored.health:
             self.metadata.health = self._health(counts, is_decoded=True)
 
     def extent(self) -> tuple[int, float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError, RecordingWarning
@@ -49,7 +50,7 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
     given = Path(path).expanduser()
     kind = format_of(given)
     if kind == 'parts':
-        return _open_parts(given)
+        return open_joined(given, open_recording)
     if kind == 'lac':
         return read_lac(given)
     if kind == 'unfinished':
@@ -67,20 +68,21 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
     return recording
 
 
-def _open_parts(path: Path) -> Recording:
+def open_joined(path: Path, open_part: Callable[[Path], Recording]) -> Recording:
+    """Open the parts of an output prefix, or of a folder that holds one recording, as one."""
     found = recordings_in(path) if path.is_dir() else parts_of(path)
     found = [entry for entry in found if split_ending(entry)[1]] or found
     if not found:
         raise FormatError(f'{path}: the folder holds no recording')
     if len(found) == 1:
-        return open_recording(found[0])
+        return open_part(found[0])
     names = ', '.join(entry.name for entry in found[:5]) + (', ...' if len(found) > 5 else '')
     several = FormatError(f'{path} holds {len(found)} recordings ({names}): name one of them')
     parts: dict[int, Recording] = {}
     for entry in found:
         if not split_ending(entry)[1]:
             raise several
-        part = open_recording(entry)
+        part = open_part(entry)
         first = next(iter(parts.values()), part).metadata.recording_id
         if not first or part.metadata.recording_id != first or part.metadata.part in parts:
             raise several

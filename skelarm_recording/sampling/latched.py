@@ -1,28 +1,45 @@
-"""The latched messages that still hold, which every episode, part and snapshot begins with."""
+"""The latched messages that still hold, which every part, snapshot, trim and seek begins with."""
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.standard_types import is_standard
-from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
+from skelarm_recording.messages.topics import (
+    JOINT_STATE,
+    TF_MESSAGE,
+    Message,
+    MessageLog,
+    Topic,
+    arrival_order,
+)
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS
 
 #: Topics that describe the robot, in any namespace. They are recorded unless excluded.
 STATIC_TOPICS = ('*/robot_description', '*/tf_static')
+#: How many messages are searched for joints and frames that the latest one lacks.
+MAX_LOOK_BACK = 500
+#: How many messages are searched for other publishers of a latched topic. Maps are large.
+MAX_LATCHED_LOOK_BACK = 100
 _MAX_SUBJECTS = 1000
 _STREAM_MESSAGES = 5
 
 
 class LatchedCache:
-    """Keeps each publisher's last message or, of transforms and joints, that of each set."""
+    """Keeps the last message on each *subject*, as the messages go by.
+
+    A message's subject is its publisher or, of transforms and joints, the set that it names.
+    """
 
     def __init__(self) -> None:
         self._kept: defaultdict[str, dict[Hashable, Batch]] = defaultdict(dict)
@@ -87,14 +104,73 @@ def mark_descriptions(batch: Batch) -> None:
         batch.mark(MessageFlag.STATIC, slice(None))
 
 
-def _last_by_subject(batch: Batch) -> dict[Hashable, int]:
-    subjects: list[Hashable]
-    if is_standard(batch.topic, TF_MESSAGE):
-        messages = batch.columns['transforms',]
+def latched_before(
+    log: MessageLog, topic: Topic, end_ns: int, is_thorough: bool = False
+) -> list[Message]:
+    """Return, oldest first, the messages of a latched topic that hold just before a reading.
+
+    Of a long stream only the two ends are searched: some nodes publish just once, at start-up.
+    With `is_thorough` all transforms are, however long that takes.
+    """
+    earlier = log.before(topic.name, end_ns)
+    if is_thorough and topic.type == TF_MESSAGE:
+        return still_holding(topic, earlier)
+    limit = MAX_LOOK_BACK if has_shared_subjects(topic) else MAX_LATCHED_LOOK_BACK
+    held = still_holding(topic, itertools.islice(earlier, limit))
+    if (unread := next(earlier, None)) is None:
+        return held
+    firsts = itertools.takewhile(
+        lambda message: arrival_order(message) <= arrival_order(unread),
+        itertools.islice(log.read([topic.name]), limit),
+    )
+    return still_holding(topic, itertools.chain(firsts, held))
+
+
+def still_holding(topic: Topic, messages: Iterable[Message]) -> list[Message]:
+    """Return, oldest first, the last on each subject of some messages that come in any order."""
+    last: dict[Hashable, Message] = {}
+    for subject, message in _with_subjects(topic, iter(messages)):
+        if subject not in last or arrival_order(message) > arrival_order(last[subject]):
+            last[subject] = message
+    return sorted(last.values(), key=arrival_order)
+
+
+def has_shared_subjects(topic: Topic) -> bool:
+    """Return whether a topic's messages each update some joints or frames, and leave the rest."""
+    return is_standard(topic, TF_MESSAGE) or is_standard(topic, JOINT_STATE)
+
+
+def _with_subjects(
+    topic: Topic, messages: Iterator[Message]
+) -> Iterator[tuple[Hashable, Message]]:
+    if not has_shared_subjects(topic):
+        yield from ((message.publisher, message) for message in messages)
+        return
+    while some := list(itertools.islice(messages, MAX_LOOK_BACK)):
+        columns = Columns([_readable(message) for message in some], topic.schema)
+        yield from ((subject, some[row]) for subject, row in _shared_subjects(topic, columns))
+
+
+def _readable(message: Message) -> bytes:
+    try:
+        return message.data
+    except FormatError:
+        return b''
+
+
+def _shared_subjects(topic: Topic, columns: Columns) -> Iterator[tuple[Hashable, int]]:
+    """Yield the set of frames or joints, and the row, of each message that is well formed."""
+    subjects: Sequence[Hashable]
+    if topic.type == TF_MESSAGE:
+        messages = columns['transforms',]
         subjects = [frozenset(item['child_frame_id'] for item in each) for each in messages]
-    elif is_standard(batch.topic, JOINT_STATE):
-        subjects = list(map(frozenset, batch.columns['name',]))
     else:
-        return dict(zip(batch.publisher.tolist(), range(len(batch)), strict=True))
-    rows = (row for row in range(len(batch)) if row not in batch.columns.errors)
-    return dict(zip(subjects, rows, strict=True))
+        subjects = list(map(frozenset, columns['name',]))
+    rows = (row for row in itertools.count() if row not in columns.errors)
+    return zip(subjects, rows, strict=False)
+
+
+def _last_by_subject(batch: Batch) -> dict[Hashable, int]:
+    if has_shared_subjects(batch.topic):
+        return dict(_shared_subjects(batch.topic, batch.columns))
+    return dict(zip(batch.publisher.tolist(), range(len(batch)), strict=True))

@@ -35,7 +35,8 @@ def import_messages(
     """Record (topic, receive time, CDR) in order, and return the files of every part.
 
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
-    be marked incomplete while the messages are read. The last two are as in `SamplerSettings`.
+    be marked incomplete while the messages are read, and its topics are kept though they have no
+    message. The last two are as in `SamplerSettings`.
     """
     settings = dataclasses.replace(
         settings,
@@ -58,7 +59,9 @@ def import_messages(
     )
     chunks = chunks_of(registry.topics, messages, _CHUNK_BYTES)
     episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
-    return write_episode(episode, chunks, 'the source ended', lambda: known.complete)
+    episode.part.writer.metadata.topics.update(known.topics)
+    because = '' if known.complete else known.ended_because
+    return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
 
 
 def write_episode(

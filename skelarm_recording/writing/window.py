@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 from skelarm_recording.sampling.events import SystemState
 from skelarm_recording.sampling.latched import LatchedCache
+from skelarm_recording.sampling.trim import Trim
 
 
 @dataclass
@@ -44,8 +42,10 @@ def chunks_within(
         offset_ns = (entry.now_ns or 0) - entry.elapsed_ns
         first_ns = max(window.start_ns, began_ns) + offset_ns
         if entry.elapsed_ns >= window.start_ns and not entry.is_opening:
-            is_cut = not has_begun and window.start_ns > began_ns
-            before, within = _cut(before, first_ns if is_cut else None, window.end_ns + offset_ns)
+            trim = Trim(last_ns=window.end_ns + offset_ns)
+            if not has_begun and window.start_ns > began_ns:
+                trim = Trim(first_ns, trim.last_ns)
+            before, within = trim.divide(before)
         for batch in before.batches:
             latched.remember(batch)
         for event in before.events:
@@ -75,19 +75,3 @@ def _with_times(entries: Iterable[Entry]) -> Iterator[Entry]:
             batch.time_ns[is_early] = batch.receive_ns[is_early] = first_ns
     yield from early
     yield from entries
-
-
-def _cut(chunk: Chunk, start_ns: int | None, end_ns: int) -> tuple[Chunk, Chunk]:
-    """Return what a chunk has before a span of the clock, and what it has within it."""
-    first_ns = -np.inf if start_ns is None else start_ns
-    before, within = Chunk(), dataclasses.replace(chunk, batches=[], events=[])
-    within.clock = np.vstack([chunk.clock[0], chunk.clock[1].clip(start_ns, end_ns)])
-    for batch in chunk.batches:
-        is_early = batch.receive_ns < first_ns
-        before.batches += filter(len, [batch.where(is_early)])
-        within.batches += filter(len, [batch.where(~is_early & (batch.receive_ns <= end_ns))])
-    for event in chunk.events:
-        time_ns = event.get('time_ns') or first_ns
-        if time_ns <= end_ns:
-            (before if time_ns < first_ns else within).events.append(event)
-    return before, within

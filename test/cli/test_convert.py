@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -32,7 +33,7 @@ def assert_converted(outcome, folder):
     assert outcome.code == 1
     assert "bad.csv: line 2: '?'" in outcome.err
     assert outcome.out.endswith('2 converted, 0 already there, 1 failed\n')
-    made = sorted(path for path in folder.rglob('*') if path.is_file())
+    made = sorted(path for path in folder.rglob('[!.]*') if path.is_file())
     assert made == [folder / 'a/run.sklog.npz', folder / 'b/run.sklog.npz']
     assert [open_recording(path).channel('q')[0, 0] for path in made] == [1, 3]
 
@@ -67,7 +68,7 @@ def test_a_dask_cluster_does_the_same_work(logs_folder, run_cli, monkeypatch):
 def test_converting_a_folder_in_place_can_be_repeated(logs_folder, run_cli):
     command = 'convert', 'logs/a', 'logs/a', '--to', 'lac'
     assert [run_cli(*command).code for _ in range(2)] == [0, 0]
-    assert sorted(path.name for path in (logs_folder / 'logs/a').iterdir()) == [
+    assert sorted(path.name for path in logs_folder.glob('logs/a/[!.]*')) == [
         'run.csv',
         'run.lac',
     ]
@@ -78,7 +79,7 @@ def test_sources_that_would_share_a_target_fail_and_the_rest_convert(logs_folder
     code, out, err = run_cli('convert', 'logs/a', 'logs/b', 'out', '--to', 'lac')
     assert (code, out.splitlines()[-1]) == (1, '1 converted, 0 already there, 2 failed')
     assert 'logs/a/run.csv and logs/b/run.csv would share out/run.lac' in err
-    assert [path.name for path in (logs_folder / 'out').iterdir()] == ['bad.lac']
+    assert [path.name for path in logs_folder.glob('out/[!.]*')] == ['bad.lac']
 
 
 def save(path, value=1.0, **metadata):
@@ -134,11 +135,11 @@ def test_force_replaces_no_file_of_a_source_bag_and_no_source_by_a_later_part(
 
 @pytest.mark.parametrize('ending', ['.csv', '.lac', '.sklog.npz', '.mcap'])
 @pytest.mark.parametrize('words', ['parts', 'parts/run', 'parts/run-part2.lac parts/run.lac'])
-def test_the_parts_of_a_recording_go_into_one_file(logs_folder, run_cli, words, ending):
+def test_the_parts_of_a_recording_are_converted_as_one(logs_folder, run_cli, words, ending):
     assert run_cli('convert', leaping_bag(logs_folder / 'leap'), 'parts/run.lac').code == 0
     code, _, err = run_cli('convert', *words.split(), f'one{ending}')
     assert code == 0, err
-    with open_recording(f'one{ending}') as whole:
+    with open_recording('one.csv' if ending == '.csv' else 'one') as whole:
         assert whole.channel('q')[:, 0].tolist() == [*range(6)]
 
 
@@ -151,13 +152,18 @@ def test_files_that_are_only_named_like_parts_are_not_joined(logs_folder, run_cl
 
 @pytest.mark.parametrize('complete', [True, False])
 @pytest.mark.parametrize('format', ['csv', 'parquet', 'bag', 'mcap', 'lerobot'])
-def test_a_target_that_loses_the_incomplete_mark_gets_a_note(
-    logs_folder, run_cli, format, complete
-):
+def test_an_incomplete_run_stays_marked(logs_folder, run_cli, format, complete):
     pytest.importorskip({'csv': 'numpy', 'bag': 'mcap', 'mcap': 'mcap'}.get(format, 'pyarrow'))
     save(logs_folder / 'k.lac', complete=complete)
     code, _, err = run_cli('convert', 'k.lac', 'out', '--to', format)
     assert (code, 'note: k.lac: it is incomplete' in err) == (0, not complete)
+    (made,) = logs_folder.glob('out*')
+    if format == 'parquet':
+        assert ('recording_incomplete' in pd.read_parquet(made)) == (not complete)
+        return
+    assert run_cli('check', made).code == (not complete)
+    assert run_cli('convert', made, 'back.lac').code == 0
+    assert open_recording('back.lac').metadata.complete == complete
 
 
 def test_a_bag_has_joints_in_si_and_the_other_units_are_named(logs_folder, run_cli):
@@ -264,3 +270,34 @@ def test_progress_shows_on_a_terminal(demo_run, tmp_path, run_cli, monkeypatch):
     frames = len(open_recording(demo_run / 'run.sklog.npz'))
     assert (code, f'{frames}/{frames}' in err) == (0, True)
     assert 'writing messages' in run_cli('convert', demo_run / 'run.lac', tmp_path / 'x.lac').err
+
+
+@pytest.mark.parametrize('keeps_date', [False, True])
+def test_a_rerun_makes_again_what_has_a_changed_source(logs_folder, run_cli, keeps_date):
+    command = 'convert', 'logs/a', 'out', '--to', 'sklog'
+    source = logs_folder / 'logs/a/run.csv'
+    assert run_cli(*command).code == 0
+    source.write_text(LOG.format(77))
+    if keeps_date:  # As when it is copied from the robot with rsync.
+        os.utime(source, (1e9, 1e9))
+    assert run_cli(*command).code == 0
+    assert open_recording('out/run.sklog.npz').channel('q')[0, 0] == 77
+    assert '1 already there' in run_cli(*command).out
+
+
+@pytest.mark.parametrize('doubt', ['labelled', 'unknown', 'other options'])
+def test_a_rerun_fails_on_stale_output_that_it_may_not_replace(logs_folder, run_cli, doubt):
+    command = ['convert', 'logs/a', 'out', '--to', 'lac']
+    assert run_cli(*command).code == 0
+    if doubt == 'other options':
+        command += ['--rate', '5']
+    else:
+        (logs_folder / 'logs/a/run.csv').write_text(LOG.format(77))
+    if doubt == 'labelled':
+        assert run_cli('label', 'out/run.lac', 'good=true').code == 0
+    if doubt == 'unknown':
+        (logs_folder / 'out/.converted.jsonl').unlink()
+        os.utime('out/run.lac', (1e9, 1e9))
+    before = contents(logs_folder)
+    assert (run_cli(*command).code, contents(logs_folder)) == (1, before)
+    assert [run_cli(*command, '--force').code, run_cli(*command).code] == [0, 0]

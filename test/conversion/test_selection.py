@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skelarm_recording import FormatError, ParameterError, Recording, open_recording
 from skelarm_recording.conversion.options import Selection
 from skelarm_recording.conversion.retiming import retime
-from skelarm_recording.conversion.selecting import select
+from skelarm_recording.conversion.selecting import require_names, select
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.streams import ListTable, LoadedCamera
@@ -89,7 +89,7 @@ def test_selecting_a_joint_topic_keeps_its_columns():
     assert select(source, Selection(topics=('dq', '/imu'))).channel_names == ['dq', 'imu.z']
     assert source.channel_meta['q']['columns'] == ['a', 'b', 'c']
     with pytest.raises(ParameterError, match=r'nothing called /imo.*/imu'):
-        select(source, Selection(topics=('/imo',)))
+        require_names(source, Selection(topics=('/imo',)))
     assert select(source, Selection(exclude=('/r/*', 'dq'))).to_dataframe().columns.tolist() == [
         'time',
         'q.a',
@@ -98,7 +98,7 @@ def test_selecting_a_joint_topic_keeps_its_columns():
     ]
 
 
-def test_a_cut_archive_has_the_messages_of_its_frames(demo_run, tmp_path, run_cli):
+def test_a_cut_archive_has_the_messages_of_its_window(demo_run, tmp_path, run_cli):
     flags = '--start', 1, '--end', 2, '--rate', 10
     assert run_cli('convert', demo_run / 'run.lac', tmp_path / 'x.lac', *flags)[::2] == (0, '')
     with (
@@ -108,7 +108,8 @@ def test_a_cut_archive_has_the_messages_of_its_frames(demo_run, tmp_path, run_cl
         assert_array_equal(selection.channel('q'), whole.channel('q')[50:101:5])
         assert selection.metadata.start_ns == whole.metadata.start_ns + 10**9
         kept = [message.data for message in selection.messages('/joint_states')]
-        assert kept == [m.data for m in whole.messages('/joint_states') if 50 <= m.frame <= 100]
+        window_ns = range(whole.start_ns + 10**9, whole.start_ns + 2 * 10**9 + 1)
+        assert kept == [m.data for m in whole.messages('/joint_states') if m.time_ns in window_ns]
         (description,) = selection.messages('/robot_description')
         assert description.values['data'] == selection.metadata.urdf == whole.metadata.urdf
         assert description.receive_ns >= selection.metadata.start_ns - 10**8

@@ -14,9 +14,13 @@ from support.played import (
     tick,
 )
 
-from skelarm_recording import FormatError, ParameterError
+from skelarm_recording import FormatError, ParameterError, Recording
+from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.model.joined import join_parts
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.playback.state import MAX_LOOK_BACK, latched_depth
+from skelarm_recording.playback.state import latched_depth
+from skelarm_recording.sampling.latched import MAX_LOOK_BACK
 
 SECOND = [joints(ms) for ms in range(0, 1001, 100)]
 POSITIONS = list(range(0, 1001, 100))
@@ -181,6 +185,22 @@ def test_a_seek_while_paused_publishes_the_state_there_and_play_goes_on_from_it(
     assert bench.of('clock')[-1] == 750
     bench.player.pause(False)
     assert bench.run().times() == [10, 70, 170, 270]
+
+
+@pytest.mark.parametrize(
+    ('stamps', 'seen'), [('original', [500, 600, 0, 100]), ('rising', [500, 600, 601, 701])]
+)
+def test_parts_keep_their_stamps_across_a_reset_unless_asked(tmp_path, stamps, seen):
+    parts = [
+        Recording(
+            ArrayFrames([0, 0.1]),
+            Metadata(start_ns=START + ms * MS, part=number, began_because='the clock jumped'),
+            log=ListLog([joints(ms), joints(ms + 100)]),
+        )
+        for number, ms in ((1, 500), (2, 0))
+    ]
+    bench = Bench([], recording=join_parts(parts, tmp_path), stamps=stamps, rate=0.0).run()
+    assert bench.stamps() == bench.of('clock') == seen
 
 
 def test_a_loop_jumps_the_clock_back_and_says_so():

@@ -56,8 +56,11 @@ def test_a_reset_begins_a_part_that_says_why_and_holds_no_old_value(tmp_path):
     assert second.channel('q').max() < 1 and second.log.count('/robot_description') == 1
     whole = rig.open('run')
     assert len(whole) == len(first) + len(second) and (np.diff(whole.times) > 0).all()
-    stamps = [header_stamp_ns(m.values) for m in whole.messages('/joint_states')]
-    assert stamps == [m.time_ns for m in whole.messages('/joint_states')] == sorted(stamps)
+    joined = list(whole.messages('/joint_states'))
+    recorded = [*first.messages('/joint_states'), *second.messages('/joint_states')]
+    assert [m.data for m in joined] == [m.data for m in recorded]
+    stamps = [header_stamp_ns(m.values) + m.shift_ns for m in joined]
+    assert stamps == [m.time_ns for m in joined] == sorted(stamps)
     assert (np.diff([message.receive_ns for message in whole.messages()]) >= 0).all()
 
 

@@ -114,10 +114,12 @@ class Bench:
     A malformed message is listed with its bytes.
     """
 
-    def __init__(self, entries, clock='', **settings):
+    def __init__(self, entries, clock='', recording=None, **settings):
         self.now_ns, self.sent, self.warnings = 0, [], []
         self.send_cost_ns, self.blocked_until_ns = 0, 0
-        recording, settings = recording_of(entries, clock=clock), PlaybackSettings(**settings)
+        if recording is None:
+            recording = recording_of(entries, clock=clock)
+        settings = PlaybackSettings(**settings)
         topics = select_topics(recording, settings, self.warnings.append)
         if settings.sends_clock:
             topics.pop('/clock', None)

@@ -171,7 +171,8 @@ def _latencies_ms(recording: Recording, name: str) -> tuple[np.ndarray, np.ndarr
         # A time that is not the receive time is the stamp, which saves reading an image.
         stamp_ns = message.time_ns
         if stamp_ns == message.receive_ns:
-            stamp_ns = leading_times_ns([message.data[:4] + message.data[start : start + 8]])[0]
+            data = message.data_on_axis()
+            stamp_ns = leading_times_ns([data[:4] + data[start : start + 8]])[0]
         pairs.append((message.receive_ns, stamp_ns))
     received, stamps = np.array(pairs, np.int64).reshape(-1, 2).T
     latencies = np.where(stamps == 0, np.nan, (received - stamps) / 1e6)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,7 @@ from skelarm_recording.formats.bag.mcap_summary import IndexPlace, Summary
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
+from skelarm_recording.messages.topics import Topic
 
 CHUNK_BYTES = 4 << 20
 BAG_START = file_start('ros2')
@@ -114,13 +115,24 @@ class McapWriter:
         self.summary.add_metadata(self.file.size, len(record), name)
         self.file.write(record)
 
+    def declare(self, topics: Iterable[Topic]) -> None:
+        """Name topics in the file, though they may have no message."""
+        for topic in topics:
+            self._channel_of(topic, publishers=1)
+        self.file.write(self._new)
+        self._new = b''
+
     def _channel(self, batch: Batch) -> int:
-        topic = batch.topic
+        if (number := self._channels.get(batch.topic.name)) is not None:
+            return number
+        return self._channel_of(batch.topic, len(np.unique(batch.publisher)))
+
+    def _channel_of(self, topic: Topic, publishers: int) -> int:
         if topic.name not in self._channels:
             number = self._channels[topic.name] = len(self._channels) + 1
             is_defined = topic.definition or topic.type.endswith('/Empty')
             encoding = 'ros2msg' if is_defined else ''
-            qos = offered_qos_text(topic, len(np.unique(batch.publisher)))
+            qos = offered_qos_text(topic, publishers)
             schema = schema_record(number, topic.type, encoding, topic.definition)
             about = {'offered_qos_profiles': qos}
             channel = channel_record(number, number, topic.name, 'cdr', about)

@@ -16,11 +16,19 @@ _RECORDER_FIELDS = (
     *('recording_id', 'part', 'began_because', 'ended_because', 'start_ns', 'recorded_as'),
     *('boot_id', 'uptime_ns'),
 )
+_PART_FIELDS = ('recording_id', 'part', 'began_because')
 
 
-def users_note(metadata: Metadata) -> str:
-    """Return the note of an exported bag: what the user said about the recording."""
+def users_note(metadata: Metadata, is_part: bool = False) -> str:
+    """Return the note of an exported bag: what the user said, and whether it is incomplete.
+
+    That of one of several parts also has what joins it to the others.
+    """
     fields = {name: getattr(metadata, name) for name in _USER_FIELDS if getattr(metadata, name)}
+    if not metadata.complete:
+        fields.update(complete=False, ended_because=metadata.ended_because)
+    if is_part:
+        fields.update({key: getattr(metadata, key) for key in _PART_FIELDS})
     return json.dumps(fields, default=str) if fields else ''
 
 
@@ -53,4 +61,5 @@ def recorded_metadata(imported: Metadata, noted: Metadata) -> Metadata:
     }
     fields['health'] = {**noted.health, 'topics': topics} if topics else imported.health
     fields['urdf'] = noted.urdf or imported.urdf
+    fields['complete'] = noted.complete and imported.complete
     return dataclasses.replace(imported, **fields)

@@ -84,6 +84,8 @@ class Bag:
     ----------
     topics, names
         The topics that have messages, by name; and the names as `entries` numbers them.
+    silent
+        The topics that it names and has no message of.
     undefined
         By topic, why its messages can be copied but not decoded.
     segments_ns
@@ -98,6 +100,7 @@ class Bag:
         self.path = existing(path)
         self.topics: dict[str, Topic] = {}
         self.names: list[str] = []
+        self.silent: dict[str, Topic] = {}
         self.undefined: dict[str, str] = {}
         self.remarks: list[str] = []
         self.damage: list[str] = []
@@ -321,6 +324,7 @@ class Bag:
             self.damage.append(f'{path}: {error}')
             return []
         storage.clear_cache()
+        self._definitions.add_embedded(storage.connections.values())
         file, id_sets = _File(path, storage), dict.fromkeys(chunk.ids for chunk in chunks)
         for key in dict.fromkeys(itertools.chain(*map(sorted, id_sets))):
             file.topics[key] = -1
@@ -333,6 +337,7 @@ class Bag:
                     self.names.append(name)
                 file.topics[key] = self.names.index(name)
                 file.is_ros1 = storage.connections[key].serialization == 'ros1'
+        self._register_silent(storage)
         self.damage += [f'{path}: {sentence}' for sentence in storage.damage]
         self.note = self.note or storage.note
         if storage.attachments:
@@ -370,6 +375,19 @@ class Bag:
             self.undefined[name] = str(error)
         self.topics[name] = topic
         return name
+
+    def _register_silent(self, storage: Storage) -> None:
+        """Note the topics that have had no message in a file or in those before it."""
+        for connection in storage.connections.values():
+            name = '/' + connection.topic.lstrip('/')
+            if name in self.topics:
+                self.silent.pop(name, None)
+            elif connection.serialization in ('cdr', 'ros1'):
+                definition = ''
+                with contextlib.suppress(FormatError):  # There is nothing to decode.
+                    definition = self._definitions.of(connection, storage.distro)
+                qos = connection.reliable, connection.latched, connection.qos
+                self.silent.setdefault(name, Topic(name, type_of(connection), definition, *qos))
 
     def _leave_out(self, name: str, reason: str) -> str:
         if (remark := f'{name} is left out: {reason}') not in self.remarks:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError
@@ -12,6 +12,7 @@ from skelarm_recording.files import GrowingFile
 from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.messages.topics import MessageLog, Topic
+from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.chunk import FileMessage, chunks_of
 
 _CHUNK_BYTES = 1 << 20
@@ -30,28 +31,41 @@ def serialised(log: MessageLog, notes: list[str]) -> Iterator[FileMessage]:
             yield message.topic, message.receive_ns, data, message.sent_ns, message.sequence
 
 
+def silent_topics(recording: Recording) -> dict[str, Topic]:
+    """Return the topics that a recording of messages names, and has no message of."""
+    log = recording.recorded_log
+    topics = recording.metadata.topics
+    return {name: topics[name] for name in topics if name not in log.topics} if log else {}
+
+
 def write_bag(
     topics: Mapping[str, Topic],
     messages: Iterable[FileMessage],
     path: Path,
     final_name: str,
     format: str,
-    note: str = '',
+    note: Callable[[], str] = str,
 ) -> None:
-    """Write a ``bag`` folder or one ``mcap`` file at `path`, which will be named `final_name`."""
+    """Write a ``bag`` folder or one ``mcap`` file at `path`, which will be named `final_name`.
+
+    Topics with no message are named in it too. `note` is asked again after the last message.
+    """
     is_folder = format == 'bag'
     file_name = f'{final_name.lstrip(".")}_0.mcap' if is_folder else final_name
     if is_folder:
         path.mkdir()
     with contextlib.closing(GrowingFile(path / file_name if is_folder else path)) as file:
         writer = McapWriter(file, is_compressed=True)
-        if note:
-            writer.write_note(note)
+        if first_note := note():
+            writer.write_note(first_note)
         empty = file.size
         for chunk in chunks_of(topics, messages, _CHUNK_BYTES):
             writer.write(chunk.batches, in_order_of_time=False)
         if file.size == empty:
             raise FormatError('there are no messages to put in a bag')
+        writer.declare(topics.values())
+        if (last_note := note()) != first_note:
+            writer.write_note(last_note)
         text = writer.finish(file_name)
     if is_folder:
         document = 'rosbag2_bagfile_information:\n' + textwrap.indent(text, '  ')

@@ -28,6 +28,7 @@ from skelarm_recording.formats.csv_log.long_format import (
 from skelarm_recording.formats.csv_log.rows import RowReader
 from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.formats.formulas import unescape_formula
+from skelarm_recording.formats.registry import INCOMPLETE_COLUMN
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
@@ -81,9 +82,8 @@ def _read(path: Path, options: CsvOptions) -> Recording:
     frames, first, row_frames, remarks = result
     if abs(first) * NS_PER_S >= 2**63:
         raise FormatError(f'its first time, {first:.3g} s, is out of range: check --time-unit')
-    metadata = Metadata(
-        start_ns=round(first * NS_PER_S), rate=clock.rate, complete=not reader.cut_off
-    )
+    is_complete = not reader.cut_off and INCOMPLETE_COLUMN not in dialect.names
+    metadata = Metadata(start_ns=round(first * NS_PER_S), rate=clock.rate, complete=is_complete)
     if reader.late_rows:
         metadata.notes.append(
             f'its rows are sorted by time: {reader.late_rows} of them came late, '

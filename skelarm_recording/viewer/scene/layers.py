@@ -63,7 +63,7 @@ def message_drawing(topic: Topic, message: Message, patched: PatchedGrid | None)
             points = points[np.linspace(0, count - 1, MAX_DRAWN_POINTS).astype(int)]
             remark = f'{MAX_DRAWN_POINTS} of {count} points'
         content = _relative(points)
-    stamp_ns = header_stamp_ns(values)
+    stamp_ns = header_stamp_ns(values) + message.shift_ns
     if abs(stamp_ns - message.receive_ns) > FOREIGN_NS:
         stamp_ns = message.receive_ns
     return Drawing(frame.removeprefix('/'), stamp_ns, content, remark)

@@ -1,0 +1,97 @@
+"""`Trim`: what a window keeps, of a bag, a recording or a black box's ring."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
+from skelarm_recording.model.events import trim_events
+from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.latched import latched_before
+
+#: Clock readings that are before and after all others.
+_EARLIEST_NS = -(2**62)
+_LATEST_NS = 2**62
+
+
+@dataclass(frozen=True)
+class Trim:
+    """A window on one run of the clock. Both ends are included, and by default they are open."""
+
+    first_ns: int = _EARLIEST_NS
+    last_ns: int = _LATEST_NS
+
+    @property
+    def cuts_start(self) -> bool:
+        """Whether anything can come before it."""
+        return self.first_ns > _EARLIEST_NS
+
+    @property
+    def cuts_end(self) -> bool:
+        """Whether anything can come after it."""
+        return self.last_ns < _LATEST_NS
+
+    def holds(self, times_ns: Any) -> Any:
+        """Tell whether a clock reading, or each of an array, lies in it."""
+        return (times_ns >= self.first_ns) & (times_ns <= self.last_ns)
+
+    def carried(self, log: MessageLog, topics: Iterable[Topic]) -> list[Message]:
+        """Return, in order of arrival, the latched messages that still hold when it begins."""
+        if not self.cuts_start:
+            return []
+        latched = (topic for topic in topics if topic.latched)
+        held = (latched_before(log, topic, self.first_ns, is_thorough=True) for topic in latched)
+        return sorted((message for own in held for message in own), key=arrival_order)
+
+    def keep_events(self, metadata: Metadata) -> None:
+        """Keep its marks, and the parameters as they were at its start and within it."""
+        trim_events(metadata, self.first_ns if self.cuts_start else -math.inf, self.last_ns)
+
+    def divide(self, chunk: Chunk) -> tuple[Chunk, Chunk]:
+        """Return what a chunk has before it, and what it has within it."""
+        before = Chunk()
+        within = dataclasses.replace(chunk, batches=[], events=[])
+        readings_ns = chunk.clock[1].clip(self.first_ns, self.last_ns)
+        within.clock = np.vstack([chunk.clock[0], readings_ns])
+        for batch in chunk.batches:
+            before.batches += filter(len, [batch.where(batch.receive_ns < self.first_ns)])
+            within.batches += filter(len, [batch.where(self.holds(batch.receive_ns))])
+        for event in chunk.events:
+            time_ns = event.get('time_ns') or self.first_ns
+            if time_ns < self.first_ns:
+                before.events.append(event)
+            elif time_ns <= self.last_ns:
+                within.events.append(event)
+        return before, within
+
+
+def trims_over(
+    extents_ns: Iterable[tuple[int, int]], start_ns: int, end_ns: int
+) -> list[Trim | None]:
+    """Return the part of a window that lies on each run of the clock, or None where none does.
+
+    Parameters
+    ----------
+    extents_ns
+        The first and last reading of each run.
+    start_ns, end_ns
+        The window, on an axis that begins with the first run and goes on across the jumps.
+    """
+    trims: list[Trim | None] = []
+    for first_ns, last_ns in extents_ns:
+        length_ns = last_ns - first_ns
+        if start_ns <= length_ns and end_ns >= max(start_ns, 0):
+            begins_ns = first_ns + start_ns if start_ns > 0 else _EARLIEST_NS
+            trims.append(Trim(begins_ns, min(first_ns + end_ns, _LATEST_NS)))
+        else:
+            trims.append(None)
+        start_ns -= length_ns
+        end_ns -= length_ns
+    return trims
