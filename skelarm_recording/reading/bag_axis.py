@@ -214,11 +214,13 @@ class BagAxis:
         return grid.time_of(max(grid.first_from(last_ns), grid.first_from(now_ns + 1) - 1))
 
     def last_message_ns(self) -> int:
-        """Return the latest time of any topic's last message."""
-        end_ns = self.start_ns
+        """Return the time of the last joint message, or of any message that outlasts it."""
+        end_ns = self._end_ns
+        joints_ns = max(int(self.received_ns[self.rows[name][-1]]) for name in self.joints)
+        # A chunk is not unpacked for a topic that ended before the joints, by either clock.
+        ended_ns = min(end_ns, joints_ns)
         for name, rows in self.rows.items():
-            # A chunk is not unpacked for a topic that ended long before another.
-            if self.received_ns[rows[-1]] + FOREIGN_NS > end_ns:
+            if name not in self.joints and self.received_ns[rows[-1]] > ended_ns:
                 end_ns = max([end_ns, *self.read_timed(name, rows[-1:]).time_ns.tolist()])
         return end_ns
 
