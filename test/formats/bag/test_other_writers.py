@@ -7,7 +7,16 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
-from support.bags import SECOND, START, Messages, Stores, read_directly, without_definitions
+from support.bags import (
+    CUSTOM,
+    JOINT_STATE,
+    SECOND,
+    START,
+    Messages,
+    Stores,
+    read_directly,
+    without_definitions,
+)
 
 from skelarm_recording import open_recording
 from skelarm_recording.messages.grid_updates import GRID_UPDATE
@@ -25,6 +34,20 @@ def assert_whole(path, count):
         assert positions == list(range(count))
         assert bag.metadata.complete
         assert not bag.warnings
+
+
+def write_mcap(path, *topics):
+    """Write one message for each (topic, type, definition, bytes)."""
+    from mcap.writer import Writer
+
+    with path.open('wb') as file:
+        writer = Writer(file)
+        writer.start('ros2')
+        for topic, kind, text, data in topics:
+            schema = writer.register_schema(kind, 'ros2msg', text.encode())
+            writer.add_message(writer.register_channel(topic, 'cdr', schema), START, data, START)
+        writer.finish()
+    return path
 
 
 def with_bytes_at(data, at, spare):
@@ -99,15 +122,8 @@ def test_in_ros2_a_bare_header_is_the_packages_own(tmp_path):
     custom = {'acme_msgs/msg/Header': 'uint8 id\n', 'acme_msgs/msg/Ping': 'acme_msgs/Header top\n'}
     ros = Messages(custom=custom)
     data = ros.serialised(ros.make('acme_msgs/Ping', ros.make('acme_msgs/Header', 9)))
-    from mcap.writer import Writer
-
-    with (tmp_path / 'x.mcap').open('wb') as file:
-        writer = Writer(file)
-        writer.start('ros2')
-        text = f'Header top\n{SEPARATOR}\nMSG: acme_msgs/Header\nuint8 id\n'
-        schema = writer.register_schema('acme_msgs/msg/Ping', 'ros2msg', text.encode())
-        writer.add_message(writer.register_channel('/ping', 'cdr', schema), START, data, START)
-        writer.finish()
+    text = f'Header top\n{SEPARATOR}\nMSG: acme_msgs/Header\nuint8 id\n'
+    write_mcap(tmp_path / 'x.mcap', ('/ping', 'acme_msgs/msg/Ping', text, data))
     with open_recording(tmp_path / 'x.mcap') as bag:
         assert bag.table('/ping')['top.id'].tolist() == [9]
 
@@ -201,3 +217,22 @@ def test_text_is_no_formula_in_an_archives_csv_and_comes_back_exact(tmp_path, ru
     assert same['data'].tolist() == ["'=A1"] * 2
     with open_recording(tmp_path / 'x.lac') as run:
         assert run.table('/say')['data'].tolist() == texts
+
+
+def test_a_definition_without_its_nested_types_is_completed(tmp_path):
+    grip, joints = ROS2.grip(3), ROS2.joints(START, [1, 2])
+    joint_text = ROS2.store.generate_msgdef(JOINT_STATE, ros_version=2)[0].partition(SEPARATOR)[0]
+    path = write_mcap(
+        tmp_path / 'x.mcap',
+        ('/grip', grip.__msgtype__, CUSTOM[grip.__msgtype__], ROS2.serialised(grip)),
+        (
+            '/left',
+            grip.left.__msgtype__,
+            CUSTOM[grip.left.__msgtype__],
+            ROS2.serialised(grip.left),
+        ),
+        ('/joint_states', JOINT_STATE, joint_text, ROS2.serialised(joints)),
+    )
+    with open_recording(path) as bag:
+        assert bag.table('/grip')['left.force'].tolist() == [1.5]
+        assert bag.channel('q').tolist() == [[1, 2]]
