@@ -171,7 +171,8 @@ class Rhythm:
     def _add_usual(self, lengths: np.ndarray, sum_ns: int) -> None:
         self.intervals += len(lengths)
         self.span_ns += sum_ns
-        self.squares += float(lengths.dot(lengths))
+        # Not `dot`, which for a long array wakes threads that then spin.
+        self.squares += float(np.square(lengths).sum())
 
 
 def is_announcement(topic: Topic) -> bool:
