@@ -59,7 +59,9 @@ class Thresholds:
 def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
     """Return a sentence on each way in which a recording is bad, after reading all of it."""
     _read_all(recording)
-    (frames, duration), metadata = recording.extent(), recording.metadata
+    frames, _ = recording.extent()
+    duration = recording.duration()
+    metadata = recording.metadata
     found = list(recording.warnings)
     if not metadata.complete and not found:
         found.append(f'it is incomplete: {metadata.ended_because or "it was not closed"}')

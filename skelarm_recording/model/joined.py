@@ -92,7 +92,8 @@ def _place(parts: Sequence[Recording], origin_ns: int) -> list[_PlacedPart]:
         if len(part):
             frames += int(part.frame_numbers[-1]) + 1
             step = 1 / metadata.rate if metadata.rate else 0.001
-            end_ns = start_ns + round((part.times[-1] + step) * NS_PER_S)
+            last = max(part.times[-1], part.end_of_messages)
+            end_ns = start_ns + round((last + step) * NS_PER_S)
     return placed
 
 

@@ -10,6 +10,7 @@ from skelarm_recording import list_recordings, open_recording
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.report.page import whole_window
 from skelarm_recording.conversion.files import ConversionJob, convert
+from skelarm_recording.model.joined import join_parts
 from skelarm_recording.viewer.run_lines import RunLines
 
 
@@ -45,3 +46,15 @@ def test_info_the_report_and_the_viewer_go_on_to_the_last_message(folder, name, 
 @pytest.mark.parametrize('where', [None, 'duration == 36', 'duration == 36 and max(q.a) == 180'])
 def test_ls_goes_on_to_the_last_message(folder, where):
     assert list_recordings(folder, where)['duration'].tolist() == [36] * 3
+
+
+def test_check_takes_the_length_of_the_messages(folder, run_cli):
+    assert 'it lasts' not in run_cli('check', folder / 'bag', '--min-duration', 30).out
+    assert 'it lasts 36 s' in run_cli('check', folder / 'bag', '--min-duration', 40).out
+
+
+def test_a_part_after_a_jump_of_the_clock_begins_after_the_last_message(folder):
+    with open_recording(folder / 'bag') as first, open_recording(folder / 'bag') as second:
+        second.metadata.part = 2
+        second.metadata.began_because = 'the clock jumped'
+        assert join_parts([first, second], folder).duration() == pytest.approx(72.001)

@@ -13,9 +13,6 @@ from skelarm_recording.sampling.habits import (
     rhythm_of,
 )
 
-#: A source is silent once it has skipped this many of its usual periods, and this many seconds.
-SILENT_PERIODS = 5
-MIN_SILENCE_S = 0.25
 #: This many frames or messages tell their usual period as well as the whole run does.
 TYPICAL_COUNT = 32
 _TOLERANCE_S = 1e-6
