@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from skelarm_recording.analysis.causes import condensed
 from skelarm_recording.analysis.checking import MAY_LACK_MESSAGES
 from skelarm_recording.analysis.columns import RunColumns
+from skelarm_recording.analysis.detectors.survey import Survey
 from skelarm_recording.analysis.detectors.verdicts import Verdicts
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.plotting.channels import joint_channel
@@ -93,11 +94,12 @@ def find(
         If there is no such `command_topic`.
     """
     found, run = Findings(), RunColumns(recording)
+    survey = Survey(recording)
     searches = {
         'mark': _marks(recording),
-        'error': _errors(recording, found.logs),
+        'error': _errors(recording, survey, found.logs),
         'limit': _limits(recording, robot, limit_tolerance),
-        'gap': _in_messages(run),
+        'gap': _in_messages(run, survey),
         'loss': _losses(run),
         'tracking': tracking_results(run, robot, command_topic, tracking_tolerance),
         'recording': _recording_faults(recording, found.items),
@@ -126,9 +128,9 @@ def _marks(recording: Recording) -> Results:
         yield Finding(time, time, time, 'mark', 'INFO', text)
 
 
-def _errors(recording: Recording, lines: list[LogLine]) -> Results:
+def _errors(recording: Recording, survey: Survey, lines: list[LogLine]) -> Results:
     log = recording.recorded_log
-    lines += log_lines(recording.metadata, log)
+    lines += log_lines(recording.metadata, log, without=survey.calm_diagnostics())
     for usual, kind in (('/rosout', LOG), ('/diagnostics', DIAGNOSTICS)):
         if names := [name for name, t in log.topics.items() if t.type == kind] if log else []:
             yield Coverage('error', True, f'ERROR and above in {listed(names)}')
@@ -174,9 +176,9 @@ def _limits(recording: Recording, robot: Robot | None, tolerance: float) -> Resu
         yield Finding(*times, 'limit', 'ERROR', text, (each.column,), '', limits, each.column)
 
 
-def _in_messages(run: RunColumns) -> Results:
+def _in_messages(run: RunColumns, survey: Survey) -> Results:
     topics = run.recording.metadata.topics
-    for each in Verdicts(run.recording).results():
+    for each in Verdicts(run.recording, survey).results():
         if isinstance(each, Finding) and not each.channels and each.subject in topics:
             yield replace(each, channels=run.telling(each.subject))
         else:

@@ -207,7 +207,8 @@ def test_a_state_log_says_that_only_its_frames_were_checked(runs, run_cli):
 
 def test_limits_come_from_the_urdf_and_what_has_none_is_named(runs, run_cli):
     pytest.importorskip('rosbags')
-    said = run_cli('check', runs, '--within-limits', '--assert', 'duration > 1', '--jobs', 2)
+    flags = '--within-limits', '--limit-tolerance', 0, '--assert', 'duration > 1', '--jobs', 2
+    said = run_cli('check', runs, *flags)
     assert said.code == 1 and '2 of 7 are bad' in said.out
     assert 'at 1.505 s, tau.elbow is -12.5 N*m, 2.5 past its limit of -10\n' in said.out
     assert 'q.elbow is 1.2 rad, 0.2 past its limit of 1 (200 times from 5.005 s' in said.out

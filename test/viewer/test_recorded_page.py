@@ -160,6 +160,7 @@ def test_a_second_run_has_its_own_findings_and_health(page, show, runs):
         'good.lac',
         'bad.lac',
         '/imu: 1101 messages lost by the middleware',
+        '/imu went silent from 4.00 s to 4.90 s',
     ]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 import numpy as np
 
@@ -82,18 +83,16 @@ def _bag_batches(axis: BagAxis, is_wanted: np.ndarray) -> Iterator[Batch]:
         first += count
         entries = axis.entries.take(rows)
         loaded = axis.bag.load(entries) if len(rows) else []
+        # The bag itself reports the damaged ones.
+        is_whole = np.ones(len(rows), bool) if all(loaded) else np.array(list(map(bool, loaded)))
         size = 1
-        for number in np.unique(entries['topic']).tolist():
-            places = np.flatnonzero(entries['topic'] == number)
-            payloads = [loaded[place] for place in places.tolist()]
-            if None in payloads:  # The bag reports that damage itself.
-                places = places[[data is not None for data in payloads]]
-            if len(places):
-                topic = axis.topics[axis.bag.names[number]]
-                whole = [data for data in payloads if data is not None]
-                batch = Batch.received(topic, whole, axis.received_ns[rows[places]], 0)
-                if topic.schema.stamped and axis.uses_stamps:
-                    set_times(batch, 0, FOREIGN_NS, 0)
-                size += batch.size
-                yield batch
+        for number in np.flatnonzero(np.bincount(entries['topic'][is_whole])).tolist():
+            places = np.flatnonzero((entries['topic'] == number) & is_whole)
+            topic = axis.topics[axis.bag.names[number]]
+            payloads = cast('list[bytes]', [loaded[place] for place in places.tolist()])
+            batch = Batch.received(topic, payloads, axis.received_ns[rows[places]], 0)
+            if topic.schema.stamped and axis.uses_stamps:
+                set_times(batch, 0, FOREIGN_NS, 0)
+            size += batch.size
+            yield batch
         count = max(min(count * _STRETCH_BYTES // size, 4 * count, _STRETCH_MESSAGES), 1)

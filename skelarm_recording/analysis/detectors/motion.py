@@ -135,13 +135,22 @@ def _stuck(command: BaseSpeed, odometry: BaseSpeed, slices: Slices) -> Iterator[
     channels = channels_of(name, command.fields) + channels_of(
         odometry.topic.name, odometry.fields
     )
-    for first, end in runs_of((wanted > MOVING_SPEED) & (speeds < STUCK_SHARE * wanted)):
-        if (end - first) * slices.width >= STUCK_S:
-            text = (
-                f'the base is commanded and does not move: {name} asks for '
-                f'{wanted[first:end].mean():.2f} m/s, and {odometry.topic.name} shows '
-                f'{speeds[first:end].mean():.2f} m/s'
-            )
-            start = first * slices.width
-            times = start, end * slices.width, start
-            yield Finding(*times, 'stuck', 'ERROR', text, channels, subject=name)
+    is_stuck = (wanted > MOVING_SPEED) & (speeds < STUCK_SHARE * wanted)
+    spans: list[list[int]] = []
+    for first, end in runs_of(is_stuck):
+        if (end - first) * slices.width < STUCK_S:
+            continue
+        # A base that has not moved since it was stuck is stuck still.
+        if spans and not (speeds[spans[-1][1] : first] > MOVING_SPEED).any():
+            spans[-1][1] = end
+        else:
+            spans.append([first, end])
+    for first, end in spans:
+        rows = first + np.flatnonzero(is_stuck[first:end])
+        text = (
+            f'the base is commanded and does not move: {name} asks for '
+            f'{wanted[rows].mean():.2f} m/s, and {odometry.topic.name} shows '
+            f'{speeds[rows].mean():.2f} m/s'
+        )
+        times = first * slices.width, end * slices.width, first * slices.width
+        yield Finding(*times, 'stuck', 'ERROR', text, channels, subject=name)

@@ -40,3 +40,12 @@ class Survey:
         }
         with np.errstate(all='ignore'):
             feed(recording, self.topics, round(self.sample_step * NS_PER_S))
+
+    def calm_diagnostics(self) -> list[str]:
+        """Return the diagnostics topics in which every status of every message is OK."""
+        return [
+            name
+            for name, own in self.topics.items()
+            if own.statuses and own.statuses.calm_messages == own.arrivals.health.received
+            if not own.damage
+        ]

@@ -36,12 +36,12 @@ _MIN_CLOCKS = 3
 
 
 class Verdicts:
-    """Reads a run's messages, and judges them."""
+    """Judges what a survey has kept of a run."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, survey: Survey) -> None:
         self._recording = recording
         self._reports: Mapping[str, Any] = recording.metadata.health.get('topics', {})
-        self._survey = Survey(recording)
+        self._survey = survey
         self._topics = self._survey.topics
         self._gaps: dict[str, list[Span]] = {}
         self._steady = {

@@ -12,12 +12,14 @@ from skelarm_recording.analysis.detectors.links import Links
 from skelarm_recording.analysis.detectors.motion import BaseSpeed, JointMotion, velocity_fields
 from skelarm_recording.analysis.detectors.nans import Nans, float_fields
 from skelarm_recording.analysis.detectors.stamps import StampAges
+from skelarm_recording.analysis.detectors.statuses import Statuses
 from skelarm_recording.analysis.detectors.summaries import Slices
 from skelarm_recording.analysis.detectors.timing import Arrivals
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.logs import DIAGNOSTICS
 from skelarm_recording.sampling.habits import Habit, habit_of
 
 
@@ -43,9 +45,10 @@ class Watched:
         self.speed = BaseSpeed(topic, slices) if velocity_fields(topic) else None
         self.joints = JointMotion(slices) if is_standard(topic, JOINT_STATE) else None
         self.links = Links(topic) if is_standard(topic, TF_MESSAGE) else None
+        self.statuses = Statuses() if is_standard(topic, DIAGNOSTICS) else None
         self._start_ns = start_ns
         readers = self.nans, self.repeats, self.impacts, self.poses, self.speed, self.joints
-        self._readers = [reader for reader in (*readers, self.links) if reader]
+        self._readers = [reader for reader in (*readers, self.links, self.statuses) if reader]
 
     @property
     def needs_content(self) -> bool:

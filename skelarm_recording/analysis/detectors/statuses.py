@@ -1,0 +1,24 @@
+"""Whether a diagnostics topic has anything to say, so that one that has not is read only once."""
+
+from __future__ import annotations
+
+from skelarm_recording.analysis.detectors.fields import Fields
+
+
+class Statuses:
+    """Watches one topic of ``DiagnosticArray``.
+
+    Attributes
+    ----------
+    calm_messages
+        How many messages could be read, and had only statuses that are OK.
+    """
+
+    def __init__(self) -> None:
+        self.calm_messages = 0
+
+    def add(self, fields: Fields) -> None:
+        """Take the next messages."""
+        for statuses in fields['status']:
+            if not any(status['level'] for status in statuses):
+                self.calm_messages += 1
