@@ -256,7 +256,7 @@ def test_a_folder_lists_its_runs_to_open_one_or_compare_two(page, runs, tmp_path
         viewer.wait_for('Ctrl-C')
         page.open(re.search(r'http\S+', viewer.output)[0], drawn=False)
         assert page.wait(lambda: page.texts('#runs a')) == ['bad.lac', 'good.lac']
-        assert page.texts('td:nth-child(6)') == ['1 problem', 'none noted']
+        assert page.texts('td:nth-child(6)') == ['3 problems (1 error logged)', 'none noted']
         assert page.texts('td:nth-child(8)') == ['', 'success=true']
         page.click('#runs a')
         page.wait(lambda: page.texts('#count'))
