@@ -67,7 +67,9 @@ class Layer:
         self.name, self._recording, self._topic = name, recording, recording.topics[name]
         self.is_grid = self._topic.type == OCCUPANCY_GRID
         self.is_cloud = self._topic.type == POINT_CLOUD
-        numbers, frame_ids, self.malformed = array.array('q'), [], 0
+        numbers = array.array('q')
+        frame_ids: list[str] = []
+        self.malformed = 0
         updates = updates_topic(name, recording.log.topics)
         whole = -1  # The index of the last message that is no update.
         for message in recording.log.read([name, updates] if updates else [name]):
