@@ -11,14 +11,13 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.health import problems_of
 
 
-def incomplete_mark_notes(metadata: Metadata, format: str, table: bool = False) -> list[str]:
-    """Say so, if the source is incomplete and whoever opens the target will not be told."""
-    if metadata.complete or FORMATS[format].marks_incomplete:
+def incomplete_mark_notes(metadata: Metadata, format: str) -> list[str]:
+    """Say so, if the source is incomplete and the target's mark of that is easily missed."""
+    mark = FORMATS[format].incomplete_mark
+    if metadata.complete or not mark:
         return []
     cause = f' ({metadata.ended_because})' if metadata.ended_because else ''
-    if format == 'parquet' and not table:
-        return [f"it is incomplete{cause}, which parquet shows only in its schema's metadata"]
-    return [f'it is incomplete{cause}, and {format} cannot hold that mark']
+    return [f'it is incomplete{cause}, and is marked so in {mark}']
 
 
 def not_in_log_notes(recording: Recording, topics: Collection[str]) -> list[str]:
@@ -45,10 +44,12 @@ def _not_in_si(recording: Recording) -> list[str]:
 
 
 def not_stored_notes(part: Recording, format: str) -> list[str]:
-    """Say which messages an imported bag lacks, apart from those that --rate leaves out."""
+    """Say which messages an imported bag lacks."""
     reports = part.metadata.health.get('topics', {})
     notes = [
-        sentence for (_, kind), sentence in problems_of(reports) if kind in ('bad', 'unnamed')
+        sentence
+        for (_, kind), sentence in problems_of(reports)
+        if kind in ('bad', 'unnamed', 'miscounted')
     ]
     if format == 'lac':
         return notes

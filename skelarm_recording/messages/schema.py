@@ -33,7 +33,12 @@ _ROS1_NAMES = {
     'duration': 'builtin_interfaces/Duration',
     'Header': 'std_msgs/Header',
 }
+_SECTION = re.compile(r'(?m)^={3,}[ \t\r]*\nMSG:[ \t]*')
 _FIELD = re.compile(r'([\w/]+)(?:<=\d+)?(\[(<=)?(\d{0,10})\])?\s+(\w+)\s*(=)?')
+
+
+class MissingTypeError(FormatError):
+    """A definition uses a type whose text it does not have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +96,17 @@ class Schema:
 
         return max(map(of, self.fields), default=1)
 
+    @functools.cached_property
+    def wire_form(self) -> tuple[object, ...]:
+        """What two types must share for the bytes and values of one to be those of the other."""
+        form: list[object] = []
+        for field in self.fields:
+            if isinstance(field.type, Schema):
+                form.append((field.name, field.length, field.type.wire_form))
+            else:
+                form.append((field.name, field.length, field.dtype or field.type))
+        return tuple(form)
+
     def _walk(self, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Field]]:
         for field in self.fields:
             if isinstance(field.type, Schema) and field.length is None:
@@ -107,18 +123,24 @@ def full_name(name: str, package: str = '') -> str:
     return f'{parts[0] if len(parts) == 2 else package}/msg/{parts[-1]}'
 
 
-@functools.lru_cache(maxsize=512)
-def parse_schema(type_name: str, definition: str) -> Schema:
-    """Parse a definition followed by those it uses, each under a ``MSG: package/Name`` line."""
+def own_texts(type_name: str, definition: str) -> dict[str, str]:
+    """Return the ``.msg`` text of each type in a definition, by its full name."""
     if len(definition) > MAX_DEFINITION_CHARS:
         raise FormatError(
             f'the definition of {type_name} is over {MAX_DEFINITION_CHARS} characters'
         )
-    first, *others = re.split(r'(?m)^={3,}[ \t\r]*\nMSG:[ \t]*', definition)
-    texts = {**_IMPLIED, full_name(type_name): first}
+    first, *others = _SECTION.split(definition)
+    texts = {full_name(type_name): first}
     for section in others:
         name, _, text = section.partition('\n')
         texts[full_name(name.strip())] = text
+    return texts
+
+
+@functools.lru_cache(maxsize=512)
+def parse_schema(type_name: str, definition: str) -> Schema:
+    """Parse a definition followed by those it uses, each under a ``MSG: package/Name`` line."""
+    texts = {**_IMPLIED, **own_texts(type_name, definition)}
     done: dict[str, Schema] = {}
 
     def build(name: str, depth: int) -> Schema:
@@ -127,7 +149,7 @@ def parse_schema(type_name: str, definition: str) -> Schema:
         if depth > MAX_NESTING:
             raise FormatError(f'{type_name} nests more than {MAX_NESTING} messages deep')
         if name not in texts:
-            raise FormatError(f'the definition of {type_name} lacks that of {name}')
+            raise MissingTypeError(f'the definition of {type_name} lacks that of {name}')
         fields = []
         for line in texts[name].splitlines():
             line = line.partition('#')[0].strip()
@@ -145,7 +167,10 @@ def parse_schema(type_name: str, definition: str) -> Schema:
             if base in DTYPES or base in ('string', 'wstring'):
                 fields.append(Field(field, base, length))
             else:
-                nested = full_name(_ROS1_NAMES.get(base, base), name.partition('/')[0])
+                nested = full_name(base, name.partition('/')[0])
+                # A package's own type comes before the one that ROS 1 means by the bare name.
+                if base in _ROS1_NAMES and (nested not in texts or nested == name):
+                    nested = full_name(_ROS1_NAMES[base])
                 fields.append(Field(field, build(nested, depth + 1), length))
         done[name] = Schema(name, tuple(fields))
         if done[name].size > MAX_LEAVES:

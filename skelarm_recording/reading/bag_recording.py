@@ -8,7 +8,7 @@ import functools
 import itertools
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,32 @@ from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.schema import VARIABLE
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import (
+    CAMERA_INFO,
+    JOINT_STATE,
+    POINT_CLOUD,
+    Topic,
+    camera_info_of,
+)
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import STAMP_COUNTS, Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.recording import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
+    EARLIEST_NS,
+    LATEST_NS,
+    Recording,
+)
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.robot_description import RobotDescription
@@ -39,6 +56,10 @@ from skelarm_recording.writing.settings import RecorderSettings
 _PLAYBACK_RATE = 100.0
 #: This many joint messages are read to find all joints, which several publishers may share.
 _FIRST_JOINTS = 200
+#: A topic is searched for new columns until its messages have had this many shapes.
+_MAX_SHAPES = 256
+#: The size of a topic's messages is not known until some are read, so the first batch is short.
+_FIRST_BATCH = 16
 #: The counts of a health report that are unknown until the messages are decoded.
 _CONTENT_COUNTS = ('bad', 'unnamed')
 
@@ -61,7 +82,8 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
     def verify() -> None:
         for part in parts:
             part.verify()
-        whole.metadata.health = join_parts(parts, Path(path)).metadata.health
+        verified = join_parts(parts, Path(path)).metadata
+        whole.metadata.health, whole.metadata.notes = verified.health, verified.notes
 
     vars(whole).update(verify=verify)
     return whole
@@ -127,7 +149,7 @@ class BagRecording(Recording):
     def __init__(self, axis: BagAxis, stored: Metadata, report: DamageReport) -> None:
         topics = {name: BagTopic(axis, name, report) for name in axis.rows}
         super().__init__(
-            _SampledFrames(axis), log=StoredLog(topics), path=report.path, format='bag'
+            _SampledFrames(axis), log=_BagLog(axis, topics), path=report.path, format='bag'
         )
         del self.metadata
         self.axis, self.stored, self.warnings = axis, stored, report.warnings
@@ -159,7 +181,7 @@ class BagRecording(Recording):
             start_ns=axis.start_ns,
             rate=axis.rate,
             urdf=robot.urdf,
-            topics=dict(axis.topics),
+            topics={**axis.topics, **axis.bag.silent},
             health=self._health(counts, is_decoded=False),
             complete=self.stored.complete and not axis.bag.damage,
         )
@@ -182,18 +204,65 @@ class BagRecording(Recording):
             for _, count, error in mark_faults([batch]):
                 counts[name].reject(count, error)
             counts[name].count_flags(batch)
-        if not self.stored.recording_id:
+        notes = [*self.metadata.notes, *axis.bag.checksum_notes()]
+        self.metadata.notes = list(dict.fromkeys(notes))
+        if not self.stored.health:
             self.metadata.health = self._health(counts, is_decoded=True)
 
     def extent(self) -> tuple[int, float]:
         return self.axis.extent()
 
-    def outline(self) -> Frames:
+    @functools.cached_property
+    def end_of_messages(self) -> float:
+        if self.axis.rate:
+            return 0.0
+        return max(self.axis.last_message_ns() - self.start_ns, 0) / NS_PER_S
+
+    def batches(
+        self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS
+    ) -> Iterator[Batch]:
+        rows = self.axis.rows_between(topic, start_ns, end_ns)
+        count = 1 if self.topics[topic].is_bulky else _FIRST_BATCH
+        while len(rows):
+            batch = self.axis.read_timed(topic, rows[:count])
+            rows = rows[count:]
+            if len(batch):
+                fitting = BATCH_BYTES * len(batch) // batch.size
+                count = min(max(fitting, 1), BATCH_MESSAGES)
+                yield batch
+
+    def outline(self, whole_topics: Collection[str] = ()) -> Frames:
         """Return the channels that the first and last messages of each topic have."""
-        return self._outline
+        varying = [
+            name
+            for name, topic in self.topics.items()
+            if name in whole_topics and name not in self.axis.bag.undefined and _may_grow(topic)
+        ]
+        return self._outline_with(varying) if varying else self._outline
 
     @functools.cached_property
     def _outline(self) -> Frames:
+        return self._outline_with(())
+
+    def _rows_of_each_shape(self, name: str) -> list[int]:
+        """Return the row of the first message with each list of joints, or of each size."""
+        firsts: dict[object, int] = {}
+        for batch in self.batches(name):
+            rows = batch.arrival - self.axis.first_arrival
+            shapes: Iterable[tuple[object, int]]
+            if is_standard(batch.topic, JOINT_STATE):
+                rows = np.delete(rows, list(batch.columns.errors))
+                shapes = ((names, own[0]) for names, own in joint_groups(batch.columns).items())
+            else:
+                sizes = list(map(len, batch.payloads))
+                shapes = zip(*np.unique(sizes, return_index=True), strict=True)
+            for shape, place in shapes:
+                firsts.setdefault(shape, int(rows[place]))
+            if len(firsts) > _MAX_SHAPES:
+                break
+        return list(firsts.values())
+
+    def _outline_with(self, whole_topics: Collection[str]) -> Frames:
         axis = self.axis
         sampler = Sampler(
             dataclasses.replace(axis.settings.sampling, rate=1, uses_stamps=False), axis.topics
@@ -203,6 +272,8 @@ class BagRecording(Recording):
         )
         for name, rows in axis.rows.items():
             first = rows[: _FIRST_JOINTS if name in axis.joints else 1]
+            if name in whole_topics:
+                first = np.array([*first, *self._rows_of_each_shape(name)])
             if len(batch := axis.read_timed(name, np.union1d(first, rows[-1:]))):
                 batch.time_ns = batch.receive_ns = 0
                 sampler.add(batch)
@@ -222,6 +293,31 @@ class BagRecording(Recording):
             if bare in grid.shapes:
                 return grid.read([bare]).channels[bare]
         return super().channel(name)
+
+
+def _may_grow(topic: Topic) -> bool:
+    """Return whether a later message of a topic may add columns to the grid."""
+    fields = (field for _, field in topic.schema.leaves if field.dtype is not None)
+    return not topic.is_bulky and any(field.length == VARIABLE for field in fields)
+
+
+class _BagLog(StoredLog):
+    """Counts messages from the bag's index, without dividing each topic into runs."""
+
+    def __init__(self, axis: BagAxis, topics: dict[str, BagTopic]) -> None:
+        super().__init__(topics)
+        self._axis = axis
+
+    def count(self, topic: str) -> int:
+        return len(self._axis.rows[topic])
+
+    def span_ns(self) -> tuple[int, int]:
+        axis = self._axis
+        ends_ns = [
+            axis.receive_times(name, axis.received_ns[rows[[0, -1]]])
+            for name, rows in axis.rows.items()
+        ]
+        return int(np.min(ends_ns)), int(np.max(ends_ns))
 
 
 class _SampledFrames(Frames):

@@ -30,13 +30,13 @@ def import_messages(
     metadata: Metadata | None = None,
     overwrite: bool = False,
     share_frames: bool = False,
-    thin_joints: bool = False,
     uses_stamps: bool = True,
 ) -> list[Path]:
     """Record (topic, receive time, CDR) in order, and return the files of every part.
 
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
-    be marked incomplete while the messages are read. The last three are as in `SamplerSettings`.
+    be marked incomplete while the messages are read, and its topics are kept though they have no
+    message. The last two are as in `SamplerSettings`.
     """
     settings = dataclasses.replace(
         settings,
@@ -54,13 +54,14 @@ def import_messages(
     sampling = dataclasses.replace(
         settings.sampling,
         shares_frames=share_frames,
-        thins_joints=thin_joints,
         is_file=True,
         uses_stamps=uses_stamps,
     )
     chunks = chunks_of(registry.topics, messages, _CHUNK_BYTES)
     episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
-    return write_episode(episode, chunks, 'the source ended', lambda: known.complete)
+    episode.part.writer.metadata.topics.update(known.topics)
+    because = '' if known.complete else known.ended_because
+    return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
 
 
 def write_episode(

@@ -132,6 +132,23 @@ def test_ls_gives_each_runs_facts_and_lists_what_it_cannot_read(runs, tmp_path, 
     assert 'no such file' in run_cli('ls', tmp_path / 'gone').err
 
 
+@pytest.mark.parametrize('name', ['spike.lac', 'spike.mcap'])
+def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
+    shutil.copy(runs / name, tmp_path)
+    ((health, (problem,)),) = list_recordings(tmp_path)[['health', 'problems']].to_numpy()
+    assert health == '1 problem (1 error logged)'
+    assert '1.51 s' in problem and 'left.arm: stalled' in problem
+
+
+@pytest.mark.parametrize(('level', 'count'), [(30, 0), (50, 1)])
+def test_a_fatal_line_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
+    rig = Rig(tmp_path, formats=('lac',)).at(1)
+    rig.send('/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
+    rig.move(1, 2, 10)
+    rig.recorder.stop()()
+    assert len(list_recordings(tmp_path)['problems'][0]) == count
+
+
 def test_where_chooses_the_sources_of_convert(runs, tmp_path, run_cli):
     assert (
         run_cli(
@@ -190,7 +207,8 @@ def test_a_state_log_says_that_only_its_frames_were_checked(runs, run_cli):
 
 def test_limits_come_from_the_urdf_and_what_has_none_is_named(runs, run_cli):
     pytest.importorskip('rosbags')
-    said = run_cli('check', runs, '--within-limits', '--assert', 'duration > 1', '--jobs', 2)
+    flags = '--within-limits', '--limit-tolerance', 0, '--assert', 'duration > 1', '--jobs', 2
+    said = run_cli('check', runs, *flags)
     assert said.code == 1 and '2 of 7 are bad' in said.out
     assert 'at 1.505 s, tau.elbow is -12.5 N*m, 2.5 past its limit of -10\n' in said.out
     assert 'q.elbow is 1.2 rad, 0.2 past its limit of 1 (200 times from 5.005 s' in said.out

@@ -160,6 +160,7 @@ def test_a_second_run_has_its_own_findings_and_health(page, show, runs):
         'good.lac',
         'bad.lac',
         '/imu: 1101 messages lost by the middleware',
+        '/imu went silent from 4.00 s to 4.90 s',
     ]
 
 
@@ -255,7 +256,7 @@ def test_a_folder_lists_its_runs_to_open_one_or_compare_two(page, runs, tmp_path
         viewer.wait_for('Ctrl-C')
         page.open(re.search(r'http\S+', viewer.output)[0], drawn=False)
         assert page.wait(lambda: page.texts('#runs a')) == ['bad.lac', 'good.lac']
-        assert page.texts('td:nth-child(6)') == ['1 problem', 'none noted']
+        assert page.texts('td:nth-child(6)') == ['3 problems (1 error logged)', 'none noted']
         assert page.texts('td:nth-child(8)') == ['', 'success=true']
         page.click('#runs a')
         page.wait(lambda: page.texts('#count'))

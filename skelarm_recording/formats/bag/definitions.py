@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,10 +20,13 @@ from skelarm_recording.messages.schema import (
     SEPARATOR,
     VARIABLE,
     Field,
+    MissingTypeError,
     Schema,
     full_name,
+    own_texts,
     parse_schema,
 )
+from skelarm_recording.messages.standard_types import STANDARD_TYPES, standard_topic
 from skelarm_recording.text import decode_text
 
 #: Bags began to embed definitions after this release, and some types have changed since.
@@ -41,6 +44,8 @@ _RENAMED = {
 }
 FILLER_NAME = 'structure_needs_at_least_one_member'
 _USED_TYPE = re.compile(r'(?m)^[ \t]*([\w/]+)')
+_BARE_HEADER = re.compile(r'(?m)^[ \t]*Header(?=[ \t\[])')
+_HAS_STANDARD_HEADER = re.compile(r'(?m)^MSG:[ \t]*std_msgs/Header\b')
 _LITERAL = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
 #: IDL that does not affect the fields. Literals match first, so that their content is left alone.
 _IDL_EXTRAS = re.compile(
@@ -70,11 +75,18 @@ class Definitions:
 
     def __init__(self, msg_paths: Sequence[Path] = ()) -> None:
         self._supplied: dict[str, Path] = {}
+        self._embedded: dict[str, str] = {}
         for path in msg_paths:
             if not path.exists():
                 raise MissingFileError(f'--msg-path {path}: no such file or folder')
             for file in sorted(path.rglob('*.msg')) if path.is_dir() else [path]:
                 self._supplied.setdefault(f'{_package_of(file)}/msg/{file.stem}', file)
+
+    def add_embedded(self, connections: Iterable[Connection]) -> None:
+        """Note a file's definitions, in which a type that another topic lacks may be found."""
+        for connection in connections:
+            if connection.definition_format == 'ros2msg' and connection.definition:
+                self._embedded.setdefault(type_of(connection), connection.definition)
 
     def of(self, connection: Connection, distro: str) -> str:
         """Return a definition that parses, or raise FormatError with what is lacking."""
@@ -88,16 +100,32 @@ class Definitions:
             )
         elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
             text = _with_dependencies(name, lambda used: self._own_text(used, distro))
+        elif _lacks_a_type(name, text):  # Scripts often embed a type without those that it uses.
+            texts = own_texts(name, text)
+            text = _with_dependencies(
+                full_name(name), lambda n: texts[n] if n in texts else self._own_text(n, distro)
+            )
         parse_schema(name, text)
         return text
 
+    def _embedded_text(self, name: str) -> str | None:
+        for root, definition in self._embedded.items():
+            with contextlib.suppress(FormatError):
+                if name in (texts := own_texts(root, definition)):
+                    return texts[name]
+        return None
+
     def _own_text(self, name: str, distro: str) -> str:
         file = self._supplied.get(name)
+        if file is None and (text := self._embedded_text(name)) is not None:
+            return text
         if file is None and name in _known_types(distro).fielddefs:
             return _msg_text(*_known_types(distro).fielddefs[name])
         prefixes = filter(None, os.environ.get('AMENT_PREFIX_PATH', '').split(os.pathsep))
         installed = (Path(prefix, 'share', f'{name}.msg') for prefix in prefixes)
         file = file or next(filter(Path.is_file, installed), None)
+        if file is None and name in STANDARD_TYPES:  # rosbags lacks a few, such as map_msgs.
+            return standard_topic('', name).definition.partition(SEPARATOR)[0]
         if file is None:
             raise FormatError(
                 f'the bag has no definition of {name}. Source the workspace that has it, or give '
@@ -105,6 +133,14 @@ class Definitions:
             )
         with file.open('rb') as opened:
             return decode_text(opened.read(4 * MAX_DEFINITION_CHARS + 4))
+
+
+def _lacks_a_type(name: str, text: str) -> bool:
+    try:
+        parse_schema(name, text)
+    except MissingTypeError:
+        return True
+    return False
 
 
 def _package_of(file: Path) -> str:
@@ -165,7 +201,10 @@ def _from_ros1(connection: Connection, as_ros2: bool) -> str:
 
     With `as_ros2`, each standard type gives way to its successor.
     """
-    root = parse_schema(connection.type, connection.definition)
+    text = connection.definition
+    if _HAS_STANDARD_HEADER.search(text):  # In ROS 1, a bare Header is never the package's own.
+        text = _BARE_HEADER.sub('std_msgs/Header', text)
+    root = parse_schema(connection.type, text)
     schemas = {root.name: root}
     renamed = _RENAMED if as_ros2 else {}
     standard = _known_types(ROS1_TARGET_DISTRO).fielddefs if as_ros2 else {}

@@ -34,7 +34,9 @@ from skelarm_recording.formats.bag.storage import (
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import RawMessage, SentMessage
+from skelarm_recording.sampling.latched import STATIC_TOPICS
 
 #: A message: its receive time, its topic's index in `Bag.names`, its chunk piece, and its offset.
 ENTRY = np.dtype([('time', 'i8'), ('topic', 'i4'), ('piece', 'i4'), ('place', 'i8')])
@@ -82,6 +84,8 @@ class Bag:
     ----------
     topics, names
         The topics that have messages, by name; and the names as `entries` numbers them.
+    silent
+        The topics that it names and has no message of.
     undefined
         By topic, why its messages can be copied but not decoded.
     segments_ns
@@ -96,6 +100,7 @@ class Bag:
         self.path = existing(path)
         self.topics: dict[str, Topic] = {}
         self.names: list[str] = []
+        self.silent: dict[str, Topic] = {}
         self.undefined: dict[str, str] = {}
         self.remarks: list[str] = []
         self.damage: list[str] = []
@@ -146,6 +151,12 @@ class Bag:
         for number in range(len(self._pieces)):
             counts += np.bincount(self._entries_of(number)['topic'], minlength=len(counts))
         return collections.Counter(dict(zip(self.names, counts.tolist(), strict=True)))
+
+    def checksum_notes(self) -> list[str]:
+        """Return a sentence if any of the messages that have been read had no checksum."""
+        storages = (piece.file.storage for piece in self._pieces)
+        kinds = sorted({storage.KIND for storage in storages if storage.lacks_checksums})
+        return [f'{kind} has no checksums, so altered bytes may go unnoticed' for kind in kinds]
 
     def extents(self, segment: int) -> np.ndarray:
         """Return the first and last time of each chunk, in order of the first."""
@@ -313,6 +324,7 @@ class Bag:
             self.damage.append(f'{path}: {error}')
             return []
         storage.clear_cache()
+        self._definitions.add_embedded(storage.connections.values())
         file, id_sets = _File(path, storage), dict.fromkeys(chunk.ids for chunk in chunks)
         for key in dict.fromkeys(itertools.chain(*map(sorted, id_sets))):
             file.topics[key] = -1
@@ -325,6 +337,7 @@ class Bag:
                     self.names.append(name)
                 file.topics[key] = self.names.index(name)
                 file.is_ros1 = storage.connections[key].serialization == 'ros1'
+        self._register_silent(storage)
         self.damage += [f'{path}: {sentence}' for sentence in storage.damage]
         self.note = self.note or storage.note
         if storage.attachments:
@@ -335,7 +348,9 @@ class Bag:
     def _register_topic(self, connection: Connection, distro: str) -> str:
         """Register a connection, and return its topic's name, or nothing if it is left out."""
         name, kind = '/' + connection.topic.lstrip('/'), type_of(connection)
-        topic = Topic(name, kind, '', connection.reliable, connection.latched, connection.qos)
+        # Scripts write bags with no QoS, and these topics are of no use unless they are latched.
+        is_latched = connection.latched or (not connection.qos and matches(name, STATIC_TOPICS))
+        topic = Topic(name, kind, '', connection.reliable, is_latched, connection.qos)
         known = self.topics.get(name)
         if connection.serialization not in ('cdr', 'ros1'):
             return self._leave_out(name, f'it is {connection.serialization}, not a ROS message')
@@ -360,6 +375,19 @@ class Bag:
             self.undefined[name] = str(error)
         self.topics[name] = topic
         return name
+
+    def _register_silent(self, storage: Storage) -> None:
+        """Note the topics that have had no message in a file or in those before it."""
+        for connection in storage.connections.values():
+            name = '/' + connection.topic.lstrip('/')
+            if name in self.topics:
+                self.silent.pop(name, None)
+            elif connection.serialization in ('cdr', 'ros1'):
+                definition = ''
+                with contextlib.suppress(FormatError):  # There is nothing to decode.
+                    definition = self._definitions.of(connection, storage.distro)
+                qos = connection.reliable, connection.latched, connection.qos
+                self.silent.setdefault(name, Topic(name, type_of(connection), definition, *qos))
 
     def _leave_out(self, name: str, reason: str) -> str:
         if (remark := f'{name} is left out: {reason}') not in self.remarks:
