@@ -43,6 +43,9 @@ def cloud_to_array(cloud: Mapping[str, Any]) -> np.ndarray:
     row_step = max(cloud['row_step'], width * point_step)
     if len(cloud['data']) == height * width * point_step:  # Whatever `row_step` says.
         row_step = width * point_step
+    if height * width * point_step and not len(cloud['data']):
+        # numpy checks the bounds of every buffer but an empty one.
+        raise FormatError('the fields of a cloud do not describe its data (it has none)')
     try:
         dtype = np.dtype(
             {

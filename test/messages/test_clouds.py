@@ -70,3 +70,8 @@ def test_a_cloud_with_no_sound_field_or_too_little_data_is_refused(broken):
 def test_fields_have_the_names_that_ros_gives_them():
     values = cloud([('', 0, FLOAT32, 1), ('pair', 4, FLOAT32, 2), ('ring', 12, 4, 1)])
     assert cloud_to_array(values).dtype.names == ('unnamed_field_0', 'pair_0', 'pair_1', 'ring')
+
+
+def test_points_are_not_read_from_beyond_empty_data():
+    with pytest.raises(FormatError, match='do not describe'):
+        cloud_to_array(cloud(XYZ, data=np.empty(0, np.uint8)))
