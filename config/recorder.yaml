@@ -65,8 +65,15 @@
     snapshot_on: []
     # Seconds that a snapshot goes on after its trigger.
     snapshot_after: 0.0
-    # Delete the recorder's oldest recordings to stay under this many GB; 0 is off.
+    # Seconds after its snapshot in which a log line triggers no other.
+    # It doubles each time, and 0 is off.
+    cool_down: 600.0
+    # Keep the black box here, as in /dev/shm, and not in the output folder.
+    ring_folder: ""
+    # Delete the recorder's recordings to stay under this many GB; 0 is off.
     keep_size: 0.0
+    # A program to run with each finished recording's files as its arguments.
+    on_saved: ""
     # Labels to store, each as KEY=VALUE.
     labels: []
     # Most messages per second by topic, each as TOPIC=HZ.

@@ -32,7 +32,10 @@ from skelarm_recording.reading.opening import open_recording
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ('path', 'start', 'duration', 'size', 'task', 'labels', 'marks', 'health', 'problems')
+COLUMNS = (
+    *('path', 'start', 'duration', 'size', 'task', 'labels', 'marks', 'health', 'problems'),
+    *('host', 'causes'),
+)
 #: A clock that reads less than this, the year 2001, does not count from 1970.
 _LEAST_WALL_NS = 10**18
 _MAX_ERROR_CHARS = 200
@@ -53,8 +56,9 @@ def list_recordings(folder: str | os.PathLike[str], where: str | None = None) ->
     DataFrame
         ``path``; ``start`` in ISO 8601, or empty; ``duration`` in seconds; ``size`` in bytes, of
         all its files; ``task``; ``labels``, a dict; ``marks``, a list of dicts of ``time`` and
-        ``text``; ``health``, a few words; and ``problems``, a list of sentences, one of which
-        counts any errors that were logged.
+        ``text``; ``health``, a few words; ``problems``, a list of sentences, one of which
+        counts any errors that were logged; ``host``; and ``causes``, why a black box saved it, as
+        dicts of ``kind``, ``source`` and ``text``.
 
     Raises
     ------
@@ -140,9 +144,19 @@ def _row(path: Path, recording: Recording) -> dict[str, Any]:
         health = 'none noted' if metadata.health and metadata.recording_id else 'not checked'
     if errors:
         health += f' ({_counted(len(errors), "error")} logged)'
-    marks = [{'time': time, 'text': text} for time, text in marks_of(metadata)]
-    cells = _start(metadata), duration, _size(path), metadata.task, metadata.labels, marks
-    return dict(zip(COLUMNS, (str(path), *cells, health, problems), strict=True))
+    return {
+        'path': str(path),
+        'start': _start(metadata),
+        'duration': duration,
+        'size': _size(path),
+        'task': metadata.task,
+        'labels': metadata.labels,
+        'marks': [{'time': time, 'text': text} for time, text in marks_of(metadata)],
+        'health': health,
+        'problems': problems,
+        'host': str(metadata.system.get('host', '')),
+        'causes': metadata.causes,
+    }
 
 
 def _counted(count: int, noun: str) -> str:
@@ -150,9 +164,19 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _unreadable_row(path: Path, error: Exception) -> dict[str, Any]:
-    health = 'run recover' if path.name.endswith(UNFINISHED) else 'unreadable'
-    cells: tuple[Any, ...] = str(path), '', math.nan, _size(path), '', {}, [], health, [str(error)]
-    return dict(zip(COLUMNS, cells, strict=True))
+    return {
+        'path': str(path),
+        'start': '',
+        'duration': math.nan,
+        'size': _size(path),
+        'task': '',
+        'labels': {},
+        'marks': [],
+        'health': 'run recover' if path.name.endswith(UNFINISHED) else 'unreadable',
+        'problems': [str(error)],
+        'host': '',
+        'causes': [],
+    }
 
 
 def _start(metadata: Metadata) -> str:

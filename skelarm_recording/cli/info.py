@@ -91,7 +91,7 @@ def _tree_lines(tree: dict[str, Any]) -> Iterator[str]:
 
 
 def _system_text(system: dict[str, Any]) -> str:
-    facts = [str(system[key]) for key in ('ros_distro', 'middleware') if system.get(key)]
+    facts = [str(system[key]) for key in ('host', 'ros_distro', 'middleware') if system.get(key)]
     if nodes := system.get('nodes'):
         facts.append(f'{len(nodes)} node{"s" * (len(nodes) > 1)}')
     if unanswered := system.get('unanswered'):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import socket
 import tempfile
 import time
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ ENDINGS = {name: FORMATS[name].ending for name in ('sklog', 'lac', 'mcap')}
 #: A later part's number, and the count that is added if that name was taken.
 _PART = re.compile(r'(-part\d+(_\d+)?)+$')
 DEFAULT_FORMATS = ('sklog', 'lac')
+_MAX_HOST_CHARS = 64
 
 
 def split_ending(path: Path) -> tuple[Path, str]:
@@ -80,16 +82,20 @@ def require_writable(folder: Path) -> None:
         raise WriteError(f'cannot write to {folder}: {error.strerror}') from error
 
 
-def dated_name(wall_time: float) -> str:
-    """Return the name of a recording that has none, from the local time."""
-    return datetime.fromtimestamp(wall_time).strftime('run-%Y-%m-%d_%H.%M.%S')
+def dated_name(wall_time: float, host: str) -> str:
+    """Return the name of a recording that has none, from the local time and any host."""
+    name = datetime.fromtimestamp(wall_time).strftime('run-%Y-%m-%d_%H.%M.%S')
+    word = re.sub(r'[^\w-]', '_', host.partition('.')[0])[:_MAX_HOST_CHARS]
+    if not word:
+        return name
+    return name + f'-{word}'.replace('-part', '_part')  # Or it could be taken for a later part.
 
 
 def prefix_for(output: str) -> Path:
-    """Return the prefix that `output` asks for. In a folder it is named by the local time."""
+    """Return the prefix that `output` asks for. In a folder it has the local time and host."""
     path = Path(os.path.abspath(Path(output or '.').expanduser()))
     if is_folder(output):
-        return path / dated_name(time.time())
+        return path / dated_name(time.time(), socket.gethostname())
     return split_ending(path)[0]
 
 

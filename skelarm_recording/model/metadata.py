@@ -9,6 +9,7 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.causes import Cause, is_cause
 from skelarm_recording.model.labels import Label, is_label
 
 #: The version of what this package adds to the state log. The archive has a version of its own.
@@ -60,6 +61,10 @@ class Metadata:
         The name that the recorder node gave its files.
     boot_id, uptime_ns
         The boot of the recorder node's machine, and how long after it the file was begun.
+    causes
+        Why a black box saved it, as dicts of ``kind``, ``source`` and ``text``.
+    has_on_saved
+        Whether the recorder node was to give it to the program ``on_saved``.
     initial
         The ``initial.toml`` of an archive.
     extra
@@ -93,6 +98,8 @@ class Metadata:
     recorded_as: str = field(default='', repr=False)
     boot_id: str = field(default='', repr=False)
     uptime_ns: int = field(default=0, repr=False)
+    causes: list[Cause] = field(default_factory=list, repr=False)
+    has_on_saved: bool = field(default=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form, which fits both JSON and TOML."""
@@ -143,6 +150,7 @@ class Metadata:
             'notes': _is_list(self.notes, str),
             'labels': all(map(is_label, self.labels.values())),
             'marks': all(_is_event(mark, 'text') for mark in self.marks),
+            'causes': all(map(is_cause, self.causes)),
             'parameters': all(_is_event(item, 'node', 'values') for item in self.parameters),
             'system': all(_is_list(self.system.get(k, []), str) for k in ('nodes', 'unanswered')),
             'examples': all(_is_list(texts, str) for texts in self.examples.values()),

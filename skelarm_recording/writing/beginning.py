@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import socket
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats import naming
 from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.model.causes import Cause
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
@@ -30,11 +32,14 @@ class Setup:
     ----------
     clock
         ``wall`` or ``simulated``.
+    host
+        The recorder's machine, which need not be the one that finishes its files.
     """
 
     settings: RecorderSettings
     clock: str
     robot: RobotDescription = dataclasses.field(default_factory=RobotDescription)
+    host: str = dataclasses.field(default_factory=socket.gethostname)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form. Its ``name`` is empty where files are named by the time."""
@@ -42,6 +47,7 @@ class Setup:
         return {
             'settings': dataclasses.asdict(self.settings),
             'clock': self.clock,
+            'host': self.host,
             'robot': {'urdf': robot.urdf, 'skeleton': robot.skeleton, 'is_given': robot.is_given},
             'name': '' if naming.is_folder(output) else naming.prefix_for(output).name,
         }
@@ -53,9 +59,8 @@ class Setup:
             settings = RecorderSettings.from_dict(stored['settings'], output=stored['name'])
             own = stored['robot']
             robot = RobotDescription(skeleton=own['skeleton']).with_urdf(own['urdf'])
-            return cls(
-                settings, stored['clock'], dataclasses.replace(robot, is_given=own['is_given'])
-            )
+            robot = dataclasses.replace(robot, is_given=own['is_given'])
+            return cls(settings, stored['clock'], robot, str(stored.get('host', '')))
         except (LookupError, TypeError, AttributeError, ParameterError) as error:
             raise FormatError(f'its settings are malformed ({error!r})') from error
 
@@ -77,15 +82,23 @@ class Setup:
         settings = self.settings
         metadata = episode_metadata(settings, self.robot, Metadata(clock=self.clock))
         metadata.recorded_as = naming.prefix_for(settings.output).name
+        metadata.has_on_saved = bool(settings.on_saved)
+        if self.host:
+            metadata.system = {'host': self.host}
         if settings.throttle:
             metadata.notes = [f'it was throttled to these rates: {", ".join(settings.throttle)}']
         return metadata
 
     def begin(
-        self, registry: TopicRegistry, convert: ImageConverter | None, live: bool = False
+        self,
+        registry: TopicRegistry,
+        convert: ImageConverter | None,
+        live: bool = False,
+        causes: Sequence[Cause] = (),
     ) -> Episode:
-        """Return a new episode or snapshot."""
-        files = PartFiles(self.settings, self.metadata(), live=live, convert=convert)
+        """Return a new episode, or a snapshot that has these causes."""
+        metadata = dataclasses.replace(self.metadata(), causes=list(causes))
+        files = PartFiles(self.settings, metadata, live=live, convert=convert)
         kind = FramelessSampler if live and self.settings.is_bag_alone else Sampler
         return Episode(files, registry, self.robot, kind(self.sampling, registry.topics))
 

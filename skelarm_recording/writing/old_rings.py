@@ -62,7 +62,7 @@ def _windows(ring: Path, setup: Setup) -> list[tuple[str, Window]]:
     is_covered = any(window.end_ns > end_ns for _, window in windows)
     if not is_covered and not (ring / old_ring.STOPPED).exists():
         written_at = max(path.stat().st_mtime for path in ring.iterdir())
-        name = Path(setup.settings.output).name or naming.dated_name(written_at)
+        name = Path(setup.settings.output).name or naming.dated_name(written_at, setup.host)
         start_ns = end_ns - round(setup.settings.black_box * NS_PER_S)
         windows.append((name, Window(start_ns, end_ns + 1, KILLED)))
     return windows

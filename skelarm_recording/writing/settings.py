@@ -72,9 +72,14 @@ class RecorderSettings:
         (), 'conditions that leave a mark and trigger a snapshot', 'CONDITION'
     )
     snapshot_after: float = setting(0.0, 'seconds that a snapshot goes on after its trigger')
-    keep_size: float = setting(
-        0.0, 'delete our oldest recordings to stay under these GB; 0 is off'
+    cool_down: float = setting(
+        600.0,
+        'seconds after its snapshot in which a log line triggers no other; '
+        'it doubles each time, and 0 is off',
     )
+    ring_folder: str = setting('', 'keep the black box here, as in /dev/shm, and not in output')
+    keep_size: float = setting(0.0, 'delete our recordings to stay under these GB; 0 is off')
+    on_saved: str = setting('', "a program to run with each finished recording's files", 'PROGRAM')
     labels: tuple[str, ...] = setting((), 'labels to store, such as success=true', 'KEY=VALUE')
     throttle: tuple[str, ...] = setting((), 'most messages per second by topic', 'TOPIC=HZ')
     qos: tuple[str, ...] = setting((), QOS_HELP, 'TOPIC:POLICY')

@@ -25,10 +25,13 @@ from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import FINISHED, KILLED, SCRATCH, WINDOW
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.causes import CRASH, Cause, with_cause
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.episode import TopicRegistry
 from skelarm_recording.writing.importing import write_episode
 from skelarm_recording.writing.window import Window, chunks_within
+
+_KILL = Cause(kind=CRASH, source='', text=KILLED)
 
 
 @dataclass
@@ -53,7 +56,8 @@ class SnapshotMaker:
     ) -> Saved:
         """Write the files of a window. `damage` grows while the entries are read."""
         registry = TopicRegistry(dict(self.registry.topics), dict(self.registry.absent))
-        episode = self.setup.writing_to(str(prefix)).begin(registry, self.convert)
+        setup = self.setup.writing_to(str(prefix))
+        episode = setup.begin(registry, self.convert, causes=window.causes)
         lacks: list[str] = []
 
         def note_lack(text: str) -> None:
@@ -166,8 +170,8 @@ def _tail(ring: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:
     """Return the name and window of a ring's last seconds."""
     written_at = max(path.stat().st_mtime for path in segment_files(ring))
     start_ns = end_ns - round(setup.settings.black_box * NS_PER_S)
-    name = Path(setup.settings.output).name or naming.dated_name(written_at)
-    return name, Window(start_ns, end_ns + 1, KILLED, ring.name)
+    name = Path(setup.settings.output).name or naming.dated_name(written_at, setup.host)
+    return name, Window(start_ns, end_ns + 1, KILLED, ring.name, [_KILL])
 
 
 def _complete_log(folder: Path, ring: Path) -> None:
@@ -195,10 +199,12 @@ def _left_window(folder: Path, log: LogReader) -> Window:
         window = Window(**unfinished.read_note(folder / WINDOW))
     except (FormatError, TypeError, FileNotFoundError):
         log.damage.append(f'its {WINDOW} is missing or damaged, so all that it holds is saved')
-        return Window(0, 2**62, KILLED)
+        return Window(0, 2**62, KILLED, causes=[_KILL])
     last = log.last_entry()
     if last and window.end_ns > last.elapsed_ns and window.because != KILLED:
         window.because += f', and then {KILLED}'
+        if window.causes:  # That of an earlier release may matter more.
+            window.causes = with_cause(window.causes, _KILL)
     return window
 
 

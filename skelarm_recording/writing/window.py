@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.causes import Cause
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 from skelarm_recording.sampling.events import SystemState
 from skelarm_recording.sampling.latched import LatchedCache
@@ -15,12 +16,21 @@ from skelarm_recording.sampling.trim import Trim
 
 @dataclass
 class Window:
-    """A span of a ring's elapsed time, why it is saved, and the name of the ring's folder."""
+    """A span of a ring's elapsed time.
+
+    Attributes
+    ----------
+    because
+        How it began and ended, in words.
+    ring
+        The name of the ring's folder.
+    """
 
     start_ns: int
     end_ns: int
     because: str
     ring: str = ''
+    causes: list[Cause] = field(default_factory=list)
 
 
 def chunks_within(

@@ -14,7 +14,7 @@ _USER_FIELDS += ('labels', 'marks', 'parameters', 'system')
 _RECORDER_FIELDS = (
     *('producer', 'created_at', 'clock', 'urdf', 'health', 'complete'),
     *('recording_id', 'part', 'began_because', 'ended_because', 'start_ns', 'recorded_as'),
-    *('boot_id', 'uptime_ns'),
+    *('boot_id', 'uptime_ns', 'causes', 'has_on_saved'),
 )
 _PART_FIELDS = ('recording_id', 'part', 'began_because')
 

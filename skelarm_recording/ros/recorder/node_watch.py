@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import socket
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -99,7 +98,6 @@ class NodeWatch:
         self._unanswered: dict[str, _Question | None] = {}
         self._from_start: set[str] = set()
         self._facts = {
-            'host': socket.gethostname(),
             'ros_distro': os.environ.get('ROS_DISTRO', ''),
             'middleware': get_rmw_implementation_identifier(),
         }
