@@ -6,6 +6,8 @@
   ros__parameters:
     # The recording to play.
     input: ""
+    # Recordings to play along with it.
+    more_inputs: []
     # Speed as a multiple of real time; 0 is as fast as possible.
     rate: 1.0
     # Start again at the end.
@@ -14,6 +16,12 @@
     topics: []
     # Names or globs to leave out.
     exclude: []
+    # Also play the topics whose whole name fits this.
+    regex: ""
+    # Leave out the topics whose whole name fits this.
+    exclude_regex: ""
+    # Call services with the requests that the server or the client reported.
+    service_requests: ""
     # Wait for a resume or a step.
     start_paused: false
     # Start at the first mark that has this text.
@@ -22,7 +30,9 @@
     start_offset: 0.0
     # Seconds of the recording to play; 0 is all.
     duration: 0.0
-    # Seconds to wait before the first message.
+    # The last receive time to play, in nanoseconds; 0 is off.
+    until_ns: 0
+    # Seconds to wait before each pass.
     delay: 0.0
     # Set it to seek to this many seconds into the recording.
     position: 0.0
@@ -46,3 +56,7 @@
     stamps: "original"
     # Overrides, where a policy is one of reliable, best_effort, transient_local, volatile.
     qos: []
+    # A file of QoS overrides, in rosbag2's form.
+    qos_file: ""
+    # Take keys from the terminal.
+    keyboard: true

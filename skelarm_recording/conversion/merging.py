@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import heapq
 import operator
 import warnings
@@ -15,12 +14,10 @@ from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.sources import clock_runs, open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.bag.note import recorder_note
-from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
-from skelarm_recording.messages.topics import MessageLog, Topic
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import join_events
 from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.reading.interleaved import merged_topics
 
 
 def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str]:
@@ -51,43 +48,9 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
         streams = (serialised(log, notes) for log in logs)
         messages = heapq.merge(*streams, key=operator.itemgetter(1))
         topics = {name: topic for run in runs for name, topic in silent_topics(run).items()}
-        topics.update(_topics(sources, logs, notes))
+        topics.update(merged_topics(sources, logs, notes))
         write_bag(topics, messages, path, path.name, 'mcap', lambda: recorder_note(metadata))
         for source, run, log in zip(sources, runs, logs, strict=True):
             own = [*run.warnings, *not_in_log_notes(run, log.topics)]
             notes += (text if str(source) in text else f'{source}: {text}' for text in own)
     return notes
-
-
-def _topics(
-    sources: Sequence[Path], logs: Sequence[MessageLog], notes: list[str]
-) -> dict[str, Topic]:
-    """Return the topics of all sources. ParameterError if two sources disagree about a type."""
-    topics: dict[str, Topic] = {}
-    spans: dict[str, tuple[Path, int, int]] = {}
-    for source, log in zip(sources, logs, strict=True):
-        first_ns, last_ns = log.span_ns() or (0, 0)
-        for name, topic in log.topics.items():
-            known = topics.setdefault(name, topic)
-            other, start_ns, end_ns = spans.setdefault(name, (source, first_ns, last_ns))
-            if known.type != topic.type or _fields(known) != _fields(topic):
-                raise ParameterError(
-                    f'{name} is a {known.type} in {other}, and another type or definition '
-                    f'({topic.type}) in {source}. Leave it out of one with convert --exclude'
-                )
-            overlap = (min(end_ns, last_ns) - max(start_ns, first_ns)) / NS_PER_S
-            if other != source and overlap > 0 and not topic.latched:
-                notes.append(
-                    f'{name} is in both {other} and {source}, and has the messages of both'
-                )
-            topics[name] = dataclasses.replace(
-                known,
-                reliable=known.reliable and topic.reliable,
-                latched=known.latched and topic.latched,
-                qos=merged_qos(known.qos, topic.qos),
-            )
-    return topics
-
-
-def _fields(topic: Topic) -> list[tuple[object, ...]]:
-    return [(path, field.dtype, field.length) for path, field in topic.schema.leaves]

@@ -231,6 +231,7 @@ class Player:
             and self._schedule.start_ns > self._schedule.begin_ns
         )
         self._jump(self._schedule.start_ns, restore=restore)
+        self._delay_end_ns = None
         return now_ns
 
     def _jump(self, position_ns: int, *, restore: bool) -> None:

@@ -12,6 +12,7 @@ from skelarm_recording.messages.topics import Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import find_mark
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.playback.requests import is_request, service_of
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.state import state_before
 
@@ -78,9 +79,9 @@ class Schedule:
             mark = axis_ns / NS_PER_S + find_mark(recording.metadata, settings.start_at)
             offset = max(min(mark, (self.last_ns - self.begin_ns) / NS_PER_S) + offset, 0)
         self.start_ns = self._position_ns('start_offset', offset)
-        self.end_ns = self.last_ns
-        if settings.duration:
-            self.end_ns = min(self.last_ns, self.start_ns + round(settings.duration * NS_PER_S))
+        self.end_ns = self._end_of_window(settings)
+        self._request_source = settings.service_requests
+        self._services = {name for name, topic in topics.items() if service_of(topic)}
         intervals = max(map(log.count, topics)) - 1
         self.gap_ns = max((self.last_ns - self.begin_ns) // max(intervals, 1), 1_000_000)
         self._lead_ns = MAX_STAMP_LEAD_NS if recording.metadata.clock == 'simulated' else 0
@@ -91,6 +92,17 @@ class Schedule:
             self.follows_recorded_clock = (
                 recording.metadata.clock != 'simulated' and abs(drift_ns) > NS_PER_S
             )
+
+    def _end_of_window(self, settings: PlaybackSettings) -> int:
+        """Return the later of the ends that ``duration`` and ``until_ns`` ask for."""
+        end_ns = settings.until_ns or self.last_ns
+        if settings.duration:
+            end_ns = max(settings.until_ns, self.start_ns + round(settings.duration * NS_PER_S))
+        if end_ns < self.start_ns:
+            raise ParameterError(
+                f'until_ns is {end_ns}, but playback starts later, at {self.start_ns}'
+            )
+        return min(end_ns, self.last_ns)
 
     def _position_ns(self, parameter: str, seconds: float) -> int:
         """Convert seconds from the start to a position. ParameterError if past the end."""
@@ -107,7 +119,7 @@ class Schedule:
         position_ns = self._position_ns('position', seconds)
         if position_ns > self.end_ns:
             end = (self.end_ns - self.begin_ns) / NS_PER_S
-            raise ParameterError(f'position is {seconds:g} s, but duration ends at {end:g} s')
+            raise ParameterError(f'position is {seconds:g} s, but playback ends at {end:g} s')
         return position_ns
 
     def clock_at(self, position_ns: int) -> int:
@@ -131,7 +143,7 @@ class Schedule:
         state = [
             message
             for topic in self.topics.values()
-            if restore or topic.latched
+            if (restore or topic.latched) and topic.name not in self._services
             for message in state_before(self._log, topic, first_ns)
         ]
         state.sort(key=arrival_order, reverse=True)
@@ -143,6 +155,12 @@ class Schedule:
             due_ns = message.receive_ns
             if due_ns > self.end_ns:
                 return
+            if (
+                self._request_source
+                and message.topic in self._services
+                and not is_request(message, self._request_source)
+            ):
+                continue
             if not follows:
                 leads = 0 < message.time_ns - due_ns <= self._lead_ns
                 clock_ns = message.time_ns if leads else due_ns

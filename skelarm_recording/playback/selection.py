@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 
 from skelarm_recording.errors import ParameterError
@@ -19,7 +20,7 @@ def select_topics(
     Raises
     ------
     ParameterError
-        If a name or glob of ``topics`` fits nothing.
+        If a name or glob of ``topics`` fits nothing, or ``regex`` is alone and fits nothing.
     """
     known = recording.topics
     if recording.format == 'lerobot':  # Its numbers may be in units that would harm a robot.
@@ -30,9 +31,20 @@ def select_topics(
     for pattern in (*settings.exclude, *(item.rpartition(':')[0] for item in settings.qos)):
         if not any(matches(name, [pattern]) for name in [*known, '/clock']):
             warn(f'{pattern} fits no topic of the recording')
+    for parameter in ('regex', 'exclude_regex'):
+        regex = getattr(settings, parameter)
+        if regex and not any(re.fullmatch(regex, name) for name in known):
+            text = f'{parameter} {regex} fits no whole name among {", ".join(known)}'
+            if parameter == 'regex' and not settings.topics:
+                raise ParameterError(text)
+            warn(text)
 
     def wanted(name: str) -> bool:
-        return matches(name, settings.topics or ['*']) and not matches(name, settings.exclude)
+        if matches(name, settings.exclude) or re.fullmatch(settings.exclude_regex, name):
+            return False
+        if not (settings.topics or settings.regex):
+            return True
+        return matches(name, settings.topics) or bool(re.fullmatch(settings.regex, name))
 
     absent = [name for name in recording.metadata.topics if name not in known and wanted(name)]
     if absent and recording.recorded_log is None:

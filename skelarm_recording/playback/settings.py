@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from dataclasses import dataclass
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.model.selection import QOS_HELP, qos_overrides
+from skelarm_recording.playback.requests import REQUEST_EVENTS
 from skelarm_recording.setting import setting
 
 STAMPS = ('original', 'rising', 'now')
@@ -20,17 +22,24 @@ class PlaybackSettings:
     """What to play and how. Times are in seconds."""
 
     input: str = setting('', 'the recording to play')
+    more_inputs: tuple[str, ...] = setting((), 'recordings to play along with it', 'FILE')
     rate: float = setting(1.0, 'speed as a multiple of real time; 0 is as fast as possible')
     loop: bool = setting(False, 'start again at the end')
     topics: tuple[str, ...] = setting((), 'names or globs to play; all if empty', 'TOPIC')
     exclude: tuple[str, ...] = setting((), 'names or globs to leave out', 'TOPIC')
+    regex: str = setting('', 'also play the topics whose whole name fits this', 'REGEX')
+    exclude_regex: str = setting('', 'leave out the topics whose whole name fits this', 'REGEX')
+    service_requests: str = setting(
+        '', 'call services with the requests that the server or the client reported', 'SOURCE'
+    )
     start_paused: bool = setting(False, 'wait for a resume or a step')
     start_at: str = setting('', 'start at the first mark that has this text', 'TEXT')
     start_offset: float = setting(
         0.0, 'seconds to skip; with start_at, from the mark, and negative for before it', 'SECONDS'
     )
     duration: float = setting(0.0, 'seconds of the recording to play; 0 is all', 'SECONDS')
-    delay: float = setting(0.0, 'seconds to wait before the first message', 'SECONDS')
+    until_ns: int = setting(0, 'the last receive time to play, in nanoseconds; 0 is off', 'NS')
+    delay: float = setting(0.0, 'seconds to wait before each pass', 'SECONDS')
     position: float = setting(0.0, 'set it to seek to this many seconds into the recording')
     wait_for_subscribers: tuple[str, ...] = setting(
         (), 'topics that must have a subscriber before playback starts', 'TOPIC'
@@ -58,6 +67,8 @@ class PlaybackSettings:
         'or now, to restamp to the wall clock',
     )
     qos: tuple[str, ...] = setting((), QOS_HELP, 'TOPIC:POLICY')
+    qos_file: str = setting('', "a file of QoS overrides, in rosbag2's form", 'FILE')
+    keyboard: bool = setting(True, 'take keys from the terminal')
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -80,6 +91,17 @@ class PlaybackSettings:
             raise ParameterError(
                 'step moves /clock, so it needs publish_clock, and stamps not now'
             )
+        if self.until_ns < 0:
+            raise ParameterError(f'until_ns must be 0 or more, not {self.until_ns}')
+        if self.service_requests and self.service_requests not in REQUEST_EVENTS:
+            raise ParameterError(
+                f'service_requests must be server or client, not {self.service_requests!r}'
+            )
+        for name in ('regex', 'exclude_regex'):
+            try:
+                re.compile(getattr(self, name))
+            except (re.error, OverflowError, RecursionError) as error:
+                raise ParameterError(f'{name} is not a regular expression: {error}') from error
         qos_overrides(self.qos, '')
 
     @property

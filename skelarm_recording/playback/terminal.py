@@ -47,7 +47,8 @@ class Terminal:
         self, keys: Mapping[str, Callable[[], object]], status: Callable[[], str], help: str = HELP
     ) -> None:
         self._keys, self._status, self._help = keys, status, help
-        self._input, self._output = _terminal_of(sys.stdin), _terminal_of(sys.stderr)
+        self._input = _terminal_of(sys.stdin) if keys else None
+        self._output = _terminal_of(sys.stderr)
         self._saved: list[Any] | None = None
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._serve, name='terminal', daemon=True)

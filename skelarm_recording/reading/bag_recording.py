@@ -72,8 +72,10 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
         if not error.note:  # Otherwise our recorder wrote it, and heard nothing.
             raise
         return Recording(None, read_note(error.note), path=Path(path), format='bag')
-    if len(parts) == 1:
-        return parts[0]
+    return parts[0] if len(parts) == 1 else _joined(parts, path)
+
+
+def _joined(parts: Sequence[BagRecording], path: Path) -> Recording:
     for number, part in enumerate(parts[1:], 2):
         part.metadata.part, part.metadata.began_because = number, 'the clock jumped'
     whole = join_parts(parts, Path(path))
@@ -90,13 +92,12 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
 
 
 def open_bag_messages(path: Path) -> Recording:
-    """Open a bag for its messages alone, up to the first jump of its clock."""
-    first, *others = _open_spans(path, (), RecorderSettings(rate=_PLAYBACK_RATE), '')
-    problems = list(first.warnings)
-    if others:
-        problems.append(f'{path}: its clock jumps, and only the time before that is read')
-    for text in problems:
+    """Open a bag for its messages alone. After a jump of its clock, time goes on as in parts."""
+    first, *others = parts = _open_spans(path, (), RecorderSettings(rate=_PLAYBACK_RATE), '')
+    for text in first.warnings:
         warnings.warn(text, RecordingWarning, stacklevel=2)
+    if others:
+        return _joined(parts, path)
     metadata = dataclasses.replace(first.stored, start_ns=first.start_ns, topics=first.topics)
     return Recording(
         None,
@@ -104,7 +105,7 @@ def open_bag_messages(path: Path) -> Recording:
         log=first.log,
         path=first.path,
         format='bag',
-        warnings=problems,
+        warnings=first.warnings,
         on_close=[first.close],
     )
 

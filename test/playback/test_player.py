@@ -297,7 +297,7 @@ def test_a_message_that_the_middleware_refuses_is_counted_and_the_rest_play():
     ('entries', 'settings', 'message'),
     [
         (SECOND, {'start_offset': 2.0}, 'start_offset is 2 s, but the recording ends at 1 s'),
-        (SECOND, {'duration': 0.5, 'position': 0.7}, 'duration ends at 0.5 s'),
+        (SECOND, {'duration': 0.5, 'position': 0.7}, 'playback ends at 0.5 s'),
         (SECOND, {'topics': ('/joints',)}, '/joints, which is not among /joint_states'),
         (SECOND, {'exclude': ('*',)}, 'no messages to play'),
         ([], {}, 'no messages to play'),
@@ -319,6 +319,9 @@ def test_a_choice_that_leaves_nothing_to_play_is_refused(entries, settings, mess
         {'qos': ('reliable',)},
         {'qos': ('/a:fast',)},
         {'trigger': '/a'},
+        {'regex': '('},
+        {'until_ns': -1},
+        {'service_requests': 'all'},
     ],
 )
 def test_a_wrong_setting_is_refused_by_name(wrong):

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import fcntl
 import inspect
 import os
@@ -17,12 +18,17 @@ import pytest
 
 pytest.importorskip('rclpy')
 
+from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.qos import LivelinessPolicy, QoSProfile
+from rclpy.serialization import serialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
+from std_srvs.srv import SetBool
 from support.audience import Audience
 from support.played import MS, START, TOPICS, joints, pose, recording_of, static_frame, text, tick
 from support.rig import import_values
 
+from skelarm_recording.formats.bag.qos import QosProfile, profiles_text
 from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.topics import Topic
@@ -172,6 +178,45 @@ def test_a_late_subscriber_gets_what_each_of_two_nodes_latched_before_the_offset
         modes = audience.listen('/mode', 'std_msgs/String', latched=True)
         audience.until(lambda: len(modes) == 2)
     assert [mode.data for mode in modes] == ['arm', 'base']
+
+
+def test_a_subscriber_that_asks_for_the_recorded_deadline_and_liveliness_is_served(audience):
+    recorded = QosProfile(deadline=(2, 0), liveliness=3, liveliness_lease_duration=(4, 0))
+    topic = dataclasses.replace(TOPICS['/joint_states'], qos=profiles_text([recorded]))
+    asked = QoSProfile(
+        depth=200,
+        deadline=Duration(seconds=2),
+        liveliness=LivelinessPolicy.MANUAL_BY_TOPIC,
+        liveliness_lease_duration=Duration(seconds=4),
+    )
+    got = []
+    audience.node.create_subscription(message_class(topic.type), topic.name, got.append, asked)
+    with playing(TEN_SECONDS, {topic.name: topic}, rate=0.0):
+        audience.until(lambda: len(got) == len(TEN_SECONDS))
+    assert positions(got) == list(range(0, 10_001, 100))
+
+
+@pytest.mark.parametrize(('source', 'asked'), [('server', [True, False]), ('client', [False])])
+def test_recorded_requests_are_sent_once_and_none_from_before_the_start(audience, source, asked):
+    if not hasattr(SetBool, 'Event'):
+        pytest.skip('Humble has no service introspection')
+    kind = 'std_srvs/srv/SetBool_Event'
+    topic = Topic('/enable/_service_event', kind, definition_of(kind))
+
+    def event(ms, event_type, *requests):
+        message = SetBool.Event(request=[SetBool.Request(data=data) for data in requests])
+        message.info.event_type = event_type
+        return topic.name, START + ms * MS, serialize_message(message)
+
+    got = []
+    audience.node.create_service(
+        SetBool, '/enable', lambda request, reply: got.append(request.data) or reply
+    )
+    events = [event(0, 0, True), event(1, 1, True), event(20, 1, True), event(21, 2)]
+    events += [event(30, 0, False), event(31, 1, False), event(32, 2), event(33, 3)]
+    with playing(events, {topic.name: topic}, service_requests=source, start_offset=0.01) as run:
+        audience.until(lambda: run.ended)
+    assert (got, run.player.sent) == (asked, len(asked))
 
 
 def test_a_wait_that_times_out_names_the_topic(archive, play):

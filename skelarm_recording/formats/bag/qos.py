@@ -12,31 +12,33 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+KEEP_LAST, KEEP_ALL = 1, 2
 RELIABLE, BEST_EFFORT = 1, 2
 TRANSIENT_LOCAL, VOLATILE = 1, 2
+AUTOMATIC, MANUAL_BY_TOPIC = 1, 3
 #: Seconds and nanoseconds.
 Duration = tuple[int, int]
 INFINITE: Duration = (9223372036, 854775807)
 #: The names of each policy's values, in the order of their numbers in ``rmw/types.h``.
-_NAMES = {
+POLICY_NAMES = {
     'history': 'system_default keep_last keep_all unknown',
     'reliability': 'system_default reliable best_effort unknown best_available',
     'durability': 'system_default transient_local volatile unknown best_available',
     'liveliness': 'system_default automatic manual_by_node manual_by_topic unknown best_available',
 }
-_DURATIONS = ('deadline', 'lifespan', 'liveliness_lease_duration')
+DURATIONS = ('deadline', 'lifespan', 'liveliness_lease_duration')
 
 
 class QosProfile(NamedTuple):
     """What one publisher offers. The defaults are those of ROS."""
 
-    history: int = 1
+    history: int = KEEP_LAST
     depth: int = 10
     reliability: int = RELIABLE
     durability: int = VOLATILE
     deadline: Duration = INFINITE
     lifespan: Duration = INFINITE
-    liveliness: int = 1
+    liveliness: int = AUTOMATIC
     liveliness_lease_duration: Duration = INFINITE
     avoid_ros_namespace_conventions: bool = False
 
@@ -47,7 +49,7 @@ def profiles_text(profiles: Iterable[QosProfile]) -> str:
     for profile in profiles:
         lines = []
         for name, value in profile._asdict().items():
-            if name in _DURATIONS:
+            if name in DURATIONS:
                 lines += [f'{name}:', f'  sec: {value[0]}', f'  nsec: {value[1]}']
             else:
                 lines.append(f'{name}: {str(value).lower()}')
@@ -64,14 +66,14 @@ def parse_profiles(text: str) -> tuple[QosProfile, ...]:
 
 def _parse_profile(item: str) -> QosProfile:
     policies: dict[str, Any] = {}
-    for name in ('depth', *_NAMES):
+    for name in ('depth', *POLICY_NAMES):
         found = re.search(rf'\b{name}: *(\w{{1,19}})', item, re.ASCII)
-        names = _NAMES.get(name, '').split()
+        names = POLICY_NAMES.get(name, '').split()
         if found and found[1].isdigit():
             policies[name] = int(found[1])
         elif found and found[1] in names:
             policies[name] = names.index(found[1])
-    for name in _DURATIONS:
+    for name in DURATIONS:
         pattern = rf'\b{name}:[\s{{]*sec: *(\d{{1,19}})[\s,]*nsec: *(\d{{1,19}})'
         if found := re.search(pattern, item, re.ASCII):
             policies[name] = int(found[1]), int(found[2])

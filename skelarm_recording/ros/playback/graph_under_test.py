@@ -171,7 +171,9 @@ class GraphUnderTest(RosNodeUnderTest):
         """Note that a message was published."""
         if topic == CLOCK_TOPIC:
             self._clocks_to_send = list(self._own_clocks)
-        if self._played[topic] in self._subscribers or self._clocks_to_send:
+        if topic not in self._played:  # A request to a service.
+            self._is_finished = False
+        elif self._played[topic] in self._subscribers or self._clocks_to_send:
             self._is_finished = False
             self._owe_calls(self._played[topic])
 

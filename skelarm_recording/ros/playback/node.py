@@ -26,6 +26,7 @@ from skelarm_recording.playback.schedule import CLOCK_TOPIC
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.terminal import Terminal, progress_line, stepped_rate
 from skelarm_recording.reading.finding import format_of
+from skelarm_recording.reading.interleaved import interleave
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.playback.run import PlaybackRun
@@ -54,12 +55,19 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         settings = declare_settings(node, PlaybackSettings, defaults)
         if not settings.input:
             raise ParameterError('input is not set: name the recording to play')
-        recording = stack.enter_context(_open(Path(settings.input).expanduser()))
+        paths = (Path(name).expanduser() for name in (settings.input, *settings.more_inputs))
+        recording, *others = (stack.enter_context(_open(path)) for path in paths)
+        if others:
+            recording = interleave([recording, *others])
+            for note in recording.metadata.notes:
+                node.get_logger().warning(note)
         run = PlaybackRun(node, recording, settings, session.stop.is_set)
         controls = _Controls(node, run, session.stop)
         stack.enter_context(spinning(node, controls.watch_clock if settings.sends_clock else None))
         terminal = stack.enter_context(contextlib.ExitStack())
-        terminal.enter_context(Terminal(controls.keys, controls.status))
+        terminal.enter_context(
+            Terminal(controls.keys if settings.keyboard else {}, controls.status)
+        )
         # The read-ahead thread would otherwise hold up a due message for 5 ms.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.0002)

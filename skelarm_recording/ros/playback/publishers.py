@@ -7,21 +7,27 @@ import struct
 from collections.abc import Mapping
 
 from rclpy.duration import Duration
-from rclpy.exceptions import InvalidTopicNameException
+from rclpy.exceptions import NameValidationException
 from rclpy.node import Node
 from rclpy.publisher import Publisher
-from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile
 from rclpy.serialization import serialize_message
 
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.formats.bag.qos import DURATIONS, TRANSIENT_LOCAL, QosProfile
+from skelarm_recording.formats.bag.qos_file import read_qos_file
 from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, decode, encode
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.playback.offered_qos import offered_profile
+from skelarm_recording.playback.requests import service_of
 from skelarm_recording.playback.schedule import CLOCK_TOPIC, CLOCK_TYPE
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.state import latched_depth
 from skelarm_recording.ros.message_types import definition_of, layout, message_class, to_message
+from skelarm_recording.ros.playback.callers import Caller
 from skelarm_recording.ros.playback.raw_publisher import RawPublisher
+from skelarm_recording.ros.runtime import ros_cause
 
 #: The most that a topic may have sent and not had acknowledged.
 MAX_UNACKED_BYTES = 16 << 20
@@ -55,25 +61,36 @@ class RosPublishers:
     topics : dict
         The topics that can be played, with their installed definitions, which the payloads follow.
         Each skipped topic is named in a warning.
+    callers : dict
+        For those topics whose events are played as requests, the service's client.
     """
 
     def __init__(
         self, node: Node, log: MessageLog, topics: Mapping[str, Topic], settings: PlaybackSettings
     ) -> None:
         self.topics: dict[str, Topic] = {}
+        self.callers: dict[str, Caller] = {}
         self._node = node
         self._tracked: dict[str, _TrackedPublisher] = {}
         self._changed_types: set[str] = set()
+        self._settings = settings
+        self._overrides = read_qos_file(settings.qos_file) if settings.qos_file else {}
+        for name in self._overrides.keys() - {*log.topics, CLOCK_TOPIC}:
+            node.get_logger().warning(f'{settings.qos_file} names {name}, which was not recorded')
         self._clock: RawPublisher | None = None
-        self._clock_is_latched = settings.qos_of(CLOCK_TOPIC).get('latched', False)
         if settings.sends_clock:
-            qos = _qos(_MAX_DEPTH, **settings.qos_of(CLOCK_TOPIC))
-            clock = node.create_publisher(message_class(CLOCK_TYPE), CLOCK_TOPIC, qos)
-            self._clock = RawPublisher(clock)
+            clock = Topic(CLOCK_TOPIC, CLOCK_TYPE)
+            profile = self._profile(clock, _MAX_DEPTH)
+            self._clock_is_latched = profile.durability == TRANSIENT_LOCAL
+            self._clock = RawPublisher(self._create_publisher(clock, profile))
         for name, topic in topics.items():
             try:
-                self._advertise(topic, log, {'latched': topic.latched, **settings.qos_of(name)})
-            except (FormatError, ParameterError, InvalidTopicNameException) as error:
+                if settings.service_requests and service_of(topic):
+                    self.callers[name] = Caller(node, topic)
+                    self.topics[name] = topic
+                else:
+                    self._advertise(topic, log)
+            except (FormatError, ParameterError, NameValidationException) as error:
                 node.get_logger().warning(f'skipping {name}: {error}')
 
     @property
@@ -97,6 +114,9 @@ class RosPublishers:
         FormatError
             If the middleware refuses the message.
         """
+        if topic in self.callers:
+            self.callers[topic].call(payload)
+            return True
         tracked = self._tracked[topic]
         # Checking for acks sends a heartbeat to every subscriber, so check only when half full.
         if tracked.unacked and not tracked.is_below(0.5):
@@ -131,25 +151,34 @@ class RosPublishers:
         publishers = self.publishers.values()
         return [item.topic_name for item in publishers if not item.wait_for_all_acked(_NO_WAIT)]
 
-    def _advertise(self, topic: Topic, log: MessageLog, policies: dict[str, bool]) -> None:
-        kind = message_class(topic.type)
+    def unanswered(self) -> list[str]:
+        """Return the services that have yet to reply to a request."""
+        return [caller.name for caller in self.callers.values() if caller.is_waiting()]
+
+    def _advertise(self, topic: Topic, log: MessageLog) -> None:
         installed = dataclasses.replace(topic, definition=definition_of(topic.type))
         if topic.definition and layout(topic.schema) != layout(installed.schema):
             self._changed_types.add(topic.name)
             self._node.get_logger().warning(
                 f'{topic.type} has changed since {topic.name} was recorded: fields go by name'
             )
-        depth = min(latched_depth(log, topic), _MAX_DEPTH) if policies['latched'] else 0
-        publisher = self._node.create_publisher(kind, topic.name, _qos(depth, **policies))
-        self._tracked[topic.name] = _TrackedPublisher(publisher, depth)
+        profile = self._profile(topic)
+        if profile.durability == TRANSIENT_LOCAL:
+            profile = self._profile(topic, min(latched_depth(log, topic), _MAX_DEPTH))
+        publisher = self._create_publisher(topic, profile)
+        self._tracked[topic.name] = _TrackedPublisher(publisher, profile.depth)
         self.topics[topic.name] = installed
 
+    def _profile(self, topic: Topic, depth: int = 0) -> QosProfile:
+        return offered_profile(topic, self._settings, self._overrides.get(topic.name, {}), depth)
 
-def _qos(depth: int, reliable: bool = True, latched: bool = False) -> QoSProfile:
-    """Return a profile, by default reliable, which suits every subscriber. Depth 0 keeps all."""
-    return QoSProfile(
-        history=HistoryPolicy.KEEP_LAST if depth else HistoryPolicy.KEEP_ALL,
-        depth=depth,
-        reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
-        durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
-    )
+    def _create_publisher(self, topic: Topic, profile: QosProfile) -> Publisher:
+        policies = profile._asdict()
+        for name in DURATIONS:
+            seconds, nanoseconds = policies[name]
+            policies[name] = Duration(nanoseconds=seconds * NS_PER_S + nanoseconds)
+        kind = message_class(topic.type)
+        try:
+            return self._node.create_publisher(kind, topic.name, QoSProfile(**policies))
+        except (RuntimeError, ValueError) as error:
+            raise ParameterError(f'ROS refuses its QoS ({ros_cause(error)})') from error

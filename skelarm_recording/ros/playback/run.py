@@ -127,6 +127,7 @@ class PlaybackRun:
             if isinstance(self.node_under_test, GraphUnderTest):
                 self._report_latecomers(self.node_under_test)
             self._wait_for('an acknowledgement on', self._publishers.unacknowledged)
+            self._wait_for('a reply from', self._publishers.unanswered)
             self._sleep(0.05)  # Best-effort subscribers may still be reading shared memory.
         except _Stopped:
             pass
@@ -257,7 +258,8 @@ class PlaybackRun:
     def _start_lockstep(self, node_under_test: RosNodeUnderTest) -> None:
         if self._trigger == CLOCK_TOPIC:
             raise ParameterError('trigger must be a recorded topic, not the clock')
-        played = [self._trigger] if self._trigger else list(self.schedule.topics)
+        played = [self._trigger] if self._trigger else list(self._publishers.publishers)
+        played = [name for name in played if name in self.schedule.topics]
         self._wait_for_any_subscriber(played)
         self._sleep(SETTLE_S)
         node_under_test.find_inputs(self._publishers.publishers)
