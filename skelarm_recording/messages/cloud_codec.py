@@ -50,6 +50,8 @@ _MAX_STEPS = {4: 2**22, 8: 2**48}
 #: With fewer points than this, packing each field by itself costs more than it saves.
 _MIN_POINTS_FOR_FIELDS = 4096
 _WHOLE_NUMBER_TRIALS = 61
+#: So many bytes of points stay in the processor's cache while each of their fields is copied.
+_CACHED_BYTES = 1 << 18
 
 
 class _Kind(enum.IntEnum):
@@ -83,18 +85,13 @@ class _Shape(NamedTuple):
         shape = (self.height, self.width, self.point_step)
         return np.ndarray(shape, np.uint8, data, strides=(self.row_step, self.point_step, 1))
 
-    def numbers_of(self, data: np.ndarray, offset: int, kind: str, size: int) -> np.ndarray:
-        """Return a view of one number of each point, shaped (height, width)."""
-        order = '>' if self.is_bigendian else '<'
-        strides = (self.row_step, self.point_step)
-        return np.ndarray((self.height, self.width), f'{order}{kind}{size}', data, offset, strides)
-
 
 class _Field(NamedTuple):
     """Some bytes of each point: a number, or else bytes that are not told apart."""
 
     offset: int
     size: int
+    is_number: bool = True
     is_float: bool = False
     is_coordinate: bool = False
 
@@ -147,8 +144,9 @@ def encode_cloud(payload: bytes, topic: Topic, resolution: float) -> bytes:
         outside_points = cloud.data.copy()
         shape.bytes_of(outside_points)[:] = 0
         parts.append(pack_bytes(outside_points))
-    for field in _columns(cloud, is_rounded=scale > 0):
-        parts += _pack_column(cloud, field, scale)
+    fields = list(_column_fields(cloud, is_rounded=scale > 0))
+    for field, column in zip(fields, _read_columns(cloud, fields), strict=True):
+        parts += _pack_column(column, field, scale, shape.lags)
     checksum = 0
     for part in parts:
         checksum = deflate.crc32(part, checksum)
@@ -166,11 +164,14 @@ def decode_cloud(content: Buffer) -> bytes:
     message[len(head) + data_size :] = np.frombuffer(tail, np.uint8)
     if data_size > shape.points * shape.point_step:
         data[:] = unpack_bytes(reader, data_size)
+    columns = {}
     offset = 0
     while offset < shape.point_step:
-        offset += _unpack_column(reader, data, shape, offset)
+        columns[offset] = _unpack_column(reader, shape.points, shape.point_step - offset)
+        offset += columns[offset][0].nbytes
     if len(reader):
         raise _damaged('has bytes after its last column')
+    _write_columns(columns, data, shape)
     return message.tobytes()
 
 
@@ -225,14 +226,14 @@ def round_cloud(payload: bytes, topic: Topic, resolution: float) -> bytes:
     coordinates = [field for field in cloud.fields if field.is_coordinate]
     if not coordinates:
         return payload
-    data = cloud.data.copy()
-    for field in coordinates:
-        floats = _read(cloud, field).view(f'f{field.size}')
-        steps, is_off_grid = _to_steps(floats, scale)
-        bits = _from_steps(steps, scale)
+    columns = {}
+    for field, bits in zip(coordinates, _read_columns(cloud, coordinates), strict=True):
+        steps, is_off_grid = _to_steps(bits, scale)
+        columns[field.offset] = _from_steps(steps, scale)
         if is_off_grid is not None:
-            np.copyto(bits, floats.view(bits.dtype), where=is_off_grid)
-        _write(bits, data, cloud.shape, field.offset)
+            np.copyto(columns[field.offset], bits, where=is_off_grid)
+    data = cloud.data.copy()
+    _write_columns(columns, data, cloud.shape)
     return b''.join((cloud.head, data.data, cloud.tail))
 
 
@@ -281,7 +282,7 @@ def _fields_of(point: np.dtype) -> list[_Field]:
     end = 0
     for (offset, name, dtype), next_offset in zip(declared, next_offsets, strict=True):
         if end <= offset and offset + dtype.itemsize <= next_offset:
-            by_name[name] = _Field(offset, dtype.itemsize, dtype.kind == 'f')
+            by_name[name] = _Field(offset, dtype.itemsize, is_float=dtype.kind == 'f')
         end = max(end, offset + dtype.itemsize)
     if all(name in by_name and by_name[name].is_float for name in 'xyz'):
         for name in 'xyz':
@@ -289,7 +290,7 @@ def _fields_of(point: np.dtype) -> list[_Field]:
     return list(by_name.values())
 
 
-def _columns(cloud: _Cloud, is_rounded: bool) -> Iterator[_Field]:
+def _column_fields(cloud: _Cloud, is_rounded: bool) -> Iterator[_Field]:
     """Yield the parts of a point that are packed apart. Together they are the whole point."""
     is_small = cloud.shape.points < _MIN_POINTS_FOR_FIELDS
     fields = cloud.fields
@@ -301,60 +302,84 @@ def _columns(cloud: _Cloud, is_rounded: bool) -> Iterator[_Field]:
             size = field.offset - offset
             if not is_small:  # Padding is taken as integers, which numpy copies fastest.
                 size = next(fitting for fitting in (8, 4, 2, 1) if fitting <= size)
-            yield _Field(offset, size)
+            yield _Field(offset, size, is_number=not is_small)
             offset += size
         if field.size:
             yield field
             offset += field.size
 
 
-def _read(cloud: _Cloud, field: _Field) -> np.ndarray:
-    """Return the bits of a field of every point, as a flat array of unsigned integers."""
-    stored = cloud.shape.numbers_of(cloud.data, field.offset, 'u', field.size)
-    return stored.astype(f'u{field.size}', order='C').reshape(-1)
-
-
-def _write(bits: np.ndarray, data: np.ndarray, shape: _Shape, offset: int) -> None:
-    """Undo `_read`."""
-    shape.numbers_of(data, offset, 'u', bits.itemsize)[:] = bits.reshape(shape.height, -1)
-
-
-def _pack_column(cloud: _Cloud, field: _Field, scale: float) -> list[bytes]:
+def _read_columns(cloud: _Cloud, fields: list[_Field]) -> list[np.ndarray]:
+    """Return each field of every point: a number's bits as an unsigned integer, or else bytes."""
     shape = cloud.shape
-    is_rounded = field.is_coordinate and scale > 0
-    if shape.points < _MIN_POINTS_FOR_FIELDS and not is_rounded:
-        column = shape.bytes_of(cloud.data)[..., field.offset : field.offset + field.size]
-        return [_COLUMN.pack(_Kind.BYTES, field.size), pack_bytes(column.transpose(2, 0, 1))]
-    bits = _read(cloud, field)
+    points = np.ascontiguousarray(shape.bytes_of(cloud.data))
+    columns = [
+        np.empty(shape.points, f'u{field.size}' if field.is_number else (np.uint8, (field.size,)))
+        for field in fields
+    ]
+    sources = [
+        _place_of(column, field.offset, points, shape)
+        for field, column in zip(fields, columns, strict=True)
+    ]
+    _copy_columns(columns, sources, shape)
+    return columns
+
+
+def _write_columns(columns: dict[int, np.ndarray], data: np.ndarray, shape: _Shape) -> None:
+    """Put what `_read_columns` gave in `data`. The keys are the offsets in a point."""
+    in_data = shape.bytes_of(data)
+    points = np.ascontiguousarray(in_data)
+    targets = [_place_of(column, offset, points, shape) for offset, column in columns.items()]
+    _copy_columns(targets, list(columns.values()), shape)
+    if not in_data.flags.c_contiguous:
+        in_data[:] = points
+
+
+def _place_of(column: np.ndarray, offset: int, points: np.ndarray, shape: _Shape) -> np.ndarray:
+    """Return a view of where a column lies in contiguous points."""
+    dtype = column.dtype.newbyteorder('>' if shape.is_bigendian else '<')
+    strides = (shape.point_step, 1)[: column.ndim]
+    return np.ndarray(column.shape, dtype, points, offset, strides)
+
+
+def _copy_columns(targets: list[np.ndarray], sources: list[np.ndarray], shape: _Shape) -> None:
+    count = max(_CACHED_BYTES // max(shape.point_step, 1), _MIN_POINTS_FOR_FIELDS)
+    for start in range(0, shape.points, count):
+        for target, source in zip(targets, sources, strict=True):
+            target[start : start + count] = source[start : start + count]
+
+
+def _pack_column(
+    column: np.ndarray, field: _Field, scale: float, lags: tuple[int, ...]
+) -> list[bytes]:
+    if not field.is_number:
+        return [_COLUMN.pack(_Kind.BYTES, field.size), pack_bytes(column.T)]
     grid = _COLUMN.pack(_Kind.GRID, field.size)
-    if is_rounded:
-        steps, is_off_grid = _to_steps(bits.view(f'f{field.size}'), scale)
-        packed = pack_integers(steps, shape.lags)
+    if field.is_coordinate and scale:
+        steps, is_off_grid = _to_steps(column, scale)
+        packed = pack_integers(steps, lags)
         if is_off_grid is None:
             return [grid, _GRID.pack(scale, 0), packed]
-        kept = bits[is_off_grid]
+        kept = column[is_off_grid]
         places = pack_bytes(np.packbits(is_off_grid))
         return [grid, _GRID.pack(scale, len(kept)), packed, places, pack_integers(kept, [1])]
-    if field.is_float and (whole := _as_whole_numbers(bits)) is not None:
-        return [grid, _GRID.pack(1, 0), pack_integers(whole, shape.lags)]
-    return [_COLUMN.pack(_Kind.INTEGERS, field.size), pack_integers(bits, shape.lags)]
+    if field.is_float and (whole := _as_whole_numbers(column)) is not None:
+        return [grid, _GRID.pack(1, 0), pack_integers(whole, lags)]
+    return [_COLUMN.pack(_Kind.INTEGERS, field.size), pack_integers(column, lags)]
 
 
-def _unpack_column(reader: PackedReader, data: np.ndarray, shape: _Shape, offset: int) -> int:
-    """Put the next column in `data`, at `offset` in each point, and return its size."""
+def _unpack_column(reader: PackedReader, count: int, max_size: int) -> np.ndarray:
+    """Return the next column of `count` points, which have `max_size` bytes left for it."""
     kind, size = reader.unpack(_COLUMN)
-    if not 0 < size <= shape.point_step - offset:
+    if not 0 < size <= max_size:
         raise _damaged('has a column that does not fit its points')
     if kind == _Kind.BYTES:
-        planes = unpack_bytes(reader, size * shape.points).reshape(size, shape.height, -1)
-        shape.bytes_of(data)[..., offset : offset + size] = planes.transpose(1, 2, 0)
-    elif kind == _Kind.INTEGERS and size in (1, 2, 4, 8):
-        _write(unpack_integers(reader, shape.points, size), data, shape, offset)
-    elif kind == _Kind.GRID and size in _MAX_STEPS:
-        _write(_unpack_grid(reader, shape.points, size), data, shape, offset)
-    else:
-        raise _damaged('has a column of an unknown kind')
-    return size
+        return unpack_bytes(reader, size * count).reshape(size, count).T
+    if kind == _Kind.INTEGERS and size in (1, 2, 4, 8):
+        return unpack_integers(reader, count, size)
+    if kind == _Kind.GRID and size in _MAX_STEPS:
+        return _unpack_grid(reader, count, size)
+    raise _damaged('has a column of an unknown kind')
 
 
 def _unpack_grid(reader: PackedReader, count: int, size: int) -> np.ndarray:
@@ -371,12 +396,13 @@ def _unpack_grid(reader: PackedReader, count: int, size: int) -> np.ndarray:
     return bits
 
 
-def _to_steps(floats: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray | None]:
+def _to_steps(bits: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the nearest steps, in two's complement, and a mask of the floats that have none.
 
     The mask is None if all have one. The others get step 0.
     """
-    limit = _MAX_STEPS[floats.itemsize]
+    floats = bits.view(f'f{bits.itemsize}')
+    limit = _MAX_STEPS[bits.itemsize]
     with np.errstate(all='ignore'):
         steps = np.multiply(floats, scale, dtype=np.float64)
         np.rint(steps, out=steps)
@@ -384,13 +410,14 @@ def _to_steps(floats: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray 
         if not -limit <= steps.min() <= steps.max() <= limit:
             is_off_grid = ~(np.abs(steps) <= limit)
             np.copyto(steps, 0, where=is_off_grid)
-    return steps.astype(f'i{floats.itemsize}').view(f'u{floats.itemsize}'), is_off_grid
+    return steps.astype(f'i{bits.itemsize}').view(bits.dtype), is_off_grid
 
 
 def _from_steps(steps: np.ndarray, scale: float) -> np.ndarray:
     """Return the bits of the floats that the steps stand for."""
-    floats = np.empty(len(steps), f'f{steps.itemsize}')
-    np.divide(steps.view(f'i{steps.itemsize}'), scale, out=floats, dtype=np.float64)
+    floats = steps.view(f'i{steps.itemsize}').astype(f'f{steps.itemsize}')
+    if scale != 1:
+        np.divide(floats, scale, out=floats, dtype=np.float64)
     return floats.view(steps.dtype)
 
 

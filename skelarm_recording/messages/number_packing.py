@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,8 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import zstd
 
 _UINT32 = struct.Struct('<I')
+#: The lag; the first number; the bits that differ between the stored numbers, and the others.
+_INTEGERS = struct.Struct('<IQQQ')
 _SAMPLE_SIZE = 256
 #: Spread by the golden ratio, so that the sample does not fall on one ring of a lidar.
 _SAMPLE_PLACES = np.arange(_SAMPLE_SIZE) * 0.6180339887498949 % 1
@@ -69,29 +72,36 @@ def pack_integers(integers: np.ndarray, lags: Iterable[int]) -> bytes:
     lags
         How far back a similar number may lie. The best of these is used, or none.
     """
+    first = integers[0]
     lag = _best_lag(integers, lags)
     if lag:
-        differences = integers + _bias(integers.dtype)
-        differences[lag:] -= integers[:-lag]
-        integers = differences
-    parts = [_UINT32.pack(lag)]
-    for shift in range(0, 8 * integers.itemsize, 8):
-        shifted = integers >> integers.dtype.type(shift) if shift else integers
+        integers = _differences(integers, lag)
+    common = int(np.bitwise_and.reduce(integers))
+    varying = int(np.bitwise_or.reduce(integers)) ^ common
+    parts = [_INTEGERS.pack(lag, first, varying, common)]
+    for place in _varying_bytes(varying, integers.itemsize):
+        shifted = integers >> integers.dtype.type(8 * place) if place else integers
         parts.append(pack_bytes(shifted.astype(np.uint8)))
     return b''.join(parts)
 
 
 def unpack_integers(reader: PackedReader, count: int, size: int) -> np.ndarray:
     """Return the `count` integers, of `size` bytes each, that `pack_integers` was given."""
-    (lag,) = reader.unpack(_UINT32)
-    matrix = np.empty((count, size), np.uint8)
-    for place in range(size):
-        matrix[:, place] = unpack_bytes(reader, count)
-    integers = matrix.reshape(-1).view(f'<u{size}').astype(f'u{size}', copy=False)
+    lag, first, varying, common = reader.unpack(_INTEGERS)
+    if lag > count or (first | varying | common) >> 8 * size:
+        raise FormatError('it is damaged (the head of its packed numbers is malformed)')
+    integers = np.full(count, common, f'<u{size}')
+    for place in _varying_bytes(varying, size):
+        integers.view(np.uint8)[place::size] = unpack_bytes(reader, count)
+    integers = integers.astype(f'u{size}', copy=False)
     if lag:
-        integers -= _bias(integers.dtype)
-        _add_up(integers, lag)
+        _add_up(integers, lag, first)
     return integers
+
+
+def _varying_bytes(varying_bits: int, size: int) -> list[int]:
+    """Return the places of the bytes that have any of these bits, lowest first."""
+    return [place for place in range(size) if varying_bits >> 8 * place & 0xFF]
 
 
 def _bias(dtype: np.dtype) -> np.integer:
@@ -116,14 +126,26 @@ def _best_lag(integers: np.ndarray, lags: Iterable[int]) -> int:
     return choices[bits.argmin()]
 
 
-def _add_up(differences: np.ndarray, lag: int) -> None:
-    """Add to each number, in place and from the front, the one that lies `lag` before it."""
+def _differences(integers: np.ndarray, lag: int) -> np.ndarray:
+    """Return each number less the one `lag` before it, or else the one just before, biased."""
+    differences = np.empty_like(integers)
+    differences[0] = 0
+    np.subtract(integers[1:lag], integers[: lag - 1], out=differences[1:lag])
+    np.subtract(integers[lag:], integers[:-lag], out=differences[lag:])
+    differences += _bias(integers.dtype)
+    return differences
+
+
+def _add_up(differences: np.ndarray, lag: int, first: int) -> None:
+    """Undo `_differences`, in place."""
+    differences -= _bias(differences.dtype)
+    differences[0] = first
     whole = len(differences) // lag * lag
     rows = differences[:whole].reshape(-1, lag)
+    np.cumsum(rows[0], dtype=rows.dtype, out=rows[0])
     if lag < _MIN_LAG_BY_ROWS:
         np.cumsum(rows, axis=0, dtype=rows.dtype, out=rows)
     else:
-        for row in range(1, len(rows)):
-            rows[row] += rows[row - 1]
-    if whole:
-        differences[whole:] += rows[-1, : len(differences) - whole]
+        for above, row in itertools.pairwise(rows):
+            row += above
+    differences[whole:] += rows[-1, : len(differences) - whole]

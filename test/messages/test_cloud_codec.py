@@ -3,11 +3,12 @@
 import struct
 import zlib
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from skelarm_recording import FormatError, ParameterError
+from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.cloud_codec import (
     cloud_head,
@@ -21,6 +22,7 @@ from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 from skelarm_recording.messages.values import make_header
 
+GOLDEN = Path(__file__).parents[1] / 'golden'
 TOPIC = standard_topic('/points', POINT_CLOUD)
 DATATYPES = {'i1': 1, 'u1': 2, 'i2': 3, 'u2': 4, 'i4': 5, 'u4': 6, 'f4': 7, 'f8': 8}
 
@@ -53,7 +55,7 @@ SHAPES = [(1, 1, 0), (1, 50, 3), (7, 9, 5), (1, 5003, 0), (17, 301, 0), (300, 16
 def serialise(points, row_padding=0, **changes):
     height, width = points.shape
     rows = points.view(np.uint8).reshape(height, width * points.itemsize)
-    padding = np.random.default_rng(0).integers(256, size=(height, row_padding), dtype=np.uint8)
+    padding = np.arange(1, 1 + height * row_padding).astype(np.uint8).reshape(height, -1)
     values = {
         'header': make_header(1_700_000_000_123_456_789, 'lidar'),
         'height': height,
@@ -69,11 +71,6 @@ def serialise(points, row_padding=0, **changes):
         'is_dense': True,
     }
     return encode({**values, **changes}, TOPIC.schema)
-
-
-def points_of(payload, like, row_padding=0):
-    rows = decode(payload, TOPIC.schema)['data'].reshape(len(like), -1)
-    return rows[:, : rows.shape[1] - row_padding].copy().view(like.dtype)
 
 
 def scan(dtype, height, width):
@@ -128,7 +125,7 @@ def test_the_error_is_bounded_and_rounding_again_changes_nothing(
     assert round_trip(payload, resolution) == payload
 
     before = points.view(format).ravel()
-    after = points_of(payload, points).view(format).ravel()
+    after = decode(payload, TOPIC.schema)['data'].view(format)
     assert (before != after).sum() > 500
     last_places = np.spacing(np.maximum(abs(before), abs(after)))
     for old, new, last_place in np.column_stack([before, after, last_places]).tolist():
@@ -184,6 +181,16 @@ def test_a_cloud_whose_points_cannot_be_found_is_exact(changes):
     assert round_trip(payload, 0.01) == payload
 
 
+def test_a_message_in_big_endian_cdr_is_rounded():
+    def message(*coordinates):
+        head = struct.pack('>4xiII4sIII', 1, 2, 4, b'map', 1, 1, 3)
+        for place, name in enumerate([b'x', b'y', b'z']):
+            head += struct.pack('>I4sIB3xI', 2, name, 4 * place, DATATYPES['f4'], 1)
+        return head + struct.pack('>?3xIII3f?', True, 12, 12, 12, *coordinates, True)
+
+    assert round_trip(message(1.26, -2.34, 0.04), 0.1) == message(1.3, -2.3, 0)
+
+
 def test_another_definition_of_the_type_is_exact():
     payload = serialise(scan(XYZI, 2, 20))
     assert round_trip(payload, 0.01, Topic('/points', POINT_CLOUD, 'uint8[] data')) == payload
@@ -221,6 +228,43 @@ def test_an_impossible_resolution_is_refused(function, resolution):
         function(serialise(scan(XYZI, 1, 1)), TOPIC, resolution)
 
 
+def golden_message(height, width, offset=0.0):
+    """Coordinates are multiples of 0.25 m, plus `offset`."""
+    points = np.zeros((height, width), POINT_TYPES['unaligned'])
+    rows, columns = np.indices(points.shape)
+    points['x'] = columns**3 % 101 / 4 + offset
+    points['y'] = (rows**2 - columns) / 4 + offset
+    points['z'] = np.where(columns % 7, offset, np.nan)
+    points['intensity'] = columns % 3
+    points['ring'] = rows
+    points['time'] = 0.5 + columns / 1024
+    return serialise(points, row_padding=2)
+
+
+@pytest.mark.parametrize(
+    ('name', 'shape'), [('cloud_v1.bin', (16, 256)), ('small_cloud_v1.bin', (2, 9))]
+)
+def test_clouds_of_version_1_are_read(name, shape):
+    assert decode_cloud((GOLDEN / name).read_bytes()) == golden_message(*shape)
+
+
+@pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
+def test_a_real_lidar_is_small_and_right(shared):
+    with open_recording(shared / 'public/bags/ouster_os1.mcap') as run:
+        payload = next(iter(run.messages(['/os1_cloud_node/points']))).data
+    exact = encode_cloud(payload, TOPIC, 0)
+    assert decode_cloud(exact) == payload
+    assert len(exact) < 0.13 * len(payload)
+
+    rounded = encode_cloud(payload, TOPIC, 0.001)
+    assert len(rounded) < 0.08 * len(payload)
+    before = decode(payload, TOPIC.schema)['data'].reshape(-1, 48)
+    after = decode(decode_cloud(rounded), TOPIC.schema)['data'].reshape(-1, 48)
+    assert np.array_equal(after[:, 12:], before[:, 12:])
+    errors = after.view('<f4')[:, :3] - before.view('<f4')[:, :3]
+    assert 0.00049 < abs(errors).max() < 0.00051
+
+
 def small_content():
     points = scan(XYZI, 2, 4)
     points['x'][1, 1] = np.nan
@@ -244,12 +288,13 @@ def test_every_changed_byte_and_every_cut_is_noticed(function):
 @pytest.mark.filterwarnings('error')
 def test_nonsense_under_a_right_checksum_raises_no_other_error():
     content = small_content()
+    size = len(decode_cloud(content))
     refused = 0
     for place in range(9, len(content)):
         for value in (0, 3, 255):
             changed = content[:place] + bytes([value]) + content[place + 1 :]
             try:
-                assert len(decode_cloud(with_checksum(changed))) == len(decode_cloud(content))
+                assert len(decode_cloud(with_checksum(changed))) == size
             except FormatError:
                 refused += 1
     assert refused > 500
