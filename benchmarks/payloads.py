@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from PIL import Image
 
 from benchmarks.photographs import photographs
 from benchmarks.senders import BLANK, from_template, serialise
@@ -226,3 +227,49 @@ def images(
     """A cycle of only eight, since each image is compressed by itself."""
     for pixels in photographs(width, height, 3):
         yield serialise(topic, **array_to_image(pixels[:, ::-1] if mirrored else pixels, 'rgb8'))
+
+
+def _room_depths(width: int, height: int, focal_px: float, phase: float) -> np.ndarray:
+    """Return the metres to the room's walls, floor and ceiling, and to five balls in view."""
+    right = (np.arange(width) - width / 2) / focal_px
+    down = (np.arange(height)[:, None] + 0.5 - height / 2) / focal_px
+    walls = _ranges(-np.arctan(right), phase) / np.hypot(1, right)
+    depths = np.minimum(walls, np.where(down > 0, 0.8, -1.8) / down)
+    ray_squared = right**2 + down**2 + 1
+    for ball in range(5):
+        x, y, z = np.sin(phase + 2 * ball), 0.5 - 0.2 * ball, 1.2 + 0.4 * ball
+        along = (right * x + down * y + z) / ray_squared
+        inside = along**2 - (x**2 + y**2 + z**2 - 0.25**2) / ray_squared
+        depths = np.where(inside > 0, np.minimum(depths, along - np.sqrt(abs(inside))), depths)
+    return depths
+
+
+def stereo_depths(width: int, height: int, count: int = 8) -> Iterator[np.ndarray]:
+    """Yield uint16 millimetres, as a stereo camera with a 5 cm baseline and an 80° view gives.
+
+    Disparity has noise of 0.08 pixels, most of it shared by the pixels of a matching window, and
+    comes in 32nds of a pixel. So noise and steps both grow with the square of the range. Zeros
+    are where only one eye sees, and in patches where matching fails.
+    """
+    random = np.random.default_rng(0)
+    focal_px = 0.6 * width
+    metres_by_disparity = 0.05 * focal_px
+
+    def blobs(size_px: int) -> np.ndarray:
+        coarse = random.standard_normal((height // size_px, width // size_px), np.float32)
+        smooth = np.asarray(Image.fromarray(coarse).resize((width, height), Image.BICUBIC))
+        return smooth / smooth.std()
+
+    for phase in np.linspace(0, 2 * np.pi, count, endpoint=False):
+        disparity = metres_by_disparity / _room_depths(width, height, focal_px, phase)
+        in_other_eye = np.arange(width) - disparity
+        leftmost_so_far = np.minimum.accumulate(in_other_eye[:, ::-1], axis=1)[:, ::-1]
+        is_hole = (in_other_eye < 0) | (in_other_eye > leftmost_so_far) | (blobs(10) > 1.75)
+        noisy = disparity + 0.078 * blobs(5) + 0.018 * blobs(1)
+        millimetres = 1000 * metres_by_disparity / (np.rint(32 * noisy) / 32)
+        yield np.where(is_hole, 0, np.rint(millimetres)).astype(np.uint16)
+
+
+def depth_images(topic: Topic, rate: int, width: int, height: int) -> Iterator[bytes]:
+    for millimetres in stereo_depths(width, height):
+        yield serialise(topic, **array_to_image(millimetres, '16UC1'))
