@@ -5,7 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from benchmarks.traffic import topics_of, traffic
-from skelarm_recording.formats.bag.bag_metadata import metadata_text, offered_qos_text
+from skelarm_recording.formats.bag.bag_metadata import (
+    BagDescription,
+    ListedFile,
+    ListedTopic,
+    offered_qos_text,
+)
 
 #: Messages are received this long after their stamps.
 LATENCY_NS = 200_000
@@ -47,8 +52,11 @@ def write_robot_bag(
             writer.add_message(channels[name], time_ns, data, time_ns)
             counts[name], times_ns[1:] = counts[name] + 1, [time_ns]
         writer.finish()
-    listed = [(n, t.type, offered_qos_text(t), counts[n]) for n, t in topics.items()]
-    text = metadata_text(listed, 'robot_0.mcap', times_ns[0], times_ns[-1] - times_ns[0])
-    lines = ['rosbag2_bagfile_information:', *(f'  {line}' for line in text.splitlines())]
-    (folder / 'metadata.yaml').write_text('\n'.join(lines) + '\n')
+    listed = [
+        ListedTopic(n, t.type, offered_qos_text(t), '', counts[n]) for n, t in topics.items()
+    ]
+    only = ListedFile(
+        'robot_0.mcap', times_ns[0], times_ns[-1] - times_ns[0], sum(counts.values())
+    )
+    (folder / 'metadata.yaml').write_text(BagDescription(listed, [only]).to_document())
     return folder

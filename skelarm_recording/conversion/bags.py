@@ -13,7 +13,6 @@ from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.span_log import SpanLog
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.clocks import Span, spans_of
-from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
@@ -59,12 +58,13 @@ class BagSource:
             name: topic for name, topic in bag.topics.items() if options.selection.keeps(name)
         }
         self._spans, notes = spans_of(bag, options.clock or ('received' if is_copied else ''))
-        self.metadata = read_note(bag.note)
+        self.metadata = bag.notes.metadata()
         self.metadata.complete &= not bag.damage
         self.metadata.topics = {
             name: topic for name, topic in bag.silent.items() if options.selection.keeps(name)
         }
-        self.metadata.notes += [*notes, *bag_notes(bag, [] if is_copied else list(self.topics))]
+        self.metadata.notes += notes
+        self.metadata.notes += bag.remarks if is_copied else bag_notes(bag, self.topics)
         self.metadata.notes += (
             f'when it was recorded, {text}'
             for (name, kind), text in problems_of(self.metadata.health.get('topics', {}))

@@ -27,6 +27,7 @@ from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, move_into_place
 from skelarm_recording.formats.bag.note import users_note
 from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.formats.bag.side_records import records_of_others
 from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
 from skelarm_recording.formats.naming import part_name
 from skelarm_recording.formats.registry import BAG_FORMATS, FORMATS
@@ -161,7 +162,8 @@ def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
         for messages, part, target in reversed(list(zip(runs, parts, targets, strict=True))):
             with atomic_output(target, job.overwrite) as path:
                 reported, own_note = source.reported(messages), functools.partial(note, part)
-                write_bag(topics, reported, path, target.name, job.format, own_note)
+                records = records_of_others(source.bag.paths, notes)
+                write_bag(topics, reported, path, target.name, job.format, own_note, records)
         notes += source.notes() + incomplete_mark_notes(source.metadata, job.format)
     return ConversionResult(targets, notes)
 

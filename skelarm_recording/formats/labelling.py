@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import json
 import os
 import shutil
@@ -29,6 +30,8 @@ from skelarm_recording.files import (
     sync,
 )
 from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.bag_folder import folder_metadata, store_labels
+from skelarm_recording.formats.bag.layout import is_bag_folder, listing_beside
 from skelarm_recording.formats.bag.mcap_file import McapFile
 from skelarm_recording.formats.bag.mcap_records import MAGIC as MCAP_MAGIC
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
@@ -67,7 +70,7 @@ class _Pending(NamedTuple):
 
 
 def read_metadata(path: Path) -> Metadata:
-    """Return the metadata of a whole archive or MCAP file of ours, or of a state log.
+    """Return the metadata of a whole archive or MCAP file of ours, a state log or a bag folder.
 
     Raises
     ------
@@ -85,8 +88,9 @@ def set_labels(path: Path, changes: Changes) -> dict[str, Label]:
 def label_files(paths: Iterable[Path], changes: Changes) -> dict[Path, dict[str, Label]]:
     """Set labels, or remove those that are None, and return all that each file then has.
 
-    An archive is appended to. The other formats are copied, and the copy takes their place. A
-    change of the same run that was cut short is finished first.
+    An archive is appended to. A bag folder, or a file of one, gets them in its ``metadata.yaml``.
+    The other formats are copied, and the copy takes their place. A change of the same run that was
+    cut short is finished first.
 
     Raises
     ------
@@ -95,11 +99,11 @@ def label_files(paths: Iterable[Path], changes: Changes) -> dict[Path, dict[str,
     WriteError
         If writing fails. The next call for the run finishes the change.
     """
-    real = {path: existing(path).resolve() for path in paths}
+    real = {path: _holder_of_labels(existing(path).resolve()) for path in paths}
     runs: dict[Path, list[Path]] = {}
     for path in dict.fromkeys(real.values()):
-        if path.is_dir():
-            raise FormatError(f'{path} is a folder: only finished files can be labelled')
+        if path.is_dir() and not is_bag_folder(path):
+            raise FormatError(f'{path} is a folder: only finished files and bags can be labelled')
         runs.setdefault(_pending_path(path), []).append(path)
     labels: dict[Path, dict[str, Label]] = {}
     for files in runs.values():
@@ -107,6 +111,10 @@ def label_files(paths: Iterable[Path], changes: Changes) -> dict[Path, dict[str,
             finish_labelling(files)
             labels.update(_label_run(files, changes))
     return {path: labels[real[path]] for path in real}
+
+
+def _holder_of_labels(path: Path) -> Path:
+    return path.parent if listing_beside(path) else path
 
 
 def finish_labelling(files: Sequence[Path]) -> None:
@@ -121,7 +129,7 @@ def finish_labelling(files: Sequence[Path]) -> None:
         with contextlib.suppress(OSError):  # Labels can be read in a folder that is read-only.
             remove_partial_copies(path)
     for path, identity in named.items():
-        if path.is_file() and not path.is_symlink():
+        if (path.is_file() or is_bag_folder(path)) and not path.is_symlink():
             # A file that can no longer take the change must not block every later one.
             with _write_errors(path), contextlib.suppress(FormatError, ParameterError):
                 _finish_file(path, identity, pending.changes)
@@ -209,6 +217,8 @@ def _write_errors(path: Path) -> Iterator[None]:
 
 
 def _open(path: Path) -> _Opened:
+    if is_bag_folder(path):
+        return _open_bag_folder(path)
     with existing(path).open('rb') as file:
         start = file.read(512)
     format = format_by_content(start)
@@ -261,6 +271,11 @@ def _copy_state_log(source: Path, target: Path, document: str) -> None:
                         shutil.copyfileobj(content, member, 1 << 20)
                 except zipfile.BadZipFile as error:
                     raise FormatError(f'{source} is damaged ({error})') from error
+
+
+def _open_bag_folder(folder: Path) -> _Opened:
+    metadata = folder_metadata(folder)
+    return _Opened(metadata, functools.partial(store_labels, folder), is_in_place=True)
 
 
 def _open_mcap(path: Path) -> _Opened | None:

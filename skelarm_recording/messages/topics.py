@@ -42,6 +42,8 @@ class Topic:
         The QoS that the publishers offered; latched means transient-local.
     qos : str
         Each publisher's whole QoS, as rosbag2 spells ``offered_qos_profiles``; empty if unknown.
+    type_hash : str
+        ROS's hash of the type, like ``RIHS01_...``; empty if unknown.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Topic:
     reliable: bool = True
     latched: bool = False
     qos: str = field(default='', repr=False)
+    type_hash: str = field(default='', repr=False)
 
     @functools.cached_property
     def schema(self) -> Schema:

@@ -21,7 +21,7 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import join_events
 from skelarm_recording.model.frames import JOINT_CHANNELS, FrameBlock, Frames
 from skelarm_recording.model.loss_spans import loss_spans
-from skelarm_recording.model.metadata import WENT_SILENT, silence_text
+from skelarm_recording.model.metadata import WENT_SILENT, Metadata, silence_text
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Stream, Table
 
@@ -51,7 +51,7 @@ class JoinedRecording(Recording):
         """
         runs: list[list[_PlacedPart]] = []
         for each in self.placed:
-            if not runs or _follows_jump(each.part):
+            if not runs or follows_jump(each.part.metadata):
                 runs.append([])
             runs[-1].append(each)
         if len(runs) == 1:
@@ -71,8 +71,9 @@ def join_parts(parts: Sequence[Recording], path: Path) -> JoinedRecording:
     return _join(parts, path, sorted(set(range(1, min(numbers[-1], 100_000))) - set(numbers)))
 
 
-def _follows_jump(part: Recording) -> bool:
-    return 'clock jumped' in part.metadata.began_because
+def follows_jump(metadata: Metadata) -> bool:
+    """Return whether a part began because the clock jumped."""
+    return 'clock jumped' in metadata.began_because
 
 
 def _place(parts: Sequence[Recording], origin_ns: int) -> list[_PlacedPart]:
@@ -81,7 +82,7 @@ def _place(parts: Sequence[Recording], origin_ns: int) -> list[_PlacedPart]:
     end_ns = origin_ns
     for number, part in enumerate(parts):
         metadata = part.metadata
-        if placed and _follows_jump(part):
+        if placed and follows_jump(metadata):
             # Messages may outlast the frames, and the runs must not overlap.
             log = parts[number - 1].recorded_log
             if log and (span := log.span_ns()):
@@ -101,21 +102,9 @@ def _join(parts: Sequence[Recording], path: Path | None, missing: list[int]) -> 
     first = next((part.metadata for part in parts if len(part)), parts[0].metadata)
     placed = _place(parts, first.start_ns)
     episodes = [{'time': p.seconds, 'label': f'part {p.part.metadata.part}'} for p in placed]
-    unfinished = [part.metadata for part in parts if not part.metadata.complete]
-    whole = dataclasses.replace(
-        parts[0].metadata,
-        start_ns=first.start_ns,
-        urdf=next((part.metadata.urdf for part in parts if part.metadata.urdf), ''),
-        complete=not (missing or unfinished),
-        ended_because=parts[-1].metadata.ended_because,
-        topics={k: v for part in parts for k, v in part.metadata.topics.items()},
-        examples={k: v for part in reversed(parts) for k, v in part.metadata.examples.items()},
-        health=_joined_health(placed),
-        notes=list(dict.fromkeys(text for part in parts for text in part.metadata.notes)),
-        extra={**first.extra, 'episodes': episodes},
-    )
-
-    join_events(whole, [(each.part.metadata, each.shift_ns) for each in placed])
+    whole = joined_metadata([(each.part.metadata, each.shift_ns) for each in placed], first)
+    whole.complete &= not missing
+    whole.extra = {**first.extra, 'episodes': episodes}
 
     def joined(kind: str, join: Any) -> dict[str, Any]:
         by_name = collections.defaultdict(list)
@@ -144,11 +133,30 @@ def _join(parts: Sequence[Recording], path: Path | None, missing: list[int]) -> 
     return recording
 
 
-def _joined_health(placed: Sequence[_PlacedPart]) -> dict[str, Any]:
+def joined_metadata(parts: Sequence[tuple[Metadata, int]], first: Metadata) -> Metadata:
+    """Return the metadata of parts, each with its shift in ns. Time starts as `first`'s does."""
+    known = [metadata for metadata, _ in parts]
+    whole = dataclasses.replace(
+        known[0],
+        start_ns=first.start_ns,
+        urdf=next((own.urdf for own in known if own.urdf), ''),
+        complete=all(own.complete for own in known),
+        ended_because=known[-1].ended_because,
+        topics={k: v for own in known for k, v in own.topics.items()},
+        examples={k: v for own in reversed(known) for k, v in own.examples.items()},
+        health=_joined_health(parts, first.start_ns),
+        notes=list(dict.fromkeys(text for own in known for text in own.notes)),
+    )
+    join_events(whole, parts)
+    return whole
+
+
+def _joined_health(parts: Sequence[tuple[Metadata, int]], origin_ns: int) -> dict[str, Any]:
     topics: dict[str, dict[str, Any]] = {}
     spans: dict[str, float] = {}
-    for part, _, seconds, shift_ns in placed:
-        for name, report in part.metadata.health.get('topics', {}).items():
+    for metadata, shift_ns in parts:
+        seconds = (metadata.start_ns + shift_ns - origin_ns) / NS_PER_S
+        for name, report in metadata.health.get('topics', {}).items():
             total = topics.setdefault(name, {**report, 'gaps': []})
             for key, value in report.items():
                 if value is None and not total.get(key):  # An unknown count is not 0.
@@ -171,7 +179,7 @@ def _joined_health(placed: Sequence[_PlacedPart]) -> dict[str, Any]:
             span = report['received'] / report['rate'] if report['rate'] else 0.0
             spans[name] = spans.get(name, 0.0) + span
             total['rate'] = total['received'] / spans[name] if spans[name] else 0.0
-    healths = [(p.part.metadata.part, p.part.metadata.health) for p in placed]
+    healths = [(metadata.part, metadata.health) for metadata, _ in parts]
     problems = [
         f'part {part}: {text}' for part, own in healths for text in own.get('problems', ())
     ]

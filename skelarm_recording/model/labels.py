@@ -54,5 +54,30 @@ def is_label(value: object) -> bool:
 
 def labels_text(labels: Mapping[str, Label]) -> str:
     """Spell labels as they are typed."""
-    spelt = {k: str(v).lower() if isinstance(v, bool) else v for k, v in labels.items()}
-    return ' '.join(f'{key}={value}' for key, value in spelt.items())
+    return ' '.join(f'{key}={text}' for key, text in custom_data_of(labels).items())
+
+
+def custom_data_of(labels: Mapping[str, Label]) -> dict[str, str]:
+    """Return labels as rosbag2's ``custom_data``, which has only text."""
+    return {key: _spelt(value) for key, value in labels.items()}
+
+
+def labels_of(custom_data: Mapping[str, str], known: Mapping[str, Label]) -> dict[str, Label]:
+    """Return ``custom_data`` as labels that are spelt the same. Those `known` keep their type."""
+    labels: dict[str, Label] = {}
+    for key, text in custom_data.items():
+        guess = known.get(key, text)
+        if key not in known or _spelt(guess) != text:
+            guess = _typed(text)
+        labels[key] = guess if _spelt(guess) == text else text  # 1.10 is no number here.
+    return labels
+
+
+def label_item(key: str, text: str) -> str:
+    """Return the ``KEY=VALUE`` that gives a label which is spelt exactly as `text`."""
+    is_plain = text and text == text.strip() and _spelt(_typed(text)) == text
+    return f'{key}={text}' if is_plain else f'{key}="{text}"'
+
+
+def _spelt(value: Label) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -16,7 +16,7 @@ import numpy as np
 
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.formats.bag.clocks import spans_of
-from skelarm_recording.formats.bag.note import read_note, recorded_metadata
+from skelarm_recording.formats.bag.note import recorded_metadata
 from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
@@ -69,9 +69,9 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
     try:
         parts = _open_spans(path, msg_paths, RecorderSettings(rate=0), clock)
     except EmptyBagError as error:
-        if not error.note:  # Otherwise our recorder wrote it, and heard nothing.
+        if not error.metadata:  # Otherwise our recorder wrote it, and heard nothing.
             raise
-        return Recording(None, read_note(error.note), path=Path(path), format='bag')
+        return Recording(None, error.metadata, path=Path(path), format='bag')
     return parts[0] if len(parts) == 1 else _joined(parts, path)
 
 
@@ -110,11 +110,12 @@ def open_bag_messages(path: Path) -> Recording:
     )
 
 
-def bag_notes(bag: Bag, names: Sequence[str]) -> list[str]:
+def bag_notes(bag: Bag, names: Iterable[str]) -> list[str]:
     """Say what is left out of a bag, and which of the named topics cannot be decoded."""
     undefined = (name for name in names if name in bag.undefined)
     return [
         *bag.remarks,
+        *(f'{path}: its {n} attachments are left out' for path, n in bag.attachments.items()),
         *(f'{n} is kept, but not decoded: {bag.undefined[n]}' for n in undefined),
     ]
 
@@ -125,17 +126,17 @@ def _open_spans(
     with contextlib.ExitStack() as stack:
         bag, report = stack.enter_context(Bag(path, msg_paths)), DamageReport(Path(path))
         spans, notes = spans_of(bag, clock)
-        stored = read_note(bag.note)
         notes = [*notes, *bag_notes(bag, bag.names)]
-        stored.notes = [*stored.notes, *notes]
         settings, parts = dataclasses.replace(settings, all=True), list[BagRecording]()
         for span in spans:
             arrival = sum(len(part.axis.entries) for part in parts)
             axis = BagAxis(span, settings, clock != 'received', arrival)
             if axis.rows:
+                stored = bag.notes.metadata(span.segment)
+                stored.notes = [*stored.notes, *notes]
                 parts.append(BagRecording(axis, stored, report))
         if not parts:
-            raise EmptyBagError(f'{path}: the bag has no messages ({"; ".join(bag.damage)})', '')
+            raise EmptyBagError(f'{path}: the bag has no messages ({"; ".join(bag.damage)})')
         report.warnings += bag.damage
         bag.on_damage = report.warn
         parts[0].on_close.append(stack.pop_all().close)

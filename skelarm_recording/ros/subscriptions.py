@@ -183,7 +183,7 @@ class Subscriptions:
             before = reader.topic
         elif publishers:
             kind = publishers[0].topic_type
-            topic = Topic(name, kind, definition_of(kind))
+            topic = Topic(name, kind, definition_of(kind), type_hash=_type_hash(publishers[0]))
             assert topic.schema  # Parsing it now refuses a definition that is past the limits.
             # A latched publisher gives a newcomer its past, so no start is too late for it.
             durabilities = {info.qos_profile.durability for info in publishers}
@@ -278,3 +278,9 @@ class Subscriptions:
     def close(self) -> None:
         """Stop taking messages in the background. Call this before the node is destroyed."""
         self._short_lived.close()
+
+
+def _type_hash(publisher: object) -> str:
+    """Return the hash of a publisher's type. Humble has none, nor has a node that is not ROS."""
+    found = getattr(publisher, 'topic_type_hash', None)
+    return str(found) if found and found.version > 0 else ''

@@ -106,7 +106,7 @@ def test_a_topic_with_no_definition_is_kept_as_bytes_and_named(tmp_path, run_cli
     assert list(copy.read(['/grip'])) == list(source.read(['/grip'])) != []
 
 
-def test_an_exported_bag_has_the_metadata_of_humble_and_reads_in_mcap(tmp_path, run_cli):
+def test_an_exported_bag_has_metadata_that_humble_reads_and_reads_in_mcap(tmp_path, run_cli):
     from mcap.reader import make_reader
     from rosbags.rosbag2 import Reader
     from ruamel.yaml import YAML
@@ -118,7 +118,7 @@ def test_an_exported_bag_has_the_metadata_of_humble_and_reads_in_mcap(tmp_path, 
     stated = YAML(typ='safe').load(tmp_path / 'out: 1/metadata.yaml')[
         'rosbag2_bagfile_information'
     ]
-    assert (stated['version'], stated['message_count']) == (5, 31)
+    assert (stated['version'], stated['message_count']) == (8, 31)
     assert stated['duration']['nanoseconds'] == 29 * SECOND // 100
     with Reader(tmp_path / 'out: 1') as reader:
         offered = {c.topic: c.ext.offered_qos_profiles[0].durability for c in reader.connections}

@@ -22,6 +22,8 @@ from skelarm_recording.formats.bag.mcap_records import (
     MAGIC,
     NOTE,
     RECORD_HEAD,
+    ROSBAG2,
+    TYPE_HASH,
     Op,
     inner_records,
     sized_fields,
@@ -199,14 +201,17 @@ class McapFile(ChunkedStorage):
                     reliable,
                     latched or about.get('latching') in ('1', 'true'),
                     qos,
+                    about.get(TYPE_HASH, ''),
                 )
             elif opcode == Op.METADATA:
                 title, table = sized_fields(body, 0)
                 about = text_mapping(table)
                 if title.decode() == NOTE:
                     self.note = about.get('metadata', '')
-                elif found := re.search(r'ros_distro: (\w+)', ''.join(about.values())):
-                    self.distro = found[1]
+                elif title.decode() == ROSBAG2:
+                    self.description = about.get('serialized_metadata', '')
+                    if found := re.search(r'ros_distro: (\w+)', self.description):
+                        self.distro = found[1]
         except ValueError as error:
             raise FormatError('the description of a topic is damaged') from error
 

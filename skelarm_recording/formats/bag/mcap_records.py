@@ -15,6 +15,8 @@ from skelarm_recording.messages.buffers import Buffer, deflate
 MAGIC = b'\x89MCAP0\r\n'
 #: The name of the metadata record that holds the recording's metadata.
 NOTE = 'skelarm_recording'
+#: That of the record in which rosbag2 describes a file, and a channel's key for its type's hash.
+ROSBAG2, TYPE_HASH = 'rosbag2', 'topic_type_hash'
 #: A record's opcode and length.
 RECORD_HEAD = struct.Struct('<BQ')
 #: A chunk's first and last time, and the size and checksum of its content.
@@ -46,6 +48,7 @@ class Op(enum.IntEnum):
     MESSAGE_INDEX = 7
     CHUNK_INDEX = 8
     ATTACHMENT = 9
+    ATTACHMENT_INDEX = 10
     STATISTICS = 11
     METADATA = 12
     METADATA_INDEX = 13

@@ -1,4 +1,4 @@
-"""Finding the whole chunks of an uncompressed MCAP file that may be cut off or damaged anywhere.
+"""Finding the whole chunks of an MCAP file of ours that may be cut off or damaged anywhere.
 
 Only a chunk's content has a checksum. So no length outside one is trusted: chunks are found by the
 shape of their heads, and the caller compares what lies between them with what was written there.
@@ -16,13 +16,21 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.bag.mcap_records import MESSAGE_HEAD, Op, inner_records
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.mcap_records import MESSAGE_HEAD, RECORD_HEAD, Op, inner_records
+from skelarm_recording.formats.bag.storage import decompress
 from skelarm_recording.messages.buffers import deflate
 
-#: The opcode, length, two times, size, checksum, an empty name of a method, and the size again.
-_HEAD = re.compile(rb'\x06(.{5}\0\0\0).{16}(.{5}\0\0\0)(.{4})\0\0\0\0\2', re.DOTALL)
-_HEAD_BYTES = 49
-_LENGTH_OVER_SIZE = 40
+#: The opcode, length, two times, size, checksum, the name of a method, and the size as stored.
+_HEAD = re.compile(
+    rb'\x06(?P<length>.{5}\0\0\0).{16}(?P<size>.{5}\0\0\0)(?P<checksum>.{4})'
+    rb'(?:\0\0\0\0(?P=size)|\x04\0\0\0zstd(?P<packed_size>.{5}\0\0\0))',
+    re.DOTALL,
+)
+#: The length of a head with no method, and of one with zstd.
+_HEAD_BYTES, _ZSTD_HEAD_BYTES = 49, 53
+_ZSTD_METHOD = b'\x04\0\0\0zstd'
+_METHOD_AT = 37
 
 FileBytes = bytes | mmap.mmap
 
@@ -77,12 +85,12 @@ def file_bytes(file: BinaryIO) -> FileBytes:
 def whole_chunks(data: FileBytes, start: int = 0) -> Iterator[WholeChunk]:
     """Yield each chunk that passes its checksum."""
     while head := _HEAD.search(data, start):
-        size = _content_size(head)
-        if size and head.end() + size <= len(data):
-            content = data[head.end() : head.end() + size]
-            if struct.pack('<I', deflate.crc32(content)) == head[3]:
-                start = head.end() + size
-                yield WholeChunk(head.start(), start, content)
+        end = head.end() + _stored_size(head)
+        if head.end() < end <= len(data):
+            content = _unpacked(data[head.end() : end], head)
+            if content and struct.pack('<I', deflate.crc32(content)) == head['checksum']:
+                start = end
+                yield WholeChunk(head.start(), end, content)
                 continue
         start = head.start() + 1
 
@@ -90,8 +98,11 @@ def whole_chunks(data: FileBytes, start: int = 0) -> Iterator[WholeChunk]:
 def is_torn(data: FileBytes, start: int) -> bool:
     """Return whether the rest of a file is a chunk that was cut short, or was never written."""
     if head := _HEAD.match(data, start):
-        return head.end() + _content_size(head) > len(data)
-    return len(data) - start < _HEAD_BYTES or is_unwritten(data, start)
+        return head.end() + _stored_size(head) > len(data)
+    method_at = start + _METHOD_AT
+    is_packed = data[method_at : method_at + len(_ZSTD_METHOD)] == _ZSTD_METHOD
+    head_bytes = _ZSTD_HEAD_BYTES if is_packed else _HEAD_BYTES
+    return len(data) - start < head_bytes or is_unwritten(data, start)
 
 
 def is_unwritten(data: FileBytes, start: int) -> bool:
@@ -99,7 +110,18 @@ def is_unwritten(data: FileBytes, start: int) -> bool:
     return re.compile(rb'[^\0]').search(data, start) is None
 
 
-def _content_size(head: re.Match[bytes]) -> int:
-    """Return the size that a head gives, or 0 if its length disagrees."""
-    length, size = (int.from_bytes(number, 'little') for number in head.group(1, 2))
-    return size if length == size + _LENGTH_OVER_SIZE else 0
+def _stored_size(head: re.Match[bytes]) -> int:
+    """Return how many bytes follow a head, or 0 if its length disagrees."""
+    length = int.from_bytes(head['length'], 'little')
+    size = int.from_bytes(head['packed_size'] or head['size'], 'little')
+    return size if RECORD_HEAD.size + length == len(head[0]) + size else 0
+
+
+def _unpacked(stored: bytes, head: re.Match[bytes]) -> bytes:
+    """Return a chunk's content, or nothing if it does not unpack."""
+    if not head['packed_size']:
+        return stored
+    try:
+        return bytes(decompress(stored, 'zstd', int.from_bytes(head['size'], 'little')))
+    except FormatError:
+        return b''

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from skelarm_recording.formats.bag.mcap_records import (
     sized_fields,
 )
 from skelarm_recording.messages.buffers import deflate
+
+_ATTACHMENT_TIMES_BYTES = 16
 
 
 class IndexPlace(NamedTuple):
@@ -44,6 +47,7 @@ class Summary:
         self.counts: Counter[int] = Counter()
         self._chunks: list[bytes] = []
         self._metadata: list[bytes] = []
+        self._attachments: list[bytes] = []
         self._span_ns: tuple[int, int] | None = None
 
     @property
@@ -78,6 +82,21 @@ class Summary:
         place = struct.pack('<QQ', offset, size)
         self._metadata.append(record(Op.METADATA_INDEX, place, sized(name)))
 
+    def add_attachment(self, offset: int, attachment: bytes) -> None:
+        """Note an attachment, given its record."""
+        names_at = RECORD_HEAD.size + _ATTACHMENT_TIMES_BYTES
+        names = sized(*itertools.islice(sized_fields(attachment, names_at), 2))
+        data_size_at = names_at + len(names)
+        self._attachments.append(
+            record(
+                Op.ATTACHMENT_INDEX,
+                struct.pack('<QQ', offset, len(attachment)),
+                attachment[RECORD_HEAD.size : names_at],
+                attachment[data_size_at : data_size_at + 8],
+                names,
+            )
+        )
+
     def ending(self, offset: int) -> bytes:
         """Return all that follows the last of the data, which ends at this offset."""
         data_end = record(Op.DATA_END, bytes(4))
@@ -86,6 +105,7 @@ class Summary:
             Op.SCHEMA: self.schemas,
             Op.CHANNEL: self.channels,
             Op.CHUNK_INDEX: self._chunks,
+            Op.ATTACHMENT_INDEX: self._attachments,
             Op.METADATA_INDEX: self._metadata,
             Op.STATISTICS: [self._statistics()],
         }
@@ -105,7 +125,7 @@ class Summary:
             self.counts.total(),
             len(self.schemas),
             len(self.channels),
-            0,  # Attachments.
+            len(self._attachments),
             len(self._metadata),
             len(self._chunks),
             *self.span_ns,

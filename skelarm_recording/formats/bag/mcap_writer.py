@@ -16,11 +16,18 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import GrowingFile
-from skelarm_recording.formats.bag.bag_metadata import metadata_text, offered_qos_text
+from skelarm_recording.formats.bag.bag_metadata import (
+    BagDescription,
+    ListedFile,
+    ListedTopic,
+    offered_qos_text,
+)
 from skelarm_recording.formats.bag.mcap_records import (
     MAGIC,
     NOTE,
     RECORD_HEAD,
+    ROSBAG2,
+    TYPE_HASH,
     Op,
     channel_record,
     chunk_head,
@@ -34,10 +41,12 @@ from skelarm_recording.formats.bag.mcap_records import (
     text_mapping,
 )
 from skelarm_recording.formats.bag.mcap_summary import IndexPlace, Summary
+from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.labels import custom_data_of
 
 CHUNK_BYTES = 4 << 20
 BAG_START = file_start('ros2')
@@ -52,12 +61,15 @@ class McapWriter:
     ----------
     summary
         What the file holds so far.
+    is_compressed
+        Whether the next chunks are compressed with zstd.
     """
 
     def __init__(self, file: GrowingFile, is_compressed: bool = False) -> None:
         self.file = file
         self.summary = Summary()
-        self._is_compressed = is_compressed
+        self.is_compressed = is_compressed
+        self._note = ''
         #: The definitions for the next chunk and the one after it, where a checksum covers them.
         self._new = self._repeated = b''
         if file.size:
@@ -80,7 +92,7 @@ class McapWriter:
         return next(
             at
             for op, at, _, start in whole_records(path, path.stat().st_size)
-            if op == Op.METADATA and start[RECORD_HEAD.size :].startswith(sized('rosbag2'))
+            if op == Op.METADATA and start[RECORD_HEAD.size :].startswith(sized(ROSBAG2))
         )
 
     @property
@@ -100,6 +112,8 @@ class McapWriter:
                 chunks[-1][-1].append(IndexPlace(channel, at, size))
             elif op == Op.METADATA:
                 summary.add_metadata(at, size, next(sized_fields(start, RECORD_HEAD.size)))
+            elif op == Op.ATTACHMENT:
+                summary.add_attachment(at, start)
             elif op == Op.SCHEMA:
                 summary.schemas.append(start)
             elif op == Op.CHANNEL:
@@ -109,9 +123,18 @@ class McapWriter:
 
     def write_note(self, note: str) -> None:
         """Store the recording's metadata. Of several notes, the last counts."""
+        self._note = note
         self._write_metadata(NOTE, note_record(note))
 
-    def _write_metadata(self, name: str, record: bytes) -> None:
+    def copy_record(self, record: bytes) -> None:
+        """Add a metadata record or an attachment of another file."""
+        if record[0] == Op.ATTACHMENT:
+            self.summary.add_attachment(self.file.size, record)
+            self.file.write(record)
+        else:
+            self._write_metadata(next(sized_fields(record, RECORD_HEAD.size)), record)
+
+    def _write_metadata(self, name: str | bytes, record: bytes) -> None:
         self.summary.add_metadata(self.file.size, len(record), name)
         self.file.write(record)
 
@@ -135,6 +158,8 @@ class McapWriter:
             qos = offered_qos_text(topic, publishers)
             schema = schema_record(number, topic.type, encoding, topic.definition)
             about = {'offered_qos_profiles': qos}
+            if topic.type_hash:
+                about[TYPE_HASH] = topic.type_hash
             channel = channel_record(number, number, topic.name, 'cdr', about)
             self.summary.schemas.append(schema)
             self.summary.channels.append(channel)
@@ -163,11 +188,9 @@ class McapWriter:
 
     def _write_chunk(self, heads: np.ndarray, payloads: list[bytes]) -> None:
         file = self.file
-        definitions = b''
-        if not self._is_compressed:  # It is being recorded, and may have to be salvaged.
-            definitions = self._repeated + self._new
+        definitions = self._repeated + self._new
         content = [definitions, *message_records(heads, payloads)]
-        if self._is_compressed:
+        if self.is_compressed:
             stored = [zstd.compress(b''.join(content))]
             head = chunk_head(content, heads['log_time'], 'zstd', len(stored[0]))
         else:
@@ -187,19 +210,28 @@ class McapWriter:
         file.write(b''.join(indexes.values()))
         self.summary.add_chunk(start, head, places)
 
-    def finish(self, file_name: str) -> str:
-        """Write the summary, and return the text that rosbag2 keeps in ``metadata.yaml``."""
-        summary, topics = self.summary, []
+    def finish(self, file_name: str) -> BagDescription:
+        """Write the summary, and return what rosbag2 keeps in ``metadata.yaml``."""
+        summary = self.summary
+        topics = []
         for (name, count), schema, channel in zip(
             self.counts.items(), summary.schemas, summary.channels, strict=True
         ):
-            topics.append((name, type_of(schema), qos_of(channel), count))
+            topic = ListedTopic(name, type_of(schema), qos_of(channel), hash_of(channel), count)
+            topics.append(topic)
         first_ns, last_ns = summary.span_ns
-        text = metadata_text(topics, file_name, first_ns, last_ns - first_ns)
+        noted = read_note(self._note)
+        description = BagDescription(
+            topics,
+            [ListedFile(file_name, first_ns, last_ns - first_ns, summary.counts.total())],
+            custom_data_of(noted.labels),
+            str(noted.system.get('ros_distro', '')),
+        )
         # From Jazzy on, rosbag2 takes the version, and so the spelling of QoS, from this record.
-        self._write_metadata('rosbag2', metadata_record('rosbag2', {'serialized_metadata': text}))
+        pairs = {'serialized_metadata': description.to_text()}
+        self._write_metadata(ROSBAG2, metadata_record(ROSBAG2, pairs))
         self.file.write(summary.ending(self.file.size))
-        return text
+        return description
 
 
 def note_record(note: str) -> bytes:
@@ -219,8 +251,17 @@ def topic_of(channel: bytes) -> str:
 
 def qos_of(channel: bytes) -> str:
     """Return the offered QoS in a channel's record."""
-    *_, about = sized_fields(channel, RECORD_HEAD.size + 4)
-    return text_mapping(about)['offered_qos_profiles']
+    return _about(channel)['offered_qos_profiles']
+
+
+def hash_of(channel: bytes) -> str:
+    """Return the hash of the type in a channel's record, if it has one."""
+    return _about(channel).get(TYPE_HASH, '')
+
+
+def _about(channel: bytes) -> dict[str, str]:
+    *_, pairs = sized_fields(channel, RECORD_HEAD.size + 4)
+    return text_mapping(pairs)
 
 
 def message_indexes(heads: np.ndarray, offsets: np.ndarray) -> dict[int, bytes]:

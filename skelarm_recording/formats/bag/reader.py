@@ -18,8 +18,8 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
+from skelarm_recording.formats.bag.file_notes import FileNotes
 from skelarm_recording.formats.bag.layout import METADATA, bag_files
-from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
@@ -34,6 +34,7 @@ from skelarm_recording.formats.bag.storage import (
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import RawMessage, SentMessage
 from skelarm_recording.sampling.latched import STATIC_TOPICS
@@ -70,11 +71,11 @@ class _ChunkPiece(NamedTuple):
 
 
 class EmptyBagError(FormatError):
-    """A bag has no messages, though it may have a `note`."""
+    """A bag has no messages. If we wrote it, it has `metadata`."""
 
-    def __init__(self, text: str, note: str) -> None:
+    def __init__(self, text: str, metadata: Metadata | None = None) -> None:
         super().__init__(text)
-        self.note = note
+        self.metadata = metadata
 
 
 class Bag:
@@ -94,6 +95,10 @@ class Bag:
         A sentence for each missing or damaged part; and a callback for those found later.
     remarks
         Sentences on what the bag holds that is never read, and on its metadata.
+    paths, notes
+        Its files, and what they say of the recording.
+    attachments
+        How many each file has, which only a copy keeps.
     """
 
     def __init__(self, path: Path, msg_paths: Sequence[Path] = ()) -> None:
@@ -105,24 +110,28 @@ class Bag:
         self.remarks: list[str] = []
         self.damage: list[str] = []
         self.on_damage: Callable[[str], object] = str
-        self.note = ''
+        self.attachments: dict[Path, int] = {}
         self._definitions = Definitions(msg_paths)
         self._converters: dict[str, Ros1Converter] = {}
         self._unpacker, self._last_loaded = Unpacker(), list[_File]()
-        paths, missing, remarks, stated_count = bag_files(self.path)
+        self.paths, missing, remarks, stated_count, custom_data = bag_files(self.path)
+        self.notes = FileNotes(custom_data)
         self.remarks += remarks
         try:
             self._pieces = self._split_at_resets(
-                [item for path in paths for item in self._register_file(path)]
+                [item for path in self.paths for item in self._register_file(path)]
             )
             if missing and sum(self.counts.values()) == stated_count:
                 self.remarks.append(f'its files have other names than {METADATA} gives')
             else:
                 self.damage[:0] = missing
+            if not missing:
+                lacking = self.notes.missing_parts()[:20]
+                self.damage += [f'{self.path} lacks part {number}' for number in lacking]
             if not self._pieces:
                 reasons = '; '.join(self.damage + self.remarks)
                 text = f'{path}: the bag has no messages' + (f' ({reasons})' if reasons else '')
-                raise EmptyBagError(text, self.note)
+                raise EmptyBagError(text, self.notes.metadata() if self.notes.are_ours else None)
         except BaseException:
             self.close()
             raise
@@ -339,9 +348,9 @@ class Bag:
                 file.is_ros1 = storage.connections[key].serialization == 'ros1'
         self._register_silent(storage)
         self.damage += [f'{path}: {sentence}' for sentence in storage.damage]
-        self.note = self.note or storage.note
+        self.notes.add(path, storage)
         if storage.attachments:
-            self.remarks.append(f'{path}: its {storage.attachments} attachments are left out')
+            self.attachments[path] = storage.attachments
         named = {key for key, number in file.topics.items() if number >= 0}
         return [(file, chunk) for chunk in chunks if not named.isdisjoint(chunk.ids)]
 
@@ -350,7 +359,9 @@ class Bag:
         name, kind = '/' + connection.topic.lstrip('/'), type_of(connection)
         # Scripts write bags with no QoS, and these topics are of no use unless they are latched.
         is_latched = connection.latched or (not connection.qos and matches(name, STATIC_TOPICS))
-        topic = Topic(name, kind, '', connection.reliable, is_latched, connection.qos)
+        topic = Topic(
+            name, kind, '', connection.reliable, is_latched, connection.qos, connection.type_hash
+        )
         known = self.topics.get(name)
         if connection.serialization not in ('cdr', 'ros1'):
             return self._leave_out(name, f'it is {connection.serialization}, not a ROS message')
@@ -387,7 +398,8 @@ class Bag:
                 with contextlib.suppress(FormatError):  # There is nothing to decode.
                     definition = self._definitions.of(connection, storage.distro)
                 qos = connection.reliable, connection.latched, connection.qos
-                self.silent.setdefault(name, Topic(name, type_of(connection), definition, *qos))
+                topic = Topic(name, type_of(connection), definition, *qos, connection.type_hash)
+                self.silent.setdefault(name, topic)
 
     def _leave_out(self, name: str, reason: str) -> str:
         if (remark := f'{name} is left out: {reason}') not in self.remarks:
@@ -397,10 +409,10 @@ class Bag:
     def _split_at_resets(self, chunks: list[tuple[_File, StoredChunk]]) -> list[_ChunkPiece]:
         """Return the pieces of the chunks, each with the number of its clock segment."""
         # Our recorder begins another file when the clock jumps.
-        has_one_clock = bool(read_note(self.note).recording_id)
-        if has_one_clock or not may_have_resets([chunk for _, chunk in chunks]):
+        if self.notes.are_parts or not may_have_resets([chunk for _, chunk in chunks]):
+            segments = self.notes.number_segments({file.path for file, _ in chunks})
             return [
-                _ChunkPiece(chunk.first_ns, chunk.last_ns, 0, file, chunk)
+                _ChunkPiece(chunk.first_ns, chunk.last_ns, segments[file.path], file, chunk)
                 for file, chunk in chunks
             ]
         pieces: list[_ChunkPiece] = []

@@ -85,6 +85,8 @@ class SqliteFile(Storage):
             }
         if 'schema' in names:
             self.distro = ''.join(row['ros_distro'] for row in table('schema')[:1])
+        if 'metadata' in names:
+            self.description = ''.join(str(row['metadata']) for row in table('metadata')[-1:])
         for row in table('topics'):
             text, text_format = definitions.get(row['type'], ('', ''))
             self.connections[row['id']] = Connection(
@@ -94,6 +96,7 @@ class SqliteFile(Storage):
                 text,
                 text_format,
                 *offered_qos(row.get('offered_qos_profiles') or ''),
+                str(row.get('type_description_hash') or ''),
             )
 
     def _load(self, places: np.ndarray) -> list[bytes]:

@@ -40,6 +40,7 @@ class Connection(NamedTuple):
     reliable: bool = True
     latched: bool = False
     qos: str = ''
+    type_hash: str = ''
 
 
 class MessageIndex(NamedTuple):
@@ -102,6 +103,8 @@ class Storage(ABC):
         Whether any messages that have been read had no checksum.
     distro, note
         The ROS distribution that wrote the file, and the metadata that we stored in it.
+    description
+        The YAML in which rosbag2 describes the file.
     """
 
     #: What a file of this kind is called when it `lacks_checksums`.
@@ -114,6 +117,7 @@ class Storage(ABC):
         self.lacks_checksums = False
         self.distro = ''
         self.note = ''
+        self.description = ''
         self.attachments = 0
         self._contents: dict[tuple, Any] = {}
 

@@ -18,6 +18,7 @@ from skelarm_recording.formats.bag.mcap_salvage import (
 )
 from skelarm_recording.formats.bag.mcap_writer import (
     BAG_START,
+    hash_of,
     message_indexes,
     note_record,
     qos_of,
@@ -120,4 +121,5 @@ def _topics(definitions: Sequence[bytes]) -> Iterator[tuple[int, Topic]]:
         if channel[0] == Op.CHANNEL:
             kind, _, definition = map(bytes.decode, sized_fields(schema, RECORD_HEAD.size + 2))
             number = int.from_bytes(channel[RECORD_HEAD.size :][:2], 'little')
-            yield number, Topic(topic_of(channel), kind, definition, *offered_qos(qos_of(channel)))
+            qos = offered_qos(qos_of(channel))
+            yield number, Topic(topic_of(channel), kind, definition, *qos, hash_of(channel))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -45,10 +44,12 @@ def write_bag(
     final_name: str,
     format: str,
     note: Callable[[], str] = str,
+    records: Iterable[bytes] = (),
 ) -> None:
     """Write a ``bag`` folder or one ``mcap`` file at `path`, which will be named `final_name`.
 
     Topics with no message are named in it too. `note` is asked again after the last message.
+    `records` are the metadata records and attachments to keep from another file.
     """
     is_folder = format == 'bag'
     file_name = f'{final_name.lstrip(".")}_0.mcap' if is_folder else final_name
@@ -64,9 +65,10 @@ def write_bag(
         if file.size == empty:
             raise FormatError('there are no messages to put in a bag')
         writer.declare(topics.values())
+        for record in records:
+            writer.copy_record(record)
         if (last_note := note()) != first_note:
             writer.write_note(last_note)
-        text = writer.finish(file_name)
+        description = writer.finish(file_name)
     if is_folder:
-        document = 'rosbag2_bagfile_information:\n' + textwrap.indent(text, '  ')
-        (path / METADATA).write_text(document, 'utf-8')
+        (path / METADATA).write_text(description.to_document(), 'utf-8')

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from skelarm_recording.formats.bag.mcap_records import (
     RECORD_HEAD,
+    TYPE_HASH,
     Op,
     channel_record,
     schema_record,
@@ -49,6 +50,8 @@ class Channel(NamedTuple):
             'thinned': str(bool(self.flags & MessageFlag.THINNED)).lower(),
             'static': str(bool(self.flags & MessageFlag.STATIC)).lower(),
         }
+        if topic.type_hash:
+            about[TYPE_HASH] = topic.type_hash
         return channel_record(number, schema, topic.name, encoding, about)
 
 
@@ -80,6 +83,7 @@ class ChannelTable:
                 reliable=about['reliable'] == 'true',
                 latched=about['latched'] == 'true',
                 qos=about['offered_qos_profiles'],
+                type_hash=about.get(TYPE_HASH, ''),
             )
             flags = MessageFlag.STATIC * (about['static'] == 'true')
             flags |= MessageFlag.THINNED * (about['thinned'] == 'true')

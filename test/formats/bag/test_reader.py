@@ -20,6 +20,7 @@ from support.bags import (
 from skelarm_recording import FormatError
 from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.messages.cdr import decode
+from skelarm_recording.reading.bag_recording import bag_notes
 
 ROS2, ROS1 = Messages(), Messages(Stores.ROS1_NOETIC)
 
@@ -307,7 +308,7 @@ def test_idl_is_read_and_what_is_no_ros_message_is_named(tmp_path):
         writer.add_attachment(0, 0, 'map', 'text/plain', b'x')
         writer.finish()
     assert contents(tmp_path / 'x.mcap') == [('/leg', 1, {'from': 7, 'to': [0.5]})]
-    web, attachment = Bag(tmp_path / 'x.mcap').remarks
+    web, attachment = bag_notes(Bag(tmp_path / 'x.mcap'), [])
     assert '/web is left out: it is json' in web
     assert 'attachments' in attachment
 

@@ -1,0 +1,93 @@
+"""What the files of a bag say of the recording: our notes, and rosbag2's ``custom_data``."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.layout import parse_listing
+from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.bag.storage import Storage
+from skelarm_recording.model.joined import follows_jump, joined_metadata
+from skelarm_recording.model.labels import labels_of
+from skelarm_recording.model.metadata import Metadata
+
+#: A ``custom_data`` that is not empty. Most are, and then need no parser.
+_HAS_CUSTOM_DATA = re.compile(r'custom_data:\s+(?!~|null|\{\})')
+
+
+class FileNotes:
+    """Gathers them file by file. `custom_data` is that of ``metadata.yaml``, which prevails."""
+
+    def __init__(self, custom_data: dict[str, str] | None) -> None:
+        self._custom_data = custom_data
+        self._noted: dict[Path, Metadata] = {}
+        self._segments: dict[Path, int] = {}
+        self._paths: list[Path] = []
+        self._distro = ''
+
+    def add(self, path: Path, storage: Storage) -> None:
+        """Take those of the next file."""
+        self._paths.append(path)
+        self._distro = self._distro or storage.distro
+        if storage.note:
+            self._noted[path] = read_note(storage.note)
+        elif self._custom_data is None and _HAS_CUSTOM_DATA.search(storage.description):
+            with contextlib.suppress(FormatError):  # The bag opens without it.
+                listing = parse_listing(storage.description.encode(), key_depth=1)
+                self._custom_data = listing.custom_data
+
+    @property
+    def are_ours(self) -> bool:
+        """Whether this package wrote any of the files."""
+        return bool(self._noted)
+
+    @property
+    def are_parts(self) -> bool:
+        """Whether the files are parts of one recording of ours, each with one run of the clock."""
+        ids = {noted.recording_id for noted in self._noted.values()}
+        return len(ids) == 1 and '' not in ids
+
+    def number_segments(self, filled: Collection[Path]) -> dict[Path, int]:
+        """Return the clock segment of each file. Only those `filled` with messages begin one."""
+        segment = 0
+        are_parts = self.are_parts
+        has_messages = has_jumped = False
+        for path in self._paths:
+            noted = self._noted.get(path)
+            if noted and are_parts and follows_jump(noted):
+                has_jumped = has_messages
+            if path in filled:
+                if has_jumped:
+                    segment += 1
+                has_messages = True
+                has_jumped = False
+            self._segments[path] = segment
+        return self._segments
+
+    def metadata(self, segment: int | None = None) -> Metadata:
+        """Return the metadata of one clock segment, or of the whole bag."""
+        parts = list(self._noted.values())
+        if self.are_parts and segment is not None:
+            parts = [own for path, own in self._noted.items() if self._segments[path] == segment]
+        if self.are_parts and len(parts) > 1:
+            metadata = joined_metadata([(part, 0) for part in parts], parts[0])
+        else:
+            metadata = copy.deepcopy(parts[0]) if parts else Metadata()
+        if self._custom_data is not None:
+            metadata.labels = labels_of(self._custom_data, metadata.labels)
+        if self._distro:
+            metadata.system = {'ros_distro': self._distro, **metadata.system}
+        return metadata
+
+    def missing_parts(self) -> list[int]:
+        """Return the numbers of the parts that are missing between those of a recording."""
+        numbers = sorted(noted.part for noted in self._noted.values())
+        if not self.are_parts or len(numbers) < len(self._paths):
+            return []
+        every = range(numbers[0], min(numbers[-1], numbers[0] + 100_000))
+        return sorted(set(every) - set(numbers))
