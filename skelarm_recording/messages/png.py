@@ -11,7 +11,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer, array_bytes, deflate
+from skelarm_recording.messages.buffers import (
+    MAX_MEMBER_BYTES,
+    Buffer,
+    array_bytes,
+    deflate,
+    deflate_repeats,
+    trial_rows,
+)
 
 PNG_MAGIC = b'\x89PNG\r\n\x1a\n'
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
@@ -39,13 +46,39 @@ def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
         notes = _chunk(b'tEXt', _SAMPLES + json.dumps([pixels.dtype.str, pixels.shape]).encode())
         width, channels, depth = rows.size // height, 1, 8
     rows = rows.reshape(height, -1)
-    filtered = np.empty((height, 1 + rows.shape[1]), np.uint8)
-    filtered[:, 0], filtered[0, 1:] = _UP, rows[0]
-    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     header = _HEADER.pack(width, height, depth, _COLOUR_TYPES[channels], 0, 0, 0)
-    data = _compress(filtered) if compressed else [zlib.compress(filtered.data, 0)]
+    if not compressed:
+        data = [zlib.compress(_filtered(rows, _UP).data, 0)]
+    elif (depth, channels) == (16, 1) and _is_smaller_unfiltered(rows):
+        data = [deflate_repeats(_filtered(rows, _NONE))]
+    else:
+        data = _compress(_filtered(rows, _UP))
     chunks = (*_chunk(b'IHDR', header), *notes, *_chunk(b'IDAT', *data), *_chunk(b'IEND'))
     return b''.join((PNG_MAGIC, *chunks))
+
+
+def _filtered(rows: np.ndarray, kind: int) -> np.ndarray:
+    """Return rows of bytes as PNG stores them, each after the number of its filter."""
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0] = kind
+    if kind == _NONE:
+        filtered[:, 1:] = rows
+    else:
+        filtered[0, 1:] = rows[0]
+        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    return filtered
+
+
+def _is_smaller_unfiltered(rows: np.ndarray) -> bool:
+    """Return whether 16-bit grey repeats its values more than their differences.
+
+    A stereo camera's depth does, as it has only a few hundred values, which lie far apart.
+    """
+    plain = trial_rows(rows[1:])
+    if not plain.size:
+        return False
+    differences = plain - trial_rows(rows[:-1])
+    return len(deflate_repeats(plain)) < len(deflate_repeats(differences))
 
 
 def _compress(filtered: np.ndarray) -> list[bytes]:

@@ -73,3 +73,24 @@ def test_a_palette_gives_colours():
     image, content = Image.fromarray(picture(1, 3, 'u1')).quantize(7), io.BytesIO()
     image.save(content, 'PNG')
     assert_array_equal(png.decode_png(content.getvalue()), np.array(image.convert('RGB')))
+
+
+@pytest.mark.usefixtures('_each_deflate')
+@pytest.mark.parametrize(('is_stereo', 'max_ratio'), [(True, 0.27), (False, 0.4)])
+def test_depth_gets_the_filter_that_suits_it(is_stereo, max_ratio):
+    random = np.random.default_rng(0)
+    if is_stereo:  # With the Up filter this takes over 0.34.
+        millimetres = 600_000 / np.rint(random.normal(np.linspace(100, 130, 320), 0.6, (240, 320)))
+    else:  # With no filter this takes over 0.5.
+        millimetres = random.normal(np.linspace(1000, 6000, 320), 2, (240, 320))
+    pixels = millimetres.astype(np.uint16)
+    content = png.encode_png(pixels)
+    assert_array_equal(np.array(Image.open(io.BytesIO(content))), pixels)
+    assert_array_equal(png.decode_png(content), pixels)
+    assert len(content) < max_ratio * pixels.nbytes
+
+
+@pytest.mark.parametrize('shape', [(1, 1), (1, 30), (30, 1), (2, 2), (25, 3), (26, 3)])
+def test_16_bit_grey_of_any_shape_comes_back(shape):
+    pixels = np.random.default_rng(0).choice([0, 999, 65535], shape).astype(np.uint16)
+    assert_array_equal(png.decode_png(png.encode_png(pixels)), pixels)
