@@ -31,6 +31,7 @@ from skelarm_recording.sampling.health import (
     topic_reports,
     uncounted_loss_notes,
 )
+from skelarm_recording.series.joint_topics import recorded_commands
 
 #: A glob of topics, and its limit. The glob None means every steady topic.
 TopicLimit = tuple[str | None, float]
@@ -135,7 +136,8 @@ def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
     for message in recording.messages():
         times[message.topic].append(message.time_ns)
     counts = {name: TopicHealth.of_times(np.sort(own)) for name, own in times.items() if own}
-    return topic_reports(counts, recording.topics, {}, recording.start_ns, 0)
+    commands = recorded_commands(recording)
+    return topic_reports(counts, recording.topics, {}, recording.start_ns, 0, commands)
 
 
 def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator[str]:

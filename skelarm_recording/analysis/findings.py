@@ -84,7 +84,7 @@ def find(
     robot
         Replaces the robot that the recording holds.
     command_topic
-        The ``JointState`` topic of the joints' targets; by default those that are named like one.
+        The ``JointState`` topic of the joints' targets; by default all that command joints.
     tracking_tolerance, limit_tolerance
         How far, in radians, a joint may be from its target, and past a limit.
 
@@ -101,7 +101,7 @@ def find(
         'limit': _limits(recording, robot, limit_tolerance),
         'gap': _in_messages(run, survey),
         'loss': _losses(run),
-        'tracking': tracking_results(run, robot, command_topic, tracking_tolerance),
+        'tracking': _tracking(run, robot, command_topic, tracking_tolerance),
         'recording': _recording_faults(recording, found.items),
     }
     for kind, search in searches.items():
@@ -168,12 +168,20 @@ def _limits(recording: Recording, robot: Robot | None, tolerance: float) -> Resu
     yield Coverage('limit', True, 'each position, velocity and effort that has a limit')
     yield from (Coverage('limit', False, note.removeprefix('not checked, ')) for note in notes)
     for each in violations:
-        channel, _, joint = each.column.partition('.')
-        described = joint_channel(channel, joint, robot.joint(joint))
+        described = joint_channel(each.quantity, each.joint, robot.joint(each.joint))
         limits = tuple(described[key] for key in ('lower', 'upper') if described[key] is not None)
         text = str(each) if each.count > 1 else each.detail
         times = each.start, each.end, each.time
         yield Finding(*times, 'limit', 'ERROR', text, (each.column,), '', limits, each.column)
+
+
+def _tracking(run: RunColumns, robot: Robot | None, topic: str, tolerance: float) -> Results:
+    if robot is None:
+        try:
+            robot = robot_of(run.recording)
+        except FormatError:  # The search for limits says so.
+            robot = Robot()
+    yield from tracking_results(run, robot, topic, tolerance)
 
 
 def _in_messages(run: RunColumns, survey: Survey) -> Results:

@@ -97,7 +97,7 @@ class Query:
             yield Samples(np.full(1, np.nan), self.facts, {})
             return
         recording = self._recording
-        watch = ConditionWatch(self.condition, _joint_topics(recording), self.names)
+        watch = ConditionWatch(self.condition, joint_topics_of(recording), self.names)
         if recording.recorded_log is None:
             yield from self._of_frames()
             return
@@ -153,7 +153,7 @@ class Query:
             yield Samples(block.times, values, elements)
 
 
-def _joint_topics(recording: Recording) -> tuple[str, ...]:
+def joint_topics_of(recording: Recording) -> tuple[str, ...]:
     """Return the topics of ``q``. A bag would have to be sampled to tell, and has the default."""
     is_stored = recording.format != 'bag'
     topics = recording.channel_meta.get('q', {}).get('topics') if is_stored else None

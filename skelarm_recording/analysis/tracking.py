@@ -2,106 +2,287 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import RunColumns
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.plotting.channels import Channel
-from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import SKELARM_TARGETS
 from skelarm_recording.analysis.violations import MERGE_S
-from skelarm_recording.robot.model import Robot, bare_name
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.robot.model import JointModel, Robot, bare_name
+from skelarm_recording.sampling.joint_roles import is_named_like_command
+from skelarm_recording.series.joint_topics import recorded_commands
+from skelarm_recording.series.lines import NO_LINE, Line
+from skelarm_recording.series.run_series import RunSeries
 
 #: In radians. A sliding joint may be off by a tenth as many metres.
 TRACKING_TOLERANCE = 0.1
 #: A joint may lag this far behind its command, as every servo does by a little.
 MAX_LAG_S = 0.25
-_COMMAND_TOPIC = re.compile('command|cmd|target|desired|setpoint|reference|goal')
 #: A joint whose limits span this share of a turn may report either of two angles.
 _NEARLY_A_TURN = 0.99
+#: A joint follows a topic if it is with it for this many seconds and this many tolerances.
+_FOLLOWED_S = 1.5
+_FOLLOWED_TOLERANCES = 3
+#: A joint is on its way to a goal if it closes in by this share of the tolerance in `MAX_LAG_S`.
+_CLOSING_IN = 0.1
+#: A run is read this many seconds at a time, so that its length takes no memory.
+_WINDOW_S = 60.0
+_UNREAD_COMMANDS = ('trajectory_msgs/msg/JointTrajectory', 'control_msgs/msg/JointJog')
 
 
-def tracking_results(
-    run: RunColumns, robot: Robot | None, topic: str, tolerance: float
+class _Joint(NamedTuple):
+    """A joint, and the column that holds its position or its target."""
+
+    name: str
+    column: str
+
+
+def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float) -> Results:
+    """Yield the errors from the targets on `topic`, or else on every topic that commands joints.
+
+    Raises
+    ------
+    ParameterError
+        If there is no such `topic`.
+    """
+    sources = _positions_by_source(run)
+    commands = sorted(recorded_commands(run.recording) & sources.keys())
+    if topic:
+        commands = ['/' + topic.lstrip('/')]
+        if commands[0] not in sources:
+            known = listed([name for name in sources if name.startswith('/')]) or 'none'
+            raise ParameterError(f'there is no JointState command topic {topic}; it has {known}')
+    elif SKELARM_TARGETS in sources:
+        commands.append(SKELARM_TARGETS)
+    # `q` has the joints of a robot's own state. Without it, they are on the other topics.
+    measured = sources.get('q') or [
+        joint for name, joints in sources.items() if name not in commands for joint in joints
+    ]
+    topics = run.recording.metadata.topics
+    if unread := [name for name, own in topics.items() if own.type in _UNREAD_COMMANDS]:
+        yield Coverage('tracking', False, f'{listed(unread)}: only JointState targets are read')
+    if not commands:
+        yield Coverage('tracking', False, 'no JointState topic commands the joints of another')
+    for name in commands:
+        followers = list(_followers(run, robot, measured, sources[name], name, tolerance))
+        _read(run, followers)
+        is_certain = bool(topic) or name == SKELARM_TARGETS or is_named_like_command(name)
+        if is_certain or _is_followed(followers):
+            yield from _results(name, followers, measured, tolerance)
+        else:
+            text = f'the joints never follow {name}; if they should, give --command-topic'
+            yield Coverage('tracking', False, text)
+
+
+def _positions_by_source(run: RunSeries) -> dict[str, list[_Joint]]:
+    """Return the joints of ``q``, of skelarm's targets and of each other ``JointState`` topic."""
+    topics = run.recording.metadata.topics
+    joint_topics = {name for name, topic in topics.items() if topic.type == JOINT_STATE}
+    found: dict[str, list[_Joint]] = {}
+    for name, column in run.columns.items():
+        joint = _Joint(name.removeprefix(f'{column.channel}.'), name)
+        if column.channel in ('q', SKELARM_TARGETS):
+            found.setdefault(column.channel, []).append(joint)
+        elif column.topic in joint_topics and column.channel == f'{column.topic[1:]}.position':
+            found.setdefault(column.topic, []).append(joint)
+    return found
+
+
+def _followers(
+    run: RunSeries,
+    robot: Robot,
+    measured: Sequence[_Joint],
+    targets: Sequence[_Joint],
+    command: str,
+    tolerance: float,
+) -> Iterator[_Follower]:
+    columns = {target.name: target.column for target in targets}
+    for place, joint in enumerate(measured):
+        # Joints that have no names pair off by their places.
+        names = joint.name, bare_name(joint.name), str(place)
+        if target := next((columns[name] for name in names if name in columns), ''):
+            if joint.name.isdecimal():
+                joint = joint._replace(name=f'j{place + 1}')
+            unit = run.columns[joint.column].unit
+            yield _Follower(joint, target, command, robot.joint(joint.name), unit, tolerance)
+
+
+def _read(run: RunSeries, followers: Sequence[_Follower]) -> None:
+    if not followers:
+        return
+    names = {name for own in followers for name in (own.joint.column, own.target)}
+    recording = run.recording
+    first = 0.0 if recording.recorded_log else float(recording.times.min(initial=0))
+    inner = np.arange(first, first + recording.duration(), _WINDOW_S)[1:].tolist()
+    for start, end in zip([-math.inf, *inner], [*inner, math.inf], strict=True):
+        lines = run.lines(names, start, end)
+        for own in followers:
+            own.add(lines[own.joint.column], lines[own.target])
+
+
+def _is_followed(followers: Sequence[_Follower]) -> bool:
+    """Tell a command from, say, a second arm with the same names for its joints."""
+    moved = [own for own in followers if own.is_asked_to_move]
+    return bool(moved) and 2 * sum(own.has_followed for own in moved) >= len(moved)
+
+
+def _results(
+    command: str, followers: Sequence[_Follower], measured: Sequence[_Joint], tolerance: float
 ) -> Results:
-    """Yield the errors from the targets on `topic`, or else on all that are named like targets."""
-    commands = {
-        column.topic: column.channel
-        for column in run.columns.values()
-        if column.channel == SKELARM_TARGETS or column.channel == f'{column.topic[1:]}.position'
-    }
-    likely = [name for name in commands if not name or _COMMAND_TOPIC.search(name)]
-    topics = ['/' + topic.lstrip('/')] if topic else likely
-    if not topics:
-        hint = f'; --command-topic may be {listed(commands)}' if commands else ''
-        yield Coverage('tracking', False, f'no JointState topic is named like a command{hint}')
-    for name in topics:
-        with contextlib.closing(PlottedRun(run.recording, robot, command_topic=name)) as plotted:
-            yield from _errors(run, plotted, commands.get(name, ''), tolerance)
-
-
-def _errors(run: RunColumns, plotted: PlottedRun, command: str, tolerance: float) -> Results:
-    positions = [name for name, column in run.columns.items() if column.channel == 'q']
-    targets = [name for name, column in run.columns.items() if column.channel == command]
-    # Of the plot channels that may have limits, the joints' positions come first.
-    joints = [i for i, own in enumerate(plotted.channels) if 'lower' in own][: len(positions)]
-    followed, others = [], []
-    lines = plotted.lines(joints)[0]
-    for place, (index, (values, reference)) in enumerate(zip(joints, lines, strict=True)):
-        name, unit = plotted.channels[index]['name'], plotted.channels[index]['unit']
-        if reference is None or np.isnan(values - reference).all():
-            others.append(name)
-            continue
-        followed.append(name)
-        named = (f'{command}.{own}' for own in (name, bare_name(name), place))
-        target = next((own for own in named if own in targets), '')
-        scale = 0.1 if unit == 'm' else math.degrees(1) if unit.startswith('deg') else 1
-        if unit != 'm' and _may_wrap(plotted.channels[index], math.tau * scale):
-            values, reference = _on_one_turn(values, reference, math.tau * scale)
-        error = np.abs(values - reference)
-        low, high = _recent_range(plotted.times, reference)
-        is_off = np.fmax(low - values, values - high) > tolerance * scale
-        rows = np.flatnonzero(is_off & ~np.isnan(error))
-        for span in np.split(rows, np.flatnonzero(np.diff(plotted.times[rows]) > MERGE_S) + 1):
-            times = plotted.times[span]
-            if len(span):
-                worst = int(error[span].argmax())
-                text = f'{name} is up to {error[span[worst]]:.3g} {unit} from {plotted.ref_label}'
-                start, end, peak = times[[0, -1, worst]].tolist()
-                own = positions[place]
-                yield Finding(start, end, peak, 'tracking', 'WARN', text, (own,), target, (), own)
-    if followed:
+    checked = [own.joint for own in followers if own.is_checked]
+    for own in followers:
+        yield from own.findings
+    if checked:
         rule = f'over {tolerance:g} rad or {tolerance / 10:g} m, beyond a lag of {MAX_LAG_S:g} s,'
-        text = f'errors of {rule} from {plotted.ref_label}, at the frames, of {listed(followed)}'
-        yield Coverage('tracking', True, text)
-    if others or not followed:
+        names = listed([joint.name for joint in checked])
+        yield Coverage('tracking', True, f'errors of {rule} from {command}, of {names}')
+    columns = {joint.column for joint in checked}
+    others = [joint.name for joint in measured if joint.column not in columns]
+    if others or not checked:
         yield Coverage('tracking', False, f'{command} has no target for {listed(others) or "any"}')
 
 
-def _may_wrap(channel: Channel, turn: float) -> bool:
-    lower, upper = channel['lower'], channel['upper']
-    return lower is None or upper is None or upper - lower >= _NEARLY_A_TURN * turn
+class _Follower:
+    """Compares one joint with its target, a window of time after the other.
+
+    Attributes
+    ----------
+    is_checked, has_followed
+        Whether it ever had a position and a target; and whether it has travelled with the target.
+    """
+
+    def __init__(
+        self,
+        joint: _Joint,
+        target: str,
+        command: str,
+        model: JointModel | None,
+        unit: str,
+        tolerance: float,
+    ) -> None:
+        self.joint = joint
+        self.target = target
+        self.findings: list[Finding] = []
+        self.is_checked = False
+        self.has_followed = False
+        self._command = command
+        self._unit = 'm' if model and model.slide else unit or 'rad'
+        scale = _scale_of(self._unit)
+        self._tolerance = tolerance * scale
+        self._turn = math.tau * scale if self._unit != 'm' and _may_wrap(model) else 0.0
+        self._positions = NO_LINE
+        self._targets = NO_LINE
+        self._target_range = (math.inf, -math.inf)
+        self._worst_error = 0.0
+
+    @property
+    def is_asked_to_move(self) -> bool:
+        """Whether its target has moved far enough to tell if it follows."""
+        low, high = self._target_range
+        return high - low >= _FOLLOWED_TOLERANCES * self._tolerance
+
+    def add(self, positions: Line, targets: Line) -> None:
+        """Take the values of the next window."""
+        known = len(self._positions.times)
+        positions = _continued(self._positions, positions)
+        targets = _continued(self._targets, targets)
+        if self._turn:
+            targets = Line(targets.times, np.unwrap(targets.values, period=self._turn))
+        if len(targets.times):
+            low, high = self._target_range
+            self._target_range = min(low, targets.values.min()), max(high, targets.values.max())
+            # Until a target has stood for the lag, the joint may be anywhere.
+            first = positions.times.searchsorted(targets.times[0] + MAX_LAG_S - 1e-9)
+            if max(known, first) < len(positions.times):
+                self._compare(positions, targets, max(known, int(first)))
+        self._positions = _tail(positions)
+        self._targets = _tail(targets)
+
+    def _compare(self, positions: Line, targets: Line, first: int) -> None:
+        self.is_checked = True
+        times = positions.times[first:]
+        latest = targets.times.searchsorted(times, 'right') - 1
+        wanted = targets.values[latest]
+        errors = self._errors(positions.values[first:], wanted)
+        rows = np.flatnonzero(np.abs(errors) > self._tolerance)
+        earliest = (targets.times.searchsorted(times[rows] - MAX_LAG_S, 'right') - 1).clip(0)
+        low, high = _ranges(targets.values, earliest, latest[rows] + 1)
+        values = wanted[rows] + errors[rows]
+        is_off = np.fmax(low - values, values - high) > self._tolerance
+        # A goal that stands still may be far away, and it takes a joint a while to get there.
+        before = (positions.times.searchsorted(times[rows] - MAX_LAG_S, 'right') - 1).clip(0)
+        progress = np.abs(self._errors(positions.values[before], wanted[rows])) - abs(errors[rows])
+        rows = rows[is_off & ~((low == high) & (progress > _CLOSING_IN * self._tolerance))]
+
+        self.has_followed |= self._travels_between(times, wanted + errors, rows)
+        if len(rows):
+            for span in np.split(rows, np.flatnonzero(np.diff(times[rows]) > MERGE_S) + 1):
+                self._note(times[span], np.abs(errors[span]))
+
+    def _travels_between(self, times: np.ndarray, values: np.ndarray, off: np.ndarray) -> bool:
+        """Tell whether it goes far enough, for long enough, between the rows where it is `off`."""
+        edges = np.unique(np.concatenate([[0], off, [len(times)]]))
+        low, high = _ranges(values, edges[:-1], edges[1:])
+        is_long = times[edges[1:] - 1] - times[edges[:-1]] >= _FOLLOWED_S
+        return bool((is_long & (high - low >= _FOLLOWED_TOLERANCES * self._tolerance)).any())
+
+    def _errors(self, positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        errors = positions - targets
+        if self._turn:
+            errors -= self._turn * np.round(errors / self._turn)
+        return errors
+
+    def _note(self, times: np.ndarray, errors: np.ndarray) -> None:
+        """Begin a finding, or extend the last."""
+        if not self.findings or times[0] - self.findings[-1].end > MERGE_S:
+            start, column = float(times[0]), self.joint.column
+            finding = Finding(start, start, start, 'tracking', 'WARN', '', (column,), self.target)
+            self.findings.append(replace(finding, subject=column))
+            self._worst_error = 0.0
+        finding = replace(self.findings[-1], end=float(times[-1]))
+        if (worst := float(errors.max())) > self._worst_error:
+            self._worst_error = worst
+            text = f'{self.joint.name} is up to {worst:.3g} {self._unit} from {self._command}'
+            finding = replace(finding, peak=float(times[errors.argmax()]), text=text)
+        self.findings[-1] = finding
 
 
-def _on_one_turn(
-    angles: np.ndarray, targets: np.ndarray, turn: float
+def _scale_of(unit: str) -> float:
+    """Return the tolerance in a unit, for one of a radian."""
+    if unit == 'm':
+        return 0.1
+    return math.degrees(1) if unit.lower().startswith('deg') else 1.0
+
+
+def _may_wrap(model: JointModel | None) -> bool:
+    lower, upper = model.position if model else (None, None)
+    return lower is None or upper is None or upper - lower >= _NEARLY_A_TURN * math.tau
+
+
+def _continued(earlier: Line, line: Line) -> Line:
+    is_known = np.isfinite(line.values)
+    times = np.append(earlier.times, line.times[is_known])
+    return Line(times, np.append(earlier.values, line.values[is_known]))
+
+
+def _tail(line: Line) -> Line:
+    """Return what the next window needs of this one."""
+    if not len(line.times):
+        return line
+    first = max(int(line.times.searchsorted(line.times[-1] - MAX_LAG_S)) - 1, 0)
+    return Line(line.times[first:].copy(), line.values[first:].copy())
+
+
+def _ranges(
+    values: np.ndarray, firsts: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the targets without their wraps, and each angle on the turn nearest to its target."""
-    targets = targets.copy()
-    is_known = np.isfinite(targets)
-    targets[is_known] = np.unwrap(targets[is_known], period=turn)
-    with np.errstate(invalid='ignore'):
-        return angles - turn * np.round((angles - targets) / turn), targets
-
-
-def _recent_range(times: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the least and greatest target of the last `MAX_LAG_S`, and NaN until there is one."""
-    import pandas as pd
-
-    recent = pd.Series(targets, pd.to_timedelta(times, 's')).rolling(pd.Timedelta(MAX_LAG_S, 's'))
-    is_early = times < times[np.isfinite(targets).argmax()] + MAX_LAG_S
-    return np.where(is_early, np.nan, recent.min()), np.where(is_early, np.nan, recent.max())
+    """Return the least and the greatest of each slice. Slices may overlap, and none is empty."""
+    bounds = np.column_stack([firsts, ends]).ravel()
+    padded = np.append(values, np.nan)
+    return np.minimum.reduceat(padded, bounds)[::2], np.maximum.reduceat(padded, bounds)[::2]

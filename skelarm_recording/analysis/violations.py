@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import ast
+import keyword
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.queries import Query, Samples, UnknownNameError
+from skelarm_recording.analysis.queries import Query, Samples, UnknownNameError, joint_topics_of
 from skelarm_recording.formats.lerobot.reading import UNKNOWN_UNIT
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.model.selection import matches
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
-from skelarm_recording.series.conditions import Condition, is_known, name_text
+from skelarm_recording.series.conditions import Condition, Name, is_known, name_text
+from skelarm_recording.series.joint_topics import measured_joint_topics
 
 #: Failures with less than this many seconds between them are one violation.
 MERGE_S = 0.5
@@ -41,6 +45,8 @@ class Violation:
         The value at `time`, and how far off it is.
     column
         The name of that value, such as ``tau.elbow``, where it is one name.
+    quantity, joint
+        Of a limit: ``q``, ``dq`` or ``tau``, and whose it is.
     """
 
     start: float
@@ -50,6 +56,8 @@ class Violation:
     detail: str
     column: str = ''
     count: int = 0
+    quantity: str = ''
+    joint: str = ''
 
     def __str__(self) -> str:
         if math.isnan(self.time):
@@ -178,6 +186,27 @@ def _limits(joint: JointModel | None, channel: str) -> tuple[float, float]:
     return max(lowers), min(uppers)
 
 
+class _JointVector(NamedTuple):
+    """A value of all joints: its channel, which of `_QUANTITIES` it is, and its name."""
+
+    channel: str
+    quantity: str
+    name: Name
+
+
+def _joint_vectors(recording: Recording) -> Iterator[_JointVector]:
+    """Yield ``q``, ``dq`` and ``tau``, and the fields of the measured joints that those lack."""
+    for quantity in _QUANTITIES:
+        yield _JointVector(quantity, quantity, (quantity,))
+    merged = joint_topics_of(recording)
+    for topic in measured_joint_topics(recording):
+        for quantity, field in () if matches(topic, merged) else _QUANTITIES.items():
+            name = (*topic.strip('/').split('/'), field)
+            # A condition cannot spell every name that a bag may give to a topic.
+            if all(word.isidentifier() and not keyword.iskeyword(word) for word in name):
+                yield _JointVector(f'{topic[1:]}.{field}', quantity, name)
+
+
 def limit_violations(
     recording: Recording, robot: Robot, tolerance: float = LIMIT_TOLERANCE
 ) -> tuple[list[Violation], list[str]]:
@@ -193,24 +222,29 @@ def limit_violations(
     found: dict[str, list[Violation]] = {}
     joints: dict[str, set[str]] = {}
     notes = []
-    for number, channel in enumerate(_QUANTITIES):
-        if not _is_in_si(recording, channel):
-            notes.append(f'not checked: {channel} is not known to be in the units of the limits')
+    for stem, channel, name in _joint_vectors(recording):
+        if not _is_in_si(recording, stem):
+            notes.append(f'not checked: {stem} is not known to be in the units of the limits')
             continue
-        query = Query(Condition(channel), recording)
+        query = Query(Condition(name_text(name)), recording)
         try:
             for samples in query.samples():
-                values = samples.values[channel,]
-                for column, own in zip(samples.elements[channel,], values.T, strict=False):
-                    joint = robot.joint(name := column.partition('.')[2])
-                    lower, upper = _limits(joint, channel)
-                    checked = joints.setdefault(name, set())
+                values = samples.values[name]
+                for element, own in zip(samples.elements[name], values.T, strict=False):
+                    joint_name = element[len(stem) + 1 :]
+                    joint = robot.joint(joint_name)
+                    limits = lower, upper = _limits(joint, channel)
+                    checked = joints.setdefault(joint_name, set())
                     if joint and math.isfinite(min(-lower, upper)) and not np.isnan(own).all():
                         checked.add(channel)
-                        unit, spans = _UNITS[joint.slide][number], found.setdefault(column, [])
-                        limits = lower, upper
+                        column = f'{stem}.{joint_name}'
+                        unit = _UNITS[joint.slide][list(_QUANTITIES).index(channel)]
+                        spans = found.setdefault(column, [])
                         allowed = tolerance * _tolerance_scale(joint, channel, limits)
                         _check_limit(spans, column, samples.times, own, limits, unit, allowed)
+                        for span in spans:
+                            span.quantity = channel
+                            span.joint = joint_name
         except UnknownNameError:
             continue
         if query.sees_frames_only and FRAMES_ONLY not in notes:

@@ -15,6 +15,7 @@ from skelarm_recording.model.loss_spans import loss_spans, untimed_losses
 from skelarm_recording.model.metadata import STAMP_COUNTS
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.series.joint_topics import recorded_commands
 
 
 def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,7 +27,8 @@ def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any
     if not metadata.rate:  # Frames end with the joints, and other topics may go on.
         end_ns = max([end_ns, *(health.last_ns or 0 for health in counts.values())])
     absent = {name: own.get('cause', '') for name, own in before.items() if not own['received']}
-    reports = topic_reports(counts, metadata.topics, absent, metadata.start_ns, end_ns)
+    commands = recorded_commands(window)
+    reports = topic_reports(counts, metadata.topics, absent, metadata.start_ns, end_ns, commands)
     unplaced = []
     for name in before:
         report = reports[name]

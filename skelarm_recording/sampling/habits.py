@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.messages.topics import JOINT_STATE, LOG, TF_MESSAGE, Topic
+from skelarm_recording.messages.topics import LOG, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
 
 #: A silence is a gap if it is longer than this many usual periods, and than this many seconds.
@@ -223,13 +223,6 @@ def _is_regular(rhythm: Rhythm, is_measurement: bool) -> bool:
         return False
     # Chance alone gives a gap only to a topic that is slow as well as uneven.
     return rhythm.jitter <= _MAX_JITTER or 2 * GAP_PERIODS * rhythm.period < MIN_GAP_S
-
-
-def joint_commands(topics: Mapping[str, Topic]) -> set[str]:
-    """Return the ``JointState`` topics beside ROS's ``joint_states``, which are on demand."""
-    names = {name for name, topic in topics.items() if topic.type == JOINT_STATE}
-    measured = {name for name in names if name.endswith('/joint_states')}
-    return names - measured if measured else set()
 
 
 def reported_habit(name: str, report: Mapping[str, Any]) -> Habit:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.loss_spans import LOSS_KINDS, LossSpan, with_loss
 from skelarm_recording.model.metadata import silence_text
@@ -18,9 +19,9 @@ from skelarm_recording.sampling.habits import (
     Rhythm,
     habit_of,
     is_announcement,
-    joint_commands,
     reported_habit,
 )
+from skelarm_recording.sampling.joint_roles import JointTraits, joint_commands
 
 _MAX_GAPS = 50
 #: A start that is later than this many seconds is a problem.
@@ -87,12 +88,17 @@ class TopicHealth:
     losses: list[LossSpan] = field(default_factory=list)
     #: Over all parts.
     rhythm: Rhythm = field(default_factory=Rhythm)
+    joint_traits: JointTraits | None = None
 
     def continued(self) -> TopicHealth:
         """Return the counts that the next part begins with, so that a gap may span the split."""
         lost = None if self.lost is None else 0
         return TopicHealth(
-            lost=lost, last_ns=self.last_ns, heard_ns=self.heard_ns, rhythm=replace(self.rhythm)
+            lost=lost,
+            last_ns=self.last_ns,
+            heard_ns=self.heard_ns,
+            rhythm=replace(self.rhythm),
+            joint_traits=self.joint_traits,
         )
 
     @classmethod
@@ -106,6 +112,11 @@ class TopicHealth:
         """Count messages as they come from the sampler."""
         self.count_times(batch.time_ns, batch.receive_ns)
         self.count_flags(batch)
+        if batch.topic.type == JOINT_STATE:
+            if self.joint_traits is None and is_standard(batch.topic, JOINT_STATE):
+                self.joint_traits = JointTraits()
+            if self.joint_traits:
+                self.joint_traits.add(batch)
 
     def count_flags(self, batch: Batch) -> None:
         """Count the thinned messages, and those with each fault flag."""
@@ -211,11 +222,22 @@ def topic_reports(
     absent: Mapping[str, str],
     start_ns: int,
     now_ns: int,
+    commands: Collection[str] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Return each topic's report. `absent` says why a requested topic has no messages."""
+    """Return each topic's report.
+
+    Parameters
+    ----------
+    absent
+        Why a requested topic has no messages.
+    commands
+        The ``JointState`` topics that are commands, where `counts` were made of times alone.
+    """
     counts = {name: TopicHealth() for name in (*topics, *absent)} | dict(counts)
     end_ns = max([now_ns, *(health.heard_ns or 0 for health in counts.values())])
-    commands = joint_commands(topics)
+    if commands is None:
+        names = (name for name, topic in topics.items() if topic.type == JOINT_STATE)
+        commands = joint_commands({n: counts[n].joint_traits or JointTraits() for n in names})
     reports = {}
     for name, health in sorted(counts.items()):
         topic = topics.get(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ import numpy as np
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import EARLIEST_NS, LATEST_NS, Recording
 from skelarm_recording.sampling import habits
-from skelarm_recording.series.lines import NO_LINE, Line, unwrap
+from skelarm_recording.series.joint_topics import recorded_commands
+from skelarm_recording.series.lines import NO_LINE, Line, in_order, unwrap
 from skelarm_recording.series.signals import Reader
 
 #: About this many messages of a topic make a block. Its overview has at most `_BUCKETS` pixels.
@@ -169,7 +171,7 @@ class LineReader:
             buckets = min(math.ceil(2 * self._pixels_per_block(topic, view)), _BUCKETS)
         gap_s, gap_times = math.inf, None
         for source, parts in found.items():
-            line = _in_order(parts)
+            line = in_order(parts)
             # The sources of a topic mostly have the same times, and so the same gaps.
             if gap_times is None or not np.array_equal(line.times, gap_times):
                 gap_s, gap_times = self._gap_s(topic, line.times), line.times
@@ -179,10 +181,14 @@ class LineReader:
                 self._samples[source, block] = line
                 self._sample_count += len(line.times)
 
+    @functools.cached_property
+    def _joint_commands(self) -> set[str]:
+        return recorded_commands(self._recording)
+
     def _gap_s(self, topic: str, times: np.ndarray) -> float:
         topics = self._recording.topics
         rhythm, _ = habits.rhythm_of(times)
-        if not rhythm.period or topic in habits.joint_commands(topics):
+        if not rhythm.period or topic in self._joint_commands:
             return math.inf
         return habits.stale_after(rhythm.period, habits.habit_of(topics[topic], rhythm))
 
@@ -224,7 +230,7 @@ class LineReader:
                 parts.append(line)
         if parts:
             parts += self._silent_ends(source, known, parts, max(gap_s, habits.MIN_FINAL_GAP_S))
-        return _in_order([NO_LINE, *parts])._replace(is_held=math.isinf(gap_s))
+        return in_order([NO_LINE, *parts])._replace(is_held=math.isinf(gap_s))
 
     def _silent_ends(
         self, source: Source, known: list[int], parts: list[Line], gap_s: float
@@ -249,12 +255,3 @@ class LineReader:
 
 def _no_value(time: float) -> Line:
     return Line(np.array([time]), np.array([np.nan]))
-
-
-def _in_order(parts: list[Line]) -> Line:
-    times = np.concatenate([part.times for part in parts])
-    values = np.concatenate([part.values for part in parts])
-    if (np.diff(times) < 0).any():
-        order = np.argsort(times, kind='stable')
-        return Line(times[order], values[order])
-    return Line(times, values)

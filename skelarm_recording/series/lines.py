@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,16 @@ class Line(NamedTuple):
 
 
 NO_LINE = Line(np.empty(0), np.empty(0))
+
+
+def in_order(parts: Sequence[Line]) -> Line:
+    """Return one line of the values of several, sorted by time."""
+    times = np.concatenate([part.times for part in parts])
+    values = np.concatenate([part.values for part in parts])
+    if (np.diff(times) < 0).any():
+        order = np.argsort(times, kind='stable')
+        return Line(times[order], values[order])
+    return Line(times, values)
 
 
 def unwrap(angles: np.ndarray) -> np.ndarray:

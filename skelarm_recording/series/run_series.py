@@ -16,6 +16,7 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, Frames, flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.series.batches import batches_near
+from skelarm_recording.series.lines import NO_LINE, Line, in_order
 from skelarm_recording.series.numbers import name_parts, number_reader
 from skelarm_recording.series.signals import JOINT_TOPICS, Reader, Signal
 
@@ -146,6 +147,16 @@ class RunSeries:
             yield from self._of_messages(topic, readers, start, end)
         if of_frames:
             yield from self._of_frames(of_frames, start, end)
+
+    def lines(
+        self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
+    ) -> dict[str, Line]:
+        """Return each name's values from `start` seconds and before `end`, in order of time."""
+        parts = {name: [NO_LINE] for name in names}
+        for name, times, values in self.read(parts, start, end):
+            is_within = (times >= start) & (times < end)
+            parts[name].append(Line(times[is_within], values[is_within]))
+        return {name: in_order(own) for name, own in parts.items()}
 
     def _of_messages(
         self, topic: str, readers: Mapping[str, Reader], start: float, end: float

@@ -13,10 +13,7 @@ STEADY = np.arange(0, 40, 0.01)
 
 
 def report_of(kind, times, name='/any'):
-    topics = {
-        name: Topic(name, kind),
-        '/joint_states': Topic('/joint_states', 'sensor_msgs/msg/JointState'),
-    }
+    topics = {name: Topic(name, kind)}
     counts = {name: TopicHealth.of_times(np.round(times * 1e9).astype(np.int64))}
     return topic_reports(counts, topics, {}, 0, 40 * 10**9)[name]
 
@@ -27,7 +24,6 @@ def report_of(kind, times, name='/any'):
         ('geometry_msgs/msg/Twist', TWO_GOALS),
         ('nav_msgs/msg/Path', TWO_GOALS),
         ('geometry_msgs/msg/PoseWithCovarianceStamped', TWO_GOALS),
-        ('sensor_msgs/msg/JointState', TWO_GOALS),
         ('rcl_interfaces/msg/ParameterEvent', STEADY[:50]),
         ('own/msg/Event', np.cumsum(np.random.default_rng(1).exponential(0.2, 150))),
         ('own/msg/Burst', np.add.outer(np.arange(0, 30, 3), np.arange(20) / 20).ravel()),

@@ -59,7 +59,7 @@ class BaseSpeed:
 
 
 class JointMotion:
-    """Which joints a ``JointState`` topic has, and when they moved.
+    """When the joints of a ``JointState`` topic moved.
 
     Attributes
     ----------
@@ -68,7 +68,6 @@ class JointMotion:
     """
 
     def __init__(self, slices: Slices) -> None:
-        self.joints: set[str] = set()
         self.fields: set[str] = set()
         self._slices = slices
         self._positions: dict[tuple[tuple[str, ...], int], Means] = {}
@@ -79,7 +78,6 @@ class JointMotion:
         for names, rows, values in fields.joints('position'):
             key = names, values.shape[1]
             if key not in self._positions and len(self._positions) < _MAX_JOINT_SETS:
-                self.joints.update(names)
                 self._positions[key] = Means(self._slices, values.shape[1])
             if key in self._positions:
                 self._positions[key].add(fields.received[rows], values)

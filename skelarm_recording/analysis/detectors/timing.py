@@ -81,7 +81,8 @@ class Arrivals:
         if len(edges) > 1:
             is_whole = ~_overlapping(edges, silences)
             if is_whole.any():
-                rates = np.interp(times, edges[:-1][is_whole], self._rates(edges)[is_whole])
+                middles = (edges[:-1] + edges[1:]) / 2
+                rates = np.interp(times, middles[is_whole], self._rates(edges)[is_whole])
         for start, end in silences:
             rates[(times > start) & (times <= end)] = 0
         return Trace(f'rate of {name} (Hz)', times, rates)

@@ -28,6 +28,7 @@ from skelarm_recording.sampling.habits import (
     is_sensor,
     reported_habit,
 )
+from skelarm_recording.series.joint_topics import recorded_commands
 
 _GAP_RULE = f'silences of over {MIN_GAP_S:g} s and {GAP_PERIODS} usual periods'
 _MESSAGE_KINDS = ('late', 'rate', 'stamps', 'frozen', 'nan', 'jump', 'impact', 'stuck')
@@ -43,6 +44,7 @@ class Verdicts:
         self._reports: Mapping[str, Any] = recording.metadata.health.get('topics', {})
         self._survey = survey
         self._topics = self._survey.topics
+        self._joint_commands = recorded_commands(recording)
         self._gaps: dict[str, list[Span]] = {}
         self._steady = {
             name: own for name, own in self._topics.items() if self._habit(name) is Habit.STEADY
@@ -75,28 +77,12 @@ class Verdicts:
         report, watched = self._reports.get(name, {}), self._topics.get(name)
         if not watched:
             return reported_habit(name, report)
-        if watched.joints and self._is_joint_command(watched):
+        if name in self._joint_commands:
             return Habit.ON_DEMAND
         # A report has the habit of a run's first part, which may be too short to show one.
         if report.get('habit') == Habit.STEADY.value:
             return Habit.STEADY
         return habit_of(watched.topic, watched.arrivals.health.rhythm)
-
-    def _is_joint_command(self, watched: Watched) -> bool:
-        """Tell whether another topic has the same joints, and is more plainly their state."""
-
-        def rank(own: Watched) -> tuple[bool, int, int]:
-            filled = len(own.joints.fields) if own.joints else 0
-            # Of two that have only positions, the state is sent more.
-            count = 0 if filled else own.arrivals.health.received
-            return own.topic.name.endswith('/joint_states'), filled, count
-
-        if not watched.joints or rank(watched)[0]:
-            return False
-        return any(
-            own.joints and watched.joints.joints <= own.joints.joints and rank(own) > rank(watched)
-            for own in self._topics.values()
-        )
 
     def _is_thinned(self, name: str) -> bool:
         report = self._reports.get(name, {})

@@ -17,7 +17,7 @@ table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nu
 th, td { text-align: left; vertical-align: top; padding: 3px 12px 3px 0;
   border-bottom: 1px solid #f1f5f9; white-space: pre-wrap }
 th, .note, figcaption { color: #526071; font-size: 13px } .note { margin: 4px 0 }
-.timed td:nth-child(-n+2) { white-space: nowrap; width: 1% }
+.timed tr > :nth-child(-n+2) { white-space: nowrap; width: 1% }
 .logs { font: 12px/1.4 ui-monospace, monospace; margin-top: 8px }
 .plots { display: grid; gap: 4px 16px;
   grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)) }

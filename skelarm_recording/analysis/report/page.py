@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
@@ -18,12 +18,14 @@ from skelarm_recording.analysis.report.charts import Span, timeline
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.pieces import (
     Plot,
+    liveliest,
     log_excerpt,
     plots_of,
     trace_chart,
     window_plots,
 )
 from skelarm_recording.analysis.report.surroundings import Views, robot_plots
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.recording import Recording
 
 #: The most rows of a table, and moments shown in detail. With these a page has a bounded size.
@@ -76,7 +78,7 @@ def report_page(
     chosen = _in_turn(found.items)[:MAX_ROWS]
     moments = _moments(chosen)
     whole = whole_window(recording)
-    body = [_facts(recording), *_summary(found, chosen, moments, whole)]
+    body = [_facts(recording), *_summary(recording, found, chosen, moments)]
     if good and other:
         body += _comparison(run, other, good[1], whole)
     if moments:
@@ -142,15 +144,21 @@ def _counts(found: Findings) -> Element:
     return tag('div', *chips, class_='counts')
 
 
-def _row(finding: Finding, link: str = '') -> list[Element | str]:
+def _row(finding: Finding, topics: Mapping[str, Topic], link: str = '') -> list[Element | str]:
     when = 'no time' if math.isnan(finding.time) else f'{finding.time:.3f} s'
     when += f' to {finding.end:.3f} s' if finding.end > finding.time else ''
     kind = tag('b', finding.kind, class_=finding.level)
-    return [tag('a', when, href=link) if link else when, kind, finding.text]
+    what = tag('span', finding.text)
+    # A topic's name need not say what it is.
+    if finding.subject in topics:
+        what.append(tag('span', f'  {topics[finding.subject].type}', class_='note'))
+    elif ' -> ' in finding.subject:
+        what.append(tag('span', '  a tf link', class_='note'))
+    return [tag('a', when, href=link) if link else when, kind, what]
 
 
 def _summary(
-    found: Findings, chosen: Sequence[Finding], moments: Sequence[_Moment], whole: Span
+    recording: Recording, found: Findings, chosen: Sequence[Finding], moments: Sequence[_Moment]
 ) -> Iterator[Element]:
     yield tag('h2', 'Findings')
     yield _counts(found)
@@ -158,10 +166,12 @@ def _summary(
     for each in (each for each in found.items if math.isfinite(each.time)):
         events[each.kind].append((each.time, each.end, each.level))
     if events:
-        yield timeline({kind: events[kind] for kind in KINDS if kind in events}, whole)
+        bars = {kind: events[kind] for kind in KINDS if kind in events}
+        yield timeline(bars, whole_window(recording))
     links = {id(each): f'#moment{n}' for n, own in enumerate(moments) for each in own.findings}
     if chosen:
-        rows = (_row(each, links.get(id(each), '')) for each in by_time(chosen))
+        topics = recording.metadata.topics
+        rows = (_row(each, topics, links.get(id(each), '')) for each in by_time(chosen))
         yield table(('Time', 'Kind', 'What'), rows, 'timed findings')
     else:
         yield tag('p', 'Nothing was found in what was looked at.')
@@ -194,7 +204,8 @@ def _details(
     (start, end), time = moment.span, moment.lead.peak
     window, first = (start - MARGIN_S, end + MARGIN_S), moment.findings[:MAX_MOMENT_FINDINGS]
     yield tag('h3', f'At {time:.3f} s')
-    yield table((), map(_row, by_time(first)), 'timed')
+    topics = run.recording.metadata.topics
+    yield table((), (_row(each, topics) for each in by_time(first)), 'timed')
     if more := sum(map(moment.has, found.items)) - len(first):
         yield note(f'{more:,} more findings are near this time.')
     plots, traces = [], []
@@ -203,10 +214,13 @@ def _details(
             plots.append(Plot(each.channels[0], each.channels, each.reference, each.limits))
         # The robot's own plots have the command beside the speed, and a scan is a picture.
         elif each.kind != 'stuck' and not views.shows(each.subject):
-            plots += plots_of(run, each.channels)[: 1 if each.trace else 2]
+            plots += liveliest(run, plots_of(run, each.channels), window, 1 if each.trace else 2)
         if each.trace:
             around = each.time - 2 * MARGIN_S, each.end + 2 * MARGIN_S
-            traces += trace_chart(each.trace, around, (each.time, each.end))
+            # Where it fits, it shares the time axis of the plots beside it.
+            is_within = start <= each.time and each.end <= end
+            shown = window if is_within else around
+            traces += trace_chart(each.trace, shown, (each.time, each.end))
     spans = [(each.time, each.end) for each in first]
     yield from _plots(run, other, plots, window, spans, traces[:_MAX_TRACES])
     yield from views.pictures(time, moment.lead)
@@ -224,7 +238,9 @@ def _plots(
     """Yield the plots asked for, and beside a single one or none, what the robot was doing."""
     plots = list(dict.fromkeys(plots))
     if len(plots) < 2:
-        plots = list(dict.fromkeys(plots + robot_plots(run)))[: MAX_PLOTS if plots else None]
+        titles = [plot.title for plot in plots]
+        others = [plot for plot in robot_plots(run) if plot.title not in titles]
+        plots = (plots + others)[: MAX_PLOTS if plots else None]
     if plots or traces:
         yield window_plots(run, plots[:MAX_PLOTS], window, spans, other, before=traces)
     else:

@@ -30,12 +30,16 @@ _OTHER_COLOUR = '#475569'
 
 
 class Plot(NamedTuple):
-    """What one chart shows: columns, and the `reference` or `limits` of a single one."""
+    """What one chart shows: columns, and the `reference` or `limits` of a single one.
+
+    An optional one is left out where it has no value, or only zeros beside other plots.
+    """
 
     title: str
     channels: tuple[str, ...]
     reference: str = ''
     limits: tuple[float, ...] = ()
+    is_optional: bool = False
 
 
 def plots_of(run: RunColumns, channels: Iterable[str]) -> list[Plot]:
@@ -65,7 +69,8 @@ def window_plots(
     except FormatError as error:
         return note(f'The values cannot be plotted: {error}')
     figures = list(before)
-    for plot in plots:
+    useful = [plot for plot in plots if not (plot.is_optional and _is_blank(plot, own, theirs))]
+    for plot in useful or plots:
         known = [name for name in plot.channels if name in own or name in theirs]
         if not known:
             figures.append(note(f'{plot.title} has no value in this window.'))
@@ -82,6 +87,27 @@ def window_plots(
             title += f'; {other_label} dashed'
         figures.append(line_chart(title, lines, window, spans, plot.limits))
     return tag('div', *figures, class_='plots')
+
+
+def _is_blank(plot: Plot, *runs: Mapping[str, Envelope]) -> bool:
+    drawn = (run[name] for run in runs for name in plot.channels if name in run)
+    return not any(values.low.any() or values.high.any() for values in drawn)
+
+
+def liveliest(run: RunColumns, plots: Sequence[Plot], window: Span, count: int) -> list[Plot]:
+    """Return the first `count` plots whose values change in the window, or else the very first."""
+    if len(plots) <= 1:
+        return list(plots)
+    try:
+        values = run.envelopes([name for plot in plots for name in plot.channels], *window, 1)
+    except FormatError:  # Drawing them will say so.
+        return list(plots[:count])
+    moving = [
+        plot
+        for plot in plots
+        if any(name in values and _movement(values[name]) for name in plot.channels)
+    ]
+    return moving[:count] or list(plots[:1])
 
 
 def trace_chart(trace: Trace, window: Span, span: Span) -> list[Element]:

@@ -15,6 +15,7 @@ from skelarm_recording.analysis.top_view.layers import drawable_topics
 from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera
+from skelarm_recording.series.joint_topics import measured_joint_topics
 
 #: The most that one moment has of each.
 MAX_CAMERAS = 3
@@ -28,7 +29,10 @@ def robot_plots(run: RunColumns) -> list[Plot]:
     topics = run.recording.metadata.topics.values()
     moving = sorted(filter(velocity_fields, topics), key=lambda topic: topic.type != ODOMETRY)
     if not moving or moving[0].type != ODOMETRY:
-        return plots_of(run, run.telling())
+        states = (run.telling(topic) for topic in measured_joint_topics(run.recording))
+        has_q = any(column.channel == 'q' for column in run.columns.values())
+        plots = plots_of(run, run.telling() if has_q else next(states, ()) or run.telling())
+        return [plot._replace(is_optional=True) for plot in plots]
     velocities = [channels_of(topic.name, velocity_fields(topic)) for topic in moving]
     place = channels_of(moving[0].name, ['pose.pose.position.x', 'pose.pose.position.y'])
     return [
