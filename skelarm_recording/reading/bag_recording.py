@@ -48,6 +48,7 @@ from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
+from skelarm_recording.series.joint_topics import recorded_commands
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
@@ -190,7 +191,8 @@ class BagRecording(Recording):
         return recorded_metadata(found, self.stored) if self.stored.recording_id else found
 
     def _health(self, counts: dict[str, TopicHealth], is_decoded: bool) -> dict[str, Any]:
-        reports = topic_reports(counts, self.axis.topics, {}, self.start_ns, 0)
+        commands = recorded_commands(self)
+        reports = topic_reports(counts, self.axis.topics, {}, self.start_ns, 0, commands)
         unknown = STAMP_COUNTS if is_decoded else STAMP_COUNTS + _CONTENT_COUNTS
         for report, key in itertools.product(reports.values(), unknown):
             del report[key]
