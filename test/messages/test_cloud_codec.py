@@ -250,6 +250,7 @@ def test_clouds_of_version_1_are_read(name, shape):
 
 @pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 def test_a_real_lidar_is_small_and_right(shared):
+    pytest.importorskip('rosbags')
     with open_recording(shared / 'public/bags/ouster_os1.mcap') as run:
         payload = next(iter(run.messages(['/os1_cloud_node/points']))).data
     exact = encode_cloud(payload, TOPIC, 0)

@@ -9,13 +9,14 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from skelarm_recording.messages import png
+from skelarm_recording.messages import buffers, png
 
 
 @pytest.fixture(params=['installed', 'zlib'])
 def _each_deflate(request, monkeypatch):
     if request.param == 'zlib':
         monkeypatch.setattr(png, 'deflate', zlib)
+        monkeypatch.setattr(buffers, 'deflate', zlib)
 
 
 def picture(seed, channels, dtype):
@@ -76,12 +77,12 @@ def test_a_palette_gives_colours():
 
 
 @pytest.mark.usefixtures('_each_deflate')
-@pytest.mark.parametrize(('is_stereo', 'max_ratio'), [(True, 0.27), (False, 0.4)])
+@pytest.mark.parametrize(('is_stereo', 'max_ratio'), [(True, 0.3), (False, 0.4)])
 def test_depth_gets_the_filter_that_suits_it(is_stereo, max_ratio):
     random = np.random.default_rng(0)
-    if is_stereo:  # With the Up filter this takes over 0.34.
+    if is_stereo:  # With the Up filter this takes over 0.38.
         millimetres = 600_000 / np.rint(random.normal(np.linspace(100, 130, 320), 0.6, (240, 320)))
-    else:  # With no filter this takes over 0.5.
+    else:  # With no filter this takes over 0.6.
         millimetres = random.normal(np.linspace(1000, 6000, 320), 2, (240, 320))
     pixels = millimetres.astype(np.uint16)
     content = png.encode_png(pixels)
