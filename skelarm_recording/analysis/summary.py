@@ -6,8 +6,6 @@ import itertools
 import math
 from typing import Any
 
-import numpy as np
-
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
@@ -80,11 +78,14 @@ def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
     log, length_ns = recording.log, seconds * NS_PER_S
     if isinstance(recording, BagRecording):
         # Its log would number the frames, which takes the stamp of every joint message.
-        rows = recording.axis.rows[topic]
-        times_ns = recording.axis.received_ns[rows]
-        is_near = np.minimum(times_ns - times_ns[0], times_ns[-1] - times_ns) < length_ns
-        batch = recording.axis.read_timed(topic, rows[is_near])
-        return batch.messages()
+        entries = recording.axis.entries[topic]
+        if entries.last_ns - entries.first_ns < 2 * length_ns:
+            return recording.axis.read_timed(topic, entries[:]).messages()
+        ends = (
+            entries[: entries.count_before(entries.first_ns + round(length_ns))],
+            entries[entries.count_before(entries.last_ns - round(length_ns) + 1) :],
+        )
+        return [m for own in ends for m in recording.axis.read_timed(topic, own).messages()]
     messages = log.read([topic])
     some = list(itertools.islice(messages, 1))
     some += itertools.takewhile(lambda m: m.receive_ns - some[0].receive_ns < length_ns, messages)

@@ -25,10 +25,12 @@ def time_ns(time: Mapping[str, int]) -> int:
 def leading_times_ns(payloads: Sequence[bytes]) -> np.ndarray:
     """Return the time that each message starts with, as a header does; 0 if it is too short."""
     size = _START.itemsize
-    starts = b''.join([payload[:size] for payload in payloads])
-    if len(starts) != size * len(payloads):
-        starts = b''.join([p[:size] if len(p) >= size else bytes(size) for p in payloads])
-    return times_of_starts(starts)
+    starts = np.fromiter(payloads, f'S{size}', len(payloads))
+    # A short message is filled up with zeros, so only one that ends in a zero may be short.
+    for row in np.flatnonzero(starts.view(np.uint8)[size - 1 :: size] == 0).tolist():
+        if len(payloads[row]) < size:
+            starts[row] = b''
+    return times_of_starts(starts.tobytes())
 
 
 def times_of_starts(starts: bytes) -> np.ndarray:

@@ -44,6 +44,12 @@ def compress(data: bytes) -> bytes:
 
 def decompress(packed: bytes, size: int) -> bytes:
     """Return the content of a frame. FormatError unless that is `size` bytes."""
+    return decompress_view(packed, size).tobytes()
+
+
+def decompress_view(packed: bytes, size: int) -> memoryview:
+    """Return the same as `decompress`, in the memory that it was unpacked into."""
+    content: Any
     if sys.platform != 'linux':
         import zstandard
 
@@ -54,7 +60,7 @@ def decompress(packed: bytes, size: int) -> bytes:
     else:
         room = np.empty(size, np.uint8)
         found = _library().ZSTD_decompress(room.ctypes.data, size, packed, len(packed))
-        content = room[: max(found, 0)].tobytes()
+        content = room[: max(found, 0)]
     if len(content) != size:
         raise FormatError('it is damaged (its zstd data does not unpack)')
-    return content
+    return memoryview(content)

@@ -5,16 +5,20 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from skelarm_recording.formats.bag.clocks import Span
+from skelarm_recording.formats.bag.reader import join_entries
+from skelarm_recording.formats.bag.storage import MESSAGE_HEAD
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.stamps import FOREIGN_NS, times_of_starts
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.selection import matches
+from skelarm_recording.reading.bag_index import NUMBERED_ENTRY, BagIndex, by_arrival
 from skelarm_recording.sampling.frame_times import FrameTimes
 from skelarm_recording.sampling.latched import STATIC_TOPICS, mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler
@@ -25,6 +29,14 @@ from skelarm_recording.writing.settings import RecorderSettings
 _CHUNKS_AT_ONCE = 16
 #: The earliest stamp of a topic is taken to be among this many of its first messages.
 _FIRST_MESSAGES = 100
+_DOUBTFUL_AT_ONCE = 10_000
+
+
+class _MessageFrames(NamedTuple):
+    """The time of each frame that a message makes; and each row's own frame, or -1."""
+
+    times_ns: np.ndarray
+    by_row: np.ndarray
 
 
 class BagAxis:
@@ -32,8 +44,8 @@ class BagAxis:
 
     Attributes
     ----------
-    rows
-        For each topic that has messages, their places in `entries`.
+    index, entries
+        The entries of all messages; and by topic, those of each that has any.
     joints
         The topics whose messages make the frames. With none, frames are at `rate`.
     """
@@ -43,12 +55,9 @@ class BagAxis:
     ) -> None:
         self.bag, self.settings, self.first_arrival = span.bag, settings, first_arrival
         self.uses_stamps = uses_stamps
-        self.entries = span.entries()
-        self.received_ns = np.ascontiguousarray(self.entries['time'])
-        numbers = np.ascontiguousarray(self.entries['topic'])
-        rows = {name: np.flatnonzero(numbers == n) for n, name in enumerate(span.bag.names)}
-        self.rows = {name: own for name, own in rows.items() if len(own)}
-        self.topics = {name: span.bag.topics[name] for name in self.rows}
+        self.index = BagIndex(span)
+        self.entries = self.index.topics
+        self.topics = {name: span.bag.topics[name] for name in self.entries}
         self.joints = [
             name
             for name, topic in self.topics.items()
@@ -61,45 +70,43 @@ class BagAxis:
         self._static = {
             n for n, t in self.topics.items() if t.latched and matches(n, STATIC_TOPICS)
         }
-        firsts = (own[0] for name, own in self.rows.items() if name not in self._static)
-        self._opened_ns = int(self.received_ns[min(firsts, default=-1)]) if self.rows else 0
+        self._last_ns = max((own.last_ns for own in self.entries.values()), default=0)
+        firsts_ns = (own.first_ns for n, own in self.entries.items() if n not in self._static)
+        self._opened_ns = min(firsts_ns, default=self._last_ns)
+        self._frames: _MessageFrames | None = None
 
-    def row_groups(self, name: str, chunks: int = 0) -> list[np.ndarray]:
-        """Split a topic's rows into groups that each lie in `chunks` chunks of the bag."""
-        rows = self.rows[name]
+    def groups(self, name: str, chunks: int = 0) -> Iterator[np.ndarray]:
+        """Yield a topic's entries in groups that each lie in at most `chunks` chunks."""
         chunks = chunks or (1 if self.topics[name].is_bulky else _CHUNKS_AT_ONCE)
-        changes = np.flatnonzero(np.diff(self.entries['piece'][rows])) + 1
-        return np.split(rows, changes[chunks - 1 :: chunks])
+        for entries in self.entries[name].blocks():
+            changes = np.flatnonzero(np.diff(entries['piece'])) + 1
+            yield from np.split(entries, changes[chunks - 1 :: chunks])
 
-    def _read(self, name: str, rows: np.ndarray) -> Batch:
-        payloads = self.bag.load(self.entries.take(rows))
+    def _batch(self, name: str, entries: np.ndarray, payloads: list[Any]) -> Batch:
         if not all(payloads):
-            rows = rows[[data is not None for data in payloads]]
+            entries = entries.compress([data is not None for data in payloads])
             payloads = [data for data in payloads if data is not None]
-        arrivals = rows + self.first_arrival
-        batch = Batch.received(self.topics[name], payloads, self.received_ns[rows], arrivals)  # type: ignore[arg-type]
+        arrivals = entries['row'] + self.first_arrival
+        batch = Batch.received(self.topics[name], payloads, entries['time'], arrivals)
         mark_descriptions(batch)
         return batch
 
-    def _rows_until(self, name: str, end_ns: int) -> np.ndarray:
-        rows = self.rows[name]
-        return rows[: rows.searchsorted(self.received_ns.searchsorted(end_ns, 'right'))]
+    def _read(self, name: str, entries: np.ndarray) -> Batch:
+        return self._batch(name, entries, self.bag.load(entries))
 
-    def rows_between(self, name: str, start_ns: int, end_ns: int) -> np.ndarray:
-        """Return the rows of a topic's messages received from `start_ns`, and before `end_ns`."""
-        rows = self.rows[name]
+    def count_before(self, name: str, time_ns: int) -> int:
+        """Return how many of a topic's `receive_times` are before a time."""
         if name in self._static:
-            times_ns = self.receive_times(name, self.received_ns[rows])
-            first, end = times_ns.searchsorted([start_ns, end_ns])
-        else:
-            first, end = rows.searchsorted(self.received_ns.searchsorted([start_ns, end_ns]))
-        return rows[first:end]
+            if time_ns <= self._opened_ns:
+                return 0
+            time_ns = max(time_ns, self._opened_ns + self._window_ns + 1)
+        return self.entries[name].count_before(time_ns)
 
     @functools.cached_property
     def start_ns(self) -> int:
         """The time of frame 0."""
         firsts = (
-            self.read_timed(name, self.rows[name][:_FIRST_MESSAGES]).time_ns
+            self.read_timed(name, self.entries[name][:_FIRST_MESSAGES]).time_ns
             for name in self.joints
         )
         times_ns = np.concatenate([self.early_frames[0], *firsts])
@@ -111,9 +118,9 @@ class BagAxis:
         sampler = Sampler(
             replace(self.settings.sampling, uses_stamps=self.uses_stamps), self.topics
         )
-        for name in self.rows.keys() - self._static:
-            rows = self._rows_until(name, self._opened_ns + self._window_ns)
-            if len(batch := self._read(name, rows)):
+        for name in self.entries.keys() - self._static:
+            entries = self.entries[name].until(self._opened_ns + self._window_ns)
+            if len(batch := self._read(name, entries)):
                 sampler.add(batch)
         sampler.start(self._opened_ns, is_forced=True)
         return sampler.state.start_ns or 0
@@ -123,47 +130,78 @@ class BagAxis:
         is_early = (received_ns <= self._opened_ns + self._window_ns) & (name in self._static)
         return np.where(is_early, self._opened_ns, received_ns)
 
-    def read_timed(self, name: str, rows: np.ndarray) -> Batch:
+    def read_timed(self, name: str, entries: np.ndarray) -> Batch:
         """Return the undamaged messages, with their times but no frames."""
-        batch = self._read(name, rows)
+        return self._timed(name, entries, self.bag.load(entries))
+
+    def _timed(self, name: str, entries: np.ndarray, payloads: list[Any]) -> Batch:
+        batch = self._batch(name, entries, payloads)
         if name in self._static:
             batch.receive_ns = self.receive_times(name, batch.receive_ns)
             batch.time_ns[batch.receive_ns == self._opened_ns] = self._origin_ns
         elif batch.topic.schema.stamped and self.uses_stamps and len(batch):
-            set_times(batch, None if rows[0] == self.rows[name][0] else 0, FOREIGN_NS, 0)
+            is_first = entries['row'][0] == self.entries[name].first_row
+            set_times(batch, None if is_first else 0, FOREIGN_NS, 0)
         return batch
 
-    def read_placed(self, name: str, rows: np.ndarray) -> Batch:
+    def read_all_timed(self, name: str) -> Iterator[Batch]:
+        """Yield a whole topic as `read_timed` does, and prepare `frames_of` on the way.
+
+        The frames need the stamps of all joint messages, which lie in the same chunks.
+        """
+        if self.rate or self._frames:
+            yield from (self.read_timed(name, entries) for entries in self.groups(name))
+            return
+        joints = self._joint_entries()
+        joint_rows = np.ascontiguousarray(joints['row'])
+        heads = []
+        done = 0
+        for entries in self.groups(name):
+            end = joint_rows.searchsorted(entries['row'][-1], 'right')
+            payloads, own_heads = self.bag.load_with_heads(entries, joints[done:end])
+            heads.append(own_heads)
+            done = end
+            yield self._timed(name, entries, payloads)
+        heads.append(self.bag.load_with_heads(joints[:0], joints[done:])[1])
+        self._frames = self._frames_from(joints, join_entries(heads, MESSAGE_HEAD))
+
+    def read_placed(self, name: str, entries: np.ndarray) -> Batch:
         """Return the undamaged messages, with their times and frames."""
-        batch = self.read_timed(name, rows)
-        if self.rate and len(batch):
-            batch.frame = FrameTimes(self.start_ns, self.rate).firsts_from(batch.time_ns)
-        elif len(batch):
-            times_ns, own_frames = self._message_frames
-            own = own_frames[batch.arrival - self.first_arrival]
-            batch.frame = np.where(own >= 0, own, times_ns.searchsorted(batch.time_ns))
+        batch = self.read_timed(name, entries)
+        if len(batch):
+            batch.frame = self.frames_of(batch.time_ns, batch.arrival)
         return batch
+
+    def frames_of(self, times_ns: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
+        """Return the frames of the messages that have these times and arrival numbers."""
+        if self.rate:
+            return FrameTimes(self.start_ns, self.rate).firsts_from(times_ns)
+        frames = self._message_frames()
+        own = frames.by_row[arrivals - self.first_arrival]
+        return np.where(own >= 0, own, frames.times_ns.searchsorted(times_ns))
 
     @functools.cached_property
     def early_frames(self) -> np.ndarray:
         """Shape (2, N): the time and row of each message that is a frame before the joints."""
         found = [np.empty((2, 0), np.int64)]
         if self.joints:
-            first_ns = min(self.received_ns[self.rows[name][0]] for name in self.joints)
-            for name in self.rows.keys() - self.joints:
+            first_ns = min(self.entries[name].first_ns for name in self.joints)
+            for name in self.entries.keys() - self.joints:
                 found += self._earlier_than(name, first_ns - self._window_ns)
         return np.hstack(found)
 
     def _earlier_than(self, name: str, end_ns: int) -> Iterator[np.ndarray]:
         """Yield the times and rows of a topic's messages, until they are past a time."""
         is_stamped = self.topics[name].schema.stamped
-        rows = self._rows_until(name, end_ns + FOREIGN_NS if is_stamped else end_ns)
+        entries = self.entries[name]
+        end = entries.count_before(end_ns + 1 + (FOREIGN_NS if is_stamped else 0))
         first, count = 0, 1
-        while first < len(rows):
-            batch = self.read_timed(name, rows[first : first + count])
+        while first < end:
+            batch = self.read_timed(name, entries[first : min(first + count, end)])
             is_early = batch.time_ns < end_ns
             is_opening = batch.has(MessageFlag.STATIC) & (batch.receive_ns == self._opened_ns)
-            yield self._valid_times(batch.where(is_early & ~is_opening))
+            if (is_frame := is_early & ~is_opening).any():
+                yield self._valid_times(batch.where(is_frame))
             if is_stamped and name not in self._static and not is_early[-1:].all():
                 return
             first, count = first + count, min(4 * count, 16 if batch.topic.is_bulky else 4096)
@@ -173,40 +211,61 @@ class BagAxis:
         pairs = np.vstack([batch.time_ns, batch.arrival - self.first_arrival])
         return np.delete(pairs, list(batch.columns.errors), axis=1)
 
-    def _joint_times(self, name: str) -> np.ndarray:
+    def _joint_entries(self) -> np.ndarray:
+        """Return the entries of all joint topics, in order of arrival."""
+        blocks = [block for name in self.joints for block in self.entries[name].blocks()]
+        entries = join_entries(blocks, NUMBERED_ENTRY)
+        return by_arrival(entries) if len(self.joints) > 1 else entries
+
+    def _are_valid(self, name: str, entries: np.ndarray) -> np.ndarray:
+        """Tell which of some messages are undamaged and well-formed."""
+        return np.isin(entries['row'], self._valid_times(self._read(name, entries))[1])
+
+    def _joint_times(self, name: str, entries: np.ndarray, heads: np.ndarray) -> np.ndarray:
         """Return the times and rows of valid joint messages. Most are judged by their size."""
-        rows = self.rows[name]
-        heads = self.bag.heads(self.entries.take(rows))
         _, firsts, kinds, counts = np.unique(
             heads['size'], return_index=True, return_inverse=True, return_counts=True
         )
-        is_valid = np.isin(rows, self._valid_times(self._read(name, rows[firsts]))[1])
-        is_valid = (is_valid[firsts] & (counts > len(rows) / 20))[kinds]
+        is_usual = self._are_valid(name, entries.take(firsts)) & (counts > len(entries) / 20)
+        is_valid = is_usual[kinds]
         doubtful = np.flatnonzero(~is_valid)
-        for some in np.array_split(doubtful, len(doubtful) // 10_000 + 1):
-            is_valid[some] = np.isin(
-                rows[some], self._valid_times(self._read(name, rows[some]))[1]
-            )
-        batch = Batch.received(self.topics[name], [b''] * len(rows), self.received_ns[rows], rows)
+        for first in range(0, len(doubtful), _DOUBTFUL_AT_ONCE):
+            some = doubtful[first : first + _DOUBTFUL_AT_ONCE]
+            is_valid[some] = self._are_valid(name, entries.take(some))
+        batch = Batch.received(self.topics[name], [b''] * len(entries), entries['time'], 0)
         if self.uses_stamps:
             set_times(batch, None, FOREIGN_NS, 0, times_of_starts(heads['start'].tobytes()))
-        return np.vstack([batch.time_ns, rows]).compress(is_valid, axis=1)
+        return np.vstack([batch.time_ns, entries['row']]).compress(is_valid, axis=1)
 
-    @functools.cached_property
-    def _message_frames(self) -> tuple[np.ndarray, np.ndarray]:
-        """The time of each frame that a message makes; and each row's own frame, or -1."""
-        times_ns, rows = np.hstack([self.early_frames, *map(self._joint_times, self.joints)])
-        order = np.lexsort((rows, np.arange(len(rows)) >= self.early_frames.shape[1], times_ns))
-        own_frames = np.full(len(self.entries), -1, np.int32)
-        own_frames[rows[order]] = np.arange(len(rows))
-        return times_ns[order], own_frames
+    def _message_frames(self) -> _MessageFrames:
+        if not self._frames:
+            joints = self._joint_entries()
+            heads = self.bag.load_with_heads(joints[:0], joints)[1]
+            self._frames = self._frames_from(joints, heads)
+        return self._frames
+
+    def _frames_from(self, joints: np.ndarray, heads: np.ndarray) -> _MessageFrames:
+        """Return the frames, given the entry and the head of each joint message."""
+        found = [self.early_frames]
+        for name in self.joints:
+            is_own = joints['topic'] == self.bag.names.index(name)
+            found.append(self._joint_times(name, joints.compress(is_own), heads.compress(is_own)))
+        times_ns, rows = np.hstack(found)
+        if (times_ns[1:] <= times_ns[:-1]).any():
+            is_joint = np.arange(len(rows)) >= self.early_frames.shape[1]
+            order = np.lexsort((rows, is_joint, times_ns))
+            times_ns, rows = times_ns[order], rows[order]
+        by_row = np.full(len(self.index), -1, np.int32)
+        by_row[rows] = np.arange(len(rows))
+        return _MessageFrames(times_ns, by_row)
 
     @functools.cached_property
     def _end_ns(self) -> int:
         """The time of the last frame."""
-        lasts = (self.read_timed(name, self.rows[name][-1:]) for name in self.joints or self.rows)
+        names = self.joints or self.entries
+        lasts = (self.read_timed(name, self.entries[name][-1:]) for name in names)
         ends_ns = [time_ns for batch in lasts for time_ns in batch.time_ns.tolist()]
-        now_ns = int(self.received_ns[-1])
+        now_ns = self._last_ns
         if self.joints:
             return max(ends_ns, default=now_ns)
         grid = FrameTimes(self.start_ns, self.rate)
@@ -216,34 +275,39 @@ class BagAxis:
     def last_message_ns(self) -> int:
         """Return the time of the last joint message, or of any message that outlasts it."""
         end_ns = self._end_ns
-        joints_ns = max(int(self.received_ns[self.rows[name][-1]]) for name in self.joints)
+        joints_ns = max(self.entries[name].last_ns for name in self.joints)
         # A chunk is not unpacked for a topic that ended before the joints, by either clock.
         ended_ns = min(end_ns, joints_ns)
-        for name, rows in self.rows.items():
-            if name not in self.joints and self.received_ns[rows[-1]] > ended_ns:
-                end_ns = max([end_ns, *self.read_timed(name, rows[-1:]).time_ns.tolist()])
+        for name, entries in self.entries.items():
+            if name not in self.joints and entries.last_ns > ended_ns:
+                end_ns = max([end_ns, *self.read_timed(name, entries[-1:]).time_ns.tolist()])
         return end_ns
 
     def extent(self) -> tuple[int, float]:
         """Return the count of frames and their seconds, taking every joint message as valid."""
         seconds = (self._end_ns - self.start_ns) / NS_PER_S
         if self.joints:
-            return self.early_frames.shape[1] + sum(
-                len(self.rows[name]) for name in self.joints
-            ), seconds
+            count = sum(len(self.entries[name]) for name in self.joints)
+            return self.early_frames.shape[1] + count, seconds
         return FrameTimes(self.start_ns, self.rate).first_from(self._end_ns) + 1, seconds
 
     def times(self) -> np.ndarray:
         """Return the time of each frame in seconds."""
         if self.joints:
-            return (self._message_frames[0] - self.start_ns) / NS_PER_S
+            return (self._message_frames().times_ns - self.start_ns) / NS_PER_S
         times_ns = FrameTimes(self.start_ns, self.rate).times_between(0, self.extent()[0])
         return (times_ns - self.start_ns) / NS_PER_S
 
     def deciding_rows(self) -> np.ndarray:
         """Return a mask of the messages that decide when the frames are."""
-        mask = self.received_ns <= self._opened_ns + self._window_ns
+        mask = np.zeros(len(self.index), bool)
         mask[self.early_frames[1]] = True
-        for name, rows in self.rows.items():
-            mask[rows if name in self.joints or name in self._static else rows[[0, -1]]] = True
+        for name, entries in self.entries.items():
+            if name in self.joints or name in self._static:
+                blocks = list(entries.blocks())
+            else:
+                opening = entries.until(self._opened_ns + self._window_ns)
+                blocks = [opening, entries[:1], entries[-1:]]
+            for block in blocks:
+                mask[block['row']] = True
         return mask

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import heapq
 import itertools
 import tempfile
 import warnings
@@ -17,7 +18,7 @@ import numpy as np
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.formats.bag.clocks import spans_of
 from skelarm_recording.formats.bag.note import recorded_metadata
-from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
+from skelarm_recording.formats.bag.reader import Bag, EmptyBagError, join_entries
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
@@ -44,6 +45,7 @@ from skelarm_recording.model.recording import (
     Recording,
 )
 from skelarm_recording.reading.bag_axis import BagAxis
+from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
 from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
@@ -130,9 +132,9 @@ def _open_spans(
         notes = [*notes, *bag_notes(bag, bag.names)]
         settings, parts = dataclasses.replace(settings, all=True), list[BagRecording]()
         for span in spans:
-            arrival = sum(len(part.axis.entries) for part in parts)
+            arrival = sum(len(part.axis.index) for part in parts)
             axis = BagAxis(span, settings, clock != 'received', arrival)
-            if axis.rows:
+            if axis.entries:
                 stored = bag.notes.metadata(span.segment)
                 stored.notes = [*stored.notes, *notes]
                 parts.append(BagRecording(axis, stored, report))
@@ -150,7 +152,7 @@ class BagRecording(Recording):
     """A bag between two clock jumps. `stored` is the metadata that our recorder put in the bag."""
 
     def __init__(self, axis: BagAxis, stored: Metadata, report: DamageReport) -> None:
-        topics = {name: BagTopic(axis, name, report) for name in axis.rows}
+        topics = {name: BagTopic(axis, name, report) for name in axis.entries}
         super().__init__(
             _SampledFrames(axis), log=_BagLog(axis, topics), path=report.path, format='bag'
         )
@@ -176,19 +178,26 @@ class BagRecording(Recording):
     def metadata(self) -> Metadata:  # type: ignore[override]
         """The metadata that the bag's indexes give. The health report uses receive times."""
         axis, robot = self.axis, RobotDescription()
-        for name in (name for name in axis.rows if name.endswith('/robot_description')):
-            robot = robot.after(axis.read_timed(name, axis.rows[name]))
-        counts = {name: TopicHealth.of_times(axis.received_ns[r]) for name, r in axis.rows.items()}
+        for name in (name for name in axis.entries if name.endswith('/robot_description')):
+            robot = robot.after(axis.read_timed(name, axis.entries[name][:]))
         found = dataclasses.replace(
             self.stored,
             start_ns=axis.start_ns,
             rate=axis.rate,
             urdf=robot.urdf,
             topics={**axis.topics, **axis.bag.silent},
-            health=self._health(counts, is_decoded=False),
+            health=self._health(self._counts(), is_decoded=False),
             complete=self.stored.complete and not axis.bag.damage,
         )
         return recorded_metadata(found, self.stored) if self.stored.recording_id else found
+
+    def _counts(self) -> dict[str, TopicHealth]:
+        """Return what the receive times tell of each topic."""
+        counts = {name: TopicHealth() for name in self.axis.entries}
+        for name, entries in self.axis.entries.items():
+            for block in entries.blocks():
+                counts[name].count_times(block['time'])
+        return counts
 
     def _health(self, counts: dict[str, TopicHealth], is_decoded: bool) -> dict[str, Any]:
         commands = recorded_commands(self)
@@ -201,10 +210,13 @@ class BagRecording(Recording):
     def verify(self) -> None:
         """Read every message against its checksum and definition, and count the malformed."""
         axis = self.axis
-        counts = {name: TopicHealth.of_times(axis.received_ns[r]) for name, r in axis.rows.items()}
-        pieces = [(rows[0], name, rows) for name in axis.rows for rows in axis.row_groups(name, 1)]
-        for _, name, rows in sorted(pieces, key=lambda piece: piece[0]):
-            batch = axis.read_timed(name, rows)
+        counts = self._counts()
+        groups = heapq.merge(
+            *(zip(itertools.repeat(name), axis.groups(name, 1)) for name in axis.entries),
+            key=lambda group: group[1]['row'][0],
+        )
+        for name, entries in groups:
+            batch = axis.read_timed(name, entries)
             for _, count, error in mark_faults([batch]):
                 counts[name].reject(count, error)
             counts[name].count_flags(batch)
@@ -225,11 +237,13 @@ class BagRecording(Recording):
     def batches(
         self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS
     ) -> Iterator[Batch]:
-        rows = self.axis.rows_between(topic, start_ns, end_ns)
+        entries = self.axis.entries[topic]
+        first = self.axis.count_before(topic, start_ns)
+        end = self.axis.count_before(topic, end_ns)
         count = 1 if self.topics[topic].is_bulky else _FIRST_BATCH
-        while len(rows):
-            batch = self.axis.read_timed(topic, rows[:count])
-            rows = rows[count:]
+        while first < end:
+            batch = self.axis.read_timed(topic, entries[first : min(first + count, end)])
+            first += count
             if len(batch):
                 fitting = BATCH_BYTES * len(batch) // batch.size
                 count = min(max(fitting, 1), BATCH_MESSAGES)
@@ -274,11 +288,14 @@ class BagRecording(Recording):
         sampler.channels.set_joint_types(
             RobotDescription().with_urdf(self.metadata.urdf).joint_types
         )
-        for name, rows in axis.rows.items():
-            first = rows[: _FIRST_JOINTS if name in axis.joints else 1]
+        for name, entries in axis.entries.items():
+            some = [entries[: _FIRST_JOINTS if name in axis.joints else 1], entries[-1:]]
             if name in whole_topics:
-                first = np.array([*first, *self._rows_of_each_shape(name)])
-            if len(batch := axis.read_timed(name, np.union1d(first, rows[-1:]))):
+                rows = self._rows_of_each_shape(name)
+                some += [own.compress(np.isin(own['row'], rows)) for own in entries.blocks()]
+            chosen = join_entries(some, NUMBERED_ENTRY)
+            chosen = chosen.take(np.unique(chosen['row'], return_index=True)[1])
+            if len(batch := axis.read_timed(name, chosen)):
                 batch.time_ns = batch.receive_ns = 0
                 sampler.add(batch)
         sampler.start(0, is_forced=True)
@@ -291,7 +308,7 @@ class BagRecording(Recording):
     def channel(self, name: str) -> np.ndarray:
         """Sample only the topics that the channel may come from."""
         axis, bare = self.axis, name.lstrip('/')
-        owners = [topic for topic in axis.rows if bare.startswith(f'{topic[1:]}.')]
+        owners = [topic for topic in axis.entries if bare.startswith(f'{topic[1:]}.')]
         if owners or bare in JOINT_CHANNELS:
             grid = self.grid.of_topics(frozenset(owners))  # type: ignore[attr-defined]
             if bare in grid.shapes:
@@ -313,13 +330,13 @@ class _BagLog(StoredLog):
         self._axis = axis
 
     def count(self, topic: str) -> int:
-        return len(self._axis.rows[topic])
+        return len(self._axis.entries[topic])
 
     def span_ns(self) -> tuple[int, int]:
         axis = self._axis
         ends_ns = [
-            axis.receive_times(name, axis.received_ns[rows[[0, -1]]])
-            for name, rows in axis.rows.items()
+            axis.receive_times(name, np.array([own.first_ns, own.last_ns]))
+            for name, own in axis.entries.items()
         ]
         return int(np.min(ends_ns)), int(np.max(ends_ns))
 
@@ -334,8 +351,11 @@ class _SampledFrames(Frames):
 
     def _sample(self, mask: np.ndarray) -> Frames:
         """Return the frames that some of the messages make."""
-        axis, entries = self._axis, self._axis.entries.compress(mask)
-        runs = np.split(entries, np.flatnonzero(np.diff(entries['piece'])) + 1)
+        axis = self._axis
+        pages = (page.compress(mask[page['row']]) for page in axis.index.pages())
+        runs = itertools.chain.from_iterable(
+            np.split(page, np.flatnonzero(np.diff(page['piece'])) + 1) for page in pages
+        )
         folder = tempfile.TemporaryDirectory(prefix='skelarm-bag-')
         paths = import_messages(
             {'sklog': Path(self._files.enter_context(folder), 'grid.sklog.npz')},
@@ -352,13 +372,13 @@ class _SampledFrames(Frames):
         if found is None:
             mask = self._axis.deciding_rows()
             for name in topics:
-                mask[self._axis.rows[name]] = True
+                mask[self._axis.entries[name][:]['row']] = True
             found = self._sampled[topics] = self._sample(mask)
         return found
 
     @property
     def _all_topics(self) -> Frames:
-        return self.of_topics(frozenset(self._axis.rows))
+        return self.of_topics(frozenset(self._axis.entries))
 
     @functools.cached_property
     def _times_only(self) -> Frames:

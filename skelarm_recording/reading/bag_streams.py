@@ -28,22 +28,26 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class BagTopic(MessageTable, TopicMessages):
-    """A topic's messages. The length includes malformed messages, although they have no row."""
+class TimedTopic(MessageTable, TopicMessages):
+    """A topic's messages, all in frame 0, since numbering frames takes every joint message.
+
+    The length includes malformed messages, although they have no row.
+    """
 
     def __init__(self, axis: BagAxis, name: str, report: DamageReport) -> None:
         self.axis, self.topic, self.report = axis, axis.topics[name], report
         self.columns = column_names(self.topic)
+        self._entries = axis.entries[name]
 
     def __len__(self) -> int:
-        return len(self.axis.rows[self.topic.name])
+        return len(self._entries)
+
+    def _read(self, entries: np.ndarray) -> Batch:
+        return self.axis.read_timed(self.topic.name, entries)
 
     def batches(self) -> Iterator[Batch]:
-        """Yield all messages, with their times and frames."""
-        name = self.topic.name
-        return filter(
-            len, (self.axis.read_placed(name, rows) for rows in self.axis.row_groups(name))
-        )
+        """Yield all messages."""
+        return filter(len, self.axis.read_all_timed(self.topic.name))
 
     def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
         for batch in self.batches():
@@ -54,33 +58,60 @@ class BagTopic(MessageTable, TopicMessages):
                 batch = batch.where(~np.isin(np.arange(len(batch)), list(errors)))
             yield batch, table_columns(batch, None, (), without=[without])
 
-    def to_dataframe(self) -> pd.DataFrame:
-        table = super().to_dataframe()
-        if table['time_ns'].is_monotonic_increasing:
-            return table
-        return table.sort_values('time_ns', kind='stable', ignore_index=True)
-
     @functools.cached_property
     def runs(self) -> list[IndexRow]:
         axis, name = self.axis, self.topic.name
         runs, offset = [], 0
-        for rows in axis.row_groups(name, 1):
-            first_ns, last_ns = axis.receive_times(name, axis.received_ns[rows[[0, -1]]]).tolist()
-            runs.append(IndexRow(0, offset, 0, rows=len(rows), first_ns=first_ns, last_ns=last_ns))
-            offset += len(rows)
+        for entries in axis.groups(name, 1):
+            count = len(entries)
+            first_ns, last_ns = axis.receive_times(name, entries['time'][[0, -1]]).tolist()
+            runs.append(IndexRow(0, offset, 0, rows=count, first_ns=first_ns, last_ns=last_ns))
+            offset += count
         return runs
 
     def messages(self, run: IndexRow) -> list[Message]:
-        rows = self.axis.rows[self.topic.name][run.offset : run.offset + run.rows]
-        batch = self.axis.read_placed(self.topic.name, rows)
-        entries = self.axis.entries.take(batch.arrival - self.axis.first_arrival)
+        entries = self._entries[run.offset : run.offset + run.rows]
+        batch = self._read(entries)
+        if len(batch) < len(entries):
+            rows = batch.arrival - self.axis.first_arrival
+            entries = entries.take(entries['row'].searchsorted(rows))
         batch.sent_ns, batch.sequence = self.axis.bag.sending(entries)
         return batch.messages()
 
+
+class BagTopic(TimedTopic):
+    """A topic's messages, with their frames."""
+
+    def _read(self, entries: np.ndarray) -> Batch:
+        return self.axis.read_placed(self.topic.name, entries)
+
+    def batches(self) -> Iterator[Batch]:
+        return filter(len, map(self._read, self.axis.groups(self.topic.name)))
+
+    def without_frames(self) -> TimedTopic:
+        """Return the same messages, which then need no other topic to be read."""
+        return TimedTopic(self.axis, self.topic.name, self.report)
+
+    def to_dataframe(self) -> pd.DataFrame:
+        table = self._with_frames(self.without_frames().to_dataframe())
+        if table['time_ns'].is_monotonic_increasing:
+            return table
+        return table.sort_values('time_ns', kind='stable', ignore_index=True)
+
+    def exploded(self, column: str) -> pd.DataFrame:
+        return self._with_frames(self.without_frames().exploded(column))
+
+    def _with_frames(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Number the frames last, so that one pass reads both the topic and the joints."""
+        if len(table):
+            times_ns, arrivals = table['time_ns'].to_numpy(), table['arrival'].to_numpy()
+            table['frame'] = self.axis.frames_of(times_ns, arrivals)
+        return table
+
     def values(self, index: int) -> Values:
         """Return the values of one message. FormatError if it is damaged or malformed."""
-        rows = self.axis.rows[self.topic.name][[index]]
-        (data,) = self.axis.bag.load(self.axis.entries.take(rows))
+        place = range(len(self))[index]
+        (data,) = self.axis.bag.load(self._entries[place : place + 1])
         with self.report.naming(self.topic.name):
             if data is None:
                 raise FormatError('the message is damaged')
@@ -92,7 +123,7 @@ class BagTopic(MessageTable, TopicMessages):
         found = np.hstack(
             [np.zeros((Batch.ROWS, 1), np.int64), *(b.table for b in self.batches())]
         )
-        arrivals = self.axis.rows[self.topic.name] + self.axis.first_arrival
+        arrivals = self._entries[:]['row'] + self.axis.first_arrival
         return found[:2, found[3, 1:].searchsorted(arrivals, 'right').clip(found.shape[1] > 1)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import cast
 
@@ -11,14 +12,13 @@ from skelarm_recording.analysis.detectors.watched import Watched
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.stamps import FOREIGN_NS
-from skelarm_recording.model.recording import BATCH_MESSAGES, Recording
+from skelarm_recording.model.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_recording import BagRecording
 from skelarm_recording.sampling.stamps import set_times
 
-#: A bag is read in stretches of about this many bytes, and of at most this many messages.
+#: A bag is read in stretches of about this many bytes, and of at most a page of its index.
 _STRETCH_BYTES = 16 << 20
-_STRETCH_MESSAGES = 1 << 16
 _FIRST_STRETCH_MESSAGES = 16
 
 
@@ -63,36 +63,51 @@ def _feed_samples(recording: Recording, watched: Watched, step_ns: int) -> None:
 
 def _feed_from_bag(axis: BagAxis, topics: Mapping[str, Watched], step_ns: int) -> None:
     """Arrivals are in the index. The rest is read in one pass, so each chunk is opened once."""
-    is_wanted = np.zeros(len(axis.entries), bool)
     for name, watched in topics.items():
-        rows = axis.rows[name]
-        for first in range(0, len(rows), _STRETCH_MESSAGES):
-            watched.add_arrivals(axis.received_ns[rows[first : first + _STRETCH_MESSAGES]])
-        if watched.topic.is_bulky:
-            rows = rows[np.unique(axis.received_ns[rows] // step_ns, return_index=True)[1]]
-        is_wanted[rows] = watched.needs_content
-    for batch in _bag_batches(axis, is_wanted):
-        topics[batch.topic.name].add_content(batch)
-
-
-def _bag_batches(axis: BagAxis, is_wanted: np.ndarray) -> Iterator[Batch]:
-    first = 0
+        for entries in axis.entries[name].blocks():
+            watched.add_arrivals(entries['time'])
     count = _FIRST_STRETCH_MESSAGES
-    while first < len(is_wanted):
-        rows = first + np.flatnonzero(is_wanted[first : first + count])
-        first += count
-        entries = axis.entries.take(rows)
-        loaded = axis.bag.load(entries) if len(rows) else []
-        # The bag itself reports the damaged ones.
-        is_whole = np.ones(len(rows), bool) if all(loaded) else np.array(list(map(bool, loaded)))
-        size = 1
-        for number in np.flatnonzero(np.bincount(entries['topic'][is_whole])).tolist():
-            places = np.flatnonzero((entries['topic'] == number) & is_whole)
-            topic = axis.topics[axis.bag.names[number]]
-            payloads = cast('list[bytes]', [loaded[place] for place in places.tolist()])
-            batch = Batch.received(topic, payloads, axis.received_ns[rows[places]], 0)
-            if topic.schema.stamped and axis.uses_stamps:
-                set_times(batch, 0, FOREIGN_NS, 0)
-            size += batch.size
+    for entries in _wanted_entries(axis, topics, step_ns):
+        while len(entries):
+            stretch = entries[:count]
+            entries = entries[count:]
+            size = 1
+            for batch in _bag_batches(axis, stretch):
+                size += batch.size
+                topics[batch.topic.name].add_content(batch)
+            count = max(min(len(stretch) * _STRETCH_BYTES // size, 4 * count), 1)
+
+
+def _wanted_entries(
+    axis: BagAxis, topics: Mapping[str, Watched], step_ns: int
+) -> Iterator[np.ndarray]:
+    """Yield, in order of arrival, the entries of the messages whose content is needed."""
+    names = axis.bag.names
+    needs_content = np.array([name in topics and topics[name].needs_content for name in names])
+    bulky = [n for n in np.flatnonzero(needs_content) if topics[names[n]].topic.is_bulky]
+    last_steps = dict.fromkeys(bulky, EARLIEST_NS)
+    for page in axis.index.pages():
+        is_wanted = needs_content[page['topic']]
+        for number in bulky:
+            if len(places := np.flatnonzero(page['topic'] == number)):
+                steps = page['time'][places] // step_ns
+                is_wanted[places] = np.diff(steps, prepend=last_steps[number]) != 0
+                last_steps[number] = steps[-1]
+        yield page.compress(is_wanted)
+
+
+def _bag_batches(axis: BagAxis, entries: np.ndarray) -> Iterator[Batch]:
+    """Yield a batch of each topic. The bag itself reports the damaged messages."""
+    entries = entries.take(np.argsort(entries['topic'], kind='stable'))
+    loaded = axis.bag.load(entries)
+    changes = np.flatnonzero(np.diff(entries['topic'])) + 1
+    for first, end in itertools.pairwise([0, *changes.tolist(), len(entries)]):
+        topic = axis.topics[axis.bag.names[entries['topic'][first]]]
+        payloads = cast('list[bytes]', loaded[first:end])
+        batch = Batch.received(topic, payloads, entries['time'][first:end], 0)
+        if not all(payloads):
+            batch = batch.where(np.array(list(map(bool, payloads))))
+        if topic.schema.stamped and axis.uses_stamps:
+            set_times(batch, 0, FOREIGN_NS, 0)
+        if len(batch):
             yield batch
-        count = max(min(count * _STRETCH_BYTES // size, 4 * count, _STRETCH_MESSAGES), 1)

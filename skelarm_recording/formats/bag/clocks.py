@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skelarm_recording.formats.bag.reader import Bag, join_entries
+from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.bag.resets import RESET_NS
 from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
@@ -46,29 +46,24 @@ class Span:
         """The first and last time on the axis."""
         return self.received_ns if self.knots is None else tuple(self.knots[1, [0, -1]].tolist())
 
-    def entries(self) -> np.ndarray:
-        """Return the `ENTRY` of every message, with its time on the axis."""
-        if self.knots is None and self.received_ns == self.bag.segments_ns[self.segment]:
-            return self.bag.entries(self.segment)
-        return join_entries(list(self.runs(self.bag.names)))
-
     def runs(
         self,
         topics: Collection[str],
         start_ns: float = -math.inf,
         end_ns: float = math.inf,
         backwards: bool = False,
+        at_least: int = 0,
     ) -> Iterator[np.ndarray]:
         """Yield as `Bag.runs` does, with all times on the axis."""
         low, high = self.received_ns
         if self.knots is None:
             window = max(low, start_ns), min(high, end_ns)
-            yield from self.bag.runs(topics, self.segment, *window, backwards)
+            yield from self.bag.runs(topics, self.segment, *window, backwards, at_least)
             return
         received, stamps = self.knots
         low = int(received[max(np.count_nonzero(stamps < start_ns) - 1, 0)])
         high = int(received[min(np.count_nonzero(stamps <= end_ns), len(stamps) - 1)])
-        for run in self.bag.runs(topics, self.segment, low, high, backwards):
+        for run in self.bag.runs(topics, self.segment, low, high, backwards, at_least):
             run, near = run.copy(), received.searchsorted(run['time'][[0, -1]] + [0, 1])
             xs, ys = self.knots[:, max(near[0] - 1, 0) : near[1] + 1]
             elapsed = np.interp(run['time'] - xs[0], xs - xs[0], ys - ys[0])
@@ -106,9 +101,11 @@ def _between_leaps(bag: Bag, segment: int) -> list[Span]:
     if last_ns - first_ns > LEAP_NS:
         extents = bag.extents(segment)
         if (np.abs(np.diff(extents.ravel())) > LEAP_NS).any():
-            times = bag.entries(segment)['time']
-            for row in np.flatnonzero(np.diff(times) > LEAP_NS).tolist():
-                edges += times[row : row + 2].tolist()
+            times = np.empty(0, np.int64)
+            for run in bag.runs(bag.names, segment):
+                times = np.concatenate([times[-1:], run['time']])
+                for row in np.flatnonzero(np.diff(times) > LEAP_NS).tolist():
+                    edges += times[row : row + 2].tolist()
     edges.append(last_ns)
     return [Span(bag, segment, ends) for ends in zip(edges[::2], edges[1::2], strict=True)]
 

@@ -5,8 +5,7 @@ The libraries either refuse an unfinished file or build an object for each messa
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import itertools
 import mmap
 import re
 import struct
@@ -30,6 +29,7 @@ from skelarm_recording.formats.bag.mcap_records import (
     text_mapping,
 )
 from skelarm_recording.formats.bag.qos import offered_qos
+from skelarm_recording.formats.bag.spool import Spool
 from skelarm_recording.formats.bag.storage import (
     MESSAGE_HEAD,
     RUN_BYTES,
@@ -38,7 +38,7 @@ from skelarm_recording.formats.bag.storage import (
     Connection,
     MessageIndex,
     StoredChunk,
-    decompress,
+    decompress_chunk,
     read_exactly,
 )
 from skelarm_recording.messages.buffers import deflate
@@ -48,22 +48,32 @@ _MESSAGE_DATA = 31
 _CHUNK_HEAD = struct.Struct('<16xQII')
 #: The first and last time, the chunk's offset and length, and the size of its list of indexes.
 _CHUNK_INDEX = struct.Struct('<qqQQI')
+#: A message index's opcode, length and channel, before the size of its entries.
+_INDEX_HEAD = struct.Struct('<BQH4x')
+_INDEX_ENTRY_BYTES = 16
 _FOOTER = struct.Struct('<BQQ8xI8s')
 #: In place of an opcode: a chunk that the summary lists, and a record that is cut off.
 _LISTED, _CUT_OFF = -1, 0
+#: So many messages of one size are quicker to copy together than one by one, if they are small.
+_MIN_GATHERED = 24
+_MAX_GATHERED_BYTES = 2048
 
 
 class McapFile(ChunkedStorage):
-    """An ``.mcap`` file."""
+    """An ``.mcap`` file.
+
+    A chunk's location is the offset and length of its record's body, whether it is a chunk record
+    and not a run of messages, and the size of the indexes after it if the summary gives that.
+    """
 
     KIND = 'this MCAP'
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, spool: Spool | None = None) -> None:
+        super().__init__(path, spool)
         self._schemas: dict[int, tuple[str, ...]] = {}
         #: By offset, the chunks that the summary lists, and where the indexes after each end.
         self._listed: dict[int, tuple[StoredChunk, int]] = {}
-        self._id_sets: dict[bytes, frozenset[int]] = {}
+        self._listed_ids: dict[bytes, frozenset[int]] = {}
 
     def chunks(self) -> Iterator[StoredChunk]:
         size = self.path.stat().st_size
@@ -75,6 +85,7 @@ class McapFile(ChunkedStorage):
                 yield from self._walk(file, size, finished)
             except (FormatError, struct.error) as error:
                 self.damage.append(f'it is unreadable from byte {file.tell()} ({error})')
+        self._listed.clear()
 
     def _read_summary(self, file: BinaryIO, size: int) -> bool:
         if size < len(MAGIC) + _FOOTER.size:
@@ -101,45 +112,44 @@ class McapFile(ChunkedStorage):
         first_ns, last_ns, at, length, table_bytes = _CHUNK_INDEX.unpack_from(body)
         table = body[_CHUNK_INDEX.size : _CHUNK_INDEX.size + table_bytes]
         (index_bytes,) = struct.unpack_from('<Q', body, _CHUNK_INDEX.size + table_bytes)
-        if (key := table[0::10] + table[1::10]) not in self._id_sets:
-            self._id_sets[key] = frozenset(key for key, _ in struct.iter_unpack('<HQ', table))
-        ids, end = self._id_sets[key], at + length + index_bytes
+        if (key := table[0::10] + table[1::10]) not in self._listed_ids:
+            self._listed_ids[key] = frozenset(key for key, _ in struct.iter_unpack('<HQ', table))
+        ids, end = self._listed_ids[key], at + length + index_bytes
         if (
             ids
             and ids <= self.connections.keys()
             and length > RECORD_HEAD.size
             and end <= data_end
         ):
-            location = at + RECORD_HEAD.size, length - RECORD_HEAD.size, True
-            index = functools.partial(self._read_index, location, index_bytes)
-            load = functools.partial(self._load, location)
-            heads = functools.partial(self._heads, location)
-            chunk = StoredChunk(first_ns, last_ns, ids, index, load, heads=heads)
-            self._listed[at] = self._with_sending(chunk, location), end
+            location = at + RECORD_HEAD.size, length - RECORD_HEAD.size, True, index_bytes
+            self._listed[at] = StoredChunk(first_ns, last_ns, ids, self, location), end
 
-    def _read_index(self, location: tuple, index_bytes: int) -> MessageIndex:
-        at, length, _ = location
-        with contextlib.suppress(FormatError):
-            data = self._read(at + length, index_bytes)
-            bodies = [
-                data[start + RECORD_HEAD.size : end]
-                for opcode, start, end in inner_records(data, len(data))
-                if opcode == Op.MESSAGE_INDEX
-            ]
-            if sum(map(len, bodies)) + RECORD_HEAD.size * len(bodies) == len(data):
-                return self._index_of(bodies)
-        return self._scan(location)
+    def read_index(self, location: tuple) -> MessageIndex:
+        at, length, _, index_bytes = location
+        try:
+            return self._index_of(self._read(at + length, index_bytes))
+        except FormatError:
+            return self._scan(location)
 
-    def _index_of(self, bodies: list[bytes]) -> MessageIndex:
-        ids = [int.from_bytes(body[:2], 'little') for body in bodies]
-        is_sound = all(len(body) % 16 == 6 for body in bodies)
-        if not (ids and is_sound and self.connections.keys() >= set(ids)):
+    def _index_of(self, records: bytes) -> MessageIndex:
+        """Join the message index records of a chunk. FormatError if they cannot be used."""
+        ids, counts, tables = [], [], []
+        at = 0
+        while at + _INDEX_HEAD.size <= len(records):
+            opcode, length, channel = _INDEX_HEAD.unpack_from(records, at)
+            start = at + _INDEX_HEAD.size
+            at += RECORD_HEAD.size + length
+            count, rest = divmod(at - start, _INDEX_ENTRY_BYTES)
+            if opcode != Op.MESSAGE_INDEX or rest or channel not in self.connections:
+                raise FormatError('its index is damaged')
+            ids.append(channel)
+            counts.append(count)
+            tables.append(records[start:at])
+        if not ids or at != len(records):
             raise FormatError('its index is damaged')
-        entries = np.frombuffer(b''.join(body[6:] for body in bodies), '<i8').reshape(-1, 2)
-        times, places = entries.T
-        order = np.argsort(places, kind='stable')
-        owners = np.array(ids).repeat([len(body) // 16 for body in bodies])
-        return MessageIndex(times[order], owners[order], places[order])
+        times, places = np.frombuffer(b''.join(tables), '<i8').reshape(-1, 2).T
+        order = places.argsort(kind='stable')
+        return MessageIndex(times[order], np.array(ids).repeat(counts)[order], places[order])
 
     def _walk(self, file: BinaryIO, size: int, finished: bool) -> Iterator[StoredChunk]:
         """Go through the records, passing over the chunks that the summary has described."""
@@ -164,7 +174,7 @@ class McapFile(ChunkedStorage):
             elif opcode == Op.CHUNK:
                 chunk = at + RECORD_HEAD.size, length, True
             elif opcode == Op.MESSAGE_INDEX:
-                indexes.append(read_exactly(file, length))
+                indexes += RECORD_HEAD.pack(opcode, length), read_exactly(file, length)
             elif opcode in (Op.SCHEMA, Op.CHANNEL, Op.METADATA):
                 self._describe(opcode, read_exactly(file, length))
             elif opcode == Op.ATTACHMENT:
@@ -175,9 +185,9 @@ class McapFile(ChunkedStorage):
                 return
             at = end
 
-    def _indexed(self, location: tuple, bodies: list[bytes]) -> Iterator[StoredChunk]:
+    def _indexed(self, location: tuple, indexes: list[bytes]) -> Iterator[StoredChunk]:
         try:
-            return self._chunk(location, self._index_of(bodies))
+            return self._chunk(location, self._index_of(b''.join(indexes)))
         except FormatError:
             return self._chunk(location)
 
@@ -215,19 +225,19 @@ class McapFile(ChunkedStorage):
         except ValueError as error:
             raise FormatError('the description of a topic is damaged') from error
 
-    def _content(self, at: int, length: int, is_chunk: bool) -> memoryview:
+    def _content(self, at: int, length: int, is_chunk: bool, _index_bytes: int = 0) -> memoryview:
         """Return the records in a chunk, or in a run of messages outside any."""
         if not is_chunk:
             self.lacks_checksums = True
             return memoryview(self._read(at, length))
-        with open(self.path, 'rb') as file:
+        with open(self.path, 'rb', buffering=0) as file:
             file.seek(at)
             size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
             start, end = file.tell(), at + length
             if method or start >= end:
                 stored = read_exactly(file, max(end - start, 0))
-                data = memoryview(decompress(stored, method, size))
+                data = decompress_chunk(stored, method, size)
                 is_checked = bool(method) and _frame_has_checksum(stored)
             else:  # Most of a chunk is other topics, which need not be copied.
                 first = start - start % mmap.ALLOCATIONGRANULARITY
@@ -242,15 +252,11 @@ class McapFile(ChunkedStorage):
             self.lacks_checksums = True
         return data
 
-    def _load(self, location: tuple, places: np.ndarray) -> list[bytes]:
+    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
         with self._opened(location) as data:
-            # Slicing the underlying bytes or mmap gives bytes in one step.
-            whole = data.obj
-            starts = places + (_MESSAGE_DATA + len(whole) - len(data))
-            ends = starts + _sizes(data, places)
-            return [whole[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+            return _slices(data, places + _MESSAGE_DATA, _sizes(data, places))
 
-    def _heads(self, location: tuple, places: np.ndarray) -> np.ndarray:
+    def heads(self, location: tuple, places: np.ndarray) -> np.ndarray:
         with self._opened(location) as data:
             heads, size = np.zeros(len(places), MESSAGE_HEAD), MESSAGE_HEAD['start'].itemsize
             heads['size'] = _sizes(data, places)
@@ -258,13 +264,7 @@ class McapFile(ChunkedStorage):
             heads['start'] = anywhere[np.minimum(places + _MESSAGE_DATA, len(anywhere) - 1)]
             return heads
 
-    def _chunk(self, location: tuple, index: MessageIndex | None = None) -> Iterator[StoredChunk]:
-        return (self._with_sending(chunk, location) for chunk in super()._chunk(location, index))
-
-    def _with_sending(self, chunk: StoredChunk, location: tuple) -> StoredChunk:
-        return chunk._replace(sending=functools.partial(self._sending, location))
-
-    def _sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
+    def sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
         with self._opened(location) as data:
             _sizes(data, places)  # It refuses places that are no messages.
             size = mcap_records.MESSAGE_HEAD.itemsize
@@ -294,13 +294,38 @@ def _frame_has_checksum(frame: bytes) -> bool:
 def _sizes(data: memoryview, places: np.ndarray) -> np.ndarray:
     """Return the size of the message in the record at each place."""
     count = len(data) - _MESSAGE_DATA + 1
-    if places.min() < 0 or places.max() >= count:
+    # As an unsigned number, a negative one is too large.
+    if places.view(np.uint64).max() >= max(count, 0):
         raise FormatError('its index points outside it')
     sizes = np.ndarray(count, '<i8', data, 1, (1,))[places] - (_MESSAGE_DATA - RECORD_HEAD.size)
     is_message = np.frombuffer(data, np.uint8)[places] == int(Op.MESSAGE)
-    if not (is_message & (sizes >= 0) & (sizes < count - places)).all():
+    fits = sizes.view(np.uint64) < (count - places).view(np.uint64)
+    if np.count_nonzero(is_message & fits) < len(places):
         raise FormatError('its index does not fit its messages')
     return sizes
+
+
+def _slices(data: memoryview, starts: np.ndarray, sizes: np.ndarray) -> list[bytes]:
+    """Return a copy of each of some stretches. Neighbours of one size are copied together."""
+    found: list[bytes] = []
+
+    def copy_singly(end: int) -> None:
+        pairs = zip(
+            starts[len(found) : end].tolist(), sizes[len(found) : end].tolist(), strict=True
+        )
+        found.extend([data[start : start + size].tobytes() for start, size in pairs])
+
+    if len(sizes) >= _MIN_GATHERED:
+        changes = (sizes[1:] != sizes[:-1]).nonzero()[0] + 1
+        for first, end in itertools.pairwise([0, *changes.tolist(), len(sizes)]):
+            if end - first >= _MIN_GATHERED and 0 < (size := sizes[first]) <= _MAX_GATHERED_BYTES:
+                if len(found) < first:
+                    copy_singly(first)
+                anywhere = np.ndarray(len(data) - size + 1, f'V{size}', data, 0, (1,))
+                found += anywhere[starts[first:end]].tolist()
+    if len(found) < len(sizes):
+        copy_singly(len(sizes))
+    return found
 
 
 def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:

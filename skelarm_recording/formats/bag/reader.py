@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import struct
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +22,7 @@ from skelarm_recording.formats.bag.layout import METADATA, bag_files
 from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
+from skelarm_recording.formats.bag.spool import Spool
 from skelarm_recording.formats.bag.storage import (
     MESSAGE_HEAD,
     ZSTD_MAGIC,
@@ -31,6 +31,7 @@ from skelarm_recording.formats.bag.storage import (
     Storage,
     StoredChunk,
     decompress,
+    heads_of,
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.topics import Topic
@@ -84,7 +85,7 @@ class Bag:
     Attributes
     ----------
     topics, names
-        The topics that have messages, by name; and the names as `entries` numbers them.
+        The topics that have messages, by name; and the names as an `ENTRY` numbers them.
     silent
         The topics that it names and has no message of.
     undefined
@@ -99,6 +100,8 @@ class Bag:
         Its files, and what they say of the recording.
     attachments
         How many each file has, which only a copy keeps.
+    spool
+        Where its indexes are kept once they have been read.
     """
 
     def __init__(self, path: Path, msg_paths: Sequence[Path] = ()) -> None:
@@ -113,7 +116,9 @@ class Bag:
         self.attachments: dict[Path, int] = {}
         self._definitions = Definitions(msg_paths)
         self._converters: dict[str, Ros1Converter] = {}
-        self._unpacker, self._last_loaded = Unpacker(), list[_File]()
+        self.spool = Spool()
+        self._unpacker = Unpacker(self.spool)
+        self._last_loaded: list[_File] = []
         self.paths, missing, remarks, stated_count, custom_data = bag_files(self.path)
         self.notes = FileNotes(custom_data)
         self.remarks += remarks
@@ -157,8 +162,9 @@ class Bag:
     def counts(self) -> collections.Counter[str]:
         """How many messages each topic has."""
         counts = np.zeros(len(self.names), np.int64)
-        for number in range(len(self._pieces)):
-            counts += np.bincount(self._entries_of(number)['topic'], minlength=len(counts))
+        for number, piece in enumerate(self._pieces):
+            topics = piece.file.topics_of(self._index_of_piece(number).ids)
+            counts += np.bincount(topics[topics >= 0], minlength=len(counts))
         return collections.Counter(dict(zip(self.names, counts.tolist(), strict=True)))
 
     def checksum_notes(self) -> list[str]:
@@ -178,12 +184,14 @@ class Bag:
         start_ns: float = -math.inf,
         end_ns: float = math.inf,
         backwards: bool = False,
+        at_least: int = 0,
     ) -> Iterator[np.ndarray]:
         """Yield, about a chunk at a time, the `ENTRY` of each message in a window, by time.
 
-        Both ends are included. Going `backwards`, the last run comes first.
+        Both ends are included. Going `backwards`, the last run comes first. Chunks are taken
+        together until they hold `at_least` so many messages, which is quicker.
         """
-        is_wanted = np.array([name in topics for name in self.names])
+        is_wanted = np.array([*(name in topics for name in self.names), False])  # And of -1.
         sign = -1 if backwards else 1
         numbers = set(np.flatnonzero(is_wanted).tolist())
         pieces = sorted(
@@ -193,11 +201,16 @@ class Bag:
             if any(piece.file.topics[key] in numbers for key in piece.chunk.ids)
         )
         waiting, bounds = np.empty(0, ENTRY), [*(bound for bound, _ in pieces[1:]), math.inf]
+        indexes: dict[int, MessageIndex] = {}
+        count = 0
         for (_, number), bound in zip(pieces, bounds, strict=False):
-            new, piece = self._entries_of(number), self._pieces[number]
-            kept = is_wanted[new['topic']]
-            if piece.first_ns < start_ns or piece.last_ns > end_ns:
-                kept &= (new['time'] >= start_ns) & (new['time'] <= end_ns)
+            indexes[number] = self._index_of_piece(number)
+            count += len(indexes[number].times)
+            if count < at_least and bound < math.inf:
+                continue
+            new = self._entries_of(indexes)
+            indexes, count = {}, 0
+            kept = is_wanted[new['topic']] & (new['time'] >= start_ns) & (new['time'] <= end_ns)
             if not kept.all():
                 new = new.compress(kept)
             in_file_order = (new, waiting) if backwards else (waiting, new)
@@ -213,36 +226,35 @@ class Bag:
 
     def load(self, entries: np.ndarray) -> list[bytes | None]:
         """Return the CDR of some messages, with None for any that is damaged."""
-        found = list(itertools.chain.from_iterable(map(self._load, _by_piece(entries))))
-        if (np.diff(entries['piece']) >= 0).all():
-            return found
-        return [found[place] for place in _original_order(entries).tolist()]
+        return self.load_with_heads(entries, entries[:0])[0]
 
-    def heads(self, entries: np.ndarray) -> np.ndarray:
-        """Return the `MESSAGE_HEAD` of some messages. One that is damaged has the size 0."""
-        heads = [self._heads(own).view('V16') for own in _by_piece(entries)]
-        return np.concatenate([np.empty(0, 'V16'), *heads])[_original_order(entries)].view(
-            MESSAGE_HEAD
-        )
+    def load_with_heads(
+        self, entries: np.ndarray, others: np.ndarray
+    ) -> tuple[list[bytes | None], np.ndarray]:
+        """Return what `load` does, and the `MESSAGE_HEAD` of others, unpacking each chunk once.
 
-    def _heads(self, entries: np.ndarray) -> np.ndarray:
-        piece = self._pieces[entries['piece'][0]]
+        The head of a damaged message has the size 0.
+        """
+        loaded, headed = _ByPiece(entries), _ByPiece(others)
+        payloads: list[bytes | None] = []
+        heads = []
+        for number in sorted(loaded.entries.keys() | headed.entries.keys()):
+            if number in loaded.entries:
+                payloads += self._load(self._pieces[number], loaded.entries[number])
+            if number in headed.entries:
+                heads.append(self._heads(self._pieces[number], headed.entries[number]))
+        joined = join_entries(heads, MESSAGE_HEAD)
+        if loaded.places is not None:
+            payloads = np.array(payloads, object)[loaded.places].tolist()
+        return payloads, joined if headed.places is None else joined.take(headed.places)
+
+    def _heads(self, piece: _ChunkPiece, entries: np.ndarray) -> np.ndarray:
         with contextlib.suppress(FormatError):  # Loading them will report it.
-            if piece.chunk.heads and not self._use(piece.file).is_ros1:
-                heads = piece.chunk.heads(entries['place'])
+            if not self._use(piece.file).is_ros1:
+                heads = piece.file.storage.heads(piece.chunk.location, entries['place'])
                 if not heads[:1].tobytes().startswith(ZSTD_MAGIC):
                     return heads
-        payloads = (data or b'' for data in self._load(entries))
-        return np.frombuffer(
-            b''.join(struct.pack('<12sI', p, len(p)) for p in payloads), MESSAGE_HEAD
-        )
-
-    def entries(self, segment: int) -> np.ndarray:
-        """Return the `ENTRY` of every message, by time. It is quicker than joining the `runs`."""
-        numbers = (n for n, piece in enumerate(self._pieces) if piece.segment == segment)
-        every = join_entries([self._entries_of(number) for number in numbers])
-        is_sorted = (np.diff(every['time']) >= 0).all()
-        return every if is_sorted else every.take(np.argsort(every['time'], kind='stable'))
+        return heads_of([data or b'' for data in self._load(piece, entries)])
 
     def messages(self, entries: np.ndarray) -> list[RawMessage]:
         """Return the messages of some entries, leaving out those that are damaged."""
@@ -262,23 +274,31 @@ class Bag:
         found = np.zeros((2, len(entries)), np.int64)
         for number in np.unique(entries['piece']).tolist():
             chunk, rows = self._pieces[number].chunk, entries['piece'] == number
-            if chunk.sending:
-                with contextlib.suppress(FormatError):  # Loading them reports it.
-                    found[:, rows] = chunk.sending(entries['place'][rows])
+            with contextlib.suppress(FormatError):  # Loading them reports it.
+                found[:, rows] = chunk.storage.sending(chunk.location, entries['place'][rows])
         return found
 
     def read(self, topics: Collection[str], segment: int = 0) -> Iterator[RawMessage]:
         """Yield all messages of some topics, by receive time."""
         return itertools.chain.from_iterable(map(self.messages, self.runs(topics, segment)))
 
-    def _entries_of(self, number: int) -> np.ndarray:
+    def _index_of_piece(self, number: int) -> MessageIndex:
         piece = self._pieces[number]
-        times, ids, places = (own[piece.rows] for own in self._index(piece.file, piece.chunk))
-        entries = np.empty(len(times), ENTRY)
-        entries['time'], entries['topic'] = times, piece.file.topics_of(ids)
-        entries['piece'], entries['place'] = number, places
-        kept = entries['topic'] >= 0
-        return entries if kept.all() else entries.compress(kept)
+        index = self._index(piece.file, piece.chunk)
+        return (
+            index if piece.rows == slice(None) else MessageIndex(*(a[piece.rows] for a in index))
+        )
+
+    def _entries_of(self, indexes: dict[int, MessageIndex]) -> np.ndarray:
+        """Return the entries of pieces, given by number. A topic that is left out is -1."""
+        times, ids, places = zip(*indexes.values(), strict=True)
+        files = (self._pieces[number].file for number in indexes)
+        entries = np.empty(sum(map(len, times)), ENTRY)
+        entries['time'] = np.concatenate(times)
+        entries['topic'] = np.concatenate(list(map(_File.topics_of, files, ids)))
+        entries['piece'] = np.repeat(list(indexes), list(map(len, times)))
+        entries['place'] = np.concatenate(places)
+        return entries
 
     def _index(self, file: _File, chunk: StoredChunk) -> MessageIndex:
         try:
@@ -295,11 +315,10 @@ class Bag:
             self._last_loaded = [*self._last_loaded[-1:], file]
         return file
 
-    def _load(self, entries: np.ndarray) -> Sequence[bytes | None]:
-        piece = self._pieces[entries['piece'][0]]
+    def _load(self, piece: _ChunkPiece, entries: np.ndarray) -> Sequence[bytes | None]:
         file = self._use(piece.file)
         try:
-            payloads = piece.chunk.load(entries['place'])
+            payloads = file.storage.load(piece.chunk.location, entries['place'])
         except FormatError as error:
             self._report_damage(f'{file.path}: {error}')
             return [None] * len(entries)
@@ -430,17 +449,35 @@ class Bag:
         return pieces
 
 
-def _by_piece(entries: np.ndarray) -> Iterator[np.ndarray]:
-    ordered = entries.take(np.argsort(entries['piece'], kind='stable'))
-    edges = np.flatnonzero(np.diff(ordered['piece'], prepend=-1, append=-1)).tolist()
-    return (ordered[first:end] for first, end in itertools.pairwise(edges))
+class _ByPiece:
+    """Entries in groups, one for each chunk piece.
+
+    Attributes
+    ----------
+    entries
+        By the number of the piece, in rising order.
+    places
+        Where each entry has gone, counting through the groups; None if none has moved.
+    """
+
+    def __init__(self, entries: np.ndarray) -> None:
+        self.entries: dict[int, np.ndarray] = {}
+        self.places: np.ndarray | None = None
+        if not len(entries):
+            return
+        pieces = entries['piece']
+        if np.count_nonzero(pieces[1:] < pieces[:-1]):
+            order = pieces.argsort(kind='stable')
+            self.places = np.empty_like(order)
+            self.places[order] = np.arange(len(order))
+            entries = entries.take(order)
+            pieces = entries['piece']
+        changes = (pieces[1:] != pieces[:-1]).nonzero()[0] + 1
+        for first, end in itertools.pairwise([0, *changes.tolist(), len(entries)]):
+            self.entries[int(pieces[first])] = entries[first:end]
 
 
-def _original_order(entries: np.ndarray) -> np.ndarray:
-    """Return the indexes that undo the grouping of `_by_piece`."""
-    return np.argsort(np.argsort(entries['piece'], kind='stable'), kind='stable')
-
-
-def join_entries(runs: Sequence[np.ndarray]) -> np.ndarray:
+def join_entries(runs: Sequence[np.ndarray], dtype: np.dtype = ENTRY) -> np.ndarray:
     """Return runs of entries as one. numpy is slow to join arrays of records."""
-    return np.concatenate([np.empty(0, 'V24'), *(run.view('V24') for run in runs)]).view(ENTRY)
+    plain = f'V{dtype.itemsize}'
+    return np.concatenate([np.empty(0, plain), *(run.view(plain) for run in runs)]).view(dtype)

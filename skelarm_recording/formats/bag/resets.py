@@ -29,7 +29,7 @@ def may_have_resets(chunks: Sequence[StoredChunk]) -> bool:
     if any(b.first_ns < a.last_ns - RESET_NS for a, b in itertools.pairwise(chunks)):
         return True
     for number, chunk in enumerate(chunks):
-        is_worth_a_look = chunk.is_indexed or number in (0, len(chunks) - 1)
+        is_worth_a_look = chunk.kept_index is not None or number in (0, len(chunks) - 1)
         with contextlib.suppress(FormatError):
             is_long = is_worth_a_look and chunk.last_ns - chunk.first_ns > RESET_NS
             if is_long and is_jump(np.diff(chunk.read_index().times), np.inf, RESET_NS).any():

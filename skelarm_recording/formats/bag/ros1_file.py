@@ -178,7 +178,7 @@ class Ros1File(ChunkedStorage):
             return data
         return decompress(stored, method)
 
-    def _load(self, location: tuple, places: np.ndarray) -> list[bytes]:
+    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
         with self._opened(location) as data:
             return [_message_at(data, at) for at in places.tolist()]
 

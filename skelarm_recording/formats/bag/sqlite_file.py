@@ -17,11 +17,17 @@ from skelarm_recording.formats.bag.storage import (
     MessageIndex,
     Storage,
     StoredChunk,
-    indexed_chunk,
 )
 
 MAGIC = b'SQLite format 3\0'
-_SURVEY_ROWS = 4096
+_SURVEY_ROWS = 8192
+_LEAST_ID = -(2**63)
+#: Text is far quicker to take from SQLite than a tuple for each row.
+_SURVEY = """
+    SELECT group_concat(timestamp), group_concat(topic_id), group_concat(id - :first),
+        group_concat(length(data))
+    FROM messages WHERE id BETWEEN :first AND :last
+"""
 
 
 class SqliteFile(Storage):
@@ -41,22 +47,41 @@ class SqliteFile(Storage):
                 self._describe(database)
             except (sqlite3.Error, LookupError) as error:
                 raise FormatError(f'not a readable rosbag2 database ({error})') from error
-            rows: list[tuple[int, ...]] = []
-            try:
-                cursor = database.execute(
-                    'SELECT timestamp, topic_id, id, length(data) FROM messages ORDER BY id'
-                )
-                while True:
-                    rows.extend(itertools.islice(cursor, _SURVEY_ROWS))  # An error keeps them.
-                    if len(rows) < _SURVEY_ROWS:
-                        break
-                    yield from self._runs(rows)
-                    rows = []
-            except sqlite3.Error as error:
-                self.damage.append(f'it is cut off or damaged ({error})')
-            yield from self._runs(rows)
+            for table in self._survey(database):
+                cuts = np.flatnonzero(np.diff(np.cumsum(table[3]) // RUN_BYTES)) + 1
+                for run in np.hsplit(table, cuts):
+                    yield from self._indexed_chunk((), MessageIndex(*run[:3]))
 
-    def _runs(self, rows: list[tuple[int, ...]]) -> Iterator[StoredChunk]:
+    def _survey(self, database: sqlite3.Connection) -> Iterator[np.ndarray]:
+        """Yield, shaped (4, N), the time, topic id, id and size of each message, by id."""
+        first = _LEAST_ID
+        with contextlib.suppress(sqlite3.Error, ValueError, OverflowError):
+            query = 'SELECT min(id) FROM messages WHERE id >= ?'
+            while (found := database.execute(query, [first]).fetchone()[0]) is not None:
+                if type(found) is not int:
+                    raise ValueError('an id is no number')
+                yield _whole_rows(database, found, found + _SURVEY_ROWS - 1)
+                first = found + _SURVEY_ROWS
+            return
+        yield from self._survey_singly(database, first)
+
+    def _survey_singly(self, database: sqlite3.Connection, first: int) -> Iterator[np.ndarray]:
+        """Go on from an id near damage, row by row, so as to keep all that is sound."""
+        rows: list[tuple[int, ...]] = []
+        query = 'SELECT timestamp, topic_id, id, length(data) FROM messages'
+        try:
+            cursor = database.execute(f'{query} WHERE id >= ? ORDER BY id', [first])
+            while True:
+                rows.extend(itertools.islice(cursor, _SURVEY_ROWS))  # An error keeps them.
+                if len(rows) < _SURVEY_ROWS:
+                    break
+                yield self._sound_rows(rows)
+                rows = []
+        except sqlite3.Error as error:
+            self.damage.append(f'it is cut off or damaged ({error})')
+        yield self._sound_rows(rows)
+
+    def _sound_rows(self, rows: list[tuple[int, ...]]) -> np.ndarray:
         try:
             table = np.array(rows, np.int64)
         except (TypeError, ValueError):
@@ -64,11 +89,7 @@ class SqliteFile(Storage):
             sound = [row for row in rows if all(type(cell) is int for cell in row)]
             self.damage.append(f'{len(rows) - len(sound)} of its rows are damaged')
             table = np.array(sound, np.int64)
-        if not len(table):
-            return
-        cuts = np.flatnonzero(np.diff(np.cumsum(table[:, 3]) // RUN_BYTES)) + 1
-        for run in np.split(table, cuts):
-            yield from indexed_chunk(MessageIndex(*run.T[:3]), self._load)
+        return table.reshape(-1, 4).T
 
     def _describe(self, database: sqlite3.Connection) -> None:
         def table(name: str) -> list[dict]:
@@ -99,7 +120,7 @@ class SqliteFile(Storage):
                 str(row.get('type_description_hash') or ''),
             )
 
-    def _load(self, places: np.ndarray) -> list[bytes]:
+    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
         self.lacks_checksums = True
         ids = places.tolist()
         query = f'SELECT id, data FROM messages WHERE id IN ({",".join(map(str, ids))})'
@@ -109,3 +130,15 @@ class SqliteFile(Storage):
         except sqlite3.Error as error:
             raise FormatError(f'messages {ids[0]} to {ids[-1]} are skipped: {error}') from error
         return [found.get(key, b'') for key in ids]
+
+
+def _whole_rows(database: sqlite3.Connection, first: int, last: int) -> np.ndarray:
+    """Return the survey of a range of ids. ValueError unless each cell is a natural number."""
+    columns = []
+    for text in database.execute(_SURVEY, {'first': first, 'last': last}).fetchone():
+        if not text or text.encode().translate(None, b'0123456789,') or ',,' in f',{text},':
+            raise ValueError('a cell is no number')
+        columns.append(np.fromstring(text, np.int64, sep=','))
+    table = np.vstack(columns)  # It refuses a column that is short, as one with NULL is.
+    table[2] += first
+    return table[:, table[2].argsort(kind='stable')]

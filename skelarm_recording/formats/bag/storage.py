@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
+from skelarm_recording.formats.bag.spool import KeptArray, Spool
 from skelarm_recording.messages import zstd
 
 MAX_CHUNK_BYTES = 1 << 30
@@ -63,31 +63,24 @@ class StoredChunk(NamedTuple):
     ----------
     first_ns, last_ns, ids
         Their least and greatest time, and their connections.
-    read_index, load
-        Read the `MessageIndex`, and the messages at some places. Either may raise FormatError.
-    heads
-        Reads the `MESSAGE_HEAD` of messages, if that is quicker than loading them.
-    sending
-        Reads their send times and sequence numbers, if the file has any.
+    location
+        What their `storage` finds them by.
+    kept_index
+        The three arrays of their `MessageIndex`, end to end, if that has been read.
     """
 
     first_ns: int
     last_ns: int
     ids: frozenset[int]
-    read_index: Callable[[], MessageIndex]
-    load: Callable[[np.ndarray], list[bytes]]
-    is_indexed: bool = False
-    heads: Callable[[np.ndarray], np.ndarray] | None = None
-    sending: Callable[[np.ndarray], np.ndarray] | None = None
+    storage: Storage
+    location: tuple
+    kept_index: KeptArray | None = None
 
-
-def indexed_chunk(
-    index: MessageIndex, load: Callable[[np.ndarray], list[bytes]]
-) -> Iterator[StoredChunk]:
-    """Yield the chunk of an index that has been read, unless it is empty."""
-    if len(index.times):
-        span, ids = (int(index.times.min()), int(index.times.max())), index.ids.tolist()
-        yield StoredChunk(*span, frozenset(ids), lambda: index, load, is_indexed=True)
+    def read_index(self) -> MessageIndex:
+        """Return the index, or raise FormatError."""
+        if self.kept_index is None:
+            return self.storage.read_index(self.location)
+        return MessageIndex(*self.kept_index[:].reshape(3, -1))
 
 
 class Storage(ABC):
@@ -110,7 +103,7 @@ class Storage(ABC):
     #: What a file of this kind is called when it `lacks_checksums`.
     KIND: str
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, spool: Spool | None = None) -> None:
         self.path = path
         self.connections: dict[int, Connection] = {}
         self.damage: list[str] = []
@@ -119,15 +112,42 @@ class Storage(ABC):
         self.note = ''
         self.description = ''
         self.attachments = 0
+        self._spool = spool or Spool()
+        self._id_sets: dict[frozenset[int], frozenset[int]] = {}
         self._contents: dict[tuple, Any] = {}
 
     @abstractmethod
     def chunks(self) -> Iterator[StoredChunk]:
         """Walk the file once, reading as little of the messages as its indexes allow."""
 
+    @abstractmethod
+    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
+        """Return the messages at some places in a chunk, or raise FormatError."""
+
+    def read_index(self, location: tuple) -> MessageIndex:
+        """Return the index of a chunk that was yielded without one, or raise FormatError."""
+        raise NotImplementedError
+
+    def heads(self, location: tuple, places: np.ndarray) -> np.ndarray:
+        """Return the `MESSAGE_HEAD` of each message that `load` would return."""
+        return heads_of(self.load(location, places))
+
+    def sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
+        """Return, shaped (2, N), their send times and sequence numbers, or 0 where unknown."""
+        return np.zeros((2, len(places)), np.int64)
+
     def clear_cache(self) -> None:
         """Free the cached chunk contents."""
         self._contents = {}
+
+    def _indexed_chunk(self, location: tuple, index: MessageIndex) -> Iterator[StoredChunk]:
+        """Yield the chunk of an index that has been read, unless it is empty."""
+        if len(index.times):
+            span_ns = int(index.times.min()), int(index.times.max())
+            ids = frozenset(index.ids.tolist())
+            ids = self._id_sets.setdefault(ids, ids)  # Most chunks can share one.
+            kept = self._spool.keep(np.concatenate(index))
+            yield StoredChunk(*span_ns, ids, self, location, kept)
 
 
 class ChunkedStorage(Storage):
@@ -142,12 +162,8 @@ class ChunkedStorage(Storage):
     def _scan(self, location: tuple) -> MessageIndex:
         """Index a chunk by reading its records."""
 
-    @abstractmethod
-    def _load(self, location: tuple, places: np.ndarray) -> list[bytes]:
-        """Return the messages at some offsets in a chunk."""
-
     def _read(self, offset: int, size: int) -> bytes:
-        with open(self.path, 'rb') as file:
+        with open(self.path, 'rb', buffering=0) as file:
             file.seek(offset)
             return read_exactly(file, size)
 
@@ -171,7 +187,15 @@ class ChunkedStorage(Storage):
         except FormatError as error:
             self.damage.append(str(error))
         else:
-            yield from indexed_chunk(index, functools.partial(self._load, location))
+            yield from self._indexed_chunk(location, index)
+
+
+def heads_of(payloads: Sequence[bytes]) -> np.ndarray:
+    """Return the `MESSAGE_HEAD` of each message."""
+    heads = np.empty(len(payloads), MESSAGE_HEAD)
+    heads['start'] = np.fromiter(payloads, 'S12', len(payloads)).view('V12')
+    heads['size'] = np.fromiter(map(len, payloads), np.uint32, len(payloads))
+    return heads
 
 
 def read_exactly(file: BinaryIO, size: int) -> bytes:
@@ -182,6 +206,13 @@ def read_exactly(file: BinaryIO, size: int) -> bytes:
     if len(data) != size:
         raise FormatError('the file ends within a record')
     return data
+
+
+def decompress_chunk(data: bytes, method: str, size: int) -> memoryview:
+    """Expand data as `decompress` does, without a copy of the result."""
+    if method == 'zstd' and size <= MAX_CHUNK_BYTES:
+        return zstd.decompress_view(data, size)
+    return memoryview(decompress(data, method, size))
 
 
 def decompress(data: bytes, method: str, size: int | None = None) -> bytes:

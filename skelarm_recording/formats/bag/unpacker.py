@@ -12,6 +12,7 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
 from skelarm_recording.formats.bag import mcap_file, ros1_file, sqlite_file
+from skelarm_recording.formats.bag.spool import Spool
 from skelarm_recording.formats.bag.storage import ZSTD_MAGIC, Storage
 
 _STORAGE_BY_MAGIC: dict[bytes, type[Storage]] = {
@@ -24,7 +25,8 @@ _STORAGE_BY_MAGIC: dict[bytes, type[Storage]] = {
 class Unpacker:
     """Opens files, expanding into a temporary folder those that cannot be read in place."""
 
-    def __init__(self) -> None:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
         self._folder: tempfile.TemporaryDirectory[str] | None = None
 
     def close(self) -> None:
@@ -53,7 +55,7 @@ class Unpacker:
             damage.append('it is cut off')
         for magic, kind in _STORAGE_BY_MAGIC.items():
             if head.startswith(magic):
-                storage = kind(path)
+                storage = kind(path, self._spool)
                 storage.damage += damage
                 return storage
         raise FormatError('not MCAP, sqlite3 or a ROS 1 bag' if head else 'the file is empty')
