@@ -60,3 +60,5 @@
     qos_file: ""
     # Take keys from the terminal.
     keyboard: true
+    # Offer rosbag2's services under this name; empty is off.
+    rosbag2_name: rosbag2_player

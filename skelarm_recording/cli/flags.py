@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from skelarm_recording.setting import split_list
 
 
 def add_flags(
-    parser: argparse.ArgumentParser, settings_class: Any, skip: Collection[str] = ()
+    parser: argparse.ArgumentParser,
+    settings_class: Any,
+    skip: Collection[str] = (),
+    short_forms: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Add ``--field-name`` for each field. A list takes words, commas, or the flag repeated.
 
     A field's metadata gives its ``help``, and may give a ``metavar`` and a ``short`` flag.
+    `short_forms` has further names, by the long flag.
     """
     for field in dataclasses.fields(settings_class):
         if field.name in skip:
@@ -31,7 +35,10 @@ def add_flags(
         if default:
             shown = ' '.join(default) if isinstance(default, tuple) else default
             text += f' (default: {"on" if shown is True else shown})'
-        flags = filter(None, [field.metadata.get('short'), '--' + field.name.replace('_', '-')])
+        long = '--' + field.name.replace('_', '-')
+        flags = filter(
+            None, [field.metadata.get('short'), *(short_forms or {}).get(long, ()), long]
+        )
         parser.add_argument(*flags, default=None, help=text.replace('%', '%%'), **options)
 
 

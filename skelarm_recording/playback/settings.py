@@ -69,6 +69,9 @@ class PlaybackSettings:
     qos: tuple[str, ...] = setting((), QOS_HELP, 'TOPIC:POLICY')
     qos_file: str = setting('', "a file of QoS overrides, in rosbag2's form", 'FILE')
     keyboard: bool = setting(True, 'take keys from the terminal')
+    rosbag2_name: str = setting(
+        'rosbag2_player', "offer rosbag2's services under this name; empty is off", 'NAME'
+    )
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -76,7 +76,7 @@ def test_ros_arguments_reach_the_verb(monkeypatch):
     run_command_class(['play', '--ros-args', '-r', '/a:=/b', '--', 'run.lac', '--loop'])
     (arguments,) = received
     assert arguments.ros_args == ['--ros-args', '-r', '/a:=/b', '--']
-    assert (arguments.input, arguments.loop) == ('run.lac', True)
+    assert (arguments.files, arguments.loop) == (['run.lac'], True)
 
 
 def test_the_command_class_offers_the_flags_of_the_verb_being_completed(monkeypatch):

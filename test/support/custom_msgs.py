@@ -1,4 +1,4 @@
-"""Build ``skelarm_test_msgs`` or ``tf2_msgs`` with the real rosidl generators and a compiler.
+"""Build one of the interface packages beside this file, with the real rosidl generators.
 
 The ROS wheels have the generators but not all of the CMake packages that would drive them.
 Run as ``python custom_msgs.py PREFIX [PACKAGE]``, with ROS's prefix on ``AMENT_PREFIX_PATH``.
@@ -19,13 +19,14 @@ SOURCES = Path(__file__).resolve().parent
 DEPENDENCIES = {
     'skelarm_test_msgs': ('std_msgs', 'builtin_interfaces'),
     'tf2_msgs': ('geometry_msgs', 'std_msgs', 'builtin_interfaces'),
+    'rosbag2_interfaces': ('service_msgs', 'builtin_interfaces'),
 }
 TYPE_SUPPORTS = ('fastrtps_c', 'introspection_c')
 
 
 def generate(package, ros, work):
     # The classes are used directly: the wheels register each one twice, which `rosidl` refuses.
-    from rosidl_adapter.cli import TranslateMsgToIDL
+    from rosidl_adapter.cli import TranslateMsgToIDL, TranslateSrvToIDL
     from rosidl_generator_c.cli import GenerateC
     from rosidl_generator_py.cli import GeneratePython
     from rosidl_typesupport_c.cli import GenerateCTypesupport
@@ -34,16 +35,32 @@ def generate(package, ros, work):
 
     includes = [ros / 'share' / name for name in DEPENDENCIES[package]]
     source = SOURCES / package
-    messages = [f'{source}:msg/{path.name}' for path in sorted(source.glob('msg/*.msg'))]
-    files = TranslateMsgToIDL('idl').translate(package, messages, includes, work / 'idl')
+    files = []
+    for kind, translator in (('msg', TranslateMsgToIDL), ('srv', TranslateSrvToIDL)):
+        if paths := sorted(source.glob(f'{kind}/*.{kind}')):
+            names = [f'{source}:{kind}/{path.name}' for path in paths]
+            files += translator('idl').translate(package, names, includes, work / 'idl')
     given, output = (package, files, includes), work / package
     GenerateC('c').generate(*given, output)
+    for path in list(output.glob('srv/detail/*__type_support.c')):
+        path.rename(path.with_suffix('.events.c'))  # The last generator writes the same name.
     implementations = [f'rosidl_typesupport_{name}' for name in TYPE_SUPPORTS]
     GenerateCTypesupport('c', typesupport_implementations=implementations).generate(*given, output)
     GenerateFastRTPSCTypesupport('fastrtps').generate(*given, output)
     GenerateIntrospectionCTypesupport('introspection').generate(*given, output)
     python = GeneratePython('py', typesupport_implementations=['rosidl_typesupport_c'])
     python.generate(*given, work / 'python')
+
+
+def units_of(work):
+    """Return the files to compile. Headers take most of the time, so most are joined into two."""
+    apart = sorted(work.rglob('*__description.c'))  # Their private names collide.
+    joined = []
+    for suffix in ('.cpp', '.c'):
+        sources = sorted(set(work.rglob(f'*{suffix}')) - set(apart))
+        joined.append(work / f'all{suffix}')
+        joined[-1].write_text(''.join(f'#include "{path}"\n' for path in sources))
+    return joined + apart
 
 
 def compile_and_link(package, ros, work, module):
@@ -59,7 +76,7 @@ def compile_and_link(package, ros, work, module):
         return f'{source}.o'
 
     with ThreadPoolExecutor(2) as pool:
-        objects = list(pool.map(compile_one, [*work.rglob('*.c'), *work.rglob('*.cpp')]))
+        objects = list(pool.map(compile_one, units_of(work)))
     kinds = ['generator_c', 'generator_py', *(f'typesupport_{name}' for name in TYPE_SUPPORTS)]
     libraries = [f'-l{name}__rosidl_{kind}' for name in DEPENDENCIES[package] for kind in kinds]
     libraries += [f'-lrosidl_typesupport_{name}' for name in ('c', *TYPE_SUPPORTS)]
@@ -95,21 +112,26 @@ def build(prefix, package='skelarm_test_msgs'):
 
 
 def tf2_environment() -> dict[str, str]:
-    """Return the variables that give a child ``tf2_msgs``: none where it is installed.
+    """Return the variables that give a child ``tf2_msgs``."""
+    return environment_with('tf2_msgs')
+
+
+def environment_with(package: str) -> dict[str, str]:
+    """Return the variables that give a child a package: none where it is installed.
 
     Elsewhere the first call builds it, under ``build/``.
     """
     # The folder of sources would be found too, as a namespace package, which has no origin.
-    if getattr(importlib.util.find_spec('tf2_msgs'), 'origin', None):
+    if getattr(importlib.util.find_spec(package), 'origin', None):
         return {}
     installation = zlib.crc32(f'{sys.prefix} {os.environ.get("ROS_DISTRO")}'.encode())
-    prefix = SOURCES.parents[1] / 'build' / f'tf2_msgs-{installation:08x}'
+    prefix = SOURCES.parents[1] / 'build' / f'{package}-{installation:08x}'
     if not prefix.exists():
         prefix.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=prefix.parent) as folder:
             built = Path(folder, 'prefix')
             environment = os.environ | _extended(AMENT_PREFIX_PATH=Path(sys.prefix))
-            command = [sys.executable, __file__, built, 'tf2_msgs']
+            command = [sys.executable, __file__, built, package]
             subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
             try:
                 built.rename(prefix)

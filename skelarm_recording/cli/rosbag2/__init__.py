@@ -1,0 +1,1 @@
+"""The command lines of ``ros2 bag``, and what each flag becomes here."""

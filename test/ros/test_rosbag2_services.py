@@ -1,0 +1,81 @@
+"""The recorder and the player answer the clients of rosbag2's."""
+
+import importlib
+import shutil
+import sys
+
+import pytest
+
+pytest.importorskip('rclpy')
+
+import rclpy
+from builtin_interfaces.msg import Time
+from support.audience import Audience
+from support.custom_msgs import environment_with
+from support.played import MS, START, TOPICS, joints
+from support.rig import import_values
+
+from skelarm_recording.writing.settings import RecorderSettings
+
+
+@pytest.fixture
+def srv(monkeypatch):
+    """The module ``rosbag2_interfaces.srv``, for children too."""
+    if not shutil.which('c++'):
+        pytest.skip('building rosbag2_interfaces needs a C++ compiler')
+    for name, value in environment_with('rosbag2_interfaces').items():
+        monkeypatch.setenv(name, value)
+        if name == 'PYTHONPATH':
+            monkeypatch.setattr(sys, 'path', [value.rpartition(':')[2], *sys.path])
+    return importlib.import_module('rosbag2_interfaces.srv')
+
+
+@pytest.fixture
+def audience(ros_domain):
+    listener = Audience()
+    yield listener
+    listener.close()
+
+
+def call(audience, kind, name, **fields):
+    client = audience.node.create_client(kind, name)
+    audience.until(client.service_is_ready)
+    answer = client.call_async(kind.Request(**fields))
+    audience.until(answer.done)
+    return answer.result()
+
+
+def test_the_player_seeks_bursts_and_gives_way_to_a_real_one(srv, audience, spawn, tmp_path):
+    entries = [joints(ms) for ms in range(0, 100_000, 1000)]
+    outputs = {'lac': tmp_path / 'run.lac'}
+    import_values(outputs, [TOPICS['/joint_states']], entries, RecorderSettings(rate=0.0))
+    got = audience.listen('/moved', 'sensor_msgs/JointState')
+    player = spawn(
+        *('skelarm_recording', 'play', '-p', '-i', tmp_path / 'run.lac', '--clock', '-r', '2'),
+        *('-m', '/joint_states:=/moved', '--wait-for-subscribers', '/joint_states'),
+        *('--playback-until-sec', str((START + 90_000 * MS) // 10**9)),
+    )
+    assert call(audience, srv.IsPaused, '/rosbag2_player/is_paused').paused
+
+    def seek(ms):
+        sec, nanosec = divmod(START + ms * MS, 10**9)
+        time = Time(sec=sec, nanosec=nanosec)
+        return call(audience, srv.Seek, '/rosbag2_player/seek', time=time).success
+
+    def burst(count):
+        return call(audience, srv.Burst, '/rosbag2_player/burst', num_messages=count)
+
+    assert burst(3).actually_burst == 3
+    assert (seek(95_000), seek(85_500)) == (False, True)
+    assert burst(0).actually_burst == 5
+    audience.until(lambda: len(got) == 9)
+    assert [message.position[0] / 1000 for message in got] == [0, 1, 2, 85, 86, 87, 88, 89, 90]
+    rates = [call(audience, srv.SetRate, '/rosbag2_player/set_rate', rate=r) for r in (0.0, 4.0)]
+    assert [answer.success for answer in rates] == [False, True]
+
+    real = rclpy.create_node('rosbag2_player', context=audience.context)
+    client = audience.node.create_client(srv.Resume, '/rosbag2_player/resume')
+    audience.until(lambda: not client.service_is_ready())
+    real.destroy_node()
+    call(audience, srv.Resume, '/rosbag2_player/resume')
+    assert audience.until_exit(player) == 0
