@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import collections
-import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.messages.topics import Message
-from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.series.batches import LATENCY_S
 from skelarm_recording.series.run_series import RunSeries
 
 #: A column's name, some times in seconds, and its values at them.
@@ -43,18 +38,6 @@ def envelopes_of(
         for name, (low, high) in extremes.items()
         if len(places := np.flatnonzero(~np.isnan(low)))
     }
-
-
-def messages_near(
-    recording: Recording, topics: Collection[str], start: float, end: float
-) -> Iterator[Message]:
-    """Return the messages from `start` to `end` seconds, and some before and after."""
-    first_ns = recording.start_ns + round((start - LATENCY_S) * NS_PER_S)
-    last_ns = recording.start_ns + round((end + LATENCY_S) * NS_PER_S)
-    return itertools.takewhile(
-        lambda message: min(message.time_ns, message.receive_ns) <= last_ns,
-        recording.log.read(topics, first_ns) if topics else (),
-    )
 
 
 class RunColumns(RunSeries):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of
-from skelarm_recording.model.frames import flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.series.batches import batches_in_step
 from skelarm_recording.series.condition_watch import ConditionWatch, Moments
@@ -23,7 +22,8 @@ from skelarm_recording.series.conditions import (
     is_known,
     name_text,
 )
-from skelarm_recording.series.signals import JOINT_TOPICS
+from skelarm_recording.series.run_series import Column, frame_columns
+from skelarm_recording.series.signals import JOINT_TOPICS, spelling_hint
 
 _RUN_FACTS = ('duration', 'task', 'description', 'complete', 'marks', 'labels')
 
@@ -107,7 +107,7 @@ class Query:
             raise UnknownNameError(str(error)) from error
         if all(signal.readers for signal in watch.signals):
             yield from self._of_messages(watch)
-        elif recording.format != 'bag' and all(_columns_of(recording, n) for n in self.names):
+        elif recording.format != 'bag' and all(self._columns_of(name) for name in self.names):
             yield from self._of_frames()
             return
         if unknown := watch.unknown_names():
@@ -132,24 +132,29 @@ class Query:
             times = (moments.times_ns - self._recording.start_ns) / NS_PER_S
             yield Samples(times, {**self.facts, **moments.values}, joints)
 
+    @functools.cached_property
+    def _frame_columns(self) -> dict[str, Column]:
+        return frame_columns(self._recording.grid, self._recording.grid.shapes)
+
+    def _columns_of(self, name: Name) -> dict[str, Column]:
+        return _columns_named(self._frame_columns, name)
+
     def _of_frames(self) -> Iterator[Samples]:
-        recording = self._recording
-        self.sees_frames_only = bool(recording.metadata.topics)
-        found = {name: _columns_of(recording, name) for name in self.names}
+        self.sees_frames_only = bool(self._recording.metadata.topics)
+        channels, places, elements = {}, {}, {}
         for name in self.names:
-            if not found[name]:
-                known = [_dotted(text) for _, _, text in _all_columns(recording)]
-                near = difflib.get_close_matches(name_text(name), [*known, *_RUN_FACTS], 3, 0.5)
-                hint = f'; did you mean {" or ".join(near)}?' if near else ''
-                cause = f'{name_text(name)} matches no column{hint}'
+            if not (columns := self._columns_of(name)):
+                known = [*map(_dotted, self._frame_columns), *_RUN_FACTS]
+                cause = f'{name_text(name)} matches no column{spelling_hint(name, known)}'
                 raise UnknownNameError(str(self.condition.error(cause)))
-        elements = {name: [text for _, _, text in columns] for name, columns in found.items()}
-        channels = list(dict.fromkeys(columns[0][0] for columns in found.values()))
-        for block in recording.grid.blocks(channels):
+            channels[name] = next(iter(columns.values())).channel
+            places[name] = [column.place for column in columns.values()]
+            elements[name] = list(columns)
+        for block in self._recording.grid.blocks(list(dict.fromkeys(channels.values()))):
             values = dict(self.facts)
-            for name, columns in found.items():
-                flat = block.channels[columns[0][0]].reshape(len(block.times), -1)
-                values[name] = flat[:, [place for _, place, _ in columns]]
+            for name, channel in channels.items():
+                flat = block.channels[channel].reshape(len(block.times), -1)
+                values[name] = flat[:, places[name]]
             yield Samples(block.times, values, elements)
 
 
@@ -177,18 +182,13 @@ def _dotted(text: str) -> str:
     return '.'.join(filter(None, text.replace('/', '.').split('.')))
 
 
-def _all_columns(recording: Recording) -> Iterator[tuple[str, int, str]]:
-    """Yield the channel, place and name of each column of ``to_dataframe``."""
-    for channel, shape in recording.grid.shapes.items():
-        names = flat_names(channel, shape, recording.channel_meta.get(channel, {}))
-        yield from ((channel, place, text) for place, text in enumerate(names))
-
-
-def _columns_of(recording: Recording, name: Name) -> list[tuple[str, int, str]]:
+def _columns_named(columns: Mapping[str, Column], name: Name) -> dict[str, Column]:
     """Return the one column that a name stands for, or all those of a channel."""
-    wanted, columns = _dotted('.'.join(map(str, name))), list(_all_columns(recording))
-    single = [column for column in columns if _dotted(column[2]) == wanted]
-    return single[:1] or [column for column in columns if _dotted(column[0]) == wanted]
+    wanted = _dotted('.'.join(map(str, name)))
+    for text, column in columns.items():
+        if _dotted(text) == wanted:
+            return {text: column}
+    return {text: own for text, own in columns.items() if _dotted(own.channel) == wanted}
 
 
 def _reduced(function: str, blocks: Iterator[np.ndarray]) -> np.ndarray:

@@ -59,7 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
         names = {text: message_name(recording, text) for text in arguments.channels}
         patterns = [text for text, name in names.items() if not name]
         path = stack.enter_context(atomic_output(output, arguments.force))
-        extra = message_lines(recording, other, arguments.tf, [*filter(None, names.values())])
+        named = list(filter(None, names.values()))
+        extra = message_lines(recording, other, arguments.tf, named, (start, end))
         if patterns or not extra.lines:
             topics = drawn_topics(recording, patterns)
             if arguments.command_topic:

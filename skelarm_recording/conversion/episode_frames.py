@@ -89,12 +89,15 @@ class FrameMaker:
         state = {track.name: self._values(track, times) for track in roles.state}
         action = {track.name: state[track.name][1:] for track in roles.uncommanded}
         for track in roles.commands:
-            stand_in = state[track.name] if self._may_begin_late(track) else None
+            stand_in: np.ndarray | float | None = track.at_rest
+            if stand_in is None and self._may_begin_late(track):
+                stand_in = state[track.name]
             action[track.name] = self._values(track, times, stand_in)
             if stand_in is not None and track.times[0] > times[0] + MIN_GAP_S:
+                until_then = 'its state' if track.at_rest is None else f'{track.at_rest:g}'
                 notes.append(
                     f'until its first command, at {track.times[0]:.2f} s, the action of '
-                    f'{track.name} is its state'
+                    f'{track.name} is {until_then}'
                 )
         ranks = {name: rank for rank, name in enumerate(state)}
         in_order = sorted(action, key=lambda name: ranks.get(name, len(ranks)))
@@ -114,7 +117,9 @@ class FrameMaker:
         return paired(times, frames, self.lead.times if self.lead else frames)
 
     def _may_begin_late(self, command: Track) -> bool:
-        """Tell whether a joint's position stands in until its first command, as a gripper's."""
+        """Tell whether something stands in until the first command, as a gripper's position."""
+        if command.at_rest is not None:
+            return True
         roles = self._roles
         if roles.is_chosen or all(track.name != command.name for track in roles.state):
             return False
@@ -142,7 +147,7 @@ class FrameMaker:
         return times[is_complete]
 
     def _values(
-        self, track: Track, times: np.ndarray, stand_in: np.ndarray | None = None
+        self, track: Track, times: np.ndarray, stand_in: np.ndarray | float | None = None
     ) -> np.ndarray:
         rows = self._paired(track.times, times)
         values = track.values[rows]

@@ -7,13 +7,16 @@ import dataclasses
 from collections.abc import Sequence
 
 from skelarm_recording.conversion.selecting import require_matches
-from skelarm_recording.conversion.tracks import Track, channel_tracks, trajectory_tracks
+from skelarm_recording.conversion.tracks import Track, channel_tracks
+from skelarm_recording.conversion.trajectories import (
+    CONTROLLER_STATE,
+    TRAJECTORY,
+    set_point_tracks,
+)
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
-
-TRAJECTORY = 'trajectory_msgs/msg/JointTrajectory'
 
 
 def feature_of(recording: Recording, wanted: Sequence[str], flag: str) -> list[Track]:
@@ -36,8 +39,8 @@ def topic_tracks(recording: Recording, topic: str) -> list[Track]:
     meta, kind = recording.channel_meta, recording.metadata.topics[topic].type
     if topic in meta.get('q', {}).get('topics', ()):
         return [track for track in channel_tracks(recording, 'q') if track.topic == topic]
-    if kind == TRAJECTORY:
-        return trajectory_tracks(recording, topic)
+    if kind in (TRAJECTORY, CONTROLLER_STATE):
+        return set_point_tracks(recording, topic)
     tracks = []
     for channel in recording.channel_names:
         about = meta.get(channel, {})

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from skelarm_recording.conversion.features import TRAJECTORY, feature_of, topic_tracks
+from skelarm_recording.analysis.plotting.joint_groups import is_wheel
+from skelarm_recording.conversion.commands import (
+    are_mirrored,
+    base_command,
+    is_declared_command,
+    joint_command_topics,
+    lone_velocity_command,
+    odometry_topics,
+    velocity_tracks,
+)
+from skelarm_recording.conversion.features import feature_of
 from skelarm_recording.conversion.tracks import Track
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.lerobot.episode import NEXT_STATE
@@ -14,17 +24,9 @@ from skelarm_recording.formats.lerobot.layout import ACTION
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
+from skelarm_recording.series.joint_topics import measured_joint_topics
 
 _LEADER = re.compile(r'(?<![a-z])(leader|master|teleop|gello)', re.IGNORECASE)
-_COMMAND = re.compile(
-    r'(?<![a-z])(command(s|ed)?|cmds?|targets?|set_?points?|desired|goals?|actions?)(?![a-z])',
-    re.IGNORECASE,
-)
-#: A command for these parts is one for joints, even if it is a single number.
-_JOINT_PART = re.compile(r'joint|grip|finger|hand|jaw|controller', re.IGNORECASE)
-_SIDE = re.compile(r'left|right', re.IGNORECASE)
-_ARRAYS = ('std_msgs/msg/Float64MultiArray', 'std_msgs/msg/Float32MultiArray')
-_NUMBERS = ('std_msgs/msg/Float64', 'std_msgs/msg/Float32', 'control_msgs/msg/GripperCommand')
 _Names = tuple[str, ...]
 
 
@@ -58,9 +60,12 @@ def roles_in(recording: Recording, state: _Names, action: _Names, notes: list[st
     """Fill in the defaults. ParameterError if the recording leaves a doubt about them."""
     joints = _joints_by_topic(recording)
     leaders = _leader_arms(recording, joints)
-    candidates = [] if action else _command_topics(recording, state, notes)
-    state = state or _measured_joints(joints, (*leaders, *action, *candidates))
-    state_tracks = feature_of(recording, state, '--state')
+    if state:
+        state_tracks = feature_of(recording, state, '--state')
+    else:
+        topics = recording.metadata.topics.values()
+        declared = [] if action else [own.name for own in topics if is_declared_command(own)]
+        state_tracks = _default_state(recording, joints, (*leaders, *action, *declared))
     if action == (NEXT_STATE,):
         return Roles(state_tracks, [], (), state_tracks, is_chosen=True)
     if not action and recording.channel_meta.get(ACTION, {}).get('feature') == ACTION:
@@ -73,9 +78,39 @@ def roles_in(recording: Recording, state: _Names, action: _Names, notes: list[st
         notes.append(f'{", ".join(leaders)} is taken for a leader arm, and is the action')
         commands = feature_of(recording, leaders, '--action')
         return Roles(state_tracks, commands, tuple(leaders), [], is_chosen=False)
-    sources = _commands_for(recording, candidates, state_tracks)
+    return _as_commanded(recording, state_tracks, notes)
+
+
+def _as_commanded(recording: Recording, state: list[Track], notes: list[str]) -> Roles:
+    sources = joint_command_topics(recording, state, notes)
     commands = feature_of(recording, sources, '--action')
-    return Roles(state_tracks, commands, sources, _uncommanded(state_tracks, commands), False)
+    measuring = {track.topic for track in state}
+    arm = [track for track in state if track.joint and not is_wheel(track.joint)]
+    has_wheels = any(is_wheel(track.joint) for track in state)
+    base = base_command(recording, measuring)
+    twist = None if base else lone_velocity_command(recording, measuring)
+    if base := base or (twist if has_wheels else None):
+        driving = [replace(track, at_rest=0.0) for track in base.tracks]
+        uncommanded = _uncommanded(arm, commands)
+        return Roles(state, commands + driving, (*sources, base.topic), uncommanded, False)
+    if twist and not sources:
+        return Roles(state, twist.tracks, (twist.topic,), [], False)
+    return Roles(state, commands, tuple(sources), _uncommanded(state, commands), False)
+
+
+def _default_state(
+    recording: Recording, joints: dict[str, set[str]], of_action: _Names
+) -> list[Track]:
+    """Return the measured joints or, where there are none, the velocity of the base."""
+    if 'q' in recording.channel_names:
+        return feature_of(recording, _measured_joints(joints, of_action), '--state')
+    measured = measured_joint_topics(recording)
+    if topics := [topic for topic in measured if not matches(topic, of_action)] or measured:
+        return feature_of(recording, topics, '--state')
+    for odometry in odometry_topics(recording):
+        if tracks := velocity_tracks(recording, odometry):
+            return tracks
+    raise ParameterError('it has no joints and no odometry: name its state with --state')
 
 
 def _joints_by_topic(recording: Recording) -> dict[str, set[str]]:
@@ -96,62 +131,13 @@ def _measured_joints(joints: dict[str, set[str]], of_action: _Names) -> _Names:
     """Return the names of the default state. ParameterError if one arm may lead another."""
     own = [topic for topic in joints if not matches(topic, of_action)]
     for one, other in itertools.combinations(own, 2):
-        if joints[one] & joints[other] and _SIDE.sub('', one) != _SIDE.sub('', other):
+        if joints[one] & joints[other] and not are_mirrored(one, other):
             raise ParameterError(
                 f'{one} and {other} have joints of the same name, so one may lead the other: '
                 f'say which is which, as in --state {one} --action {other}; '
                 'or give --state q for both'
             )
     return tuple(own) if 0 < len(own) < len(joints) else ('q',)
-
-
-def _command_topics(recording: Recording, state: _Names, notes: list[str]) -> list[str]:
-    """Return the topics that command joints, going by their types and names."""
-    found = []
-    for name, topic in recording.metadata.topics.items():
-        if matches(name, state):
-            continue
-        if topic.type == TRAJECTORY:
-            if _has_set_points(recording, name):
-                found.append(name)
-            else:
-                notes.append(f'{name} is not known to have a set point for each frame')
-        elif _COMMAND.search(name) and (
-            topic.type in (JOINT_STATE, *_ARRAYS)
-            or (topic.type in _NUMBERS and _JOINT_PART.search(name))
-        ):
-            found.append(name)
-    return sorted(found)
-
-
-def _has_set_points(recording: Recording, topic: str) -> bool:
-    """Tell a stream of set points from plans, whose last point is a goal that is far ahead."""
-    log = recording.recorded_log
-    if log is None or topic not in log.topics:
-        return False
-    return all(len(message.values['points']) <= 1 for message in log.read([topic]))
-
-
-def _commands_for(recording: Recording, topics: list[str], state: list[Track]) -> _Names:
-    """Return the topics that command the state. ParameterError if two command one joint."""
-    measured = {track.joint for track in state}
-    commanded: dict[str, set[str]] = {}
-    for topic in topics:
-        tracks = [track for track in topic_tracks(recording, topic) if len(track.times)]
-        joints = {track.joint for track in tracks if track.joint}
-        if joints:
-            is_for_state = not joints.isdisjoint(measured)
-        else:
-            is_for_state = len(tracks) == len(state) or bool(_JOINT_PART.search(topic))
-        if tracks and is_for_state:
-            commanded[topic] = joints
-    for one, other in itertools.combinations(commanded, 2):
-        if commanded[one] & commanded[other] and _SIDE.sub('', one) != _SIDE.sub('', other):
-            raise ParameterError(
-                f'{one} and {other} command the same joints: say which is the action, as in '
-                f'--action {one}'
-            )
-    return tuple(commanded)
 
 
 def _uncommanded(state: list[Track], commands: list[Track]) -> list[Track]:

@@ -6,21 +6,16 @@ time would repeat and skip values. It is used only where a file has nothing else
 
 from __future__ import annotations
 
-import collections
 from dataclasses import dataclass
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.lerobot.layout import ACTION
 from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, flat_names
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.ages import is_new_sample
 from skelarm_recording.series.run_series import RunSeries
-
-#: Times that are worked out from ages are one if they are this close, in seconds.
-_SAME_MESSAGE_S = 1e-6
 
 #: Some times in seconds, and a number for each.
 _Readings = tuple[np.ndarray, np.ndarray]
@@ -40,6 +35,8 @@ class Track:
         Rising seconds on the recording's axis, and float32. They begin at its first value.
     joint
         If it is the position of a joint, that joint's name without a namespace.
+    at_rest
+        Of a command, its value until the first is sent, if it has one.
     """
 
     name: str
@@ -48,6 +45,7 @@ class Track:
     times: np.ndarray
     values: np.ndarray
     joint: str = ''
+    at_rest: float | None = None
 
 
 def channel_tracks(recording: Recording, channel: str) -> list[Track]:
@@ -67,21 +65,9 @@ def channel_tracks(recording: Recording, channel: str) -> list[Track]:
     return tracks
 
 
-def trajectory_tracks(recording: Recording, topic: str) -> list[Track]:
-    """Return each joint's last point in each trajectory. A stream of set points has no other."""
-    if topic not in recording.topics or recording.recorded_log is None:
-        raise ParameterError(f'the points of {topic} are in the archive, not in the state log')
-    readings: dict[str, list[_Readings]] = collections.defaultdict(list)
-    for batch in recording.batches(topic):
-        columns = batch.columns
-        times = (np.delete(batch.time_ns, list(columns.errors)) - recording.start_ns) / NS_PER_S
-        for time, joints, points in zip(
-            times, columns['joint_names',], columns['points',], strict=True
-        ):
-            positions = points[-1]['positions'] if points else ()
-            for joint, position in zip(joints, positions, strict=False):
-                readings[joint].append((np.array([time]), np.array([position])))
-    return [Track(joint, '', topic, *_in_order(own), joint) for joint, own in readings.items()]
+def track_of(name: str, topic: str, times: np.ndarray, values: np.ndarray, joint: str) -> Track:
+    """Return the track of a number that is in no channel."""
+    return Track(name, '', topic, *_in_order([(times, values)]), joint)
 
 
 def _columns_of(recording: Recording, channel: str, width: int) -> tuple[list[str], list[str]]:
@@ -129,8 +115,7 @@ def _from_grid(recording: Recording, channel: str, topics: list[str]) -> list[li
     readings = []
     for own, ages in zip(values.T, frames.channels[age_channel].T[age_columns], strict=True):
         times = frames.times - ages
-        is_held = np.abs(np.diff(times, prepend=np.nan)) < _SAME_MESSAGE_S
-        is_new = np.isfinite(times) & ~is_held
+        is_new = is_new_sample(times)
         readings.append([(times[is_new], own[is_new])])
     return readings
 

@@ -24,9 +24,11 @@ from skelarm_recording.entities.names import (
 )
 from skelarm_recording.entities.pictures import image_archetype, to_buffer
 from skelarm_recording.entities.store import Cells, object_array, stacked
+from skelarm_recording.errors import FormatError
 from skelarm_recording.model.frames import BLOCK_BYTES, FrameBlock, flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Stream
+from skelarm_recording.model.undecodable import Undecodable
 
 POSE_ENTITY = '/pose'
 _POSE_CHANNELS = {TRANSLATION: ('x', 'y', 'z'), QUATERNION: ('roll', 'pitch', 'yaw')}
@@ -145,11 +147,17 @@ def quaternion_of(angles: np.ndarray) -> np.ndarray:
 
 
 class StreamColumns(ColumnGroup):
-    """Large items, which a query reads one by one."""
+    """Large items, which a query reads one by one. `batches` leaves out the `undecodable`."""
 
     def __init__(self, name: str, stream: Stream) -> None:
         self.entity = entity_of(name)
         self.stream = stream
+        self.undecodable = Undecodable(stream)
+
+    @functools.cached_property
+    def first_sound(self) -> int | None:
+        """The index of the first item that can be decoded."""
+        return self.undecodable.first_sound()
 
     @abstractmethod
     def item(self, index: int) -> dict[str, Any]:
@@ -162,14 +170,19 @@ class StreamColumns(ColumnGroup):
 
     def batches(self, wanted: Collection[Column], whole: bool = False) -> Iterator[EntityBatch]:
         times_ns = to_ns(self.stream.times)
-        items, size = [], 0
-        for done in range(1, len(times_ns) + 1):
-            items.append(self.item(done - 1))
-            size += sum(getattr(cell, 'nbytes', 256) for cell in items[-1].values())
-            if size >= BLOCK_BYTES or done == len(times_ns):
-                cells = {component: self.cells(items, component) for _, component in wanted}
-                yield EntityBatch(self.entity, times_ns[done - len(items) : done], cells)
-                items, size = [], 0
+        items: dict[int, dict[str, Any]] = {}
+        size = 0
+        for index in range(len(times_ns)):
+            try:
+                items[index] = self.item(index)
+                size += sum(getattr(cell, 'nbytes', 256) for cell in items[index].values())
+            except FormatError as error:
+                self.undecodable.add(index, error)
+            if items and (size >= BLOCK_BYTES or index == len(times_ns) - 1):
+                cells = {name: self.cells(list(items.values()), name) for _, name in wanted}
+                yield EntityBatch(self.entity, times_ns[list(items)], cells)
+                items = {}
+                size = 0
 
 
 class CameraColumns(StreamColumns):
@@ -178,12 +191,14 @@ class CameraColumns(StreamColumns):
     stream: Camera
 
     @functools.cached_property
-    def _archetype(self) -> str:
-        return image_archetype(self.stream.encoding(0))
+    def encoding(self) -> str:
+        """That of its first image that can be decoded, or ``rgb8`` if none can."""
+        return 'rgb8' if self.first_sound is None else self.stream.encoding(self.first_sound)
 
     @property
     def columns(self) -> list[Column]:
-        return [Column(self.entity, f'{self._archetype}:{x}') for x in ('buffer', 'format')]
+        archetype = image_archetype(self.encoding)
+        return [Column(self.entity, f'{archetype}:{x}') for x in ('buffer', 'format')]
 
     def item(self, index: int) -> dict[str, Any]:
         cells = to_buffer(self.stream[index], self.stream.encoding(index))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from types import EllipsisType
@@ -24,6 +25,7 @@ from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
 from skelarm_recording.model.frames import BLOCK_BYTES
 from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.ages import is_new_sample
 
 _JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort'}
 _POSE_FIELDS = (
@@ -33,8 +35,6 @@ _POSE_FIELDS = (
     ('transform.translation', 'transform.rotation'),
 )
 _FRAME_NAMES = ('Transform3D:parent_frame', 'Transform3D:child_frame')
-#: Ages are float seconds, so one message's stamp can differ this much from frame to frame.
-_AGE_SLACK_NS = 10
 
 #: A channel, and which of its columns if not all.
 _Origin = tuple[str, list[int] | EllipsisType]
@@ -131,16 +131,15 @@ class _GridTopicColumns(_TopicColumns):
         names = [name for name, _ in origins]
         if self.name in aged:
             names.append('age')
-        previous_ns = -(2**62)
+        previous = -math.inf
         for block in grid_blocks(self._recording, list(dict.fromkeys(names)), whole):
             rows, times_ns = np.arange(len(block.times)), to_ns(block.times)
             if self.name in aged:
                 ages = block.channels['age'][:, aged.index(self.name)]
-                rows = rows[np.isfinite(ages)]
+                stamps = block.times - ages
+                rows = rows[is_new_sample(stamps, previous)]
+                previous = stamps[-1] if len(stamps) else previous
                 times_ns = times_ns[rows] - to_ns(ages[rows])
-                is_new = abs(np.diff(times_ns, prepend=previous_ns)) > _AGE_SLACK_NS
-                previous_ns = times_ns[-1] if len(rows) else previous_ns
-                rows, times_ns = rows[is_new], times_ns[is_new]
             yield times_ns, [block.channels[name][rows][:, picked] for name, picked in origins]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing, natural_key
+from skelarm_recording.formats.bag.layout import is_bag_folder
 from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lerobot.layout import episode_number, episodes_in, is_dataset
@@ -75,7 +76,8 @@ def _folder_format(folder: Path) -> str | None:
     stems = {bag.name.rpartition('_')[0] for bag in bags}
     if bags and ((folder / 'metadata.yaml').is_file() or (is_split and len(stems) == 1)):
         return 'bag'
-    return None
+    # Its files may have any ending, if it lists them.
+    return 'bag' if is_bag_folder(folder) else None
 
 
 def parts_of(path: Path) -> list[Path]:

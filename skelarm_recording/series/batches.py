@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import EARLIEST_NS, LATEST_NS, Recording
 
@@ -32,6 +34,21 @@ def batches_near(recording: Recording, topic: str, start: float, end: float) -> 
         yield from recording.batches(topic, end_ns, end_ns + lags_ns[1])
     if lags_ns and lags_ns[0] < -_LATENCY_NS // 2:
         yield from recording.batches(topic, first_ns + lags_ns[0], first_ns)
+
+
+def messages_near(
+    recording: Recording, topics: Collection[str], start: float, end: float
+) -> Iterator[Message]:
+    """Return the messages from `start` to `end` seconds, and some before and after.
+
+    Unlike a batch, a message decodes an image only when its data is asked for.
+    """
+    last_ns = _clock_reading(recording, end) + _LATENCY_NS
+    first_ns = _clock_reading(recording, start) - _LATENCY_NS
+    return itertools.takewhile(
+        lambda message: min(message.time_ns, message.receive_ns) <= last_ns,
+        recording.log.read(topics, first_ns) if topics else (),
+    )
 
 
 def _clock_reading(recording: Recording, time: float) -> int:

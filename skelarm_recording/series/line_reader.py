@@ -25,12 +25,16 @@ _TURN = 2 * math.pi
 
 
 class Source(NamedTuple):
-    """How a line is read. An angle is unwrapped, and a command stands however old it is."""
+    """How a line is read. An angle is unwrapped, and a command stands however old it is.
+
+    An age is the time since the last of the messages that are read, whatever their values.
+    """
 
     topic: str
     read: Reader
     is_angle: bool = False
     is_command: bool = False
+    is_age: bool = False
 
 
 class View(NamedTuple):
@@ -175,7 +179,9 @@ class LineReader:
             # The sources of a topic mostly have the same times, and so the same gaps.
             if gap_times is None or not np.array_equal(line.times, gap_times):
                 gap_s, gap_times = self._gap_s(topic, line.times), line.times
-            own_gap_s = math.inf if source.is_command else gap_s
+            own_gap_s = math.inf if source.is_command or source.is_age else gap_s
+            if source.is_age:
+                line = _ages_between(line.times)
             line = self._keep_overview(source, block, line, own_gap_s, buckets)
             if plans[source][block] or not self._is_one_view:
                 self._samples[source, block] = line
@@ -227,7 +233,13 @@ class LineReader:
             if len(line.times):
                 if parts and line.times[0] - parts[-1].times[-1] > gap_s:
                     parts.append(_no_value(parts[-1].times[-1]))
+                if parts and source.is_age:
+                    parts.append(_age_at(line.times[0], parts[-1]))
                 parts.append(line)
+        if source.is_age:
+            if parts and known[-1] == self._blocks(source.topic) - 1:
+                parts.append(_age_at(self._seconds(self._last_ns), parts[-1]))
+            return in_order([NO_LINE, *parts])
         if parts:
             parts += self._silent_ends(source, known, parts, max(gap_s, habits.MIN_FINAL_GAP_S))
         return in_order([NO_LINE, *parts])._replace(is_held=math.isinf(gap_s))
@@ -251,6 +263,17 @@ class LineReader:
             if plans.get(source, {}).get(block):
                 return
             self._sample_count -= len(self._samples.pop((source, block)).times)
+
+
+def _ages_between(times: np.ndarray) -> Line:
+    """Return the saw that rises from each time to the next."""
+    peaks = np.diff(times, prepend=times[:1])
+    return Line(times.repeat(2), np.column_stack([peaks, np.zeros(len(times))]).ravel())
+
+
+def _age_at(time: float, earlier: Line) -> Line:
+    time = max(time, earlier.times[-1])
+    return Line(np.array([time]), np.array([time - earlier.times[-1]]))
 
 
 def _no_value(time: float) -> Line:

@@ -50,6 +50,19 @@ def column_unit(meta: Mapping[str, Any], column: int) -> str:
     return str(units)
 
 
+def frame_columns(frames: Frames, channels: Iterable[str]) -> dict[str, Column]:
+    """Return the numbers of some channels, by the names that ``to_dataframe`` gives them."""
+    found = {}
+    for channel in channels:
+        meta = frames.meta.get(channel, {})
+        own = frames.meta.get('q', {}) if channel in JOINT_CHANNELS else {}
+        topics = dict(enumerate(own.get('topics', ())))
+        for place, name in enumerate(flat_names(channel, frames.shapes[channel], meta)):
+            topic = str(topics.get(place, meta.get('topic', '')))
+            found[name] = Column(channel, place, column_unit(meta, place), topic)
+    return found
+
+
 def topic_named(recording: Recording, name: str) -> Topic:
     """Return a topic whose messages the file holds. ParameterError if there is none."""
     if recording.recorded_log is None or name not in recording.topics:
@@ -82,16 +95,12 @@ class RunSeries:
     def columns(self) -> dict[str, Column]:
         """By name, all but ages and channels too wide to plot."""
         outline = self._outline or self.recording.outline()
-        found = {}
-        for channel, shape in outline.shapes.items():
-            if channel not in AGE_CHANNELS and math.prod(shape) <= MAX_COLUMNS:
-                meta = outline.meta.get(channel, {})
-                own = outline.meta.get('q', {}) if channel in JOINT_CHANNELS else {}
-                topics = dict(enumerate(own.get('topics', ())))
-                for place, name in enumerate(flat_names(channel, shape, meta)):
-                    topic = str(topics.get(place, meta.get('topic', '')))
-                    found[name] = Column(channel, place, column_unit(meta, place), topic)
-        return found
+        channels = [
+            channel
+            for channel, shape in outline.shapes.items()
+            if channel not in AGE_CHANNELS and math.prod(shape) <= MAX_COLUMNS
+        ]
+        return frame_columns(outline, channels)
 
     def readers(self, name: str) -> dict[str, Reader]:
         """Return how a name is read from each topic that has it: from none, if no message does.

@@ -75,7 +75,7 @@ class Signal:
             reader = self._joint_reader(JOINT_FIELDS[str(self.name[0])], self.name[1:])
             self.readers = {topic.name: reader for topic in joints}
         elif self.name[0] == 'age':
-            self.readers = {topic.name: _arrivals for topic in wanted}
+            self.readers = {topic.name: read_arrivals for topic in wanted}
         elif standard:
             topic = min(standard, key=lambda t: (list(STANDARD_FILLS).index(t.type), t.name))
             self.readers = {topic.name: _standard_reader(topic.type, str(self.name[0]))}
@@ -97,9 +97,8 @@ class Signal:
             topic = candidates[0]
             stem = topic.name.strip('/').replace('/', '.')
             fields = [f'{stem}.{path}' for path in _field_names(topic.schema)]
-            raise ParameterError(
-                f'{name_text(self.name)} is no field of {topic.name}{_hint(self.name, fields)}'
-            )
+            hint = spelling_hint(self.name, fields)
+            raise ParameterError(f'{name_text(self.name)} is no field of {topic.name}{hint}')
 
     def _joint_reader(self, field: str, joint: Name) -> Reader:
         self._joint = wanted = '/'.join(map(str, joint))
@@ -133,15 +132,16 @@ class Signal:
             known = [f'age.{stem}' for stem in stems]
             for stem, topic in zip(stems, topics.values(), strict=True):
                 known += (f'{stem}.{path}' for path in _field_names(topic.schema))
-            return f'{name_text(self.name)} matches no topic{_hint(self.name, known)}'
+            return f'{name_text(self.name)} matches no topic{spelling_hint(self.name, known)}'
         if self._joint and not self._has_joint:
             channel = self.name[: -len(self._joint.split('/'))] or self.name[:1]
             known = [name_text((*channel, joint)) for joint in self.joints]
-            return f'{name_text(self.name)} matches no joint{_hint(self.name, known)}'
+            return f'{name_text(self.name)} matches no joint{spelling_hint(self.name, known)}'
         return ''
 
 
-def _hint(name: Name, known: Collection[str]) -> str:
+def spelling_hint(name: Name, known: Collection[str]) -> str:
+    """Return the end of a sentence that offers the nearest names, if any are near."""
     near = difflib.get_close_matches(name_text(name), known, 3, 0.5)
     return f'; did you mean {" or ".join(near)}?' if near else ''
 
@@ -166,7 +166,8 @@ def _sound_rows(batch: Batch) -> np.ndarray:
     return np.delete(np.arange(len(batch)), list(batch.columns.errors))
 
 
-def _arrivals(batch: Batch) -> Readings:
+def read_arrivals(batch: Batch) -> Readings:
+    """Return a 0 for each message, without decoding any."""
     return Readings(np.arange(len(batch)), np.zeros((len(batch), 1)))
 
 

@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 from support.bags import SECOND, START, Messages
 
+from skelarm_recording import open_recording
+from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.conversion.files import ConversionJob, convert
+from skelarm_recording.conversion.options import ReadOptions, Selection
 from skelarm_recording.reading import bag_axis, bag_recording
+from skelarm_recording.series import line_reader
 
 matplotlib_figure = pytest.importorskip('matplotlib.figure')
 
@@ -97,6 +101,49 @@ def test_a_joint_that_is_only_in_the_middle_of_a_bag_is_drawn(folder, plot, chan
     (line,) = (line for line in axes.lines if line.get_label() == 'c')
     times, values = line.get_data()
     assert times[values == 7][[0, -1]] == pytest.approx([2.5, 2.98])
+
+
+@pytest.mark.parametrize('name', ['bag', 'archive.lac'])
+def test_an_age_rises_from_each_message_to_the_next_and_to_the_end(
+    folder, plot, name, monkeypatch
+):
+    monkeypatch.setattr(bag_recording, 'import_messages', None)
+    monkeypatch.setattr(line_reader, '_BLOCK_MESSAGES', 1)
+    (axes,) = plot(folder / name, '--channels', 'age./grip')
+    assert np.unique(axes.lines[0].get_xydata(), axis=0).tolist() == [
+        [1, 0],
+        [5, 0],
+        [5, 4],
+        [8, 3],
+    ]
+
+
+def test_a_sole_is_placed_at_every_joint_message(tmp_path, plot):
+    make = Messages()
+    times = [START + tick * STEP for tick in range(100)]
+    sent = [('/joint_states', t, make.joints(t, [-(t == times[51])], ['lift'])) for t in times]
+    source = make.write(tmp_path / 'bag', sent)
+    options = ReadOptions(Selection(rate=10))
+    convert(ConversionJob(source, tmp_path / 'run.lac', 'lac', options))
+    (tmp_path / 'leg.urdf').write_text(
+        '<robot name="r"><link name="hip"/><link name="foot"/><joint name="lift" type="prismatic">'
+        '<parent link="hip"/><child link="foot"/><axis xyz="0 0 1"/></joint></robot>'
+    )
+    flags = '--robot-file', tmp_path / 'leg.urdf', '--feet', 'foot', '--channels', 'foot*'
+    (axes,) = plot(tmp_path / 'run.lac', *flags)
+    assert lowest(axes.lines[0]) == (0.51, -1)
+
+
+@pytest.mark.parametrize('channel', ['latency.imu', 'imu.orientation_covariance[0]'])
+def test_a_window_of_a_latency_or_an_element_reads_only_that_time(folder, channel):
+    with open_recording(folder / 'bag') as run:
+        (line,), _ = message_lines(run, None, [], [message_name(run, channel)], (6, 7))
+    assert line.times[[0, -1]].tolist() == [4, 8]
+
+
+def test_two_robots_on_one_topic_have_no_speed(shared, plot):
+    (axes,) = plot(shared / 'public/bags/nav2_turtlebot3.bag', '--channels', 'root_speed')
+    assert np.nanmax(axes.lines[0].get_ydata()) < 5
 
 
 def test_a_steady_topic_that_stops_has_no_data_and_an_event_stands(folder, plot):

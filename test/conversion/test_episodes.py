@@ -136,6 +136,100 @@ def test_a_controllers_array_is_the_action_and_other_arrays_are_not(export, tmp_
     assert_allclose(open_recording(tmp_path / 'set').channel('action')[:, 1], np.arange(9) + 0.5)
 
 
+def swing(seconds):
+    return np.sin(3 * seconds + np.arange(2))
+
+
+def swinging(topic, lag, make=None):
+    """Two seconds of two joints that swing, `lag` seconds behind."""
+    make = make or (lambda time, values: ROS2.joints(time, values, JOINTS))
+    return [(topic, t, make(t, swing(n / 30 - lag))) for n, t in stamps(range(60), 1)]
+
+
+def positions_only(time, values):
+    none = np.empty(0)
+    return ROS2.make('sensor_msgs/JointState', ROS2.header(time), JOINTS, values, none, none)
+
+
+def array(time, values):
+    layout = ROS2.make('std_msgs/MultiArrayLayout', [], 0)
+    return ROS2.make('std_msgs/Float64MultiArray', layout, values)
+
+
+@pytest.mark.parametrize('state', ['/joint_states', '/arm/now'])
+@pytest.mark.parametrize('make', [positions_only, array])
+def test_what_the_joints_follow_is_the_action_and_their_echo_is_not(export, tmp_path, make, state):
+    sent = swinging(state, 0.1) + swinging('/x7', 0, make) + swinging('/echo', 0.1, make)
+    assert 'action: /x7\n' in export(sent).out
+    action = open_recording(tmp_path / 'set').channel('action')
+    assert_allclose(action[:50], [swing(number / 30) for number in range(50)], atol=1e-6)
+
+
+def plan(seconds, points):
+    made = [
+        ROS2.make(
+            'trajectory_msgs/JointTrajectoryPoint',
+            np.full(2, position, float),
+            *[np.empty(0)] * 3,
+            ROS2.make('builtin_interfaces/Duration', after, 0),
+        )
+        for after, position in points
+    ]
+    message = ROS2.make('trajectory_msgs/JointTrajectory', ROS2.header(0), JOINTS, made)
+    return '/plans', START + round(seconds * SECOND), message
+
+
+def test_the_action_of_a_plan_is_its_set_point_until_the_next_plan(export, tmp_path):
+    still = [
+        ('/joint_states', t, ROS2.joints(t, [1, 1], JOINTS)) for _, t in stamps(range(150), 1)
+    ]
+    plans = [plan(0, [(1, 2), (9, 10)]), plan(3, [(0, 4), (1, 0)])]
+    assert 'action: /plans\n' in export(still + plans).out
+    action = column(tmp_path, 'action.arm')
+    times = np.arange(len(action)) / 30
+    assert len(action) > 145
+    assert_allclose(action, np.interp(times, [0, 3, 4], [1, 4, 0]), atol=0.15)
+
+
+def twist(speed):
+    vectors = (speed, 0.0, 0.0), (0.0, 0.0, speed / 2)
+    return ROS2.make(
+        'geometry_msgs/Twist', *(ROS2.make('geometry_msgs/Vector3', *own) for own in vectors)
+    )
+
+
+def odometry(time, speed):
+    place = ROS2.make('geometry_msgs/Point', 0.0, 0.0, 0.0)
+    pose = ROS2.make(
+        'geometry_msgs/Pose', place, ROS2.make('geometry_msgs/Quaternion', 0, 0, 0, 1)
+    )
+    placed = ROS2.make('geometry_msgs/PoseWithCovariance', pose, np.zeros(36))
+    moving = ROS2.make('geometry_msgs/TwistWithCovariance', twist(speed), np.zeros(36))
+    return ROS2.make('nav_msgs/Odometry', ROS2.header(time), 'base', placed, moving)
+
+
+@pytest.mark.parametrize(
+    ('names', 'action'), [((), []), (('left_wheel',), []), (('left_wheel', 'arm'), ['arm'])]
+)
+def test_the_twist_that_a_base_follows_is_its_action(export, tmp_path, names, action):
+    every = range(40)
+    sent = joints(every, names=names) if names else []
+    sent += [('/wheels', t, odometry(t, max(n - 12, 0) / 10)) for n, t in stamps(every, 2)]
+    for number, time in stamps(every[15:], 3, phase=-0.5):
+        sent += [('/a', time, twist(number / 5)), ('/b', time, twist((number - 10) / 10))]
+    assert 'action: /b' in export(sent + pictures(every)).out
+    with open_recording(tmp_path / 'set') as run:
+        columns = run.channel_meta['action']['columns']
+    assert sorted(columns) == sorted([*action, 'linear.x', 'linear.y', 'angular.z'])
+    assert_allclose(column(tmp_path, 'action.linear.x')[:17], [0] * 15 + [0.5, 0.6], atol=1e-6)
+
+
+def test_the_only_twist_is_the_action_of_an_arm(export, tmp_path):
+    sent = [('/servo', time, twist(number)) for number, time in stamps(range(9), 3)]
+    assert 'action: /servo\n' in export(joints(range(9)) + pictures(range(9)) + sent).out
+    assert column(tmp_path, 'action.servo.linear.x') == list(range(9))
+
+
 def test_of_two_commands_for_one_joint_it_asks_which(export):
     said = export(joints(range(9)) + joints(range(9), '/cmd') + joints(range(9), '/target'))
     assert (said.code, '--action /cmd' in said.err) == (1, True)

@@ -7,6 +7,7 @@ from support.plotted import URDF, decode_rows
 
 from skelarm_recording import FormatError
 from skelarm_recording.messages.cdr import encode
+from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import make_header
 from skelarm_recording.plots import encode_rows
@@ -14,7 +15,6 @@ from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.query import Query
 from skelarm_recording.viewer.settings import LiveViewSettings
-from skelarm_recording.viewer.targets import JointTargets
 
 TICK_NS, START_NS = 100_000_000, 1000 * 10**9
 TYPES = {

@@ -78,6 +78,12 @@ def joint_group(name: str) -> str:
     return f'{limb.title()}s'
 
 
+def is_wheel(name: str) -> bool:
+    """Return whether a joint is named as a wheel, a caster, a rotor or their steering."""
+    matches = (_COMPOUND.fullmatch(word.lower()) for word in _WORD.findall(name))
+    return any(match and _PARTS[match[2]] == 'wheel' for match in matches)
+
+
 def _names_a_finger(words: list[str], parts: set[str]) -> bool:
     sided = any(word in ('left', 'right', 'l', 'r') for word in words)
     return sided and not parts and any(word in _FINGERS for word in words)

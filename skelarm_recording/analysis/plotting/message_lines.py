@@ -17,19 +17,21 @@ from skelarm_recording.analysis.plotting.channels import (
     channel,
 )
 from skelarm_recording.analysis.plotting.run import first_time_of
-from skelarm_recording.analysis.queries import Query
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
+from skelarm_recording.series.batches import batches_near, messages_near
 from skelarm_recording.series.conditions import Condition, Name, name_text
 from skelarm_recording.series.lines import unwrap
-from skelarm_recording.series.signals import Signal
+from skelarm_recording.series.signals import JOINT_TOPICS, Signal
 
 MAX_POSES = 4
 _LEAST_POSE_STEP_S = 0.01
+
+Span = tuple[float, float]
 
 
 class TimedLine(NamedTuple):
@@ -66,20 +68,29 @@ def message_name(recording: Recording, text: str) -> Name | None:
 
 
 def message_lines(
-    recording: Recording, other: Recording | None, pairs: Sequence[str], names: Sequence[Name]
+    recording: Recording,
+    other: Recording | None,
+    pairs: Sequence[str],
+    names: Sequence[Name],
+    span: Span = (-math.inf, math.inf),
 ) -> MessageLines:
-    """Read poses, given as ``target:source``, and names. `other` gives their references."""
+    """Read poses, given as ``target:source``, and names. `other` gives their references.
+
+    Names are read only in and around the `span`.
+    """
     if len(pairs) > MAX_POSES:
         raise ParameterError(f'a figure holds {MAX_POSES} poses, and --tf names {len(pairs)}')
 
-    def read(run: Recording) -> list[TimedLine]:
+    def read(run: Recording, shift: float = 0.0) -> list[TimedLine]:
         poses = [line for pair in pairs for line in _pose_lines(run, pair)]
-        return poses + [_named_line(run, name) for name in names]
+        return poses + [
+            _named_line(run, name, (span[0] - shift, span[1] - shift)) for name in names
+        ]
 
     lines = read(recording)
     if other is not None and lines:
         shift = first_time_of(recording) - first_time_of(other)
-        for number, (own, theirs) in enumerate(zip(lines, read(other), strict=True)):
+        for number, (own, theirs) in enumerate(zip(lines, read(other, shift), strict=True)):
             breaks = series.missing_frames(theirs.times)
             reference = series.resample(own.times, theirs.times + shift, theirs.values, breaks)
             lines[number] = own._replace(reference=reference)
@@ -133,41 +144,46 @@ def _topic_of(recording: Recording, name: Name) -> str:
     return next((topic for topic in recording.topics if signal.wants(topic, '')), '')
 
 
-def _named_line(recording: Recording, name: Name) -> TimedLine:
+def _named_line(recording: Recording, name: Name, span: Span) -> TimedLine:
     text = name_text(name)
     if message_name(recording, text) is None:
         raise ParameterError(f'{recording.path} has no messages for {text}')
     if name[0] == 'latency' and (topic := _topic_of(recording, name[1:])):
         described = channel(text, topic, 'Latency (receive time less stamp)', 'ms')
-        times, values = _latencies_ms(recording, topic)
+        times, values = _latencies_ms(recording, topic, span)
     else:
         place = next(n for n, part in enumerate(name) if isinstance(part, int))
         described = channel(text, name_text(name[place - 1 :]), name_text(name[:place]), '')
-        times, values = _elements(recording, name)
+        times, values = _elements(recording, name, span)
     if not np.isfinite(values).any():
-        raise ParameterError(f'{text} has a finite value in no message of {recording.path}')
+        where = '' if span == (-math.inf, math.inf) else ' in that time'
+        raise ParameterError(f'{text} has a finite value in no message of {recording.path}{where}')
     order = np.argsort(times, kind='stable')
     return TimedLine(described, times[order], np.where(np.isinf(values), np.nan, values)[order])
 
 
-def _elements(recording: Recording, name: Name) -> tuple[np.ndarray, np.ndarray]:
+def _elements(recording: Recording, name: Name, span: Span) -> tuple[np.ndarray, np.ndarray]:
+    signal = Signal(name, JOINT_TOPICS)
+    signal.bind(recording.topics)
     times, values = [np.empty(0)], [np.empty(0)]
-    for samples in Query(Condition(name_text(name)), recording).samples():
-        if samples.values[name].dtype == object:
-            raise ParameterError(f'{name_text(name)} is text, which cannot be plotted')
-        times.append(samples.times)
-        values.append(samples.values[name][:, 0])
+    for topic, read in signal.readers.items():
+        for batch in batches_near(recording, topic, *span):
+            rows, numbers = read(batch)
+            if numbers.dtype == object:
+                raise ParameterError(f'{name_text(name)} is text, which cannot be plotted')
+            times.append((batch.time_ns[rows] - recording.start_ns) / NS_PER_S)
+            values.append(numbers[:, 0])
     return np.concatenate(times), np.concatenate(values)
 
 
-def _latencies_ms(recording: Recording, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _latencies_ms(recording: Recording, name: str, span: Span) -> tuple[np.ndarray, np.ndarray]:
     topic = recording.topics[name]
     if not (topic.schema.stamped or topic.type == TF_MESSAGE):
         raise ParameterError(f'{name} has no header stamp, and so no latency')
     # The length of its sequence comes before the first stamp of a tf message.
     start = 8 if topic.type == TF_MESSAGE else 4
     pairs = []
-    for message in recording.messages(name):
+    for message in messages_near(recording, [name], *span):
         # A time that is not the receive time is the stamp, which saves reading an image.
         stamp_ns = message.time_ns
         if stamp_ns == message.receive_ns:

@@ -12,10 +12,17 @@ from skelarm_recording.sampling.habits import (
     gap_after,
     rhythm_of,
 )
+from skelarm_recording.series.ages import is_new_sample
 
 #: This many frames or messages tell their usual period as well as the whole run does.
 TYPICAL_COUNT = 32
 _TOLERANCE_S = 1e-6
+#: A step is a leap if it is longer than this many metres, and faster than this many a second.
+_LEAP_M = 0.05
+_LEAP_SPEED = 3.0
+#: Positions alternate where this many leaps are undone within this many seconds.
+_MIN_RETURNS = 3
+_NEARBY_S = 0.5
 
 
 def ground_speed(
@@ -24,11 +31,11 @@ def ground_speed(
     """Return the length of the velocity by central differences, one-sided at the ends.
 
     With `age`, differences are taken between the source's own samples, since held values would
-    give a comb of zeros and spikes.
+    give a comb of zeros and spikes. Where positions `is_alternating`, it is NaN.
     """
     known = np.isfinite(x + y)
     stamps = times if age is None else np.where(np.isfinite(age), times - age, times)
-    new = known & _is_new_sample(stamps)
+    new = known & is_new_sample(stamps)
     rows = np.flatnonzero(new)
     if len(rows) < 2:
         return np.where(known, 0.0, np.nan)
@@ -36,11 +43,19 @@ def ground_speed(
     with np.errstate(divide='ignore', invalid='ignore'):
         speed = np.hypot(x[after] - x[before], y[after] - y[before])
         speed /= stamps[after] - stamps[before]
+    speed[is_alternating(stamps[rows], x[rows], y[rows])] = np.nan
     return np.where(known, speed[np.cumsum(new) - 1], np.nan)
 
 
-def _is_new_sample(stamps: np.ndarray) -> np.ndarray:
-    return ~(np.abs(np.diff(stamps, prepend=-np.inf)) < _TOLERANCE_S)
+def is_alternating(times: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Mark where positions leap back and forth, as those of two robots on one topic do."""
+    steps = np.column_stack([np.diff(x), np.diff(y)])
+    lengths = np.hypot(*steps.T)
+    leaps = np.flatnonzero((lengths > _LEAP_M) & (lengths > _LEAP_SPEED * np.diff(times)))
+    is_undone = (steps[leaps[1:]] * steps[leaps[:-1]]).sum(axis=1) < 0
+    returns = np.sort(times[leaps[1:][is_undone]])
+    nearby = returns.searchsorted(times + _NEARBY_S) - returns.searchsorted(times - _NEARBY_S)
+    return nearby >= _MIN_RETURNS
 
 
 def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
@@ -49,7 +64,7 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
     if not (age > MIN_GAP_S).any():
         return quiet
     stamps = times - age
-    starts = np.flatnonzero(_is_new_sample(stamps) & np.isfinite(age))
+    starts = np.flatnonzero(is_new_sample(stamps))
     period = rhythm_of(stamps[starts])[0].period
     if not period:
         return quiet
@@ -67,7 +82,7 @@ def can_find_silence(times: np.ndarray, age: np.ndarray, margin_s: float) -> boo
     if not (age > MIN_GAP_S).any():
         return True
     stamps = times - age
-    periods = np.diff(stamps[_is_new_sample(stamps) & np.isfinite(age)])
+    periods = np.diff(stamps[is_new_sample(stamps)])
     return len(periods) >= TYPICAL_COUNT and bool(margin_s > gap_after(np.median(periods)))
 
 

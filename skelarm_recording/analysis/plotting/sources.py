@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import functools
 
-import numpy as np
-
 from skelarm_recording.analysis.plotting.channels import ROOT_ROTATION
+from skelarm_recording.analysis.plotting.derived import SpeedReader, TraceAtMessages
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.analysis.plotting.series import ground_speed
 from skelarm_recording.analysis.plotting.traces import ROOT_SPEED, Trace
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.series.line_reader import LineReader, Source
 from skelarm_recording.series.run_series import RunSeries, is_message_path
-from skelarm_recording.series.signals import Reader, Readings
+from skelarm_recording.series.signals import read_arrivals
 
 
 class RunSources:
@@ -74,16 +70,27 @@ class RunSources:
     def _source_of(self, trace: Trace) -> Source | None:
         if trace.origin in self._names:
             return self._named(self._names[trace.origin])
+        if trace.origin:
+            return self._age_source(*trace.origin)
         if trace.channel['id'] == ROOT_SPEED:
             x, y = self._named('x'), self._named('y')
             if x and y and x.topic == y.topic:
-                return Source(x.topic, functools.partial(_read_speed, x.read, y.read))
+                return Source(x.topic, SpeedReader(x.read, y.read))
+            return None
+        reader = TraceAtMessages(trace, self._series, self.run.grid.shapes)
+        sources = [self._named(name) for name in reader.columns]
+        joints = (own for own in reader.columns.values() if own.channel == 'q')
+        if all(sources) and (joint := next(joints, None)):
+            return Source(joint.topic, reader)
         return None
 
-
-def _read_speed(read_x: Reader, read_y: Reader, batch: Batch) -> Readings:
-    rows, x = read_x(batch)
-    if len(rows) < 2:  # One position has no speed.
-        return Readings(rows[:0], np.empty((0, 1)))
-    times = (batch.time_ns[rows] - batch.time_ns[0]) / NS_PER_S
-    return Readings(rows, ground_speed(times, x[:, 0], read_y(batch).values[:, 0])[:, None])
+    def _age_source(self, channel: str, place: int) -> Source | None:
+        """An age grows from each message that has its joint, or from each of its topic."""
+        source = None
+        if channel == 'q_age' and ('q', place) in self._names:
+            source = self._named(self._names['q', place])
+        elif channel == 'age' and self.recording.recorded_log is not None:
+            topics = self.run.grid.meta.get(channel, {}).get('columns', ())
+            if place < len(topics) and topics[place] in self.recording.topics:
+                source = Source(topics[place], read_arrivals)
+        return source and source._replace(is_age=True)

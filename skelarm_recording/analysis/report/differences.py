@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import Envelope, RunColumns, envelopes_of, messages_near
+from skelarm_recording.analysis.columns import Envelope, RunColumns, envelopes_of
 from skelarm_recording.analysis.comparison.decoding import value_along
 from skelarm_recording.analysis.comparison.results import (
     Comparison,
@@ -30,6 +30,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.batches import messages_near
 
 #: The most differences that are shown in detail.
 MAX_DETAILS = 12

@@ -67,23 +67,29 @@ def bag_files(path: Path) -> BagFiles:
     if not path.is_dir():
         listing = listing_beside(path) or Listing()
         return BagFiles([path], [], [], custom_data=listing.custom_data)
-    names = {file.name for file in path.iterdir() if file.name.endswith(_ENDINGS)}
+    listing, remarks = Listing(), []
+    try:
+        listing = read_listing(path / METADATA)
+    except FormatError as error:
+        remarks.append(f'{METADATA} is not checked for missing files: {error}')
+    listed = set(listing.names) - {METADATA}
+    names = {
+        file.name
+        for file in path.iterdir()
+        if file.name.endswith(_ENDINGS) or (file.name in listed and file.is_file())
+    }
     # Playing a compressed bag leaves the expanded copy beside it.
     names -= {f'{name}.zstd' for name in names}
     if not names:
         raise FormatError(f'{path}: the folder has no .mcap or .db3 file')
     paths = sorted((path / name for name in names if name[0] != '.'), key=natural_key)
-    try:
-        listing = read_listing(path / METADATA)
-    except FormatError as error:
-        return BagFiles(paths, [], [f'{METADATA} is not checked for missing files: {error}'])
     present = {name.removesuffix('.zstd') for name in names}
     missing = [
         f'{path / name} is listed in {METADATA}, but missing'
         for name in listing.names
         if name.removesuffix('.zstd') not in present
     ]
-    return BagFiles(paths, missing, [], listing.message_count, listing.custom_data)
+    return BagFiles(paths, missing, remarks, listing.message_count, listing.custom_data)
 
 
 def read_listing(file: Path) -> Listing:

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.hdf5.episode_file import ORIGIN, EpisodeFile
 from skelarm_recording.model.frames import FrameBlock
 from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.steps import GROUPS, INSTRUCTION, TEXT_TABLE, Key, Slot
 from skelarm_recording.model.streams import Camera
+from skelarm_recording.model.undecodable import Undecodable
 
 _RENUMBERED = 'frame numbers are not kept'
 _NEXT_Q = ('action', 'q')
@@ -40,16 +42,20 @@ def write_hdf5(recording: Recording, path: Path) -> list[str]:
         return key
 
     cameras: dict[Key, _CameraSampler] = {}
+    notes = list(_loss_notes(recording))
     for name, camera in recording.cameras.items():
-        if len(camera):
-            sampler, leaf = _CameraSampler(camera), name if cameras else 'image'
+        undecodable = Undecodable(camera)
+        if (first_sound := undecodable.first_sound()) is None:
+            notes += undecodable.notes()
+        else:
+            sampler = _CameraSampler(camera, first_sound, undecodable)
+            leaf = name if cameras else 'image'
             key = add_slot(name, 'observation', leaf, Slot(*sampler.form), camera=True)
             cameras[key] = sampler
     channels: dict[Key, str] = {}
     for name, shape in recording.grid.shapes.items():
         meta = recording.channel_meta.get(name, {})
         channels[add_slot(name, 'state', name, Slot(shape, np.dtype(float)), meta=meta)] = name
-    notes = list(_loss_notes(recording))
     derives_action = 'q' in recording.grid.shapes and all(key[0] != 'action' for key in slots)
     if derives_action:
         slots[_NEXT_Q] = Slot(recording.grid.shapes['q'], np.dtype(float))
@@ -129,33 +135,45 @@ def _has_step_texts(recording: Recording) -> bool:
 
 
 class _CameraSampler:
-    """A camera's latest image at each frame."""
+    """A camera's latest image at each frame. The steps of one that cannot be decoded are blank."""
 
-    def __init__(self, camera: Camera) -> None:
+    def __init__(self, camera: Camera, first_sound: int, undecodable: Undecodable) -> None:
         self._camera = camera
+        self._undecodable = undecodable
         self._order = np.argsort(camera.times, kind='stable')
         self._times = camera.times[self._order]
-        self._place, self._pixels = 0, camera[self._order[0]]
-        self.form = (self._pixels.shape, self._pixels.dtype)
+        first = camera[first_sound]
+        self.form = (first.shape, first.dtype)
+        self._place = -1
+        self._pixels: np.ndarray | None = None
         self._used = np.zeros(len(camera), bool)
         self._filled = 0
 
     def at(self, times: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         for row, position in enumerate(latest_at(self._times, times)):
-            if position >= 0 and position != self._place:
-                self._place, self._pixels = position, self._camera[self._order[position]]
-            if position >= 0 and (self._pixels.shape, self._pixels.dtype) == self.form:
+            if position != self._place:
+                self._place = position
+                self._pixels = None if position < 0 else self._decoded(self._order[position])
+            if self._pixels is not None and (self._pixels.shape, self._pixels.dtype) == self.form:
                 self._used[position] = True
                 self._filled += 1
                 yield row, self._pixels
 
+    def _decoded(self, index: int) -> np.ndarray | None:
+        try:
+            return self._camera[index]
+        except FormatError as error:
+            self._undecodable.add(index, error)
+            return None
+
     def notes(self, frames: int) -> Iterator[str]:
+        yield from self._undecodable.notes()
         name, used = f'camera {self._camera.name}', int(self._used.sum())
         if self._filled < frames:
             blank = frames - self._filled
             yield f"{name} is blank in {blank} steps, which have no image of its first one's size"
-        if used < len(self._camera):
-            yield f'{name} has {len(self._camera) - used} images that are in no step'
+        if unused := len(self._camera) - used - len(self._undecodable):
+            yield f'{name} has {unused} images that are in no step'
         if self._filled > 1.5 * used:
             yield f'{name} repeats {used} images over {self._filled} steps: --rate makes fewer'
         if self._camera.has_semantic:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.entities.column_groups import ScalarColumns
+from skelarm_recording.entities.column_groups import CameraColumns, ScalarColumns, StreamColumns
 from skelarm_recording.entities.names import POINTS, TIMELINE, Column
 from skelarm_recording.entities.pictures import needs_rendering
 from skelarm_recording.entities.recording_store import non_channel_groups
@@ -38,13 +38,14 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
         'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
     }
     api, converter = chunk_api(), _ArrowConverter(rr)
+    groups = non_channel_groups(recording)
     failures: list[BaseException] = []
 
     def chunks() -> Iterator[Any]:
         try:
             text = rr.AnyValues.columns(**{LAYOUT.component: [json.dumps(layout, default=str)]})
             yield api.Chunk.from_columns(LAYOUT.entity, [], text)
-            for group in [channels, *non_channel_groups(recording)]:
+            for group in [channels, *groups]:
                 for entity, times_ns, cells in group.batches(group.columns):
                     if len(times_ns):
                         times = rr.TimeColumn(TIMELINE, duration=times_ns.astype('m8[ns]'))
@@ -65,7 +66,9 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
         raise failures[0]
     if not has_footer(path):
         raise WriteError(f'cannot write {path}: Rerun did not finish it')
-    return [*_loss_notes(recording), *converter.notes]
+    streams = (group for group in groups if isinstance(group, StreamColumns))
+    of_streams = (note for stream in streams for note in _stream_notes(stream))
+    return [*_loss_notes(recording), *of_streams, *converter.notes]
 
 
 class _ArrowConverter:
@@ -133,12 +136,17 @@ def _loss_notes(recording: Recording) -> Iterator[str]:
         yield 'frame numbers are not kept'
     if recording.recorded_log is not None and recording.recorded_log.topics:
         yield 'receive times and the order of arrival are not kept'
-    for name, camera in recording.cameras.items():
-        if len(camera) and needs_rendering(encoding := camera.encoding(0)):
-            yield f'camera {name} is converted from {encoding} to RGB'
-        if camera.has_semantic:
+
+
+def _stream_notes(group: StreamColumns) -> Iterator[str]:
+    name = group.stream.name
+    if isinstance(group, CameraColumns):
+        if needs_rendering(group.encoding):
+            yield f'camera {name} is converted from {group.encoding} to RGB'
+        if group.stream.has_semantic:
             yield f'the semantic images of camera {name} are left out'
-    for name, cloud in recording.clouds.items():
-        fields = (cloud[0].dtype.names or ()) if len(cloud) else ()
+    elif group.first_sound is not None:
+        fields = group.stream[group.first_sound].dtype.names or ()
         if others := [field for field in fields if field not in ('x', 'y', 'z')]:
             yield f'cloud {name} keeps its positions, but not {", ".join(others)}'
+    yield from group.undecodable.notes()

@@ -236,3 +236,13 @@ def test_a_definition_without_its_nested_types_is_completed(tmp_path):
     with open_recording(path) as bag:
         assert bag.table('/grip')['left.force'].tolist() == [1.5]
         assert bag.channel('q').tolist() == [[1, 2]]
+
+
+def test_a_folder_s_listed_file_may_have_any_ending(tmp_path):
+    bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(5), 'sqlite3')
+    (data,) = bag.glob('*.db3')
+    data.rename(bag / 'x.sqlite')
+    listing = bag / 'metadata.yaml'
+    listing.write_text(listing.read_text().replace(data.name, 'x.sqlite'))
+    with open_recording(bag) as run:
+        assert (len(run.channel('q')), run.warnings) == (5, [])
