@@ -102,6 +102,12 @@ class RunSeries:
         ]
         return frame_columns(outline, channels)
 
+    @functools.cached_property
+    def _ages(self) -> dict[str, Column]:
+        """How old the values of the frames are, which `read` gives at the frames."""
+        outline = self._outline or self.recording.outline()
+        return frame_columns(outline, (name for name in AGE_CHANNELS if name in outline.shapes))
+
     def readers(self, name: str) -> dict[str, Reader]:
         """Return how a name is read from each topic that has it: from none, if no message does.
 
@@ -150,8 +156,8 @@ class RunSeries:
             readers = self.readers(name)
             for topic, reader in readers.items():
                 by_topic[topic][name] = reader
-            if not readers and name in self.columns:
-                of_frames[name] = self.columns[name]
+            if not readers and (column := self.columns.get(name) or self._ages.get(name)):
+                of_frames[name] = column
         for topic, readers in by_topic.items():
             yield from self._of_messages(topic, readers, start, end)
         if of_frames:

@@ -143,7 +143,7 @@ def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
 @pytest.mark.parametrize(('level', 'count'), [(30, 0), (50, 1)])
 def test_a_fatal_line_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
     rig = Rig(tmp_path, formats=('lac',)).at(1)
-    rig.send('/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
+    rig.send('/robot1/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
     rig.move(1, 2, 10)
     rig.recorder.stop()()
     assert len(list_recordings(tmp_path)['problems'][0]) == count

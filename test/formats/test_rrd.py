@@ -6,7 +6,7 @@ from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 from support.toolkit_answers import answers
 
-from skelarm_recording import FormatError, RecordingWarning, open_recording
+from skelarm_recording import RecordingWarning, open_recording
 from skelarm_recording.formats.rrd import read_rrd, write_rrd
 from skelarm_recording.model import frames
 from skelarm_recording.model.frames import ArrayFrames
@@ -168,11 +168,11 @@ def test_an_empty_recording_round_trips(tmp_path):
 def test_an_error_in_the_source_comes_through_unchanged(tmp_path):
     def load(index):
         if index:
-            raise FormatError('image 1 is damaged')
+            raise OSError('the disk is gone')
         return picture(0)
 
     source = Recording(cameras={'c': LoadedCamera('c', [0, 1], [0, 1], load)})
-    with pytest.raises(FormatError, match=r'^image 1 is damaged$'):
+    with pytest.raises(OSError, match=r'^the disk is gone$'):
         write_rrd(source, tmp_path / 'a.rrd')
 
 

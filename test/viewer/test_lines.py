@@ -56,7 +56,7 @@ def test_blocks_keep_every_message_each_spike_and_each_gap(runs, name, monkeypat
         assert angle.times == pytest.approx(np.arange(1501) / 100)
 
 
-def test_a_bag_is_sampled_only_for_what_no_message_has(runs):
+def test_a_bag_is_not_sampled_for_its_lines(runs):
     with lines_of(runs / 'bad.mcap') as lines:
         whole(
             lines,
@@ -65,9 +65,9 @@ def test_a_bag_is_sampled_only_for_what_no_message_has(runs):
             15,
             50,
         )
-        assert not lines.sides[0].recording.grid._sampled
         (age,) = whole(lines, ['age./imu'], 0, 15, 50).own
-        assert np.nanmax(age.values) == pytest.approx(0.89)
+        assert np.nanmax(age.values) == pytest.approx(0.9)
+        assert not lines.sides[0].recording.grid._sampled
 
 
 def test_a_command_stands_until_the_next(tmp_path):
