@@ -44,6 +44,11 @@
           <sec>0</sec>
           <nanosec>20000000</nanosec>
         </heartbeat_period>
+        <!-- With the default of 0, each message wakes Fast DDS's timer thread. -->
+        <nack_supression_duration>
+          <sec>0</sec>
+          <nanosec>20000000</nanosec>
+        </nack_supression_duration>
       </times>
     </data_writer>
   </profiles>

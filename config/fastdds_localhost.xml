@@ -39,6 +39,11 @@
           <sec>0</sec>
           <nanosec>20000000</nanosec>
         </heartbeatPeriod>
+        <!-- With the default of 0, each message wakes Fast DDS's timer thread. -->
+        <nackSupressionDuration>
+          <sec>0</sec>
+          <nanosec>20000000</nanosec>
+        </nackSupressionDuration>
       </times>
     </publisher>
   </profiles>

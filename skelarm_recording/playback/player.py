@@ -19,6 +19,9 @@ from skelarm_recording.playback.stepping import Stepping, with_steps
 #: A message later than this slows the clock. A smaller lag is caught up.
 MAX_LAG_NS = 100_000_000
 POLL_NS = 500_000
+#: Messages that were received within this time go out together.
+TOGETHER_NS = 100_000
+_MOST_TOGETHER = 64
 _LAG_REPORT_NS = 10 * NS_PER_S
 
 
@@ -31,8 +34,8 @@ class Publishers(Protocol):
         Raises FormatError if the message can never be sent.
         """
 
-    def send_clock(self, clock_ns: int) -> None:
-        """Publish the clock."""
+    def send_clock(self, clock_ns: int) -> bool:
+        """Publish the clock, and return whether anyone listens."""
 
 
 class Player:
@@ -70,10 +73,11 @@ class Player:
             settings, schedule.clock_at(start_ns), publishers.send_clock, schedule.join_shift_at
         )
         self._queue = self._read_from(start_ns, restore=start_ns > schedule.begin_ns)
-        self._next: EncodedMessage | None = None
         self._reached_ns = start_ns
         self._delay_end_ns: int | None = None
         self._next_report_ns = 0
+        #: Whether the clock runs, and messages go out as they are with nothing to wait for.
+        self._is_flowing = False
 
     @property
     def rate(self) -> float:
@@ -89,11 +93,11 @@ class Player:
         """Pause or resume."""
         if paused != self.paused:
             self.paused, self.steps = paused, 0
-            self._clock.stop_at(self._reached_ns)
+            self._stop_at(self._reached_ns)
 
     def set_rate(self, rate: float) -> None:
         """Change the speed from here on."""
-        self._clock.stop_at(self._reached_ns)
+        self._stop_at(self._reached_ns)
         self._clock.rate = rate
 
     def seek(self, position_ns: int) -> None:
@@ -105,12 +109,14 @@ class Player:
         self._queue.close()
 
     def advance(self, now_ns: int) -> int:
-        """Send what is due, one message at most, and return the time at which to call again."""
+        """Send what is due, and return the time at which to call again."""
+        if self._is_flowing and (wake_ns := self._send_together(now_ns)) is not None:
+            return wake_ns
         if self._delay_end_ns is None:
             self._delay_end_ns = now_ns + round(self._settings.delay * NS_PER_S)
         if now_ns < self._delay_end_ns:
             return self._idle(now_ns, self._delay_end_ns)
-        item = self._next = self._next or self._queue.take()
+        item = self._queue.peek()
         if item is None:
             return self._end_pass(now_ns) if self._queue.exhausted else self._idle(now_ns)
         scheduled = item.scheduled
@@ -141,7 +147,53 @@ class Player:
         # The clock starts only now, so the time taken to open and decode is not made up for.
         if not self._clock.running:
             self._clock.start(now_ns)
+            self._is_flowing = not (self.lockstep or self.published_clock.moves_stamps)
         return self._clock.due_ns(position_ns, now_ns)
+
+    def _stop_at(self, position_ns: int) -> None:
+        self._reached_ns, self._is_flowing = position_ns, False
+        self._clock.stop_at(position_ns)
+
+    def _send_together(self, now_ns: int) -> int | None:
+        """Send the next message and those received with it, behind one reading of the clock.
+
+        Nearly all messages go this short way. None if the next is not due, or needs more care.
+        """
+        ready = self._queue.ready
+        if not (ready and ready[0].plain_topic):
+            return None
+        first_ns, clock_ns, _, _ = ready[0].scheduled
+        if not 0 <= now_ns - self._clock.due_ns(first_ns, now_ns) <= MAX_LAG_NS:
+            return None
+        count = 1
+        while count < len(ready) and count < _MOST_TOGETHER and ready[count].plain_topic:
+            due_ns, own_clock_ns, _, _ = ready[count].scheduled
+            if due_ns - first_ns > TOGETHER_NS:
+                break
+            if own_clock_ns > clock_ns:
+                clock_ns = own_clock_ns
+            count += 1
+        self.published_clock.flow_to(clock_ns, now_ns)
+        send = self._publishers.send
+        for _ in range(count):
+            item = ready[0]
+            try:
+                if not send(item.plain_topic, item.payload):
+                    return self._idle(now_ns, now_ns + POLL_NS)
+            except FormatError as error:
+                item.plain_topic, item.error = '', str(error)
+                return now_ns
+            self._reached_ns = ready.popleft().scheduled.due_ns
+            self.sent += 1
+        return self._wake_ns(now_ns)
+
+    def _wake_ns(self, now_ns: int) -> int:
+        """Return when to go on, now that messages have been taken from the queue."""
+        self._queue.refill()
+        if not self._queue.ready or self.paused or self.lockstep:
+            return now_ns
+        due_ns = self._clock.due_ns(self._queue.ready[0].scheduled.due_ns, now_ns)
+        return min(due_ns, self.published_clock.next_tick_ns)
 
     def _send(self, item: EncodedMessage, now_ns: int) -> int:
         scheduled, message = item.scheduled, item.scheduled.message
@@ -160,12 +212,12 @@ class Player:
             if message.shift_ns and self._settings.stamps != 'original':
                 payload = message.data_on_axis()
             if self.published_clock.moves_stamps:
-                payload = self._restamped(item._replace(payload=payload), now_ns)
+                payload = self._restamped(scheduled, payload, now_ns)
             try:
                 if not self._publishers.send(message.topic, payload):
                     return self._idle(now_ns, now_ns + POLL_NS)
             except FormatError as error:
-                self._next = item._replace(error=str(error))
+                item.plain_topic, item.error = '', str(error)
                 return now_ns
             self.sent += 1
             if self.steps and not scheduled.restored:
@@ -173,17 +225,13 @@ class Player:
                 self.steps -= 1
             if self.lockstep:
                 self.lockstep.sent(message.topic, message)
-        following = self._next = self._queue.take()
-        if following is None or self.paused or self.lockstep:
-            return now_ns
-        due_ns = self._clock.due_ns(following.scheduled.due_ns, now_ns)
-        return min(due_ns, self.published_clock.next_tick_ns)
+        self._queue.ready.popleft()
+        return self._wake_ns(now_ns)
 
-    def _restamped(self, item: EncodedMessage, now_ns: int) -> bytes:
-        scheduled = item.scheduled
+    def _restamped(self, scheduled: ScheduledMessage, payload: bytes, now_ns: int) -> bytes:
         assert scheduled.message is not None
         return self.published_clock.restamped(
-            item.payload,
+            payload,
             self._schedule.topics[scheduled.message.topic].schema,
             scheduled.clock_ns,
             lambda lead_ns: self._clock.due_ns(scheduled.due_ns + lead_ns, now_ns),
@@ -236,8 +284,7 @@ class Player:
 
     def _jump(self, position_ns: int, *, restore: bool) -> None:
         self._queue.close()
-        self._next, self._reached_ns = None, position_ns
-        self._clock.stop_at(position_ns)
+        self._stop_at(position_ns)
         clock_ns = self._schedule.clock_at(position_ns)
         back_ns = self.published_clock.jump(clock_ns, self._schedule.gap_ns)
         self._queue = self._read_from(position_ns, restore=restore)

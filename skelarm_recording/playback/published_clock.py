@@ -23,10 +23,13 @@ class PublishedClock:
         self,
         settings: PlaybackSettings,
         clock_ns: int,
-        send_clock: Callable[[int], object],
+        send_clock: Callable[[int], bool],
         join_shift_at: Callable[[int], int] = lambda clock_ns: 0,
     ) -> None:
-        """`join_shift_at` gives what joining parts has added to a reading."""
+        """`send_clock` returns whether anyone listens.
+
+        `join_shift_at` gives what joining parts has added to a reading.
+        """
         self._settings = settings
         self._join_shift_at = join_shift_at
         self._send_clock = send_clock
@@ -38,6 +41,7 @@ class PublishedClock:
         self._shift_ns = 0
         self._sent_ns: int | None = None
         self._sends_clock = settings.sends_clock
+        self._unheard_until_ns = 0
         self.next_tick_ns = 0
         #: Whether messages need `restamped` before they are sent.
         self.moves_stamps = settings.stamps == 'now'
@@ -48,18 +52,29 @@ class PublishedClock:
 
     def advance_to(self, clock_ns: int, now_ns: int) -> bool:
         """Move forward to a reading. If the clock changed, publish it and return True."""
-        self._clock_ns = max(self._clock_ns, clock_ns)
-        changed = self._seen_ns() != self._sent_ns
-        if changed:
-            self._publish(now_ns)
-        return changed
+        if clock_ns > self._clock_ns:
+            self._clock_ns = clock_ns
+        seen_ns = self._seen_ns()
+        if seen_ns == self._sent_ns:
+            return False
+        self._publish(seen_ns, now_ns)
+        return True
+
+    def flow_to(self, clock_ns: int, now_ns: int) -> None:
+        """Move forward as `advance_to` does, but look for a first listener only once a period."""
+        if now_ns >= self._unheard_until_ns:
+            self.advance_to(clock_ns, now_ns)
+            return
+        if clock_ns > self._clock_ns:
+            self._clock_ns = clock_ns
+        self.next_tick_ns = now_ns + self._period_ns
 
     def tick(self, now_ns: int, clock_ns: int | None = None) -> None:
         """Publish the clock if a period has passed, first moving it forward to `clock_ns`."""
         if now_ns >= self.next_tick_ns:
             if clock_ns is not None:
                 self._clock_ns = max(self._clock_ns, clock_ns)
-            self._publish(now_ns)
+            self._publish(self._seen_ns(), now_ns)
 
     def repeat(self, now_ns: int) -> None:
         """Publish the last reading again if a period has passed. Never publish a new one."""
@@ -117,8 +132,8 @@ class PublishedClock:
             return self._clock_ns - self._join_shift_at(self._clock_ns)
         return self._clock_ns + self._shift_ns
 
-    def _publish(self, now_ns: int) -> None:
-        self._sent_ns = self._seen_ns()
+    def _publish(self, seen_ns: int, now_ns: int) -> None:
+        self._sent_ns = seen_ns
         self.next_tick_ns = now_ns + self._period_ns
-        if self._sends_clock:
-            self._send_clock(max(self._sent_ns, 0))
+        is_heard = self._sends_clock and self._send_clock(max(seen_ns, 0))
+        self._unheard_until_ns = 0 if is_heard else self.next_tick_ns

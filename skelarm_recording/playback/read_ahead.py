@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import os
 import threading
 import time
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
@@ -22,11 +23,16 @@ _MAX_REFILL_ITEMS = 64
 DECODERS = min(4, os.cpu_count() or 1)
 
 
-class EncodedMessage(NamedTuple):
-    """A scheduled message with its CDR bytes, or with the error that encoding it gave."""
+@dataclass(slots=True)
+class EncodedMessage:
+    """A scheduled message with its CDR bytes, or with the error that encoding it gave.
+
+    `plain_topic` is its topic if it needs nothing but publishing, and '' otherwise.
+    """
 
     scheduled: ScheduledMessage
     payload: bytes = b''
+    plain_topic: str = ''
     error: str = ''
 
 
@@ -35,6 +41,11 @@ class ReadAhead:
 
     `wake` is called when a consumer that found nothing should look again. The messages of
     `cameras` are decoded on several threads.
+
+    Attributes
+    ----------
+    ready : deque
+        The consumer takes messages from its left, and then calls `refill`.
     """
 
     def __init__(
@@ -44,13 +55,15 @@ class ReadAhead:
         wake: Callable[[], object],
         cameras: Collection[str] = (),
     ) -> None:
+        self.ready: collections.deque[EncodedMessage] = collections.deque()
         self._prepared, self._wake = _prepare_all(messages, encode, cameras), wake
-        self._items: collections.deque[EncodedMessage] = collections.deque()
-        # Each count has one thread that writes it, so that taking an item needs no lock.
-        self._added_bytes = self._taken_bytes = 0
-        self._refill_items = 1
-        self._room = threading.Event()
-        self._starved = self._waiting = self._cancelled = self._ended = False
+        # Only the reading thread counts, so that taking a message costs next to nothing.
+        self._sizes: collections.deque[int] = collections.deque()
+        self._bytes = 0
+        #: The reading thread waits until no more than this many are ready.
+        self._refill_at = -1
+        self._room = threading.Semaphore(0)
+        self._starved = self._cancelled = self._ended = False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._fill, name='read-ahead', daemon=True)
         self._thread.start()
@@ -58,58 +71,46 @@ class ReadAhead:
     @property
     def exhausted(self) -> bool:
         """Whether every message has been taken."""
-        return self._ended and not self._items and self._failure is None
+        return self._ended and not self.ready and self._failure is None
 
-    def take(self) -> EncodedMessage | None:
+    def peek(self) -> EncodedMessage | None:
         """Return the next item, or None if none is ready. Raises what the reader raised."""
-        if not self._items:
+        if not self.ready:
             self._starved = True
             failure = self._failure  # Read first: the last items are added before a failure.
-            if not self._items:
+            if not self.ready:
                 if failure is not None:
                     raise failure
                 return None
-        item = self._items.popleft()
-        self._taken_bytes += len(item.payload)
-        if self._waiting and self._has_room(self._refill_items):
-            self._waiting = False
-            self._room.set()
-        return item
+        return self.ready[0]
+
+    def refill(self) -> None:
+        """Wake the reading thread, if enough has been taken."""
+        if len(self.ready) <= self._refill_at:
+            self._refill_at = -1
+            self._room.release()
 
     def close(self) -> None:
         """Stop reading, and wait for the thread to end."""
         self._cancelled = True
-        self._room.set()
+        self._room.release()
         self._thread.join()
 
-    def _has_room(self, items: int) -> bool:
-        return (
-            len(self._items) + items <= MAX_ITEMS
-            and self._added_bytes - self._taken_bytes < MAX_BYTES
-        )
-
-    def _wait_for_room(self) -> None:
-        while True:
-            self._room.clear()
-            self._waiting = True
-            if self._cancelled or self._has_room(1):
-                return
-            self._room.wait()
-
     def _fill(self) -> None:
+        ready, sizes = self.ready, self._sizes
         began_ns, count = time.thread_time_ns(), 0
         try:
             for item in self._prepared:
                 count += 1
-                self._added_bytes += len(item.payload)
-                self._items.append(item)
+                sizes.append(len(item.payload))
+                self._bytes += sizes[-1]
+                ready.append(item)
                 if self._starved:
                     self._starved = False
                     self._wake()
-                if not self._has_room(1):
+                if len(sizes) >= MAX_ITEMS or self._bytes >= MAX_BYTES:
                     fitting = _REFILL_NS * count // max(time.thread_time_ns() - began_ns, 1)
-                    self._refill_items = min(max(fitting, 1), _MAX_REFILL_ITEMS)
-                    self._wait_for_room()
+                    self._wait_for_room(min(max(fitting, 1), _MAX_REFILL_ITEMS))
                     began_ns, count = time.thread_time_ns(), 0
                 if self._cancelled:
                     return
@@ -120,6 +121,17 @@ class ReadAhead:
             self._ended = True
             self._wake()
 
+    def _wait_for_room(self, items: int) -> None:
+        """Wait until there is room for this many items, and the bytes are below their limit."""
+        sizes = self._sizes
+        kept = min(len(self.ready), MAX_ITEMS - items)
+        while len(sizes) > kept or self._bytes >= MAX_BYTES:
+            self._bytes -= sizes.popleft()
+        while len(self.ready) > len(sizes) and not self._cancelled:
+            self._refill_at = len(sizes)
+            if len(self.ready) > len(sizes):  # The consumer may just have taken the last.
+                self._room.acquire()
+
 
 def _prepare_all(
     messages: Iterator[ScheduledMessage],
@@ -127,6 +139,9 @@ def _prepare_all(
     cameras: Collection[str],
 ) -> Generator[EncodedMessage, None, None]:
     """Yield the messages encoded and in order, with up to `DECODERS` images in progress."""
+    if not cameras:
+        yield from map(prepare, messages, itertools.repeat(encode))
+        return
     window: collections.deque[EncodedMessage | Future[EncodedMessage]] = collections.deque()
     images = 0
     with ThreadPoolExecutor(DECODERS, 'decode') as pool:
@@ -160,9 +175,11 @@ def _finished(item: EncodedMessage | Future[EncodedMessage]) -> EncodedMessage:
 
 def prepare(scheduled: ScheduledMessage, encode: Callable[[Message], bytes]) -> EncodedMessage:
     """Encode a message. An error is returned, not raised, so that the other messages play."""
+    message = scheduled.message
+    if message is None:
+        return EncodedMessage(scheduled)
     try:
-        return EncodedMessage(
-            scheduled, b'' if scheduled.message is None else encode(scheduled.message)
-        )
+        is_plain = not (scheduled.restored or message.shift_ns)
+        return EncodedMessage(scheduled, encode(message), message.topic if is_plain else '')
     except FormatError as error:
         return EncodedMessage(scheduled, error=str(error))

@@ -327,3 +327,13 @@ def test_a_choice_that_leaves_nothing_to_play_is_refused(entries, settings, mess
 def test_a_wrong_setting_is_refused_by_name(wrong):
     with pytest.raises(ParameterError, match=next(iter(wrong))):
         PlaybackSettings(**wrong)
+
+
+def test_messages_that_came_together_share_a_reading_that_none_is_ahead_of():
+    topic, receive_ns, values = pose(10)
+    bench = Bench([joints(0), joints(10), (topic, receive_ns + 50_000, values), joints(11)]).run()
+    assert [values if name == 'clock' else name for _, name, values in bench.sent] == [
+        *(0, '/joint_states'),
+        *(10.05, '/joint_states', '/pose'),
+        *(11, '/joint_states'),
+    ]

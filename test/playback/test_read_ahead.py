@@ -28,8 +28,9 @@ def test_two_thousand_large_frames_come_in_order_with_a_bounded_number_decoded_a
     queue = ReadAhead(scheduled_images(2000), encode, lambda: None, ['/camera'])
     wait_until(lambda: len(decoded) >= MAX_BYTES // len(IMAGE))
     while not queue.exhausted:
-        if item := queue.take():
-            taken.append(item.scheduled.due_ns)
+        if queue.peek():
+            taken.append(queue.ready.popleft().scheduled.due_ns)
+            queue.refill()
     queue.close()
     assert taken == list(range(2000))
     assert max(leads) <= MAX_BYTES // len(IMAGE) + DECODERS + 2
@@ -41,7 +42,8 @@ def test_a_failure_of_the_reader_is_raised_after_what_it_had_read():
         raise FormatError('cut off')
 
     queue = ReadAhead(failing(), lambda message: b'x', lambda: None, ['/camera'])
-    assert wait_until(queue.take).payload == b'x'
+    assert wait_until(queue.peek).payload == b'x'
+    queue.ready.popleft()
     with pytest.raises(FormatError, match='cut off'):
-        wait_until(queue.take)
+        wait_until(queue.peek)
     assert not queue.exhausted

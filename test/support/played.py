@@ -1,5 +1,6 @@
 """Small recordings to play, and a player on a clock that the test turns."""
 
+import collections
 import contextlib
 
 import numpy as np
@@ -96,13 +97,17 @@ def recording_of(entries, topics=TOPICS, **metadata):
 
 class _InlineReadAhead:
     def __init__(self, messages, encode):
-        self._items = (prepare(scheduled, encode) for scheduled in messages)
-        self.exhausted = False
+        self.ready = collections.deque(prepare(scheduled, encode) for scheduled in messages)
 
-    def take(self):
-        item = next(self._items, None)
-        self.exhausted = item is None
-        return item
+    @property
+    def exhausted(self):
+        return not self.ready
+
+    def peek(self):
+        return self.ready[0] if self.ready else None
+
+    def refill(self):
+        pass
 
     def close(self):
         pass
@@ -140,6 +145,7 @@ class Bench:
 
     def send_clock(self, clock_ns):
         self.sent.append((self.now_ns / MS, 'clock', (clock_ns - START) / MS))
+        return True
 
     def run(self, ms=60_000):
         """Let time pass until playback ends, for `ms` at most."""

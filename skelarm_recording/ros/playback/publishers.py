@@ -139,12 +139,12 @@ class RosPublishers:
             tracked.unacked_bytes += len(payload)
         return True
 
-    def send_clock(self, clock_ns: int) -> None:
-        """Publish the clock only if it can be received, as it moves with nearly every message."""
-        if self._clock is not None and (
-            self._clock_is_latched or self._clock.subscription_count()
-        ):
-            self._clock.publish(_CLOCK.pack(LITTLE_ENDIAN_CDR, *divmod(clock_ns, NS_PER_S)))
+    def send_clock(self, clock_ns: int) -> bool:
+        """Publish the clock if it can be received, and return whether it can."""
+        if self._clock is None or not (self._clock_is_latched or self._clock.subscription_count()):
+            return False
+        self._clock.publish(_CLOCK.pack(LITTLE_ENDIAN_CDR, *divmod(clock_ns, NS_PER_S)))
+        return True
 
     def unacknowledged(self) -> list[str]:
         """Return the topics with messages that a reliable subscriber has not acknowledged."""

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import functools
-import gc
-import platform
 import sys
 import threading
 import time
@@ -31,13 +28,13 @@ from skelarm_recording.ros.recorder.reports import Reports
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.topic_watch import TopicWatch, with_resolved_names
+from skelarm_recording.ros.tuning import tune_allocator, tune_collector
 from skelarm_recording.writing.settings import RecorderSettings
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 KEYS_HELP = 's: start   e: end and save   D: discard   m: mark   y: success   n: failure'
 #: Seconds between looks at the graph, and between reviews.
 _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def main() -> int:
@@ -48,7 +45,7 @@ def main() -> int:
 
 def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
     """Record with the settings that the ROS arguments, or else `defaults`, give."""
-    _tune_allocator()
+    tune_allocator()
     with contextlib.ExitStack() as stack:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('recorder', context=session.context)
@@ -63,26 +60,9 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         stack.callback(recorder.subscriptions.close)
         stack.enter_context(spinning(node))
         stack.enter_context(recorder.terminal())
-        _tune_collector()
+        tune_collector()
         recorder.run(session.stop)
     return 0
-
-
-def _tune_allocator() -> None:
-    """Suit glibc to images, which come and go all the time. Call this before any thread starts."""
-    if platform.libc_ver()[0] == 'glibc':
-        mallopt = ctypes.CDLL(None).mallopt
-        # Otherwise it gives the memory of each image back to the kernel, which clears it again.
-        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
-        # Otherwise each thread that an image passes through keeps that much for itself.
-        mallopt(_M_ARENA_MAX, 1)
-
-
-def _tune_collector() -> None:
-    """Suit the garbage collector to messages, which form no cycles."""
-    gc.freeze()
-    gc.set_threshold(20_000)
 
 
 class _RecorderNode:
