@@ -1,5 +1,6 @@
 """The errors that this package raises for bad input, and how a command reports them."""
 
+import errno
 import os
 import sys
 import warnings
@@ -44,6 +45,15 @@ class MissingExtraError(RecordingError, ImportError):
 
 class RecordingWarning(UserWarning):
     """A recording opened, but is unfinished or damaged."""
+
+
+def is_for_lack_of_room(error: BaseException | None) -> bool:
+    """Return whether a full disk or quota is at the root of an error."""
+    while error:
+        if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT):
+            return True
+        error = None if error.__cause__ is error else error.__cause__
+    return False
 
 
 def report_errors(run: Callable[[], int]) -> int:

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import fcntl
 import glob
+import json
 import os
 import re
 import secrets
@@ -153,6 +154,13 @@ def atomic_output(path: str | os.PathLike[str], overwrite: bool = False) -> Iter
     finally:
         with contextlib.suppress(OSError):
             shutil.rmtree(temporary) if temporary.is_dir() else temporary.unlink()
+
+
+def write_json(path: Path, content: object) -> None:
+    """Replace a small file at one stroke. The caller keeps other writers away."""
+    remove_partial_copies(path)
+    with atomic_output(path, overwrite=True) as temporary:
+        temporary.write_text(json.dumps(content))
 
 
 def natural_key(path: Path) -> list[object]:

@@ -14,6 +14,8 @@ from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import (
     ARCHIVE,
     AWAITS_LOG,
+    ELSEWHERE,
+    HOME_SUFFIX,
     RING,
     RING_SUFFIX,
     SCRATCH,
@@ -34,6 +36,21 @@ def is_ring(folder: Path) -> bool:
     """Return whether a folder is the ring of a black box."""
     is_unmarked = RING_SUFFIX in folder.name and _has_only_a_rings_log(folder)
     return (folder / RING).exists() or old_ring.is_ring(folder) or is_unmarked
+
+
+def ring_home(ring: Path) -> Path:
+    """Return the folder with the log of a ring that was left: one in ``ring_folder``, or itself.
+
+    Memory is empty after a power cut, and the ring's own folder then stands for an empty log.
+    """
+    try:
+        home = Path(unfinished.read_note(ring / ELSEWHERE)['folder'])
+    except (FileNotFoundError, FormatError, KeyError, TypeError):
+        return ring
+    # A copy of a running recorder's folder names that recorder's ring.
+    if home.suffix == HOME_SUFFIX and (home / RING).exists() and not unfinished.is_in_use(home):
+        return home
+    return ring
 
 
 def is_snapshot(folder: Path) -> bool:

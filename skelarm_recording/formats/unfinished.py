@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import fcntl
 import json
 import os
@@ -12,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.errors import FormatError, RecordingError, WriteError
+from skelarm_recording.errors import FormatError, RecordingError, WriteError, is_for_lack_of_room
 from skelarm_recording.files import atomic_output, move_into_place, sync
 from skelarm_recording.formats.lac.packing import compress, decompress
 from skelarm_recording.formats.log.log_writer import LOG
@@ -24,6 +23,10 @@ ARCHIVE, BAG = 'archive', 'bag'
 SCRATCH = 'scratch'
 #: An empty file that marks a black box's ring, and what such a folder has in its name.
 RING, RING_SUFFIX = 'ring', '-black-box'
+#: In a ring: the folder in ``ring_folder`` that has its log, and how that folder's name ends.
+ELSEWHERE, HOME_SUFFIX = 'elsewhere', '.ring'
+#: An empty file in a ring that is left only for its snapshots, and not for its last seconds.
+GIVEN_UP = 'given-up'
 #: In a snapshot: the span of its log that it is to hold.
 WINDOW = 'window'
 #: In a part that has just begun: the folder whose log still holds all of its messages.
@@ -32,7 +35,10 @@ AWAITS_LOG = 'awaits-log'
 FINISHED = 'finished'
 KILLED = 'the recorder was killed'
 _DISCARDED = 'discarded'
-_OWN_NAMES = (_DISCARDED, WINDOW, ARCHIVE, BAG, SCRATCH, AWAITS_LOG, RING, FINISHED)
+_OWN_NAMES = (
+    *(_DISCARDED, WINDOW, ARCHIVE, BAG, SCRATCH, AWAITS_LOG),
+    *(ELSEWHERE, GIVEN_UP, RING, FINISHED),
+)
 _MAX_NOTE_BYTES = 1 << 20
 
 
@@ -167,13 +173,5 @@ def finishing_errors(folder: Path) -> Iterator[None]:
             reason = str(error)
         else:
             reason = error.strerror or str(error)
-        remedy = 'make room' if _is_for_lack_of_room(error) else 'put that right'
+        remedy = 'make room' if is_for_lack_of_room(error) else 'put that right'
         raise _FinishingError(folder, reason, remedy) from error
-
-
-def _is_for_lack_of_room(error: BaseException | None) -> bool:
-    while error:
-        if getattr(error, 'errno', None) in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        error = error.__cause__
-    return False

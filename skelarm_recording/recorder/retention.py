@@ -1,24 +1,24 @@
-"""The parameter ``keep_size``: deleting the recorder's own oldest recordings to make room."""
+"""The parameter ``keep_size``: deleting the recorder's own recordings to make room."""
 
 from __future__ import annotations
 
-import contextlib
-import os
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from skelarm_recording.errors import RecordingError
 from skelarm_recording.files import locked
-from skelarm_recording.formats import naming
-from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
-from skelarm_recording.formats.labelling import finish_labelling, read_metadata
-from skelarm_recording.formats.naming import UNFINISHED
+from skelarm_recording.formats.labelling import finish_labelling
 from skelarm_recording.model.labels import Label
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recorder.importance import importance_of, least_important_first
+from skelarm_recording.recorder.own_recordings import Listing, OwnRecording, OwnRecordings
 from skelarm_recording.recorder.saving_order import SavingOrder
 from skelarm_recording.writing.settings import GB
+
+#: People's marks go after all other incidents while they take this share of ``keep_size``.
+_MARKS_SHARE = 0.5
+#: A snapshot is on disk twice while it is saved: as segments, and as files.
+_COPIES_WHILE_SAVING = 2
 
 
 def is_to_keep(labels: Mapping[str, Label]) -> bool:
@@ -26,93 +26,122 @@ def is_to_keep(labels: Mapping[str, Label]) -> bool:
     return str(labels.get('keep', False)).lower() not in ('false', '0', 'no', 'n', 'off')
 
 
-class Retention:
-    """Keeps the recorder's files in a folder under a size. For one thread.
+@dataclass
+class _Folder:
+    """What is remembered of a folder between two looks at it.
 
-    A file is the recorder's own if it says that it was recorded under the name that it has. So a
-    copy, a converted bag or a renamed recording is neither counted nor deleted.
+    Attributes
+    ----------
+    names
+        Those of its recordings.
+    tradable_bytes
+        How much of what matters a low disk may still cost: the size of what was added last. So the
+        folder stops growing, and another program that fills the disk cannot empty it.
     """
 
-    def __init__(self, keep_size: float, log: Callable[[str, str], None]) -> None:
-        self._keep_size, self._log = keep_size, log
-        self._known: dict[Path, tuple[tuple[int, ...], Metadata | None]] = {}
-        self._orders: dict[Path, SavingOrder] = {}
-        self._is_over = False
-        #: The ids of recordings to keep, whatever their files say.
+    order: SavingOrder
+    names: set[str] = field(default_factory=set)
+    tradable_bytes: int = 0
+
+
+class Retention:
+    """Keeps the recorder's files in a folder under a size, and its disk usable. For one thread.
+
+    Parameters
+    ----------
+    keep_size, min_free_space
+        In GB.
+
+    Attributes
+    ----------
+    spared
+        The ids of recordings to keep, whatever their files say.
+    """
+
+    def __init__(
+        self,
+        keep_size: float,
+        log: Callable[[str, str], None],
+        min_free_space: float = 0.0,
+        recordings: OwnRecordings | None = None,
+    ) -> None:
         self.spared: set[str] = set()
+        self._keep_bytes = keep_size * GB
+        self._min_free_bytes = min_free_space * GB
+        self._log = log
+        self._recordings = recordings or OwnRecordings()
+        self._folders: dict[Path, _Folder] = {}
+        self._is_over = False
 
     def enforce(self, folder: Path) -> None:
-        """Delete the oldest until the rest fit, but never the newest or one labelled to keep."""
+        """Delete those that matter least until the rest fit, but none that is labelled to keep."""
         if not folder.is_dir():
             return
         # Other recorders, and `label`, take the same lock.
         with locked(folder):
-            paths = set(folder.glob('*'))
-            runs, size = self._scan(paths)
-            if folder not in self._orders:
-                self._orders[folder] = SavingOrder(folder)
+            listing = self._recordings.in_folder(folder)
+            size = listing.growing_bytes + sum(own.size for own in listing.recordings.values())
+            if folder not in self._folders:
+                self._folders[folder] = _Folder(SavingOrder(folder), set(listing.recordings))
                 self._warn_of_small_disk(folder, size)
-            order = self._orders[folder]
-            found = {prefix.name: next(iter(files.values())) for prefix, files in runs.items()}
-            present = {naming.split_ending(path)[0].name for path in paths}
-            oldest_first = order.update(found, present)
-            order.save()
-            for name in oldest_first[:-1]:
-                if size <= self._keep_size * GB:
-                    break
-                size -= self._delete(sorted(runs[folder / name]))
-        was_over, self._is_over = self._is_over, size > self._keep_size * GB
+            oldest_first = self._note_new(self._folders[folder], listing)
+            size -= self._make_room(folder, oldest_first, size, listing.growing_bytes)
+        was_over = self._is_over
+        self._is_over = size > self._keep_bytes
         if self._is_over and not was_over:
             self._log(
                 'warning',
-                f'{folder} holds {size / GB:.3g} GB, over keep_size ({self._keep_size:g} GB), and '
-                'all of it is unfinished, the newest, or labelled keep=true',
+                f'{folder} holds {size / GB:.3g} GB, over keep_size ({self._keep_bytes / GB:g} '
+                'GB), and all of it is unfinished, the newest, or labelled keep=true',
             )
 
     def _warn_of_small_disk(self, folder: Path, size: int) -> None:
-        if (room := size + shutil.disk_usage(folder).free) < self._keep_size * GB:
+        if (room := size + shutil.disk_usage(folder).free) < self._keep_bytes:
             text = f'the disk of {folder} has room for only {room / GB:.3g} GB'
-            self._log('warning', f'{text}, and will be full before keep_size is reached')
+            self._log('warning', f'{text}, so recordings will go before keep_size is reached')
 
-    def _scan(self, paths: set[Path]) -> tuple[dict[Path, dict[Path, Metadata]], int]:
-        """Return the own files by prefix, and their bytes with those of what is unfinished."""
-        runs: defaultdict[Path, dict[Path, Metadata]] = defaultdict(dict)
-        size = 0
-        self._known = {path: known for path, known in self._known.items() if path in paths}
-        for path in paths:
-            prefix, ending = naming.split_ending(path)
-            with contextlib.suppress(OSError):  # It has just been moved or deleted.
-                if ending == UNFINISHED and (is_part(path) or is_ring(path) or is_snapshot(path)):
-                    size += _folder_bytes(path)
-                elif ending in naming.ENDINGS.values() and (metadata := self._own_metadata(path)):
-                    runs[prefix][path] = metadata
-                    size += path.stat().st_size
-        moving_out = [prefix for prefix in runs if naming.unfinished_folder(prefix) in paths]
-        return {prefix: runs[prefix] for prefix in runs.keys() - moving_out}, size
+    def _note_new(self, known: _Folder, listing: Listing) -> list[OwnRecording]:
+        """Take in the recordings that have appeared, and return all in the order of saving."""
+        recordings = listing.recordings
+        new = [recordings[name] for name in recordings.keys() - known.names]
+        if added_bytes := sum(own.size for own in new if not importance_of(own).is_nuisance):
+            known.tradable_bytes = added_bytes
+        known.names = set(recordings)
+        found = {name: recording.metadata for name, recording in recordings.items()}
+        names = known.order.update(found, listing.names)
+        known.order.save()
+        return [recordings[name] for name in names]
 
-    def _own_metadata(self, path: Path) -> Metadata | None:
-        status = path.lstat()
-        version = status.st_ino, status.st_size, status.st_mtime_ns
-        if self._known.get(path, (None,))[0] != version:
-            found = None
-            with contextlib.suppress(RecordingError):
-                found = None if path.is_symlink() else read_metadata(path)
-            if found and found.recorded_as == naming.split_ending(path)[0].name:
-                brief = Metadata(
-                    created_at=found.created_at,
-                    labels=found.labels,
-                    recording_id=found.recording_id,
-                    part=found.part,
-                    boot_id=found.boot_id,
-                    uptime_ns=found.uptime_ns,
-                )
-                self._known[path] = version, brief
-            else:
-                self._known[path] = version, None
-        return self._known[path][1]
+    def _make_room(
+        self, folder: Path, oldest_first: Sequence[OwnRecording], size: int, growing_bytes: int
+    ) -> int:
+        """Delete for ``keep_size``, and then for a low disk. Return the bytes freed."""
+        if not oldest_first:
+            return 0
+        known = self._folders[folder]
+        excess_bytes = size - self._keep_bytes
+        saving_bytes = _COPIES_WHILE_SAVING * max(growing_bytes, oldest_first[-1].size)
+        lacking_bytes = self._min_free_bytes + saving_bytes - shutil.disk_usage(folder).free
+        if max(excess_bytes, lacking_bytes) <= 0:
+            return 0
+        freed = 0
+        reserved_bytes = self._keep_bytes * _MARKS_SHARE
+        for recording in least_important_first(oldest_first, reserved_bytes):
+            if freed < excess_bytes:
+                freed += self._delete(recording, 'for keep_size')
+            elif freed >= lacking_bytes:
+                break
+            elif _is_expendable(recording):
+                freed += self._delete(recording, 'as the disk is low')
+            elif known.tradable_bytes > 0:
+                traded_bytes = self._delete(recording, 'as the disk is low')
+                known.tradable_bytes -= traded_bytes
+                freed += traded_bytes
+        return freed
 
-    def _delete(self, files: list[Path]) -> int:
+    def _delete(self, recording: OwnRecording, because: str) -> int:
         """Delete the files of one recording, unless any is to be kept. Return the bytes freed."""
+        files = recording.files
         freed = 0
         try:
             if any(map(self._is_spared, files)):
@@ -124,7 +153,11 @@ class Retention:
                 size = path.stat().st_size
                 path.unlink()
                 freed += size
-                self._log('info', f'deleted {path} ({size / 1e6:.3g} MB), for keep_size')
+                text = f'deleted {path} ({size / 1e6:.3g} MB), {because}'
+                if recording.awaits_on_saved:
+                    self._log('warning', f'{text}, though on_saved has not had it')
+                else:
+                    self._log('info', text)
         except FileNotFoundError:
             pass
         except OSError as error:
@@ -132,17 +165,12 @@ class Retention:
         return freed
 
     def _is_spared(self, path: Path) -> bool:
-        metadata = self._own_metadata(path)
+        metadata = self._recordings.metadata_of(path)
         if metadata is None:
             return True
         return is_to_keep(metadata.labels) or metadata.recording_id in self.spared
 
 
-def _folder_bytes(folder: Path) -> int:
-    size = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):
-                status = os.lstat(os.path.join(parent, name))
-                size += status.st_size // status.st_nlink  # A ring and its snapshots share files.
-    return size
+def _is_expendable(recording: OwnRecording) -> bool:
+    is_handed_over = recording.metadata.has_on_saved and not recording.awaits_on_saved
+    return is_handed_over or importance_of(recording).is_nuisance

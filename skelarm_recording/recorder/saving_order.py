@@ -11,7 +11,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
-from skelarm_recording.files import atomic_output, remove_partial_copies
+from skelarm_recording.files import write_json
 from skelarm_recording.model.boot import boot_id
 from skelarm_recording.model.metadata import Metadata
 
@@ -58,9 +58,7 @@ class SavingOrder:
         if not self._is_unsaved:
             return
         with contextlib.suppress(OSError):
-            remove_partial_copies(self._path)
-            with atomic_output(self._path, overwrite=True) as temporary:
-                temporary.write_text(json.dumps(list(self._listed.items())))
+            write_json(self._path, list(self._listed.items()))
             self._is_unsaved = False
 
     def _read(self) -> dict[str, str]:

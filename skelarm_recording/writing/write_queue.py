@@ -39,7 +39,9 @@ def write_error(folder: Path, error: Exception) -> WriteError:
     if isinstance(error, FileNotFoundError) and not folder.exists():
         return WriteError(f'{folder} has been deleted or moved')
     cause = getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'
-    return WriteError(f'cannot write to {folder}: {cause}')
+    told = WriteError(f'cannot write to {folder}: {cause}')
+    told.__cause__ = error
+    return told
 
 
 def hang_error(folder: Path) -> WriteError:

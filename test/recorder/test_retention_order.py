@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import errno
+import json
 import os
 import shutil
 from pathlib import Path
@@ -102,7 +103,8 @@ def test_two_machines_in_one_folder_share_the_order_of_runs_and_snapshots(tmp_pa
             box.move(1 + turn * 2, 3 + turn * 2, rate=10).recorder.snapshot()()
             box.recorder.wait_for_files()
     box.recorder.close('the test ended')
-    assert order_of_deletion(tmp_path)[:4] == ['b', 'run', 'a', 'run_2']
+    listed = [name for name, _ in json.loads((tmp_path / ORDER_FILE).read_text())]
+    assert listed == ['b', 'run', 'a', 'run_2']
 
 
 def test_a_new_run_under_the_name_of_a_deleted_one_is_the_newest(tmp_path):
