@@ -32,10 +32,12 @@
     max_clock_jump: 60.0
     # Most images per second from a camera; 0 keeps all.
     camera_rate: 0.0
-    # png (lossless) or jpg (8-bit grey and colour only).
+    # png (lossless); or jpg or h264, for 8-bit grey and colour.
     image_format: "png"
     # Quality of jpg images, 1 to 100.
     jpeg_quality: 90
+    # Round clouds' x, y and z to these metres; 0 is exact.
+    cloud_resolution: 0.0
     # Convert images to this encoding with cv_bridge.
     image_encoding: ""
     # Label streams, each as CAMERA_TOPIC=LABEL_TOPIC.

@@ -21,6 +21,7 @@ from skelarm_recording.analysis.comparison.rules import (
 )
 from skelarm_recording.analysis.comparison.topics import RECEIVE_TIME, compare_topic, field_names
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.codecs import describe_loss
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.frames import JOINT_CHANNELS
 from skelarm_recording.model.recording import Recording
@@ -287,6 +288,11 @@ class _Comparer:
             if any(getattr(own.metadata, name) for own in self._recordings)
         ]
         self._omit(', '.join(stored), 'metadata is never compared', True)
+        compared = {source.name for source in self._result.sources}
         for recording, label in zip(self._recordings, self._labels, strict=True):
+            for name, loss in recording.metadata.lossy.items():
+                if name in compared and rules.includes(f'{name.removeprefix("/")}.data'):
+                    why = f'{label} is lossy: {describe_loss(loss)}'
+                    self._omit(f'the fine detail of {name}', why, True)
             if recording.warnings:
                 self._omit(f'whatever {label} has lost', '; '.join(recording.warnings))

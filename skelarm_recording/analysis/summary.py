@@ -6,7 +6,7 @@ import itertools
 import math
 from typing import Any
 
-from skelarm_recording.errors import FormatError
+from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of
@@ -18,6 +18,7 @@ _METADATA = (
     *('producer', 'created_at', 'description', 'task', 'start_ns', 'rate', 'clock'),
     *('recording_id', 'part', 'began_because', 'ended_because', 'complete', 'health'),
     'notes',
+    'lossy',
     'labels',
     'system',
 )
@@ -98,9 +99,11 @@ def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
 def _camera(camera: Camera) -> dict[str, Any]:
     try:
         height, width = camera[0].shape[:2]
-        size = {'width': width, 'height': height, 'encoding': camera.encoding(0)}
-    except (FormatError, IndexError):
+        size: dict[str, Any] = {'width': width, 'height': height, 'encoding': camera.encoding(0)}
+    except (FormatError, IndexError, MissingExtraError):
         size = {}
+    if skipped := getattr(camera, 'skipped', 0):
+        size['before_first_key_frame'] = skipped
     return {'images': len(camera), **size}
 
 

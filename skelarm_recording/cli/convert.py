@@ -27,6 +27,7 @@ from skelarm_recording.conversion.options import ReadOptions, Selection
 from skelarm_recording.conversion.progress import Progress, no_progress
 from skelarm_recording.conversion.protection import SourceFiles, check_target, refuse_sources
 from skelarm_recording.conversion.sources import scratch_folder
+from skelarm_recording.conversion.transcoding import CodecOptions
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError, WriteError
 from skelarm_recording.files import atomic_output
 from skelarm_recording.formats.csv_log import CsvOptions
@@ -37,6 +38,7 @@ from skelarm_recording.formats.lerobot.episode import action_text
 from skelarm_recording.formats.lerobot.layout import episode_number, is_dataset, open_dataset
 from skelarm_recording.formats.naming import with_ending
 from skelarm_recording.formats.registry import BAG_FORMATS, FORMATS
+from skelarm_recording.messages.codecs import IMAGE_FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +64,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--table', default='', metavar='TOPIC', help='to CSV or Parquet: a row for each message')
     add_job_flags(parser)
 
+    group = parser.add_argument_group('to an archive or a bag')
+    group.add_argument(
+        '--image-format',
+        type=str.lower,
+        choices=IMAGE_FORMATS,
+        help='h264 encodes grey and colour cameras, and png makes plain images of them again',
+    )
+    group.add_argument(
+        '--cloud-resolution',
+        type=float,
+        default=0.0,
+        metavar='METRES',
+        help="round clouds' x, y and z to this",
+    )
     group = parser.add_argument_group('from a bag')
     group.add_argument(
         '--clock',
@@ -191,7 +207,8 @@ def _read_options(arguments: argparse.Namespace, msg_paths: tuple[Path, ...]) ->
         arguments.rate,
     )
     joint_topics = _names(arguments.joint_topics)
-    return ReadOptions(selection, csv, msg_paths, joint_topics, arguments.clock or '')
+    codecs = CodecOptions(arguments.image_format or '', arguments.cloud_resolution)
+    return ReadOptions(selection, csv, msg_paths, joint_topics, arguments.clock or '', codecs)
 
 
 def _format(arguments: argparse.Namespace, by_name: str) -> str:
@@ -205,6 +222,11 @@ def _format(arguments: argparse.Namespace, by_name: str) -> str:
         raise ParameterError(f'{format} is read, but cannot be written')
     if arguments.table and not FORMATS[format].write_table:
         raise ParameterError('--table is for csv and parquet')
+    has_codecs = arguments.image_format or arguments.cloud_resolution
+    if has_codecs and format not in ('lac', *BAG_FORMATS):
+        raise ParameterError('--image-format and --cloud-resolution are for lac, mcap and bag')
+    if arguments.image_format == 'jpg' and format != 'lac':
+        raise ParameterError('a bag cannot hold --image-format jpg: give h264')
     if format != 'lerobot' and (arguments.state or arguments.action or arguments.task):
         raise ParameterError('--state, --action and --task are for --to lerobot')
     if format != 'lerobot' and (arguments.append or arguments.robot_type):

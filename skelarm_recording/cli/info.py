@@ -9,6 +9,7 @@ from typing import Any
 
 from skelarm_recording.analysis.summary import TREE_ENDS_S, summarise
 from skelarm_recording.cli.printing import print_lines
+from skelarm_recording.messages.codecs import describe_loss
 from skelarm_recording.model.labels import labels_text
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.robot.tf_tree import tree_lines
@@ -60,6 +61,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         'tables': {name: f'{item["rows"]} rows' for name, item in summary['tables'].items()},
         'cameras': {name: _camera_text(item) for name, item in summary['cameras'].items()},
         'point clouds': {name: f'{count} clouds' for name, count in summary['clouds'].items()},
+        'lossy': {name: describe_loss(loss) for name, loss in summary['lossy'].items()},
     }
     for title, items in sections.items():
         if items:
@@ -107,6 +109,9 @@ def _channel_text(channel: dict[str, Any]) -> str:
 
 
 def _camera_text(camera: dict[str, Any]) -> str:
-    if 'width' not in camera:
-        return f'{camera["images"]} images'
-    return f'{camera["images"]} images, {camera["width"]}x{camera["height"]} {camera["encoding"]}'
+    text = f'{camera["images"]} images'
+    if 'width' in camera:
+        text += f', {camera["width"]}x{camera["height"]} {camera["encoding"]}'
+    if skipped := camera.get('before_first_key_frame'):
+        text += f'; {skipped} more came before its first key frame, and cannot be decoded'
+    return text

@@ -11,6 +11,7 @@ from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.progress import Progress, no_progress
 from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.span_log import SpanLog
+from skelarm_recording.conversion.transcoding import Transcoder
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.clocks import Span, spans_of
 from skelarm_recording.formats.bag.reader import Bag
@@ -18,6 +19,7 @@ from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import JOINT_STATE, Message
+from skelarm_recording.messages.video_lead_in import readable_packet
 from skelarm_recording.model.loss_spans import LOSS_KINDS
 from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.bag_recording import bag_notes
@@ -71,6 +73,11 @@ class BagSource:
             if kind in (*LOSS_KINDS, 'silent') and options.selection.keeps(name)
         )
         self.metadata.notes = list(dict.fromkeys(self.metadata.notes))
+        self._transcoder = Transcoder(SpanLog(self._spans[0]), self.topics, options.codecs)
+        self.topics = self._transcoder.topics
+        self.metadata.lossy = self._transcoder.with_losses(self.metadata.lossy)
+        #: By video stream, how many of its messages come from before the window.
+        self._lead_in: dict[str, int] = {}
 
     def __enter__(self) -> BagSource:
         return self
@@ -95,7 +102,9 @@ class BagSource:
             if trim:
                 # The sampler carries latched messages across a jump, but a copy has no sampler.
                 earlier = self._spans[:number] if self._is_copied or not runs else []
-                runs.append(self._within(self._spans[number], trim, earlier))
+                messages = self._within(self._spans[number], trim, earlier)
+                is_changed = bool(self._options.codecs)
+                runs.append(self._transcoder.messages(messages) if is_changed else messages)
         return runs
 
     def reported(self, messages: Iterable[FileMessage]) -> Iterator[FileMessage]:
@@ -117,7 +126,7 @@ class BagSource:
 
     def _within(self, span: Span, trim: Trim, earlier: list[Span]) -> Iterator[FileMessage]:
         """Return a span's messages in a window, after those that it or `earlier` spans latched."""
-        topics = self.topics.values()
+        topics = [self.bag.topics[name] for name in self.topics]
         held = [
             message
             for other in earlier
@@ -125,11 +134,14 @@ class BagSource:
         ]
         held += trim.carried(SpanLog(span), topics)
         begin_ns = trim.first_ns if trim.cuts_start else span.extent_ns[0]
-        carried = [
-            (topic.name, begin_ns, message.data)
-            for topic in topics
-            for message in still_holding(topic, _in_one_moment(held, topic.name))
-        ]
+        carried: list[FileMessage] = []
+        for topic in topics:
+            own = _in_one_moment(held, topic.name)
+            if own and readable_packet(own[0], topic):
+                self._lead_in[topic.name] = len(own)
+            else:
+                own = still_holding(topic, own)
+            carried += [(topic.name, begin_ns, message.data) for message in own]
         runs = span.runs(self.topics, trim.first_ns, trim.last_ns)
         inside = itertools.chain.from_iterable(map(self.bag.sent_messages, runs))
         return itertools.chain(carried, inside)
@@ -154,6 +166,7 @@ class BagSource:
             all=True,
             joint_topics=joint_topics,
             max_size=0,
+            image_format=self._options.codecs.for_archive.image_format,
         )
         paths = import_messages(
             {format: folder / f'bag{ENDINGS[format]}'},
@@ -162,6 +175,7 @@ class BagSource:
             settings,
             uses_stamps=self._options.clock != 'received',
             metadata=self.metadata,
+            lead_in=self._lead_in,
         )
         if not paths:
             raise FormatError(f'{self.bag.path}: the chosen topics have no messages in that time')

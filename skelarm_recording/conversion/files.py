@@ -23,6 +23,7 @@ from skelarm_recording.conversion.progress import (
 )
 from skelarm_recording.conversion.protection import check_target, refuse_sources
 from skelarm_recording.conversion.sources import as_copied, open_parts, scratch_folder
+from skelarm_recording.conversion.transcoding import CodecOptions, Transcoder
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, move_into_place
 from skelarm_recording.formats.bag.note import users_note
@@ -194,10 +195,13 @@ def _write(
         mark_incomplete(recording)
     if job.format not in BAG_FORMATS and progress is not no_progress:
         recording.grid = ProgressFrames(recording.grid, progress)
+    codecs = job.options.codecs
+    if codecs:
+        _transcode(recording, codecs)
     if job.format == 'lac':
         if recording.recorded_log is not None:
             recording.recorded_log = ProgressLog(recording.recorded_log, progress)
-        return save_archive(recording, target, job.overwrite)
+        return save_archive(recording, target, job.overwrite, codecs.for_archive)
     format = FORMATS[job.format]
     with atomic_output(target, job.overwrite) as path:
         if job.table:
@@ -205,13 +209,27 @@ def _write(
             return []
         if format.write:
             return format.function(format.write)(recording, path)
-        log = recording.log
+        log = recording.recorded_log or recording.log
         notes = not_in_log_notes(recording, log.topics)
         messages = serialised(ProgressLog(log, progress), notes)
         note = functools.partial(users_note, recording.metadata, is_part)
         topics = {**silent_topics(recording), **log.topics}
         write_bag(topics, messages, path, target.name, job.format, note)
         return notes
+
+
+def _transcode(recording: Recording, codecs: CodecOptions) -> None:
+    """Give a recording the messages that are to be written."""
+    log, metadata = recording.recorded_log, recording.metadata
+    if log is None:
+        raise ParameterError(
+            f'{recording.path} holds no messages, which --image-format and --cloud-resolution '
+            'are for: convert it to .mcap first'
+        )
+    transcoder = Transcoder(log, log.topics, codecs)
+    recording.recorded_log = transcoder.log(log)
+    metadata.lossy = transcoder.with_losses(metadata.lossy)
+    metadata.topics = {**metadata.topics, **transcoder.topics}
 
 
 def _table(recording: Recording, name: str) -> Table:

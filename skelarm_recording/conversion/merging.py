@@ -32,7 +32,7 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
                     f'the clock of {source} jumps, so its messages have no one order with the '
                     'others: convert it to parts, and merge one of those'
                 )
-        logs = [run.log for run in runs]
+        logs = [run.recorded_log or run.log for run in runs]
         known = [run.metadata for run in runs]
         metadata = Metadata(complete=all(own.complete for own in known))
         metadata.ended_because = next((m.ended_because for m in known if not m.complete), '')
@@ -42,6 +42,7 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
                 if given[0] != given[-1]:
                     notes.append(f'the sources differ in {name}; the first is kept')
         metadata.notes = list(dict.fromkeys(text for own in known for text in own.notes))
+        metadata.lossy = {name: loss for own in known for name, loss in own.lossy.items()}
         join_events(metadata, [(own, 0) for own in known])
         if any(own.labels.get(k, v) != v for own in known for k, v in metadata.labels.items()):
             notes.append('the sources differ in a label; the last is kept')

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skelarm_recording.conversion.transcoding import CodecOptions
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log import CsvOptions
 from skelarm_recording.messages.values import NS_PER_S
@@ -86,3 +87,4 @@ class ReadOptions:
     joint_topics: tuple[str, ...] = ()
     #: A bag's time axis: ``stamps`` or ``received``. If empty, the bag's clocks decide.
     clock: str = ''
+    codecs: CodecOptions = field(default_factory=CodecOptions)

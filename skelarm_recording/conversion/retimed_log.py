@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from skelarm_recording.conversion.frame_map import FrameMap
 from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_lead_in import has_video
 
 #: How far a message's receive time may lie from its time. Reading skips what is further out.
 MAX_LAG_NS = 60 * NS_PER_S
@@ -28,6 +29,7 @@ class RetimedLog(MessageLog):
         self._source = source
         self._frame_map = frame_map
         self._start_ns = start_ns
+        self._videos = {name for name, own in source.topics.items() if has_video(source, own)}
         self.carried = frame_map.trim.carried(source, source.topics.values())
 
     @functools.cached_property
@@ -73,7 +75,10 @@ class RetimedLog(MessageLog):
         from_ns = trim.first_ns - MAX_LAG_NS if trim.cuts_start else None
         for old in self._source.read(topics, from_ns):
             # What is latched takes effect when it is received, however old its stamp is.
-            if trim.holds(old.receive_ns if old.topic in latched else old.time_ns):
+            is_inside = trim.holds(old.receive_ns if old.topic in latched else old.time_ns)
+            if old.topic in self._videos:  # It goes on where its lead-in ends.
+                is_inside = old.receive_ns >= trim.first_ns and old.time_ns <= trim.last_ns
+            if is_inside:
                 yield old.moved(renumber(old.frame), old.time_ns, old.receive_ns)
             elif old.receive_ns > trim.last_ns + MAX_LAG_NS:
                 return

@@ -71,7 +71,11 @@ def select(recording: Recording, selection: Selection) -> Recording:
     return Recording(
         _SelectedFrames(recording.grid, columns),
         dataclasses.replace(
-            old, topics=kept(old.topics), examples=kept(old.examples), health=health
+            old,
+            topics=kept(old.topics),
+            examples=kept(old.examples),
+            lossy=kept(old.lossy),
+            health=health,
         ),
         tables=kept(recording.tables),
         cameras=kept(recording.cameras),

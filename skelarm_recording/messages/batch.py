@@ -34,7 +34,7 @@ class MessageFlag(enum.IntEnum):
     BETWEEN_FRAMES = 128
     #: A joint message with a blank or repeated name.
     UNNAMED = 256
-    #: An ``Image`` whose data is already the file that the archive is to hold.
+    #: An ``Image`` whose data is already the file that the archive is to hold, or a packed cloud.
     ENCODED = 512
     #: After a kill: it is in the archive, and only its frame is still to come.
     STORED = 1024

@@ -29,7 +29,7 @@ from skelarm_recording.messages.values import Values
 ImageConverter = Callable[[Values], Values]
 
 # JPEG would mix the colours of a Bayer mosaic or a planar image.
-_JPEG_ENCODINGS = ('mono8', 'rgb8', 'bgr8', '8UC1', '8UC3')
+JPEG_ENCODINGS = ('mono8', 'rgb8', 'bgr8', '8UC1', '8UC3')
 _FILE_SIZE = struct.Struct('<I')
 
 
@@ -47,6 +47,11 @@ class _ImageMessage:
     def with_data(self, *parts: Buffer) -> bytes:
         count = np.array(sum(map(len, parts)), f'{self._order}u4')
         return b''.join((self._head, count.tobytes(), *parts, self._tail))
+
+
+def image_values(payload: bytes, topic: Topic) -> Values:
+    """Return an image message's values, whose data is not copied. FormatError if malformed."""
+    return _ImageMessage(payload, topic).values
 
 
 def split_image(
@@ -69,7 +74,7 @@ def split_image(
         end = len(pixels) * values['step']
         rows = data[:end].reshape(len(pixels), -1)
         padding = rows[:, pixels[0].nbytes :].tobytes() + data[end:].tobytes()
-    quality = jpeg_quality if values['encoding'] in _JPEG_ENCODINGS else None
+    quality = jpeg_quality if values['encoding'] in JPEG_ENCODINGS else None
     return message.with_data(padding), *encode_picture(pixels, quality, hurry)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.messages import zstd_images
 from skelarm_recording.messages.images import image_to_array
 from skelarm_recording.messages.pictures import decode_compressed, prefix_length
 
@@ -24,5 +25,8 @@ def sent_encoding(values: Mapping[str, Any]) -> str:
     """Return the encoding that a message states, or '' if it must be found from the pixels."""
     if 'encoding' in values:
         return values['encoding'] or ''
+    if values.get('format') == zstd_images.FORMAT:
+        head = bytes.fromhex(values['prefix']) if 'prefix' in values else values['data'].data
+        return zstd_images.stated_encoding(head)
     sent = str(values.get('format', '')).partition(';')[0]
     return sent if sent.startswith('bayer_') or sent in ('16UC1', '32FC1') else ''

@@ -66,6 +66,21 @@ def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
         rows = data.reshape(-1, step if step and data.size % step == 0 else data.size)
         return rows[:, :width] if side == 2 and rows.shape[1] == step else rows
     dtype, channels = layout
+    rows = np.ascontiguousarray(image_rows(image))
+    samples = rows.view(dtype.newbyteorder('>' if image['is_bigendian'] else '<'))
+    shape = (height, width) if channels == 1 else (height, width, channels)
+    pixels = samples.astype(dtype, copy=False).reshape(shape)
+    return _swap_red_and_blue(pixels) if encoding.startswith('bgr') else pixels
+
+
+def image_rows(image: Mapping[str, Any]) -> np.ndarray:
+    """Return a view of the bytes of each row, without padding. FormatError if they do not fit."""
+    height, width, step, encoding = (image[key] for key in ('height', 'width', 'step', 'encoding'))
+    data = np.asarray(image['data'], np.uint8)
+    layout = pixel_layout(encoding)
+    if layout is None or not (height and width):
+        raise FormatError(f'a {width}x{height} {encoding} image has no rows of pixels')
+    dtype, channels = layout
     row_bytes = width * channels * dtype.itemsize
     if step < row_bytes and data.size == height * row_bytes:
         step = row_bytes  # Some drivers leave step at 0, or count it in pixels.
@@ -73,11 +88,7 @@ def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
         raise FormatError(
             f'a {width}x{height} {encoding} image with step {step} cannot have {data.size} bytes'
         )
-    rows = np.ascontiguousarray(data[: height * step].reshape(height, step)[:, :row_bytes])
-    samples = rows.view(dtype.newbyteorder('>' if image['is_bigendian'] else '<'))
-    shape = (height, width) if channels == 1 else (height, width, channels)
-    pixels = samples.astype(dtype, copy=False).reshape(shape)
-    return _swap_red_and_blue(pixels) if encoding.startswith('bgr') else pixels
+    return data[: height * step].reshape(height, step)[:, :row_bytes]
 
 
 def array_to_image(pixels: np.ndarray, encoding: str = '', is_bigendian: int = 0) -> Values:

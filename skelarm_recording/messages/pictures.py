@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.messages import zstd_images
 from skelarm_recording.messages.buffers import Buffer, deflate
 from skelarm_recording.messages.png import PNG_MAGIC, decode_png, encode_png
 from skelarm_recording.messages.rvl import decode_rvl
@@ -63,6 +64,8 @@ def ending_of(content: Buffer) -> str:
 
 def prefix_length(content: Buffer, format: str) -> int:
     """Return how many bytes of a ``CompressedImage``'s data come before its image file."""
+    if format == zstd_images.FORMAT:
+        return zstd_images.head_length(content)
     is_wrapped = 'compressedDepth' in format and ending_of(content) != 'png'
     return DEPTH_HEADER.size if is_wrapped else 0
 
@@ -110,6 +113,8 @@ def _low_bytes(tiff: Any) -> np.ndarray:
 
 def decode_compressed(content: Buffer, format: str, prefix: bytes) -> np.ndarray:
     """Return the pixels of a ``CompressedImage``: colour as RGB, and depth in its own unit."""
+    if format == zstd_images.FORMAT:
+        return zstd_images.decode_zstd_image(prefix + content)
     if 'compressedDepth' not in format:
         pixels = decode_picture(content)
         # OpenCV, which wrote the file, took the RGB pixels for BGR and swapped them.

@@ -16,6 +16,7 @@ MAX_NESTING = 32
 MAX_LEAVES = 10_000
 VARIABLE = -1
 SEPARATOR = '=' * 80
+COMPRESSED_VIDEO = 'foxglove_msgs/msg/CompressedVideo'
 
 #: The numpy type of each numeric ROS type.
 DTYPES = {
@@ -69,8 +70,10 @@ class Schema:
 
     @functools.cached_property
     def stamped(self) -> bool:
-        """Whether the message starts with a standard header."""
+        """Whether the message starts with a standard header, or with the fields of one."""
         first = self.fields[0] if self.fields else None
+        if self.name == COMPRESSED_VIDEO:
+            return bool(first and first.name == 'timestamp')
         return bool(
             first
             and first.name == 'header'

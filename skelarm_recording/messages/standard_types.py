@@ -69,6 +69,9 @@ _FIELDS = {
         'uint8[] data'
     ),
     'sensor_msgs/CompressedImage': f'{_HEADER}; string format; uint8[] data',
+    'foxglove_msgs/CompressedVideo': (
+        'builtin_interfaces/Time timestamp; string frame_id; uint8[] data; string format'
+    ),
     'sensor_msgs/CameraInfo': (
         f'{_HEADER}; uint32 height width; string distortion_model; float64[] d; float64[9] k r; '
         'float64[12] p; uint32 binning_x binning_y; sensor_msgs/RegionOfInterest roi'

@@ -13,17 +13,21 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.schema import Schema, parse_schema
+from skelarm_recording.messages.schema import COMPRESSED_VIDEO, Schema, parse_schema
 from skelarm_recording.messages.stamps import FOREIGN_NS, restamp
 from skelarm_recording.messages.values import Values
 
 JOINT_STATE = 'sensor_msgs/msg/JointState'
 IMAGE = 'sensor_msgs/msg/Image'
 COMPRESSED_IMAGE = 'sensor_msgs/msg/CompressedImage'
+FFMPEG_PACKET = 'ffmpeg_image_transport_msgs/msg/FFMPEGPacket'
+CAMERA_TYPES = (IMAGE, COMPRESSED_IMAGE, COMPRESSED_VIDEO, FFMPEG_PACKET)
 CAMERA_INFO = 'sensor_msgs/msg/CameraInfo'
 POINT_CLOUD = 'sensor_msgs/msg/PointCloud2'
 LOG = 'rcl_interfaces/msg/Log'
 TF_MESSAGE = 'tf2_msgs/msg/TFMessage'
+#: The first line of the definition of a video stream that we made of a camera's images.
+ENCODED_IMAGES = f'# Encoded by skelarm_recording from {IMAGE}\n'
 #: The columns of a topic's table that come before its fields.
 TIMING_COLUMNS = ('frame', 'time_ns', 'receive_ns', 'arrival')
 
@@ -65,13 +69,23 @@ class Topic:
 
     @property
     def is_image(self) -> bool:
-        """Whether the topic is a camera."""
+        """Whether the topic is a camera of one of ROS's two types."""
         return self.type in (IMAGE, COMPRESSED_IMAGE)
 
     @property
+    def is_video(self) -> bool:
+        """Whether the type is one for video streams. A ``CompressedImage`` may carry one too."""
+        return self.type in (COMPRESSED_VIDEO, FFMPEG_PACKET)
+
+    @property
+    def is_encoded_images(self) -> bool:
+        """Whether it is the video stream that stands for an ``Image`` topic of this name."""
+        return self.definition.startswith(ENCODED_IMAGES)
+
+    @property
     def is_bulky(self) -> bool:
-        """Whether the messages are images or point clouds."""
-        return self.is_image or self.type == POINT_CLOUD
+        """Whether the messages are images, video or point clouds."""
+        return self.is_image or self.is_video or self.type == POINT_CLOUD
 
 
 def camera_info_of(camera: str, infos: Collection[str]) -> str:
@@ -176,6 +190,12 @@ class Message:
         """Return a copy with another frame and other times."""
         twin = copy.copy(self)
         twin.frame, twin.time_ns, twin.receive_ns = frame, time_ns, receive_ns
+        return twin
+
+    def replaced(self, topic: Topic, data: Callable[[], bytes]) -> Message:
+        """Return a copy with the same times, and with other content of this topic's type."""
+        twin = copy.copy(self)
+        twin.schema, twin._data, twin._values = topic.schema, data, None
         return twin
 
     def __repr__(self) -> str:

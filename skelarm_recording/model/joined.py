@@ -24,6 +24,8 @@ from skelarm_recording.model.loss_spans import loss_spans
 from skelarm_recording.model.metadata import WENT_SILENT, Metadata, silence_text
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.model.video import VideoCamera
+from skelarm_recording.model.video_parts import LogWithoutRepeats, repeated_video
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,10 +108,14 @@ def _join(parts: Sequence[Recording], path: Path | None, missing: list[int]) -> 
     whole.complete &= not missing
     whole.extra = {**first.extra, 'episodes': episodes}
 
+    repeats = [{}, *itertools.starmap(repeated_video, itertools.pairwise(parts))]
+
     def joined(kind: str, join: Any) -> dict[str, Any]:
         by_name = collections.defaultdict(list)
-        for each in placed:
+        for each, repeated in zip(placed, repeats, strict=True):
             for name, item in getattr(each.part, kind).items():
+                if isinstance(item, VideoCamera) and name in repeated:
+                    item = item.without_first(len(repeated[name]))
                 by_name[name].append((each, item))
         return {name: join(name, items) for name, items in by_name.items()}
 
@@ -120,7 +126,7 @@ def _join(parts: Sequence[Recording], path: Path | None, missing: list[int]) -> 
         tables=joined('tables', _JoinedTable),
         cameras=joined('cameras', _JoinedCamera),
         clouds=joined('clouds', _JoinedStream),
-        log=_JoinedLog(placed) if has_log else None,
+        log=_JoinedLog(placed, repeats) if has_log else None,
         path=path,
         format='parts',
         warnings=[
@@ -144,6 +150,7 @@ def joined_metadata(parts: Sequence[tuple[Metadata, int]], first: Metadata) -> M
         ended_because=known[-1].ended_because,
         topics={k: v for own in known for k, v in own.topics.items()},
         examples={k: v for own in reversed(known) for k, v in own.examples.items()},
+        lossy={k: v for own in known for k, v in own.lossy.items()},
         health=_joined_health(parts, first.start_ns),
         notes=list(dict.fromkeys(text for own in known for text in own.notes)),
     )
@@ -334,8 +341,14 @@ class _JoinedCamera(_JoinedStream, Camera):
 
 
 class _JoinedLog(MessageLog):
-    def __init__(self, placed: Sequence[_PlacedPart]) -> None:
-        self._logs = [(p, p.part.recorded_log) for p in placed if p.part.recorded_log]
+    def __init__(
+        self, placed: Sequence[_PlacedPart], repeats: Sequence[dict[str, list[Message]]]
+    ) -> None:
+        self._logs = [
+            (each, LogWithoutRepeats(log, repeated) if repeated else log)
+            for each, repeated in zip(placed, repeats, strict=True)
+            if (log := each.part.recorded_log)
+        ]
         self.topics = {name: topic for _, log in self._logs for name, topic in log.topics.items()}
 
     def count(self, topic: str) -> int:

@@ -50,6 +50,9 @@ class Metadata:
         The health report: counts and gaps by topic, and ``problems`` as sentences.
     notes
         What was left out or changed when it was made from another file.
+    lossy
+        By topic, how it is stored where that is not exact: its ``codec``, which is ``h264``,
+        ``jpg`` with a ``quality``, or ``rounded`` with a ``resolution`` in metres.
     labels
         The user's booleans, numbers and text by key.
     marks, parameters
@@ -91,6 +94,7 @@ class Metadata:
     initial: dict[str, Any] = field(default_factory=dict, repr=False)
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list, repr=False)
+    lossy: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     labels: dict[str, Label] = field(default_factory=dict)
     marks: list[dict[str, Any]] = field(default_factory=list, repr=False)
     parameters: list[dict[str, Any]] = field(default_factory=list, repr=False)
@@ -148,6 +152,7 @@ class Metadata:
                 _is_list((t.name, t.type, t.definition, t.qos), str) for t in self.topics.values()
             ),
             'notes': _is_list(self.notes, str),
+            'lossy': all(map(_is_loss, self.lossy.values())),
             'labels': all(map(is_label, self.labels.values())),
             'marks': all(_is_event(mark, 'text') for mark in self.marks),
             'causes': all(map(is_cause, self.causes)),
@@ -173,6 +178,13 @@ def silence_text(topic: str, gaps: Sequence[Sequence[float]]) -> str:
 
 def _is_list(items: Any, kind: Any) -> bool:
     return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
+
+
+def _is_loss(loss: Any) -> bool:
+    if not isinstance(loss, dict) or not isinstance(loss.get('codec'), str):
+        return False
+    resolution, quality = loss.get('resolution', 1.0), loss.get('quality', 1)
+    return _is_list([resolution], int | float) and resolution > 0 and quality in range(1, 101)
 
 
 def _is_event(event: Any, *texts: str) -> bool:

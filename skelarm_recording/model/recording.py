@@ -24,6 +24,7 @@ from skelarm_recording.model.rebuilt.log import RebuiltLog
 from skelarm_recording.model.streams import Camera, Stream, Table
 from skelarm_recording.model.timed_table import TimedTable
 from skelarm_recording.model.transforms import Sample, TreeReader
+from skelarm_recording.model.video import as_published
 from skelarm_recording.robot.poses import POSE_FIELDS
 from skelarm_recording.robot.tf_tree import TransformTree
 
@@ -76,7 +77,7 @@ class Recording:
         self.tables = dict(tables or {})
         self.cameras = dict(cameras or {})
         self.clouds = dict(clouds or {})
-        #: None where the file holds no messages; `log` then builds them.
+        #: The messages as stored. None where the file holds none; `log` then builds them.
         self.recorded_log = log
         self.path = path
         self.format = format
@@ -277,9 +278,9 @@ class Recording:
 
     @functools.cached_property
     def log(self) -> MessageLog:
-        """The messages as recorded, or else as built from the channels and cameras."""
+        """The messages as they were published, or else as built from the channels and cameras."""
         if self.recorded_log is not None:
-            return self.recorded_log
+            return as_published(self.recorded_log)
         return RebuiltLog(Grid(self.grid, self.metadata), self.cameras)
 
     @property

@@ -7,6 +7,7 @@ import itertools
 from skelarm_recording.messages import topics as kinds
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_lead_in import has_video, lead_in
 from skelarm_recording.sampling.latched import (
     MAX_LATCHED_LOOK_BACK,
     MAX_LOOK_BACK,
@@ -30,6 +31,8 @@ _PERSISTENT_TYPES = (
 
 def state_before(log: MessageLog, topic: Topic, end_ns: int) -> list[Message]:
     """Return, oldest first, the messages that make up a topic's state just before a position."""
+    if has_video(log, topic):
+        return lead_in(log, topic, (end_ns - 1, 2**62))
     if topic.latched:
         return latched_before(log, topic, end_ns)
     earlier = log.before(topic.name, end_ns)

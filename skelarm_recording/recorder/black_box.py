@@ -17,7 +17,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.image_encoding import ImageEncoder
+from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.overload import fitted
 from skelarm_recording.recorder.pending_snapshot import PendingSnapshot
 from skelarm_recording.recorder.ring import Ring
@@ -53,7 +53,7 @@ class BlackBox:
         self,
         folder: Path,
         maker: SnapshotMaker,
-        encoder: ImageEncoder,
+        encoder: ChunkEncoder,
         in_force: Callable[[], Chunk],
     ) -> None:
         self.dropped = 0
@@ -115,6 +115,7 @@ class BlackBox:
         needed_ns = clock.elapsed_ns - self._span_ns - NS_PER_S
         if self._plan.is_due(clock.elapsed_ns):
             opening = Entry(self._in_force(), clock.elapsed_ns, clock.now_ns, is_opening=True)
+            self._encoder.restart_streams()  # Each segment can then be decoded by itself.
             self._plan.begin(clock.elapsed_ns, opening.chunk)
             self._writer.submit(functools.partial(self.ring.write, opening))
         if not clock.advance(chunk) and chunk.is_only_clock:

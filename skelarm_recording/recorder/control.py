@@ -11,10 +11,11 @@ from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.messages.video_encoding import require_encoder
 from skelarm_recording.model.labels import parse_labels, updated
 from skelarm_recording.recorder.black_box import BlackBox
+from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.housekeeping import Housekeeping
-from skelarm_recording.recorder.image_encoding import ImageEncoder
 from skelarm_recording.recorder.intake import Intake
 from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.recorder.monitor import Log, Monitor
@@ -68,7 +69,8 @@ class Recorder:
         self._robot = RobotDescription.of_file(settings.robot_file)
         self._intake = Intake(settings, self.registry.topics, logger)
         self.triggers = self._intake.triggers
-        self._encoder = ImageEncoder(settings, convert)
+        if settings.image_format == 'h264':
+            require_encoder()
         self._episode: RunningEpisode | None = None
         self._has_started = False
         #: The files that were saved last, and those of the last episode while it can be discarded.
@@ -109,7 +111,8 @@ class Recorder:
         folder = naming.unfinished_folder(naming.free_prefix(prefix))
         maker = SnapshotMaker(self._setup, self.registry, self._convert)
         self._log('info', f'keeping the last {settings.black_box:g} s in {folder}')
-        return BlackBox(folder, maker, self._encoder, self._intake.in_force)
+        encoder = ChunkEncoder(settings, self._convert)
+        return BlackBox(folder, maker, encoder, self._intake.in_force)
 
     def write(self, chunk: Chunk) -> None:
         """Take what has arrived. It never blocks."""
@@ -251,9 +254,8 @@ class Recorder:
             has_data = self._episode.has_data
             earlier = self.stop('the next episode began') if has_data else self.discard()
         setup = self._setup
-        queue = MessageQueue(
-            setup.begin(self.registry, self._convert, live=True), setup, self._encoder
-        )
+        episode = setup.begin(self.registry, self._convert, live=True)
+        queue = MessageQueue(episode, setup, ChunkEncoder(self.settings, self._convert))
         self._episode = RunningEpisode(queue, self._intake)
         self._has_started = True
         self.monitor.begin_episode()

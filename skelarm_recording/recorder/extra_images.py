@@ -11,12 +11,14 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.image_files import without_pixels
 from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import is_jump
 from skelarm_recording.sampling.sampler import Sampler
 from skelarm_recording.sampling.stamps import set_times
 from skelarm_recording.sampling.thinning import camera_periods
 from skelarm_recording.sampling.timeline import Timeline
+from skelarm_recording.writing.settings import RecorderSettings
 
 
 class ExtraImages:
@@ -26,9 +28,11 @@ class ExtraImages:
     again after a jump of the clock, every image stays whole.
     """
 
-    def __init__(self, timeline: Timeline, max_jump_ns: int) -> None:
+    def __init__(self, timeline: Timeline, settings: RecorderSettings) -> None:
         self._timeline = timeline
-        self._max_jump_ns = max_jump_ns
+        self._max_jump_ns = settings.limits.max_jump_ns
+        # A camera's stream chooses its images itself.
+        self._is_idle = settings.image_format == 'h264'
         self._now_ns: int | None = None
         self._before_jump: Sampler | None = None
         #: By camera, the time of the last image that was left whole.
@@ -37,7 +41,7 @@ class ExtraImages:
     def stripped(self, chunk: Chunk) -> Chunk:
         """Return a chunk in which the extra images are flagged, and have no pixels."""
         sampler = self._timeline.sampler
-        if not sampler.settings.camera_rate:
+        if not sampler.settings.camera_rate or self._is_idle:
             return chunk
         if chunk.now_ns is not None:
             readings_ns = chunk.clock[1]
@@ -52,7 +56,11 @@ class ExtraImages:
 
     def _strip(self, batch: Batch, sampler: Sampler) -> Batch:
         topic, settings = batch.topic, sampler.settings
-        if not (topic.is_image and is_standard(topic, topic.type)) or topic.latched:
+        if (
+            not (topic.is_image and is_standard(topic, topic.type))
+            or topic.latched
+            or is_video(batch)
+        ):
             return batch
         timed = batch.take(range(len(batch)))
         set_times(timed, 0, settings.max_lead_ns, 0)

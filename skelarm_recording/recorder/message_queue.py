@@ -14,9 +14,9 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_writer import LogWriter, Place
+from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.extra_images import ExtraImages
 from skelarm_recording.recorder.follower import Follower
-from skelarm_recording.recorder.image_encoding import ImageEncoder
 from skelarm_recording.recorder.overload import fitted
 from skelarm_recording.recorder.worker import Worker
 from skelarm_recording.sampling.chunk import Chunk
@@ -36,11 +36,11 @@ class MessageQueue:
         How many messages have not fitted.
     """
 
-    def __init__(self, episode: Episode, setup: Setup, encoder: ImageEncoder) -> None:
+    def __init__(self, episode: Episode, setup: Setup, encoder: ChunkEncoder) -> None:
         self.episode = episode
         self.dropped = 0
         self._encoder = encoder
-        self._extra_images = ExtraImages(episode.timeline, setup.settings.limits.max_jump_ns)
+        self._extra_images = ExtraImages(episode.timeline, setup.settings)
         self._is_bag_alone = setup.settings.is_bag_alone
         self._capacity = setup.settings.queue_size * GB
         folder = episode.part.writer.folder

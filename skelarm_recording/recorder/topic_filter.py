@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Callable, Collection, Mapping
 
-from skelarm_recording.messages.topics import CAMERA_INFO, COMPRESSED_IMAGE, IMAGE
+from skelarm_recording.messages.topics import CAMERA_INFO, CAMERA_TYPES
 from skelarm_recording.model.node_parameters import PARAMETER_EVENT
 from skelarm_recording.model.selection import is_glob, matches
 from skelarm_recording.recorder.transports import Transports, base_topic
@@ -90,9 +90,7 @@ class TopicFilter:
     def _takes_camera_of(self, camera_info: str, published: Mapping[str, str]) -> bool:
         folder = camera_info.removesuffix('camera_info')
         return any(
-            kind in (IMAGE, COMPRESSED_IMAGE)
-            and name.startswith(folder)
-            and self.matches(name, published)
+            kind in CAMERA_TYPES and name.startswith(folder) and self.matches(name, published)
             for name, kind in published.items()
         )
 

@@ -9,7 +9,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 
-from skelarm_recording.messages.topics import COMPRESSED_IMAGE, IMAGE, POINT_CLOUD
+from skelarm_recording.messages.topics import (
+    COMPRESSED_IMAGE,
+    COMPRESSED_VIDEO,
+    FFMPEG_PACKET,
+    IMAGE,
+    POINT_CLOUD,
+)
 
 #: A driver advertises its plugins one by one, so the raw topic is awaited for this many seconds.
 RAW_WAIT_S = 0.5
@@ -17,14 +23,14 @@ _RAW_TYPES = (IMAGE, POINT_CLOUD)
 _PLUGIN_TYPES = (
     COMPRESSED_IMAGE,
     'theora_image_transport/msg/Packet',
-    'ffmpeg_image_transport_msgs/msg/FFMPEGPacket',
-    'foxglove_msgs/msg/CompressedVideo',
+    FFMPEG_PACKET,
+    COMPRESSED_VIDEO,
     'point_cloud_interfaces/msg/CompressedPointCloud2',
 )
 #: In order of preference: those that this package decodes, the lossless ones, and the rest.
 _PLUGINS = (
-    *('compressed', 'compressedDepth', 'zstd', 'zlib'),
-    *('cloudini', 'draco', 'ffmpeg', 'foxglove', 'svtav1', 'theora'),
+    *('compressed', 'compressedDepth', 'zstd', 'ffmpeg', 'foxglove'),
+    *('zlib', 'cloudini', 'draco', 'svtav1', 'theora'),
 )
 
 

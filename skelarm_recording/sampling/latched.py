@@ -21,6 +21,8 @@ from skelarm_recording.messages.topics import (
     Topic,
     arrival_order,
 )
+from skelarm_recording.messages.video_lead_in import LeadIn
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS
@@ -39,11 +41,13 @@ class LatchedCache:
     """Keeps the last message on each *subject*, as the messages go by.
 
     A message's subject is its publisher or, of transforms and joints, the set that it names.
+    Of a video stream, all that its next pictures depend on still holds.
     """
 
     def __init__(self) -> None:
         self._kept: defaultdict[str, dict[Hashable, Batch]] = defaultdict(dict)
         self._recent: dict[str, list[int]] = {}
+        self._lead_ins: defaultdict[str, LeadIn] = defaultdict(LeadIn)
 
     def mark_static(self, chunk: Chunk, has_clock: bool) -> None:
         """Flag the live messages of a chunk that may have been sent long before they arrived.
@@ -62,7 +66,10 @@ class LatchedCache:
                 batch.mark(MessageFlag.STATIC, batch.arrival < chunk.clock[0].min(initial=2**62))
 
     def remember(self, batch: Batch) -> None:
-        """Take messages, if their topic is latched."""
+        """Take messages, if their topic is latched or is a video stream."""
+        if is_video(batch):
+            self._lead_ins[batch.topic.name].remember(batch.without(MessageFlag.THINNED))
+            return
         if not batch.topic.latched:
             return
         name = batch.topic.name
@@ -94,8 +101,22 @@ class LatchedCache:
             if own:
                 batches.append(batch := Batch.joined(own).take(range(len(own))))
                 batch.time_ns = batch.receive_ns = now_ns or 0
-                batch.flags, batch.frame = int(MessageFlag.STATIC), 0
+                batch.flags = batch.flags & int(MessageFlag.ENCODED) | int(MessageFlag.STATIC)
+                batch.frame = 0
+        for lead_in in self._lead_ins.values():
+            if own := [own for own in lead_in.messages if own.arrival[0] >= least_arrival]:
+                batches.append(_repeated_lead_in(own, now_ns or 0))
         return batches
+
+
+def _repeated_lead_in(messages: list[Batch], now_ns: int) -> Batch:
+    """Return messages with one receive time, which no later message of the stream is before."""
+    batch = Batch.joined(messages).take(range(len(messages)))
+    last_ns = int(batch.receive_ns[-1])
+    batch.receive_ns = last_ns if 0 <= now_ns - last_ns <= MAX_START_AGE_NS else now_ns
+    batch.flags = int(MessageFlag.STATIC)
+    batch.frame = 0
+    return batch
 
 
 def mark_descriptions(batch: Batch) -> None:

@@ -20,6 +20,7 @@ from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling import thinning
@@ -27,7 +28,12 @@ from skelarm_recording.sampling.channels import GridChannels, Rejection
 from skelarm_recording.sampling.frame_times import FrameTimes, frames_of_messages
 from skelarm_recording.sampling.holding import hold_latest
 from skelarm_recording.sampling.joint_columns import miscounted_rows, misnamed_rows
-from skelarm_recording.sampling.stamps import MAX_START_AGE_NS, MAX_WALL_LEAD_NS, set_times
+from skelarm_recording.sampling.stamps import (
+    MAX_START_AGE_NS,
+    MAX_WALL_LEAD_NS,
+    set_lead_in_times,
+    set_times,
+)
 from skelarm_recording.sampling.topic_groups import TopicGroup, group_by_type
 
 _NO_TIMES = np.empty(0, np.int64)
@@ -191,7 +197,9 @@ class Sampler:
         is_static = batch.has(MessageFlag.STATIC)
         if np.count_nonzero(is_static):
             self.waiting[name].append(statics := batch.take(np.flatnonzero(is_static)))
-            statics.shown_in = statics.time_ns
+            statics.shown_in = statics.receive_ns if is_video(statics) else statics.time_ns
+            if is_video(statics) and settings.uses_stamps:
+                set_lead_in_times(statics)
             batch = batch.where(~is_static)
         if not len(batch):
             return
@@ -285,7 +293,10 @@ class Sampler:
         for batch in batches:
             is_early = (batch.arrival <= last_arrival) | (batch.receive_ns <= last_ns)
             is_early &= batch.has(MessageFlag.STATIC)
-            batch.time_ns[is_early], batch.receive_ns[is_early] = state.start_ns, opened_ns
+            is_lead_in = is_early.any() and is_video(batch)
+            earliest_ns = batch.time_ns[is_early] if is_lead_in else state.start_ns
+            batch.time_ns[is_early] = np.minimum(earliest_ns, state.start_ns)
+            batch.receive_ns[is_early] = opened_ns
             batch.shown_in[is_early] = state.start_ns - 1
 
     def _due_time_of_bytes(self, size: int) -> int:
@@ -395,7 +406,7 @@ class Sampler:
         offsets = np.arange(count + 1) if self.grid else np.cumsum(kept) - kept
         numbers = state.next_frame + offsets
         for batch in batches:
-            if batch.topic.is_image or self._is_joints(batch.topic):
+            if _can_thin(batch) or self._is_joints(batch.topic):
                 batch.mark(
                     MessageFlag.THINNED, ~kept[batch.shown_in] & ~batch.has(MessageFlag.STATIC)
                 )
@@ -420,7 +431,11 @@ class Sampler:
             if is_joints:
                 thinning.mark_between_frames(batch, slots)
         omits = settings.static_tolerance is not None and state.joints_from_ns < 2**62
-        if holds_back and slots[-1] == len(times_ns) and (is_joints or (omits and topic.is_image)):
+        if (
+            holds_back
+            and slots[-1] == len(times_ns)
+            and (is_joints or (omits and _can_thin(batch)))
+        ):
             undecided = slots == len(times_ns)
             if not omits:
                 undecided &= ~batch.has(MessageFlag.BETWEEN_FRAMES | MessageFlag.MALFORMED)
@@ -434,11 +449,16 @@ class Sampler:
         batch.mark(
             MessageFlag.LATE, missed & (batch.time_ns < batch.receive_ns - settings.window_ns)
         )
-        if settings.camera_rate and topic.is_image and len(batch):
+        if settings.camera_rate and len(batch) and _can_thin(batch):
             thinning.mark_extra_images(
                 batch, state.start_ns or 0, settings.camera_rate, state.camera_turns
             )
         return group
+
+
+def _can_thin(batch: Batch) -> bool:
+    """Return whether messages are images that each stand alone."""
+    return batch.topic.is_image and not is_video(batch)
 
 
 def mark_faults(batches: list[Batch]) -> list[Rejection]:

@@ -50,6 +50,14 @@ def set_times(
     return int(used[-1])
 
 
+def set_lead_in_times(batch: Batch) -> None:
+    """Give a video's repeated messages their stamps as times, where those are shortly before."""
+    stamps = leading_times_ns(batch.payloads)
+    ages_ns = batch.receive_ns - stamps
+    is_usable = (stamps != 0) & (ages_ns >= 0) & (ages_ns <= FOREIGN_NS)
+    batch.time_ns = np.where(is_usable, stamps, batch.receive_ns)
+
+
 def _are_in_order(stamps: np.ndarray, usable: np.ndarray, latest_ns: int) -> bool:
     """Tell whether no stamp needs a flag. For a few items, counting is quicker than ``all``."""
     return (

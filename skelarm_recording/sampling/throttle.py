@@ -12,6 +12,7 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.model.selection import matches
 
 #: A message may be early for its period by this share of it, up to a time, and still count.
@@ -56,7 +57,7 @@ class Throttle:
         """Return the messages to keep."""
         kept, throttled = [], []
         for batch in batches:
-            if rate := self.rate_of(batch.topic.name):
+            if (rate := self.rate_of(batch.topic.name)) and not is_video(batch):
                 is_stamped = batch.topic.schema.stamped
                 stamps = leading_times_ns(batch.payloads) if is_stamped else 0 * batch.receive_ns
                 throttled.append((batch, rate, stamps, self._firsts(batch, rate, stamps)))

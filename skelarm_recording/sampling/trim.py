@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
+from skelarm_recording.messages.video_lead_in import has_video, lead_in_before
 from skelarm_recording.model.events import trim_events
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk
@@ -43,12 +44,17 @@ class Trim:
         return (times_ns >= self.first_ns) & (times_ns <= self.last_ns)
 
     def carried(self, log: MessageLog, topics: Iterable[Topic]) -> list[Message]:
-        """Return, in order of arrival, the latched messages that still hold when it begins."""
-        if not self.cuts_start:
-            return []
-        latched = (topic for topic in topics if topic.latched)
-        held = (latched_before(log, topic, self.first_ns, is_thorough=True) for topic in latched)
-        return sorted((message for own in held for message in own), key=arrival_order)
+        """Return, in order of arrival, the latched messages that still hold when it begins.
+
+        So do those that the first pictures of a video stream depend on.
+        """
+        held: list[Message] = []
+        for topic in topics if self.cuts_start else ():
+            if has_video(log, topic):
+                held += lead_in_before(log, topic, self.first_ns)
+            elif topic.latched:
+                held += latched_before(log, topic, self.first_ns, is_thorough=True)
+        return sorted(held, key=arrival_order)
 
     def keep_events(self, metadata: Metadata) -> None:
         """Keep its marks, and the parameters as they were at its start and within it."""

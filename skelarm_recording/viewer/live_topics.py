@@ -9,14 +9,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from skelarm_recording.analysis.evidence import Coverage
-from skelarm_recording.errors import FormatError
+from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.values import NS_PER_S, Values
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_decoding import VideoDecoder
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockSegmenter
@@ -84,6 +88,8 @@ class LiveTopics:
         self._sampler = Sampler(self._settings, self._topics)
         self._health: dict[str, TopicHealth] = collections.defaultdict(TopicHealth)
         self._targets = JointTargets()
+        self._decoders: dict[str, VideoDecoder] = {}
+        self._shown_periods: dict[str, float] = {}
         self._logs, self._rates = LiveLogs(), RecentRates()
         self.rows.restart()
         self._cameras = {name: self._new_camera() for name in self._cameras}
@@ -163,6 +169,8 @@ class LiveTopics:
                 commands += zip(
                     batch.shown_in.tolist(), batch.time_ns.tolist(), batch.payloads, strict=True
                 )
+            elif is_video(batch):
+                self._show_video(batch)
             elif batch.topic.is_image:
                 shown = batch.where(~batch.has(MessageFlag.THINNED))
                 for time_ns, payload in zip(shown.time_ns.tolist(), shown.payloads, strict=True):
@@ -182,14 +190,31 @@ class LiveTopics:
         try:
             values = decode(payload, topic.schema)
             if topic.is_image:
-                self._keep_picture(topic, time_ns, values)
+                self._keep_picture(topic, time_ns, message_pixels(values), sent_encoding(values))
             else:
                 self._targets.update(values, time_ns, self.rows.joints, self.rows.positions())
         except FormatError as error:
             self._notes[topic.name] = f'{topic.name} cannot be shown: {error}'
 
-    def _keep_picture(self, topic: Topic, time_ns: int, values: Values) -> None:
-        pixels, encoding = message_pixels(values), sent_encoding(values)
+    def _show_video(self, batch: Batch) -> None:
+        """Decode every picture, as each depends on the last, and keep some of them."""
+        topic = batch.topic
+        try:
+            if topic.name not in self._decoders:
+                self._decoders[topic.name] = VideoDecoder(topic)
+            for row in batch.arrival.argsort().tolist():
+                time_ns = int(batch.time_ns[row])
+                for own_ns, picture in self._decoders[topic.name].take(
+                    time_ns, batch.payloads[row]
+                ):
+                    period = own_ns * CAMERA_RATE // NS_PER_S
+                    if period != self._shown_periods.get(topic.name):
+                        self._shown_periods[topic.name] = period
+                        self._keep_picture(topic, own_ns, *picture.pixels())
+        except (FormatError, MissingExtraError) as error:
+            self._notes[topic.name] = f'{topic.name} cannot be shown: {error}'
+
+    def _keep_picture(self, topic: Topic, time_ns: int, pixels: np.ndarray, encoding: str) -> None:
         taken = (time_ns - (self._sampler.state.start_ns or 0)) / NS_PER_S
         if topic.name not in self._cameras:
             self._cameras = {**self._cameras, topic.name: self._new_camera()}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk, FileMessage, chunks_of
@@ -31,12 +33,14 @@ def import_messages(
     overwrite: bool = False,
     share_frames: bool = False,
     uses_stamps: bool = True,
+    lead_in: Mapping[str, int] | None = None,
 ) -> list[Path]:
     """Record (topic, receive time, CDR) in order, and return the files of every part.
 
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
     be marked incomplete while the messages are read, and its topics are kept though they have no
-    message. The last two are as in `SamplerSettings`.
+    message. `share_frames` and `uses_stamps` are as in `SamplerSettings`. `lead_in` has, by
+    video stream, how many of its first messages are from before the start.
     """
     settings = dataclasses.replace(
         settings,
@@ -57,11 +61,21 @@ def import_messages(
         is_file=True,
         uses_stamps=uses_stamps,
     )
-    chunks = chunks_of(registry.topics, messages, _CHUNK_BYTES)
+    chunks = _with_static(chunks_of(registry.topics, messages, _CHUNK_BYTES), Counter(lead_in))
     episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
     episode.part.writer.metadata.topics.update(known.topics)
     because = '' if known.complete else known.ended_because
     return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
+
+
+def _with_static(chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Chunk]:
+    """Yield chunks in which so many of each topic's first messages do not start the grid."""
+    for chunk in chunks:
+        for batch in chunk.batches:
+            if (count := counts[batch.topic.name]) > 0:
+                batch.mark(MessageFlag.STATIC, slice(count))
+                counts[batch.topic.name] -= len(batch)
+        yield chunk
 
 
 def write_episode(

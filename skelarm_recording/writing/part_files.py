@@ -78,14 +78,13 @@ class PartFiles:
         """Open the writer of a part, which may have been begun by a recorder that is gone."""
         settings = self.settings
         options = WriterOptions(
-            jpeg_quality=settings.lossy_quality,
+            codecs=dataclasses.replace(settings.codecs, convert=self.convert),
             is_live=self.live,
             overwrite=self.overwrite,
             min_free_bytes=round(settings.min_free_space * GB),
         )
         writer = PartWriter(folder, manifest, options)
         writer.encoder.camera_of_labels = settings.camera_of_labels
-        writer.encoder.convert = self.convert
         if manifest.metadata.part == 1:
             self._prefix = _prefix_of(folder.outputs)
         self.metadata = dataclasses.replace(self.metadata, part=manifest.metadata.part + 1)

@@ -22,6 +22,7 @@ from skelarm_recording.formats.lac.manifest import Manifest, dump_json
 from skelarm_recording.formats.lac.progress import OPEN, Progress
 from skelarm_recording.formats.naming import unfinished_folder
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.codecs import Codecs, with_late_images_encoded
 from skelarm_recording.model.grid_layout import GridLayout
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.writing.part_folder import PartFolder
@@ -39,13 +40,11 @@ class WriterOptions:
 
     Attributes
     ----------
-    jpeg_quality
-        That of images; None stores them losslessly.
     is_live
         Whether an image that waits too long for an encoder is stored uncompressed.
     """
 
-    jpeg_quality: int | None = None
+    codecs: Codecs = dataclasses.field(default_factory=Codecs)
     is_live: bool = False
     overwrite: bool = False
     min_free_bytes: int = 0
@@ -95,12 +94,13 @@ class PartWriter:
         self.folder = folder.path
         self.outputs = folder.outputs
         self.metadata = manifest.metadata
-        self.encoder = ArchiveEncoder(manifest, options.jpeg_quality)
+        self.encoder = ArchiveEncoder(manifest, options.codecs)
         self.already_stored: Collection[int] = ()
         self.paths: list[Path] = []
         self.is_closed = False
         self._files = folder
         self._manifest = manifest
+        self._codecs = options.codecs
         self._overwrite = options.overwrite
         self._delivery = Delivery()
         self._gathered: defaultdict[str, list[Batch]] = defaultdict(list)
@@ -141,6 +141,8 @@ class PartWriter:
     def write_messages(self, batch: Batch) -> None:
         """Add messages of one topic."""
         self.metadata.topics[batch.topic.name] = batch.topic
+        if batch.topic.is_bulky:
+            batch = self._as_stored(batch)
         if 'mcap' in self.outputs:
             self._delivery.bagged.append(batch)
             self._delivery.size += batch.size
@@ -153,6 +155,18 @@ class PartWriter:
         elif len(batch):
             self._gathered[batch.topic.name].append(batch)
             self._gathered_bytes += batch.size
+
+    def _as_stored(self, batch: Batch) -> Batch:
+        """Do what the codecs have left undone, and note what they lose."""
+        codecs, metadata, name = self._codecs, self.metadata, batch.topic.name
+        if self.outputs.keys() == {'sklog'}:
+            return batch
+        is_archived = 'lac' in self.outputs
+        if loss := codecs.loss_in_archive(batch) if is_archived else codecs.loss_of(batch.topic):
+            metadata.lossy = {**metadata.lossy, name: loss}
+        if batch.topic.is_encoded_images:
+            return with_late_images_encoded(batch, codecs.convert)
+        return codecs.rounded(batch) if 'mcap' in self.outputs else batch
 
     def _encode(self, batch: Batch) -> None:
         for job in self.encoder.messages(batch) if len(batch) else ():

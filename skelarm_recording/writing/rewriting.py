@@ -13,6 +13,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.manifest import CAMERA_COLUMNS
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, MessageFlag
+from skelarm_recording.messages.codecs import Codecs
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog, Topic
 from skelarm_recording.model.recording import Recording
@@ -24,10 +25,22 @@ from skelarm_recording.writing.writer import RecordingWriter
 _MAX_NOTES = 100
 
 
-def save_archive(recording: Recording, path: Path, overwrite: bool = False) -> list[str]:
+def save_archive(
+    recording: Recording,
+    path: Path,
+    overwrite: bool = False,
+    codecs: Codecs = Codecs(),  # noqa: B008
+) -> list[str]:
     """Write a ``.lac``, which appears whole or not at all. Return notes on what is left out."""
     metadata = dataclasses.replace(recording.metadata, topics=dict(recording.metadata.topics))
-    writer = RecordingWriter({'lac': path}, metadata, overwrite=overwrite, is_durable=False)
+    writer = RecordingWriter(
+        {'lac': path},
+        metadata,
+        image_format=codecs.image_format,
+        jpeg_quality=codecs.jpeg_quality,
+        overwrite=overwrite,
+        is_durable=False,
+    )
     try:
         notes = _write(recording, writer)
         writer.close()

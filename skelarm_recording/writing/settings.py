@@ -9,6 +9,7 @@ from typing import Any
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.naming import DEFAULT_FORMATS, ENDINGS
+from skelarm_recording.messages.codecs import IMAGE_FORMATS, Codecs
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import parse_labels, updated
 from skelarm_recording.model.selection import QOS_HELP, qos_overrides
@@ -23,7 +24,7 @@ GB = 1_000_000_000
 SERVICE_EVENTS = '/_service_event'
 MAX_RATE = 10_000
 TOPICS_HELP = 'names and globs; none means every topic, and one transport of each camera or cloud'
-_CHOICES = {'image_format': ('png', 'jpg'), 'on_static': ('record', 'omit')}
+_CHOICES = {'image_format': IMAGE_FORMATS, 'on_static': ('record', 'omit')}
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,9 @@ class RecorderSettings:
         60.0, 'a forward jump of the clock by more seconds than this begins a new part'
     )
     camera_rate: float = setting(0.0, 'most images per second from a camera; 0 keeps all')
-    image_format: str = setting('png', 'png (lossless) or jpg (8-bit grey and colour only)')
+    image_format: str = setting('png', 'png (lossless); or jpg or h264, for 8-bit grey and colour')
     jpeg_quality: int = setting(90, 'quality of jpg images, 1 to 100')
+    cloud_resolution: float = setting(0.0, "round clouds' x, y and z to these metres; 0 is exact")
     image_encoding: str = setting('', 'convert images to this encoding with cv_bridge')
     semantic: tuple[str, ...] = setting((), 'label streams, each as CAMERA_TOPIC=LABEL_TOPIC')
     start_paused: bool = setting(False, 'wait for ~/start or ~/resume')
@@ -97,8 +99,8 @@ class RecorderSettings:
             value = getattr(self, item.name)
             if item.type == 'float' and not (math.isfinite(value) and 0 <= value < 1e9):
                 raise ParameterError(f'{item.name} must be a number from 0 to 1e9, not {value}')
-        lowered = {name: getattr(self, name).lower().replace('jpeg', 'jpg') for name in _CHOICES}
-        for name, value in lowered.items():
+        for name in _CHOICES:
+            value = getattr(self, name).lower().replace('jpeg', 'jpg').replace('h.264', 'h264')
             if value not in _CHOICES[name]:
                 choices = ' or '.join(_CHOICES[name])
                 raise ParameterError(f'{name} must be {choices}, not {getattr(self, name)!r}')
@@ -120,6 +122,7 @@ class RecorderSettings:
             if len(pair.split('=')) != 2 or '' in pair.split('='):
                 raise ParameterError(f'semantic takes CAMERA_TOPIC=LABEL_TOPIC, not {pair!r}')
 
+        Codecs(cloud_resolution=self.cloud_resolution)
         self._check_lists()
 
     def _check_lists(self) -> None:
@@ -168,15 +171,16 @@ class RecorderSettings:
         )
 
     @property
-    def lossy_quality(self) -> int | None:
-        """The quality of JPEG images; None if images are stored losslessly."""
-        return self.jpeg_quality if self.image_format == 'jpg' else None
+    def codecs(self) -> Codecs:
+        """Those that concern how images and clouds are stored."""
+        labels = tuple(self.camera_of_labels)
+        return Codecs(self.image_format, self.jpeg_quality, self.cloud_resolution, labels)
 
     @property
     def is_bag_alone(self) -> bool:
         """Whether every message goes straight into a bag, and nowhere else."""
         is_thinned = self.camera_rate or self.on_static == 'omit'
-        return self.formats == ('mcap',) and not is_thinned
+        return self.formats == ('mcap',) and not is_thinned and self.image_format != 'h264'
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

@@ -15,6 +15,7 @@ from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.formats.lac.progress import STOPPED, Progress
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.codecs import Codecs
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import FrameBlock
 from skelarm_recording.model.metadata import Metadata
@@ -56,8 +57,8 @@ class RecordingWriter(PartWriter):
         is_durable: bool = True,
     ) -> None:
         folder = new_folder(outputs, metadata, overwrite)
-        quality = jpeg_quality if image_format == 'jpg' else None
-        super().__init__(folder, Manifest(metadata), WriterOptions(quality, overwrite=overwrite))
+        codecs = Codecs(image_format, jpeg_quality)
+        super().__init__(folder, Manifest(metadata), WriterOptions(codecs, overwrite=overwrite))
         self._lock = threading.RLock()
         #: The bytes that were added since the last delivery.
         self._added_bytes = 0

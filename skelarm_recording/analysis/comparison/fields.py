@@ -295,9 +295,10 @@ class FieldComparer:
             return
         pair, read = pair.inside('data'), message_pixels if topics[0].is_image else cloud_to_array
         ours, theirs, kind = values[0]['data'], values[1]['data'], Kind.EXACT
-        # What is no valid image or cloud is compared as bytes.
+        # Video, and what is no valid image or cloud, is compared as bytes.
         with contextlib.suppress(FormatError):
-            ours, theirs, kind = read(values[0]), read(values[1]), Kind.PIXEL
+            if not topics[0].is_video:
+                ours, theirs, kind = read(values[0]), read(values[1]), Kind.PIXEL
         self.arrays(pair, ours, theirs, kind)
 
     def arrays(self, pair: Pairs, ours: np.ndarray, theirs: np.ndarray, kind: Kind) -> None:

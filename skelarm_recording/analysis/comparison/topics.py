@@ -16,6 +16,7 @@ from skelarm_recording.analysis.comparison.decoding import (
     rows_of,
 )
 from skelarm_recording.analysis.comparison.fields import FieldComparer, Pairs
+from skelarm_recording.analysis.comparison.losses import without_losses
 from skelarm_recording.analysis.comparison.results import Labels, Source
 from skelarm_recording.analysis.comparison.rules import Kind, Rules
 from skelarm_recording.messages.columns import Columns
@@ -75,6 +76,7 @@ class _TopicComparer:
         self._source, self._recordings, self._labels = source, recordings, labels
         self._name, self._rules = source.name.removeprefix('/'), rules
         self._topics = [recording.topics[source.name] for recording in recordings]
+        self._losses = [own.metadata.lossy.get(source.name, {}) for own in recordings]
         self._starts_ns = [recording.start_ns for recording in recordings]
         self._fields = FieldComparer(source, rules)
         self._is_named = all(has_names(topic.schema) for topic in self._topics)
@@ -233,5 +235,5 @@ class _TopicComparer:
             self._fields.messages(pairs.take(valid), self._topics, [rows for rows, _ in decoded])
         if self._topics[0].is_bulky and self._rules.includes(f'{self._name}.data'):
             for pick in valid.tolist():
-                payloads = [message.data for message in messages[pick]]
+                payloads = without_losses(messages[pick], self._topics[0], self._losses)
                 self._fields.data(pairs.take(np.array([pick])), self._topics, payloads)

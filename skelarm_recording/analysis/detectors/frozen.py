@@ -16,6 +16,7 @@ from skelarm_recording.analysis.detectors.motion import MOVING_SPEED, ODOMETRY
 from skelarm_recording.analysis.detectors.summaries import Episode, Episodes, Peaks, Slices
 from skelarm_recording.analysis.evidence import Finding, Trace
 from skelarm_recording.analysis.top_view.layers import LASER_SCAN
+from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import (
     COMPRESSED_IMAGE,
     IMAGE,
@@ -23,6 +24,7 @@ from skelarm_recording.messages.topics import (
     POINT_CLOUD,
     Topic,
 )
+from skelarm_recording.messages.video_encoding import ImageNote
 
 FROZEN_S = 1.0
 _MIN_REPEATS = 3
@@ -45,6 +47,8 @@ _ODOMETRY_SPEEDS = ['twist.twist.linear.x', 'twist.twist.linear.y', 'twist.twist
 
 def can_freeze(topic: Topic) -> bool:
     """Return whether a topic is of a type that `Repeats` knows."""
+    if topic.is_encoded_images:
+        return True
     extra = {ODOMETRY: _ODOMETRY_SPEEDS, JOINT_STATE: ['name', 'velocity']}.get(topic.type, [])
     return topic.type in _READINGS and has_fields(topic, *_READINGS[topic.type], *extra)
 
@@ -91,6 +95,9 @@ class Repeats:
     def _readings(self, fields: Fields) -> tuple[np.ndarray, np.ndarray]:
         """Return a row of numbers for each message, and in which of them a repeat counts."""
         kind = self.topic.type
+        if self.topic.is_encoded_images:  # Equal images give unequal packets.
+            readings = np.array([[_checksum_in(bytes(data))] for data in fields['data']], float)
+            return readings, ~np.isnan(readings[:, 0])
         if self.topic.is_bulky:
             sums = [
                 (zlib.crc32(np.ascontiguousarray(data).data), len(data)) for data in fields['data']
@@ -149,6 +156,13 @@ class Repeats:
         """Tell whether the readings changed for a while with no motion near, as real ones do."""
         is_near = np.convolve(moving, np.ones(5))[2:-2] > 0
         return np.nansum(self._changes.values[~is_near]) > _MIN_REPEATS
+
+
+def _checksum_in(packet: bytes) -> float:
+    try:
+        return ImageNote.of_packet(packet).checksum
+    except FormatError:
+        return np.nan
 
 
 def _padded(column: np.ndarray | list[np.ndarray], most: int = 0) -> np.ndarray:

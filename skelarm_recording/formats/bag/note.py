@@ -10,7 +10,7 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.metadata import Metadata
 
 _USER_FIELDS: tuple[str, ...] = ('description', 'task', 'skeleton', 'initial', 'extra', 'notes')
-_USER_FIELDS += ('labels', 'marks', 'parameters', 'system')
+_USER_FIELDS += ('labels', 'marks', 'parameters', 'system', 'lossy')
 _RECORDER_FIELDS = (
     *('producer', 'created_at', 'clock', 'urdf', 'health', 'complete'),
     *('recording_id', 'part', 'began_because', 'ended_because', 'start_ns', 'recorded_as'),

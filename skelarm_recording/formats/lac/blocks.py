@@ -12,7 +12,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
-from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 
 #: Messages; stride; the least and greatest receive time; the size when unpacked.
 HEAD = struct.Struct('<IIqqQ')
@@ -28,6 +28,8 @@ _TRIAL_BYTES = 1 << 17
 _SECOND_TABLE = b'\0'
 #: In place of the delay of a message whose send time is not known.
 _NOT_SENT = -(2**63)
+#: The bits of the last row of the second table.
+_BETWEEN_FRAMES, _PACKED = 1, 2
 
 
 def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
@@ -60,12 +62,12 @@ def _stride_of(sizes: Sequence[int], stride: int) -> int:
     return max(sizes[0], 1) if sizes.count(sizes[0]) == len(sizes) else 1
 
 
-def best_stride(payloads: Sequence[bytes], others: Sequence[int] = ()) -> int:
+def best_stride(payloads: Sequence[bytes]) -> int:
     """Return the stride at which a sample of the messages compresses best."""
     sizes = list(map(len, payloads))
     sample = b''.join(payloads[: _TRIAL_BYTES // max(sizes[0], 1) + 1])[:_TRIAL_BYTES]
     return min(
-        (WHOLE_MESSAGE, 1, 4, 8, *others),
+        (WHOLE_MESSAGE, 1, 4, 8),
         key=lambda stride: len(zstd.compress(_shuffled(sample, _stride_of(sizes, stride)))),
     )
 
@@ -87,17 +89,21 @@ def _sending(batch: Batch) -> bytes:
     """Return the second table, as differences, which compress far better."""
     delays_ns = np.where(batch.sent_ns, batch.receive_ns - batch.sent_ns, _NOT_SENT)
     steps = np.diff(batch.sequence, prepend=0)
-    table = np.array([delays_ns, steps, batch.has(MessageFlag.BETWEEN_FRAMES)], '<i8')
+    bits = _BETWEEN_FRAMES * batch.has(MessageFlag.BETWEEN_FRAMES)
+    if batch.topic.type == POINT_CLOUD:
+        bits += _PACKED * batch.has(MessageFlag.ENCODED)
+    table = np.array([delays_ns, steps, bits], '<i8')
     return _shuffled(table.tobytes(), 8)
 
 
 def _set_sending(batch: Batch, stored: bytes) -> None:
     if len(stored) != 3 * 8 * len(batch):
         raise FormatError('it is damaged (the second table of a block is malformed)')
-    delays_ns, steps, is_between = np.frombuffer(_shuffled(stored, 8, True), '<i8').reshape(3, -1)
+    delays_ns, steps, bits = np.frombuffer(_shuffled(stored, 8, True), '<i8').reshape(3, -1)
     batch.sent_ns = np.where(delays_ns == _NOT_SENT, 0, batch.receive_ns - delays_ns)
     batch.sequence = steps.cumsum()
-    batch.mark(MessageFlag.BETWEEN_FRAMES, is_between != 0)
+    batch.mark(MessageFlag.BETWEEN_FRAMES, bits & _BETWEEN_FRAMES != 0)
+    batch.mark(MessageFlag.ENCODED, bits & _PACKED != 0)
 
 
 def read_head(content: Buffer) -> tuple[int, int, int, int, int]:

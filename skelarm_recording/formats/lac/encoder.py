@@ -34,7 +34,9 @@ from skelarm_recording.formats.lac.topic_columns import (
     table_columns,
 )
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import ImageConverter, split_encoded, split_image
+from skelarm_recording.messages.codecs import Codecs
+from skelarm_recording.messages.image_files import split_encoded, split_image
+from skelarm_recording.messages.packed_clouds import pack_cloud
 from skelarm_recording.messages.pictures import encode_picture, picture_size, prefix_length
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD
@@ -92,18 +94,15 @@ class ArchiveEncoder:
     ----------
     camera_of_labels
         The camera topic of each semantic topic.
-    convert
-        Applied to the values of each ``Image`` that is not semantic.
     """
 
-    def __init__(self, manifest: Manifest, jpeg_quality: int | None) -> None:
+    def __init__(self, manifest: Manifest, codecs: Codecs) -> None:
         self.camera_of_labels: Mapping[str, str] = {}
-        self.convert: ImageConverter | None = None
         #: By camera: its latest frame, its images in that frame, and all its images.
         self._image_counts: dict[str, tuple[int, int, int]] = {}
         self._jobs = 0
         self._manifest = manifest
-        self._jpeg_quality = jpeg_quality
+        self._codecs = codecs
         self._places = {(s.name, s.camera): place for place, s in enumerate(manifest.tables)}
         self._stems = {(s.name, s.camera and not s.labels_of): s.stem for s in manifest.tables}
         self._strides: dict[str, int] = {}
@@ -137,7 +136,8 @@ class ArchiveEncoder:
         tag = self._tag(spec, frame)
 
         def work(is_hurried: Callable[[], bool]) -> EncodingResult:
-            files = {'grayscale': encode_picture(pixels, self._jpeg_quality, is_hurried())}
+            quality = self._codecs.quality_of(name)
+            files = {'grayscale': encode_picture(pixels, quality, is_hurried())}
             if labels is not None:
                 files['semantic'] = encode_picture(labels)
             entries = []
@@ -164,7 +164,8 @@ class ArchiveEncoder:
             return
         batch = batch.where(~is_malformed)
         if not topic.is_image:
-            yield from (self._job(self._block, spec, part) for part in split_into_blocks(batch))
+            work = self._clouds if is_standard(topic, POINT_CLOUD) else self._block
+            yield from (self._job(work, spec, part) for part in split_into_blocks(batch))
             return
         if not spec.config:
             self._describe(spec, *_image_size(batch), topic.name in self.camera_of_labels.values())
@@ -191,11 +192,18 @@ class ArchiveEncoder:
     def _block(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
         count = self._blocks[spec.name]
         if count in _EARLY_TRIALS or not count % _TRIAL_INTERVAL:
-            is_cloud = is_standard(batch.topic, POINT_CLOUD)
-            points = [max(int(batch.columns['point_step',][0]), 1)] if is_cloud else []
-            self._strides[spec.name] = best_stride(batch.payloads, points)
+            self._strides[spec.name] = best_stride(batch.payloads)
         self._blocks[spec.name] += 1
         return _block_and_rows(spec, member, batch, self._strides.get(spec.name, 1), [])
+
+    def _clouds(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
+        # What was rounded before stays as it is, and packs as small as it did then.
+        resolution = self._manifest.metadata.lossy.get(spec.name, {}).get('resolution', 0.0)
+        batch = batch.take(range(len(batch)))
+        for row in np.flatnonzero(~batch.has(MessageFlag.ENCODED)).tolist():
+            batch.payloads[row] = pack_cloud(batch.payloads[row], batch.topic, resolution)
+        batch.mark(MessageFlag.ENCODED, slice(None))
+        return _block_and_rows(spec, member, batch, 1, [])
 
     def _images(
         self,
@@ -205,8 +213,8 @@ class ArchiveEncoder:
         is_hurried: Callable[[], bool],
         tags: list[str],
     ) -> EncodingResult:
-        # JPEG would blur labels.
-        quality, convert = (None, None) if spec.labels_of else (self._jpeg_quality, self.convert)
+        quality = self._codecs.quality_of(spec.name)
+        convert = self._codecs.converter_of(spec.name)
         stem, kind = spec.labels_of or spec.stem, spec.image_kind
         files, stubs, names = EncodingResult(), [], []
         is_encoded = np.ones(len(batch), bool)
@@ -307,7 +315,8 @@ def table_rows(spec: TableSpec, batch: Batch, file_names: list[str]) -> Encoding
     if not len(in_csv):
         return EncodingResult()
     try:
-        columns = table_columns(batch, spec, file_names, nested_columns(batch.topic))
+        points = ['data'] if batch.topic.type == POINT_CLOUD else []
+        columns = table_columns(batch, spec, file_names, nested_columns(batch.topic) + points)
         text = csv_rows(columns, in_csv)
     except Exception as error:  # The rows are a view of the messages, and must cost none.
         cause = f'{type(error).__name__}: {error}'

@@ -41,16 +41,18 @@ from skelarm_recording.formats.lac.members import (
 )
 from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.formats.lac.scanned import ScannedMembers
-from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredClouds
+from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredStream
 from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.formats.lac.topic_table import TopicTable
 from skelarm_recording.formats.lac.v1.topic_table import CsvTopicTable
 from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
+from skelarm_recording.messages.video_lead_in import has_video
 from skelarm_recording.model.frames import Frames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.streams import ListTable, Table
+from skelarm_recording.model.video import VideoCamera
 from skelarm_recording.text import decode_text
 
 _CAMERA_TABLE = re.compile(r'((?:cameras|images)/([^/]+))/\2_frames\.csv')
@@ -117,9 +119,14 @@ class LacRecording(Recording):
                 if (rows := sum(1 for _ in each.rows())) < stored and self.metadata.complete:
                     report.warn(f'{self.path}: {what} has {rows} of its {stored} rows')
         for name, camera in self.cameras.items():
-            for index in range(len(camera)):
-                with report.skipping(name):
-                    camera.check(index)  # type: ignore[attr-defined]
+            if isinstance(camera, ArchiveCamera):
+                for index in range(len(camera)):
+                    with report.skipping(name):
+                        camera.check(index)
+            elif self.recorded_log:  # A video is whole if its messages are.
+                for message in self.recorded_log.read([name]):
+                    with report.skipping(name):
+                        _ = message.data
 
     def _stored_count(self, topic: str) -> int:
         report = self.metadata.health.get('topics', {}).get(topic, {})
@@ -182,12 +189,19 @@ class LacRecording(Recording):
             else:
                 self.tables[spec.name] = table
             if topic and topic.type == POINT_CLOUD:
-                self.clouds[spec.name] = StoredClouds(table, start_ns)
+                self.clouds[spec.name] = StoredStream(table, start_ns)
         infos = {n: t for n, t in of_topics.items() if t.topic.type == CAMERA_INFO}
         for name, camera in cameras.items():
             camera.info_table = infos.get(camera_info_of(name, infos))
         self.cameras.update(cameras)
-        self.recorded_log = StoredLog(of_topics) if of_topics else None
+        self.recorded_log = log = StoredLog(of_topics) if of_topics else None
+        for name, own in of_topics.items():
+            if log and isinstance(own, TopicTable) and len(own) and has_video(log, own.topic):
+                messages = StoredStream(own, start_ns)
+                messages.info_table = infos.get(camera_info_of(name, infos))
+                self.cameras[name] = VideoCamera(log, messages, own.message)
+            if own.topic.is_encoded_images:
+                self.tables.pop(name, None)
         return described
 
     def _is_as_written(self, spec: TableSpec) -> bool:

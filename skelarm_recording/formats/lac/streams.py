@@ -128,8 +128,7 @@ class StoredCamera(ArchiveCamera):
 
     @property
     def info(self) -> Values | None:
-        table = self.info_table
-        return table.values(len(table) - 1) if table else None
+        return _last_values(self.info_table)
 
     def encoding(self, index: int = 0) -> str:
         return sent_encoding(self.row(index)) or encoding_of(self[index])
@@ -160,8 +159,10 @@ def prefix_bytes(text: Any) -> bytes:
         raise FormatError(f'the prefix of an image is malformed ({error})') from error
 
 
-class StoredClouds(Stream):
-    """The point clouds of a topic."""
+class StoredStream(Stream):
+    """The point clouds of a topic, or the times of a video's messages. `info_table` is its own."""
+
+    info_table: Any = None
 
     def __init__(self, table: Any, start_ns: int) -> None:
         self.name = table.spec.name
@@ -178,5 +179,14 @@ class StoredClouds(Stream):
     def times(self) -> np.ndarray:
         return (self._table.integers('time_ns') - self._start_ns) / NS_PER_S
 
+    @property
+    def info(self) -> Values | None:
+        """The values of a video's last ``CameraInfo``, if one was recorded."""
+        return _last_values(self.info_table)
+
     def _read(self, index: int) -> np.ndarray:
         return self._table.points(index)
+
+
+def _last_values(table: Any) -> Values | None:
+    return table.values(len(table) - 1) if table else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,11 @@ from skelarm_recording.formats.lac.manifest import MALFORMED, MESSAGES, TableSpe
 from skelarm_recording.formats.lac.members import ArchiveMembers
 from skelarm_recording.formats.lac.topic_columns import cells_of, table_columns
 from skelarm_recording.formats.message_table import BATCH_BYTES, MessageTable
-from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.clouds import cloud_to_array
 from skelarm_recording.messages.image_files import join_image
+from skelarm_recording.messages.packed_clouds import unpack_cloud, unpacked
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import Values
 
@@ -81,7 +82,7 @@ class TopicTable(MessageTable, TopicMessages):
         for block in self._blocks:
             with self.report.skipping(self.topic.name):
                 batch, own = self._load(block)
-                batches.append(batch)
+                batches.append(unpacked(batch))
                 names += own
             is_due = block is self._blocks[-1] or sum(b.size for b in batches) >= BATCH_BYTES
             if batches and is_due:
@@ -103,14 +104,14 @@ class TopicTable(MessageTable, TopicMessages):
         """Return one row. FormatError if it is damaged."""
         batch, names, place = self._locate(index)
         with self.report.naming(self.topic.name):
-            columns = self._columns(batch.take([place]), names[place : place + 1])
+            columns = self._columns(unpacked(batch.take([place])), names[place : place + 1])
         return [next(cells_of(column)) for column in columns]
 
     def values(self, index: int) -> Values:
         """Return the values of a row's message, which for a camera is a stub."""
         batch, _, place = self._locate(index)
         with self.report.naming(self.topic.name):
-            return decode(batch.payloads[place], self.topic.schema)
+            return decode(unpacked(batch.take([place])).payloads[0], self.topic.schema)
 
     def points(self, index: int) -> np.ndarray:
         """Return the points of a cloud."""
@@ -126,14 +127,26 @@ class TopicTable(MessageTable, TopicMessages):
 
     def messages(self, run: IndexRow) -> list[Message]:
         with self.report.skipping(self.topic.name):
-            batch, names = self._load(run)
-            data: Sequence[Any] = batch.payloads
-            if names:
-                data = [
-                    functools.partial(self._image, *pair) for pair in zip(data, names, strict=True)
-                ]
-            return batch.messages(data)
+            return self._messages(*self._load(run))
         return []
+
+    def message(self, index: int) -> Message:
+        """Return the message of a row. FormatError if it is damaged."""
+        batch, names, place = self._locate(index)
+        return self._messages(batch.take([place]), names[place : place + 1])[0]
+
+    def _messages(self, batch: Batch, names: list[str]) -> list[Message]:
+        """An image is read, and a cloud unpacked, only when its data is asked for."""
+        data: list[Any] = list(batch.payloads)
+        for row, name in enumerate(names):
+            data[row] = functools.partial(self._image, data[row], name)
+        for row in np.flatnonzero(batch.has(MessageFlag.ENCODED)).tolist():
+            data[row] = functools.partial(self._cloud, data[row])
+        return batch.messages(data)
+
+    def _cloud(self, packed: bytes) -> bytes:
+        with self.report.naming(self.topic.name):
+            return unpack_cloud(packed, self.topic)
 
     def _image(self, stub: bytes, file_name: str) -> bytes:
         member = f'{self.spec.image_folder}/{file_name}'

@@ -23,7 +23,7 @@ NOTES_RECORD = channel_record(NOTES_CHANNEL, 0, 'skelarm_recording/notes', 'json
 CSV_LINES = 'text/csv'
 #: The flags that a message has before it is logged.
 LOGGED_FLAGS = MessageFlag.STATIC | MessageFlag.THINNED | MessageFlag.ENCODED
-_IMAGE_FILE = 'cdr+image-file'
+_IMAGE_FILE, _PACKED_CLOUD = 'cdr+image-file', 'cdr+packed-cloud'
 
 
 class Channel(NamedTuple):
@@ -39,7 +39,7 @@ class Channel(NamedTuple):
         if topic.type == CSV_LINES:
             encoding = CSV_LINES
         elif self.flags & MessageFlag.ENCODED:
-            encoding = _IMAGE_FILE
+            encoding = _IMAGE_FILE if topic.is_image else _PACKED_CLOUD
         else:
             encoding = 'cdr'
         about = {
@@ -87,5 +87,5 @@ class ChannelTable:
             )
             flags = MessageFlag.STATIC * (about['static'] == 'true')
             flags |= MessageFlag.THINNED * (about['thinned'] == 'true')
-            flags |= MessageFlag.ENCODED * (encoding.decode() == _IMAGE_FILE)
+            flags |= MessageFlag.ENCODED * (encoding.decode() in (_IMAGE_FILE, _PACKED_CLOUD))
             self.channels[number] = Channel(topic, int(about['publisher']), flags)

@@ -15,8 +15,7 @@ from rclpy.node import Node
 from skelarm_recording.errors import report_errors
 from skelarm_recording.messages.topics import (
     CAMERA_INFO,
-    COMPRESSED_IMAGE,
-    IMAGE,
+    CAMERA_TYPES,
     JOINT_STATE,
     POINT_CLOUD,
     TF_MESSAGE,
@@ -97,7 +96,7 @@ class _Subscriber:
             return True
         if kind == JOINT_STATE and matches(name, sampling.joint_topics):
             return not matches(name, sampling.exclude)
-        is_default = kind in (IMAGE, COMPRESSED_IMAGE) or matches(name, STATIC_TOPICS)
+        is_default = kind in CAMERA_TYPES or matches(name, STATIC_TOPICS)
         if kind in _NOT_DRAWN or not (sampling.topics or is_default):
             return False
         return self._filters[0].matches(name, self._subscriptions.published)
