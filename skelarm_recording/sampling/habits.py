@@ -29,6 +29,8 @@ MIN_INTERVALS = 4
 _MIN_GAP_NS = round(MIN_GAP_S * NS_PER_S)
 #: A latched topic with this many messages is a stream, of which a steady rate is expected.
 _STREAM_MESSAGES = 20
+#: With fewer messages than a stream, and for under this many seconds, a topic has sent one burst.
+_BURST_S = 2.0
 #: A topic sends in bursts if it has this many gaps, and they take up this share of its time.
 _BURSTS = 4
 _BURST_SILENCE = 0.5
@@ -135,6 +137,12 @@ class Rhythm:
         if not self.span_ns:
             return 0.0
         return math.sqrt(max(self.squares * self.intervals / self.span_ns**2 - 1, 0))
+
+    @property
+    def is_one_burst(self) -> bool:
+        """Whether it has sent only a few messages, in a short time."""
+        is_short = self.span_ns + self.silent_ns < _BURST_S * NS_PER_S
+        return is_short and self.intervals + 1 < _STREAM_MESSAGES
 
     def is_gap(self, silence_ns: int) -> bool:
         """Return whether a silence is far longer than the usual period."""

@@ -174,9 +174,14 @@ class TopicHealth:
         return any(span['start_ns'] < end_ns and start_ns < span['end_ns'] for span in stalls)
 
     def report(
-        self, start_ns: int, end_ns: int, topic: Topic | None, is_command: bool = False
+        self,
+        start_ns: int,
+        end_ns: int,
+        topic: Topic | None,
+        is_command: bool = False,
+        may_end: bool = False,
     ) -> dict[str, Any]:
-        """Return the stored report. Silence from `heard_ns` to `end_ns` may count as a gap."""
+        """Return the stored report. Silence up to `end_ns` is no gap of a topic that `may_end`."""
         habit = habit_of(topic, self.rhythm)
         if is_command and habit is Habit.STEADY:
             habit = Habit.ON_DEMAND
@@ -185,7 +190,7 @@ class TopicHealth:
         gaps = []
         if habit is Habit.STEADY:
             gaps += self.gaps
-            if self.rhythm.is_final_gap(silence):
+            if not may_end and self.rhythm.is_final_gap(silence):
                 gaps.append((end_ns - silence, end_ns))
         names = ('received', 'stored', *_PROBLEM_TEXTS, 'unstamped')
         counts = {name: getattr(self, name) for name in names}
@@ -238,11 +243,15 @@ def topic_reports(
     if commands is None:
         names = (name for name, topic in topics.items() if topic.type == JOINT_STATE)
         commands = joint_commands({n: counts[n].joint_traits or JointTraits() for n in names})
+    # A script sends a few messages of each of its topics in turn. A robot has one that goes on.
+    rhythms = [(topics.get(name), health.rhythm) for name, health in counts.items()]
+    steady = [own for topic, own in rhythms if own.period and habit_of(topic, own) is Habit.STEADY]
+    are_bursts = len(steady) > 1 and all(rhythm.is_one_burst for rhythm in steady)
     reports = {}
     for name, health in sorted(counts.items()):
         topic = topics.get(name)
         report: dict[str, Any] = {'type': topic.type if topic else ''}
-        report |= health.report(start_ns, end_ns, topic, name in commands)
+        report |= health.report(start_ns, end_ns, topic, name in commands, are_bursts)
         if health.heard_ns is None and not health.received:
             report['cause'] = health.cause or absent.get(name, '')
         reports[name] = report

@@ -17,6 +17,7 @@ from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
+from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_decoding import VideoDecoder
@@ -33,7 +34,6 @@ from skelarm_recording.viewer.live_events import LOG_TYPES, LiveLogs, RecentRate
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.scene import LiveScene
 from skelarm_recording.viewer.settings import LiveViewSettings
-from skelarm_recording.viewer.targets import JointTargets
 from skelarm_recording.viewer.topic_rows import HISTORY_S, TopicRows
 from skelarm_recording.writing.settings import RecorderSettings
 

@@ -146,6 +146,20 @@ def test_two_runs_of_a_simulation_are_compared_on_its_clock(tmp_path):
 
 
 @pytest.mark.filterwarnings('ignore::skelarm_recording.errors.RecordingWarning')
-@pytest.mark.parametrize('name', ['nav2_turtlebot3.bag', 'lbr_med7', 'ouster_os1.mcap'])
-def test_real_healthy_bags_have_no_finding(shared, name):
-    assert findings_of(shared / 'public' / 'bags' / name) == []
+@pytest.mark.parametrize(
+    'name',
+    [
+        'bags/all_sensor_msgs.mcap',
+        'bags/nav2_turtlebot3.bag',
+        'bags/lbr_med7',
+        'bags/ouster_os1.mcap',
+        'bags/spot_compressed.bag',
+        'csv/tiago_position.csv',
+        'csv/ur_rtde_robot_data.csv',
+        'lerobot_g1/episode_2',
+    ],
+)
+def test_real_healthy_files_have_no_finding(shared, name):
+    if name.startswith('lerobot'):
+        pytest.importorskip('pyarrow')
+    assert findings_of(shared / 'public' / name) == []

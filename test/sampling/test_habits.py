@@ -39,6 +39,14 @@ def test_a_steady_topic_has_gaps_whatever_its_name(kind):
     assert report_of(kind, TWO_GOALS, '/cmd_vel')['gaps'] == [[9.95, 20], [29.95, 40]]
 
 
+@pytest.mark.parametrize(('other', 'gaps'), [(np.r_[3:4:0.1], []), (STEADY, [[1.9, 40]])])
+def test_a_sensor_that_dies_at_once_has_a_gap_if_another_goes_on(other, gaps):
+    times = {'/brief': np.r_[1:2:0.1], '/other': other}
+    topics = {name: Topic(name, 'sensor_msgs/msg/Range') for name in times}
+    counts = {n: TopicHealth.of_times(np.round(t * 1e9).astype(int)) for n, t in times.items()}
+    assert topic_reports(counts, topics, {}, 0, 40 * 10**9)['/brief']['gaps'] == gaps
+
+
 def test_stamps_that_leap_ahead_are_no_silence():
     received = np.arange(100) * 10**8
     batch = Batch.received(Topic('/a', 'sensor_msgs/msg/Image'), [b''] * 100, received, 0)

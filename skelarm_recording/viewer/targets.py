@@ -1,5 +1,0 @@
-"""The live view's joint targets."""
-
-from skelarm_recording.messages.joint_targets import JointTargets
-
-__all__ = ['JointTargets']
