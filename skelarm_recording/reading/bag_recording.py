@@ -27,6 +27,7 @@ from skelarm_recording.messages.schema import VARIABLE
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import (
     CAMERA_INFO,
+    CAMERA_TYPES,
     JOINT_STATE,
     POINT_CLOUD,
     Topic,
@@ -45,8 +46,9 @@ from skelarm_recording.model.recording import (
     Recording,
 )
 from skelarm_recording.reading.bag_axis import BagAxis
+from skelarm_recording.reading.bag_cameras import camera_of
 from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
-from skelarm_recording.reading.bag_streams import BagCamera, BagClouds, BagTopic
+from skelarm_recording.reading.bag_streams import BagClouds, BagTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
@@ -162,10 +164,10 @@ class BagRecording(Recording):
         infos = {name: own for name, own in topics.items() if own.topic.type == CAMERA_INFO}
         for name, own in topics.items():
             is_defined = name not in axis.bag.undefined
-            if own.topic.is_image and is_defined:
-                self.cameras[name] = camera = BagCamera(own)
-                camera.info_topic = infos.get(camera_info_of(name, infos))
-                continue
+            if own.topic.type in CAMERA_TYPES and is_defined:
+                self.cameras[name] = camera_of(own, infos.get(camera_info_of(name, infos)))
+                if own.topic.is_image or own.topic.is_encoded_images:
+                    continue
             self.tables[name] = own
             if own.topic.type == POINT_CLOUD and is_defined:
                 self.clouds[name] = BagClouds(own)
@@ -237,6 +239,9 @@ class BagRecording(Recording):
     def batches(
         self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS
     ) -> Iterator[Batch]:
+        if self.axis.topics[topic].is_encoded_images:
+            yield from super().batches(topic, start_ns, end_ns)
+            return
         entries = self.axis.entries[topic]
         first = self.axis.count_before(topic, start_ns)
         end = self.axis.count_before(topic, end_ns)

@@ -1,0 +1,275 @@
+"""``image_format: h264`` and ``cloud_resolution``: what they lose, and all that they keep."""
+
+import shutil
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support.footage import number_of, picture, played, psnr
+from support.rig import Rig, health, image, joints, noise, same
+
+from skelarm_recording import FormatError, ParameterError, open_recording
+from skelarm_recording.recorder import encoding
+
+CAMERA = '/image_raw'
+LOSSY = {'image_format': 'h264', 'cloud_resolution': 0.001}
+POINT = np.dtype([('x', '<f4'), ('y', '<f4'), ('z', '<f4'), ('intensity', '<f4')])
+
+
+@pytest.fixture(autouse=True)
+def patient_encoders(monkeypatch):
+    monkeypatch.setattr(encoding, 'ENCODING_WAIT_S', 60)
+
+
+def points(seed):
+    cloud = np.random.default_rng(seed).normal(0, 5, (500, 4)).astype('<f4').view(POINT)[:, 0]
+    cloud['y'][7] = np.nan
+    return cloud
+
+
+def cloud(seed):
+    fields = [
+        {'name': name, 'offset': 4 * place, 'datatype': 7, 'count': 1}
+        for place, name in enumerate(POINT.names)
+    ]
+    sizes = {'height': 1, 'width': 500, 'point_step': 16, 'row_step': 8000}
+    return {**sizes, 'fields': fields, 'data': points(seed).view(np.uint8)}
+
+
+def drive(rig, numbers, with_clouds=False, shown=picture):
+    """Send a picture each 0.1 s, and return the messages."""
+    sent = []
+    for number in numbers:
+        rig.at(1 + number / 10).send('/joint_states', joints({'a': number}))
+        sent.append(rig.send(CAMERA, image(shown(number), 'bgr8')))
+        if with_clouds:
+            rig.send('/points', cloud(number))
+        if number % 3 == 0 and (box := rig.deliver().black_box):
+            box.flushed()()
+    return sent
+
+
+def numbers(camera):
+    return [number_of(pixels) for pixels in camera]
+
+
+def assert_rounded(stored, sent):
+    for axis in 'xyz':
+        assert_array_equal(np.isnan(stored[axis]), np.isnan(sent[axis]))
+        assert 1e-4 < np.nanmax(np.abs(stored[axis] - sent[axis])) <= 0.000501
+    assert_array_equal(stored['intensity'], sent['intensity'])
+
+
+@pytest.mark.parametrize('ending', ['lac', 'mcap'])
+def test_each_picture_comes_back_as_its_own_image_message(tmp_path, ending):
+    rig = Rig(tmp_path, formats=(ending,), **LOSSY)
+    sent = drive(rig, range(40), with_clouds=True)
+    run = rig.save(f'run.{ending}')
+    assert run.topics[CAMERA].type == 'sensor_msgs/msg/Image'
+    for number, (own, message) in enumerate(zip(sent, run.messages(CAMERA), strict=True)):
+        assert same({**own, 'data': 0}, {**message.values, 'data': 0})
+        assert psnr(own['data'], message.values['data']) > 30
+        assert_rounded(run.cloud('/points')[number], points(number))
+    camera = run.camera(CAMERA)
+    assert [number_of(camera[index]) for index in (39, 0, 31, 29, 30)] == [39, 0, 31, 29, 30]
+    assert camera.times == pytest.approx(np.arange(40) / 10) and camera.encoding() == 'bgr8'
+    assert run.metadata.lossy == {
+        CAMERA: {'codec': 'h264'},
+        '/points': {'codec': 'rounded', 'resolution': 0.001},
+    }
+    assert run.metadata.health['problems'] == []
+
+
+def test_a_bag_has_compressed_video_that_any_player_plays(tmp_path):
+    highlevel = pytest.importorskip('rosbags.highlevel')
+    rig = Rig(tmp_path, formats=('mcap',), image_format='H.264')
+    drive(rig, range(35))
+    rig.recorder.stop()()
+    with highlevel.AnyReader([tmp_path / 'run.mcap']) as reader:
+        (own,) = [each for each in reader.connections if each.topic == CAMERA]
+        videos = [reader.deserialize(data, own.msgtype) for *_, data in reader.messages([own])]
+    assert own.msgtype == 'foxglove_msgs/msg/CompressedVideo'
+    assert {(video.format, video.frame_id) for video in videos} == {('h264', 'base')}
+    assert (videos[12].timestamp.sec, videos[12].timestamp.nanosec) == (2, 200_000_000)
+    data = [video.data.tobytes() for video in videos]
+    assert list(map(number_of, played(data))) == list(range(35))
+    assert list(map(number_of, played(data[30:]))) == list(range(30, 35))
+
+
+def test_sizes_and_encodings_may_change_and_what_h264_cannot_hold_stays_exact(tmp_path):
+    rig = Rig(tmp_path, image_format='h264').at(1)
+    colour, odd = picture(1), picture(2, 97, 65)
+    opaque = np.dstack([colour, np.full((64, 96), 255, np.uint8)])
+    padded = {**image(colour), 'step': 300}
+    padded['data'] = np.pad(colour.reshape(64, -1), ((0, 0), (0, 12))).reshape(-1)
+    grey_yuv = np.dstack([colour[..., 0], np.full((64, 96), 128, np.uint8)])
+    lossy = [image(colour), image(odd), image(odd[..., 1]), image(opaque, 'bgra8'), padded]
+    lossy += [image(grey_yuv, 'yuv422_yuy2'), image(np.full((1, 1), 99, np.uint8))]
+    exact = [image(noise(1, (8, 8), np.uint16)), image(noise(2, (8, 8, 4)))]
+    exact += [image(noise(3, (8, 8)), 'bayer_rggb8'), {**image(colour), 'height': 99}]
+    sent = [rig.send(CAMERA, fields) for fields in (*lossy, *exact, lossy[0])]
+    rig.send_bytes(CAMERA, b'\0\1\0\0no image')
+    *back, malformed = rig.save().messages(CAMERA)
+    assert malformed.data == b'\0\1\0\0no image'
+    for own, message in zip(sent, back, strict=True):
+        assert same({**own, 'data': 0}, {**message.values, 'data': 0})
+        assert psnr(own['data'], message.values['data']) > 30
+    assert all(map(same, sent[7:11], (message.values for message in back[7:11])))
+
+
+def test_depth_and_labels_stay_exact(tmp_path):
+    rig = Rig(tmp_path, image_format='h264', semantic=('/image_raw=/classes/image_raw',)).at(1)
+    sent = {
+        '/range/image_raw': noise(0, (16, 16), np.uint16),
+        '/classes/image_raw': noise(1),
+        '/segmentation/image_raw': noise(2),
+        '/labels': noise(3, (16, 16)),
+    }
+    for name, pixels in {**sent, CAMERA: picture(0)}.items():
+        rig.send(name, image(pixels))
+    run = rig.save()
+    assert list(run.metadata.lossy) == [CAMERA]
+    for name, pixels in sent.items():
+        assert_array_equal(run.camera(name)[0], pixels)
+
+
+def test_a_picture_that_waits_too_long_or_has_an_old_stamp_is_kept(tmp_path, monkeypatch):
+    rig = Rig(tmp_path, formats=('lac', 'mcap'), image_format='h264')
+    drive(rig, range(5))
+    rig.settle()
+    monkeypatch.setattr(encoding, 'ENCODING_WAIT_S', -1)
+    drive(rig, range(5, 10))
+    rig.settle()
+    monkeypatch.setattr(encoding, 'ENCODING_WAIT_S', 60)
+    drive(rig, range(10, 14))
+    rig.send(CAMERA, image(picture(99), 'bgr8'), stamp=1.05)
+    drive(rig, range(14, 20))
+    run = rig.save()
+    expected = [*range(14), 99, *range(14, 20)]
+    assert sorted(numbers(run.camera(CAMERA))) == sorted(expected)
+    assert run.camera(CAMERA).times[numbers(run.camera(CAMERA)).index(99)] == pytest.approx(0.05)
+    stored = rig.open('run.mcap').recorded_log.read([CAMERA])
+    data = [message.values['data'].tobytes() for message in stored]
+    assert list(map(number_of, played(data))) == expected
+
+
+def test_camera_rate_holds_from_the_first_picture(tmp_path):
+    rig = Rig(tmp_path, image_format='h264', camera_rate=2.5)
+    drive(rig, range(20))
+    run = rig.save()
+    assert numbers(run.camera(CAMERA)) == [0, 4, 8, 12, 16]
+    assert (health(run, CAMERA)['received'], health(run, CAMERA)['stored']) == (20, 5)
+
+
+def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
+    rig = Rig(tmp_path / 'live', **LOSSY)
+    drive(rig, range(20), with_clouds=True)
+    rig.settle()
+    drive(rig, range(20, 37), with_clouds=True)
+    rig.recorder.queue.flushed()()
+    rig.recorder.queue.follower.worker.flushed()()
+    rig.writer.queue.drain()
+    shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
+    assert run_cli('recover', tmp_path / 'killed').code == 0
+    run = open_recording(tmp_path / 'killed' / 'run.lac')
+    assert numbers(run.camera(CAMERA)) == list(range(37)) and len(run.metadata.lossy) == 2
+    assert_rounded(run.cloud('/points')[36], points(36))
+
+
+def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(tmp_path):
+    def wide(number):
+        return picture(number, 320, 240)
+
+    rig = Rig(tmp_path, black_box=4.05, **LOSSY)
+    drive(rig, range(100), with_clouds=True, shown=wide)
+    ring = sum(path.stat().st_size for path in tmp_path.rglob('*.bulky.mcap'))
+    assert ring < 0.08 * 50 * wide(0).size
+    run = rig.snapshot()
+    assert numbers(run.camera(CAMERA))[-41:] == list(range(59, 100))
+    assert_rounded(run.cloud('/points')[-1], points(99))
+    assert run.metadata.health['problems'] == [] and len(run.metadata.lossy) == 2
+
+
+def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cli):
+    from skelarm_recording.formats.bag.writer import write_bag
+
+    rig = Rig(tmp_path, image_format='h264')
+    drive(rig, range(35))
+    log = rig.save().recorded_log
+    messages = [(own.topic, own.receive_ns, own.data) for own in log.read([CAMERA])]
+    write_bag(log.topics, messages[:9] + messages[10:], tmp_path / 'gap.mcap', 'gap.mcap', 'mcap')
+    camera = open_recording(tmp_path / 'gap.mcap').camera(CAMERA)
+    assert (number_of(camera[8]), number_of(camera[29])) == (8, 30)
+    for index in (9, 28):
+        with pytest.raises(FormatError, match='/image_raw: a picture cannot be decoded'):
+            camera[index]
+
+
+@pytest.fixture(scope='module')
+def exact(tmp_path_factory):
+    rig = Rig(tmp_path_factory.mktemp('exact'), formats=('lac', 'mcap'))
+    drive(rig, range(35), with_clouds=True)
+    rig.recorder.stop()()
+    return rig.folder
+
+
+@pytest.mark.parametrize('source', ['run.lac', 'run.mcap'])
+@pytest.mark.parametrize('target', ['small.lac', 'small.mcap'])
+def test_convert_encodes_and_compare_knows(exact, tmp_path, run_cli, source, target):
+    flags = ['--image-format', 'h264', '--cloud-resolution', 0.001]
+    assert run_cli('convert', exact / source, tmp_path / target, *flags).code == 0
+    run = open_recording(tmp_path / target)
+    assert numbers(run.camera(CAMERA)) == list(range(35))
+    assert_rounded(run.cloud('/points')[3], points(3))
+    assert 'x, y and z rounded to 0.001 m' in run_cli('info', tmp_path / target).out
+    code, out, _ = run_cli('compare', exact / source, tmp_path / target)
+    assert code == 0 and 'is lossy: H.264' in out and 'is lossy: x, y and z rounded' in out
+
+    assert run_cli('convert', tmp_path / target, tmp_path / 'copy.lac').code == 0
+    copy = open_recording(tmp_path / 'copy.lac')
+    assert copy.metadata.lossy == run.metadata.lossy
+    assert [own.data for own in copy.messages()] == [own.data for own in run.messages()]
+
+    plain = tmp_path / 'plain.mcap'
+    assert run_cli('convert', tmp_path / target, plain, '--image-format', 'png').code == 0
+    assert open_recording(plain).recorded_log.topics[CAMERA].type == 'sensor_msgs/msg/Image'
+    assert_array_equal(open_recording(plain).camera(CAMERA)[33], run.camera(CAMERA)[33])
+    assert open_recording(plain).metadata.lossy == run.metadata.lossy
+
+
+@pytest.mark.parametrize('format', ['h264', 'jpg'])
+def test_compare_finds_a_small_real_change_under_the_loss(exact, tmp_path, run_cli, format):
+    def spotted(number):
+        pixels = picture(number)
+        pixels[30:34, 30:34] += 60 * (number == 20)
+        return pixels
+
+    for name, shown, offset in (('same', picture, 0), ('changed', spotted, 0.002)):
+        rig = Rig(tmp_path / name, image_format=format, cloud_resolution=0.001)
+        for number in range(35):
+            drive(rig, [number], shown=shown)
+            fields = cloud(number)
+            fields['data'].view(POINT)['z'][5] += offset
+            rig.send('/points', fields)
+        rig.save()
+    assert run_cli('compare', exact / 'run.lac', tmp_path / 'same' / 'run.lac').code == 0
+    code, out, _ = run_cli('compare', exact / 'run.lac', tmp_path / 'changed' / 'run.lac')
+    assert code == 1 and 'image_raw.data' in out and 'points.data' in out
+
+
+def test_a_latched_image_or_cloud_is_whole_in_every_part(tmp_path):
+    rig = Rig(tmp_path, split_duration=1, **LOSSY).at(1)
+    for name, fields in ((CAMERA, image(picture(5))), ('/points', cloud(1))):
+        rig.topic(name, latched=True)
+        rig.send(name, fields)
+    rig.move(1, 2.5).recorder.stop()()
+    last = open_recording(next(tmp_path.glob('*2.lac')))
+    assert last.metadata.part == 2
+    assert_array_equal(last.camera(CAMERA)[0], picture(5))
+    assert_rounded(last.cloud('/points')[0], points(1))
+
+
+@pytest.mark.parametrize('resolution', [-1.0, 1e-12, float('nan')])
+def test_a_resolution_that_makes_no_sense_is_refused(tmp_path, resolution):
+    with pytest.raises(ParameterError, match='cloud_resolution'):
+        Rig(tmp_path, cloud_resolution=resolution)
