@@ -13,6 +13,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.layout import Layout, Texts
+from skelarm_recording.messages.packed import PackedPayloads
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.values import Values, value_at
 
@@ -66,9 +67,8 @@ class Columns:
     def _group(self, rows: np.ndarray) -> None:
         """Find the layouts of messages of one size."""
         payloads = self._payloads
-        data = b''.join(payloads if len(rows) == len(payloads) else [payloads[r] for r in rows])
-        size = len(data) // len(rows)
-        matrix = np.frombuffer(data, np.uint8).reshape(len(rows), size)
+        matrix = _matrix(payloads, rows)
+        size = matrix.shape[1]
         known = _layouts_of(self._schema)
         untried = list(known.get(size, ()))
         while len(rows):
@@ -131,24 +131,31 @@ class Columns:
             parts.append(_plain_part([value_at(v, path) for v in self._plain.values()], field))
         return parts[0] if len(parts) == 1 and not self._plain else _joined(parts, self._order)
 
-    def elements(self, path: Path) -> tuple[np.ndarray, list[Any]]:
-        """For a sequence of messages, return its length in each message and a column per field."""
+    def elements(
+        self, path: Path, fields: Sequence[Path] | None = None
+    ) -> tuple[np.ndarray, list[Any]]:
+        """For a sequence of messages, return its length in each message and a column per field.
+
+        The `fields` of an element are by default all its leaves.
+        """
         number, field = _leaves_by_path(self._schema)[path]
         kind = field.type
         assert isinstance(kind, Schema)
-        if all(inner.length is None for _, inner in kind.leaves):
+        wanted = {leaf: _leaves_by_path(kind)[leaf] for leaf in fields or _leaves_by_path(kind)}
+        if all(inner.length is None for _, inner in wanted.values()):
             groups, decoded, order = self._groups, list(self._plain.values()), self._order
-        else:  # Elements that hold sequences cannot be gathered from a matrix.
+        else:  # Sequences within elements cannot be gathered from a matrix.
             groups, decoded, order = [], self._values, np.arange(len(self))
         plain = [value_at(values, path) for values in decoded]
-        counts, parts = [], [list[Any]() for _ in kind.leaves]
+        counts, parts = [], [list[Any]() for _ in wanted]
         for group in groups:
             elements = group.layout.leaves_in(group.layout.leaves[number], kind)
             counts += [len(elements)] * len(group.rows)
-            for own, leaves, (_, inner) in zip(parts, zip(*elements), kind.leaves):  # noqa: B905
-                own.append(_gathered(leaves, inner, group))
+            for own, (place, inner) in zip(parts, wanted.values(), strict=True):
+                if elements:
+                    own.append(_gathered([leaves[place] for leaves in elements], inner, group))
         lengths = np.array(counts + list(map(len, plain)), np.int64)
-        for own, (leaf, inner) in zip(parts, kind.leaves, strict=True):
+        for own, (leaf, (_, inner)) in zip(parts, wanted.items(), strict=True):
             items = [value_at(element, leaf) for each in plain for element in each]
             own.append(items if isinstance(inner.type, Schema) else _plain_part(items, inner))
         places = np.argsort(np.repeat(np.argsort(order), lengths), kind='stable')
@@ -194,14 +201,30 @@ def _gathered(leaves: Sequence[Any], field: Field, group: _Group) -> Any:
 
 def _by_size(payloads: Sequence[bytes]) -> Iterator[np.ndarray]:
     """Yield the indices of the small messages of each size, and of each large message alone."""
-    sizes = list(map(len, payloads))
-    if sizes and sizes[0] <= _LARGE_BYTES and sizes.count(sizes[0]) == len(sizes):
-        yield np.arange(len(sizes))
+    if isinstance(payloads, PackedPayloads):
+        sizes = payloads.sizes
+        keys = np.where(sizes <= _LARGE_BYTES, sizes, -1 - np.arange(len(sizes)))
+        order = keys.argsort(kind='stable')
+        groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+        yield from sorted(filter(len, groups), key=len, reverse=True)
+        return
+    distinct = set(map(len, payloads))
+    if len(distinct) == 1 and distinct.pop() <= _LARGE_BYTES:
+        yield np.arange(len(payloads))
         return
     rows = defaultdict(list)
-    for row, size in enumerate(sizes):
+    for row, size in enumerate(map(len, payloads)):
         rows[size if size <= _LARGE_BYTES else -1 - row].append(row)
     yield from map(np.array, sorted(rows.values(), key=len, reverse=True))
+
+
+def _matrix(payloads: Sequence[bytes], rows: np.ndarray) -> np.ndarray:
+    """Return some messages of one size as the rows of a uint8 matrix."""
+    if isinstance(payloads, PackedPayloads):
+        return payloads.take(rows).matrix()
+    own = payloads if len(rows) == len(payloads) else [payloads[row] for row in rows.tolist()]
+    data = b''.join(own)
+    return np.frombuffer(data, np.uint8).reshape(len(rows), len(data) // len(rows))
 
 
 def _part(leaf: Any, field: Field, group: _Group) -> Any:

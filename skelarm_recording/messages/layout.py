@@ -28,6 +28,8 @@ from skelarm_recording.messages.schema import VARIABLE, Field, Schema
 _TIME = 'builtin_interfaces/msg/Time'
 #: With fewer elements than this, walking each is quicker than comparing their structure.
 _MIN_RUN_ELEMENTS = 8
+#: The leaves of a longer sequence would take too much memory in a layout that is cached.
+_MAX_KEPT_ELEMENTS = 64
 #: The roles of a byte, other than 0: it decides the layout, or is a character of a string.
 _STRUCTURE = b'\1'
 _CHARACTER = b'\2'
@@ -87,6 +89,7 @@ class Layout:
         self.leaves: list[Any] = []
         self.stamps: list[int] = []
         self._data = data
+        self._element_leaves: dict[Elements, list[list[Any]]] = {}
         # It ends with the last byte that has a role, so the bulk of an image costs nothing.
         self._roles = bytearray(2 * _STRUCTURE)
         try:
@@ -125,11 +128,15 @@ class Layout:
 
     def leaves_in(self, sequence: Elements, schema: Schema) -> list[list[Any]]:
         """Return the leaves of each element of a sequence."""
-        walker, at = copy.copy(self), sequence.offset
-        walker.stamps, elements = [], [list[Any]() for _ in range(sequence.length)]
-        for leaves in elements:
-            at = walker._walk(schema, at, leaves)
-        return elements
+        if sequence not in self._element_leaves:
+            walker, at = copy.copy(self), sequence.offset
+            walker.stamps, elements = [], [list[Any]() for _ in range(sequence.length)]
+            for leaves in elements:
+                at = walker._walk(schema, at, leaves)
+            if sequence.length > _MAX_KEPT_ELEMENTS:
+                return elements
+            self._element_leaves[sequence] = elements
+        return self._element_leaves[sequence]
 
     def _mark(self, start: int, end: int) -> None:
         start += -start % 4

@@ -9,6 +9,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.layout import Layout
+from skelarm_recording.messages.packed import beginnings_of
 from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.values import NS_PER_S
 
@@ -24,13 +25,7 @@ def time_ns(time: Mapping[str, int]) -> int:
 
 def leading_times_ns(payloads: Sequence[bytes]) -> np.ndarray:
     """Return the time that each message starts with, as a header does; 0 if it is too short."""
-    size = _START.itemsize
-    starts = np.fromiter(payloads, f'S{size}', len(payloads))
-    # A short message is filled up with zeros, so only one that ends in a zero may be short.
-    for row in np.flatnonzero(starts.view(np.uint8)[size - 1 :: size] == 0).tolist():
-        if len(payloads[row]) < size:
-            starts[row] = b''
-    return times_of_starts(starts.tobytes())
+    return times_of_starts(beginnings_of(payloads, _START.itemsize).tobytes())
 
 
 def times_of_starts(starts: bytes) -> np.ndarray:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skelarm_recording.formats.bag.clocks import Span
-from skelarm_recording.formats.bag.reader import join_entries
-from skelarm_recording.formats.bag.storage import MESSAGE_HEAD
+from skelarm_recording.formats.bag.entries import MESSAGE_HEAD, join_entries
+from skelarm_recording.formats.bag.reader import Loaded
 from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS, times_of_starts
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
@@ -29,6 +30,8 @@ from skelarm_recording.writing.settings import RecorderSettings
 _CHUNKS_AT_ONCE = 16
 #: The earliest stamp of a topic is taken to be among this many of its first messages.
 _FIRST_MESSAGES = 100
+#: Fewer messages than this are quicker to read as an object each.
+_MIN_PACKED = 64
 _DOUBTFUL_AT_ONCE = 10_000
 
 
@@ -82,17 +85,24 @@ class BagAxis:
             changes = np.flatnonzero(np.diff(entries['piece'])) + 1
             yield from np.split(entries, changes[chunks - 1 :: chunks])
 
-    def _batch(self, name: str, entries: np.ndarray, payloads: list[Any]) -> Batch:
-        if not all(payloads):
-            entries = entries.compress([data is not None for data in payloads])
-            payloads = [data for data in payloads if data is not None]
+    def _read(self, name: str, entries: np.ndarray) -> Batch:
+        topic = self.topics[name]
+        if len(entries) >= _MIN_PACKED and not topic.is_bulky:
+            return self._packed(name, self.bag.load_packed(entries))
+        loaded = self.bag.load(entries)
+        payloads = [data for data in loaded if data is not None]
+        if len(payloads) < len(loaded):
+            entries = entries.compress([data is not None for data in loaded])
         arrivals = entries['row'] + self.first_arrival
-        batch = Batch.received(self.topics[name], payloads, entries['time'], arrivals)
+        batch = Batch.received(topic, payloads, entries['time'], arrivals)
         mark_descriptions(batch)
         return batch
 
-    def _read(self, name: str, entries: np.ndarray) -> Batch:
-        return self._batch(name, entries, self.bag.load(entries))
+    def _packed(self, name: str, loaded: Loaded) -> Batch:
+        arrivals = loaded.entries['row'] + self.first_arrival
+        batch = PackedBatch(self.topics[name], loaded.payloads, loaded.entries['time'], arrivals)
+        mark_descriptions(batch)
+        return batch
 
     def count_before(self, name: str, time_ns: int) -> int:
         """Return how many of a topic's `receive_times` are before a time."""
@@ -132,16 +142,16 @@ class BagAxis:
 
     def read_timed(self, name: str, entries: np.ndarray) -> Batch:
         """Return the undamaged messages, with their times but no frames."""
-        return self._timed(name, entries, self.bag.load(entries))
+        return self._timed(self._read(name, entries), entries)
 
-    def _timed(self, name: str, entries: np.ndarray, payloads: list[Any]) -> Batch:
-        batch = self._batch(name, entries, payloads)
+    def _timed(self, batch: Batch, entries: np.ndarray) -> Batch:
+        name = batch.topic.name
         if name in self._static:
             batch.receive_ns = self.receive_times(name, batch.receive_ns)
             batch.time_ns[batch.receive_ns == self._opened_ns] = self._origin_ns
         elif batch.topic.schema.stamped and self.uses_stamps and len(batch):
             is_first = entries['row'][0] == self.entries[name].first_row
-            set_times(batch, None if is_first else 0, FOREIGN_NS, 0)
+            set_times(batch, None if is_first else 0, FOREIGN_NS, 0, stamps_of(batch))
         return batch
 
     def read_all_timed(self, name: str) -> Iterator[Batch]:
@@ -158,11 +168,11 @@ class BagAxis:
         done = 0
         for entries in self.groups(name):
             end = joint_rows.searchsorted(entries['row'][-1], 'right')
-            payloads, own_heads = self.bag.load_with_heads(entries, joints[done:end])
-            heads.append(own_heads)
+            loaded = self.bag.load_packed(entries, joints[done:end])
+            heads.append(loaded.heads)
             done = end
-            yield self._timed(name, entries, payloads)
-        heads.append(self.bag.load_with_heads(joints[:0], joints[done:])[1])
+            yield self._timed(self._packed(name, loaded), entries)
+        heads.append(self.bag.load_packed(joints[:0], joints[done:]).heads)
         self._frames = self._frames_from(joints, join_entries(heads, MESSAGE_HEAD))
 
     def read_placed(self, name: str, entries: np.ndarray) -> Batch:
@@ -240,7 +250,7 @@ class BagAxis:
     def _message_frames(self) -> _MessageFrames:
         if not self._frames:
             joints = self._joint_entries()
-            heads = self.bag.load_with_heads(joints[:0], joints)[1]
+            heads = self.bag.load_packed(joints[:0], joints).heads
             self._frames = self._frames_from(joints, heads)
         return self._frames
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skelarm_recording.formats.bag.clocks import Span
-from skelarm_recording.formats.bag.reader import ENTRY, join_entries
+from skelarm_recording.formats.bag.entries import ENTRY, join_entries
 from skelarm_recording.formats.bag.spool import KeptArray
 
 #: An `ENTRY`, and the message's row: its rank in order of arrival.

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping
-from typing import cast
 
 import numpy as np
 
 from skelarm_recording.analysis.detectors.watched import Watched
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.model.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.reading.bag_axis import BagAxis
@@ -98,16 +97,13 @@ def _wanted_entries(
 
 def _bag_batches(axis: BagAxis, entries: np.ndarray) -> Iterator[Batch]:
     """Yield a batch of each topic. The bag itself reports the damaged messages."""
-    entries = entries.take(np.argsort(entries['topic'], kind='stable'))
-    loaded = axis.bag.load(entries)
-    changes = np.flatnonzero(np.diff(entries['topic'])) + 1
-    for first, end in itertools.pairwise([0, *changes.tolist(), len(entries)]):
-        topic = axis.topics[axis.bag.names[entries['topic'][first]]]
-        payloads = cast('list[bytes]', loaded[first:end])
-        batch = Batch.received(topic, payloads, entries['time'][first:end], 0)
-        if not all(payloads):
-            batch = batch.where(np.array(list(map(bool, payloads))))
-        if topic.schema.stamped and axis.uses_stamps:
-            set_times(batch, 0, FOREIGN_NS, 0)
-        if len(batch):
+    entries, payloads, _ = axis.bag.load_packed(entries)
+    numbers = np.where(payloads.sizes, entries['topic'], -1)
+    for number in np.flatnonzero(np.bincount(entries['topic'])).tolist():
+        if len(rows := np.flatnonzero(numbers == number)):
+            topic = axis.topics[axis.bag.names[number]]
+            own = entries.take(rows)
+            batch = PackedBatch(topic, payloads.take(rows), own['time'], own['row'])
+            if topic.schema.stamped and axis.uses_stamps:
+                set_times(batch, 0, FOREIGN_NS, 0, stamps_of(batch))
             yield batch

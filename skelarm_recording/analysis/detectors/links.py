@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.sampling.habits import Habit, habit_of
 
 _POSE = [*axes('transform.translation'), *axes('transform.rotation', 'xyzw')]
+_FIELDS = [tuple(name.split('.')) for name in ('header.frame_id', 'child_frame_id', *_POSE)]
 _MAX_LINKS = 1000
 
 
@@ -40,16 +40,13 @@ class Links:
         self.name = topic.name
         self.links: dict[tuple[str, str], _Link] = {}
         self._has_too_many = False
-        transforms: Any = dict(topic.schema.leaves)['transforms',]
-        self._leaves = ['.'.join(path) for path, _ in transforms.type.leaves]
 
     def add(self, fields: Fields) -> None:
         """Take the next messages."""
-        lengths, columns = fields.columns.elements(('transforms',))
-        values = dict(zip(self._leaves, columns, strict=True))
+        lengths, columns = fields.columns.elements(('transforms',), _FIELDS)
+        parents, children, *pose_columns = columns
         times = np.repeat(fields.received, lengths)
-        poses = np.array([values[name] for name in _POSE], float).T
-        parents, children = values['header.frame_id'], values['child_frame_id']
+        poses = np.array(pose_columns, float).T
         numbers = {child: number for number, child in enumerate(dict.fromkeys(children))}
         owners = np.fromiter(map(numbers.__getitem__, children), np.int32, len(children))
         for child, number in numbers.items():

@@ -9,7 +9,8 @@ import numpy as np
 from skelarm_recording.analysis.detectors.summaries import Peaks, Slices, runs_of
 from skelarm_recording.analysis.evidence import Finding, Trace
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
+from skelarm_recording.messages.packed_batch import stamps_of
+from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.values import NS_PER_S
 
 #: Stamps are off if their age on arrival differs from the usual by this much, for this long.
@@ -31,7 +32,7 @@ class StampAges:
 
     def add(self, batch: Batch) -> None:
         """Take the next messages."""
-        stamps = leading_times_ns(batch.payloads)
+        stamps = stamps_of(batch)
         leads = np.where(stamps != 0, (stamps - batch.receive_ns) / NS_PER_S, np.nan)
         self._leads.add((batch.receive_ns - self._start_ns) / NS_PER_S, leads)
 

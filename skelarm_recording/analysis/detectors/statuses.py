@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from skelarm_recording.analysis.detectors.fields import Fields
 
 
@@ -19,6 +21,6 @@ class Statuses:
 
     def add(self, fields: Fields) -> None:
         """Take the next messages."""
-        for statuses in fields['status']:
-            if not any(status['level'] for status in statuses):
-                self.calm_messages += 1
+        lengths, (levels,) = fields.columns.elements(('status',), [('level',)])
+        owners = np.arange(len(lengths)).repeat(lengths)
+        self.calm_messages += len(lengths) - len(np.unique(owners[levels != 0]))

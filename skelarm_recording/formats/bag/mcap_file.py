@@ -5,8 +5,6 @@ The libraries either refuse an unfinished file or build an object for each messa
 
 from __future__ import annotations
 
-import itertools
-import mmap
 import re
 import struct
 from collections.abc import Iterator
@@ -31,7 +29,6 @@ from skelarm_recording.formats.bag.mcap_records import (
 from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.formats.bag.spool import Spool
 from skelarm_recording.formats.bag.storage import (
-    MESSAGE_HEAD,
     RUN_BYTES,
     UNFINISHED,
     ChunkedStorage,
@@ -39,9 +36,11 @@ from skelarm_recording.formats.bag.storage import (
     MessageIndex,
     StoredChunk,
     decompress_chunk,
+    mapped,
     read_exactly,
 )
 from skelarm_recording.messages.buffers import deflate
+from skelarm_recording.messages.packed import PackedPayloads
 
 _CHANNEL_AND_TIME = struct.Struct('<9xH4xQ')
 _MESSAGE_DATA = 31
@@ -54,9 +53,6 @@ _INDEX_ENTRY_BYTES = 16
 _FOOTER = struct.Struct('<BQQ8xI8s')
 #: In place of an opcode: a chunk that the summary lists, and a record that is cut off.
 _LISTED, _CUT_OFF = -1, 0
-#: So many messages of one size are quicker to copy together than one by one, if they are small.
-_MIN_GATHERED = 24
-_MAX_GATHERED_BYTES = 2048
 
 
 class McapFile(ChunkedStorage):
@@ -240,11 +236,7 @@ class McapFile(ChunkedStorage):
                 data = decompress_chunk(stored, method, size)
                 is_checked = bool(method) and _frame_has_checksum(stored)
             else:  # Most of a chunk is other topics, which need not be copied.
-                first = start - start % mmap.ALLOCATIONGRANULARITY
-                mapped = mmap.mmap(
-                    file.fileno(), end - first, access=mmap.ACCESS_READ, offset=first
-                )
-                data = memoryview(mapped)[start - first :]
+                data = mapped(file, start, end)
                 is_checked = False
         if len(data) != size or (checksum and deflate.crc32(data) != checksum):
             raise FormatError('its size or checksum is wrong')
@@ -252,17 +244,9 @@ class McapFile(ChunkedStorage):
             self.lacks_checksums = True
         return data
 
-    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
+    def load(self, location: tuple, places: np.ndarray) -> PackedPayloads:
         with self._opened(location) as data:
-            return _slices(data, places + _MESSAGE_DATA, _sizes(data, places))
-
-    def heads(self, location: tuple, places: np.ndarray) -> np.ndarray:
-        with self._opened(location) as data:
-            heads, size = np.zeros(len(places), MESSAGE_HEAD), MESSAGE_HEAD['start'].itemsize
-            heads['size'] = _sizes(data, places)
-            anywhere = np.ndarray(len(data) - size + 1, MESSAGE_HEAD['start'], data, 0, (1,))
-            heads['start'] = anywhere[np.minimum(places + _MESSAGE_DATA, len(anywhere) - 1)]
-            return heads
+            return PackedPayloads(data, places + _MESSAGE_DATA, _sizes(data, places))
 
     def sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
         with self._opened(location) as data:
@@ -303,29 +287,6 @@ def _sizes(data: memoryview, places: np.ndarray) -> np.ndarray:
     if np.count_nonzero(is_message & fits) < len(places):
         raise FormatError('its index does not fit its messages')
     return sizes
-
-
-def _slices(data: memoryview, starts: np.ndarray, sizes: np.ndarray) -> list[bytes]:
-    """Return a copy of each of some stretches. Neighbours of one size are copied together."""
-    found: list[bytes] = []
-
-    def copy_singly(end: int) -> None:
-        pairs = zip(
-            starts[len(found) : end].tolist(), sizes[len(found) : end].tolist(), strict=True
-        )
-        found.extend([data[start : start + size].tobytes() for start, size in pairs])
-
-    if len(sizes) >= _MIN_GATHERED:
-        changes = (sizes[1:] != sizes[:-1]).nonzero()[0] + 1
-        for first, end in itertools.pairwise([0, *changes.tolist(), len(sizes)]):
-            if end - first >= _MIN_GATHERED and 0 < (size := sizes[first]) <= _MAX_GATHERED_BYTES:
-                if len(found) < first:
-                    copy_singly(first)
-                anywhere = np.ndarray(len(data) - size + 1, f'V{size}', data, 0, (1,))
-                found += anywhere[starts[first:end]].tolist()
-    if len(found) < len(sizes):
-        copy_singly(len(sizes))
-    return found
 
 
 def _record_at(file: BinaryIO, at: int, size: int) -> tuple[int, int]:

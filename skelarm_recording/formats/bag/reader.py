@@ -17,6 +17,13 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing
 from skelarm_recording.formats.bag.definitions import Definitions, type_of
+from skelarm_recording.formats.bag.entries import (
+    ENTRY,
+    MESSAGE_HEAD,
+    ByPiece,
+    heads_of,
+    join_entries,
+)
 from skelarm_recording.formats.bag.file_notes import FileNotes
 from skelarm_recording.formats.bag.layout import METADATA, bag_files
 from skelarm_recording.formats.bag.qos import merged_qos
@@ -24,24 +31,20 @@ from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
 from skelarm_recording.formats.bag.spool import Spool
 from skelarm_recording.formats.bag.storage import (
-    MESSAGE_HEAD,
     ZSTD_MAGIC,
     Connection,
     MessageIndex,
     Storage,
     StoredChunk,
     decompress,
-    heads_of,
 )
 from skelarm_recording.formats.bag.unpacker import Unpacker
+from skelarm_recording.messages.packed import PackedPayloads, Packer, begins_with
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.chunk import RawMessage, SentMessage
 from skelarm_recording.sampling.latched import STATIC_TOPICS
-
-#: A message: its receive time, its topic's index in `Bag.names`, its chunk piece, and its offset.
-ENTRY = np.dtype([('time', 'i8'), ('topic', 'i4'), ('piece', 'i4'), ('place', 'i8')])
 
 
 @dataclasses.dataclass
@@ -69,6 +72,17 @@ class _ChunkPiece(NamedTuple):
     file: _File
     chunk: StoredChunk
     rows: slice = slice(None)
+
+
+class Loaded(NamedTuple):
+    """The entries and the CDR of the undamaged messages; and the `MESSAGE_HEAD` of some others.
+
+    The head of a damaged message has the size 0.
+    """
+
+    entries: np.ndarray
+    payloads: PackedPayloads
+    heads: np.ndarray
 
 
 class EmptyBagError(FormatError):
@@ -226,35 +240,40 @@ class Bag:
 
     def load(self, entries: np.ndarray) -> list[bytes | None]:
         """Return the CDR of some messages, with None for any that is damaged."""
-        return self.load_with_heads(entries, entries[:0])[0]
+        groups = ByPiece(entries)
+        found: list[bytes | None] = []
+        for number, own in groups.entries.items():
+            payloads, damaged = self._load(self._pieces[number], own)
+            first = len(found)
+            found += payloads
+            for row in damaged:
+                found[first + row] = None
+        return found if groups.places is None else [found[row] for row in groups.places.tolist()]
 
-    def load_with_heads(
-        self, entries: np.ndarray, others: np.ndarray
-    ) -> tuple[list[bytes | None], np.ndarray]:
-        """Return what `load` does, and the `MESSAGE_HEAD` of others, unpacking each chunk once.
-
-        The head of a damaged message has the size 0.
-        """
-        loaded, headed = _ByPiece(entries), _ByPiece(others)
-        payloads: list[bytes | None] = []
+    def load_packed(self, entries: np.ndarray, others: np.ndarray | None = None) -> Loaded:
+        """Load many small messages, and the heads of `others`, unpacking each chunk once."""
+        loaded = ByPiece(entries)
+        headed = ByPiece(entries[:0] if others is None else others)
+        packer = Packer()
+        is_whole = np.ones(len(entries), bool)
+        count = 0
         heads = []
         for number in sorted(loaded.entries.keys() | headed.entries.keys()):
+            piece = self._pieces[number]
             if number in loaded.entries:
-                payloads += self._load(self._pieces[number], loaded.entries[number])
+                payloads, damaged = self._load(piece, loaded.entries[number])
+                packer.add(payloads)
+                for row in damaged:
+                    is_whole[count + row] = False
+                count += len(payloads)
             if number in headed.entries:
-                heads.append(self._heads(self._pieces[number], headed.entries[number]))
-        joined = join_entries(heads, MESSAGE_HEAD)
-        if loaded.places is not None:
-            payloads = np.array(payloads, object)[loaded.places].tolist()
-        return payloads, joined if headed.places is None else joined.take(headed.places)
-
-    def _heads(self, piece: _ChunkPiece, entries: np.ndarray) -> np.ndarray:
-        with contextlib.suppress(FormatError):  # Loading them will report it.
-            if not self._use(piece.file).is_ros1:
-                heads = piece.file.storage.heads(piece.chunk.location, entries['place'])
-                if not heads[:1].tobytes().startswith(ZSTD_MAGIC):
-                    return heads
-        return heads_of([data or b'' for data in self._load(piece, entries)])
+                heads.append(heads_of(self._load(piece, headed.entries[number])[0]))
+        is_whole = loaded.restored(is_whole)
+        return Loaded(
+            entries if is_whole.all() else entries.compress(is_whole),
+            packer.finish().take(loaded.restored(np.arange(count))[is_whole]),
+            headed.restored(join_entries(heads, MESSAGE_HEAD)),
+        )
 
     def messages(self, entries: np.ndarray) -> list[RawMessage]:
         """Return the messages of some entries, leaving out those that are damaged."""
@@ -315,18 +334,23 @@ class Bag:
             self._last_loaded = [*self._last_loaded[-1:], file]
         return file
 
-    def _load(self, piece: _ChunkPiece, entries: np.ndarray) -> Sequence[bytes | None]:
+    def _load(
+        self, piece: _ChunkPiece, entries: np.ndarray
+    ) -> tuple[Sequence[bytes], Sequence[int]]:
+        """Return the CDR of some messages, and which of them are damaged, and so empty."""
         file = self._use(piece.file)
         try:
             payloads = file.storage.load(piece.chunk.location, entries['place'])
         except FormatError as error:
             self._report_damage(f'{file.path}: {error}')
-            return [None] * len(entries)
+            return [b''] * len(entries), range(len(entries))
         # CDR cannot begin as zstd does, so this holds for a bag that has lost its metadata.
-        if not (file.is_ros1 or payloads[0].startswith(ZSTD_MAGIC)):
-            return payloads
+        if not (file.is_ros1 or begins_with(payloads, ZSTD_MAGIC)):
+            return payloads, ()
         names = map(self.names.__getitem__, entries['topic'].tolist())
-        return list(map(self._converted, itertools.repeat(file), names, payloads))
+        converted = list(map(self._converted, itertools.repeat(file), names, payloads))
+        damaged = [row for row, data in enumerate(converted) if data is None]
+        return [data or b'' for data in converted], damaged
 
     def _converted(self, file: _File, name: str, data: bytes) -> bytes | None:
         try:
@@ -447,37 +471,3 @@ class Bag:
                     extent_ns = int(own.min()), int(own.max())
                     pieces.append(_ChunkPiece(*extent_ns, segment, file, chunk, rows))
         return pieces
-
-
-class _ByPiece:
-    """Entries in groups, one for each chunk piece.
-
-    Attributes
-    ----------
-    entries
-        By the number of the piece, in rising order.
-    places
-        Where each entry has gone, counting through the groups; None if none has moved.
-    """
-
-    def __init__(self, entries: np.ndarray) -> None:
-        self.entries: dict[int, np.ndarray] = {}
-        self.places: np.ndarray | None = None
-        if not len(entries):
-            return
-        pieces = entries['piece']
-        if np.count_nonzero(pieces[1:] < pieces[:-1]):
-            order = pieces.argsort(kind='stable')
-            self.places = np.empty_like(order)
-            self.places[order] = np.arange(len(order))
-            entries = entries.take(order)
-            pieces = entries['piece']
-        changes = (pieces[1:] != pieces[:-1]).nonzero()[0] + 1
-        for first, end in itertools.pairwise([0, *changes.tolist(), len(entries)]):
-            self.entries[int(pieces[first])] = entries[first:end]
-
-
-def join_entries(runs: Sequence[np.ndarray], dtype: np.dtype = ENTRY) -> np.ndarray:
-    """Return runs of entries as one. numpy is slow to join arrays of records."""
-    plain = f'V{dtype.itemsize}'
-    return np.concatenate([np.empty(0, plain), *(run.view(plain) for run in runs)]).view(dtype)

@@ -5,33 +5,39 @@ from __future__ import annotations
 import contextlib
 import itertools
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.qos import offered_qos
+from skelarm_recording.formats.bag.sqlite_pages import PAGE_ERRORS, SCATTERED, Rows, table_rows
 from skelarm_recording.formats.bag.storage import (
     RUN_BYTES,
     Connection,
     MessageIndex,
     Storage,
     StoredChunk,
+    mapped,
 )
+from skelarm_recording.messages.packed import PackedPayloads
 
 MAGIC = b'SQLite format 3\0'
-_SURVEY_ROWS = 8192
-_LEAST_ID = -(2**63)
-#: Text is far quicker to take from SQLite than a tuple for each row.
-_SURVEY = """
-    SELECT group_concat(timestamp), group_concat(topic_id), group_concat(id - :first),
-        group_concat(length(data))
-    FROM messages WHERE id BETWEEN :first AND :last
-"""
+_SURVEY_ROWS = 4096
+#: The name and type of each column of ``messages``, and whether it is the primary key.
+_USUAL_COLUMNS = [
+    ('id', 'INTEGER', 1),
+    ('topic_id', 'INTEGER', 0),
+    ('timestamp', 'INTEGER', 0),
+    ('data', 'BLOB', 0),
+]
 
 
 class SqliteFile(Storage):
-    """A ``.db3`` file. Reading leaves nothing beside it, and needs no right to write."""
+    """A ``.db3`` file. Reading leaves nothing beside it, and needs no right to write.
+
+    A message's place is its id. A chunk's location is the ids, sizes and offsets of its rows.
+    """
 
     KIND = 'the sqlite3 format'
 
@@ -47,41 +53,37 @@ class SqliteFile(Storage):
                 self._describe(database)
             except (sqlite3.Error, LookupError) as error:
                 raise FormatError(f'not a readable rosbag2 database ({error})') from error
-            for table in self._survey(database):
-                cuts = np.flatnonzero(np.diff(np.cumsum(table[3]) // RUN_BYTES)) + 1
-                for run in np.hsplit(table, cuts):
-                    yield from self._indexed_chunk((), MessageIndex(*run[:3]))
+            for rows in self._survey(database):
+                cuts = np.flatnonzero(np.diff(np.cumsum(rows.sizes) // RUN_BYTES)) + 1
+                for first, end in itertools.pairwise([0, *cuts.tolist(), len(rows.ids)]):
+                    run = Rows(*(column[first:end] for column in rows))
+                    location = self._spool.keep(np.concatenate([run.ids, run.sizes, run.offsets]))
+                    index = MessageIndex(run.times, run.topic_ids, run.ids)
+                    yield from self._indexed_chunk((location,), index)
 
-    def _survey(self, database: sqlite3.Connection) -> Iterator[np.ndarray]:
-        """Yield, shaped (4, N), the time, topic id, id and size of each message, by id."""
-        first = _LEAST_ID
-        with contextlib.suppress(sqlite3.Error, ValueError, OverflowError):
-            query = 'SELECT min(id) FROM messages WHERE id >= ?'
-            while (found := database.execute(query, [first]).fetchone()[0]) is not None:
-                if type(found) is not int:
-                    raise ValueError('an id is no number')
-                yield _whole_rows(database, found, found + _SURVEY_ROWS - 1)
-                first = found + _SURVEY_ROWS
+    def _survey(self, database: sqlite3.Connection) -> Iterator[Rows]:
+        """Yield the rows from the pages, and ask SQLite from the first that are unusual."""
+        condition = ''
+        with contextlib.suppress(sqlite3.Error, *PAGE_ERRORS):
+            for rows in table_rows(self.path, _root_page(database)):
+                yield rows
+                condition = f'WHERE id > {rows.ids[-1]}'
             return
-        yield from self._survey_singly(database, first)
-
-    def _survey_singly(self, database: sqlite3.Connection, first: int) -> Iterator[np.ndarray]:
-        """Go on from an id near damage, row by row, so as to keep all that is sound."""
-        rows: list[tuple[int, ...]] = []
-        query = 'SELECT timestamp, topic_id, id, length(data) FROM messages'
+        query = f'SELECT timestamp, topic_id, id, length(data) FROM messages {condition}'
+        found: list[tuple[int, ...]] = []
         try:
-            cursor = database.execute(f'{query} WHERE id >= ? ORDER BY id', [first])
+            cursor = database.execute(f'{query} ORDER BY id')
             while True:
-                rows.extend(itertools.islice(cursor, _SURVEY_ROWS))  # An error keeps them.
-                if len(rows) < _SURVEY_ROWS:
+                found.extend(itertools.islice(cursor, _SURVEY_ROWS))  # An error keeps them.
+                if len(found) < _SURVEY_ROWS:
                     break
-                yield self._sound_rows(rows)
-                rows = []
+                yield self._sound_rows(found)
+                found = []
         except sqlite3.Error as error:
             self.damage.append(f'it is cut off or damaged ({error})')
-        yield self._sound_rows(rows)
+        yield self._sound_rows(found)
 
-    def _sound_rows(self, rows: list[tuple[int, ...]]) -> np.ndarray:
+    def _sound_rows(self, rows: list[tuple[int, ...]]) -> Rows:
         try:
             table = np.array(rows, np.int64)
         except (TypeError, ValueError):
@@ -89,7 +91,8 @@ class SqliteFile(Storage):
             sound = [row for row in rows if all(type(cell) is int for cell in row)]
             self.damage.append(f'{len(rows) - len(sound)} of its rows are damaged')
             table = np.array(sound, np.int64)
-        return table.reshape(-1, 4).T
+        times, topic_ids, ids, sizes = table.reshape(-1, 4).T
+        return Rows(times, topic_ids, ids, sizes, np.full(len(ids), SCATTERED))
 
     def _describe(self, database: sqlite3.Connection) -> None:
         def table(name: str) -> list[dict]:
@@ -120,9 +123,28 @@ class SqliteFile(Storage):
                 str(row.get('type_description_hash') or ''),
             )
 
-    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
+    def load(self, location: tuple, places: np.ndarray) -> Sequence[bytes]:
         self.lacks_checksums = True
-        ids = places.tolist()
+        sizes, offsets = _extents(location, places)
+        is_in_one_piece = offsets != SCATTERED
+        if is_in_one_piece.all():
+            return self._mapped(offsets, sizes)
+        selected = self._select(places[~is_in_one_piece].tolist())
+        if not is_in_one_piece.any():
+            return selected
+        sources = iter(selected), iter(self.load(location, places[is_in_one_piece]))
+        return [next(sources[which]) for which in is_in_one_piece.tolist()]
+
+    def _mapped(self, offsets: np.ndarray, sizes: np.ndarray) -> PackedPayloads:
+        start = int(offsets.min()) - 1  # Even if the messages are empty, the part must not be.
+        end = int((offsets + sizes).max())
+        try:
+            with open(self.path, 'rb', buffering=0) as file:
+                return PackedPayloads(mapped(file, start, end), offsets - start, sizes)
+        except ValueError as error:
+            raise FormatError(f'the messages from byte {start} on are gone') from error
+
+    def _select(self, ids: list[int]) -> list[bytes]:
         query = f'SELECT id, data FROM messages WHERE id IN ({",".join(map(str, ids))})'
         try:
             with self._connect() as database:
@@ -132,13 +154,19 @@ class SqliteFile(Storage):
         return [found.get(key, b'') for key in ids]
 
 
-def _whole_rows(database: sqlite3.Connection, first: int, last: int) -> np.ndarray:
-    """Return the survey of a range of ids. ValueError unless each cell is a natural number."""
-    columns = []
-    for text in database.execute(_SURVEY, {'first': first, 'last': last}).fetchone():
-        if not text or text.encode().translate(None, b'0123456789,') or ',,' in f',{text},':
-            raise ValueError('a cell is no number')
-        columns.append(np.fromstring(text, np.int64, sep=','))
-    table = np.vstack(columns)  # It refuses a column that is short, as one with NULL is.
-    table[2] += first
-    return table[:, table[2].argsort(kind='stable')]
+def _root_page(database: sqlite3.Connection) -> int:
+    """Return the first page of ``messages``. ValueError if its columns are not the usual ones."""
+    columns = database.execute("SELECT name, type, pk FROM pragma_table_info('messages')")
+    query = "SELECT rootpage FROM sqlite_master WHERE name = 'messages'"
+    ((page,),) = database.execute(query).fetchall()
+    if columns.fetchall() != _USUAL_COLUMNS or type(page) is not int:
+        raise ValueError('it is not the table that rosbag2 makes')
+    return page
+
+
+def _extents(location: tuple, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sizes and offsets of some of a chunk's messages."""
+    ids, sizes, offsets = location[0][:].reshape(3, -1)
+    # Damage can put the ids out of order, but then no offset in the chunk is known.
+    rows = ids.searchsorted(places).clip(max=len(ids) - 1)
+    return sizes[rows], offsets[rows]

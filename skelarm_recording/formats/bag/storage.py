@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -24,9 +25,6 @@ ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
 DAMAGE_ERRORS = (ValueError, KeyError, struct.error)
 UNFINISHED = 'it is unfinished: its recorder was killed, or it is cut off'
 _CACHE_BYTES = 16 << 20
-
-#: A message's first bytes, which hold its header stamp if it has one, and its size.
-MESSAGE_HEAD = np.dtype([('start', 'V12'), ('size', '<u4')])
 
 
 class Connection(NamedTuple):
@@ -121,16 +119,15 @@ class Storage(ABC):
         """Walk the file once, reading as little of the messages as its indexes allow."""
 
     @abstractmethod
-    def load(self, location: tuple, places: np.ndarray) -> list[bytes]:
-        """Return the messages at some places in a chunk, or raise FormatError."""
+    def load(self, location: tuple, places: np.ndarray) -> Sequence[bytes]:
+        """Return the messages at some places in a chunk, or raise FormatError.
+
+        They may be `PackedPayloads`, which hold on to the whole chunk.
+        """
 
     def read_index(self, location: tuple) -> MessageIndex:
         """Return the index of a chunk that was yielded without one, or raise FormatError."""
         raise NotImplementedError
-
-    def heads(self, location: tuple, places: np.ndarray) -> np.ndarray:
-        """Return the `MESSAGE_HEAD` of each message that `load` would return."""
-        return heads_of(self.load(location, places))
 
     def sending(self, location: tuple, places: np.ndarray) -> np.ndarray:
         """Return, shaped (2, N), their send times and sequence numbers, or 0 where unknown."""
@@ -190,12 +187,11 @@ class ChunkedStorage(Storage):
             yield from self._indexed_chunk(location, index)
 
 
-def heads_of(payloads: Sequence[bytes]) -> np.ndarray:
-    """Return the `MESSAGE_HEAD` of each message."""
-    heads = np.empty(len(payloads), MESSAGE_HEAD)
-    heads['start'] = np.fromiter(payloads, 'S12', len(payloads)).view('V12')
-    heads['size'] = np.fromiter(map(len, payloads), np.uint32, len(payloads))
-    return heads
+def mapped(file: BinaryIO, start: int, end: int) -> memoryview:
+    """Return a part of a file, of which only the pages that are used will be read."""
+    first = start - start % mmap.ALLOCATIONGRANULARITY
+    pages = mmap.mmap(file.fileno(), end - first, access=mmap.ACCESS_READ, offset=first)
+    return memoryview(pages)[start - first :]
 
 
 def read_exactly(file: BinaryIO, size: int) -> bytes:
