@@ -30,6 +30,8 @@ class Part:
     ----------
     frames
         How many it holds.
+    origin_ns
+        If set, the reading from which its times count, in place of its first frame's.
     overload
         The most seconds by which it has lagged behind the messages, once that counted as overload.
     problems
@@ -40,6 +42,7 @@ class Part:
         self.writer, self.first_frame = writer, first_frame
         self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
         self.frames = 0
+        self.origin_ns: int | None = None
         self.overload = 0.0
         self.problems: list[str] = []
         self.is_empty = True
@@ -60,7 +63,8 @@ class Part:
         self.is_empty = False
         metadata, rows = self.writer.metadata, samples.rows
         if len(rows) and not self.frames:
-            metadata.start_ns = int(samples.times_ns[0])
+            first_ns = int(samples.times_ns[0])
+            metadata.start_ns = first_ns if self.origin_ns is None else self.origin_ns
         self.frames += len(rows)
         if rows.size:
             rows[:, 0] = samples.numbers - self.first_frame
