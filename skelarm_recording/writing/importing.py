@@ -31,6 +31,7 @@ def import_messages(
     *,
     metadata: Metadata | None = None,
     overwrite: bool = False,
+    origin_ns: int | None = None,
     share_frames: bool = False,
     uses_stamps: bool = True,
     lead_in: Mapping[str, int] | None = None,
@@ -40,7 +41,8 @@ def import_messages(
     Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
     be marked incomplete while the messages are read, and its topics are kept though they have no
     message. `share_frames` and `uses_stamps` are as in `SamplerSettings`. `lead_in` has, by
-    video stream, how many of its first messages are from before the start.
+    video stream, how many of its first messages are from before the start. Times count from
+    `origin_ns`, or else from the first frame.
     """
     settings = dataclasses.replace(
         settings,
@@ -63,6 +65,7 @@ def import_messages(
     )
     chunks = _with_static(chunks_of(registry.topics, messages, _CHUNK_BYTES), Counter(lead_in))
     episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
+    episode.part.origin_ns = origin_ns
     episode.part.writer.metadata.topics.update(known.topics)
     because = '' if known.complete else known.ended_because
     return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
