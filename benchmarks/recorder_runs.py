@@ -195,6 +195,10 @@ def _messages_file(prefix: Path, flags: Sequence[object]) -> Path:
     return prefix.with_suffix('.mcap' if 'mcap' in flags else '.lac')
 
 
+def _is_lossy(flags: Sequence[object]) -> bool:
+    return '--image-format' in flags
+
+
 def record(
     name: str,
     *flags: object,
@@ -214,7 +218,7 @@ def record(
             health = recording.metadata.health
         return Recorded(
             run=run,
-            tallies=tally(path, run.sent, lossy_images='jpg' in flags),
+            tallies=tally(path, run.sent, _is_lossy(flags)),
             file_bytes=path.stat().st_size,
             overload_seconds=health.get('overload') or 0.0,
             dropped=sum(report.get('dropped') or 0 for report in health['topics'].values()),
@@ -247,7 +251,7 @@ def seconds_lost_to_kill(name: str, seconds: float, busy_cores: int, *flags: obj
         recover = [sys.executable, *COMMAND, 'recover', prefix]
         subprocess.run(recover, stdout=subprocess.DEVNULL, check=True)
         path = _messages_file(prefix, flags)
-        index = first_missing(path, running.sent) if path.exists() else 0
+        index = first_missing(path, running.sent, _is_lossy(flags)) if path.exists() else 0
     if index is None:
         return 0.0
     return max(killed_ns - published_ns[index], 0) / NS_PER_S

@@ -113,6 +113,10 @@ WORKLOADS = {
         _sender('/left/image_raw', IMAGE, 30, payloads.images, **_VGA),
         _sender('/right/image_raw', IMAGE, 30, payloads.images, **_VGA, mirrored=True),
     ],
+    'rgbd': [
+        _sender('/camera/color/image_raw', IMAGE, 10, payloads.images, **_VGA),
+        _sender('/camera/depth/image_rect_raw', IMAGE, 10, payloads.depth_images, **_VGA),
+    ],
     'large': [
         _sender(
             '/large/image_raw', IMAGE, 30, payloads.images, reliable=False, width=1280, height=720

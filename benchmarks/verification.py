@@ -16,7 +16,8 @@ from skelarm_recording import open_recording
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.values import NS_PER_S, header_stamp_ns
 
-_MAX_MEAN_JPEG_ERROR = 4
+_MAX_MEAN_PIXEL_ERROR = 4
+_MAX_POINT_ERROR = 0.000501
 
 
 class Sent(NamedTuple):
@@ -43,11 +44,11 @@ class Tally(NamedTuple):
         return self.intact / (self.sent + self.repeated)
 
 
-def tally(path: Path, sent: Sent, lossy_images: bool = False) -> dict[str, Tally]:
+def tally(path: Path, sent: Sent, is_lossy: bool = False) -> dict[str, Tally]:
     """Count each topic's messages in an archive, an MCAP file or the floor's file."""
     found = _read(path, topics_of(sent.name))
-    if lossy_images:
-        found = _with_original_images(found, sent)
+    if is_lossy:
+        found = _with_originals(found, sent)
     recorded, tallies = _digests(found), {}
     for topic, digests in _digests((topic, data) for topic, _, data in traffic(*sent)).items():
         intact = (digests & recorded[topic]).total()
@@ -56,9 +57,10 @@ def tally(path: Path, sent: Sent, lossy_images: bool = False) -> dict[str, Tally
     return tallies
 
 
-def first_missing(path: Path, sent: Sent) -> int | None:
+def first_missing(path: Path, sent: Sent, is_lossy: bool = False) -> int | None:
     """Return the index in `traffic` of the first message that a file lacks, if it lacks any."""
-    recorded = _digests(_read(path, topics_of(sent.name)))
+    found = _read(path, topics_of(sent.name))
+    recorded = _digests(_with_originals(found, sent) if is_lossy else found)
     for index, (topic, _, data) in enumerate(traffic(*sent)):
         digest = hashlib.sha256(data).digest()
         if not recorded[topic][digest]:
@@ -102,18 +104,21 @@ def _digests(messages: Iterable[tuple[str, bytes]]) -> dict[str, Counter[bytes]]
     return digests
 
 
-def _with_original_images(
+def _with_originals(
     messages: Iterable[tuple[str, bytes]], sent: Sent
 ) -> Iterator[tuple[str, bytes]]:
-    """Replace each image by the one sent with its stamp, if the two are near."""
-    cameras = {s.topic.name: s for s in WORKLOADS[sent.name] if s.topic.is_image}
+    """Replace each image or cloud by the one sent with its stamp, if the two are near."""
+    senders = {s.topic.name: s for s in WORKLOADS[sent.name] if s.topic.is_bulky}
     for topic, data in messages:
-        if camera := cameras.get(topic):
-            image = decode(data, camera.topic.schema)
-            stamp_ns = header_stamp_ns(image)
-            index = round((stamp_ns - sent.start_ns) * camera.rate / NS_PER_S)
-            original = camera.payload(index, stamp_ns)
-            error = decode(original, camera.topic.schema)['data'].astype(np.int16) - image['data']
-            if np.abs(error).mean() < _MAX_MEAN_JPEG_ERROR:
-                data = original
+        if sender := senders.get(topic):
+            values = decode(data, sender.topic.schema)
+            stamp_ns = header_stamp_ns(values)
+            index = round((stamp_ns - sent.start_ns) * sender.rate / NS_PER_S)
+            original = sender.payload(index, stamp_ns)
+            ours, theirs = values['data'], decode(original, sender.topic.schema)['data']
+            if sender.topic.is_image:
+                is_near = np.abs(theirs.astype(np.int16) - ours).mean() < _MAX_MEAN_PIXEL_ERROR
+            else:
+                is_near = np.abs(theirs.view('<f4') - ours.view('<f4')).max() < _MAX_POINT_ERROR
+            data = original if is_near else data
         yield topic, data

@@ -175,27 +175,6 @@ def decode_cloud(content: Buffer) -> bytes:
     return message.tobytes()
 
 
-def cloud_head(content: Buffer) -> bytes:
-    """Return the bytes before the points of an encoded cloud, without unpacking those.
-
-    They end with the length of ``data``, and are empty if the message was no ``PointCloud2``.
-    FormatError if the content is damaged.
-    """
-    return _open(content)[0]
-
-
-def cloud_without_points(content: Buffer) -> bytes:
-    """Return an encoded cloud's message with empty ``data``, without unpacking the points.
-
-    Unlike `cloud_head` it can be decoded, and has ``is_dense``. FormatError if the content is
-    damaged, or the message was no ``PointCloud2``.
-    """
-    head, _, tail, _ = _open(content)
-    if not head:
-        raise FormatError(f'a message does not fit {POINT_CLOUD}')
-    return head[:-4] + bytes(4) + tail
-
-
 def round_cloud(payload: bytes, topic: Topic, resolution: float) -> bytes:
     """Return a serialised cloud with x, y and z rounded, and every other byte as it was.
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.image_files import image_values
+from skelarm_recording.messages.images import pixel_layout
 from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.model.selection import matches
@@ -35,6 +40,13 @@ def parse_throttle(items: Sequence[str]) -> list[tuple[str, float]]:
     return rates
 
 
+def _encoding_of(batch: Batch) -> str:
+    if is_standard(batch.topic, IMAGE):
+        with contextlib.suppress(FormatError):
+            return image_values(batch.payloads[0], batch.topic)['encoding']
+    return ''
+
+
 class Throttle:
     """Keeps a topic's first message of each period.
 
@@ -49,15 +61,20 @@ class Throttle:
         #: By rate: the stamps that were kept lately, and the topic that kept each.
         self._kept: defaultdict[float, dict[int, str]] = defaultdict(dict)
 
-    def rate_of(self, topic: str) -> float | None:
-        """Return a topic's rate. Of several that match, the last counts."""
-        return next((hz for pattern, hz in self._rates[::-1] if matches(topic, [pattern])), None)
+    def _rate_of(self, batch: Batch) -> float | None:
+        """Return the last rate that is for a topic's name, its type or its images' encoding."""
+        for pattern, rate in reversed(self._rates):
+            if matches(batch.topic.name, [pattern]) or pattern == batch.topic.type:
+                return rate
+            if pixel_layout(pattern) and pattern == _encoding_of(batch):
+                return rate
+        return None
 
     def apply(self, batches: list[Batch]) -> list[Batch]:
         """Return the messages to keep."""
         kept, throttled = [], []
         for batch in batches:
-            if (rate := self.rate_of(batch.topic.name)) and not is_video(batch):
+            if (rate := self._rate_of(batch)) and not is_video(batch):
                 is_stamped = batch.topic.schema.stamped
                 stamps = leading_times_ns(batch.payloads) if is_stamped else 0 * batch.receive_ns
                 throttled.append((batch, rate, stamps, self._firsts(batch, rate, stamps)))

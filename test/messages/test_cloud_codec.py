@@ -11,8 +11,6 @@ import pytest
 from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.cloud_codec import (
-    cloud_head,
-    cloud_without_points,
     decode_cloud,
     encode_cloud,
     is_encoded_cloud,
@@ -208,19 +206,6 @@ def test_any_payload_comes_back():
         assert len(round_trip(payload, 0.01)) == len(payload)
 
 
-def test_the_head_is_had_without_the_points():
-    points = scan(XYZI, 4, 5)
-    payload = serialise(points)
-    content = encode_cloud(payload, TOPIC, 0.001)
-    assert cloud_head(content) == payload[: payload.index(points.tobytes())]
-    assert cloud_without_points(content) == serialise(points, data=[])
-
-    malformed = encode_cloud(payload[:30], TOPIC, 0.001)
-    assert cloud_head(malformed) == b''
-    with pytest.raises(FormatError, match='does not fit'):
-        cloud_without_points(malformed)
-
-
 @pytest.mark.parametrize('resolution', [-0.001, 1e-12, 1e6, np.inf, np.nan])
 @pytest.mark.parametrize('function', [encode_cloud, round_cloud])
 def test_an_impossible_resolution_is_refused(function, resolution):
@@ -276,14 +261,13 @@ def with_checksum(content):
     return content[:5] + struct.pack('<I', zlib.crc32(content[9:])) + content[9:]
 
 
-@pytest.mark.parametrize('function', [decode_cloud, cloud_head])
-def test_every_changed_byte_and_every_cut_is_noticed(function):
+def test_every_changed_byte_and_every_cut_is_noticed():
     content = small_content()
     for place in range(len(content)):
         changed = content[:place] + bytes([content[place] ^ 0x10]) + content[place + 1 :]
         for damaged in (changed, content[:place]):
             with pytest.raises(FormatError):
-                function(damaged)
+                decode_cloud(damaged)
 
 
 @pytest.mark.filterwarnings('error')

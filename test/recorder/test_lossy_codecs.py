@@ -273,3 +273,13 @@ def test_a_latched_image_or_cloud_is_whole_in_every_part(tmp_path):
 def test_a_resolution_that_makes_no_sense_is_refused(tmp_path, resolution):
     with pytest.raises(ParameterError, match='cloud_resolution'):
         Rig(tmp_path, cloud_resolution=resolution)
+
+
+def test_throttle_chooses_by_type_or_encoding(tmp_path):
+    rig = Rig(tmp_path, throttle=('16UC1=2', 'sensor_msgs/msg/PointCloud2=5'))
+    for number in range(10):
+        drive(rig, [number], with_clouds=True)
+        rig.send('/far/image_raw', image(noise(number, (8, 8), np.uint16), '16UC1'))
+    run = rig.save()
+    counts = [run.log.count(name) for name in (CAMERA, '/points', '/far/image_raw')]
+    assert counts == [10, 5, 2]

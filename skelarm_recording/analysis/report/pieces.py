@@ -18,7 +18,12 @@ from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span
 from skelarm_recording.analysis.report.markup import note, table, tag
 from skelarm_recording.analysis.top_view.view import TopView
 from skelarm_recording.analysis.video import rendered
-from skelarm_recording.errors import FormatError, RecordingError, RecordingWarning
+from skelarm_recording.errors import (
+    FormatError,
+    MissingExtraError,
+    RecordingError,
+    RecordingWarning,
+)
 from skelarm_recording.messages.pictures import encode_picture
 from skelarm_recording.model.logs import LEVELS, LogLine
 from skelarm_recording.model.recording import Recording
@@ -150,7 +155,7 @@ def picture(camera: Camera, time: float, label: str = '') -> Element:
     caption = f'{label or camera.name} at {camera.times[index]:.3f} s'
     try:
         image = Image.fromarray(next(rendered(camera, [index])))
-    except FormatError as error:
+    except (FormatError, MissingExtraError) as error:
         return tag('figure', note(f'{caption} cannot be shown: {error}'))
     image.thumbnail(_PICTURE_SIZE)
     content = base64.b64encode(encode_picture(np.asarray(image), _JPEG_QUALITY)[1]).decode()

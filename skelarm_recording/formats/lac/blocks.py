@@ -62,12 +62,12 @@ def _stride_of(sizes: Sequence[int], stride: int) -> int:
     return max(sizes[0], 1) if sizes.count(sizes[0]) == len(sizes) else 1
 
 
-def best_stride(payloads: Sequence[bytes]) -> int:
+def best_stride(payloads: Sequence[bytes], others: Sequence[int] = ()) -> int:
     """Return the stride at which a sample of the messages compresses best."""
     sizes = list(map(len, payloads))
     sample = b''.join(payloads[: _TRIAL_BYTES // max(sizes[0], 1) + 1])[:_TRIAL_BYTES]
     return min(
-        (WHOLE_MESSAGE, 1, 4, 8),
+        (WHOLE_MESSAGE, 1, 4, 8, *others),
         key=lambda stride: len(zstd.compress(_shuffled(sample, _stride_of(sizes, stride)))),
     )
 

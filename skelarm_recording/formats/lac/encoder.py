@@ -164,7 +164,8 @@ class ArchiveEncoder:
             return
         batch = batch.where(~is_malformed)
         if not topic.is_image:
-            work = self._clouds if is_standard(topic, POINT_CLOUD) else self._block
+            is_rounded = is_standard(topic, POINT_CLOUD) and self._resolution(topic.name)
+            work = self._rounded_clouds if is_rounded else self._block
             yield from (self._job(work, spec, part) for part in split_into_blocks(batch))
             return
         if not spec.config:
@@ -192,13 +193,20 @@ class ArchiveEncoder:
     def _block(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
         count = self._blocks[spec.name]
         if count in _EARLY_TRIALS or not count % _TRIAL_INTERVAL:
-            self._strides[spec.name] = best_stride(batch.payloads)
+            is_cloud = is_standard(batch.topic, POINT_CLOUD)
+            points = [max(int(batch.columns['point_step',][0]), 1)] if is_cloud else []
+            self._strides[spec.name] = best_stride(batch.payloads, points)
         self._blocks[spec.name] += 1
         return _block_and_rows(spec, member, batch, self._strides.get(spec.name, 1), [])
 
-    def _clouds(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
-        # What was rounded before stays as it is, and packs as small as it did then.
-        resolution = self._manifest.metadata.lossy.get(spec.name, {}).get('resolution', 0.0)
+    def _resolution(self, name: str) -> float:
+        """What was rounded before stays as it is, and so packs as small as it did then."""
+        return self._manifest.metadata.lossy.get(name, {}).get('resolution', 0.0)
+
+    def _rounded_clouds(
+        self, spec: TableSpec, member: str, batch: Batch, _: object
+    ) -> EncodingResult:
+        resolution = self._resolution(spec.name)
         batch = batch.take(range(len(batch)))
         for row in np.flatnonzero(~batch.has(MessageFlag.ENCODED)).tolist():
             batch.payloads[row] = pack_cloud(batch.payloads[row], batch.topic, resolution)
@@ -315,7 +323,8 @@ def table_rows(spec: TableSpec, batch: Batch, file_names: list[str]) -> Encoding
     if not len(in_csv):
         return EncodingResult()
     try:
-        points = ['data'] if batch.topic.type == POINT_CLOUD else []
+        is_packed = batch.topic.type == POINT_CLOUD and batch.has(MessageFlag.ENCODED).any()
+        points = ['data'] if is_packed else []
         columns = table_columns(batch, spec, file_names, nested_columns(batch.topic) + points)
         text = csv_rows(columns, in_csv)
     except Exception as error:  # The rows are a view of the messages, and must cost none.
