@@ -9,6 +9,8 @@
     # Each distinct error fires. One that repeats, whatever its numbers, fires once.
     snapshot_on: ["rosout.level >= 40"]
     snapshot_after: 10.0
-    all: true
-    # The ring holds images raw, so fewer of them spare the disk.
-    throttle: ["*/image_raw=2"]
+    # Colour and grey cameras as video, which needs PyAV; point clouds to the millimetre.
+    image_format: "h264"
+    cloud_resolution: 0.001
+    # Depth stays exact, and would be nearly all that is written, so 3 images a second are kept.
+    throttle: ["16UC1=3", "32FC1=3"]

@@ -45,7 +45,7 @@ def test_ros_reads_the_defaults_from_the_file_of_a_node(project, ros_domain, nod
 
 def test_ros_reads_the_black_box_example(project, ros_domain):
     settings = read_by_ros(project / 'config' / 'black_box.yaml', 'recorder')
-    assert (settings.black_box, settings.all, settings.rate) == (60.0, True, 7.0)
+    assert (settings.black_box, settings.image_format, settings.rate) == (60.0, 'h264', 7.0)
 
 
 def test_the_manifest_has_the_version_of_the_code(project):

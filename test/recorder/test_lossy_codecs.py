@@ -1,6 +1,8 @@
 """``image_format: h264`` and ``cloud_resolution``: what they lose, and all that they keep."""
 
+import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from support.footage import number_of, picture, played, psnr
 from support.rig import Rig, health, image, joints, noise, same
 
 from skelarm_recording import FormatError, ParameterError, open_recording
+from skelarm_recording.errors import MissingExtraError
 from skelarm_recording.recorder import encoding
 
 CAMERA = '/image_raw'
@@ -283,3 +286,42 @@ def test_throttle_chooses_by_type_or_encoding(tmp_path):
     run = rig.save()
     counts = [run.log.count(name) for name in (CAMERA, '/points', '/far/image_raw')]
     assert counts == [10, 5, 2]
+
+
+def test_the_first_archive_with_both_codecs_opens_whole(project):
+    with open_recording(project / 'test' / 'golden' / 'lossy_archive_v3.lac') as run:
+        assert numbers(run.camera(CAMERA)) == [0, 1, 2]
+        assert next(run.messages(CAMERA)).values['encoding'] == 'bgr8'
+        assert_rounded(run.cloud('/points')[2], points(2))
+
+
+def test_a_camera_that_freezes_is_found_although_its_packets_differ(tmp_path, run_cli):
+    def noisy(number):
+        return picture(0) + noise(min(number, 60), (64, 96, 3)) // 64
+
+    rig = Rig(tmp_path, image_format='h264')
+    for number in range(100):
+        drive(rig, [number], shown=noisy)
+        twist = {'linear': {'x': 0.5, 'y': 0, 'z': 0}, 'angular': dict.fromkeys('xyz', 0)}
+        pose = {'x': number / 20, 'y': 0, 'z': 0}, {'x': 0, 'y': 0, 'z': 0, 'w': 1}
+        odometry = {
+            'pose': {'pose': dict(zip(('position', 'orientation'), pose, strict=True))},
+            'twist': {'twist': twist},
+        }
+        rig.send('/odom', {k: {**v, 'covariance': np.zeros(36)} for k, v in odometry.items()})
+    rig.save()
+    (finding,) = json.loads(run_cli('report', tmp_path / 'run.lac', '--json').out)['findings']
+    assert (finding['kind'], finding['subject']) == ('frozen', CAMERA)
+    assert finding['time'] == pytest.approx(6, abs=0.5)
+
+
+def test_without_pyav_the_recorder_says_what_to_install_and_a_report_is_still_made(
+    project, tmp_path, monkeypatch, run_cli
+):
+    monkeypatch.setitem(sys.modules, 'av', None)
+    with pytest.raises(MissingExtraError, match=r"pip install '\.\[video\]'"):
+        Rig(tmp_path, image_format='h264')
+    assert list(tmp_path.iterdir()) == []
+    archive = project / 'test' / 'golden' / 'lossy_archive_v3.lac'
+    assert run_cli('report', archive, '-o', tmp_path / 'page.html').code == 0
+    assert '[video]' in (tmp_path / 'page.html').read_text()

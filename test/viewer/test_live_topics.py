@@ -170,3 +170,14 @@ def test_every_kind_of_command_gives_targets_by_name(command):
 def test_a_message_that_commands_no_joints_is_refused(command, cause):
     with pytest.raises(FormatError, match=cause):
         JointTargets().update(command, 0, ['a', 'b'])
+
+
+def test_a_video_stream_is_shown_from_its_first_key_frame(live):
+    from support.footage import number_of, packets
+
+    for number, packet in packets('h264')[3:]:
+        values = {'header': make_header(0), 'format': 'h264', 'data': np.frombuffer(packet, 'u1')}
+        send(live, number - 3, {'/eye/compressed': values})
+    assert not live.image(Query({'camera': '/eye/compressed', 'time': '0.5'})).body
+    reply = live.image(Query({'camera': '/eye/compressed', 'time': '2.05'}))
+    assert number_of(np.array(Image.open(io.BytesIO(reply.body)))) in (22, 23)

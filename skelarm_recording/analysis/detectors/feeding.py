@@ -42,7 +42,7 @@ def _feed_samples(recording: Recording, watched: Watched, step_ns: int) -> None:
     """A log decodes an image only when its data is asked for."""
     received_ns: list[int] = []
     last_step = None
-    for message in recording.log.read([watched.topic.name]):
+    for message in (recording.recorded_log or recording.log).read([watched.topic.name]):
         if len(received_ns) == BATCH_MESSAGES:
             watched.add_arrivals(np.array(received_ns))
             received_ns.clear()

@@ -185,6 +185,9 @@ class Verdicts:
         joints = np.any(moves, axis=0) if moves else None
         checked, left, sampled = [], [], []
         for name, own in self._steady.items():
+            if own.is_video and not own.topic.is_encoded_images:  # Equal pictures differ in it.
+                left.append(name)
+                continue
             if not own.repeats:
                 continue
             yield from own.repeats.findings(base, joints)

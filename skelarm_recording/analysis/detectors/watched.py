@@ -19,6 +19,7 @@ from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.model.logs import DIAGNOSTICS
 from skelarm_recording.sampling.habits import Habit, habit_of
 
@@ -35,6 +36,7 @@ class Watched:
     def __init__(self, topic: Topic, slices: Slices, start_ns: int) -> None:
         self.topic = topic
         self.damage = ''
+        self.is_video = topic.is_video
         self.arrivals = Arrivals()
         has_stamps = topic.schema.stamped and habit_of(topic) is not Habit.ON_DEMAND
         self.stamps = StampAges(topic.name, slices, start_ns) if has_stamps else None
@@ -61,6 +63,7 @@ class Watched:
 
     def add_content(self, batch: Batch) -> None:
         """Take the next messages, or a sample of them."""
+        self.is_video |= is_video(batch)
         if self.stamps:
             self.stamps.add(batch)
         if self._readers and len(fields := Fields(batch, self._start_ns)):
