@@ -53,7 +53,7 @@ class Picture(NamedTuple):
         pixel_format, pixel_bytes = PIXEL_FORMATS[note.encoding]
         if note.width > self.frame.width or note.height > self.frame.height:
             raise FormatError('it is damaged (a picture is smaller than it says)')
-        rows = plane_rows(self.frame.reformat(format=pixel_format))
+        rows = plane_rows(self._converted(pixel_format))
         return image_message(self.payload, note, rows[: note.height, : note.width * pixel_bytes])
 
     def pixels(self) -> tuple[np.ndarray, str]:
@@ -64,8 +64,14 @@ class Picture(NamedTuple):
         if self.frame is None:
             raise FormatError('its format is no video codec')
         if self.frame.format.name == 'gray' or _is_grey(decode(self.payload, self.topic.schema)):
-            return self.frame.to_ndarray(format='gray').copy(), 'mono8'
-        return self.frame.to_ndarray(format='rgb24').copy(), 'rgb8'
+            return self._converted('gray').to_ndarray().copy(), 'mono8'
+        return self._converted('rgb24').to_ndarray().copy(), 'rgb8'
+
+    def _converted(self, pixel_format: str) -> Any:
+        """A frame's own converter must not be used by two threads at once, so this has another."""
+        from av.video.reformatter import VideoReformatter
+
+        return VideoReformatter().reformat(self.frame, format=pixel_format)
 
 
 def _is_grey(values: Values) -> bool:

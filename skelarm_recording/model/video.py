@@ -14,7 +14,7 @@ from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.video_decoding import VideoReader
 from skelarm_recording.messages.video_encoding import ImageNote, image_topic
 from skelarm_recording.messages.video_lead_in import readable_packet
-from skelarm_recording.model.streams import Camera, Stream
+from skelarm_recording.model.streams import Camera, ListTable, Stream, Table
 
 
 class VideoCamera(Camera):
@@ -69,6 +69,15 @@ class VideoCamera(Camera):
     @property
     def info(self) -> dict[str, Any] | None:
         return getattr(self._messages, 'info', None)
+
+    @property
+    def table(self) -> Table:
+        """A row for each picture, as an archive has for other cameras. It names no files."""
+        return ListTable(('frame', 'enable'), [(frame, True) for frame in self.frames.tolist()])
+
+    def row(self, index: int) -> dict[str, Any]:
+        """Return a picture's row of `table`."""
+        return {'frame': int(self.frames[index]), 'enable': True}
 
     def _pixels(self, index: int) -> tuple[np.ndarray, str]:
         return self._reader.picture(self._message_at(index + self.skipped)).pixels()

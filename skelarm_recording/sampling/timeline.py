@@ -16,6 +16,7 @@ import numpy as np
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_packets import may_be_video
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockSegment, ClockSegmenter
 from skelarm_recording.sampling.frameless import FramelessSampler
@@ -132,7 +133,7 @@ class Timeline:
         arrivals: dict[str, list[int]] = {}
         for batch in self.waiting:
             is_new = ~batch.has(MessageFlag.STORED)
-            if self._carried and batch.topic.latched:
+            if self._carried and (batch.topic.latched or may_be_video(batch.topic)):
                 is_new &= ~np.isin(batch.arrival, self._carried)
             arrivals.setdefault(batch.topic.name, []).extend(batch.arrival[is_new].tolist())
         return arrivals

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from support.footage import number_of, picture, played, psnr
 from support.rig import Rig, health, image, joints, noise, same
 
-from skelarm_recording import FormatError, ParameterError, open_recording
+from skelarm_recording import FormatError, ParameterError, lac, open_recording
 from skelarm_recording.errors import MissingExtraError
 from skelarm_recording.recorder import encoding
 
@@ -295,6 +295,12 @@ def test_the_first_archive_with_both_codecs_opens_whole(project):
         assert_rounded(run.cloud('/points')[2], points(2))
 
 
+def test_the_readers_of_lac_data_give_its_pictures(project):
+    reader = lac.CameraDataReader(project / 'test' / 'golden' / 'lossy_archive_v3.lac')
+    assert number_of(reader.get_image(CAMERA, 5)) == 1
+    assert reader.get_frame(CAMERA, 7, use_previous_frame=True)['frame'] == 5
+
+
 def test_a_camera_that_freezes_is_found_although_its_packets_differ(tmp_path, run_cli):
     def noisy(number):
         return picture(0) + noise(min(number, 60), (64, 96, 3)) // 64
@@ -325,3 +331,21 @@ def test_without_pyav_the_recorder_says_what_to_install_and_a_report_is_still_ma
     archive = project / 'test' / 'golden' / 'lossy_archive_v3.lac'
     assert run_cli('report', archive, '-o', tmp_path / 'page.html').code == 0
     assert '[video]' in (tmp_path / 'page.html').read_text()
+
+
+def test_pictures_go_on_across_a_jump_of_the_clock_and_a_kill_after_it(tmp_path, run_cli):
+    rig = Rig(tmp_path / 'live', image_format='h264')
+    drive(rig, range(700, 710), shown=lambda number: picture(number - 700))
+    rig.settle()
+    drive(rig, range(1), shown=lambda number: picture(number + 10))
+    rig.settle()
+    drive(rig, range(1, 12), shown=lambda number: picture(number + 10))
+    rig.settle()
+    shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
+    rig.recorder.stop()()
+    assert run_cli('recover', tmp_path / 'killed').code == 0
+    for folder in ('live', 'killed'):
+        run = open_recording(tmp_path / folder / 'run')
+        assert numbers(run.camera(CAMERA)) == list(range(22))
+        assert np.all(np.diff(run.camera(CAMERA).times) > 0)
+        assert run.metadata.health['problems'] == []
