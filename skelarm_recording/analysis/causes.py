@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from skelarm_recording.analysis.evidence import Finding, listed
 
 #: Findings that begin within this many seconds of each other began together.
@@ -43,7 +45,11 @@ def condensed(findings: Sequence[Finding], topic_of: dict[str, str]) -> list[Fin
 
 
 def _explains(fault: Finding, other: Finding, topic_of: dict[str, str]) -> bool:
-    if not fault.time - _TOGETHER_S <= other.time <= fault.end + _TOGETHER_S:
+    slack = _TOGETHER_S
+    if fault.kind == 'stamps' and other.kind == 'tracking' and fault.trace:
+        # Joints are compared at their stamps, which are off by up to their greatest age.
+        slack += np.nanmax(np.abs(fault.trace.values), initial=0)
+    if not fault.time - slack <= other.time <= fault.end + slack:
         return False
     if other.kind == 'tracking':
         return topic_of.get(other.channels[0]) == fault.subject

@@ -121,9 +121,10 @@ def _read(run: RunSeries, followers: Sequence[_Follower]) -> None:
     first = 0.0 if recording.recorded_log else float(recording.times.min(initial=0))
     inner = np.arange(first, first + recording.duration(), _WINDOW_S)[1:].tolist()
     for start, end in zip([-math.inf, *inner], [*inner, math.inf], strict=True):
-        lines = run.lines(names, start, end)
+        lines = run.lines(names, start, end + MAX_LAG_S)
         for own in followers:
-            own.add(lines[own.joint.column], lines[own.target])
+            times, positions, _ = lines[own.joint.column]
+            own.add(Line(times[times < end], positions[times < end]), lines[own.target])
 
 
 def _is_followed(followers: Sequence[_Follower]) -> bool:
@@ -188,7 +189,7 @@ class _Follower:
         return high - low >= _FOLLOWED_TOLERANCES * self._tolerance
 
     def add(self, positions: Line, targets: Line) -> None:
-        """Take the values of the next window."""
+        """Take the positions of the next window, and its targets up to `MAX_LAG_S` later."""
         known = len(self._positions.times)
         positions = _continued(self._positions, positions)
         targets = _continued(self._targets, targets)
@@ -201,29 +202,46 @@ class _Follower:
             first = positions.times.searchsorted(targets.times[0] + MAX_LAG_S - 1e-9)
             if max(known, first) < len(positions.times):
                 self._compare(positions, targets, max(known, int(first)))
-        self._positions = _tail(positions)
-        self._targets = _tail(targets)
+        self._positions = _tail(positions, MAX_LAG_S)
+        self._targets = _tail(targets, 3 * MAX_LAG_S)
 
     def _compare(self, positions: Line, targets: Line, first: int) -> None:
         self.is_checked = True
         times = positions.times[first:]
-        latest = targets.times.searchsorted(times, 'right') - 1
-        wanted = targets.values[latest]
+        wanted = targets.values[_held_at(targets, times)]
         errors = self._errors(positions.values[first:], wanted)
         rows = np.flatnonzero(np.abs(errors) > self._tolerance)
-        earliest = (targets.times.searchsorted(times[rows] - MAX_LAG_S, 'right') - 1).clip(0)
-        low, high = _ranges(targets.values, earliest, latest[rows] + 1)
-        values = wanted[rows] + errors[rows]
-        is_off = np.fmax(low - values, values - high) > self._tolerance
-        # A goal that stands still may be far away, and it takes a joint a while to get there.
-        before = (positions.times.searchsorted(times[rows] - MAX_LAG_S, 'right') - 1).clip(0)
-        progress = np.abs(self._errors(positions.values[before], wanted[rows])) - abs(errors[rows])
-        rows = rows[is_off & ~((low == high) & (progress > _CLOSING_IN * self._tolerance))]
-
+        rows = rows[self._is_off(targets, times[rows], wanted[rows] + errors[rows])]
         self.has_followed |= self._travels_between(times, wanted + errors, rows)
+        rows = rows[~self._is_under_way(positions, targets, times[rows], errors[rows])]
         if len(rows):
             for span in np.split(rows, np.flatnonzero(np.diff(times[rows]) > MERGE_S) + 1):
                 self._note(times[span], np.abs(errors[span]))
+
+    def _is_off(self, targets: Line, times: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Tell which values are far from all recent targets, and from one that is just coming.
+
+        A joint is ahead of the last recorded target where the recorder has missed some.
+        """
+        lasts = np.minimum(_held_at(targets, times) + 1, _held_at(targets, times + MAX_LAG_S))
+        low, high = _ranges(targets.values, _held_at(targets, times - MAX_LAG_S), lasts + 1)
+        return np.fmax(low - values, values - high) > self._tolerance
+
+    def _is_under_way(
+        self, positions: Line, targets: Line, times: np.ndarray, errors: np.ndarray
+    ) -> np.ndarray:
+        """Tell where a joint closes in on a goal that stands still, or turns to a new one."""
+        latest = _held_at(targets, times)
+        goals = targets.values[latest]
+        errors_before = self._errors(
+            positions.values[_held_at(positions, times - MAX_LAG_S)], goals
+        )
+        least = _CLOSING_IN * self._tolerance
+        low, high = _ranges(targets.values, _held_at(targets, times - MAX_LAG_S), latest + 1)
+        closes_in = (low == high) & (np.abs(errors_before) - np.abs(errors) > least)
+        steps = np.cumsum(np.abs(np.diff(targets.values, prepend=np.nan)) > self._tolerance)
+        is_new_goal = steps[latest] > steps[_held_at(targets, times - 2 * MAX_LAG_S)]
+        return closes_in | (is_new_goal & (np.abs(errors_before - errors) > least))
 
     def _travels_between(self, times: np.ndarray, values: np.ndarray, off: np.ndarray) -> bool:
         """Tell whether it goes far enough, for long enough, between the rows where it is `off`."""
@@ -266,16 +284,21 @@ def _may_wrap(model: JointModel | None) -> bool:
 
 
 def _continued(earlier: Line, line: Line) -> Line:
-    is_known = np.isfinite(line.values)
+    is_known = np.isfinite(line.values) & (line.times > earlier.times.max(initial=-math.inf))
     times = np.append(earlier.times, line.times[is_known])
     return Line(times, np.append(earlier.values, line.values[is_known]))
 
 
-def _tail(line: Line) -> Line:
+def _held_at(line: Line, times: np.ndarray) -> np.ndarray:
+    """Return the row of the latest value at each time, or else the first."""
+    return (line.times.searchsorted(times, 'right') - 1).clip(0)
+
+
+def _tail(line: Line, seconds: float) -> Line:
     """Return what the next window needs of this one."""
     if not len(line.times):
         return line
-    first = max(int(line.times.searchsorted(line.times[-1] - MAX_LAG_S)) - 1, 0)
+    first = max(int(line.times.searchsorted(line.times[-1] - seconds)) - 1, 0)
     return Line(line.times[first:].copy(), line.values[first:].copy())
 
 

@@ -96,7 +96,7 @@ def plot_window(
     """Choose the points to draw on `width` pixels, keeping spikes and gaps of one sample."""
     # One row beyond each edge lets the line run to the border.
     first = max(int(np.searchsorted(times, start, 'right')) - 1, 0)
-    rows = slice(first, int(np.searchsorted(times, end, 'left')) + 1)
+    rows = slice(first, max(int(np.searchsorted(times, end, 'left')), first) + 1)
     times, breaks = times[rows], breaks[rows].copy()
     breaks[-1:] = False
     if len(times) <= 3 * width:

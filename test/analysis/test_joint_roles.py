@@ -110,6 +110,27 @@ def test_a_joint_has_time_to_reach_a_far_goal(tmp_path, reached, kinds):
     assert [each.kind for each in found_in(path).items] == kinds
 
 
+def test_a_joint_may_be_given_a_new_goal_on_its_way(tmp_path):
+    def goal(time):
+        return {'name': ['elbow'], 'position': [{0: 0, 2: 3, 3: 2}[time]]}
+
+    def travelling(time):
+        return {'name': ['elbow'], 'position': [np.clip(time - 2, 0, 2)]}
+
+    path = bag_of(tmp_path, {'/joint_states': (TIMES, travelling), '/goal': ([0, 2, 3], goal)})
+    found = found_in(path)
+    assert found.items == [] and found.is_checked('tracking')
+
+
+def test_targets_that_the_recorder_missed_are_no_tracking_error(tmp_path):
+    def ramp(time):
+        return {'name': ['elbow'], 'position': [time]}
+
+    heard = np.delete(TIMES, range(50, 55))
+    found = found_in(bag_of(tmp_path, {'/joint_states': (TIMES, ramp), '/cmd': (heard, ramp)}))
+    assert found.items == [] and found.is_checked('tracking')
+
+
 def test_limits_hold_for_a_state_of_any_name_and_not_for_its_command(tmp_path):
     path = bag_of(tmp_path, {'/arm/now': (TIMES[:215], measured), '/b': (TIMES[:215], commanded)})
     (found,) = found_in(path, robot=load_urdf(URDF)).items
