@@ -6,16 +6,34 @@
   ros__parameters:
     # Path prefix of the files, or a folder to put them in.
     output: "."
-    # The files to write: any of sklog, lac and mcap.
+    # The files to write: any of sklog, lac, and mcap or bag (a rosbag2 folder).
     formats: ["sklog", "lac"]
+    # none or zstd, for the chunks of mcap or bag.
+    compression: none
     # Frames per second; 0 makes a frame of every joint message.
     rate: 50.0
     # Names and globs; none means every topic, and one transport of each camera or cloud.
     topics: []
     # Also record hidden topics, and every transport.
     all: false
+    # Record the topics and services that have this regular expression in their name.
+    regex: ""
+    # Record the topics of these types.
+    topic_types: []
+    # Record every topic that is not hidden, in every transport.
+    all_topics: false
+    # Record the calls of every service that reports them.
+    all_services: false
+    # Record the topics of every action.
+    all_actions: false
+    # Do not pass over hidden topics.
+    include_hidden_topics: false
     # Names and globs to leave out.
     exclude: []
+    # Leave out what has this regular expression in its name.
+    exclude_regex: ""
+    # Leave out the topics of these types.
+    exclude_topic_types: []
     # The JointState topics that merge into q, dq and tau.
     joint_topics: ["*/joint_states"]
     # A URDF or skelarm skeleton file to embed.
@@ -88,3 +106,7 @@
     actions: []
     # Store the nodes' parameters, without their secrets.
     node_parameters: true
+    # Take keys from the terminal.
+    keyboard: true
+    # Offer rosbag2's services under this name; empty is off.
+    rosbag2_name: rosbag2_recorder

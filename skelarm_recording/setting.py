@@ -11,9 +11,9 @@ from typing import Any
 _TOKEN = re.compile(r"""(?<!\w)(?:"[^"]*"|'[^']*')|.""", re.S)
 
 
-def setting(default: Any, help: str, metavar: str | None = None, **flag: str) -> Any:
-    """Return the field. `metavar` and ``short`` are for its flag."""
-    return dataclasses.field(default=default, metadata={'help': help, 'metavar': metavar, **flag})
+def setting(default: Any, help: str, metavar: str | None = None) -> Any:
+    """Return the field. `metavar` is for its flag."""
+    return dataclasses.field(default=default, metadata={'help': help, 'metavar': metavar})
 
 
 def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:

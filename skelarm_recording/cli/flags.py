@@ -18,7 +18,7 @@ def add_flags(
 ) -> None:
     """Add ``--field-name`` for each field. A list takes words, commas, or the flag repeated.
 
-    A field's metadata gives its ``help``, and may give a ``metavar`` and a ``short`` flag.
+    A field's metadata gives its ``help``, and may give a ``metavar``.
     `short_forms` has further names, by the long flag.
     """
     for field in dataclasses.fields(settings_class):
@@ -36,9 +36,7 @@ def add_flags(
             shown = ' '.join(default) if isinstance(default, tuple) else default
             text += f' (default: {"on" if shown is True else shown})'
         long = '--' + field.name.replace('_', '-')
-        flags = filter(
-            None, [field.metadata.get('short'), *(short_forms or {}).get(long, ()), long]
-        )
+        flags = [*(short_forms or {}).get(long, ()), long]
         parser.add_argument(*flags, default=None, help=text.replace('%', '%%'), **options)
 
 

@@ -9,6 +9,10 @@ from typing import Any
 
 from skelarm_recording.analysis.summary import TREE_ENDS_S, summarise
 from skelarm_recording.cli.printing import print_lines
+from skelarm_recording.cli.rosbag2.tables import INFO
+from skelarm_recording.cli.rosbag2.translation import add_table, translate
+from skelarm_recording.cli.topic_list import topic_lines, topic_names
+from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.codecs import describe_loss
 from skelarm_recording.model.labels import labels_text
 from skelarm_recording.reading.opening import open_recording
@@ -22,19 +26,30 @@ _MAX_CHANNELS, _MAX_COLUMNS, _MAX_MARKS, _MAX_FRAMES = 40, 8, 20, 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the file and ``--json``."""
+    """Add the file, ``--json``, and the flags of ``ros2 bag info``."""
     parser.add_argument('file', metavar='FILE', help='a recording of any format')
     parser.add_argument('--json', action='store_true', help='print all of it as JSON')
+    add_table(parser, INFO)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the description."""
+    command = translate(INFO, arguments, {})
+    order = command.settings.get('order', 'name')
+    names_only = command.settings.get('names_only') and not command.settings.get('lists_topics')
+    if arguments.json and command.settings:
+        raise ParameterError('--json has all of it, so it takes no -t, -v or --sort')
+    command.print_notes()
     with open_recording(arguments.file) as recording:
+        if names_only:
+            print_lines(topic_names(recording, order))
+            return 0
         summary = summarise(recording)
+        topics = list(topic_lines(recording, order)) if command.settings else []
     if arguments.json:
         print(json.dumps(summary, indent=2, allow_nan=False))
     else:
-        print_lines(_lines(summary))
+        print_lines([*_lines(summary), *topics])
     return 0
 
 

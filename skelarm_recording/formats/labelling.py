@@ -122,6 +122,7 @@ def finish_labelling(files: Sequence[Path]) -> None:
 
     The caller holds the lock of their folder. WriteError if the change cannot be finished.
     """
+    files = [_holder_of_labels(path) for path in files]
     record = _pending_path(files[0])
     pending = _read_pending(record)
     named = {record.with_name(name): identity for name, identity in pending.files.items()}
@@ -279,10 +280,12 @@ def _open_bag_folder(folder: Path) -> _Opened:
 
 
 def _open_mcap(path: Path) -> _Opened | None:
+    if not McapWriter.has_written(path):
+        return None
     file = McapFile(path)
     for _ in file.chunks():
         pass
-    if file.damage or not McapWriter.has_written(path):
+    if file.damage:
         return None
     metadata = read_note(file.note)
 

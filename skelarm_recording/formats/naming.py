@@ -8,17 +8,20 @@ import re
 import socket
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
 from skelarm_recording.errors import WriteError
+from skelarm_recording.formats.bag.layout import is_bag_folder
 from skelarm_recording.formats.registry import FORMATS, named_format
 
 #: The ending of the folder in which a recording lies until it is finished.
 UNFINISHED = '.unfinished'
-#: The formats that the recorder writes.
+#: The files that the recorder writes.
 ENDINGS = {name: FORMATS[name].ending for name in ('sklog', 'lac', 'mcap')}
+#: The format in which its MCAP files go into a rosbag2 folder.
+BAG_FOLDER = 'bag'
 #: A later part's number, and the count that is added if that name was taken.
 _PART = re.compile(r'(-part\d+(_\d+)?)+$')
 DEFAULT_FORMATS = ('sklog', 'lac')
@@ -44,20 +47,51 @@ def unfinished_folder(path: Path) -> Path:
 
 
 def outputs_of(prefix: Path, formats: Iterable[str]) -> dict[str, Path]:
-    """Return the file of each format."""
-    return {kind: with_ending(prefix, ENDINGS[kind]) for kind in formats}
+    """Return the file of each format. For a bag folder that is ``mcap``, with no ending."""
+    outputs = {}
+    for kind in formats:
+        if kind == BAG_FOLDER:
+            outputs['mcap'] = prefix
+        else:
+            outputs[kind] = with_ending(prefix, ENDINGS[kind])
+    return outputs
 
 
-def _numbered(prefix: Path, endings: Iterable[str]) -> Path:
-    names = (with_ending(prefix, f'_{n}' if n > 1 else '') for n in itertools.count(1))
-    return next(
-        name for name in names if not any(os.path.lexists(with_ending(name, e)) for e in endings)
+def formats_of(outputs: Mapping[str, Path]) -> tuple[str, ...]:
+    """Return the formats that `outputs_of` made these of."""
+    return tuple(
+        BAG_FOLDER if kind == 'mcap' and not split_ending(path)[1] else kind
+        for kind, path in outputs.items()
     )
+
+
+def bag_folder_of(prefix: Path, part: int) -> Path:
+    """Return the bag folder that a part goes into: ``run``, for ``run`` and ``run-part2``."""
+    return prefix.with_name(re.sub(rf'(?<=.)-part{part}(_\d+)?$', '', prefix.name))
+
+
+def destinations(outputs: Mapping[str, Path], part: int) -> list[Path]:
+    """Return the files and any bag folder that a part will be in."""
+    return [
+        bag_folder_of(path, part) if kind == BAG_FOLDER else path
+        for kind, path in zip(formats_of(outputs), outputs.values(), strict=True)
+    ]
+
+
+def _numbered(prefix: Path) -> Iterator[Path]:
+    return (with_ending(prefix, f'_{n}' if n > 1 else '') for n in itertools.count(1))
+
+
+def _is_taken(prefix: Path, endings: Iterable[str]) -> bool:
+    return any(os.path.lexists(with_ending(prefix, ending)) for ending in endings)
 
 
 def free_prefix(prefix: Path) -> Path:
     """Return `prefix`, or else ``prefix_2`` and so on, that no recording has."""
-    return _numbered(prefix, (*ENDINGS.values(), UNFINISHED))
+    endings = (*ENDINGS.values(), UNFINISHED)
+    return next(
+        name for name in _numbered(prefix) if not (_is_taken(name, endings) or is_bag_folder(name))
+    )
 
 
 def free_path(path: Path) -> Path:
@@ -65,12 +99,18 @@ def free_path(path: Path) -> Path:
     prefix, ending = split_ending(path)
     if not ending:
         prefix, ending = path.with_name(path.stem), path.suffix
-    return with_ending(_numbered(prefix, (ending, UNFINISHED, ending + UNFINISHED)), ending)
+    endings = (ending, UNFINISHED, ending + UNFINISHED)
+    free = next(name for name in _numbered(prefix) if not _is_taken(name, endings))
+    return with_ending(free, ending)
 
 
 def is_folder(output: str) -> bool:
-    """Return whether `output` names a folder, not a prefix."""
-    return output.endswith('/') or Path(output or '.').expanduser().is_dir()
+    """Return whether `output` names a folder to put recordings in, and not a prefix or a bag."""
+    path = Path(output or '.').expanduser()
+    if path.name not in ('', '..') and path.is_dir():
+        # A bag is unfinished while its first file moves in.
+        return not (unfinished_folder(path).exists() or is_bag_folder(path))
+    return output.endswith('/') or path.is_dir()
 
 
 def require_writable(folder: Path) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError, RecordingError, WriteError, is_for_lack_of_room
 from skelarm_recording.files import atomic_output, move_into_place, sync
+from skelarm_recording.formats.bag import bag_folder
 from skelarm_recording.formats.lac.packing import compress, decompress
 from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.naming import free_path
@@ -108,20 +109,37 @@ def finished_files(folder: Path) -> dict[Path, Path]:
         stored = read_note(folder / FINISHED)
     except FormatError as error:
         raise FormatError(f'{folder}: {error}; its other files are whole') from error
-    if not all(is_file_name(part) for own in stored for part in (*own.split('/'), stored[own])):
+    steps = [step for own in stored for step in own.split('/')]
+    for name in stored.values():  # A bag's file is named along with its folder.
+        steps += name.split('/', 1) if isinstance(name, str) else [name]
+    if not all(map(is_file_name, steps)):
         raise FormatError(f'{folder} names files outside its own folder')
     return {folder / own: folder.parent / name for own, name in stored.items()}
 
 
 def hand_out(folder: Path, overwrite: bool = False) -> list[Path]:
     """Move out the files that were declared finished, and return their paths. It can be rerun."""
-    return [
-        move_finished(own, target, overwrite) for own, target in finished_files(folder).items()
-    ]
+    return move_out(folder, finished_files(folder), overwrite)
+
+
+def move_out(folder: Path, targets: Mapping[Path, Path], overwrite: bool = False) -> list[Path]:
+    """Move a folder's finished files. Return their paths, or that of the bag that took one."""
+    paths = []
+    for own, target in targets.items():
+        if target.parent == folder.parent:
+            paths.append(move_finished(own, target, overwrite))
+        elif own.exists():
+            paths.append(bag_folder.add_part(own, target.parent))
+        else:  # Cut short after the move.
+            bag_folder.describe_folder(target.parent)
+            paths.append(target.parent)
+    return paths
 
 
 def move_finished(source: Path, target: Path, overwrite: bool = False) -> Path:
-    """Move a finished file out, under another name if need be, and return where it is."""
+    """Move a finished file or bag, under another name if need be, and return where it is."""
+    if source.is_dir():
+        return bag_folder.move_bag(source, target)
     if source.exists():
         if target.exists() and target.samefile(source):  # Cut short between link and unlink.
             source.unlink()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -28,6 +29,23 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
         pattern in (name, bare) or fnmatchcase('/' + bare, pattern) or fnmatchcase(bare, pattern)
         for pattern in patterns
     )
+
+
+def check_regex(parameter: str, text: str) -> None:
+    """Raise ParameterError unless a parameter's text is a regular expression."""
+    try:
+        re.compile(text)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ParameterError(f'{parameter} is not a regular expression: {error}') from error
+
+
+def regex_advice(parameter: str, pattern: str) -> str:
+    """Return what to do if an item of ``topics`` or ``exclude`` is a regular expression, or ''."""
+    flag = {'topics': '--regex', 'exclude': '--exclude-regex'}.get(parameter)
+    # No topic has these characters, and no glob gives them a meaning outside its brackets.
+    if flag and re.search(r'[.^$|+()\\]', re.sub(r'\[.+?\]', '', pattern)):
+        return f'{parameter} takes names and globs; for a regular expression, use {flag}'
+    return ''
 
 
 def qos_overrides(items: Iterable[str], topic: str) -> dict[str, bool]:

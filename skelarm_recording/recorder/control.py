@@ -9,6 +9,7 @@ from typing import Any
 
 from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.video_encoding import require_encoder
@@ -302,7 +303,7 @@ class Recorder:
         """Delete the running episode, or else the one that was saved last."""
         if self.queue is None and self._last_episode:
             for path in self._last_episode:
-                path.unlink(missing_ok=True)
+                delete_output(path)
             reply = f'discarded {_listed(self._last_episode)}'
         else:
             self._take_episode().queue.discard()
@@ -322,6 +323,10 @@ class Recorder:
             return self.start()
         self._running().resume()
         return lambda: 'recording'
+
+    def toggle_paused(self) -> Wait:
+        """Pause, or else resume."""
+        return self.resume() if self.state == 'paused' else self.pause()
 
     def split(self) -> Wait:
         """Begin the next part."""

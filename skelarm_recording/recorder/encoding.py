@@ -54,7 +54,7 @@ class ChunkEncoder:
         if is_image and (stream := self._stream_of(batch)):
             return stream.start(batch, deadline)
         # A bag needs the raw bytes.
-        if 'mcap' in formats or not (is_image or self._codecs.rounds(topic)):
+        if self._settings.writes_mcap or not (is_image or self._codecs.rounds(topic)):
             return lambda: batch
         encoded = {
             row: in_background(self._pool, functools.partial(self._encode, payload, topic))

@@ -88,7 +88,7 @@ class Monitor:
             writer, saved = queue.episode.part.writer, queue.episode.files.saved[self.announced :]
             if writer.metadata.part != self._part:
                 self._part, because = writer.metadata.part, writer.metadata.began_because
-                files = ', '.join(map(str, writer.outputs.values()))
+                files = ', '.join(map(str, writer.destinations))
                 self._log(
                     'warning' if 'clock' in because else 'info', f'{because}: recording to {files}'
                 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelarm_recording.files import locked
+from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.labelling import finish_labelling
 from skelarm_recording.model.labels import Label
 from skelarm_recording.recorder.importance import importance_of, least_important_first
@@ -151,7 +152,7 @@ class Retention:
                 return 0
             for path in reversed(files):
                 size = path.stat().st_size
-                path.unlink()
+                delete_output(path)
                 freed += size
                 text = f'deleted {path} ({size / 1e6:.3g} MB), {because}'
                 if recording.awaits_on_saved:

@@ -43,7 +43,7 @@ class RunningEpisode:
     @property
     def files(self) -> list[Path]:
         """Those of the present part."""
-        return list(self.queue.episode.part.writer.outputs.values())
+        return self.queue.episode.part.writer.destinations
 
     @property
     def failure(self) -> str:

@@ -8,7 +8,7 @@ import time
 from rclpy.node import Node
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.selection import is_glob
+from skelarm_recording.model.selection import is_glob, regex_advice
 from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.monitor import Log
@@ -30,7 +30,7 @@ def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSetti
         try:
             return name if is_glob(name) else node.resolve_topic_name(name.strip().rstrip('/'))
         except (RuntimeError, ValueError) as error:
-            cause = ros_cause(error)
+            cause = regex_advice(parameter, name) or ros_cause(error)
             raise ParameterError(f'{parameter}: {name!r} is no topic name ({cause})') from error
 
     lists = ('topics', 'exclude', 'joint_topics', 'services', 'actions')
@@ -68,6 +68,10 @@ class TopicWatch:
         self._is_undecided = False
         self._graph: object = None
         self._warned_of_clock = False
+        for parameter in ('topics', 'exclude'):
+            for pattern in getattr(recorder.settings, parameter):
+                if advice := regex_advice(parameter, pattern):
+                    log('warning', f'{pattern} can match no topic: {advice}')
 
     def _wants(self, name: str, kind: str) -> bool:
         subscriptions = self.subscriptions

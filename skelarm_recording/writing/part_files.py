@@ -10,6 +10,7 @@ from typing import Any
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
+from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.model.boot import boot_id, uptime_ns
@@ -80,6 +81,7 @@ class PartFiles:
         options = WriterOptions(
             codecs=dataclasses.replace(settings.codecs, convert=self.convert),
             is_live=self.live,
+            compresses_bag=settings.compression == 'zstd',
             overwrite=self.overwrite,
             min_free_bytes=round(settings.min_free_space * GB),
         )
@@ -120,7 +122,7 @@ class PartFiles:
         """Return the files of all parts once they are saved. WriteError if one is not."""
         self._finisher.shutdown()
         self.raise_failure()
-        return [path for paths, _ in self.saved for path in paths]
+        return list(dict.fromkeys(path for paths, _ in self.saved for path in paths))
 
     def raise_failure(self) -> None:
         """Raise the WriteError of a part that could not be finished."""
@@ -133,7 +135,7 @@ class PartFiles:
             self.drop(self.writers[-1])
         self._finisher.shutdown()
         for path in (path for paths, _ in self.saved for path in paths):
-            path.unlink(missing_ok=True)
+            delete_output(path)
         self.saved.clear()
 
 

@@ -17,7 +17,8 @@ import numpy as np
 from skelarm_recording.background import in_background
 from skelarm_recording.errors import WriteError
 from skelarm_recording.files import GrowingFile, sync
-from skelarm_recording.formats import unfinished
+from skelarm_recording.formats import naming, unfinished
+from skelarm_recording.formats.bag.bag_folder import member_name
 from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
@@ -179,6 +180,7 @@ class PartFolder:
         """
         made = {'lac': ARCHIVE, 'mcap': BAG, 'sklog': f'{SCRATCH}/state-log'}
         own = {kind: self.path / made[kind] for kind in self.outputs}
+        names = self._finished_names(manifest.metadata.part)
         with unfinished.finishing_errors(self.path):
             self.require_files()
             if self.bag:
@@ -187,7 +189,7 @@ class PartFolder:
                 self.bag.write_note(
                     recorder_note(dataclasses.replace(manifest.metadata, health=health))
                 )
-                self.bag.finish(self.outputs['mcap'].name)
+                self.bag.finish(Path(names['mcap']).name)
                 self.bag.file.sync()
             try:
                 self._write_endings(manifest, own)
@@ -195,11 +197,18 @@ class PartFolder:
                 os.truncate(self.path / ARCHIVE, self.archive.file.size)
                 (self.path / made['sklog']).unlink(missing_ok=True)
                 raise
-            names = {own[kind]: path.name for kind, path in self.outputs.items()}
-            unfinished.declare_finished(self.path, names)
+            unfinished.declare_finished(self.path, {own[kind]: names[kind] for kind in own})
             paths = unfinished.hand_out(self.path, overwrite)
             unfinished.remove_folder(self.path)
         return paths
+
+    def _finished_names(self, part: int) -> dict[str, str]:
+        """Return what each file is to be called, from the folder that this one is in."""
+        names = {kind: path.name for kind, path in self.outputs.items()}
+        if naming.BAG_FOLDER in naming.formats_of(self.outputs):
+            bag = naming.bag_folder_of(self.outputs['mcap'], part)
+            names['mcap'] = f'{bag.name}/{member_name(bag, part)}'
+        return names
 
     def _write_endings(self, manifest: Manifest, own: Mapping[str, Path]) -> None:
         """Write the archive's ending and the state log, on a thread each."""

@@ -20,7 +20,7 @@ from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.encoder import ArchiveEncoder, EncodingJob
 from skelarm_recording.formats.lac.manifest import Manifest, dump_json
 from skelarm_recording.formats.lac.progress import OPEN, Progress
-from skelarm_recording.formats.naming import unfinished_folder
+from skelarm_recording.formats.naming import destinations, unfinished_folder
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.codecs import Codecs, with_late_images_encoded
 from skelarm_recording.model.grid_layout import GridLayout
@@ -46,6 +46,7 @@ class WriterOptions:
 
     codecs: Codecs = dataclasses.field(default_factory=Codecs)
     is_live: bool = False
+    compresses_bag: bool = False
     overwrite: bool = False
     min_free_bytes: int = 0
 
@@ -99,6 +100,8 @@ class PartWriter:
         self.paths: list[Path] = []
         self.is_closed = False
         self._files = folder
+        if folder.bag:
+            folder.bag.is_compressed = options.compresses_bag
         self._manifest = manifest
         self._codecs = options.codecs
         self._overwrite = options.overwrite
@@ -116,6 +119,11 @@ class PartWriter:
     @layout.setter
     def layout(self, layout: GridLayout) -> None:
         self._manifest.layout = layout
+
+    @property
+    def destinations(self) -> list[Path]:
+        """The files, and any bag folder, that it will be in."""
+        return destinations(self.outputs, self.metadata.part)
 
     @property
     def size(self) -> int:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skelarm_recording.errors import DamageError, FormatError, RecordingError, WriteError
-from skelarm_recording.files import move_into_place, refuse_existing
+from skelarm_recording.files import refuse_existing
 from skelarm_recording.formats import naming, unfinished
+from skelarm_recording.formats.bag.layout import is_bag_folder
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot, owner_of
 from skelarm_recording.formats.legacy import ring as old_ring
 from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED
@@ -38,7 +39,7 @@ def recover(folder: Path, prefix: Path | None = None, because: str = KILLED) -> 
         if files := finished_files(folder):
             if prefix:
                 raise FormatError(f'{folder} is as good as finished: run recover on it without -o')
-            paths = [unfinished.move_finished(*pair) for pair in files.items()]
+            paths = unfinished.move_out(folder, files)
             _remove(folder)
             return paths
         if is_ring(folder):
@@ -67,15 +68,16 @@ def _recover_part(folder: Path, prefix: Path | None, because: str) -> list[Path]
         if leftover.is_empty:  # It was killed before its first step, or at its last.
             if not prefix:
                 _remove(folder)
-            return list(
-                filter(Path.exists, naming.outputs_of(own_prefix, naming.ENDINGS).values())
-            )
+            files = naming.outputs_of(own_prefix, naming.ENDINGS).values()
+            return [*filter(Path.exists, files), *filter(is_bag_folder, [own_prefix])]
         bag_bytes = leftover.sound_bag_bytes()
         if not (prefix or leftover.damage or isinstance(leftover, OldLeftover)):
             _remove_parts_begun_after(folder)
             return finish_in_place(leftover, bag_bytes, because)
 
-        outputs = naming.outputs_of(prefix, leftover.outputs()) if prefix else leftover.outputs()
+        outputs = leftover.outputs()
+        if prefix:
+            outputs = naming.outputs_of(prefix, naming.formats_of(outputs))
         for target in outputs.values() if prefix or leftover.damage else ():
             refuse_existing(target)
         parent = next(iter(outputs.values())).parent
@@ -89,9 +91,7 @@ def _recover_part(folder: Path, prefix: Path | None, because: str) -> list[Path]
                 unfinished.declare_finished(folder, {path: path.name for path in made})
                 paths = unfinished.hand_out(folder)
             else:
-                paths = [parent / path.name for path in made]
-                for path, target in zip(made, paths, strict=True):
-                    move_into_place(path, target)
+                paths = [unfinished.move_finished(path, parent / path.name) for path in made]
     if leftover.damage:
         raise DamageError(folder, leftover.damage, paths, 'The folder is kept as it was')
     if not prefix:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.formats.naming import DEFAULT_FORMATS, ENDINGS
+from skelarm_recording.formats.naming import BAG_FOLDER, DEFAULT_FORMATS, ENDINGS
 from skelarm_recording.messages.codecs import IMAGE_FORMATS, Codecs
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.labels import parse_labels, updated
-from skelarm_recording.model.selection import QOS_HELP, qos_overrides
+from skelarm_recording.model.selection import QOS_HELP, check_regex, qos_overrides
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
 from skelarm_recording.sampling.timeline import Limits
@@ -24,21 +24,34 @@ GB = 1_000_000_000
 SERVICE_EVENTS = '/_service_event'
 MAX_RATE = 10_000
 TOPICS_HELP = 'names and globs; none means every topic, and one transport of each camera or cloud'
-_CHOICES = {'image_format': IMAGE_FORMATS, 'on_static': ('record', 'omit')}
+_CHOICES = {
+    'image_format': IMAGE_FORMATS,
+    'on_static': ('record', 'omit'),
+    'compression': ('none', 'zstd'),
+}
 
 
 @dataclass(frozen=True)
 class RecorderSettings:
     """What to record, how, and when to stop."""
 
-    output: str = setting('.', 'path prefix of the files, or a folder to put them in', short='-o')
+    output: str = setting('.', 'path prefix of the files, or a folder to put them in')
     formats: tuple[str, ...] = setting(
-        DEFAULT_FORMATS, 'the files to write, among sklog, lac and mcap'
+        DEFAULT_FORMATS, 'what to write, among sklog, lac, and mcap or bag (a rosbag2 folder)'
     )
+    compression: str = setting('none', 'none or zstd, for the chunks of mcap or bag')
     rate: float = setting(50.0, 'frames per second; 0 makes a frame of every joint message')
     topics: tuple[str, ...] = setting((), TOPICS_HELP)
     all: bool = setting(False, 'also record hidden topics, and every transport')
+    regex: str = setting('', 'record the topics and services with this in their name', 'REGEX')
+    topic_types: tuple[str, ...] = setting((), 'record the topics of these types', 'TYPE')
+    all_topics: bool = setting(False, 'record every topic that is not hidden, in every transport')
+    all_services: bool = setting(False, 'record the calls of every service that reports them')
+    all_actions: bool = setting(False, 'record the topics of every action')
+    include_hidden_topics: bool = setting(False, 'do not pass over hidden topics')
     exclude: tuple[str, ...] = setting((), 'names and globs to leave out')
+    exclude_regex: str = setting('', 'leave out what has this in its name', 'REGEX')
+    exclude_topic_types: tuple[str, ...] = setting((), 'leave out these types', 'TYPE')
     joint_topics: tuple[str, ...] = setting(
         JOINT_TOPICS, 'the JointState topics that merge into q, dq and tau'
     )
@@ -88,6 +101,10 @@ class RecorderSettings:
     services: tuple[str, ...] = setting((), 'names and globs of services whose calls to record')
     actions: tuple[str, ...] = setting((), 'names and globs of actions to record')
     node_parameters: bool = setting(True, "store the nodes' parameters, without their secrets")
+    keyboard: bool = setting(True, 'take keys from the terminal')
+    rosbag2_name: str = setting(
+        'rosbag2_recorder', "offer rosbag2's services under this name; empty is off", 'NAME'
+    )
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], **changes: Any) -> RecorderSettings:
@@ -105,12 +122,7 @@ class RecorderSettings:
                 choices = ' or '.join(_CHOICES[name])
                 raise ParameterError(f'{name} must be {choices}, not {getattr(self, name)!r}')
             object.__setattr__(self, name, value)
-        formats = [name.lower().strip('.').removesuffix('.npz') for name in self.formats]
-        if not formats or not set(formats) <= ENDINGS.keys():
-            raise ParameterError(
-                f'formats must be among sklog, lac and mcap, not {list(self.formats)}'
-            )
-        object.__setattr__(self, 'formats', tuple(dict.fromkeys(formats)))
+        object.__setattr__(self, 'formats', self._checked_formats())
         if self.rate > MAX_RATE:
             raise ParameterError(f'rate must be at most {MAX_RATE} Hz, not {self.rate:g}')
         if not 1 <= self.jpeg_quality <= 100:
@@ -125,7 +137,21 @@ class RecorderSettings:
         Codecs(cloud_resolution=self.cloud_resolution)
         self._check_lists()
 
+    def _checked_formats(self) -> tuple[str, ...]:
+        formats = [name.lower().strip('.').removesuffix('.npz') for name in self.formats]
+        if not formats or not set(formats) <= {*ENDINGS, BAG_FOLDER}:
+            raise ParameterError(
+                f'formats must be among sklog, lac, mcap and bag, not {list(self.formats)}'
+            )
+        if {'mcap', BAG_FOLDER} <= set(formats):
+            raise ParameterError('formats has mcap and bag, which hold the same: choose one')
+        if self.split_size or self.split_duration:  # rosbag2 joins files only in a folder.
+            formats = [BAG_FOLDER if name == 'mcap' else name for name in formats]
+        return tuple(dict.fromkeys(formats))
+
     def _check_lists(self) -> None:
+        check_regex('regex', self.regex)
+        check_regex('exclude_regex', self.exclude_regex)
         for text in self.snapshot_on:
             try:
                 condition = Condition(text)
@@ -157,7 +183,7 @@ class RecorderSettings:
         # Sizes are looked at between steps, so a step is a small share of any limit.
         limits = (self.max_size / 50, self.split_size / 10, self.queue_size / 8)
         step_bytes = min(settings.step_bytes, *(round(limit * GB) for limit in limits if limit))
-        fills_frames = set(self.formats) != {'mcap'}
+        fills_frames = not self._has_only_mcap
         return replace(settings, fills_frames=fills_frames, step_bytes=max(step_bytes, 1 << 14))
 
     @property
@@ -177,10 +203,19 @@ class RecorderSettings:
         return Codecs(self.image_format, self.jpeg_quality, self.cloud_resolution, labels)
 
     @property
+    def writes_mcap(self) -> bool:
+        """Whether it writes MCAP: a file, or a bag folder."""
+        return 'mcap' in self.formats or BAG_FOLDER in self.formats
+
+    @property
+    def _has_only_mcap(self) -> bool:
+        return self.writes_mcap and len(self.formats) == 1
+
+    @property
     def is_bag_alone(self) -> bool:
         """Whether every message goes straight into a bag, and nowhere else."""
         is_thinned = self.camera_rate or self.on_static == 'omit'
-        return self.formats == ('mcap',) and not is_thinned and self.image_format != 'h264'
+        return self._has_only_mcap and not is_thinned and self.image_format != 'h264'
 
     @property
     def camera_of_labels(self) -> dict[str, str]:

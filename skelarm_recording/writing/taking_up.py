@@ -102,9 +102,8 @@ def _setup_for(leftover: Leftover, outputs: Mapping[str, Path]) -> Setup:
     """Return the setup to go on with. Any further part is named after these files."""
     prefix = naming.without_part(naming.split_ending(next(iter(outputs.values())))[0])
     setup = leftover.setup or Setup(RecorderSettings(), '')
-    return setup.writing_to(
-        str(prefix), formats=tuple(outputs), split_size=0.0, split_duration=0.0
-    )
+    formats = naming.formats_of(outputs)
+    return setup.writing_to(str(prefix), formats=formats, split_size=0.0, split_duration=0.0)
 
 
 def _with_damage(because: str, leftover: Leftover) -> str:

@@ -16,8 +16,9 @@ FILES = sorted(f'{part}{ending}' for part in ('run', 'run-part2') for ending in 
 
 
 def record(folder):
-    rig = Rig(folder, formats=('lac', 'sklog', 'mcap'), split_duration=1, labels=('old=1',))
-    rig.move(1, 2.8, rate=20).recorder.stop()()
+    rig = Rig(folder, formats=('lac', 'sklog', 'mcap'), labels=('old=1',))
+    rig.move(1, 2, rate=20).recorder.split()()
+    rig.move(2, 2.8, rate=20).recorder.stop()()
     return folder
 
 

@@ -88,15 +88,18 @@ def test_what_was_latched_before_a_reset_holds_after_it(tmp_path, run_cli, flags
     assert found == [{'data': 'new'}]
 
 
-def test_a_split_run_whose_publisher_lagged_keeps_its_receive_times_and_order(tmp_path, run_cli):
-    rig = Rig(tmp_path, formats=('mcap',), split_duration=4.0)
+@pytest.mark.parametrize('kind', ['mcap', 'bag'])
+def test_a_split_run_that_lagged_keeps_its_receive_times_and_order(tmp_path, run_cli, kind):
+    rig = Rig(tmp_path, formats=(kind,))
     for step in range(120):
         now = 100 + step / 10
         rig.at(now).send('/joint_states', joints({'a': step}), stamp=now - step / 20)
         rig.send('/note', {'data': str(step)})
         rig.settle()
+        if step in (40, 80):
+            rig.recorder.split()()
     rig.recorder.stop()()
-    files = [tmp_path / 'run.mcap', *sorted(tmp_path.glob('run-part*.mcap'))]
+    files = sorted(tmp_path.rglob('*.mcap'), key=lambda path: (len(path.name), path))
     assert len(files) > 1
     assert run_cli('convert', tmp_path / 'run', tmp_path / 'x.mcap').code == 0
     assert stored(tmp_path / 'x.mcap') == sorted(stored(*files), key=lambda message: message[1])

@@ -157,7 +157,7 @@ def test_a_skeleton_or_urdf_file_is_embedded(tmp_path):
     'wrong',
     [
         *({'rate': rate} for rate in (-1, float('nan'), 1e6)),
-        *({'formats': formats} for formats in ((), ('bag',))),
+        *({'formats': formats} for formats in ((), ('db3',), ('mcap', 'bag'))),
         *({'image_format': 'gif'}, {'on_static': 'skip'}, {'jpeg_quality': 0}),
         *({'semantic': ('/labels',)}, {'queue_size': 0}),
     ],

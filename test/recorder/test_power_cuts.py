@@ -122,7 +122,7 @@ def test_a_power_cut_while_closing_loses_nothing_acknowledged(tmp_path, run_cli,
 @pytest.mark.parametrize('mode', ['default', 'mcap', 'all_formats'])
 def test_a_power_cut_across_a_split_loses_nothing_acknowledged(tmp_path, run_cli, mode, seed):
     watched = Watched(mode, tmp_path / 'live', seed, [recording, splitting, closing])
-    assert list(watched.run.folder.glob('run-part2.*'))
+    assert [*watched.run.folder.glob('run-part2.*'), *watched.run.folder.glob('run/run_1.mcap')]
     try_cuts(watched.run, watched.cuts['splitting'], tmp_path, run_cli, seed)
 
 

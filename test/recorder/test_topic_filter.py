@@ -92,5 +92,5 @@ def test_every_part_episode_and_snapshot_names_what_is_left_out(tmp_path):
     box.recorder.note_left_out(reasons)
     box.move(1, 5).snapshot('box.lac')
     box.recorder.close('the test ended')
-    for name in ('run.mcap', 'run.sklog.npz', 'run-part2.lac', 'run_2.lac', 'box.lac'):
+    for name in ('run', 'run.sklog.npz', 'run-part2.lac', 'run_2.lac', 'box.lac'):
         assert rig.open(name).metadata.system['left_out'] == reasons, name

@@ -62,10 +62,10 @@ def test_each_format_holds_every_message_and_the_health(tmp_path, formats, is_ki
 
 
 def test_bags_are_split_as_archives_are_and_open_as_one(tmp_path):
-    rig = Rig(tmp_path, formats=('mcap',), split_duration=1)
+    rig = Rig(tmp_path, formats=('mcap',), compression='zstd', split_duration=1)
     sent = feed(rig, 'robot', 2.5)
     rig.recorder.stop()()
-    parts = [bagged(tmp_path / f'run{part}.mcap') for part in ('', '-part2', '-part3')]
+    parts = [bagged(tmp_path / f'run/run_{number}.mcap') for number in range(3)]
     assert sorted(message for part in parts for message in part) == sorted(sent)
     assert all(part[-1][1] - part[0][1] < 1.01e9 for part in parts)
     assert rig.open('run').log.count('/joint_states') == 1250

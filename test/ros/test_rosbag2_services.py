@@ -2,7 +2,6 @@
 
 import importlib
 import shutil
-import sys
 
 import pytest
 
@@ -15,19 +14,21 @@ from support.custom_msgs import environment_with
 from support.played import MS, START, TOPICS, joints
 from support.rig import import_values
 
+from skelarm_recording import open_recording
 from skelarm_recording.writing.settings import RecorderSettings
 
 
-@pytest.fixture
-def srv(monkeypatch):
+@pytest.fixture(scope='module')
+def srv():
     """The module ``rosbag2_interfaces.srv``, for children too."""
     if not shutil.which('c++'):
         pytest.skip('building rosbag2_interfaces needs a C++ compiler')
-    for name, value in environment_with('rosbag2_interfaces').items():
-        monkeypatch.setenv(name, value)
-        if name == 'PYTHONPATH':
-            monkeypatch.setattr(sys, 'path', [value.rpartition(':')[2], *sys.path])
-    return importlib.import_module('rosbag2_interfaces.srv')
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in environment_with('rosbag2_interfaces').items():
+            patch.setenv(name, value)
+            if name == 'PYTHONPATH':
+                patch.syspath_prepend(value.rpartition(':')[2])
+        yield importlib.import_module('rosbag2_interfaces.srv')
 
 
 @pytest.fixture
@@ -79,3 +80,30 @@ def test_the_player_seeks_bursts_and_gives_way_to_a_real_one(srv, audience, spaw
     real.destroy_node()
     call(audience, srv.Resume, '/rosbag2_player/resume')
     assert audience.until_exit(player) == 0
+
+
+def test_a_script_for_rosbag2_records_splits_and_labels_a_bag(srv, speaker, record, tmp_path):
+    arm, excluded = speaker.advertise('/joint_states'), speaker.advertise('/left/joint_states')
+    recorder = record(
+        *('-a', '-s', 'mcap', '-x', '^/left', '--storage-preset-profile', 'zstd_fast'),
+        *('--start-paused', '--node-name', 'recorder', '--custom-data', 'version=1.10'),
+        *('--exclude', '/camera/.*'),
+    )
+    assert call(speaker, srv.IsPaused, '/recorder/is_paused').paused
+    call(speaker, srv.Resume, '/recorder/resume')
+    assert not call(speaker, srv.IsPaused, '/recorder/is_paused').paused
+    speaker.matched(arm)
+    speaker.until_status(ready=True)
+    for positions in (range(10), range(10, 20)):
+        speaker.move(arm, positions)
+        speaker.acknowledged(arm)
+        call(speaker, srv.SplitBagfile, '/recorder/split_bagfile')
+    assert excluded.get_subscription_count() == 0
+    assert recorder.stop() == 0
+    assert '/camera/.* can match no topic' in recorder.output
+    assert '--exclude-regex' in recorder.output
+    with open_recording(tmp_path / 'run') as run:
+        messages = run.messages('/joint_states')
+        assert [message.values['position'][0] for message in messages] == list(range(20))
+        assert run.metadata.labels == {'version': '1.10'}
+    assert (tmp_path / 'run' / 'run_1.mcap').exists()

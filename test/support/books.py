@@ -5,6 +5,8 @@ import traceback
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+import yaml
+
 from skelarm_recording import open_recording
 from support.runs import LATCHED_TOPIC
 
@@ -65,7 +67,7 @@ def read_books(run, folder):
     for ending in run.endings:
         recordings = defaultdict(Books)
         with contextlib.ExitStack() as stack:
-            parts = [stack.enter_context(open_recording(x)) for x in folder.glob(f'*{ending}')]
+            parts = [stack.enter_context(open_recording(x)) for x in _files(folder, ending)]
             for part in sorted(parts, key=lambda part: part.metadata.part):
                 if ending == '.sklog.npz':
                     part.to_dataframe()
@@ -82,13 +84,24 @@ def read_books(run, folder):
     return fullest
 
 
+def _files(folder, ending):
+    """Return the files of a format, also from a bag folder, whose metadata must list just them."""
+    files = list(folder.glob(f'*{ending}'))
+    for bag in (path for path in folder.glob('run*') if path.is_dir() and not path.suffix):
+        members = sorted(bag.glob('*.mcap'))
+        stated = yaml.safe_load((bag / 'metadata.yaml').read_text())['rosbag2_bagfile_information']
+        assert stated['relative_file_paths'] == [path.name for path in members]
+        files += members
+    return files
+
+
 def _fullness(books):
     return sum(map(len, books.stored.values())) + books.missing.total() + len(books.marks)
 
 
 def _assert_each_format_is_there(run, folder):
     names = {
-        ending: sorted(path.name.removesuffix(ending) for path in folder.glob(f'*{ending}'))
+        ending: sorted(path.name.removesuffix(ending) for path in _files(folder, ending))
         for ending in run.endings
     }
     assert len(set(map(tuple, names.values()))) == 1, f'the formats differ in files: {names}'

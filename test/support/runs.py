@@ -26,7 +26,7 @@ SEEDS = range(int(os.environ.get('FAULT_SEEDS', '1')))
 
 NODE_MODES = {
     'default': {},
-    'mcap': {'formats': ('mcap',)},
+    'mcap': {'formats': ('bag',), 'compression': 'zstd'},
     'all_formats': {'formats': ('sklog', 'lac', 'mcap')},
     'black_box': {'black_box': 8.0},
 }
@@ -143,7 +143,7 @@ class NodeRun(Run):
         super().__init__(folder, dice)
         self.rig = Rig(folder, clock, min_free_space=0.0, **settings)
         self.recorder = self.rig.recorder
-        known = {'lac': '.lac', 'mcap': '.mcap', 'sklog': '.sklog.npz'}
+        known = {'lac': '.lac', 'mcap': '.mcap', 'bag': '.mcap', 'sklog': '.sklog.npz'}
         self.endings = tuple(known[kind] for kind in self.rig.settings.formats)
         self.now_ns = ns(1000)
         #: By a message's bytes, its sequence number and send time.

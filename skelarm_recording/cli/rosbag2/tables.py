@@ -216,7 +216,7 @@ _LATCHED = 'every part and snapshot begins with the latched messages'
 _ONE_THREAD = 'chunks are compressed as they are written, and none is dropped'
 
 RECORD: tuple[Flag, ...] = (
-    Same('--output'),
+    Same('--output -o'),
     Mapped('--storage -s', {'metavar': 'mcap'}, 'write a rosbag2 folder', _storage),
     Mapped('--topics', NAMES, 'as TOPIC', _adds('topics')),
     Mapped(

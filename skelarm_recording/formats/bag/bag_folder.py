@@ -25,7 +25,12 @@ from skelarm_recording.files import (
     sync,
 )
 from skelarm_recording.formats.bag.bag_metadata import ROOT_KEY, BagDescription
-from skelarm_recording.formats.bag.layout import METADATA, is_bag_folder, read_listing
+from skelarm_recording.formats.bag.layout import (
+    METADATA,
+    is_bag_folder,
+    listing_beside,
+    read_listing,
+)
 from skelarm_recording.formats.bag.mcap_records import NOTE, ROSBAG2
 from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.side_records import indexed_metadata
@@ -74,6 +79,19 @@ def add_part(source: Path, folder: Path) -> Path:
     return folder
 
 
+def move_bag(source: Path, target: Path) -> Path:
+    """Move a whole bag to a name, or else its parts as `add_part` does. Return where they are."""
+    if not os.path.lexists(target) and members_of(source):
+        move_into_place(source, target)
+        return target
+    folder = target
+    for member in members_of(source):
+        folder = add_part(member, target)
+    describe_folder(folder)
+    shutil.rmtree(source)
+    return folder
+
+
 def _has_room(folder: Path, part: _Part) -> bool:
     """Return whether a name is free, or is that of the bag which a part belongs to."""
     if not os.path.lexists(folder):
@@ -90,6 +108,8 @@ def _has_room(folder: Path, part: _Part) -> bool:
 
 def describe_folder(folder: Path) -> None:
     """Write the ``metadata.yaml`` of a folder that the recorder fills."""
+    if not folder.is_dir():
+        return
     with locked(folder):
         parts = _readable_parts(members_of(folder))
         if not parts:
@@ -117,25 +137,25 @@ def _labels_set_in(parts: Mapping[Path, _Part], listed: list[str]) -> dict[str, 
     return changed
 
 
-def remove_part(member: Path) -> None:
-    """Delete one file of a bag that the recorder has filled; with the last, the folder too."""
-    folder = member.parent
-    member.unlink()
+def delete_output(path: Path) -> None:
+    """Delete a file that the recorder has saved, also from a bag; or all that it put in a bag."""
+    if path.is_dir():
+        _delete_parts(path, list(_readable_parts(members_of(path))))
+    elif listing_beside(path):
+        _delete_parts(path.parent, [path])
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _delete_parts(folder: Path, members: list[Path]) -> None:
+    for member in members:
+        member.unlink(missing_ok=True)
     if members_of(folder):
         describe_folder(folder)
     else:
         (folder / METADATA).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # Someone else has put a file there.
+        with contextlib.suppress(OSError):  # What someone else has put there stays.
             folder.rmdir()
-
-
-def remove_bag(folder: Path) -> None:
-    """Delete a bag that the recorder has filled, but nothing that someone else has put there."""
-    for member in _readable_parts(members_of(folder)):
-        member.unlink()
-    (folder / METADATA).unlink(missing_ok=True)
-    with contextlib.suppress(OSError):
-        folder.rmdir()
 
 
 def _readable_parts(members: list[Path]) -> dict[Path, _Part]:

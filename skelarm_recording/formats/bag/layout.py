@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import io
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +52,14 @@ def is_bag_folder(path: Path) -> bool:
             return ROOT_KEY.encode() in file.read(1024)
     except OSError:
         return False
+
+
+def unfinished_beside(folder: Path) -> list[Path]:
+    """Return the folders in which the recorder has parts of a bag that are not in it yet."""
+    folder = Path(os.path.abspath(folder))
+    own = re.compile(re.escape(folder.name) + r'(-part\d+(_\d+)?)?\.unfinished')
+    beside = folder.parent.glob(f'{glob.escape(folder.name)}*.unfinished')
+    return sorted(path for path in beside if own.fullmatch(path.name))
 
 
 def listing_beside(file: Path) -> Listing | None:

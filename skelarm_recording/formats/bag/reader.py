@@ -25,7 +25,7 @@ from skelarm_recording.formats.bag.entries import (
     join_entries,
 )
 from skelarm_recording.formats.bag.file_notes import FileNotes
-from skelarm_recording.formats.bag.layout import METADATA, bag_files
+from skelarm_recording.formats.bag.layout import METADATA, bag_files, unfinished_beside
 from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
@@ -147,6 +147,11 @@ class Bag:
             if not missing:
                 lacking = self.notes.missing_parts()[:20]
                 self.damage += [f'{self.path} lacks part {number}' for number in lacking]
+            if self.notes.are_parts and self.path.is_dir():
+                self.damage += [
+                    f'{self.path} lacks {own.name}, which is being recorded or needs recover'
+                    for own in unfinished_beside(self.path)
+                ]
             if not self._pieces:
                 reasons = '; '.join(self.damage + self.remarks)
                 text = f'{path}: the bag has no messages' + (f' ({reasons})' if reasons else '')

@@ -25,6 +25,7 @@ from skelarm_recording.ros.receive_buffers import large_receive_buffers
 from skelarm_recording.ros.recorder.marking import MARK, MarkReceiver
 from skelarm_recording.ros.recorder.node_watch import NodeWatch
 from skelarm_recording.ros.recorder.reports import Reports
+from skelarm_recording.ros.rosbag2_services import Handler, Rosbag2Services, doing
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.topic_watch import TopicWatch, with_resolved_names
@@ -32,7 +33,9 @@ from skelarm_recording.ros.tuning import tune_allocator, tune_collector
 from skelarm_recording.writing.settings import RecorderSettings
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
-KEYS_HELP = 's: start   e: end and save   D: discard   m: mark   y: success   n: failure'
+KEYS_HELP = (
+    'space: pause   s: start   e: end and save   D: discard   m: mark   y: success   n: failure'
+)
 #: Seconds between looks at the graph, and between reviews.
 _GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
 
@@ -86,9 +89,11 @@ class _RecorderNode:
         self._nodes, self._reports = NodeWatch(node, recorder, (MARK,)), Reports(node, recorder)
         if self.subscriptions.is_simulated:
             self._log('info', 'use_sim_time is on: waiting for /clock')
+        of_rosbag2 = Rosbag2Services(node, settings.rosbag2_name, self._rosbag2_handlers())
         for name in SERVICES:
-            serve = functools.partial(self._serve, getattr(recorder, name))
-            node.create_service(Trigger, f'~/{name}', serve)
+            if name not in of_rosbag2.replaced:
+                serve = functools.partial(self._serve, getattr(recorder, name))
+                node.create_service(Trigger, f'~/{name}', serve)
         watch(node, ('task', 'description', 'output', 'labels'), self._change)
         node.create_subscription(String, '~/mark', self._take_mark, 100)
         node.add_on_set_parameters_callback(MarkReceiver(node, self._mark).on_set_parameters)
@@ -134,6 +139,22 @@ class _RecorderNode:
         response.success, response.message = self._command(command)
         return response
 
+    def _rosbag2_handlers(self) -> dict[str, Handler]:
+        recorder = self._recorder
+
+        def require(command: Callable[[], Wait]) -> None:
+            is_done, reply = self._command(command)
+            if not is_done:
+                raise RecordingError(reply)
+
+        return {
+            'pause': doing(lambda: require(recorder.pause)),
+            'resume': doing(lambda: require(recorder.resume)),
+            'is_paused': lambda _: {'paused': recorder.state in ('paused', 'stopped')},
+            'split_bagfile': doing(lambda: require(recorder.split)),
+            'snapshot': doing(lambda: require(recorder.snapshot)),
+        }
+
     def _mark(self, text: str) -> str:
         """Mark this moment. Return why that is refused, or ''."""
         is_done, reply = self._command(lambda: self._recorder.mark(text))
@@ -147,6 +168,7 @@ class _RecorderNode:
         """Return the keys and the status line."""
         recorder = self._recorder
         commands = {
+            'space': recorder.toggle_paused,
             's': recorder.start,
             'e': lambda: recorder.stop('a key ended it'),
             'D': recorder.discard,
@@ -161,7 +183,9 @@ class _RecorderNode:
                 self._log('info' if is_done else 'warning', reply)
 
         keys = {key: functools.partial(press, command) for key, command in commands.items()}
-        return Terminal(keys, lambda: recorder.state, KEYS_HELP)
+        return Terminal(
+            keys if recorder.settings.keyboard else {}, lambda: recorder.state, KEYS_HELP
+        )
 
     def _take(self, last: bool = False) -> None:
         self._recorder.write(self.subscriptions.drain(last))

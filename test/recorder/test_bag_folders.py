@@ -1,0 +1,161 @@
+"""The format ``bag``: a rosbag2 folder, which other readers open whatever became of the run."""
+
+import shutil
+
+import pytest
+import yaml
+from support.rig import Rig, health, image, noise
+
+from skelarm_recording import open_recording
+from skelarm_recording.errors import DamageError, RecordingWarning
+from skelarm_recording.recorder.retention import Retention
+from skelarm_recording.writing.recovery import recover
+
+rosbag2 = pytest.importorskip('rosbags.rosbag2')
+
+RATE = 20
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+def stated(bag):
+    return yaml.safe_load((bag / 'metadata.yaml').read_text())['rosbag2_bagfile_information']
+
+
+def times_in(bag):
+    """Return the time of each joint message as rosbags reads them, from ``metadata.yaml``."""
+    with rosbag2.Reader(bag) as reader:
+        found = [(own.topic, time_ns) for own, time_ns, _ in reader.messages()]
+        assert reader.message_count == len(found)
+    return [round(time_ns / 1e9, 3) for topic, time_ns in found if topic == '/joint_states']
+
+
+def sent(start, stop):
+    return [round(start + step / RATE, 3) for step in range(round((stop - start) * RATE))]
+
+
+def in_parts(folder, count, **settings):
+    """Return a rig that has saved all but the last of some parts of a second each."""
+    rig = Rig(folder, **{'formats': ('bag',), **settings}).move(1, 2, RATE)
+    for second in range(2, count + 1):
+        rig.recorder.split()()
+        rig.move(second, second + 1, RATE)
+    rig.settle().episode.files._finisher.submit(int).result()
+    return rig
+
+
+@pytest.mark.parametrize('compression', ['none', 'zstd'])
+def test_a_split_run_is_one_bag_with_its_health_marks_and_labels(tmp_path, compression, run_cli):
+    rig = in_parts(tmp_path, 3, compression=compression, labels=('site=dock', 'gone=1'))
+    assert rig.recorder.files == [str(tmp_path / 'run')]
+    pixels = noise(1)
+    rig.send('/image_raw', image(pixels))
+    rig.recorder.mark('bump')()
+    rig.recorder.label(['gone=', 'success=true'])
+    assert rig.recorder.stop()() == f'saved {tmp_path / "run"}'
+
+    bag = tmp_path / 'run'
+    assert names_in(tmp_path) == ['run']
+    assert names_in(bag) == ['metadata.yaml', 'run_0.mcap', 'run_1.mcap', 'run_2.mcap']
+    assert times_in(bag) == sent(1, 4)
+    assert stated(bag)['custom_data'] == {'site': 'dock', 'success': 'true'}
+    assert (b'zstd' in (bag / 'run_1.mcap').read_bytes()) == (compression == 'zstd')
+    with open_recording(bag) as run:
+        assert (run.metadata.complete, health(run, '/joint_states')['stored']) == (True, 60)
+        assert run.marks['text'].tolist() == ['bump']
+        assert run.metadata.labels == {'site': 'dock', 'success': True}
+        assert (run.cameras['/image_raw'][0] == pixels).all()
+    assert run_cli('check', bag).code == 0
+
+
+def test_the_same_output_again_makes_another_bag_and_discard_removes_it(tmp_path):
+    rig = in_parts(tmp_path, 1)
+    rig.recorder.start()()
+    rig.move(5, 6, RATE).recorder.split()()
+    rig.move(6, 7, RATE).recorder.stop()()
+    assert names_in(tmp_path / 'run_2') == ['metadata.yaml', 'run_2_0.mcap', 'run_2_1.mcap']
+    rig.recorder.discard()
+    assert names_in(tmp_path) == ['run']
+    assert times_in(tmp_path / 'run') == sent(1, 2)
+
+
+def test_a_jump_of_the_clock_begins_a_file_and_the_health_is_counted_once(tmp_path):
+    with in_parts(tmp_path, 2).move(1, 1.5, RATE).save('run') as run:
+        assert health(run, '/joint_states')['stored'] == len(run.table('/joint_states')) == 50
+        assert run.table('/joint_states')['time'].is_monotonic_increasing
+    assert [file['message_count'] for file in stated(tmp_path / 'run')['files']] == [20, 20, 10]
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """A folder with a bag of two files, and its third part as a kill leaves it."""
+    rig = in_parts(tmp_path / 'live', 3, compression='zstd')
+    rig.move(4, 5, RATE).settle()
+    folder = shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
+    rig.recorder.discard()
+    assert names_in(tmp_path / 'live') == []
+    return folder
+
+
+def test_a_killed_bag_is_valid_says_what_it_lacks_and_is_completed(killed, run_cli):
+    bag = killed / 'run'
+    assert times_in(bag) == sent(1, 3)
+    with pytest.warns(RecordingWarning, match='run-part3.unfinished'), open_recording(bag) as run:
+        assert not run.metadata.complete
+    run_cli('label', bag, 'keep=true')
+    assert run_cli('recover', bag).out == f'recovered {bag}\n'
+    assert names_in(killed) == ['run']
+    assert times_in(bag) == sent(1, 5)
+    assert stated(bag)['custom_data'] == {'keep': 'true'}
+
+
+def test_what_is_whole_of_a_damaged_part_joins_the_bag(killed):
+    file = killed / 'run-part3.unfinished' / 'bag'
+    content = bytearray(file.read_bytes())
+    content[content.index(b'zstd') + 40] ^= 1
+    file.write_bytes(content)
+    with pytest.raises(DamageError):
+        recover(file.parent)
+    assert times_in(killed / 'run') == sent(1, 3) + sent(4, 5)
+
+
+def test_a_part_is_not_put_into_another_runs_bag(killed):
+    shutil.rmtree(killed / 'run')
+    other = in_parts(killed.parent / 'other', 1)
+    other.recorder.stop()()
+    shutil.move(other.folder / 'run', killed)
+    assert recover(killed / 'run-part3.unfinished') == [killed / 'run_2']
+    assert (times_in(killed / 'run'), times_in(killed / 'run_2')) == (sent(1, 2), sent(3, 5))
+
+
+def test_a_file_that_is_gone_from_the_middle_is_named(tmp_path):
+    rig = in_parts(tmp_path, 3)
+    (tmp_path / 'run' / 'run_1.mcap').unlink()
+    with pytest.warns(RecordingWarning, match='lacks part 2'), rig.save('run') as run:
+        assert not run.metadata.complete
+
+
+def test_each_snapshot_is_a_bag(tmp_path):
+    rig = Rig(tmp_path, formats=('bag',), black_box=1).move(1, 4, RATE)
+    rig.send('/image_raw', image(noise(1)))
+    with rig.snapshot('run') as run:
+        assert (run.cameras['/image_raw'][0] == noise(1)).all()
+    rig.move(4, 6, RATE).recorder.close('the test ended')
+    assert names_in(tmp_path) == ['run', 'run_2']
+    assert set(sent(3, 4)) <= set(times_in(tmp_path / 'run')) < set(sent(2.5, 4))
+    assert names_in(tmp_path / 'run_2') == ['metadata.yaml', 'run_2_0.mcap']
+
+
+def test_keep_size_deletes_a_bags_oldest_files_unless_it_is_labelled(tmp_path, run_cli):
+    in_parts(tmp_path, 4).recorder.stop()()
+    bag = tmp_path / 'run'
+    shutil.copytree(bag, tmp_path / 'copy')
+    retention = Retention(2.5 * (bag / 'run_1.mcap').stat().st_size / 1e9, lambda *_: None)
+    run_cli('label', bag, 'keep=true')
+    retention.enforce(tmp_path)
+    assert times_in(bag) == sent(1, 5)
+    run_cli('label', bag, 'keep=')
+    retention.enforce(tmp_path)
+    assert (times_in(bag), times_in(tmp_path / 'copy')) == (sent(3, 5), sent(1, 5))
