@@ -85,6 +85,16 @@ def robot_mcap() -> Iterator[Result]:
 
 
 @needs_ros
+def robot_zstd() -> Iterator[Result]:
+    """The mobile manipulator, as a bag alone whose chunks are compressed."""
+    work = 'Robot, mcap alone with zstd'
+    runs, floors = _beside_floor('robot', *_MCAP_ALONE, '--compression', 'zstd')
+    yield cpu_over_floor(work, runs, floors, at_most=1.8)
+    yield from _keeping_up(work, runs)
+    yield Result(work, "the file's size / the bytes sent", [recorded.size for recorded in runs])
+
+
+@needs_ros
 def robot_profile() -> Iterator[Result]:
     """The mobile manipulator, whose publishers have our DDS profile, for the floor too."""
     work = 'Robot, default files, publishers on our DDS profile'
@@ -173,6 +183,7 @@ def kill_big() -> Iterator[Result]:
 PARTS = (
     robot,
     robot_mcap,
+    robot_zstd,
     robot_profile,
     big,
     big_mcap,
