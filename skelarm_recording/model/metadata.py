@@ -17,6 +17,7 @@ FORMAT_VERSION = 2
 WENT_SILENT = ' went silent from '
 #: The counts in a topic's health report that come from its header stamps.
 STAMP_COUNTS = ('late', 'backward', 'foreign_clock', 'unstamped')
+_OPTIONAL_NUMBERS = ('stored', 'dropped', 'damaged', 'lost', 'bad', 'late_start')
 
 
 @dataclass
@@ -148,9 +149,7 @@ class Metadata:
         is_valid = {
             'start_ns': abs(self.start_ns) < 2**63,
             'rate': 0 <= self.rate < 1e12,
-            'topics': all(
-                _is_list((t.name, t.type, t.definition, t.qos), str) for t in self.topics.values()
-            ),
+            'topics': all(map(_is_topic, self.topics.values())),
             'notes': _is_list(self.notes, str),
             'lossy': all(map(_is_loss, self.lossy.values())),
             'labels': all(map(is_label, self.labels.values())),
@@ -180,6 +179,11 @@ def _is_list(items: Any, kind: Any) -> bool:
     return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
 
 
+def _is_topic(topic: Topic) -> bool:
+    texts = topic.name, topic.type, topic.definition, topic.qos, topic.type_hash
+    return _is_list(texts, str) and _is_list((topic.reliable, topic.latched), int)
+
+
 def _is_loss(loss: Any) -> bool:
     if not isinstance(loss, dict) or not isinstance(loss.get('codec'), str):
         return False
@@ -197,5 +201,7 @@ def _is_report(report: Any) -> bool:
     if not isinstance(report, dict) or not _is_list(report.get('gaps', []), list):
         return False
     numbers = [report.get(key) for key in ('received', 'rate', 'longest_gap')]
-    numbers += (report.get(key) or 0 for key in ('stored', 'dropped', 'lost', 'bad', 'late_start'))
-    return _is_list([*numbers, *(t for gap in report.get('gaps', ()) for t in gap)], int | float)
+    numbers += (report.get(key) or 0 for key in _OPTIONAL_NUMBERS)
+    gaps = report.get('gaps', ())
+    numbers += (time for gap in gaps for time in gap)
+    return _is_list(numbers, int | float) and all(len(gap) == 2 for gap in gaps)

@@ -14,6 +14,7 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
+from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.sampler import Samples
 from skelarm_recording.writing.part_writer import PartWriter
@@ -51,10 +52,17 @@ class Part:
     def carry(self, batches: list[Batch]) -> None:
         """Begin with the latched messages that still hold. With only these, it is still empty."""
         for batch in batches:
+            # The files of a bag folder are read as one, so a video's lead-in would play twice.
+            skips_bag = self.writer.is_in_bag_folder and is_video(batch)
+            if skips_bag and 'lac' not in self.writer.outputs:
+                continue
             health = self.health[batch.topic.name]
             health.received += len(batch)
             health.stored += len(batch)
-            self._write_messages(batch)
+            if skips_bag:
+                self.writer.write_messages(batch, to_bag=False)
+            else:
+                self._write_messages(batch)
 
     def write(self, samples: Samples) -> None:
         """Add frames and messages."""

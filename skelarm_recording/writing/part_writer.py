@@ -20,7 +20,12 @@ from skelarm_recording.formats.bag.note import recorder_note
 from skelarm_recording.formats.lac.encoder import ArchiveEncoder, EncodingJob
 from skelarm_recording.formats.lac.manifest import Manifest, dump_json
 from skelarm_recording.formats.lac.progress import OPEN, Progress
-from skelarm_recording.formats.naming import destinations, unfinished_folder
+from skelarm_recording.formats.naming import (
+    BAG_FOLDER,
+    destinations,
+    formats_of,
+    unfinished_folder,
+)
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.codecs import Codecs, with_late_images_encoded
 from skelarm_recording.model.grid_layout import GridLayout
@@ -121,6 +126,11 @@ class PartWriter:
         self._manifest.layout = layout
 
     @property
+    def is_in_bag_folder(self) -> bool:
+        """Whether its bag is to be one file of a rosbag2 folder."""
+        return BAG_FOLDER in formats_of(self.outputs)
+
+    @property
     def destinations(self) -> list[Path]:
         """The files, and any bag folder, that it will be in."""
         return destinations(self.outputs, self.metadata.part)
@@ -146,12 +156,12 @@ class PartWriter:
             self._delivery.frames.append(rows)
             self._delivery.size += rows.nbytes
 
-    def write_messages(self, batch: Batch) -> None:
+    def write_messages(self, batch: Batch, to_bag: bool = True) -> None:
         """Add messages of one topic."""
         self.metadata.topics[batch.topic.name] = batch.topic
         if batch.topic.is_bulky:
             batch = self._as_stored(batch)
-        if 'mcap' in self.outputs:
+        if to_bag and 'mcap' in self.outputs:
             self._delivery.bagged.append(batch)
             self._delivery.size += batch.size
         if 'lac' not in self.outputs:

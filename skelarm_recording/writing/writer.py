@@ -109,9 +109,9 @@ class RecordingWriter(PartWriter):
             super().write_rows(rows)
             self._added_bytes += rows.nbytes
 
-    def write_messages(self, batch: Batch) -> None:
+    def write_messages(self, batch: Batch, to_bag: bool = True) -> None:
         with self._adding(has_images=batch.topic.is_image):
-            super().write_messages(batch)
+            super().write_messages(batch, to_bag)
             self._added_bytes += batch.size
 
     def write_record(self, name: str, frame: int, cells: Mapping[str, Any]) -> None:

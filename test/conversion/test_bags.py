@@ -129,7 +129,7 @@ def test_an_exported_bag_has_metadata_that_humble_reads_and_reads_in_mcap(tmp_pa
     with (tmp_path / 'out: 1' / stated['relative_file_paths'][0]).open('rb') as file:
         reader = make_reader(file, validate_crcs=True)
         assert [m.log_time for _, _, m in reader.iter_messages()] == [t for _, t, _ in messages]
-        (record,) = reader.iter_metadata()
+        (record,) = (own for own in reader.iter_metadata() if own.name == 'rosbag2')
         assert YAML(typ='safe').load(record.metadata['serialized_metadata']) == stated
 
 

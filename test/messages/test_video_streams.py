@@ -158,17 +158,21 @@ def test_an_episode_that_starts_between_key_frames_has_its_first_pictures(tmp_pa
     assert health(run, '/compressed')['gaps'] == []
 
 
-@pytest.mark.parametrize('ending', ['lac', 'mcap'])
-def test_each_part_can_be_decoded_and_the_whole_has_each_picture_once(tmp_path, ending):
-    rig = Rig(tmp_path, split_duration=1.45, formats=(ending,))
+@pytest.mark.parametrize('formats', [('lac',), ('bag',), ('lac', 'bag')])
+def test_each_archive_can_be_decoded_and_the_whole_has_each_picture_once(
+    tmp_path, run_cli, formats
+):
+    rig = Rig(tmp_path, split_duration=1.45, formats=formats)
     stream_to(rig, packets('h264')).recorder.stop()()
-    second = open_recording(next(tmp_path.glob(f'*2.{ending}')))
-    assert numbers(second.camera('/compressed'))[:7] == list(range(10, 17))
+    if 'lac' in formats:
+        second = open_recording(tmp_path / 'run-part2.lac')
+        assert numbers(second.camera('/compressed'))[:7] == list(range(10, 17))
     whole = open_recording(tmp_path / 'run')
     assert numbers(whole.camera('/compressed')) == list(range(35))
     assert np.diff(whole.camera('/compressed').times) == pytest.approx(0.1)
     assert data_of(whole, '/compressed') == [packet for _, packet in packets('h264')]
     assert whole.log.count('/compressed') == 35
+    assert run_cli('check', tmp_path / 'run').code == 0
 
 
 @pytest.mark.parametrize('pack', [zstd.compress, gzip.compress])
