@@ -1,6 +1,7 @@
-"""The black box: the last seconds of every topic, on disk, and the snapshots that are taken of it.
+"""The black box: the last seconds of every topic, and the snapshots that are taken of it.
 
-The caller's thread only keeps accounts. One thread writes the ring, and another saves snapshots.
+The caller's thread only keeps accounts. One thread writes the ring, another saves snapshots, and a
+third copies segments for them where they cannot be linked.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.causes import SHUTDOWN, Cause, with_cause
 from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.overload import fitted
 from skelarm_recording.recorder.pending_snapshot import PendingSnapshot
@@ -64,6 +66,8 @@ class BlackBox:
         self._settings = settings = maker.setup.settings
         try:
             self.ring = Ring(folder, maker.setup)
+        except WriteError:
+            raise
         except OSError as error:
             raise write_error(folder, error) from error
         self._span_ns = round(settings.black_box * NS_PER_S)
@@ -74,16 +78,22 @@ class BlackBox:
         self._heard_ns = self._covered_ns = -1
         self._pending: list[PendingSnapshot] = []
         self._saving_error: WriteError | None = None
+        self._has_lost_trigger = False
         #: Only the ring's thread uses this: the snapshots whose windows are still open.
         self._gathering: list[PendingSnapshot] = []
         self._writer = Worker('ring', folder, self.ring.log.sync)
         self._saver = ThreadPoolExecutor(1, 'snapshot')
-        self._copier = ThreadPoolExecutor(1, 'copier')
+        self._copier = Worker('copier', folder.parent)
 
     @property
     def error(self) -> WriteError | None:
         """Why writing or saving has failed, if it has."""
-        return self._writer.error or self._saving_error
+        return self._writer.error or self._copier.error or self._saving_error
+
+    @property
+    def elapsed_ns(self) -> int:
+        """The time for which it has run, without the jumps of the clock."""
+        return self._clock.elapsed_ns
 
     @property
     def stalled_for(self) -> float:
@@ -98,7 +108,13 @@ class BlackBox:
 
     def flushed(self) -> Callable[[], None]:
         """Return what waits, on any thread, until all that was added so far is durable."""
-        return self._writer.flushed()
+        written = self._writer.flushed()
+
+        def wait() -> None:
+            written()
+            self._copier.flushed(may_hang=False)()
+
+        return wait
 
     def add(self, chunk: Chunk) -> None:
         """Keep a chunk."""
@@ -138,23 +154,32 @@ class BlackBox:
         for pending in self._gathering:
             pending.gather(self.ring.files_from(pending.window.start_ns), self._copier)
 
-    def trigger(self, time_ns: int, because: str, output: str) -> Path:
+    def trigger(self, time_ns: int, because: str, cause: Cause, output: str) -> Path:
         """Have the span around a recent time saved, and return the prefix of its files.
 
         It extends a snapshot that it overlaps, unless that one is being saved already.
+        WriteError if not even its folder can be made.
         """
         at_ns = self._clock.elapsed_ns - max((self._clock.now_ns or 0) - time_ns, 0)
         end_ns = at_ns + round(self._settings.snapshot_after * NS_PER_S)
         last = self._pending[-1] if self._pending else None
         if last and not last.saving and at_ns - self._span_ns <= last.window.end_ns:
+            causes = with_cause(last.window.causes, cause)
+            last.window = dataclasses.replace(last.window, causes=causes)
             self._change_window(last, max(last.window.end_ns, end_ns))
         else:
-            last = self._open(output, Window(at_ns - self._span_ns, end_ns, because))
+            window = Window(at_ns - self._span_ns, end_ns, because, causes=[cause])
+            last = self._open(output, window)
         return last.prefix
 
     def _open(self, output: str, window: Window) -> PendingSnapshot:
         window.ring = self.ring.folder.name
-        pending = PendingSnapshot(output, self.ring.folder, window, self._given_bytes)
+        try:
+            pending = PendingSnapshot(output, self.ring.folder, window, self._given_bytes)
+        except OSError as error:
+            self._has_lost_trigger = True
+            self._saving_error = write_error(self.ring.folder.parent, error)
+            raise self._saving_error from error
         self._pending.append(pending)
         self._change_window(pending, window.end_ns)
 
@@ -195,7 +220,9 @@ class BlackBox:
             self._change_window(pending, elapsed_ns, 'the clock stood still')
         elif self._given_bytes - pending.ring_bytes > self.ring.max_bytes / 4:
             # Triggers that go on and on would otherwise fill the disk with one snapshot.
-            self._open(pending.output, dataclasses.replace(window, start_ns=elapsed_ns - NS_PER_S))
+            rest = dataclasses.replace(window, start_ns=elapsed_ns - NS_PER_S)
+            with contextlib.suppress(WriteError):  # It is in `error`.
+                self._open(pending.output, rest)
             self._change_window(pending, elapsed_ns, 'the next file went on with it')
         else:
             return False
@@ -216,10 +243,10 @@ class BlackBox:
     def _save(self, pending: PendingSnapshot, flushed: Callable[[], None]) -> Saved:
         try:
             flushed()
-            pending.wait_for_copies()
             return self._maker.save(pending.folder, pending.window)
         finally:
-            pending.release()
+            if not self._writer.error:  # Or the copier may still be at work on it.
+                pending.release()
 
     def wait(self) -> list[Saved]:
         """Block until every snapshot whose span is over has been saved, and return those."""
@@ -239,23 +266,46 @@ class BlackBox:
             pending.window.end_ns >= elapsed_ns for pending in self._pending if not pending.saving
         ]
         if self._heard_ns > self._covered_ns and not (any(is_open) or keep or self.error):
-            self._open(output, Window(elapsed_ns - self._span_ns, elapsed_ns, because))
-        for pending in self._pending:
-            if pending.window.end_ns > elapsed_ns:
-                self._change_window(pending, elapsed_ns, because)
-        saved = self.wait()
+            cause = Cause(kind=SHUTDOWN, source='', text=because)
+            window = Window(elapsed_ns - self._span_ns, elapsed_ns, because, causes=[cause])
+            with contextlib.suppress(WriteError):  # It is in `error`.
+                self._open(output, window)
+        saved = self._save_open_snapshots(because)
         if not (keep or self.error):
-            self._writer.submit(self._remove_ring)
-        with contextlib.suppress(WriteError):  # It is in `error`.
-            self.flushed()()
-        self._writer.stop()
-        for pool in (self._saver, self._copier):  # A snapshot's folder is held while they work.
-            pool.shutdown()
+            self._writer.submit(self.ring.remove)
+        self._stop_threads()
+        self._release()
+        return saved
+
+    def give_up(self, because: str) -> list[Saved]:
+        """Close it for lack of room. The ring is left only for the snapshots that need it."""
+        saved = self._save_open_snapshots(because)
+        self._stop_threads()
+        # An incident that has no window on disk is saved as the ring's last seconds.
+        has_windows = all((own.folder / unfinished.WINDOW).exists() for own in self._pending)
+        if has_windows and not self._has_lost_trigger:
+            with contextlib.suppress(OSError):
+                if self._pending:
+                    (self.ring.folder / unfinished.GIVEN_UP).touch()
+                else:
+                    self.ring.remove()
+        self._release()
+        return saved
+
+    def _save_open_snapshots(self, because: str) -> list[Saved]:
+        for pending in self._pending:
+            if pending.window.end_ns > self._clock.elapsed_ns:
+                self._change_window(pending, self._clock.elapsed_ns, because)
+        return self.wait()
+
+    def _stop_threads(self) -> None:
+        for worker in (self._writer, self._copier):
+            with contextlib.suppress(WriteError):  # It is in `error`.
+                worker.flushed()()
+            worker.stop()
+        self._saver.shutdown()
+
+    def _release(self) -> None:
         for pending in self._pending:
             pending.release()
         self.ring.release()
-        return saved
-
-    def _remove_ring(self) -> None:
-        self.ring.log.close()
-        unfinished.remove_folder(self.ring.folder)

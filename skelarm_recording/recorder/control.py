@@ -15,12 +15,15 @@ from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.video_encoding import require_encoder
 from skelarm_recording.model.labels import parse_labels, updated
 from skelarm_recording.recorder.black_box import BlackBox
+from skelarm_recording.recorder.black_box_keeper import BlackBoxKeeper
+from skelarm_recording.recorder.cool_down import CoolDown
 from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.housekeeping import Housekeeping
 from skelarm_recording.recorder.intake import Intake
 from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.recorder.monitor import Log, Monitor
 from skelarm_recording.recorder.running_episode import RunningEpisode, relabel
+from skelarm_recording.recorder.triggers import Firing
 from skelarm_recording.sampling.chunk import Chunk, Event
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
@@ -61,7 +64,7 @@ class Recorder:
         """`clock` is ``wall`` or ``simulated``, and `logger` the node's name in ``/rosout``."""
         self.settings = settings
         self.registry = TopicRegistry()
-        self.black_box: BlackBox | None = None
+        self._keeper: BlackBoxKeeper | None = None
         self.failure = self._failed_view = ''
         self.monitor = Monitor(log)
         self._clock = clock
@@ -78,12 +81,19 @@ class Recorder:
         self._files: list[Path] = []
         self._last_episode: list[Path] = []
         self.configure()
-        self._housekeeping = Housekeeping(self._folder, settings.keep_size, log)
-        if settings.black_box or settings.start_paused:
-            naming.require_writable(self._folder)
+        self._housekeeping = Housekeeping(self._folder, settings, log)
         if settings.black_box:
-            self.black_box = self._open_black_box()
+            history = self._folder / f'.cool_down-{logger or "recorder"}.json'
+            self._keeper = BlackBoxKeeper(
+                settings,
+                self._open_black_box,
+                lambda: self._folder,
+                CoolDown(history, settings.cool_down),
+                self._housekeeping,
+                log,
+            )
         elif settings.start_paused:
+            naming.require_writable(self._folder)
             log('info', 'paused; call ~/start or ~/resume to record')
         else:
             self.start()
@@ -99,6 +109,22 @@ class Recorder:
         return self._episode.queue if self._episode else None
 
     @property
+    def black_box(self) -> BlackBox | None:
+        """None if there is none, or no room for it."""
+        return self._keeper.box if self._keeper else None
+
+    @property
+    def shortage(self) -> str:
+        """Why the black box waits for room; empty if it does not."""
+        return self._keeper.shortage if self._keeper else ''
+
+    @property
+    def awaiting_on_saved(self) -> int:
+        """How many recordings that program has yet to succeed with."""
+        on_saved = self._housekeeping.on_saved
+        return on_saved.waiting if on_saved else 0
+
+    @property
     def _folder(self) -> Path:
         return naming.prefix_for(self.settings.output).parent
 
@@ -108,23 +134,32 @@ class Recorder:
 
     def _open_black_box(self) -> BlackBox:
         settings = self.settings
+        naming.require_writable(self._folder)
         prefix = naming.with_ending(naming.prefix_for(settings.output), RING_SUFFIX)
         folder = naming.unfinished_folder(naming.free_prefix(prefix))
         maker = SnapshotMaker(self._setup, self.registry, self._convert)
-        self._log('info', f'keeping the last {settings.black_box:g} s in {folder}')
         encoder = ChunkEncoder(settings, self._convert)
         return BlackBox(folder, maker, encoder, self._intake.in_force)
 
     def write(self, chunk: Chunk) -> None:
         """Take what has arrived. It never blocks."""
         for taken in self._intake.take(chunk):
-            if self.black_box:
-                self.black_box.add(taken.chunk)
+            if self._keeper:
+                self._keeper.add(taken.chunk)
             if self._episode:
                 self._episode.put(taken.chunk)
             self._intake.remember(taken.chunk)
-            for time_ns, text in taken.fired:
-                self._mark(time_ns, text)
+            for firing in taken.fired:
+                self._fire(firing)
+
+    def _fire(self, firing: Firing) -> None:
+        if not (self.queue or self._keeper):
+            return
+        self._note(mark_event(firing.time_ns, firing.text))
+        line = f'mark: {firing.text!r}'
+        if self._keeper and (hindrance := self._keeper.fire(firing, self.settings.output)):
+            line += f' triggers no snapshot: {hindrance}'
+        self._log('info', line)
 
     def _note(self, event: Event) -> None:
         """Give an event to all that is being recorded, and to all that will be."""
@@ -193,11 +228,17 @@ class Recorder:
         """Mark this moment. The reply comes once the mark is on disk."""
         if not 0 < len(text.strip()) <= MAX_MARK_CHARS:
             raise ParameterError(f'a mark is text of 1 to {MAX_MARK_CHARS} characters')
-        if self.black_box is None:
+        if self._keeper is None:
             self._running()
+        elif self.queue is None:
+            self._keeper.required_box()
         if self.now_ns is None:
             raise ParameterError('use_sim_time is on, and no /clock has come yet')
-        self._mark(self.now_ns, text)
+        self._note(mark_event(self.now_ns, text))
+        self._log('info', f'mark: {text!r}')
+        if self._keeper and self.black_box:
+            because = f'it was triggered by {text!r}'
+            self._keeper.request(self.now_ns, text, because, self.settings.output)
         waits = [target.flushed() for target in (self.queue, self.black_box) if target]
 
         def reply() -> str:
@@ -207,18 +248,13 @@ class Recorder:
 
         return reply
 
-    def _mark(self, time_ns: int, text: str) -> None:
-        if self.queue or self.black_box:
-            self._note(mark_event(time_ns, text))
-            self._log('info', f'mark: {text!r}')
-        if self.black_box:
-            self.black_box.trigger(time_ns, f'it was triggered by {text!r}', self.settings.output)
-
     @property
     def state(self) -> str:
         """The one word that ``~/status`` gives."""
         if self.failure or self.monitor.is_stalled:
             return 'failed' if self.failure else 'stalled'
+        if self.queue is None and self.shortage:
+            return 'waiting_for_room'
         if self.queue is None and self.black_box is None:
             return 'stopped' if self._has_started else 'paused'
         if self._episode and self._episode.is_paused:
@@ -284,7 +320,7 @@ class Recorder:
                 raise
             finally:
                 self.monitor.announce(files.saved[announced:])
-            self._housekeeping.make_room(self._folder, at_once=True)
+            self._housekeeping.look(self._folder, at_once=True)
             if failure := self._note_failed_views([health for _, health in files.saved]):
                 raise WriteError(failure)
             return f'saved {_listed(self._files)}'
@@ -341,56 +377,67 @@ class Recorder:
 
     def snapshot(self) -> Wait:
         """Have the black box saved. The reply names the files, which are still to come."""
-        if self.black_box is None:
+        if self._keeper is None:
             raise ParameterError('there is no black box; set black_box to the seconds to keep')
-        if self.black_box.is_empty or self.now_ns is None:
+        if self._keeper.required_box().is_empty or self.now_ns is None:
             raise ParameterError('the black box is empty')
-        self.black_box.add(Chunk(events=[mark_event(self.now_ns, '~/snapshot')]))
-        prefix = self.black_box.trigger(self.now_ns, '~/snapshot was called', self.settings.output)
-        self._snapshots_saved(self.black_box.poll())
+        self._keeper.add(Chunk(events=[mark_event(self.now_ns, '~/snapshot')]))
+        prefix = self._keeper.request(
+            self.now_ns, '~/snapshot', '~/snapshot was called', self.settings.output
+        )
+        self._snapshots_saved(self._keeper.poll())
         return lambda: (
             f'saving {_listed(naming.outputs_of(prefix, self.settings.formats).values())}'
         )
 
     def _snapshots_saved(self, saved: list[Saved]) -> None:
-        assert self.black_box
+        assert self._keeper
         for snapshot in saved:
             self._files = snapshot.paths
             self._note_failed_views(snapshot.reports)
             problems = [text for report in snapshot.reports for text in report['problems']]
             health = {**snapshot.reports[-1], 'problems': problems + snapshot.damage}
             self.monitor.announce([(snapshot.paths, health)])
-            self._housekeeping.make_room(self._folder, at_once=True)
-        self.failure = str(self.failure or self.black_box.error or '')
+            self._housekeeping.look(self._folder, at_once=True)
+        self.failure = str(self.failure or self._keeper.error or '')
 
     def tick(self) -> None:
         """Notice a new part, a saved snapshot, and a writer that has failed, hangs or lags."""
-        if self.black_box:
-            self._snapshots_saved(self.black_box.poll())
+        if self._keeper:
+            self._snapshots_saved(self._keeper.poll())
         if self._episode:
             self.failure = self.failure or self._episode.failure
         self.monitor.watch_writers(self.queue, self.black_box)
-        self._housekeeping.make_room(self._folder)
+        self._housekeeping.look(self._folder)
 
     def review(self, wall: float, is_ready: bool) -> None:
         """Update the health, and warn once of each new kind of trouble with a topic or trigger."""
         if is_ready and self.now_ns is not None:
             self.monitor.review_triggers(self.triggers.problems, wall)
+        if self._keeper:
+            self._keeper.review(wall)
         if self._episode and not (self._episode.is_paused or self._intake.is_backlog):
             self.monitor.review_episode(self._episode.queue, wall)
 
     def wait_for_files(self) -> None:
         """Block until the snapshots whose span is over are saved, and the folder is in order."""
-        if self.black_box:
-            self._snapshots_saved(self.black_box.wait())
+        if self._keeper:
+            self._snapshots_saved(self._keeper.poll(wait=True))
         self._housekeeping.wait()
+
+    def wait_for_on_saved(self) -> None:
+        """Block until that program has had every finished recording, or has failed for now."""
+        self._housekeeping.look(self._folder, at_once=True)
+        self._housekeeping.wait()
+        if self._housekeeping.on_saved:
+            self._housekeeping.on_saved.wait()
 
     def close(self, because: str) -> None:
         """Save the open snapshots and the last window. After a failure, the ring is left."""
-        if self.black_box:
-            saved = self.black_box.close(because, self.settings.output, keep=bool(self.failure))
+        if self._keeper:
+            saved = self._keeper.close(because, self.settings.output, keep=bool(self.failure))
             self._snapshots_saved(saved)
-        self._housekeeping.wait()
+        self._housekeeping.close(self._folder)
         self.failure = self.failure or self._failed_view
 
 

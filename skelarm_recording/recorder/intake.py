@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.model.node_parameters import ParameterScreen
-from skelarm_recording.recorder.triggers import Triggers
+from skelarm_recording.recorder.triggers import Firing, Triggers
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
 from skelarm_recording.sampling.events import SystemState
@@ -18,10 +18,10 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 
 class Taken(NamedTuple):
-    """A chunk that is to be kept, and the time and text of each trigger that fired in it."""
+    """A chunk that is to be kept, and each trigger that fired in it."""
 
     chunk: Chunk
-    fired: list[tuple[int, str]]
+    fired: list[Firing]
 
 
 class Intake:

@@ -82,7 +82,7 @@ class Monitor:
             self._log('error', f'the disk has not answered for {STALLED_AFTER_S:g} s')
         self._note_overload(sum(writer.dropped for writer in writers), queue.lag if queue else 0)
         if black_box and black_box.ring.is_cramped:
-            text = 'the black box is at max_size or min_free_space: it gives up old images first'
+            text = 'the black box is short of room: it gives up old images first, then old seconds'
             self.warn_once(('', 'ring'), text)
         if queue:
             writer, saved = queue.episode.part.writer, queue.episode.files.saved[self.announced :]

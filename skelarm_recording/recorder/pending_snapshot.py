@@ -2,19 +2,53 @@
 
 from __future__ import annotations
 
+import functools
 import os
-import shutil
 from collections.abc import Iterable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from pathlib import Path
-from typing import BinaryIO
 
-from skelarm_recording.files import atomic_output, sync
+from skelarm_recording.files import GrowingFile, sync
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import lock_folder
+from skelarm_recording.recorder.worker import Worker
 from skelarm_recording.writing.snapshots import Saved, hold_name, link_segment
 from skelarm_recording.writing.window import Window
+
+_COPY_BLOCK_BYTES = 1 << 20
+
+
+class _Copy:
+    """The copy of a segment, which follows it as it grows. The ring may delete it meanwhile."""
+
+    def __init__(self, source: Path, target: Path) -> None:
+        self._source = source.open('rb', buffering=0)
+        self._target_path = target
+        self._target: GrowingFile | None = None
+
+    @property
+    def source_size(self) -> int:
+        """The bytes that the segment has now."""
+        return os.fstat(self._source.fileno()).st_size
+
+    def catch_up(self, size: int, is_closed: bool) -> None:
+        """Make so many bytes of it durable."""
+        if self._target is None:
+            self._target = GrowingFile(self._target_path)
+            sync(self._target_path.parent)
+        target = self._target
+        while block := self._source.read(min(size - target.size, _COPY_BLOCK_BYTES)):
+            target.write(block)
+        target.sync()
+        if is_closed:
+            self.close()
+
+    def close(self) -> None:
+        """Close both files."""
+        self._source.close()
+        if self._target:
+            self._target.close()
 
 
 class PendingSnapshot:
@@ -39,40 +73,39 @@ class PendingSnapshot:
         except OSError:  # Its folder is gone, as a stick may be. The ring's may still be there.
             self.folder = hold_name(ring.with_name(prefix.name))
         self._lock = lock_folder(self.folder)
+        #: The files that need nothing more, and by name the copies of those that have no link.
         self._names: set[str] = set()
-        self._copies: list[Future[None]] = []
+        self._copies: dict[str, _Copy] = {}
 
     @property
     def prefix(self) -> Path:
         """That of its files."""
         return naming.split_ending(self.folder)[0]
 
-    def gather(self, files: Iterable[tuple[Path, bool]], copier: Executor) -> None:
-        """Link the files that it lacks. Where that cannot be done, copy each once it is closed."""
-        count = len(self._names)
-        for path, is_closed in files:
+    def gather(self, files: Iterable[tuple[Path, bool]], copier: Worker) -> None:
+        """Link the files that it lacks. Where that cannot be done, have what is new copied."""
+        has_linked = False
+        # By name, a segment's images come before the notes that count them.
+        for path, is_closed in sorted(files):
             if path.name in self._names:
                 continue
-            if link_segment(path, self.folder):
+            if path.name not in self._copies and link_segment(path, self.folder):
                 self._names.add(path.name)
-            elif is_closed:  # Once it is open, the ring may delete it.
+                has_linked = True
+                continue
+            if path.name not in self._copies:
+                self._copies[path.name] = _Copy(path, self.folder / LOG / path.name)
+            copy = self._copies[path.name]
+            copier.submit(functools.partial(copy.catch_up, copy.source_size, is_closed))
+            if is_closed:
                 self._names.add(path.name)
-                self._copies.append(copier.submit(self._copy, path.open('rb')))
-        if len(self._names) > count:
+        if has_linked:
             sync(self.folder / LOG)
 
-    def _copy(self, source: BinaryIO) -> None:
-        target = self.folder / LOG / Path(source.name).name
-        with source, atomic_output(target) as temporary, temporary.open('wb') as copy:
-            shutil.copyfileobj(source, copy)
-
-    def wait_for_copies(self) -> None:
-        """Block until the files that could not be linked are there."""
-        for copy in self._copies:
-            copy.result()
-
     def release(self) -> None:
-        """Unlock its folder."""
+        """Close its files, and unlock its folder."""
+        while self._copies:
+            self._copies.popitem()[1].close()
         lock, self._lock = self._lock, None
         if lock is not None:
             os.close(lock)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,26 @@ _LINE_FIELDS = ('level', 'name', 'msg')
 #: How any recorder's log line on a mark begins. Two would otherwise quote each other for ever.
 _MARK_LINE_STARTS = ("mark: '", 'mark: "')
 
-#: The time and the text of a mark.
-Firing = tuple[int, str]
+
+class Firing(NamedTuple):
+    """A moment at which a condition calls for a mark.
+
+    Attributes
+    ----------
+    text
+        That of the mark.
+    source, summary
+        For a log line, its node, and the node with the text. Otherwise both are the condition.
+    key
+        What its repeats share.
+    """
+
+    time_ns: int
+    text: str
+    source: str
+    summary: str
+    key: str
+    is_log_line: bool
 
 
 class _RecentLines:
@@ -134,7 +153,9 @@ class _Trigger:
         for time_ns in times_ns[np.diff(holds, prepend=self._is_true)].tolist():
             self._is_true = not self._is_true
             if self._is_true and time_ns - self._changed_ns >= REARM_NS:
-                yield time_ns, self.watch.condition.text
+                text = self.watch.condition.text
+                summary = _shortened(text, _MAX_CONDITION_CHARS)
+                yield Firing(time_ns, text, summary, summary, key=text, is_log_line=False)
             self._changed_ns = time_ns
 
     def _new_lines(self, moments: Moments, topic: str, is_cause: np.ndarray) -> Iterator[Firing]:
@@ -143,8 +164,16 @@ class _Trigger:
         for row in np.flatnonzero(is_cause & is_known(levels)):
             time_ns = int(moments.times_ns[row])
             if self._lines.fires(time_ns, levels[row], nodes[row], texts[row]):
-                mark = f'{condition}: {nodes[row]}: {texts[row]}'
-                yield time_ns, _shortened(mark, MAX_MARK_CHARS)
+                line = f'{nodes[row]}: {texts[row]}'
+                key = repeat_key(float(levels[row]), str(nodes[row]), texts[row])
+                yield Firing(
+                    time_ns,
+                    text=_shortened(f'{condition}: {line}', MAX_MARK_CHARS),
+                    source=_shortened(str(nodes[row]), _MAX_CONDITION_CHARS),
+                    summary=_shortened(line, _MAX_CONDITION_CHARS),
+                    key=f'{condition}: {key}',
+                    is_log_line=True,
+                )
 
 
 class Triggers:
@@ -210,7 +239,7 @@ class Triggers:
                 fired += trigger.test(batches, topics, now_ns)
             except ParameterError as error:
                 trigger.error = str(error)
-        return sorted(fired, key=lambda firing: firing[0])
+        return sorted(fired, key=lambda firing: firing.time_ns)
 
     def _live_lines(self, batch: Batch) -> Batch:
         """Leave out the recorders' lines, and old ones that ``/rosout`` repeats to a newcomer."""

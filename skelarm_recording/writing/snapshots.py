@@ -19,10 +19,11 @@ from typing import Any
 from skelarm_recording.errors import DamageError, FormatError
 from skelarm_recording.files import atomic_output, move_into_place, sync
 from skelarm_recording.formats import naming, unfinished
+from skelarm_recording.formats.folder_kinds import ring_home
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_reader import LogReader, segment_files
 from skelarm_recording.formats.log.log_writer import LOG
-from skelarm_recording.formats.unfinished import FINISHED, KILLED, SCRATCH, WINDOW
+from skelarm_recording.formats.unfinished import FINISHED, GIVEN_UP, KILLED, SCRATCH, WINDOW
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.causes import CRASH, Cause, with_cause
@@ -120,20 +121,22 @@ def link_segment(path: Path, folder: Path) -> bool:
 
 def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     """Save the pending snapshots and the last seconds of a ring that the caller holds."""
-    log = LogReader(ring)
+    home = ring_home(ring)
+    log = LogReader(home)
     last, description = log.last_entry(), log.description()
     windows = _windows_of(ring)
     tail = None
     if last and description and all(own.end_ns <= last.elapsed_ns for own in windows.values()):
-        tail = _tail(ring, _setup_of(ring, description), last.elapsed_ns)
+        if not (ring / GIVEN_UP).exists():
+            tail = _tail(ring, home, _setup_of(ring, description), last.elapsed_ns)
     elif not description:
         for _ in log.entries():
             pass
         if log.damage:
             raise FormatError(f'{ring}: {"; ".join(log.damage)}, and nothing of it can be read')
     if prefix:
-        saved = [_save_elsewhere(folder, prefix, ring) for folder in windows]
-        saved += [_save_elsewhere(ring, prefix, ring, tail[1])] if tail else []
+        saved = [_save_elsewhere(folder, prefix, home) for folder in windows]
+        saved += [_save_elsewhere(home, prefix, home, tail[1])] if tail else []
         return _paths_of(ring, saved)
 
     if tail:
@@ -141,7 +144,9 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
         write_window(folder, tail[1])
         windows[folder] = tail[1]
     for folder in windows:
-        _complete_log(folder, ring)
+        _complete_log(folder, home)
+    if home != ring:
+        unfinished.remove_folder(home)
     unfinished.remove_folder(ring)
     saved = []
     for folder in windows:
@@ -166,22 +171,27 @@ def _windows_of(ring: Path) -> dict[Path, Window]:
     return windows
 
 
-def _tail(ring: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:
+def _tail(ring: Path, home: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:
     """Return the name and window of a ring's last seconds."""
-    written_at = max(path.stat().st_mtime for path in segment_files(ring))
+    written_at = max(path.stat().st_mtime for path in segment_files(home))
     start_ns = end_ns - round(setup.settings.black_box * NS_PER_S)
     name = Path(setup.settings.output).name or naming.dated_name(written_at, setup.host)
     return name, Window(start_ns, end_ns + 1, KILLED, ring.name, [_KILL])
 
 
 def _complete_log(folder: Path, ring: Path) -> None:
-    """Give a snapshot the segments that it did not get to link or copy."""
+    """Give a snapshot the segments that it did not get to link, or to copy to their end."""
     if (folder / FINISHED).exists():
         return
     (folder / LOG).mkdir(exist_ok=True)
     for path in segment_files(ring):
-        if not (folder / LOG / path.name).exists() and not link_segment(path, folder):
-            with atomic_output(folder / LOG / path.name) as temporary:
+        own = folder / LOG / path.name
+        if own.exists():
+            is_whole = own.stat().st_size >= path.stat().st_size
+        else:
+            is_whole = link_segment(path, folder)
+        if not is_whole:
+            with atomic_output(own, overwrite=True) as temporary:
                 shutil.copyfile(path, temporary)
     sync(folder / LOG)
 

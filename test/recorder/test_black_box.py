@@ -17,7 +17,7 @@ RING = 'run-black-box.unfinished'
 
 
 def names(folder):
-    return sorted(path.name for path in folder.iterdir())
+    return sorted(path.name for path in folder.iterdir() if 'cool_down' not in path.name)
 
 
 def run_for(rig, start, stop, rate=100):
@@ -45,6 +45,7 @@ def span(run):
 def killed(rig, folder):
     """Return a copy of all that is on disk."""
     rig.recorder.black_box.flushed()()
+    rig.recorder._housekeeping.wait()
     return shutil.copytree(rig.folder, folder)
 
 
@@ -303,17 +304,6 @@ def test_a_trigger_just_before_a_jump_of_the_clock_keeps_its_place(tmp_path, jum
     run = rig.open('run.lac')
     assert span(run) == (11.98 if seconds else 10, 12.99) and run.metadata.complete
     assert run.marks['time'].tolist() == [1 if seconds else 2.98]
-
-
-def test_a_full_disk_is_a_failure_and_the_ring_is_left_whole(tmp_path, run_cli):
-    rig = Rig(tmp_path, black_box=60, min_free_space=1e8).move(1, 2)
-    with pytest.raises(OSError, match='min_free_space'):
-        rig.recorder.black_box.flushed()()
-    rig.recorder.tick()
-    assert rig.recorder.state == 'failed' and 'min_free_space' in rig.recorder.failure
-    rig.recorder.close('it failed')
-    assert (tmp_path / RING / 'ring').exists()
-    assert run_cli('recover', tmp_path).code == 0 and span(rig.open('run.lac'))[0] == 1
 
 
 def test_an_output_that_cannot_be_written_is_refused_and_one_that_goes_loses_no_incident(tmp_path):

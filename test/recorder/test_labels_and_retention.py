@@ -215,7 +215,7 @@ def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
     )
     rig.recorder.label(['keep=yes'])
     for second in range(4, 13):
-        rig.move(second, second + 1).settle().recorder._housekeeping.make_room(tmp_path, True)
+        rig.move(second, second + 1).settle().recorder._housekeeping.look(tmp_path, True)
         rig.recorder.wait_for_files()
     rig.recorder.stop()()
     assert labels(tmp_path / 'run.lac') == {'keep': 'yes'} and not any(

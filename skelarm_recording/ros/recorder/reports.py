@@ -40,6 +40,7 @@ class Reports:
             'saving': list(
                 map(str, recorder.black_box.pending_files if recorder.black_box else ())
             ),
+            'awaiting_on_saved': recorder.awaiting_on_saved,
             'trigger_problems': recorder.monitor.trigger_problems,
         }
         if status != self._last_status:
@@ -55,12 +56,13 @@ class Reports:
         is_troubled = recorder.monitor.overload or recorder.monitor.health.get('problems')
         is_troubled = is_troubled or recorder.monitor.trigger_problems
         level = DiagnosticStatus.WARN if is_troubled else DiagnosticStatus.OK
-        level = DiagnosticStatus.ERROR if state in ('failed', 'stalled') else level
+        if state in ('failed', 'stalled') or recorder.shortage:
+            level = DiagnosticStatus.ERROR
         entries = [
             self._entry(
                 'recorder',
                 level,
-                recorder.failure or recorder.monitor.overload or state,
+                recorder.failure or recorder.shortage or recorder.monitor.overload or state,
                 {'files': recorder.files},
             )
         ]
