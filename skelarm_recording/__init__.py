@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from skelarm_recording.errors import (
     FormatError,
+    MetricError,
     MissingExtraError,
     MissingFileError,
     ParameterError,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     'FormatError',
+    'MetricError',
     'MissingExtraError',
     'MissingFileError',
     'ParameterError',

@@ -35,6 +35,14 @@ class ParameterError(RecordingError, ValueError):
     """An argument, flag or node parameter is wrong."""
 
 
+class MetricError(ParameterError):
+    """One recording cannot give an expression's value. `cause` says why, without naming it."""
+
+    def __init__(self, message: str, cause: str = '') -> None:
+        super().__init__(message)
+        self.cause = cause or message
+
+
 class WriteError(RecordingError, OSError):
     """Output could not be written."""
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.analysis.cloud_notes import cloud_notes
-from skelarm_recording.analysis.queries import run_condition
 from skelarm_recording.analysis.violations import (
     LIMIT_TOLERANCE,
     Violation,
@@ -32,6 +31,7 @@ from skelarm_recording.sampling.health import (
     uncounted_loss_notes,
 )
 from skelarm_recording.series.joint_topics import recorded_commands
+from skelarm_recording.series.queries import run_condition
 
 #: A glob of topics, and its limit. The glob None means every steady topic.
 TopicLimit = tuple[str | None, float]

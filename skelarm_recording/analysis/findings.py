@@ -12,7 +12,6 @@ from skelarm_recording.analysis.detectors.survey import Survey
 from skelarm_recording.analysis.detectors.verdicts import Verdicts
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.plotting.channels import joint_channel
-from skelarm_recording.analysis.queries import UnknownNameError
 from skelarm_recording.analysis.tracking import TRACKING_TOLERANCE, tracking_results
 from skelarm_recording.analysis.violations import LIMIT_TOLERANCE, limit_violations, robot_of
 from skelarm_recording.errors import FormatError
@@ -25,6 +24,7 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.repeats import REPEAT_S, repeat_key
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.series.queries import UnknownNameError
 
 #: Each kind of finding, and what several of them are called.
 KINDS = {

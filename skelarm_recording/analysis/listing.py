@@ -13,11 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from skelarm_recording.analysis.logged_errors import logged_errors
-from skelarm_recording.analysis.queries import (
-    Query,
-    reads_messages,
-    run_condition,
-)
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.files import existing
 from skelarm_recording.formats.lac.summary import read_summary
@@ -28,6 +23,11 @@ from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import find_recordings, format_of
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.series.queries import (
+    Query,
+    reads_messages,
+    run_condition,
+)
 
 if TYPE_CHECKING:
     import pandas as pd

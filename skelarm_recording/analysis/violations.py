@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.queries import Query, Samples, UnknownNameError, joint_topics_of
 from skelarm_recording.formats.lerobot.reading import UNKNOWN_UNIT
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.recording import Recording
@@ -19,6 +18,7 @@ from skelarm_recording.model.selection import matches
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
 from skelarm_recording.series.conditions import Condition, Name, is_known, name_text
 from skelarm_recording.series.joint_topics import measured_joint_topics
+from skelarm_recording.series.queries import Query, Samples, UnknownNameError, joint_topics_of
 
 #: Failures with less than this many seconds between them are one violation.
 MERGE_S = 0.5

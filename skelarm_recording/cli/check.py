@@ -16,7 +16,6 @@ from skelarm_recording.analysis.checking import (
     remarks,
     value_faults,
 )
-from skelarm_recording.analysis.queries import run_condition
 from skelarm_recording.analysis.violations import LIMIT_TOLERANCE
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import print_lines
@@ -25,6 +24,7 @@ from skelarm_recording.formats.naming import outputs_of, split_ending
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.reading.finding import find_recordings
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.series.queries import run_condition
 
 
 class _Verdict(NamedTuple):

@@ -408,6 +408,27 @@ class Recording:
             raise ParameterError(f'{self.path or "the recording"}: {error}') from None
         return pd.DataFrame(np.column_stack([seconds, poses]), columns=['time', *POSE_FIELDS])
 
+    def evaluate(self, expression: str) -> float | bool | str | pd.Series | pd.DataFrame:
+        """Return the value of an expression, such as ``max(abs(tau.elbow))``.
+
+        Returns
+        -------
+        float, bool, str, pandas.Series or pandas.DataFrame
+            One value if the expression is of the whole run. Otherwise its values, indexed by
+            ``time`` in seconds; with a column for each element, if it has several.
+
+        Raises
+        ------
+        MetricError
+            If this recording cannot give the value. The message has the cause.
+        ParameterError
+            If the expression is wrong.
+        """
+        from skelarm_recording.series.evaluation import Evaluator, Timed
+
+        result = Evaluator(self).evaluate(expression)
+        return result.to_pandas() if isinstance(result, Timed) else result
+
     def _key(self, kind: str, known: Collection[str], name: str) -> str:
         for key in (name, '/' + name, name.removeprefix('/'), '/' + name.replace('-', '/')):
             if key in known:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import MetricError, ParameterError
 
 MAX_CHARS, MAX_DEPTH = 1000, 20
 #: The functions that make one value of all the messages of a run.
@@ -95,6 +95,10 @@ class Condition:
     def error(self, cause: str) -> ParameterError:
         """Return an error that names the condition."""
         return ParameterError(f'the condition {self.text!r}: {cause}')
+
+    def missing(self, cause: str, kind: type[MetricError] = MetricError) -> MetricError:
+        """Return an error for a recording that cannot give its value."""
+        return kind(str(self.error(cause)), cause)
 
     def _check(self, node: ast.expr, depth: int) -> None:
         if depth > MAX_DEPTH:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of
 from skelarm_recording.model.recording import Recording
@@ -30,7 +31,7 @@ _RUN_FACTS = ('duration', 'task', 'description', 'complete', 'marks', 'labels')
 Values = dict[Name | str, np.ndarray]
 
 
-class UnknownNameError(ParameterError):
+class UnknownNameError(MetricError):
     """A condition names something that one recording does not have."""
 
 
@@ -51,6 +52,12 @@ def reads_messages(condition: Condition) -> bool:
     """Return whether a condition needs more than a recording's metadata and duration."""
     blank = Recording()
     return bool(condition.reductions) or any(_run_fact(blank, n) is None for n in condition.names)
+
+
+def is_of_whole_run(condition: Condition) -> bool:
+    """Return whether an expression gives one value, and not one at each moment."""
+    blank = Recording()
+    return all(_run_fact(blank, name) is not None for name in condition.names)
 
 
 class Query:
@@ -80,6 +87,23 @@ class Query:
             except TypeError as error:
                 raise condition.error(f'{text} is of text, not of numbers') from error
             self.sees_frames_only |= inner.sees_frames_only
+
+    def missing(self) -> MetricError:
+        """Return the error for a value that is not known."""
+        for key, value in self.facts.items():
+            if not is_known(value).all():
+                text = key if isinstance(key, str) else name_text(key)
+                return self.condition.missing(f'the recording has no value of {text}')
+        return self.condition.missing('the recording has no value to test it on')
+
+    def is_truth(self) -> bool:
+        """Return whether its value is true or false, and not a number."""
+        node = self.condition.tree
+        if isinstance(node, ast.Call):
+            return ast.unparse(node.func) in ('any', 'all', 'isnan')
+        if isinstance(node, ast.UnaryOp):
+            return isinstance(node.op, ast.Not)
+        return isinstance(node, ast.Compare | ast.BoolOp) or self.condition.text == 'complete'
 
     def holds_anywhere(self) -> bool:
         """Return whether it is true of the run, or at any of its messages."""
@@ -111,7 +135,7 @@ class Query:
             yield from self._of_frames()
             return
         if unknown := watch.unknown_names():
-            raise UnknownNameError(str(self.condition.error('; '.join(unknown))))
+            raise self.condition.missing('; '.join(unknown), UnknownNameError)
 
     def _of_messages(self, watch: ConditionWatch) -> Iterator[Samples]:
         recording = self._recording
@@ -146,7 +170,7 @@ class Query:
             if not (columns := self._columns_of(name)):
                 known = [*map(_dotted, self._frame_columns), *_RUN_FACTS]
                 cause = f'{name_text(name)} matches no column{spelling_hint(name, known)}'
-                raise UnknownNameError(str(self.condition.error(cause)))
+                raise self.condition.missing(cause, UnknownNameError)
             channels[name] = next(iter(columns.values())).channel
             places[name] = [column.place for column in columns.values()]
             elements[name] = list(columns)
