@@ -1,4 +1,4 @@
-"""The black box: its cost beside plain recording, a kill, a simulated day, and labelling.
+"""The black box: its cost beside plain recording, a kill, a simulated day and week, and labels.
 
 Each part can be run alone, as ``black_box.day``. BENCH_DAY_HOURS is the length of the day, and
 BENCH_SNAPSHOT_SECONDS that of the snapshot.
@@ -31,6 +31,7 @@ from benchmarks.recorder_runs import (
     subscribe,
 )
 from benchmarks.senders import serialise
+from benchmarks.simulated_week import INCIDENTS, Week, incidents_in
 from benchmarks.traffic import JOINT_TOPIC, START_NS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.messages.standard_types import standard_topic
@@ -52,6 +53,8 @@ _STEPS_PER_HOUR = 3600 * _STEPS_PER_SECOND
 _STEPS_PER_INCIDENT = 600 * _STEPS_PER_SECOND
 _CLOCK = standard_topic('/clock', 'rosgraph_msgs/Clock')
 _TIMEOUT_S = 120
+_WEEK_STEP_S = 10
+_WEEK_KEEP_BYTES = 400_000
 
 
 class Snapshot(NamedTuple):
@@ -230,6 +233,30 @@ def day() -> Iterator[Result]:
     yield Result(work, 'disk at the end / after a quarter', [disk_growth], 1.05)
 
 
+def week() -> Iterator[Result]:
+    """What a week of nuisance, restarts and clock steps leaves, with the shipped configuration."""
+    with tempfile.TemporaryDirectory() as folder:
+        lived = Week(
+            Path(folder, 'robot'), Path(folder, 'server'), _WEEK_STEP_S, _WEEK_KEEP_BYTES / 1e9
+        )
+        lived.run()
+        kept = len(incidents_in(lived.robot))
+        handed_over = len(incidents_in(lived.server))
+        saved = len(list(lived.server.rglob('*.lac')))
+    work = 'A simulated week'
+    note = f'{lived.nuisance_errors} nuisance errors, {lived.restarts} restarts, {saved} snapshots'
+    yield Result(work, 'incidents kept', [kept], at_least=len(INCIDENTS), note=note)
+    yield Result(work, 'incidents handed over', [handed_over], at_least=len(INCIDENTS))
+    memory = [day.memory_bytes for day in lived.days]
+    note = f'MiB by day: {", ".join(str(size >> 20) for size in memory)}'
+    yield Result(
+        work, 'memory at the end / after two days', [memory[-1] / memory[1]], 1.05, note=note
+    )
+    disk = [day.disk_bytes / _WEEK_KEEP_BYTES for day in lived.days]
+    note = f'by day: {", ".join(f"{share:.2f}" for share in disk)}'
+    yield Result(work, 'most in the folder / keep_size', [max(disk)], 1.1, note=note)
+
+
 def label() -> Iterator[Result]:
     """Labelling a large archive."""
     with tempfile.TemporaryDirectory() as folder:
@@ -253,7 +280,7 @@ def label() -> Iterator[Result]:
     yield Result(work, 'time / copying the file', [own / copying for own in seconds])
 
 
-PARTS = (day, cpu, kill, snapshot, label)
+PARTS = (day, week, cpu, kill, snapshot, label)
 
 
 def measure() -> Iterator[Result]:

@@ -20,6 +20,7 @@ import yaml
 
 from benchmarks.senders import serialise
 from benchmarks.traffic import START_NS
+from skelarm_recording import list_recordings
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.recorder.control import Recorder
@@ -41,6 +42,17 @@ _LOG = standard_topic('/rosout', 'rcl_interfaces/msg/Log')
 _SHIPPED = Path(__file__).parents[1] / 'config' / 'black_box.yaml'
 #: Its arguments are the server's folder, and then the files. Each call gets a folder there.
 _UPLOAD = 'test ! -e "$0/offline" && cp -t "$(mktemp -d -p "$0")" "$@"'
+
+
+def incidents_in(folder: Path) -> dict[str, str]:
+    """Return, for each of `INCIDENTS` that has one, the recording that gives it as a cause."""
+    runs = list_recordings(folder)
+    return {
+        cause['text']: path
+        for path, causes in zip(runs['path'], runs['causes'], strict=True)
+        for cause in causes
+        if cause['text'] in INCIDENTS
+    }
 
 
 @dataclass
@@ -87,6 +99,7 @@ class Week:
             snapshot_on=(*shipped['snapshot_on'], STRAIN),
             max_clock_jump=max(60, 2 * self.step_s),
             rate=0,
+            image_format='png',  # It has no camera, and so needs no encoder.
             keep_size=self.keep_size,
             on_saved=shlex.join(['sh', '-c', _UPLOAD, str(self.server)]),
         )

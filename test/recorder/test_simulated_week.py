@@ -4,20 +4,10 @@ import pytest
 
 pytest.importorskip('psutil')
 
-from benchmarks.simulated_week import COLLISION, INCIDENTS, MARK, STRAIN, Week
-from skelarm_recording import list_recordings, open_recording
+from benchmarks.simulated_week import COLLISION, INCIDENTS, MARK, STRAIN, Week, incidents_in
+from skelarm_recording import open_recording
 
 KEEP_BYTES = 250_000
-
-
-def incidents_in(folder):
-    runs = list_recordings(folder)
-    return {
-        cause['text']: path
-        for path, causes in zip(runs['path'], runs['causes'], strict=True)
-        for cause in causes
-        if cause['text'] in INCIDENTS
-    }
 
 
 @pytest.mark.slow
