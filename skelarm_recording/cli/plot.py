@@ -8,7 +8,8 @@ import math
 import warnings
 from pathlib import Path
 
-from skelarm_recording.analysis.plotting.figure import FORMATS, draw_figure, drawn_topics
+from skelarm_recording.analysis.plotting.figure import draw_figure, drawn_topics
+from skelarm_recording.analysis.plotting.figure_style import FORMATS
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.cli.flags import add_flags

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,19 @@ import numpy as np
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import JOINT_CHANNELS, Channel
 from skelarm_recording.analysis.plotting.figure_lines import DrawnLine, channel_lines
-from skelarm_recording.analysis.plotting.fonts import fit_fonts
+from skelarm_recording.analysis.plotting.figure_style import (
+    COLOURS,
+    FAULT_COLOUR,
+    MAX_PANELS,
+    plain_label,
+    require_matplotlib,
+    save_figure,
+    style_axes,
+)
 from skelarm_recording.analysis.plotting.message_lines import MessageLines, TimedLine
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import TraceMaker
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.extras import require
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.robot.model import Robot
@@ -27,11 +33,6 @@ from skelarm_recording.series.line_reader import View
 from skelarm_recording.series.lines import Line
 from skelarm_recording.series.run_series import RunSeries
 
-FORMATS = ('png', 'svg', 'pdf')
-MAX_PANELS = 24
-#: Red is left out, since it marks violations.
-COLOURS = ('#2563eb', '#e08a00', '#12935c', '#8b5cf6', '#0aa5c2', '#8a5a2b', '#d667b4', '#5b6b7c')
-_VIOLATION = '#dc2626'
 _WIDTH_PX = 1000
 _PATH_INCHES = 5
 #: The first frame waits for the joints, so other messages may be up to this much earlier.
@@ -53,7 +54,7 @@ def draw_figure(
     `patterns` are globs for ids, names or groups. `start` and `end` are in seconds. The `extra`
     lines come first.
     """
-    matplotlib = require('matplotlib', 'plot', 'drawing a figure')
+    require_matplotlib()
     more, paths = extra or MessageLines()
     if not ((run.is_outline or len(run.times)) and (run.channels or more)):
         raise ParameterError(f'{run.title} has no channels with frames to plot')
@@ -74,24 +75,8 @@ def draw_figure(
     panels = [[lines[p] for p in panel if _has_values(lines[p].line, span)] for panel in planned]
     if not any(panels):
         raise ParameterError(f'the chosen channels of {run.title} hold no values')
-    style = {'font.size': 9, 'svg.fonttype': 'none', 'pdf.fonttype': 42, 'text.usetex': False}
-    format = path.suffix[1:].lower()
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings('ignore', 'Glyph .* missing')
-        figure = _figure(run, [panel for panel in panels if panel], paths, span)
-        borrowed, lacking = fit_fonts(figure)
-        if borrowed:
-            # Many such fonts have PostScript outlines, which cannot be embedded as TrueType.
-            matplotlib.rcParams['pdf.fonttype'] = 3
-        figure.savefig(path, format=format, dpi=120)
-    # The text of an SVG is drawn by whatever shows it.
-    if lacking and format != 'svg':
-        shown = f'{lacking[:12]}...' if len(lacking) > 12 else lacking
-        notes.append(
-            f'no installed font has {shown}, drawn as boxes: '
-            'install one (fonts-noto-cjk has Chinese, Japanese and Korean), or write an .svg'
-        )
-    return notes
+    drawn = [panel for panel in panels if panel]
+    return notes + save_figure(lambda: _figure(run, drawn, paths, span), path)
 
 
 def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
@@ -99,7 +84,7 @@ def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
     outline = recording.outline()
     topics = {(own.channel, own.place): own.topic for own in RunSeries(recording).columns.values()}
     traces = TraceMaker(outline, Robot()).everything()
-    found = [[trace for trace in traces if _fits(trace.channel, each)] for each in patterns]
+    found = [[trace for trace in traces if channel_fits(trace.channel, each)] for each in patterns]
     if not (found and all(found)):
         return set(recording.metadata.topics)
     origins = {trace.origin for matching in found for trace in matching}
@@ -147,7 +132,8 @@ def _time_span(run: PlottedRun, start: float | None, end: float | None) -> tuple
     )
 
 
-def _fits(channel: Channel, pattern: str) -> bool:
+def channel_fits(channel: Channel, pattern: str) -> bool:
+    """Return whether a glob fits the id, the name or the group of a channel."""
     names = (channel[key].lower() for key in ('id', 'name', 'group'))
     return any(matches(name, [pattern.lower()]) for name in names)
 
@@ -155,13 +141,15 @@ def _fits(channel: Channel, pattern: str) -> bool:
 def _plan_panels(channels: Sequence[Channel], patterns: Sequence[str]) -> list[list[int]]:
     """Return the indices of the channels in each panel."""
     for pattern in patterns:
-        if not any(_fits(channel, pattern) for channel in channels):
+        if not any(channel_fits(channel, pattern) for channel in channels):
             groups = ', '.join(list(dict.fromkeys(channel['group'] for channel in channels))[:20])
             is_named = pattern.startswith('latency.') or re.search(r'\[-?\d+\]', pattern)
             nor = ', nor do the messages of a topic' if is_named else ''
             raise ParameterError(f'no channel matches {pattern!r}{nor}; the groups are {groups}')
     if patterns:
-        wanted = [i for i, c in enumerate(channels) if any(_fits(c, each) for each in patterns)]
+        wanted = [
+            i for i, c in enumerate(channels) if any(channel_fits(c, each) for each in patterns)
+        ]
     else:
         wanted = [i for i, c in enumerate(channels) if not _HIDDEN_BY_DEFAULT.search(c['id'])]
     panels: dict[tuple[str, str], list[int]] = {}
@@ -208,9 +196,9 @@ def _figure(
             axes.tick_params(labelbottom=True)
     drawn = {artist.get_gid() for axes in figure.axes for artist in axes.get_children()}
     key: dict[str, tuple[str, dict[str, Any]]] = {
-        'reference': (_label(run.ref_label), {'linestyle': '--'}),
+        'reference': (plain_label(run.ref_label), {'linestyle': '--'}),
         'limit': ('limit', {'linestyle': ':'}),
-        'violation': ('past a limit', {'color': _VIOLATION, 'marker': 'o', 'linestyle': ''}),
+        'violation': ('past a limit', {'color': FAULT_COLOUR, 'marker': 'o', 'linestyle': ''}),
         'gap': ('no data', {'color': '#94a3b8', 'linewidth': 4}),
     }
     handles = [
@@ -218,7 +206,7 @@ def _figure(
         for kind, (label, style) in key.items()
         if kind in drawn
     ]
-    figure.suptitle(_label(run.title, 60), x=0.005, ha='left', size=12, weight='bold')
+    figure.suptitle(plain_label(run.title, 60), x=0.005, ha='left', size=12, weight='bold')
     if handles:
         figure.legend(handles=handles, loc='upper right', ncol=4, frameon=False)
     return figure
@@ -233,7 +221,7 @@ def _draw_marks(
         if is_top and len(marks) <= 12:
             at_edge = span[1] - mark['time'] < 0.1 * (span[1] - span[0])
             axes.annotate(
-                _label(mark['label']),
+                plain_label(mark['label']),
                 (mark['time'], 1),
                 (-3 if at_edge else 3, -3),
                 ('data', 'axes fraction'),
@@ -260,16 +248,8 @@ def _draw_path(axes: Any, xyz: Sequence[TimedLine], span: tuple[float, float]) -
         axes.plot(across.values[row], up.values[row], marker, color=colour, label=label)
     axes.set_aspect('equal', 'datalim')
     axes.set_xlabel(f'{across.channel["name"]} (m)')
-    _style(axes, f'Path of {across.channel["group"]}', f'{up.channel["name"]} (m)')
+    style_axes(axes, f'Path of {across.channel["group"]}', f'{up.channel["name"]} (m)')
     axes.legend(loc='upper left', bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
-
-
-def _style(axes: Any, title: str, unit: str) -> None:
-    axes.set_title(_label(title, 70), loc='left', size=10, weight='bold')
-    axes.set_ylabel(_label(unit))
-    axes.grid(color='#e2e8f0', linewidth=0.6)
-    axes.set_axisbelow(True)
-    axes.spines[['top', 'right']].set_visible(False)
 
 
 def _draw_gaps(axes: Any, times: np.ndarray, gaps: np.ndarray) -> None:
@@ -290,7 +270,7 @@ def _draw_panel(axes: Any, lines: list[DrawnLine]) -> None:
     for (channel, (times, values, _), reference), colour in zip(lines, COLOURS, strict=False):
         known = np.isfinite(values)
         handles += axes.plot(
-            times, values, color=colour, linewidth=1, label=_label(channel['name'])
+            times, values, color=colour, linewidth=1, label=plain_label(channel['name'])
         )
         alone = known & ~np.r_[False, known[:-1]] & ~np.r_[known[1:], False]
         axes.plot(times[alone], values[alone], '.', color=colour, markersize=3)
@@ -299,7 +279,7 @@ def _draw_panel(axes: Any, lines: list[DrawnLine]) -> None:
             axes.plot(reference.times, reference.values, '--', **style)
         past = _past_limits(channel, values)
         if past.any():
-            axes.plot(times[past], values[past], 'o', color=_VIOLATION, ms=2.5, gid='violation')
+            axes.plot(times[past], values[past], 'o', color=FAULT_COLOUR, ms=2.5, gid='violation')
     low, high = axes.dataLim.intervaly
     # A far limit would flatten the lines, so only a near one is drawn.
     reach = (high - low) * (4 if len(lines) == 1 else 0.5)
@@ -312,7 +292,7 @@ def _draw_panel(axes: Any, lines: list[DrawnLine]) -> None:
     for _, (times, values, _), _ in lines:
         if (gaps := ~np.isfinite(values)).any():
             _draw_gaps(axes, times, gaps)
-    _style(axes, lines[0].channel['group'], lines[0].channel['unit'])
+    style_axes(axes, lines[0].channel['group'], lines[0].channel['unit'])
     axes.legend(
         handles=handles, loc='upper left', bbox_to_anchor=(1, 1.04), frameon=False, fontsize=8
     )
@@ -325,11 +305,3 @@ def _past_limits(channel: Channel, values: np.ndarray) -> np.ndarray:
             # A value that saturates at its limit may have been rounded to float32.
             past |= sign * (values - limit) > 1e-6 * max(abs(limit), 1)
     return past
-
-
-def _label(name: str, longest: int = 40) -> str:
-    """Keep matplotlib from reading ``$`` as mathematics, and from hiding ``_name``."""
-    name = ''.join(letter if letter.isprintable() else ' ' for letter in name)
-    if len(name) > longest:
-        name = f'{name[: longest // 2]}…{name[-longest // 2 :]}'
-    return ('\u200b' if name.startswith('_') else '') + name.replace('$', r'\$')
