@@ -41,10 +41,14 @@ def tour_target(seconds: float) -> np.ndarray:
 
 
 class Robot:
-    """The arm under its servos, which tours some poses until it is given a command."""
+    """The arm under its servos, which tours some poses until it is given a command.
 
-    def __init__(self) -> None:
+    At a `speed` of 2 the tour takes half as long.
+    """
+
+    def __init__(self, speed: float = 1.0) -> None:
         self.now_ns = 0
+        self._speed = speed
         self._target = tour_target(0)
         self._arm = Arm(self._target)
         self._touring = True
@@ -71,7 +75,7 @@ class Robot:
         ticks = self.now_ns // TICK_NS
         self.now_ns += TICK_NS
         if self._touring:
-            self._target = tour_target(self.now_ns / NS_PER_S)
+            self._target = tour_target(self._speed * self.now_ns / NS_PER_S)
         arm, none = self._arm, np.empty(0)
         for _ in range(_STEPS_PER_TICK):
             torque = arm.servo(self._target)
@@ -100,9 +104,9 @@ class Robot:
         return {'position': {'x': x, 'y': 0.0, 'z': z}, 'orientation': turn}
 
 
-def simulate(seconds: float) -> Iterator[tuple[str, int, Values]]:
+def simulate(seconds: float, speed: float = 1.0) -> Iterator[tuple[str, int, Values]]:
     """Yield the topic, time in ns and values of each message of a run with no commands."""
-    robot = Robot()
+    robot = Robot(speed)
     while robot.now_ns < round(seconds * NS_PER_S):
         for topic, values in robot.tick():
             yield topic, robot.now_ns, values

@@ -36,6 +36,14 @@ def test_energy_changes_by_the_work_of_the_torques():
     assert energy(free.q, free.dq) - before == pytest.approx(work, abs=0.003)
 
 
+def test_at_twice_the_speed_the_targets_come_in_half_the_time():
+    def targets(seconds, speed):
+        messages = simulate(seconds, speed)
+        return [values['position'] for topic, _, values in messages if topic == '/joint_targets']
+
+    np.testing.assert_allclose(targets(0.2, speed=2), targets(0.4, speed=1)[1::2])
+
+
 def test_a_command_ends_the_tour_and_is_reached_within_the_limits():
     robot = Robot()
     robot.command([], [1.0, 0.5, 0.0])

@@ -30,9 +30,10 @@ class DemoRobot(Node):
 
     def __init__(self, context: Context) -> None:
         super().__init__('demo_robot', context=context)
-        self.real_time_factor = declare_settings(self, RobotSettings).real_time_factor
+        settings = declare_settings(self, RobotSettings)
+        self.real_time_factor = settings.real_time_factor
         watch(self, ['real_time_factor'], lambda name, value: setattr(self, name, value))
-        self._robot = Robot()
+        self._robot = Robot(settings.speed)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         # The names are relative, so that the robot can be put in a namespace.
         self._topic_publishers = {
