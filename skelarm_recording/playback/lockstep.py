@@ -17,13 +17,13 @@ class PlaybackError(RecordingError):
 class OutputMessage(NamedTuple):
     """A message of the node under test, and the played message whose frame caused it.
 
-    Stepped playback gives no `cause`, but the clock's reading.
+    Stepped playback gives no `cause`, but the time on the recording's axis.
     """
 
     topic: str
     payload: bytes
     cause: Message | None
-    clock_ns: int = 0
+    time_ns: int = 0
 
 
 class NodeUnderTest(Protocol):

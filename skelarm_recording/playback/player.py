@@ -65,6 +65,8 @@ class Player:
         self.steps = self.stepped = self.sent = self.slowed_ns = 0
         self.unreadable: collections.Counter[str] = collections.Counter()
         self.lockstep: Lockstep | Stepping | None = None
+        #: In lockstep, changes a parameter that is due by a position, and tells whether it did.
+        self.change_parameters: Callable[[int], bool] | None = None
         self._schedule, self._settings, self._publishers = schedule, settings, publishers
         self._start_read_ahead, self._warn = read_ahead, warn
         start_ns = schedule.seek_ns(settings.position) if settings.position else schedule.start_ns
@@ -88,6 +90,12 @@ class Player:
     def position(self) -> float:
         """How far playback has come, in seconds from the start of the recording."""
         return (self._reached_ns - self._schedule.begin_ns) / NS_PER_S
+
+    def time_ns(self) -> int:
+        """Return the time on the recording's axis that the clock's last reading stands for."""
+        if self._schedule.follows_recorded_clock:
+            return self._reached_ns
+        return self.published_clock.reached_ns
 
     def pause(self, paused: bool) -> None:
         """Pause or resume."""
@@ -123,7 +131,9 @@ class Player:
         if self.paused and not (self.steps or scheduled.restored):
             return self._idle(now_ns)
         if self.lockstep and not self.lockstep.allows(scheduled.message, now_ns):
-            return self._idle(now_ns, now_ns + self.lockstep.poll_ns)
+            return now_ns + self.lockstep.poll_ns  # A repeat of the clock would keep nodes busy.
+        if self.change_parameters and self.change_parameters(scheduled.due_ns):
+            return now_ns
         if not (self.paused or scheduled.restored):
             due_ns = self._due_ns(scheduled.due_ns, now_ns)
             if due_ns > now_ns:
@@ -265,7 +275,7 @@ class Player:
             self.steps = 0
             return self._idle(now_ns)
         if self.lockstep and not self.lockstep.allows(None, now_ns):
-            return self._idle(now_ns, now_ns + self.lockstep.poll_ns)
+            return now_ns + self.lockstep.poll_ns
         if not (self._settings.loop and self.sent):
             self.finished = True
             return now_ns

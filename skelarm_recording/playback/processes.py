@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -13,6 +14,11 @@ from pathlib import Path
 _UNFINISHED_STATES = b'RDTt'
 #: Reading a file that is kept open takes a third of the time, but descriptors are limited.
 _MAX_OPEN_FILES = 400
+_MIDDLEWARE_THREAD = b'(dds.'
+#: The numbers of the system call futex, and of those that only sleep.
+_FUTEX, *_SLEEPS = {'x86_64': (202, 35, 230), 'aarch64': (98, 101, 115)}.get(
+    platform.machine(), (240, 162)
+)
 
 
 def read_process_file(pid: int, name: str) -> bytes:
@@ -24,10 +30,12 @@ def read_process_file(pid: int, name: str) -> bytes:
 
 
 def environments() -> Iterator[tuple[int, list[bytes]]]:
-    """Yield each other process that may be read, with its variables as ``NAME=value``."""
+    """Yield each other process, with those variables that may be read, as ``NAME=value``."""
     for folder in Path('/proc').glob('[0-9]*'):
         pid = int(folder.name)
-        if pid != os.getpid() and (variables := read_process_file(pid, 'environ')):
+        variables = read_process_file(pid, 'environ')
+        # A process may have no variables. One that has ended has no command either.
+        if pid != os.getpid() and (variables or read_process_file(pid, 'cmdline')):
             yield pid, variables.split(b'\0')
 
 
@@ -63,6 +71,8 @@ class ProcessWatch:
     def __init__(self) -> None:
         self.pids: list[int] = []
         self._threads: dict[int, tuple[int, list[str]]] = {}
+        self._node_threads: dict[int, tuple[list[str], list[str]]] = {}
+        self._names: dict[int, str] = {}
         self._files: dict[str, int] = {}
         self._asleep_at: list[int] = []
         self._last_running: tuple[int, str] | None = None
@@ -94,6 +104,14 @@ class ProcessWatch:
         used = zip(self.pids, self._asleep_at, self.cpu_ns(), strict=True)
         return next((pid for pid, first, second in used if first != second), None)
 
+    def at_work(self) -> list[str]:
+        """Return the name of the process that `running` finds, if any."""
+        if (pid := self.running()) is None:
+            return []
+        if pid not in self._names:
+            self._names[pid] = process_name(pid)
+        return [self._names[pid]]
+
     def is_asleep(self, pid: int) -> bool:
         """Return whether each thread of one process was asleep when it was looked at."""
         for thread in self._thread_folders(pid):
@@ -114,6 +132,45 @@ class ProcessWatch:
                     return None
                 places += words[1:]
         return tuple(places) if self.cpu_ns() == self._asleep_at else None
+
+    def node_threads(self, pid: int) -> list[str]:
+        """Return the threads that may run a node's code.
+
+        These are the main thread, and those that are younger than the middleware but not its own.
+        The older ones belong to logging, tracing and signals.
+        """
+        threads = self._thread_folders(pid)
+        if self._node_threads.get(pid, ((),))[0] is not threads:
+            are_middleware = [_MIDDLEWARE_THREAD in self._read(f'{t}/stat') for t in threads]
+            first = are_middleware.index(True) if any(are_middleware) else 0
+            self._node_threads[pid] = (
+                threads,
+                [
+                    thread
+                    for age, thread in enumerate(threads)
+                    if not age or (age > first and not are_middleware[age])
+                ],
+            )
+        return self._node_threads[pid][1]
+
+    def system_call(self, thread: str) -> list[int]:
+        """Return the call that a thread sleeps in, or nothing if it runs or is not shown.
+
+        That is its number and six arguments, and then the stack pointer and program counter.
+        """
+        words = self._read(f'{thread}/syscall').split()
+        return [int(word, 0) for word in words] if len(words) == 9 else []
+
+    def has_timeout(self, thread: str) -> bool:
+        """Return whether a thread will wake by itself, or has just done so."""
+        call = self.system_call(thread)
+        if not call:
+            return self._read(f'{thread}/syscall').startswith(b'running')
+        return call[0] in _SLEEPS or (call[0] == _FUTEX and call[4] != 0)
+
+    def turns(self, thread: str) -> bytes:
+        """Return what changes whenever a thread runs."""
+        return self._read(f'{thread}/schedstat')
 
     def _thread_folders(self, pid: int) -> list[str]:
         folder = f'/proc/{pid}/task'

@@ -46,6 +46,11 @@ class PublishedClock:
         #: Whether messages need `restamped` before they are sent.
         self.moves_stamps = settings.stamps == 'now'
 
+    @property
+    def reached_ns(self) -> int:
+        """The reading before any shift, which goes on across a jump of the recorded clock."""
+        return self._clock_ns
+
     def reading_ns(self) -> int:
         """Return the reading that was published last."""
         return max(self._sent_ns or 0, 0)

@@ -11,6 +11,8 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.playback.settings import PlaybackSettings
 
+_PARAMETER_EVENTS = '/parameter_events'
+
 
 def select_topics(
     recording: Recording, settings: PlaybackSettings, warn: Callable[[str], object]
@@ -40,6 +42,9 @@ def select_topics(
             warn(text)
 
     def wanted(name: str) -> bool:
+        # rclcpp obeys an old event of its own node's use_sim_time, and leaves simulated time.
+        if name == _PARAMETER_EVENTS and (settings.lockstep or settings.step):
+            return name in settings.topics
         if matches(name, settings.exclude) or re.fullmatch(settings.exclude_regex, name):
             return False
         if not (settings.topics or settings.regex):

@@ -35,6 +35,16 @@ def message_ports(domain: int) -> range:
     return range(ports.start + 1, ports.stop + 1, 2)
 
 
+def bound_ports(ports: range) -> set[int]:
+    """Return those of some UDP ports that a process of this machine holds."""
+    try:
+        sockets = Path('/proc/net/udp').read_text().splitlines()[1:]
+    except OSError:
+        return set()
+    found = (int(line.split()[1].rpartition(':')[2], 16) for line in sockets)
+    return {port for port in found if port in ports}
+
+
 def own_sockets(ports: range) -> list[DdsSocket]:
     """Return this process's sockets on any of these ports. None with another middleware."""
     if 'fastrtps' not in get_rmw_implementation_identifier() or not _DESCRIPTORS.is_dir():

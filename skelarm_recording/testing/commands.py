@@ -7,9 +7,11 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import IO, Any
 
 from skelarm_recording.errors import ParameterError, RecordingError
@@ -23,22 +25,27 @@ _GRACE_S = 5.0
 _CHECK_S = 0.05
 #: Inherited, so it also finds a process that has left the session or lost its parent.
 _MARKER = 'SKELARM_RECORDING_TEST'
+#: Waits for the end of its input, which only the death of the test's process brings about.
+_GUARD = 'sessions=$(cat); exec "$@" $sessions'
 
 
 class Processes:
     """The commands of a test, each in a session of its own, and their descendants."""
 
-    def __init__(self) -> None:
+    def __init__(self, test_id: str = '', sessions: Iterable[int] = ()) -> None:
+        """The arguments are those of a test whose process has died."""
         self._commands: dict[subprocess.Popen[bytes], str] = {}
-        self._id = uuid.uuid4().hex
+        self._id, self._sessions = test_id or uuid.uuid4().hex, set(sessions)
+        self._guard: subprocess.Popen[bytes] | None = None
         self._checked_at = 0.0
 
     def start(
-        self, command: str | Sequence[Any], output: IO[bytes] | None = None
+        self, command: Sequence[Any], output: IO[bytes] | None = None
     ) -> subprocess.Popen[bytes]:
         """Start a command, printing to `output` if given. ParameterError if it cannot start."""
+        guard = self._guard = self._guard or self._start_guard()
+        words = list(map(str, command))
         try:
-            words = shlex.split(command) if isinstance(command, str) else list(map(str, command))
             process = subprocess.Popen(
                 words,
                 stdin=subprocess.DEVNULL,
@@ -48,17 +55,20 @@ class Processes:
                 start_new_session=True,
             )
         except (OSError, IndexError, ValueError) as error:
-            raise ParameterError(f'cannot start {command!r}: {error}') from error
+            raise ParameterError(f'cannot start {shlex.join(words)!r}: {error}') from error
         self._commands[process] = shlex.join(words)
+        self._sessions.add(process.pid)
+        assert guard.stdin is not None
+        guard.stdin.write(b'%d\n' % process.pid)
         return process
 
     def pids(self) -> set[int]:
         """Return the processes that are alive."""
         found = {process.pid for process in self._commands if process.poll() is None}
-        sessions, marker = {p.pid for p in self._commands}, f'{_MARKER}={self._id}'.encode()
+        marker = f'{_MARKER}={self._id}'.encode()
         for pid, variables in environments():
             with contextlib.suppress(OSError):
-                if marker in variables or os.getsid(pid) in sessions:
+                if marker in variables or os.getsid(pid) in self._sessions:
                     found.add(pid)
         return found
 
@@ -85,6 +95,24 @@ class Processes:
                         os.kill(pid, number)
                 signalled |= alive
                 time.sleep(0.02)
+        if guard := self._guard:
+            self._guard = None
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(guard.pid, signal.SIGKILL)
+            guard.communicate()
+
+    def _start_guard(self) -> subprocess.Popen[bytes]:
+        """Start a shell that runs this module, and so `end`, should this process be killed."""
+        folders = (str(Path(__file__).parents[2]), os.environ.get('PYTHONPATH'))
+        return subprocess.Popen(
+            ['/bin/sh', '-c', _GUARD, 'sh', sys.executable, '-m', __name__, self._id],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, 'PYTHONPATH': os.pathsep.join(filter(None, folders)), _MARKER: ''},
+            start_new_session=True,
+        )
 
 
 def _ignores(pid: int, number: int) -> bool:
@@ -93,16 +121,30 @@ def _ignores(pid: int, number: int) -> bool:
     return bool(mask and int(mask[0], 16) >> (number - 1) & 1)
 
 
+def words_of(command: Command) -> list[list[str]]:
+    """Return the words of each command. ParameterError if a string cannot be split."""
+    if command is None:
+        return []
+    if isinstance(command, str):
+        try:
+            return [shlex.split(command)]
+        except ValueError as error:
+            raise ParameterError(f'cannot start {command!r}: {error}') from error
+    is_several = command and all(isinstance(item, list | tuple) for item in command)
+    return [list(map(str, words)) for words in (command if is_several else [command])]
+
+
 @contextlib.contextmanager
 def running(command: Command) -> Iterator[Processes]:
     """Run one command or several until the block ends."""
     processes = Processes()
     try:
-        if command and all(isinstance(item, list | tuple) for item in command):
-            for words in command:
-                processes.start(words)
-        elif command is not None:
-            processes.start(command)
+        for words in words_of(command):
+            processes.start(words)
         yield processes
     finally:
         processes.end()
+
+
+if __name__ == '__main__':
+    Processes(sys.argv[1], map(int, sys.argv[2:])).end()

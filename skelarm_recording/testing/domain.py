@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skelarm_recording.errors import RecordingError
+from skelarm_recording.testing.loopback import loopback_variables
 
 DOMAIN_IDS = range(1, 90)
 
@@ -55,21 +56,11 @@ def private_domain() -> Iterator[Domain]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 continue
-            yield Domain(domain_id, _environment(domain_id))
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='ros-domain-')))
+            variables = loopback_variables(domain_id, folder)
+            yield Domain(domain_id, {'ROS_DOMAIN_ID': str(domain_id), **variables})
             return
     raise RecordingError(f'ROS domains {DOMAIN_IDS[0]} to {DOMAIN_IDS[-1]} are all in use')
-
-
-def _environment(domain_id: int) -> dict[str, str]:
-    variables = {
-        'ROS_DOMAIN_ID': str(domain_id),
-        'ROS_AUTOMATIC_DISCOVERY_RANGE': 'LOCALHOST',
-        'ROS_STATIC_PEERS': '',
-        'ROS_DISCOVERY_SERVER': '',
-    }
-    if os.environ.get('ROS_DISTRO') == 'humble':  # Later distributions warn of this variable.
-        variables['ROS_LOCALHOST_ONLY'] = '1'
-    return variables
 
 
 def _bound_domains() -> set[int]:

@@ -14,14 +14,19 @@ from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.playback.lockstep import OutputMessage, PlaybackError
+from skelarm_recording.playback.recorded_parameters import RecordedParameters
+from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.testing import accepting
 from skelarm_recording.testing.assertions import opened
-from skelarm_recording.testing.commands import Command, running
+from skelarm_recording.testing.commands import Command, running, words_of
 from skelarm_recording.testing.parameters import names_of, settings_from
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
+
+#: In a command, this stands for a file of the recorded parameters.
+PARAMETERS = '{parameters}'
 
 
 def replay_into(
@@ -38,9 +43,23 @@ def replay_into(
     if not names:
         raise ParameterError('outputs must name at least one topic')
     settings = _settings({'rate': 0.0, 'lockstep': names, **parameters})
+    commands = words_of(command)
     with opened(recording) as source:
-        with running(command) as nodes:
-            topics, messages = collect_outputs(source, settings, names, nodes.check, nodes.pids)
+        recorded = None
+        if any(PARAMETERS in word for words in commands for word in words):
+            recorded = _recorded_parameters(source, settings)
+            file = path.with_name(f'{path.stem}-parameters.yaml')
+            file.write_text(recorded.file_text(), 'utf-8')
+            commands = [[w.replace(PARAMETERS, str(file)) for w in words] for words in commands]
+        changes = recorded.changes if recorded else ()
+        with running(commands or None) as nodes:
+            topics, messages, tested, warnings = collect_outputs(
+                source, settings, names, nodes.check, nodes.pids, changes
+            )
+        for text in warnings:
+            accepting.tell(text)
+        if recorded:
+            _report_parameters(recorded, tested)
         if not messages:
             raise PlaybackError(f'nothing was published on {", ".join(names)}')
         if silent := sorted(topics.keys() - {message.topic for message in messages}):
@@ -55,7 +74,32 @@ def _settings(parameters: Mapping[str, Any]) -> PlaybackSettings:
         raise ParameterError(
             'a replay test needs lockstep or step, and neither loop nor start_paused'
         )
+    if settings.more_inputs:
+        raise ParameterError('a replay test plays one recording: join them with convert --merge')
     return settings
+
+
+def _recorded_parameters(source: Recording, settings: PlaybackSettings) -> RecordedParameters:
+    schedule = Schedule(source, source.topics, settings)
+    start_ns = schedule.seek_ns(settings.position) if settings.position else schedule.start_ns
+    recorded = RecordedParameters(source, start_ns)
+    if not recorded.at_start:
+        raise ParameterError(f'{source.path or "the recording"} holds no parameters of any node')
+    return recorded
+
+
+def _report_parameters(recorded: RecordedParameters, nodes: Sequence[str]) -> None:
+    """Say which parameters the nodes under test did not get. ParameterError if none got any."""
+    if not recorded.at_start.keys() & nodes:
+        raise ParameterError(
+            f'the recording has parameters of {", ".join(recorded.at_start)}, but none of '
+            f'{", ".join(nodes)}: give a node its recorded name, with -r __node:=NAME'
+        )
+    for node in nodes:
+        if node not in recorded.at_start:
+            accepting.tell(f'the recording has no parameters of {node}')
+        elif withheld := recorded.withheld.get(node):
+            accepting.tell(f'the recording lacks {", ".join(sorted(withheld))} of {node}')
 
 
 def _save(
@@ -66,8 +110,8 @@ def _save(
 ) -> None:
     times_ns = _frame_times(source, [output.cause for output in outputs if output.cause])
     entries = [
-        (topic, times_ns[cause.arrival] if cause else clock_ns, payload)
-        for topic, payload, cause, clock_ns in outputs
+        (topic, times_ns[cause.arrival] if cause else time_ns, payload)
+        for topic, payload, cause, time_ns in outputs
     ]
     # Topics have no order among themselves. Joint states close a frame, so they go last.
     settings = RecorderSettings(rate=0.0)
@@ -84,6 +128,7 @@ def _save(
         entries,
         settings,
         metadata=metadata,
+        origin_ns=source.metadata.start_ns,
         share_frames=True,
         uses_stamps=False,
     )

@@ -44,7 +44,7 @@ def test_the_clock_stops_once_at_each_step_and_message_at_any_speed(rate, delay_
     bench = stepped([joints(3), joints(20), pose(20), joints(45)], delay_ms, rate=rate).run()
     assert bench.of('clock') == [3, 10, 20, 30, 40, 45]
     outputs = bench.player.lockstep.outputs
-    assert [(item.clock_ns - START) / MS for item in outputs if item.topic != '/clock'] == [
+    assert [(item.time_ns - START) / MS for item in outputs if item.topic != '/clock'] == [
         *(3, 20, 20, 45)
     ]
     assert [item.topic for item in outputs[3:6]] == ['/clock', '/joint_states', '/pose']

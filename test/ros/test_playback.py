@@ -46,6 +46,19 @@ CLOCK = ('/clock', 'rosgraph_msgs/Clock')
 WAIT = ('--wait-for-subscribers', '/joint_states')
 TEN_SECONDS = [joints(ms) for ms in range(0, 10_001, 100)]
 
+LISTENER = """
+import rclpy
+from sensor_msgs.msg import JointState
+
+rclpy.init()
+node, got = rclpy.create_node('listener'), []
+node.create_subscription(JointState, 'joint_states', got.append, 200)
+print('listening', flush=True)
+while True:
+    rclpy.spin_once(node)
+    print('got', len(got), flush=True)
+"""
+
 
 @pytest.fixture
 def audience(ros_domain):
@@ -217,6 +230,20 @@ def test_recorded_requests_are_sent_once_and_none_from_before_the_start(audience
     with playing(events, {topic.name: topic}, service_requests=source, start_offset=0.01) as run:
         audience.until(lambda: run.ended)
     assert (got, run.player.sent) == (asked, len(asked))
+
+
+def test_playback_waits_for_a_subscriber_that_is_slow_to_answer_discovery(spawn):
+    listener = spawn.command(sys.executable, '-c', LISTENER)
+    listener.wait_for('listening')
+    listener.send_signal(signal.SIGSTOP)
+    try:
+        with playing(TEN_SECONDS, rate=0.0) as run:
+            time.sleep(1)
+            assert not run.player.sent
+            listener.send_signal(signal.SIGCONT)
+            listener.wait_for(f'got {len(TEN_SECONDS)}', 15)
+    finally:
+        listener.send_signal(signal.SIGCONT)
 
 
 def test_a_wait_that_times_out_names_the_topic(archive, play):

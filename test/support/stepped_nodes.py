@@ -1,6 +1,6 @@
 """Nodes that are hard to wait for: ``stepped_nodes.py KIND INPUT OUTPUT [ROS ARGUMENTS]``.
 
-Each output holds the node's clock in x, and how many messages it has had in y.
+Each output holds the node's clock in x, how many messages it has had in y, and a parameter in z.
 """
 
 import contextlib
@@ -19,6 +19,7 @@ from sensor_msgs.msg import JointState
 kind, source, target, *ros_args = sys.argv[1:]
 rclpy.init(args=['--ros-args', '-p', f'use_sim_time:={kind != "clock_thread"}', *ros_args])
 node, count, clock_ns = rclpy.create_node(f'{target}_node'), 0, None
+node.declare_parameter('gain', 0.0)
 output = node.create_publisher(PointStamped, target, 10)
 
 
@@ -26,6 +27,7 @@ def publish():
     message = PointStamped()
     message.point.x = (node.get_clock().now().nanoseconds if clock_ns is None else clock_ns) / 1e9
     message.point.y = float(count)
+    message.point.z = node.get_parameter('gain').value
     output.publish(message)
 
 

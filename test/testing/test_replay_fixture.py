@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -8,7 +9,11 @@ import pytest
 
 pytest.importorskip('rclpy')
 
+from support.played import MS, START, joints, recording_of
+from support.processes import wait_until
+
 from skelarm_recording import RecordingError, open_recording
+from skelarm_recording.playback.processes import read_process_file
 from skelarm_recording.testing import assert_recordings_match, fixtures
 
 replay = fixtures.replay
@@ -91,12 +96,48 @@ def test_a_timer_and_an_occasional_output_land_on_the_frames_that_caused_them(
     assert outputs.metadata.extra['replay'] == {'stamps': 'as_published'}
 
 
+def test_a_node_gets_the_parameters_of_the_incident_and_its_outputs_the_incidents_times(
+    replay, project, request
+):
+    def event(ms, **values):
+        return {'time_ns': START + ms * MS, 'node': '/a_node', 'values': json.dumps(values)}
+
+    events = [event(0, gain=1.0, use_sim_time=False, key='(left out: it may be a secret)')]
+    events += [event(150, gain=2.0), event(599, gain=3.0)]
+    incident = recording_of([joints(ms) for ms in range(0, 801, 100)], parameters=events)
+    node = [sys.executable, project / 'test/support/stepped_nodes.py', 'plain', 'joint_states']
+    node += ['a', '--params-file', '{parameters}']
+    table = replay(incident, node, '/a', start_offset=0.4).table('/a')
+    assert table['point.z'].tolist() == [2, 2, 3, 3, 3]
+    np.testing.assert_allclose(table['time'], [0.4, 0.5, 0.6, 0.7, 0.8])
+    np.testing.assert_allclose(table['point.x'], START / 1e9 + table['time'])
+    assert request.node.user_properties.pop()[1] == 'the recording lacks key of /a_node'
+
+
+def test_the_nodes_end_when_the_test_is_killed(spawn, tmp_path):
+    script = 'setsid sleep 600 & echo $! $$ > pids; echo up; exec env -i sleep 600'
+    test = f"""
+import os, time
+from skelarm_recording.testing.commands import running
+os.chdir({str(tmp_path)!r})
+with running(['sh', '-c', {script!r}]):
+    time.sleep(600)
+"""
+    process = spawn.command(sys.executable, '-c', test)
+    process.wait_for('up')
+    pids = list(map(int, (tmp_path / 'pids').read_text().split()))
+    assert all(read_process_file(pid, 'stat') for pid in pids)
+    process.kill()
+    wait_until(lambda: not any(read_process_file(pid, 'cmdline') for pid in pids))
+
+
 @pytest.mark.parametrize(
     ('command', 'parameters', 'cause'),
     [
         ([sys.executable, '-c', 'raise SystemExit(3)'], {}, 'exited with code 3'),
         ('no_such_program --flag', {}, 'cannot start'),
         (None, {'timeout': 0.2}, 'in vain for a publisher on /efforts'),
+        ('node --params-file {parameters}', {}, 'reach.lac holds no parameters'),
         (None, {'loop': True}, 'neither loop'),
         (None, {'speed': 2}, 'no parameter speed'),
     ],

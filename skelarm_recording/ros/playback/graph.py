@@ -4,19 +4,32 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rclpy.node import Node
 
 UNKNOWN_NODE = '_NODE_NAME_UNKNOWN_'
 #: Nearly every node is on these, so they do not make one node depend on another.
-_SHARED_TOPICS = ('/rosout', '/parameter_events')
+SHARED_TOPICS = ('/rosout', '/parameter_events')
+_FAST_DDS = b'\x01\x0f'
 
 
 def node_name(endpoint: Any) -> str:
     """Return the full name of the node that a publisher or subscription belongs to."""
     return f'{endpoint.node_namespace.rstrip("/")}/{endpoint.node_name}'
+
+
+def participant_of(endpoint: Any) -> bytes:
+    """Return what names the DDS participant of a publisher or subscription."""
+    return bytes(endpoint.endpoint_gid[:12])
+
+
+def process_of(participant: bytes, pids: Collection[int]) -> int | None:
+    """Return which of some processes has a participant. Only Fast DDS's names tell that."""
+    low_bits = int.from_bytes(participant[4:6], 'little')
+    found = [pid for pid in pids if pid & 0xFFFF == low_bits]
+    return found[0] if participant.startswith(_FAST_DDS) and len(found) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -25,14 +38,16 @@ class Graph:
 
     publishers: dict[str, set[str]]
     subscribers: dict[str, set[str]]
+    participants: dict[str, bytes]
     is_named: bool
 
     @classmethod
-    def seen_by(cls, node: Node, without: str) -> Graph:
-        """Read the graph, leaving one node out."""
+    def seen_by(cls, node: Node) -> Graph:
+        """Read the graph, leaving out the node that sees it."""
+        without = node.get_fully_qualified_name()
         publishers: dict[str, set[str]] = collections.defaultdict(set)
         subscribers: dict[str, set[str]] = collections.defaultdict(set)
-        is_named = True
+        participants, is_named = {}, True
         for topic, _ in node.get_topic_names_and_types():
             for nodes, find in (
                 (publishers, node.get_publishers_info_by_topic),
@@ -41,9 +56,10 @@ class Graph:
                 for endpoint in find(topic):
                     is_named &= endpoint.node_name != UNKNOWN_NODE
                     is_left_out = endpoint.node_name[:1] == '_' or node_name(endpoint) == without
-                    if not (is_left_out or topic in _SHARED_TOPICS):
+                    if not (is_left_out or topic in SHARED_TOPICS):
                         nodes[topic].add(node_name(endpoint))
-        return cls(dict(publishers), dict(subscribers), is_named)
+                        participants[node_name(endpoint)] = participant_of(endpoint)
+        return cls(dict(publishers), dict(subscribers), participants, is_named)
 
     def downstream(self, topics: Collection[str], nodes: Collection[str]) -> set[str]:
         """Return `nodes`, and each node that a message of theirs or on `topics` can lead to."""
@@ -54,6 +70,11 @@ class Graph:
             if not added:
                 return found
             found |= added
+
+    def upstream(self, topics: Collection[str]) -> set[str]:
+        """Return each node from which a message can lead to one on `topics`."""
+        backwards = replace(self, publishers=self.subscribers, subscribers=self.publishers)
+        return backwards.downstream(topics, ())
 
     def inputs(self, nodes: set[str]) -> dict[str, set[str]]:
         """Return each topic that some of `nodes` subscribe to, with those nodes."""

@@ -1,4 +1,4 @@
-"""The nodes under test in stepped playback, and how to tell that all of them have finished.
+"""The nodes under test in lockstep and in steps, and how to tell that all of them have finished.
 
 ROS has no sign for that, so three are combined:
 
@@ -9,7 +9,8 @@ ROS has no sign for that, so three are combined:
 - Playback listens to the topics between the nodes, to know who was sent how many messages.
 
 A call costs as much as a message. So it is left out when every thread sleeps just where it did
-after earlier calls were answered, which is not inside a callback.
+after earlier calls were answered, which is not inside a callback. For a node that has no service
+to call, its threads must be back where they slept at the start.
 """
 
 from __future__ import annotations
@@ -24,39 +25,33 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.playback.lockstep import PlaybackError
 from skelarm_recording.playback.processes import (
     ProcessWatch,
-    process_name,
-    read_process_file,
-    ros_processes,
 )
+from skelarm_recording.playback.recorded_parameters import ParameterChange
 from skelarm_recording.playback.schedule import CLOCK_TOPIC
-from skelarm_recording.ros.dds_profile import TEST_PROFILE
-from skelarm_recording.ros.playback.graph import Graph
+from skelarm_recording.playback.stillness import RestingPlaces, TimeoutWatch
 from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
+from skelarm_recording.ros.playback.parameter_setter import ParameterSetter
+from skelarm_recording.ros.playback.startup import START_S, Poll, Startup
 
-#: Waits up to some seconds for a function to return nothing, and returns its last result.
-Poll = Callable[[Callable[[], Sequence[str]], float], Sequence[str]]
-
-#: Seconds for which the graph must stay the same, with the test profile and without. Whether two
-#: other nodes have found each other cannot be seen, and may take until one announces itself again.
-_STEADY_S, _STEADY_BY_DEFAULT_S = 0.5, 3.3
-#: Seconds to wait for a process to finish starting, and for an input that has no publisher.
-_START_S, _PUBLISHER_S = 10.0, 2.0
-_LOOK_S = 0.05
 _TRIAL_CALLS = 16
 _MAX_IDLE_PLACES = 1000
-
-
-def _have_test_profile(pids: Collection[int]) -> bool:
-    """Return whether there are processes to look at, and each was started with the profile."""
-    profile = TEST_PROFILE.encode()
-    return bool(pids) and all(profile in read_process_file(pid, 'environ') for pid in pids)
+#: Seconds to wait, in a trial call, for the processes to sleep.
+_SLEEP_S = 0.5
+#: The endings of topics on which nodes report about themselves, mostly on wall time.
+_REPORTS = ('/diagnostics', '/status')
+#: The node that tf2 makes for a listener. It has no services, and its callbacks never sleep.
+_TF_LISTENER = '/transform_listener_impl_'
 
 
 class GraphUnderTest(RosNodeUnderTest):
-    """The nodes that publish the output topics, and all that a played message can lead to.
+    """The nodes that publish the output topics, and those that take part in making them.
+
+    In steps these are all that a played message can lead to, and in lockstep only those on its way
+    to an output.
 
     Parameters
     ----------
@@ -64,6 +59,8 @@ class GraphUnderTest(RosNodeUnderTest):
         The publishers by recorded topic name.
     started
         Returns processes that belong to the test, which may not have loaded ROS yet.
+    answered
+        In lockstep, the topics on which each frame is answered. None in steps.
     """
 
     def __init__(
@@ -73,13 +70,17 @@ class GraphUnderTest(RosNodeUnderTest):
         played: Mapping[str, Publisher],
         clock_ns: Callable[[], int],
         started: Callable[[], Collection[int]],
+        answered: Collection[str] | None,
     ) -> None:
         super().__init__(owner, topics)
-        self._owner, self._clock_ns, self._started = owner, clock_ns, started
+        self._clock_ns = clock_ns
         self._played = {name: publisher.topic_name for name, publisher in played.items()}
         self._processes = ProcessWatch()
-        self._process_names: dict[int, str] = {}
-        self._graph, self._looked_at, self._changed_at = Graph({}, {}, False), 0.0, 0.0
+        self._answered, self._in_steps = answered or (), answered is None
+        self._startup = Startup(
+            owner, self._played.values(), topics, self._processes, started, self._in_steps
+        )
+        self._graph = self._startup.graph
         self._subscribers: dict[str, set[str]] = {}
         self._own_clocks: dict[str, Publisher] = {}
         self._clocks_to_send: list[str] = []
@@ -89,11 +90,20 @@ class GraphUnderTest(RosNodeUnderTest):
         self._calls_owed: collections.Counter[str] = collections.Counter()
         self._outputs: list[tuple[str, bytes]] = []
         self._is_finished = True
+        self._resting_places: dict[str, RestingPlaces] = {}
+        self._timeouts: TimeoutWatch | None = None
+        self._repeatable: set[str] = set()
+        self._has_ticked = False
+        self._setter: ParameterSetter | None = None
 
     @property
     def names(self) -> list[str]:
         """The nodes under test."""
         return sorted(self._names)
+
+    def listens_to(self, topic: str) -> bool:
+        """Return whether a node under test subscribes to a played topic."""
+        return self._played[topic] in self._subscribers
 
     def close(self) -> None:
         """Leave the ROS graph."""
@@ -102,29 +112,28 @@ class GraphUnderTest(RosNodeUnderTest):
 
     def discover(self, poll: Poll) -> Iterator[str]:
         """Wait until the nodes have started, and listen to them. Yield warnings."""
-        is_starting = poll(self._starting, _START_S)
-        if not is_starting and self._unpublished():
-            is_starting = poll(lambda: self._starting() or self._unpublished(), _PUBLISHER_S)
-            is_starting = is_starting and poll(self._starting, _START_S)
-        if is_starting:
-            yield from self._drop_restless_processes()
-        for topic in self._unpublished():
-            yield f'nothing publishes {topic}, which a node under test subscribes to'
-        self._names = self._under_test(self._graph)
+        yield from self._startup.wait(poll)
+        self._graph = self._startup.graph
+        self._names = self._startup.under_test(self._graph)
         self._subscribers = self._graph.inputs(self._names)
-        for topic in sorted(self._subscribers):
-            if self._is_own_clock(topic):
+        if self._in_steps:
+            self._watch_timeouts()
+        for topic in sorted({*self._subscribers, *self._repeatable}):
+            if self._startup.is_own_clock(topic):
                 self._own_clocks[topic] = self._node.create_publisher(Clock, topic, 1)
             elif topic in self._graph.publishers and topic not in self._subscriptions:
                 try:
                     self._listen(topic)
                 except (FormatError, ParameterError) as error:
                     yield f'cannot count the messages on {topic}: {error}'
-        clocks = (self._played[CLOCK_TOPIC], *self._own_clocks)
-        for name in sorted(
-            self._names.difference(*(self._subscribers.get(c, ()) for c in clocks))
-        ):
-            yield f'{name} is not on simulated time, so its timers and stamps will not repeat'
+        for topic in sorted(self._subscribers.keys() & self._played.values()):
+            for name in sorted(self._graph.publishers.get(topic, set()) & self._names):
+                yield f'{name} publishes {topic}, which is also played: exclude it, if it is old'
+        if self._in_steps:
+            clocks = (self._played[CLOCK_TOPIC], *self._own_clocks)
+            on_clock = (self._subscribers.get(topic, ()) for topic in clocks)
+            for name in sorted(self._names.difference(*on_clock).difference(self._tf_listeners())):
+                yield f'{name} is not on simulated time, so its timers and stamps will not repeat'
 
     def try_calls(self, poll: Poll) -> Iterator[str]:
         """Find the nodes whose sleep does not show that they have finished. Yield warnings."""
@@ -140,7 +149,7 @@ class GraphUnderTest(RosNodeUnderTest):
                 # It slept on the call, or wakes so often that it might do so only now and then.
                 if probe.busy() or stirred > _TRIAL_CALLS // 2:
                     self._always_called.add(name)
-                poll(self._unanswered, _START_S)
+                poll(self._unanswered, START_S)
                 if self._cpu_when_asleep() == before:
                     self._unwatched.add(name)
                     self._always_called.add(name)
@@ -150,27 +159,52 @@ class GraphUnderTest(RosNodeUnderTest):
                     )
                 if name in self._always_called:
                     break
+        yield from self._watch_nodes_without_services()
         for _ in super().received():
             pass  # Discarded, as nothing that was played caused these messages.
 
+    def expect_changes(
+        self, changes: Sequence[ParameterChange], warn: Callable[[str], object]
+    ) -> Callable[[], list[str]]:
+        """Prepare to change parameters. The result gives the nodes that cannot be reached yet."""
+        own = [change for change in changes if change.node in self._names]
+        self._setter = ParameterSetter(self._node, own, warn)
+        return self._setter.unreachable
+
+    def change_parameters(self, position_ns: int) -> bool:
+        """Make the next change if it is due by a position, and return whether it was."""
+        is_sent = self._setter is not None and self._setter.send_due(position_ns)
+        self._is_finished &= not is_sent
+        return is_sent
+
+    def check_stillness(self) -> None:
+        """Hold the clock until the threads that wait for wall time have woken.
+
+        Raises
+        ------
+        PlaybackError
+            If that leads to an output, or to a message on the way to one.
+        """
+        if not (self._timeouts and self._timeouts.hold()):
+            return
+        for topic in self._collect():
+            if topic in self._repeatable:
+                raise PlaybackError(
+                    f'{", ".join(sorted(self._graph.publishers[topic]))} cannot be stepped: '
+                    f'{topic} had a message while the clock stood still at '
+                    f'{self._clock_ns() / NS_PER_S:.3f} s. A timer or thread waits on wall time, '
+                    "as with create_wall_timer, a sleep, or rclcpp's EventsExecutor"
+                    + ('' if self.types else '. To ignore it, name the outputs in lockstep')
+                )
+
     def latecomers(self) -> list[str]:
         """Return the nodes that joined a topic of the test after `discover`, with the topic."""
-        graph = self._read_graph()
-        inputs = graph.inputs(self._under_test(graph))
-        return sorted(
-            f'{name} on {topic}'
-            for now, then in (
-                (graph.publishers, self._graph.publishers),
-                (inputs, self._graph.subscribers),
-            )
-            for topic in now.keys() & {*inputs, *self.types}
-            for name in now[topic] - then.get(topic, set())
-        )
+        return self._startup.latecomers()
 
     def sent(self, topic: str) -> None:
         """Note that a message was published."""
         if topic == CLOCK_TOPIC:
-            self._clocks_to_send = list(self._own_clocks)
+            self._clocks_to_send, self._has_ticked = list(self._own_clocks), True
         if topic not in self._played:  # A request to a service.
             self._is_finished = False
         elif self._played[topic] in self._subscribers or self._clocks_to_send:
@@ -183,16 +217,13 @@ class GraphUnderTest(RosNodeUnderTest):
         Raises
         ------
         PlaybackError
-            If a node has left.
+            If a node has left, or cannot be stepped.
         """
-        if self._is_finished:
+        if self._is_finished and (self._in_steps or not self._collect()):
             return self._unanswered()
-        if waiting := self._unanswered() or self._running():
+        if waiting := self._unanswered() or self._processes.at_work() or self._away():
             return waiting
-        for topic, payload in super().received():
-            self._owe_calls(topic)
-            if topic in self.types:
-                self._outputs.append((topic, payload))
+        self._collect()
         places = self._processes.sleeping_places()
         if places in self._idle_places and not self._always_called & (+self._calls_owed).keys():
             self._calls_owed.clear()
@@ -210,12 +241,67 @@ class GraphUnderTest(RosNodeUnderTest):
             self._owe_calls(topic)
             return sorted(self._subscribers[topic])
         self._is_finished = True
-        return []
+        if self._has_ticked and self._timeouts and self._timeouts.has_time():
+            self._has_ticked = False
+            self.check_stillness()
+        return [] if self._is_finished else self.busy()
 
     def received(self) -> Iterator[tuple[str, bytes]]:
         """Yield what the nodes have published on the output topics since the last call."""
         outputs, self._outputs = self._outputs, []
         return iter(outputs)
+
+    def _collect(self) -> list[str]:
+        """Take what the nodes have published, and return the topic of each message."""
+        topics = []
+        for topic, payload in super().received():
+            self._is_finished = False
+            self._owe_calls(topic)
+            topics.append(topic)
+            if topic in self.types:
+                self._outputs.append((topic, payload))
+        return topics
+
+    def _watch_timeouts(self) -> None:
+        """Choose the threads and topics for `check_stillness`."""
+        located = list(map(self._startup.pid_of, self._names))
+        pids = set(filter(None, located)) if all(located) else self._startup.watched_pids()
+        self._timeouts = TimeoutWatch(self._processes, pids)
+        graph = self._graph
+        if self.types:
+            self._repeatable = {*self.types, *graph.inputs(graph.upstream(self.types))}
+        elif self._timeouts.threads():  # With no output named, any topic may be one.
+            self._repeatable = {
+                topic
+                for topic, names in graph.publishers.items()
+                if names & self._names and not topic.endswith(_REPORTS)
+            }
+
+    def _tf_listeners(self) -> set[str]:
+        return {name for name in self._names if _TF_LISTENER in name}
+
+    def _watch_nodes_without_services(self) -> Iterator[str]:
+        """Note where their threads rest, unless an answer shows that they have finished."""
+        answering = (self._graph.publishers.get(topic, ()) for topic in self._answered)
+        silent = self._names.difference(self._probes, self._tf_listeners(), *answering)
+        called = set(map(self._startup.pid_of, self._probes))
+        self._cpu_when_asleep()
+        for name in sorted(silent):
+            pid = self._startup.pid_of(name)
+            if pid and pid in called:
+                yield f'{name} has no parameter services, so a callback that sleeps is not seen'
+            elif pid and (places := RestingPlaces(self._processes, pid)).are_shown:
+                self._resting_places[f'{name}, which has no parameter services,'] = places
+            elif self._in_steps:
+                raise PlaybackError(
+                    f'{name} cannot be stepped: it has no parameter services, and its threads '
+                    'cannot be watched, so nothing shows when it has finished'
+                )
+            else:
+                yield f'{name} has no parameter services, so its inputs may race each other'
+
+    def _away(self) -> list[str]:
+        return [name for name, places in self._resting_places.items() if not places.are_taken()]
 
     def _owe_calls(self, topic: str) -> None:
         for name in self._subscribers.get(topic, set()) & self._probes.keys():
@@ -225,68 +311,14 @@ class GraphUnderTest(RosNodeUnderTest):
                 self._calls_owed[name] += 2
 
     def _unanswered(self) -> list[str]:
-        waiting = super().busy()
+        waiting = super().busy() + (self._setter.busy() if self._setter else [])
         for name, probe in self._probes.items():
             if probe.has_left:
                 raise PlaybackError(f'{name} ended before the playback did')
         return waiting
 
-    def _running(self) -> list[str]:
-        if (pid := self._processes.running()) is None:
-            return []
-        if pid not in self._process_names:
-            self._process_names[pid] = process_name(pid)
-        return [self._process_names[pid]]
-
     def _cpu_when_asleep(self) -> list[int]:
-        deadline = time.monotonic() + _STEADY_S
-        while self._running() and time.monotonic() < deadline:
+        deadline = time.monotonic() + _SLEEP_S
+        while self._processes.running() and time.monotonic() < deadline:
             time.sleep(0.00005)
         return self._processes.cpu_ns()
-
-    def _read_graph(self) -> Graph:
-        return Graph.seen_by(self._node, self._owner.get_fully_qualified_name())
-
-    def _is_own_clock(self, topic: str) -> bool:
-        return topic.startswith(f'{CLOCK_TOPIC}/') and topic not in self._graph.publishers
-
-    def _under_test(self, graph: Graph) -> set[str]:
-        topics = [*self._played.values(), *filter(self._is_own_clock, graph.subscribers)]
-        return graph.downstream(topics, self._names)
-
-    def _starting(self) -> list[str]:
-        """Return what shows that nodes may still be starting."""
-        now = time.monotonic()
-        if now - self._looked_at < _LOOK_S:
-            return ['discovery']
-        self._looked_at, graph = now, self._read_graph()
-        if graph != self._graph or not graph.is_named:
-            self._graph, self._changed_at = graph, now
-        if now - self._changed_at < _STEADY_S:
-            return ['discovery']
-        pids = self._find_processes()
-        if now - self._changed_at < _STEADY_BY_DEFAULT_S and not _have_test_profile(pids):
-            return ['discovery']
-        return self._running()
-
-    def _find_processes(self) -> set[int]:
-        """Watch the domain's processes and the test's, and return those that have loaded ROS."""
-        found = ros_processes(self._node.context.get_domain_id())
-        self._processes.watch({*found, *self._started()})
-        return found
-
-    def _unpublished(self) -> list[str]:
-        graph = self._graph
-        topics = graph.inputs(self._under_test(graph)).keys() - graph.publishers.keys()
-        return sorted(t for t in topics - {*self._played.values()} if not self._is_own_clock(t))
-
-    def _drop_restless_processes(self) -> Iterator[str]:
-        self._find_processes()
-        watch = self._processes
-        restless = set(watch.pids)
-        for _ in range(100):
-            restless = {pid for pid in restless if not watch.is_asleep(pid)}
-            time.sleep(0.002)
-        watch.watch(set(watch.pids) - restless)
-        for pid in sorted(restless):
-            yield f'{process_name(pid)} never sleeps, so playback will not wait for its threads'

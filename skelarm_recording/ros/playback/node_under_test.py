@@ -1,14 +1,13 @@
-"""The node under test in lockstep: what it publishes, and whether it is done with a message."""
+"""The calls and subscriptions by which playback reaches the nodes under test."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from rcl_interfaces.srv import GetParameterTypes
 from rclpy.client import Client
 from rclpy.node import Node
-from rclpy.publisher import Publisher
 from rclpy.qos import HistoryPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
@@ -62,19 +61,16 @@ class _Probe:
 
 
 class RosNodeUnderTest:
-    """The nodes that publish the lockstep topics. Polled, so no executor is needed.
+    """The nodes that publish some topics. Polled, so no executor is needed.
 
     Attributes
     ----------
     types : dict
         The type of each topic that has been found.
-    inputs : set
-        The played topics, by recorded name, that those nodes subscribe to.
     """
 
     def __init__(self, owner: Node, topics: Sequence[str]) -> None:
         self.types: dict[str, str] = {}
-        self.inputs: set[str] = set()
         self._topics = topics
         # A hidden node of its own, so that the remappings of played topics do not apply.
         self._node = Node(
@@ -117,22 +113,10 @@ class RosNodeUnderTest:
         ready = {name for name, probe in self._probes.items() if probe.client.service_is_ready()}
         return sorted(self._names - ready)
 
-    def find_inputs(self, publishers: Mapping[str, Publisher]) -> None:
-        """Look up which of the played topics the nodes subscribe to."""
-        for topic, publisher in publishers.items():
-            found = self._node.get_subscriptions_info_by_topic(publisher.topic_name)
-            if self._names.intersection(map(node_name, found)):
-                self.inputs.add(topic)
-
     def ping(self) -> None:
         """Call each node. A node counts as `busy` until it replies."""
         for probe in self._probes.values():
             probe.begin()
-
-    def sent(self, topic: str) -> None:
-        """Note that a message was published."""
-        if topic in self.inputs:
-            self.ping()
 
     def busy(self) -> list[str]:
         """Return the nodes that have yet to finish with what was published."""

@@ -7,6 +7,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from rclpy.node import Node
 
@@ -22,19 +23,20 @@ from skelarm_recording.playback.lockstep import (
 )
 from skelarm_recording.playback.player import Player
 from skelarm_recording.playback.read_ahead import ReadAhead
+from skelarm_recording.playback.recorded_parameters import ParameterChange
 from skelarm_recording.playback.schedule import CLOCK_TOPIC, Schedule, ScheduledMessage
 from skelarm_recording.playback.selection import find_topics, select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.stepping import Stepping
+from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.message_types import definition_of
+from skelarm_recording.ros.playback.audience import LONGEST_WAIT_S, SETTLE_S, Audience
 from skelarm_recording.ros.playback.graph_under_test import GraphUnderTest
-from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
 from skelarm_recording.ros.playback.publishers import RosPublishers
 from skelarm_recording.ros.runtime import ros_context
 
-#: A subscriber discovers a publisher a little after the publisher discovers the subscriber, and
-#: only a reliable subscriber is sent what it missed in between.
-SETTLE_S = 0.25
+#: How long a node's services may take to appear, once the graph is steady.
+_SERVICES_S = 1.0
 _POLL_NS = 5_000_000
 _LONGEST_WAIT_NS = 50_000_000
 
@@ -53,7 +55,9 @@ class PlaybackRun:
     outputs
         In lockstep, the topics whose messages are collected in the attribute `outputs`.
     started
-        Returns the processes that were started for a test, which stepped playback waits for.
+        Returns the processes that were started for a test, which playback waits for.
+    changes
+        In lockstep or steps, what to change in the parameters of the nodes under test, and when.
     """
 
     def __init__(
@@ -64,13 +68,17 @@ class PlaybackRun:
         stopped: Callable[[], object],
         outputs: Sequence[str] = (),
         started: Callable[[], Collection[int]] = tuple,
+        changes: Sequence[ParameterChange] = (),
     ) -> None:
+        greet_again(node)
+        self._changes = changes
         self._node, self._settings, self._stopped = node, settings, stopped
         self._log, self._logger = recording.log, node.get_logger()
         self._commands: collections.deque[Callable[[], object]] = collections.deque()
         # The playing thread sleeps on a bare lock, which costs far less than a queue or an event.
         self._asleep = threading.Lock()
         self.ended = False
+        self.warnings: list[str] = []
         self.outputs: list[OutputMessage] | None = [] if outputs else None
         self._lockstep = list(map(self._absolute, settings.lockstep))
         output_topics = list(dict.fromkeys([*self._lockstep, *map(self._absolute, outputs)]))
@@ -86,7 +94,8 @@ class PlaybackRun:
         stored = recording.recorded_log is not None
         self._cameras = {name for name, topic in topics.items() if topic.is_image and stored}
         self._publishers = RosPublishers(node, self._log, topics, settings)
-        self._opened_at = time.monotonic()
+        callers = self._publishers.callers.values()
+        self._audience = Audience(node, list(self._publishers.publishers.values()), callers)
         self.schedule = Schedule(recording, self._publishers.topics, settings)
         self._awaited = [
             name
@@ -97,12 +106,16 @@ class PlaybackRun:
         self.player = Player(
             self.schedule, settings, self._publishers, self._read_ahead, self._warn
         )
-        self.node_under_test: RosNodeUnderTest | None = None
-        if settings.step:
-            played, clock_ns = self._publishers.publishers, self.player.published_clock.reading_ns
-            self.node_under_test = GraphUnderTest(node, output_topics, played, clock_ns, started)
-        elif output_topics:
-            self.node_under_test = RosNodeUnderTest(node, output_topics)
+        self.node_under_test: GraphUnderTest | None = None
+        if settings.step or output_topics:
+            self.node_under_test = GraphUnderTest(
+                node,
+                output_topics,
+                self._publishers.publishers,
+                self.player.published_clock.reading_ns,
+                started,
+                None if settings.step else self._lockstep,
+            )
 
     def post(self, command: Callable[[], object]) -> None:
         """Have the playing thread run a command."""
@@ -124,7 +137,8 @@ class PlaybackRun:
             self._logger.info(f'{state}: {", ".join(self.schedule.topics)}')
             while not player.finished:
                 self._wait_until(player.advance(time.monotonic_ns()))
-            if isinstance(self.node_under_test, GraphUnderTest):
+            if self.node_under_test:
+                self.node_under_test.check_stillness()
                 self._report_latecomers(self.node_under_test)
             self._wait_for('an acknowledgement on', self._publishers.unacknowledged)
             self._wait_for('a reply from', self._publishers.unanswered)
@@ -145,6 +159,7 @@ class PlaybackRun:
             raise PlaybackError(f'some messages could not be played: {counts}')
 
     def _warn(self, text: str) -> None:
+        self.warnings.append(text)
         self._logger.warning(text)
 
     def _absolute(self, name: str) -> str:
@@ -209,35 +224,37 @@ class PlaybackRun:
 
     def _wait_for_subscribers(self) -> None:
         self._wait_for('a subscriber on', lambda: self._unsubscribed(self._awaited))
-        if isinstance(self.node_under_test, GraphUnderTest):
+        if self.node_under_test is None:
+            self._poll(self._audience.missing, LONGEST_WAIT_S)
+            for topic in self._audience.unconnected():
+                self._warn(f'a subscriber of {topic} has not connected, and may miss messages')
+        elif self._settings.step:
             self._start_stepping(self.node_under_test)
-        elif self.node_under_test:
-            self._wait_for('a publisher on', self.node_under_test.subscribe)
-            self._connect(self.node_under_test)
-            self._start_lockstep(self.node_under_test)
-        elif self._awaited:
-            self._sleep(SETTLE_S)
         else:
-            self._sleep(self._opened_at + SETTLE_S - time.monotonic())
+            self._start_lockstep(self.node_under_test)
 
-    def _connect(self, node_under_test: RosNodeUnderTest) -> None:
-        for name in self._poll(node_under_test.find_services, 2.0):
-            self._warn(f'{name} has no parameter services, so its inputs may race each other')
+    def _connect(self, graph: GraphUnderTest) -> None:
+        """Wait until the nodes have started, and learn how to tell that they have finished."""
+        for warning in graph.discover(self._poll):
+            self._warn(warning)
+        self._poll(graph.find_services, _SERVICES_S)
+        if self._changes:
+            unreachable = graph.expect_changes(self._changes, self._warn)
+            self._wait_for('the parameter services of', unreachable)
+            self.player.change_parameters = graph.change_parameters
         self._sleep(SETTLE_S)
-        node_under_test.ping()
-        self._wait_for('a reply from', node_under_test.busy)
+        graph.ping()
+        self._wait_for('a reply from', graph.busy)
+        for warning in graph.try_calls(self._poll):
+            self._warn(warning)
 
     def _start_stepping(self, graph: GraphUnderTest) -> None:
         self._wait_for('a publisher on', graph.subscribe)
         if not graph.types:
             self._wait_for_any_subscriber(list(self._publishers.publishers))
-        for warning in graph.discover(self._poll):
-            self._warn(warning)
         self._connect(graph)
-        for warning in graph.try_calls(self._poll):
-            self._warn(warning)
         self._logger.info(f'steps of {self._settings.step:g} s for {", ".join(graph.names)}')
-        stepping = Stepping(graph, self.player.published_clock.reading_ns, self._settings.timeout)
+        stepping = Stepping(graph, self.player.time_ns, self._settings.timeout)
         stepping.outputs = self.outputs
         self.player.lockstep = stepping
 
@@ -255,23 +272,32 @@ class PlaybackRun:
 
         self._wait_for('a subscriber on', missing)
 
-    def _start_lockstep(self, node_under_test: RosNodeUnderTest) -> None:
+    def _start_lockstep(self, graph: GraphUnderTest) -> None:
         if self._trigger == CLOCK_TOPIC:
             raise ParameterError('trigger must be a recorded topic, not the clock')
         played = [self._trigger] if self._trigger else list(self._publishers.publishers)
         played = [name for name in played if name in self.schedule.topics]
+        self._wait_for('a publisher on', graph.subscribe)
         self._wait_for_any_subscriber(played)
-        self._sleep(SETTLE_S)
-        node_under_test.find_inputs(self._publishers.publishers)
+        self._connect(graph)
         candidates = [name for name in played if not self._unsubscribed([name])]
-        inputs = [name for name in candidates if name in node_under_test.inputs]
+        inputs = [name for name in candidates if graph.listens_to(name)]
         trigger = default_trigger(self._log, inputs or candidates or played)
         self._logger.info(f'lockstep: {", ".join(self._lockstep)} must answer each {trigger}')
-        for _ in node_under_test.received():
+        for _ in graph.received():
             pass  # Discarded, as no frame caused these messages.
-        lockstep = Lockstep(node_under_test, self._lockstep, trigger, self._settings.timeout)
+        lockstep = Lockstep(graph, self._lockstep, trigger, self._settings.timeout)
         lockstep.outputs = self.outputs
         self.player.lockstep = lockstep
+
+
+class Replayed(NamedTuple):
+    """The output topics, their messages, the nodes under test, and what was warned of."""
+
+    topics: dict[str, Topic]
+    messages: list[OutputMessage]
+    nodes: list[str]
+    warnings: list[str]
 
 
 def collect_outputs(
@@ -280,20 +306,20 @@ def collect_outputs(
     outputs: Sequence[str],
     check: Callable[[], object],
     started: Callable[[], Collection[int]],
-) -> tuple[dict[str, Topic], list[OutputMessage]]:
-    """Play in lockstep or steps in this process, and return the output topics and their messages.
+    changes: Sequence[ParameterChange] = (),
+) -> Replayed:
+    """Play in lockstep or steps in this process.
 
     `check` is called throughout, and may end the run by raising.
     """
     with ros_context() as context:
         node = Node('playback', context=context)
         try:
-            run = PlaybackRun(node, recording, settings, check, outputs, started)
+            run = PlaybackRun(node, recording, settings, check, outputs, started, changes)
             run.run()
         finally:
             node.destroy_node()
     assert run.node_under_test is not None and run.outputs is not None
     types = run.node_under_test.types
-    return {
-        name: Topic(name, kind, definition_of(kind)) for name, kind in types.items()
-    }, run.outputs
+    topics = {name: Topic(name, kind, definition_of(kind)) for name, kind in types.items()}
+    return Replayed(topics, run.outputs, run.node_under_test.names, run.warnings)

@@ -1,0 +1,93 @@
+"""The subscribers that were there before playback, and whether each is connected yet."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.qos import QoSCompatibility, qos_check_compatible
+
+from skelarm_recording.ros.dds_sockets import bound_ports, discovery_ports
+from skelarm_recording.ros.playback.callers import Caller
+from skelarm_recording.ros.playback.graph import SHARED_TOPICS, UNKNOWN_NODE, participant_of
+
+#: A subscriber discovers a publisher a little after the publisher discovers the subscriber, and
+#: only a reliable subscriber is sent what it missed in between.
+SETTLE_S = 0.25
+#: Fast DDS announces each participant every 3 s, so by then even one that was missed is known.
+LONGEST_WAIT_S = 4.0
+#: Each participant that ROS makes on DDS subscribes to this.
+_DISCOVERY_TOPIC = 'ros_discovery_info'
+_LOOK_S = 0.05
+
+
+class Audience:
+    """Follows discovery, from the moment at which the publishers were made."""
+
+    def __init__(
+        self, node: Node, publishers: Collection[Publisher], callers: Collection[Caller]
+    ) -> None:
+        self._node, self._publishers, self._callers = node, publishers, callers
+        self._found: object = None
+        self._looked_at, self._changed_at = 0.0, time.monotonic()
+        self._missing: list[str] = []
+
+    def missing(self) -> list[str]:
+        """Return what shows that the first messages could still be lost."""
+        now = time.monotonic()
+        if now - self._looked_at >= _LOOK_S:
+            self._looked_at = now
+            participants, expected = self._read_graph()
+            matched = [publisher.get_subscription_count() for publisher in self._publishers]
+            ready = [caller.client.service_is_ready() for caller in self._callers]
+            # What the first look finds is timed from the making of the publishers.
+            if self._found not in (None, found := (participants, matched, ready)):
+                self._changed_at = now
+            self._found = found
+            self._missing = self._unconnected(expected)
+            # Each participant on this machine holds a port, whether we have heard of it or not.
+            ports = bound_ports(discovery_ports(self._node.context.get_domain_id()))
+            if len(participants) < len(ports):
+                self._missing.append('discovery')
+        return self._missing or (['discovery'] if now - self._changed_at < SETTLE_S else [])
+
+    def unconnected(self) -> list[str]:
+        """Return the topics with a subscriber that could connect, and has not."""
+        return self._unconnected(self._read_graph()[1])
+
+    def _unconnected(self, expected: list[int]) -> list[str]:
+        pairs = zip(self._publishers, expected, strict=True)
+        return [item.topic_name for item, count in pairs if item.get_subscription_count() < count]
+
+    def _read_graph(self) -> tuple[set[bytes], list[int]]:
+        """Return the participants that are known, and how many can subscribe to each publisher.
+
+        A participant's subscriptions, its publishers and its nodes' names are announced apart.
+        It counts as known once something of each has come.
+        """
+        find = self._node.get_subscriptions_info_by_topic
+        participants = set(map(participant_of, find(_DISCOVERY_TOPIC, no_mangle=True)))
+        participants &= {
+            participant_of(each)
+            for topic in SHARED_TOPICS
+            for each in self._node.get_publishers_info_by_topic(topic)
+            if each.node_name != UNKNOWN_NODE
+        }
+        expected = []
+        for publisher in self._publishers:
+            found = find(publisher.topic_name)
+            participants.update(map(participant_of, found))
+            expected.append(sum(_can_connect(publisher, each) for each in found))
+        return participants, expected
+
+
+def _can_connect(publisher: Publisher, subscription: Any) -> bool:
+    kind: Any = publisher.msg_type
+    package, folder, *_ = kind.__module__.split('.')
+    if subscription.topic_type != f'{package}/{folder}/{kind.__name__}':
+        return False
+    verdict, _ = qos_check_compatible(publisher.qos_profile, subscription.qos_profile)
+    return verdict != QoSCompatibility.ERROR
