@@ -14,15 +14,22 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.harness import RUNS, Result
 from benchmarks.robot_bags import write_robot_bag
 
 SECONDS = 120
 _SMALL, _LARGE = ('/imu', '/joint_states', '/odom', '/wrench'), ('/tf', '/scan')
+_KINDS = ('sqlite3', 'zstd', 'mcap')
+_PEERS = ('roboto-mcap-codec', 'baglab')
+#: The targets: our CPU over that of the best peer, and over that of a loop with rosbags.
+_OVER_PEER = {'mcap': 0.8, 'zstd': 0.8, 'archive': 1}
+_OVER_LOOP = {'mcap': 0.12, 'archive': 0.12, 'sqlite3': 0.35}
 #: What to import, and how to read `topic` of `path` into `rows`.
 _READERS = {
     'ours': (
-        'import pandas, skelarm_recording.reading.bag_recording\n'
+        'import pandas, yaml, skelarm_recording.reading.bag_recording\n'
         'from skelarm_recording import open_recording',
         'rows = len(open_recording(path).table(topic, "transforms" if topic == "/tf" else None))',
     ),
@@ -73,33 +80,43 @@ def _command(*words: object) -> tuple[float, float]:
     return seconds, kib / 1024
 
 
+def _best_peer(path: Path, topic: str) -> str:
+    """Return the compiled reader that is faster on a topic of an MCAP bag, or '' if none is."""
+    peers = _PEERS if 'READERS_PYTHON' in os.environ else ()
+    return min(peers, key=lambda peer: _read(peer, path, topic), default='')
+
+
 def _tables(paths: dict[str, Path]) -> Iterator[Result]:
-    peers = ('roboto-mcap-codec', 'baglab') if 'READERS_PYTHON' in os.environ else ()
-    loop = sum(_read('rosbags', paths['mcap'], topic) for topic in _SMALL)
-    totals, best_total = {kind: [0.0] * RUNS for kind in paths}, [0.0] * RUNS
+    loops = np.zeros(RUNS)
+    totals = {kind: np.zeros(RUNS) for kind in paths}
     for topic in (*_SMALL, *_LARGE):
-        best, ours = [], {kind: list[float]() for kind in paths}
+        peers = {kind: _best_peer(paths[kind], topic) for kind in ('mcap', 'zstd')}
+        ours = {kind: np.zeros(RUNS) for kind in paths}
+        theirs = {kind: np.zeros(RUNS) for kind, peer in peers.items() if peer}
         for run in range(RUNS):
-            best.append(min((_read(peer, paths['mcap'], topic) for peer in peers), default=0))
-            best_total[run] += best[-1] * (topic in _SMALL)
             for kind, path in paths.items():
-                ours[kind].append(_read('ours', path, topic))
-                totals[kind][run] += ours[kind][-1] * (topic in _SMALL)
+                ours[kind][run] = _read('ours', path, topic)
+                if kind in theirs:
+                    theirs[kind][run] = _read(peers[kind], path, topic)
+            if topic in _SMALL:
+                loops[run] += _read('rosbags', paths['mcap'], topic)
         for kind, own in ours.items():
-            ratios = [a / b for a, b in zip(own, best, strict=True) if b]
-            note = f'{min(own):.3f} s, and the peer {min(best):.3f} s on uncompressed MCAP'
-            most = 1 if kind in ('mcap', 'archive') else None
-            yield Result(f'{topic} from {kind}', 'CPU / the best peer', ratios, most, note=note)
+            if topic in _SMALL:
+                totals[kind] += own
+            # The peers read no archive, and the faster of them no sqlite3.
+            their_kind = kind if kind in peers else 'mcap'
+            ratios, note = [], f'{own.min():.3f} s'
+            if their_kind in theirs:
+                ratios = (own / theirs[their_kind]).tolist()
+                note += f'; {peers[their_kind]} on {their_kind}: {theirs[their_kind].min():.3f} s'
+            work = f'{topic} from {kind}'
+            yield Result(work, 'CPU / the best peer', ratios, _OVER_PEER.get(kind), note=note)
     for kind, own in totals.items():
-        work, is_aimed = f'The four small topics from {kind}', kind in ('mcap', 'archive')
-        ratios = [a / b for a, b in zip(own, best_total, strict=True) if b]
-        yield Result(work, 'CPU / the best peers', ratios, 1 / 1.5 if is_aimed else None)
-        yield Result(
-            work, 'CPU / a rosbags loop', [a / loop for a in own], 0.12 if is_aimed else None
-        )
+        work = f'The four small topics from {kind}'
+        yield Result(work, 'CPU / a rosbags loop', (own / loops).tolist(), _OVER_LOOP.get(kind))
 
 
-def _commands(kind: str, bag: Path, short: Path, decoding: float) -> Iterator[Result]:
+def _commands(kind: str, bag: Path, short: Path, mcap: Path) -> Iterator[Result]:
     is_aimed, out = kind == 'mcap', bag.with_name('out')
     starting = min(_command('info', '--help')[0] for _ in range(RUNS))
     infos = [_command('info', bag)[0] - starting for _ in range(RUNS)]
@@ -112,9 +129,30 @@ def _commands(kind: str, bag: Path, short: Path, decoding: float) -> Iterator[Re
         ratios = [a[place] / b[place] for a, b in pairs]
         work = f'One second of /imu from {kind}'
         yield Result(work, f'{figure} at ten times the length', ratios, 1.3 if is_aimed else None)
+    decoding = _read('rosbags', mcap, 'all')
     seconds = _command('convert', bag, f'{out}.lac', '--force', '--rate', 100)[0]
     work, most = f'{kind} to archive at 100 Hz (one run)', 0.6 if is_aimed else None
     yield Result(work, 'CPU / decoding with rosbags', [seconds / decoding], most)
+
+
+def tables() -> Iterator[Result]:
+    """Yield the CPU of reading each topic into a table, from each kind of file."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {kind: write_robot_bag(Path(folder, kind), SECONDS, kind) for kind in _KINDS}
+        _command('convert', paths['mcap'], archive := Path(folder, 'run.lac'))
+        yield from _tables({**paths, 'archive': archive})
+
+
+def commands() -> Iterator[Result]:
+    """Yield the CPU and memory of ``info`` and ``convert`` on each kind of bag."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {kind: write_robot_bag(Path(folder, kind), SECONDS, kind) for kind in _KINDS}
+        for kind, bag in paths.items():
+            short = write_robot_bag(Path(folder, f'short-{kind}'), SECONDS / 10, kind)
+            yield from _commands(kind, bag, short, paths['mcap'])
+
+
+PARTS = (commands, tables)
 
 
 def measure() -> Iterator[Result]:
@@ -122,12 +160,5 @@ def measure() -> Iterator[Result]:
     if not all(map(importlib.util.find_spec, ('rosbags', 'mcap'))):
         yield Result('Reading bags', 'all', note='rosbags or mcap is not installed')
         return
-    with tempfile.TemporaryDirectory() as folder:
-        kinds = ('sqlite3', 'zstd', 'mcap')
-        paths = {kind: write_robot_bag(Path(folder, kind), SECONDS, kind) for kind in kinds}
-        decoding = _read('rosbags', paths['mcap'], 'all')
-        for kind, bag in paths.items():
-            short = write_robot_bag(Path(folder, f'short-{kind}'), SECONDS / 10, kind)
-            yield from _commands(kind, bag, short, decoding)
-        _command('convert', paths['mcap'], archive := Path(folder, 'run.lac'))
-        yield from _tables({**paths, 'archive': archive})
+    for part in PARTS:
+        yield from part()

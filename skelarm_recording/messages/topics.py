@@ -228,6 +228,10 @@ class MessageLog(ABC):
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
         """Yield a topic's messages received before `end_ns`, newest first."""
 
+    def without_frames(self) -> MessageLog:
+        """Return the same messages for a reader that ignores their frames, which may then be 0."""
+        return self
+
     def shift_at(self, receive_ns: int) -> int:
         """Return the ``shift_ns`` of the messages that were received at some time."""
         return 0

@@ -50,7 +50,7 @@ def log_lines(
     topics = {name: t.type for name, t in log.topics.items() if t.type in kinds} if log else {}
     topics = {name: kind for name, kind in topics.items() if name not in without}
     states: dict[tuple[str, str], tuple[int, str]] = {}
-    for message in log.read(topics) if log and topics else ():
+    for message in log.without_frames().read(topics) if log and topics else ():
         time = (message.time_ns - metadata.start_ns) / NS_PER_S
         try:
             if topics[message.topic] == LOG:

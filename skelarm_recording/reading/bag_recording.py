@@ -9,7 +9,7 @@ import heapq
 import itertools
 import tempfile
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ import numpy as np
 
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.formats.bag.clocks import spans_of
+from skelarm_recording.formats.bag.entries import join_entries
 from skelarm_recording.formats.bag.note import recorded_metadata
-from skelarm_recording.formats.bag.reader import Bag, EmptyBagError, join_entries
+from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.sklog import read_sklog
@@ -48,7 +49,7 @@ from skelarm_recording.model.recording import (
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_cameras import camera_of
 from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
-from skelarm_recording.reading.bag_streams import BagClouds, BagTopic
+from skelarm_recording.reading.bag_streams import BagClouds, BagTopic, TimedTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults
@@ -330,9 +331,14 @@ def _may_grow(topic: Topic) -> bool:
 class _BagLog(StoredLog):
     """Counts messages from the bag's index, without dividing each topic into runs."""
 
-    def __init__(self, axis: BagAxis, topics: dict[str, BagTopic]) -> None:
+    def __init__(self, axis: BagAxis, topics: Mapping[str, TimedTopic]) -> None:
         super().__init__(topics)
         self._axis = axis
+        self._bag_topics = topics
+
+    def without_frames(self) -> _BagLog:
+        topics = {name: own.without_frames() for name, own in self._bag_topics.items()}
+        return _BagLog(self._axis, topics)
 
     def count(self, topic: str) -> int:
         return len(self._axis.entries[topic])

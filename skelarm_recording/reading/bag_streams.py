@@ -49,6 +49,10 @@ class TimedTopic(MessageTable, TopicMessages):
         """Yield all messages."""
         return filter(len, self.axis.read_all_timed(self.topic.name))
 
+    def without_frames(self) -> TimedTopic:
+        """Return the same messages, which then need no other topic to be read."""
+        return TimedTopic(self.axis, self.topic.name, self.report)
+
     def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
         for batch in self.batches():
             if (np.diff(batch.time_ns) < 0).any():
@@ -87,10 +91,6 @@ class BagTopic(TimedTopic):
 
     def batches(self) -> Iterator[Batch]:
         return filter(len, map(self._read, self.axis.groups(self.topic.name)))
-
-    def without_frames(self) -> TimedTopic:
-        """Return the same messages, which then need no other topic to be read."""
-        return TimedTopic(self.axis, self.topic.name, self.report)
 
     def to_dataframe(self) -> pd.DataFrame:
         table = self._with_frames(self.without_frames().to_dataframe())

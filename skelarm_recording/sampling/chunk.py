@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,22 +76,23 @@ class Chunk:
         cls, topics: Mapping[str, Topic], messages: Sequence[FileMessage], first_arrival: int
     ) -> Chunk:
         """Return messages that came one after another, each with the clock at its receive time."""
+        columns: list[Any] = list(itertools.zip_longest(*messages, fillvalue=0)) or [(), (), ()]
+        names, times, payloads, *sent = columns
         rows_of = defaultdict(list)
-        for row, message in enumerate(messages):
-            rows_of[message[0]].append(row)
+        for row, name in enumerate(names):
+            rows_of[name].append(row)
         rows_of.pop('', None)
         arrivals = first_arrival + np.arange(len(messages))
-        times_ns = np.array([message[1] for message in messages], np.int64)
-        batches = [
-            Batch.received(
-                topics[name], [messages[r][2] for r in rows], times_ns[rows], arrivals[rows]
-            )
-            for name, rows in rows_of.items()
-        ]
-        if any(len(message) > 3 for message in messages):
-            sending = np.array([message[3:] or (0, 0) for message in messages], np.int64)
-            for batch, rows in zip(batches, rows_of.values(), strict=True):
-                batch.sent_ns, batch.sequence = sending[rows].T
+        times_ns = np.array(times, np.int64)
+        sending = np.array(sent, np.int64)
+        batches = []
+        for name, rows in rows_of.items():
+            places = np.array(rows)
+            own = [payloads[row] for row in rows]
+            batch = Batch.received(topics[name], own, times_ns[places], arrivals[places])
+            if sent:
+                batch.sent_ns, batch.sequence = sending[:, places]
+            batches.append(batch)
         return cls(batches, np.vstack([arrivals, times_ns]))
 
 

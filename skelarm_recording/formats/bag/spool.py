@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-#: Enough for the index of about 250,000 messages.
-MEMORY_BYTES = 8 << 20
+#: Enough for the index of about 130,000 messages.
+MEMORY_BYTES = 4 << 20
 
 
 class SpooledArray:

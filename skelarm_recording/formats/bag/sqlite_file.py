@@ -108,7 +108,7 @@ class SqliteFile(Storage):
                 for row in table('message_definitions')
             }
         if 'schema' in names:
-            self.distro = ''.join(row['ros_distro'] for row in table('schema')[:1])
+            self.distro = ''.join(str(row['ros_distro']) for row in table('schema')[:1])
         if 'metadata' in names:
             self.description = ''.join(str(row['metadata']) for row in table('metadata')[-1:])
         for row in table('topics'):

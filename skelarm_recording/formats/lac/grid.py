@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -62,6 +63,17 @@ class StoredGrid(Frames):
     def unchecked(self) -> Frames:
         return StoredGrid(self._members, self._layout, self._report, trusted=True)
 
+    def read(self, names: Sequence[str]) -> FrameBlock:
+        """Read once if no block is damaged, instead of first counting the sound ones."""
+        if '_intact' not in vars(self) and isinstance(self._members, IndexedMembers):
+            trusting = StoredGrid(self._members, self._layout, self._report, trusted=True)
+            trusting._pieces = self._pieces
+            with contextlib.suppress(FormatError, MemoryError):
+                whole = Frames.read(trusting, names)
+                self._intact = trusting._intact
+                return whole
+        return super().read(names)
+
     def window(self, start: float, end: float) -> Frames:
         """Find the blocks by bisection, or read them all if any is damaged or out of order."""
         pieces = self._pieces
@@ -91,6 +103,9 @@ class StoredGrid(Frames):
         for piece in self._intact[0]:
             with self._report.naming('the grid'):
                 block = load_grid_block(self._members.content(piece))
+                is_counted = self._trusted and isinstance(self._members, IndexedMembers)
+                if is_counted and len(block) != piece.rows:
+                    raise FormatError(f'a block has {len(block)} frames, not {piece.rows}')
             yield block
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
