@@ -12,6 +12,7 @@ _MIN_GATHERED = 16
 _MAX_GATHERED_BYTES = 2048
 #: Copying this many bytes between two messages costs less than copying the two apart.
 _MAX_GAP_BYTES = 128
+_MAX_GUESSED_BYTES = 30 << 20
 
 
 class PackedPayloads(Sequence[bytes]):
@@ -74,26 +75,32 @@ class PackedPayloads(Sequence[bytes]):
 
 
 class Packer:
-    """Copies messages into one buffer, so that the buffers that they came from can be let go."""
+    """Copies `count` messages into one buffer, so that those that they came from can be let go."""
 
-    def __init__(self) -> None:
-        self._data = bytearray()
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._added = 0
+        self._data = np.empty(0, np.uint8).data
+        self._used = 0
         self._starts = [np.empty(0, np.int64)]
         self._sizes = [np.empty(0, np.int64)]
 
     def add(self, payloads: Sequence[bytes]) -> None:
         """Append at least one message."""
+        sizes = sizes_of(payloads)
+        self._sizes.append(sizes)
+        self._added += len(sizes)
         if not isinstance(payloads, PackedPayloads):
-            self._append_rows(b''.join(payloads), sizes_of(payloads))
+            self._append_rows(b''.join(payloads), sizes)
         elif payloads.are_alike():
-            self._append_rows(payloads.matrix().data, payloads.sizes)
+            self._append_rows(payloads.matrix().ravel().data, sizes)
         else:
             self._append_stretches(payloads)
 
     def _append_rows(self, data: bytes | memoryview, sizes: np.ndarray) -> None:
-        self._starts.append(len(self._data) + sizes.cumsum() - sizes)
-        self._sizes.append(sizes)
-        self._data += data
+        start = self._reserve(len(data))
+        self._starts.append(start + sizes.cumsum() - sizes)
+        self._data[start : start + len(data)] = data
 
     def _append_stretches(self, payloads: PackedPayloads) -> None:
         """Copy each stretch of neighbours whole, with the few bytes that lie between them."""
@@ -104,16 +111,28 @@ class Packer:
         edges = np.concatenate([[0], cuts, [len(starts)]])
         firsts = starts[edges[:-1]]
         lasts = ends[edges[1:] - 1]
-        shifts = len(self._data) + (lasts - firsts).cumsum() - lasts
+        new_lasts = (lasts - firsts).cumsum()
+        shifts = self._reserve(int(new_lasts[-1])) + new_lasts - lasts
         self._starts.append(starts + shifts.repeat(edges[1:] - edges[:-1]))
-        self._sizes.append(payloads.sizes)
-        for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
-            self._data += payloads.data[first:last]
+        for first, last, shift in np.array([firsts, lasts, shifts]).T.tolist():
+            self._data[first + shift : last + shift] = payloads.data[first:last]
+
+    def _reserve(self, size: int) -> int:
+        """Return the offset of room for so many more bytes."""
+        start = self._used
+        self._used += size
+        if self._used > len(self._data):
+            # Room that stays unused costs nothing, whereas growing again costs a copy.
+            likely = min(2 * self._used * self._count // self._added, _MAX_GUESSED_BYTES)
+            larger = np.empty(max(likely, 2 * self._used), np.uint8).data
+            larger[:start] = self._data[:start]
+            self._data = larger
+        return start
 
     def finish(self) -> PackedPayloads:
         """Return all that was added."""
         starts, sizes = np.concatenate(self._starts), np.concatenate(self._sizes)
-        return PackedPayloads(memoryview(self._data), starts, sizes)
+        return PackedPayloads(self._data[: self._used], starts, sizes)
 
 
 def sizes_of(payloads: Sequence[bytes]) -> np.ndarray:

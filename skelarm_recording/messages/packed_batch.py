@@ -38,10 +38,15 @@ class PackedBatch(Batch):
         return int(self.packed.sizes.sum()) + OVERHEAD_BYTES * len(self)
 
     @functools.cached_property
+    def stamps(self) -> np.ndarray:
+        """The `leading_times_ns` of the messages."""
+        return leading_times_ns(self.packed)
+
+    @functools.cached_property
     def columns(self) -> Columns:
         return Columns(self.packed, self.topic.schema)
 
 
 def stamps_of(batch: Batch) -> np.ndarray:
     """Return the `leading_times_ns` of any batch's messages."""
-    return leading_times_ns(batch.packed if isinstance(batch, PackedBatch) else batch.payloads)
+    return batch.stamps if isinstance(batch, PackedBatch) else leading_times_ns(batch.payloads)

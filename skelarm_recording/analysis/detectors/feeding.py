@@ -8,16 +8,19 @@ import numpy as np
 
 from skelarm_recording.analysis.detectors.watched import Watched
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.entries import join_entries
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.model.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.reading.bag_axis import BagAxis
+from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
 from skelarm_recording.reading.bag_recording import BagRecording
 from skelarm_recording.sampling.stamps import set_times
 
-#: A bag is read in stretches of about this many bytes, and of at most a page of its index.
+#: A bag is read in stretches of about this many bytes, and of at most this many messages.
 _STRETCH_BYTES = 16 << 20
+_STRETCH_MESSAGES = 1 << 15
 _FIRST_STRETCH_MESSAGES = 16
 
 
@@ -66,15 +69,23 @@ def _feed_from_bag(axis: BagAxis, topics: Mapping[str, Watched], step_ns: int) -
         for entries in axis.entries[name].blocks():
             watched.add_arrivals(entries['time'])
     count = _FIRST_STRETCH_MESSAGES
+    waiting = np.empty(0, NUMBERED_ENTRY)
     for entries in _wanted_entries(axis, topics, step_ns):
-        while len(entries):
-            stretch = entries[:count]
-            entries = entries[count:]
-            size = 1
-            for batch in _bag_batches(axis, stretch):
-                size += batch.size
-                topics[batch.topic.name].add_content(batch)
-            count = max(min(len(stretch) * _STRETCH_BYTES // size, 4 * count), 1)
+        waiting = join_entries([waiting, entries], NUMBERED_ENTRY)
+        while len(waiting) >= count:
+            size = _feed_stretch(axis, topics, waiting[:count])
+            waiting = waiting[count:]
+            count = max(min(count * _STRETCH_BYTES // size, 4 * count, _STRETCH_MESSAGES), 1)
+    _feed_stretch(axis, topics, waiting)
+
+
+def _feed_stretch(axis: BagAxis, topics: Mapping[str, Watched], entries: np.ndarray) -> int:
+    """Give the topics some messages, and return their size, which is at least 1."""
+    size = 1
+    for batch in _bag_batches(axis, entries):
+        size += batch.size
+        topics[batch.topic.name].add_content(batch)
+    return size
 
 
 def _wanted_entries(

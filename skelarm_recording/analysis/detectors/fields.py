@@ -38,9 +38,10 @@ class Fields:
 
     def __init__(self, batch: Batch, start_ns: int) -> None:
         self.columns = batch.columns
-        malformed = list(self.columns.errors)
-        self.times = (np.delete(batch.time_ns, malformed) - start_ns) / NS_PER_S
-        self.received = (np.delete(batch.receive_ns, malformed) - start_ns) / NS_PER_S
+        times_ns = np.vstack([batch.time_ns, batch.receive_ns])
+        if self.columns.errors:
+            times_ns = np.delete(times_ns, list(self.columns.errors), axis=1)
+        self.times, self.received = (times_ns - start_ns) / NS_PER_S
 
     def __len__(self) -> int:
         return len(self.times)

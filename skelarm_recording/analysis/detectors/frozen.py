@@ -6,7 +6,6 @@ the data should have changed: the sensor's noise, its own velocity, or the robot
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +16,7 @@ from skelarm_recording.analysis.detectors.summaries import Episode, Episodes, Pe
 from skelarm_recording.analysis.evidence import Finding, Trace
 from skelarm_recording.analysis.top_view.layers import LASER_SCAN
 from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.topics import (
     COMPRESSED_IMAGE,
     IMAGE,
@@ -79,8 +79,9 @@ class Repeats:
         """Take the next messages."""
         readings, should_change = self._readings(fields)
         before = self._last if self._last.shape == readings[0].shape else readings[0] + np.nan
-        previous = np.vstack([before, readings[:-1]])
-        is_same = (readings == previous).all(axis=1)
+        is_same = np.empty(len(readings), bool)
+        is_same[0] = (readings[0] == before).all()
+        is_same[1:] = (readings[1:] == readings[:-1]).all(axis=1)
         # An episode begins with the message that is then repeated.
         times = np.append(self._last_time, fields.received[:-1])
         self._episodes.add(times, is_same & should_change)
@@ -88,7 +89,7 @@ class Repeats:
         self._last = readings[-1].copy()
         self._last_time = float(fields.received[-1])
         if not self.topic.is_bulky:
-            steps = np.diff(readings[~is_same].sum(axis=1))
+            steps = np.diff(readings.sum(axis=1)[~is_same])
             self._changed += len(steps)
             self._turns += int(np.count_nonzero(steps[1:] * steps[:-1] < 0))
 
@@ -99,9 +100,8 @@ class Repeats:
             readings = np.array([[_checksum_in(bytes(data))] for data in fields['data']], float)
             return readings, ~np.isnan(readings[:, 0])
         if self.topic.is_bulky:
-            sums = [
-                (zlib.crc32(np.ascontiguousarray(data).data), len(data)) for data in fields['data']
-            ]
+            arrays = map(np.ascontiguousarray, fields['data'])
+            sums = [(deflate.crc32(data.data), len(data)) for data in arrays]
             readings = np.array(sums, float)
             return readings, readings[:, 1] > 0
         if kind == JOINT_STATE:
@@ -115,7 +115,7 @@ class Repeats:
         if kind == ODOMETRY:
             return readings, np.abs(fields.matrix(_ODOMETRY_SPEEDS)).max(axis=1) > MOVING_SPEED
         # Nothing in range, or nothing touched, may rightly last.
-        return readings, np.count_nonzero(readings, axis=1) > 0
+        return readings, (readings != 0).any(axis=1)
 
     def findings(self, base: np.ndarray | None, joints: np.ndarray | None) -> Iterator[Finding]:
         """Yield the repeats that are faults, given the slices in which base and joints moved."""
@@ -170,7 +170,7 @@ def _padded(column: np.ndarray | list[np.ndarray], most: int = 0) -> np.ndarray:
     longest = max(map(len, column[:1] if isinstance(column, np.ndarray) else column))
     step = max(longest // most, 1) if most else 1
     if isinstance(column, np.ndarray) and longest:
-        return column[:, ::step].astype(float)
+        return column[:, ::step].astype(float, order='F')  # Quicker to reduce along rows.
     matrix = np.zeros((len(column), longest // step + 1))
     for row, values in zip(matrix, column, strict=True):
         row[: len(values[::step])] = values[::step]

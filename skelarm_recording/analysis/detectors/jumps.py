@@ -67,11 +67,11 @@ class Track:
 
     def add(self, times: np.ndarray, poses: np.ndarray) -> None:
         """Take the next poses, of shape (N, 7)."""
-        rows = np.column_stack([times, poses])
+        rows = np.vstack([times, poses.T]).T  # With each column in one piece, which is quicker.
         if not np.isfinite(rows).all():
             rows = rows[np.isfinite(rows).all(axis=1)]
         self._samples.add(rows[:, :4])
-        rows = np.concatenate([self._recent, rows])
+        rows = np.hstack([self._recent.T, rows.T]).T
         self._recent = rows[-_RECENT - 1 :].copy()
         steps = np.diff(rows[:, 1:], axis=0)
         self.travels |= bool(steps[:, :3].any())

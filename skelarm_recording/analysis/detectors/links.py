@@ -46,7 +46,7 @@ class Links:
         lengths, columns = fields.columns.elements(('transforms',), _FIELDS)
         parents, children, *pose_columns = columns
         times = np.repeat(fields.received, lengths)
-        poses = np.array(pose_columns, float).T
+        poses = np.array(pose_columns, float)
         numbers = {child: number for number, child in enumerate(dict.fromkeys(children))}
         owners = np.fromiter(map(numbers.__getitem__, children), np.int32, len(children))
         for child, number in numbers.items():
@@ -57,7 +57,7 @@ class Links:
                     self._has_too_many = True
                     continue
                 self.links[key] = _Link(*key)
-            link, own_times, own_poses = self.links[key], times[rows], poses[rows]
+            link, own_times, own_poses = self.links[key], times[rows], poses.take(rows, axis=1).T
             link.arrivals.add(own_times)
             link.track.add(own_times, own_poses)
             link.nans.add(own_times, np.isnan(own_poses.sum(axis=1)))

@@ -115,6 +115,8 @@ class Episodes:
         """Take the times of the next messages, and which of them are wrong."""
         if not is_wrong[0]:
             self._close()
+        if not np.count_nonzero(is_wrong):
+            return
         for first, end in runs_of(is_wrong):
             self._open = self._open or Episode(float(times[first]), 0.0, 0)
             self._open.end = float(times[end - 1])

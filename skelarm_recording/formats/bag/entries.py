@@ -52,7 +52,7 @@ class ByPiece:
 
     def restored(self, items: np.ndarray) -> np.ndarray:
         """Given an item for each entry of each group, return them in the order of the entries."""
-        return items if self.places is None else items.take(self.places)
+        return items if self.places is None else items.take(self.places, axis=0)
 
 
 def join_entries(runs: Sequence[np.ndarray], dtype: np.dtype = ENTRY) -> np.ndarray:

@@ -228,8 +228,12 @@ class Bag:
             if count < at_least and bound < math.inf:
                 continue
             new = self._entries_of(indexes)
+            kept = is_wanted[new['topic']]
+            # A chunk within the window is whole, even if its stated first or last time is wrong.
+            taken = (self._pieces[each] for each in indexes)
+            if any(piece.first_ns < start_ns or piece.last_ns > end_ns for piece in taken):
+                kept &= (new['time'] >= start_ns) & (new['time'] <= end_ns)
             indexes, count = {}, 0
-            kept = is_wanted[new['topic']] & (new['time'] >= start_ns) & (new['time'] <= end_ns)
             if not kept.all():
                 new = new.compress(kept)
             in_file_order = (new, waiting) if backwards else (waiting, new)
@@ -259,7 +263,7 @@ class Bag:
         """Load many small messages, and the heads of `others`, unpacking each chunk once."""
         loaded = ByPiece(entries)
         headed = ByPiece(entries[:0] if others is None else others)
-        packer = Packer()
+        packer = Packer(len(entries))
         is_whole = np.ones(len(entries), bool)
         count = 0
         heads = []
@@ -295,12 +299,15 @@ class Bag:
 
     def sending(self, entries: np.ndarray) -> np.ndarray:
         """Return the send times and the sequence numbers of some messages, or 0 where unknown."""
-        found = np.zeros((2, len(entries)), np.int64)
-        for number in np.unique(entries['piece']).tolist():
-            chunk, rows = self._pieces[number].chunk, entries['piece'] == number
-            with contextlib.suppress(FormatError):  # Loading them reports it.
-                found[:, rows] = chunk.storage.sending(chunk.location, entries['place'][rows])
-        return found
+        groups = ByPiece(entries)
+        found = [np.empty((0, 2), np.int64)]
+        for number, own in groups.entries.items():
+            chunk = self._pieces[number].chunk
+            try:
+                found.append(chunk.storage.sending(chunk.location, own['place']).T)
+            except FormatError:  # Loading them reports it.
+                found.append(np.zeros((len(own), 2), np.int64))
+        return groups.restored(np.concatenate(found)).T
 
     def read(self, topics: Collection[str], segment: int = 0) -> Iterator[RawMessage]:
         """Yield all messages of some topics, by receive time."""

@@ -165,7 +165,7 @@ def test_an_unusual_row_loses_none_before_or_after_it(tmp_path):
 
 @pytest.mark.parametrize('seed', range(20))
 def test_packed_messages_are_those_that_were_packed(seed):
-    dice, packer, expected = random.Random(seed), Packer(), []
+    dice, packer, expected = random.Random(seed), Packer(4), []
     for _ in range(4):
         data = dice.randbytes(20_000)
         choices = dice.choice([[0], [5], [40], [3000], [0, 11, 12, 40]])
@@ -180,3 +180,18 @@ def test_packed_messages_are_those_that_were_packed(seed):
     assert beginnings_of(packed, 12).tolist() == beginnings_of(expected, 12).tolist() == beginnings
     rows = np.flatnonzero(packed.sizes == packed.sizes[-1])
     assert list(map(bytes, packed.take(rows).matrix())) == [expected[row] for row in rows]
+
+
+def test_a_message_outside_the_times_that_its_chunk_states_is_kept(robot, tmp_path):
+    (source,) = robot.glob('*.mcap')
+    with Bag(source) as bag:
+        first_ns = bag.segments_ns[0][0]
+        count = sum(bag.counts.values())
+    data = bytearray(source.read_bytes())
+    at = data.rindex(first_ns.to_bytes(8, 'little'))
+    assert data[at - 9] == 8  # It begins the summary's record of the first chunk.
+    data[at : at + 8] = (first_ns + 10**7).to_bytes(8, 'little')
+    data[-12:-8] = bytes(4)  # The summary's checksum.
+    (tmp_path / 'x.mcap').write_bytes(data)
+    with open_recording(tmp_path / 'x.mcap') as run:
+        assert sum(1 for _ in run.messages()) == count
