@@ -15,6 +15,7 @@ from skelarm_recording.conversion.transcoding import Transcoder
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.clocks import Span, spans_of
 from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.formats.bag.side_records import left_out_record_notes
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
@@ -66,7 +67,10 @@ class BagSource:
             name: topic for name, topic in bag.silent.items() if options.selection.keeps(name)
         }
         self.metadata.notes += notes
-        self.metadata.notes += bag.remarks if is_copied else bag_notes(bag, self.topics)
+        if is_copied:
+            self.metadata.notes += bag.remarks
+        else:
+            self.metadata.notes += bag_notes(bag, self.topics) + left_out_record_notes(bag.paths)
         self.metadata.notes += (
             f'when it was recorded, {text}'
             for (name, kind), text in problems_of(self.metadata.health.get('topics', {}))

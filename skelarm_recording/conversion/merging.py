@@ -13,7 +13,9 @@ from skelarm_recording.conversion.losses import not_in_log_notes
 from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.sources import clock_runs, open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording.formats.bag.layout import bag_files
 from skelarm_recording.formats.bag.note import recorder_note
+from skelarm_recording.formats.bag.side_records import left_out_record_notes
 from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
 from skelarm_recording.model.events import join_events
 from skelarm_recording.model.metadata import Metadata
@@ -53,5 +55,7 @@ def merge(sources: Sequence[Path], path: Path, options: ReadOptions) -> list[str
         write_bag(topics, messages, path, path.name, 'mcap', lambda: recorder_note(metadata))
         for source, run, log in zip(sources, runs, logs, strict=True):
             own = [*run.warnings, *not_in_log_notes(run, log.topics)]
+            if run.format == 'bag' and run.path:
+                own += left_out_record_notes(bag_files(run.path).paths)
             notes += (text if str(source) in text else f'{source}: {text}' for text in own)
     return notes

@@ -161,9 +161,17 @@ def joined_metadata(parts: Sequence[tuple[Metadata, int]], first: Metadata) -> M
 def _joined_health(parts: Sequence[tuple[Metadata, int]], origin_ns: int) -> dict[str, Any]:
     topics: dict[str, dict[str, Any]] = {}
     spans: dict[str, float] = {}
+    heard = {
+        name
+        for metadata, _ in parts
+        for name, report in metadata.health.get('topics', {}).items()
+        if report['received']
+    }
     for metadata, shift_ns in parts:
         seconds = (metadata.start_ns + shift_ns - origin_ns) / NS_PER_S
         for name, report in metadata.health.get('topics', {}).items():
+            if not report['received'] and name in heard:  # It could count no loss, and had none.
+                report = {**report, 'lost': report.get('lost') or 0}
             total = topics.setdefault(name, {**report, 'gaps': []})
             for key, value in report.items():
                 if value is None and not total.get(key):  # An unknown count is not 0.

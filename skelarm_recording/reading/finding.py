@@ -81,10 +81,12 @@ def _folder_format(folder: Path) -> str | None:
 
 
 def parts_of(path: Path) -> list[Path]:
-    """Return the parts of an output prefix, or the folder of a file that is unfinished."""
+    """Return the parts of an output prefix, or the folder that stands for an absent file."""
     prefix, ending = split_ending(path)
     if ending:
         folder = with_ending(prefix, UNFINISHED)
+        if ending == '.mcap' and is_bag_folder(prefix):  # It was recorded with -o NAME.mcap.
+            return [prefix]
         return [folder] if folder.is_dir() else []
     beside = prefix.parent.glob(glob.escape(prefix.name) + '*') if prefix.name else ()
     named = ((path, *split_ending(path)) for path in beside)

@@ -103,7 +103,8 @@ def test_a_damaged_attachment_is_named_and_not_copied(tmp_path, run_cli):
 
 @pytest.mark.filterwarnings('ignore:.*attachments are left out')
 def test_custom_data_and_type_hashes_come_back_from_an_archive(tmp_path, run_cli):
-    run_cli('convert', write_rich_mcap(tmp_path / 'in.mcap'), tmp_path / 'run.lac')
+    done = run_cli('convert', write_rich_mcap(tmp_path / 'in.mcap'), tmp_path / 'run.lac')
+    assert 'left out: calibration' in done.err
     with open_recording(tmp_path / 'run.lac') as run:
         assert run.metadata.labels == LABELS
         assert run.topics['/note'].type_hash == HASH

@@ -159,3 +159,18 @@ def test_keep_size_deletes_a_bags_oldest_files_unless_it_is_labelled(tmp_path, r
     run_cli('label', bag, 'keep=')
     retention.enforce(tmp_path)
     assert (times_in(bag), times_in(tmp_path / 'copy')) == (sent(3, 5), sent(1, 5))
+
+
+def test_a_bag_opens_by_the_output_that_it_was_given(tmp_path):
+    with in_parts(tmp_path, 2, output=str(tmp_path / 'run.mcap')).save('run.mcap') as run:
+        assert (run.path, len(run.table('/joint_states'))) == (tmp_path / 'run', 40)
+
+
+def test_a_part_from_before_a_topic_spoke_leaves_its_loss_count_known(tmp_path):
+    rig = Rig(tmp_path, formats=('bag',))
+    rig.topic('/note')
+    rig.move(1, 2, RATE).recorder.split()()
+    rig.move(2, 3, RATE).send('/note')
+    rig.deliver({'/note': {'lost': 0}})
+    with rig.save('run') as run:
+        assert health(run, '/note')['lost'] == 0

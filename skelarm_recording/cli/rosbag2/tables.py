@@ -1,4 +1,4 @@
-"""Every flag of ``ros2 bag record``, ``play`` and ``info``, from Humble on, and what it becomes.
+"""The flags of ``ros2 bag record``, ``play`` and ``info``, and what each becomes.
 
 ``docs/coming-from-rosbag2.md`` has the same tables, and a test compares them.
 """

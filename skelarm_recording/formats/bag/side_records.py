@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -43,6 +44,15 @@ def indexed_metadata(path: Path) -> dict[str, dict[str, str]]:
     except (struct.error, ValueError) as error:
         raise FormatError(f'{path} is unfinished or damaged: {error}') from error
     return found
+
+
+def left_out_record_notes(paths: Sequence[Path]) -> list[str]:
+    """Name the metadata records of other writers, which only a copy of a bag keeps."""
+    names: set[str] = set()
+    for path in paths:
+        with contextlib.suppress(FormatError):  # It is no MCAP, or has no list of them.
+            names.update(indexed_metadata(path).keys() - {NOTE, ROSBAG2})
+    return [f'its metadata records are left out: {", ".join(sorted(names))}'] if names else []
 
 
 def records_of_others(paths: Sequence[Path], notes: list[str]) -> Iterator[bytes]:
