@@ -24,7 +24,7 @@
     service_requests: ""
     # Wait for a resume or a step.
     start_paused: false
-    # Start at the first mark that has this text.
+    # Start at the first mark or log line with this text.
     start_at: ""
     # Seconds to skip; with start_at, from the mark, and negative for before it.
     start_offset: 0.0

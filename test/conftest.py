@@ -13,6 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+
+# Before pytest 7, as on Humble, there is no setting that does this.
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parent))
+
 from support.demo_recording import make_demo_run
 from support.peers import run_under
 from support.processes import Spawner
@@ -38,7 +43,7 @@ SLOW_WORDS = re.compile(
 def pytest_itemcollected(item):
     if (
         SLOW_FIXTURES.intersection(item.fixturenames)
-        or any(map(item.path.match, SLOW_FILES))
+        or any(map(Path(item.location[0]).match, SLOW_FILES))
         or SLOW_WORDS.search(item.name)
     ):
         item.add_marker('slow')

@@ -50,12 +50,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--force', action='store_true', help='replace output that exists')
     add(
         '--start',
+        default='0',
+        metavar='S_OR_TEXT',
+        help='skip this many seconds; -5 is 5 s before the end; or the text of a mark or log line',
+    )
+    add(
+        '--start-offset',
         type=float,
         default=0.0,
         metavar='S',
-        help='skip this many seconds; -5 is 5 s before the end',
+        help='start this long after that mark or line; -5 is 5 s before it',
     )
-    add('--end', type=float, default=math.inf, metavar='S', help='stop at this many seconds')
+    ends = parser.add_mutually_exclusive_group().add_argument
+    ends('--end', type=float, default=math.inf, metavar='S', help='stop at this many seconds')
+    ends('--duration', type=float, default=math.inf, metavar='S', help='or after this many')
     add('--rate', type=float, default=0.0, metavar='HZ', help='resample to this frame rate')
     _add_names(parser, '--topics', 'keep these topics, channels or cameras (globs too)')
     _add_names(parser, '--exclude', 'leave these out (globs too)')
@@ -196,9 +204,30 @@ def run(arguments: argparse.Namespace) -> int:
     return _to_files(jobs, arguments, len(sources) - len(jobs) - refused, refused, ledger)
 
 
+def _window(arguments: argparse.Namespace) -> Selection:
+    text, offset, duration = arguments.start, arguments.start_offset, arguments.duration
+    if not duration >= 0:
+        raise ParameterError(f'--duration must be 0 or more seconds, not {duration:g}')
+    try:
+        start = float(text)
+    except ValueError:
+        if not text.strip():
+            raise ParameterError('--start needs seconds, or some text') from None
+        return Selection(offset, arguments.end, start_at=text, duration=duration)
+    if offset:
+        raise ParameterError('--start-offset counts from a mark or a log line: name it in --start')
+    # A start that counts from the end has an end that does so too, or none.
+    is_past_end = start < 0 <= start + duration
+    return Selection(start, arguments.end if is_past_end else min(arguments.end, start + duration))
+
+
 def _read_options(arguments: argparse.Namespace, msg_paths: tuple[Path, ...]) -> ReadOptions:
-    topics, exclude = _names(arguments.topics), _names(arguments.exclude)
-    selection = Selection(arguments.start, arguments.end, arguments.rate, topics, exclude)
+    selection = dataclasses.replace(
+        _window(arguments),
+        rate=arguments.rate,
+        topics=_names(arguments.topics),
+        exclude=_names(arguments.exclude),
+    )
     csv = CsvOptions(
         arguments.time_column,
         arguments.time_unit or '',

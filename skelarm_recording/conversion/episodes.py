@@ -14,6 +14,7 @@ import numpy as np
 from skelarm_recording.conversion.episode_frames import EpisodeFrames, FrameMaker
 from skelarm_recording.conversion.episode_pictures import cameras_by_feature, write_pictures
 from skelarm_recording.conversion.episode_timing import between_pauses, has_rate, usual_period
+from skelarm_recording.conversion.locating import located
 from skelarm_recording.conversion.losses import incomplete_mark_notes
 from skelarm_recording.conversion.options import ReadOptions
 from skelarm_recording.conversion.progress import Progress, no_progress
@@ -95,7 +96,7 @@ def prepare_episodes(
     episodes: list[PreparedEpisode] = []
     # An episode's frames are made from the messages, so the source needs no grid at its rate.
     selection = dataclasses.replace(job.options.selection, rate=0.0)
-    options = dataclasses.replace(job.options, selection=selection)
+    options = located(job.source, dataclasses.replace(job.options, selection=selection))
     job.folder.mkdir()
     try:
         with open_parts(job.source, options, job.folder, notes, progress, 'lerobot') as parts:

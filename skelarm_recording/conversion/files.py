@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from skelarm_recording.conversion.bags import BagSource
 from skelarm_recording.conversion.incomplete import mark_incomplete
+from skelarm_recording.conversion.locating import located
 from skelarm_recording.conversion.losses import incomplete_mark_notes, not_in_log_notes
 from skelarm_recording.conversion.merging import merge
 from skelarm_recording.conversion.options import ReadOptions
@@ -75,6 +76,7 @@ def convert(job: ConversionJob, progress: Progress = no_progress) -> ConversionR
     _checked_targets(job, 1, [])
     if job.merged:
         return _merge(job, progress)
+    job = dataclasses.replace(job, options=located(job.source, job.options))
     from_bag = format_of(job.source) == 'bag'
     if from_bag and job.format in BAG_FORMATS:
         return _copy_bag(job, progress)

@@ -26,7 +26,8 @@ class Selection:
     """What to keep: a window in seconds from the source's start, a frame rate, and topics.
 
     A `rate` of 0 leaves the frames as they are, and no `topics` means all. A negative time counts
-    from the end.
+    from the end. With `start_at`, the text of a mark or a log line, `start` counts from that, and
+    the window lasts `duration` at most; `located` turns these into seconds.
     """
 
     start: float = 0.0
@@ -34,11 +35,14 @@ class Selection:
     rate: float = 0.0
     topics: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    start_at: str = ''
+    duration: float = math.inf
 
     def __post_init__(self) -> None:
         if not abs(self.start) < 1e9:
             raise ParameterError(f'--start must be from -1e9 to 1e9 seconds, not {self.start:g}')
-        if not (self.end >= self.start or -1e9 < self.end < 0 <= self.start):
+        is_ordered = self.end >= self.start or -1e9 < self.end < 0 <= self.start
+        if not (is_ordered or self.start_at):
             raise ParameterError(f'--end ({self.end:g}) must not be before {self.start:g} s')
         if self.rate and not MIN_RATE <= self.rate <= MAX_RATE:
             raise ParameterError(

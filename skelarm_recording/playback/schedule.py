@@ -10,7 +10,7 @@ from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.stamps import time_ns
 from skelarm_recording.messages.topics import Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.events import find_mark
+from skelarm_recording.model.moments import find_moment
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.requests import is_request, service_of
 from skelarm_recording.playback.settings import PlaybackSettings
@@ -76,7 +76,7 @@ class Schedule:
         offset = settings.start_offset
         if settings.start_at:
             axis_ns = recording.metadata.start_ns - self.begin_ns
-            mark = axis_ns / NS_PER_S + find_mark(recording.metadata, settings.start_at)
+            mark = axis_ns / NS_PER_S + find_moment(recording, settings.start_at)
             offset = max(min(mark, (self.last_ns - self.begin_ns) / NS_PER_S) + offset, 0)
         self.start_ns = self._position_ns('start_offset', offset)
         self.end_ns = self._end_of_window(settings)

@@ -33,7 +33,7 @@ class PlaybackSettings:
         '', 'call services with the requests that the server or the client reported', 'SOURCE'
     )
     start_paused: bool = setting(False, 'wait for a resume or a step')
-    start_at: str = setting('', 'start at the first mark that has this text', 'TEXT')
+    start_at: str = setting('', 'start at the first mark or log line with this text', 'TEXT')
     start_offset: float = setting(
         0.0, 'seconds to skip; with start_at, from the mark, and negative for before it', 'SECONDS'
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 
+from skelarm_recording.formats.bag.qos import parse_profiles
 from skelarm_recording.messages import topics as kinds
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
@@ -13,6 +14,7 @@ from skelarm_recording.sampling.latched import (
     MAX_LOOK_BACK,
     has_shared_subjects,
     latched_before,
+    latched_near_ends,
     still_holding,
 )
 
@@ -60,6 +62,6 @@ def latched_depth(log: MessageLog, topic: Topic) -> int:
         return max(count, 1)
     first_ns, last_ns = log.span_ns() or (0, 0)
     depth = max(count * NS_PER_S // max(last_ns - first_ns, NS_PER_S), 1)
-    if len(latched_before(log, topic, last_ns + 1)) > 1:
+    if len(parse_profiles(topic.qos)) > 1 or len(latched_near_ends(log, topic, last_ns + 1)) > 1:
         return max(depth, min(count, MAX_LATCHED_LOOK_BACK))
     return depth

@@ -125,17 +125,21 @@ def mark_descriptions(batch: Batch) -> None:
         batch.mark(MessageFlag.STATIC, slice(None))
 
 
-def latched_before(
-    log: MessageLog, topic: Topic, end_ns: int, is_thorough: bool = False
-) -> list[Message]:
+def latched_before(log: MessageLog, topic: Topic, end_ns: int) -> list[Message]:
     """Return, oldest first, the messages of a latched topic that hold just before a reading.
 
-    Of a long stream only the two ends are searched: some nodes publish just once, at start-up.
-    With `is_thorough` all transforms are, however long that takes.
+    All earlier messages are searched, as any may be a publisher's last. That is not needed where
+    the topic never had two publishers at once, unless it has transforms, which listeners keep.
     """
+    has_one_publisher = topic.qos.count('reliability') == 1  # The text has a profile for each.
+    if has_one_publisher and topic.type != TF_MESSAGE:
+        return latched_near_ends(log, topic, end_ns)
+    return still_holding(topic, log.before(topic.name, end_ns))
+
+
+def latched_near_ends(log: MessageLog, topic: Topic, end_ns: int) -> list[Message]:
+    """Return those of `latched_before` that are near the recording's start or the reading."""
     earlier = log.before(topic.name, end_ns)
-    if is_thorough and topic.type == TF_MESSAGE:
-        return still_holding(topic, earlier)
     limit = MAX_LOOK_BACK if has_shared_subjects(topic) else MAX_LATCHED_LOOK_BACK
     held = still_holding(topic, itertools.islice(earlier, limit))
     if (unread := next(earlier, None)) is None:

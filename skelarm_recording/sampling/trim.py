@@ -53,7 +53,7 @@ class Trim:
             if has_video(log, topic):
                 held += lead_in_before(log, topic, self.first_ns)
             elif topic.latched:
-                held += latched_before(log, topic, self.first_ns, is_thorough=True)
+                held += latched_before(log, topic, self.first_ns)
         return sorted(held, key=arrival_order)
 
     def keep_events(self, metadata: Metadata) -> None:

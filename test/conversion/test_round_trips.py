@@ -17,7 +17,9 @@ from skelarm_recording.model.metadata import Metadata
 
 TEXT = st.text(max_size=12)
 NAMES = st.sampled_from(['q', 'x', 'mission_time', 'frame', 'a/b', 'a.b', 'é ,"']) | st.text(
-    st.characters(exclude_categories=['Cs'], exclude_characters='\0'), min_size=1, max_size=8
+    st.characters(min_codepoint=1).filter(lambda c: not '\ud800' <= c <= '\udfff'),
+    min_size=1,
+    max_size=8,
 )
 DATA = st.recursive(
     st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats(allow_nan=False) | TEXT,

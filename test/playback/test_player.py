@@ -1,3 +1,4 @@
+import dataclasses
 import time
 
 import pytest
@@ -9,12 +10,14 @@ from support.played import (
     ListLog,
     joints,
     pose,
+    recording_of,
     static_frame,
     text,
     tick,
 )
 
 from skelarm_recording import FormatError, ParameterError, Recording
+from skelarm_recording.formats.bag.qos import TRANSIENT_LOCAL, QosProfile, profiles_text
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.joined import join_parts
 from skelarm_recording.model.metadata import Metadata
@@ -104,15 +107,28 @@ def test_an_offset_starts_with_the_last_message_of_each_latching_node(repeats):
     assert [mode['data'] for mode in bench.of('/mode')] == ['arm on', f'base {repeats - 1}']
 
 
-def test_only_the_two_ends_of_a_latched_stream_are_searched():
+def test_a_seek_finds_what_was_latched_once_in_the_middle_of_a_long_stream():
+    entries = [static_frame(ms, 'lidar' if ms == 600 else 'camera') for ms in range(1200)]
+    entries += [
+        text('/mode', ms, 'once' if ms == 600 else 'again', 1 + (ms == 600)) for ms in range(1200)
+    ]
+    bench = Bench(entries, start_offset=1.199).run()
+    frames = [values['transforms'][0]['child_frame_id'] for values in bench.of('/tf_static')]
+    assert frames == ['lidar', 'camera']
+    assert [values['data'] for values in bench.of('/mode')] == ['once', 'again']
+
+
+def test_the_latched_stream_of_one_publisher_is_searched_only_at_its_ends():
     def read(ms):
         decoded.append(ms)
-        return static_frame(ms, 'camera' if ms else 'lidar')[2]
+        return joints(ms)[2]
 
     decoded = []
-    entries = [('/tf_static', START + ms * MS, lambda ms=ms: read(ms)) for ms in range(5000)]
-    sent = Bench(entries, start_offset=4.999).run().of('/tf_static')
-    assert [values['transforms'][0]['child_frame_id'] for values in sent] == ['lidar', 'camera']
+    offered = profiles_text([QosProfile(durability=TRANSIENT_LOCAL)])
+    topic = dataclasses.replace(TOPICS['/joint_states'], latched=True, qos=offered)
+    entries = [(topic.name, START + ms * MS, lambda ms=ms: read(ms)) for ms in range(3000)]
+    recording = recording_of(entries, {topic.name: topic})
+    assert Bench([], recording=recording, start_offset=2.999).run().positions() == [2999]
     assert len(decoded) <= 2 * MAX_LOOK_BACK
 
 

@@ -28,6 +28,7 @@ from skelarm_recording.ros.playback.controls import Controls
 from skelarm_recording.ros.playback.run import PlaybackRun
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
+from skelarm_recording.ros.tuning import tune_allocator, tune_collector
 
 #: How long a publish may block once playback has been asked to stop.
 _STOP_S = 2.0
@@ -40,6 +41,7 @@ def main() -> int:
 
 def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
     """Play with the settings that the ROS arguments, or else `defaults`, give."""
+    tune_allocator()
     with contextlib.ExitStack() as stack:
         session = stack.enter_context(ros_session(ros_args))
         # Under a launch file's use_sim_time, the node would wait for its own clock.
@@ -67,7 +69,8 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         sys.setswitchinterval(0.0002)
         # A full garbage collection of all that ROS has imported would hold one up for 50 ms.
         stack.callback(gc.unfreeze)
-        gc.freeze()
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        tune_collector()
         if not _run_until_stopped(run, session.stop):
             terminal.close()
             text = 'playback is held up, as by a subscriber that does not read: exiting at once'
