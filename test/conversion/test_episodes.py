@@ -10,7 +10,9 @@ from skelarm_recording import open_recording
 pytest.importorskip('av')
 pytest.importorskip('pyarrow')
 
-ROS2 = Messages()
+CONTROLLER_STATE = 'control_msgs/msg/JointTrajectoryControllerState'
+CONTROLLER_FIELDS = 'string[] joint_names\ntrajectory_msgs/JointTrajectoryPoint reference\n'
+ROS2 = Messages(custom={CONTROLLER_STATE: CONTROLLER_FIELDS})
 JOINTS = ('arm', 'gripper')
 
 
@@ -189,6 +191,15 @@ def test_the_action_of_a_plan_is_its_set_point_until_the_next_plan(export, tmp_p
     times = np.arange(len(action)) / 30
     assert len(action) > 145
     assert_allclose(action, np.interp(times, [0, 3, 4], [1, 4, 0]), atol=0.15)
+
+
+def test_a_controllers_reference_goes_before_its_plans(export, tmp_path):
+    sent = [*joints(range(9)), plan(0, [(1, 2), (9, 10)])]
+    for number, time in stamps(range(9), 1):
+        point = plan(0, [(0, number + 0.5)])[2].points[0]
+        sent.append(('/arm/state', time, ROS2.store.types[CONTROLLER_STATE](JOINTS, point)))
+    assert 'action: /arm/state\n' in export(sent).out
+    assert column(tmp_path, 'action.arm')[:8] == [number + 0.5 for number in range(8)]
 
 
 def twist(speed):

@@ -75,7 +75,7 @@ class Arrivals:
         """Return its rate over time, which is 0 in the `silences`."""
         last = max([self.last, *(end for _, end in silences)])
         times = np.arange(0, last, max(_TRACE_STEP_S, last / _TRACE_POINTS))
-        times = np.unique([*times, *np.ravel(silences)])
+        times = np.unique([*times, *np.ravel(silences).clip(0)])
         edges = self._block_edges()
         rates = np.full(len(times), np.nan)
         if len(edges) > 1:

@@ -150,10 +150,10 @@ def _row(finding: Finding, topics: Mapping[str, Topic], link: str = '') -> list[
     kind = tag('b', finding.kind, class_=finding.level)
     what = tag('span', finding.text)
     # A topic's name need not say what it is.
-    if finding.subject in topics:
-        what.append(tag('span', f'  {topics[finding.subject].type}', class_='note'))
+    if topic := topics.get(finding.subject):
+        what.append(tag('span', f'  ({topic.name} is a {topic.type})', class_='note'))
     elif ' -> ' in finding.subject:
-        what.append(tag('span', '  a tf link', class_='note'))
+        what.append(tag('span', f'  ({finding.subject} is a tf link)', class_='note'))
     return [tag('a', when, href=link) if link else when, kind, what]
 
 
