@@ -87,6 +87,8 @@ class LatchedCache:
         """Return the messages that still hold, as if they were received now."""
         batches = []
         for name, kept in self._kept.items():
+            if _has_calls(name):
+                continue
             recent = self._recent.get(name, [])
             # A sensor that is streaming will speak for itself, whatever its QoS.
             is_streaming = (
@@ -153,11 +155,18 @@ def latched_near_ends(log: MessageLog, topic: Topic, end_ns: int) -> list[Messag
 
 def still_holding(topic: Topic, messages: Iterable[Message]) -> list[Message]:
     """Return, oldest first, the last on each subject of some messages that come in any order."""
+    if _has_calls(topic.name):
+        return []
     last: dict[Hashable, Message] = {}
     for subject, message in _with_subjects(topic, iter(messages)):
         if subject not in last or arrival_order(message) > arrival_order(last[subject]):
             last[subject] = message
     return sorted(last.values(), key=arrival_order)
+
+
+def _has_calls(name: str) -> bool:
+    """Return whether a topic reports a service's calls. Even if latched, these are no state."""
+    return name.endswith('/_service_event')
 
 
 def has_shared_subjects(topic: Topic) -> bool:

@@ -8,6 +8,7 @@ from support.rig import Rig, health, image, noise
 
 from skelarm_recording import open_recording
 from skelarm_recording.errors import DamageError, RecordingWarning
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recorder.retention import Retention
 from skelarm_recording.writing.recovery import recover
 
@@ -174,3 +175,28 @@ def test_a_part_from_before_a_topic_spoke_leaves_its_loss_count_known(tmp_path):
     rig.deliver({'/note': {'lost': 0}})
     with rig.save('run') as run:
         assert health(run, '/note')['lost'] == 0
+
+
+def test_recording_goes_on_once_the_metadata_is_too_long_to_read(tmp_path, monkeypatch):
+    monkeypatch.setattr('skelarm_recording.formats.bag.layout.MAX_METADATA_BYTES', 100)
+    in_parts(tmp_path, 3).recorder.stop()()
+    assert times_in(tmp_path / 'run') == sent(1, 4)
+
+
+def test_the_key_that_pauses_also_resumes(tmp_path):
+    rig = Rig(tmp_path, formats=('bag',), start_paused=True)
+    for second in range(1, 4):
+        rig.recorder.toggle_paused()()
+        rig.move(second, second + 1, RATE)
+    rig.recorder.stop()()
+    assert times_in(tmp_path / 'run') == sent(1, 2) + sent(3, 4)
+
+
+def test_a_services_last_call_is_not_repeated_in_the_next_file(tmp_path):
+    name = '/grasp/_service_event'
+    rig = Rig(tmp_path, formats=('bag',)).move(1, 2, RATE)
+    rig.topics[name] = Topic(name, 'a/srv/B_Event', 'uint8 event_type', latched=True)
+    rig.send(name, {'event_type': 1})
+    rig.move(2, 3, RATE).recorder.split()()
+    with rig.move(3, 4, RATE).save('run') as run:
+        assert run.log.count(name) == 1

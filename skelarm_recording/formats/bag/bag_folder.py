@@ -27,6 +27,7 @@ from skelarm_recording.files import (
 from skelarm_recording.formats.bag.bag_metadata import ROOT_KEY, BagDescription
 from skelarm_recording.formats.bag.layout import (
     METADATA,
+    Listing,
     is_bag_folder,
     listing_beside,
     read_listing,
@@ -114,7 +115,9 @@ def describe_folder(folder: Path) -> None:
         parts = _readable_parts(members_of(folder))
         if not parts:
             return
-        listing = read_listing(folder / METADATA)
+        listing = Listing()
+        with contextlib.suppress(FormatError):  # Its size is no reason to stop recording.
+            listing = read_listing(folder / METADATA)
         whole = BagDescription.joined(part.description for part in parts.values())
         whole.files = [
             file._replace(name=path.name) for path, file in zip(parts, whole.files, strict=True)
@@ -171,7 +174,7 @@ def _read_part(path: Path) -> _Part:
     return _read_version(path, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-@functools.lru_cache(maxsize=4096)  # Each split would otherwise read all the files before it.
+@functools.lru_cache(maxsize=1 << 14)  # Or each split would read all the files before it.
 def _read_version(path: Path, *version: int) -> _Part:
     records = indexed_metadata(path)
     noted = _noted_in(records)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -65,10 +66,10 @@ class BagDescription:
             whole.ros_distro = part.ros_distro or whole.ros_distro
             for topic in part.topics:
                 if known := topics.get(topic.name):
-                    topic = known._replace(
-                        qos=qos.merged_qos(known.qos, topic.qos),
-                        messages=known.messages + topic.messages,
-                    )
+                    offered = known.qos
+                    if topic.qos != offered:
+                        offered = qos.merged_qos(offered, topic.qos)
+                    topic = known._replace(qos=offered, messages=known.messages + topic.messages)
                 topics[topic.name] = topic
         whole.topics = list(topics.values())
         return whole
@@ -143,11 +144,12 @@ def _topic_entry(topic: ListedTopic) -> dict[str, Any]:
 
 def _listed_topic(entry: dict[str, Any]) -> ListedTopic:
     about = entry['topic_metadata']
+    # Each of a bag's many files repeats the same texts.
     return ListedTopic(
-        name=about['name'],
-        type=about['type'],
-        qos=about['offered_qos_profiles'],
-        type_hash=about['type_description_hash'],
+        name=sys.intern(about['name']),
+        type=sys.intern(about['type']),
+        qos=sys.intern(about['offered_qos_profiles']),
+        type_hash=sys.intern(about['type_description_hash']),
         messages=int(entry['message_count']),
     )
 
