@@ -18,8 +18,8 @@ from skelarm_recording.analysis.evidence import Finding
 from skelarm_recording.analysis.findings import find
 from skelarm_recording.messages.values import NS_PER_S
 
-#: The detectors' thresholds were set on seeds under 1,000.
-FIRST_SEED = int(os.environ.get('FINDINGS_SEED', '10000'))
+#: The detectors' thresholds were set on seeds under 11,000.
+FIRST_SEED = int(os.environ.get('FINDINGS_SEED', '20000'))
 RUN_COUNT = 200
 #: Twelve runs for each fault; the rest are healthy.
 _FAULTY_COUNT = 12 * len(FAULTS)
