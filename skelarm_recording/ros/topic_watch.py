@@ -16,6 +16,7 @@ from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.subscriptions import Subscriptions
 from skelarm_recording.sampling.events import UNREADABLE
+from skelarm_recording.sampling.throttle import is_type_or_encoding
 from skelarm_recording.writing.settings import RecorderSettings
 
 #: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
@@ -27,6 +28,8 @@ def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSetti
     """Return the settings with topic names in the node's namespace, and remapped."""
 
     def resolve(name: str, parameter: str) -> str:
+        if parameter == 'throttle' and is_type_or_encoding(name.strip()):
+            return name
         try:
             return name if is_glob(name) else node.resolve_topic_name(name.strip().rstrip('/'))
         except (RuntimeError, ValueError) as error:

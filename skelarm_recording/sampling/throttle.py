@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
 
@@ -38,6 +39,11 @@ def parse_throttle(items: Sequence[str]) -> list[tuple[str, float]]:
             raise ParameterError(f'throttle takes TOPIC=HZ, with a rate above 0, not {item!r}')
         rates.append((pattern.strip(), rate))
     return rates
+
+
+def is_type_or_encoding(pattern: str) -> bool:
+    """Return whether the left side of ``TOPIC=HZ`` is not to be resolved as a topic's name."""
+    return bool(re.fullmatch(r'\w+/msg/[A-Z]\w*', pattern) or pixel_layout(pattern))
 
 
 def _encoding_of(batch: Batch) -> str:

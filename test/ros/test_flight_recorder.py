@@ -4,6 +4,7 @@ import fcntl
 import os
 import signal
 import struct
+import tempfile
 import termios
 import time
 
@@ -65,6 +66,27 @@ def test_an_error_in_the_log_saves_an_incident_and_a_kill_the_last_seconds(
     successor.wait_for('its black box is in')
     last = open_recording(tmp_path / 'run_2.lac').channel('q')[-1, 0]
     assert last >= 400 and successor.stop() == 0 and not list(tmp_path.glob('*.unfinished'))
+
+
+def test_the_shipped_black_box_starts_in_memory_and_hands_over_what_it_saves(
+    project, speaker, spawn, tmp_path
+):
+    pytest.importorskip('av')
+    publisher = speaker.advertise('/joint_states')
+    (tmp_path / 'server').mkdir()
+    with tempfile.TemporaryDirectory(dir='/dev/shm') as memory:
+        recorder = spawn(
+            *('skelarm_recording', 'record', '--on-saved', f'cp -t {tmp_path}/server'),
+            *('--ros-args', '--params-file', project / 'config' / 'black_box.yaml'),
+            *('-p', f'output:={tmp_path}/robot/', '-p', f'ring_folder:={memory}'),
+            *('-p', 'min_free_space:=0.01'),
+        )
+        recorder.wait_for(f'keeping the last 60 s in {memory}')
+        speaker.matched(publisher)
+        speaker.move(publisher, range(20))
+        assert recorder.stop() == 0 and os.listdir(memory) == []
+    run = open_recording(tmp_path / 'server')
+    assert len(run.table('/joint_states')) == 20 and run.metadata.causes[0]['kind'] == 'shutdown'
 
 
 def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, spawn, tmp_path):
