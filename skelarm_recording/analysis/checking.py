@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,6 @@ import numpy as np
 from skelarm_recording.analysis.cloud_notes import cloud_notes
 from skelarm_recording.analysis.violations import (
     LIMIT_TOLERANCE,
-    Violation,
-    assertion_violations,
     limit_violations,
     robot_of,
 )
@@ -31,7 +28,6 @@ from skelarm_recording.sampling.health import (
     uncounted_loss_notes,
 )
 from skelarm_recording.series.joint_topics import recorded_commands
-from skelarm_recording.series.queries import run_condition
 
 #: A glob of topics, and its limit. The glob None means every steady topic.
 TopicLimit = tuple[str | None, float]
@@ -51,7 +47,6 @@ class Thresholds:
     max_gap: tuple[TopicLimit, ...] = ()
     max_drops: int = 0
     min_duration: float = 0.0
-    assertions: tuple[str, ...] = ()
     within_limits: bool = False
     robot_file: str = ''
     limit_tolerance: float = LIMIT_TOLERANCE
@@ -78,32 +73,15 @@ def faults(recording: Recording, thresholds: Thresholds) -> list[str]:
     return found
 
 
-def value_faults(recording: Recording, thresholds: Thresholds) -> tuple[list[str], list[str]]:
-    """Return the faults that assertions and joint limits find, and notes on what they left out."""
-    found, notes = list[str](), list[str]()
-    checks = [
-        (f'{text} fails: ', partial(assertion_violations, recording, run_condition(text)))
-        for text in thresholds.assertions
-    ]
-    if thresholds.within_limits:
-        checks.append(('', partial(_limit_violations, recording, thresholds)))
-    for title, check in checks:
-        try:
-            violations, remarks = check()
-        except (ParameterError, FormatError) as error:
-            found.append(str(error))
-        else:
-            found += (f'{title}{violation}' for violation in violations)
-            notes += remarks
-    return found, list(dict.fromkeys(notes))
-
-
-def _limit_violations(
-    recording: Recording, thresholds: Thresholds
-) -> tuple[list[Violation], list[str]]:
+def limit_faults(recording: Recording, thresholds: Thresholds) -> tuple[list[str], list[str]]:
+    """Return where joints are past their limits, and notes on what that left out."""
     robot_file = thresholds.robot_file
-    robot = load_robot(Path(robot_file)) if robot_file else robot_of(recording)
-    return limit_violations(recording, robot, thresholds.limit_tolerance)
+    try:
+        robot = load_robot(Path(robot_file)) if robot_file else robot_of(recording)
+        violations, notes = limit_violations(recording, robot, thresholds.limit_tolerance)
+    except (ParameterError, FormatError) as error:
+        return [str(error)], []
+    return list(map(str, violations)), notes
 
 
 def _read_all(recording: Recording) -> None:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import difflib
+import functools
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skelarm_recording.analysis.logged_errors import logged_errors
+from skelarm_recording.analysis.sweeps.metrics import Measured, Metrics, measure, require_one_value
+from skelarm_recording.analysis.sweeps.table import metric_column
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.files import existing
 from skelarm_recording.formats.lac.summary import read_summary
@@ -23,6 +26,8 @@ from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import find_recordings, format_of
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.series.conditions import Condition
+from skelarm_recording.series.evaluation import Evaluator
 from skelarm_recording.series.queries import (
     Query,
     reads_messages,
@@ -40,8 +45,22 @@ COLUMNS = (
 _LEAST_WALL_NS = 10**18
 _MAX_ERROR_CHARS = 200
 
+#: Calls a function on each path, anywhere, and yields each path with its result or its error.
+RunEach = Callable[[Callable[[Path], Any], list[Path]], Iterable[tuple[Path, Any]]]
 
-def list_recordings(folder: str | os.PathLike[str], where: str | None = None) -> pd.DataFrame:
+
+class _Described(NamedTuple):
+    """A run's labels, and its row if it meets the condition."""
+
+    labels: Iterable[str]
+    row: dict[str, Any] | None
+
+
+def list_recordings(
+    folder: str | os.PathLike[str],
+    where: str | None = None,
+    metrics: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
     """List the runs in a folder, at any depth, in the order of their names.
 
     Parameters
@@ -50,6 +69,8 @@ def list_recordings(folder: str | os.PathLike[str], where: str | None = None) ->
         Of the files of one run, only the fullest is listed.
     where
         A condition, such as ``max(abs(tau.elbow)) > 10 and labels.success``.
+    metrics
+        Expressions of a whole run by name, such as ``{'error': 'rms(tracking.elbow)'}``.
 
     Returns
     -------
@@ -58,12 +79,14 @@ def list_recordings(folder: str | os.PathLike[str], where: str | None = None) ->
         all its files; ``task``; ``labels``, a dict; ``marks``, a list of dicts of ``time`` and
         ``text``; ``health``, a few words; ``problems``, a list of sentences, one of which
         counts any errors that were logged; ``host``; and ``causes``, why a black box saved it, as
-        dicts of ``kind``, ``source`` and ``text``.
+        dicts of ``kind``, ``source`` and ``text``. With `metrics`, a column for each, which is NaN
+        where a run has no value, and ``missing``, a dict of the causes of that.
 
     Raises
     ------
     MissingFileError, ParameterError
-        If there is no such folder; if the condition is wrong, or names what no run has.
+        If there is no such folder; if an expression is wrong; if the condition names what no run
+        has.
 
     Warns
     -----
@@ -72,7 +95,16 @@ def list_recordings(folder: str | os.PathLike[str], where: str | None = None) ->
     """
     import pandas as pd
 
-    return pd.DataFrame(describe_runs(runs_in([folder]), where), columns=COLUMNS)
+    parsed = {name: run_condition(text) for name, text in (metrics or {}).items()}
+    rows = describe_runs(runs_in([folder]), where, parsed)
+    table = pd.DataFrame(rows, columns=COLUMNS)
+    for name in parsed:
+        values = [row['metrics'][name] for row in rows]
+        column = metric_column(name, [*COLUMNS, 'missing'])
+        table[column] = [math.nan if value is None else value for value in values]
+    if parsed:
+        table['missing'] = [row['missing'] for row in rows]
+    return table
 
 
 def runs_in(folders: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -87,23 +119,43 @@ def _is_one_run(folder: Path) -> bool:
     return format_of(folder) != 'parts'
 
 
-def describe_runs(paths: Iterable[Path], where: str | None = None) -> list[dict[str, Any]]:
-    """Return the row of each run that meets a condition. An unreadable one says so."""
-    condition = None if where is None else run_condition(where)
-    needs_data = condition is not None and reads_messages(condition)
-    rows, untested, labels, tested = [], list[tuple[Path, Exception]](), set[str](), 0
+def _in_turn(function: Callable[[Path], Any], paths: list[Path]) -> Iterator[tuple[Path, Any]]:
     for path in paths:
         try:
-            with _quietly_opened(path, needs_data) as recording:
-                labels |= recording.metadata.labels.keys()
-                if condition is None or Query(condition, recording).holds_anywhere():
-                    rows.append(_row(path, recording))
-                tested += 1
+            yield path, function(path)
         except (RecordingError, OSError) as error:
-            if condition:
-                untested.append((path, error))
-            else:
-                rows.append(_unreadable_row(path, error))
+            yield path, error
+
+
+def describe_runs(
+    paths: Iterable[Path],
+    where: str | None = None,
+    metrics: Metrics | None = None,
+    run_each: RunEach = _in_turn,
+) -> list[dict[str, Any]]:
+    """Return the row of each run that meets a condition. An unreadable one says so.
+
+    With `metrics`, a row has ``metrics`` and ``missing``, as `Measured` has them.
+    """
+    metrics = metrics or {}
+    require_one_value(metrics)
+    condition = None if where is None else run_condition(where)
+    expressions = [*metrics.values(), *([condition] if condition else [])]
+    needs_data = any(map(reads_messages, expressions))
+    describe = functools.partial(_describe, condition, metrics, needs_data)
+    rows, untested, labels, tested = [], list[tuple[Path, Exception]](), set[str](), 0
+    for path, result in run_each(describe, list(paths)):
+        if isinstance(result, _Described):
+            tested += 1
+            labels.update(result.labels)
+            if result.row is not None:
+                # A cluster's worker knows it by its absolute path.
+                rows.append({**result.row, 'path': str(path)})
+        elif condition:
+            untested.append((path, result))
+        else:
+            measured = Measured.failed(metrics, str(result))
+            rows.append({**_unreadable_row(path, result), **_metric_cells(measured)})
     if untested and not tested:
         raise ParameterError(f'{untested[0][0]}: {untested[0][1]}')
     for name in condition.names if condition and tested else ():
@@ -114,6 +166,22 @@ def describe_runs(paths: Iterable[Path], where: str | None = None) -> list[dict[
     for path, cause in untested:
         warnings.warn(f'{path} is left out: {cause}', RecordingWarning, stacklevel=3)
     return rows
+
+
+def _describe(
+    condition: Condition | None, metrics: Metrics, needs_data: bool, path: Path
+) -> _Described:
+    with _quietly_opened(path, needs_data) as recording:
+        labels = list(recording.metadata.labels)
+        if condition is not None and not Query(condition, recording).holds_anywhere():
+            return _Described(labels, None)
+        # First, so that the row has any damage that reading the messages brings to light.
+        measured = measure(Evaluator(recording), metrics)
+        return _Described(labels, {**_row(path, recording), **_metric_cells(measured)})
+
+
+def _metric_cells(measured: Measured) -> dict[str, Any]:
+    return {'metrics': measured.values, 'missing': measured.missing} if measured.values else {}
 
 
 @contextlib.contextmanager

@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import dataclasses
 import functools
+import json
 import math
 import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from skelarm_recording.analysis.checking import (
     Thresholds,
     TopicLimit,
     faults,
+    limit_faults,
     remarks,
-    value_faults,
 )
+from skelarm_recording.analysis.listing import runs_in
+from skelarm_recording.analysis.summary import json_safe
+from skelarm_recording.analysis.sweeps.baseline import read_baseline
+from skelarm_recording.analysis.sweeps.gate import Gate, Verdict, baseline_names
+from skelarm_recording.analysis.sweeps.junit import write_junit
+from skelarm_recording.analysis.sweeps.metrics import parse_metrics, require_one_value, value_text
 from skelarm_recording.analysis.violations import LIMIT_TOLERANCE
-from skelarm_recording.cli.parallel import add_job_flags, run_jobs
+from skelarm_recording.cli.metric_flags import add_metric_flag
+from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
 from skelarm_recording.cli.printing import print_lines
-from skelarm_recording.errors import RecordingWarning
-from skelarm_recording.formats.naming import outputs_of, split_ending
+from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording.files import atomic_output
+from skelarm_recording.formats.naming import ENDINGS, outputs_of, split_ending
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.reading.finding import find_recordings
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.series.queries import run_condition
-
-
-class _Verdict(NamedTuple):
-    faults: list[str]
-    remarks: list[str]
-    recording_id: str = ''
-    part: int = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +60,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument('--robot-file', metavar='FILE', help='the robot, if not the embedded one')
     add_limit_tolerance(parser)
+    add_metric_flag(parser, 'a value that each run must have, and that --assert can name')
+    parser.add_argument(
+        '--baseline',
+        metavar='FOLDER',
+        help="good runs, for an assertion such as 'NAME <= 1.1 * baseline.NAME'",
+    )
+    parser.add_argument(
+        '--by',
+        nargs='*',
+        action='extend',
+        metavar='EXPRESSION',
+        help='compare a run with the good runs that are equal in these, such as labels.speed '
+        '(default: the labels in which the good runs differ)',
+    )
+    parser.add_argument('--json', action='store_true', help='print verdicts and values as JSON')
+    parser.add_argument('--junit-xml', type=Path, metavar='FILE', help='also write them for CI')
+    parser.add_argument('--force', action='store_true', help='overwrite that file')
     add_job_flags(parser)
 
 
@@ -87,58 +107,135 @@ def _limit(text: str) -> TopicLimit:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print each recording's verdict."""
-    thresholds = Thresholds(
+    thresholds = _thresholds(arguments)
+    with contextlib.ExitStack() as stack:
+        junit_path = None
+        if arguments.junit_xml:
+            if arguments.junit_xml.expanduser().is_dir():
+                raise ParameterError(f'--junit-xml {arguments.junit_xml} is a folder; name a file')
+            junit_path = stack.enter_context(atomic_output(arguments.junit_xml, arguments.force))
+        verdicts = []
+        for verdict in _verdicts(arguments, thresholds, _gate(arguments)):
+            verdicts.append(verdict)
+            if not arguments.json:
+                print_lines(_lines(verdict))
+        if junit_path:
+            write_junit(verdicts, junit_path)
+    bad = sum(bool(verdict.all_faults()) for verdict in verdicts)
+    if arguments.json:
+        print(json.dumps(json_safe([verdict.to_dict() for verdict in verdicts]), indent=2))
+    elif len(verdicts) > 1:
+        print(f'{bad} of {len(verdicts)} are bad')
+    return int(bad > 0)
+
+
+def _thresholds(arguments: argparse.Namespace) -> Thresholds:
+    robot_file = ''
+    if arguments.robot_file:
+        robot_file = str(Path(arguments.robot_file).expanduser().absolute())
+        load_robot(Path(robot_file))  # A bad one would otherwise be a fault of every recording.
+    return Thresholds(
         tuple(name for names in arguments.require for name in names.split(',') if name),
         tuple(arguments.min_rate),
         tuple(arguments.max_gap),
         int(arguments.max_drops),
         arguments.min_duration,
-        tuple(arguments.assertions),
         arguments.within_limits,
-        str(Path(arguments.robot_file).expanduser().absolute()) if arguments.robot_file else '',
+        robot_file,
         arguments.limit_tolerance,
     )
-    for text in thresholds.assertions:  # These would otherwise be a fault of every recording.
-        run_condition(text)
-    if thresholds.robot_file:
-        load_robot(Path(thresholds.robot_file))
-    paths, bad = find_recordings(arguments.files, every_form=True), 0
+
+
+def _gate(arguments: argparse.Namespace) -> Gate:
+    """Return the metrics and assertions, with the values of the good runs if there are any."""
+    metrics = parse_metrics(arguments.metrics)
+    require_one_value(metrics)
+    gate = Gate(metrics, arguments.assertions)
+    compared = {
+        name: metrics[name] for text in gate.assertions for name in baseline_names(text, metrics)
+    }
+    if arguments.baseline is None:
+        if compared or arguments.by is not None:
+            raise ParameterError('baseline.NAME and --by need --baseline, a folder of good runs')
+        return gate
+    if not compared:
+        raise ParameterError(
+            '--baseline needs a metric and an assertion that compares it, as in '
+            "--metric 'peak=max(abs(tau))' --assert 'peak <= 1.1 * baseline.peak'"
+        )
+    if not (paths := runs_in([arguments.baseline])):
+        raise ParameterError(f'--baseline {arguments.baseline}: the folder holds no recording')
+    run_each = functools.partial(run_jobs_with_progress, arguments, 'reading the good runs')
+    baseline = read_baseline(paths, compared, arguments.by, run_each)
+    return dataclasses.replace(gate, baseline=baseline)
+
+
+def _verdicts(
+    arguments: argparse.Namespace, thresholds: Thresholds, gate: Gate
+) -> Iterator[Verdict]:
+    paths = find_recordings(arguments.files, every_form=True)
     named = {Path(name).expanduser() for name in arguments.files}
     seen: set[tuple[str, int]] = set()
-    every = frozenset(form for path in paths for form in (path, path.absolute()))
-    for path, result in run_jobs(functools.partial(_check, thresholds, every), paths, arguments):
-        verdict = _Verdict([str(result)], []) if isinstance(result, Exception) else result
+    check = functools.partial(_check, thresholds, gate, _fuller_forms(paths))
+    for path, result in run_jobs_with_progress(arguments, 'checking', check, paths):
+        verdict = gate.unreadable(result) if isinstance(result, Exception) else result
+        verdict.path = str(path)
         previous = verdict.part - 1
         if previous > 0 and path not in named and (verdict.recording_id, previous) not in seen:
             verdict.faults.append(
                 f'part {previous}, which came before it, is missing or unreadable'
             )
         seen.add((verdict.recording_id, verdict.part))
-        print_lines([f'{"BAD" if verdict.faults else "ok "} {path}'])
-        print_lines(f'    {text}' for text in verdict.faults)
-        print_lines(f'    note: {text}' for text in verdict.remarks)
-        if verdict.faults:
-            bad += 1
-    if len(paths) > 1:
-        print(f'{bad} of {len(paths)} are bad')
-    return int(bad > 0)
+        yield verdict
 
 
-def _check(thresholds: Thresholds, paths: frozenset[Path], path: Path) -> _Verdict:
+def _lines(verdict: Verdict) -> Iterator[str]:
+    found = verdict.all_faults()
+    yield f'{"BAD" if found else "ok "} {verdict.path}'
+    for name, value in verdict.measured.values.items():
+        if value is not None:
+            yield f'    {name} is {value_text(value)}'
+    yield from (f'    {text}' for text in found)
+    yield from (f'    note: {text}' for text in verdict.notes)
+
+
+def _check(
+    thresholds: Thresholds, gate: Gate, fuller_forms: Mapping[str, str], path: Path
+) -> Verdict:
     with warnings.catch_warnings():
         warnings.simplefilter('ignore', RecordingWarning)  # `faults` reports the same warnings.
         with open_recording(path) as recording:
-            found, metadata = faults(recording, thresholds), recording.metadata
-            if fuller := _fuller_form(path, thresholds, paths):
-                wrong, notes = list[str](), [f'its values are checked in {fuller.name}']
-            else:
-                wrong, notes = value_faults(recording, thresholds)
-            notes = remarks(recording) + notes
-            return _Verdict(found + wrong, notes, metadata.recording_id, metadata.part)
+            metadata = recording.metadata
+            verdict = Verdict(
+                faults=faults(recording, thresholds),
+                notes=remarks(recording),
+                labels=metadata.labels,
+                recording_id=metadata.recording_id,
+                part=metadata.part,
+            )
+            if not (gate.metrics or gate.assertions or thresholds.within_limits):
+                return verdict
+            if fuller := fuller_forms.get(str(path.absolute())):
+                verdict.notes.append(f'its values are checked in {fuller}')
+                return verdict
+            gate.judge(recording, verdict)
+            if thresholds.within_limits:
+                verdict.limit_faults, notes = limit_faults(recording, thresholds)
+                verdict.add_notes(notes)
+            return verdict
 
 
-def _fuller_form(path: Path, thresholds: Thresholds, paths: frozenset[Path]) -> Path | None:
-    """Return the archive beside a state log, if it is among those whose values are checked."""
-    archive = outputs_of(split_ending(path)[0], ['lac'])['lac']
-    is_asked = thresholds.assertions or thresholds.within_limits
-    return archive if is_asked and archive != path and archive in paths else None
+def _fuller_forms(paths: list[Path]) -> dict[str, str]:
+    """Return, by a file's absolute path, the name of a file that holds more of the same run."""
+    checked, fuller_forms = set(paths), {}
+    for path in paths:
+        forms = outputs_of(split_ending(path)[0], ('lac', 'mcap'))
+        if forms['lac'] in checked:
+            fullest = forms['lac']
+        elif forms['mcap'] in checked and path.name.endswith(ENDINGS['sklog']):
+            fullest = forms['mcap']
+        else:
+            continue
+        if fullest != path:
+            fuller_forms[str(path.absolute())] = fullest.name
+    return fuller_forms

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import json
 import math
+import sys
 from typing import Any
 
 from skelarm_recording.analysis.listing import describe_runs, runs_in
 from skelarm_recording.analysis.summary import json_safe
+from skelarm_recording.analysis.sweeps.metrics import missing_notes, parse_metrics, value_text
+from skelarm_recording.analysis.sweeps.table import varied_labels, write_csv
+from skelarm_recording.cli.metric_flags import add_metric_flag
+from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.model.causes import causes_text
-from skelarm_recording.model.labels import labels_text
+from skelarm_recording.model.labels import custom_data_of, labels_text
 
 #: These are shown only where some run has a value.
 _OPTIONAL_COLUMNS = ('HOST', 'CAUSE')
@@ -20,26 +26,61 @@ _MAX_CAUSE_CHARS = 80
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the folders, ``--where`` and ``--json``."""
+    """Add the folders, which runs and columns to list, and in what form."""
     parser.add_argument('folders', nargs='*', default=['.'], metavar='FOLDER', help='default: .')
     parser.add_argument('--where', metavar='CONDITION', help='only the runs that meet this')
-    parser.add_argument('--json', action='store_true', help='print all of each row as JSON')
+    add_metric_flag(parser, "add a column, such as 'peak=max(abs(tau))'")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument('--json', action='store_true', help='print all of each row as JSON')
+    form.add_argument('--csv', action='store_true', help='print CSV, with a column for each label')
+    add_job_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Print a row for each run."""
+    metrics = parse_metrics(arguments.metrics)
     paths = runs_in(arguments.folders)
-    rows = describe_runs(paths, arguments.where)
+    run_each = functools.partial(run_jobs_with_progress, arguments, 'reading')
+    rows = describe_runs(paths, arguments.where, metrics, run_each)
     if arguments.json:
         print(json.dumps(json_safe(rows), indent=2))
         return 0
-    table = _table(rows)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for cells in table:
-        print_lines(['  '.join(map(str.ljust, cells, widths)).rstrip()])
+    if arguments.csv:
+        write_csv(rows, list(metrics), sys.stdout)
+        return 0
     chosen = f'{len(rows)} of ' if arguments.where else ''
-    print(f'{chosen}{len(paths)} run{"" if len(paths) == 1 else "s"}')
+    count = f'{chosen}{len(paths)} run{"" if len(paths) == 1 else "s"}'
+    if metrics and rows:
+        _print_metrics(rows, count)
+    else:
+        _print_table(_table(rows))
+        print(count)
     return 0
+
+
+def _print_metrics(rows: list[dict[str, Any]], count: str) -> None:
+    """Print the metrics beside the labels that tell the runs apart, and why any is missing."""
+    varied = varied_labels(rows)
+    table = [['RUN', 'DURATION', 'PROBLEMS', *varied, *rows[0]['metrics']]]
+    for row in rows:
+        cells = _cells(row)
+        labels = custom_data_of(row['labels'])
+        table.append(
+            [
+                *(cells[name] for name in ('RUN', 'DURATION', 'PROBLEMS')),
+                *(_shortened(labels.get(key, '')) for key in varied),
+                *(_shortened(value_text(value)) for value in row['metrics'].values()),
+            ]
+        )
+    _print_table(table)
+    shared = {key: value for key, value in rows[0]['labels'].items() if key not in varied}
+    print_lines([f'{count}, with {labels_text(shared)}' if shared else count])
+    print_lines(missing_notes({row['path']: row['missing'] for row in rows}))
+
+
+def _print_table(table: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    print_lines('  '.join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
 
 def _table(rows: list[dict[str, Any]]) -> list[list[str]]:

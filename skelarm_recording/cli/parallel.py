@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from skelarm_recording.cli.printing import passing_progress
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.extras import require
 
@@ -73,6 +74,16 @@ def run_jobs(
         for text in outcome.warnings:
             warnings.warn(text, RecordingWarning, stacklevel=2)
         yield item, outcome.value
+
+
+def run_jobs_with_progress(
+    arguments: argparse.Namespace,
+    label: str,
+    function: Callable[[Path], _Result],
+    paths: list[Path],
+) -> Iterator[tuple[Path, _Result | RecordingError]]:
+    """Do as `run_jobs`, with a bar if standard error is a terminal."""
+    return passing_progress(run_jobs(function, paths, arguments), len(paths), label)
 
 
 def _attempt(function: Callable[[Any], Any], item: Any) -> Any:

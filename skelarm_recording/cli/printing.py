@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -15,6 +16,22 @@ def progress(iterable: Iterable[_Item], total: int | None, label: str) -> Iterat
     from tqdm import tqdm
 
     return iter(tqdm(iterable, label, total, unit='', dynamic_ncols=True, disable=None))
+
+
+def passing_progress(iterable: Iterable[_Item], total: int, label: str) -> Iterator[_Item]:
+    """Do as `progress`, but with no bar left behind, nor in the way of what the caller prints."""
+    if total < 2 or not sys.stderr.isatty():
+        yield from iterable
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, unit='', dynamic_ncols=True, leave=False) as bar:
+        for item in iterable:
+            bar.update()
+            bar.clear()
+            yield item
+            sys.stdout.flush()
+            bar.refresh()
 
 
 def print_lines(lines: Iterable[str]) -> None:

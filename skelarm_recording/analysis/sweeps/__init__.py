@@ -1,0 +1,1 @@
+"""Many runs at once: their metrics, tables, figures and gates."""

@@ -1,0 +1,63 @@
+"""The rows of a listing as flat columns, with one for each label and each metric."""
+
+from __future__ import annotations
+
+import csv
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+from skelarm_recording.formats.formulas import escape_formula
+
+Row = Mapping[str, Any]
+
+_CSV_COLUMNS = ('path', 'host', 'start', 'duration', 'size', 'health', 'task')
+
+
+def is_whole(row: Row) -> bool:
+    """Return whether a run could be read, and was recorded to its end."""
+    return not row['health'].startswith(('incomplete', 'unreadable', 'run recover'))
+
+
+def label_keys(rows: Iterable[Row]) -> list[str]:
+    """Return the key of each label that some run has."""
+    return list(dict.fromkeys(key for row in rows for key in row['labels']))
+
+
+def varied_labels(rows: Sequence[Row]) -> list[str]:
+    """Return the keys of the labels that are not the same in all runs."""
+    return [key for key in label_keys(rows) if len({row['labels'].get(key) for row in rows}) > 1]
+
+
+def metric_column(name: str, taken: Iterable[str]) -> str:
+    """Return the name of a metric's column: its own, unless another column has that."""
+    return f'metrics.{name}' if name in taken else name
+
+
+def write_csv(rows: Sequence[Row], metrics: Sequence[str], file: TextIO) -> None:
+    """Write a line for each run. A missing metric is an empty cell, with its cause at the end."""
+    keys = label_keys(rows)
+    header = [*_CSV_COLUMNS, *(f'labels.{key}' for key in keys)]
+    if metrics:
+        taken = [*header, 'missing']
+        header += [*(metric_column(name, taken) for name in metrics), 'missing']
+    writer = csv.writer(file, lineterminator='\n')
+    writer.writerow(map(_csv_cell, header))
+    for row in rows:
+        values = [row[column] for column in _CSV_COLUMNS]
+        values += [row['labels'].get(key) for key in keys]
+        if metrics:
+            values += [row['metrics'][name] for name in metrics]
+            values.append('; '.join(f'{name}: {why}' for name, why in row['missing'].items()))
+        writer.writerow(map(_csv_cell, values))
+
+
+def _csv_cell(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ''
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        # A file's name need not be valid UTF-8.
+        return escape_formula(value.encode(errors='backslashreplace').decode())
+    return str(value)
