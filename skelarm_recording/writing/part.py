@@ -53,16 +53,13 @@ class Part:
         """Begin with the latched messages that still hold. With only these, it is still empty."""
         for batch in batches:
             # The files of a bag folder are read as one, so a video's lead-in would play twice.
-            skips_bag = self.writer.is_in_bag_folder and is_video(batch)
-            if skips_bag and 'lac' not in self.writer.outputs:
+            if self.writer.is_in_bag_folder and is_video(batch):
+                self.writer.write_messages(batch, to_bag=False)
                 continue
             health = self.health[batch.topic.name]
             health.received += len(batch)
             health.stored += len(batch)
-            if skips_bag:
-                self.writer.write_messages(batch, to_bag=False)
-            else:
-                self._write_messages(batch)
+            self._write_messages(batch)
 
     def write(self, samples: Samples) -> None:
         """Add frames and messages."""

@@ -172,7 +172,7 @@ def test_each_archive_can_be_decoded_and_the_whole_has_each_picture_once(
     assert np.diff(whole.camera('/compressed').times) == pytest.approx(0.1)
     assert data_of(whole, '/compressed') == [packet for _, packet in packets('h264')]
     assert whole.log.count('/compressed') == 35
-    assert run_cli('check', tmp_path / 'run').code == 0
+    assert run_cli('check', tmp_path / 'run', *tmp_path.glob('*.lac')).code == 0
 
 
 @pytest.mark.parametrize('pack', [zstd.compress, gzip.compress])
