@@ -68,6 +68,10 @@ def robot(folder: Path) -> Iterator[Result]:
     for work, command in _players(folder, 'robot'):
         ratios = [_cpu_over_floor(folder, 'robot', command) for _ in range(RUNS)]
         yield Result(work, 'CPU / floor', ratios)
+    bare = ('-m', 'benchmarks.workloads', 'robot', SECONDS, '--shipped-profile')
+    ratios = [_cpu_over_floor(folder, 'robot', bare) for _ in range(RUNS)]
+    note = 'it reads no file'
+    yield Result('Robot from a bare publishing loop', 'CPU / floor', ratios, note=note)
 
 
 def joints(folder: Path) -> Iterator[Result]:

@@ -227,9 +227,13 @@ def test_recorded_requests_are_sent_once_and_none_from_before_the_start(audience
     )
     events = [event(0, 0, True), event(1, 1, True), event(20, 1, True), event(21, 2)]
     events += [event(30, 0, False), event(31, 1, False), event(32, 2), event(33, 3)]
-    with playing(events, {topic.name: topic}, service_requests=source, start_offset=0.01) as run:
+    unused = dataclasses.replace(topic, name='/unused/_service_event')
+    events.append((unused.name, *event(40, 2)[1:]))
+    topics = {topic.name: topic, unused.name: unused}
+    with playing(events, topics, service_requests=source, start_offset=0.01) as run:
         audience.until(lambda: run.ended)
     assert (got, run.player.sent) == (asked, len(asked))
+    assert run.warnings == [f'/unused was not called: no request was reported by a {source}']
 
 
 def test_playback_waits_for_a_subscriber_that_is_slow_to_answer_discovery(spawn):

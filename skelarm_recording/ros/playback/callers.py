@@ -38,6 +38,7 @@ class Caller:
             callback_group=_Unexecuted(),
         )
         self.name = node.resolve_service_name(service_of(topic))
+        self.has_requests = False
         self._unanswered = 0
 
     def call(self, event: bytes) -> None:
@@ -48,6 +49,7 @@ class Caller:
         FormatError
             If the event has no request, or nothing offers the service.
         """
+        self.has_requests = True
         try:
             requests = deserialize_message(event, self._event_class).request
         except RuntimeError as error:

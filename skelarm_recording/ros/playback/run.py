@@ -142,6 +142,7 @@ class PlaybackRun:
                 self._report_latecomers(self.node_under_test)
             self._wait_for('an acknowledgement on', self._publishers.unacknowledged)
             self._wait_for('a reply from', self._publishers.unanswered)
+            self._report_uncalled()
             self._sleep(0.05)  # Best-effort subscribers may still be reading shared memory.
         except _Stopped:
             pass
@@ -264,6 +265,14 @@ class PlaybackRun:
             if self.outputs is not None:
                 raise PlaybackError(f'{text}. To wait for a node, name its topic among outputs')
             self._warn(text)
+
+    def _report_uncalled(self) -> None:
+        callers, source = self._publishers.callers.values(), self._settings.service_requests
+        if source and not callers:
+            self._warn('service_requests is set, but no events of a service were played')
+        for caller in callers:
+            if not caller.has_requests:
+                self._warn(f'{caller.name} was not called: no request was reported by a {source}')
 
     def _wait_for_any_subscriber(self, topics: Sequence[str]) -> None:
         def missing() -> list[str]:
