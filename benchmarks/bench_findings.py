@@ -59,15 +59,15 @@ def accuracy() -> Iterator[Result]:
     yield Result(work, 'runs with any', [len(alarms)], at_most=0, note=', '.join(alarms))
 
 
-def _report(bag: Path) -> tuple[float, float]:
-    """Return the seconds and the peak MiB of ``report --json``."""
+def _report(bag: Path) -> tuple[float, float, float]:
+    """Return the seconds, the CPU seconds and the peak MiB of ``report --json``."""
     began = time.perf_counter()
     words = [sys.executable, '-m', 'skelarm_recording', 'report', str(bag), '--json']
     with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f'report failed on {bag}')
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def speed() -> Iterator[Result]:
@@ -76,9 +76,10 @@ def speed() -> Iterator[Result]:
         with tempfile.TemporaryDirectory() as folder:
             bag = write_robot_bag(Path(folder, 'robot'), seconds, clouds=True)
             size = sum(file.stat().st_size for file in bag.iterdir())
-            times, peaks = zip(*(_report(bag) for _ in range(RUNS)), strict=True)
+            times, cpu, peaks = zip(*(_report(bag) for _ in range(RUNS)), strict=True)
         work = f'report --json of a Robot bag of {size / 1e9:.2g} GB'
         yield Result(work, 'seconds, with starting Python', times, at_most=target)
+        yield Result(work, 'CPU seconds', cpu)
         yield Result(work, 'peak MiB', peaks)
 
 

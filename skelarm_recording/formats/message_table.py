@@ -69,6 +69,10 @@ def _joined(parts: Sequence[Any]) -> Any:
     first = parts[0][0] if parts else None
     if isinstance(first, str) and all(part.count(first) == len(part) for part in parts):
         return series([first]).array.take(np.zeros(sum(map(len, parts)), np.intp))
+    shapes = {part.shape[1:] if isinstance(part, np.ndarray) else () for part in parts}
+    if len(shapes) == 1 and shapes != {()}:  # One large copy is quicker than one of each part.
+        with _gc_paused():
+            return series(list(np.concatenate(parts)))
     if not parts or not all(isinstance(part, np.ndarray) and part.ndim == 1 for part in parts):
         with _gc_paused():
             return series(list(itertools.chain.from_iterable(map(cells_of, parts))))

@@ -3,27 +3,45 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
 from skelarm_recording.messages.columns import Columns
-from skelarm_recording.messages.packed import PackedPayloads
+from skelarm_recording.messages.packed import PackedPayloads, Packer
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 
 
 class PackedBatch(Batch):
-    """Newly received messages, as of `Batch.received`, that lie in one buffer."""
+    """Messages that lie in one buffer. To change any, `take` them first."""
 
-    def __init__(
-        self, topic: Topic, packed: PackedPayloads, receive_ns: np.ndarray, arrival: np.ndarray
-    ) -> None:
+    def __init__(self, topic: Topic, packed: PackedPayloads, table: np.ndarray) -> None:
         self.topic = topic
         self.packed = packed
-        self.table = np.zeros((self.ROWS, len(packed)), np.int64)
-        self.time_ns = self.receive_ns = receive_ns
-        self.arrival = arrival
+        self.table = table
+
+    @classmethod
+    def arrived(
+        cls, topic: Topic, packed: PackedPayloads, receive_ns: np.ndarray, arrival: np.ndarray
+    ) -> PackedBatch:
+        """Return newly received messages, as `Batch.received` does."""
+        batch = cls(topic, packed, np.zeros((cls.ROWS, len(packed)), np.int64))
+        batch.time_ns = batch.receive_ns = receive_ns
+        batch.arrival = arrival
+        return batch
+
+    @classmethod
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
+        """Return the messages of several batches of one topic, packed if they all are."""
+        parts = [batch.packed for batch in batches if isinstance(batch, PackedBatch)]
+        if len(batches) == 1 or len(parts) < len(batches):
+            return Batch.joined(batches)
+        packer = Packer(sum(map(len, parts)))
+        for part in filter(len, parts):
+            packer.add(part)
+        return cls(batches[-1].topic, packer.finish(), np.hstack([own.table for own in batches]))
 
     def __len__(self) -> int:
         return len(self.packed)

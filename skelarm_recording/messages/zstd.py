@@ -47,7 +47,7 @@ def decompress(packed: bytes, size: int) -> bytes:
     return decompress_view(packed, size).tobytes()
 
 
-def decompress_view(packed: bytes, size: int) -> memoryview:
+def decompress_view(packed: bytes | memoryview, size: int) -> memoryview:
     """Return the same as `decompress`, in the memory that it was unpacked into."""
     content: Any
     if sys.platform != 'linux':
@@ -59,7 +59,8 @@ def decompress_view(packed: bytes, size: int) -> memoryview:
             content = b''
     else:
         room = np.empty(size, np.uint8)
-        found = _library().ZSTD_decompress(room.ctypes.data, size, packed, len(packed))
+        source = np.frombuffer(packed, np.uint8)
+        found = _library().ZSTD_decompress(room.ctypes.data, size, source.ctypes.data, len(source))
         content = room[: max(found, 0)]
     if len(content) != size:
         raise FormatError('it is damaged (its zstd data does not unpack)')

@@ -100,7 +100,9 @@ class BagAxis:
 
     def _packed(self, name: str, loaded: Loaded) -> Batch:
         arrivals = loaded.entries['row'] + self.first_arrival
-        batch = PackedBatch(self.topics[name], loaded.payloads, loaded.entries['time'], arrivals)
+        batch = PackedBatch.arrived(
+            self.topics[name], loaded.payloads, loaded.entries['time'], arrivals
+        )
         mark_descriptions(batch)
         return batch
 

@@ -114,7 +114,7 @@ def _bag_batches(axis: BagAxis, entries: np.ndarray) -> Iterator[Batch]:
         if len(rows := np.flatnonzero(numbers == number)):
             topic = axis.topics[axis.bag.names[number]]
             own = entries.take(rows)
-            batch = PackedBatch(topic, payloads.take(rows), own['time'], own['row'])
+            batch = PackedBatch.arrived(topic, payloads.take(rows), own['time'], own['row'])
             if topic.schema.stamped and axis.uses_stamps:
                 set_times(batch, 0, FOREIGN_NS, 0, stamps_of(batch))
             yield batch

@@ -231,13 +231,10 @@ class McapFile(ChunkedStorage):
             size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
             start, end = file.tell(), at + length
-            if method or start >= end:
-                stored = read_exactly(file, max(end - start, 0))
-                data = decompress_chunk(stored, method, size)
-                is_checked = bool(method) and _frame_has_checksum(stored)
-            else:  # Most of a chunk is other topics, which need not be copied.
-                data = mapped(file, start, end)
-                is_checked = False
+            # Most of a chunk is other topics, which need not be copied.
+            stored = mapped(file, start, end) if start < end else memoryview(b'')
+        data = decompress_chunk(stored, method, size)
+        is_checked = bool(method) and _frame_has_checksum(stored)
         if len(data) != size or (checksum and deflate.crc32(data) != checksum):
             raise FormatError('its size or checksum is wrong')
         if not (checksum or is_checked):
@@ -270,7 +267,7 @@ class McapFile(ChunkedStorage):
         return MessageIndex.of_rows(rows)
 
 
-def _frame_has_checksum(frame: bytes) -> bool:
+def _frame_has_checksum(frame: memoryview) -> bool:
     """Return whether a zstd or LZ4 frame has a checksum. Both say so in the same bit."""
     return len(frame) > 4 and bool(frame[4] & 4)
 

@@ -204,11 +204,11 @@ def read_exactly(file: BinaryIO, size: int) -> bytes:
     return data
 
 
-def decompress_chunk(data: bytes, method: str, size: int) -> memoryview:
+def decompress_chunk(data: memoryview, method: str, size: int) -> memoryview:
     """Expand data as `decompress` does, without a copy of the result."""
     if method == 'zstd' and size <= MAX_CHUNK_BYTES:
         return zstd.decompress_view(data, size)
-    return memoryview(decompress(data, method, size))
+    return memoryview(decompress(data.tobytes(), method, size)) if method else data
 
 
 def decompress(data: bytes, method: str, size: int | None = None) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import struct
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +11,8 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
+from skelarm_recording.messages.packed import PackedPayloads
+from skelarm_recording.messages.packed_batch import PackedBatch
 from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 
 #: Messages; stride; the least and greatest receive time; the size when unpacked.
@@ -117,19 +118,25 @@ def read_head(content: Buffer) -> tuple[int, int, int, int, int]:
 
 def load_block(content: Buffer, topic: Topic) -> tuple[Batch, list[str]]:
     """Return the messages of a block, and the names of their image files if they have any."""
+    batch, names = load_packed_block(content, topic)
+    return Batch(topic, batch.payloads, batch.table), names
+
+
+def load_packed_block(content: Buffer, topic: Topic) -> tuple[Batch, list[str]]:
+    """Return the same as `load_block`, for a reader that changes no message."""
     count, stride, _, _, size = read_head(content)
-    unpacked = memoryview(zstd.decompress(bytes(content[HEAD.size :]), size))
+    unpacked = zstd.decompress_view(memoryview(content)[HEAD.size :], size)
     start = count * _TABLE_BYTES
     stored = np.frombuffer(_shuffled(unpacked[:start], 8, back=True), '<i8').reshape(-1, count)
-    ends = [0, *itertools.accumulate(stored[-1].tolist())]
-    if stored[-1].min() < 0 or start + ends[-1] > size:
+    sizes = stored[-1]
+    end = start + sum(sizes.tolist())
+    if sizes.min() < 0 or end > size:
         raise FormatError('it is damaged (the messages do not fit their block)')
-    data = _shuffled(unpacked[start : start + ends[-1]], stride, back=True)
+    data = memoryview(_shuffled(unpacked[start:end], stride, back=True))
     table = np.zeros((Batch.ROWS, count), np.int64)
     table[:_KEPT_ROWS] = stored[:_KEPT_ROWS]
-    payloads = [data[first:end] for first, end in itertools.pairwise(ends)]
-    batch = Batch(topic, payloads, table)
-    names, has_second, second = bytes(unpacked[start + ends[-1] :]).partition(_SECOND_TABLE)
+    batch = PackedBatch(topic, PackedPayloads(data, sizes.cumsum() - sizes, sizes), table)
+    names, has_second, second = bytes(unpacked[end:]).partition(_SECOND_TABLE)
     if has_second:
         _set_sending(batch, second)
     return batch, names.decode(errors='replace').split('/') if names else []

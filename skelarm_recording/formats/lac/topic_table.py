@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.blocks import load_block
+from skelarm_recording.formats.lac.blocks import load_packed_block
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.log import TopicMessages
@@ -23,6 +23,7 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.clouds import cloud_to_array
 from skelarm_recording.messages.image_files import join_image
+from skelarm_recording.messages.packed_batch import PackedBatch
 from skelarm_recording.messages.packed_clouds import unpack_cloud, unpacked
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import Values
@@ -63,7 +64,7 @@ class TopicTable(MessageTable, TopicMessages):
         return self._starts[-1]
 
     def _load(self, block: IndexRow) -> tuple[Batch, list[str]]:
-        batch, names = load_block(self.members.content(block), self.topic)
+        batch, names = load_packed_block(self.members.content(block), self.topic)
         if len(batch) != block.rows or len(names) not in (0, len(batch)):
             raise FormatError(
                 f'it is damaged (a block has {len(batch)} messages, not {block.rows})'
@@ -87,7 +88,7 @@ class TopicTable(MessageTable, TopicMessages):
             is_due = block is self._blocks[-1] or sum(b.size for b in batches) >= BATCH_BYTES
             if batches and is_due:
                 with self.report.skipping(self.topic.name):
-                    batch = Batch.joined(batches)
+                    batch = PackedBatch.joined(batches)
                     yield batch, self._columns(batch, names, without)
                 batches, names = [], []
 
