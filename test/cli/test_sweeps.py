@@ -241,6 +241,8 @@ def test_many_values_of_a_setting_get_a_colour_bar(sweep, draw, monkeypatch):
     [
         ('ls --metric peak=tau.elbow', 'write max(tau.elbow)'),
         ('ls --metric peak=max(tau', 'does not parse'),
+        ('ls --metric peak="max(tau)"', 'take off its quotes'),
+        ('check --assert "max(tau)<1"', 'take off its quotes'),
         ('ls --metric peak=', 'NAME=EXPRESSION'),
         ('ls --metric a=max(q) --metric a=min(q)', 'two metrics are named a'),
         ('check --metric a=max(q) --assert a<baseline.a', 'need --baseline'),

@@ -13,6 +13,7 @@ from skelarm_recording.analysis.sweeps.metrics import (
     Metrics,
     cause_of,
     measure,
+    parse_unquoted,
     value_text,
 )
 from skelarm_recording.analysis.violations import assertion_violations
@@ -194,7 +195,7 @@ class _Expansion(ast.NodeTransformer):
     """Puts each metric's expression in place of its name, and numbers in place of baselines."""
 
     def __init__(self, assertion: str, metrics: Metrics, baseline: Mapping[str, float]) -> None:
-        self._condition = run_condition(assertion)
+        self._condition = parse_unquoted(assertion)
         self._metrics = metrics
         self._baseline = baseline
         self._is_in_reduction = False

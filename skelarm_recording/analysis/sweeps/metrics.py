@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -53,15 +54,23 @@ def _named_expression(item: str) -> tuple[str, Condition]:
     is_comparison = name.endswith(('<', '>', '!')) or expression.startswith('=')
     is_argument = name.count('(') > name.count(')')
     if not equals or is_comparison or is_argument:
-        return item.strip(), run_condition(item)
+        return item.strip(), parse_unquoted(item)
     if not (name and expression and name.isprintable()):
         raise ParameterError(f'a metric is NAME=EXPRESSION, not {item!r}')
-    return name, run_condition(expression)
+    return name, parse_unquoted(expression)
+
+
+def parse_unquoted(text: str) -> Condition:
+    """Parse an expression, but not one that is still in the quotes which a shell would take."""
+    condition = run_condition(text)
+    if isinstance(condition.tree, ast.Constant) and isinstance(condition.tree.value, str):
+        raise condition.error('it is only text, and the same for every run; take off its quotes')
+    return condition
 
 
 def parse_settings(expressions: Iterable[str]) -> dict[str, Condition]:
     """Read the expressions of ``--by``. ParameterError if one is wrong, or is a series."""
-    settings = {text.strip(): run_condition(text) for text in expressions}
+    settings = {text.strip(): parse_unquoted(text) for text in expressions}
     for text, condition in settings.items():
         if not is_of_whole_run(condition):
             raise ParameterError(

@@ -81,7 +81,7 @@ class Palette:
                 axes.legend(handles=more, fontsize=8)
             return
         if len(groups) > _MAX_LEGEND_ENTRIES:
-            title += f'\n({_MAX_LEGEND_ENTRIES} of {len(groups)}, in order)'
+            title += f' ({_MAX_LEGEND_ENTRIES} of {len(groups)})'
             places = np.linspace(0, len(groups) - 1, _MAX_LEGEND_ENTRIES).round().astype(int)
             groups = [groups[place] for place in places]
         handles = [
