@@ -99,7 +99,7 @@ class Housekeeping:
                 self._log('warning', f'{text}, as after a power cut')
             if paths := recover(path):
                 saved = ', '.join(map(str, paths))
-                self._log('warning', f'a recorder was cut short; its black box is in {saved}')
+                self._log('warning', f'recording was cut short; its black box is in {saved}')
         except (RecordingError, OSError) as error:
             if is_for_lack_of_room(error):
                 return 2 * free + 1

@@ -126,16 +126,19 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     last, description = log.last_entry(), log.description()
     windows = _windows_of(ring)
     tail = None
-    if last and description and all(own.end_ns <= last.elapsed_ns for own in windows.values()):
-        if not (ring / GIVEN_UP).exists():
-            tail = _tail(ring, home, _setup_of(ring, description), last.elapsed_ns)
+    #: The windows that a full disk has cut short, and no kill.
+    ended: dict[Path, Window] = {}
+    if last and description and (ring / GIVEN_UP).exists():
+        ended = {folder: _ended_at(own, last.elapsed_ns) for folder, own in windows.items()}
+    elif last and description and all(own.end_ns <= last.elapsed_ns for own in windows.values()):
+        tail = _tail(ring, home, _setup_of(ring, description), last.elapsed_ns)
     elif not description:
         for _ in log.entries():
             pass
         if log.damage:
             raise FormatError(f'{ring}: {"; ".join(log.damage)}, and nothing of it can be read')
     if prefix:
-        saved = [_save_elsewhere(folder, prefix, home) for folder in windows]
+        saved = [_save_elsewhere(folder, prefix, home, ended.get(folder)) for folder in windows]
         saved += [_save_elsewhere(home, prefix, home, tail[1])] if tail else []
         return _paths_of(ring, saved)
 
@@ -143,6 +146,8 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
         folder = hold_name(ring.with_name(tail[0]))
         write_window(folder, tail[1])
         windows[folder] = tail[1]
+    for folder, window in ended.items():
+        write_window(folder, window)
     for folder in windows:
         _complete_log(folder, home)
     if home != ring:
@@ -169,6 +174,13 @@ def _windows_of(ring: Path) -> dict[Path, Window]:
             if window.ring == ring.name:
                 windows[note.parent] = window
     return windows
+
+
+def _ended_at(window: Window, end_ns: int) -> Window:
+    if window.end_ns <= end_ns:
+        return window
+    because = f'{window.because}, and then the disk was full'
+    return dataclasses.replace(window, end_ns=end_ns, because=because)
 
 
 def _tail(ring: Path, home: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:

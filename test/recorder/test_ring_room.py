@@ -203,7 +203,8 @@ def test_an_incident_on_a_disk_that_is_full_is_saved_once_there_is_room(tmp_path
     room[tmp_path] = GB
     run_for(rig, 5, 6).recorder.wait_for_on_saved()
     (causes,) = list_recordings(tmp_path / 'run.lac')['causes']
-    assert span(tmp_path / 'run.lac') == (1.9, 3.9) and causes[0]['text'] == 'bump'
+    assert span(tmp_path / 'run.lac') == (1.9, 3.9)
+    assert [cause['text'] for cause in causes] == ['bump']
     assert rig.recorder.state == 'buffering' and len(list(tmp_path.glob('*.lac'))) == 1
 
 
