@@ -18,7 +18,9 @@ from skelarm_recording.model.selection import matches
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
 from skelarm_recording.series.conditions import Condition, Name, is_known, name_text
 from skelarm_recording.series.joint_topics import measured_joint_topics
-from skelarm_recording.series.queries import Query, Samples, UnknownNameError, joint_topics_of
+from skelarm_recording.series.origins import UnknownNameError, joint_topics_of
+from skelarm_recording.series.queries import Query
+from skelarm_recording.series.samples import Samples
 
 #: Failures with less than this many seconds between them are one violation.
 MERGE_S = 0.5
@@ -101,8 +103,9 @@ def assertion_violations(
                 cell = int(rows[place]), int(excess[rows[place]].argmax())
                 found[-1].detail, found[-1].column = _explained(condition, samples, margins, cell)
     if not is_tested:
-        raise UnknownNameError(str(condition.error('the recording has no value to test it on')))
-    return found, [FRAMES_ONLY] if query.sees_frames_only else []
+        raise query.missing()
+    notes = list(dict.fromkeys(query.notes))
+    return found, [FRAMES_ONLY, *notes] if query.sees_frames_only else notes
 
 
 def _margins(
@@ -140,8 +143,7 @@ def _explained(
 
     named = {}
     for key, values in samples.values.items():
-        text = key if isinstance(key, str) else name_text(key)
-        elements = () if isinstance(key, str) else samples.elements.get(key, ())
+        text, elements = condition.key_text(key), samples.elements.get(key, ())
         if values.shape[1] > 1:
             text = elements[cell[1]] if cell[1] < len(elements) else f'{text}[{cell[1]}]'
         named[text] = item(values)

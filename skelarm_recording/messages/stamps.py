@@ -15,6 +15,9 @@ from skelarm_recording.messages.values import NS_PER_S
 
 #: A stamp further than this from its receive time is on another clock.
 FOREIGN_NS = 30 * NS_PER_S
+#: The words of a recording's note that its receive times were moved onto its stamps' clock. A
+#: stored file has no other trace of that, so the words are part of the file format.
+STAMPS_ARE_THE_AXIS = 'That clock is the time axis'
 _START = np.dtype([('kind', 'u1', 4), ('sec', '<i4'), ('nanosec', '<u4')])
 
 

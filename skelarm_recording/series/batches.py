@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
@@ -51,6 +52,40 @@ def messages_near(
     )
 
 
+class KeptBatches:
+    """Gives whole topics, and keeps those that fit a budget, with their decoded fields."""
+
+    def __init__(self, recording: Recording, budget_bytes: int) -> None:
+        self._recording = recording
+        self._room = budget_bytes
+        self._kept: dict[str, list[Batch]] = {}
+
+    def batches(self, topic: str) -> Iterator[Batch]:
+        """Yield a topic's messages. The caller may change their times and numbers."""
+        if topic in self._kept:
+            yield from map(_with_own_table, self._kept[topic])
+            return
+        read, size = list[Batch](), 0
+        for batch in self._recording.batches(topic):
+            size += batch.size
+            if size > self._room or batch.topic.is_bulky:
+                size = self._room + 1
+                read.clear()
+                yield batch
+            else:
+                read.append(batch)
+                yield _with_own_table(batch)
+        if size <= self._room:
+            self._kept[topic] = read
+            self._room -= size
+
+
+def _with_own_table(batch: Batch) -> Batch:
+    own = copy.copy(batch)
+    own.table, own.columns = batch.table.copy(), batch.columns
+    return own
+
+
 def _clock_reading(recording: Recording, time: float) -> int:
     return recording.start_ns + round(min(max(time * NS_PER_S, EARLIEST_NS), LATEST_NS))
 
@@ -61,12 +96,14 @@ def _lag_range(batch: Batch, known_ns: list[int]) -> list[int]:
     return [min([int(lags_ns.min()), *known_ns]), max([int(lags_ns.max()), *known_ns])]
 
 
-def batches_in_step(recording: Recording, topics: Collection[str]) -> Iterator[list[Batch]]:
+def batches_in_step(
+    read: Callable[[str], Iterator[Batch]], topics: Collection[str]
+) -> Iterator[list[Batch]]:
     """Yield all messages of some topics: each time, a batch of each from one stretch of the run.
 
     Their ``arrival`` counts them from 0 in the order that they were received.
     """
-    unread = {topic: recording.batches(topic) for topic in topics}
+    unread = {topic: read(topic) for topic in topics}
     waiting: dict[str, Batch] = {}
     count = 0
     horizon_ns = EARLIEST_NS

@@ -10,10 +10,12 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 import operator
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +23,16 @@ from skelarm_recording.errors import MetricError, ParameterError
 
 MAX_CHARS, MAX_DEPTH = 1000, 20
 #: The functions that make one value of all the messages of a run.
-REDUCTIONS = ('max', 'min', 'mean', 'rms', 'first', 'last', 'any', 'all')
+REDUCTIONS = (
+    *('max', 'min', 'mean', 'rms', 'std', 'percentile'),
+    *('first', 'last', 'any', 'all', 'time_of'),
+)
+#: The functions of two topics: how each is written, and its keywords.
+_CALLS = {
+    'ape': ('ape(estimate, reference, align=false, within=0.01)', ('align', 'within')),
+    'rpe': ('rpe(estimate, reference, metres, within=0.01)', ('metres', 'within')),
+    'delay': ('delay(source, result)', ()),
+}
 
 #: The parts of a name: ``scan.ranges[540]`` is ``('scan', 'ranges', 540)``.
 Name = tuple[str | int, ...]
@@ -51,7 +62,49 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.In: lambda part, whole: part in whole,
     ast.NotIn: lambda part, whole: part not in whole,
 }
-_BOOLEANS = {'true': True, 'false': False}
+_CONSTANTS = {'true': True, 'false': False, 'nan': math.nan}
+
+
+@dataclass(frozen=True)
+class Call:
+    """``ape``, ``rpe`` or ``delay``: a series that is made of two topics or pairs of tf frames.
+
+    Attributes
+    ----------
+    metres
+        Of ``rpe``, the length of a stretch.
+    align, within
+        Whether ``ape`` first fits one path on the other; and the most seconds between the stamps
+        of a pair of poses.
+    """
+
+    text: str
+    function: str
+    first: Name
+    second: Name
+    metres: float = 0.0
+    align: bool = False
+    within: float = 0.01
+
+
+#: What a value is given by: its name or call, the text of its reduction, or its node in the tree.
+Key = Name | Call | str | ast.expr
+
+
+class Reduction(NamedTuple):
+    """A function that makes one value of a whole run, and its arguments."""
+
+    function: str
+    argument: Condition
+    percent: float = 0.0
+
+
+class Use(NamedTuple):
+    """A name or a call in the tree. A test is what follows an ``if``."""
+
+    node: ast.expr
+    source: Name | Call
+    is_test: bool
 
 
 class Condition:
@@ -61,15 +114,17 @@ class Condition:
     ----------
     text
         At most 1,000 characters, nested at most 20 deep.
-    reductions
-        Those of `REDUCTIONS` that it may use.
+    is_of_a_run
+        Whether it may use the functions that need a finished run.
+    depth
+        That at which it lies within another.
 
     Attributes
     ----------
-    names
-        The names that it reads, other than inside a reduction.
+    names, calls
+        What it reads, other than inside a reduction. The calls are by their nodes in `tree`.
     reductions
-        By its text, each reduction's function and argument.
+        By their text.
 
     Raises
     ------
@@ -77,20 +132,23 @@ class Condition:
         If the text is no such expression.
     """
 
-    def __init__(self, text: str, reductions: Collection[str] = ()) -> None:
+    def __init__(self, text: str, is_of_a_run: bool = False, depth: int = 0) -> None:
         self.text = text.strip()
         self.names: list[Name] = []
-        self.reductions: dict[str, tuple[str, Condition]] = {}
-        self._allowed = reductions
+        self.calls: dict[ast.expr, Call] = {}
+        self.reductions: dict[str, Reduction] = {}
+        self._functions = (*_FUNCTIONS, *((*REDUCTIONS, *_CALLS) if is_of_a_run else ()))
         if len(self.text) > MAX_CHARS:
             raise ParameterError(f'a condition is limited to {MAX_CHARS} characters')
+        # An argument may span lines, within the parentheses of its function.
+        self._source = f'({self.text})' if depth else self.text
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter('ignore')
-                self.tree = ast.parse(self.text, mode='eval').body
+                self.tree = ast.parse(self._source, mode='eval').body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             raise self.error(f'it does not parse{_syntax_hint(self.text)}') from error
-        self._check(self.tree, 0)
+        self._check(self.tree, depth)
 
     def error(self, cause: str) -> ParameterError:
         """Return an error that names the condition."""
@@ -109,8 +167,48 @@ class Condition:
             if name not in self.names:
                 self.names.append(name)
             return
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            self._check_function(node.func.id, node, depth)
         for operand in self._operands(node):
             self._check(operand, depth + 1)
+
+    def _check_function(self, function: str, node: ast.Call, depth: int) -> None:
+        if function not in self._functions:
+            known = ', '.join(self._functions)
+            raise self.error(f'{function} is not among its functions, {known}')
+        if function in _CALLS:
+            self.calls[node] = self._call(function, node)
+            return
+        percent = 0.0
+        if function == 'percentile':
+            percent = _number(node.args[1]) if len(node.args) == 2 else math.nan
+            if node.keywords or not 0 <= percent <= 100:
+                raise self.error('percentile takes a value, and a number from 0 to 100')
+        elif len(node.args) != 1 or node.keywords:
+            raise self.error(f'{function} takes one value')
+        if function in REDUCTIONS:
+            argument = Condition(self.part(node.args[0]), True, depth + 1)
+            self.reductions[self.part(node)] = Reduction(function, argument, percent)
+
+    def _call(self, function: str, node: ast.Call) -> Call:
+        usage, keywords = _CALLS[function]
+        wrong = self.error(f'write {function} as {usage}')
+        names = [_topic_name(argument) for argument in node.args[:2]]
+        given = {str(keyword.arg): keyword.value for keyword in node.keywords}
+        if function == 'rpe' and len(node.args) == 3 and 'metres' not in given:
+            given['metres'] = node.args[2]
+        elif len(node.args) != 2:
+            raise wrong
+        if not (all(names) and given.keys() <= set(keywords)):
+            raise wrong
+        options: dict[str, Any] = {key: _number(value) for key, value in given.items()}
+        if function == 'rpe' and not 0 < options.get('metres', 0) < math.inf:
+            raise self.error('rpe needs the length of a stretch, in metres above 0')
+        if options.get('align', 0) not in (0, 1) or not options.get('within', 0) >= 0:
+            raise wrong
+        if names[0] == names[1]:
+            raise self.error(f'{self.part(node)} compares {name_text(names[0])} with itself')
+        return Call(self.part(node), function, names[0], names[1], **options)
 
     def _operands(self, node: ast.expr) -> Iterator[ast.expr]:
         if isinstance(node, ast.BoolOp):
@@ -123,23 +221,44 @@ class Condition:
             yield node.left
             for op, right in zip(node.ops, node.comparators, strict=True):
                 yield from _choices(op, right) or [right]
+        elif isinstance(node, ast.IfExp):
+            yield from (node.body, node.test, node.orelse)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            function, known = node.func.id, (*_FUNCTIONS, *self._allowed)
-            if function not in known:
-                raise self.error(f'{function} is not among its functions, {", ".join(known)}')
-            if len(node.args) != 1 or node.keywords:
-                raise self.error(f'{function} takes one value')
-            if function in _FUNCTIONS:
-                yield node.args[0]
-            else:
-                argument = Condition(ast.get_source_segment(self.text, node.args[0]) or '')
-                self.reductions[self.part(node)] = function, argument
+            yield from node.args if node.func.id in _FUNCTIONS else ()
         else:
             raise self.error(f'{self.part(node)} is not allowed in a condition')
 
+    def terms(self, node: ast.expr | None = None) -> Iterator[list[Use]]:
+        """Yield what is read by each of the parts that ``and``, ``or`` and ``not`` join."""
+        node = node or self.tree
+        is_not = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not)
+        if is_not or isinstance(node, ast.BoolOp):
+            for operand in self._operands(node):
+                yield from self.terms(operand)
+        else:
+            yield list(self._uses(node, False))
+
+    def _uses(self, node: ast.expr, is_test: bool) -> Iterator[Use]:
+        if _constant(node) is not None:
+            return
+        if source := self.calls.get(node) or _name(node):
+            yield Use(node, source, is_test)
+            return
+        for operand in self._operands(node):
+            is_own_test = isinstance(node, ast.IfExp) and operand is node.test
+            yield from self._uses(operand, is_test or is_own_test)
+
+    def key_text(self, key: Key) -> str:
+        """Spell the key of a value."""
+        if isinstance(key, ast.expr):
+            return self.part(key)
+        if isinstance(key, tuple):
+            return name_text(key)
+        return key if isinstance(key, str) else key.text
+
     def part(self, node: ast.expr) -> str:
         """Return the text of a part of `tree`."""
-        return ast.get_source_segment(self.text, node) or ''
+        return ast.get_source_segment(self._source, node) or ''
 
     def comparisons(self, node: ast.expr | None = None) -> Iterator[ast.Compare]:
         """Yield the comparisons that ``and`` and ``or`` join into the whole."""
@@ -149,13 +268,11 @@ class Condition:
         for operand in node.values if isinstance(node, ast.BoolOp) else ():
             yield from self.comparisons(operand)
 
-    def truth(self, values: Mapping[Name | str, np.ndarray]) -> np.ndarray:
+    def truth(self, values: Mapping[Any, np.ndarray]) -> np.ndarray:
         """Return 1, 0 or NaN for each row and element, given each name's and reduction's value."""
-        return _truth(self.value(values))
+        return truth_of(self.value(values))
 
-    def value(
-        self, values: Mapping[Name | str, np.ndarray], node: ast.expr | None = None
-    ) -> np.ndarray:
+    def value(self, values: Mapping[Any, np.ndarray], node: ast.expr | None = None) -> np.ndarray:
         """Evaluate all of it, or one `node`. ParameterError if text is used as a number."""
         try:
             with np.errstate(all='ignore'):
@@ -165,17 +282,21 @@ class Condition:
         except ValueError as error:
             raise self.error('it combines sequences of different lengths') from error
 
-    def _value(self, node: ast.expr, values: Mapping[Name | str, np.ndarray]) -> np.ndarray:
+    def _value(self, node: ast.expr, values: Mapping[Any, np.ndarray]) -> np.ndarray:
         value = functools.partial(self._value, values=values)
         if (constant := _constant(node)) is not None:
             return as_value(constant)
-        if name := _name(node):
-            return values[name]
+        if source := self.calls.get(node) or _name(node):
+            return values[node if node in values else source]
+        if isinstance(node, ast.IfExp):
+            test = truth_of(value(node.test))
+            chosen = np.where(test == 1, value(node.body), value(node.orelse))
+            return np.where(np.isnan(test), np.nan, chosen)
         if isinstance(node, ast.BoolOp):
-            return _joined(isinstance(node.op, ast.Or), [_truth(value(v)) for v in node.values])
+            return _joined(isinstance(node.op, ast.Or), [truth_of(value(v)) for v in node.values])
         if isinstance(node, ast.UnaryOp):
             if isinstance(node.op, ast.Not):
-                return 1 - _truth(value(node.operand))
+                return 1 - truth_of(value(node.operand))
             return _ARITHMETIC[type(node.op)](_numbers(value(node.operand)))
         if isinstance(node, ast.BinOp):
             operands = _numbers(value(node.left)), _numbers(value(node.right))
@@ -229,12 +350,26 @@ def _syntax_hint(text: str) -> str:
 
 def _constant(node: ast.expr) -> float | str | None:
     if isinstance(node, ast.Name):
-        return _BOOLEANS.get(node.id)
+        return _CONSTANTS.get(node.id)
     if isinstance(node, ast.Constant) and isinstance(node.value, str | float):
         return node.value
     if isinstance(node, ast.Constant) and isinstance(node.value, int):
         return float(node.value) if node.value.bit_length() < 1000 else np.inf
     return None
+
+
+def _number(node: ast.expr) -> float:
+    """Return a constant that is a number, or else NaN."""
+    constant = _constant(node)
+    return math.nan if constant is None or isinstance(constant, str) else float(constant)
+
+
+def _topic_name(node: ast.expr) -> Name:
+    """Return the name of a topic, which may also be given as text; empty if it is neither."""
+    constant = _constant(node)
+    if constant is None:
+        return _name(node) or ()
+    return tuple(constant.strip('/').split('/')) if isinstance(constant, str) else ()
 
 
 def _name(node: ast.expr) -> Name | None:
@@ -270,7 +405,8 @@ def _numbers(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _truth(values: np.ndarray) -> np.ndarray:
+def truth_of(values: np.ndarray) -> np.ndarray:
+    """Return 1, 0 or NaN for each item of a value."""
     return np.where(is_known(values), values != ('' if values.dtype == object else 0), np.nan)
 
 

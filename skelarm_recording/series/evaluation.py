@@ -11,11 +11,15 @@ import numpy as np
 
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.series.conditions import Condition, is_known
-from skelarm_recording.series.queries import Query, Samples, is_of_whole_run, run_condition
+from skelarm_recording.series.queries import Query, is_of_whole_run, run_condition
+from skelarm_recording.series.run_series import RunSeries
+from skelarm_recording.series.samples import Samples, stacked
 
 if TYPE_CHECKING:
     import pandas as pd
 
+#: An evaluator keeps the messages of topics up to this size, for the expressions that follow.
+_KEPT_BYTES = 32 << 20
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq)
 
 
@@ -44,6 +48,8 @@ class Measurement(NamedTuple):
         numbers are None if the assertion compares none.
     time
         In seconds. None for a value of the whole run.
+    notes
+        What was left out, such as poses that had no partner.
     """
 
     holds: bool
@@ -51,6 +57,7 @@ class Measurement(NamedTuple):
     value: float | None = None
     bound: float | None = None
     time: float | None = None
+    notes: tuple[str, ...] = ()
 
 
 class Evaluator:
@@ -61,7 +68,7 @@ class Evaluator:
     """
 
     def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+        self._run = RunSeries(recording, keep_bytes=_KEPT_BYTES)
 
     def evaluate(self, expression: str | Condition) -> float | bool | str | Timed:
         """Return the `metric` or the `series`, whichever it is."""
@@ -98,7 +105,7 @@ class Evaluator:
             joints = max([joints, *samples.elements.values()], key=len)
         if not any(is_known(block).any() for block in blocks):
             raise query.missing()
-        values = _stacked(blocks)
+        values = stacked(blocks)
         order = np.argsort(all_times := np.concatenate(times), kind='stable')
         return Timed(all_times[order], values[order], _elements(condition, joints, values))
 
@@ -117,26 +124,14 @@ class Evaluator:
                     least_room, nearest = room, measurement
         if not is_tested:
             raise query.missing()
-        return nearest._replace(holds=holds)
+        return nearest._replace(holds=holds, notes=tuple(dict.fromkeys(query.notes)))
 
     def _query(self, condition: Condition) -> Query:
-        return Query(condition, self._recording)
+        return Query(condition, self._run)
 
 
 def _parsed(expression: str | Condition) -> Condition:
     return expression if isinstance(expression, Condition) else run_condition(expression)
-
-
-def _stacked(blocks: list[np.ndarray]) -> np.ndarray:
-    """Join blocks of rows, with NaN after the narrower ones."""
-    kind = object if any(block.dtype == object for block in blocks) else float
-    width = max(block.shape[1] for block in blocks)
-    values: np.ndarray = np.full((sum(map(len, blocks)), width), np.nan, kind)
-    row = 0
-    for block in blocks:
-        values[row : row + len(block), : block.shape[1]] = block
-        row += len(block)
-    return values
 
 
 def _elements(condition: Condition, joints: list[str], values: np.ndarray) -> list[str]:

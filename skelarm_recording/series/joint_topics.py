@@ -34,6 +34,11 @@ def measured_joint_topics(recording: Recording) -> list[str]:
     return [name for name in _joint_topics(recording) if name not in commands]
 
 
+def joints_of(recording: Recording, topic: str) -> set[str]:
+    """Return the joints in the first messages of a ``JointState`` topic."""
+    return _traits_of(recording, topic).joints
+
+
 def _joint_topics(recording: Recording) -> list[str]:
     topics = recording.metadata.topics
     return sorted(name for name, topic in topics.items() if topic.type == JOINT_STATE)

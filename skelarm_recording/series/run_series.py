@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -11,13 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, Frames, flat_names
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.series.batches import batches_near
+from skelarm_recording.series.batches import KeptBatches, batches_near
 from skelarm_recording.series.lines import NO_LINE, Line, in_order
 from skelarm_recording.series.numbers import name_parts, number_reader
+from skelarm_recording.series.set_points import POSITION_FIELDS, SetPoints, state_reader
 from skelarm_recording.series.signals import JOINT_TOPICS, Reader, Signal
 
 AGE_CHANNELS = ('q_age', 'age')
@@ -79,17 +83,24 @@ class RunSeries:
     """The named numbers of a recording.
 
     A name is a column of ``to_dataframe``, such as ``q.elbow``; any other number in a message, as
-    in ``scan.ranges.540``; or ``/topic:path``, with a path for `number_reader`.
+    in ``scan.ranges.540``; or ``/topic:path``, with a path for `number_reader`. A trajectory
+    controller's topics also have the paths ``target.@JOINT``, and its state ``position.@JOINT``.
 
     Parameters
     ----------
     outline
         The channels that give the `columns`, if not ``recording.outline()``.
+    keep_bytes
+        Whole topics of this many bytes in all are kept once they have been read.
     """
 
-    def __init__(self, recording: Recording, outline: Frames | None = None) -> None:
+    def __init__(
+        self, recording: Recording, outline: Frames | None = None, keep_bytes: int = 0
+    ) -> None:
         self.recording = recording
         self._outline = outline
+        self._kept = KeptBatches(recording, keep_bytes)
+        self._set_points: dict[str, SetPoints] = {}
 
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
@@ -118,8 +129,8 @@ class RunSeries:
         """
         column = self.columns.get(name)
         if column is None and is_message_path(name):
-            topic, _, path = name.partition(':')
-            return {topic: number_reader(topic_named(self.recording, topic), path)}
+            stem, _, path = name.partition(':')
+            return self._path_readers(topic_named(self.recording, stem), path)
         log = self.recording.recorded_log
         if log is None:
             return {}
@@ -137,6 +148,31 @@ class RunSeries:
             return {}
         # An age grows between messages, so no message has it.
         return {} if signal.is_age else signal.readers
+
+    def _path_readers(self, topic: Topic, path: str) -> dict[str, Reader]:
+        head, _, joint = path.partition('.@')
+        if head == 'target' and topic.type in (TRAJECTORY, CONTROLLER_STATE):
+            if topic.name not in self._set_points:
+                self._set_points[topic.name] = SetPoints(self.recording, topic.name)
+            return self._set_points[topic.name].readers(joint)
+        if head == 'position' and topic.type == CONTROLLER_STATE:
+            return {topic.name: state_reader(topic, joint, POSITION_FIELDS)}
+        return {topic.name: number_reader(topic, path)}
+
+    def batches(
+        self, topic: str, start: float = -math.inf, end: float = math.inf
+    ) -> Iterator[Batch]:
+        """Return a topic's messages from `start` to `end` seconds, and some before and after."""
+        if (start, end) == (-math.inf, math.inf):
+            return self._kept.batches(topic)
+        return batches_near(self.recording, topic, start, end)
+
+    def windows(self, seconds: float) -> Iterator[tuple[float, float]]:
+        """Return spans of about this length that cover all times, in order."""
+        recording = self.recording
+        first = 0.0 if recording.recorded_log else float(recording.times.min(initial=0))
+        inner = np.arange(first, first + recording.duration(), seconds)[1:].tolist()
+        return itertools.pairwise([-math.inf, *inner, math.inf])
 
     def read(
         self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
@@ -176,7 +212,7 @@ class RunSeries:
     def _of_messages(
         self, topic: str, readers: Mapping[str, Reader], start: float, end: float
     ) -> Iterator[Piece]:
-        for batch in batches_near(self.recording, topic, start, end):
+        for batch in self.batches(topic, start, end):
             times = (batch.time_ns - self.recording.start_ns) / NS_PER_S
             for name, reader in readers.items():
                 rows, values = reader(batch)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
+from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
 from skelarm_recording.sampling.standard_columns import STANDARD_FILLS
@@ -108,7 +109,7 @@ class Signal:
             groups = _joint_groups(batch.columns)
             for name in (name for names in groups for name in names):
                 self.joints.setdefault(name, len(self.joints))
-            numbers = _padded(batch.columns[field,])
+            numbers = padded(batch.columns[field,])
             values = np.full((len(numbers), 1 if wanted else len(self.joints)), np.nan)
             has_joint = np.zeros(len(numbers), bool)
             for names, rows in groups.items():
@@ -117,9 +118,14 @@ class Signal:
                         has_joint[rows] = self._has_joint = True
                         if place < numbers.shape[1]:
                             values[rows, 0 if wanted else self.joints[name]] = numbers[rows, place]
-            return Readings(_sound_rows(batch)[has_joint], values[has_joint])
+            return Readings(sound_rows(batch)[has_joint], values[has_joint])
 
         return read
+
+    def names_one_of(self, topic: str, joints: Collection[str]) -> bool:
+        """Return whether it stands for any of a topic's joints."""
+        namespace = topic.rpartition('/')[0].strip('/')
+        return any(self._joint in ('', joint, f'{namespace}/{joint}') for joint in joints)
 
     def element_names(self) -> list[str]:
         """Name the elements of a value that is of all joints, as ``to_dataframe`` does."""
@@ -138,6 +144,17 @@ class Signal:
             known = [name_text((*channel, joint)) for joint in self.joints]
             return f'{name_text(self.name)} matches no joint{spelling_hint(self.name, known)}'
         return ''
+
+
+def topic_called(recording: Recording, name: Name) -> str:
+    """Return the topic of a name whose dots are slashes. MetricError if it has no such one."""
+    if recording.recorded_log is None:
+        raise MetricError(f'{name_text(name)} needs messages, and this file holds only frames')
+    for topic in recording.topics:
+        if _after_topic(name, topic) == ():
+            return topic
+    known = [topic.strip('/').replace('/', '.') for topic in recording.topics]
+    raise MetricError(f'{name_text(name)} matches no topic{spelling_hint(name, known)}')
 
 
 def spelling_hint(name: Name, known: Collection[str]) -> str:
@@ -162,7 +179,8 @@ def _field_names(schema: Schema) -> Iterator[str]:
             yield '.'.join(path)
 
 
-def _sound_rows(batch: Batch) -> np.ndarray:
+def sound_rows(batch: Batch) -> np.ndarray:
+    """Return the rows of the messages that can be decoded."""
     return np.delete(np.arange(len(batch)), list(batch.columns.errors))
 
 
@@ -177,7 +195,7 @@ def _standard_reader(kind: str, column: str) -> Reader:
     def read(batch: Batch) -> Readings:
         with np.errstate(all='ignore'):
             columns = fill(lambda name: np.asarray(batch.columns[tuple(name.split('.'))], float))
-        return Readings(_sound_rows(batch), columns[names.index(column)][:, None])
+        return Readings(sound_rows(batch), columns[names.index(column)][:, None])
 
     return read
 
@@ -217,14 +235,14 @@ def _read_field(
     if field.length is None:
         values = np.array(items, kind).reshape(-1, 1)
     elif index is None:
-        values = _padded(items, kind)
+        values = padded(items, kind)
     else:
         picked = [[item[index]] if -len(item) <= index < len(item) else [] for item in items]
-        values = _padded(picked, kind)
-    return Readings(_sound_rows(batch), values)
+        values = padded(picked, kind)
+    return Readings(sound_rows(batch), values)
 
 
-def _padded(items: Any, kind: type = float) -> np.ndarray:
+def padded(items: Any, kind: type = float) -> np.ndarray:
     """Return sequences as the rows of a matrix, with NaN after the shorter ones."""
     if isinstance(items, np.ndarray) and items.shape[1]:
         return items.astype(kind)

@@ -75,7 +75,7 @@ def test_topics_come_in_order_of_arrival_and_in_small_batches(folder, name, topi
         monkeypatch.setattr(module, 'BATCH_MESSAGES', 23)
     found = []
     with open_recording(folder / name) as run:
-        for batches in batches_in_step(run, topics):
+        for batches in batches_in_step(run.batches, topics):
             assert max(map(len, batches)) <= 2 * 23
             messages = [message for batch in batches for message in batch.messages()]
             found += sorted(messages, key=lambda message: message.arrival)

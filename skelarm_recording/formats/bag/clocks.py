@@ -11,7 +11,7 @@ import numpy as np
 
 from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.formats.bag.resets import RESET_NS
-from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
+from skelarm_recording.messages.stamps import FOREIGN_NS, STAMPS_ARE_THE_AXIS, leading_times_ns
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.clock_segments import is_jump
@@ -90,8 +90,8 @@ def _note(span: Span, topic: str) -> str:
     (first, last), (start, end) = span.received_ns, span.extent_ns
     return (
         f'the stamps of {topic} are on another clock than the receive times, which it follows at '
-        f'{(end - start) / max(last - first, 1):.3g} times their speed. That clock is the time '
-        'axis; convert --clock received gives the other'
+        f'{(end - start) / max(last - first, 1):.3g} times their speed. '
+        f'{STAMPS_ARE_THE_AXIS}; convert --clock received gives the other'
     )
 
 

@@ -1,0 +1,48 @@
+"""The series that no field of a message holds: latencies, delays, path and tracking errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from skelarm_recording.series.conditions import Call, Name
+from skelarm_recording.series.lines import Line
+from skelarm_recording.series.path_errors import absolute_errors, paired_poses, relative_errors
+from skelarm_recording.series.poses import poses_named
+from skelarm_recording.series.run_series import RunSeries
+from skelarm_recording.series.samples import Samples
+from skelarm_recording.series.signals import topic_called
+from skelarm_recording.series.timing import delays, latencies
+from skelarm_recording.series.tracking import tracking_errors
+
+#: The first parts of such names. A topic or column that has the name goes before them.
+DERIVED_NAMES = ('latency', 'tracking')
+
+
+def derived_samples(run: RunSeries, source: Name | Call, notes: list[str]) -> Iterator[Samples]:
+    """Yield the values of a call or of such a name, and add notes on what they leave out.
+
+    Raises
+    ------
+    MetricError
+        If the run cannot give them.
+    """
+    if isinstance(source, Call):
+        line = _called(run, source, notes)
+    elif source[0] == 'latency':
+        line = latencies(run, topic_called(run.recording, source[1:]))
+    else:
+        yield from tracking_errors(run, source, notes)
+        return
+    if len(line.times):
+        yield Samples(line.times, {source: line.values[:, None]}, {})
+
+
+def _called(run: RunSeries, call: Call, notes: list[str]) -> Line:
+    if call.function == 'delay':
+        source, result = (topic_called(run.recording, name) for name in (call.first, call.second))
+        return delays(run, source, result, notes)
+    estimate, reference = (poses_named(run, name) for name in (call.first, call.second))
+    estimate, reference = paired_poses(estimate, reference, call.within, notes)
+    if call.function == 'ape':
+        return absolute_errors(estimate, reference, call.align)
+    return relative_errors(estimate, reference, call.metres)
