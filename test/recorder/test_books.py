@@ -164,7 +164,7 @@ def test_a_kill_loses_nothing_that_was_acknowledged(start, run_cli, tmp_path, mo
             assert_check_agrees(run_cli, books)
 
 
-@pytest.mark.parametrize('mode', MODES)
+@pytest.mark.parametrize('mode', [mode for mode in MODES if mode != 'black_box'])
 def test_a_full_disk_fails_the_run_and_loses_nothing_that_was_acknowledged(start, run_cli, mode):
     run = start(mode)
     drive(run, 3)
@@ -180,8 +180,30 @@ def test_a_full_disk_fails_the_run_and_loses_nothing_that_was_acknowledged(start
     every_books = read_books(run, run.folder)
     assert_holds(run, every_books, run.acknowledged)
     for books in every_books:
-        assert not books.is_complete or mode == 'black_box'
+        assert not books.is_complete
         assert_check_agrees(run_cli, books)
+
+
+def test_a_full_disk_ends_no_black_box_and_loses_nothing_before_a_mark(start, run_cli):
+    run = start('black_box')
+    drive(run, 3)
+    run.mark()
+    run.acknowledge()
+    marked = run.acknowledged
+    with pytest.MonkeyPatch.context() as patch:
+        fill_disk(patch, run.dice.randrange(20_000))
+        for _ in range(100):
+            if not run.recorder.shortage:
+                run.send()
+                run.commit()
+                run.recorder.tick()
+        assert os.strerror(errno.ENOSPC) in run.recorder.shortage
+        run.recorder.close('the recorder was shut down')
+    assert not run.recorder.failure
+
+    said = run_cli('recover', run.folder)
+    assert said.code == 0, said.err
+    assert_holds(run, read_books(run, run.folder), marked)
 
 
 @pytest.mark.parametrize('seconds', [-30, 100])
