@@ -18,7 +18,6 @@ from skelarm_recording.analysis.sweeps.metrics import (
     parse_settings,
     runs_text,
 )
-from skelarm_recording.analysis.sweeps.table import is_whole
 from skelarm_recording.cli.parallel import run_jobs_with_progress
 from skelarm_recording.errors import FormatError, ParameterError, RecordingWarning
 from skelarm_recording.files import atomic_output
@@ -81,9 +80,8 @@ def plot_runs(arguments: argparse.Namespace, span: Span) -> list[str]:
             for row in rows
         ]
         notes = draw_runs(output, arguments.file, runs, metrics, list(by), span)
-    cut_short = [row['path'] for row in rows if row['duration'] > 0 and not is_whole(row)]
-    if cut_short:
-        notes.append(f'drawn, but incomplete: {runs_text(cut_short)}')
+    if doubtful := [row['path'] for row in rows if row['problems'] and row['duration'] > 0]:
+        notes.append(f'drawn in spite of problems, which info names: {runs_text(doubtful)}')
     return [*missing_notes(missing), *notes]
 
 

@@ -214,6 +214,17 @@ def test_metrics_are_drawn_against_a_label_and_a_missing_one_is_no_value(sweep, 
     assert 'd.lac' in said.err and 'e.lac' in said.err
 
 
+def test_a_run_that_was_cut_off_is_named_in_a_plot_and_is_no_good_run(
+    sweep, draw, run_cli, tmp_path
+):
+    whole = (sweep / 'b.lac').read_bytes()
+    (tmp_path / 'cut.lac').write_bytes(whole[: len(whole) * 9 // 10])
+    said, _ = draw(tmp_path, *PEAK)
+    assert said.code == 0 and 'in spite of problems' in said.err
+    said = run_cli('check', sweep / 'b.lac', *PEAK, *NO_WORSE, '--baseline', tmp_path)
+    assert said.code == 1 and 'incomplete or unreadable' in said.err
+
+
 def test_a_second_setting_gives_a_colour_for_each_value(sweep, draw):
     _, [panel] = draw(sweep, *PEAK, '--by', 'labels.speed', 'max(q) > 3')
     assert points(panel, 'runs') == [[[1, 2], [2, 4]], [[2, 8]]]

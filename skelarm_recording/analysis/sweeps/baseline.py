@@ -19,7 +19,7 @@ from skelarm_recording.analysis.sweeps.metrics import (
     runs_text,
     value_text,
 )
-from skelarm_recording.analysis.sweeps.table import is_whole, varied_labels
+from skelarm_recording.analysis.sweeps.table import Row, varied_labels
 from skelarm_recording.errors import MetricError, ParameterError, RecordingWarning
 from skelarm_recording.model.labels import Label
 from skelarm_recording.series.conditions import name_text
@@ -90,12 +90,13 @@ def read_baseline(
     Warns
     -----
     RecordingWarning
-        Of the runs that are not whole or lack a metric, which do not count.
+        Of the runs that are not whole or lack a metric, which do not count; and of those
+        with other problems, which do.
     """
     settings = parse_settings(by or ())
     rows = describe_runs(paths, None, {**metrics, **settings}, run_each)
-    broken = [row['path'] for row in rows if not is_whole(row)]
-    rows = [row for row in rows if is_whole(row)]
+    broken = [row['path'] for row in rows if not _is_whole(row)]
+    rows = [row for row in rows if _is_whole(row)]
     if not rows:
         raise ParameterError(f'the good runs are incomplete or unreadable: {runs_text(broken)}')
     notes = missing_notes(
@@ -103,6 +104,8 @@ def read_baseline(
     )
     if broken:
         notes.append(f'left out as incomplete or unreadable: {runs_text(broken)}')
+    if doubtful := [row['path'] for row in rows if row['problems']]:
+        notes.append(f'used in spite of problems, which info names: {runs_text(doubtful)}')
     for note in notes:
         warnings.warn(f'among the good runs, {note}', RecordingWarning, stacklevel=2)
     if by is None:
@@ -116,6 +119,11 @@ def read_baseline(
         cases = [tuple(row['metrics'][name] for name in settings) for row in rows]
     runs = [GoodRun(case, row['metrics']) for case, row in zip(cases, rows, strict=True)]
     return Baseline(settings, runs)
+
+
+def _is_whole(row: Row) -> bool:
+    """Return whether a run could be read, and was recorded to its end."""
+    return not row['health'].startswith(('incomplete', 'unreadable', 'run recover'))
 
 
 def _as_metric(label: Label | None) -> MetricValue | None:

@@ -14,11 +14,6 @@ Row = Mapping[str, Any]
 _CSV_COLUMNS = ('path', 'host', 'start', 'duration', 'size', 'health', 'task')
 
 
-def is_whole(row: Row) -> bool:
-    """Return whether a run could be read, and was recorded to its end."""
-    return not row['health'].startswith(('incomplete', 'unreadable', 'run recover'))
-
-
 def label_keys(rows: Iterable[Row]) -> list[str]:
     """Return the key of each label that some run has."""
     return list(dict.fromkeys(key for row in rows for key in row['labels']))
