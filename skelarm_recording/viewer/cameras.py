@@ -1,24 +1,32 @@
-"""The routes of a recording's cameras, and of live ones."""
+"""The routes of a recording's cameras, and of live ones.
+
+A reply says for which times it holds, so that the page can tell a camera that had stopped from a
+picture that it has yet to fetch. See `Showing`.
+"""
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
+import copy
 import functools
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from skelarm_recording.analysis.plotting.series import usual_step
-from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.errors import FormatError, MissingExtraError, ParameterError
 from skelarm_recording.model.streams import Camera
-from skelarm_recording.viewer.pictures import GreyScale, is_measured, picture_reply, to_jpeg
+from skelarm_recording.viewer.pictures import GreyScale, Showing, is_measured, to_jpeg
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 
 RECORDED_PIXELS, LIVE_PIXELS = 1280, 640
 #: A run's grey scale is that of this many of its images.
 _SCALE_IMAGES = 24
-_NO_LONGER_KEPT = Reply(b'', headers={'X-Missing': 'no longer kept'})
+_NOT_YET = 'no image yet'
+_NO_LONGER_KEPT = 'no longer kept'
 
 
 class RecordedCamera:
@@ -28,8 +36,12 @@ class RecordedCamera:
         self._camera = camera
 
     @functools.cached_property
+    def _times(self) -> np.ndarray:
+        return np.sort(self._camera.times)
+
+    @functools.cached_property
     def _step(self) -> float:
-        return usual_step(self._camera.times)
+        return usual_step(self._times)
 
     @functools.cached_property
     def _scale(self) -> GreyScale | None:
@@ -44,20 +56,24 @@ class RecordedCamera:
         return scale
 
     def image(self, query: Query) -> Reply:
-        """Send the image at ``time``, or the time of the first if that is later."""
-        camera, scale = self._camera, self._scale
+        """Send the image at ``time``, with at most ``pixels`` a side, or why there is none."""
+        camera = self._camera
+        longest_side = query.integer('pixels', 16, RECORDED_PIXELS, str(RECORDED_PIXELS))
         index = camera.index_at(query.number('time') + 1e-6)
         if index is None:
-            return Reply(b'', headers={'X-First': repr(float(camera.times.min()))})
-
-        def render() -> bytes:
-            pixels, encoding = camera[index], camera.encoding(index)
-            if scale and is_measured(pixels, encoding):
-                return scale.jpeg(pixels, RECORDED_PIXELS)
-            return to_jpeg(pixels, encoding, RECORDED_PIXELS)
-
-        headers = {'X-Step': repr(self._step), **(scale.header if scale else {})}
-        return picture_reply(query, float(camera.times[index]), render, headers)
+            return Showing(None, float(self._times[0])).without_picture(_NOT_YET)
+        taken = float(camera.times[index])
+        later = self._times[self._times.searchsorted(taken, 'right') :]
+        showing = Showing(taken, float(later[0]) if len(later) else math.inf, self._step)
+        try:
+            pixels = camera[index]
+            # Colour needs no encoding to be shown, and asking for it may decode the image again.
+            encoding = '' if pixels.shape[2:] == (3,) else camera.encoding(index)
+            if is_measured(pixels, encoding) and (scale := self._scale):
+                return showing.with_picture(scale.jpeg(pixels, longest_side), scale)
+            return showing.with_picture(to_jpeg(pixels, encoding, longest_side))
+        except (FormatError, MissingExtraError) as error:
+            return showing.without_picture(f'this image cannot be shown: {error}')
 
     def pixel(self, query: Query) -> Reply:
         """Send the depth at a point of the image at ``time``."""
@@ -87,30 +103,44 @@ class LiveCamera:
             self._kept.append((taken, to_jpeg(pixels, encoding, LIVE_PIXELS)))
         self._first = taken if self._first is None else self._first
 
-    def _at(self, query: Query) -> tuple[float, bytes | np.ndarray] | Reply:
-        time, kept = query.number('time'), list(self._kept)
+    def held(self) -> LiveCamera:
+        """Return a camera that keeps the images that this one has now."""
+        held = copy.copy(self)
+        held._kept = self._kept.copy()
+        return held
+
+    def _at(self, query: Query) -> tuple[Showing, bytes | np.ndarray | str]:
+        """Return the image at ``time`` of ``segment``, or the words for why there is none."""
+        time = query.number('time') + 1e-6
+        kept = sorted(self._kept.copy(), key=lambda image: image[0])
+        times = [taken for taken, _ in kept]
         if query.text('segment', self._segment) != self._segment:
-            return _NO_LONGER_KEPT
-        if earlier := [each for each in kept if each[0] <= time]:
-            return earlier[-1]
-        return Reply(b'') if self._first is None or time < self._first else _NO_LONGER_KEPT
+            return Showing(None, None), _NO_LONGER_KEPT
+        count = bisect.bisect_right(times, time)
+        if not count:
+            is_early = self._first is None or time < self._first
+            return Showing(None, None), _NOT_YET if is_early else _NO_LONGER_KEPT
+        until = times[count] if count < len(times) else None
+        return Showing(times[count - 1], until, usual_step(np.array(times))), kept[count - 1][1]
 
     def image(self, query: Query) -> Reply:
-        """Send the image at ``time`` of ``segment``, or why there is none."""
-        if isinstance(found := self._at(query), Reply):
-            return found
-        (taken, picture), scale = found, self._scale
+        """Send the image at ``time`` of ``segment``, unless the page ``has`` it."""
+        showing, picture = self._at(query)
+        if isinstance(picture, str):
+            return showing.without_picture(picture)
+        if 'has' in query and query.number('has') == showing.taken:
+            return showing.with_picture(b'')
         if isinstance(picture, bytes):
-            return picture_reply(query, taken, lambda: picture, {})
-        assert scale is not None
-        return picture_reply(query, taken, lambda: scale.jpeg(picture, LIVE_PIXELS), scale.header)
+            return showing.with_picture(picture)
+        assert self._scale is not None
+        return showing.with_picture(self._scale.jpeg(picture, LIVE_PIXELS), self._scale)
 
     def pixel(self, query: Query) -> Reply:
         """Send the depth at a point of the image at ``time``."""
-        found = self._at(query)
-        if isinstance(found, Reply) or isinstance(found[1], bytes) or self._scale is None:
+        _, picture = self._at(query)
+        if not isinstance(picture, np.ndarray) or self._scale is None:
             return json_reply({})
-        return self._scale.value_reply(query, found[1])
+        return self._scale.value_reply(query, picture)
 
 
 def camera_of(

@@ -40,7 +40,7 @@ def logs_reply(query: Query, lines: Sequence[LogLine], why_none: str) -> Reply:
     time, levels = query.number('time'), LEVELS[LEVELS.index(level) :]
     kept = [line for line in lines if line.level in levels or line.source == 'mark']
     for word in words:
-        kept = [line for line in kept if word in f'{line.node} {line.text}'.casefold()]
+        kept = [line for line in kept if word in _searched_text(line)]
     past = bisect.bisect_right(kept, time + 1e-6, key=lambda line: line.time)
     # The window moves in steps, so that a page which is playing seldom has a new one to draw.
     middle = math.ceil(past / _LINES_AFTER) * _LINES_AFTER
@@ -53,6 +53,10 @@ def logs_reply(query: Query, lines: Sequence[LogLine], why_none: str) -> Reply:
             'note': '' if kept else 'No line matches.' if lines else why_none,
         }
     )
+
+
+def _searched_text(line: LogLine) -> str:
+    return f'{line.level} {line.node or line.source} {line.text}'.casefold()
 
 
 def _shortened(text: str) -> str:

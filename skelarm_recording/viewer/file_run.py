@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.findings import Findings, find
+from skelarm_recording.analysis.findings import Findings
 from skelarm_recording.analysis.plotting.rows import encode_rows
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.series.lines import plot_window
-from skelarm_recording.viewer.cameras import RecordedCamera, camera_of
-from skelarm_recording.viewer.deferred import Deferred
-from skelarm_recording.viewer.events import finding_rows, logs_reply
-from skelarm_recording.viewer.message_fields import message_at
+from skelarm_recording.viewer.events import finding_rows
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.run_lines import PARTIAL_REPLY_AFTER_S, RunLines
-from skelarm_recording.viewer.runs import Handler
-from skelarm_recording.viewer.scene import LiveScene, RecordedScene, Scene, unavailable
+from skelarm_recording.viewer.run_panes import RunPanes
+from skelarm_recording.viewer.runs import Handler, source_key
+from skelarm_recording.viewer.scene import Scene
 
 MAX_CHANNELS = 256
 MAX_WIDTH = 4096
@@ -31,62 +28,67 @@ MAX_WIDTH = 4096
 class FileRun:
     """Serves a recording or a clip. Nothing is read, or searched, until the page asks for it.
 
+    A request for a pane is for the run that its ``side`` names: 0, or 1 for the compared run.
     `robot_file` is the file of the run's model, beside which its meshes are looked for.
     """
 
-    ROUTES = ('run', 'lines', 'window', 'findings', 'logs', 'message', 'image', 'pixel')
+    ROUTES = ('run', 'lines', 'last', 'expression', 'findings', *RunPanes.ROUTES)
 
     def __init__(self, run: PlottedRun, robot_file: Path | None = None) -> None:
-        self._run, self._lines = run, RunLines(run)
-        compare = run.second.recording if run.second else None
+        self._run = run
+        self._lines = RunLines(run)
         folder = robot_file.parent if robot_file else None
-        self._scene = Scene(RecordedScene(run.recording, run.robot, compare, folder))
-        self._searches = [
-            Deferred(functools.partial(find, own.recording, own.robot, own.command_topic))
-            for own in (side.run for side in self._lines.sides)
-        ]
-        cameras = run.recording.cameras
-        self._cameras = {name: RecordedCamera(own) for name, own in cameras.items() if len(own)}
+        if run.second is None:
+            self._sides = [RunPanes(run, None, folder)]
+        else:
+            self._sides = [
+                RunPanes(run, run.second.recording, folder),
+                RunPanes(run.second, run.recording, folder),
+            ]
         self.routes: dict[str, Handler] = {
             'run': self._describe,
             'lines': self._lines_in_view,
-            'window': self._window,
+            'last': self._last_values,
+            'expression': self._expression,
             'findings': self._findings,
-            'logs': self._logs,
-            'message': self._message,
-            'image': lambda query: camera_of(query, self._cameras).image(query),
-            'pixel': lambda query: camera_of(query, self._cameras).pixel(query),
+            **{name: functools.partial(self._for_pane, name) for name in RunPanes.ROUTES},
         }
 
     def scene_for(self, query: Query) -> Scene:
-        """Return the scene."""
-        return self._scene
+        """Return the scene of the side that a query names."""
+        return self._side(query).scene
 
     def close(self) -> None:
         """Stop reading."""
-        self._scene.close()
+        for side in self._sides:
+            side.scene.close()
         self._lines.close()
 
+    def _side(self, query: Query) -> RunPanes:
+        return self._sides[query.integer('side', 0, len(self._sides) - 1, '0')]
+
+    def _for_pane(self, route: str, query: Query) -> Reply:
+        return self._side(query).routes[route](query)
+
     def _describe(self, _: Query) -> Reply:
-        run, recording = self._run, self._run.recording
-        metadata, (first, last) = recording.metadata, run.span
+        run = self._run
+        metadata = run.recording.metadata
+        first, last = run.span
         if run.is_outline:
-            frames, seconds = recording.extent()
+            frames, seconds = run.recording.extent()
             step = seconds / max(frames - 1, 1)
         else:
             frames = len(run.times)
             step = usual_step(run.times) or last - first
-        topics, second = recording.topics if recording.recorded_log else {}, run.second
-        is_drawn = (
-            LiveScene.wants(name, own.type)
-            for name, own in topics.items()
-            if own.type != JOINT_STATE
-        )
-        has_scene = run.robot.urdf or run.robot.skeleton or any(is_drawn)
+        sides = [
+            {**side.describe(), 'shift': self._shift(place)}
+            for place, side in enumerate(self._sides)
+        ]
         return json_reply(
             {
                 'live': False,
                 'title': run.title,
+                'source': source_key([_identity(side.run) for side in self._lines.sides]),
                 'about': metadata.task or metadata.description,
                 'frames': frames,
                 'duration': last - first,
@@ -95,11 +97,7 @@ class FileRun:
                 'channels': run.channels,
                 'ref_label': run.ref_label,
                 'marks': run.marks,
-                'cameras': [{'name': name} for name in self._cameras],
-                'topics': {name: own.type for name, own in topics.items()},
-                'scene': {'lack': unavailable()} if has_scene else None,
-                **_health(run),
-                'second': second and {**_health(second), 'shift': self._shift(1)},
+                'sides': sides,
                 'routes': list(self.routes),
             }
         )
@@ -107,14 +105,14 @@ class FileRun:
     def _shift(self, place: int) -> float:
         return self._lines.shift(self._lines.sides[place])
 
-    def _lines_in_view(self, query: Query) -> Reply:
-        """Send lines one after another, then references: times in ``meta``, values in ``data``.
-
-        A listed channel is asked for by its place, which keeps the address short.
-        """
+    def _ids(self, query: Query) -> list[str]:
+        """A listed channel is asked for by its place, which keeps the address short."""
         listed = {str(place): own['id'] for place, own in enumerate(self._run.channels)}
-        ids = [listed.get(word, word) for word in query.texts('ids', MAX_CHANNELS)]
-        found = self._lines.lines(ids, *_view(query))
+        return [listed.get(word, word) for word in query.texts('ids', MAX_CHANNELS)]
+
+    def _lines_in_view(self, query: Query) -> Reply:
+        """Send lines one after another, then references: times in ``meta``, values in ``data``."""
+        found = self._lines.lines(self._ids(query), *_view(query))
         lines = found.own + found.references
         times = np.concatenate([line.times for line in lines])
         result = {
@@ -129,45 +127,28 @@ class FileRun:
         }
         return Reply(encode_rows(result))
 
-    def _window(self, query: Query) -> Reply:
-        """Send channels at the frames, with their references resampled to those."""
-        indices = query.indices('channels', len(self._run.channels), MAX_CHANNELS)
-        view = _view(query)
-        with self._lines.frames() as run:
-            places = {described['id']: place for place, described in enumerate(run.channels)}
-            indices = [places[self._run.channels[index]['id']] for index in indices]
-            lines, fraction_read = run.lines(indices, PARTIAL_REPLY_AFTER_S)
-            times, breaks = run.times, run.breaks
-        window = plot_window(times, breaks, *view)
-        references = {i: line[1] for i, line in enumerate(lines) if line[1] is not None}
+    def _last_values(self, query: Query) -> Reply:
+        """Send each line's last sample up to ``time``, or each reference's."""
+        time = query.number('time')
+        is_reference = bool(query.integer('reference', 0, 1, '0'))
+        return json_reply([self._lines.last(id, time, is_reference) for id in self._ids(query)])
 
-        def matrix(columns: list[np.ndarray]) -> np.ndarray:
-            points = [window.points(values) for values in columns]
-            return np.reshape(points, (len(columns), len(window.times))).T
-
-        result = {
-            'start': 0,
-            'end': len(window.times),
-            'read': fraction_read,
-            'span': times[[0, -1]].tolist() if len(times) else None,
-            'ref_cols': list(references),
-            'data': matrix([values for values, _ in lines]),
-            'ref': matrix(list(references.values())),
-            'meta': window.times[:, None],
-        }
-        return Reply(encode_rows(result))
+    def _expression(self, query: Query) -> Reply:
+        """Send what the expression ``text`` gives on each run."""
+        return json_reply([each.describe(query.text('text')) for each in self._lines.expressions])
 
     def _findings(self, _: Query) -> Reply:
         """Send the findings of each run, or nothing while they are searched for."""
         runs = []
-        for place, search in enumerate(self._searches):
-            if (found := search.result(PARTIAL_REPLY_AFTER_S)) is None:
+        for place, side in enumerate(self._sides):
+            if (found := side.search.result(PARTIAL_REPLY_AFTER_S)) is None:
                 return Reply(b'')
             runs.append(self._listed(found, place))
         return json_reply(runs)
 
     def _listed(self, found: Findings, place: int) -> dict[str, Any]:
-        rows, ids = finding_rows(found.items, self._shift(place)), self._lines.sides[0].ids
+        rows = finding_rows(found.items, self._shift(place))
+        ids = self._lines.sides[0].ids
         for row in rows:
             row['channels'] = [ids[name] for name in row['channels'] if name in ids]
         return {
@@ -177,16 +158,6 @@ class FileRun:
             'coverage': found.coverage,
         }
 
-    def _logs(self, query: Query) -> Reply:
-        if (found := self._searches[0].result(PARTIAL_REPLY_AFTER_S)) is None:
-            return Reply(b'')
-        absent = 'The file holds no messages of /rosout or /diagnostics.'
-        return logs_reply(query, found.logs, 'No lines.' if found.is_checked('error') else absent)
-
-    def _message(self, query: Query) -> Reply:
-        topic, time = query.text('topic'), query.number('time')
-        return json_reply(message_at(self._run.recording, topic, min(max(time, -1e9), 1e9)))
-
 
 def _view(query: Query) -> tuple[float, float, int]:
     start, end = query.number('start'), query.number('end')
@@ -195,9 +166,7 @@ def _view(query: Query) -> tuple[float, float, int]:
     return start, end, query.integer('width', 1, MAX_WIDTH)
 
 
-def _health(run: PlottedRun) -> dict[str, Any]:
-    recording = run.recording
-    notes = [*recording.warnings, *run.notes]
-    if not recording.metadata.complete and not recording.warnings:
-        notes.append('the recording is incomplete')
-    return {'title': run.title, 'health': recording.metadata.health, 'notes': notes}
+def _identity(run: PlottedRun) -> object:
+    """A run that is in no file is known by its channels."""
+    path = run.recording.path
+    return os.path.realpath(path) if path else [run.title, run.channels]

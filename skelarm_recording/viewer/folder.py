@@ -8,12 +8,14 @@ import functools
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from skelarm_recording.analysis.listing import describe_runs, runs_in
+from skelarm_recording.conversion.protection import files_of
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.file_run import FileRun
 from skelarm_recording.viewer.query import Query, Reply, json_reply
-from skelarm_recording.viewer.runs import Handler
+from skelarm_recording.viewer.runs import Handler, source_key
 from skelarm_recording.viewer.scene import Scene
 
 MAX_OPEN_RUNS = 4
@@ -27,16 +29,27 @@ def holds_runs(path: Path) -> bool:
     return path.is_dir() and any(run != path for run in runs_in([path]))
 
 
+class _OpenRun(NamedTuple):
+    """A run, what closes it, and the state of its files when it was opened."""
+
+    run: FileRun
+    closer: contextlib.ExitStack
+    edition: str
+
+
 class FolderOfRuns:
-    """Serves the list. A request that names a ``run``, and one to ``compare``, goes to those."""
+    """Serves the list. A request that names a ``run``, and one to ``compare``, goes to those.
+
+    A page that is ``opening`` gets a run as its files are now. Other pages of that run then see
+    another ``X-Edition``, and load again.
+    """
 
     def __init__(self, folder: Path, open_run: Opener) -> None:
         self._folder, self._open_run = folder, open_run
         self._paths: dict[str, Path] = {}
-        self._opened: collections.OrderedDict[
-            tuple[str, str], tuple[FileRun, contextlib.ExitStack]
-        ]
-        self._opened, self._lock = collections.OrderedDict(), threading.Lock()
+        self._opened: collections.OrderedDict[tuple[str, str], _OpenRun]
+        self._opened = collections.OrderedDict()
+        self._lock = threading.Lock()
         self.routes: dict[str, Handler] = {
             **{name: functools.partial(self._forward, name) for name in FileRun.ROUTES},
             'runs': self._list,
@@ -45,7 +58,7 @@ class FolderOfRuns:
     def close(self) -> None:
         """Close the runs that were opened."""
         while self._opened:
-            self._opened.popitem()[1][1].close()
+            self._opened.popitem()[1].closer.close()
 
     def _find(self) -> dict[str, Path]:
         self._paths = {str(p.relative_to(self._folder)): p for p in runs_in([self._folder])}
@@ -64,23 +77,44 @@ class FolderOfRuns:
 
     def _forward(self, route: str, query: Query) -> Reply:
         if route == 'run' and not query.text('run', ''):
-            return json_reply({'folder': True, 'title': self._folder.resolve().name})
-        return self._run_for(query).routes[route](query)
+            folder = self._folder.resolve()
+            return json_reply({'folder': True, 'title': folder.name, 'source': source_key(folder)})
+        opened = self._run_for(query)
+        reply = opened.run.routes[route](query)
+        return reply._replace(headers={**(reply.headers or {}), 'X-Edition': opened.edition})
 
     def scene_for(self, query: Query) -> Scene:
         """Return the scene of the run that a query names."""
-        return self._run_for(query).scene_for(query)
+        return self._run_for(query).run.scene_for(query)
 
-    def _run_for(self, query: Query) -> FileRun:
+    def _run_for(self, query: Query) -> _OpenRun:
         name, compare = key = query.text('run'), query.text('compare', '')
         with self._lock:
-            if key not in self._opened:
-                paths = self._path_of(name), self._path_of(compare) if compare else None
-                with contextlib.ExitStack() as stack:
-                    run = stack.enter_context(self._open_run(*paths))
-                    stack.callback(run.close)
-                    self._opened[key] = run, stack.pop_all()
+            if key not in self._opened or 'opening' in query:
+                second = self._path_of(compare) if compare else None
+                self._open_as_it_is(key, self._path_of(name), second)
             self._opened.move_to_end(key)
             if len(self._opened) > MAX_OPEN_RUNS:
-                self._opened.popitem(last=False)[1][1].close()
-            return self._opened[key][0]
+                self._opened.popitem(last=False)[1].closer.close()
+            return self._opened[key]
+
+    def _open_as_it_is(self, key: tuple[str, str], path: Path, compare: Path | None) -> None:
+        edition = source_key([_file_states(each) for each in (path, compare) if each])
+        if key in self._opened:
+            if self._opened[key].edition == edition:
+                return
+            self._opened.pop(key).closer.close()
+        with contextlib.ExitStack() as stack:
+            run = stack.enter_context(self._open_run(path, compare))
+            stack.callback(run.close)
+            self._opened[key] = _OpenRun(run, stack.pop_all(), edition)
+
+
+def _file_states(run: Path) -> list[tuple[int, int, int]]:
+    """Return what changes when any of a run's files is written or replaced."""
+    states = []
+    for file in sorted(files_of(run)):
+        with contextlib.suppress(OSError):  # The prefix of parts is itself no file.
+            status = file.stat()
+            states.append((status.st_ino, status.st_size, status.st_mtime_ns))
+    return states

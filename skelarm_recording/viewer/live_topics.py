@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.model.logs import LogLine
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockSegmenter
@@ -30,6 +31,7 @@ from skelarm_recording.sampling.latched import LatchedCache
 from skelarm_recording.sampling.sampler import Sampler, Samples
 from skelarm_recording.viewer.cameras import LiveCamera, camera_of
 from skelarm_recording.viewer.events import finding_rows, logs_reply
+from skelarm_recording.viewer.holds import Routes
 from skelarm_recording.viewer.live_events import LOG_TYPES, LiveLogs, RecentRates, health_findings
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.scene import LiveScene
@@ -77,11 +79,7 @@ class LiveTopics:
         self._latched = LatchedCache()
         self._cameras: dict[str, LiveCamera] = {}
         self.unplotted: set[str] = set()
-        self.routes = {
-            'image': self.image,
-            'pixel': lambda query: camera_of(query, self._cameras).pixel(query),
-            'logs': self._logs_at,
-        }
+        self.routes = _pane_routes(lambda: self._cameras, self._log_lines)
         self._restart()
 
     def _restart(self) -> None:
@@ -241,13 +239,10 @@ class LiveTopics:
             'segment': self.rows.segment,
             'findings': finding_rows(sorted(findings, key=lambda each: -each.time)),
             'coverage': self._coverage(reports),
-            'cameras': [
-                {
-                    'name': name,
-                    'step': 1 / min(reports.get(name, {}).get('rate') or 1, CAMERA_RATE),
-                }
-                for name in self._cameras
-            ],
+            'cameras': list(self._cameras),
+            'heard': sum(
+                own['received'] for name, own in reports.items() if name != self._command_topic
+            ),
         }
 
     def _coverage(self, reports: Mapping[str, Mapping[str, Any]]) -> list[Coverage]:
@@ -267,16 +262,32 @@ class LiveTopics:
         """Return the health, findings, notes and cameras as of the last `update_status`."""
         return self._status
 
-    def image(self, query: Query) -> Reply:
-        """Answer a request for a camera's image at a time."""
-        return camera_of(query, self._cameras).image(query)
+    def held_routes(self) -> Routes:
+        """Return `routes` as they would answer now, whatever arrives later."""
+        cameras = {name: camera.held() for name, camera in self._cameras.items()}
+        lines = self._log_lines()
+        return _pane_routes(lambda: cameras, lambda: lines)
 
-    def _logs_at(self, query: Query) -> Reply:
-        if query.text('segment', '') not in ('', str(self.rows.segment)):
-            return logs_reply(
-                query, [], 'The lines from before the clock jumped are no longer kept.'
-            )
+    def _log_lines(self) -> tuple[int, list[LogLine]]:
         start_ns = self._sampler.state.start_ns
-        return logs_reply(
-            query, [] if start_ns is None else self._logs.lines(start_ns), 'No lines yet.'
-        )
+        return self.rows.segment, [] if start_ns is None else self._logs.lines(start_ns)
+
+
+def _pane_routes(
+    cameras: Callable[[], Mapping[str, LiveCamera]],
+    log_lines: Callable[[], tuple[int, list[LogLine]]],
+) -> Routes:
+    """Return the routes for some cameras, and for the log lines of a clock segment."""
+
+    def logs(query: Query) -> Reply:
+        segment, lines = log_lines()
+        if query.text('segment', '') not in ('', str(segment)):
+            gone = 'The lines from before the clock jumped are no longer kept.'
+            return logs_reply(query, [], gone)
+        return logs_reply(query, lines, 'No lines yet.')
+
+    return {
+        'image': lambda query: camera_of(query, cameras()).image(query),
+        'pixel': lambda query: camera_of(query, cameras()).pixel(query),
+        'logs': logs,
+    }

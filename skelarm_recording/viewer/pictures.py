@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import json
 import math
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,9 +47,10 @@ class GreyScale:
         return (self._low, self._high) if self._low <= self._high else (0.0, 1.0)
 
     @property
-    def header(self) -> dict[str, str]:
-        """The header that tells the page the scale."""
-        return {'X-Scale': json.dumps([*(end * self._factor for end in self.range), self._unit])}
+    def legend(self) -> tuple[float, float, str]:
+        """What black and white stand for, and the unit."""
+        low, high = self.range
+        return low * self._factor, high * self._factor, self._unit
 
     def jpeg(self, pixels: np.ndarray, longest_side: int) -> bytes:
         """Render an image, with black where it has no value."""
@@ -71,17 +72,39 @@ def to_jpeg(pixels: np.ndarray, encoding: str, longest_side: int) -> bytes:
     """Render any image in colour, shrunk to fit."""
     from PIL import Image
 
-    picture, output = Image.fromarray(to_rgb8(pixels, encoding)), io.BytesIO()
-    picture.thumbnail((longest_side, longest_side))
+    picture = Image.fromarray(to_rgb8(pixels, encoding))
+    # Shrinking by a whole factor takes a fraction of the time, and the browser does the rest.
+    picture = picture.reduce(math.ceil(max(picture.size) / longest_side))
+    output = io.BytesIO()
     picture.save(output, 'JPEG', quality=88)
     return output.getvalue()
 
 
-def picture_reply(
-    query: Query, taken: float, render: Callable[[], bytes], headers: dict[str, str]
-) -> Reply:
-    """Send the image of time `taken`, unless the query's ``has`` says that the page shows it."""
-    headers = {**headers, 'X-Taken': repr(taken)}
-    if query.text('has', '') == headers['X-Taken']:
-        return Reply(b'', headers=headers)
-    return Reply(render(), 'image/jpeg', headers)
+class Showing(NamedTuple):
+    """The times at which a camera shows one image, or none.
+
+    Attributes
+    ----------
+    taken
+        The image's time, or None if there is no image.
+    until
+        The time of the next: infinite after the last, and None while that is not known.
+    step
+        The usual seconds between the camera's images.
+    """
+
+    taken: float | None
+    until: float | None
+    step: float = 0.0
+
+    def with_picture(self, jpeg: bytes, scale: GreyScale | None = None) -> Reply:
+        """Send the picture. It is empty if the page has it."""
+        return Reply(jpeg, 'image/jpeg', self._header(scale=scale and scale.legend))
+
+    def without_picture(self, why: str) -> Reply:
+        """Send the reason why there is no picture."""
+        return Reply(b'', headers=self._header(missing=why[:500]))
+
+    def _header(self, **more: object) -> dict[str, str]:
+        until = self.until and min(self.until, 1e30)
+        return {'X-Showing': json.dumps({**self._asdict(), 'until': until, **more})}

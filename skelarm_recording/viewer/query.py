@@ -30,6 +30,9 @@ class Query:
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = values
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
     def text(self, name: str, default: str | None = None) -> str:
         """Return a parameter as given."""
         text = self._values.get(name, default)
@@ -39,7 +42,10 @@ class Query:
 
     def texts(self, name: str, most: int) -> list[str]:
         """Return up to `most` lines of a parameter."""
-        return _at_most(name, self.text(name).split('\n'), most)
+        items = self.text(name).split('\n')
+        if len(items) > most:
+            raise ParameterError(f'{name} lists {len(items)} items, and the most is {most}')
+        return items
 
     def number(self, name: str) -> float:
         """Return a finite number."""
@@ -54,21 +60,9 @@ class Query:
 
     def integer(self, name: str, low: int, high: int, default: str | None = None) -> int:
         """Return a whole number from `low` to `high`."""
-        return _integer(name, self.text(name, default), low, high)
-
-    def indices(self, name: str, count: int, most: int) -> list[int]:
-        """Return up to `most` comma-separated indices into a list of length `count`."""
-        words = _at_most(name, self.text(name).split(','), most)
-        return [_integer(name, word, 0, count - 1) for word in words]
-
-
-def _at_most(name: str, items: list[str], most: int) -> list[str]:
-    if len(items) > most:
-        raise ParameterError(f'{name} lists {len(items)} items, and the most is {most}')
-    return items
-
-
-def _integer(name: str, text: str, low: int, high: int) -> int:
-    if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
-        raise ParameterError(f'{name} must be a whole number, {low} to {high}, not {text[:40]!r}')
-    return int(text)
+        text = self.text(name, default)
+        if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
+            raise ParameterError(
+                f'{name} must be a whole number, {low} to {high}, not {text[:40]!r}'
+            )
+        return int(text)

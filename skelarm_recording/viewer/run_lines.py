@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.sources import RunSources
@@ -14,9 +16,13 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.series.line_reader import View
 from skelarm_recording.series.lines import NO_LINE, Line
 from skelarm_recording.viewer.deferred import Deferred
+from skelarm_recording.viewer.expressions import Expressions, is_expression
 
 #: After this long a plot is drawn from what has been read so far, and the page asks again.
 PARTIAL_REPLY_AFTER_S = 0.15
+#: The last sample before a gap is looked for this far back at first, and on this many pixels.
+_LOOK_BACK_S = 4.0
+_SEARCH_WIDTH = 256
 
 
 class Lines(NamedTuple):
@@ -42,6 +48,7 @@ class RunLines:
     def __init__(self, run: PlottedRun) -> None:
         self._run, self._lock = run, threading.Lock()
         self.sides = [RunSources(own) for own in (run, run.second) if own is not None]
+        self.expressions = [Expressions(side.recording) for side in self.sides]
         self._has_replied = False
         is_outline = any(side.run.is_outline for side in self.sides)
         self._sampled = Deferred(run.sampled if is_outline else lambda: run)
@@ -62,14 +69,6 @@ class RunLines:
         """The first and last time of either run."""
         return self._run.span[0], max(side.run.span[1] + self.shift(side) for side in self.sides)
 
-    @contextlib.contextmanager
-    def frames(self) -> Iterator[PlottedRun]:
-        """Give the run with its frames, for which a bag is sampled, to this thread alone."""
-        sampled = self._sampled.result(None)
-        assert sampled is not None
-        with self._lock:
-            yield sampled
-
     def lines(self, ids: Sequence[str], start: float, end: float, width: int) -> Lines:
         """Return the points of some channels on `width` pixels."""
         own, references = [NO_LINE] * len(ids), [NO_LINE] * len(ids)
@@ -77,6 +76,8 @@ class RunLines:
         wanted = {side: list[_Wanted]() for side in self.sides}
         with self._lock:
             for row, id in enumerate(ids):
+                if is_expression(id):
+                    continue
                 wanted[first].append(_Wanted(own, row, id))
                 if second is first:
                     if first.places.get(id) in self._run.references:
@@ -88,7 +89,40 @@ class RunLines:
             view = View(start, end, width)
             fraction_read = min(self._fill(side, each, view) for side, each in wanted.items())
             self._has_replied = True
+        for side, expressions, lines in zip(
+            self.sides, self.expressions, (own, references), strict=False
+        ):
+            shift = self.shift(side)
+            for row, id in enumerate(ids):
+                if is_expression(id):
+                    line = expressions.line(id, View(start - shift, end - shift, width))
+                    lines[row] = line.shifted(shift)
+                if second is not first:
+                    lines[row] = _ended(lines[row], side.run.span[1] + shift, end)
         return Lines(own, references, fraction_read)
+
+    def last(self, id: str, time: float, is_reference: bool) -> tuple[float, float] | None:
+        """Return the time and value of a line's last sample up to `time`, if it has any."""
+        start = time - _LOOK_BACK_S
+        while not len((line := self._known(id, is_reference, start, time)).times):
+            if start <= self.span[0]:
+                return None
+            start = time - 16 * (time - start)
+        # A wide view has only the extremes of each pixel, so the last pixel is looked into.
+        while len(line.times) > 3:
+            closer = self._known(id, is_reference, line.times[-3], line.times[-1])
+            if not len(closer.times) or closer.times[-3:][0] <= line.times[-3]:
+                break
+            line = closer
+        return float(line.times[-1]), float(line.values[-1])
+
+    def _known(self, id: str, is_reference: bool, start: float, end: float) -> Line:
+        """Return the points that have a value, up to `end`, once all are read."""
+        while (found := self.lines([id], start, end, _SEARCH_WIDTH)).fraction_read < 1:
+            pass
+        (line,) = found.references if is_reference else found.own
+        is_known = np.isfinite(line.values) & (line.times <= end + 1e-6)
+        return Line(line.times[is_known], line.values[is_known])
 
     def _fill(self, side: RunSources, wanted: list[_Wanted], view: View) -> float:
         shift = self.shift(side)
@@ -125,3 +159,11 @@ class RunLines:
             line = NO_LINE if values is None else Line(run.times, values)
             lines.append(line.within(*view, run.breaks[: len(line.times)]))
         return lines, fraction
+
+
+def _ended(line: Line, run_end: float, view_end: float) -> Line:
+    """Stop a held line where its run ends, since the other run may go on."""
+    if not (line.is_held and len(line.times) and line.times[-1] <= run_end < view_end):
+        return line
+    times = np.append(line.times, [run_end, np.nextafter(run_end + 1e-6, np.inf)])
+    return Line(times, np.append(line.values, [line.values[-1], np.nan]), is_held=True)

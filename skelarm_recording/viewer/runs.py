@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from skelarm_recording.analysis.plotting.rows import encode_rows
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.deferred import Deferred
+from skelarm_recording.viewer.holds import Routes, Tabs
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.scene import LiveScene, Scene, unavailable
 
 Handler = Callable[[Query], Reply]
+
+
+def source_key(identity: object) -> str:
+    """Return a word by which a page knows its source again, when the viewer has restarted."""
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
 class ViewedRun(Protocol):
@@ -59,37 +66,88 @@ class LiveRecord(Protocol):
 
 
 class LiveRun:
-    """Serves a rolling record. `status` returns the cameras, health and findings to show too."""
+    """Serves a rolling record.
+
+    Parameters
+    ----------
+    status
+        Returns the cameras, health and findings to show too.
+    routes
+        Those of the panes.
+    held_routes
+        Returns `routes` as they would answer now, whatever arrives later.
+    """
 
     def __init__(
         self,
         record: LiveRecord,
         title: str,
         status: Callable[[], Mapping[str, Any]] = dict,
-        routes: Mapping[str, Handler] | None = None,
+        routes: Routes | None = None,
         scene: LiveScene | None = None,
+        held_routes: Callable[[], Routes] | None = None,
     ) -> None:
-        self._record, self._status = record, status
-        self._title, self._scene = title, Scene(scene) if scene else None
-        self.routes = {'run': self._describe, 'rows': self._rows, **(routes or {})}
+        pane_routes = routes or {}
+        self._record = record
+        self._title = title
+        self._status = status
+        self._has_scene = scene is not None
+        self._held_routes = held_routes or (lambda: pane_routes)
+        self._tabs = Tabs(pane_routes, scene)
+        self.routes: dict[str, Handler] = {
+            'run': self._describe,
+            'rows': self._rows,
+            'hold': self._hold,
+            'release': self._release,
+            **{name: functools.partial(self._for_pane, name) for name in pane_routes},
+        }
 
     def scene_for(self, query: Query) -> Scene | None:
-        """Return the scene, if the run has one."""
-        return self._scene
+        """Return the scene of the tab that asks, if the run has one."""
+        return self._tabs.of(query).scene
 
     def close(self) -> None:
-        """Stop the scene. The caller owns the record."""
-        if self._scene:
-            self._scene.close()
+        """Stop the scenes. The caller owns the record."""
+        self._tabs.close()
+
+    def _for_pane(self, route: str, query: Query) -> Reply:
+        return self._tabs.of(query).routes[route](query)
+
+    def _hold(self, query: Query) -> Reply:
+        """Keep a tab's panes as they are, and send the clock segment that they are of."""
+        self._tabs.of(query).hold(self._held_routes())
+        return json_reply({'segment': getattr(self._record, 'segment', None)})
+
+    def _release(self, query: Query) -> Reply:
+        self._tabs.of(query).release()
+        return Reply(b'')
 
     def _describe(self, _: Query) -> Reply:
         record = self._record
-        run = {'live': True, 'title': self._title, 'envs': record.num_envs, 'rows': record.count}
-        nothing: dict[str, Any] = {
-            name: [] for name in ('cameras', 'notes', 'findings', 'coverage')
+        status = {'health': {}, 'cameras': [], 'notes': [], **self._status()}
+        side = {
+            'title': self._title,
+            'shift': 0,
+            'topics': {},
+            'scene': {'lack': unavailable()} if self._has_scene else None,
+            **{name: status[name] for name in ('health', 'cameras', 'notes')},
         }
-        panes = {'routes': list(self.routes), 'scene': self._scene and {'lack': unavailable()}}
-        return json_reply({'health': {}, **nothing, **run, **panes, **self._status()})
+        channels = getattr(record, 'channels', None)
+        return json_reply(
+            {
+                'live': True,
+                'title': self._title,
+                'source': source_key([self._title, record.num_envs, channels]),
+                'envs': record.num_envs,
+                # Rows go on with the wall clock when a robot has stopped.
+                'heard': status.get('heard', record.count),
+                'segment': status.get('segment'),
+                'findings': status.get('findings', []),
+                'coverage': status.get('coverage', []),
+                'sides': [side],
+                'routes': list(self.routes),
+            }
+        )
 
     def _rows(self, query: Query) -> Reply:
         env = query.integer('env', 0, self._record.num_envs - 1, '0')

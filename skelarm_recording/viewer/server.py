@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import importlib.util
+import ipaddress
 import logging
 import secrets
 import threading
@@ -25,6 +26,8 @@ _TYPES = {
     '.js': 'text/javascript',
     '.svg': 'image/svg+xml',
 }
+#: The routes that write files. They take POST, and the others GET.
+_WRITING_PATHS = ('/api/clip',)
 _HEADERS = {
     'Content-Security-Policy': "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     'Cross-Origin-Resource-Policy': 'same-origin',
@@ -111,8 +114,12 @@ class Viewer:
         host = request.headers.get('Host', '')
         if not self._listener.answers_to(host):
             return 403, _error_reply(f'the Host {host[:80]!r} is not this viewer: open {self.url}')
-        if request.method not in ('GET', 'HEAD'):
-            return 405, _error_reply('only GET is served')._replace(headers={'Allow': 'GET, HEAD'})
+        methods = ('POST',) if request.path in _WRITING_PATHS else ('GET', 'HEAD')
+        if request.method not in methods:
+            refusal = _error_reply(f'only {methods[0]} is served here')
+            return 405, refusal._replace(headers={'Allow': ', '.join(methods)})
+        if request.method == 'POST' and (why := self._why_not_to_write(request)):
+            return 403, _error_reply(why)
         if request.path in self._files:
             return 200, self._files[request.path]
         if request.path == '/api/ping':
@@ -131,6 +138,16 @@ class Viewer:
             return 400, _error_reply(str(error))
         except (RecordingError, OSError) as error:
             return 422, _error_reply(f'the recording cannot be read: {error}')
+
+    def _why_not_to_write(self, request: Any) -> str:
+        """Another site can neither read the viewer's word nor, without our leave, send it."""
+        own_origin = f'http://{request.headers["Host"]}'
+        is_own_origin = request.headers.get('Origin', own_origin) == own_origin
+        if not is_own_origin or request.headers.get('X-Viewer') != self._headers['X-Viewer']:
+            return "only the viewer's own page may save files"
+        if not ipaddress.ip_address(request.remote).is_loopback:
+            return "files are saved only from the viewer's own machine, or through a tunnel"
+        return ''
 
     async def _answer_for_scene(self, request: Any) -> tuple[int, Reply]:
         """Serve ``/api/scene/QUERY/NAME``. The query, in the path, names a folder's run."""

@@ -120,13 +120,17 @@ class TopicRows:
         data = np.full((len(rows), width), np.nan)
         for number, (row, _) in enumerate(rows):
             data[number, : len(row)] = row
-        ref = [[targets.get(joint, np.nan) for joint in joints] for _, targets in rows]
+        data = data[:, columns]
+        listed = [[targets.get(joint, np.nan) for joint in joints] for _, targets in rows]
+        ref = np.reshape(listed, (len(rows), len(joints)))
+        # A target would otherwise be drawn for ever beside a robot that has stopped.
+        ref[np.isnan(data[:, ref_cols[: len(joints)]])] = np.nan
         if fresh:
             result.update(channels=channels, ref_cols=ref_cols, ref_label=self._ref_label)
             result.update(history_s=HISTORY_S)
         return {
             **result,
-            'data': data[:, columns],
-            'ref': np.reshape(ref, (len(rows), len(joints))),
+            'data': data,
+            'ref': ref,
             'meta': np.empty((len(rows), 0)),
         }

@@ -38,7 +38,9 @@ def test_the_node_serves_joints_with_limits_and_their_commands(spawn):
         limited = 'root_x' in channels and channels.get('elbow', {}).get('upper')
         return limited and np.isfinite(result['ref']).all(1).sum() > 50 and result
 
-    wait_until(lambda: described()['notes'] == ['use_sim_time is on: waiting for /clock'])
+    wait_until(
+        lambda: described()['sides'][0]['notes'] == ['use_sim_time is on: waiting for /clock']
+    )
     spawn('skelarm_recording.ros.demo_robot')
     result = wait_until(rows, 60)
     names = [result['channels'][place]['id'] for place in result['ref_cols']]
@@ -46,10 +48,10 @@ def test_the_node_serves_joints_with_limits_and_their_commands(spawn):
     error = np.abs(result['data'][:, result['ref_cols']] - result['ref'])
     assert 0 < np.nanmedian(error) < 0.3
     hint = '/tip_poze never spoke: there is no such topic; did you mean /tip_pose?'
-    wait_until(lambda: hint in described()['health']['problems'], what=described)
+    wait_until(lambda: hint in described()['sides'][0]['health']['problems'], what=described)
     heard = ['error', True, 'ERROR and above in /rosout']
     wait_until(lambda: heard in described()['coverage'], what=described)
-    assert '/rosout' not in described()['health']['topics']
+    assert '/rosout' not in described()['sides'][0]['health']['topics']
     assert viewer.stop(signal.SIGTERM) == 0
     assert 'Traceback' not in viewer.output
 

@@ -150,6 +150,16 @@ class Page:
         )
         self.wait(lambda: self.driver.execute_script(find, selector, text)).click()
 
+    def pause_live(self):
+        """Pause, and wait until the server holds the panes for this page."""
+        self.driver.execute_script('performance.clearResourceTimings()')
+        self.click('#play')
+        self.wait_for_request('api/hold')
+
+    def wait_for_request(self, part):
+        asked = 'return performance.getEntriesByType("resource").map((each) => each.name)'
+        self.wait(lambda: any(part in url for url in self.driver.execute_script(asked)))
+
     def press(self, keys):
         self.actions().send_keys(keys).perform()
 

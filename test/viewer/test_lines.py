@@ -56,6 +56,13 @@ def test_blocks_keep_every_message_each_spike_and_each_gap(runs, name, monkeypat
         assert angle.times == pytest.approx(np.arange(1501) / 100)
 
 
+def test_the_last_sample_before_a_gap_is_exact_however_far_back_it_is(runs):
+    with lines_of(runs / 'bad.lac') as lines:
+        assert lines.last('gyro_x', 4.5, False) == (pytest.approx(4), 0)
+        assert lines.last('elbow', 900, False) == pytest.approx((15, 0.5 * np.sin(15)))
+        assert lines.last('elbow', -1, False) is None
+
+
 def test_a_bag_is_not_sampled_for_its_lines(runs):
     with lines_of(runs / 'bad.mcap') as lines:
         whole(

@@ -7,82 +7,22 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from support.live_simulator import Simulator
 from support.plotted import URDF
 from support.processes import Process
-from support.rig import image, joints
 
-from skelarm_recording.messages.cdr import encode
-from skelarm_recording.messages.schema import SEPARATOR
-from skelarm_recording.messages.standard_types import standard_topic
-from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.values import default_values
 from skelarm_recording.plots import PlayRecorder, serve
-from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.viewer import live_events
-from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
-from skelarm_recording.viewer.runs import LiveRun
-from skelarm_recording.viewer.server import Viewer
-from skelarm_recording.viewer.settings import LiveViewSettings
 
 pytest.importorskip('aiohttp')
-
-TRAJECTORY = f"""string[] joint_names
-Point[] points
-{SEPARATOR}
-MSG: test_msgs/Point
-float64[] positions
-builtin_interfaces/Duration time_from_start
-{SEPARATOR}
-MSG: builtin_interfaces/Duration
-int32 sec
-uint32 nanosec
-"""
-TOPICS = {
-    topic.name: topic
-    for topic in (
-        standard_topic('/joint_states', 'sensor_msgs/msg/JointState'),
-        standard_topic('/eye', 'sensor_msgs/msg/Image'),
-        standard_topic('/rosout', 'rcl_interfaces/msg/Log'),
-        standard_topic('/level', 'std_msgs/msg/Float64', latched=True),
-        standard_topic('/robot_description', 'std_msgs/msg/String', latched=True),
-        Topic('/goal', 'test_msgs/msg/Trajectory', TRAJECTORY),
-    )
-}
-
-
-class Simulator:
-    """Sends a shoulder at 10 Hz, and once a second a picture whose grey is the clock's second."""
-
-    def __init__(self):
-        self.live = LiveTopics(sampler_settings(LiveViewSettings(rate=10)), '/goal')
-        self.live.unplotted.add('/rosout')
-        self.tick, self._arrival = 1000, 0
-        for topic in TOPICS.values():
-            self.live.add_topic(topic)
-
-    def run(self, seconds, shoulder=0.5, **first):
-        """Go on for a while, having sent the messages of `first`."""
-        messages = {f'/{name}': fields for name, fields in first.items()}
-        for _ in range(round(10 * seconds)):
-            messages['/joint_states'] = joints({'shoulder': shoulder})
-            if self.tick % 10 == 0:
-                messages['/eye'] = image(np.full((8, 8), self.tick // 10 % 256, np.uint8))
-            sent = [('', self.tick * 10**8, b'')]
-            for name, fields in messages.items():
-                schema = TOPICS[name].schema
-                sent.append((name, sent[0][1], encode(default_values(schema) | fields, schema)))
-            self.live.write(Chunk.of_messages(TOPICS, sent, self._arrival))
-            self.tick, self._arrival, messages = self.tick + 1, self._arrival + len(sent), {}
-        self.live.update_status({})
 
 
 @pytest.fixture
 def simulator(page):
     simulator = Simulator()
     simulator.run(3, level={'data': 7.0}, robot_description={'data': URDF})
-    live = simulator.live
-    with Viewer(LiveRun(live.rows, 'ROS', live.status, live.routes), '127.0.0.1', 0) as viewer:
-        page.open(viewer.url)
+    with simulator.served() as viewer:
+        page.open(viewer.url + '#scene=closed')
         page.wait(lambda: page.texts('.taken') == ['2.000 s'])
         simulator.viewer = viewer
         yield simulator
@@ -101,19 +41,24 @@ def test_live_errors_and_limits_are_findings_and_the_logs_are_shown(page, simula
     page.wait(lambda: page.texts('.line span') == ['3.000 s', 'ERROR', 'arm', '<b>hot</b>'])
 
 
-@pytest.mark.parametrize('is_reset', [False, True])
-def test_a_paused_page_keeps_its_picture_or_says_that_it_is_gone(page, simulator, is_reset):
-    page.click('#play')
-    simulator.tick = 100 if is_reset else simulator.tick
-    simulator.run(20)
-    page.wait(lambda: page.texts('#about') == ['paused'])
-    assert (page.texts('.taken'), page.pixels('figure canvas')[0, 0, 0]) == (['2.000 s'], 102)
+def test_a_paused_page_holds_its_pictures_and_logs_across_a_clock_reset(page, simulator):
+    page.pause_live()
+    simulator.tick = 100
+    simulator.run(3, rosout={'level': 20, 'msg': 'later'})
     page.point(0.3).click().perform()
-    if not is_reset:
-        page.wait(lambda: page.pixels('figure canvas')[0, 0, 0] == 101)
-        simulator.run(290)
-        page.point(0.1).click().perform()
-    page.wait(lambda: page.texts('.taken') == ['no longer kept'])
+    page.wait(lambda: page.pixels('figure canvas')[0, 0, 0] == 101)
+    page.click('#logs > summary')
+    page.wait(lambda: page.texts('#log-lines') == ['No lines yet.'])
+
+
+def test_a_robot_that_stops_on_the_wall_clock_is_said_and_has_no_targets(page, simulator):
+    page.search('arms shoulder')
+    point = {'positions': np.array([0.5]), 'time_from_start': {'sec': 0, 'nanosec': 0}}
+    simulator.run(1, goal={'joint_names': ['shoulder'], 'points': [point]})
+    page.wait(lambda: page.values() == {'shoulder': '0.5000 (0.5000)'})
+    page.wait(lambda: simulator.idle(0.2) or page.texts('#about') == ['stalled'])
+    assert page.texts('#status')[0].startswith('No new data')
+    page.wait(lambda: re.fullmatch(r'0.5000, [\d.]+ s old', page.values()['shoulder']))
 
 
 def test_a_dead_simulator_and_a_stopped_server_are_said_on_a_paused_page(

@@ -135,7 +135,7 @@ def test_the_image_at_a_time_is_served_and_bad_messages_become_notes(live):
         send(live, tick, grey(level))
     send(live, 30, {'/robot_description': {'data': '<robot'}})
     for time, level in (('0.9', 50), ('2.5', 100)):
-        reply = live.image(Query({'camera': '/eye/compressed', 'time': time}))
+        reply = live.routes['image'](Query({'camera': '/eye/compressed', 'time': time}))
         assert Image.open(io.BytesIO(reply.body)).getpixel((0, 0)) == (level,) * 3
     live.update_status({})
     camera, robot = sorted(live.status()['notes'])
@@ -178,6 +178,6 @@ def test_a_video_stream_is_shown_from_its_first_key_frame(live):
     for number, packet in packets('h264')[3:]:
         values = {'header': make_header(0), 'format': 'h264', 'data': np.frombuffer(packet, 'u1')}
         send(live, number - 3, {'/eye/compressed': values})
-    assert not live.image(Query({'camera': '/eye/compressed', 'time': '0.5'})).body
-    reply = live.image(Query({'camera': '/eye/compressed', 'time': '2.05'}))
+    assert not live.routes['image'](Query({'camera': '/eye/compressed', 'time': '0.5'})).body
+    reply = live.routes['image'](Query({'camera': '/eye/compressed', 'time': '2.05'}))
     assert number_of(np.array(Image.open(io.BytesIO(reply.body)))) in (22, 23)

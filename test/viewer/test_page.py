@@ -15,7 +15,15 @@ from skelarm_recording.writing.rewriting import save_archive
 pytest.importorskip('aiohttp')
 
 BLUE, RED, GREY = (0x25, 0x63, 0xEB), (0xDC, 0x26, 0x26), (0x94, 0xA3, 0xB8)
-DARK_BLUE = (0x09, 0x18, 0x3A)
+DARK_BLUE, TEAL = (0x17, 0x3D, 0x92), (0x0F, 0x76, 0x6E)
+
+PAUSE_AT_A_PICTURE = """
+const [taken] = arguments;
+(function look() {
+  if (document.querySelector('figure').dataset.taken < taken) requestAnimationFrame(look);
+  else document.getElementById('play').click();
+})();
+"""
 
 
 @pytest.fixture
@@ -70,7 +78,9 @@ def test_one_cursor_reads_every_plot_and_the_camera(lift):
     lift.wait(lambda: lift.texts('.taken') == [f'{taken}.000 s'])
     assert lift.pixels('figure canvas')[0, 0, 0] == 2 * taken
     lift.point(0.67).perform()
-    lift.wait(lambda: lift.texts('.stale .taken') and lift.values()['elbow'] == '\N{EN DASH}')
+    lift.wait(lambda: lift.texts('.stale .taken') and lift.texts('.value.old'))
+    last, age = lift.values()['elbow'].split()[:2]
+    assert (last, float(age)) == ('5.999,', pytest.approx(lift.time() - 59.99, abs=0.06))
     assert lift.texts('#health li') == ['/joint_states was silent for 10 s'] * 2
 
 
@@ -120,15 +130,23 @@ def test_play_pause_and_scrubbing_move_the_camera(lift):
     lift.wait(lambda: lift.texts('.taken') == ['1.000 s'])
     lift.point(0.003).click().perform()
     lift.wait(lambda: lift.texts('.taken') == ['no image yet'])
-    lift.click('#speed option[value="4"]')
+    # The page itself presses Pause, since a slow click would let it play past the last image.
+    lift.driver.execute_script(PAUSE_AT_A_PICTURE, 2)
     lift.click('#play')
-    lift.wait(lambda: lift.pixels('figure canvas')[0, 0, 0] >= 4)
-    lift.click('#play')
+    lift.wait(lambda: lift.time() >= 2 and lift.texts('#play') == ['Play'])
     paused = lift.time()
     lift.wait(lambda: lift.texts('.taken') == [f'{int(paused)}.000 s'])
-    assert (lift.time(), lift.texts('#play')) == (paused, ['Play'])
+    assert (lift.time(), lift.pixels('figure canvas')[0, 0, 0]) == (paused, 2 * int(paused))
     lift.click('#scrub')
     lift.wait(lambda: lift.texts('.taken')[0] in ('49.000 s', '50.000 s'))
+
+
+def test_a_pause_stays_where_it_is_under_a_pointer_that_rests_on_a_plot(lift):
+    lift.point(0.1).click().perform()
+    clicked = lift.time()
+    lift.driver.execute_script(PAUSE_AT_A_PICTURE, int(clicked) + 1)
+    lift.press(' ')
+    lift.wait(lambda: lift.texts('#play') == ['Play'] and lift.time() >= int(clicked) + 1)
 
 
 def test_names_are_text_wherever_they_appear(page):
@@ -182,7 +200,7 @@ def test_the_live_page_follows_a_recorder_and_switches_track(page):
         page.search('root yaw')
         spin(recorder, 51)
         page.wait(lambda: page.values() == {'root yaw': '10.000'})
-        assert page.painted(GREY, 0.3, 0.4).mean() == pytest.approx(6, abs=0.1)
+        assert page.painted(TEAL, 0.3, 0.4).mean() == pytest.approx(6, abs=0.1)
         asked = 'return performance.getEntriesByType("resource").map((each) => each.name)'
         assert any('since=50&' in url for url in page.driver.execute_script(asked))
 
@@ -196,6 +214,33 @@ def test_the_live_page_follows_a_recorder_and_switches_track(page):
         page.search('legs knee')
         page.actions().double_click(page.find('#env')).send_keys('37\n').perform()
         page.wait(lambda: spin(recorder, 1) or page.values() == {'knee': '37 (0.5000)'})
+
+
+def test_plots_outlast_a_change_to_an_environment_that_has_no_rows_yet(page):
+    recorder = PlayRecorder(['knee'], fps=10, num_envs=40)
+    spin(recorder, 20)
+    with serve(recorder, port=0) as viewer:
+        page.open(viewer.url)
+        page.wait(lambda: len(page.texts('.panel')) == 2 and page.values().get('knee'))
+        before = page.texts('.panel h2')
+        page.actions().double_click(page.find('#env')).send_keys('35\n').perform()
+        page.wait(lambda: 'No rows' in page.texts('#plot-pane .note')[0])
+        spin(recorder, 110)
+        page.wait(lambda: page.values().get('knee', '').startswith('35'))
+        assert page.texts('.panel h2') == before
+
+
+def test_a_limit_that_is_passed_again_and_again_does_not_bury_the_resets(page):
+    limits = {'knee': (-1, 1)}
+    recorder = PlayRecorder(['knee'], fps=10, position_limits=limits, clips=['walk', 'run'])
+    for row in range(100):
+        knee = 2 * (row % 10 == 0)
+        recorder.record(joint_pos=[[knee]], episode_step=[row % 60], clip=[row // 60])
+    with serve(recorder, port=0) as viewer:
+        page.open(viewer.url)
+        page.wait(lambda: page.texts('.finding'))
+        reset, limit = page.texts('.finding .what')
+        assert (reset, '9 earlier' in limit) == ('reset: run', True)
 
 
 def test_the_live_page_says_when_the_server_is_gone_and_picks_up_a_new_one(page):

@@ -18,7 +18,7 @@ from skelarm_recording.viewer.scene import unavailable
 
 pytest.importorskip('aiohttp')
 
-BLUE, DARK_BLUE, GREY, AMBER = (37, 99, 235), (9, 24, 58), (148, 163, 184), (180, 83, 9)
+BLUE, DARK_BLUE, GREY, AMBER = (37, 99, 235), (23, 61, 146), (148, 163, 184), (180, 83, 9)
 RIGHT_ARROW = '\ue014'
 FAULTS = [
     f'{time} s \N{MIDDLE DOT} {kind}'
@@ -125,7 +125,9 @@ def test_logs_follow_the_cursor_are_filtered_and_stay_text(page, show, runs):
     page.wait(lambda: page.texts('.line span:last-child') == ['step 900'])
     page.click('.line')
     page.wait(lambda: page.time() == 9)
-    page.find('#log-text').send_keys('\b' * 11)
+    page.find('#log-text').send_keys('\b' * 11, 'error')
+    page.wait(lambda: page.texts('.line span:nth-child(2)') == ['ERROR'])
+    page.find('#log-text').send_keys('\b' * 5)
     page.click_text('#level option', 'ERROR')
     page.wait(lambda: page.texts('.line span:last-child') == ['slipped', MARKUP])
     assert not page.driver.find_elements('css selector', 'img')
@@ -150,6 +152,16 @@ def test_a_longer_faster_second_run_is_whole_and_told_apart_from_noise(page, sho
     assert page.painted(DARK_BLUE, 0, 0.3).mean() == pytest.approx(15, abs=0.1)
     assert page.painted(DARK_BLUE).max() > 19.8
     assert 9 < page.painted(BLUE).max() < 10.1
+
+
+def test_each_line_of_a_second_run_has_its_channels_hue_and_its_limit_marks(page, show, runs):
+    show(runs / 'good.lac', 'c=tau:elbow', runs / 'bad.lac')
+    assert page.painted((220, 38, 38), 0.7).mean() == pytest.approx(12.31, abs=0.1)
+    times = np.arange(99)
+    first, second = (make_run(times, {'a': np.tile([0, 10], (99, 1)) + up}) for up in (0, 3))
+    show(first, compare=second)
+    assert len(page.painted(DARK_BLUE, 0.6, 0.85)) > 200
+    assert len(page.painted((139, 86, 0), 0, 0.2)) > 200  # A dark amber.
 
 
 def test_a_second_run_has_its_own_findings_and_health(page, show, runs):

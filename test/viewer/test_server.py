@@ -1,4 +1,4 @@
-import http.client
+import contextlib
 import io
 import json
 import re
@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.plotted import decode_rows, lift_run, make_run
+from support.requests import get
 
 from skelarm_recording import FormatError, MissingExtraError, ParameterError, open_recording
 from skelarm_recording.analysis.plotting.run import PlottedRun
@@ -18,8 +19,10 @@ from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
 from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.file_run import FileRun
+from skelarm_recording.viewer.folder import FolderOfRuns
 from skelarm_recording.viewer.runs import OpeningRun
 from skelarm_recording.viewer.server import Viewer
+from skelarm_recording.writing.rewriting import save_archive
 
 pytest.importorskip('aiohttp')
 
@@ -28,15 +31,6 @@ pytest.importorskip('aiohttp')
 def viewer():
     with serve(lift_run(), port=0) as running:
         yield running
-
-
-def get(viewer, path, method='GET', **headers):
-    connection = http.client.HTTPConnection('127.0.0.1', urlsplit(viewer.url).port, timeout=30)
-    connection.request(method, path, headers=headers)
-    response = connection.getresponse()
-    response.body = response.read()
-    connection.close()
-    return response
 
 
 def test_the_page_and_its_library_come_from_loopback_alone(viewer):
@@ -75,13 +69,13 @@ def test_another_site_gets_no_data(viewer, path):
         ('/../server.py', 404, 'nothing at'),
         ('/%2e%2e/server.py', 404, 'nothing at'),
         ('/api/rows', 404, 'nothing at'),
-        ('/api/window', 400, 'channels is missing'),
-        ('/api/window?channels=7&start=0&end=1&width=9', 400, 'channels must be.*0 to 6'),
-        ('/api/window?channels=-1&start=0&end=1&width=9', 400, 'channels must be'),
-        ('/api/window?channels=0' + ',0' * 300, 400, 'the most is 256'),
-        ('/api/window?channels=0&start=nan&end=1&width=9', 400, 'start must be a finite'),
-        ('/api/window?channels=0&start=2&end=1&width=9', 400, 'end is before start'),
-        ('/api/window?channels=0&start=0&end=1&width=999999', 400, 'width must be'),
+        ('/api/lines', 400, 'ids is missing'),
+        ('/api/lines?ids=0' + '%0A0' * 300, 400, 'the most is 256'),
+        ('/api/lines?ids=0&start=nan&end=1&width=9', 400, 'start must be a finite'),
+        ('/api/lines?ids=0&start=2&end=1&width=9', 400, 'end is before start'),
+        ('/api/lines?ids=0&start=0&end=1&width=999999', 400, 'width must be'),
+        ('/api/logs?time=0&side=1', 400, 'side must be.*0 to 0'),
+        ('/api/clip?start=0&end=1&name=a.lac', 405, 'only POST'),
         ('/api/lines?ids=nope&start=0&end=1&width=9', 400, "no channel 'nope'"),
         ('/api/lines?ids=/a:b&start=0&end=1&width=9', 400, "no topic '/a'"),
         ('/api/scene/-/server.py', 404, 'the scene has no'),
@@ -102,20 +96,24 @@ def test_other_methods_and_malformed_requests_are_refused_quietly(viewer, caplog
 
 
 def test_a_window_keeps_a_spike_when_wide_and_exact_samples_when_narrow(viewer):
-    wide = decode_rows(get(viewer, '/api/window?channels=1&start=0&end=100&width=50').body)
+    wide = decode_rows(get(viewer, '/api/lines?ids=1&start=0&end=100&width=50').body)
     assert len(wide['data']) <= 153
     assert np.nanmax(wide['data']) == 1.5
-    narrow = decode_rows(get(viewer, '/api/window?channels=1&start=29.99&end=30.01&width=50').body)
+    narrow = decode_rows(get(viewer, '/api/lines?ids=1&start=29.99&end=30.01&width=50').body)
     assert narrow['meta'][:, 0].tolist() == [29.99, 30, 30.01]
     assert narrow['data'][:, 0].tolist() == lift_run().channel('q')[2999:3002, 1].tolist()
 
 
-def test_the_image_at_a_time_is_sent_once(viewer):
+def showing(response):
+    return json.loads(response.headers['X-Showing'])
+
+
+def test_an_image_comes_with_the_times_for_which_it_holds(viewer):
     response = get(viewer, '/api/image?camera=/front&time=20.5')
     assert Image.open(io.BytesIO(response.body)).getpixel((0, 0)) == (40, 40, 40)
-    again = f'/api/image?camera=/front&time=20.9&has={response.headers["X-Taken"]}'
-    assert get(viewer, again).status == 204
-    assert 'X-Taken' not in get(viewer, '/api/image?camera=/front&time=0.5').headers
+    assert (showing(response)['taken'], showing(response)['until']) == (20, 21)
+    early = showing(get(viewer, '/api/image?camera=/front&time=0.5'))
+    assert (early['taken'], early['until']) == (None, 1)
 
 
 def test_a_damaged_image_and_a_nan_in_the_health_report_leave_the_rest_working():
@@ -126,8 +124,9 @@ def test_a_damaged_image_and_a_nan_in_the_health_report_leave_the_rest_working()
     run.cameras['c'] = LoadedCamera('c', [0], [0], damaged)
     with serve(run, port=0) as viewer:
         response = get(viewer, '/api/image?camera=c&time=0')
-        assert (response.status, b'cut short' in response.body) == (422, True)
-        assert json.loads(get(viewer, '/api/run').body)['health']['topics']['/a']['rate'] is None
+        assert showing(response)['missing'] == 'this image cannot be shown: the PNG is cut short'
+        (side,) = json.loads(get(viewer, '/api/run').body)['sides']
+        assert side['health']['topics']['/a']['rate'] is None
 
 
 def test_the_page_is_served_while_its_run_opens():
@@ -138,6 +137,26 @@ def test_the_page_is_served_while_its_run_opens():
         assert (get(viewer, '/').status, get(viewer, '/api/ping').status) == (200, 204)
         is_open.set()
         assert json.loads(get(viewer, '/api/run').body)['routes'] == list(FileRun.ROUTES)
+
+
+def test_a_run_that_is_recorded_again_under_its_name_is_opened_anew(tmp_path):
+    @contextlib.contextmanager
+    def opened(path, _):
+        with open_recording(path) as recording:
+            yield FileRun(PlottedRun(recording))
+
+    def open_page():
+        response = get(viewer, '/api/run?run=a.lac&opening=1')
+        return json.loads(response.body)['duration'], response.headers['X-Edition']
+
+    save_archive(make_run([0, 1], {'a': [1, 1]}), tmp_path / 'a.lac')
+    with Viewer(FolderOfRuns(tmp_path, opened), '127.0.0.1', 0) as viewer:
+        first = open_page()
+        assert open_page() == first
+        (tmp_path / 'a.lac').unlink()
+        save_archive(make_run([0, 5], {'a': [2, 2]}), tmp_path / 'a.lac')
+        duration, edition = open_page()
+    assert (first[0], duration, edition != first[1]) == (1, 5, True)
 
 
 def test_a_busy_port_is_named_and_is_free_again_after_closing():

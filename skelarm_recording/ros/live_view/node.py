@@ -58,7 +58,14 @@ def run_live_view(defaults: Mapping[str, Any], ros_args: Sequence[str]) -> int:
         subscriber = _Subscriber(node, settings)
         stack.callback(subscriber.close)
         topics = subscriber.topics
-        run = LiveRun(topics.rows, 'ROS topics', topics.status, topics.routes, topics.scene)
+        run = LiveRun(
+            topics.rows,
+            'ROS topics',
+            topics.status,
+            topics.routes,
+            topics.scene,
+            topics.held_routes,
+        )
         viewer = stack.enter_context(Viewer(run, settings.host, settings.port))
         stack.enter_context(spinning(node))
         node.get_logger().info(viewer.announcement)

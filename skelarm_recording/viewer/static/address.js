@@ -6,6 +6,7 @@ const values = new URLSearchParams(location.hash.slice(1));
 let timer = null;
 
 export const recalled = (name) => values.get(name);
+export const recalledAll = () => Object.fromEntries(values);
 export const recalledList = (name) => (values.has(name) ? values.getAll(name).filter(Boolean) : null);
 
 /** The numbers that `name` has, if they are `count` finite ones. */
@@ -20,10 +21,13 @@ export function remember(name, value) {
   if (items.length === values.getAll(name).length && String(items) === String(values.getAll(name))) return;
   values.delete(name);
   for (const item of items) values.append(name, item);
-  timer ??= setTimeout(() => {
-    timer = null;
-    history.replaceState(null, '', `#${String(values).replace(/%2F|%3A|%40/g, decodeURIComponent)}`);
-  }, WRITE_AFTER_MS);
+  timer ??= setTimeout(writeAddress, WRITE_AFTER_MS);
+}
+
+export function writeAddress() {
+  clearTimeout(timer);
+  timer = null;
+  history.replaceState(null, '', `#${String(values).replace(/%2F|%3A|%40/g, decodeURIComponent)}`);
 }
 
 export function rememberNumbers(name, numbers) {

@@ -2,14 +2,14 @@
 
 import { byId } from './dom.js';
 import { showFolder } from './folder.js';
-import { requestJson, watchServer } from './requests.js';
+import { requestDescription, watchServer } from './requests.js';
 import { showRun } from './run_page.js';
 import { fail } from './status.js';
 
 byId('back').hidden = !location.search;
 watchServer();
 try {
-  const description = await requestJson('run');
+  const description = await requestDescription();
   byId('title').textContent = document.title = description.title;
   document.body.className = description.folder ? 'listing' : '';
   await (description.folder ? showFolder : showRun)(description);

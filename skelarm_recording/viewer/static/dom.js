@@ -2,6 +2,9 @@
 
 export const byId = (id) => document.getElementById(id);
 
+/** What a pane has under its title. */
+export const bodyOf = (id) => byId(id).querySelector('.body');
+
 export function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
@@ -23,6 +26,8 @@ export function wrappingName(text, title = text) {
   const parts = text.split(/(?<=[./])/).flatMap((part) => [part, element('wbr')]);
   return element('span', { className: 'name', title }, ...parts);
 }
+
+export const formatTime = (time) => `${time.toFixed(3)} s`;
 
 export function formatValue(value) {
   if (!Number.isFinite(value)) return '–';

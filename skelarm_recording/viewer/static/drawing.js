@@ -79,13 +79,18 @@ export function drawLimits(plot, channel, colour) {
   ctx.stroke();
 }
 
-export function drawViolations(plot, channel, { times, values }) {
+/** Mark the samples that are past a limit: a compared run's with hollow squares. */
+export function drawViolations(plot, channel, { times, values }, isHollow = false) {
   const { ctx } = plot;
-  ctx.fillStyle = VIOLATION;
-  const size = 4 * devicePixelRatio;
+  ctx.fillStyle = ctx.strokeStyle = VIOLATION;
+  ctx.lineWidth = devicePixelRatio;
+  ctx.setLineDash([]);
+  const size = (isHollow ? 6 : 4) * devicePixelRatio;
   values.forEach((value, row) => {
     if (!isPast(channel, value)) return;
-    ctx.fillRect(xOf(plot, times[row]) - size / 2, yOf(plot, value) - size / 2, size, size);
+    const square = [xOf(plot, times[row]) - size / 2, yOf(plot, value) - size / 2, size, size];
+    if (isHollow) ctx.strokeRect(...square);
+    else ctx.fillRect(...square);
   });
 }
 
@@ -137,15 +142,15 @@ export function drawMarks(plot, marks, labelled) {
   ctx.textAlign = 'left';
   ctx.textBaseline = 'top';
   let free = -Infinity;
-  for (const { time, label } of marks) {
+  for (const { time, label, isReset } of marks) {
     const x = Math.round(xOf(plot, time));
-    ctx.fillStyle = '#94a3b8';
-    ctx.fillRect(x, bbox.top, size, bbox.height);
+    ctx.fillStyle = isReset ? LEVEL_COLOURS.INFO : '#94a3b8';
+    ctx.fillRect(x, bbox.top, (isReset ? 2 : 1) * size, bbox.height);
     if (!labelled || x < free) continue;
     const width = ctx.measureText(label).width + 8 * size;
-    ctx.fillStyle = '#e2e8f0';
+    ctx.fillStyle = isReset ? LEVEL_COLOURS.INFO : '#e2e8f0';
     ctx.fillRect(x + size, bbox.top, width, 15 * size);
-    ctx.fillStyle = '#334155';
+    ctx.fillStyle = isReset ? '#ffffff' : '#334155';
     ctx.fillText(label, x + 5 * size, bbox.top + 2 * size);
     free = x + width;
   }

@@ -21,7 +21,7 @@ export class Findings {
   /** Each of `runs` has a `title`, a `count`, its first `findings`, and its `coverage`. */
   show(runs) {
     const named = (run, text) => (runs.length > 1 ? `${run.title}: ${text}` : text);
-    const all = runs.flatMap((run) => run.findings.map((each) => ({ ...each, text: named(run, each.text) })));
+    const all = runs.flatMap((run, place) => run.findings.map((each) => ({ ...each, place, text: named(run, each.text) })));
     this.timed = all.filter(isTimed).sort((a, b) => a.time - b.time);
     const count = runs.reduce((sum, run) => sum + run.count, 0);
     byId('count').textContent = `${count.toLocaleString('en')} finding${count === 1 ? '' : 's'}`;

@@ -16,7 +16,7 @@ function topicRow([name, topic]) {
   );
 }
 
-function report({ title, health, notes, live, shift }, isOneOfTwo) {
+function report({ title, health, notes, shift }, isOneOfTwo, live) {
   const topics = Object.entries(health.topics ?? {});
   const items = [
     ...[health.problems ?? []].flat().map((text) => element('li', { className: 'bad' }, String(text))),
@@ -32,9 +32,8 @@ function report({ title, health, notes, live, shift }, isOneOfTwo) {
   return parts;
 }
 
-export function showHealth(description) {
-  const runs = [description, description.second].filter(Boolean);
+export function showHealth({ sides: runs, live }) {
   const shown = runs.map(({ health, notes }) => [health, notes]);
-  refill(byId('reports'), shown, () => runs.flatMap((run) => report(run, runs.length > 1)));
+  refill(byId('reports'), shown, () => runs.flatMap((run) => report(run, runs.length > 1, live)));
   byId('health').hidden = !byId('reports').children.length;
 }

@@ -1,6 +1,6 @@
 // The keys that move the cursor and the view.
 
-export function listenToKeys(timeline) {
+export function listenToKeys(timeline, clip) {
   // Whoever came to a control with Tab needs its own keys. A click leaves the focus there unasked.
   let isTabbing = false;
   addEventListener('pointerdown', () => { isTabbing = false; }, true);
@@ -11,12 +11,14 @@ export function listenToKeys(timeline) {
     '+': () => timeline.zoomBy(0.5),
     '=': () => timeline.zoomBy(0.5),
     '-': () => timeline.zoomBy(2),
+    '[': () => clip?.markStart(),
+    ']': () => clip?.markEnd(),
   };
   addEventListener('keydown', (event) => {
     const { key, target } = event;
     isTabbing ||= key === 'Tab';
-    if (target.matches('[type=search], [type=number]')) {
-      if (key === 'Enter') target.blur();
+    if (target.matches('[type=search], [type=number], [type=text]')) {
+      if (key === 'Enter' && !target.form) target.blur();
       return;
     }
     const isOwn = isTabbing && target.matches(key === ' ' ? 'button, summary, select, [type=checkbox]' : 'select');

@@ -1,11 +1,11 @@
 // The page's copy of a rolling record, which asks only for the rows that it lacks.
 
-import { formatValue } from './dom.js';
+import { formatTime, formatValue } from './dom.js';
 import { isPast } from './drawing.js';
+import { SAME_TIME_S, isWithin } from './moment.js';
 import { requestRows } from './requests.js';
 
 const TURN = 2 * Math.PI;
-const MAX_VIOLATIONS = 200;
 const MERGE_S = 0.5;
 
 /** The last rows of one column, contiguous in memory. */
@@ -43,19 +43,58 @@ class Column {
 export class LiveRun {
   channels = [];
   marks = [];
-  /** Where channels passed their limits, as findings. */
-  violations = [];
   span = [0, 0];
   step = 0;
+  /** The environment that the user chose, whose rows may be yet to come. */
   env = 0;
+  segment = null;
+  /** While paused, the clock segment of what the server holds for this page. */
+  heldSegment = null;
+  /** By channel, the last time that it passed a limit, and how often it has. */
+  #violations = new Map();
+  #tab = String(Math.random()).slice(2);
+  #rowsEnv = null;
   #epoch = 0;
   #end = 0;
 
-  /** Fetch new rows. Resolves to whether the record began anew, perhaps with other channels. */
-  async update() {
-    const env = this.env;
-    const rows = await requestRows('rows', { env, since: this.#end, epoch: this.#epoch });
-    if (env !== this.env) return false;
+  get source() {
+    return `${this.#rowsEnv} ${this.segment}`;
+  }
+
+  get query() {
+    return { segment: this.segment ?? '', tab: this.#tab };
+  }
+
+  /** Why the server's panes have nothing of these rows, if so. */
+  get serverLack() {
+    const hasJumped = this.heldSegment !== null && this.heldSegment !== this.segment;
+    return hasJumped ? 'This moment is from before the clock jumped, and is no longer kept.' : '';
+  }
+
+  /** Why nothing can be shown of a time, if so. */
+  lackAt(time) {
+    if (this.#rowsEnv !== this.env) return 'Reading…';
+    if (!this.times.length) return 'No rows are kept of this moment.';
+    if (isWithin(time, this.span)) return '';
+    const kept = `The page has ${this.span.map(formatTime).join(' to ')}.`;
+    return `This moment is ${time < this.span[0] ? 'no longer kept' : 'newer than the rows'}. ${kept}`;
+  }
+
+  /** The resets, and one finding for each channel that passed a limit, which else would bury them. */
+  get findings() {
+    const resets = this.marks.filter(({ isReset }) => isReset).map(({ time, label }) => (
+      { time, end: time, peak: time, kind: 'reset', level: 'INFO', channels: [], text: label, isMarked: true }));
+    const violations = [...this.#violations.values()].map(({ text, earlier, ...found }) => (
+      { ...found, text: earlier ? `${text} (and ${earlier} earlier time${earlier > 1 ? 's' : ''})` : text }));
+    return [...resets, ...violations];
+  }
+
+  fetchRows() {
+    return requestRows('rows', { env: this.env, since: this.#end, epoch: this.#epoch });
+  }
+
+  /** Take what `fetchRows` gave. If it is `fresh`, the record begins anew, perhaps with other channels. */
+  add(rows) {
     if (rows.fresh) this.#begin(rows);
     if (rows.lost) {
       for (const column of [...this.data, ...this.references.values()]) column.add([NaN]);
@@ -71,18 +110,17 @@ export class LiveRun {
     this.span = kept.length ? [kept[0], kept.at(-1)] : [rows.end / rows.fps, rows.end / rows.fps];
     this.channels.forEach((channel, place) => this.#findViolations(channel, times, rows.data[place]));
     if (rows.meta.length) this.#mark(times, rows.meta);
-    return rows.fresh;
   }
 
   #begin(rows) {
     const horizon = Math.round(rows.history_s * rows.fps);
     const column = (place) => new Column(horizon, rows.channels[place].wrap);
     this.#epoch = rows.epoch;
-    this.segment = rows.segment;
+    this.#rowsEnv = rows.env;
+    this.segment = rows.segment ?? null;
     this.channels = rows.channels;
     this.places = new Map(rows.channels.map(({ id }, place) => [id, place]));
-    this.violations = [];
-    this.lastViolations = new Map();
+    this.#violations.clear();
     this.clips = rows.clips;
     this.step = 1 / rows.fps;
     this.refLabel = rows.ref_cols.length ? rows.ref_label : '';
@@ -99,11 +137,10 @@ export class LiveRun {
     values.forEach((value, row) => {
       if (!isPast(channel, value)) return;
       const [time, limit] = [times[row], value > (upper ?? Infinity) ? upper : lower];
-      let found = this.lastViolations.get(id);
+      let found = this.#violations.get(id);
       if (!found || time - found.end > MERGE_S) {
-        found = { time, kind: 'limit', level: 'ERROR', channels: [id], excess: 0 };
-        this.lastViolations.set(id, found);
-        this.violations = [...this.violations.slice(1 - MAX_VIOLATIONS), found];
+        found = { time, kind: 'limit', level: 'ERROR', channels: [id], excess: 0, earlier: found ? found.earlier + 1 : 0 };
+        this.#violations.set(id, found);
       }
       found.end = time;
       if (Math.abs(value - limit) <= found.excess) return;
@@ -115,14 +152,23 @@ export class LiveRun {
   #mark(times, [clips, , steps]) {
     times.forEach((time, row) => {
       const [clip, step] = [clips[row], steps[row]];
-      if (this.previous && clip !== this.previous.clip) {
-        this.marks.push({ time, label: String(this.clips[clip] ?? `clip ${clip}`) });
-      } else if (this.previous && step < this.previous.step) {
-        this.marks.push({ time, label: 'reset' });
-      }
+      const isReset = step < this.previous?.step;
+      const isNewClip = this.previous && clip !== this.previous.clip;
+      const words = [isReset && 'reset', isNewClip && String(this.clips[clip] ?? `clip ${clip}`)];
+      if (isReset || isNewClip) this.marks.push({ time, isReset, label: words.filter(Boolean).join(': ') });
       this.previous = { clip, step };
     });
     this.marks = this.marks.filter((mark) => mark.time >= this.span[0]);
+  }
+
+  /** Resolve to the time and value of each channel's last sample up to a time, or null. */
+  async lastSamples(ids, time) {
+    const times = this.times.values;
+    return ids.map((id) => {
+      const values = this.data[this.places.get(id)]?.values ?? [];
+      const row = values.findLastIndex((value, i) => times[i] <= time + SAME_TIME_S && Number.isFinite(value));
+      return row < 0 ? null : [times[row], values[row]];
+    });
   }
 
   async lines(ids, start, end) {

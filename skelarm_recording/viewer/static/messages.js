@@ -1,44 +1,52 @@
 // A topic's message at the cursor as a tree, in which a click on a number plots it.
 
 import { keepPane, keepValue } from './address.js';
-import { byId, element } from './dom.js';
+import { bodyOf, byId, element, formatTime } from './dom.js';
+import { Follower } from './moment.js';
 import { coalesced, requestJson } from './requests.js';
 
 const PAUSE_MS = 100;
 const PAGE = 100;
 const OPEN_DEPTH = 3;
+/** A message that is older than this at the cursor has its age beside it. */
+const OLD_S = 1;
 
 /** What names a sequence's element. Publishers of one topic differ in the order of theirs. */
-function keyOf(type, message, path, item, index) {
-  const joints = type === 'sensor_msgs/msg/JointState' && path !== 'name' ? message.name : [];
+function keyOf({ type, values }, path, item, index) {
+  const joints = type === 'sensor_msgs/msg/JointState' && path !== 'name' ? values.name : [];
   const name = type === 'tf2_msgs/msg/TFMessage' ? item.child_frame_id : joints[index];
   return name ? `@${name}` : String(index);
 }
 
-export class Messages {
-  #time = null;
+/** Where a field is: its `path` as a channel names it, its `place` by indices, and its `depth`. */
+function inside({ path, place, depth }, key, index = key) {
+  return { path: path ? `${path}.${key}` : key, place: place ? `${place}.${index}` : index, depth: depth + 1 };
+}
+
+/** Fetch a long text, or a page of a long sequence, which the message came without. */
+async function fetchPart(message, { place }, first = 0) {
+  return (await requestJson('message', { ...message.query, path: place, first })).values;
+}
+
+export class Messages extends Follower {
   #shown = '';
   /** By topic and path, whether the user opened or closed a branch. */
   #opened = new Map();
 
   /** `types` is by topic. `tree` has the chosen channels. */
   constructor(types, tree) {
+    super(bodyOf('messages'));
     Object.assign(this, { types, tree });
-    this.update = coalesced(() => this.#load(), (error) => this.#say(error.message), PAUSE_MS);
+    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), PAUSE_MS);
     byId('messages').hidden = false;
     byId('topic').append(...Object.keys(types).sort().map((name) => new Option(name)));
-    keepPane(byId('messages'), this.update);
-    keepValue(byId('topic'), 'topic', this.update);
-  }
-
-  seek({ time }) {
-    this.#time = time;
-    this.update();
+    keepPane(byId('messages'), () => this.refresh());
+    keepValue(byId('topic'), 'topic', () => this.refresh());
   }
 
   /** Show which numbers are plotted. */
   tick() {
-    for (const button of byId('fields').querySelectorAll('button')) button.ariaPressed = this.tree.has(button.value);
+    for (const button of byId('fields').querySelectorAll('button[value]')) button.ariaPressed = this.tree.has(button.value);
   }
 
   #say(text) {
@@ -47,55 +55,97 @@ export class Messages {
   }
 
   async #load() {
+    const { moment } = this;
+    if (moment.lack || !byId('messages').open) return;
     const topic = byId('topic').value;
-    if (this.#time === null || !byId('messages').open) return;
-    if (!topic) return this.#say('This file holds no messages, only frames.');
-    const { time, values } = await requestJson('message', { topic, time: this.#time });
-    if (!values) return this.#say('No message yet.');
-    if (this.#shown === `${topic} ${time}`) return;
-    this.#shown = `${topic} ${time}`;
-    byId('message-time').textContent = `${time.toFixed(3)} s`;
-    byId('fields').replaceChildren(...this.#children({ topic, values }, values, '', 0));
-    this.tick();
+    if (!topic) this.#say('This file holds no messages, only frames.');
+    else if (!Object.hasOwn(moment.side.topics, topic)) this.#say(`${moment.side.title} has no ${topic}.`);
+    else this.#present(topic, await requestJson('message', { ...moment.query, topic }), moment);
+    this.didShow(moment);
   }
 
-  #children(message, value, path, depth) {
-    const prefix = path && `${path}.`;
-    const field = ([key, item]) => this.#field(message, key, item, prefix + key, depth + 1);
-    if (!Array.isArray(value)) return Object.entries(value).map(field);
-    const entries = value.map((item, i) => [keyOf(this.types[message.topic], message.values, path, item, i), item]);
-    if (entries.length <= PAGE) return entries.map(field);
-    return Array.from({ length: Math.ceil(entries.length / PAGE) }, (_, page) => {
-      const own = entries.slice(page * PAGE, (page + 1) * PAGE);
-      const label = `${page * PAGE} to ${page * PAGE + own.length - 1}`;
-      return this.#branch(`${message.topic}:${path} ${page}`, label, false, () => own.map(field));
+  #present(topic, { time, values }, moment) {
+    if (!values) {
+      this.#say('No message yet.');
+      return;
+    }
+    const age = moment.query.time - time;
+    byId('message-time').textContent = formatTime(time + moment.side.shift) + (age > OLD_S ? `, ${age.toFixed(1)} s old` : '');
+    const shown = `${moment.source} ${topic} ${time}`;
+    if (this.#shown === shown) return;
+    this.#shown = shown;
+    const message = { topic, values, type: moment.side.topics[topic], query: { ...moment.query, topic } };
+    byId('fields').replaceChildren(...this.#children(message, values, { path: '', place: '', depth: 0 }));
+  }
+
+  #children(message, value, where) {
+    const length = Array.isArray(value) ? value.length : value.$length;
+    if (length !== undefined) return this.#elements(message, value, where, 0, length);
+    return Object.entries(value).map(([key, item]) => this.#field(message, key, item, inside(where, key)));
+  }
+
+  /** Return the elements from `first` to `end`, or up to a page of branches that hold them. */
+  #elements(message, sequence, where, first, end) {
+    if (end - first <= PAGE) {
+      const rows = (items) => items.map((item, i) => {
+        const key = keyOf(message, where.path, item, first + i);
+        return this.#field(message, key, item, inside(where, key, first + i));
+      });
+      return Array.isArray(sequence) ? rows(sequence.slice(first, end)) : fetchPart(message, where, first).then(rows);
+    }
+    let size = PAGE;
+    while (size * PAGE < end - first) size *= PAGE;
+    return Array.from({ length: Math.ceil((end - first) / size) }, (_, i) => {
+      const from = first + i * size;
+      const to = Math.min(from + size, end);
+      const label = `${from} to ${to - 1}`;
+      return this.#branch(`${message.topic}:${where.path} ${label}`, label, false, () => this.#elements(message, sequence, where, from, to));
     });
   }
 
-  #field(message, key, value, path, depth) {
-    const id = `${message.topic}:${path}`;
-    if (value.$more) return element('p', {}, `${value.$more.toLocaleString('en')} more are not listed.`);
+  #field(message, key, value, where) {
+    const id = `${message.topic}:${where.path}`;
     const name = key.replace(/^@/, '');
     const row = (content) => element('div', { className: 'field' }, element('span', {}, name), content);
     if (typeof value === 'string') return row(element('span', { className: 'text' }, value));
+    if (value.$text) return row(this.#longText(message, value, where));
     if (typeof value !== 'object' || value.$number) {
       const onclick = () => this.tree.toggle(id);
-      return row(element('button', { value: id, title: 'Plot it', onclick }, value.$number ?? String(value)));
+      return row(element('button', { value: id, title: 'Plot it', ariaPressed: this.tree.has(id), onclick }, value.$number ?? String(value)));
     }
-    const more = value.at?.(-1)?.$more;
-    const label = Array.isArray(value) ? `${name} [${value.length + (more ? more - 1 : 0)}]` : name;
-    const isOpen = depth <= OPEN_DEPTH && key !== 'header' && !(value.length > 16);
-    return this.#branch(id, label, isOpen, () => this.#children(message, value, path, depth));
+    const length = Array.isArray(value) ? value.length : value.$length;
+    const label = length === undefined ? name : `${name} [${length}]`;
+    const isOpen = where.depth <= OPEN_DEPTH && key !== 'header' && !(length > 16);
+    return this.#branch(id, label, isOpen, () => this.#children(message, value, where));
   }
 
+  #longText(message, { $text, $length }, where) {
+    const all = element('button', {}, `Show all ${$length.toLocaleString('en')} characters`);
+    const text = element('span', { className: 'text' }, all, `\n${$text}…`);
+    all.onclick = () => fetchPart(message, where).then((whole) => {
+      text.replaceChildren(whole);
+      text.classList.add('whole');
+    }, (error) => this.cannotShow(error.message));
+    return text;
+  }
+
+  /** `children` is called when the branch is first open. It may return a promise. */
   #branch(id, label, isOpen, children) {
     const summary = element('summary', {}, label);
     const branch = element('details', { open: this.#opened.get(id) ?? isOpen }, summary);
-    if (branch.open) branch.append(...children());
+    let isFilled = false;
+    const fill = async () => {
+      isFilled = true;
+      try {
+        branch.append(...await children());
+      } catch (error) {
+        branch.append(element('p', { className: 'bad' }, error.message));
+      }
+    };
+    if (branch.open) fill();
     summary.onclick = () => {
       this.#opened.set(id, !branch.open);
-      if (branch.children.length === 1) branch.append(...children());
-      this.tick();
+      if (!isFilled) fill();
     };
     return branch;
   }

@@ -14,11 +14,13 @@ const AXIS = {
   ticks: { show: false },
 };
 
+let pointerX = null;
+
 const MAX_LABEL = 9;
 const BLANK = [[0, 1], [null, null]];
 
 /** A compared run's colour. Noise fills the gaps of dashes, so they alone would not tell it apart. */
-const darker = (colour) => colour.replace(/\w\w/g, (hex) => (parseInt(hex, 16) >> 2).toString(16).padStart(2, '0'));
+const darker = (colour) => colour.replace(/\w\w/g, (hex) => Math.round(0.62 * parseInt(hex, 16)).toString(16).padStart(2, '0'));
 
 /** Tick labels with just the digits that tell them apart, and a `base` to add if those are many. */
 function ticks(values, step, maxLength = MAX_LABEL) {
@@ -31,14 +33,9 @@ function ticks(values, step, maxLength = MAX_LABEL) {
   return { labels: values.map((value) => `+${short(value - values[0])}`), base: plain[0] };
 }
 
-/** A line's value at the sample nearest to a time, or NaN in a gap and beyond its ends. */
-function valueAt({ times, values, isHeld }, time, step) {
-  if (isHeld) return values[times.findLastIndex((each) => each <= time + 1e-6)];
-  const distances = Array.from(times, (each, row) => (Number.isFinite(values[row]) ? Math.abs(each - time) : Infinity));
-  const nearest = Math.min(...distances);
-  const isBetween = times[0] <= time && time <= times.at(-1);
-  const reach = distances.includes(Infinity) ? step / 2 : isBetween ? Infinity : Math.max(5 * step, 0.25);
-  return nearest <= reach ? values[distances.indexOf(nearest)] : NaN;
+/** A reading's value, with its age if it is the last before a gap. */
+function readingText({ value, age } = {}) {
+  return formatValue(value) + (age === undefined ? '' : `, ${age.toFixed(age < 1 ? 2 : 1)} s old`);
 }
 
 function limitText({ id, lower, upper, limit_note: note }) {
@@ -55,13 +52,14 @@ export class Panel {
   /** `input` takes the pointer's gestures. */
   constructor(parent, channels, { isTop, isCompared }, input) {
     this.isTop = isTop;
+    this.isCompared = isCompared;
     this.members = channels.map((channel, i) => {
       const swatch = element('span', { className: 'swatch' });
       swatch.style.background = COLOURS[i];
-      const value = element('span', { className: 'value' });
+      const value = element('span', { className: 'value of-moment' });
       const name = nameTag(channel.name, limitText(channel));
       const entry = element('span', { className: 'entry' }, swatch, name, value);
-      return { channel, colour: COLOURS[i], second: isCompared ? `${darker(COLOURS[i])}b0` : COLOURS[i], entry, value };
+      return { channel, colour: COLOURS[i], second: isCompared ? darker(COLOURS[i]) : COLOURS[i], entry, value };
     });
     const { group, unit } = channels[0];
     const unitTag = element('span', { className: 'unit' }, unit ? ` (${unit})` : '');
@@ -111,8 +109,15 @@ export class Panel {
   #listen(input) {
     const { over } = this.plot;
     const timeOf = (event) => this.plot.posToVal(event.clientX - over.getBoundingClientRect().left, 'x');
-    over.addEventListener('mousemove', (event) => input.hover(timeOf(event)));
-    over.addEventListener('mouseleave', () => input.hover(null));
+    // A browser also reports a pointer at rest when the page moves under it.
+    over.addEventListener('mousemove', (event) => {
+      if (event.screenX !== pointerX) input.hover(timeOf(event));
+      pointerX = event.screenX;
+    });
+    over.addEventListener('mouseleave', () => {
+      pointerX = null;
+      input.hover(null);
+    });
     let pressedAt = 0;
     over.addEventListener('mousedown', (event) => { pressedAt = event.clientX; });
     over.addEventListener('click', (event) => {
@@ -143,6 +148,7 @@ export class Panel {
       drawLine(plot, reference, second, [6, 4]);
       if (this.isWhole) drawGaps(plot, own);
       drawViolations(plot, channel, own);
+      if (this.isCompared) drawViolations(plot, channel, reference, true);
     });
     drawFindings(plot, this.#findings, isNamed);
     drawMarks(plot, this.#marks, this.isTop);
@@ -153,7 +159,7 @@ export class Panel {
   resize(height) {
     const size = {
       width: this.root.clientWidth,
-      height: Math.min(Math.max(Math.floor(height) - this.legend.offsetHeight - 6, 120), 420),
+      height: Math.min(Math.max(Math.floor(height) - this.legend.offsetHeight - 6, 120), 900),
     };
     if (size.width !== this.plot.width || size.height !== this.plot.height) this.plot.setSize(size);
   }
@@ -162,14 +168,15 @@ export class Panel {
     this.#lines = this.members.map(({ channel: { id } }) => [lines.own.get(id), lines.references.get(id)]);
     this.members.forEach(({ channel, entry, value }, i) => {
       const [own, reference] = this.#lines[i];
-      entry.classList.toggle('past', own.values.some((each) => isPast(channel, each)));
+      const measured = this.isCompared ? [own, reference] : [own];
+      entry.classList.toggle('past', measured.some(({ values }) => values.some((each) => isPast(channel, each))));
       value.classList.toggle('paired', reference.values.some(Number.isFinite));
     });
     const columns = this.#lines.flat().map((line) => line.values);
     this.isWhole = lines.read === 1;
     this.remark.hidden = !this.isWhole || columns.some((column) => column.some(Number.isFinite));
     this.#marks = marks.filter(({ time }) => start <= time && time <= end);
-    this.#findings = findings.filter((finding) => start <= finding.end && finding.time <= end);
+    this.#findings = findings.filter((finding) => !finding.isMarked && start <= finding.end && finding.time <= end);
     this.#range = { x: [start, end], y: this.#valueRange(columns) };
     this.plot.setData(BLANK);
     Object.assign(this.root.dataset, { start, end, points: this.#lines[0][0].times.length });
@@ -203,14 +210,15 @@ export class Panel {
     this.cursor.style.transform = `translateX(${Math.round(Math.min((width * (time - start)) / (end - start), width - 1))}px)`;
   }
 
-  /** Show the values at a time, each with its reference. */
-  readOut(lines, time, step) {
+  /** Show each channel's reading, with its reference's. Both are by id. */
+  readOut(readings, references) {
     for (const { channel, value } of this.members) {
-      const [own, reference] = [lines.own, lines.references].map((each) => valueAt(each.get(channel.id), time, step));
-      const paired = Number.isFinite(reference) ? ` (${formatValue(reference)})` : '';
-      value.textContent = formatValue(own) + paired;
-      value.title = Number.isFinite(own) ? String(own) : '';
-      value.classList.toggle('bad', isPast(channel, own));
+      const [own, reference] = [readings.get(channel.id), references.get(channel.id)];
+      value.textContent = readingText(own) + (Number.isFinite(reference?.value) ? ` (${readingText(reference)})` : '');
+      value.title = Number.isFinite(own?.value) ? String(own.value) : '';
+      const measured = this.isCompared ? [own, reference] : [own];
+      value.classList.toggle('bad', measured.some((reading) => isPast(channel, reading?.value)));
+      value.classList.toggle('old', own?.age !== undefined);
     }
   }
 

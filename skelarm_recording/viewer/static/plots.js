@@ -6,10 +6,8 @@ import { COLOURS, Panel } from './panel.js';
 import { coalesced } from './requests.js';
 import { fail, say } from './status.js';
 
-const READ_OUT_PAUSE_MS = 100;
-
 export class Plots {
-  #panels = [];
+  panels = [];
   #channels = [];
   findings = [];
 
@@ -20,7 +18,6 @@ export class Plots {
       fail(error);
       onDrawn();
     });
-    this.readOut = coalesced(() => this.#readOut(), fail, READ_OUT_PAUSE_MS);
     byId('split').checked = Boolean(recalled('split'));
     byId('split').onchange = () => {
       remember('split', byId('split').checked && '1');
@@ -29,7 +26,7 @@ export class Plots {
     new ResizeObserver(this.draw).observe(this.main);
   }
 
-  get #ids() {
+  get ids() {
     return this.#channels.map((channel) => channel.id);
   }
 
@@ -46,9 +43,9 @@ export class Plots {
       return Array.from({ length: count }, (_, i) => members.slice(i * size, (i + 1) * size));
     });
     const scrolled = this.main.scrollTop;
-    for (const panel of this.#panels) panel.remove();
+    for (const panel of this.panels) panel.remove();
     const look = (i) => ({ isTop: i === 0, isCompared: this.run.isCompared });
-    this.#panels = stack.map((members, i) => new Panel(byId('plots'), members, look(i), this.timeline));
+    this.panels = stack.map((members, i) => new Panel(byId('plots'), members, look(i), this.timeline));
     this.main.scrollTop = scrolled;
     const nothing = this.timeline.isLive ? 'Waiting for data…' : 'This recording has no channels.';
     byId('empty').hidden = stack.length > 0;
@@ -58,14 +55,14 @@ export class Plots {
   }
 
   async #draw() {
-    const [panels, view] = [this.#panels, this.timeline.view];
+    const [panels, view] = [this.panels, this.timeline.view];
     if (!panels.length) {
       say('reading', '');
       return this.onDrawn();
     }
     const width = Math.min(Math.max(this.main.clientWidth, 100), 4096);
-    const lines = await this.run.lines(this.#ids, ...view, width);
-    if (panels !== this.#panels) return;
+    const lines = await this.run.lines(this.ids, ...view, width);
+    if (panels !== this.panels) return;
     const height = (this.main.clientHeight - 4) / panels.length;
     for (const panel of panels) {
       panel.draw(lines, view, this.run.marks, this.findings);
@@ -78,16 +75,6 @@ export class Plots {
   }
 
   moveCursor() {
-    for (const panel of this.#panels) panel.moveCursor(this.timeline.cursor);
-    this.readOut();
-  }
-
-  // The plots may be decimated, so the samples on either side of the cursor are asked for.
-  async #readOut() {
-    const [panels, time] = [this.#panels, this.timeline.cursor];
-    if (!panels[0]?.isWhole) return;
-    const lines = await this.run.lines(this.#ids, time, time, 64);
-    if (lines.read < 1) this.readOut();
-    else for (const panel of panels) panel.readOut(lines, time, this.run.step);
+    for (const panel of this.panels) panel.moveCursor(this.timeline.cursor);
   }
 }

@@ -1,28 +1,58 @@
 // Talking to the server.
 
+import { writeAddress } from './address.js';
 import { fail, say } from './status.js';
 
 const PING_MS = 1000;
 const PING_TIMEOUT_MS = 4000;
-let viewer = null;
+/** The headers that tell one viewer, and one state of a folder's run, from another. */
+const known = { 'X-Viewer': null, 'X-Edition': null };
+let source = null;
+let reloading = null;
 
 export const sleep = (ms) => new Promise((resolve) => { setTimeout(resolve, ms); });
 
-export async function request(route, parameters = {}, signal = null) {
+async function send(route, parameters, options) {
   // In a folder, the page's own query names the run.
   const query = new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(parameters)]);
-  const response = await fetch(`api/${route}?${query}`, { signal }).catch(() => {
+  return fetch(`api/${route}?${query}`, options).catch(() => {
     throw Object.assign(new Error('The server does not answer.'), { isUnanswered: true });
   });
-  viewer ??= response.headers.get('X-Viewer');
-  if (viewer !== (response.headers.get('X-Viewer') ?? viewer)) {
-    // Another viewer has taken the port, so nothing on this page describes its answers.
-    history.replaceState(null, '', location.pathname);
-    location.reload();
-    await new Promise(() => {});
+}
+
+/** Load the page again, with its view if the server shows the same source as before. */
+async function reload() {
+  const latest = await send('run', {}).then((response) => response.json()).catch(() => null);
+  writeAddress();
+  if (latest?.source !== source) history.replaceState(null, '', location.pathname);
+  location.reload();
+  await new Promise(() => {});
+}
+
+export async function request(route, parameters = {}, options = {}) {
+  const response = await send(route, parameters, options);
+  for (const name of Object.keys(known)) {
+    const value = response.headers.get(name);
+    known[name] ??= value;
+    // Nothing on this page describes the answers of another viewer, or of a run recorded anew.
+    if (value && value !== known[name]) reloading ??= reload();
   }
+  await reloading;
   if (!response.ok) throw new Error(await response.text());
   return response;
+}
+
+/** Resolve to what the server shows, as the page opens. */
+export async function requestDescription() {
+  const description = await requestJson('run', { opening: 1 });
+  ({ source } = description);
+  return description;
+}
+
+/** Ask the server to write. Its own word, which no other site can read, shows who asks. */
+export async function post(route, parameters) {
+  const response = await request(route, parameters, { method: 'POST', headers: { 'X-Viewer': known['X-Viewer'] } });
+  return response.json();
 }
 
 /** Resolve to the reply's value, or to null if the server has none yet. */
@@ -35,7 +65,7 @@ export async function requestJson(route, parameters) {
 export async function watchServer() {
   for (;; await sleep(PING_MS)) {
     if (document.hidden) continue;
-    await request('ping', {}, AbortSignal.timeout(PING_TIMEOUT_MS)).then(() => say('server', ''), fail);
+    await request('ping', {}, { signal: AbortSignal.timeout(PING_TIMEOUT_MS) }).then(() => say('server', ''), fail);
   }
 }
 

@@ -1,17 +1,22 @@
 // Wires the findings, the channels, the plots, the time bar and the panes to a run.
 
-import { keepPane } from './address.js';
+import { keepPane, keepValue, remember } from './address.js';
 import { Camera } from './cameras.js';
-import { byId } from './dom.js';
+import { Clip } from './clip.js';
+import { byId, formatTime } from './dom.js';
+import { listenToExpressions } from './expressions.js';
 import { FileRun } from './file_run.js';
 import { Findings } from './findings.js';
 import { showHealth } from './health.js';
 import { listenToKeys } from './keys.js';
-import { followLive } from './live_page.js';
+import { arrangePanes, enlargeButton } from './layout.js';
+import { LivePage } from './live_page.js';
 import { LiveRun } from './live_run.js';
 import { Logs } from './logs.js';
 import { Messages } from './messages.js';
+import { Moments } from './moment.js';
 import { Plots } from './plots.js';
+import { Readings } from './readings.js';
 import { requestJson, sleep } from './requests.js';
 import { ScenePane } from './scene_pane.js';
 import { fail } from './status.js';
@@ -22,34 +27,74 @@ const SEARCH_POLL_MS = 200;
 const AROUND_FINDING_S = 2;
 
 class RunPage {
-  #cameras = new Map();
+  /** The followers of the cursor that show one run. */
+  #panes = [];
+  #cameraNames = new Set();
   /** The panes wait for the first plots, which they would otherwise slow down. */
   #isDrawn = false;
   #isWhole = false;
-  #segment;
 
   constructor(description) {
-    const { live, routes } = description;
+    const { live, routes, sides } = description;
     const run = this.run = live ? new LiveRun() : new FileRun(description);
     const timeline = this.timeline = new Timeline(run, live, () => this.plots.draw(), () => this.moveCursor());
+    const topics = Object.assign({}, ...sides.map((side) => side.topics));
+    this.moments = new Moments(run, timeline);
+    this.moments.sides = sides;
     this.plots = new Plots(run, timeline, (lines) => this.#drawn(lines));
-    this.tree = new Tree(description.topics ?? {}, () => {
+    this.readings = new Readings(run, this.plots, () => this.#comparedSpans());
+    this.tree = new Tree(topics, routes.includes('expression'), () => {
       this.plots.show(this.tree.chosen);
       this.messages?.tick();
     });
     this.findings = new Findings((finding) => this.#goTo(finding));
-    this.logs = routes.includes('logs') ? new Logs((time) => timeline.seek(time)) : null;
-    this.messages = routes.includes('message') ? new Messages(description.topics, this.tree) : null;
-    this.scene = description.scene ? new ScenePane(description.scene.lack) : null;
-    for (const name of ['findings', 'cameras', 'health']) keepPane(byId(name), () => this.moveCursor());
+    if (routes.includes('logs')) this.#panes.push(new Logs((time) => timeline.seek(time)));
+    if (routes.includes('message')) this.#panes.push(this.messages = new Messages(topics, this.tree));
+    if (routes.includes('expression')) listenToExpressions(this.tree, sides);
+    if (sides.some((side) => side.scene)) this.#panes.push(new ScenePane());
+    if (sides.some((side) => side.clip)) this.clip = new Clip(this.moments);
+    for (const name of ['findings', 'channels', 'plot-pane', 'cameras', 'clip', 'health']) {
+      keepPane(byId(name), () => this.moveCursor());
+    }
+    arrangePanes();
+    this.#offerSides(sides);
+    this.#listenToTimeBar();
+    listenToKeys(timeline, this.clip);
+  }
+
+  #listenToTimeBar() {
+    const { timeline } = this;
     byId('play').onclick = () => timeline.play(!timeline.playing);
-    byId('speed').hidden = live;
+    byId('speed').hidden = timeline.isLive;
     byId('speed').onchange = (event) => { timeline.speed = Number(event.target.value); };
     byId('scrub').oninput = (event) => timeline.seek(Number(event.target.value));
     byId('zoom-in').onclick = () => timeline.zoomBy(0.5);
     byId('zoom-out').onclick = () => timeline.zoomBy(2);
     byId('fit').onclick = () => timeline.fit();
-    listenToKeys(timeline);
+  }
+
+  #offerSides(sides) {
+    if (sides.length < 2) return;
+    byId('sides').hidden = false;
+    byId('side').append(...sides.map(({ title }, place) => new Option(title, place)));
+    keepValue(byId('side'), 'side', () => this.#chooseSide(Number(byId('side').value)));
+    this.#chooseSide(Number(byId('side').value));
+  }
+
+  #chooseSide(place) {
+    const { moments } = this;
+    if (moments.sides.length < 2) return;
+    moments.place = place;
+    byId('side').value = place;
+    remember('side', place ? String(place) : '');
+    for (const tag of document.querySelectorAll('.of-run')) tag.textContent = moments.sides[place].title;
+    this.clip?.show();
+    this.moveCursor();
+  }
+
+  #comparedSpans() {
+    const { sides } = this.moments;
+    return sides.length > 1 ? sides.map(({ span, shift }) => span.map((time) => time + shift)) : [];
   }
 
   showChannels() {
@@ -59,23 +104,31 @@ class RunPage {
   }
 
   showDescription(latest) {
-    for (const { name, step } of latest.cameras) {
-      if (!this.#cameras.has(name)) this.#cameras.set(name, new Camera(name, (time) => this.timeline.beginAt(time)));
-      if (step) this.#cameras.get(name).step = step;
+    this.moments.sides = latest.sides;
+    for (const name of latest.sides.flatMap((side) => side.cameras)) {
+      if (!this.#cameraNames.has(name)) this.#addCamera(name);
     }
     showHealth(latest);
-    this.#segment = latest.segment;
     if (!latest.live) {
       const size = `${latest.duration.toFixed(1)} s, ${latest.frames.toLocaleString('en')} frames`;
       byId('about').textContent = [size, latest.about].filter((text) => text && text !== latest.title).join(' · ');
     }
+    this.clip?.show();
     this.moveCursor();
   }
 
+  #addCamera(name) {
+    const camera = new Camera(name, (time) => this.timeline.beginAt(time));
+    camera.root.append(enlargeButton(camera.root, `camera:${name}`));
+    this.#cameraNames.add(name);
+    this.#panes.push(camera);
+  }
+
   showFindings(runs) {
+    const hadAny = this.plots.findings.length > 0;
     this.findings.show(runs);
     this.plots.findings = this.findings.timed;
-    if (this.findings.timed.length) this.plots.draw();
+    if (hadAny || this.findings.timed.length) this.plots.draw();
   }
 
   moveCursor() {
@@ -83,23 +136,22 @@ class RunPage {
     const time = timeline.cursor;
     this.plots.moveCursor();
     Object.assign(byId('scrub'), { min: run.span[0], max: run.span[1], value: time });
-    byId('time').textContent = `${time.toFixed(3)} s`;
+    byId('time').textContent = formatTime(time);
+    byId('time').dataset.time = time;
     byId('play').textContent = timeline.playing ? 'Pause' : timeline.isLive ? 'Follow' : 'Play';
+    this.readings.seek(this.moments.forPlots());
     if (!this.#isDrawn) return;
-    const moment = timeline.isLive ? { time, segment: run.segment ?? '' } : { time };
-    const speed = timeline.playing && !timeline.isLive ? timeline.speed : 0;
-    for (const pane of [...this.#cameras.values(), this.logs, this.messages]) pane?.seek(moment, speed);
-    const isNewest = timeline.isLive && timeline.playing;
-    this.scene?.seek(moment, isNewest, !isNewest && this.#segment !== run.segment);
+    for (const pane of this.#panes) pane.seek(this.moments.forPanes());
   }
 
   #drawn(lines) {
-    const { timeline } = this;
+    const { run, timeline } = this;
     const isWhole = !lines || lines.read === 1;
     if (lines?.read === 1) {
       const firsts = [...lines.own].map(([id, { times, values }]) => [id, times[values.findIndex(Number.isFinite)]]);
       for (const [, time] of firsts) timeline.beginAt(time);
-      if (timeline.isWhole) this.tree.avoid(firsts.filter(([, time]) => time === undefined).map(([id]) => id));
+      const hasRows = !run.lackAt(run.span[1]);
+      if (timeline.isWhole && hasRows) this.tree.avoid(firsts.filter(([, time]) => time === undefined).map(([id]) => id));
     }
     if (!timeline.isLive && isWhole && !this.#isWhole) {
       this.#isWhole = true;
@@ -108,7 +160,7 @@ class RunPage {
       requestJson('run').then((latest) => this.showDescription(latest), fail);
     }
     this.#isDrawn ||= isWhole;
-    this.findings.placeTicks(this.run.span);
+    this.findings.placeTicks(run.span);
     this.moveCursor();
   }
 
@@ -118,10 +170,12 @@ class RunPage {
     this.showFindings(runs);
   }
 
-  #goTo({ time, end, peak, channels }) {
-    this.timeline.play(false);
-    this.timeline.zoomTo(time - AROUND_FINDING_S, end + AROUND_FINDING_S);
-    this.timeline.seek(peak);
+  #goTo({ time, end, peak, channels, place }) {
+    const { run, timeline } = this;
+    const go = () => timeline.goTo(peak, [time - AROUND_FINDING_S, end + AROUND_FINDING_S]);
+    go();
+    if (timeline.isLive && peak > run.span[1]) this.live.catchUp(go);
+    this.#chooseSide(place);
     if (channels.length) this.tree.chooseOnly(channels);
     this.plots.main.scrollIntoView({ block: 'nearest' });
   }
@@ -131,5 +185,5 @@ export function showRun(description) {
   const page = new RunPage(description);
   page.showDescription(description);
   page.showChannels();
-  if (description.live) followLive(page, description);
+  if (description.live) page.live = new LivePage(page, description);
 }

@@ -1,47 +1,48 @@
 // The pane of the 3D scene, which is made only while the pane is open.
 
-import { keepPane, recalled, remember } from './address.js';
-import { byId, element } from './dom.js';
-import { fail } from './status.js';
+import { keepPane, recalledAll, remember } from './address.js';
+import { bodyOf, byId } from './dom.js';
+import { Follower } from './moment.js';
+import { createScene } from './scene.js';
 
-const STATE = ['fixed', 'trail', 'hide', 'names'];
-
-export class ScenePane {
+export class ScenePane extends Follower {
   #scene = null;
-  #moment = null;
-  #isMade = false;
+  #prefix = '';
 
-  /** `lack` says what to install, if anything. */
-  constructor(lack) {
-    this.lack = lack;
+  constructor() {
+    super(bodyOf('scene'));
     byId('scene').hidden = false;
-    keepPane(byId('scene'), () => this.#update().catch(fail));
+    keepPane(byId('scene'), () => this.refresh());
+    // The scene gives its panel the time that it has drawn.
+    const observer = new MutationObserver((changes) => this.#drawn(changes.at(-1).target));
+    observer.observe(byId('stage'), { subtree: true, attributeFilter: ['data-time'] });
   }
 
-  /** `isNewest` follows a live scene. `isGone` says that the moment is from before a clock jump. */
-  seek({ time }, isNewest, isGone) {
-    this.#moment = { time: isNewest ? null : time, isGone };
-    this.#update().catch(fail);
-  }
-
-  async #update() {
-    if (!this.#moment) return;
-    const why = this.lack || (this.#moment.isGone ? 'The scene of this moment is no longer kept.' : '');
-    if (why || !byId('scene').open) {
-      this.#scene?.destroy();
-      [this.#scene, this.#isMade] = [null, false];
-      byId('stage').replaceChildren(element('p', {}, why));
-    } else if (!this.#isMade) {
-      this.#isMade = true;
-      const { createScene } = await import('./scene.js');
-      if (!this.#isMade || this.#scene) return;
-      const state = Object.fromEntries(STATE.map((name) => [name, recalled(name) ?? '']));
-      // The scene makes its own queries, so the run of a folder is named in its path.
-      const prefix = `api/scene/${String(new URLSearchParams(location.search)) || '-'}`;
-      this.#scene = createScene(byId('stage'), prefix, state, (changed) => {
-        for (const name of STATE) remember(name, changed[name]);
-      });
+  show(moment) {
+    const { side, query: { time, segment, ...run } } = moment;
+    const why = side.scene ? side.scene.lack : `${side.title} has nothing to draw.`;
+    // The scene makes its own queries, so its run is named in its path.
+    const prefix = `api/scene/${new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(run)])}`;
+    const isWanted = !why && byId('scene').open;
+    if (this.#scene && (!isWanted || prefix !== this.#prefix)) {
+      this.#scene.destroy();
+      this.#scene = null;
     }
-    this.#scene?.setTime(this.#moment.time);
+    if (why) this.cannotShow(why);
+    if (!isWanted) return;
+    if (!this.#scene) {
+      this.#prefix = prefix;
+      this.#scene = createScene(byId('stage'), prefix, recalledAll(), (state) => {
+        for (const [name, value] of Object.entries(state)) remember(name, value);
+      });
+      this.didShow(null);
+    }
+    this.asked = moment;
+    this.#scene.setTime(time);
+  }
+
+  #drawn(panel) {
+    if (!panel.isConnected) return;
+    this.didShow({ ...this.asked, time: Number(panel.dataset.time) + this.asked.side.shift });
   }
 }

@@ -5,6 +5,8 @@ import { recalledNumbers, rememberNumbers } from './address.js';
 export class Timeline {
   /** The span that the user zoomed to, or null for the whole run. */
   #zoom = null;
+  /** What "the whole run" means while a paused live page has other rows than it paused with. */
+  #keptWhole = null;
   #hovered = null;
   #frame = 0;
   #isPlaced = false;
@@ -34,6 +36,7 @@ export class Timeline {
   }
 
   get #whole() {
+    if (this.#keptWhole) return this.#keptWhole;
     const [first, last] = this.run.span;
     return [first, Math.max(last, first + (this.isLive ? 5 : this.run.step || 1))];
   }
@@ -43,7 +46,7 @@ export class Timeline {
   }
 
   get cursor() {
-    return this.#clamp(this.#hovered === null || this.playing ? this.position : this.#hovered);
+    return this.#hovered ?? this.position;
   }
 
   #clamp(time) {
@@ -79,21 +82,43 @@ export class Timeline {
     this.zoomTo(start + share * (end - start), end + share * (end - start));
   }
 
+  keepView() {
+    this.#keptWhole = this.#whole;
+  }
+
   fit() {
+    this.#keptWhole = null;
     this.#setZoom(null);
   }
 
+  /** Show the time under the pointer, until it leaves or anything else moves the cursor. */
   hover(time) {
-    this.#hovered = time;
+    if (this.playing) return;
+    this.#hovered = time === null ? null : this.#clamp(time);
     this.onCursor();
   }
 
-  /** Move the cursor, and the view if the cursor would leave it. */
+  #place(time) {
+    this.position = time;
+    this.#hovered = null;
+    this.#isPlaced = true;
+    if (!this.isLive) rememberNumbers('t', [time]);
+  }
+
+  /** Pause at exactly a time, also one of which nothing is kept, with a span around it in view. */
+  goTo(time, [start, end]) {
+    this.play(false);
+    this.#keptWhole = null;
+    this.#place(time);
+    if (this.run.lackAt(time)) this.fit();
+    else this.zoomTo(start, end);
+    this.onCursor();
+  }
+
+  /** Move the cursor within the run, and the view if the cursor would leave it. */
   seek(time) {
     if (this.isLive) this.play(false);
-    this.position = this.#clamp(time);
-    this.#isPlaced = true;
-    if (!this.isLive) rememberNumbers('t', [this.position]);
+    this.#place(this.#clamp(time));
     const [start, end] = this.view;
     if (this.position < start || this.position > end) {
       this.#setView(this.position - 0.1 * (end - start), end - start);
@@ -103,7 +128,6 @@ export class Timeline {
 
   stepBy(frames) {
     this.play(false);
-    this.#hovered = null;
     this.seek(this.position + frames * (this.run.step || 0.1));
   }
 
@@ -118,6 +142,10 @@ export class Timeline {
 
   play(playing) {
     this.playing = playing;
+    if (playing) {
+      this.#hovered = null;
+      this.#keptWhole = null;
+    }
     cancelAnimationFrame(this.#frame);
     if (playing && !this.isLive) {
       if (this.position >= this.run.span[1]) this.position = this.run.span[0];

@@ -2,6 +2,7 @@
 
 import { recalledList, remember } from './address.js';
 import { byId, element, wrappingName } from './dom.js';
+import { expressionChannel } from './expressions.js';
 
 const MAX_CHOSEN = 256;
 const FIRST_GROUPS = 4;
@@ -23,9 +24,9 @@ export class Tree {
   /** Channels that turned out to have no values, and so are not plotted unasked. */
   #empty = new Set();
 
-  /** An id like `/topic:path` is a number in the messages of one of `topics`. */
-  constructor(topics, onChange) {
-    Object.assign(this, { topics, onChange });
+  /** An id like `/topic:path` is a number in the messages of one of `topics`, and `=…` is an expression. */
+  constructor(topics, hasExpressions, onChange) {
+    Object.assign(this, { topics, hasExpressions, onChange });
     this.#touched = recalledList('c') !== null;
     this.#chosen = new Set(recalledList('c')?.slice(0, MAX_CHOSEN));
     byId('search').oninput = () => this.#filter();
@@ -52,6 +53,18 @@ export class Tree {
   toggle(id) {
     this.#choose([{ id }], !this.#chosen.has(id));
     this.show(this.#channels);
+  }
+
+  /** Plot these too, above the listed channels. */
+  add(ids) {
+    if (!ids.length) return;
+    this.#choose(ids.map((id) => ({ id })), true);
+    this.show(this.#channels);
+  }
+
+  /** Keep what is plotted now, as if the user had chosen it. */
+  keepChoice() {
+    this.#touched = true;
   }
 
   chooseOnly(ids) {
@@ -85,9 +98,10 @@ export class Tree {
     this.onChange();
   }
 
-  /** Describe the chosen numbers of messages. */
+  /** Describe the chosen numbers of messages, and expressions. */
   #fields() {
     return [...this.#chosen].flatMap((id) => {
+      if (id.startsWith('=') && this.hasExpressions) return [expressionChannel(id)];
       const [, topic, path] = id.match(/^(.*?):(.*)$/) ?? [];
       const isField = Object.hasOwn(this.topics, topic) && !this.#channels.some((channel) => channel.id === id);
       return isField ? [{ id, name: path.replace('.@', '.'), group: topic, unit: '' }] : [];
