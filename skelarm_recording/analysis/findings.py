@@ -84,7 +84,7 @@ def find(
     robot
         Replaces the robot that the recording holds.
     command_topic
-        The ``JointState`` topic of the joints' targets; by default all that command joints.
+        The topic of the joints' targets; by default all that command joints.
     tracking_tolerance, limit_tolerance
         How far, in radians, a joint may be from its target, and past a limit.
 

@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.plotting.traces import SKELARM_TARGETS
 from skelarm_recording.analysis.violations import MERGE_S
-from skelarm_recording.errors import ParameterError
-from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.robot.model import JointModel, Robot, bare_name
-from skelarm_recording.sampling.joint_roles import is_named_like_command
-from skelarm_recording.series.joint_topics import recorded_commands
+from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
+from skelarm_recording.model.recording import Recording
+from skelarm_recording.robot.model import JointModel, Robot
 from skelarm_recording.series.lines import NO_LINE, Line
 from skelarm_recording.series.run_series import RunSeries
+from skelarm_recording.series.targets import Joint, targets_of, turn_of
 
 #: In radians. A sliding joint may be off by a tenth as many metres.
 TRACKING_TOLERANCE = 0.1
 #: A joint may lag this far behind its command, as every servo does by a little.
 MAX_LAG_S = 0.25
-#: A joint whose limits span this share of a turn may report either of two angles.
-_NEARLY_A_TURN = 0.99
 #: A joint follows a topic if it is with it for this many seconds and this many tolerances.
 _FOLLOWED_S = 1.5
 _FOLLOWED_TOLERANCES = 3
@@ -33,14 +28,7 @@ _FOLLOWED_TOLERANCES = 3
 _CLOSING_IN = 0.1
 #: A run is read this many seconds at a time, so that its length takes no memory.
 _WINDOW_S = 60.0
-_UNREAD_COMMANDS = ('trajectory_msgs/msg/JointTrajectory', 'control_msgs/msg/JointJog')
-
-
-class _Joint(NamedTuple):
-    """A joint, and the column that holds its position or its target."""
-
-    name: str
-    column: str
+_JOINT_JOG = 'control_msgs/msg/JointJog'
 
 
 def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float) -> Results:
@@ -51,76 +39,46 @@ def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float)
     ParameterError
         If there is no such `topic`.
     """
-    sources = _positions_by_source(run)
-    commands = sorted(recorded_commands(run.recording) & sources.keys())
-    if topic:
-        commands = ['/' + topic.lstrip('/')]
-        if commands[0] not in sources:
-            known = listed([name for name in sources if name.startswith('/')]) or 'none'
-            raise ParameterError(f'there is no JointState command topic {topic}; it has {known}')
-    elif SKELARM_TARGETS in sources:
-        commands.append(SKELARM_TARGETS)
-    # `q` has the joints of a robot's own state. Without it, they are on the other topics.
-    measured = sources.get('q') or [
-        joint for name, joints in sources.items() if name not in commands for joint in joints
-    ]
-    topics = run.recording.metadata.topics
-    if unread := [name for name, own in topics.items() if own.type in _UNREAD_COMMANDS]:
-        yield Coverage('tracking', False, f'{listed(unread)}: only JointState targets are read')
+    measured, commands = targets_of(run, topic)
+    yield from _unread(run.recording)
     if not commands:
-        yield Coverage('tracking', False, 'no JointState topic commands the joints of another')
-    for name in commands:
-        followers = list(_followers(run, robot, measured, sources[name], name, tolerance))
+        yield Coverage('tracking', False, 'no topic commands the positions of its joints')
+    for command in commands:
+        followers = [
+            _Follower(
+                joint,
+                target,
+                command.name,
+                robot.joint(joint.name),
+                run.columns[joint.column].unit,
+                tolerance,
+            )
+            for joint, target in command.followers.items()
+        ]
         _read(run, followers)
-        is_certain = bool(topic) or name == SKELARM_TARGETS or is_named_like_command(name)
-        if is_certain or _is_followed(followers):
-            yield from _results(name, followers, measured, tolerance)
+        if command.is_certain or _is_followed(followers):
+            yield from _results(command.name, followers, measured, tolerance)
+            notes = run.set_points(command.name).notes() if command.type == TRAJECTORY else ()
+            yield from (Coverage('tracking', False, text) for text in notes)
         else:
-            text = f'the joints never follow {name}; if they should, give --command-topic'
+            text = f'the joints never follow {command.name}; if they should, give --command-topic'
             yield Coverage('tracking', False, text)
 
 
-def _positions_by_source(run: RunSeries) -> dict[str, list[_Joint]]:
-    """Return the joints of ``q``, of skelarm's targets and of each other ``JointState`` topic."""
-    topics = run.recording.metadata.topics
-    joint_topics = {name for name, topic in topics.items() if topic.type == JOINT_STATE}
-    found: dict[str, list[_Joint]] = {}
-    for name, column in run.columns.items():
-        joint = _Joint(name.removeprefix(f'{column.channel}.'), name)
-        if column.channel in ('q', SKELARM_TARGETS):
-            found.setdefault(column.channel, []).append(joint)
-        elif column.topic in joint_topics and column.channel == f'{column.topic[1:]}.position':
-            found.setdefault(column.topic, []).append(joint)
-    return found
-
-
-def _followers(
-    run: RunSeries,
-    robot: Robot,
-    measured: Sequence[_Joint],
-    targets: Sequence[_Joint],
-    command: str,
-    tolerance: float,
-) -> Iterator[_Follower]:
-    columns = {target.name: target.column for target in targets}
-    for place, joint in enumerate(measured):
-        # Joints that have no names pair off by their places.
-        names = joint.name, bare_name(joint.name), str(place)
-        if target := next((columns[name] for name in names if name in columns), ''):
-            if joint.name.isdecimal():
-                joint = joint._replace(name=f'j{place + 1}')
-            unit = run.columns[joint.column].unit
-            yield _Follower(joint, target, command, robot.joint(joint.name), unit, tolerance)
+def _unread(recording: Recording) -> Results:
+    types = {name: topic.type for name, topic in recording.metadata.topics.items()}
+    if jogs := [name for name, kind in types.items() if kind == _JOINT_JOG]:
+        yield Coverage('tracking', False, f'{listed(jogs)}: only targets of positions are read')
+    controllers = [name for name, kind in types.items() if kind in (TRAJECTORY, CONTROLLER_STATE)]
+    if controllers and recording.recorded_log is None:
+        yield Coverage('tracking', False, f'{listed(controllers)}: this file holds no messages')
 
 
 def _read(run: RunSeries, followers: Sequence[_Follower]) -> None:
     if not followers:
         return
     names = {name for own in followers for name in (own.joint.column, own.target)}
-    recording = run.recording
-    first = 0.0 if recording.recorded_log else float(recording.times.min(initial=0))
-    inner = np.arange(first, first + recording.duration(), _WINDOW_S)[1:].tolist()
-    for start, end in zip([-math.inf, *inner], [*inner, math.inf], strict=True):
+    for start, end in run.windows(_WINDOW_S):
         lines = run.lines(names, start, end + MAX_LAG_S)
         for own in followers:
             times, positions, _ = lines[own.joint.column]
@@ -134,7 +92,7 @@ def _is_followed(followers: Sequence[_Follower]) -> bool:
 
 
 def _results(
-    command: str, followers: Sequence[_Follower], measured: Sequence[_Joint], tolerance: float
+    command: str, followers: Sequence[_Follower], measured: Sequence[Joint], tolerance: float
 ) -> Results:
     checked = [own.joint for own in followers if own.is_checked]
     for own in followers:
@@ -160,7 +118,7 @@ class _Follower:
 
     def __init__(
         self,
-        joint: _Joint,
+        joint: Joint,
         target: str,
         command: str,
         model: JointModel | None,
@@ -176,7 +134,7 @@ class _Follower:
         self._unit = 'm' if model and model.slide else unit or 'rad'
         scale = _scale_of(self._unit)
         self._tolerance = tolerance * scale
-        self._turn = math.tau * scale if self._unit != 'm' and _may_wrap(model) else 0.0
+        self._turn = turn_of(model, self._unit)
         self._positions = NO_LINE
         self._targets = NO_LINE
         self._target_range = (math.inf, -math.inf)
@@ -276,11 +234,6 @@ def _scale_of(unit: str) -> float:
     if unit == 'm':
         return 0.1
     return math.degrees(1) if unit.lower().startswith('deg') else 1.0
-
-
-def _may_wrap(model: JointModel | None) -> bool:
-    lower, upper = model.position if model else (None, None)
-    return lower is None or upper is None or upper - lower >= _NEARLY_A_TURN * math.tau
 
 
 def _continued(earlier: Line, line: Line) -> Line:

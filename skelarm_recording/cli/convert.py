@@ -69,7 +69,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _add_names(parser, '--exclude', 'leave these out (globs too)')
     add('--where', metavar='CONDITION', help='only the sources that meet this condition')
     add('--merge', action='store_true', help='interleave all sources into one, by time')
-    add('--table', default='', metavar='TOPIC', help='to CSV or Parquet: a row for each message')
+    add(
+        '--table',
+        default='',
+        metavar='TOPIC',
+        help='to CSV, Parquet or TUM: a row a message',
+    )
     add_job_flags(parser)
 
     group = parser.add_argument_group('to an archive or a bag')
@@ -247,10 +252,13 @@ def _format(arguments: argparse.Namespace, by_name: str) -> str:
         raise ParameterError(f'{arguments.destination}: give --to, or end the name in {endings}')
     if by_name not in ('', format):
         raise ParameterError(f'{arguments.destination} is named as {by_name}, not as {format}')
-    if not FORMATS[format].write and format not in ('lac', 'lerobot', *BAG_FORMATS):
+    if FORMATS[format].write_poses:
+        if not arguments.table:
+            raise ParameterError(f'{format} needs --table: a pose topic, or tf.TARGET.SOURCE')
+    elif not FORMATS[format].write and format not in ('lac', 'lerobot', *BAG_FORMATS):
         raise ParameterError(f'{format} is read, but cannot be written')
-    if arguments.table and not FORMATS[format].write_table:
-        raise ParameterError('--table is for csv and parquet')
+    elif arguments.table and not FORMATS[format].write_table:
+        raise ParameterError('--table is for csv, parquet and tum')
     has_codecs = arguments.image_format or arguments.cloud_resolution
     if has_codecs and format not in ('lac', *BAG_FORMATS):
         raise ParameterError('--image-format and --cloud-resolution are for lac, mcap and bag')

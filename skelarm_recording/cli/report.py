@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--json', action='store_true', help='print the findings as JSON; needs no -o')
     add('--compare', metavar='GOOD_RUN', help='add what differs from this run, and draw it dashed')
     add('--robot-file', type=Path, metavar='FILE', help='the robot, if not the embedded one')
-    add('--command-topic', default='', metavar='TOPIC', help='a JointState topic of targets')
+    add('--command-topic', default='', metavar='TOPIC', help="the topic of the joints' targets")
     add(
         '--tracking-tolerance',
         type=float,

@@ -15,9 +15,10 @@ from skelarm_recording.analysis.detectors.fields import channels_of
 from skelarm_recording.analysis.detectors.motion import ODOMETRY, velocity_fields
 from skelarm_recording.conversion.features import topic_tracks
 from skelarm_recording.conversion.tracks import Track, channel_tracks
-from skelarm_recording.conversion.trajectories import CONTROLLER_STATE, TRAJECTORY, has_plans
+from skelarm_recording.conversion.trajectories import has_plans
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
+from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.sampling.joint_roles import is_named_like_command
 

@@ -8,13 +8,10 @@ from collections.abc import Sequence
 
 from skelarm_recording.conversion.selecting import require_matches
 from skelarm_recording.conversion.tracks import Track, channel_tracks
-from skelarm_recording.conversion.trajectories import (
-    CONTROLLER_STATE,
-    TRAJECTORY,
-    set_point_tracks,
-)
+from skelarm_recording.conversion.trajectories import set_point_tracks
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE
+from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.selection import matches
 

@@ -206,6 +206,9 @@ def _write(
         return save_archive(recording, target, job.overwrite, codecs.for_archive)
     format = FORMATS[job.format]
     with atomic_output(target, job.overwrite) as path:
+        if format.write_poses:
+            format.function(format.write_poses)(recording, job.table, path)
+            return []
         if job.table:
             format.function(format.write_table)(_table(recording, job.table), path)
             return []

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import itertools
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from skelarm_recording.conversion.tracks import Track, channel_tracks, track_of
+from skelarm_recording.conversion.tracks import Track, track_of
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.model.recording import Recording
+from skelarm_recording.series.set_points import SetPoints
 
-TRAJECTORY = 'trajectory_msgs/msg/JointTrajectory'
-CONTROLLER_STATE = 'control_msgs/msg/JointTrajectoryControllerState'
-#: A plan gives a set point this often, as a controller takes them.
-_STEP_NS = 10_000_000
+#: A plan gives this many set points a second, as a controller takes them.
+_RATE = 100
 
 
 def has_plans(recording: Recording, topic: str) -> bool:
@@ -30,10 +29,11 @@ def set_point_tracks(recording: Recording, topic: str) -> list[Track]:
     """Return each joint's set points, from trajectories or from a controller's state."""
     if recording.recorded_log is None or topic not in recording.topics:
         raise ParameterError(f'the points of {topic} are in the archive, not in the state log')
+    if has_plans(recording, topic):
+        return _along_plans(recording, topic)
     readings: dict[str, list[tuple[int, float]]] = collections.defaultdict(list)
-    set_points = _along_plans if has_plans(recording, topic) else _as_sent
     try:
-        for time_ns, targets in set_points(recording, topic):
+        for time_ns, targets in _as_sent(recording, topic):
             for joint, position in targets.items():
                 readings[joint].append((time_ns - recording.start_ns, position))
     except FormatError as error:
@@ -57,20 +57,10 @@ def _as_sent(recording: Recording, topic: str) -> Iterator[tuple[int, Mapping[st
     for time_ns, values in _decoded(recording, topic):
         targets = JointTargets()
         targets.update(values, time_ns, ())
-        yield time_ns, targets.goals()
+        yield time_ns, targets.goals
 
 
-def _along_plans(recording: Recording, topic: str) -> Iterator[tuple[int, Mapping[str, float]]]:
-    """A plan begins where the joints stand, and runs to its end or until the next begins."""
-    measured = channel_tracks(recording, 'q') if 'q' in recording.channel_names else []
-    measured = [track for track in measured if len(track.times)]
-    run_end_ns = recording.start_ns + round(recording.duration() * NS_PER_S)
-    plans = sorted(_decoded(recording, topic), key=lambda plan: plan[0])
-    targets = JointTargets()
-    for (start_ns, plan), (next_ns, _) in itertools.pairwise([*plans, (run_end_ns + 1, {})]):
-        start = (start_ns - recording.start_ns) / NS_PER_S
-        standing = {own.joint: float(np.interp(start, own.times, own.values)) for own in measured}
-        targets.update(plan, start_ns, (), standing)
-        end_ns = min(next_ns, run_end_ns + 1, targets.end_ns() + _STEP_NS + 1)
-        for time_ns in range(max(start_ns, recording.start_ns), end_ns, _STEP_NS):
-            yield time_ns, targets.at(time_ns)
+def _along_plans(recording: Recording, topic: str) -> list[Track]:
+    splines = SetPoints(recording, topic).splines
+    times = np.arange(math.floor(recording.duration() * _RATE) + 1) / _RATE
+    return [track_of(joint, topic, times, own.at(times), joint) for joint, own in splines.items()]

@@ -33,6 +33,8 @@ class Format:
         The names of ``read(path) -> Recording``, ``write(recording, path) -> notes`` and
         ``write_table(table, path)``. Bags, archives and LeRobot datasets lack some, because
         converting them takes the recorder's sampler or options of their own.
+    write_poses
+        The name of ``write_poses(recording, name, path)``, for a format that holds one path.
     frames_only
         Whether it has no place for messages and images, which need not be read then.
     incomplete_mark
@@ -47,6 +49,7 @@ class Format:
     read: str = ''
     write: str = ''
     write_table: str = ''
+    write_poses: str = ''
     frames_only: bool = False
     incomplete_mark: str = ''
 
@@ -56,7 +59,7 @@ class Format:
         return self.endings[0]
 
     def function(self, name: str) -> Callable[..., Any]:
-        """Import the function that `read`, `write` or `write_table` names."""
+        """Import the function that `read` or one of the `write` fields names."""
         return getattr(importlib.import_module(self.module, __package__), name)
 
 
@@ -128,6 +131,13 @@ FORMATS = {
             write_table='write_parquet_table',
             incomplete_mark=f'the column {INCOMPLETE_COLUMN}',
             frames_only=True,
+        ),
+        Format(
+            'tum',
+            endings=('.tum',),
+            module='.tum',
+            write_poses='write_tum',
+            incomplete_mark='a comment',
         ),
         Format(
             'lerobot',

@@ -1,20 +1,29 @@
-"""Joint targets, from the kinds of message that command joints."""
+"""Joint targets, from the kinds of message that command joints, as the messages come."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.trajectories import TARGET_FIELDS, Spline, plan_of
 from skelarm_recording.messages.values import NS_PER_S, Values
 
 
 class JointTargets:
-    """The latest target of each joint. A message changes only the joints that it names."""
+    """The latest target of each joint. A message changes only the joints that it names.
+
+    Attributes
+    ----------
+    goals
+        The targets at which the joints' trajectories end.
+    """
 
     def __init__(self) -> None:
-        self._trajectories: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.goals: dict[str, float] = {}
+        self._splines: dict[str, Spline] = {}
 
     def update(
         self,
@@ -25,58 +34,53 @@ class JointTargets:
     ) -> None:
         """Take a JointState, JointTrajectory, trajectory controller state or array of numbers.
 
-        An array has no names, so it is taken to be in the order of `joints`. A trajectory whose
-        first point lies ahead begins where each joint is `standing`, or else at its last target.
+        An array has no names, so it is taken to be in the order of `joints`. A trajectory begins
+        at rest where each joint is `standing`, or else at its last target.
 
         Raises
         ------
         FormatError
             If the message is none of these, or its positions do not match its joints.
         """
-        offsets = [0.0]
         try:
             if 'points' in values:
-                names, points = values['joint_names'], values['points']
-                waits = (point['time_from_start'] for point in points)
-                offsets = [wait['sec'] + wait['nanosec'] / NS_PER_S for wait in waits]
-                rows = [point['positions'] for point in points]
-            elif 'joint_names' in values:
-                goal = values.get('reference') or values['desired']
-                names, rows = values['joint_names'], [goal['positions']]
-            elif 'position' in values:
-                names, rows = values['name'] or joints, [values['position']]
-            else:
-                names, rows = joints, [np.asarray(values['data'], float).ravel()]
-        except (KeyError, TypeError, ValueError) as error:
+                self._follow(values, time_ns, standing or {})
+                return
+            names, positions = _positions(values, joints)
+        except (KeyError, TypeError) as error:
             raise FormatError('its messages hold no joint positions') from error
-        if not (names and any(map(len, rows))):  # A command of velocities only, or a stop.
+        if not (len(names) and len(positions)):  # A command of velocities only, or a stop.
             return
-        if wrong := [len(row) for row in rows if len(row) != len(names)]:
-            raise FormatError(f'a message has {wrong[0]} positions for {len(names)} joints')
-        times = time_ns / NS_PER_S + np.array(offsets)
-        starts = {**self.at(time_ns), **(standing or {})}
-        for name, positions in zip(names, np.array(rows, float).T, strict=True):
-            self._trajectories[name] = times, positions
-            if offsets[0] > 0:
-                first = starts.get(name, np.nan)
-                self._trajectories[name] = (
-                    np.r_[time_ns / NS_PER_S, times],
-                    np.r_[first, positions],
-                )
+        if len(positions) != len(names):
+            raise FormatError(f'a message has {len(positions)} positions for {len(names)} joints')
+        self.goals.update(zip(names, map(float, positions), strict=True))
 
-    def goals(self) -> dict[str, float]:
-        """Return the targets at which the joints' trajectories end."""
-        return {name: positions[-1] for name, (_, positions) in self._trajectories.items()}
-
-    def end_ns(self) -> int:
-        """Return the time at which the last trajectory ends."""
-        ends = (times[-1] for times, _ in self._trajectories.values())
-        return round(max(ends, default=0) * NS_PER_S)
+    def _follow(self, values: Values, time_ns: int, standing: Mapping[str, float]) -> None:
+        if plan := plan_of(values, time_ns):
+            for joint, goal in zip(plan.joints, plan.states[-1, 0].tolist(), strict=True):
+                start = standing[joint] if joint in standing else self._target(joint, time_ns)
+                self._splines[joint] = Spline(joint, [plan], np.array([[start, 0]]))
+                self.goals[joint] = goal
 
     def at(self, time_ns: int) -> dict[str, float]:
-        """Return the targets, going in straight lines between the points of a trajectory."""
-        time = time_ns / NS_PER_S
-        return {
-            name: positions[-1] if time >= times[-1] else np.interp(time, times, positions)
-            for name, (times, positions) in self._trajectories.items()
-        }
+        """Return the targets at a time since the last message."""
+        return {joint: self._target(joint, time_ns) for joint in self.goals}
+
+    def _target(self, joint: str, time_ns: int) -> float:
+        if spline := self._splines.get(joint):
+            return float(spline.at(np.array([time_ns / NS_PER_S]))[0])
+        return self.goals.get(joint, math.nan)
+
+
+def _positions(values: Values, joints: Sequence[str]) -> tuple[Sequence[str], Sequence[float]]:
+    if 'joint_names' in values:
+        given = [values[field]['positions'] for field in TARGET_FIELDS if field in values]
+        if not given:
+            raise KeyError(TARGET_FIELDS)
+        return values['joint_names'], next(filter(len, given), ())
+    if 'position' in values:
+        return values['name'] or joints, values['position']
+    try:
+        return joints, np.asarray(values['data'], float).ravel().tolist()
+    except ValueError as error:
+        raise TypeError from error

@@ -19,6 +19,9 @@ from skelarm_recording.messages.values import NS_PER_S, Values
 
 TRAJECTORY = 'trajectory_msgs/msg/JointTrajectory'
 CONTROLLER_STATE = 'control_msgs/msg/JointTrajectoryControllerState'
+#: The fields of a controller's state. Humble's message also has the older names.
+TARGET_FIELDS = ('reference', 'desired')
+POSITION_FIELDS = ('feedback', 'actual')
 #: The controller refuses a trajectory that has ended. It may have had it this much before we did.
 _LATE_NS = NS_PER_S // 10
 _DERIVATIVES = ('positions', 'velocities', 'accelerations')

@@ -1,9 +1,10 @@
-"""The series that no field of a message holds: latencies, delays, path and tracking errors."""
+"""The series that no field of a message holds: latencies, poses, path and tracking errors."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from skelarm_recording.robot.kinematics import euler_angles
 from skelarm_recording.series.conditions import Call, Name
 from skelarm_recording.series.lines import Line
 from skelarm_recording.series.path_errors import absolute_errors, paired_poses, relative_errors
@@ -14,8 +15,14 @@ from skelarm_recording.series.signals import topic_called
 from skelarm_recording.series.timing import delays, latencies
 from skelarm_recording.series.tracking import tracking_errors
 
-#: The first parts of such names. A topic or column that has the name goes before them.
-DERIVED_NAMES = ('latency', 'tracking')
+_POSE_PARTS = ('x', 'y', 'z', 'roll', 'pitch', 'yaw')
+
+
+def may_be_derived(name: Name) -> bool:
+    """Return whether a name has the form of such a series."""
+    if name[0] == 'tf':
+        return len(name) == 4 and name[3] in _POSE_PARTS
+    return name[0] in ('latency', 'tracking')
 
 
 def derived_samples(run: RunSeries, source: Name | Call, notes: list[str]) -> Iterator[Samples]:
@@ -30,11 +37,19 @@ def derived_samples(run: RunSeries, source: Name | Call, notes: list[str]) -> It
         line = _called(run, source, notes)
     elif source[0] == 'latency':
         line = latencies(run, topic_called(run.recording, source[1:]))
+    elif source[0] == 'tf':
+        line = _pose_part(run, source)
     else:
         yield from tracking_errors(run, source, notes)
         return
     if len(line.times):
         yield Samples(line.times, {source: line.values[:, None]}, {})
+
+
+def _pose_part(run: RunSeries, name: Name) -> Line:
+    poses = poses_named(run, name[:3])
+    angles = euler_angles(poses.values[[6, 3, 4, 5]].T).T
+    return Line(poses.times, [*poses.values[:3], *angles][_POSE_PARTS.index(str(name[3]))])
 
 
 def _called(run: RunSeries, call: Call, notes: list[str]) -> Line:

@@ -20,7 +20,7 @@ from skelarm_recording.series.conditions import (
     Name,
     name_text,
 )
-from skelarm_recording.series.derived import DERIVED_NAMES, derived_samples
+from skelarm_recording.series.derived import derived_samples, may_be_derived
 from skelarm_recording.series.frame_samples import FrameSamples
 from skelarm_recording.series.joint_topics import joints_of, recorded_commands
 from skelarm_recording.series.poses import has_poses
@@ -86,7 +86,7 @@ class Origins:
         """Return whether it is computed. A topic or column named ``tracking`` is itself."""
         if isinstance(source, Call):
             return True
-        if source[0] not in DERIVED_NAMES:
+        if not may_be_derived(source):
             return False
         if self._recording.recorded_log is None:
             return not self._frames.columns_of(source)

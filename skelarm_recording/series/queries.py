@@ -32,6 +32,8 @@ from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.samples import Samples, Stream, merged, paired
 
 _TIME = ('time',)
+#: Pairing leaves messages of a topic unseen if it is this many times as fast as the other.
+_FASTER = 1.5
 
 
 def run_condition(text: str) -> Condition:
@@ -76,7 +78,7 @@ class Query:
         self._origins = Origins(condition, self._run)
         self.notes = self._origins.notes
         self.facts: dict[Any, np.ndarray] = {
-            name: _run_fact(self._recording, name)
+            name: as_value(_run_fact(self._recording, name))
             for name in filter(_is_run_fact, condition.names)
         }
         self._causes: dict[str, str] = {}
@@ -121,7 +123,10 @@ class Query:
             return ast.unparse(node.func) in ('any', 'all', 'isnan')
         if isinstance(node, ast.UnaryOp):
             return isinstance(node.op, ast.Not)
-        return isinstance(node, ast.Compare | ast.BoolOp) or self.condition.text == 'complete'
+        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            facts = (_run_fact(self._recording, name) for name in self.condition.names)
+            return any(isinstance(fact, bool) for fact in facts)
+        return isinstance(node, ast.Compare | ast.BoolOp)
 
     def holds_anywhere(self) -> bool:
         """Return whether it is true of the run, or at any of its messages."""
@@ -179,9 +184,13 @@ class Query:
         leaders = [own for own in measured if not all(use.is_test for use in by_origin[own])]
         if not leaders:
             return None
-        leader = max(leaders, key=lambda origin: streams[origin].rhythm.period or math.inf)
-        if faster := [str(origin) for origin in leaders if origin != leader]:
-            self.notes.append(f'{" and ".join(faster)} is taken only at the stamps of {leader}')
+        periods = {origin: streams[origin].rhythm.period or math.inf for origin in leaders}
+        leader = max(leaders, key=periods.__getitem__)
+        self.notes += (
+            f'{origin} is taken only at the stamps of {leader}'
+            for origin in leaders
+            if _FASTER * periods[origin] < periods[leader]
+        )
         blocks = paired(
             streams[leader],
             [streams[origin] for origin in measured if origin != leader],
@@ -200,12 +209,11 @@ def _is_run_fact(name: Name) -> bool:
     return name[0] in RUN_FACTS and (len(name) > 1) == (name[0] == 'labels')
 
 
-def _run_fact(recording: Recording, name: Name) -> np.ndarray:
-    metadata = recording.metadata
+def _run_fact(recording: Recording, name: Name) -> object:
     if name[0] == 'labels':
-        return as_value(metadata.labels.get('.'.join(map(str, name[1:]))))
+        return recording.metadata.labels.get('.'.join(map(str, name[1:])))
     if name == ('duration',):
-        return as_value(recording.duration())
+        return recording.duration()
     if name == ('marks',):
-        return as_value('\n'.join(text for _, text in marks_of(metadata)))
-    return as_value(getattr(metadata, str(name[0])))
+        return '\n'.join(text for _, text in marks_of(recording.metadata))
+    return getattr(recording.metadata, str(name[0]))

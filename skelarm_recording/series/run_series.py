@@ -14,14 +14,14 @@ import numpy as np
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
+from skelarm_recording.messages.trajectories import CONTROLLER_STATE, POSITION_FIELDS, TRAJECTORY
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.frames import JOINT_CHANNELS, Frames, flat_names
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.series.batches import KeptBatches, batches_near
 from skelarm_recording.series.lines import NO_LINE, Line, in_order
 from skelarm_recording.series.numbers import name_parts, number_reader
-from skelarm_recording.series.set_points import POSITION_FIELDS, SetPoints, state_reader
+from skelarm_recording.series.set_points import SetPoints, state_reader
 from skelarm_recording.series.signals import JOINT_TOPICS, Reader, Signal
 
 AGE_CHANNELS = ('q_age', 'age')
@@ -102,10 +102,15 @@ class RunSeries:
         self._kept = KeptBatches(recording, keep_bytes)
         self._set_points: dict[str, SetPoints] = {}
 
+    @property
+    def outline(self) -> Frames:
+        """The channels' shapes and meta."""
+        return self._outline or self.recording.outline()
+
     @functools.cached_property
     def columns(self) -> dict[str, Column]:
         """By name, all but ages and channels too wide to plot."""
-        outline = self._outline or self.recording.outline()
+        outline = self.outline
         channels = [
             channel
             for channel, shape in outline.shapes.items()
@@ -116,7 +121,7 @@ class RunSeries:
     @functools.cached_property
     def _ages(self) -> dict[str, Column]:
         """How old the values of the frames are, which `read` gives at the frames."""
-        outline = self._outline or self.recording.outline()
+        outline = self.outline
         return frame_columns(outline, (name for name in AGE_CHANNELS if name in outline.shapes))
 
     def readers(self, name: str) -> dict[str, Reader]:
@@ -152,12 +157,16 @@ class RunSeries:
     def _path_readers(self, topic: Topic, path: str) -> dict[str, Reader]:
         head, _, joint = path.partition('.@')
         if head == 'target' and topic.type in (TRAJECTORY, CONTROLLER_STATE):
-            if topic.name not in self._set_points:
-                self._set_points[topic.name] = SetPoints(self.recording, topic.name)
-            return self._set_points[topic.name].readers(joint)
+            return self.set_points(topic.name).readers(joint)
         if head == 'position' and topic.type == CONTROLLER_STATE:
             return {topic.name: state_reader(topic, joint, POSITION_FIELDS)}
         return {topic.name: number_reader(topic, path)}
+
+    def set_points(self, topic: str) -> SetPoints:
+        """Return the targets on a topic of trajectories or of a controller's state."""
+        if topic not in self._set_points:
+            self._set_points[topic] = SetPoints(self.recording, topic)
+        return self._set_points[topic]
 
     def batches(
         self, topic: str, start: float = -math.inf, end: float = math.inf

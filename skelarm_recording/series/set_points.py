@@ -12,7 +12,13 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.trajectories import CONTROLLER_STATE, Plan, Spline, plan_of
+from skelarm_recording.messages.trajectories import (
+    CONTROLLER_STATE,
+    TARGET_FIELDS,
+    Plan,
+    Spline,
+    plan_of,
+)
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
@@ -21,18 +27,20 @@ from skelarm_recording.sampling.habits import STALE_S
 from skelarm_recording.series.joint_topics import joints_of, measured_joint_topics
 from skelarm_recording.series.signals import Reader, Readings, Signal, padded, sound_rows
 
-#: The fields of a controller's state. Humble's message also has the older names.
-TARGET_FIELDS, POSITION_FIELDS = ('reference', 'desired'), ('feedback', 'actual')
-#: A topic's joints are those of this many first messages.
-_FIRST_MESSAGES = 100
-
 
 def controlled_joints(recording: Recording, topic: str) -> list[str]:
     """Return the joints that a topic of trajectories or of a controller's state names."""
+    if ('joint_names',) not in dict(recording.topics[topic].schema.leaves):
+        return []
     joints: dict[str, None] = {}
-    for message in itertools.islice(recording.log.read([topic]), _FIRST_MESSAGES):
-        with contextlib.suppress(FormatError):
-            joints.update(dict.fromkeys(message.values.get('joint_names', ())))
+    # Whatever goes on to read the topic reports its damage.
+    with contextlib.suppress(FormatError):
+        for batch in recording.batches(topic):
+            for names in dict.fromkeys(batch.columns['joint_names',]):
+                joints.update(dict.fromkeys(names))
+            # A controller's joints are fixed, but each trajectory may be for others.
+            if joints and batch.topic.type == CONTROLLER_STATE:
+                break
     return list(joints)
 
 
@@ -107,6 +115,16 @@ class SetPoints:
             splines[joint] = Spline(joint, plans, starts[joint], is_continuous)
         return splines
 
+    def notes(self) -> list[str]:
+        """Say how many of the messages give no targets, if any."""
+        total = self._recording.log.count(self._topic.name)
+        if self._topic.type == CONTROLLER_STATE or len(self.plans) == total:
+            return []
+        return [
+            f'{total - len(self.plans)} of {total} trajectories of {self._topic.name} are left '
+            'out, as they have no positions, are malformed or had already ended'
+        ]
+
     def _read_plans(self) -> Iterator[Plan]:
         for batch in self._recording.batches(self._topic.name):
             for message in batch.messages():
@@ -166,9 +184,10 @@ def _shared_depth(topic: str, other: str) -> tuple[int, int]:
 def _keep_latest(
     found: np.ndarray, asked: np.ndarray, times: np.ndarray, values: np.ndarray
 ) -> None:
-    """Update the value at each asked time for which these readings have a fresh one."""
+    """Update the value at each asked time: with the latest reading, or else the very first."""
     if len(times):
-        near = slice(*asked.searchsorted([times.min() - 1e-9, times.max() + STALE_S]))
+        near = slice(*asked.searchsorted([times.min() - STALE_S, times.max() + STALE_S]))
         rows = latest_at(times, asked[near])
-        is_fresh = (rows >= 0) & (asked[near] - times[rows] <= STALE_S)
+        is_fresh = np.where(rows < 0, np.isnan(found[near]), asked[near] - times[rows] <= STALE_S)
+        rows = rows.clip(0)
         found[near] = np.where(is_fresh, values[rows], found[near])

@@ -57,6 +57,9 @@ def tracking_errors(run: RunSeries, name: Name, notes: list[str]) -> Iterator[Sa
         times, values = _side_by_side(errors)
         if len(times):
             yield Samples(times, {name: values}, elements)
+    for command in targets.commands:
+        if command.type == TRAJECTORY and names.intersection(command.targets.values()):
+            notes += run.set_points(command.name).notes()
     if not with_errors:
         joint = wanted or 'any joint'
         raise MetricError(f'no position of {joint} comes after a valid target of positions')

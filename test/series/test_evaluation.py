@@ -169,9 +169,9 @@ def test_stamps_of_another_clock_give_no_latency(tmp_path):
     entries = [pose('/odom', time, (time, 0, 0), lag=1000) for time in TICKS[:100]]
     mixed = entries + [joints('/joint_states', time + 1000, a=0) for time in TICKS[:100]]
     for name, own in (('simulated', entries), ('mixed', mixed)):
-        with open_recording(write(tmp_path / name, own)) as run:
-            with pytest.raises(MetricError, match='another clock'):
-                run.evaluate('max(latency.odom)')
+        run = open_recording(write(tmp_path / name, own))
+        with run, pytest.raises(MetricError, match='another clock'):
+            run.evaluate('max(latency.odom)')
 
 
 @pytest.mark.parametrize(

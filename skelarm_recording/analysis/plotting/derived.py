@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from skelarm_recording.analysis.plotting.series import ground_speed, is_alternating
-from skelarm_recording.analysis.plotting.traces import Trace
+from skelarm_recording.analysis.plotting.traces import Arrays, Trace
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
@@ -42,6 +42,19 @@ class SpeedReader:
                 stacklevel=1,
             )
         return Readings(rows, ground_speed(times, x, y)[:, None])
+
+
+def named_trace(beside: Trace, series: RunSeries, name: str) -> Trace:
+    """Return the trace of a number that no frame holds, to draw on the channel of another."""
+
+    def compute(arrays: Arrays) -> np.ndarray:
+        times = arrays['time']
+        if not len(times):
+            return np.empty(0)
+        line = series.lines([name], times.min() - STALE_S, times.max() + STALE_S)[name]
+        return np.append(line.values, np.nan)[latest_at(line.times, times)]
+
+    return Trace(beside.channel, beside.needs, compute, name=name)
 
 
 class TraceAtMessages:

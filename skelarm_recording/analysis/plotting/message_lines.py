@@ -18,15 +18,15 @@ from skelarm_recording.analysis.plotting.channels import (
 )
 from skelarm_recording.analysis.plotting.run import first_time_of
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.messages.stamps import leading_times_ns
-from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
-from skelarm_recording.series.batches import batches_near, messages_near
+from skelarm_recording.series.batches import batches_near
 from skelarm_recording.series.conditions import Condition, Name, name_text
 from skelarm_recording.series.lines import unwrap
+from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.signals import JOINT_TOPICS, Signal
+from skelarm_recording.series.timing import latencies
 
 MAX_POSES = 4
 _LEAST_POSE_STEP_S = 0.01
@@ -150,7 +150,8 @@ def _named_line(recording: Recording, name: Name, span: Span) -> TimedLine:
         raise ParameterError(f'{recording.path} has no messages for {text}')
     if name[0] == 'latency' and (topic := _topic_of(recording, name[1:])):
         described = channel(text, topic, 'Latency (receive time less stamp)', 'ms')
-        times, values = _latencies_ms(recording, topic, span)
+        times, seconds, _ = latencies(RunSeries(recording), topic, *span)
+        values = 1000 * seconds
     else:
         place = next(n for n, part in enumerate(name) if isinstance(part, int))
         described = channel(text, name_text(name[place - 1 :]), name_text(name[:place]), '')
@@ -174,22 +175,3 @@ def _elements(recording: Recording, name: Name, span: Span) -> tuple[np.ndarray,
             times.append((batch.time_ns[rows] - recording.start_ns) / NS_PER_S)
             values.append(numbers[:, 0])
     return np.concatenate(times), np.concatenate(values)
-
-
-def _latencies_ms(recording: Recording, name: str, span: Span) -> tuple[np.ndarray, np.ndarray]:
-    topic = recording.topics[name]
-    if not (topic.schema.stamped or topic.type == TF_MESSAGE):
-        raise ParameterError(f'{name} has no header stamp, and so no latency')
-    # The length of its sequence comes before the first stamp of a tf message.
-    start = 8 if topic.type == TF_MESSAGE else 4
-    pairs = []
-    for message in messages_near(recording, [name], *span):
-        # A time that is not the receive time is the stamp, which saves reading an image.
-        stamp_ns = message.time_ns
-        if stamp_ns == message.receive_ns:
-            data = message.data_on_axis()
-            stamp_ns = leading_times_ns([data[:4] + data[start : start + 8]])[0]
-        pairs.append((message.receive_ns, stamp_ns))
-    received, stamps = np.array(pairs, np.int64).reshape(-1, 2).T
-    latencies = np.where(stamps == 0, np.nan, (received - stamps) / 1e6)
-    return (received - recording.start_ns) / NS_PER_S, latencies

@@ -11,19 +11,17 @@ import numpy as np
 
 from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import Channel
+from skelarm_recording.analysis.plotting.derived import named_trace
 from skelarm_recording.analysis.plotting.store import TimesChangedError
 from skelarm_recording.analysis.plotting.trace_reader import TraceReader
-from skelarm_recording.analysis.plotting.traces import (
-    SKELARM_TARGETS,
-    Trace,
-    TraceMaker,
-)
+from skelarm_recording.analysis.plotting.traces import Trace, TraceMaker
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.recording import Recording
-from skelarm_recording.robot.model import Robot, bare_name, load_urdf
-from skelarm_recording.series.run_series import MAX_COLUMNS
+from skelarm_recording.robot.model import Robot, load_urdf
+from skelarm_recording.series.run_series import MAX_COLUMNS, RunSeries
+from skelarm_recording.series.targets import targets_of
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -41,7 +39,7 @@ class PlottedRun:
     compare
         A second run, drawn as the reference with its first frame on this one's.
     command_topic
-        A recorded ``JointState`` topic, drawn as the joints' reference instead of `compare`.
+        The topic of the joints' reference. With no `compare`, by default any that commands them.
     motion_only
         Keep to the channels of a motion clip.
     assume_rate
@@ -278,26 +276,26 @@ class PlottedRun:
             self.notes.append(f'only {other.title} has {_short_list(unused)}')
 
     def _refer_to_commands(self, maker: TraceMaker, topic: str) -> None:
-        commands = {
-            str(meta['topic']): name
-            for name, meta in self.grid.meta.items()
-            if meta.get('field') == 'position' and 'topic' in meta and maker.columns(name)
-        }
-        name = commands.get('/' + topic.lstrip('/')) if topic else SKELARM_TARGETS
-        if name is None:
-            raise ParameterError(
-                f'{self.title} has no JointState command topic {topic}; '
-                f'it has {_short_list(list(commands)) or "none"}'
-            )
-        targets = {joint: column for column, joint in enumerate(maker.columns(name))}
-        for index, trace in enumerate(self.traces):
-            joint = trace.channel['name']
-            column = targets.get(joint, targets.get(bare_name(joint)))
-            if column is not None and trace.origin and trace.origin[0] == 'q':
+        run = RunSeries(self.recording, self.grid)
+        try:
+            commands = targets_of(run, topic).drawn()
+        except ParameterError as error:
+            raise ParameterError(f'{self.title}: {error}') from None
+        indices = {trace.origin: index for index, trace in enumerate(self.traces)}
+        for joint, command in commands.items():
+            position, target = run.columns[joint.column], command.followers[joint]
+            if (index := indices.get((position.channel, position.place))) is None:
+                continue
+            trace = self.traces[index]
+            if stored := run.columns.get(target):
                 # A command stands until the next one, however long that takes.
-                self.references[index] = maker.stored(trace.channel, name, column, hold=True)
-                self.ref_label = topic or name
-        if topic and not self.references:
+                reference = maker.stored(trace.channel, stored.channel, stored.place, hold=True)
+            else:
+                reference = named_trace(trace, run, target)
+            self.references[index] = reference
+        if self.references:
+            self.ref_label = topic or _short_list(sorted({own.name for own in commands.values()}))
+        elif topic:
             self.notes.append(f'{topic} commands none of the recorded joints')
 
 

@@ -54,12 +54,16 @@ class RunSources:
         """
         if (id, is_command) not in self._sources:
             if id in self.places:
-                found = self._source_of(self.run.trace(self.places[id], is_command))
+                trace = self.run.trace(self.places[id], is_command)
+                found = self._source_of(trace)
+                # A controller's target moves on between its samples, and any other stands.
+                if found and is_command and not trace.name:
+                    found = found._replace(is_command=True)
             elif is_message_path(id):
                 found = self._named(id)
             else:
                 raise ParameterError(f'there is no channel {id[:80]!r}')
-            self._sources[id, is_command] = found and found._replace(is_command=is_command)
+            self._sources[id, is_command] = found
         return self._sources[id, is_command]
 
     def _named(self, name: str) -> Source | None:
@@ -68,6 +72,8 @@ class RunSources:
         return None
 
     def _source_of(self, trace: Trace) -> Source | None:
+        if trace.name:
+            return self._named(trace.name)
         if trace.origin in self._names:
             return self._named(self._names[trace.origin])
         if trace.origin:

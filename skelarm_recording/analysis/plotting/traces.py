@@ -31,13 +31,12 @@ from skelarm_recording.robot.kinematics import euler_matrices, quaternion_matric
 from skelarm_recording.robot.model import JointModel, Robot, bare_name
 from skelarm_recording.series.lines import unwrap
 from skelarm_recording.series.run_series import AGE_CHANNELS, MAX_COLUMNS, column_unit
+from skelarm_recording.series.targets import SKELARM_TARGETS
 
 #: The id of the speed over the ground.
 ROOT_SPEED = 'root_speed'
 #: A clip's orientation, which stays exact where pitch is a quarter turn and Euler angles do not.
 ROOT_QUATERNION = 'root_quat'
-#: The channel in which skelarm logs the joint targets.
-SKELARM_TARGETS = 'q_ref'
 
 #: Stored channels as matrices with a row per frame, and ``time``.
 Arrays = Mapping[str, np.ndarray]
@@ -49,6 +48,7 @@ class Trace:
 
     `origin` is the stored channel and column that a trace shows, unless the trace is derived.
     `age` is the stored channel and column that hold the age of its values, if there is one.
+    `name` is that in `RunSeries` of a trace that only the messages have.
     """
 
     channel: Channel
@@ -56,6 +56,7 @@ class Trace:
     compute: Callable[[Arrays], np.ndarray]
     origin: tuple[str, int] | None = None
     age: tuple[str, int] | None = None
+    name: str = ''
 
 
 class TraceMaker:

@@ -176,7 +176,7 @@ class Gate:
         outcome = Outcome(text, found.subject, found.value, found.bound, found.time)
         outcome.baseline = references
         if found.holds and recording.recorded_log is not None:
-            return outcome, []
+            return outcome, list(found.notes)
         violations, notes = assertion_violations(recording, condition)
         if not found.holds:
             details = [str(violation) for violation in violations] or ['it is false']
