@@ -19,7 +19,8 @@ OPTIONAL = {
     'video': ['av>=12'],
     'lerobot': ['pyarrow', 'av>=12'],
     'plot': ['matplotlib>=3.5'],
-    'view': ['aiohttp>=3.8', 'uplot-python>=1.1.1,<2'],
+    # Of uplot-python only its copy of uPlot is used, whose place and version it does not promise.
+    'view': ['aiohttp>=3.8', 'uplot-python==1.1.1'],
     # Of NiceGUI only its build of three.js is used.
     'scene': ['nicegui>=3.19,<5', 'trimesh>=4', 'pycollada'],
     'mujoco': ['mujoco>=3.1'],

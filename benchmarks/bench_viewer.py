@@ -1,4 +1,4 @@
-"""How soon the viewer shows long runs, how far its pictures trail, and what a live step costs.
+"""How soon the viewer shows long runs and in how much memory, and how far its pictures trail.
 
 ``BENCH_BAG_GB`` sets the size of the Robot bag.
 """
@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,15 @@ from benchmarks.harness import RUNS, Result, cpu_seconds
 from benchmarks.robot_bags import write_robot_bag
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import open_recording
+from skelarm_recording.conversion.files import ConversionJob, convert
+from skelarm_recording.conversion.options import ReadOptions
+from skelarm_recording.conversion.transcoding import CodecOptions
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.model.frames import ArrayFrames
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.plots import PlayRecorder
+from skelarm_recording.viewer.scene import unavailable
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.rewriting import save_archive
 from skelarm_recording.writing.settings import RecorderSettings
@@ -40,6 +44,7 @@ WORK = 'Viewing an hour of 100 channels at 100 Hz'
 BAG_GB = float(os.environ.get('BENCH_BAG_GB', '2'))
 ROBOT_BYTES_PER_S = 3.68e6
 PLAYED_S = 5
+MEMORY_RUNS_S = 120, 1200
 #: Plays the run, and gives how much older than the cursor the older picture is at each paint.
 _PLAY = """
 const [seconds, done] = arguments;
@@ -62,7 +67,8 @@ def measure() -> Iterator[Result]:
         return
     with tempfile.TemporaryDirectory() as folder, chromium() as driver:
         yield from _robot_bag(Page(driver), Path(folder))
-        yield _cameras(Page(driver), Path(folder))
+        yield from measure_pictures(Page(driver), Path(folder))
+        yield from measure_memory(Page(driver), Path(folder))
         for name, write in (('hour.sklog.npz', write_sklog), ('hour.lac', save_archive)):
             path = Path(folder) / name
             write(_hour(), path)
@@ -75,9 +81,9 @@ def _robot_bag(page: Any, folder: Path) -> Iterator[Result]:
     size = sum(file.stat().st_size for file in bag.iterdir())
 
     def visit() -> tuple[float, float, float]:
-        with _opened(page, bag) as (began, first, whole):
+        with _opened(page, bag) as visit:
             page.findings()
-            return first, whole, time.perf_counter() - began
+            return visit.first_s, visit.whole_s, time.perf_counter() - visit.began
 
     first, whole, found = np.transpose([visit() for _ in range(RUNS + 1)][1:]).tolist()
     shutil.rmtree(bag)
@@ -87,24 +93,64 @@ def _robot_bag(page: Any, folder: Path) -> Iterator[Result]:
     yield Result(work, 'seconds until the findings are listed', found)
 
 
-def _cameras(page: Any, folder: Path) -> Result:
-    path, topics = folder / 'cameras.lac', topics_of('cameras').values()
-    messages = traffic('cameras', PLAYED_S + 0.5)
+def measure_pictures(page: Any, folder: Path) -> Iterator[Result]:
+    """Yield how far the pictures trail the cursor."""
+    yield _trail(page, folder, 'cameras', 'png', 'Playing two 640x480 cameras at 30 Hz')
+    yield _trail(page, folder, 'big', 'png', 'Playing Big')
+    yield _trail(page, folder, 'big', 'h264', 'Playing Big, with H.264 cameras')
+
+
+def _trail(page: Any, folder: Path, workload: str, image_format: str, work: str) -> Result:
+    path = folder / f'{workload}.lac'
+    messages = traffic(workload, PLAYED_S + 0.5)
+    topics = topics_of(workload).values()
     import_messages({'lac': path}, topics, messages, RecorderSettings(all=True))
+    if image_format != 'png':
+        plain, path = path, folder / f'{workload}_{image_format}.lac'
+        options = ReadOptions(codecs=CodecOptions(image_format))
+        convert(ConversionJob(plain, path, 'lac', options))
+        plain.unlink()
 
     def trail() -> float:
-        with _opened(page, path):
+        with _opened(page, path, '#scene=closed'):
             page.findings()
             page.wait(lambda: [text[:1] for text in page.texts('.taken')] == ['0', '0'])
             return float(np.percentile(page.driver.execute_async_script(_PLAY, PLAYED_S), 95))
 
+    trails = [trail() for _ in range(RUNS)]
+    path.unlink()
     return Result(
-        'Playing two 640x480 cameras at 30 Hz',
+        work,
         'seconds that the pictures trail the cursor, 95th percentile',
-        [trail() for _ in range(RUNS)],
+        trails,
         at_most=0.1,
-        note="with a picture's own age of up to 0.033 s",
+        note="with a picture's own age of up to 0.033 s, and the scene closed",
     )
+
+
+def measure_memory(page: Any, folder: Path) -> Iterator[Result]:
+    """Yield the server's peak memory for a long run over that for a short one."""
+
+    def peak_mb(bag: Path, scene: str) -> float:
+        with _opened(page, bag, f'#scene={scene}') as visit:
+            page.findings()
+            page.click('#scrub')
+            page.wait(lambda: scene == 'closed' or page.texts('#scene [data-state=current]'))
+            status = Path(f'/proc/{visit.server_pid}/status').read_text()
+        return int(re.findall(r'VmHWM:\s+(\d+)', status)[0]) * 1024 / 1e6
+
+    bags = [write_robot_bag(folder / f'robot_{seconds}', seconds) for seconds in MEMORY_RUNS_S]
+    for scene in ['closed'] if unavailable() else ['closed', 'open']:
+        short, long = (peak_mb(bag, scene) for bag in bags)
+        yield Result(
+            f'Viewing Robot without clouds, with the scene {scene}',
+            "the server's peak memory for 20 minutes over that for 2",
+            [long / short],
+            at_most=1.25,
+            note=f'{short:.0f} MB and {long:.0f} MB',
+        )
+    for bag in bags:
+        shutil.rmtree(bag)
 
 
 def _viewing(page: Any, path: Path) -> Iterator[Result]:
@@ -145,9 +191,18 @@ def _read(path: Path) -> None:
         run.grid.read(run.channel_names)
 
 
+class _Visit(NamedTuple):
+    """When the command began, and the seconds until the first plots show and are whole."""
+
+    began: float
+    first_s: float
+    whole_s: float
+    server_pid: int
+
+
 @contextlib.contextmanager
-def _opened(page: Any, path: Path) -> Iterator[tuple[float, float, float]]:
-    """Give when the command began, and the seconds until the first plots show and are whole."""
+def _opened(page: Any, path: Path, view: str = '') -> Iterator[_Visit]:
+    """Start a viewer, and open its page with `view` after the address."""
 
     def share_read() -> float:
         return float(page.driver.execute_script('return document.body.dataset.read') or 0)
@@ -161,25 +216,25 @@ def _opened(page: Any, path: Path) -> Iterator[tuple[float, float, float]]:
         command, stdout=subprocess.PIPE, text=True, env={**os.environ, **cached}
     ) as server:
         try:
-            page.open(re.findall(r'http\S+', server.stdout.readline())[0], drawn=False)
+            page.open(re.findall(r'http\S+', server.stdout.readline())[0] + view, drawn=False)
             page.wait(share_read)
             first = time.perf_counter() - began
             page.wait(lambda: share_read() == 1)
-            yield began, first, time.perf_counter() - began
+            yield _Visit(began, first, time.perf_counter() - began, server.pid)
         finally:
             page.driver.get('about:blank')
             server.terminate()
 
 
 def _visit(page: Any, path: Path) -> tuple[float, float, float]:
-    with _opened(page, path) as (_, first, whole):
+    with _opened(page, path) as visit:
         steps = []
         while (view := page.view())[1] - view[0] > 0.2:
             steps.append(_seconds(lambda: page.drag(0.45, 0.55)))
         samples = (view[1] - view[0]) * RATE
         if not samples <= view[2] <= samples + 3:
             raise RuntimeError(f'{view[2]} points are drawn for {samples} samples')
-    return first, whole, max(steps)
+    return visit.first_s, visit.whole_s, max(steps)
 
 
 def _live_step() -> Result:

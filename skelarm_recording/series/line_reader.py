@@ -20,7 +20,8 @@ from skelarm_recording.series.signals import Reader
 
 #: About this many messages of a topic make a block. Its overview has at most `_BUCKETS` pixels.
 _BLOCK_MESSAGES, _BULKY_BLOCK_MESSAGES, _BUCKETS = 4000, 50, 64
-_MAX_SAMPLES = 1 << 24
+#: Samples that no view needs are kept up to this many, at 16 bytes each.
+_MAX_SAMPLES = 1 << 20
 _TURN = 2 * math.pi
 
 

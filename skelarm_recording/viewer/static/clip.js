@@ -41,6 +41,7 @@ export class Clip {
     byId('clip').open = true;
     byId('clip-result').replaceChildren();
     this.show();
+    byId('clip').scrollIntoView({ block: 'nearest' });
   }
 
   get #side() {

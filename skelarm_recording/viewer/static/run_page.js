@@ -151,7 +151,9 @@ class RunPage {
       const firsts = [...lines.own].map(([id, { times, values }]) => [id, times[values.findIndex(Number.isFinite)]]);
       for (const [, time] of firsts) timeline.beginAt(time);
       const hasRows = !run.lackAt(run.span[1]);
-      if (timeline.isWhole && hasRows) this.tree.avoid(firsts.filter(([, time]) => time === undefined).map(([id]) => id));
+      const empty = firsts.filter(([, time]) => time === undefined).map(([id]) => id);
+      if (timeline.isWhole && hasRows) this.tree.avoid(empty);
+      this.tree.dropEmpty(empty.filter((id) => !lines.references.get(id).values.some(Number.isFinite)));
     }
     if (!timeline.isLive && isWhole && !this.#isWhole) {
       this.#isWhole = true;
@@ -176,7 +178,7 @@ class RunPage {
     go();
     if (timeline.isLive && peak > run.span[1]) this.live.catchUp(go);
     this.#chooseSide(place);
-    if (channels.length) this.tree.chooseOnly(channels);
+    if (channels.length) this.tree.suggest(channels);
     this.plots.main.scrollIntoView({ block: 'nearest' });
   }
 }

@@ -20,6 +20,7 @@ export class Tree {
   #groups = [];
   #chosen = new Set();
   #touched = false;
+  #isSuggested = false;
   #channels = [];
   /** Channels that turned out to have no values, and so are not plotted unasked. */
   #empty = new Set();
@@ -70,6 +71,19 @@ export class Tree {
   chooseOnly(ids) {
     this.#chosen.clear();
     this.#choose(ids.map((id) => ({ id })), true);
+  }
+
+  /** Plot just these, until `dropEmpty` finds that some have no values. */
+  suggest(ids) {
+    this.chooseOnly(ids);
+    this.#isSuggested = true;
+  }
+
+  /** Of suggested channels, leave out those that have nothing in view, unless all are such. */
+  dropEmpty(ids) {
+    const isWanted = this.#isSuggested && ids.length && ids.length < this.#chosen.size;
+    this.#isSuggested = false;
+    if (isWanted) this.#choose(ids.map((id) => ({ id })), false);
   }
 
   /** Put other channels in the place of these, unless the user has chosen. */
@@ -136,6 +150,7 @@ export class Tree {
 
   #choose(leaves, wanted) {
     this.#touched = true;
+    this.#isSuggested = false;
     for (const { id } of leaves) {
       if (!wanted) this.#chosen.delete(id);
       else if (this.#chosen.size < MAX_CHOSEN) this.#chosen.add(id);
