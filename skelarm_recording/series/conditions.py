@@ -290,8 +290,7 @@ class Condition:
             return values[node if node in values else source]
         if isinstance(node, ast.IfExp):
             test = truth_of(value(node.test))
-            chosen = np.where(test == 1, value(node.body), value(node.orelse))
-            return np.where(np.isnan(test), np.nan, chosen)
+            return _chosen(test, value(node.body), value(node.orelse))
         if isinstance(node, ast.BoolOp):
             return _joined(isinstance(node.op, ast.Or), [truth_of(value(v)) for v in node.values])
         if isinstance(node, ast.UnaryOp):
@@ -408,6 +407,13 @@ def _numbers(values: np.ndarray) -> np.ndarray:
 def truth_of(values: np.ndarray) -> np.ndarray:
     """Return 1, 0 or NaN for each item of a value."""
     return np.where(is_known(values), values != ('' if values.dtype == object else 0), np.nan)
+
+
+def _chosen(test: np.ndarray, body: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return ``body if test else other``. TypeError if one is text and the other a number."""
+    if len({own.dtype == object for own in (body, other) if is_known(own).any()}) > 1:
+        raise TypeError
+    return np.where(np.isnan(test), np.nan, np.where(test == 1, body, other))
 
 
 def _joined(is_or: bool, truths: list[np.ndarray]) -> np.ndarray:

@@ -22,7 +22,7 @@ def may_be_derived(name: Name) -> bool:
     """Return whether a name has the form of such a series."""
     if name[0] == 'tf':
         return len(name) == 4 and name[3] in _POSE_PARTS
-    return name[0] in ('latency', 'tracking')
+    return name[0] == 'tracking' or (name[0] == 'latency' and len(name) > 1)
 
 
 def derived_samples(run: RunSeries, source: Name | Call, notes: list[str]) -> Iterator[Samples]:

@@ -139,15 +139,24 @@ class Stream:
         before[~(is_exact | is_between)] = -1
         return {key: _between(values, before, shares) for key, values in self._values.items()}
 
+    def skip_to(self, time: float) -> None:
+        """Read up to a time, and keep little of what lies before it."""
+        while self.horizon < time:
+            self._forget_before(time)
+            self.read_block()
+        self._untaken = [np.empty(0)]
+
     def _move_to(self, times: np.ndarray) -> None:
-        """Read past some times, and forget what lies well before them."""
-        while True:
-            first = max(int(self.times.searchsorted(times[0] - LATENCY_S)) - 2, 0)
-            self.times = self.times[first:]
-            self._values = {key: values[first:] for key, values in self._values.items()}
-            # Telling a jump takes one more sample beyond the next.
-            if (len(self.times) > 1 and self.times[-2] > times[-1]) or not self.read_block():
-                return
+        self._forget_before(times[0])
+        # Telling a jump takes one more sample beyond the next.
+        while (len(self.times) < 2 or self.times[-2] <= times[-1]) and self.read_block():
+            pass
+
+    def _forget_before(self, time: float) -> None:
+        """A message that comes late may still ask for a somewhat earlier time."""
+        first = max(int(self.times.searchsorted(time - LATENCY_S)) - 2, 0)
+        self.times = self.times[first:]
+        self._values = {key: values[first:] for key, values in self._values.items()}
 
 
 def _taken(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -182,6 +191,8 @@ def paired(
         order = np.argsort(block.times, kind='stable')
         times = block.times[order]
         values = {key: own[order] for key, own in block.values.items()}
+        for stream in (*measured, *standing):
+            stream.skip_to(times[0])
         for stream in measured:
             values.update(stream.interpolated(times))
         for stream in standing:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.robot.model import JointModel, bare_name
 from skelarm_recording.sampling.joint_roles import is_named_like_command
@@ -108,13 +109,16 @@ def _is_named_for_joints(topic: str) -> bool:
 
 def _positions_by_source(run: RunSeries) -> dict[str, dict[str, str]]:
     """Return the columns of ``q``, of skelarm's targets and of each other ``JointState`` topic."""
-    meta = run.outline.meta
+    meta, topics = run.outline.meta, run.recording.metadata.topics
+    others = {name for name, topic in topics.items() if topic.type != JOINT_STATE} | {''}
     found: dict[str, dict[str, str]] = {}
     for name, column in run.columns.items():
         joint = name.removeprefix(f'{column.channel}.')
         if column.channel in ('q', SKELARM_TARGETS):
             found.setdefault(column.channel, {})[joint] = name
-        elif column.topic and meta.get(column.channel, {}).get('field') == 'position':
+        elif (
+            column.topic not in others and meta.get(column.channel, {}).get('field') == 'position'
+        ):
             found.setdefault(column.topic, {})[joint] = name
     return found
 

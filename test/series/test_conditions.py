@@ -31,6 +31,7 @@ def truth(text, **values):
         "s == 'ESTOP' and 'STOP' in s and 'stop' not in s and s",
         "s in ('IDLE', 'ESTOP') and a not in [1, 2]",
         'true and not false and True',
+        "(a if b > 0 else b) == -2 and (s if a else nan) == 'ESTOP' and isnan(1 if none else 2)",
         'none > 0 or a > 0',
         'not (none > 0 and a < 0)',
     ],
@@ -75,6 +76,8 @@ def test_huge_numbers_and_repeated_text_cost_nothing():
     assert truth('9 ** 9 ** 9 ** 9 > 1' + '0' * 200) == 1
     with pytest.raises(ParameterError, match='mixes text and numbers'):
         truth("'a' * 999999999999 == 'b'")
+    with pytest.raises(ParameterError, match='mixes text and numbers'):
+        truth("1 if true else 'a'")
 
 
 def watched(text, *messages, now=None):

@@ -7,13 +7,15 @@ import pandas as pd
 import pytest
 from support.metric_runs import ROS, joints, ns, pose, twist, write
 
-from skelarm_recording import MetricError, ParameterError, open_recording
+from skelarm_recording import MetricError, ParameterError, Recording, open_recording
 from skelarm_recording.analysis.violations import assertion_violations
 from skelarm_recording.conversion.files import ConversionJob, convert
 from skelarm_recording.model import recording as model
+from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.reading import bag_recording
 from skelarm_recording.series.evaluation import Evaluator
 from skelarm_recording.series.queries import run_condition
+from skelarm_recording.series.samples import Samples, Stream, merged
 
 TICKS = np.arange(1000) / 100
 ELBOW = np.where(np.arange(1000) == 555, 9.0, np.sin(TICKS))
@@ -130,6 +132,23 @@ def test_terms_that_and_or_join_see_every_message(run):
     assert violation.time == pytest.approx(5.55) and 'q.elbow is 9' in violation.detail
     assert notes == ['/truth is taken only at the stamps of /slow']
     assert not Evaluator(run).measure(text).holds
+
+
+def test_a_block_that_comes_late_is_still_seen():
+    def stream(key, *blocks):
+        return Stream(
+            [key], [Samples(np.array(t), {key: np.array(t)[:, None]}, {}) for t in blocks]
+        )
+
+    late = stream('a', [0.0, 1, 10], [11.0, 12, 13], [20.0, 21, 22], [5.0, 23])
+    blocks = list(merged([late, stream('b', *([t, t + 0.5] for t in range(30)))]))
+    seen = np.concatenate([block.values['a'][:, 0] for block in blocks])
+    assert set(seen[~np.isnan(seen)]) == {0, 1, 5, 10, 11, 12, 13, 20, 21, 22, 23}
+
+
+def test_a_boolean_label_is_a_truth():
+    run = Recording(metadata=Metadata(labels={'success': True, 'speed': 1}))
+    assert run.evaluate('labels.success') is True and run.evaluate('labels.speed') is not True
 
 
 def test_an_assertion_is_measured_where_it_is_nearest_to_failing(run):
