@@ -28,6 +28,8 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 #: Messages are read from this many chunks at once.
 _CHUNKS_AT_ONCE = 16
+#: And from this many for a topic that will be held whole in any case.
+_CHUNKS_OF_A_WHOLE_TOPIC = 64
 #: The earliest stamp of a topic is taken to be among this many of its first messages.
 _FIRST_MESSAGES = 100
 #: Fewer messages than this are quicker to read as an object each.
@@ -161,14 +163,15 @@ class BagAxis:
 
         The frames need the stamps of all joint messages, which lie in the same chunks.
         """
+        groups = self.groups(name, 1 if self.topics[name].is_bulky else _CHUNKS_OF_A_WHOLE_TOPIC)
         if self.rate or self._frames:
-            yield from (self.read_timed(name, entries) for entries in self.groups(name))
+            yield from (self.read_timed(name, entries) for entries in groups)
             return
         joints = self._joint_entries()
         joint_rows = np.ascontiguousarray(joints['row'])
         heads = []
         done = 0
-        for entries in self.groups(name):
+        for entries in groups:
             end = joint_rows.searchsorted(entries['row'][-1], 'right')
             loaded = self.bag.load_packed(entries, joints[done:end])
             heads.append(loaded.heads)

@@ -46,15 +46,30 @@ def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Ba
         first = end
 
 
-def _shuffled(data: Buffer, stride: int, back: bool = False) -> bytes:
+def _shuffled(data: Buffer, stride: int) -> bytes:
     """Put every stride-th byte side by side, so that the bytes which seldom change form runs."""
     end = len(data) - len(data) % stride
     if stride == 1 or not end:
         return bytes(data)
-    matrix = np.frombuffer(data, np.uint8, end).reshape((stride, -1) if back else (-1, stride))
-    if back and stride <= 16:  # numpy is slow to copy rows that are this short.
-        return np.column_stack(list(matrix)).tobytes() + data[end:]
-    return matrix.T.tobytes() + data[end:]
+    return np.frombuffer(data, np.uint8, end).reshape(-1, stride).T.tobytes() + data[end:]
+
+
+def _unshuffled(data: Buffer, stride: int) -> memoryview:
+    """Undo `_shuffled`."""
+    end = len(data) - len(data) % stride
+    if stride == 1 or not end:
+        return memoryview(data)
+    stored = np.frombuffer(data, np.uint8)
+    whole = np.empty_like(stored)
+    whole[end:] = stored[end:]
+    runs = stored[:end].reshape(stride, -1)
+    columns = whole[:end].reshape(-1, stride).T
+    if stride <= 16:  # numpy is slow to copy rows that are this short.
+        for column, run in zip(columns, runs, strict=True):
+            column[:] = run
+    else:
+        columns[:] = runs
+    return whole.data
 
 
 def _stride_of(sizes: Sequence[int], stride: int) -> int:
@@ -100,7 +115,7 @@ def _sending(batch: Batch) -> bytes:
 def _set_sending(batch: Batch, stored: bytes) -> None:
     if len(stored) != 3 * 8 * len(batch):
         raise FormatError('it is damaged (the second table of a block is malformed)')
-    delays_ns, steps, bits = np.frombuffer(_shuffled(stored, 8, True), '<i8').reshape(3, -1)
+    delays_ns, steps, bits = np.frombuffer(_unshuffled(stored, 8), '<i8').reshape(3, -1)
     batch.sent_ns = np.where(delays_ns == _NOT_SENT, 0, batch.receive_ns - delays_ns)
     batch.sequence = steps.cumsum()
     batch.mark(MessageFlag.BETWEEN_FRAMES, bits & _BETWEEN_FRAMES != 0)
@@ -127,12 +142,12 @@ def load_packed_block(content: Buffer, topic: Topic) -> tuple[Batch, list[str]]:
     count, stride, _, _, size = read_head(content)
     unpacked = zstd.decompress_view(memoryview(content)[HEAD.size :], size)
     start = count * _TABLE_BYTES
-    stored = np.frombuffer(_shuffled(unpacked[:start], 8, back=True), '<i8').reshape(-1, count)
+    stored = np.frombuffer(_unshuffled(unpacked[:start], 8), '<i8').reshape(-1, count)
     sizes = stored[-1]
     end = start + sum(sizes.tolist())
     if sizes.min() < 0 or end > size:
         raise FormatError('it is damaged (the messages do not fit their block)')
-    data = memoryview(_shuffled(unpacked[start:end], stride, back=True))
+    data = _unshuffled(unpacked[start:end], stride)
     table = np.zeros((Batch.ROWS, count), np.int64)
     table[:_KEPT_ROWS] = stored[:_KEPT_ROWS]
     batch = PackedBatch(topic, PackedPayloads(data, sizes.cumsum() - sizes, sizes), table)
