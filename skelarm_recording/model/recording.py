@@ -13,6 +13,7 @@ import numpy as np
 
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.block_log import BlockLog, rebatched
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.model.events import marks_of, parameters_of, timed_rows
@@ -320,6 +321,10 @@ class Recording:
         start_ns, end_ns
             The messages are those received from the first of these, and before the second.
         """
+        log = self.recorded_log
+        if isinstance(log, BlockLog) and (blocks := log.blocks(topic, start_ns, end_ns)):
+            yield from rebatched(blocks, BATCH_MESSAGES, BATCH_BYTES)
+            return
         taken: list[Message] = []
         size = 0
         for message in self.log.read([topic], start_ns):

@@ -7,8 +7,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 
+import numpy as np
+
 from skelarm_recording.formats.lac.index import IndexRow
-from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.block_log import BlockLog, in_arrival_order, rows_of
+from skelarm_recording.messages.topics import Message, Topic, arrival_order
 
 
 class TopicMessages(ABC):
@@ -26,7 +30,15 @@ class TopicMessages(ABC):
         """Return the messages of a run, or none if it is damaged."""
 
 
-class StoredLog(MessageLog):
+class TopicBlocks(TopicMessages):
+    """One topic's messages, whose runs are stored as blocks."""
+
+    @abstractmethod
+    def block(self, run: IndexRow) -> Batch | None:
+        """Return the messages of a run as they are stored, or None if it is damaged."""
+
+
+class StoredLog(BlockLog):
     """Reads runs of messages in order of arrival.
 
     Messages are stored by stamp, which is nearly the order of arrival, so only runs that overlap
@@ -62,6 +74,13 @@ class StoredLog(MessageLog):
             while waiting and waiting[-1].receive_ns < bound:
                 yield waiting.pop()
 
+    def blocks(self, topic: str, start_ns: int, end_ns: int) -> Iterator[Batch] | None:
+        table = self._tables[topic]
+        # Images and clouds are not stored as they were published.
+        if not isinstance(table, TopicBlocks) or table.topic.is_bulky:
+            return None
+        return _blocks_in_order(table, start_ns, end_ns)
+
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
         runs = [run for run in self._tables[topic].runs if run.first_ns < end_ns]
         runs.sort(key=lambda run: -run.last_ns)
@@ -72,3 +91,21 @@ class StoredLog(MessageLog):
             waiting.sort(key=arrival_order)
             while waiting and waiting[-1].receive_ns > bound:
                 yield waiting.pop()
+
+
+def _blocks_in_order(table: TopicBlocks, start_ns: int, end_ns: int) -> Iterator[Batch]:
+    runs = [run for run in table.runs if run.last_ns >= start_ns and run.first_ns < end_ns]
+    runs.sort(key=lambda run: run.first_ns)
+    bounds_ns = [*(run.first_ns for run in runs[1:]), end_ns]
+    waiting: list[Batch] = []
+    for run, bound_ns in zip(runs, bounds_ns, strict=False):
+        if (block := table.block(run)) is not None:
+            waiting.append(block)
+        if not waiting:
+            continue
+        batch = in_arrival_order(waiting)
+        first = int(np.count_nonzero(batch.receive_ns < start_ns))
+        end = max(first, int(np.count_nonzero(batch.receive_ns < bound_ns)))
+        if first < end:
+            yield rows_of(batch, np.arange(first, end))
+        waiting = [rows_of(batch, np.arange(end, len(batch)))] if end < len(batch) else []

@@ -14,7 +14,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.blocks import load_packed_block
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import IndexRow
-from skelarm_recording.formats.lac.log import TopicMessages
+from skelarm_recording.formats.lac.log import TopicBlocks
 from skelarm_recording.formats.lac.manifest import MALFORMED, MESSAGES, TableSpec
 from skelarm_recording.formats.lac.members import ArchiveMembers
 from skelarm_recording.formats.lac.topic_columns import cells_of, table_columns
@@ -29,7 +29,7 @@ from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import Values
 
 
-class TopicTable(MessageTable, TopicMessages):
+class TopicTable(MessageTable, TopicBlocks):
     """A topic's messages. A damaged block is left out, with a warning.
 
     `rows` gives the messages that can be decoded; `runs` includes the malformed ones.
@@ -130,6 +130,11 @@ class TopicTable(MessageTable, TopicMessages):
         with self.report.skipping(self.topic.name):
             return self._messages(*self._load(run))
         return []
+
+    def block(self, run: IndexRow) -> Batch | None:
+        with self.report.skipping(self.topic.name):
+            return self._load(run)[0]
+        return None
 
     def message(self, index: int) -> Message:
         """Return the message of a row. FormatError if it is damaged."""
