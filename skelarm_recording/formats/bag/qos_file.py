@@ -8,6 +8,7 @@ from typing import Any
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag.qos import DURATIONS, POLICY_NAMES, QosProfile
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.text import decode_text
 
 _MAX_BYTES = 1 << 20
 _MAX_NUMBER = 2**63 - 1
@@ -28,7 +29,7 @@ def read_qos_file(path: str | Path) -> dict[str, dict[str, Any]]:
             text = file.read(_MAX_BYTES + 1)
         if len(text) > _MAX_BYTES:
             raise ValueError('it is larger than 1 MiB')
-        topics = yaml.safe_load(text)
+        topics = yaml.safe_load(decode_text(text))
         if not isinstance(topics, dict):
             raise ValueError('it must map topics to their policies')
         return {_absolute(topic): _policies(topic, given) for topic, given in topics.items()}
