@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skelarm_recording.analysis.logged_errors import logged_errors
+from skelarm_recording.analysis.sweeps.expansion import expanded
 from skelarm_recording.analysis.sweeps.metrics import Measured, Metrics, measure, require_one_value
 from skelarm_recording.analysis.sweeps.table import metric_column
 from skelarm_recording.errors import ParameterError, RecordingError, RecordingWarning
@@ -139,7 +140,7 @@ def describe_runs(
     """
     metrics = metrics or {}
     require_one_value(metrics)
-    condition = None if where is None else run_condition(where)
+    condition = None if where is None else expanded(where, metrics, {})
     expressions = [*metrics.values(), *([condition] if condition else [])]
     needs_data = any(map(reads_messages, expressions))
     describe = functools.partial(_describe, condition, metrics, needs_data)

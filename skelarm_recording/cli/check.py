@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
 import functools
 import json
@@ -22,7 +21,8 @@ from skelarm_recording.analysis.checking import (
 from skelarm_recording.analysis.listing import runs_in
 from skelarm_recording.analysis.summary import json_safe
 from skelarm_recording.analysis.sweeps.baseline import read_baseline
-from skelarm_recording.analysis.sweeps.gate import Gate, Verdict, baseline_names
+from skelarm_recording.analysis.sweeps.expansion import baseline_names
+from skelarm_recording.analysis.sweeps.gate import Gate, Verdict
 from skelarm_recording.analysis.sweeps.junit import write_junit
 from skelarm_recording.analysis.sweeps.metrics import parse_metrics, require_one_value, value_text
 from skelarm_recording.analysis.violations import LIMIT_TOLERANCE
@@ -30,7 +30,7 @@ from skelarm_recording.cli.metric_flags import add_metric_flag
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import ParameterError, RecordingWarning
-from skelarm_recording.files import atomic_output
+from skelarm_recording.files import atomic_output, refuse_existing
 from skelarm_recording.formats.naming import ENDINGS, outputs_of, split_ending
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.reading.finding import find_recordings
@@ -108,19 +108,19 @@ def _limit(text: str) -> TopicLimit:
 def run(arguments: argparse.Namespace) -> int:
     """Print each recording's verdict."""
     thresholds = _thresholds(arguments)
-    with contextlib.ExitStack() as stack:
-        junit_path = None
-        if arguments.junit_xml:
-            if arguments.junit_xml.expanduser().is_dir():
-                raise ParameterError(f'--junit-xml {arguments.junit_xml} is a folder; name a file')
-            junit_path = stack.enter_context(atomic_output(arguments.junit_xml, arguments.force))
-        verdicts = []
-        for verdict in _verdicts(arguments, thresholds, _gate(arguments)):
-            verdicts.append(verdict)
-            if not arguments.json:
-                print_lines(_lines(verdict))
-        if junit_path:
-            write_junit(verdicts, junit_path)
+    junit_path = arguments.junit_xml and arguments.junit_xml.expanduser()
+    if junit_path and junit_path.is_dir():
+        raise ParameterError(f'--junit-xml {junit_path} is a folder; name a file')
+    if junit_path and not arguments.force:
+        refuse_existing(junit_path)  # Before the work, which may be long.
+    verdicts = []
+    for verdict in _verdicts(arguments, thresholds, _gate(arguments)):
+        verdicts.append(verdict)
+        if not arguments.json:
+            print_lines(_lines(verdict))
+    if junit_path:
+        with atomic_output(junit_path, arguments.force) as temporary:
+            write_junit(verdicts, temporary)
     bad = sum(bool(verdict.all_faults()) for verdict in verdicts)
     if arguments.json:
         print(json.dumps(json_safe([verdict.to_dict() for verdict in verdicts]), indent=2))

@@ -21,6 +21,7 @@ from skelarm_recording.analysis.sweeps.metrics import (
 from skelarm_recording.cli.parallel import run_jobs_with_progress
 from skelarm_recording.errors import FormatError, ParameterError, RecordingWarning
 from skelarm_recording.files import atomic_output
+from skelarm_recording.reading.finding import parts_of
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.series.queries import is_of_whole_run
 
@@ -58,7 +59,7 @@ def plot_runs(arguments: argparse.Namespace, span: Span) -> list[str]:
     require_matplotlib()
     with atomic_output(arguments.output, arguments.force) as output:
         run_each = functools.partial(run_jobs_with_progress, arguments, 'reading')
-        paths = runs_in([arguments.file])
+        paths = _runs_at(Path(arguments.file).expanduser())
         rows = describe_runs(paths, arguments.where, {**metrics, **by}, run_each)
         if not rows:
             cause = f'no run meets {arguments.where!r}' if paths else 'it holds no recording'
@@ -85,6 +86,11 @@ def plot_runs(arguments: argparse.Namespace, span: Span) -> list[str]:
     return [*missing_notes(missing), *notes]
 
 
+def _runs_at(path: Path) -> list[Path]:
+    is_prefix = not path.exists() and parts_of(path)
+    return [path] if is_prefix else runs_in([path])
+
+
 def _check_flags(arguments: argparse.Namespace, span: Span) -> None:
     for name in _FLAGS_OF_ONE_RUN:
         if getattr(arguments, name):
@@ -103,5 +109,8 @@ def _check_flags(arguments: argparse.Namespace, span: Span) -> None:
 
 def _require_in_some_run(name: str, missing: dict[str, dict[str, str]]) -> None:
     if all(name in own for own in missing.values()):
-        [(cause, _)] = collections.Counter(own[name] for own in missing.values()).most_common(1)
+        causes = {path: own[name] for path, own in missing.items()}
+        # A file that cannot be read says nothing of a mistake in the name.
+        telling = [cause for path, cause in causes.items() if path not in cause]
+        [(cause, _)] = collections.Counter(telling or causes.values()).most_common(1)
         raise ParameterError(f'no run has {name}: {cause}')

@@ -87,6 +87,11 @@ def test_the_table_has_the_labels_that_differ_and_says_why_a_metric_is_missing(s
     assert 'd.lac' in cause and 'tau.elbow matches no joint' in cause
 
 
+def test_where_can_name_a_metric(sweep, run_cli):
+    rows = json.loads(run_cli('ls', sweep, *PEAK, '--where', 'peak > 3', '--json').out)
+    assert [row['metrics']['peak'] for row in rows] == [4, 8]
+
+
 def test_json_has_null_and_the_cause_where_a_metric_is_missing(sweep, run_cli):
     rows = json.loads(run_cli('ls', sweep, *PEAK, '--json').out)
     assert [row['metrics']['peak'] for row in rows] == [2, 4, 8, None, None]
@@ -241,6 +246,11 @@ def test_the_runs_of_a_folder_are_overlaid(sweep, draw, flags):
     assert 'd.lac' in said.err
 
 
+def test_a_series_of_one_run_is_drawn_from_its_prefix(sweep, draw):
+    _, [panel] = draw(sweep / 'b', '--metric', 'twice=2 * q.elbow')
+    assert [line[-1] for line in points(panel, 'run')] == [[1, 4]]
+
+
 def test_many_values_of_a_setting_get_a_colour_bar(sweep, draw, monkeypatch):
     monkeypatch.setattr('skelarm_recording.analysis.sweeps.scales._MAX_LEGEND_ENTRIES', 2)
     _, [panel, bar] = draw(sweep, '--channels', 'q.elbow', '--by', 'max(tau)', '--end', 0.5)
@@ -254,6 +264,7 @@ def test_many_values_of_a_setting_get_a_colour_bar(sweep, draw, monkeypatch):
         ('ls --metric peak=max(tau', 'does not parse'),
         ('ls --metric peak="max(tau)"', 'take off its quotes'),
         ('check --assert "max(tau)<1"', 'take off its quotes'),
+        ('ls --metric a=max(q) --where a<baseline.a', 'only to check'),
         ('ls --metric peak=', 'NAME=EXPRESSION'),
         ('ls --metric a=max(q) --metric a=min(q)', 'two metrics are named a'),
         ('check --metric a=max(q) --assert a<baseline.a', 'need --baseline'),
