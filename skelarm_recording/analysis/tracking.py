@@ -11,6 +11,7 @@ import numpy as np
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.violations import MERGE_S
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
+from skelarm_recording.model.latest import latest_at
 from skelarm_recording.model.recording import Recording
 from skelarm_recording.robot.model import JointModel, Robot
 from skelarm_recording.series.lines import NO_LINE, Line
@@ -26,6 +27,8 @@ _FOLLOWED_S = 1.5
 _FOLLOWED_TOLERANCES = 3
 #: A joint is on its way to a goal if it closes in by this share of the tolerance in `MAX_LAG_S`.
 _CLOSING_IN = 0.1
+#: A controller's state says what a joint's target is for this many seconds.
+_REPORT_S = 0.05
 #: A run is read this many seconds at a time, so that its length takes no memory.
 _WINDOW_S = 60.0
 _JOINT_JOG = 'control_msgs/msg/JointJog'
@@ -55,7 +58,7 @@ def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float)
             )
             for joint, target in command.followers.items()
         ]
-        _read(run, followers)
+        _read(run, followers, is_reported=command.type == CONTROLLER_STATE)
         if command.is_certain or _is_followed(followers):
             yield from _results(command.name, followers, measured, tolerance)
             notes = run.set_points(command.name).notes() if command.type == TRAJECTORY else ()
@@ -74,7 +77,8 @@ def _unread(recording: Recording) -> Results:
         yield Coverage('tracking', False, f'{listed(controllers)}: this file holds no messages')
 
 
-def _read(run: RunSeries, followers: Sequence[_Follower]) -> None:
+def _read(run: RunSeries, followers: Sequence[_Follower], is_reported: bool) -> None:
+    """A controller that has stopped reporting has let go of its joints. Other targets stand."""
     if not followers:
         return
     names = {name for own in followers for name in (own.joint.column, own.target)}
@@ -82,7 +86,11 @@ def _read(run: RunSeries, followers: Sequence[_Follower]) -> None:
         lines = run.lines(names, start, end + MAX_LAG_S)
         for own in followers:
             times, positions, _ = lines[own.joint.column]
-            own.add(Line(times[times < end], positions[times < end]), lines[own.target])
+            targets, is_kept = lines[own.target], times < end
+            if is_reported:
+                reported = np.append(targets.times, -math.inf)[latest_at(targets.times, times)]
+                is_kept &= times - reported <= _REPORT_S
+            own.add(Line(times[is_kept], positions[is_kept]), targets)
 
 
 def _is_followed(followers: Sequence[_Follower]) -> bool:

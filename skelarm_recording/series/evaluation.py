@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 #: An evaluator keeps the messages of topics up to this size, for the expressions that follow.
 _KEPT_BYTES = 32 << 20
+_FRAMES_ONLY = 'only its frames were read, as it holds no messages; the archive has them all'
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq)
 
 
@@ -69,6 +70,15 @@ class Evaluator:
 
     def __init__(self, recording: Recording) -> None:
         self._run = RunSeries(recording, keep_bytes=_KEPT_BYTES)
+        self._last: Query | None = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the last result leaves out."""
+        if self._last is None:
+            return ()
+        frames_only = [_FRAMES_ONLY] if self._last.sees_frames_only else []
+        return tuple(dict.fromkeys([*frames_only, *self._last.notes]))
 
     def evaluate(self, expression: str | Condition) -> float | bool | str | Timed:
         """Return the `metric` or the `series`, whichever it is."""
@@ -127,7 +137,9 @@ class Evaluator:
         return nearest._replace(holds=holds, notes=tuple(dict.fromkeys(query.notes)))
 
     def _query(self, condition: Condition) -> Query:
-        return Query(condition, self._run)
+        self._last = None
+        self._last = Query(condition, self._run)
+        return self._last
 
 
 def _parsed(expression: str | Condition) -> Condition:

@@ -90,11 +90,15 @@ def targets_of(run: RunSeries, topic: str = '') -> Targets:
     # `q` has the joints of a robot's own state. Without it, they are on the other topics.
     measured = ['q'] if 'q' in positions else [name for name in positions if name not in names]
     joints = [Joint(*each) for source in measured for each in positions[source].items()]
-    commands, reported = [], set[Joint]()
+    commands, reported, controllers = [], set[Joint](), set[str]()
     for name in names:
         kind = topics[name].type if name in topics else ''
         followers = dict(_followers(run, joints, name, sources[name]))
         if kind == CONTROLLER_STATE:
+            # Humble's controller sends its state twice, under an old name and a new one.
+            if (controller := name.rpartition('/')[0]) in controllers:
+                continue
+            controllers.add(controller)
             reported.update(followers)
         elif kind == TRAJECTORY and followers and reported.issuperset(followers):
             continue

@@ -113,7 +113,11 @@ def test_an_angle_is_not_interpolated_across_its_wrap(tmp_path):
 
 def test_a_state_log_pairs_the_messages_that_its_frames_show(folder):
     with open_recording(folder / 'run.sklog.npz') as run:
-        assert run.evaluate(f'rms(slow.{X} - truth.{X})') == pytest.approx(0.02)
+        evaluator = Evaluator(run)
+        assert evaluator.metric(f'rms(slow.{X} - truth.{X})') == pytest.approx(0.02)
+        frames, paired = evaluator.notes
+        assert 'only its frames' in frames and 'stamps of /slow' in paired
+        assert evaluator.metric('duration') and evaluator.notes == ()
         with pytest.raises(MetricError, match='holds only frames'):
             run.evaluate('max(latency.slow)')
 

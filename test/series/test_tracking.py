@@ -126,6 +126,16 @@ def test_a_sound_arm_has_no_finding_and_a_controller_needs_no_joint_states(tmp_p
         assert run.evaluate('min(tracking.elbow)') == pytest.approx(wanted(3) - 2)
 
 
+def test_a_controller_may_report_twice_and_be_switched_off(tmp_path):
+    states = [controller_state(t, wanted(t), wanted(t) + 0.01) for t in TICKS[:100]]
+    entries = [*states, *(('/arm/state', *entry[1:]) for entry in states)]
+    entries += (joints('/joint_states', t, elbow=wanted(t if t < 2 else 2 * t - 2)) for t in TICKS)
+    with open_recording(write(tmp_path / 'bag', entries)) as run:
+        assert run.evaluate('tracking.elbow').tolist() == pytest.approx([0.01] * 100)
+        found = find(run)
+    assert found.is_checked('tracking') and all(each.kind != 'tracking' for each in found.items)
+
+
 def test_each_of_two_arms_has_its_own_targets_and_a_turn_is_no_error(tmp_path):
     entries = [trajectory(0, [(0, 3.1)], topic='/left/arm/joint_trajectory')]
     entries.append(trajectory(0, [(0, 1)], topic='/right/arm/joint_trajectory'))
