@@ -5,8 +5,9 @@ import { request } from './requests.js';
 
 /** While playing, pictures are fetched up to this much of the wall clock before they are due. */
 const LEAD_S = 0.4;
-const MAX_FETCHING = 2;
 const MAX_RATE = 30;
+/** A picture is asked for at least this many usual waits before it is due. */
+const LATENCY_MARGIN = 1.5;
 
 /** Whether a fetched picture is the camera's at a time of its run. */
 export const holdsAt = ({ from, to }, time) => from <= time + SAME_TIME_S && time + SAME_TIME_S < to;
@@ -14,9 +15,10 @@ export const holdsAt = ({ from, to }, time) => from <= time + SAME_TIME_S && tim
 export class Pictures {
   /** In order of time. Each is the server's `Showing`, with `picture`, `from` and `to`. */
   #fetched = [];
-  #fetching = 0;
+  /** One at a time, since a video that is asked for out of order is decoded again from a key frame. */
+  isFetchingAhead = false;
   #askedTime = -Infinity;
-  #playedTime = -Infinity;
+  #played = null;
   #latencyS = 0.05;
 
   /** `pixels` is the most that a picture needs on a side. */
@@ -27,7 +29,7 @@ export class Pictures {
   /** Return the last that begins by a time, and forget those that playing on will not need. */
   latest(time, speed) {
     const found = this.#fetched.findLast(({ from }) => from <= time + SAME_TIME_S);
-    const horizon = time + 2 * speed * Math.max(LEAD_S, this.#latencyS);
+    const horizon = time + 2 * speed * (LEAD_S + LATENCY_MARGIN * this.#latencyS);
     this.#fetched = this.#fetched.filter((each) => each === found || (time < each.from && each.from < horizon));
     return found;
   }
@@ -47,27 +49,36 @@ export class Pictures {
     return showing;
   }
 
-  /** Ask for the next picture that can arrive in time. A slow server thus skips some. */
+  /** Ask for the next pictures that can arrive in time. A slow server thus skips some. */
   fetchAhead(query, speed, onError) {
-    if (query.time < this.#playedTime) this.#askedTime = -Infinity;
-    this.#playedTime = query.time;
+    if (query.time < this.#played?.query.time) this.#askedTime = -Infinity;
+    this.#played = { query, speed, onError, at: performance.now() };
+    this.#fetchNext();
+  }
+
+  #fetchNext() {
+    const { query, speed, onError, at } = this.#played;
+    const began = performance.now();
+    // Answers lead to further requests between two paints of a busy page, but not after a pause.
+    const sincePaintS = (began - at) / 1000;
+    if (this.isFetchingAhead || sincePaintS > LEAD_S) return;
+    const now = query.time + sincePaintS * speed;
     const spacing = Math.max(this.#fetched.at(-1)?.step ?? 0, speed / MAX_RATE);
-    const soonest = query.time + this.#latencyS * speed;
+    const soonest = now + LATENCY_MARGIN * this.#latencyS * speed;
     let time = Math.max(this.#askedTime + Math.min(spacing, LEAD_S * speed), soonest);
     for (const showing of this.#fetched) {
       if (holdsAt(showing, time)) time = showing.to;
     }
-    if (this.#fetching >= MAX_FETCHING || time > Math.max(query.time + LEAD_S * speed, soonest)) return;
+    if (time > soonest + LEAD_S * speed) return;
     this.#askedTime = time;
-    this.#fetching++;
-    const began = performance.now();
-    this.fetch({ ...query, time }).catch(onError).finally(() => {
-      this.#fetching--;
+    this.isFetchingAhead = true;
+    this.fetch({ ...query, time }).then(() => {
+      this.isFetchingAhead = false;
       this.#latencyS += ((performance.now() - began) / 1000 - this.#latencyS) / 3;
+      this.#fetchNext();
+    }, (error) => {
+      this.isFetchingAhead = false;
+      onError(error);
     });
-  }
-
-  get isFetchingAhead() {
-    return this.#fetching > 0;
   }
 }
