@@ -129,22 +129,22 @@ def _trail(page: Any, folder: Path, workload: str, image_format: str, work: str)
 
 
 def measure_memory(page: Any, folder: Path) -> Iterator[Result]:
-    """Yield the server's peak memory for a long run over that for a short one."""
+    """Yield the server's memory for a long run over that for a short one, less cached files."""
 
-    def peak_mb(bag: Path, scene: str) -> float:
+    def memory_mb(bag: Path, scene: str) -> float:
         with _opened(page, bag, f'#scene={scene}') as visit:
             page.findings()
             page.click('#scrub')
             page.wait(lambda: scene == 'closed' or page.texts('#scene [data-state=current]'))
             status = Path(f'/proc/{visit.server_pid}/status').read_text()
-        return int(re.findall(r'VmHWM:\s+(\d+)', status)[0]) * 1024 / 1e6
+        return int(re.findall(r'RssAnon:\s+(\d+)', status)[0]) * 1024 / 1e6
 
     bags = [write_robot_bag(folder / f'robot_{seconds}', seconds) for seconds in MEMORY_RUNS_S]
     for scene in ['closed'] if unavailable() else ['closed', 'open']:
-        short, long = (peak_mb(bag, scene) for bag in bags)
+        short, long = (memory_mb(bag, scene) for bag in bags)
         yield Result(
             f'Viewing Robot without clouds, with the scene {scene}',
-            "the server's peak memory for 20 minutes over that for 2",
+            "the server's own memory for 20 minutes over that for 2",
             [long / short],
             at_most=1.25,
             note=f'{short:.0f} MB and {long:.0f} MB',

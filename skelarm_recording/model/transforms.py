@@ -14,6 +14,7 @@ from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Message, MessageLog
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.model.array_spool import ArraySpool
 from skelarm_recording.model.frames import Frames, flat_names
 from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.robot.model import bare_name
@@ -41,7 +42,7 @@ class _Transforms(NamedTuple):
 
 
 class TreeReader:
-    """Reads the tree once.
+    """Reads the tree once. The poses of a long run are kept on disk.
 
     Parameters
     ----------
@@ -65,6 +66,9 @@ class TreeReader:
         self._log, self._metadata, self._grid, self._sample = log, metadata, grid, sample
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
+        #: For the links, and for their parts as those are read.
+        self._spool = ArraySpool()
+        self._part_spool = ArraySpool()
         self._numbers: dict[str, int] = defaultdict(itertools.count().__next__)
 
     def read(self) -> TransformTree:
@@ -79,8 +83,9 @@ class TreeReader:
             self._notes += (f'this file does not hold {n}' for n in names if n not in kept)
         # Static ones first: a frame that is on both topics moves.
         names = sorted(set(names) & set(kept), key=lambda name: (name.endswith('tf'), name))
-        links = self._merged({name: self._links_of(name) for name in names})
-        frames = self._add_urdf(links)
+        with self._spool, self._part_spool:
+            links = self._merged({name: self._links_of(name) for name in names})
+            frames = self._add_urdf(links)
         notes = [
             *self._notes,
             *(f'{count} {what}' for what, count in self._counts.items() if count),
@@ -155,10 +160,11 @@ class TreeReader:
     def _links_of(self, topic: str) -> dict[str, Link]:
         parts = defaultdict(list)
         for child, transforms in self._transforms(topic):
-            parts[child].append(transforms)
+            parts[child].append(list(map(self._part_spool.keep, transforms)))
         names, links = list(self._numbers), {}
         for child in list(parts):
             times, parents, poses = map(np.hstack, zip(*parts.pop(child), strict=True))
+            self._part_spool.forget_pages()
             if topic.endswith('_static'):
                 links[names[child]] = Link(topic, [names[parents[-1]]], poses[:, -1:])
                 if np.ptp(parents) or np.ptp(poses, axis=1).any():
@@ -169,8 +175,8 @@ class TreeReader:
             links[names[child]] = Link(
                 topic if len(distinct) == 1 else f'{topic}, part of the time',
                 [names[parent] for parent in distinct],
-                poses.take(order, 1),
-                times[order],
+                self._spool.keep(poses.take(order, 1)),
+                self._spool.keep(times[order]),
                 numbers if len(distinct) > 1 else None,
             )
         return links
@@ -212,12 +218,14 @@ class TreeReader:
         for source in sources:
             parts = defaultdict(list)
             for name, times, values in source:
-                parts[name].append((times, values))
+                parts[name].append((self._part_spool.keep(times), self._part_spool.keep(values)))
             for name, own in parts.items():
                 times, values = map(np.concatenate, zip(*own, strict=True))
+                self._part_spool.forget_pages()
                 rows = np.argsort(times, kind='stable')
                 rows = rows[np.isfinite(times[rows] + values[rows])]
-                positions.setdefault(name, (times[rows], values[rows]))
+                if name not in positions:
+                    positions[name] = self._spool.keep(times[rows]), self._spool.keep(values[rows])
         return positions
 
     def _joints_of_topic(self, topic: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

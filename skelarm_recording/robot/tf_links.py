@@ -112,6 +112,8 @@ def _series(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> J
             return None
         seen.add(name)
         name, scale, shift = mimic[0], scale * mimic[1], shift + scale * mimic[2]
+    if name == joint.name:
+        return positions[name]
     times, values = positions[name]
     return times, values * scale + shift
 
