@@ -20,7 +20,7 @@ from support.rig import Rig, health, image, joints, noise
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.log import log_writer
-from skelarm_recording.recorder import follower, image_encoding, monitor
+from skelarm_recording.recorder import encoding, follower, monitor
 from skelarm_recording.writing import write_queue
 from skelarm_recording.writing.episode import Episode
 from skelarm_recording.writing.recovery import recover
@@ -323,7 +323,7 @@ def test_an_image_that_waited_too_long_for_an_encoder_is_stored_uncompressed(
     def fail_to_encode(*_):
         raise TimeoutError
 
-    monkeypatch.setattr(image_encoding, 'encode_image', fail_to_encode)
+    monkeypatch.setattr(encoding, 'encode_image', fail_to_encode)
     monkeypatch.setattr(write_queue, '_HURRY_AFTER', -time.monotonic())
     rig = Rig(tmp_path).at(1)
     rig.send('/image_raw', image(np.full((500, 500), 7, np.uint8)))
