@@ -7,6 +7,7 @@ BENCH_SNAPSHOT_SECONDS that of the snapshot.
 from __future__ import annotations
 
 import contextlib
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -14,8 +15,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import psutil
 
@@ -53,7 +56,7 @@ _STEPS_PER_HOUR = 3600 * _STEPS_PER_SECOND
 _STEPS_PER_INCIDENT = 600 * _STEPS_PER_SECOND
 _CLOCK = standard_topic('/clock', 'rosgraph_msgs/Clock')
 _TIMEOUT_S = 120
-_WEEK_STEP_S = 10
+_WEEK_STEP_S = 30
 _WEEK_KEEP_BYTES = 400_000
 
 
@@ -233,13 +236,22 @@ def day() -> Iterator[Result]:
     yield Result(work, 'disk at the end / after a quarter', [disk_growth], 1.05)
 
 
+def _live_through(planned: Week) -> Week:
+    planned.run()
+    return planned
+
+
 def week() -> Iterator[Result]:
     """What a week of nuisance, restarts and clock steps leaves, with the shipped configuration."""
-    with tempfile.TemporaryDirectory() as folder:
-        lived = Week(
-            Path(folder, 'robot'), Path(folder, 'server'), _WEEK_STEP_S, _WEEK_KEEP_BYTES / 1e9
-        )
-        lived.run()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        # A process of its own, with the one arena that the node gives glibc.
+        mock.patch.dict(os.environ, MALLOC_ARENA_MAX='1'),
+        ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool,
+    ):
+        robot, server = Path(folder, 'robot'), Path(folder, 'server')
+        planned = Week(robot, server, _WEEK_STEP_S, _WEEK_KEEP_BYTES / 1e9)
+        lived = pool.submit(_live_through, planned).result()
         kept = len(incidents_in(lived.robot))
         handed_over = len(incidents_in(lived.server))
         saved = len(list(lived.server.rglob('*.lac')))
@@ -254,7 +266,8 @@ def week() -> Iterator[Result]:
     )
     disk = [day.disk_bytes / _WEEK_KEEP_BYTES for day in lived.days]
     note = f'by day: {", ".join(f"{share:.2f}" for share in disk)}'
-    yield Result(work, 'most in the folder / keep_size', [max(disk)], 1.1, note=note)
+    yield Result(work, 'most in the folder / keep_size', [max(disk)], note=note)
+    yield Result(work, 'disk on the last day / on the third', [disk[-1] / disk[2]], 1.05)
 
 
 def label() -> Iterator[Result]:

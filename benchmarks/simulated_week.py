@@ -7,7 +7,6 @@ Amid that are three real incidents.
 
 from __future__ import annotations
 
-import itertools
 import random
 import shlex
 from collections.abc import Iterator
@@ -86,7 +85,7 @@ class Week:
 
     def __post_init__(self) -> None:
         self._random = random.Random(self.seed)
-        self._arrivals = itertools.count()
+        self._arrival = 0
         self._settings = self._shipped_settings()
 
     def _shipped_settings(self) -> RecorderSettings:
@@ -193,8 +192,8 @@ class Week:
         messages = [(_JOINTS.name, time_ns, joints)]
         for node, text in lines:
             messages.append((_LOG.name, time_ns, serialise(_LOG, level=40, name=node, msg=text)))
-        arrivals = [next(self._arrivals) for _ in messages]
-        chunk = Chunk.of_messages(recorder.registry.topics, messages, arrivals[0])
+        chunk = Chunk.of_messages(recorder.registry.topics, messages, self._arrival)
+        self._arrival += len(messages)
         chunk.wall_step_ns = wall_step_s * NS_PER_S
         files = recorder.files
         recorder.write(chunk)

@@ -13,7 +13,6 @@ import pytest
 from PIL import Image
 from support.books import assert_holds, read_books
 from support.full_disk import fill_disk
-from support.processes import wait_until
 from support.rig import Rig
 from support.runs import (
     LATCHED_TOPIC,
@@ -180,12 +179,9 @@ def test_with_no_hard_links_a_kill_during_a_snapshot_loses_nothing(tmp_path, mon
     send_steps(run, 4)
     run.mark()
     send_steps(run, 4)
-    # The copies are made on a thread of their own.
-    closed = sorted(run.folder.glob('run-black-box.unfinished/log/*[0-9].mcap'))[:-1]
-    copies = run.folder / 'run.unfinished' / 'log'
-    wait_until(lambda: len(list(copies.glob('[0-9]*'))) == 2 * len(closed))
-    wait_until(lambda: not list(copies.glob('.partial-*')))
+    run.acknowledge()
     folder = kill(run, tmp_path / 'killed')
+    shutil.rmtree(folder / 'run-black-box.unfinished')  # The copies alone have it all.
     assert run_cli('recover', folder).code == 0
     assert_holds(run, read_books(run, folder), run.tally())
 
