@@ -24,7 +24,7 @@ from skelarm_recording.model.recording import Recording
 from skelarm_recording.model.repeats import REPEAT_S, repeat_key
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.sampling.health import problems_of
-from skelarm_recording.series.queries import UnknownNameError
+from skelarm_recording.series.origins import UnknownNameError
 
 #: Each kind of finding, and what several of them are called.
 KINDS = {

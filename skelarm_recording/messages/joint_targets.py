@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.trajectories import TARGET_FIELDS, Spline, plan_of
+from skelarm_recording.messages.trajectories import STREAM_S, TARGET_FIELDS, Spline, plan_of
 from skelarm_recording.messages.values import NS_PER_S, Values
 
 
@@ -24,6 +24,7 @@ class JointTargets:
     def __init__(self) -> None:
         self.goals: dict[str, float] = {}
         self._splines: dict[str, Spline] = {}
+        self._last_plan = -math.inf
 
     def update(
         self,
@@ -35,7 +36,7 @@ class JointTargets:
         """Take a JointState, JointTrajectory, trajectory controller state or array of numbers.
 
         An array has no names, so it is taken to be in the order of `joints`. A trajectory begins
-        at rest where each joint is `standing`, or else at its last target.
+        at rest where each joint is `standing`; in a stream, or failing that, at its last target.
 
         Raises
         ------
@@ -57,6 +58,9 @@ class JointTargets:
 
     def _follow(self, values: Values, time_ns: int, standing: Mapping[str, float]) -> None:
         if plan := plan_of(values, time_ns):
+            if plan.received - self._last_plan <= STREAM_S:
+                standing = {j: own for j, own in standing.items() if j not in self.goals}
+            self._last_plan = plan.received
             for joint, goal in zip(plan.joints, plan.states[-1, 0].tolist(), strict=True):
                 start = standing[joint] if joint in standing else self._target(joint, time_ns)
                 self._splines[joint] = Spline(joint, [plan], np.array([[start, 0]]))

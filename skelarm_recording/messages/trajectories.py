@@ -3,6 +3,9 @@
 Between two points it goes in a line, in a cubic if both have velocities, and in a quintic if both
 also have accelerations. It gets to the first point in the same way, from where the joint is when
 the trajectory comes. It then holds the last point, until the next trajectory replaces this one.
+
+In a stream of trajectories, as MoveIt Servo sends, each would so begin at the joint, and a joint
+that is stuck would have no error. There the target stays on the path of the points that were sent.
 """
 
 from __future__ import annotations
@@ -24,6 +27,10 @@ TARGET_FIELDS = ('reference', 'desired')
 POSITION_FIELDS = ('feedback', 'actual')
 #: The controller refuses a trajectory that has ended. It may have had it this much before we did.
 _LATE_NS = NS_PER_S // 10
+#: Trajectories are a stream if they come at most this many seconds apart.
+STREAM_S = 0.25
+#: A stream's points are due at most this many seconds after they come.
+_STREAM_LEAD_S = 1.0
 _DERIVATIVES = ('positions', 'velocities', 'accelerations')
 
 
@@ -95,12 +102,13 @@ class Spline:
         firsts = np.cumsum(counts) - counts
         received = np.array([plan.received for plan in plans])
         states = np.concatenate([plan.states[:, :, plan.joints.index(joint)] for plan in plans])
-        positions = starts[:, 0]
+        times = np.concatenate([plan.times for plan in plans])
+        positions = _starts_in_streams(received, times[firsts], states[firsts, 0], starts[:, 0])
         if is_continuous:
             positions = positions + math.tau * np.round((states[firsts, 0] - positions) / math.tau)
         origins = np.column_stack([positions, np.nan_to_num(starts[:, 1]), np.zeros(len(plans))])
         self._states = np.insert(states, firsts, origins, axis=0)
-        self._times = np.insert(np.concatenate([plan.times for plan in plans]), firsts, received)
+        self._times = np.insert(times, firsts, received)
         # A point is in force from its time on, but only from its plan's arrival to the next one's.
         replaced = np.append(received[1:], math.inf)
         self._begins = self._times.clip(received.repeat(counts + 1), replaced.repeat(counts + 1))
@@ -115,6 +123,17 @@ class Spline:
         share = (times - self._times[rows]) / np.where(duration > 0, duration, math.inf)
         targets = _hermite(self._states[rows].T, self._states[nexts].T, duration, share)
         return np.where(rows < 0, np.nan, targets)
+
+
+def _starts_in_streams(
+    received: np.ndarray, due: np.ndarray, points: np.ndarray, measured: np.ndarray
+) -> np.ndarray:
+    """Return where each plan begins: on its stream's path of first points, or else as measured."""
+    streams = np.cumsum(np.diff(received, prepend=-math.inf) > STREAM_S)
+    rising = np.maximum.accumulate(np.minimum(due, received + _STREAM_LEAD_S))
+    passed = np.minimum(rising.searchsorted(received, 'right'), np.arange(len(due))) - 1
+    is_on_path = (passed >= 0) & (streams[passed] == streams) & (rising[passed] == due[passed])
+    return np.where(is_on_path, np.interp(received, rising, points), measured)
 
 
 def _hermite(

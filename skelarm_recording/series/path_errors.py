@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from skelarm_recording.errors import MetricError
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.robot.poses import IDENTITY, compose, invert
+from skelarm_recording.sampling.habits import STALE_S
 from skelarm_recording.series.lines import Line, in_order
 from skelarm_recording.series.poses import Poses
 
 #: Fewer positions than this can be aligned on any others of the same spacing.
 _MIN_ALIGNED = 3
+#: It is worth a note if more than this share of a path's time lies beyond the pairs.
+_UNCOVERED_SHARE = 0.1
 
 
 def paired_poses(
@@ -42,8 +47,21 @@ def paired_poses(
             f'{lone} of {len(rows)} poses of {sparse.name} are left out, as {dense.name} has '
             f'none within {within_s:g} s'
         )
+    notes += _uncovered(estimate, reference, sparse.times[is_paired])
     sparse, dense = sparse.take(is_paired), dense.take(rows[is_paired])
     return (sparse, dense) if is_estimate_sparse else (dense, sparse)
+
+
+def _uncovered(estimate: Poses, reference: Poses, paired_times: np.ndarray) -> Iterator[str]:
+    """Say so if one path goes on well beyond the pairs, as when the other's node has died."""
+    longer = max(estimate, reference, key=lambda poses: np.ptp(poses.times))
+    whole, covered = np.ptp(longer.times), np.ptp(paired_times)
+    if whole - covered > max(STALE_S, _UNCOVERED_SHARE * whole):
+        yield (
+            f'{estimate.name} and {reference.name} are compared only from '
+            f'{paired_times.min():.3f} s to {paired_times.max():.3f} s, and {longer.name} lasts '
+            f'{whole:.3f} s'
+        )
 
 
 def _seconds(stamps_ns: np.ndarray) -> np.ndarray:

@@ -26,7 +26,6 @@ from skelarm_recording.series.conditions import (
     name_text,
 )
 from skelarm_recording.series.origins import RUN_FACTS, Origin, Origins
-from skelarm_recording.series.origins import UnknownNameError as UnknownNameError
 from skelarm_recording.series.reductions import reduced
 from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.samples import Samples, Stream, merged, paired

@@ -8,6 +8,7 @@ from support.metric_runs import pose, transform, write
 from support.peers import run_under
 
 from skelarm_recording import MetricError, open_recording
+from skelarm_recording.series.evaluation import Evaluator
 
 EVO = """
 import copy, json, sys
@@ -127,6 +128,16 @@ def test_the_errors_of_known_paths(line, text, value):
 def test_paths_that_cannot_be_compared_give_the_cause(line, text, cause):
     with pytest.raises(MetricError, match=cause):
         line.evaluate(f'rms({text})')
+
+
+def test_what_is_not_compared_is_noted(line):
+    evaluator = Evaluator(line)
+    assert evaluator.metric('max(ape(odom, truth))') and evaluator.notes == ()
+    evaluator.metric('max(ape(odom, diverged))')
+    assert evaluator.notes == (
+        '5 poses of /diverged are not finite',
+        '/odom and /diverged are compared only from 0.000 s to 2.750 s, and /odom lasts 4.000 s',
+    )
 
 
 def test_poses_are_exported_as_tum_text(line, tmp_path, run_cli):

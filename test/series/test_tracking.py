@@ -73,6 +73,9 @@ def test_the_live_view_follows_the_same_curve():
     targets = JointTargets()
     targets.update({'joint_names': ['a'], 'points': points}, 10**9, ['a'], {'a': 0})
     assert targets.at(1_500_000_000)['a'] == pytest.approx(polynomial((0, 0, 0), (2, 1, 0))(0.5))
+    # In a stream, the target does not go back to a joint that is stuck.
+    targets.update({'joint_names': ['a'], 'points': points}, 1_200_000_000, ['a'], {'a': 0})
+    assert targets.at(1_200_000_000)['a'] == pytest.approx(polynomial((0, 0, 0), (2, 1, 0))(0.2))
 
 
 def wanted(time):
@@ -124,6 +127,16 @@ def test_a_sound_arm_has_no_finding_and_a_controller_needs_no_joint_states(tmp_p
     assert found.items == [] and found.is_checked('tracking')
     with open_recording(write(tmp_path / 'alone', COMMANDS['state'])) as run:
         assert run.evaluate('min(tracking.elbow)') == pytest.approx(wanted(3) - 2)
+
+
+@pytest.mark.parametrize('lead', [0, 0.02, 0.1])
+def test_a_joint_that_sticks_under_a_stream_of_set_points_has_an_error(tmp_path, lead):
+    entries = [joints('/joint_states', t, elbow=wanted(min(t, 3))) for t in TICKS]
+    entries += (trajectory(t, [(lead, wanted(t + lead))]) for t in TICKS)
+    with open_recording(write(tmp_path / 'bag', entries)) as run:
+        errors = run.evaluate('tracking.elbow')
+        assert [each.kind for each in find(run).items] == ['tracking']
+    assert errors.tolist() == pytest.approx([wanted(min(t, 3)) - wanted(t) for t in TICKS])
 
 
 def test_a_controller_may_report_twice_and_be_switched_off(tmp_path):
