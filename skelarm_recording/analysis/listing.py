@@ -81,7 +81,8 @@ def list_recordings(
         ``text``; ``health``, a few words; ``problems``, a list of sentences, one of which
         counts any errors that were logged; ``host``; and ``causes``, why a black box saved it, as
         dicts of ``kind``, ``source`` and ``text``. With `metrics`, a column for each, which is NaN
-        where a run has no value, and ``missing``, a dict of the causes of that.
+        where a run has no value; ``missing``, a dict of the causes of that; and ``notes``, a list
+        of what the values leave out.
 
     Raises
     ------
@@ -101,10 +102,11 @@ def list_recordings(
     table = pd.DataFrame(rows, columns=COLUMNS)
     for name in parsed:
         values = [row['metrics'][name] for row in rows]
-        column = metric_column(name, [*COLUMNS, 'missing'])
+        column = metric_column(name, [*COLUMNS, 'missing', 'notes'])
         table[column] = [math.nan if value is None else value for value in values]
     if parsed:
         table['missing'] = [row['missing'] for row in rows]
+        table['notes'] = [row['notes'] for row in rows]
     return table
 
 
@@ -136,7 +138,7 @@ def describe_runs(
 ) -> list[dict[str, Any]]:
     """Return the row of each run that meets a condition. An unreadable one says so.
 
-    With `metrics`, a row has ``metrics`` and ``missing``, as `Measured` has them.
+    With `metrics`, a row has ``metrics``, ``missing`` and ``notes``, as `Measured` has them.
     """
     metrics = metrics or {}
     require_one_value(metrics)
@@ -182,7 +184,9 @@ def _describe(
 
 
 def _metric_cells(measured: Measured) -> dict[str, Any]:
-    return {'metrics': measured.values, 'missing': measured.missing} if measured.values else {}
+    if not measured.values:
+        return {}
+    return {'metrics': measured.values, 'missing': measured.missing, 'notes': measured.notes}
 
 
 @contextlib.contextmanager

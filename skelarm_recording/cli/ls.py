@@ -11,7 +11,12 @@ from typing import Any
 
 from skelarm_recording.analysis.listing import describe_runs, runs_in
 from skelarm_recording.analysis.summary import json_safe
-from skelarm_recording.analysis.sweeps.metrics import missing_notes, parse_metrics, value_text
+from skelarm_recording.analysis.sweeps.metrics import (
+    grouped_notes,
+    missing_notes,
+    parse_metrics,
+    value_text,
+)
 from skelarm_recording.analysis.sweeps.table import varied_labels, write_csv
 from skelarm_recording.cli.metric_flags import add_metric_flag
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
@@ -76,6 +81,8 @@ def _print_metrics(rows: list[dict[str, Any]], count: str) -> None:
     shared = {key: value for key, value in rows[0]['labels'].items() if key not in varied}
     print_lines([f'{count}, with {labels_text(shared)}' if shared else count])
     print_lines(missing_notes({row['path']: row['missing'] for row in rows}))
+    notes = grouped_notes({row['path']: row['notes'] for row in rows})
+    print_lines(f'note: {note}' for note in notes)
 
 
 def _print_table(table: list[list[str]]) -> None:

@@ -13,6 +13,7 @@ from skelarm_recording.analysis.plotting.figure_style import require_matplotlib
 from skelarm_recording.analysis.sweeps.curves import Curves, Span, read_curves
 from skelarm_recording.analysis.sweeps.figure import DrawnRun, draw_runs
 from skelarm_recording.analysis.sweeps.metrics import (
+    grouped_notes,
     missing_notes,
     parse_metrics,
     parse_settings,
@@ -83,7 +84,8 @@ def plot_runs(arguments: argparse.Namespace, span: Span) -> list[str]:
         notes = draw_runs(output, arguments.file, runs, metrics, list(by), span)
     if doubtful := [row['path'] for row in rows if row['problems'] and row['duration'] > 0]:
         notes.append(f'drawn in spite of problems, which info names: {runs_text(doubtful)}')
-    return [*missing_notes(missing), *notes]
+    left_out = {row['path']: row.get('notes', []) + curves[row['path']].notes for row in rows}
+    return [*missing_notes(missing), *grouped_notes(left_out), *notes]
 
 
 def _runs_at(path: Path) -> list[Path]:

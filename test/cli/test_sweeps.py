@@ -92,6 +92,17 @@ def test_where_can_name_a_metric(sweep, run_cli):
     assert [row['metrics']['peak'] for row in rows] == [4, 8]
 
 
+def test_what_a_metric_leaves_out_is_noted(sweep, run_cli, draw):
+    state_log = sweep / 'a.sklog.npz'
+    for verb in ('ls', 'check'):
+        [row] = json.loads(run_cli(verb, state_log, *PEAK, '--json').out)
+        assert any(note.startswith('peak: ') and 'frames' in note for note in row['notes'])
+    assert 'frames' in run_cli('ls', state_log, *PEAK).out
+    assert 'frames' in run_cli('ls', state_log, *PEAK, '--csv').out
+    assert 'frames' in draw(state_log, '--metric', 'size=abs(q)')[0].err
+    assert 'note' not in run_cli('ls', sweep / 'b.lac', *PEAK).out.splitlines()[-1]
+
+
 def test_json_has_null_and_the_cause_where_a_metric_is_missing(sweep, run_cli):
     rows = json.loads(run_cli('ls', sweep, *PEAK, '--json').out)
     assert [row['metrics']['peak'] for row in rows] == [2, 4, 8, None, None]

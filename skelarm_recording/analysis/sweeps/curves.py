@@ -49,10 +49,11 @@ class Curve(NamedTuple):
 
 @dataclass
 class Curves:
-    """The curves of a run, and by what was asked for, why it has none."""
+    """The curves of a run; by what was asked for, why it has none; and what they leave out."""
 
     curves: list[Curve] = field(default_factory=list)
     missing: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def read_curves(channels: Sequence[str], series: Metrics, span: Span, path: Path) -> Curves:
@@ -67,12 +68,13 @@ def read_curves(channels: Sequence[str], series: Metrics, span: Span, path: Path
             stack.callback(plotted.close)
         for name in dict.fromkeys([*channels, *series]):
             try:
-                if name in series:
-                    curves = _of_expression(evaluator, name, series[name], span)
-                else:
-                    assert plotted is not None
+                curves = []
+                if plotted and name not in series:
                     curves = _of_channels(plotted, name, span)
-                    curves = curves or _of_expression(evaluator, name, _expression(name), span)
+                if not curves:
+                    expression = series.get(name) or _expression(name)
+                    curves = _of_expression(evaluator, name, expression, span)
+                    found.notes += [f'{name}: {note}' for note in evaluator.notes]
                 found.curves += _with_values(curves, span)
             except ParameterError as error:
                 found.missing[name] = cause_of(error)

@@ -140,6 +140,7 @@ class Gate:
         """Add the metrics and the assertions' outcomes to the verdict on a recording."""
         evaluator = Evaluator(recording)
         verdict.measured = measure(evaluator, self.metrics)
+        verdict.add_notes(verdict.measured.notes)
         case = self.baseline.case_of(evaluator) if self.baseline else ()
         for text in self.assertions:
             try:
@@ -147,7 +148,8 @@ class Gate:
             except (ParameterError, FormatError) as error:
                 outcome, notes = Outcome.untested(text, cause_of(error)), []
             verdict.assertions.append(outcome)
-            verdict.add_notes(notes)
+            told = {note.partition(': ')[2] for note in verdict.measured.notes}
+            verdict.add_notes([note for note in notes if note not in told])
 
     def unreadable(self, error: Exception) -> Verdict:
         """Return the verdict on a recording that cannot be read, which fails every part."""

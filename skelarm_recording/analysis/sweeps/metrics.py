@@ -16,14 +16,19 @@ Metrics = Mapping[str, Condition]
 MetricValue = float | bool | str
 
 _MAX_RUNS_NAMED = 3
+_MAX_SENTENCES = 20
 
 
 @dataclass
 class Measured:
-    """The metrics of one run. One that has no value is None, and `missing` has its cause."""
+    """The metrics of one run. One that has no value is None, and `missing` has its cause.
+
+    The `notes` say what a value leaves out, such as poses that have no partner.
+    """
 
     values: dict[str, MetricValue | None] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def failed(cls, metrics: Metrics, cause: str) -> Measured:
@@ -98,6 +103,8 @@ def measure(evaluator: Evaluator, metrics: Metrics) -> Measured:
         except (RecordingError, OSError) as error:
             measured.values[name] = None
             measured.missing[name] = cause_of(error)
+        else:
+            measured.notes += [f'{name}: {note}' for note in evaluator.notes]
     return measured
 
 
@@ -128,10 +135,28 @@ def missing_notes(missing_by_run: Mapping[str, Mapping[str, str]]) -> list[str]:
     names_by_lack: dict[tuple[str, str], list[str]] = {}
     for (name, cause), runs in runs_by_cause.items():
         names_by_lack.setdefault((runs_text(runs), cause), []).append(name)
-    return [
-        f'{", ".join(names)} {"is" if len(names) == 1 else "are"} missing in {runs}: {cause}'
-        for (runs, cause), names in names_by_lack.items()
-    ]
+    return _first_few(
+        [
+            f'{", ".join(names)} {"is" if len(names) == 1 else "are"} missing in {runs}: {cause}'
+            for (runs, cause), names in names_by_lack.items()
+        ]
+    )
+
+
+def grouped_notes(notes_by_run: Mapping[str, Iterable[str]]) -> list[str]:
+    """Return each note once, with the runs that have it."""
+    runs_by_note: dict[str, list[str]] = {}
+    for run, notes in notes_by_run.items():
+        for note in notes:
+            runs_by_note.setdefault(note, []).append(run)
+    return _first_few([f'in {runs_text(runs)}, {note}' for note, runs in runs_by_note.items()])
+
+
+def _first_few(sentences: list[str]) -> list[str]:
+    if len(sentences) <= _MAX_SENTENCES:
+        return sentences
+    rest = f'and {len(sentences) - _MAX_SENTENCES} more of this kind; ls --json has them all'
+    return [*sentences[:_MAX_SENTENCES], rest]
 
 
 def runs_text(runs: list[str]) -> str:

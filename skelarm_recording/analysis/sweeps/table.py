@@ -34,8 +34,8 @@ def write_csv(rows: Sequence[Row], metrics: Sequence[str], file: TextIO) -> None
     keys = label_keys(rows)
     header = [*_CSV_COLUMNS, *(f'labels.{key}' for key in keys)]
     if metrics:
-        taken = [*header, 'missing']
-        header += [*(metric_column(name, taken) for name in metrics), 'missing']
+        taken = [*header, 'missing', 'notes']
+        header += [*(metric_column(name, taken) for name in metrics), 'missing', 'notes']
     writer = csv.writer(file, lineterminator='\n')
     writer.writerow(map(_csv_cell, header))
     for row in rows:
@@ -44,6 +44,7 @@ def write_csv(rows: Sequence[Row], metrics: Sequence[str], file: TextIO) -> None
         if metrics:
             values += [row['metrics'][name] for name in metrics]
             values.append('; '.join(f'{name}: {why}' for name, why in row['missing'].items()))
+            values.append('; '.join(row['notes']))
         writer.writerow(map(_csv_cell, values))
 
 
