@@ -71,16 +71,13 @@ class Expressions:
 
 
 def _lines_of(series: Timed) -> dict[str, Line]:
-    """Return each element's line, broken at gaps as a topic's is. A lone element has no name."""
+    """Return each element's line, broken at its gaps. A lone element has no name."""
     rhythm, _ = habits.rhythm_of(series.times)
-    habit = habits.habit_of(None, rhythm)
-    gap_s = habits.stale_after(rhythm.period, habit) if rhythm.period else np.inf
+    # No value is held: what it was made from may have stopped.
+    gap_s = habits.stale_after(rhythm.period)
     rows = np.flatnonzero(np.diff(series.times) > gap_s) + 1
     times = np.insert(series.times, rows, series.times[rows - 1])
     values = np.insert(series.values.astype(float), rows, np.nan, axis=0)
     values[np.isinf(values)] = np.nan
     names = list(series.elements) if values.shape[1] > 1 else ['']
-    return {
-        name: Line(times, column, is_held=bool(np.isinf(gap_s)))
-        for name, column in zip(names, values.T, strict=True)
-    }
+    return {name: Line(times, column) for name, column in zip(names, values.T, strict=True)}

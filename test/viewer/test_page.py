@@ -1,12 +1,13 @@
 """The page in a real browser."""
 
+import threading
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
 from support.plotted import lift_run, make_run
 
-from skelarm_recording import open_recording
+from skelarm_recording import FormatError, open_recording
 from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
 from skelarm_recording.sampling.health import TopicHealth
@@ -147,6 +148,30 @@ def test_a_pause_stays_where_it_is_under_a_pointer_that_rests_on_a_plot(lift):
     lift.driver.execute_script(PAUSE_AT_A_PICTURE, int(clicked) + 1)
     lift.press(' ')
     lift.wait(lambda: lift.texts('#play') == ['Play'] and lift.time() >= int(clicked) + 1)
+
+
+def test_a_late_picture_and_a_damaged_one_are_not_taken_for_a_camera_that_stopped(page):
+    def load(index):
+        if index == 90:
+            raise FormatError('the JPEG is cut short')
+        if index:
+            may_answer.wait(60)
+        return np.full((4, 4), index, np.uint8)
+
+    may_answer = threading.Event()
+    run = make_run([0, 9.9], {'a': [0, 1]})
+    run.cameras['eye'] = LoadedCamera('eye', np.arange(100), np.arange(100) / 10, load)
+    with serve(run, port=0) as viewer:
+        page.open(viewer.url)
+        page.wait(lambda: page.texts('.taken') == ['0.000 s'])
+        page.point(0.51).click().perform()
+        behind = page.texts('figure[data-state=behind] .note, .stale')
+        may_answer.set()
+        assert behind == ['Still at 0.000 s: the page is behind.']
+        page.wait(lambda: page.texts('[data-state=current] .taken') == ['5.000 s'])
+        page.point(0.914).click().perform()
+        page.wait(lambda: 'the JPEG is cut short' in page.texts('.taken')[0])
+        assert not page.pixels('figure canvas').any()
 
 
 def test_names_are_text_wherever_they_appear(page):

@@ -71,12 +71,14 @@ def test_a_typed_expression_is_plotted_or_answered_or_refused(page, show):
     page.wait(lambda: 'abs' in page.driver.current_url)
     page.open(page.driver.current_url)
     page.wait(lambda: sorted(page.values().values()) == ['31', '61'])
+    enter('scan.range_max')
+    page.wait(lambda: page.values().get('scan.range_max') == '0, 3.0 s old')
     enter('min(q.b)')
     page.wait(lambda: page.texts('#answer') == ['min(q.b) = -200'])
     for wrong in ('q.elbow', '1 +'):
         enter(wrong)
         page.wait(lambda: wrong in ''.join(page.texts('#answer .bad')))  # noqa: B023
-    assert len(page.texts('.panel')) == 1
+    assert len(page.texts('.panel')) == 2
     assert all('400' in error for error in page.errors())
 
 
