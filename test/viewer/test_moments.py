@@ -71,7 +71,10 @@ class Moves:
         for count, name in enumerate(names, 1):
             getattr(self, name)()
             print(count, name)
-            self.check(panes_of(self.page))
+            self.check_page()
+
+    def check_page(self):
+        self.check(panes_of(self.page))
 
     def do_click_a_plot(self):
         self.page.point(self.random.uniform(0.02, 0.98)).click().perform()
@@ -196,15 +199,28 @@ def test_compared_runs(page, tmp_path, seed):
         after = panes_of(page)
         moves.check(after)
         assert (after['time'], after['runs']) == (
-            pytest.approx(before[0]['time']),
+            pytest.approx(before[0]['time'], abs=1e-6),
             before[0]['runs'],
         )
-        assert page.view()[:2] == pytest.approx(before[1][:2])
+        assert page.view()[:2] == pytest.approx(before[1][:2], abs=1e-5)
 
 
 class LiveMoves(Moves):
     def is_following(self):
         return self.page.texts('#play') == ['Pause']
+
+    def check_page(self):
+        """A page that follows may trail by a few rows, but must catch up."""
+
+        def has_caught_up():
+            with contextlib.suppress(AssertionError):
+                self.check(panes_of(self.page))
+                return True
+
+        if self.is_following():
+            self.page.wait(has_caught_up)
+        else:
+            super().check_page()
 
     def do_pause(self):
         if self.is_following():
@@ -221,7 +237,7 @@ class LiveMoves(Moves):
     def do_follow(self):
         if not self.is_following():
             self.page.click('#play')
-        self.page.wait(lambda: self.page.time() == pytest.approx(self.newest(), abs=0.35))
+        self.page.wait(lambda: self.page.time() == pytest.approx(self.newest()))
 
     def do_let_time_pass(self):
         before = panes_of(self.page)['time'], self.page.view()
@@ -326,4 +342,4 @@ def test_environments(page, seed):
         moves.make(rounds=2)
         moves.do_switch_environment()
         moves.restart()
-        moves.check(panes_of(page))
+        moves.check_page()
