@@ -1,6 +1,7 @@
 """Pictures that each tell their number, and streams of them as other programs encode them."""
 
 import functools
+import os
 from fractions import Fraction
 
 import numpy as np
@@ -55,7 +56,10 @@ def packets(kind, count=35):
         frame = av.VideoFrame.from_ndarray(picture(number), 'rgb24').reformat(format='yuv420p')
         frame.pts = number
         coded += context.encode(frame)
-    return [(packet.pts, bytes(packet)) for packet in coded + context.encode(None)]
+    coded += context.encode(None)
+    # As root, SVT-AV1 gives this thread real-time priority, and so every later child.
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+    return [(packet.pts, bytes(packet)) for packet in coded]
 
 
 def played(data, codec='h264'):
