@@ -115,6 +115,8 @@ def _series(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> J
     if name == joint.name:
         return positions[name]
     times, values = positions[name]
+    if name == joint.name:
+        return times, values
     return times, values * scale + shift
 
 

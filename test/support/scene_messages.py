@@ -1,13 +1,29 @@
 """Messages that the scene draws, for `support.played.recording_of`."""
 
 import numpy as np
+from rosbags.typesys import Stores, get_typestore
 
 from skelarm_recording.messages.standard_types import standard_topic
+from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import default_values, make_header
 from support import transforms
 from support.played import MS, START
 
+_STORE = get_typestore(Stores.ROS2_HUMBLE)
+
+
+def _ros_topic(name, type):
+    return Topic(name, type, _STORE.generate_msgdef(type, ros_version=2)[0])
+
+
 TOPICS = {
+    '/marker': _ros_topic('/marker', 'visualization_msgs/msg/Marker'),
+    '/markers': _ros_topic('/markers', 'visualization_msgs/msg/MarkerArray'),
+    '/amcl_pose': _ros_topic('/amcl_pose', 'geometry_msgs/msg/PoseWithCovarianceStamped'),
+    '/particles': _ros_topic('/particles', 'geometry_msgs/msg/PoseArray'),
+    '/footprint': _ros_topic('/footprint', 'geometry_msgs/msg/PolygonStamped'),
+    '/sonar': _ros_topic('/sonar', 'sensor_msgs/msg/Range'),
+    '/fix': _ros_topic('/fix', 'sensor_msgs/msg/NavSatFix'),
     **transforms.TOPICS,
     '/plan': standard_topic('/plan', 'nav_msgs/Path'),
     '/points': standard_topic('/points', 'sensor_msgs/PointCloud2'),
@@ -22,9 +38,13 @@ def _message(topic, ms, frame, **fields):
     return topic, START + ms * MS, {**values, 'header': make_header(START + ms * MS, frame)}
 
 
-def _pose(x, y, z=0.0):
-    position = {'x': float(x), 'y': float(y), 'z': float(z)}
-    return {'position': position, 'orientation': {'x': 0.0, 'y': 0.0, 'z': 0.0, 'w': 1.0}}
+def _point(x, y, z=0.0):
+    return {'x': float(x), 'y': float(y), 'z': float(z)}
+
+
+def _pose(x, y, z=0.0, yaw=0.0):
+    orientation = dict(zip('xyzw', map(float, transforms.yaw(yaw)), strict=True))
+    return {'position': _point(x, y, z), 'orientation': orientation}
 
 
 def scan(ms, ranges, frame='laser'):
@@ -33,10 +53,15 @@ def scan(ms, ranges, frame='laser'):
     return _message('/scan', ms, frame, ranges=np.array(ranges, np.float32), **fields)
 
 
-def cloud(ms, points, frame='laser'):
+def cloud(ms, points, frame='laser', names='xyz'):
     data = np.array(points, '<f4').view(np.uint8).ravel()
-    fields = [{'name': n, 'offset': 4 * i, 'datatype': 7, 'count': 1} for i, n in enumerate('xyz')]
-    shape = {'height': 1, 'width': len(points), 'point_step': 12, 'row_step': len(data)}
+    fields = [{'name': n, 'offset': 4 * i, 'datatype': 7, 'count': 1} for i, n in enumerate(names)]
+    shape = {
+        'height': 1,
+        'width': len(points),
+        'point_step': 4 * len(names),
+        'row_step': len(data),
+    }
     return _message('/points', ms, frame, fields=fields, data=data, **shape)
 
 
@@ -57,3 +82,38 @@ def grid_update(ms, x, y, cells):
     cells = np.array(cells, np.int8)
     place = {'x': x, 'y': y, 'height': len(cells), 'width': cells.shape[1]}
     return _message('/map_updates', ms, 'map', data=cells.ravel(), **place)
+
+
+def marker(ms, id, type=1, at=(0, 0), size=(1, 1, 1), seconds=0, frame='map', **fields):
+    """A cyan cube, unless `fields` say otherwise."""
+    fields = {'color': {'r': 0.0, 'g': 1.0, 'b': 1.0, 'a': 1.0}, **fields}
+    fields['points'] = [_point(*point) for point in fields.get('points', ())]
+    fields.update(pose=_pose(*at), scale=_point(*size), lifetime={'sec': seconds, 'nanosec': 0})
+    return _message('/marker', ms, frame, id=id, type=type, **fields)
+
+
+def marker_array(*markers):
+    return '/markers', markers[0][1], {'markers': [values for _, _, values in markers]}
+
+
+def estimate(ms, pose, covariance):
+    values = {'pose': _pose(*pose), 'covariance': np.ravel(covariance).astype(float)}
+    return _message('/amcl_pose', ms, 'map', pose=values)
+
+
+def particles(ms, poses):
+    return _message('/particles', ms, 'map', poses=[_pose(*pose) for pose in poses])
+
+
+def footprint(ms, corners, frame='base'):
+    return _message('/footprint', ms, frame, polygon={'points': [_point(*at) for at in corners]})
+
+
+def sonar(ms, distance, frame='base'):
+    limits = {'min_range': 0.1, 'max_range': 4.0, 'field_of_view': 0.5}
+    return _message('/sonar', ms, frame, range=distance, **limits)
+
+
+def fix(ms, latitude, longitude, status=0):
+    place = {'latitude': latitude, 'longitude': longitude}
+    return _message('/fix', ms, 'base', status={'status': status, 'service': 1}, **place)

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from skelarm_recording.viewer.scene import meshes
 from skelarm_recording.viewer.scene.robot_shapes import robot_shapes
@@ -55,11 +56,26 @@ def test_a_collada_file_is_scaled_by_its_unit(tmp_path):
     assert extent(robot_shapes(urdf('a.dae'), tmp_path)) == [0.001, 0.002, 0.003]
 
 
-def test_a_file_that_a_mesh_refers_to_is_not_read(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / 'a.mtl').write_text('newmtl red\nKd 1 0 0\n')
-    (tmp_path / 'a.obj').write_text('mtllib a.mtl\nusemtl red\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3')
-    assert robot_shapes(urdf('a.obj'), tmp_path)['meshes']['a.obj'][0]['colour'] is None
+@pytest.mark.parametrize(
+    ('picture', 'is_read'),
+    [('a.png', True), ('../materials/a.png', True), ('../../a.png', False), ('a.key', False)],
+)
+def test_a_texture_is_read_only_if_it_is_a_picture_of_the_package(tmp_path, picture, is_read):
+    folder = tmp_path / 'bot/meshes'
+    for each in (folder, tmp_path / 'bot/materials'):
+        each.mkdir(parents=True)
+    Image.fromarray(np.uint8([[(255, 0, 0)], [(0, 0, 255)]])).save(folder / picture, 'PNG')
+    (folder / 'a.mtl').write_text(f'newmtl red\nKd 1 0 0\nmap_Kd {picture}\n')
+    corners = 'v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\nvt 1 0\nvt 0 1\nf 1/1 2/2 3/3'
+    (folder / 'a.obj').write_text(f'mtllib a.mtl\nusemtl red\n{corners}')
+    shapes = robot_shapes(urdf('a.obj'), folder)
+    (part,) = shapes['meshes']['a.obj']
+    if is_read:
+        assert part['texture']['pixels'].tolist() == [[[0, 0, 255, 255]], [[255, 0, 0, 255]]]
+        assert part['uv'].tolist() == [[0, 0], [1, 0], [0, 1]]
+    else:
+        assert (part['texture'], part['colour']) == (None, [1, 0, 0, 1])
+        assert shapes['notes'] == [f'textures or materials are not found: {picture}']
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from support.browser import Page, chromium, why_no_browser
 from support.played import recording_of
-from support.scene_messages import TOPICS, cloud, grid, path, scan
+from support.scene_messages import TOPICS, cloud, grid, marker, path, scan
 from support.scene_page import served
 from support.transforms import tf
 
@@ -26,6 +26,7 @@ COLOURS = {
     'path': lambda r, g, b: (r == 0x16) & (g == 0xA3),
     'trail': lambda r, g, b: (r == 0x25) & (g == 0x63),
     'cloud': lambda r, g, b: (r < 50) & (g < 40) & (b > 140),
+    'marker': lambda r, g, b: (r < 10) & (g > 120) & (b == g),
     'wall': lambda r, g, b: r + g + b == 0,
 }
 
@@ -37,6 +38,7 @@ def drive(y):
     entries = [tf(0, 'map', 'base', (1, y, 0)), tf(8000, 'map', 'base', (9, y, 0))]
     entries += grid(0, cells), path(0, [(1, 1), (9, 1)]), scan(0, [0.5] * 30, 'base')
     entries += cloud(0, [(9, 9, 0)], 'map'), tf(0, 'map', '<b>x', topic='/tf_static')
+    entries.append(marker(0, 1, at=(5, 9), seconds=5))
     return recording_of(entries, TOPICS, urdf=URDF)
 
 
@@ -87,8 +89,10 @@ def test_everything_is_drawn_in_its_place_and_follows_the_cursor(page):
     shown(page, '7')
     after = seen(page)
     assert all(after[name][0] > before[name][0] + 30 for name in ('robot', 'ghost', 'trail'))
+    assert 'marker' not in after
+    assert page.texts('.scene-readout')[0].startswith('base in map: x 8.000, y 5.000, z 0.000 m')
     assert after['wall'] == pytest.approx(before['wall'], abs=1)
-    assert page.texts('.scene-layers small')[-2:] == ['7.0 s old'] * 2
+    assert page.texts('.scene-layers label:has([name="/scan"]) small') == ['7.0 s old']
     fetched = page.driver.execute_script(
         'return performance.getEntriesByType("resource").map((entry) => entry.name)'
     )
@@ -108,10 +112,8 @@ def test_choices_are_reported_and_a_second_tab_has_its_own(page):
     page.click('select[name=trail] option[value=""]')
     page.wait(lambda: not {'wall', 'trail'} & set(seen(page)))
     state = page.driver.execute_script('return state')
-    assert state == {'fixed': '', 'trail': '', 'hide': 'frames,/map', 'names': ''}
+    assert state == {'fixed': '', 'trail': '', 'hide': 'frames,/map', 'names': '', 'colour': ''}
     shown(page, '2')
     assert page.find('select[name=fixed]').get_attribute('value') == 'map'
-    page.click('.scene-bar button:last-child')
-    page.wait(lambda: page.texts('.scene-panel:fullscreen'))
     page.driver.execute_script('scene.destroy()')
     assert page.texts('body *') == []

@@ -1,90 +1,157 @@
-"""A message, or a frame's trail, as arrays that the page can draw."""
+"""What a topic shows at the cursor, as drawings. The last answer is kept for the next request."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages import geometry
-from skelarm_recording.messages.grid_updates import PatchedGrid
-from skelarm_recording.messages.stamps import FOREIGN_NS
-from skelarm_recording.messages.standard_types import is_standard
-from skelarm_recording.messages.topics import Message, Topic
-from skelarm_recording.messages.values import header_stamp_ns
-from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
+from skelarm_recording.messages.grid_updates import GridPatcher, updates_topic
+from skelarm_recording.messages.topics import POINT_CLOUD, Message, arrival_order
+from skelarm_recording.viewer.scene import gps
+from skelarm_recording.viewer.scene.drawings import (
+    Look,
+    frame_and_stamp,
+    message_drawing,
+    standard_fields,
+)
+from skelarm_recording.viewer.scene.frames import STALE_S, PlacedFrames
+from skelarm_recording.viewer.scene.marker_history import MARKER_TYPES, MarkerHistory, MarkerState
+from skelarm_recording.viewer.scene.markers import marker_drawing
+from skelarm_recording.viewer.scene.meshes import MeshReader
+from skelarm_recording.viewer.scene.primitives import NO_OFFSET, Drawing, Timing
+from skelarm_recording.viewer.scene.robot_shapes import some_names
+from skelarm_recording.viewer.scene.source import NAV_SAT_FIX, SceneRun
 
-MAX_DRAWN_POINTS, MAX_DRAWN_CELLS_A_SIDE = 200_000, 2048
-MAX_TRAIL_POINTS, TRAIL_STEP_S = 20_000, 0.02
-_POINTS = {
-    'scan': geometry.scan_points,
-    'cloud': geometry.cloud_points,
-    'path': geometry.path_points,
-}
+
+class Shown(NamedTuple):
+    """A topic's drawings, each with a key. `problem` says what is not drawn, and why."""
+
+    drawings: Sequence[Drawing] = ()
+    remarks: Sequence[str] = ()
+    problem: str = ''
 
 
-class Drawing(NamedTuple):
-    """What a message looks like in `frame`, as of `stamp_ns`.
+class RunLayers:
+    """The topics of one run. Any thread may call `shown`.
 
-    `content` has the pose ``origin``, and relative to that either ``points``, or ``cells`` with
-    their ``columns``, ``rows`` and ``resolution``. `remark` says what was left out.
+    Attributes
+    ----------
+    frames
+        By topic, the frame that it was last drawn in.
     """
 
-    frame: str
-    stamp_ns: int
-    content: dict[str, Any]
-    remark: str = ''
+    def __init__(self, run: SceneRun) -> None:
+        self.frames: dict[str, str] = {}
+        self._lock = threading.Lock()
+        self._meshes = MeshReader(run.folder)
+        self._patcher = GridPatcher()
+        self._histories: dict[str, MarkerHistory] = {}
+        self._datum: gps.Datum | None = None
+        #: By topic, its last drawings by their marker's key or their own.
+        self._kept: dict[str, dict[str, Drawing]] = {}
 
+    def shown(self, run: SceneRun, name: str, time: float, fixed: str, colouring: str) -> Shown:
+        """Return what a topic shows at a time on the run's own axis.
 
-def message_drawing(topic: Topic, message: Message, patched: PatchedGrid | None) -> Drawing:
-    """Return the drawing of a message, as `patched` if it is. FormatError if it is malformed."""
-    if not is_standard(topic, topic.type):
-        raise FormatError(f'its definition is not that of the standard {topic.type}')
-    values, kind, remark = message.values, LAYER_KINDS[topic.type], ''
-    frame = values['header']['frame_id']
-    if kind == 'grid':
-        cells, resolution, origin = geometry.occupancy_grid(patched.values if patched else values)
-        if (step := math.ceil(max(cells.shape) / MAX_DRAWN_CELLS_A_SIDE)) > 1:
-            # Keep the most occupied of the cells that merge, or thin walls would vanish.
-            for axis in (0, 1):
-                cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
-            resolution, remark = resolution * step, f'{step}x{step} cells are drawn as one'
-        remark = ', '.join(filter(None, [remark, patched.remark if patched else '']))
-        rows, columns = cells.shape
-        content = {'cells': cells, 'rows': rows, 'columns': columns, 'resolution': resolution}
-        content['origin'] = origin.tolist()
-    else:
-        points = _POINTS[kind](values)
-        if kind == 'path' and not frame and values['poses']:
-            frame = values['poses'][0]['header']['frame_id']
-        if (count := len(points)) > MAX_DRAWN_POINTS:
-            points = points[np.linspace(0, count - 1, MAX_DRAWN_POINTS).astype(int)]
-            remark = f'{MAX_DRAWN_POINTS} of {count} points'
-        content = _relative(points)
-    stamp_ns = header_stamp_ns(values) + message.shift_ns
-    if abs(stamp_ns - message.receive_ns) > FOREIGN_NS:
-        stamp_ns = message.receive_ns
-    return Drawing(frame.removeprefix('/'), stamp_ns, content, remark)
+        Parameters
+        ----------
+        fixed, colouring
+            For clouds: the frame in which height is measured, and one of `COLOURINGS`.
+        """
+        try:
+            message = run.message_at(name, time)
+            is_dropped = run.version and time < run.span[0] and run.span[0] > 0
+            if message is None or is_dropped:
+                is_past = run.version and time < run.span[1]
+                return Shown(remarks=['none kept from then' if is_past else 'no message yet'])
+            with self._lock:
+                shown = self._draw(run, message, time, fixed, colouring)
+        except FormatError as error:
+            return Shown(problem=str(error))
+        if shown.drawings and shown.drawings[0].frame:
+            self.frames[name] = shown.drawings[0].frame
+        return self._with_age(run, name, time, shown)
 
+    @staticmethod
+    def _with_age(run: SceneRun, name: str, time: float, shown: Shown) -> Shown:
+        """Add the age of a message that tells of one moment. Markers last by design."""
+        if run.topics[name].type in MARKER_TYPES or not shown.drawings:
+            return shown
+        age = time - run.seconds(shown.drawings[0].stamp_ns)
+        if shown.drawings[0].timing == Timing.CURSOR or age <= STALE_S:
+            return shown
+        return shown._replace(remarks=[f'{age:.1f} s old', *shown.remarks])
 
-def trail_content(run: SceneRun, fixed: str, frame: str) -> dict[str, Any]:
-    """Return the ``points`` that a frame passes, and their ``times`` on the cursor's axis.
+    def _draw(
+        self, run: SceneRun, message: Message, time: float, fixed: str, colouring: str
+    ) -> Shown:
+        type = run.topics[message.topic].type
+        if type in MARKER_TYPES:
+            return self._markers(run, message, run.nanoseconds(time))
+        if type == NAV_SAT_FIX:
+            return self._gps(run, message)
+        if type == POINT_CLOUD:
+            return self._cloud(run, message, fixed, colouring)
+        if updates_topic(message.topic, run.log.topics):
+            until = run.nanoseconds(time), math.inf
+            grid = self._patcher.patched(run.log, message, until)
+            key = f'{arrival_order(message)} {grid.last}'
+            drawing = self._recalled(message, key) or message_drawing(
+                type, message, grid.values, Look()
+            )
+            return self._keep(message, key, drawing)._replace(remarks=[grid.remark])
+        key = str(arrival_order(message))
+        drawing = self._recalled(message, key) or message_drawing(
+            type, message, message.values, Look()
+        )
+        return self._keep(message, key, drawing)
 
-    Raises ParameterError if the two frames are never connected.
-    """
-    first, last = run.span
-    count = min(math.ceil((last - first) / TRAIL_STEP_S) + 1, MAX_TRAIL_POINTS)
-    times = np.linspace(first, last, max(count, 1))
-    points = run.tree.lookup(fixed, frame, times)[:, :3]
-    known = np.isfinite(points).all(axis=1)
-    return {**_relative(points[known]), 'times': times[known] - run.shift_s}
+    def _recalled(self, message: Message, key: str) -> Drawing | None:
+        return self._kept.get(message.topic, {}).get(key)
 
+    def _keep(self, message: Message, key: str, drawing: Drawing) -> Shown:
+        drawing = drawing._replace(key=key)
+        self._kept[message.topic] = {key: drawing}
+        return Shown([drawing])
 
-def _relative(points: np.ndarray) -> dict[str, Any]:
-    """Take the points' middle out, since float32 steps by half a metre in a UTM frame."""
-    points = points.clip(-1e12, 1e12)
-    middle = np.median(points[:: len(points) // 99 + 1], axis=0) if len(points) else np.zeros(3)
-    offsets = (points - middle).astype(np.float32)
-    return {'points': offsets, 'origin': [*middle.tolist(), 0, 0, 0, 1]}
+    def _cloud(self, run: SceneRun, message: Message, fixed: str, colouring: str) -> Shown:
+        key = f'{arrival_order(message)} {colouring} {fixed}'
+        drawing = self._recalled(message, key)
+        if drawing is None:
+            with standard_fields(POINT_CLOUD):
+                frame, stamp_ns = frame_and_stamp(message.values, message)
+            pose = PlacedFrames(run, fixed, run.seconds(stamp_ns)).poses.get(frame)
+            look = Look(colouring, NO_OFFSET if pose is None else pose.tolist())
+            drawing = message_drawing(POINT_CLOUD, message, message.values, look)
+        return self._keep(message, key, drawing)
+
+    def _markers(self, run: SceneRun, message: Message, time_ns: int) -> Shown:
+        history = self._histories.setdefault(message.topic, MarkerHistory())
+        before = run.markers_before.get(message.topic, MarkerState())
+        state = history.state(run.log, message, before)
+        drawings = {}
+        faults = []
+        for (namespace, number), marker in state.markers.items():
+            if marker.expires_ns <= time_ns:
+                continue
+            try:
+                known = self._recalled(message, marker.key)
+                drawings[marker.key] = known or marker_drawing(marker, self._meshes)
+            except FormatError as error:
+                faults.append(f'{namespace}/{number}: {error}')
+        self._kept[message.topic] = drawings
+        return Shown(list(drawings.values()), state.remarks, some_names(faults, width=300))
+
+    def _gps(self, run: SceneRun, message: Message) -> Shown:
+        # Kept, so that a live track stays put when its first fix is dropped.
+        self._datum = self._datum or gps.find_datum(run)
+        if self._datum is None:
+            return Shown(remarks=['no fix'])
+        newest = run.message_at(message.topic, run.span[1]) if run.version else None
+        key = f'track {newest and newest.arrival}'
+        track = self._recalled(message, key) or gps.track_drawing(run, message.topic, self._datum)
+        fix = gps.fix_drawing(message, self._datum)._replace(key=str(arrival_order(message)))
+        return Shown([fix, *self._keep(message, key, track).drawings])

@@ -30,6 +30,7 @@ from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.tf_links import Link
 from skelarm_recording.robot.tf_tree import TransformTree
 from skelarm_recording.robot.visuals import skeleton_urdf
+from skelarm_recording.viewer.scene.marker_history import MARKER_TYPES, MarkerState, state_after
 from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
 
 HISTORY_S = 60.0
@@ -64,6 +65,7 @@ class LiveScene:
         self._topics: dict[str, Topic] = {}
         self._kept: dict[str, collections.deque[Message]] = {}
         self._bytes: collections.Counter[str] = collections.Counter()
+        self._markers_before: dict[str, MarkerState] = {}
         self._arrival = self._resets = self._now_ns = 0
         self._start_ns: int | None = None
         self._tree = _GrowingTree(())
@@ -102,6 +104,8 @@ class LiveScene:
                 lasts = self._topics[name].latched or bare_name(name) == 'robot_description'
                 while len(kept) > lasts and not _is_static(name):
                     self._drop_oldest(name)
+                if not lasts:
+                    self._markers_before.pop(name, None)
                 if kept:
                     kept[-1] = kept[-1].moved(0, 0, 0)
             self._start_ns, self._now_ns, self._resets = None, 0, self._resets + 1
@@ -138,6 +142,9 @@ class LiveScene:
     def _drop_oldest(self, name: str) -> None:
         dropped = self._kept[name].popleft()
         self._bytes[name] -= len(dropped.data) + OVERHEAD_BYTES
+        if self._topics[name].type in MARKER_TYPES:
+            before = self._markers_before.get(name, MarkerState())
+            self._markers_before[name] = state_after([dropped], before, {})
         grid_name = name.removesuffix(UPDATES_SUFFIX)
         if updates_topic(grid_name, self._topics) == name:
             with contextlib.suppress(FormatError):  # Drawing the grid reports it.
@@ -164,6 +171,7 @@ class LiveScene:
                 topics, start_ns, resets = dict(self._topics), self._start_ns or 0, self._resets
                 now, arrival = (self._now_ns - start_ns) / NS_PER_S, self._arrival
                 kept = {name: list(messages) for name, messages in self._kept.items() if messages}
+                markers_before = dict(self._markers_before)
             urdf, notes = self._urdf(kept)
             if self._tree.basis != (basis := (urdf, start_ns, resets)):
                 self._tree = _GrowingTree(basis)
@@ -180,7 +188,7 @@ class LiveScene:
         layers = {name: topics[name] for name in kept if topics[name].type in LAYER_KINDS}
         span = max(0.0, now - HISTORY_S), max(0.0, now)
         run = SceneRun(tree, urdf, self._folder, span, start_ns, layers, message_at, log, notes)
-        return [run._replace(version=arrival)]
+        return [run._replace(version=arrival, markers_before=markers_before)]
 
     def _urdf(self, kept: dict[str, list[Message]]) -> tuple[str, list[str]]:
         """Return the robot, or '' and why there is none."""

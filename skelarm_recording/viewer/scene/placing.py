@@ -1,30 +1,34 @@
-"""Where everything is at one time in one fixed frame, and why the rest is nowhere."""
+"""A view: the robots and the drawings of every topic, placed in one fixed frame at one time."""
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import math
 import secrets
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.errors import FormatError, ParameterError
-from skelarm_recording.messages.grid_updates import GridPatcher, updates_topic
-from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.robot.poses import IDENTITY
-from skelarm_recording.robot.tf_tree import TransformTree
-from skelarm_recording.viewer.scene.layers import Drawing, message_drawing, trail_content
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.robot.poses import compose
+from skelarm_recording.viewer.scene.drawings import joined_remarks
+from skelarm_recording.viewer.scene.frames import STALE_S, PlacedFrames, default_frame, robot_frame
+from skelarm_recording.viewer.scene.layers import RunLayers, Shown
+from skelarm_recording.viewer.scene.primitives import Drawing, Timing, Track, centred, to_dict
 from skelarm_recording.viewer.scene.robot_shapes import robot_shapes, some_names
 from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun, SceneSource
 
-#: A message or a transform that is older than this at the cursor is said to be.
-STALE_S = 1.0
 MAX_LAYERS = 64
+MAX_TRAIL_POINTS = 20_000
+TRAIL_STEP_S = 0.02
+#: As `Choice.trail`, for none where there would be one by default.
+NO_TRAIL = '-'
+#: How many layers, as they were sent, are remembered.
+_KEPT_LAYERS = 4 * MAX_LAYERS
 
 
 class Choice(NamedTuple):
@@ -35,189 +39,222 @@ class Choice(NamedTuple):
     trail: str = ''
     hidden: Collection[str] = ()
     have: Collection[str] = ()
+    colouring: str = ''
 
 
 class Placer:
     """Makes views of a source. It holds nothing about a tab, so each has its own cursor."""
 
     def __init__(self, source: SceneSource) -> None:
-        self._source, self._salt = source, secrets.token_hex(8)
-        self._shapes, self._shapes_lock = functools.lru_cache(2)(robot_shapes), threading.Lock()
-        self._drawings: dict[str, tuple[str, Drawing]] = {}
-        self._patcher = GridPatcher()
+        self._source = source
+        self._salt = secrets.token_hex(8)
+        self._lock = threading.Lock()
+        self._shapes = functools.lru_cache(2)(robot_shapes)
+        self._layers: dict[int, tuple[int, RunLayers]] = {}
+        self._trails: dict[int, Drawing] = {}
+        #: By the key of a layer, those of its parts.
+        self._sent: collections.OrderedDict[str, Collection[str]] = collections.OrderedDict()
 
     def view(self, choice: Choice) -> dict[str, Any]:
         """Return the ``frames``, the ``fixed`` one, ``robots``, ``layers`` and ``notes``.
 
-        Each robot and layer has a ``key``, and its ``content`` unless the tab has that key.
+        A robot has a ``key``, and its ``content`` unless the tab has that key. A layer has a
+        ``key`` and ``parts``, each with a ``key`` and a ``pose``, and with its ``primitives``
+        unless it was in a layer whose key the tab has.
         """
         runs = self._source.runs()
-        main, notes = runs[0], []
+        main = runs[0]
         time = main.span[1] if choice.time is None else choice.time
-        # Grids lie under the rest, and a map under its costmaps.
-        names = sorted(main.topics, key=lambda n: (main.topics[n].type, 'costmap' in n, n))
-        if names[MAX_LAYERS:]:
-            notes.append(
-                f'only {MAX_LAYERS} topics are drawn: not {some_names(names[MAX_LAYERS:])}'
-            )
-        drawn = [self._layer(main, name, time, choice) for name in names[:MAX_LAYERS]]
-        # Of earlier views too, or a sensor's frame would go when its topic is unticked.
-        headers = [drawing.frame for _, drawing in list(self._drawings.values()) if drawing.frame]
+        notes: list[str] = []
+        fixed = choice.fixed or default_frame(main.tree, [])
+        # A run's topics name frames too, and may have to be read to learn them.
+        shown = [self._topics(number, run, time, fixed, choice) for number, run in enumerate(runs)]
+        headers = list(self._run_layers(0, main).frames.values())
         frames = sorted({*main.tree.frames, *headers})
-        fixed = choice.fixed if choice.fixed in frames else _default_frame(main.tree, headers)
-        if choice.fixed not in ('', fixed):
-            notes.append(f'there is no frame {choice.fixed[:80]}')
-        layers, robots = [layer for layer, _ in drawn], []
+        if choice.fixed not in frames:
+            guessed = fixed
+            fixed = default_frame(main.tree, headers)
+            if choice.fixed:
+                notes.append(f'there is no frame {choice.fixed[:80]}')
+            if fixed != guessed:
+                shown[0] = self._topics(0, main, time, fixed, choice)
+        if left_out := _topic_names(main)[MAX_LAYERS:]:
+            notes.append(f'only {MAX_LAYERS} topics are drawn: not {some_names(left_out)}')
+
+        # Without a body to draw, only trails show how two runs differ.
+        usual_trail = robot_frame(main.tree) if len(runs) > 1 and not main.urdf else ''
+        trail = '' if choice.trail == NO_TRAIL else choice.trail or usual_trail
+        held = self._held_parts(choice)
+        shown_frame = trail or robot_frame(main.tree)
+        layers = []
+        robots = []
         for number, run in enumerate(runs):
-            placed = _Frames(run, fixed, time + run.shift_s)
-            robot, said = self._robot(run, placed, choice)
+            placed = PlacedFrames(run, fixed, time + run.shift_s)
+            robot, said = self._robot(placed, shown_frame, choice)
             robots.append(robot)
             if number:
                 said = [f'compared run: {note}' for note in said if note not in notes]
-            else:
-                for layer, drawing in drawn:
-                    if drawing:
-                        placed.place(layer, drawing)
             notes += said
-            if choice.trail:
-                layers.append(self._trail(run, number, fixed, choice))
+            for name, topic in shown[number].items():
+                kind = 'ghost' if number else LAYER_KINDS[run.topics[name].type]
+                label = f'compared {name}' if number else name
+                layers.append({**self._layer(label, topic, placed, held), 'kind': kind})
+            if trail:
+                layers.append(self._trail(placed, number, trail, held))
         if not main.urdf:
             notes.append('no robot is drawn, for want of a URDF or skeleton: give --robot-file')
-        view = {'time': time, 'frames': frames, 'fixed': fixed, 'notes': notes}
-        return {**view, 'robots': robots, 'layers': layers}
+        return {
+            'time': time,
+            'frames': frames,
+            'fixed': fixed,
+            'usual_trail': usual_trail,
+            'notes': notes,
+            'robots': robots,
+            'layers': layers,
+        }
 
     def _key(self, *parts: object) -> str:
         return hashlib.sha256(repr((self._salt, parts)).encode()).hexdigest()[:12]
 
+    def _run_layers(self, number: int, run: SceneRun) -> RunLayers:
+        """Return what is known of a run's topics. A live run that starts afresh forgets it."""
+        with self._lock:
+            if number not in self._layers or self._layers[number][0] != run.start_ns:
+                self._layers[number] = run.start_ns, RunLayers(run)
+            return self._layers[number][1]
+
+    def _topics(
+        self, number: int, run: SceneRun, time: float, fixed: str, choice: Choice
+    ) -> dict[str, Shown]:
+        """Return what each topic shows. Of a compared run, only its poses are drawn."""
+        layers = self._run_layers(number, run)
+        shown = {}
+        for name in _topic_names(run)[:MAX_LAYERS]:
+            if number and LAYER_KINDS[run.topics[name].type] != 'pose':
+                continue
+            if name in choice.hidden or (number and 'ghost' in choice.hidden):
+                shown[name] = Shown()
+            else:
+                shown[name] = layers.shown(run, name, time + run.shift_s, fixed, choice.colouring)
+        return shown
+
     def _robot(
-        self, run: SceneRun, placed: _Frames, choice: Choice
+        self, placed: PlacedFrames, frame: str, choice: Choice
     ) -> tuple[dict[str, Any], list[str]]:
-        with self._shapes_lock:
+        run = placed.run
+        with self._lock:
             shapes = self._shapes(run.urdf, run.folder)
         robot: dict[str, Any] = {'key': self._key(hash(run.urdf))}
-        robot['poses'] = {frame: pose.tolist() for frame, pose in placed.poses.items()}
+        robot['poses'] = {name: pose.tolist() for name, pose in placed.poses.items()}
+        robot['readout'] = placed.readout(frame) if frame else None
         if robot['key'] not in choice.have:
             robot['content'] = shapes
         return robot, [*placed.notes(), *run.notes, *run.tree.notes, *shapes['notes']]
 
     def _layer(
-        self, run: SceneRun, name: str, time: float, choice: Choice
-    ) -> tuple[dict[str, Any], Drawing | None]:
-        topic = run.topics[name]
-        layer: dict[str, Any] = {'name': name, 'kind': LAYER_KINDS[topic.type]}
-        if name in choice.hidden:
-            return layer, None
-        try:
-            message = run.message_at(name, time)
-            if message is None:
-                is_dropped = run.version and time < run.span[1]
-                layer['remark'] = 'none kept from then' if is_dropped else 'no message yet'
-                return layer, None
-            patched = None
-            if updates_topic(name, run.log.topics):
-                until = run.start_ns + round(time * NS_PER_S), math.inf
-                patched = self._patcher.patched(run.log, message, until)
-            key = self._key(name, message.receive_ns, message.arrival, patched and patched.last)
-            cached_key, drawing = self._drawings.get(name, ('', None))
-            if drawing is None or key != cached_key:
-                drawing = message_drawing(topic, message, patched)
-                self._drawings[name] = key, drawing
-        except FormatError as error:
-            return {**layer, 'problem': str(error)}, None
-        layer.update(key=key, remark=drawing.remark)
-        if key not in choice.have:
-            layer['content'] = drawing.content
-        return layer, drawing
+        self, name: str, shown: Shown, placed: PlacedFrames, held: Collection[str]
+    ) -> dict[str, Any]:
+        """Return a layer with those of its drawings that can be placed."""
+        by_frame = collections.defaultdict(list)
+        for drawing in shown.drawings:
+            by_frame[drawing.frame].append(drawing)
+        remarks = [*shown.remarks, *(drawing.remark for drawing in shown.drawings)]
+        problems = [shown.problem]
+        parts = []
+        for frame, drawings in by_frame.items():
+            poses, remark = _poses(drawings, placed)
+            remarks.append(remark)
+            for drawing, pose in zip(drawings, poses.tolist(), strict=True):
+                if math.isnan(pose[0]):
+                    problems.append(_why_not_drawn(drawing, placed))
+                    continue
+                part = {'key': self._key(name, frame, drawing.key), 'pose': pose}
+                if part['key'] not in held:
+                    part['primitives'] = list(map(to_dict, drawing.primitives))
+                parts.append(part)
+        return {
+            'name': name,
+            'key': self._remember([part['key'] for part in parts]),
+            'parts': parts,
+            'remark': joined_remarks(*remarks),
+            'problem': '; '.join(list(dict.fromkeys(filter(None, problems)))[:3]),
+        }
 
-    def _trail(self, run: SceneRun, number: int, fixed: str, choice: Choice) -> dict[str, Any]:
+    def _held_parts(self, choice: Choice) -> set[str]:
+        with self._lock:
+            return {part for key in choice.have for part in self._sent.get(key, ())}
+
+    def _remember(self, parts: Sequence[str]) -> str:
+        """Return a layer's key, by which a tab can say that it has all of these parts."""
+        key = self._key(parts)
+        with self._lock:
+            self._sent[key] = parts
+            self._sent.move_to_end(key)
+            if len(self._sent) > _KEPT_LAYERS:
+                self._sent.popitem(last=False)
+        return key
+
+    def _trail(
+        self, placed: PlacedFrames, number: int, frame: str, held: Collection[str]
+    ) -> dict[str, Any]:
         name, kind = ('compared trail', 'ghost') if number else ('trail', 'trail')
-        layer: dict[str, Any] = {'name': name, 'kind': kind}
-        key = self._key(number, fixed, choice.trail, run.version, run.start_ns)
-        if key not in choice.have:
-            try:
-                layer['content'] = trail_content(run, fixed, choice.trail)
-            except ParameterError:
-                return {**layer, 'problem': _why_apart(run.tree, choice.trail[:80], fixed)}
-        return {**layer, 'key': key, 'pose': IDENTITY[:, 0].tolist()}
+        run = placed.run
+        key = repr((placed.fixed, frame, run.version, run.start_ns))
+        try:
+            drawing = self._trails.get(number)
+            if drawing is None or drawing.key != key:
+                drawing = _trail_drawing(run, placed.fixed, frame)._replace(key=key)
+                self._trails[number] = drawing
+            shown = Shown([drawing])
+        except ParameterError:
+            shown = Shown(problem=placed.why_not_placed(frame[:80]))
+        return {**self._layer(name, shown, placed, held), 'kind': kind}
 
 
-class _Frames:
-    """The poses of one run's frames in the fixed frame, at one time."""
+def _topic_names(run: SceneRun) -> list[str]:
+    """Return the topics in the order of drawing: a map lies under its costmaps."""
 
-    def __init__(self, run: SceneRun, fixed: str, time: float) -> None:
-        self._run, self._fixed, self._time = run, fixed, time
-        self.poses = self._poses_at(time)
+    def order(name: str) -> tuple[bool, str, bool, str]:
+        type = run.topics[name].type
+        return LAYER_KINDS[type] != 'grid', type, 'costmap' in name, name
 
-    def _poses_at(self, time: float) -> dict[str, np.ndarray]:
-        if self._fixed in self._run.tree.frames:
-            with np.errstate(all='ignore'):
-                poses = self._run.tree.poses_at(time, self._fixed, hold=True)
-            return {frame: pose for frame, pose in poses.items() if np.isfinite(pose).all()}
-        return {self._fixed: IDENTITY[:, 0]} if self._fixed else {}
-
-    def place(self, layer: dict[str, Any], drawing: Drawing) -> None:
-        """Give a layer its ``pose``, or else the ``problem`` that keeps it from having one."""
-        run, frame = self._run, drawing.frame
-        pose = self.poses.get(frame)
-        # A grid or a path stays true of its frame, whereas points were true when measured.
-        if layer['kind'] in ('scan', 'cloud'):
-            taken = (drawing.stamp_ns - run.start_ns) / NS_PER_S
-            if pose is not None and frame != self._fixed:
-                pose = run.tree.lookup(self._fixed, frame, np.array([taken]))[0]
-                if not np.isfinite(pose).all():
-                    pose = self._poses_at(taken).get(frame)
-            if (age := self._time - taken) > STALE_S:
-                layer['remark'] = ', '.join(filter(None, [f'{age:.1f} s old', drawing.remark]))
-        if pose is not None:
-            layer['pose'] = pose.tolist()
-        else:
-            layer.pop('content', None)
-            why = f'{_why_apart(run.tree, frame, self._fixed)}. Pick {frame} as the fixed frame'
-            layer['problem'] = why if frame else 'its frame_id is empty'
-
-    def notes(self) -> list[str]:
-        """Say which frames have no pose, and which have one that is held from another time."""
-        tree, groups = self._run.tree, defaultdict(list)
-        for frame in tree.frames:
-            link = tree.links.get(frame)
-            if frame not in self.poses:
-                groups[f'not placed: {_why_apart(tree, frame, self._fixed)}'].append(frame)
-            elif link and link.times is not None and not link.is_empty:
-                if self._time > link.times[-1] + STALE_S:
-                    when = link.times[-1] - self._run.shift_s
-                    groups[f'held at the last pose, of {when:.1f} s'].append(frame)
-                elif self._time < link.times[0] - STALE_S:
-                    when = link.times[0] - self._run.shift_s
-                    groups[f'held at the first pose, of {when:.1f} s'].append(frame)
-        notes = [f'{some_names(frames)}: {what}' for what, frames in groups.items()]
-        if rest := [frame for frames in list(groups.values())[5:] for frame in frames]:
-            notes[5:] = [f'{some_names(rest)}: not placed or held, for like reasons']
-        return notes
+    return sorted(run.topics, key=order)
 
 
-def _top(tree: TransformTree, frame: str) -> str:
-    """Return the highest frame that a frame hangs from."""
-    seen = set()
-    while (link := tree.links.get(frame)) and not link.is_empty and frame not in seen:
-        seen.add(frame)
-        frame = link.parents[-1]
-    return frame
+def _poses(drawings: Sequence[Drawing], placed: PlacedFrames) -> tuple[np.ndarray, str]:
+    """Return as rows the origins of drawings in one frame, NaN if unknown, and any remark."""
+    run, frame = placed.run, drawings[0].frame
+    poses = np.tile(placed.poses.get(frame, np.full(7, np.nan)), (len(drawings), 1))
+    remark = ''
+    rows = [row for row, drawing in enumerate(drawings) if drawing.timing != Timing.CURSOR]
+    if rows and frame in placed.poses and frame != placed.fixed:
+        times = np.array([run.seconds(drawings[row].stamp_ns) for row in rows])
+        stamped = run.tree.lookup(placed.fixed, frame, times)
+        for row, time, pose in zip(rows, times.tolist(), stamped, strict=True):
+            if np.isfinite(pose).all():
+                poses[row] = pose
+            elif drawings[row].timing == Timing.MEASURED:
+                poses[row] = PlacedFrames(run, placed.fixed, time).poses.get(frame, np.nan)
+            elif abs(placed.time - time) > STALE_S:
+                remark = 'placed as of the cursor, for want of transforms at its stamp'
+    origins = np.array([drawing.origin for drawing in drawings], float)
+    return compose(poses.T, origins.T).T, remark
 
 
-def _default_frame(tree: TransformTree, headers: list[str]) -> str:
-    """Return the top of the part of the tree that has the most frames and messages."""
-    tops = Counter(_top(tree, frame) for frame in (*tree.roots, *tree.frames, *headers))
-    return max(tops, key=tops.__getitem__, default='')
+def _why_not_drawn(drawing: Drawing, placed: PlacedFrames) -> str:
+    if not drawing.frame:
+        return 'its frame_id is empty'
+    if drawing.frame in placed.poses:
+        return f'no transform leads to {placed.fixed} at its stamp'
+    return f'{placed.why_not_placed(drawing.frame)}. Pick {drawing.frame} as the fixed frame'
 
 
-def _why_apart(tree: TransformTree, frame: str, fixed: str) -> str:
-    if frame not in tree.frames:
-        return f'no transform names the frame {frame}'
-    tops = _top(tree, frame), _top(tree, fixed)
-    if tops[0] == tops[1]:
-        return f'no transform leads to {fixed} at this time'
-    for top in tops:
-        if link := tree.links.get(top):
-            cause = f'by {link.source}' if link.is_empty else 'in a loop'
-            return f'{top} hangs from {link.parents[-1]} {cause}'
-    return f'no transform connects {tops[0]} to {fixed}'
+def _trail_drawing(run: SceneRun, fixed: str, frame: str) -> Drawing:
+    """Return the places that a frame passes. ParameterError if it never has one in `fixed`."""
+    first, last = run.span
+    count = min(math.ceil((last - first) / TRAIL_STEP_S) + 1, MAX_TRAIL_POINTS)
+    times = np.linspace(first, last, max(count, 1))
+    points = run.tree.lookup(fixed, frame, times)[:, :3]
+    known = np.isfinite(points).all(axis=1)
+    offsets, origin = centred(points[known])
+    return Drawing(fixed, 0, Timing.CURSOR, [Track(offsets, times[known] - run.shift_s)], origin)

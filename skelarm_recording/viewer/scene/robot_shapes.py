@@ -18,10 +18,10 @@ MAX_SHAPES = 5000
 _ROD, _JOINT = (0.55, 0.62, 0.72, 1.0), (0.15, 0.39, 0.92, 1.0)
 
 
-def some_names(names: Sequence[str], most: int = 3) -> str:
-    """Name the first few, and count the rest."""
+def some_names(names: Sequence[str], most: int = 3, width: int = 120) -> str:
+    """Name the first few, each by its last `width` characters, and count the rest."""
     rest = f' and {len(names) - most} more' if len(names) > most else ''
-    return ', '.join(name[-120:] for name in names[:most]) + rest
+    return ', '.join(name[-width:] for name in names[:most]) + rest
 
 
 def robot_shapes(text: str, folder: Path | None) -> dict[str, Any]:
@@ -57,6 +57,10 @@ def robot_shapes(text: str, folder: Path | None) -> dict[str, Any]:
         f'{some_names(list(names), 1)}: {reason}. Collision shapes and rods stand in'
         for reason, names in missing.items()
     )
+    if reader.missing_materials:
+        notes.append(
+            f'textures or materials are not found: {some_names(reader.missing_materials)}'
+        )
     if sum(map(len, drawn.values())) > MAX_SHAPES:
         return {'links': {}, 'meshes': {}, 'notes': [f'the robot has over {MAX_SHAPES} shapes']}
     return {

@@ -16,6 +16,7 @@ import numpy as np
 from skelarm_recording.errors import MissingExtraError, ParameterError, RecordingError
 from skelarm_recording.extras import require
 from skelarm_recording.viewer.query import Query
+from skelarm_recording.viewer.scene.cloud_colours import COLOURINGS
 from skelarm_recording.viewer.scene.placing import Choice, Placer
 from skelarm_recording.viewer.scene.source import SceneSource
 
@@ -65,6 +66,7 @@ class Scene:
         web = require('aiohttp.web', 'view', 'the viewer')
         name = request.path.rpartition('/')[2]
         files = {
+            'primitives.js': (lambda: _STATIC / 'primitives.js', 'text/javascript'),
             'three.js': (_three_js, 'text/javascript'),
             'stage.js': (lambda: _STATIC / 'stage.js', 'text/javascript'),
         }
@@ -96,8 +98,17 @@ def _choice(parameters: Any) -> Choice:
     time = query.number('time') if 'time' in parameters else None
     if time is not None and abs(time) > 4e9:
         raise ParameterError(f'time must be within 4e9 s of 0, not {time:g}')
-    lists = (set(query.text(name, '').split(',')) for name in ('hide', 'have'))
-    return Choice(time, query.text('fixed', ''), query.text('trail', ''), *lists)
+    colouring = query.text('colour', '')
+    if colouring not in COLOURINGS:
+        raise ParameterError(f'colour must be height, intensity or rgb, not {colouring[:80]!r}')
+    return Choice(
+        time,
+        query.text('fixed', ''),
+        query.text('trail', ''),
+        hidden=set(query.text('hide', '').split(',')),
+        have=set(query.text('have', '').split(',')),
+        colouring=colouring,
+    )
 
 
 def pack(value: Any) -> bytes:

@@ -6,16 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
-from skelarm_recording.messages.topics import POINT_CLOUD, Message, MessageLog, Topic
+from skelarm_recording.messages.topics import Message, MessageLog, Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.robot.tf_tree import TransformTree
+from skelarm_recording.viewer.scene.drawings import DRAWERS
+from skelarm_recording.viewer.scene.marker_history import MARKER_TYPES, MarkerState
 
+NAV_SAT_FIX = 'sensor_msgs/msg/NavSatFix'
 #: The message types that are drawn, and the kind of layer that each is.
 LAYER_KINDS = {
-    OCCUPANCY_GRID: 'grid',
-    'nav_msgs/msg/Path': 'path',
-    'sensor_msgs/msg/LaserScan': 'scan',
-    POINT_CLOUD: 'cloud',
+    **{type: drawer.kind for type, drawer in DRAWERS.items()},
+    **dict.fromkeys(MARKER_TYPES, 'markers'),
+    NAV_SAT_FIX: 'gps',
 }
 
 
@@ -40,6 +42,8 @@ class SceneRun(NamedTuple):
         Changes whenever `tree` does.
     shift_s
         What is added to the cursor to get this run's time.
+    markers_before
+        By topic, what the messages that are no longer in `log` left standing.
     """
 
     tree: TransformTree
@@ -53,6 +57,15 @@ class SceneRun(NamedTuple):
     notes: Sequence[str] = ()
     version: int = 0
     shift_s: float = 0.0
+    markers_before: Mapping[str, MarkerState] = {}
+
+    def seconds(self, time_ns: int) -> float:
+        """Return a time of its messages' clock on its own axis."""
+        return (time_ns - self.start_ns) / NS_PER_S
+
+    def nanoseconds(self, time: float) -> int:
+        """Return a time of its own axis on its messages' clock."""
+        return self.start_ns + round(time * NS_PER_S)
 
 
 class SceneSource(Protocol):

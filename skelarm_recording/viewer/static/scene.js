@@ -2,20 +2,30 @@
 
 const NEWEST_EVERY_MS = 100;
 const RETRY_MS = 1000;
-const ARRAYS = { float32: Float32Array, float64: Float64Array, uint32: Uint32Array, int8: Int8Array };
+const NO_TRAIL = '-';
+const ARRAYS = {
+  float32: Float32Array, float64: Float64Array, uint32: Uint32Array, int8: Int8Array, uint8: Uint8Array,
+};
 const COLOURS = {
   scan: ['#dc2626', '#db2777', '#ea580c'],
   path: ['#16a34a', '#0d9488', '#65a30d'],
   grid: ['#475569', '#9333ea', '#0891b2'],
   cloud: ['#008cdc'],
+  range: ['#0891b2'],
+  pose: ['#be123c', '#7c3aed', '#0f766e', '#c2410c'],
+  poses: ['#059669', '#a21caf'],
+  polygon: ['#0369a1', '#4d7c0f'],
+  gps: ['#9333ea', '#b45309', '#0e7490'],
+  markers: ['#475569'],
   trail: ['#2563eb'],
   ghost: ['#f59e0b'],
 };
 const STYLE = `
 .scene-panel { display: flex; flex-direction: column; gap: 4px; height: 100%; min-height: 300px; }
-.scene-panel:fullscreen { padding: 8px; background: #fff; }
+.scene-readout { margin: 0; font-size: 12px; font-variant-numeric: tabular-nums; white-space: pre-line; }
 .scene-bar, .scene-layers { display: flex; flex-wrap: wrap; align-items: center; gap: 2px 12px; }
 .scene-panel label { display: inline-flex; align-items: center; gap: 4px; min-width: 0; overflow-wrap: anywhere; }
+.scene-panel label[hidden] { display: none; }
 .scene-bar select { max-width: 11em; font: inherit; }
 .scene-layers { flex: none; max-height: 5.6em; overflow-y: auto; }
 .scene-layers input { margin: 0; }
@@ -49,13 +59,25 @@ function refill(parent, data, children) {
   parent.filledWith = text;
 }
 
+/** A line for each run, with the pose of its robot in the fixed frame. */
+function readoutText({ robots, fixed }) {
+  const rounded = (value, digits) => Number(value.toFixed(digits)).toFixed(digits);
+  return robots.filter(({ readout }) => readout).map(({ readout: { frame, xyz, rpy } }, isGhost) => {
+    const title = `${isGhost ? 'compared ' : ''}${frame} in ${fixed}`;
+    if (!xyz) return `${title}: unknown at this time`;
+    const position = ['x', 'y', 'z'].map((name, at) => `${name} ${rounded(xyz[at], 3)}`);
+    const angles = ['roll', 'pitch', 'yaw'].map((name, at) => `${name} ${rounded(rpy[at] * 180 / Math.PI, 1)}°`);
+    return `${title}: ${position.join(', ')} m; ${angles.join(', ')}`;
+  }).join('\n');
+}
+
 /**
  * Fill `element` with the scene. It takes the element's height, and at least 300 px.
  *
  * `prefix` is the one given to Scene.add_routes, absolute or relative to the page. `state` holds
- * strings: `fixed` and `trail` are frames, `hide` lists what is unticked, and `names` is '1' to
- * label the frames. Any may be absent or '', for the default. When the user changes one,
- * `onState` gets all four.
+ * strings: `fixed` and `trail` are frames, `hide` lists what is unticked, `colour` is what colours
+ * clouds, and `names` is '1' to label the frames. Any may be absent or '', for the default. When
+ * the user changes one, `onState` gets them all.
  *
  * `setTime(seconds)` moves to a time on the page's axis, and may be called at any rate.
  * `setTime(null)`, which is how it starts, keeps showing the newest. `destroy()` empties the element.
@@ -63,7 +85,7 @@ function refill(parent, data, children) {
 export function createScene(element, prefix, state, onState) {
   const base = new URL(`${prefix.replace(/\/$/, '')}/`, document.baseURI);
   const chosen = Object.fromEntries(
-    ['fixed', 'trail', 'hide', 'names'].map((name) => [name, state?.[name] ?? '']));
+    ['fixed', 'trail', 'hide', 'names', 'colour'].map((name) => [name, state?.[name] ?? '']));
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(STYLE);
   document.adoptedStyleSheets = [...document.adoptedStyleSheets, sheet];
@@ -71,14 +93,17 @@ export function createScene(element, prefix, state, onState) {
   const menu = (name) => make('select', { name, onchange: (e) => choose(name, e.target.value) });
   const [fixed, trail] = [menu('fixed'), menu('trail')];
   const fit = make('button', { type: 'button', onclick: () => stage?.fit() }, 'Fit');
-  const onclick = () => (document.fullscreenElement ? document.exitFullscreen() : panel.requestFullscreen());
-  const enlarge = make('button', { type: 'button', hidden: !document.fullscreenEnabled, onclick }, 'Full screen');
+  const colour = menu('colour');
+  colour.append(new Option('automatic', ''), ...['height', 'intensity', 'rgb'].map((name) => new Option(name)));
+  colour.value = chosen.colour;
+  const colourLabel = make('label', { hidden: true }, 'Clouds', colour);
+  const readout = make('p', { className: 'scene-readout' });
   const holder = make('div', { className: 'scene-stage' });
   const layers = make('div', { className: 'scene-layers' });
   const notes = make('ul', { className: 'scene-notes' }, make('li', {}, 'Reading the scene…'));
   const bar = make('div', { className: 'scene-bar' },
-    make('label', {}, 'Fixed frame', fixed), make('label', {}, 'Trail', trail), fit, enlarge);
-  const panel = make('div', { className: 'scene-panel' }, bar, holder, layers, notes);
+    make('label', {}, 'Fixed frame', fixed), make('label', {}, 'Trail', trail), colourLabel, fit);
+  const panel = make('div', { className: 'scene-panel' }, bar, holder, readout, layers, notes);
   element.replaceChildren(panel);
 
   const aborter = new AbortController();
@@ -105,12 +130,16 @@ export function createScene(element, prefix, state, onState) {
   }
 
   function showControls(view) {
-    const options = (names) => names.map((name) => new Option(name || 'none', name));
-    const trails = [...new Set(['', ...view.frames, chosen.trail])];
+    const none = view.usual_trail ? NO_TRAIL : '';
+    const trailed = chosen.trail === NO_TRAIL ? none : chosen.trail || view.usual_trail;
+    const options = (names) => names.map((name) => new Option(name === none ? 'none' : name, name));
+    const trails = [...new Set([none, ...view.frames, trailed])];
     refill(fixed, view.frames, () => options(view.frames));
     refill(trail, trails, () => options(trails));
+    colourLabel.hidden = !view.layers.some(({ kind }) => kind === 'cloud');
+    readout.textContent = readoutText(view);
     if (fixed.value !== view.fixed) fixed.value = view.fixed;
-    if (trail.value !== chosen.trail) trail.value = chosen.trail;
+    if (trail.value !== trailed) trail.value = trailed;
     const topics = view.layers.filter(({ kind }) => kind !== 'trail' && kind !== 'ghost');
     const ghost = view.robots.length > 1 ? [['ghost', COLOURS.ghost[0]]] : [];
     const boxes = [['robot'], ...ghost, ['frames'], ['names'], ...topics.map((t) => [t.name, t.colour])];
@@ -124,7 +153,8 @@ export function createScene(element, prefix, state, onState) {
       layers.children[boxes.length - topics.length + at].lastChild.textContent = remark;
     });
     const failed = view.layers.filter(({ problem }) => problem);
-    say(failed.map(({ name, problem }) => `${name} is not drawn: ${problem}`), view.notes);
+    const sentence = ({ name, parts, problem }) => `${parts.length ? 'Part of ' : ''}${name} is not drawn: ${problem}`;
+    say(failed.map(sentence), view.notes);
   }
 
   async function showView() {

@@ -139,4 +139,4 @@ def test_real_clouds_and_paths_are_in_the_scene(bags, name, topic):
         time = (first.receive_ns - bag.start_ns) / 1e9
         layers = Placer(RecordedScene(bag)).view(Choice(time))['layers']
     (layer,) = (layer for layer in layers if layer['name'] == topic)
-    assert len(layer['content']['points'])
+    assert len(layer['parts'][0]['primitives'][0]['points'])

@@ -1,14 +1,10 @@
 // The scene's objects in three.js. The server has placed them all in the fixed frame.
 
 import { CSS2DObject, CSS2DRenderer, OrbitControls, THREE } from './three.js';
+import { SHAPES, primitiveObject, surfaceMaterial, trianglesGeometry } from './primitives.js';
 
 const GHOST = 0xf59e0b;
-const HEIGHTS = [0x281e96, 0x008cdc, 0x00aa50, 0xf0aa00, 0xc8001e].map((c) => new THREE.Color(c));
-const PRIMITIVES = {
-  box: () => new THREE.BoxGeometry(),
-  sphere: () => new THREE.SphereGeometry(0.5, 20, 14),
-  cylinder: () => new THREE.CylinderGeometry(0.5, 0.5, 1, 20).rotateX(Math.PI / 2),
-};
+const BARE = 0xb8bfcc;
 
 function setPose(object, pose) {
   object.position.fromArray(pose);
@@ -19,24 +15,24 @@ function setPose(object, pose) {
 function dispose(object) {
   object.removeFromParent();
   object.traverse((part) => {
-    for (const owned of [part.geometry, part.material?.map, part.material]) owned?.dispose();
+    for (const owned of [part.isSprite ? null : part.geometry, part.material?.map, part.material]) owned?.dispose();
+    if (part.isInstancedMesh) part.dispose();
     part.element?.remove();
   });
 }
 
-const geometryOf = (points) =>
-  new THREE.BufferGeometry().setAttribute('position', new THREE.BufferAttribute(points, 3));
-
-function surface(rgba, isGhost, flatShading) {
-  const [red, green, blue, alpha = 1] = rgba ?? [0.72, 0.75, 0.8];
-  const color = isGhost ? GHOST : new THREE.Color().setRGB(red, green, blue, THREE.SRGBColorSpace);
-  const opacity = isGhost ? 0.35 : alpha;
-  const [transparent, side] = [opacity < 1, flatShading ? THREE.DoubleSide : THREE.FrontSide];
+function ghostMaterial() {
   // Where the two runs agree, the ghost yields to the robot.
-  const behind = { polygonOffset: isGhost, polygonOffsetFactor: 1, polygonOffsetUnits: 4 };
+  const behind = { polygonOffset: true, polygonOffsetFactor: 1, polygonOffsetUnits: 4 };
   return new THREE.MeshLambertMaterial({
-    color, opacity, transparent, depthWrite: !transparent, flatShading, side, ...behind,
+    color: GHOST, opacity: 0.35, transparent: true, depthWrite: false, flatShading: true, ...behind,
   });
+}
+
+/** A mesh's own texture or colours go before the colour that the URDF gives it. */
+function linkMaterial(part, colour) {
+  if (part?.texture || part?.colour || part?.colours) return surfaceMaterial(part, BARE);
+  return Object.assign(surfaceMaterial({ colour }, BARE), { flatShading: Boolean(part) });
 }
 
 /** A group with a child for each link, named after it. */
@@ -48,10 +44,8 @@ function robotObject({ links, meshes }, isGhost) {
     const link = Object.assign(new THREE.Group(), { name });
     for (const { kind, scale, xyz, rpy, colour, filename } of shapes) {
       for (const part of kind === 'mesh' ? meshes[filename] : [null]) {
-        const geometry = part
-          ? shared(part, () => geometryOf(part.vertices).setIndex(new THREE.BufferAttribute(part.faces, 1)))
-          : shared(kind, PRIMITIVES[kind]);
-        const mesh = new THREE.Mesh(geometry, surface(part?.colour ?? colour, isGhost, !!part));
+        const geometry = part ? shared(part, () => trianglesGeometry(part)) : shared(kind, SHAPES[kind]);
+        const mesh = new THREE.Mesh(geometry, isGhost ? ghostMaterial() : linkMaterial(part, colour));
         mesh.position.fromArray(xyz);
         mesh.rotation.set(...rpy, 'ZYX');
         mesh.scale.fromArray(scale);
@@ -63,73 +57,16 @@ function robotObject({ links, meshes }, isGhost) {
   return robot;
 }
 
-/** The first grid is a map in greys. Others show only what is occupied, in their colour. */
-function gridObject({ cells, columns, rows, resolution }, colour, order) {
-  if (!cells.length) return new THREE.Group();
-  const tint = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
-  const palette = new Uint8Array(102 * 4);
-  if (!order) palette.set([190, 198, 198, 255]);
-  for (let value = 0; value <= 100; value++) {
-    const grey = 255 - 2.55 * value;
-    palette.set(order ? [...tint, 1.8 * value] : [grey, grey, grey, 255], 4 * (value + 1));
-  }
-  const codes = new Uint32Array(palette.buffer);
-  const pixels = new Uint32Array(cells.length).map((_, at) => codes[cells[at] + 1]);
-  const map = new THREE.DataTexture(new Uint8Array(pixels.buffer), columns, rows);
-  Object.assign(map, {
-    colorSpace: THREE.SRGBColorSpace,
-    generateMipmaps: true,
-    minFilter: THREE.LinearMipmapLinearFilter,
-    needsUpdate: true,
-  });
-  const [width, height] = [columns * resolution, rows * resolution];
-  const plane = new THREE.PlaneGeometry(width, height).translate(width / 2, height / 2, 0);
-  // Drawn first and in order, since grids and paths share one plane.
-  const material = new THREE.MeshBasicMaterial({
-    map, depthWrite: false, side: THREE.DoubleSide, blending: THREE.CustomBlending,
-  });
-  return Object.assign(new THREE.Mesh(plane, material), { renderOrder: order - 100 });
+function partObject(primitives, style) {
+  const part = new THREE.Group();
+  for (const primitive of primitives) part.add(primitiveObject(primitive, style));
+  return part;
 }
 
-function dots(geometry, size, options) {
-  const material = new THREE.PointsMaterial({ size, sizeAttenuation: false, ...options });
-  return new THREE.Points(geometry, material);
-}
-
-function heightColours(points, pose) {
-  const turn = new THREE.Quaternion().fromArray(pose, 3);
-  const up = new THREE.Vector3(0, 0, 1).applyQuaternion(turn.invert());
-  const heights = new Float32Array(points.length / 3).map(
-    (_, at) => points[3 * at] * up.x + points[3 * at + 1] * up.y + points[3 * at + 2] * up.z);
-  const low = heights.reduce((a, b) => Math.min(a, b), Infinity);
-  const range = Math.max(heights.reduce((a, b) => Math.max(a, b), low) - low, 0.01);
-  const [colours, colour] = [new Float32Array(points.length), new THREE.Color()];
-  heights.forEach((height, at) => {
-    const level = 3.999 * (height - low) / range;
-    const stop = Math.floor(level);
-    colour.lerpColors(HEIGHTS[stop], HEIGHTS[stop + 1], level - stop).toArray(colours, 3 * at);
-  });
-  return new THREE.BufferAttribute(colours, 3);
-}
-
-function layerObject({ kind, content, pose, colour: color }, order) {
-  const inner = setPose(new THREE.Group(), content.origin);
-  const geometry = content.points && geometryOf(content.points);
-  if (kind === 'grid') {
-    inner.add(gridObject(content, color, order));
-  } else if (kind === 'cloud') {
-    geometry.setAttribute('color', heightColours(content.points, pose));
-    inner.add(dots(geometry, 2, { vertexColors: true }));
-  } else {
-    inner.add(dots(geometry, kind === 'scan' ? 4 : 3, { color }));
-    if (kind !== 'scan') inner.add(new THREE.Line(geometry, new THREE.LineBasicMaterial({ color })));
-  }
-  return Object.assign(new THREE.Group().add(inner), { userData: { geometry, times: content.times } });
-}
-
-/** Red, green and blue for x, y and z, seen through the robot. */
-function axesObject() {
-  const axes = new THREE.AxesHelper().setColors(0xdc2626, 0x16a34a, 0x2563eb);
+/** Red, green and blue for x, y and z, or amber for the compared run, seen through the robot. */
+function axesObject(isGhost) {
+  const colours = isGhost ? [GHOST, GHOST, GHOST] : [0xdc2626, 0x16a34a, 0x2563eb];
+  const axes = new THREE.AxesHelper().setColors(...colours);
   Object.assign(axes.material, { depthTest: false, transparent: true });
   return axes;
 }
@@ -139,23 +76,27 @@ export class Stage {
   constructor(holder) {
     this.holder = holder;
     this.renderer = new THREE.WebGLRenderer({ antialias: true });
+    this.renderer.outputColorSpace = THREE.LinearSRGBColorSpace;
     this.labels = new CSS2DRenderer();
     this.labels.domElement.className = 'scene-labels';
     holder.append(this.renderer.domElement, this.labels.domElement);
     this.camera = new THREE.PerspectiveCamera(40);
     this.camera.up.set(0, 0, 1);
-    const lamp = new THREE.DirectionalLight(0xffffff, 2);
+    const lamp = new THREE.DirectionalLight(0xffffff, 1.5);
     lamp.position.set(0.5, 1, 1);
     this.camera.add(lamp, lamp.target);
-    this.scene = new THREE.Scene().add(this.camera, new THREE.AmbientLight(0xffffff, 1.1));
+    this.scene = new THREE.Scene().add(this.camera, new THREE.AmbientLight(0xffffff, 1.8));
     this.scene.background = new THREE.Color(0xeef2f7);
     this.floor = new THREE.GridHelper(40, 40, 0xb4bfcd, 0xd5dce6).rotateX(Math.PI / 2);
     this.floor.renderOrder = -200;
     this.floor.material.depthWrite = false;
     this.scene.add(this.floor);
-    /** Robots and layers by their place in the view, and the axes of frames by name. */
+    /** Robots and the parts of layers by key, and the axes of frames by run and name. */
     this.objects = new Map();
     this.axes = new Map();
+    /** The keys of the robots and layers that are shown, which need not be sent again. */
+    this.keys = [];
+    this.seen = new Set();
     this.controls = new OrbitControls(this.camera, this.renderer.domElement);
     this.controls.zoomToCursor = true;
     this.controls.addEventListener('change', () => this.requestDraw());
@@ -164,27 +105,21 @@ export class Stage {
     this.resizes.observe(holder);
   }
 
-  /** The keys of the contents that need not be sent again. */
-  get keys() {
-    return [...this.objects.values()].map(({ key }) => key);
-  }
-
   /** Show a view. `shown` tells whether 'robot', 'ghost', 'frames' and 'names' are wanted. */
   show(view, shown) {
     const unused = new Set(this.objects.keys());
-    const objectAt = (slot, key, make) => {
-      unused.delete(slot);
-      if (this.objects.get(slot)?.key !== key) {
-        if (this.objects.has(slot)) dispose(this.objects.get(slot));
-        this.objects.set(slot, Object.assign(make(), { key }));
-        this.scene.add(this.objects.get(slot));
+    const objectAt = (key, make) => {
+      unused.delete(key);
+      if (!this.objects.has(key)) {
+        this.objects.set(key, make());
+        this.scene.add(this.objects.get(key));
       }
-      return this.objects.get(slot);
+      return this.objects.get(key);
     };
     view.robots.forEach(({ key, content, poses }, isGhost) => {
       const shapes = content ?? [...this.objects.values()].find((each) => each.key === key).shapes;
-      const make = () => Object.assign(robotObject(shapes, !!isGhost), { shapes });
-      const robot = objectAt(`robot ${isGhost}`, key, make);
+      const make = () => Object.assign(robotObject(shapes, Boolean(isGhost)), { key, shapes });
+      const robot = objectAt(`${key} ${isGhost}`, make);
       robot.visible = shown(isGhost ? 'ghost' : 'robot');
       for (const link of robot.children) {
         link.visible = Object.hasOwn(poses, link.name);
@@ -192,39 +127,52 @@ export class Stage {
       }
     });
     const grids = view.layers.filter(({ kind }) => kind === 'grid');
-    for (const layer of view.layers.filter(({ pose }) => pose)) {
-      const make = () => layerObject(layer, grids.indexOf(layer));
-      const object = setPose(objectAt(`layer ${layer.name}`, layer.key, make), layer.pose);
-      const { geometry, times } = object.userData;
-      if (times) geometry.setDrawRange(0, times.findLastIndex((time) => time <= view.time) + 1);
+    for (const layer of view.layers) {
+      const style = { colour: layer.colour, order: grids.indexOf(layer) };
+      for (const { key, pose, primitives } of layer.parts) {
+        const part = setPose(objectAt(key, () => partObject(primitives, style)), pose);
+        for (const { geometry, userData: { times } } of part.children) {
+          if (times) geometry.setDrawRange(0, times.findLastIndex((time) => time <= view.time) + 1);
+        }
+      }
     }
-    for (const slot of unused) {
-      dispose(this.objects.get(slot));
-      this.objects.delete(slot);
+    for (const key of unused) {
+      dispose(this.objects.get(key));
+      this.objects.delete(key);
     }
-    this.showFrames(view.robots[0].poses, shown);
-    // Until the user takes the camera, it takes in whatever appears.
-    const cast = [...this.objects.keys(), this.axes.size].join();
-    if (view.fixed !== this.fixed || (cast !== this.cast && !this.isSteered)) this.fit();
-    [this.fixed, this.cast] = [view.fixed, cast];
+    this.keys = [...view.robots, ...view.layers].map(({ key }) => key);
+    this.showFrames(view.robots, shown);
+    // Until the user takes the camera, it takes in each topic as it first appears.
+    const drawn = view.layers.filter(({ parts }) => parts.length);
+    const cast = [...drawn.map(({ name }) => name), ...this.axes.keys()];
+    const isNew = cast.some((name) => !this.seen.has(name));
+    if (view.fixed !== this.fixed || (isNew && !this.isSteered)) this.fit();
+    for (const name of cast) this.seen.add(name);
+    this.fixed = view.fixed;
     this.requestDraw();
   }
 
-  showFrames(poses, shown) {
-    for (const [name, axes] of this.axes) {
-      if (Object.hasOwn(poses, name)) continue;
-      dispose(axes);
-      this.axes.delete(name);
-    }
-    for (const [name, pose] of Object.entries(poses)) {
-      if (!this.axes.has(name)) {
-        const label = new CSS2DObject(Object.assign(document.createElement('span'), { textContent: name }));
-        label.center.set(0, 0);
-        this.axes.set(name, new THREE.Group().add(axesObject(), label));
-        this.scene.add(this.axes.get(name));
+  showFrames(robots, shown) {
+    const unused = new Set(this.axes.keys());
+    robots.forEach(({ poses }, isGhost) => {
+      for (const [name, pose] of Object.entries(poses)) {
+        const key = `${isGhost} ${name}`;
+        unused.delete(key);
+        if (!this.axes.has(key)) {
+          const label = new CSS2DObject(Object.assign(document.createElement('span'), { textContent: name }));
+          label.center.set(0, 0);
+          this.axes.set(key, new THREE.Group().add(axesObject(isGhost), label));
+          this.scene.add(this.axes.get(key));
+        }
+        const [lines, label] = setPose(this.axes.get(key), pose).children;
+        lines.visible = shown('frames') && (!isGhost || shown('ghost'));
+        lines.renderOrder = isGhost ? 1 : 2;
+        label.visible = shown('names') && !isGhost;
       }
-      const [lines, label] = setPose(this.axes.get(name), pose).children;
-      [lines.visible, label.visible] = [shown('frames'), shown('names')];
+    });
+    for (const key of unused) {
+      dispose(this.axes.get(key));
+      this.axes.delete(key);
     }
   }
 

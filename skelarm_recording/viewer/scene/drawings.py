@@ -1,0 +1,281 @@
+"""The message types that one message is enough to draw, each as a function to a `Drawing`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages import geometry
+from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
+from skelarm_recording.messages.stamps import FOREIGN_NS
+from skelarm_recording.messages.topics import POINT_CLOUD, Message
+from skelarm_recording.messages.values import Values, header_stamp_ns
+from skelarm_recording.robot.poses import IDENTITY, compose, invert
+from skelarm_recording.viewer.scene.cloud_colours import cloud_colours
+from skelarm_recording.viewer.scene.primitives import (
+    NO_OFFSET,
+    Cells,
+    Drawing,
+    Lines,
+    Points,
+    Primitive,
+    Solids,
+    Timing,
+    Track,
+    Triangles,
+    arrow,
+    centred,
+    read_points,
+    read_poses,
+    rod_matrices,
+    solid_matrices,
+)
+
+MAX_DRAWN_POINTS = 200_000
+MAX_DRAWN_CELLS_A_SIDE = 2048
+#: Drivers give a variance of this or more for what they do not estimate.
+UNKNOWN_VARIANCE = 1e3
+_ARROW_M = 0.5
+#: The three strokes of the small arrow of each pose in an array.
+_FLAT_ARROW = [(0, 0), (0.2, 0), (0.2, 0), (0.15, 0.03), (0.2, 0), (0.15, -0.03)]
+_POSITION_SPREAD = (0.8, 0.2, 0.8, 0.3)
+_HEADING_SPREAD = (0.95, 0.75, 0.1, 0.5)
+_BEAM = (0.05, 0.65, 0.9, 0.35)
+
+
+class Look(NamedTuple):
+    """How a tab wants clouds: one of `COLOURINGS`, and their frame's pose in the fixed frame."""
+
+    colouring: str = ''
+    pose: Sequence[float] = NO_OFFSET
+
+
+class _Content(NamedTuple):
+    primitives: Sequence[Primitive]
+    origin: Sequence[float] = NO_OFFSET
+    remark: str = ''
+
+
+def joined_remarks(*remarks: str) -> str:
+    """Return those that say something, each once."""
+    return ', '.join(dict.fromkeys(filter(None, remarks)))
+
+
+@contextlib.contextmanager
+def standard_fields(type: str) -> Iterator[None]:
+    """Turn what a message with other fields than the usual ones raises into FormatError.
+
+    Definitions are not compared, since some differ between ROS's releases.
+    """
+    try:
+        with np.errstate(all='ignore'):
+            yield
+    except FormatError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f'its definition is not that of the standard {type}') from error
+
+
+def frame_and_stamp(values: Values, message: Message) -> tuple[str, int]:
+    """Return a header's frame and time. A zero or foreign stamp gives the receive time."""
+    frame = values['header']['frame_id']
+    if not frame and values.get('poses') and 'header' in values['poses'][0]:
+        frame = values['poses'][0]['header']['frame_id']
+    stamp_ns = header_stamp_ns(values)
+    if not stamp_ns or abs(stamp_ns + message.shift_ns - message.receive_ns) > FOREIGN_NS:
+        return frame.removeprefix('/'), message.receive_ns
+    return frame.removeprefix('/'), stamp_ns + message.shift_ns
+
+
+def message_drawing(type: str, message: Message, values: Values, look: Look) -> Drawing:
+    """Return the drawing of a message of a type in `DRAWERS`. FormatError if it is malformed."""
+    _, timing, draw = DRAWERS[type]
+    with standard_fields(type):
+        frame, stamp_ns = frame_and_stamp(values, message)
+        primitives, origin, remark = draw(values, look)
+    return Drawing(frame, stamp_ns, timing, primitives, origin, remark)
+
+
+def _thinned(rows: np.ndarray) -> tuple[np.ndarray, str]:
+    if len(rows) <= MAX_DRAWN_POINTS:
+        return rows, ''
+    kept = np.linspace(0, len(rows) - 1, MAX_DRAWN_POINTS).astype(int)
+    return rows[kept], f'{MAX_DRAWN_POINTS} of {len(rows)} points'
+
+
+def _scan(values: Values, look: Look) -> _Content:
+    points, remark = _thinned(geometry.scan_points(values))
+    offsets, origin = centred(points)
+    return _Content([Points(offsets, 4)], origin, remark)
+
+
+def _cloud(values: Values, look: Look) -> _Content:
+    if not values['height'] * values['width']:
+        return _Content([])
+    fields = cloud_to_array(values).reshape(-1)
+    names = fields.dtype.names or ()
+    if not {'x', 'y', 'z'} <= set(names):
+        raise FormatError(f'a cloud needs the fields x, y and z, and this has {list(names)}')
+    if len(fields) > geometry.MAX_POINTS:
+        raise FormatError(f'it has {len(fields)} points, and the limit is {geometry.MAX_POINTS}')
+    exact = np.result_type(fields.dtype['x'], np.float32).newbyteorder('=')
+    x, y, z = (fields[axis].astype(exact) for axis in 'xyz')
+    # Some lidars and depth cameras give the origin for no return.
+    is_valid = np.isfinite(x + y + z) & ((x != 0) | (y != 0) | (z != 0))
+    rows, thinning = _thinned(np.flatnonzero(is_valid))
+    points = np.column_stack([x[rows], y[rows], z[rows]])
+    pose = np.array(look.pose)[:, None]
+    up = _turned(invert(pose), (0, 0, 1))[0].astype(exact)
+    heights = x[rows] * up[0] + y[rows] * up[1] + z[rows] * up[2] + pose[2, 0]
+    colours, legend = cloud_colours(fields, rows, heights, look.colouring)
+    offsets, origin = centred(points)
+    return _Content([Points(offsets, 2, None, colours)], origin, joined_remarks(legend, thinning))
+
+
+def _path(values: Values, look: Look) -> _Content:
+    points, remark = _thinned(geometry.path_points(values))
+    offsets, origin = centred(points)
+    return _Content([Track(offsets)], origin, remark)
+
+
+def _grid(values: Values, look: Look) -> _Content:
+    cells, resolution, origin = geometry.occupancy_grid(values)
+    if not cells.size:
+        return _Content([])
+    remark = ''
+    step = math.ceil(max(cells.shape) / MAX_DRAWN_CELLS_A_SIDE)
+    if step > 1:
+        # Keep the most occupied of the cells that merge, or thin walls would vanish.
+        for axis in (0, 1):
+            cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
+        remark = f'{step}x{step} cells are drawn as one'
+    rows, columns = cells.shape
+    return _Content([Cells(cells, rows, columns, resolution * step)], origin.tolist(), remark)
+
+
+def _polygon(values: Values, look: Look) -> _Content:
+    polygon = values['polygon'].get('polygon', values['polygon'])
+    corners, origin = centred(read_points(polygon['points']))
+    return _Content([Track(np.concatenate([corners, corners[:1]]))], origin)
+
+
+def _range(values: Values, look: Look) -> _Content:
+    distance, angle = values['range'], values['field_of_view']
+    if distance == -math.inf and values['min_range'] == values['max_range']:
+        distance = values['min_range']  # How a sensor with one fixed distance detects.
+    if not (values['min_range'] <= distance <= values['max_range'] and math.isfinite(distance)):
+        return _Content([], remark=f'{distance:g} m is out of its range')
+    if not 0 <= angle < math.pi:
+        raise FormatError(f'its field_of_view is {angle:g} rad')
+    ends = np.array([(distance, 0, 0), (0, 0, 0)], np.float32)
+    cone = rod_matrices(ends[:1], ends[1:], 2 * distance * math.tan(angle / 2))
+    return _Content([Solids('cone', cone, _BEAM), Lines(ends)], remark=f'{distance:.2f} m')
+
+
+def _point(values: Values, look: Look) -> _Content:
+    offsets, origin = centred(read_points([values['point']]))
+    return _Content([Points(offsets, 10)], origin)
+
+
+def _pose(values: Values, look: Look) -> _Content:
+    """Draw a ``PoseStamped``, or a message whose ``pose`` has a covariance."""
+    estimate = values['pose']
+    pose = read_poses([estimate.get('pose', estimate)])
+    tip = _turned(pose, (_ARROW_M, 0, 0))[0]
+    primitives = arrow(np.array([(0, 0, 0), tip]), (0.04, 0.1), 0.12)
+    # The dot shows at any distance.
+    primitives.append(Points(np.zeros((1, 3), np.float32), 7))
+    heading = math.atan2(tip[1], tip[0])
+    x, y, z = pose[:3, 0].tolist()
+    remark = f'x {x:.2f} m, y {y:.2f} m, yaw {math.degrees(heading):.0f}°'
+    remark += f' in {values["header"]["frame_id"]}'
+    if 'covariance' in estimate:
+        covariance = np.reshape(estimate['covariance'], (6, 6))
+        ellipsoid, trouble = position_spread(covariance[:3, :3])
+        primitives += [*ellipsoid, *_heading_spread(heading, covariance[5, 5])]
+        remark = joined_remarks(remark, trouble)
+    return _Content(primitives, [x, y, z, 0, 0, 0, 1], remark)
+
+
+def position_spread(covariance: np.ndarray) -> tuple[list[Primitive], str]:
+    """Return the ellipsoid of one standard deviation, or else why a covariance has none."""
+    covariance = np.array(covariance, float)
+    if not covariance[2, 2] < UNKNOWN_VARIANCE:
+        covariance[2] = 0
+        covariance[:, 2] = 0
+    if not covariance.any():
+        return [], ''
+    if not (np.abs(covariance) < UNKNOWN_VARIANCE).all():
+        return [], 'its covariance is too large to draw'
+    variances, directions = np.linalg.eigh(covariance)
+    if variances[0] < -1e-6 * abs(variances[-1]):
+        return [], 'its covariance has a negative variance'
+    # A flat ellipsoid keeps a little thickness, without which it could not be lit.
+    diameters = 2 * np.sqrt(np.maximum(variances, 1e-6 * variances[-1]))
+    axes = directions.T * diameters[:, None]
+    axes[0] *= np.sign(np.linalg.det(directions))
+    return [Solids('sphere', solid_matrices(np.zeros((1, 3)), axes), _POSITION_SPREAD)], ''
+
+
+def _heading_spread(heading: float, variance: float) -> list[Primitive]:
+    """Return a fan of one standard deviation to each side."""
+    if not 0 < variance < UNKNOWN_VARIANCE:
+        return []
+    angles = heading + min(math.sqrt(variance), math.pi) * np.linspace(-1, 1, 25)
+    rim = _ARROW_M * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(angles))])
+    vertices = np.vstack([(0, 0, 0), rim]).astype(np.float32)
+    faces = np.array([(0, corner, corner + 1) for corner in range(1, len(rim))], np.uint32)
+    return [Triangles(vertices, faces, _HEADING_SPREAD)]
+
+
+def _pose_array(values: Values, look: Look) -> _Content:
+    return _flat_arrows(values['poses'])
+
+
+def _particles(values: Values, look: Look) -> _Content:
+    return _flat_arrows([particle['pose'] for particle in values['particles']])
+
+
+def _flat_arrows(messages: Sequence[Mapping[str, Any]]) -> _Content:
+    rows, remark = _thinned(read_poses(messages).T)
+    poses = rows.T
+    corners = [poses[:3].T + _turned(poses, (x, y, 0)) for x, y in _FLAT_ARROW]
+    offsets, origin = centred(np.stack(corners, axis=1).reshape(-1, 3))
+    return _Content([Lines(offsets)], origin, remark)
+
+
+def _turned(poses: np.ndarray, vector: Sequence[float]) -> np.ndarray:
+    """Return, as rows, a vector turned by each of some poses."""
+    offset = IDENTITY + np.array([*vector, 0, 0, 0, 0])[:, None]
+    return compose(poses * (np.arange(7) >= 3)[:, None], offset)[:3].T
+
+
+class Drawer(NamedTuple):
+    """How a type is drawn. Its `kind` gives its colour in the page."""
+
+    kind: str
+    timing: Timing
+    draw: Callable[[Values, Look], _Content]
+
+
+DRAWERS = {
+    OCCUPANCY_GRID: Drawer('grid', Timing.CURSOR, _grid),
+    'nav_msgs/msg/Path': Drawer('path', Timing.CURSOR, _path),
+    'sensor_msgs/msg/LaserScan': Drawer('scan', Timing.MEASURED, _scan),
+    POINT_CLOUD: Drawer('cloud', Timing.MEASURED, _cloud),
+    'sensor_msgs/msg/Range': Drawer('range', Timing.MEASURED, _range),
+    'nav_msgs/msg/Odometry': Drawer('pose', Timing.MEASURED, _pose),
+    'geometry_msgs/msg/PoseStamped': Drawer('pose', Timing.STAMPED, _pose),
+    'geometry_msgs/msg/PoseWithCovarianceStamped': Drawer('pose', Timing.STAMPED, _pose),
+    'geometry_msgs/msg/PointStamped': Drawer('pose', Timing.STAMPED, _point),
+    'geometry_msgs/msg/PoseArray': Drawer('poses', Timing.STAMPED, _pose_array),
+    'nav2_msgs/msg/ParticleCloud': Drawer('poses', Timing.STAMPED, _particles),
+    'geometry_msgs/msg/PolygonStamped': Drawer('polygon', Timing.STAMPED, _polygon),
+    'geometry_msgs/msg/PolygonInstanceStamped': Drawer('polygon', Timing.STAMPED, _polygon),
+}
