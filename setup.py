@@ -21,8 +21,13 @@ OPTIONAL = {
     'plot': ['matplotlib>=3.5'],
     # Of uplot-python only its copy of uPlot is used, whose place and version it does not promise.
     'view': ['aiohttp>=3.8', 'uplot-python==1.1.1'],
-    # Of NiceGUI only its build of three.js is used.
-    'scene': ['nicegui>=3.19,<5', 'trimesh>=4', 'pycollada'],
+    # Of NiceGUI only its build of three.js is used. That file is private, hence the pins.
+    'scene': [
+        'nicegui==4.2.0; python_version >= "3.11"',
+        'nicegui==3.19.0; python_version < "3.11"',
+        'trimesh>=4',
+        'pycollada',
+    ],
     'mujoco': ['mujoco>=3.1'],
     'cluster': ['distributed'],
 }

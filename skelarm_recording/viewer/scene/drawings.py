@@ -194,7 +194,8 @@ def _pose(values: Values, look: Look) -> _Content:
     heading = math.atan2(tip[1], tip[0])
     x, y, z = pose[:3, 0].tolist()
     remark = f'x {x:.2f} m, y {y:.2f} m, yaw {math.degrees(heading):.0f}°'
-    remark += f' in {values["header"]["frame_id"]}'
+    if values['header']['frame_id']:
+        remark += f' in {values["header"]["frame_id"]}'
     if 'covariance' in estimate:
         covariance = np.reshape(estimate['covariance'], (6, 6))
         ellipsoid, trouble = position_spread(covariance[:3, :3])

@@ -134,17 +134,17 @@ def top_frame(tree: TransformTree, frame: str) -> str:
 def default_frame(tree: TransformTree, headers: Sequence[str]) -> str:
     """Return the top of the part of the tree that has the most frames and messages."""
     tops = Counter(top_frame(tree, frame) for frame in (*tree.roots, *tree.frames, *headers))
-    return max(tops, key=tops.__getitem__, default='')
+    return max(tops, key=lambda top: (tops[top], top == 'map'), default='')
 
 
 def robot_frame(tree: TransformTree) -> str:
-    """Return the frame that stands for the robot: a base that moves, or else the chain's end."""
+    """Return the frame that stands for the robot: its base, or a moving chain's end, or ''."""
     for name in _BASE_FRAMES:
         for frame in tree.links:
             if frame.rpartition('/')[2] == name and _moving_links(tree, frame):
                 return frame
     return max(
-        sorted(tree.links),
+        (frame for frame in sorted(tree.links) if _moving_links(tree, frame)),
         key=lambda frame: (_moving_links(tree, frame), len(_chain(tree, frame))),
         default='',
     )

@@ -137,6 +137,7 @@ def test_real_clouds_and_paths_are_in_the_scene(bags, name, topic):
     with open_recording(bags / name) as bag:
         first = next(bag.messages(topic))
         time = (first.receive_ns - bag.start_ns) / 1e9
-        layers = Placer(RecordedScene(bag)).view(Choice(time))['layers']
+        frame = first.values['header']['frame_id']
+        layers = Placer(RecordedScene(bag)).view(Choice(time, frame))['layers']
     (layer,) = (layer for layer in layers if layer['name'] == topic)
     assert len(layer['parts'][0]['primitives'][0]['points'])
