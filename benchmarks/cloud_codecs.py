@@ -118,11 +118,7 @@ def _with_xyz_and_intensity(payload: bytes) -> bytes:
 
 
 def _depth(name: str, millimetres: list[np.ndarray]) -> Iterator[Result]:
-    metres = [np.where(image, image / 1000, np.nan).astype(np.float32) for image in millimetres]
-    yield from _pictures(f'{name}, `16UC1`', millimetres, format='PNG', compress_level=1)
-    yield from _pictures(
-        f'{name}, `32FC1`', metres, format='TIFF', compression='tiff_adobe_deflate'
-    )
+    return _pictures(f'{name}, `16UC1`', millimetres, format='PNG', compress_level=1)
 
 
 def _pictures(work: str, images: list[np.ndarray], **options: Any) -> Iterator[Result]:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.buffers import Buffer, deflate
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.images import array_to_image, image_to_array, pixel_layout
 from skelarm_recording.messages.layout import Layout
@@ -82,7 +82,9 @@ def encode_image(
     payload: bytes, topic: Topic, jpeg_quality: int | None, convert: ImageConverter | None
 ) -> bytes:
     """Return an ``Image`` whose data is its file, the stub's data, and the size of the file."""
-    stub, _, content = split_image(payload, topic, jpeg_quality, convert=convert)
+    stub, ending, content = split_image(payload, topic, jpeg_quality, convert=convert)
+    if ending == 'tiff':  # A TIFF that is itself deflated cannot be read straight from a tar.
+        content = deflate.compress(content, 1)
     message = _ImageMessage(stub, topic)
     return message.with_data(content, message.data.data, _FILE_SIZE.pack(len(content)))
 
@@ -94,7 +96,9 @@ def split_encoded(payload: bytes, topic: Topic) -> tuple[bytes, str, Buffer]:
     (size,) = _FILE_SIZE.unpack(data[-_FILE_SIZE.size :])
     ending = ending_of(data)
     stub = message.with_data(data[size : -_FILE_SIZE.size])
-    return stub, 'tiff' if ending == 'bin' else ending, data[:size]
+    if ending == 'bin':
+        return stub, 'tiff', deflate.decompress(data[:size])
+    return stub, ending, data[:size]
 
 
 def without_pixels(payload: bytes, topic: Topic) -> bytes:

@@ -15,7 +15,6 @@ from skelarm_recording.messages import zstd_images
 from skelarm_recording.messages.buffers import Buffer, deflate
 from skelarm_recording.messages.png import PNG_MAGIC, decode_png, encode_png
 from skelarm_recording.messages.rvl import decode_rvl
-from skelarm_recording.messages.tiff import encode_float_tiff
 
 _JPEG_MAGIC = b'\xff\xd8\xff'
 #: ``compressedDepth`` starts with its compression kind and two quantisation constants.
@@ -39,13 +38,13 @@ def encode_picture(
 ) -> tuple[str, bytes]:
     """Return a file ending and content. Only 8-bit grey or colour ever becomes JPEG.
 
-    In a `hurry` a PNG or TIFF is left uncompressed.
+    In a `hurry` a PNG is left uncompressed.
     """
     channels = 1 if pixels.ndim == 2 else pixels.shape[2]
     if jpeg_quality and pixels.dtype == np.uint8 and channels in (1, 3):
         return 'jpg', _pillow_file(pixels, format='JPEG', quality=jpeg_quality)
     if pixels.dtype == np.float32 and channels == 1:
-        return 'tiff', encode_float_tiff(pixels, not hurry)
+        return 'tiff', _pillow_file(pixels, format='TIFF')
     return 'png', encode_png(pixels, not hurry)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.footage import number_of, picture, played, psnr
+from support.processes import wait_until
 from support.rig import Rig, health, image, joints, noise, same
 
 from skelarm_recording import FormatError, ParameterError, lac, open_recording
@@ -341,6 +342,7 @@ def test_pictures_go_on_across_a_jump_of_the_clock_and_a_kill_after_it(tmp_path,
     rig.settle()
     drive(rig, range(1, 12), shown=lambda number: picture(number + 10))
     rig.settle()
+    wait_until(lambda: not (tmp_path / 'live' / 'run.unfinished').exists())
     shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
     rig.recorder.stop()()
     assert run_cli('recover', tmp_path / 'killed').code == 0

@@ -136,8 +136,9 @@ class ComparedRuns(Moves):
 
     def do_play_and_pause(self):
         self.page.click('#fit')
-        self.page.point(self.random.uniform(0.02, 0.2)).click().send_keys(' ').perform()
+        self.page.point(self.random.uniform(0.02, 0.2)).click().perform()
         began = self.page.time()
+        self.page.press(' ')
         self.page.wait(lambda: self.page.time() > began + 0.2)
         self.page.press(' ')
         assert self.page.time() > began + 0.2
