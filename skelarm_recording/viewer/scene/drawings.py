@@ -42,6 +42,7 @@ MAX_DRAWN_CELLS_A_SIDE = 2048
 #: Drivers give a variance of this or more for what they do not estimate.
 UNKNOWN_VARIANCE = 1e3
 _ARROW_M = 0.5
+_POSE_ARROW = arrow(np.array([(0, 0, 0), (_ARROW_M, 0, 0)]), (0.04, 0.1), 0.12)
 #: The three strokes of the small arrow of each pose in an array.
 _FLAT_ARROW = [(0, 0), (0.2, 0), (0.2, 0), (0.15, 0.03), (0.2, 0), (0.15, -0.03)]
 _POSITION_SPREAD = (0.8, 0.2, 0.8, 0.3)
@@ -187,11 +188,13 @@ def _pose(values: Values, look: Look) -> _Content:
     """Draw a ``PoseStamped``, or a message whose ``pose`` has a covariance."""
     estimate = values['pose']
     pose = read_poses([estimate.get('pose', estimate)])
-    tip = _turned(pose, (_ARROW_M, 0, 0))[0]
-    primitives = arrow(np.array([(0, 0, 0), tip]), (0.04, 0.1), 0.12)
+    turn = _turn_matrix(*pose[3:, 0].tolist())
+    primitives: list[Primitive] = [
+        solids._replace(matrices=solids.matrices @ turn) for solids in _POSE_ARROW
+    ]
     # The dot shows at any distance.
     primitives.append(Points(np.zeros((1, 3), np.float32), 7))
-    heading = math.atan2(tip[1], tip[0])
+    heading = math.atan2(turn[0, 1], turn[0, 0])
     x, y, z = pose[:3, 0].tolist()
     remark = f'x {x:.2f} m, y {y:.2f} m, yaw {math.degrees(heading):.0f}°'
     if values['header']['frame_id']:
@@ -202,6 +205,17 @@ def _pose(values: Values, look: Look) -> _Content:
         primitives += [*ellipsoid, *_heading_spread(heading, covariance[5, 5])]
         remark = joined_remarks(remark, trouble)
     return _Content(primitives, [x, y, z, 0, 0, 0, 1], remark)
+
+
+def _turn_matrix(x: float, y: float, z: float, w: float) -> np.ndarray:
+    """Return a unit quaternion as one of `Solids.matrices`."""
+    rows = [
+        (1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y), 0),
+        (2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x), 0),
+        (2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y), 0),
+        (0, 0, 0, 1),
+    ]
+    return np.array(rows, np.float32)
 
 
 def position_spread(covariance: np.ndarray) -> tuple[list[Primitive], str]:

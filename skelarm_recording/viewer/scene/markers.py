@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -66,6 +66,7 @@ def marker_drawing(marker: Marker, meshes: MeshReader) -> Drawing:
     """Return a marker's drawing. FormatError if it is malformed, or its mesh cannot be read."""
     values = marker.values
     key = marker.key
+    primitives: Sequence[Primitive]
     with standard_fields('Marker'):
         parts = _Parts(values)
         if values['type'] == _MESH_RESOURCE:
@@ -92,7 +93,7 @@ def _colours(colours: list[Values]) -> np.ndarray:
     return np.nan_to_num(rows).clip(0, 1)
 
 
-def _arrow(parts: _Parts) -> list[Primitive]:
+def _arrow(parts: _Parts) -> list[Solids]:
     x, y, z = parts.scale.tolist()
     if not parts.values['points']:
         ends = np.array([(0, 0, 0), (x, 0, 0)])
@@ -210,7 +211,7 @@ def _mesh(parts: _Parts, meshes: MeshReader) -> tuple[str, list[Primitive]]:
 
 
 #: By the constants of ``Marker``, from ``ARROW`` to ``ARROW_STRIP``.
-_SHAPES: dict[int, Callable[[_Parts], list[Primitive]]] = {
+_SHAPES: dict[int, Callable[[_Parts], Sequence[Primitive]]] = {
     0: _arrow,
     1: _solid('box'),
     2: _solid('sphere'),

@@ -165,7 +165,7 @@ def rod_matrices(starts: np.ndarray, ends: np.ndarray, width: float) -> np.ndarr
 
 def arrow(
     ends: np.ndarray, widths: tuple[float, float], head_length: float, colour: Colour | None = None
-) -> list[Primitive]:
+) -> list[Solids]:
     """Return a shaft and a head, of these `widths`, from the first of `ends` to the second."""
     tail, tip = ends[:1], ends[1:2]
     length = float(np.linalg.norm(tip - tail))

@@ -97,6 +97,8 @@ export class Stage {
     /** The keys of the robots and layers that are shown, which need not be sent again. */
     this.keys = [];
     this.seen = new Set();
+    /** Freed only after the next drawing, or their successors' shaders would be compiled anew. */
+    this.retired = [];
     this.controls = new OrbitControls(this.camera, this.renderer.domElement);
     this.controls.zoomToCursor = true;
     this.controls.addEventListener('change', () => this.requestDraw());
@@ -137,7 +139,7 @@ export class Stage {
       }
     }
     for (const key of unused) {
-      dispose(this.objects.get(key));
+      this.retired.push(this.objects.get(key).removeFromParent());
       this.objects.delete(key);
     }
     this.keys = [...view.robots, ...view.layers].map(({ key }) => key);
@@ -216,7 +218,11 @@ export class Stage {
   draw() {
     this.request = null;
     const { clientWidth: width, clientHeight: height } = this.holder;
-    if (!width || !height) return;
+    if (width && height) this.render(width, height);
+    this.retired.splice(0).forEach(dispose);
+  }
+
+  render(width, height) {
     const size = [width, height, devicePixelRatio].join();
     if (size !== this.size) {
       this.size = size;
@@ -240,7 +246,7 @@ export class Stage {
     cancelAnimationFrame(this.request);
     this.resizes.disconnect();
     this.controls.dispose();
-    dispose(this.scene);
+    [this.scene, ...this.retired].forEach(dispose);
     this.renderer.dispose();
     this.renderer.forceContextLoss();
   }
