@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.harness import RUNS, Result, cpu_seconds
 from skelarm_recording import Recording, StateLog
 from skelarm_recording.formats.sklog import read_sklog, write_sklog
-from skelarm_recording.model.frames import FrameBlock, Frames
+from skelarm_recording.recording.frames import FrameBlock, Frames
 
 FRAMES = 100_000
 WORK = f'StateLog, {FRAMES:,} frames of 30 joints'

@@ -23,14 +23,14 @@ from benchmarks.harness import RUNS, Result, cpu_seconds
 from benchmarks.robot_bags import write_robot_bag
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import open_recording
-from skelarm_recording.conversion.files import ConversionJob, convert
-from skelarm_recording.conversion.options import ReadOptions
-from skelarm_recording.conversion.transcoding import CodecOptions
+from skelarm_recording.convert.files import ConversionJob, convert
+from skelarm_recording.convert.options import ReadOptions
+from skelarm_recording.convert.transcoding import CodecOptions
 from skelarm_recording.formats.sklog import write_sklog
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.plots import PlayRecorder
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.viewer.scene import unavailable
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.rewriting import save_archive

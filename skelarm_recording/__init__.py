@@ -20,10 +20,10 @@ from skelarm_recording.version import __version__ as __version__
 if TYPE_CHECKING:
     from skelarm_recording.analysis.listing import list_recordings
     from skelarm_recording.formats.toml_text import dump_toml
-    from skelarm_recording.model.recording import Recording
     from skelarm_recording.reading.opening import open_recording
     from skelarm_recording.recorder.robot_recorder import RobotRecorder
     from skelarm_recording.recorder.state_log import StateLog
+    from skelarm_recording.recording.recording import Recording
 
 __all__ = [
     'FormatError',

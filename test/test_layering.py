@@ -14,12 +14,12 @@ PACKAGE = Path(skelarm_recording.__file__).parent
 #: Each imports only itself and those before it.
 LAYERS = [
     *('version', 'errors', 'extras', 'background', 'files', 'text', 'setting'),
-    *('messages', 'robot', 'model', 'sampling', 'series', 'entities', 'formats', 'writing'),
-    *('reading', 'recorder', 'playback', 'analysis', 'conversion', 'viewer', 'demo', 'lac'),
+    *('messages', 'robot', 'recording', 'sampling', 'series', 'entities', 'formats', 'writing'),
+    *('reading', 'recorder', 'playback', 'analysis', 'convert', 'viewer', 'demo', 'lac'),
     *('plots', 'ros', 'testing', 'cli', '__init__', '__main__'),
 ]
 #: `Recording.evaluate` is a method for its users' sake, and only calls the layer that does it.
-UPWARD_IMPORT = 'model.recording', 'series.evaluation'
+UPWARD_IMPORT = 'recording.recording', 'series.evaluation'
 ROS_LIBRARIES = ('rclpy', 'rcl_interfaces', 'rosidl_', 'launch', 'std_srvs', 'ament_', 'ros2cli')
 HEAVY = ('pandas', 'matplotlib', 'h5py', 'av', 'pyarrow', 'rerun', 'rosbags', 'aiohttp', 'mujoco')
 SOURCES = {
@@ -77,11 +77,11 @@ def test_no_import_runs_in_a_circle():
 @pytest.mark.parametrize(
     ('layer', 'source'),
     [
-        ('model', 'def f():\n from skelarm_recording import formats'),
+        ('recording', 'def f():\n from skelarm_recording import formats'),
         ('recorder', 'from sensor_msgs.msg import Image'),
         ('ros', 'def f():\n from skelarm_recording.cli.main import main'),
         ('recorder', 'from skelarm_recording import __version__'),
-        ('model', 'from . import frames'),
+        ('recording', 'from . import frames'),
     ],
 )
 def test_the_rules_catch_a_breach(layer, source):

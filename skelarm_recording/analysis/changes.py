@@ -18,8 +18,8 @@ from skelarm_recording.analysis.plotting.run import first_time_of
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import JOINT_STATE, Message
 from skelarm_recording.messages.values import NS_PER_S, value_at
-from skelarm_recording.model.events import parameters_of
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.events import parameters_of
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import Habit, is_announcement, reported_habit
 from skelarm_recording.series.run_series import Piece
 

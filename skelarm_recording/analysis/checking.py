@@ -17,8 +17,8 @@ from skelarm_recording.analysis.violations import (
 )
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.robot_file import load_robot
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.events import UNREADABLE, left_out_topics
 from skelarm_recording.sampling.habits import Habit, reported_habit
 from skelarm_recording.sampling.health import (

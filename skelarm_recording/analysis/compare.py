@@ -23,9 +23,9 @@ from skelarm_recording.analysis.comparison.topics import RECEIVE_TIME, compare_t
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.codecs import describe_loss
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.frames import JOINT_CHANNELS
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.frames import JOINT_CHANNELS
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.joint_columns import FIELDS
 from skelarm_recording.series.run_series import AGE_CHANNELS
 

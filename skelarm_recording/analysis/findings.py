@@ -17,11 +17,11 @@ from skelarm_recording.analysis.violations import LIMIT_TOLERANCE, limit_violati
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.events import marks_of
-from skelarm_recording.model.logs import DIAGNOSTICS, LogLine, log_lines
-from skelarm_recording.model.loss_spans import LOSS_KINDS, loss_spans, untimed_losses
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.repeats import REPEAT_S, repeat_key
+from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.logs import DIAGNOSTICS, LogLine, log_lines
+from skelarm_recording.recording.loss_spans import LOSS_KINDS, loss_spans, untimed_losses
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.repeats import REPEAT_S, repeat_key
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.sampling.health import problems_of
 from skelarm_recording.series.origins import UnknownNameError

@@ -22,11 +22,11 @@ from skelarm_recording.files import existing
 from skelarm_recording.formats.lac.summary import read_summary
 from skelarm_recording.formats.lerobot.layout import episode_number, open_dataset
 from skelarm_recording.formats.naming import ENDINGS, UNFINISHED, outputs_of, split_ending
-from skelarm_recording.model.events import marks_of
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import find_recordings, format_of
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import Condition
 from skelarm_recording.series.evaluation import Evaluator
 from skelarm_recording.series.queries import (

@@ -10,8 +10,8 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG
-from skelarm_recording.model.logs import LogLine, rosout_line
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.logs import LogLine, rosout_line
+from skelarm_recording.recording.recording import Recording
 
 #: DEBUG, INFO and WARN, in ROS 1 and in ROS 2.
 _HARMLESS_LEVELS = (1, 2, 4, 10, 20, 30)

@@ -11,8 +11,8 @@ import numpy as np
 from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.violations import MERGE_S
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import JointModel, Robot
 from skelarm_recording.series.lines import NO_LINE, Line
 from skelarm_recording.series.run_series import RunSeries

@@ -14,7 +14,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError, ParameterError, WriteError
 from skelarm_recording.extras import require
 from skelarm_recording.messages.images import to_rgb8
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.streams import Camera
 
 MIN_FPS, MAX_FPS = 0.001, 10_000
 #: FFmpeg's number for the BT.601 matrix, with which its scaler converts from RGB.

@@ -13,8 +13,8 @@ import numpy as np
 
 from skelarm_recording.formats.lerobot.reading import UNKNOWN_UNIT
 from skelarm_recording.formats.robot_file import load_robot
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
 from skelarm_recording.series.conditions import Condition, Name, is_known, name_text
 from skelarm_recording.series.joint_topics import measured_joint_topics

@@ -10,8 +10,8 @@ from pathlib import Path
 from skelarm_recording.analysis.top_view.layers import drawable_topics
 from skelarm_recording.analysis.top_view.view import DEFAULT_SIZE, TopView
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera
 
 _TOP_VIEW_FLAGS = ('frame', 'radius', 'center', 'size')
 #: Leaves room in a file's name for the recording's.

@@ -14,20 +14,20 @@ from pathlib import Path
 from skelarm_recording.analysis.listing import describe_runs
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import progress
-from skelarm_recording.conversion import files, planning
-from skelarm_recording.conversion.episodes import (
+from skelarm_recording.convert import files, planning
+from skelarm_recording.convert.episodes import (
     EpisodeJob,
     EpisodeOptions,
     PreparedEpisode,
     camera_fps,
     prepare_episodes,
 )
-from skelarm_recording.conversion.ledger import Ledger, Standing
-from skelarm_recording.conversion.options import ReadOptions, Selection
-from skelarm_recording.conversion.progress import Progress, no_progress
-from skelarm_recording.conversion.protection import SourceFiles, check_target, refuse_sources
-from skelarm_recording.conversion.sources import scratch_folder
-from skelarm_recording.conversion.transcoding import CodecOptions
+from skelarm_recording.convert.ledger import Ledger, Standing
+from skelarm_recording.convert.options import ReadOptions, Selection
+from skelarm_recording.convert.progress import Progress, no_progress
+from skelarm_recording.convert.protection import SourceFiles, check_target, refuse_sources
+from skelarm_recording.convert.sources import scratch_folder
+from skelarm_recording.convert.transcoding import CodecOptions
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError, WriteError
 from skelarm_recording.files import atomic_output
 from skelarm_recording.formats.csv_log import CsvOptions

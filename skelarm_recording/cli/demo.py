@@ -19,8 +19,8 @@ from skelarm_recording.formats.naming import (
     prefix_for,
     with_ending,
 )
-from skelarm_recording.model.events import find_mark
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.events import find_mark
 
 SECONDS = 4.0
 #: The shoulder's torque passes this once in each round of the arm's tour.

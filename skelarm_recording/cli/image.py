@@ -18,8 +18,8 @@ from skelarm_recording.cli.camera_choice import (
 from skelarm_recording.cli.printing import print_lines, progress
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.files import atomic_output
-from skelarm_recording.model.streams import Camera
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.streams import Camera
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from skelarm_recording.cli.rosbag2.translation import add_table, translate
 from skelarm_recording.cli.topic_list import topic_lines, topic_names
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.codecs import describe_loss
-from skelarm_recording.model.labels import labels_text
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.labels import labels_text
 from skelarm_recording.robot.tf_tree import tree_lines
 from skelarm_recording.sampling.events import left_out_topics
 from skelarm_recording.sampling.health import report_lines

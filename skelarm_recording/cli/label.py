@@ -9,8 +9,8 @@ from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.labelling import label_files
 from skelarm_recording.formats.lerobot.layout import episode_number, is_dataset
-from skelarm_recording.model.labels import labels_text, parse_labels
 from skelarm_recording.reading.finding import find_recordings
+from skelarm_recording.recording.labels import labels_text, parse_labels
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

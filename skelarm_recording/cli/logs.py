@@ -9,11 +9,11 @@ import sys
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import LOG
-from skelarm_recording.model.events import find_mark
-from skelarm_recording.model.logs import DIAGNOSTICS, LEVELS, LogLine, log_lines
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.events import find_mark
+from skelarm_recording.recording.logs import DIAGNOSTICS, LEVELS, LogLine, log_lines
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.selection import matches
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,8 +21,8 @@ from skelarm_recording.analysis.sweeps.table import varied_labels, write_csv
 from skelarm_recording.cli.metric_flags import add_metric_flag
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
 from skelarm_recording.cli.printing import print_lines
-from skelarm_recording.model.causes import causes_text
-from skelarm_recording.model.labels import custom_data_of, labels_text
+from skelarm_recording.recording.causes import causes_text
+from skelarm_recording.recording.labels import custom_data_of, labels_text
 
 #: These are shown only where some run has a value.
 _OPTIONAL_COLUMNS = ('HOST', 'CAUSE')

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.errors import RecordingWarning
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.recording import Recording
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:

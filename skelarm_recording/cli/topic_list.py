@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.requests import REQUEST_EVENTS, is_request, service_of
+from skelarm_recording.recording.recording import Recording
 
 
 def topic_names(recording: Recording, order: str) -> list[str]:

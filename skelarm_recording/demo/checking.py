@@ -8,7 +8,7 @@ import numpy as np
 
 from skelarm_recording.demo.robot import TOPICS, simulate
 from skelarm_recording.messages.values import NS_PER_S, Values, header_stamp_ns
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 
 def first_difference(expected: Sequence[Values], found: Sequence[Values]) -> str:

@@ -25,10 +25,10 @@ from skelarm_recording.entities.names import (
 from skelarm_recording.entities.pictures import image_archetype, to_buffer
 from skelarm_recording.entities.store import Cells, object_array, stacked
 from skelarm_recording.errors import FormatError
-from skelarm_recording.model.frames import BLOCK_BYTES, FrameBlock, flat_names
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera, Stream
-from skelarm_recording.model.undecodable import Undecodable
+from skelarm_recording.recording.frames import BLOCK_BYTES, FrameBlock, flat_names
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera, Stream
+from skelarm_recording.recording.undecodable import Undecodable
 
 POSE_ENTITY = '/pose'
 _POSE_CHANNELS = {TRANSLATION: ('x', 'y', 'z'), QUATERNION: ('roll', 'pitch', 'yaw')}

@@ -17,8 +17,8 @@ from skelarm_recording.entities.column_groups import (
 from skelarm_recording.entities.names import TIMELINE, Column
 from skelarm_recording.entities.store import Cells, EntityStore, Rows, join_cells, stacked
 from skelarm_recording.entities.topic_columns import is_topic_channel, topic_groups
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera
 
 
 def non_channel_groups(recording: Recording) -> list[ColumnGroup]:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from skelarm_recording.entities.names import Column
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.streams import Camera
 
 TimeKind = Literal['duration', 'timestamp', 'sequence']
 

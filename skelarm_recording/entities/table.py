@@ -11,7 +11,7 @@ import numpy as np
 from skelarm_recording.entities.names import Column
 from skelarm_recording.entities.store import Cells, EntityStore, Rows, TimeKind, object_array
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.latest import latest_at
+from skelarm_recording.recording.latest import latest_at
 
 if TYPE_CHECKING:
     import pandas as pd

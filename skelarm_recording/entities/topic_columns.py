@@ -22,9 +22,9 @@ from skelarm_recording.entities.names import (
 from skelarm_recording.entities.store import Cells, object_array, stacked
 from skelarm_recording.messages.stamps import FOREIGN_NS, time_ns
 from skelarm_recording.messages.topics import TF_MESSAGE, TIMING_COLUMNS
-from skelarm_recording.model.frames import BLOCK_BYTES
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import BLOCK_BYTES
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.ages import is_new_sample
 
 _JOINT_FIELDS = {'q': 'position', 'dq': 'velocity', 'tau': 'effort'}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.model.frames import flat_names
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import flat_names
+from skelarm_recording.recording.recording import Recording
 
 
 def column_names(recording: Recording) -> list[str]:

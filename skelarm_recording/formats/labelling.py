@@ -47,8 +47,8 @@ from skelarm_recording.formats.sklog.document import (
     document_text,
     from_document,
 )
-from skelarm_recording.model.labels import Label, is_label, updated
-from skelarm_recording.model.metadata import FORMAT_VERSION, Metadata
+from skelarm_recording.recording.labels import Label, is_label, updated
+from skelarm_recording.recording.metadata import FORMAT_VERSION, Metadata
 
 #: Labels to set, and None for each to remove.
 Changes = Mapping[str, Label | None]

@@ -15,7 +15,7 @@ from skelarm_recording.formats.lac.topic_columns import cells_of
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.streams import Table, series, with_elements
+from skelarm_recording.recording.streams import Table, series, with_elements
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,8 +13,8 @@ import numpy as np
 from skelarm_recording.extras import require
 from skelarm_recording.formats.flat_table import column_names, row_blocks, streams_left_out
 from skelarm_recording.messages.values import to_json
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Table
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Table
 
 #: The key of the schema's metadata under which JSON describes the recording and its channels.
 METADATA_KEY = 'skelarm_recording'

@@ -17,7 +17,7 @@ from skelarm_recording.formats.sklog.document import document_text
 from skelarm_recording.formats.sklog.npz import NpzReader
 from skelarm_recording.formats.sklog.writing import write_sklog
 from skelarm_recording.formats.toml_text import read_toml, toml_key, toml_value
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 MAX_BYTES = 256 << 20
 _BLOCK_BYTES = 1 << 18

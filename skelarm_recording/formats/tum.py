@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.poses import pose_name, poses_named
 from skelarm_recording.series.run_series import RunSeries
 

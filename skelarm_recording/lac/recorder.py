@@ -16,8 +16,8 @@ from skelarm_recording.formats.lac.manifest import CAMERA_POSE
 from skelarm_recording.formats.naming import free_path
 from skelarm_recording.formats.toml_text import storable
 from skelarm_recording.lac.simulator import CAMERA_ACTIVE, IMU, POSE, camera_key, pose_numbers
-from skelarm_recording.model.frames import STANDARD_CHANNELS
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.frames import STANDARD_CHANNELS
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.writer import RecordingWriter
 
 _GETTERS = {

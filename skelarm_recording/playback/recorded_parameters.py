@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.events import parameters_of
-from skelarm_recording.model.node_parameters import PARAMETER_EVENT, changed_values
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.events import parameters_of
+from skelarm_recording.recording.node_parameters import PARAMETER_EVENT, changed_values
+from skelarm_recording.recording.recording import Recording
 
 _SIM_TIME = 'use_sim_time'
 

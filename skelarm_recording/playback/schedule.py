@@ -10,11 +10,11 @@ from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.stamps import time_ns
 from skelarm_recording.messages.topics import Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.moments import find_moment
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.requests import is_request, service_of
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.state import state_before
+from skelarm_recording.recording.moments import find_moment
+from skelarm_recording.recording.recording import Recording
 
 CLOCK_TOPIC = '/clock'
 CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
 from skelarm_recording.playback.settings import PlaybackSettings
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 
 _PARAMETER_EVENTS = '/parameter_events'
 

@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.selection import QOS_HELP, qos_overrides
 from skelarm_recording.playback.requests import REQUEST_EVENTS
+from skelarm_recording.recording.selection import QOS_HELP, qos_overrides
 from skelarm_recording.setting import setting
 
 STAMPS = ('original', 'rising', 'now')

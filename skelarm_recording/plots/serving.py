@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from skelarm_recording.analysis.plotting.clips import Clip, as_plotted_run
 from skelarm_recording.analysis.plotting.play_recorder import PlayRecorder
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.viewer.settings import DEFAULT_HOST, DEFAULT_PORT
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from skelarm_recording.messages.stamps import FOREIGN_NS, times_of_starts
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.selection import matches
 from skelarm_recording.reading.bag_index import NUMBERED_ENTRY, BagIndex, by_arrival
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.frame_times import FrameTimes
 from skelarm_recording.sampling.latched import STATIC_TOPICS, mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler

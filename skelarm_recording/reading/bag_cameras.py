@@ -7,9 +7,9 @@ from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.video_lead_in import has_video
-from skelarm_recording.model.streams import Camera
-from skelarm_recording.model.video import VideoCamera
 from skelarm_recording.reading.bag_streams import BagCamera, BagTopic
+from skelarm_recording.recording.streams import Camera
+from skelarm_recording.recording.video import VideoCamera
 
 
 def camera_of(topic: BagTopic, info_topic: BagTopic | None) -> Camera:

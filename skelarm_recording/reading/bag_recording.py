@@ -35,21 +35,21 @@ from skelarm_recording.messages.topics import (
     camera_info_of,
 )
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
-from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.metadata import STAMP_COUNTS, Metadata
-from skelarm_recording.model.recording import (
+from skelarm_recording.reading.bag_axis import BagAxis
+from skelarm_recording.reading.bag_cameras import camera_of
+from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
+from skelarm_recording.reading.bag_streams import BagClouds, BagTopic, TimedTopic
+from skelarm_recording.recording.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
+from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.joined import join_parts
+from skelarm_recording.recording.metadata import STAMP_COUNTS, Metadata
+from skelarm_recording.recording.recording import (
     BATCH_BYTES,
     BATCH_MESSAGES,
     EARLIEST_NS,
     LATEST_NS,
     Recording,
 )
-from skelarm_recording.reading.bag_axis import BagAxis
-from skelarm_recording.reading.bag_cameras import camera_of
-from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
-from skelarm_recording.reading.bag_streams import BagClouds, BagTopic, TimedTopic
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, mark_faults

@@ -21,8 +21,8 @@ from skelarm_recording.messages.image_messages import message_pixels, sent_encod
 from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.model.streams import Camera, Stream
 from skelarm_recording.reading.bag_axis import BagAxis
+from skelarm_recording.recording.streams import Camera, Stream
 
 if TYPE_CHECKING:
     import pandas as pd

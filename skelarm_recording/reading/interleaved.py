@@ -12,9 +12,9 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag.qos import merged_qos
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.events import join_events
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.events import join_events
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 
 #: The recordings have no grid in common, so messages get frames of this length.
 _FRAME_NS = 10_000_000

@@ -12,9 +12,9 @@ from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.lerobot.reading import unit_warnings
 from skelarm_recording.formats.naming import split_ending
 from skelarm_recording.formats.registry import FORMATS
-from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import format_of, parts_of, recordings_in
+from skelarm_recording.recording.joined import join_parts
+from skelarm_recording.recording.recording import Recording
 
 
 def open_recording(path: str | os.PathLike[str]) -> Recording:

@@ -14,9 +14,9 @@ from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.reader import read_continued
 from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
-from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.joined import join_parts
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.writing import recovery
 from skelarm_recording.writing.leftover import Leftover
 from skelarm_recording.writing.old_leftover import OldLeftover

@@ -18,13 +18,13 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.causes import SHUTDOWN, Cause, with_cause
 from skelarm_recording.recorder.encoding import ChunkEncoder
 from skelarm_recording.recorder.overload import fitted
 from skelarm_recording.recorder.pending_snapshot import PendingSnapshot
 from skelarm_recording.recorder.ring import Ring
 from skelarm_recording.recorder.ring_clock import ElapsedClock, SegmentPlan
 from skelarm_recording.recorder.worker import Worker
+from skelarm_recording.recording.causes import SHUTDOWN, Cause, with_cause
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.writing.settings import GB
 from skelarm_recording.writing.snapshots import Saved, SnapshotMaker, write_window

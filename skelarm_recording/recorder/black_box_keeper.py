@@ -9,13 +9,13 @@ from pathlib import Path
 
 from skelarm_recording.errors import ParameterError, WriteError, is_for_lack_of_room
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.causes import FIRST, MARK, REPEAT, Cause
 from skelarm_recording.recorder.black_box import BlackBox
 from skelarm_recording.recorder.cool_down import CoolDown
 from skelarm_recording.recorder.housekeeping import Housekeeping
 from skelarm_recording.recorder.monitor import Log, duration_text
 from skelarm_recording.recorder.triggers import Firing
 from skelarm_recording.recorder.write_rate import WriteRate
+from skelarm_recording.recording.causes import FIRST, MARK, REPEAT, Cause
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.writing.settings import GB, RecorderSettings
 from skelarm_recording.writing.snapshots import Saved

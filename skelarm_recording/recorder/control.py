@@ -13,7 +13,6 @@ from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.video_encoding import require_encoder
-from skelarm_recording.model.labels import parse_labels, updated
 from skelarm_recording.recorder.black_box import BlackBox
 from skelarm_recording.recorder.black_box_keeper import BlackBoxKeeper
 from skelarm_recording.recorder.cool_down import CoolDown
@@ -24,6 +23,7 @@ from skelarm_recording.recorder.message_queue import MessageQueue
 from skelarm_recording.recorder.monitor import Log, Monitor
 from skelarm_recording.recorder.running_episode import RunningEpisode, relabel
 from skelarm_recording.recorder.triggers import Firing
+from skelarm_recording.recording.labels import parse_labels, updated
 from skelarm_recording.sampling.chunk import Chunk, Event
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,

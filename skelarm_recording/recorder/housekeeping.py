@@ -13,10 +13,10 @@ from skelarm_recording.errors import RecordingError, is_for_lack_of_room
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot, ring_home
 from skelarm_recording.formats.naming import UNFINISHED
 from skelarm_recording.formats.unfinished import ELSEWHERE, RING_SUFFIX, is_in_use
-from skelarm_recording.model.labels import Label
 from skelarm_recording.recorder.on_saved import OnSaved
 from skelarm_recording.recorder.own_recordings import OwnRecordings, folder_bytes
 from skelarm_recording.recorder.retention import Retention, is_to_keep
+from skelarm_recording.recording.labels import Label
 from skelarm_recording.writing.recovery import recover
 from skelarm_recording.writing.settings import RecorderSettings
 

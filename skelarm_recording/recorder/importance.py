@@ -6,8 +6,8 @@ import enum
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from skelarm_recording.model import causes
 from skelarm_recording.recorder.own_recordings import OwnRecording
+from skelarm_recording.recording import causes
 
 
 class Importance(enum.IntEnum):

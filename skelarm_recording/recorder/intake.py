@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.node_parameters import ParameterScreen
 from skelarm_recording.recorder.triggers import Firing, Triggers
+from skelarm_recording.recording.node_parameters import ParameterScreen
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 from skelarm_recording.sampling.clock_segments import is_jump, split_at_jumps
 from skelarm_recording.sampling.events import SystemState

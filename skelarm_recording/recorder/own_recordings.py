@@ -19,7 +19,7 @@ from skelarm_recording.formats.bag.bag_folder import member_name, members_of
 from skelarm_recording.formats.bag.layout import METADATA, is_bag_folder
 from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.labelling import read_metadata
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 
 HANDED_OVER_FILE = '.on_saved.json'
 

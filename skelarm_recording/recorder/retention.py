@@ -10,10 +10,10 @@ from pathlib import Path
 from skelarm_recording.files import locked
 from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.labelling import finish_labelling
-from skelarm_recording.model.labels import Label
 from skelarm_recording.recorder.importance import importance_of, least_important_first
 from skelarm_recording.recorder.own_recordings import Listing, OwnRecording, OwnRecordings
 from skelarm_recording.recorder.saving_order import SavingOrder
+from skelarm_recording.recording.labels import Label
 from skelarm_recording.writing.settings import GB
 
 #: People's marks go after all other incidents while they take this share of ``keep_size``.

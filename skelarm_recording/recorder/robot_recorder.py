@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.steps import INSTRUCTION, Leaves, flatten, same_leaves
 from skelarm_recording.recorder.step_recorder import FLUSH_S, StepRecorder
+from skelarm_recording.recording.steps import INSTRUCTION, Leaves, flatten, same_leaves
 
 QUEUE_STEPS = 32
 

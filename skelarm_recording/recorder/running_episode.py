@@ -8,9 +8,9 @@ from pathlib import Path
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.labelling import label_files
 from skelarm_recording.messages.batch import MessageFlag
-from skelarm_recording.model.labels import Label, parse_labels, updated
 from skelarm_recording.recorder.intake import Intake
 from skelarm_recording.recorder.message_queue import MessageQueue
+from skelarm_recording.recording.labels import Label, parse_labels, updated
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.events import set_event
 

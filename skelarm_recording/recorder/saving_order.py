@@ -12,8 +12,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from skelarm_recording.files import write_json
-from skelarm_recording.model.boot import boot_id
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.boot import boot_id
+from skelarm_recording.recording.metadata import Metadata
 
 ORDER_FILE = '.keep_size.json'
 

@@ -19,8 +19,8 @@ from skelarm_recording.formats.hdf5.episode_file import EpisodeFile
 from skelarm_recording.formats.naming import free_path
 from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.messages.png import encode_png
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.steps import (
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.steps import (
     GROUPS,
     INSTRUCTION,
     TEXT_TABLE,

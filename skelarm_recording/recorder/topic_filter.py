@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Collection, Mapping
 
 from skelarm_recording.messages.topics import CAMERA_INFO, CAMERA_TYPES
-from skelarm_recording.model.node_parameters import PARAMETER_EVENT
-from skelarm_recording.model.selection import is_glob, matches
 from skelarm_recording.recorder.transports import Transports, base_topic
+from skelarm_recording.recording.node_parameters import PARAMETER_EVENT
+from skelarm_recording.recording.selection import is_glob, matches
 from skelarm_recording.sampling.latched import STATIC_TOPICS
 from skelarm_recording.writing.settings import SERVICE_EVENTS, RecorderSettings
 

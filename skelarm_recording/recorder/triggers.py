@@ -13,7 +13,7 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.repeats import REPEAT_S, repeat_key
+from skelarm_recording.recording.repeats import REPEAT_S, repeat_key
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.events import MAX_MARK_CHARS
 from skelarm_recording.series.condition_watch import ConditionWatch, Moments

@@ -23,11 +23,11 @@ from skelarm_recording.formats.bag.qos import QosProfile, merged_qos, profiles_t
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.selection import qos_overrides
 from skelarm_recording.recorder.arrivals import Arrivals, batches_by_topic, joined_batch
 from skelarm_recording.recorder.drain_clock import Drain, DrainClock
 from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.receive_times import SimulatedClock
+from skelarm_recording.recording.selection import qos_overrides
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics

@@ -8,11 +8,11 @@ import time
 from rclpy.node import Node
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.selection import is_glob, regex_advice
 from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.recorder.late_start import StartTimes
 from skelarm_recording.recorder.monitor import Log
 from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
+from skelarm_recording.recording.selection import is_glob, regex_advice
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.subscriptions import Subscriptions
 from skelarm_recording.sampling.events import UNREADABLE

@@ -9,8 +9,8 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.frames import JOINT_CHANNELS, STANDARD_CHANNELS
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.frames import JOINT_CHANNELS, STANDARD_CHANNELS
+from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.sampling.field_columns import DecodedTopics, FieldColumns
 from skelarm_recording.sampling.joint_columns import FIELDS, JointColumns
 from skelarm_recording.sampling.standard_columns import STANDARD_FILLS

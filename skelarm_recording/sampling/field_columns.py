@@ -13,7 +13,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.schema import VARIABLE, Field, Schema
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.sampling.topic_groups import running_maximum
 
 #: The longest sequences that go on the grid: of fixed length, and of varying length.

@@ -12,8 +12,8 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.loss_spans import LOSS_KINDS, LossSpan, with_loss
-from skelarm_recording.model.metadata import silence_text
+from skelarm_recording.recording.loss_spans import LOSS_KINDS, LossSpan, with_loss
+from skelarm_recording.recording.metadata import silence_text
 from skelarm_recording.sampling.habits import (
     Habit,
     Rhythm,

@@ -10,7 +10,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.columns import Columns
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.sampling.field_columns import lengths_of
 
 FIELDS = ('position', 'velocity', 'effort')

@@ -23,7 +23,7 @@ from skelarm_recording.messages.topics import (
 )
 from skelarm_recording.messages.video_lead_in import LeadIn
 from skelarm_recording.messages.video_packets import is_video
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS
 

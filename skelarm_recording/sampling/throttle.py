@@ -19,7 +19,7 @@ from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_packets import is_video
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.selection import matches
 
 #: A message may be early for its period by this share of it, up to a time, and still count.
 _EARLY_SHARE, _MAX_EARLY_NS = 0.1, NS_PER_S // 100

@@ -12,8 +12,8 @@ import numpy as np
 
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
 from skelarm_recording.messages.video_lead_in import has_video, lead_in_before
-from skelarm_recording.model.events import trim_events
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.events import trim_events
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.latched import latched_before
 

@@ -11,7 +11,7 @@ import numpy as np
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import EARLIEST_NS, LATEST_NS, Recording
+from skelarm_recording.recording.recording import EARLIEST_NS, LATEST_NS, Recording
 
 #: Messages are in order of receive time, so this much more is read to find a window's stamps.
 LATENCY_S = 2.0

@@ -11,7 +11,7 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.latest import latest_at
+from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.series.conditions import Condition, Name
 from skelarm_recording.series.signals import Signal
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import Condition, is_known
 from skelarm_recording.series.queries import Query, is_of_whole_run, run_condition
 from skelarm_recording.series.run_series import RunSeries

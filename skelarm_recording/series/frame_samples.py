@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from skelarm_recording.model.frames import JOINT_CHANNELS
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import JOINT_CHANNELS
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.ages import is_new_sample
 from skelarm_recording.series.conditions import Name
 from skelarm_recording.series.run_series import Column, frame_columns

@@ -7,7 +7,7 @@ import contextlib
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import Habit, reported_habit
 from skelarm_recording.sampling.joint_roles import (
     JointTraits,

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import EARLIEST_NS, LATEST_NS, Recording
+from skelarm_recording.recording.recording import EARLIEST_NS, LATEST_NS, Recording
 from skelarm_recording.sampling import habits
 from skelarm_recording.series.joint_topics import recorded_commands
 from skelarm_recording.series.lines import NO_LINE, Line, in_order, unwrap

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import Habit, Rhythm, habit_of
 from skelarm_recording.sampling.joint_roles import is_named_like_command
 from skelarm_recording.series.batches import batches_in_step

@@ -11,7 +11,7 @@ from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.packed_batch import stamps_of
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.poses import IDENTITY
 from skelarm_recording.robot.tf_tree import ancestors
 from skelarm_recording.series.conditions import Name, name_text

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import MetricError
-from skelarm_recording.model.events import marks_of
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import (
     Condition,
     Name,

@@ -16,8 +16,8 @@ from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, POSITION_FIELDS, TRAJECTORY
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.frames import JOINT_CHANNELS, Frames, flat_names
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import JOINT_CHANNELS, Frames, flat_names
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.batches import KeptBatches, batches_near
 from skelarm_recording.series.lines import NO_LINE, Line, in_order
 from skelarm_recording.series.numbers import name_parts, number_reader

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.model.latest import SAME_TIME_S, latest_at
+from skelarm_recording.recording.latest import SAME_TIME_S, latest_at
 from skelarm_recording.sampling import habits
 from skelarm_recording.series.batches import LATENCY_S
 

@@ -20,8 +20,8 @@ from skelarm_recording.messages.trajectories import (
     plan_of,
 )
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.habits import STALE_S
 from skelarm_recording.series.joint_topics import joints_of, measured_joint_topics

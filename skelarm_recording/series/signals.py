@@ -13,8 +13,8 @@ from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.joint_columns import FIELDS, joint_groups
 from skelarm_recording.sampling.standard_columns import STANDARD_FILLS
 from skelarm_recording.series.conditions import Name, name_text

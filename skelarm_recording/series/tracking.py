@@ -11,7 +11,7 @@ import numpy as np
 
 from skelarm_recording.errors import MetricError
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
-from skelarm_recording.model.latest import latest_at
+from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.series.conditions import Name, name_text
 from skelarm_recording.series.lines import NO_LINE, Line, in_order
 from skelarm_recording.series.run_series import RunSeries

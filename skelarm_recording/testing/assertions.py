@@ -13,7 +13,7 @@ from skelarm_recording.analysis.compare import compare, has_overwritten_stamps
 from skelarm_recording.analysis.comparison.results import Comparison
 from skelarm_recording.errors import MissingFileError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.testing import accepting
 from skelarm_recording.text import printable
 
@@ -109,7 +109,7 @@ def _reason_to_replace(result: Comparison, actual: Recording, golden: Recording)
 
 def _replace(golden: Path, actual: Recording) -> None:
     """Write a recording in the format that `golden` is named for."""
-    from skelarm_recording.conversion.files import ConversionJob, convert
+    from skelarm_recording.convert.files import ConversionJob, convert
     from skelarm_recording.formats.registry import named_format
 
     format, source = named_format(golden)[0], actual.path

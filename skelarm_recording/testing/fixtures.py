@@ -16,7 +16,7 @@ from skelarm_recording.testing.accepting import (  # noqa: F401 (pytest finds ho
 )
 
 if TYPE_CHECKING:
-    from skelarm_recording.model.recording import Recording
+    from skelarm_recording.recording.recording import Recording
     from skelarm_recording.testing.domain import Domain
 
 

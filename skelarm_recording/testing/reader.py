@@ -34,9 +34,9 @@ from skelarm_recording.errors import (
 )
 from skelarm_recording.files import existing
 from skelarm_recording.formats.rrd.store import RrdStore
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.finding import format_of
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.recording import Recording
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,14 +10,14 @@ from typing import Any
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
 from skelarm_recording.playback.lockstep import OutputMessage, PlaybackError
 from skelarm_recording.playback.recorded_parameters import RecordedParameters
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.testing import accepting
 from skelarm_recording.testing.assertions import opened
 from skelarm_recording.testing.commands import Command, running, words_of

@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from skelarm_recording.errors import ParameterError, RecordingError
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.testing.commands import Command, running
 from skelarm_recording.testing.parameters import settings_from
 from skelarm_recording.writing.settings import RecorderSettings

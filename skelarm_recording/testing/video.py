@@ -17,7 +17,7 @@ from skelarm_recording.entities.store import EntityStore
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.files import atomic_output
 from skelarm_recording.formats.rrd.cameras import PICTURES, VIDEO_SAMPLES, video_codec
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.streams import Camera
 from skelarm_recording.testing.reader import Loadable, load
 
 __all__ = ['extract_camera_image', 'extract_video']

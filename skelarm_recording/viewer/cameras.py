@@ -18,7 +18,7 @@ import numpy as np
 
 from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.errors import FormatError, MissingExtraError, ParameterError
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.streams import Camera
 from skelarm_recording.viewer.pictures import GreyScale, Showing, is_measured, to_jpeg
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 

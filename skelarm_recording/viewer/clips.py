@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from skelarm_recording.conversion.files import ConversionJob, ConversionResult, convert
-from skelarm_recording.conversion.options import ReadOptions, Selection
+from skelarm_recording.convert.files import ConversionJob, ConversionResult, convert
+from skelarm_recording.convert.options import ReadOptions, Selection
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.formats.naming import stem_of, without_part
-from skelarm_recording.model.latest import SAME_TIME_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.latest import SAME_TIME_S
+from skelarm_recording.recording.recording import Recording
 
 _FORMATS = {'.lac': 'lac', '.mcap': 'mcap', '.sklog.npz': 'sklog'}
 #: No folder, no hidden file, and room for the names of parts and of temporary files.

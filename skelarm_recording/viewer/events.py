@@ -10,7 +10,7 @@ from typing import Any
 
 from skelarm_recording.analysis.evidence import Finding
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.logs import LEVELS, LogLine
+from skelarm_recording.recording.logs import LEVELS, LogLine
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 
 #: Each kind has its own limit, so that a flood of errors hides no mark.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import MetricError, ParameterError
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling import habits
 from skelarm_recording.series.evaluation import Evaluator, Timed
 from skelarm_recording.series.line_reader import View

@@ -13,8 +13,8 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.logs import DIAGNOSTICS, LogLine, diagnostic_lines, rosout_line
-from skelarm_recording.model.loss_spans import loss_spans
+from skelarm_recording.recording.logs import DIAGNOSTICS, LogLine, diagnostic_lines, rosout_line
+from skelarm_recording.recording.loss_spans import loss_spans
 
 LOG_TYPES = (LOG, DIAGNOSTICS)
 MAX_LINES, MAX_ERRORS = 5000, 100

@@ -22,7 +22,7 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_packets import is_video
-from skelarm_recording.model.logs import LogLine
+from skelarm_recording.recording.logs import LogLine
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.sampling.clock_segments import ClockSegmenter

@@ -9,7 +9,7 @@ import numpy as np
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.batches import LATENCY_S
 from skelarm_recording.series.run_series import topic_named
 from skelarm_recording.viewer.query import Query, Reply, json_reply

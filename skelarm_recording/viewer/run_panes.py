@@ -9,7 +9,7 @@ from typing import Any
 from skelarm_recording.analysis.findings import find
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.messages.topics import JOINT_STATE
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.viewer.cameras import RecordedCamera, camera_of
 from skelarm_recording.viewer.clips import clip_offer, save_clip
 from skelarm_recording.viewer.deferred import Deferred

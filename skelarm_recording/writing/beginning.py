@@ -12,8 +12,8 @@ from typing import Any
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats import naming
 from skelarm_recording.messages.image_files import ImageConverter
-from skelarm_recording.model.causes import Cause
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.causes import Cause
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
 from skelarm_recording.sampling.stamps import MAX_WALL_LEAD_NS

@@ -17,7 +17,7 @@ from skelarm_recording.formats.log.entry import Position
 from skelarm_recording.formats.unfinished import AWAITS_LOG
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.sampling.chunk import Chunk, Event
 from skelarm_recording.sampling.events import apply_event, hand_over
 from skelarm_recording.sampling.frameless import FramelessSampler

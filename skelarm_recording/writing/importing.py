@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk, FileMessage, chunks_of
 from skelarm_recording.sampling.sampler import Sampler
 from skelarm_recording.writing.beginning import episode_metadata

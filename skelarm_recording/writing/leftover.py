@@ -26,7 +26,7 @@ from skelarm_recording.formats.log.log_reader import LogReader
 from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import ARCHIVE, BAG, SCRATCH, is_file_name
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.row_log import HOLDS_ROWS, logged_rows
 

@@ -13,8 +13,8 @@ from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.bag_folder import delete_output
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.messages.image_files import ImageConverter
-from skelarm_recording.model.boot import boot_id, uptime_ns
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.boot import boot_id, uptime_ns
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.part_folder import PartFolder
 from skelarm_recording.writing.part_writer import PartWriter, WriterOptions, new_folder
 from skelarm_recording.writing.settings import GB, RecorderSettings

@@ -28,8 +28,8 @@ from skelarm_recording.formats.naming import (
 )
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.codecs import Codecs, with_late_images_encoded
-from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.part_folder import PartFolder
 from skelarm_recording.writing.write_queue import Delivery, WriteQueue
 

@@ -16,8 +16,8 @@ from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch, MessageFlag
 from skelarm_recording.messages.codecs import Codecs
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog, Topic
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera, Table
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera, Table
 from skelarm_recording.sampling.thinning import mark_between_frames
 from skelarm_recording.writing.part_writer import BATCH_BYTES
 from skelarm_recording.writing.writer import RecordingWriter

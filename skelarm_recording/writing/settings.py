@@ -11,8 +11,8 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.naming import BAG_FOLDER, DEFAULT_FORMATS, ENDINGS
 from skelarm_recording.messages.codecs import IMAGE_FORMATS, Codecs
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.labels import parse_labels, updated
-from skelarm_recording.model.selection import QOS_HELP, check_regex, qos_overrides
+from skelarm_recording.recording.labels import parse_labels, updated
+from skelarm_recording.recording.selection import QOS_HELP, check_regex, qos_overrides
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
 from skelarm_recording.sampling.timeline import Limits

@@ -26,7 +26,7 @@ from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import FINISHED, GIVEN_UP, KILLED, SCRATCH, WINDOW
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.causes import CRASH, Cause, with_cause
+from skelarm_recording.recording.causes import CRASH, Cause, with_cause
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.episode import TopicRegistry
 from skelarm_recording.writing.importing import write_episode

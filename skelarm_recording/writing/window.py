@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.causes import Cause
+from skelarm_recording.recording.causes import Cause
 from skelarm_recording.sampling.chunk import Chunk, one_reading
 from skelarm_recording.sampling.events import SystemState
 from skelarm_recording.sampling.latched import LatchedCache

@@ -17,8 +17,8 @@ from skelarm_recording.formats.lac.progress import STOPPED, Progress
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.codecs import Codecs
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.frames import FrameBlock
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.frames import FrameBlock
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.part_writer import (
     BATCH_BYTES,
     BLOCKING_BYTES,

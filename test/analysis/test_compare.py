@@ -4,7 +4,7 @@ import pytest
 from skelarm_recording import ParameterError, Recording, StateLog
 from skelarm_recording.analysis.compare import compare
 from skelarm_recording.formats.sklog import write_sklog
-from skelarm_recording.model import frames
+from skelarm_recording.recording import frames
 from skelarm_recording.testing.assertions import assert_recordings_match
 
 NAN, INF = np.nan, np.inf

@@ -18,8 +18,8 @@ from skelarm_recording.messages.clouds import cloud_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import default_values, make_header
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.streams import ListTable, LoadedCamera
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.streams import ListTable, LoadedCamera
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 

@@ -15,7 +15,7 @@ from skelarm_recording import (
     open_recording,
 )
 from skelarm_recording.analysis.violations import limit_violations
-from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.robot.model import load_urdf
 
 URDF = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/>

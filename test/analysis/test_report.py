@@ -13,7 +13,7 @@ from skelarm_recording import open_recording
 from skelarm_recording.analysis.columns import RunColumns
 from skelarm_recording.analysis.findings import find
 from skelarm_recording.analysis.report.page import MAX_MOMENTS, MAX_ROWS, report_page
-from skelarm_recording.model.loss_spans import MAX_LOSS_SPANS, with_loss
+from skelarm_recording.recording.loss_spans import MAX_LOSS_SPANS, with_loss
 from skelarm_recording.sampling.habits import gaps_in
 
 URDF = """<robot name="r"><link name="a"/><link name="b"/>

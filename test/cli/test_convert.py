@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skelarm_recording import Recording, open_recording
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.rewriting import save_archive
 
 LOG = 'time,hip_position\n0.0,{}\n0.5,2\n'
@@ -265,7 +265,7 @@ def test_bad_arguments_get_one_line_and_leave_nothing(logs_folder, run_cli, word
 
 def test_progress_shows_on_a_terminal(demo_run, tmp_path, run_cli, monkeypatch):
     monkeypatch.setattr('sys.stderr.isatty', lambda: True)
-    monkeypatch.setattr('skelarm_recording.model.frames.BLOCK_BYTES', 4096)
+    monkeypatch.setattr('skelarm_recording.recording.frames.BLOCK_BYTES', 4096)
     code, _, err = run_cli('convert', demo_run / 'run.sklog.npz', tmp_path / 'x.csv')
     frames = len(open_recording(demo_run / 'run.sklog.npz'))
     assert (code, f'{frames}/{frames}' in err) == (0, True)

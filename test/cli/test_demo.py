@@ -8,7 +8,7 @@ from support.processes import wait_until
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.demo import arm
 from skelarm_recording.demo.checking import first_difference, recorded_difference
-from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.recording.frames import ArrayFrames
 
 
 def test_the_demo_records_replays_and_overwrites_nothing(spawn, tmp_path):

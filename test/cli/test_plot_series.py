@@ -6,8 +6,8 @@ from support.bags import SECOND, START, Messages
 
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
-from skelarm_recording.conversion.files import ConversionJob, convert
-from skelarm_recording.conversion.options import ReadOptions, Selection
+from skelarm_recording.convert.files import ConversionJob, convert
+from skelarm_recording.convert.options import ReadOptions, Selection
 from skelarm_recording.reading import bag_axis, bag_recording
 from skelarm_recording.series import line_reader
 

@@ -14,8 +14,8 @@ from skelarm_recording.formats.csv_log import (
     write_csv_log,
     write_csv_table,
 )
-from skelarm_recording.model.frames import STANDARD_CHANNELS, ArrayFrames
-from skelarm_recording.model.streams import ListTable
+from skelarm_recording.recording.frames import STANDARD_CHANNELS, ArrayFrames
+from skelarm_recording.recording.streams import ListTable
 
 CLEAN = """time,hip_position,knee_position,knee_velocity,load,mode
 2.0,0.5,-1.25,0.1,1234.5,idle

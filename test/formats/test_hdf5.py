@@ -7,11 +7,11 @@ from support.scenes import arm_recording, depth, picture
 
 from skelarm_recording import FormatError
 from skelarm_recording.formats.hdf5 import read_hdf5, write_hdf5
-from skelarm_recording.model import frames
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.steps import TEXT_TABLE
-from skelarm_recording.model.streams import ListTable, LoadedCamera
+from skelarm_recording.recording import frames
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.steps import TEXT_TABLE
+from skelarm_recording.recording.streams import ListTable, LoadedCamera
 
 h5py = pytest.importorskip('h5py')
 

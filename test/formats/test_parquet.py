@@ -6,15 +6,15 @@ import pytest
 
 from skelarm_recording import Recording
 from skelarm_recording.formats.parquet import write_parquet, write_parquet_table
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.streams import ListTable
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.streams import ListTable
 
 parquet = pytest.importorskip('pyarrow.parquet')
 
 
 def test_pandas_reads_the_frames_back_and_what_is_left_out_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr('skelarm_recording.model.frames.BLOCK_BYTES', 1000)
+    monkeypatch.setattr('skelarm_recording.recording.frames.BLOCK_BYTES', 1000)
     values = np.random.default_rng(0).normal(size=(100, 2, 2))
     values[3] = np.nan
     channels = {'q': values[:, 0], 'jacobian': values, 'none': values[:, 0, :0]}

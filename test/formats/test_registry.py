@@ -7,7 +7,7 @@ import pytest
 
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.formats.registry import FORMATS, Format
-from skelarm_recording.model.frames import ArrayFrames
+from skelarm_recording.recording.frames import ArrayFrames
 
 
 def read_lists(path):

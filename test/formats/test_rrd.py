@@ -8,10 +8,10 @@ from support.toolkit_answers import answers
 
 from skelarm_recording import RecordingWarning, open_recording
 from skelarm_recording.formats.rrd import read_rrd, write_rrd
-from skelarm_recording.model import frames
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import ListTable, LoadedCamera
+from skelarm_recording.recording import frames
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import ListTable, LoadedCamera
 from skelarm_recording.testing import reader
 
 rr = pytest.importorskip('rerun')

@@ -15,9 +15,9 @@ from skelarm_recording.formats.sklog import document, npz, read_sklog, write_skl
 from skelarm_recording.formats.sklog_toml import read_sklog_toml, write_sklog_toml
 from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.frames import ArrayFrames, FrameBlock, Frames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.streams import ListTable
+from skelarm_recording.recording.frames import ArrayFrames, FrameBlock, Frames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.streams import ListTable
 from skelarm_recording.robot.skeleton import Link, Skeleton
 
 FORMS = {'npz': (write_sklog, read_sklog), 'toml': (write_sklog_toml, read_sklog_toml)}
@@ -206,7 +206,7 @@ def test_a_source_with_fewer_frames_than_it_claims_is_an_error(tmp_path):
 def test_any_frame_numbers_survive_or_are_reported(tmp_path, monkeypatch):
     numbers = np.random.default_rng(1).integers(-3, 4, 500).cumsum()
     recording = Recording(ArrayFrames(np.arange(500), numbers=numbers))
-    monkeypatch.setattr('skelarm_recording.model.frames.BLOCK_BYTES', 100)
+    monkeypatch.setattr('skelarm_recording.recording.frames.BLOCK_BYTES', 100)
     assert write_sklog(recording, tmp_path / 'run.npz') == []
     assert read_sklog(tmp_path / 'run.npz').frame_numbers.tolist() == numbers.tolist()
     monkeypatch.setattr(document, 'MAX_FRAME_STEPS', 10)

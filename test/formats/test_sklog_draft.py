@@ -11,8 +11,8 @@ import pytest
 from skelarm_recording.formats.sklog import StateLogDraft, npz, read_sklog
 from skelarm_recording.formats.sklog import draft as draft_module
 from skelarm_recording.formats.sklog.deflate_pieces import END_OF_STREAM, repeated_piece
-from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.metadata import Metadata
 
 
 @pytest.fixture

@@ -18,11 +18,11 @@ from support.played import (
 
 from skelarm_recording import FormatError, ParameterError, Recording
 from skelarm_recording.formats.bag.qos import TRANSIENT_LOCAL, QosProfile, profiles_text
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.joined import join_parts
-from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.state import latched_depth
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.joined import join_parts
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.latched import MAX_LOOK_BACK
 
 SECOND = [joints(ms) for ms in range(0, 1001, 100)]

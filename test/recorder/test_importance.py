@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from support.rig import Rig
 
-from skelarm_recording.model.causes import Cause
-from skelarm_recording.model.metadata import Metadata
 from skelarm_recording.recorder.importance import least_important_first
 from skelarm_recording.recorder.own_recordings import OwnRecording
 from skelarm_recording.recorder.retention import Retention
+from skelarm_recording.recording.causes import Cause
+from skelarm_recording.recording.metadata import Metadata
 
 
 def recording(name, *causes, awaits=False):

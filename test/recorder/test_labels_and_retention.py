@@ -12,8 +12,8 @@ from support.rig import Rig
 
 from skelarm_recording import ParameterError, open_recording
 from skelarm_recording.formats.labelling import read_metadata, set_labels
-from skelarm_recording.model.labels import parse_labels
 from skelarm_recording.recorder.retention import Retention
+from skelarm_recording.recording.labels import parse_labels
 
 FORMS = ['run.lac', 'run.sklog.npz', 'run.mcap']
 

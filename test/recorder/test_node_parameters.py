@@ -10,7 +10,7 @@ from support.rig import Rig, health
 
 from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.node_parameters import ALL_LEFT_OUT, SECRET_LEFT_OUT, stored_value
+from skelarm_recording.recording.node_parameters import ALL_LEFT_OUT, SECRET_LEFT_OUT, stored_value
 
 DEFINITIONS = {
     'Parameter': 'string name\nParameterValue value',

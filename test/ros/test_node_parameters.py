@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from skelarm_recording import open_recording
-from skelarm_recording.model.node_parameters import ALL_LEFT_OUT, SECRET_LEFT_OUT
+from skelarm_recording.recording.node_parameters import ALL_LEFT_OUT, SECRET_LEFT_OUT
 
 pytest.importorskip('rclpy')
 

@@ -9,8 +9,8 @@ from support.bags import SECOND, START, Messages
 from skelarm_recording import list_recordings, open_recording
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.report.page import whole_window
-from skelarm_recording.conversion.files import ConversionJob, convert
-from skelarm_recording.model.joined import join_parts
+from skelarm_recording.convert.files import ConversionJob, convert
+from skelarm_recording.recording.joined import join_parts
 from skelarm_recording.viewer.run_lines import RunLines
 
 

@@ -5,9 +5,9 @@ import pytest
 from support.bags import SECOND, START, Messages
 
 from skelarm_recording import open_recording
-from skelarm_recording.conversion.files import ConversionJob, convert
-from skelarm_recording.model import recording as model
+from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.reading import bag_recording
+from skelarm_recording.recording import recording as model
 from skelarm_recording.series import line_reader
 from skelarm_recording.series.batches import batches_in_step
 from skelarm_recording.series.line_reader import LineReader, Source, View

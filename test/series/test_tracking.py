@@ -11,7 +11,7 @@ from skelarm_recording import MetricError, open_recording
 from skelarm_recording.analysis.findings import find
 from skelarm_recording.analysis.plotting.figure_lines import channel_lines
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.conversion.files import ConversionJob, convert
+from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.series import tracking
 from skelarm_recording.series.line_reader import View

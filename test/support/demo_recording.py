@@ -2,7 +2,7 @@
 
 from skelarm_recording.demo.arm import SKELETON
 from skelarm_recording.demo.robot import TOPICS, simulate
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.settings import RecorderSettings
 from support.rig import import_values
 

@@ -10,13 +10,13 @@ from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.messages.values import make_header
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.player import Player
 from skelarm_recording.playback.read_ahead import prepare
 from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.selection import select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 
 START = 100_000_000_000
 MS = 1_000_000

@@ -6,10 +6,10 @@ import struct
 
 import numpy as np
 
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import LoadedCamera
 from skelarm_recording.sampling.health import TopicHealth
 
 URDF = """<robot name="lift">

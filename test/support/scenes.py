@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import ListTable, LoadedCamera
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import ListTable, LoadedCamera
 
 
 def picture(index, height=32, width=48):

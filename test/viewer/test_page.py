@@ -8,8 +8,8 @@ import pytest
 from support.plotted import lift_run, make_run
 
 from skelarm_recording import FormatError, open_recording
-from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
+from skelarm_recording.recording.streams import LoadedCamera
 from skelarm_recording.sampling.health import TopicHealth
 from skelarm_recording.writing.rewriting import save_archive
 

@@ -14,9 +14,9 @@ from support.transforms import tf, yaw
 
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.cdr import encode
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import load_skeleton, load_urdf
 from skelarm_recording.robot.skeleton import Link, Skeleton
 from skelarm_recording.viewer.scene import LiveScene, RecordedScene, drawings, live, unavailable

@@ -15,8 +15,8 @@ from support.requests import get
 
 from skelarm_recording import FormatError, MissingExtraError, ParameterError, open_recording
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.model.streams import LoadedCamera
 from skelarm_recording.plots import PlayRecorder, serve
+from skelarm_recording.recording.streams import LoadedCamera
 from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.file_run import FileRun
 from skelarm_recording.viewer.folder import FolderOfRuns

@@ -13,8 +13,8 @@ import numpy as np
 from skelarm_recording.analysis.comparison.fields import FieldComparer, Pairs, aligned
 from skelarm_recording.analysis.comparison.results import Difference, Labels, Source
 from skelarm_recording.analysis.comparison.rules import TIME_TOLERANCE_S, Kind, Rules, Tolerance
-from skelarm_recording.model.frames import flat_names
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import flat_names
+from skelarm_recording.recording.recording import Recording
 
 _BATCH_ROWS = 4096
 _UNIT_LENGTH_TOLERANCE = 0.01

@@ -15,7 +15,7 @@ from skelarm_recording.messages.image_files import image_values, join_image, spl
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, Message, Topic
 from skelarm_recording.messages.video_encoding import pixel_checksum
-from skelarm_recording.model.video import DecodedImage
+from skelarm_recording.recording.video import DecodedImage
 
 
 def without_losses(

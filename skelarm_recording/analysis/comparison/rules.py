@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.selection import matches
 
 #: Frame times that differ by less than this are equal but for rounding.
 TIME_TOLERANCE_S = 1e-9

@@ -23,7 +23,7 @@ from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 RECEIVE_TIME = 'receive_time'
 BATCH_BYTES, BATCH_MESSAGES = 4 << 20, 4096

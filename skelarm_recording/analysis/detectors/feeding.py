@@ -12,10 +12,10 @@ from skelarm_recording.formats.bag.entries import join_entries
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS
-from skelarm_recording.model.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
 from skelarm_recording.reading.bag_recording import BagRecording
+from skelarm_recording.recording.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.sampling.stamps import set_times
 
 #: A bag is read in stretches of about this many bytes, and of at most this many messages.

@@ -8,7 +8,7 @@ from skelarm_recording.analysis.detectors.feeding import feed
 from skelarm_recording.analysis.detectors.summaries import Slices
 from skelarm_recording.analysis.detectors.watched import Watched
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import is_announcement
 
 #: Of images and clouds one is read in this many seconds, and at most this many of a topic.

@@ -16,8 +16,8 @@ from skelarm_recording.analysis.detectors.timing import Span, gap_findings
 from skelarm_recording.analysis.detectors.watched import Watched
 from skelarm_recording.analysis.evidence import Coverage, Results, listed
 from skelarm_recording.messages.topics import TF_MESSAGE
-from skelarm_recording.model.loss_spans import loss_spans
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.loss_spans import loss_spans
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import (
     GAP_PERIODS,
     MIN_GAP_S,

@@ -20,7 +20,7 @@ from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_packets import is_video
-from skelarm_recording.model.logs import DIAGNOSTICS
+from skelarm_recording.recording.logs import DIAGNOSTICS
 from skelarm_recording.sampling.habits import Habit, habit_of
 
 

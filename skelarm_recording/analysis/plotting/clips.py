@@ -17,9 +17,9 @@ from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import ROOT_QUATERNION
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.robot_file import load_robot
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
 from skelarm_recording.robot.model import Robot
 

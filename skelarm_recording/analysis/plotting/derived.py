@@ -13,7 +13,7 @@ from skelarm_recording.analysis.plotting.traces import Arrays, Trace
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.latest import latest_at
+from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.sampling.habits import STALE_S
 from skelarm_recording.series.run_series import AGE_CHANNELS, RunSeries
 from skelarm_recording.series.signals import Reader, Readings

@@ -26,8 +26,8 @@ from skelarm_recording.analysis.plotting.message_lines import MessageLines, Time
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import TraceMaker
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.series.line_reader import View
 from skelarm_recording.series.lines import Line

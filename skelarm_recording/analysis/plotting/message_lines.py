@@ -19,7 +19,7 @@ from skelarm_recording.analysis.plotting.channels import (
 from skelarm_recording.analysis.plotting.run import first_time_of
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.kinematics import euler_angles
 from skelarm_recording.series.batches import batches_near
 from skelarm_recording.series.conditions import Condition, Name, name_text

@@ -17,8 +17,8 @@ from skelarm_recording.analysis.plotting.trace_reader import TraceReader
 from skelarm_recording.analysis.plotting.traces import Trace, TraceMaker
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.robot_file import load_robot
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.series.run_series import MAX_COLUMNS, RunSeries
 from skelarm_recording.series.targets import targets_of

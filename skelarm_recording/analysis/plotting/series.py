@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.model.latest import latest_at
+from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.sampling.habits import (
     GAP_PERIODS,
     MIN_GAP_S,

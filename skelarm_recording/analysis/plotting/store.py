@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.model.frames import Frames
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import Frames
+from skelarm_recording.recording.recording import Recording
 
 MAX_CACHE_BYTES = 1 << 30
 

@@ -11,8 +11,8 @@ from skelarm_recording.analysis.plotting import series
 from skelarm_recording.analysis.plotting.channels import ROOT_ROTATION
 from skelarm_recording.analysis.plotting.store import ChannelStore, TimesChangedError
 from skelarm_recording.analysis.plotting.traces import Arrays, Trace
-from skelarm_recording.model.frames import Frames
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import Frames
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.lines import unwrap
 
 #: Gaps and speeds at the edge of a window depend on the frames beyond the edge.

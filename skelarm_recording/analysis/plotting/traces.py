@@ -26,7 +26,7 @@ from skelarm_recording.analysis.plotting.channels import (
     without_link,
 )
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.model.frames import Frames
+from skelarm_recording.recording.frames import Frames
 from skelarm_recording.robot.kinematics import euler_matrices, quaternion_matrices
 from skelarm_recording.robot.model import JointModel, Robot, bare_name
 from skelarm_recording.series.lines import unwrap

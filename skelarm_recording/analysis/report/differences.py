@@ -29,7 +29,7 @@ from skelarm_recording.analysis.top_view.layers import drawable_topics
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.batches import messages_near
 
 #: The most differences that are shown in detail.

@@ -26,7 +26,7 @@ from skelarm_recording.analysis.report.pieces import (
 )
 from skelarm_recording.analysis.report.surroundings import Views, robot_plots
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 #: The most rows of a table, and moments shown in detail. With these a page has a bounded size.
 MAX_ROWS, MAX_MOMENTS = 200, 20

@@ -25,9 +25,9 @@ from skelarm_recording.errors import (
     RecordingWarning,
 )
 from skelarm_recording.messages.pictures import encode_picture
-from skelarm_recording.model.logs import LEVELS, LogLine
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.logs import LEVELS, LogLine
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera
 
 MAX_LOG_LINES = 15
 _PICTURE_SIZE, _JPEG_QUALITY = (320, 320), 70

@@ -13,8 +13,8 @@ from skelarm_recording.analysis.report.markup import note, tag
 from skelarm_recording.analysis.report.pieces import Plot, picture, plots_of, top_view
 from skelarm_recording.analysis.top_view.layers import drawable_topics
 from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Camera
 from skelarm_recording.series.joint_topics import measured_joint_topics
 
 #: The most that one moment has of each.

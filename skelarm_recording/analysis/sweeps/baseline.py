@@ -21,7 +21,7 @@ from skelarm_recording.analysis.sweeps.metrics import (
 )
 from skelarm_recording.analysis.sweeps.table import Row, varied_labels
 from skelarm_recording.errors import MetricError, ParameterError, RecordingWarning
-from skelarm_recording.model.labels import Label
+from skelarm_recording.recording.labels import Label
 from skelarm_recording.series.conditions import name_text
 from skelarm_recording.series.evaluation import Evaluator
 

@@ -19,8 +19,8 @@ from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.series import missing_frames
 from skelarm_recording.analysis.sweeps.metrics import Metrics, cause_of
 from skelarm_recording.errors import MetricError, ParameterError, RecordingWarning
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import Condition
 from skelarm_recording.series.evaluation import Evaluator
 from skelarm_recording.series.line_reader import View

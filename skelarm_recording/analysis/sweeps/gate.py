@@ -17,8 +17,8 @@ from skelarm_recording.analysis.sweeps.metrics import (
 )
 from skelarm_recording.analysis.violations import assertion_violations
 from skelarm_recording.errors import FormatError, ParameterError
-from skelarm_recording.model.labels import Label
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.labels import Label
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.evaluation import Evaluator
 
 

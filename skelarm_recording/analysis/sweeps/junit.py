@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from skelarm_recording.analysis.sweeps.gate import Verdict
 from skelarm_recording.analysis.sweeps.metrics import value_text
-from skelarm_recording.model.labels import custom_data_of
+from skelarm_recording.recording.labels import custom_data_of
 from skelarm_recording.text import printable
 
 

@@ -21,8 +21,8 @@ from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID, GridPatcher,
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import POINT_CLOUD, Message, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.kinematics import quaternion_matrices
 from skelarm_recording.robot.poses import IDENTITY, POSE_FIELDS
 

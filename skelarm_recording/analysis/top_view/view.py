@@ -15,8 +15,8 @@ import numpy as np
 from skelarm_recording.analysis.top_view.canvas import INK, Canvas, Colour, Square, grid_image
 from skelarm_recording.analysis.top_view.layers import Layer, drawable_topics, moved
 from skelarm_recording.errors import FormatError, ParameterError, RecordingWarning
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import LoadedCamera
 
 DEFAULT_SIZE, MIN_SIZE, MAX_SIZE = 800, 200, 4096
 MIN_RADIUS_M, MAX_DISTANCE_M = 0.01, 1e8

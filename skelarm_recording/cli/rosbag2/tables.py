@@ -27,8 +27,8 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag import qos
 from skelarm_recording.formats.bag.qos_file import read_qos_file
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.labels import label_item
 from skelarm_recording.playback.settings import PlaybackSettings
+from skelarm_recording.recording.labels import label_item
 from skelarm_recording.writing.settings import GB, SERVICE_EVENTS
 
 #: The seconds that ``--snapshot-mode`` keeps, where nothing says how many.

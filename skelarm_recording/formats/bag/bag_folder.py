@@ -35,8 +35,8 @@ from skelarm_recording.formats.bag.layout import (
 from skelarm_recording.formats.bag.mcap_records import NOTE, ROSBAG2
 from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.side_records import indexed_metadata
-from skelarm_recording.model.labels import Label, custom_data_of, labels_of
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.labels import Label, custom_data_of, labels_of
+from skelarm_recording.recording.metadata import Metadata
 
 #: The first version of ``metadata.yaml`` in which rosbag2 looks for ``custom_data``.
 _CUSTOM_DATA_VERSION = 6

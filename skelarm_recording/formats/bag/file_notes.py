@@ -12,9 +12,9 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.layout import parse_listing
 from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.bag.storage import Storage
-from skelarm_recording.model.joined import follows_jump, joined_metadata
-from skelarm_recording.model.labels import labels_of
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.joined import follows_jump, joined_metadata
+from skelarm_recording.recording.labels import labels_of
+from skelarm_recording.recording.metadata import Metadata
 
 #: A ``custom_data`` that is not empty. Most are, and then need no parser.
 _HAS_CUSTOM_DATA = re.compile(r'custom_data:\s+(?!~|null|\{\})')

@@ -46,7 +46,7 @@ from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.labels import custom_data_of
+from skelarm_recording.recording.labels import custom_data_of
 
 CHUNK_BYTES = 4 << 20
 BAG_START = file_start('ros2')

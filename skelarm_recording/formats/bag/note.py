@@ -7,7 +7,7 @@ import dataclasses
 import json
 
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 
 _USER_FIELDS: tuple[str, ...] = ('description', 'task', 'skeleton', 'initial', 'extra', 'notes')
 _USER_FIELDS += ('labels', 'marks', 'parameters', 'system', 'lossy')

@@ -41,8 +41,8 @@ from skelarm_recording.formats.bag.storage import (
 from skelarm_recording.formats.bag.unpacker import Unpacker
 from skelarm_recording.messages.packed import PackedPayloads, Packer, begins_with
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.selection import matches
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.chunk import RawMessage, SentMessage
 from skelarm_recording.sampling.latched import STATIC_TOPICS
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.flat_table import distinct
-from skelarm_recording.model.frames import STANDARD_CHANNELS
+from skelarm_recording.recording.frames import STANDARD_CHANNELS
 
 _QUANTITIES = {
     'q': ('q', 'position', 'positions', 'pos', 'angle'),

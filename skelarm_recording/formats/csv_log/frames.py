@@ -14,7 +14,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.csv_log.channels import ChannelColumns
-from skelarm_recording.model.frames import BLOCK_BYTES, FrameBlock, Frames
+from skelarm_recording.recording.frames import BLOCK_BYTES, FrameBlock, Frames
 
 
 class SpooledFrames(Frames):

@@ -30,9 +30,9 @@ from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.formats.formulas import unescape_formula
 from skelarm_recording.formats.registry import INCOMPLETE_COLUMN
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Table
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Table
 
 
 class CsvOptions(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 from skelarm_recording.formats.flat_table import column_names, row_blocks, streams_left_out
 from skelarm_recording.formats.formulas import escape_formula
 from skelarm_recording.messages.values import to_json
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Table
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Table
 
 _CELLS_AT_ONCE = 1 << 15
 

@@ -17,8 +17,8 @@ import numpy as np
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.extras import require
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.steps import Key, Slot
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.steps import Key, Slot
 
 METADATA = 'skelarm_recording'
 #: JSON of the ``name`` that a dataset had in its recording, its ``rank``, ``meta`` and ``camera``.

@@ -20,11 +20,11 @@ from skelarm_recording.formats.hdf5.episode_file import (
     TIMES,
     TIMES_PER_ATTRIBUTE,
 )
-from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.steps import GROUPS, INSTRUCTION, TEXT_TABLE, is_image
-from skelarm_recording.model.streams import LoadedCamera, Table
+from skelarm_recording.recording.frames import FrameBlock, Frames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.steps import GROUPS, INSTRUCTION, TEXT_TABLE, is_image
+from skelarm_recording.recording.streams import LoadedCamera, Table
 
 #: A file can declare any size without storing it. Deflate, at best, packs about 1000 to 1.
 MAX_EXPANSION, FREE_BYTES = 2000, 256 << 20

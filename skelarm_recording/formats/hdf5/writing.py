@@ -13,12 +13,12 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.hdf5.episode_file import ORIGIN, EpisodeFile
-from skelarm_recording.model.frames import FrameBlock
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.steps import GROUPS, INSTRUCTION, TEXT_TABLE, Key, Slot
-from skelarm_recording.model.streams import Camera
-from skelarm_recording.model.undecodable import Undecodable
+from skelarm_recording.recording.frames import FrameBlock
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.steps import GROUPS, INSTRUCTION, TEXT_TABLE, Key, Slot
+from skelarm_recording.recording.streams import Camera
+from skelarm_recording.recording.undecodable import Undecodable
 
 _RENUMBERED = 'frame numbers are not kept'
 _NEXT_Q = ('action', 'q')

@@ -33,8 +33,8 @@ from skelarm_recording.formats.lac.manifest import (
 from skelarm_recording.formats.lac.members import IndexedMembers, OpenFile
 from skelarm_recording.formats.lac.packing import compress, pack_entry
 from skelarm_recording.formats.lac.progress import Change, Progress, changes_between
-from skelarm_recording.model.frames import BLOCK_BYTES, STANDARD_CHANNELS
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.frames import BLOCK_BYTES, STANDARD_CHANNELS
+from skelarm_recording.recording.grid_layout import GridLayout
 
 #: A cut-off archive is readable without these keys, so a change to them adds no manifest copy.
 _VOLATILE_KEYS = {'examples', 'ended_because', 'complete', 'marks', 'parameters', 'system'}

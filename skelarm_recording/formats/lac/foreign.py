@@ -19,8 +19,8 @@ from skelarm_recording.formats.lac.manifest import (
     FRAMES,
 )
 from skelarm_recording.formats.lac.members import ListedMembers
-from skelarm_recording.model.frames import STANDARD_CHANNELS, ArrayFrames
-from skelarm_recording.model.streams import ListTable, Table
+from skelarm_recording.recording.frames import STANDARD_CHANNELS, ArrayFrames
+from skelarm_recording.recording.streams import ListTable, Table
 from skelarm_recording.text import decode_text
 
 _HEADER = re.compile(r'(?:^|[,;\t|])[ "]*frame[ "]*(?:[,;\t|]|\r?$)', re.IGNORECASE | re.MULTILINE)

@@ -15,8 +15,8 @@ from skelarm_recording.formats.lac.grid_blocks import GridBlock, block_columns, 
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.manifest import GRID
 from skelarm_recording.formats.lac.members import ArchiveMembers, IndexedMembers
-from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.grid_layout import GridLayout
+from skelarm_recording.recording.frames import FrameBlock, Frames
+from skelarm_recording.recording.grid_layout import GridLayout
 
 _TIME_PLACE = np.array([1])
 

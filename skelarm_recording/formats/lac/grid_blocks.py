@@ -7,7 +7,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.arrays import dump_array, load_array, load_first_array
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
-from skelarm_recording.model.changed_values import ChangedValues
+from skelarm_recording.recording.changed_values import ChangedValues
 
 GridBlock = np.ndarray | ChangedValues
 

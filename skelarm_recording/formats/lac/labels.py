@@ -19,7 +19,7 @@ from skelarm_recording.formats.lac.index import MAX_TAIL_BYTES, End, end_member,
 from skelarm_recording.formats.lac.manifest import LABELS, dump_json, load_json
 from skelarm_recording.formats.lac.packing import GZIP_MAGIC, tar_header, tar_padding, unpack_entry
 from skelarm_recording.messages.buffers import Buffer
-from skelarm_recording.model.labels import Label, is_label
+from skelarm_recording.recording.labels import Label, is_label
 
 _WITH_EXTRA_FIELD = GZIP_MAGIC + b'\x08\x04\x00\x00\x00\x00\x00\xff'
 #: The gzip header of a labels entry: one extra field, SL, with no content.

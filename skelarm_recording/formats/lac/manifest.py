@@ -12,9 +12,9 @@ from typing import Any
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.frames import STANDARD_CHANNELS
-from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.frames import STANDARD_CHANNELS
+from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.metadata import Metadata
 
 MANIFEST = 'skelarm_recording/manifest.json'
 INDEX = 'skelarm_recording/index.npy'

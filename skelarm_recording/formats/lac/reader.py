@@ -44,15 +44,15 @@ from skelarm_recording.formats.lac.scanned import ScannedMembers
 from skelarm_recording.formats.lac.streams import ArchiveCamera, StoredCamera, StoredStream
 from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.formats.lac.topic_table import TopicTable
-from skelarm_recording.formats.lac.v1.topic_table import CsvTopicTable
+from skelarm_recording.formats.legacy.archive_v1.topic_table import CsvTopicTable
 from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
 from skelarm_recording.messages.video_lead_in import has_video
-from skelarm_recording.model.frames import Frames
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import ListTable, Table
-from skelarm_recording.model.video import VideoCamera
+from skelarm_recording.recording.frames import Frames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import ListTable, Table
+from skelarm_recording.recording.video import VideoCamera
 from skelarm_recording.text import decode_text
 
 _CAMERA_TABLE = re.compile(r'((?:cameras|images)/([^/]+))/\2_frames\.csv')

@@ -16,7 +16,7 @@ from skelarm_recording.messages.image_messages import sent_encoding
 from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.messages.pictures import decode_compressed, decode_picture
 from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.model.streams import Camera, Stream, Table
+from skelarm_recording.recording.streams import Camera, Stream, Table
 
 #: Gives the times of frames by their numbers.
 TimesOf = Callable[[np.ndarray], np.ndarray]

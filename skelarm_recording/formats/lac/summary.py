@@ -21,8 +21,8 @@ from skelarm_recording.formats.lac.manifest import (
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.topic_table import TopicTable
 from skelarm_recording.messages.topics import LOG
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
 
 
 class ArchiveSummary(Recording):

@@ -19,7 +19,7 @@ from skelarm_recording.formats.lac.manifest import TableSpec
 from skelarm_recording.formats.lac.members import ArchiveMembers, IndexedMembers, ListedMembers
 from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
-from skelarm_recording.model.streams import Table
+from skelarm_recording.recording.streams import Table
 
 _RUN_BYTES = 1 << 18
 _FIRST_CELL = re.compile(rb'^-?\d{1,18}(?=,|$)', re.MULTILINE)

@@ -19,7 +19,7 @@ from skelarm_recording.formats.lerobot.layout import (
     read_columns,
 )
 from skelarm_recording.messages.pictures import decode_picture
-from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.recording.streams import LoadedCamera
 
 #: Further ahead than this, seeking is taken to be quicker than decoding on.
 _SEEK_AFTER_S = 0.5

@@ -10,7 +10,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lerobot.layout import COUNTERS, camera_info, element_names
-from skelarm_recording.model.labels import Label
+from skelarm_recording.recording.labels import Label
 
 #: The source of an action that is the state of the next frame.
 NEXT_STATE = 'next'

@@ -14,11 +14,11 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.formats.lerobot import cameras, layout
 from skelarm_recording.formats.lerobot.layout import ACTION, STATE, Dataset
-from skelarm_recording.model.frames import ArrayFrames
-from skelarm_recording.model.labels import is_label
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import ListTable, LoadedCamera
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.labels import is_label
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import ListTable, LoadedCamera
 
 UNKNOWN_UNIT = 'unknown'
 _UNITS_NOTE = (

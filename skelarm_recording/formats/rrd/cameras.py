@@ -15,8 +15,8 @@ from skelarm_recording.entities.store import EntityStore, Rows
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
 from skelarm_recording.messages.images import encoding_of
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.streams import LoadedCamera
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.streams import LoadedCamera
 
 VIDEO_SAMPLES = 'VideoStream:sample'
 #: The components that hold pictures, in order of preference.

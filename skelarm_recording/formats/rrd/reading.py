@@ -27,11 +27,11 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing
 from skelarm_recording.formats.rrd.cameras import PICTURES, find_camera
 from skelarm_recording.formats.rrd.store import RrdStore, rows_of
-from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.latest import latest_at
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.streams import Stream, Table
+from skelarm_recording.recording.frames import FrameBlock, Frames
+from skelarm_recording.recording.latest import latest_at
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.streams import Stream, Table
 
 MEMORY_BYTES = 4 << 20
 _TABLE_ROWS = 1024

@@ -20,7 +20,7 @@ from skelarm_recording.errors import FormatError, WriteError
 from skelarm_recording.extras import require
 from skelarm_recording.formats.rrd.arrow_cells import from_arrow
 from skelarm_recording.formats.rrd.cameras import find_camera
-from skelarm_recording.model.streams import Camera
+from skelarm_recording.recording.streams import Camera
 
 PROPERTIES = '/__properties'
 #: The column in which `write_rrd` stores the recording's metadata and channels, as JSON.

@@ -20,7 +20,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.extras import require
 from skelarm_recording.formats.rrd.arrow_cells import to_arrow
 from skelarm_recording.formats.rrd.store import LAYOUT, chunk_api, has_footer
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 _RERUN_ARCHETYPES = ('Scalars', 'Transform3D', 'Points3D', 'Image', 'DepthImage')
 

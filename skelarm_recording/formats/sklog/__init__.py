@@ -7,7 +7,7 @@ from pathlib import Path
 from skelarm_recording.formats.sklog.contents import open_contents
 from skelarm_recording.formats.sklog.draft import StateLogDraft
 from skelarm_recording.formats.sklog.writing import write_sklog
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 __all__ = ['StateLogDraft', 'read_sklog', 'write_sklog']
 

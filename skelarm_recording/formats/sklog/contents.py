@@ -20,8 +20,8 @@ from skelarm_recording.formats.sklog.document import (
 )
 from skelarm_recording.formats.sklog.npz import ArrayLayout, NpzReader, row_cursor
 from skelarm_recording.formats.toml_text import load_toml
-from skelarm_recording.model.frames import FrameBlock, Frames
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import FrameBlock, Frames
+from skelarm_recording.recording.recording import Recording
 
 NUMBERS = 'biuf'
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.toml_text import dump_toml, storable
-from skelarm_recording.model.metadata import FORMAT_VERSION, Metadata
+from skelarm_recording.recording.metadata import FORMAT_VERSION, Metadata
 
 SCHEMA_VERSION = 1
 TIME = 'time'

@@ -22,9 +22,9 @@ from skelarm_recording.formats.sklog.npz_writing import NpzStream, npy_header
 from skelarm_recording.formats.sklog.scratch import ScratchFile
 from skelarm_recording.formats.sklog.writing import FLOAT, stored_names
 from skelarm_recording.messages.buffers import Buffer
-from skelarm_recording.model.changed_values import ChangedValues
-from skelarm_recording.model.grid_layout import GridLayout
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.changed_values import ChangedValues
+from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.metadata import Metadata
 
 #: Frames wait in memory until there are this many, or their changes take this many bytes. Each
 #: section costs time for every channel, and closing has to encode the last one.

@@ -20,7 +20,7 @@ from skelarm_recording.formats.sklog.document import (
 from skelarm_recording.formats.sklog.npz import ArrayLayout
 from skelarm_recording.formats.sklog.npz_writing import write_npz
 from skelarm_recording.formats.toml_text import storable
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.recording import Recording
 
 FLOAT = np.dtype('<f8')
 

@@ -20,8 +20,8 @@ from skelarm_recording.messages.topics import (
     POINT_CLOUD,
     TF_MESSAGE,
 )
-from skelarm_recording.model.selection import matches
 from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.recording.selection import matches
 from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.receive_buffers import large_receive_buffers

@@ -17,12 +17,12 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from skelarm_recording.errors import ParameterError, RecordingWarning, report_errors
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.reading.finding import format_of
 from skelarm_recording.reading.interleaved import interleave
 from skelarm_recording.reading.opening import open_recording
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.playback.controls import Controls
 from skelarm_recording.ros.playback.run import PlaybackRun

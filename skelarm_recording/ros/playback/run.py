@@ -14,7 +14,6 @@ from rclpy.node import Node
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.recording import Recording
 from skelarm_recording.playback.lockstep import (
     Lockstep,
     OutputMessage,
@@ -28,6 +27,7 @@ from skelarm_recording.playback.schedule import CLOCK_TOPIC, Schedule, Scheduled
 from skelarm_recording.playback.selection import find_topics, select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.stepping import Stepping
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.playback.audience import LONGEST_WAIT_S, SETTLE_S, Audience

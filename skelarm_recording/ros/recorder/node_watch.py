@@ -15,13 +15,13 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.model.node_parameters import (
+from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recording.node_parameters import (
     ALL_LEFT_OUT,
     PARAMETER_EVENT,
     changed_values,
     stored_value,
 )
-from skelarm_recording.recorder.control import Recorder
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.subscriptions import NotExecuted
 from skelarm_recording.ros.topic_reader import TopicReader

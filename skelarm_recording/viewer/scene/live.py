@@ -23,8 +23,8 @@ from skelarm_recording.messages.grid_updates import (
 )
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.metadata import Metadata
-from skelarm_recording.model.transforms import TreeReader
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.transforms import TreeReader
 from skelarm_recording.robot.model import Robot, bare_name
 from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.tf_links import Link

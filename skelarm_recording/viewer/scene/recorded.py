@@ -12,9 +12,9 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.model.frames import flat_names
-from skelarm_recording.model.recording import Recording
-from skelarm_recording.model.transforms import TreeReader
+from skelarm_recording.recording.frames import flat_names
+from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.transforms import TreeReader
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.visuals import skeleton_urdf

@@ -7,8 +7,8 @@ from support.plotted import JOINTS, URDF, lift_run, make_run
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, open_recording
 from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.model.frames import ArrayFrames, FrameBlock
-from skelarm_recording.model.recording import Recording
+from skelarm_recording.recording.frames import ArrayFrames, FrameBlock
+from skelarm_recording.recording.recording import Recording
 from skelarm_recording.writing.rewriting import save_archive
 
 

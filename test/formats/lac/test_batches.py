@@ -50,7 +50,7 @@ class Blocks(TopicBlocks):
 
 @pytest.mark.parametrize('seed', range(20))
 def test_a_window_has_each_of_its_messages_once_in_order_of_arrival(seed, monkeypatch):
-    monkeypatch.setattr('skelarm_recording.model.recording.BATCH_MESSAGES', 16)
+    monkeypatch.setattr('skelarm_recording.recording.recording.BATCH_MESSAGES', 16)
     random = np.random.default_rng(seed)
     blocks = Blocks(random)
     recording = Recording()

@@ -19,7 +19,7 @@ from support.rig import Rig, noise, same
 
 from skelarm_recording import FormatError, MissingFileError, open_recording
 from skelarm_recording.formats.lac.manifest import member_stem
-from skelarm_recording.model.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.recovery import recover
 from skelarm_recording.writing.rewriting import save_archive
 from skelarm_recording.writing.writer import RecordingWriter

@@ -1,0 +1,108 @@
+"""A run's ``/rosout``, diagnostics, parameter changes and marks, in one list."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.stamps import FOREIGN_NS
+from skelarm_recording.messages.topics import LOG, Message, MessageLog
+from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recording.events import marks_of, parameters_of
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.node_parameters import PARAMETER_EVENT, changed_values
+
+DIAGNOSTICS = 'diagnostic_msgs/msg/DiagnosticArray'
+#: In rising order.
+LEVELS = ('DEBUG', 'INFO', 'WARN', 'ERROR', 'FATAL')
+#: The word and the level of each level of a diagnostic status.
+_STATES = {0: ('OK', 'INFO'), 1: ('WARN', 'WARN'), 2: ('ERROR', 'ERROR'), 3: ('STALE', 'ERROR')}
+
+
+class LogLine(NamedTuple):
+    """One row of `Recording.logs`."""
+
+    time: float
+    level: str
+    source: str
+    node: str
+    text: str
+
+
+def log_lines(
+    metadata: Metadata, log: MessageLog | None, without: Collection[str] = ()
+) -> list[LogLine]:
+    """Return the lines in order of time. With no `log` there are only marks and parameters.
+
+    The topics in `without` are not read.
+    """
+    lines = [LogLine(time, 'INFO', 'mark', '', text) for time, text in marks_of(metadata)]
+    known: dict[tuple[str, str], object] = {}
+    for time, node, name, value in parameters_of(metadata):
+        if time > 0 and (node, name) in known:
+            lines.append(
+                LogLine(time, 'INFO', 'parameter', node, _change(name, value, known[node, name]))
+            )
+        known[node, name] = value
+    kinds = {LOG, DIAGNOSTICS} | (set() if metadata.parameters else {PARAMETER_EVENT})
+    topics = {name: t.type for name, t in log.topics.items() if t.type in kinds} if log else {}
+    topics = {name: kind for name, kind in topics.items() if name not in without}
+    states: dict[tuple[str, str], tuple[int, str]] = {}
+    for message in log.without_frames().read(topics) if log and topics else ():
+        time = (message.time_ns - metadata.start_ns) / NS_PER_S
+        try:
+            if topics[message.topic] == LOG:
+                lines.append(rosout_line(message, metadata.start_ns))
+            elif topics[message.topic] == DIAGNOSTICS:
+                lines += diagnostic_lines(message, time, states)
+            else:
+                lines += _parameter_changes(message, time)
+        except (FormatError, KeyError) as error:
+            text = f'a message of {message.topic} cannot be read ({error})'
+            lines.append(LogLine(time, 'WARN', 'unreadable', '', text))
+    return sorted(lines, key=lambda line: line.time)
+
+
+def rosout_line(message: Message, start_ns: int) -> LogLine:
+    """Return the line of a ``Log`` message, on an axis that begins at `start_ns`."""
+    values, time_ns = message.values, message.receive_ns
+    stamp = values['stamp'] if 'stamp' in values else values['header']['stamp']
+    stamp_ns, number = stamp['sec'] * NS_PER_S + stamp['nanosec'], int(values['level'])
+    if stamp_ns and abs(stamp_ns + message.shift_ns - time_ns) <= FOREIGN_NS:
+        stamp_ns += message.shift_ns
+    # Lines are stamped with the wall clock even in a simulation. An old one is sent to a newcomer.
+    is_old = 0 < time_ns - stamp_ns < 365 * 86400 * NS_PER_S
+    if stamp_ns and (is_old or abs(stamp_ns - time_ns) <= FOREIGN_NS):
+        time_ns = stamp_ns
+    # ROS 1 counts its levels 1, 2, 4, 8 and 16, and ROS 2 from 10 to 50.
+    place = number.bit_length() - 1 if number in (1, 2, 4, 8, 16) else number // 10 - 1
+    level = LEVELS[min(max(place, 0), len(LEVELS) - 1)]
+    return LogLine((time_ns - start_ns) / NS_PER_S, level, 'rosout', values['name'], values['msg'])
+
+
+def diagnostic_lines(
+    message: Message, time: float, states: dict[tuple[str, str], tuple[int, str]]
+) -> Iterator[LogLine]:
+    """Yield a line for a new level, and for a new message of a status that is not OK."""
+    for status in message.values['status']:
+        key, level = (status['name'], status['hardware_id']), int(status['level'])
+        state = level, status['message'] if level else ''
+        if states.get(key, (0, '')) != state:
+            states[key] = state
+            word, severity = _STATES.get(level, (str(level), 'ERROR'))
+            text = f'{word}: {status["message"]}'.removesuffix(': ')
+            yield LogLine(time, severity, 'diagnostics', status['name'], text)
+
+
+def _parameter_changes(message: Message, time: float) -> Iterator[LogLine]:
+    event = {**message.values, 'new_parameters': []}
+    for name, value in changed_values(event).items():
+        yield LogLine(time, 'INFO', 'parameter', event['node'], _change(name, value, None))
+
+
+def _change(name: str, value: object, before: object) -> str:
+    now = 'was deleted' if value is None else f'= {json.dumps(value, ensure_ascii=False)}'
+    was = '' if before is None else f' (was {json.dumps(before, ensure_ascii=False)})'
+    return f'{name} {now}{was}'
