@@ -86,9 +86,12 @@ def _armed_cpu() -> float:
 @needs_ros
 def cpu() -> Iterator[Result]:
     """The cost beside plain recording, with whatever is saved at shutdown."""
-    armed, saving, intact = [], [], []
+    armed = []
+    saving = []
+    intact = []
     for _ in range(RUNS):
-        plain, incident = record('robot').run.cpu_seconds, record('robot', *AT_ONCE)
+        plain = record('robot').run.cpu_seconds
+        incident = record('robot', *AT_ONCE)
         armed.append(_armed_cpu() / plain)
         saving.append(incident.run.cpu_seconds / plain)
         tallies = incident.tallies.values()
@@ -249,7 +252,8 @@ def week() -> Iterator[Result]:
         mock.patch.dict(os.environ, MALLOC_ARENA_MAX='1'),
         ProcessPoolExecutor(1, multiprocessing.get_context('spawn')) as pool,
     ):
-        robot, server = Path(folder, 'robot'), Path(folder, 'server')
+        robot = Path(folder, 'robot')
+        server = Path(folder, 'server')
         planned = Week(robot, server, _WEEK_STEP_S, _WEEK_KEEP_BYTES / 1e9)
         lived = pool.submit(_live_through, planned).result()
         kept = len(incidents_in(lived.robot))
@@ -273,7 +277,8 @@ def week() -> Iterator[Result]:
 def label() -> Iterator[Result]:
     """Labelling a large archive."""
     with tempfile.TemporaryDirectory() as folder:
-        path, topics = Path(folder, 'run.lac'), topics_of('robot').values()
+        path = Path(folder, 'run.lac')
+        topics = topics_of('robot').values()
         import_messages({'lac': path}, topics, traffic('robot', 820), RecorderSettings(all=True))
         seconds = []
         for number in range(RUNS):
@@ -285,10 +290,8 @@ def label() -> Iterator[Result]:
             assert run.metadata.labels == {'try': RUNS - 1}
         start = time.perf_counter()
         shutil.copyfile(path, Path(folder, 'copy'))
-        copying, work = (
-            time.perf_counter() - start,
-            f'`label` on {path.stat().st_size / 1e9:.2f} GB',
-        )
+        copying = time.perf_counter() - start
+        work = f'`label` on {path.stat().st_size / 1e9:.2f} GB'
     yield Result(work, 'seconds, with starting Python', seconds, 1)
     yield Result(work, 'time / copying the file', [own / copying for own in seconds])
 

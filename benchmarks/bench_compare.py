@@ -46,7 +46,8 @@ def _other_values() -> Iterator[tuple[str, int, bytes]]:
 def measure() -> Iterator[Result]:
     """Yield the figures. The files are in the page cache."""
     with tempfile.TemporaryDirectory() as folder:
-        run, other = Path(folder, 'run.lac'), Path(folder, 'other.lac')
+        run = Path(folder, 'run.lac')
+        other = Path(folder, 'other.lac')
         for path, messages in ((run, traffic('robot', SECONDS)), (other, _other_values())):
             import_messages(
                 {'lac': path}, topics_of('robot').values(), messages, RecorderSettings()

@@ -23,7 +23,8 @@ from skelarm_recording import open_recording
 from skelarm_recording.cli.main import main
 from skelarm_recording.formats.registry import FORMATS
 
-JOINTS, HZ = 30, 1000
+JOINTS = 30
+HZ = 1000
 #: Seconds of the Joints workload. LONG fills the buffers; SHORT is for the slow formats.
 TINY, SHORT, LONG, FILM = 0.2, 1.5, 14, 12
 START_NS = 1_700_000_000 * 10**9
@@ -50,8 +51,10 @@ def write_joints_bag(
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
 
-    store, noise = get_typestore(Stores.ROS2_JAZZY), np.random.default_rng(0)
-    types, names = store.types, [f'joint_{number}' for number in range(JOINTS)]
+    store = get_typestore(Stores.ROS2_JAZZY)
+    noise = np.random.default_rng(0)
+    types = store.types
+    names = [f'joint_{number}' for number in range(JOINTS)]
     kinds = {'/joint_states': 'sensor_msgs/msg/JointState', '/camera': 'sensor_msgs/msg/Image'}
     kinds['/imu'] = 'sensor_msgs/msg/Imu'
     pictures = itertools.cycle(photographs(160, 120, 3))
@@ -67,7 +70,8 @@ def write_joints_bag(
                 sent['/camera'] = header, 120, 160, 'rgb8', 0, 480, next(pictures).reshape(-1)
             if imu_hz and number % (hz // imu_hz) == 0:
                 turn = types['geometry_msgs/msg/Quaternion'](*values[0, :4])
-                vector, unknown = types['geometry_msgs/msg/Vector3'](*values[1, :3]), np.zeros(9)
+                vector = types['geometry_msgs/msg/Vector3'](*values[1, :3])
+                unknown = np.zeros(9)
                 sent['/imu'] = header, turn, unknown, vector, unknown, vector, unknown
             for name, fields in sent.items():
                 topic = topics[name]
@@ -80,7 +84,8 @@ def rosbags_loop(bag: Path) -> tuple[np.ndarray, ...]:
     """Do what a user's own script does."""
     from rosbags.highlevel import AnyReader
 
-    rows, rates = [], []
+    rows = []
+    rates = []
     with AnyReader([bag]) as reader:
         for connection, _, data in reader.messages():
             message = reader.deserialize(data, connection.msgtype)

@@ -42,7 +42,9 @@ def judged(seed: int, fault: str, folder: Path) -> tuple[list[Finding], Fault | 
 def accuracy() -> Iterator[Result]:
     """Yield the shares of right first findings and of false alarms."""
     faults = [*FAULTS] * (_FAULTY_COUNT // len(FAULTS)) + [''] * (RUN_COUNT - _FAULTY_COUNT)
-    missed, alarms, counts = [], [], []
+    missed = []
+    alarms = []
+    counts = []
     with tempfile.TemporaryDirectory() as folder:
         for seed, fault in enumerate(faults, FIRST_SEED):
             items, _, is_right = judged(seed, fault, Path(folder))

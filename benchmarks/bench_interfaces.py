@@ -22,10 +22,13 @@ import numpy as np
 from benchmarks.harness import RUNS, Result
 from skelarm_recording import StateLog
 
-OUR_LAC, OUR_READER = 'skelarm_recording.lac', 'skelarm_recording.testing.reader'
-LAC_DATA, TOOLKIT = 'lac_data', 'artefacts_toolkit_rerun.reader'
+OUR_LAC = 'skelarm_recording.lac'
+OUR_READER = 'skelarm_recording.testing.reader'
+LAC_DATA = 'lac_data'
+TOOLKIT = 'artefacts_toolkit_rerun.reader'
 VARIABLES = {LAC_DATA: 'LAC_DATA_PYTHON', TOOLKIT: 'ARTEFACTS_PYTHON'}
-FRAMES, PERIOD_S = 30, 0.05
+FRAMES = 30
+PERIOD_S = 0.05
 
 Figures = dict[str, float]
 
@@ -57,7 +60,8 @@ def _ms(runs: list[Figures], key: str, count: int = 1) -> str:
 
 def _recording(folder: Path) -> Iterator[Result]:
     work = '`lac.Recorder.record_all`, 1280x720 grey at 20 Hz'
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     for run in range(RUNS):
         ours.append(_run('record', OUR_LAC, folder / f'ours{run}.lac', FRAMES, PERIOD_S))
         if _python_for(LAC_DATA):

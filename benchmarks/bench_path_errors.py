@@ -17,7 +17,8 @@ from benchmarks.senders import serialise
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import NS_PER_S
 
-SECONDS, RATE = 3600, 100
+SECONDS = 3600
+RATE = 100
 _START_NS = 1_700_000_000 * NS_PER_S
 _TOPICS = {'/odom': 'nav_msgs/Odometry', '/truth': 'geometry_msgs/PoseStamped'}
 #: What to import, and how to make the root mean square `error` of the bag at `path`.
@@ -85,7 +86,8 @@ def measure() -> Iterator[Result]:
     """Yield the figures."""
     work = f'ape of {SECONDS} s at {RATE} Hz, from an MCAP bag'
     evo = os.environ.get('EVO_PYTHON')
-    ours, theirs = [], []
+    ours = []
+    theirs = []
     with tempfile.TemporaryDirectory() as folder:
         bag = _write_bag(Path(folder, 'poses'))
         for _ in range(RUNS):

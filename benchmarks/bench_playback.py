@@ -174,7 +174,8 @@ def _listening(callbacks: dict[Topic, Callable[[Any], object]]) -> Iterator[tupl
         context = rclpy.Context()  # With none of our DDS profiles, as a user's node has none.
         context.init([])
         stack.callback(context.try_shutdown)
-        node, executor = Node('listener', context=context), SingleThreadedExecutor(context=context)
+        node = Node('listener', context=context)
+        executor = SingleThreadedExecutor(context=context)
         for topic, callback in callbacks.items():
             node.create_subscription(message_class(topic.type), topic.name, callback, 1000)
         executor.add_node(node)

@@ -20,7 +20,8 @@ from benchmarks.harness import RUNS, Result
 from benchmarks.robot_bags import write_robot_bag
 
 SECONDS = 120
-_SMALL, _LARGE = ('/imu', '/joint_states', '/odom', '/wrench'), ('/tf', '/scan')
+_SMALL = ('/imu', '/joint_states', '/odom', '/wrench')
+_LARGE = ('/tf', '/scan')
 _KINDS = ('sqlite3', 'zstd', 'mcap')
 _PEERS = ('roboto-mcap-codec', 'baglab')
 #: The targets: our CPU over that of the best peer, and over that of a loop with rosbags.
@@ -105,7 +106,8 @@ def _tables(paths: dict[str, Path]) -> Iterator[Result]:
                 totals[kind] += own
             # The peers read no archive, and the faster of them no sqlite3.
             their_kind = kind if kind in peers else 'mcap'
-            ratios, note = [], f'{own.min():.3f} s'
+            ratios = []
+            note = f'{own.min():.3f} s'
             if their_kind in theirs:
                 ratios = (own / theirs[their_kind]).tolist()
                 note += f'; {peers[their_kind]} on {their_kind}: {theirs[their_kind].min():.3f} s'
@@ -117,7 +119,8 @@ def _tables(paths: dict[str, Path]) -> Iterator[Result]:
 
 
 def _commands(kind: str, bag: Path, short: Path, mcap: Path) -> Iterator[Result]:
-    is_aimed, out = kind == 'mcap', bag.with_name('out')
+    is_aimed = kind == 'mcap'
+    out = bag.with_name('out')
     starting = min(_command('info', '--help')[0] for _ in range(RUNS))
     infos = [_command('info', bag)[0] - starting for _ in range(RUNS)]
     yield Result(f'info on {kind}', 'CPU s over starting', infos, 0.3 if is_aimed else None)
@@ -131,7 +134,8 @@ def _commands(kind: str, bag: Path, short: Path, mcap: Path) -> Iterator[Result]
         yield Result(work, f'{figure} at ten times the length', ratios, 1.3 if is_aimed else None)
     decoding = _read('rosbags', mcap, 'all')
     seconds = _command('convert', bag, f'{out}.lac', '--force', '--rate', 100)[0]
-    work, most = f'{kind} to archive at 100 Hz (one run)', 0.6 if is_aimed else None
+    work = f'{kind} to archive at 100 Hz (one run)'
+    most = 0.6 if is_aimed else None
     yield Result(work, 'CPU / decoding with rosbags', [seconds / decoding], most)
 
 

@@ -113,9 +113,11 @@ def large() -> Iterator[Result]:
 def heavy() -> Iterator[Result]:
     """What a Path of 1,000 poses adds to a run of one joint."""
     for install, command in _INSTALLS.items():
-        runs, costs_ms = [], []
+        runs = []
+        costs_ms = []
         for _ in range(RUNS):
-            both, alone = record('heavy', command=command), record('one_joint', command=command)
+            both = record('heavy', command=command)
+            alone = record('one_joint', command=command)
             added = both.run.cpu_seconds - alone.run.cpu_seconds
             costs_ms.append(1000 * added / both.tallies['/plan'].sent)
             runs += [both, alone]

@@ -88,7 +88,8 @@ class Noise(Frames):
     """100 scalar channels at 100 Hz, cut from the rows of one table as a reader's are."""
 
     def __init__(self, seconds: int) -> None:
-        self.length, self.meta = seconds * 100, {}
+        self.length = seconds * 100
+        self.meta = {}
         self.shapes = {f'channel{index}': () for index in range(100)}
         self._table = np.random.default_rng(0).normal(size=(4000, 100))
 
@@ -100,7 +101,8 @@ class Noise(Frames):
 
 def write_and_read(seconds: int, path: Path) -> tuple[float, float]:
     """Return the CPU seconds of writing a recording, and of reading all of it."""
-    recording, rows = Recording(Noise(seconds)), []
+    recording = Recording(Noise(seconds))
+    rows = []
     path.unlink(missing_ok=True)
     writing = cpu_seconds(lambda: write_sklog(recording, path))
     with read_sklog(path) as found:

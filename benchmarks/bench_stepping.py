@@ -69,7 +69,8 @@ def speed(folder: Path) -> Iterator[Result]:
 
 
 def repeats(folder: Path) -> Iterator[Result]:
-    nodes, source = [_node('joint_filter'), _node('controller')], EXAMPLE / 'test' / 'reach.lac'
+    nodes = [_node('joint_filter'), _node('controller')]
+    source = EXAMPLE / 'test' / 'reach.lac'
     with contextlib.ExitStack() as stack:
         for _ in range(os.cpu_count() or 1):
             busy = subprocess.Popen([sys.executable, '-c', 'while True: pass'])

@@ -49,7 +49,8 @@ def _compare(
     _read_tables(first.parent, topics)  # Its imports do not count.
     for number in range(1, count):
         os.link(first, first.with_name(f'run{number}.lac'))
-    own, tables = [], []
+    own = []
+    tables = []
     for _ in range(RUNS):
         own.append(cpu_seconds(functools.partial(_list_metrics, first.parent, metrics)))
         tables.append(cpu_seconds(functools.partial(_read_tables, first.parent, topics)))

@@ -17,7 +17,10 @@ from skelarm_recording.messages.values import NS_PER_S, make_header
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 
-LINKS, LOOKUPS, SECONDS, RATE = 15, 100_000, 60, 100
+LINKS = 15
+LOOKUPS = 100_000
+SECONDS = 60
+RATE = 100
 TF = standard_topic('/tf', TF_MESSAGE)
 
 

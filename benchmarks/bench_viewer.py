@@ -39,7 +39,9 @@ from skelarm_recording.writing.settings import RecorderSettings
 sys.path.append(str(Path(__file__).parents[1] / 'test'))
 from support.browser import Page, chromium, why_no_browser
 
-RATE, FRAMES, JOINTS = 100, 360_000, 30
+RATE = 100
+FRAMES = 360_000
+JOINTS = 30
 WORK = 'Viewing an hour of 100 channels at 100 Hz'
 BAG_GB = float(os.environ.get('BENCH_BAG_GB', '2'))
 ROBOT_BYTES_PER_S = 3.68e6
@@ -106,7 +108,8 @@ def _trail(page: Any, folder: Path, workload: str, image_format: str, work: str)
     topics = topics_of(workload).values()
     import_messages({'lac': path}, topics, messages, RecorderSettings(all=True))
     if image_format != 'png':
-        plain, path = path, folder / f'{workload}_{image_format}.lac'
+        plain = path
+        path = folder / f'{workload}_{image_format}.lac'
         options = ReadOptions(codecs=CodecOptions(image_format))
         convert(ConversionJob(plain, path, 'lac', options))
         plain.unlink()

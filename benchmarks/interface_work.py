@@ -58,7 +58,8 @@ class Agent:
 
 def record(lac: Any, path: str, frames: str, period_s: str) -> dict[str, float]:
     """Record frames, one each period if the recorder allows it."""
-    images, calls = photographs(*SIZE, 1), []
+    images = photographs(*SIZE, 1)
+    calls = []
 
     def run() -> None:
         recorder = lac.Recorder(Agent(), path)

@@ -43,7 +43,8 @@ def _phases(rate: int) -> np.ndarray:
 def _waves(topic: Topic, rate: int, count: int, sigma: float) -> np.ndarray:
     """Return a row of `count` slow signals within ±1 for each message, plus noise."""
     random = _random(topic, rate)
-    turns, shifts = random.integers(1, 6, (2, count)), random.uniform(0, 2 * np.pi, (2, count))
+    turns = random.integers(1, 6, (2, count))
+    shifts = random.uniform(0, 2 * np.pi, (2, count))
     smooth = np.sin(_phases(rate)[:, None, None] * turns + shifts).mean(axis=1)
     return smooth + random.normal(0, sigma, smooth.shape)
 
@@ -124,7 +125,8 @@ def temperature(topic: Topic, rate: int) -> Iterator[bytes]:
 
 def odometry(topic: Topic, rate: int) -> Iterator[bytes]:
     covariance = {'covariance': 1e-3 * np.eye(6).ravel()}
-    pose, twist = {'pose': _POSE, **covariance}, {'twist': _TWIST, **covariance}
+    pose = {'pose': _POSE, **covariance}
+    twist = {'twist': _TWIST, **covariance}
     template = serialise(topic, 'odom', child_frame_id='base_link', pose=pose, twist=twist)
     waves = _waves(topic, rate, 12, 1e-3)
     return from_template(template, np.hstack([_poses(waves), waves[:, 6:]]))
@@ -147,7 +149,8 @@ def transforms(topic: Topic, rate: int, chain: Sequence[str]) -> Iterator[bytes]
 
 
 def scan(topic: Topic, rate: int) -> Iterator[bytes]:
-    random, bearings = _random(topic, rate), np.radians(np.linspace(-135, 135, 1081))
+    random = _random(topic, rate)
+    bearings = np.radians(np.linspace(-135, 135, 1081))
     for phase in _phases(rate):
         yield serialise(
             topic,
@@ -165,7 +168,8 @@ def scan(topic: Topic, rate: int) -> Iterator[bytes]:
 
 
 def _lidar_points(topic: Topic, rate: int, rings: int, width: int) -> Iterator[np.ndarray]:
-    random, bearings = _random(topic, rate), np.linspace(0, 2 * np.pi, width, endpoint=False)
+    random = _random(topic, rate)
+    bearings = np.linspace(0, 2 * np.pi, width, endpoint=False)
     slopes = np.tan(np.radians(np.linspace(-15, 15, rings)))[:, None]
     rays = np.stack(np.broadcast_arrays(np.cos(bearings), np.sin(bearings), slopes), axis=-1)
     for phase in _phases(rate):
@@ -186,7 +190,8 @@ def cloud(topic: Topic, rate: int, rings: int = 16, width: int = 1024) -> Iterat
 
 
 def marker(topic: Topic, rate: int) -> Iterator[bytes]:
-    rings, width = 20, 1000
+    rings = 20
+    width = 1000
     template = serialise(
         topic,
         'map',
@@ -237,7 +242,9 @@ def _room_depths(width: int, height: int, focal_px: float, phase: float) -> np.n
     depths = np.minimum(walls, np.where(down > 0, 0.8, -1.8) / down)
     ray_squared = right**2 + down**2 + 1
     for ball in range(5):
-        x, y, z = np.sin(phase + 2 * ball), 0.5 - 0.2 * ball, 1.2 + 0.4 * ball
+        x = np.sin(phase + 2 * ball)
+        y = 0.5 - 0.2 * ball
+        z = 1.2 + 0.4 * ball
         along = (right * x + down * y + z) / ray_squared
         inside = along**2 - (x**2 + y**2 + z**2 - 0.25**2) / ray_squared
         depths = np.where(inside > 0, np.minimum(depths, along - np.sqrt(abs(inside))), depths)

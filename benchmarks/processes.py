@@ -31,7 +31,8 @@ class Child:
     """A Python process whose output goes to a file, so that reading it costs nothing meanwhile."""
 
     def __init__(self, process: subprocess.Popen[bytes], log: Path) -> None:
-        self.process, self._log = process, log
+        self.process = process
+        self._log = log
 
     @property
     def output(self) -> str:

@@ -39,10 +39,12 @@ def write_robot_bag(
                 bag.write(connections[name], time_ns, data)
         return folder
     folder.mkdir()
-    counts, times_ns = dict.fromkeys(topics, 0), list[int]()
+    counts = dict.fromkeys(topics, 0)
+    times_ns = list[int]()
     with open(folder / 'robot_0.mcap', 'wb') as file:
         method = CompressionType.ZSTD if storage == 'zstd' else CompressionType.NONE
-        writer, channels = Writer(file, chunk_bytes, method, enable_crcs=False), {}
+        writer = Writer(file, chunk_bytes, method, enable_crcs=False)
+        channels = {}
         writer.start('ros2')
         for name, topic in topics.items():
             schema = writer.register_schema(topic.type, 'ros2msg', topic.definition.encode())
@@ -50,7 +52,8 @@ def write_robot_bag(
             channels[name] = writer.register_channel(name, 'cdr', schema, about)
         for name, time_ns, data in sent:
             writer.add_message(channels[name], time_ns, data, time_ns)
-            counts[name], times_ns[1:] = counts[name] + 1, [time_ns]
+            counts[name] = counts[name] + 1
+            times_ns[1:] = [time_ns]
         writer.finish()
     listed = [
         ListedTopic(n, t.type, offered_qos_text(t), '', counts[n]) for n, t in topics.items()

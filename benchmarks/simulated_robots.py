@@ -124,7 +124,8 @@ class Run:
 def healthy_run(seed: int, robot: str) -> Run:
     """Return a run of a ``mobile`` robot or an ``arm``."""
     random = np.random.default_rng(seed)
-    goals, time = [], random.uniform(1, 5)
+    goals = []
+    time = random.uniform(1, 5)
     for _ in range(2):
         goals.append((time, time + random.uniform(11, 15)))
         time = goals[-1][1] + random.uniform(2, 8)

@@ -30,7 +30,9 @@ from skelarm_recording.writing.settings import RecorderSettings
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 DAYS = 7
-COLLISION, STRAIN, MARK = 'bumper: collision', 'abs(tau.elbow) > 50', 'the load slipped'
+COLLISION = 'bumper: collision'
+STRAIN = 'abs(tau.elbow) > 50'
+MARK = 'the load slipped'
 #: The day of each. The second falls while the network is down.
 INCIDENTS = {COLLISION: 0.3, STRAIN: 3.4, MARK: 4.7}
 _OFFLINE_DAYS = (3.2, 3.7)

@@ -49,7 +49,8 @@ def tally(path: Path, sent: Sent, is_lossy: bool = False) -> dict[str, Tally]:
     found = _read(path, topics_of(sent.name))
     if is_lossy:
         found = _with_originals(found, sent)
-    recorded, tallies = _digests(found), {}
+    recorded = _digests(found)
+    tallies = {}
     for topic, digests in _digests((topic, data) for topic, _, data in traffic(*sent)).items():
         intact = (digests & recorded[topic]).total()
         copies = sum(recorded[topic][digest] for digest in digests)
@@ -115,7 +116,8 @@ def _with_originals(
             stamp_ns = header_stamp_ns(values)
             index = round((stamp_ns - sent.start_ns) * sender.rate / NS_PER_S)
             original = sender.payload(index, stamp_ns)
-            ours, theirs = values['data'], decode(original, sender.topic.schema)['data']
+            ours = values['data']
+            theirs = decode(original, sender.topic.schema)['data']
             if sender.topic.is_image:
                 is_near = np.abs(theirs.astype(np.int16) - ours).mean() < _MAX_MEAN_PIXEL_ERROR
             else:

@@ -33,7 +33,8 @@ _ROOT = Path(__file__).resolve().parents[1]
 _FOOTAGE = _ROOT.parent / 'shared/public/lerobot_g1/videos'
 _CAMERA = topics_of('big')['/left/image_raw']
 _LOSSY = ('--image-format', 'h264', '--cloud-resolution', '0.001')
-_HOUR_PICTURES, _PERIOD_NS = 3600 * 15, NS_PER_S // 15
+_HOUR_PICTURES = 3600 * 15
+_PERIOD_NS = NS_PER_S // 15
 _SAMPLED_PICTURES = 50
 _DAY_SECONDS = 86_400
 

@@ -64,7 +64,9 @@ class Environment:
     """One simulation, and the pose that it is to reach in the next step."""
 
     def __init__(self, model: mujoco.MjModel, seed: int) -> None:
-        self.model, self.data, self.target = model, mujoco.MjData(model), mujoco.MjData(model)
+        self.model = model
+        self.data = mujoco.MjData(model)
+        self.target = mujoco.MjData(model)
         self.random = np.random.default_rng(seed)
         self.rewards = np.zeros(len(REWARDS))
         self.reset()
@@ -73,7 +75,8 @@ class Environment:
         """Stand up, and pick a motion."""
         mujoco.mj_resetData(self.model, self.data)
         mujoco.mj_forward(self.model, self.data)
-        self.clip, self.steps = int(self.random.integers(len(CLIPS))), 0
+        self.clip = int(self.random.integers(len(CLIPS)))
+        self.steps = 0
         self._aim()
 
     def step(self) -> None:

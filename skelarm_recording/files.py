@@ -57,7 +57,9 @@ class GrowingFile:
     """A file that is only appended to, unbuffered, after its first `size` bytes."""
 
     def __init__(self, path: Path, size: int = 0) -> None:
-        self.path, self.size, self._synced_size = path, size, size
+        self.path = path
+        self.size = size
+        self._synced_size = size
         self._descriptor = os.open(
             path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW, 0o666
         )
@@ -89,7 +91,8 @@ class GrowingFile:
 
     def close(self) -> None:
         """Close it, if it is open."""
-        descriptor, self._descriptor = self._descriptor, -1
+        descriptor = self._descriptor
+        self._descriptor = -1
         if descriptor >= 0:
             os.close(descriptor)
 

@@ -25,7 +25,8 @@ def split_list(text: str) -> list[str]:
     """Return the items of ``a,b`` or ``['a', 'b']``. Commas in quotes or brackets stay."""
     text = text.strip()
     is_bracketed = text.startswith('[') and text.endswith(']')
-    items, depth = [''], 0
+    items = ['']
+    depth = 0
     for token in _TOKEN.findall(text[1:-1] if is_bracketed else text):
         depth += (token in ('(', '[')) - (token in (')', ']'))
         if token == ',' and depth <= 0:

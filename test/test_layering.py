@@ -48,7 +48,8 @@ def own_module(name):
 def breaches(layer, source):
     """Yield the imports that code in `layer` must not have."""
     for name in imports(source):
-        top, module = name.partition('.')[0], own_module(name)
+        top = name.partition('.')[0]
+        module = own_module(name)
         is_ros = top.startswith(ROS_LIBRARIES) or top.endswith('_msgs')
         is_upward = module and LAYERS.index(module.partition('.')[0]) > LAYERS.index(layer)
         if not top or is_upward or (is_ros and layer != 'ros'):

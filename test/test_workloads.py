@@ -33,7 +33,8 @@ def test_no_robot_message_repeats_within_a_cycle():
 
 
 def test_a_longer_run_begins_with_the_shorter_one():
-    short, long = list(traffic('heavy', 1.1)), list(traffic('heavy', 2))
+    short = list(traffic('heavy', 1.1))
+    long = list(traffic('heavy', 2))
     assert Counter(topic for topic, _, _ in short) == {'/joint_states': 110, '/plan': 22}
     assert long[: len(short)] == short
 
@@ -42,7 +43,8 @@ def test_a_longer_run_begins_with_the_shorter_one():
     'name', ['robot', 'big_in_miniature', 'joints', 'cameras', 'heavy', 'markers']
 )
 def test_messages_are_in_order_well_formed_padded_and_stamped(name):
-    topics, latest_ns = topics_of(name), START_NS
+    topics = topics_of(name)
+    latest_ns = START_NS
     for topic, time_ns, data in traffic(name, 0.05):
         assert time_ns >= latest_ns
         latest_ns = time_ns

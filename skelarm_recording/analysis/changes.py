@@ -26,7 +26,8 @@ from skelarm_recording.series.run_series import Piece
 RATE_SHARE = 0.1
 #: Shares of a column's range in both runs: for its mean over a slice of time, and its extremes.
 MEAN_SHARE, EXTREME_SHARE = 0.1, 0.25
-_MAX_SLICES, _MIN_SLICE_S = 200, 0.25
+_MAX_SLICES = 200
+_MIN_SLICE_S = 0.25
 _ROUNDING = 1e-9
 ABSENT = '(absent)'
 #: Means differ only if they are this many times further apart than noise would put them.
@@ -111,17 +112,16 @@ def _parameters(recording: Recording, good: Recording) -> Changes:
     def histories(run: Recording) -> dict[str, str]:
         values: dict[str, list[str]] = {}
         for time, node, name, value in parameters_of(run.metadata):
-            known, text = (
-                values.setdefault(f'{node} {name}', []),
-                json.dumps(value, ensure_ascii=False),
-            )
+            known = values.setdefault(f'{node} {name}', [])
+            text = json.dumps(value, ensure_ascii=False)
             if not time:
                 known.clear()
             if known[-1:] != [text]:
                 known.append(text)
         return {name: ', then '.join(known) for name, known in values.items()}
 
-    own, theirs = histories(recording), histories(good)
+    own = histories(recording)
+    theirs = histories(good)
     if not (own and theirs):
         return _not_compared('Parameters', 'stored parameters', own, theirs)
     how = 'The stored values and their changes, except secrets and very long values.'
@@ -171,7 +171,8 @@ def _compared_columns(run: RunColumns) -> dict[str, str]:
 
 def _long_sequences(run: RunColumns, good: RunColumns) -> dict[str, list[str]]:
     """Return the names of some elements of each sequence of floats that has no columns."""
-    log, good_log = run.recording.recorded_log, good.recording.recorded_log
+    log = run.recording.recorded_log
+    good_log = good.recording.recorded_log
     if not (log and good_log):
         return {}
     channels = {column.channel for column in run.columns.values()}
@@ -200,7 +201,8 @@ def _first(run: RunColumns, topic: str) -> Iterator[Message]:
 
 
 def _channels(run: RunColumns, good: AlignedRun) -> Changes:
-    own, theirs = _compared_columns(run), _compared_columns(good)
+    own = _compared_columns(run)
+    theirs = _compared_columns(good)
     topics = run.recording.metadata.topics.keys(), good.recording.metadata.topics.keys()
     # A topic that one run lacks is listed once, and not again for each of its numbers.
     lone = topics[0] ^ topics[1] if all(topics) else set()
@@ -213,7 +215,8 @@ def _channels(run: RunColumns, good: AlignedRun) -> Changes:
     labels = {name: name for name in own if name in theirs}
     for label, elements in _long_sequences(run, good).items():
         labels.update(dict.fromkeys(elements, label))
-    first, good_first = first_time_of(run.recording), first_time_of(good.recording)
+    first = first_time_of(run.recording)
+    good_first = first_time_of(good.recording)
     start = max(first, good_first + good.shift)
     end = min(
         first + run.recording.duration(), good_first + good.recording.duration() + good.shift
@@ -254,7 +257,8 @@ class _Profile:
         for name, times, values in run.read(names, edges[0], edges[-1]):
             is_kept = (times >= edges[0]) & (times <= edges[-1]) & np.isfinite(values)
             if is_kept.any():
-                place, kept = places[name], values[is_kept]
+                place = places[name]
+                kept = values[is_kept]
                 rows = edges[1:-1].searchsorted(times[is_kept], 'right')
                 sums[:, place] += np.bincount(rows, kept, slices)
                 self.counts[:, place] += np.bincount(rows, minlength=slices)
@@ -267,7 +271,8 @@ class _Profile:
         self.noise = steps / np.maximum(np.nansum(self.counts, axis=0), 1)
 
     def text(self, place: int) -> str:
-        low, high = self.low[place], self.high[place]
+        low = self.low[place]
+        high = self.high[place]
         return 'no value' if np.isnan(low) else f'{low:.4g} to {high:.4g}'
 
 
@@ -287,7 +292,8 @@ def _differences(
     scores = np.nan_to_num(np.fmax(drift / MEAN_SHARE, reach / EXTREME_SHARE))
     scores[np.isnan(own.low) != np.isnan(good.low)] = 1 / MEAN_SHARE
     for place in np.argsort(-scores, kind='stable')[: np.count_nonzero(scores > 1)].tolist():
-        own_text, good_text = own.text(place), good.text(place)
+        own_text = own.text(place)
+        good_text = good.text(place)
         if drift[place] > MEAN_SHARE:
             row = offsets[:, place].argmax()
             when = f'near {edges[row : row + 2].mean():.2f} s'

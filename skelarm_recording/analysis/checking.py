@@ -95,7 +95,8 @@ def _read_all(recording: Recording) -> None:
 def remarks(recording: Recording) -> list[str]:
     """Return the findings that do not fail a check, but that a user should know of."""
     metadata = recording.metadata
-    topics, problems = metadata.health.get('topics', {}), metadata.health.get('problems', ())
+    topics = metadata.health.get('topics', {})
+    problems = metadata.health.get('problems', ())
     harmless = [text for (_, kind), text in problems_of(topics) if kind in _NOTED_PROBLEMS]
     lost_before_trim = [text for text in problems if MAY_LACK_MESSAGES in text]
     uncounted = uncounted_loss_notes(metadata.health)

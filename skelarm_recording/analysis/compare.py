@@ -80,7 +80,9 @@ class _Comparer:
     def __init__(
         self, recordings: Sequence[Recording], rules: Rules, labels: Labels, receive_times: bool
     ) -> None:
-        self._recordings, self._rules, self._labels = recordings, rules, labels
+        self._recordings = recordings
+        self._rules = rules
+        self._labels = labels
         self._receive_times = receive_times
         self._result = Comparison(labels)
         self._without_messages = self._who(lambda own: own.recorded_log is None)
@@ -110,7 +112,8 @@ class _Comparer:
         return [name for name in names if with_topics or name not in self._topics]
 
     def _add_channels(self, recording: Recording) -> None:
-        outline, aliases = recording.outline(), self._rules.aliases
+        outline = recording.outline()
+        aliases = self._rules.aliases
         joint_topics = dict.fromkeys(outline.meta.get('q', {}).get('topics', ()))
         joint_fields = dict(zip(JOINT_CHANNELS, FIELDS, strict=False))
         for name in outline.shapes:
@@ -119,7 +122,8 @@ class _Comparer:
             if 'topic' in meta and 'field' not in meta:
                 aliases[name] = [str(meta['topic'])]
             for topic in joint_topics if name in joint_fields else ():
-                field, is_view = f'{str(topic).removeprefix("/")}.{joint_fields[name]}', True
+                field = f'{str(topic).removeprefix("/")}.{joint_fields[name]}'
+                is_view = True
                 aliases[field] = [name]
                 if len(joint_topics) == 1:
                     aliases[name] = [field]
@@ -130,7 +134,9 @@ class _Comparer:
             self._result.omissions.append(Omission(what, why, is_chosen))
 
     def run(self) -> Comparison:
-        rules, result, both = self._rules, self._result, self._recordings
+        rules = self._rules
+        result = self._result
+        both = self._recordings
         fields = [field for own in self._fields.values() for field in own]
         others = [f'{name.removeprefix("/")}.data' for name in self._cameras] + self._tables
         self._check_patterns([*self._channels, *fields, *others])
@@ -249,7 +255,8 @@ class _Comparer:
     def _list_omissions(
         self, fields: Sequence[str], others: Sequence[str], channels: Sequence[str]
     ) -> None:
-        rules, aliases = self._rules, self._rules.aliases
+        rules = self._rules
+        aliases = self._rules.aliases
         if cameras := [source.name for source in self._result.sources if source.kind == 'camera']:
             self._omit(f'the times of the images of {", ".join(cameras)}', 'paired in order')
         if self._without_messages:

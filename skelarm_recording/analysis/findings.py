@@ -93,7 +93,8 @@ def find(
     ParameterError
         If there is no such `command_topic`.
     """
-    found, run = Findings(), RunColumns(recording)
+    found = Findings()
+    run = RunColumns(recording)
     survey = Survey(recording)
     searches = {
         'mark': _marks(recording),
@@ -222,7 +223,8 @@ def _losses(run: RunColumns) -> Results:
 
 
 def _recording_faults(recording: Recording, others: list[Finding]) -> Results:
-    metadata, health = recording.metadata, recording.metadata.health
+    metadata = recording.metadata
+    health = recording.metadata.health
     yield Coverage('recording', True, 'whether the file is complete, and its health report')
     yield Coverage('recording', False, 'damage in data that was not read here; check reads it all')
     yield from (Coverage('recording', False, note) for note in metadata.notes)

@@ -146,7 +146,10 @@ def describe_runs(
     expressions = [*metrics.values(), *([condition] if condition else [])]
     needs_data = any(map(reads_messages, expressions))
     describe = functools.partial(_describe, condition, metrics, needs_data)
-    rows, untested, labels, tested = [], list[tuple[Path, Exception]](), set[str](), 0
+    rows = []
+    untested = list[tuple[Path, Exception]]()
+    labels = set[str]()
+    tested = 0
     for path, result in run_each(describe, list(paths)):
         if isinstance(result, _Described):
             tested += 1
@@ -199,7 +202,8 @@ def _quietly_opened(path: Path, needs_data: bool) -> Iterator[Recording]:
 
 
 def _row(path: Path, recording: Recording) -> dict[str, Any]:
-    metadata, duration = recording.metadata, recording.duration()
+    metadata = recording.metadata
+    duration = recording.duration()
     errors = logged_errors(recording)
     problems = [*recording.warnings, *metadata.health.get('problems', ())]
     if errors:

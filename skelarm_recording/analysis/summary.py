@@ -28,7 +28,8 @@ TREE_ENDS_S = 1.0
 
 def summarise(recording: Recording) -> dict[str, Any]:
     """Return a description that fits strict JSON."""
-    metadata, outline = recording.metadata, recording.outline()
+    metadata = recording.metadata
+    outline = recording.outline()
     frames, frames_duration = recording.extent()
     duration = recording.duration()
     summary = {
@@ -76,7 +77,8 @@ def _tree(recording: Recording) -> dict[str, Any]:
 
 def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
     """Return the messages of a topic's first and last seconds."""
-    log, length_ns = recording.log, seconds * NS_PER_S
+    log = recording.log
+    length_ns = seconds * NS_PER_S
     if isinstance(recording, BagRecording):
         # Its log would number the frames, which takes the stamp of every joint message.
         entries = recording.axis.entries[topic]

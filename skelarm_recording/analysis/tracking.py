@@ -86,7 +86,8 @@ def _read(run: RunSeries, followers: Sequence[_Follower], is_reported: bool) -> 
         lines = run.lines(names, start, end + MAX_LAG_S)
         for own in followers:
             times, positions, _ = lines[own.joint.column]
-            targets, is_kept = lines[own.target], times < end
+            targets = lines[own.target]
+            is_kept = times < end
             if is_reported:
                 reported = np.append(targets.times, -math.inf)[latest_at(targets.times, times)]
                 is_kept &= times - reported <= _REPORT_S
@@ -225,7 +226,8 @@ class _Follower:
     def _note(self, times: np.ndarray, errors: np.ndarray) -> None:
         """Begin a finding, or extend the last."""
         if not self.findings or times[0] - self.findings[-1].end > MERGE_S:
-            start, column = float(times[0]), self.joint.column
+            start = float(times[0])
+            column = self.joint.column
             finding = Finding(start, start, start, 'tracking', 'WARN', '', (column,), self.target)
             self.findings.append(replace(finding, subject=column))
             self._worst_error = 0.0

@@ -16,7 +16,8 @@ from skelarm_recording.extras import require
 from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.recording.streams import Camera
 
-MIN_FPS, MAX_FPS = 0.001, 10_000
+MIN_FPS = 0.001
+MAX_FPS = 10_000
 #: FFmpeg's number for the BT.601 matrix, with which its scaler converts from RGB.
 _BT601 = 6
 #: How many images, spread over the run, set the grey scale of depth.
@@ -79,7 +80,8 @@ class Mp4Writer:
         if height % 2 or width % 2:
             rgb8 = np.pad(rgb8, ((0, height % 2), (0, width % 2), (0, 0)), mode='edge')
         picture = self._av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb8), format='rgb24')
-        picture.pts, picture.time_base = self.count, 1 / self._rate
+        picture.pts = self.count
+        picture.time_base = 1 / self._rate
         self._encode(picture)
         self.count += 1
 
@@ -91,13 +93,15 @@ class Mp4Writer:
             if self.count:
                 self._encode(None)
         finally:
-            container, self._container = self._container, None
+            container = self._container
+            self._container = None
             container.close()
 
     def _open_stream(self, height: int, width: int) -> None:
         self._shape = (height, width)
         self._stream = self._container.add_stream('libx264', self._rate, options=self._options)
-        self._stream.height, self._stream.width = height + height % 2, width + width % 2
+        self._stream.height = height + height % 2
+        self._stream.width = width + width % 2
         self._stream.pix_fmt = 'yuv420p'
         # Without the tag, players guess BT.709 for large pictures and shift the colours.
         self._stream.codec_context.colorspace = _BT601
@@ -177,7 +181,8 @@ def copy_h264(samples: Iterable[bytes], seconds: np.ndarray, path: Path) -> None
             stream = mp4.add_stream_from_template(source.streams.video[0])
             packets = (packet for packet in source.demux() if packet.size)
             for packet, tick, length in zip(packets, ticks, [*lengths, lengths[-1]], strict=False):
-                packet.time_base, packet.stream = Fraction(1, _VIDEO_CLOCK_HZ), stream
+                packet.time_base = Fraction(1, _VIDEO_CLOCK_HZ)
+                packet.stream = stream
                 packet.pts, packet.dts, packet.duration = int(tick), int(tick), length
                 mp4.mux(packet)
     except av.FFmpegError as error:

@@ -71,7 +71,8 @@ class Violation:
 def _extend(found: list[Violation], times: np.ndarray, excess: np.ndarray) -> Iterator[int]:
     """Add failures. Yield each one that becomes the worst of the last violation, to describe."""
     for rows in np.split(np.arange(len(times)), np.flatnonzero(np.diff(times) > MERGE_S) + 1):
-        first, worst = float(times[rows[0]]), int(rows[excess[rows].argmax()])
+        first = float(times[rows[0]])
+        worst = int(rows[excess[rows].argmax()])
         if not found or (first - found[-1].end > MERGE_S and len(found) < MAX_VIOLATIONS):
             found.append(Violation(first, first, first, -math.inf, ''))
         last = found[-1]
@@ -91,7 +92,9 @@ def assertion_violations(
     ParameterError
         If a name matches nothing, or the condition is never known to be true or false.
     """
-    query, found, is_tested = Query(condition, recording), list[Violation](), False
+    query = Query(condition, recording)
+    found = list[Violation]()
+    is_tested = False
     for samples in query.samples():
         truth = condition.truth(samples.values)
         is_tested |= bool(is_known(truth).any())
@@ -143,7 +146,8 @@ def _explained(
 
     named = {}
     for key, values in samples.values.items():
-        text, elements = condition.key_text(key), samples.elements.get(key, ())
+        text = condition.key_text(key)
+        elements = samples.elements.get(key, ())
         if values.shape[1] > 1:
             text = elements[cell[1]] if cell[1] < len(elements) else f'{text}[{cell[1]}]'
         named[text] = item(values)
@@ -181,7 +185,8 @@ def _limits(joint: JointModel | None, channel: str) -> tuple[float, float]:
         return -math.inf if lower is None else lower, math.inf if upper is None else upper
     if channel == 'dq':
         return -(joint.velocity or math.inf), joint.velocity or math.inf
-    lowers, uppers = [-math.inf], [math.inf]
+    lowers = [-math.inf]
+    uppers = [math.inf]
     for lower, upper, _ in joint.efforts:
         lowers.append(lower)
         uppers.append(upper)

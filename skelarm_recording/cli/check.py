@@ -227,7 +227,8 @@ def _check(
 
 def _fuller_forms(paths: list[Path]) -> dict[str, str]:
     """Return, by a file's absolute path, the name of a file that holds more of the same run."""
-    checked, fuller_forms = set(paths), {}
+    checked = set(paths)
+    fuller_forms = {}
     for path in paths:
         forms = outputs_of(split_ending(path)[0], ('lac', 'mcap'))
         if forms['lac'] in checked:

@@ -142,7 +142,8 @@ def run(arguments: argparse.Namespace) -> int:
     format = _format(arguments, by_name)
     options = _read_options(arguments, tuple(map(place, arguments.msg_path)))
     found = planning.find_sources(named, destination)
-    sources, protected = planning.fullest_forms(found), SourceFiles(found)
+    sources = planning.fullest_forms(found)
+    protected = SourceFiles(found)
     if arguments.where is not None:
         chosen = {row['path'] for row in describe_runs(sources, arguments.where)}
         print(f'{len(chosen)} of {len(sources)} sources meet the condition')
@@ -186,7 +187,8 @@ def run(arguments: argparse.Namespace) -> int:
     if by_name or (is_single and not into_folder):
         return to_one_file(*sources)
     ledger = Ledger(destination, repr((options, arguments.table)))
-    jobs, refused = [], 0
+    jobs = []
+    refused = 0
     for target, owners in planning.targets_in(destination, sources, format).items():
         if len(owners) > 1:
             both = ' and '.join(map(str, owners))
@@ -210,7 +212,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _window(arguments: argparse.Namespace) -> Selection:
-    text, offset, duration = arguments.start, arguments.start_offset, arguments.duration
+    text = arguments.start
+    offset = arguments.start_offset
+    duration = arguments.duration
     if not duration >= 0:
         raise ParameterError(f'--duration must be 0 or more seconds, not {duration:g}')
     try:
@@ -337,13 +341,15 @@ def _to_dataset(
         fps=fps,
         may_repeat=bool(arguments.rate),
     )
-    work, failed = functools.partial(prepare_episodes, progress=_progress(arguments)), 0
+    work = functools.partial(prepare_episodes, progress=_progress(arguments))
+    failed = 0
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(scratch_folder(root.resolve() if appends else root))
         if appends:
             path, old = stack.enter_context(appending(root))
         else:
-            path, old = stack.enter_context(atomic_output(root, root.exists())), None
+            path = stack.enter_context(atomic_output(root, root.exists()))
+            old = None
         dataset = stack.enter_context(contextlib.closing(DatasetWriter(path, fps, old)))
         before = dataset.episodes
         jobs = [
@@ -391,7 +397,8 @@ def _add_episode(dataset: DatasetWriter, name: str, part: PreparedEpisode) -> bo
         _fail(name, error)
         return False
     _report(name, part.notes + notes)
-    length, action = part.episode.length, action_text(part.episode.action_sources)
+    length = part.episode.length
+    action = action_text(part.episode.action_sources)
     print(f'{name} -> episode {dataset.episodes}, {length} frames, action: {action}')
     dataset.add(part.episode)
     return True

@@ -73,7 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
         print(f'  {files["lac"]}: the messages and images')
         saved = stack.enter_context(open_recording(incident))
         print(f'\nMeanwhile a black box watched for {TRIGGER}, and the robot set it off:\n')
-        time, duration = find_mark(saved.metadata, TRIGGER), saved.extent()[1]
+        time = find_mark(saved.metadata, TRIGGER)
+        duration = saved.extent()[1]
         print(f'  {incident}: {duration:.2f} s, with the incident marked at {time:.2f} s')
     print(f'\nNext: {_program()} info {shlex.quote(str(incident))}')
     return 0

@@ -24,7 +24,8 @@ def add_flags(
     for field in dataclasses.fields(settings_class):
         if field.name in skip:
             continue
-        default, text = field.default, field.metadata.get('help', '')
+        default = field.default
+        text = field.metadata.get('help', '')
         options: dict[str, Any] = {'metavar': field.metadata.get('metavar')}
         if isinstance(default, bool):
             options = {'action': argparse.BooleanOptionalAction if default else 'store_true'}

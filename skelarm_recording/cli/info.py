@@ -22,7 +22,10 @@ from skelarm_recording.sampling.health import report_lines
 
 _FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
 _OUTLINED = ", as each topic's first and last messages give them"
-_MAX_CHANNELS, _MAX_COLUMNS, _MAX_MARKS, _MAX_FRAMES = 40, 8, 20, 60
+_MAX_CHANNELS = 40
+_MAX_COLUMNS = 8
+_MAX_MARKS = 20
+_MAX_FRAMES = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Change the labels, and print those that each file then has."""
-    changes, given = parse_labels(arguments.labels), Path(arguments.file).expanduser()
+    changes = parse_labels(arguments.labels)
+    given = Path(arguments.file).expanduser()
     if is_dataset(given) or episode_number(given) is not None:
         raise FormatError(f'{given}: a dataset cannot be labelled; label its sources, and convert')
     paths = [given] if given.exists() else find_recordings([given], every_form=True)

@@ -41,11 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.window >= 0:
         raise ParameterError(f'--window must be 0 or more seconds, not {arguments.window:g}')
     with open_recording(arguments.file) as recording:
-        metadata, log = recording.metadata, recording.recorded_log
-        lines, types = (
-            log_lines(metadata, log),
-            {t.type for t in log.topics.values()} if log else (),
-        )
+        metadata = recording.metadata
+        log = recording.recorded_log
+        lines = log_lines(metadata, log)
+        types = {t.type for t in log.topics.values()} if log else ()
     shown = lines
     if arguments.around is not None:
         time = _time_or_mark(metadata, arguments.around)

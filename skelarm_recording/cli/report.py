@@ -64,7 +64,8 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         recording = stack.enter_context(open_recording(arguments.file))
         other = arguments.compare and stack.enter_context(open_recording(arguments.compare))
-        topic, good = arguments.command_topic, None
+        topic = arguments.command_topic
+        good = None
         found = find(recording, robot, topic, *tolerances)
         if arguments.compare:
             has_topic = '/' + topic.lstrip('/') in other.metadata.topics

@@ -54,7 +54,8 @@ class BagSource:
         is_copied: bool = False,
     ) -> None:
         self.bag = bag = Bag(path, options.msg_paths)
-        self._options, self._progress = options, progress
+        self._options = options
+        self._progress = progress
         self._is_copied = is_copied
         self._not_stored: list[str] = []
         self.topics = {
@@ -158,7 +159,8 @@ class BagSource:
 
     def sample(self, format: str, folder: Path) -> list[Path]:
         """Write the window as ``lac`` or ``sklog``, in one part for each jump of the clock."""
-        topics, defaults = self.topics, RecorderSettings()
+        topics = self.topics
+        defaults = RecorderSettings()
         joint_topics = self._options.joint_topics or defaults.joint_topics
         joint_states = [
             name for name, topic in self.bag.topics.items() if topic.type == JOINT_STATE

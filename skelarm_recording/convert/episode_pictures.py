@@ -64,19 +64,23 @@ def _is_depth(camera: Camera) -> bool:
 def _depth_images(
     camera: Camera, indexes: Iterable[int], path: Path, notes: list[str]
 ) -> EpisodeCamera:
-    first, counts = camera[0], np.zeros((1, 1 << 16), np.int64)
-    sizes, held = [], -1
+    first = camera[0]
+    counts = np.zeros((1, 1 << 16), np.int64)
+    sizes = []
+    held = -1
     if first.dtype != np.uint16:
         notes.append(f'{camera.name} is stored in whole millimetres; NaN and over 65.535 m are 0')
     with path.open('wb') as file:
         for index in indexes:
             if index != held:
-                depth, held = camera[index], index
+                depth = camera[index]
+                held = index
                 if depth.shape != first.shape:
                     raise FormatError(f'{camera.name}: picture {index} is of another size')
                 depth = np.rint(depth.astype(float) * 1000) if depth.dtype.kind == 'f' else depth
                 depth_mm = np.where((depth > 0) & (depth <= 0xFFFF), depth, 0).astype(np.uint16)
-                png, own_counts = encode_png(depth_mm), depth_counts(depth_mm)
+                png = encode_png(depth_mm)
+                own_counts = depth_counts(depth_mm)
             sizes.append(file.write(png))
             counts += own_counts
     return EpisodeCamera(path, first.shape[0], first.shape[1], counts, tuple(sizes))
@@ -90,11 +94,13 @@ def _video(
     path: Path,
     notes: list[str],
 ) -> EpisodeCamera:
-    counts, held = np.zeros((3, 256), np.int64), -1
+    counts = np.zeros((3, 256), np.int64)
+    held = -1
     with Mp4Writer(path, fps, keyframe_interval=KEYFRAME_INTERVAL) as video:
         for index in indexes:
             if index != held:
-                picture, held = to_rgb8(camera.read(index), encoding), index
+                picture = to_rgb8(camera.read(index), encoding)
+                held = index
                 own_counts = colour_counts(picture)
             try:
                 video.write(picture)

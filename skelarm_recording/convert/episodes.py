@@ -149,7 +149,8 @@ def _episodes_of(
 
 def _slow_camera_notes(maker: FrameMaker, options: EpisodeOptions) -> list[str]:
     """Say if pictures will be repeated. FormatError unless the user asked for that."""
-    camera, fps = maker.lead, options.fps
+    camera = maker.lead
+    fps = options.fps
     if camera is None or camera.period * fps <= 1 or has_rate(camera.period, fps):
         return []
     cause = f'{camera.name} has {1 / camera.period:.3g} pictures a second, and the dataset {fps}'
@@ -167,7 +168,8 @@ def _written(
     notes: list[str],
     progress: Progress,
 ) -> DatasetEpisode:
-    length, metadata = len(frames.times), recording.metadata
+    length = len(frames.times)
+    metadata = recording.metadata
     if frames.pictures and length > MAX_VIDEO_S * options.fps:
         raise FormatError(
             f'LeRobot cannot find pictures past {MAX_VIDEO_S} s into an episode: '

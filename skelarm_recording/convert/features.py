@@ -33,7 +33,8 @@ def feature_of(recording: Recording, wanted: Sequence[str], flag: str) -> list[T
 
 def topic_tracks(recording: Recording, topic: str) -> list[Track]:
     """Return a topic's joint positions or, if it has none by its type, all of its numbers."""
-    meta, kind = recording.channel_meta, recording.metadata.topics[topic].type
+    meta = recording.channel_meta
+    kind = recording.metadata.topics[topic].type
     if topic in meta.get('q', {}).get('topics', ()):
         return [track for track in channel_tracks(recording, 'q') if track.topic == topic]
     if kind in (TRAJECTORY, CONTROLLER_STATE):
@@ -52,7 +53,8 @@ def topic_tracks(recording: Recording, topic: str) -> list[Track]:
 
 
 def _tracks_named(recording: Recording, word: str, flag: str) -> list[Track]:
-    channels, topics = recording.channel_names, recording.metadata.topics
+    channels = recording.channel_names
+    topics = recording.metadata.topics
     require_matches(f'{flag}: it', [word], [*topics, *channels])
     if word in channels:
         return channel_tracks(recording, word)

@@ -164,7 +164,8 @@ def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
 
         for messages, part, target in reversed(list(zip(runs, parts, targets, strict=True))):
             with atomic_output(target, job.overwrite) as path:
-                reported, own_note = source.reported(messages), functools.partial(note, part)
+                reported = source.reported(messages)
+                own_note = functools.partial(note, part)
                 records = records_of_others(source.bag.paths, notes)
                 write_bag(topics, reported, path, target.name, job.format, own_note, records)
         notes += source.notes() + incomplete_mark_notes(source.metadata, job.format)
@@ -225,7 +226,8 @@ def _write(
 
 def _transcode(recording: Recording, codecs: CodecOptions) -> None:
     """Give a recording the messages that are to be written."""
-    log, metadata = recording.recorded_log, recording.metadata
+    log = recording.recorded_log
+    metadata = recording.metadata
     if log is None:
         raise ParameterError(
             f'{recording.path} holds no messages, which --image-format and --cloud-resolution '

@@ -55,7 +55,10 @@ class FrameMap:
     def _find_rows(self, recording: Recording) -> range:
         start = (self.trim.first_ns - recording.start_ns) / NS_PER_S
         stop = (self.trim.last_ns - recording.start_ns) / NS_PER_S
-        first, end, row, latest = None, 0, 0, -math.inf
+        first = None
+        end = 0
+        row = 0
+        latest = -math.inf
         for numbers, times, _ in (block for block in self._grid.blocks(()) if len(block.times)):
             if not (np.isfinite(times).all() and (np.diff(times, prepend=latest) >= 0).all()):
                 raise FormatError(
@@ -69,11 +72,14 @@ class FrameMap:
             high = int(np.searchsorted(times, stop + self._tolerance, 'right'))
             if low < high:
                 if first is None:
-                    first, self._origin = row + low, float(times[low])
+                    first = row + low
+                    self._origin = float(times[low])
                     self._lowest = int(numbers[low]) if first else -math.inf
-                end, self.duration = row + high, float(times[high - 1]) - self._origin
+                end = row + high
+                self.duration = float(times[high - 1]) - self._origin
                 self._highest = int(numbers[high - 1]) if end < self._grid.length else math.inf
-            row, latest = row + len(times), times[-1]
+            row = row + len(times)
+            latest = times[-1]
         if first is None:
             self._lowest = math.inf
             return range(0)

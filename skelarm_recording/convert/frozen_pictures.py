@@ -43,7 +43,8 @@ class WatchedCamera:
             return
         first = int(is_repeat.argmax())
         end = first + int(np.append(is_repeat[first:], False).argmin())
-        began, ended = frames.times[first], frames.times[end - 1]
+        began = frames.times[first]
+        ended = frames.times[end - 1]
         if min(began - frames.times[0], ended - began) < _LEAST_S:
             return
         for name, values in frames.state.items():

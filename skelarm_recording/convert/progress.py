@@ -21,8 +21,11 @@ class ProgressFrames(Frames):
     """Frames that report each pass over all their channels."""
 
     def __init__(self, source: Frames, progress: Progress) -> None:
-        self._source, self._progress = source, progress
-        self.length, self.shapes, self.meta = source.length, source.shapes, source.meta
+        self._source = source
+        self._progress = progress
+        self.length = source.length
+        self.shapes = source.shapes
+        self.meta = source.meta
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         if len(names) < len(self.shapes) or self.length <= self.block_rows(names):
@@ -40,7 +43,8 @@ class ProgressLog(MessageLog):
     """A log that reports each pass over its messages."""
 
     def __init__(self, source: MessageLog, progress: Progress) -> None:
-        self._source, self._progress = source, progress
+        self._source = source
+        self._progress = progress
         self.topics = source.topics
 
     def count(self, topic: str) -> int:

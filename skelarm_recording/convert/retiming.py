@@ -99,11 +99,13 @@ class _RetimedFrames(Frames):
         self._source = FrameRange(recording.grid, frame_map.rows.start, frame_map.rows.stop)
         self._frame_map = frame_map
         self.length = frame_map.length
-        self.shapes, self.meta = recording.grid.shapes, recording.grid.meta
+        self.shapes = recording.grid.shapes
+        self.meta = recording.grid.meta
         self._ages = ('age', 'q_age') if recording.metadata.topics else ()
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
-        frame_map, done = self._frame_map, 0
+        frame_map = self._frame_map
+        done = 0
         if not self.length:
             return
         if not frame_map.rate:
@@ -120,7 +122,8 @@ class _RetimedFrames(Frames):
         ):
             assert old is not None
             end = frame_map.first_frames(following.times[:1])[0] if following else self.length
-            starts, end = frame_map.first_frames(old.times), min(end, self.length)
+            starts = frame_map.first_frames(old.times)
+            end = min(end, self.length)
             for first in range(done, end, step):
                 numbers = np.arange(first, min(first + step, end))
                 held = old.take(latest_at(starts, numbers))
@@ -129,7 +132,8 @@ class _RetimedFrames(Frames):
 
     def _with_times(self, old: FrameBlock, times: np.ndarray) -> FrameBlock:
         """Give frames their new times, and shift the ages and ``mission_time`` to match."""
-        channels, held_for = dict(old.channels), times - self._frame_map.elapsed(old.times)
+        channels = dict(old.channels)
+        held_for = times - self._frame_map.elapsed(old.times)
         for name, values in channels.items():
             column = (-1, *[1] * (values.ndim - 1))
             if name in self._ages and self._frame_map.rate:
@@ -141,7 +145,8 @@ class _RetimedFrames(Frames):
 
 class _RetimedTable(Table):
     def __init__(self, source: Table, frame_map: FrameMap) -> None:
-        self._source, self._frame_map = source, frame_map
+        self._source = source
+        self._frame_map = frame_map
         self.columns = source.columns
 
     def __len__(self) -> int:
@@ -173,7 +178,8 @@ class _RetimedStream(LoadedStream):
         frames = frame_map.renumber(source.frames[indexes])
         times = np.round(source.times[indexes] - frame_map.shift_ns / 1e9, 9)
         super().__init__(source.name, frames, times, lambda index: source[indexes[index]])
-        self._source, self._indexes = source, indexes
+        self._source = source
+        self._indexes = indexes
 
 
 class _RetimedCamera(_RetimedStream, Camera):

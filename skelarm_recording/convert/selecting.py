@@ -57,7 +57,8 @@ def select(recording: Recording, selection: Selection) -> Recording:
         ):
             continue
         columns[name] = None if len(fitting) == len(own) else fitting
-    old, log = recording.metadata, recording.recorded_log
+    old = recording.metadata
+    log = recording.recorded_log
     health = dict(old.health)
     if 'topics' in health:
         owning = {t for name in columns if matches(name, selection.topics) for t in owners[name]}
@@ -89,7 +90,8 @@ def select(recording: Recording, selection: Selection) -> Recording:
 
 def _source_topics(recording: Recording, channel: str) -> list[str]:
     """Return the topic that a channel came from, or the topic of each of its columns."""
-    meta, shape = recording.channel_meta.get(channel, {}), recording.grid.shapes[channel]
+    meta = recording.channel_meta.get(channel, {})
+    shape = recording.grid.shapes[channel]
     if channel in JOINT_CHANNELS:
         listed = recording.channel_meta.get('q', {}).get('topics', [])
         return listed if _fits(listed, shape) else ['/joint_states']
@@ -104,9 +106,11 @@ def _fits(labels: Any, shape: tuple[int, ...]) -> bool:
 
 class _SelectedFrames(Frames):
     def __init__(self, source: Frames, columns: Mapping[str, list[int] | None]) -> None:
-        self._source, self._columns = source, columns
+        self._source = source
+        self._columns = columns
         self.length = source.length
-        self.shapes, self.meta = {}, {}
+        self.shapes = {}
+        self.meta = {}
         for name, chosen in columns.items():
             self.shapes[name] = (len(chosen),) if chosen else source.shapes[name]
             if meta := dict(source.meta.get(name, {})):
@@ -133,7 +137,8 @@ class _SelectedLog(MessageLog):
         return self._source.count(topic) if topic in self.topics else 0
 
     def span_ns(self) -> tuple[int, int] | None:
-        whole, first = self._source.span_ns(), next(self.read(self.topics), None)
+        whole = self._source.span_ns()
+        first = next(self.read(self.topics), None)
         if whole is None or first is None:
             return None
         lasts = (next(self.before(topic, whole[1] + 1), first) for topic in self.topics)

@@ -53,7 +53,8 @@ def open_parts(
     Runs that are in parts stay joined, unless the target's `format` needs them apart. With
     `frames_only`, a bag's messages and images are not stored on the way.
     """
-    kind, selection = format_of(source), options.selection
+    kind = format_of(source)
+    selection = options.selection
     with contextlib.ExitStack() as stack:
         if kind == 'bag':
             with BagSource(source, options, progress) as bag:

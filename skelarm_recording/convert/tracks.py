@@ -75,7 +75,8 @@ def _columns_of(recording: Recording, channel: str, width: int) -> tuple[list[st
     unknown = [''] * width
     if channel in JOINT_CHANNELS:
         meta = recording.channel_meta.get('q', {})
-        topics, joints = meta.get('topics', ()), meta.get('names', ())
+        topics = meta.get('topics', ())
+        joints = meta.get('names', ())
         return (topics, joints) if len(topics) == len(joints) == width else (unknown, unknown)
     meta = recording.channel_meta.get(channel, {})
     topic = recording.metadata.topics.get(meta.get('topic', ''))
@@ -101,13 +102,17 @@ def _from_grid(recording: Recording, channel: str, topics: list[str]) -> list[li
     shapes = recording.grid.shapes
     aged = recording.channel_meta.get('age', {}).get('columns', [])
     if not recording.metadata.topics:
-        age_channel, age_columns = '', []
+        age_channel = ''
+        age_columns = []
     elif channel in JOINT_CHANNELS and shapes.get('q_age') == shapes[channel]:
-        age_channel, age_columns = 'q_age', list(range(len(topics)))
+        age_channel = 'q_age'
+        age_columns = list(range(len(topics)))
     elif all(topic in aged for topic in topics):
-        age_channel, age_columns = 'age', [aged.index(topic) for topic in topics]
+        age_channel = 'age'
+        age_columns = [aged.index(topic) for topic in topics]
     else:
-        age_channel, age_columns = '', []
+        age_channel = ''
+        age_columns = []
     frames = recording.grid.read(list({channel, age_channel} - {''}))
     values = frames.channels[channel].reshape(len(frames.times), len(topics))
     if not age_channel:

@@ -20,7 +20,8 @@ from skelarm_recording.series.joint_topics import recorded_commands
 
 def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any]:
     """Return the health report of a window, given the report of its source."""
-    before, metadata = source.get('topics', {}), window.metadata
+    before = source.get('topics', {})
+    metadata = window.metadata
     counts = {name: TopicHealth() for name in before}
     counts |= _of_messages(window, before) if window.recorded_log else _of_ages(window, before)
     end_ns = metadata.start_ns + round(window.extent()[1] * NS_PER_S)
@@ -82,7 +83,8 @@ def _of_messages(window: Recording, before: Mapping[str, Any]) -> dict[str, Topi
 def _of_ages(window: Recording, before: Mapping[str, Any]) -> dict[str, TopicHealth]:
     """Count the messages that reached a frame, which are all that a state log has."""
     names = window.channel_meta.get('age', {}).get('columns', [])
-    counts, metadata = collections.defaultdict[str, TopicHealth](TopicHealth), window.metadata
+    counts = collections.defaultdict[str, TopicHealth](TopicHealth)
+    metadata = window.metadata
     for block in window.grid.blocks(['age']) if names else ():
         for name, ages in zip(names, block.channels['age'].T, strict=False):
             seconds = np.unique(np.round((block.times - ages)[np.isfinite(ages)], 6))

@@ -20,7 +20,8 @@ LOWER, UPPER = np.array([(link.qmin, link.qmax) for link in SKELETON.links]).T
 MAX_TORQUE = np.array([30.0, 15.0, 4.0])
 MAX_SPEED = 8.0
 FRICTION = np.array([0.3, 0.15, 0.03])
-_STIFFNESS, _DAMPING = np.array([120.0, 50.0, 6.0]), np.array([14.0, 4.0, 0.35])
+_STIFFNESS = np.array([120.0, 50.0, 6.0])
+_DAMPING = np.array([14.0, 4.0, 0.35])
 _LINK_NAMES = ('upper_arm', 'forearm', 'hand')
 
 
@@ -31,7 +32,9 @@ class Arm:
     """
 
     def __init__(self, q: np.ndarray, friction: np.ndarray = FRICTION) -> None:
-        self.q, self.dq, self.friction = np.array(q, float), np.zeros(len(JOINTS)), friction
+        self.q = np.array(q, float)
+        self.dq = np.zeros(len(JOINTS))
+        self.friction = friction
         links = SKELETON.links
         masses = np.array([link.m for link in links])
         # Row k: how far the centre of mass of link k lies along each link.
@@ -52,7 +55,8 @@ class Arm:
 
     def step(self, torque: np.ndarray, seconds: float) -> None:
         """Advance by semi-implicit Euler."""
-        headings, to_headings = self.q.cumsum(), self._to_headings
+        headings = self.q.cumsum()
+        to_headings = self._to_headings
         between = headings[:, None] - headings
         inertia = to_headings.T @ (self._coupling * np.cos(between)) @ to_headings
         centrifugal = self._coupling * np.sin(between) @ self.dq.cumsum() ** 2 @ to_headings
@@ -75,7 +79,8 @@ def urdf() -> str:
         f'  <link name="base_link">{_box(0.12, 0.12, SHOULDER_HEIGHT, 0, SHOULDER_HEIGHT / 2)}\n'
         '  </link>',
     ]
-    parent, origin = 'base_link', f'0 0 {SHOULDER_HEIGHT}'
+    parent = 'base_link'
+    origin = f'0 0 {SHOULDER_HEIGHT}'
     for index, link in enumerate(SKELETON.links):
         name = _LINK_NAMES[index]
         parts.append(f"""\
@@ -91,7 +96,8 @@ velocity="{MAX_SPEED}"/>
       <inertia ixx="0.001" ixy="0" ixz="0" iyy="{link.i}" iyz="0" izz="{link.i}"/>
     </inertial>
   </link>""")
-        parent, origin = name, f'{link.length} 0 0'
+        parent = name
+        origin = f'{link.length} 0 0'
     parts.append(f"""\
   <joint name="tip_mount" type="fixed">
     <parent link="{parent}"/><child link="tip"/><origin xyz="{origin}"/>

@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from skelarm_recording.demo.arm import joint_positions
 from skelarm_recording.messages.values import Values
 
-WIDTH, HEIGHT = 320, 240
+WIDTH = 320
+HEIGHT = 240
 FOCAL_PIXELS = 340.0
 #: The camera's distance from the plane and its height above the floor, in m.
 DISTANCE, EYE_HEIGHT = 2.0, 0.55
@@ -42,7 +43,8 @@ def render(q: np.ndarray, target: np.ndarray) -> np.ndarray:
     draw = ImageDraw.Draw(image)
 
     def disc(centre: tuple[float, float], metres: float, colour: tuple[int, int, int]) -> None:
-        (u, v), radius = centre, metres * _SCALE
+        (u, v) = centre
+        radius = metres * _SCALE
         draw.ellipse((u - radius, v - radius, u + radius, v + radius), colour)
 
     wanted = [_project(x, z) for x, z in joint_positions(target)]
@@ -58,7 +60,8 @@ def render(q: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _project(x: float, z: float) -> tuple[float, float]:
-    u, v = _OVERSAMPLING * WIDTH / 2, _OVERSAMPLING * HEIGHT / 2
+    u = _OVERSAMPLING * WIDTH / 2
+    v = _OVERSAMPLING * HEIGHT / 2
     return u + _SCALE * x, v - _SCALE * (z - EYE_HEIGHT)
 
 
@@ -66,7 +69,8 @@ def _project(x: float, z: float) -> tuple[float, float]:
 def _room() -> Image.Image:
     """Draw a wall, a chequered floor in perspective, and the arm's pedestal."""
     rows, columns = np.indices((_OVERSAMPLING * HEIGHT, _OVERSAMPLING * WIDTH)) + 0.5
-    down, right = rows / _OVERSAMPLING - HEIGHT / 2, columns / _OVERSAMPLING - WIDTH / 2
+    down = rows / _OVERSAMPLING - HEIGHT / 2
+    right = columns / _OVERSAMPLING - WIDTH / 2
     depth = EYE_HEIGHT * FOCAL_PIXELS / np.maximum(down, 1e-6)
     tiles = (depth // 0.25 + right * depth / FOCAL_PIXELS // 0.25) % 2
     shade = np.where(depth < 3, 160 + 25 * tiles, 222 - down / 8)

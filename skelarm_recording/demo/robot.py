@@ -29,13 +29,15 @@ TOPICS = {
     )
 }
 _TOUR = np.array([[1.2, -1.5, -0.6], [0.5, -0.5, -1.2], [1.5, 0.3, 0.8], [2.3, 0.9, 0.4]])
-_SECONDS_PER_POSE, _SECONDS_MOVING = 1.5, 1.1
+_SECONDS_PER_POSE = 1.5
+_SECONDS_MOVING = 1.1
 
 
 def tour_target(seconds: float) -> np.ndarray:
     """Return the target on a round of poses, moving between them with minimum jerk."""
     count, elapsed = divmod(seconds, _SECONDS_PER_POSE)
-    start, end = _TOUR[int(count) % len(_TOUR)], _TOUR[int(count + 1) % len(_TOUR)]
+    start = _TOUR[int(count) % len(_TOUR)]
+    end = _TOUR[int(count + 1) % len(_TOUR)]
     share = min(elapsed / _SECONDS_MOVING, 1.0)
     return start + (end - start) * share**3 * (10 - 15 * share + 6 * share**2)
 
@@ -68,7 +70,8 @@ class Robot:
             raise FormatError(f'it needs a finite position for each of {", ".join(names)}')
         target = self._target.copy()
         target[[JOINTS.index(name) for name in names]] = positions
-        self._target, self._touring = target.clip(LOWER, UPPER), False
+        self._target = target.clip(LOWER, UPPER)
+        self._touring = False
 
     def tick(self) -> list[tuple[str, Values]]:
         """Advance by `TICK_NS`, and return the messages of that moment with their topics."""
@@ -76,7 +79,8 @@ class Robot:
         self.now_ns += TICK_NS
         if self._touring:
             self._target = tour_target(self._speed * self.now_ns / NS_PER_S)
-        arm, none = self._arm, np.empty(0)
+        arm = self._arm
+        none = np.empty(0)
         for _ in range(_STEPS_PER_TICK):
             torque = arm.servo(self._target)
             arm.step(torque, TICK_NS / NS_PER_S / _STEPS_PER_TICK)

@@ -79,7 +79,8 @@ class ScalarColumns(ColumnGroup):
         self.entities: dict[str, list[str]] = {}
         self._origins: dict[Column, Sequence[str]] = {}
         for name in names:
-            shape, meta = recording.grid.shapes[name], recording.channel_meta.get(name, {})
+            shape = recording.grid.shapes[name]
+            meta = recording.channel_meta.get(name, {})
             labels = meta.get('columns')
             if not math.prod(shape):
                 self.entities[name] = []
@@ -135,7 +136,8 @@ def _pose_batch(block: FrameBlock, times_ns: np.ndarray, components: Sequence[st
 
 def quaternion_of(angles: np.ndarray) -> np.ndarray:
     """Return rows of x, y, z, w for rows of roll, pitch and yaw."""
-    (cr, cp, cy), (sr, sp, sy) = np.cos(angles.T / 2), np.sin(angles.T / 2)
+    (cr, cp, cy) = np.cos(angles.T / 2)
+    (sr, sp, sy) = np.sin(angles.T / 2)
     return np.column_stack(
         [
             sr * cp * cy - cr * sp * sy,

@@ -59,7 +59,9 @@ def to_buffer(pixels: np.ndarray, encoding: str) -> tuple[np.ndarray, dict[str, 
 
 def from_buffer(buffer: np.ndarray, format: Mapping[str, Any]) -> tuple[np.ndarray, str]:
     """Return the pixels, with colour in RGB order, and the ROS encoding of an image."""
-    height, width, model = format['height'], format['width'], format['color_model']
+    height = format['height']
+    width = format['width']
+    model = format['color_model']
     encoding = _PIXEL_FORMATS.get(format['pixel_format'], '')
     shape: tuple[int, ...]
     if encoding:
@@ -67,7 +69,8 @@ def from_buffer(buffer: np.ndarray, format: Mapping[str, Any]) -> tuple[np.ndarr
         shapes = {'nv12': (height * 3 // 2, width), 'yuyv': (height, width, 2)}
         shape = shapes.get(encoding, (height, width))
     elif format['channel_datatype'] in _DATATYPES and model in _COLOUR_CHANNELS:
-        dtype, channels = _DATATYPES[format['channel_datatype']], _COLOUR_CHANNELS[model]
+        dtype = _DATATYPES[format['channel_datatype']]
+        channels = _COLOUR_CHANNELS[model]
         shape = (height, width) if channels == 1 else (height, width, channels)
     else:
         raise PixelFormatError(f'images of this format are not read: {dict(format)}')

@@ -120,5 +120,6 @@ def _in_order(parts: list[tuple[np.ndarray, Cells]]) -> Rows:
     cells = join_cells([cells for _, cells in parts])
     if (times_ns[1:] < times_ns[:-1]).any():
         order = np.argsort(times_ns, kind='stable')
-        times_ns, cells = times_ns[order], cells.take(order)
+        times_ns = times_ns[order]
+        cells = cells.take(order)
     return Rows(times_ns, cells.take)

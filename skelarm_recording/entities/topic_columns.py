@@ -133,7 +133,8 @@ class _GridTopicColumns(_TopicColumns):
             names.append('age')
         previous = -math.inf
         for block in grid_blocks(self._recording, list(dict.fromkeys(names)), whole):
-            rows, times_ns = np.arange(len(block.times)), to_ns(block.times)
+            rows = np.arange(len(block.times))
+            times_ns = to_ns(block.times)
             if self.name in aged:
                 ages = block.channels['age'][:, aged.index(self.name)]
                 stamps = block.times - ages
@@ -179,7 +180,8 @@ class _TableTopicColumns(_TopicColumns):
 
 
 def _in_batches(rows: Iterable[list[Any]]) -> Iterator[list[list[Any]]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for row in rows:
         batch.append(row)
         size += sum(
@@ -188,7 +190,8 @@ def _in_batches(rows: Iterable[list[Any]]) -> Iterator[list[list[Any]]]:
         )
         if size >= BLOCK_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
@@ -197,9 +200,11 @@ class _TransformColumns(ColumnGroup):
     """A tf topic, as a ``Transform3D`` entity for each child frame, with rows at their stamps."""
 
     def __init__(self, recording: Recording, table: _TableTopicColumns) -> None:
-        self._table, self._start_ns = table, recording.metadata.start_ns
+        self._table = table
+        self._start_ns = recording.metadata.start_ns
         # The name comes first: a bag may not say what was latched, and some nodes latch /tf.
-        name, topic = table.name.rpartition('/')[2], recording.metadata.topics[table.name]
+        name = table.name.rpartition('/')[2]
+        topic = recording.metadata.topics[table.name]
         self._is_static = name == 'tf_static' or (topic.latched and name != 'tf')
 
     def _time_of(self, link: Any, received_ns: int) -> int:

@@ -21,7 +21,8 @@ def column_names(recording: Recording) -> list[str]:
 
 def distinct(name: str, taken: dict) -> str:
     """Return `name`, or else the first of ``name_2``, ``name_3``... that is not taken."""
-    free, number = name, 1
+    free = name
+    number = 1
     while free in taken:
         number += 1
         free = f'{name}_{number}'

@@ -45,7 +45,9 @@ class MessageTable(Table):
         kind = getattr(dict(self.topic.schema.leaves).get(path), 'type', None)
         if not isinstance(kind, Schema):
             return super().exploded(column)
-        own, counts, inner = [], [np.empty(0, np.int64)], []
+        own = []
+        counts = [np.empty(0, np.int64)]
+        inner = []
         for batch, columns in self.column_blocks(column):
             lengths, elements = batch.columns.elements(path)
             own.append(columns)

@@ -98,7 +98,8 @@ def free_path(path: Path) -> Path:
     """Return `path`, or else ``x_2.lac`` and so on, that no file or unfinished recording has."""
     prefix, ending = split_ending(path)
     if not ending:
-        prefix, ending = path.with_name(path.stem), path.suffix
+        prefix = path.with_name(path.stem)
+        ending = path.suffix
     endings = (ending, UNFINISHED, ending + UNFINISHED)
     free = next(name for name in _numbered(prefix) if not _is_taken(name, endings))
     return with_ending(free, ending)

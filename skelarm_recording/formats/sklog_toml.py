@@ -78,7 +78,8 @@ def write_text(
     with path.open('w', encoding='utf-8', newline='\n') as file:
         file.write(document_text({**document, 'data': None}, notes) + '\n[data]\n')
         for name in names:
-            layout, take = arrays.layouts[name], arrays.rows(name)
+            layout = arrays.layouts[name]
+            take = arrays.rows(name)
             # Python spells lists of floats as TOML does, `nan` and `inf` included.
             spell = repr if layout.dtype == np.float64 else toml_value
             step = max(1, _BLOCK_BYTES // max(layout.row_bytes, 8))

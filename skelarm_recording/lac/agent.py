@@ -164,7 +164,8 @@ class PlaybackAgent(ArchiveReader):
         if CAMERA_ACTIVE not in recording.channel_names:
             return ByCamera()
         names = recording.channel_meta.get(CAMERA_ACTIVE, {}).get('columns', ())
-        frames, states = recording.frame_numbers.tolist(), recording.channel(CAMERA_ACTIVE).T
+        frames = recording.frame_numbers.tolist()
+        states = recording.channel(CAMERA_ACTIVE).T
         by_frame = (dict(zip(frames, column.tolist(), strict=True)) for column in states)
         return ByCamera(zip(names, by_frame, strict=False))
 

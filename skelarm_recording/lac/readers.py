@@ -253,7 +253,8 @@ def _image_by_name(camera: Any, frame: int, kind: str) -> np.ndarray | None:
     # A compressed topic's pixels depend on its row, and labels are named after their camera.
     if 'prefix' in camera.table.columns or camera.table.spec.labels_of:
         return None
-    stem, members = camera.table.spec.stem, camera.table.members
+    stem = camera.table.spec.stem
+    members = camera.table.members
     for ending in ('png', 'jpg', 'tiff'):
         if (name := f'cameras/{stem}/{kind}/{stem}_{kind}_{frame}.{ending}') in members:
             with contextlib.suppress(FormatError):  # `get_image` then reports the damage.

@@ -232,7 +232,8 @@ class Recorder:
 
 
 def _archive_path(output: str | os.PathLike[str]) -> Path:
-    path, now = Path(output).expanduser().resolve(), datetime.now()
+    path = Path(output).expanduser().resolve()
+    now = datetime.now()
     if path.is_dir():
         path /= f'sim-{now:%Y-%m-%d_%H.%M.%S}.lac'
     if path.exists():

@@ -51,7 +51,8 @@ def transform_of(numbers: Iterable[Any]) -> Transform:
 
 def pose_numbers(transform: Any) -> list[float]:
     """Return x, y, z, roll, pitch and yaw of any transform."""
-    place, turn = transform.location, transform.rotation
+    place = transform.location
+    turn = transform.rotation
     return [float(n) for n in (place.x, place.y, place.z, turn.roll, turn.pitch, turn.yaw)]
 
 

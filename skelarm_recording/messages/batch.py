@@ -64,7 +64,9 @@ class Batch:
     ROWS = 9
 
     def __init__(self, topic: Topic, payloads: list[bytes], table: np.ndarray) -> None:
-        self.topic, self.payloads, self.table = topic, payloads, table
+        self.topic = topic
+        self.payloads = payloads
+        self.table = table
 
     @classmethod
     def received(
@@ -73,7 +75,8 @@ class Batch:
         """Return a batch of newly received messages, which have no frames or flags yet."""
         batch = cls(topic, payloads, np.zeros((cls.ROWS, len(payloads)), np.int64))
         batch.time_ns = batch.receive_ns = receive_ns
-        batch.arrival, batch.publisher = arrival, publisher
+        batch.arrival = arrival
+        batch.publisher = publisher
         return batch
 
     @classmethod

@@ -205,7 +205,9 @@ def _write_message(data: bytearray, values: Values, schema: Schema) -> None:
     if not schema.fields:
         data.append(0)
     for field in schema.fields:
-        value, kind, dtype = values[field.name], field.type, field.dtype
+        value = values[field.name]
+        kind = field.type
+        dtype = field.dtype
         if field.length == VARIABLE:
             _write_count(data, len(value))
         elif field.length == 0:

@@ -36,7 +36,9 @@ def cloud_to_array(cloud: Mapping[str, Any]) -> np.ndarray:
     FormatError
         If no field can be read, or the data is too short for the points.
     """
-    height, width, point_step = cloud['height'], cloud['width'], cloud['point_step']
+    height = cloud['height']
+    width = cloud['width']
+    point_step = cloud['point_step']
     numbers, unread = _sort_fields(cloud)
     if unread and not numbers:
         raise FormatError(f'no field of a cloud can be read: {", ".join(unread)}')
@@ -104,7 +106,8 @@ def _mistaken_count(cloud: Mapping[str, Any], fields: list[Mapping[str, Any]]) -
     """
     starts = [*(field['offset'] for field in fields), cloud['point_step']]
     for field, (start, end) in zip(fields, itertools.pairwise(starts), strict=True):
-        count, dtype = field['count'], _TYPES.get(field['datatype'])
+        count = field['count']
+        dtype = _TYPES.get(field['datatype'])
         is_point_count = count in (cloud['width'], cloud['width'] * cloud['height'])
         if is_point_count and dtype is not None and start < end < start + count * dtype.itemsize:
             return int(count)

@@ -25,7 +25,9 @@ _LARGE_BYTES = 1 << 14
 _MIN_LAYOUT_MESSAGES = 3
 #: Fewer than this do not replace a cached layout. Text that varies would do so all the time.
 _MIN_EVICTING_MESSAGES = 32
-_MAX_LAYOUTS_OF_A_SIZE, _MAX_SIZES, _MAX_CACHED_BYTES = 8, 64, 1 << 18
+_MAX_LAYOUTS_OF_A_SIZE = 8
+_MAX_SIZES = 64
+_MAX_CACHED_BYTES = 1 << 18
 
 
 class _Group(NamedTuple):
@@ -53,7 +55,8 @@ class Columns:
 
     def __init__(self, payloads: Sequence[bytes], schema: Schema) -> None:
         self.errors: dict[int, FormatError] = {}
-        self._payloads, self._schema = payloads, schema
+        self._payloads = payloads
+        self._schema = schema
         self._groups: list[_Group] = []
         self._plain: dict[int, Values] = {}
         self._decoded: dict[Path, Any] = {}
@@ -89,7 +92,8 @@ class Columns:
                 if len(rows) > 1:
                     fits, has_same_texts = layout.fits(matrix)
                 else:
-                    fits, has_same_texts = np.ones(1, bool), True
+                    fits = np.ones(1, bool)
+                    has_same_texts = True
                 if len(known) >= _MAX_SIZES:
                     known.clear()
                 if size <= _MAX_CACHED_BYTES:
@@ -102,7 +106,8 @@ class Columns:
                 return
             if count:
                 self._groups.append(_Group(rows[fits], layout, matrix[fits], has_same_texts))
-                rows, matrix = rows[~fits], matrix[~fits]
+                rows = rows[~fits]
+                matrix = matrix[~fits]
 
     def _is_irregular(self, count: int, layouts: Sequence[Layout]) -> bool:
         """Tell whether a new layout, for `count` messages that fit none of these, is in vain."""
@@ -143,11 +148,16 @@ class Columns:
         assert isinstance(kind, Schema)
         wanted = {leaf: _leaves_by_path(kind)[leaf] for leaf in fields or _leaves_by_path(kind)}
         if all(inner.length is None for _, inner in wanted.values()):
-            groups, decoded, order = self._groups, list(self._plain.values()), self._order
+            groups = self._groups
+            decoded = list(self._plain.values())
+            order = self._order
         else:  # Sequences within elements cannot be gathered from a matrix.
-            groups, decoded, order = [], self._values, np.arange(len(self))
+            groups = []
+            decoded = self._values
+            order = np.arange(len(self))
         plain = [value_at(values, path) for values in decoded]
-        counts, parts = [], [list[Any]() for _ in wanted]
+        counts = []
+        parts = [list[Any]() for _ in wanted]
         for group in groups:
             elements = group.layout.leaves_in(group.layout.leaves[number], kind)
             counts += [len(elements)] * len(group.rows)
@@ -232,9 +242,11 @@ def _part(leaf: Any, field: Field, group: _Group) -> Any:
         return _texts(leaf, group)
     matrix = group.matrix
     offset, dtype, length = leaf
-    shape, strides = matrix.shape[:1], matrix.strides[:1]
+    shape = matrix.shape[:1]
+    strides = matrix.strides[:1]
     if length is not None:
-        shape, strides = (*shape, length), (*strides, dtype.itemsize)
+        shape = (*shape, length)
+        strides = (*strides, dtype.itemsize)
     if length == 0:
         return np.empty(shape, field.dtype)
     return np.ndarray(shape, dtype, matrix, offset, strides).astype(field.dtype, copy=False)

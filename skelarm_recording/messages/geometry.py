@@ -70,8 +70,11 @@ def path_points(path: Mapping[str, Any]) -> np.ndarray:
 
 def occupancy_grid(grid: Mapping[str, Any]) -> OccupancyGrid:
     """Return the cells of an ``OccupancyGrid``. A value outside 0 to 100 is `UNKNOWN`."""
-    info, values = grid['info'], np.asarray(grid['data'], np.int8)
-    height, width, resolution = info['height'], info['width'], float(info['resolution'])
+    info = grid['info']
+    values = np.asarray(grid['data'], np.int8)
+    height = info['height']
+    width = info['width']
+    resolution = float(info['resolution'])
     _limit(height * width, MAX_CELLS, 'cells')
     if len(values) != height * width:
         raise FormatError(f'a grid of {width}x{height} cells has {len(values)} values')

@@ -43,7 +43,8 @@ class PatchedGrid(NamedTuple):
 
 def updates_topic(name: str, topics: Mapping[str, Topic]) -> str:
     """Return the name of the topic that patches the grid `name`, or ''."""
-    grid, updates = topics.get(name), topics.get(name + UPDATES_SUFFIX)
+    grid = topics.get(name)
+    updates = topics.get(name + UPDATES_SUFFIX)
     if grid and updates and is_standard(grid, OCCUPANCY_GRID):
         return updates.name if is_standard(updates, GRID_UPDATE) else ''
     return ''
@@ -67,14 +68,18 @@ def apply_updates(grid: PatchedGrid, updates: Iterable[Message]) -> PatchedGrid:
 
 def _copy_cells(values: Values) -> np.ndarray:
     cells = np.array(values['data'], np.int8)
-    height, width = values['info']['height'], values['info']['width']
+    height = values['info']['height']
+    width = values['info']['width']
     if len(cells) != height * width:
         raise FormatError(f'a grid of {width}x{height} cells has {len(cells)} values')
     return cells.reshape(height, width)
 
 
 def _paste(update: Values, cells: np.ndarray) -> None:
-    x, y, width, height = update['x'], update['y'], update['width'], update['height']
+    x = update['x']
+    y = update['y']
+    width = update['width']
+    height = update['height']
     is_inside = 0 <= x <= cells.shape[1] - width and 0 <= y <= cells.shape[0] - height
     if not is_inside or len(update['data']) != width * height:
         raise FormatError('an update does not fit its grid')

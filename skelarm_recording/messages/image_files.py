@@ -39,7 +39,8 @@ class _ImageMessage:
     def __init__(self, payload: bytes, topic: Topic) -> None:
         layout = Layout(payload, topic.schema)
         start, _, length = layout.leaves[-1]
-        self._head, self._tail = payload[: start - 4], payload[start + length :]
+        self._head = payload[: start - 4]
+        self._tail = payload[start + length :]
         self._order = layout.order
         self.data = np.frombuffer(payload, np.uint8, length, start)
         self.values = {**decode(self.with_data(), topic.schema), 'data': self.data}
@@ -63,13 +64,15 @@ def split_image(
 ) -> tuple[bytes, str, Buffer]:
     """Return the stub, the file's ending and its content. FormatError for a malformed image."""
     message = _ImageMessage(payload, topic)
-    values, data = message.values, message.data
+    values = message.values
+    data = message.data
     if topic.type != IMAGE:
         cut = prefix_length(data.data, values['format'])
         return message.with_data(data[:cut].data), ending_of(data[cut:].data), data[cut:].data
     if convert and (converted := convert(values)) is not values:
         return split_image(encode(converted, topic.schema), topic, jpeg_quality, hurry)
-    pixels, padding = image_to_array(values), b''
+    pixels = image_to_array(values)
+    padding = b''
     if pixels.nbytes < data.size:
         end = len(pixels) * values['step']
         rows = data[:end].reshape(len(pixels), -1)
@@ -109,7 +112,8 @@ def without_pixels(payload: bytes, topic: Topic) -> bytes:
 def join_image(stub: bytes, topic: Topic, content: Buffer) -> bytes:
     """Return the message that `split_image` was given, with the pixels of the file."""
     message = _ImageMessage(stub, topic)
-    values, padding = message.values, message.data
+    values = message.values
+    padding = message.data
     if topic.type != IMAGE:
         return message.with_data(padding.data, content)
     pixels = decode_picture(content)

@@ -44,7 +44,8 @@ def encoding_of(pixels: np.ndarray) -> str:
 
 def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     swapped = pixels.copy()
-    swapped[..., 0], swapped[..., 2] = pixels[..., 2], pixels[..., 0]
+    swapped[..., 0] = pixels[..., 2]
+    swapped[..., 2] = pixels[..., 0]
     return swapped
 
 
@@ -143,7 +144,9 @@ def to_rgb8(
 
 def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
     """Convert with BT.601 in studio range, as OpenCV and so cv_bridge do."""
-    luma, blue, red = 1.164 * np.maximum(y - 16.0, 0), u - 128.0, v - 128.0
+    luma = 1.164 * np.maximum(y - 16.0, 0)
+    blue = u - 128.0
+    red = v - 128.0
     rgb = np.dstack([luma + 1.596 * red, luma - 0.813 * red - 0.391 * blue, luma + 2.018 * blue])
     return np.rint(rgb.clip(0, 255)).astype(np.uint8)
 

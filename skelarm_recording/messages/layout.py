@@ -129,7 +129,8 @@ class Layout:
     def leaves_in(self, sequence: Elements, schema: Schema) -> list[list[Any]]:
         """Return the leaves of each element of a sequence."""
         if sequence not in self._element_leaves:
-            walker, at = copy.copy(self), sequence.offset
+            walker = copy.copy(self)
+            at = sequence.offset
             walker.stamps, elements = [], [list[Any]() for _ in range(sequence.length)]
             for leaves in elements:
                 at = walker._walk(schema, at, leaves)
@@ -190,8 +191,10 @@ class Layout:
         """Return the end of a sequence of messages. A run of one layout is skipped at once."""
         misses = 0
         while left:
-            start, first_stamp = at, len(self.stamps)
-            at, left = self._walk(schema, start, []), left - 1
+            start = at
+            first_stamp = len(self.stamps)
+            at = self._walk(schema, start, [])
+            left = left - 1
             size = at - start
             if at > len(self._data):
                 raise IndexError
@@ -207,7 +210,8 @@ class Layout:
                 self._set_roles(at, roles.ljust(size, b'\0') * count)
             if stamps := self.stamps[first_stamp:]:
                 self.stamps += (np.arange(1, count + 1)[:, None] * size + stamps).ravel().tolist()
-            at, left = at + count * size, left - count
+            at = at + count * size
+            left = left - count
             if count < 2:
                 misses += 1
         return at

@@ -131,7 +131,8 @@ class Packer:
 
     def finish(self) -> PackedPayloads:
         """Return all that was added."""
-        starts, sizes = np.concatenate(self._starts), np.concatenate(self._sizes)
+        starts = np.concatenate(self._starts)
+        sizes = np.concatenate(self._sizes)
         return PackedPayloads(self._data[: self._used], starts, sizes)
 
 

@@ -24,7 +24,8 @@ PNG_MAGIC = b'\x89PNG\r\n\x1a\n'
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _CHANNELS = {colour: channels for channels, colour in _COLOUR_TYPES.items()}
 _HEADER = struct.Struct('>IIBBBBB')
-_NONE, _UP = 0, 2
+_NONE = 0
+_UP = 2
 _ZLIB_HEADER = b'\x78\x01'
 _WINDOW_BITS = 9
 #: An image of this size is compressed in the way that suits some of its rows best.
@@ -37,14 +38,18 @@ _SAMPLES = b'skelarm_recording\0'
 def encode_png(pixels: np.ndarray, compressed: bool = True) -> bytes:
     """Encode any image exactly. Unless it is uint8 or uint16, its bytes become 8-bit grey."""
     height, width = pixels.shape[:2]
-    channels, depth, notes = pixels.size // (height * width), 8 * pixels.itemsize, []
+    channels = pixels.size // (height * width)
+    depth = 8 * pixels.itemsize
+    notes = []
     fits = pixels.dtype.kind == 'u' and depth <= 16 and channels <= 4
     if fits and (depth, channels) != (16, 2):
         rows = array_bytes(np.ascontiguousarray(pixels, pixels.dtype.newbyteorder('>')))
     else:
         rows = array_bytes(np.ascontiguousarray(pixels))
         notes = _chunk(b'tEXt', _SAMPLES + json.dumps([pixels.dtype.str, pixels.shape]).encode())
-        width, channels, depth = rows.size // height, 1, 8
+        width = rows.size // height
+        channels = 1
+        depth = 8
     rows = rows.reshape(height, -1)
     header = _HEADER.pack(width, height, depth, _COLOUR_TYPES[channels], 0, 0, 0)
     if not compressed:
@@ -117,7 +122,9 @@ def _chunk(kind: bytes, *parts: bytes) -> list[bytes]:
 
 def png_chunks(content: Buffer) -> Iterator[tuple[bytes, memoryview]]:
     """Yield the kind and data of each chunk, checked against its CRC."""
-    view, start, kind = memoryview(content), len(PNG_MAGIC), b''
+    view = memoryview(content)
+    start = len(PNG_MAGIC)
+    kind = b''
     while kind != b'IEND':
         end = start + 8 + int.from_bytes(view[start : start + 4], 'big')
         if deflate.crc32(view[start + 4 : end]).to_bytes(4, 'big') != view[end : end + 4]:
@@ -154,7 +161,8 @@ def decode_png(content: Buffer) -> np.ndarray:
 
 def _unfiltered(data: bytes, height: int, row_bytes: int) -> np.ndarray | None:
     """Return the rows of bytes, or None if one has a filter that numpy cannot undo quickly."""
-    inflater, size = deflate.decompressobj(), height * (1 + row_bytes)
+    inflater = deflate.decompressobj()
+    size = height * (1 + row_bytes)
     start = inflater.decompress(data, min(size, 2 + row_bytes))
     if not set(start[:: 1 + row_bytes]) <= {_NONE, _UP}:
         return None

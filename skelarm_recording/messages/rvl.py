@@ -26,7 +26,9 @@ def decode_rvl(content: Buffer) -> np.ndarray:
     if not 0 < 2 * size <= MAX_MEMBER_BYTES:
         raise FormatError(f'a {width}x{height} rvl image is empty or over the size limit')
     numbers = _numbers(np.frombuffer(content, '<u4', (len(content) - _SIZE.size) // 4, _SIZE.size))
-    starts, at, filled = [], 0, 0
+    starts = []
+    at = 0
+    filled = 0
     while filled < size and at + 2 <= len(numbers):
         starts.append(at)
         others = numbers.item(at + 1)
@@ -51,8 +53,11 @@ def _numbers(words: np.ndarray) -> np.ndarray:
     if extra.max(initial=0) >= _MAX_NIBBLES:
         raise FormatError('the rvl data has a number of over 33 bits')
     # The last nibble holds the highest bits, and most numbers have no other.
-    numbers, longer, back = nibbles[lasts].astype(np.int64), np.flatnonzero(extra), 1
+    numbers = nibbles[lasts].astype(np.int64)
+    longer = np.flatnonzero(extra)
+    back = 1
     while longer.size:
         numbers[longer] = numbers[longer] << 3 | nibbles[lasts[longer] - back] & 7
-        longer, back = longer[extra[longer] > back], back + 1
+        longer = longer[extra[longer] > back]
+        back = back + 1
     return numbers

@@ -47,7 +47,8 @@ def restamp(data: bytes, schema: Schema, move: Callable[[int], int]) -> bytes:
     FormatError
         If the message is malformed, or a moved stamp is out of range.
     """
-    layout, moved = Layout(data, schema), bytearray(data)
+    layout = Layout(data, schema)
+    moved = bytearray(data)
     stamp = struct.Struct(f'{layout.order}iI')
     for offset in layout.stamps:
         sec, nanosec = stamp.unpack_from(data, offset)

@@ -129,7 +129,8 @@ def is_standard(topic: Topic, type: str) -> bool:
 
 @functools.cache
 def _definition(root: str) -> str:
-    used, sections = [root], []
+    used = [root]
+    sections = []
     for name in used:
         lines = [] if name == root else [SEPARATOR, f'MSG: {name}']
         for kind, *fields in map(str.split, _FIELDS[name].split(';')):

@@ -142,7 +142,8 @@ class Message:
         sent_ns: int = 0,
         sequence: int = 0,
     ) -> None:
-        self.topic, self.schema = topic.name, topic.schema
+        self.topic = topic.name
+        self.schema = topic.schema
         self.frame = frame
         self.time_ns = time_ns
         self.receive_ns = receive_ns
@@ -151,7 +152,8 @@ class Message:
         self.sent_ns = sent_ns
         self.sequence = sequence
         self.shift_ns = 0
-        self._data, self._values = data, values
+        self._data = data
+        self._values = values
 
     @property
     def data(self) -> bytes:
@@ -189,13 +191,17 @@ class Message:
     def moved(self, frame: int, time_ns: int, receive_ns: int) -> Message:
         """Return a copy with another frame and other times."""
         twin = copy.copy(self)
-        twin.frame, twin.time_ns, twin.receive_ns = frame, time_ns, receive_ns
+        twin.frame = frame
+        twin.time_ns = time_ns
+        twin.receive_ns = receive_ns
         return twin
 
     def replaced(self, topic: Topic, data: Callable[[], bytes]) -> Message:
         """Return a copy with the same times, and with other content of this topic's type."""
         twin = copy.copy(self)
-        twin.schema, twin._data, twin._values = topic.schema, data, None
+        twin.schema = topic.schema
+        twin._data = data
+        twin._values = None
         return twin
 
     def __repr__(self) -> str:

@@ -59,7 +59,8 @@ def plan_of(values: Values, received_ns: int, origin_ns: int = 0) -> Plan | None
     FormatError
         If it is not well formed, for which the controller refuses it.
     """
-    joints, points = values['joint_names'], values['points']
+    joints = values['joint_names']
+    points = values['points']
     if not (len(joints) and any(len(point['positions']) for point in points)):
         return None
     states = np.full((len(points), 3, len(joints)), np.nan)
@@ -140,8 +141,11 @@ def _hermite(
     first: np.ndarray, second: np.ndarray, duration: np.ndarray, share: np.ndarray
 ) -> np.ndarray:
     """Return the polynomial of the highest degree for which both ends have derivatives."""
-    (start, v0, a0), (end, v1, a1) = first, second
-    s, r, rise = share, 1 - share, end - start
+    (start, v0, a0) = first
+    (end, v1, a1) = second
+    s = share
+    r = 1 - share
+    rise = end - start
     line = start + s * rise
     cubic = start + s**2 * (3 - 2 * s) * rise + duration * s * r * (r * v0 - s * v1)
     quintic = (

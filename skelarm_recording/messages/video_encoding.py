@@ -231,7 +231,8 @@ class VideoEncoder:
         if image['encoding'] not in PIXEL_FORMATS:
             raise FormatError('its encoding must stay exact')
         pixel_format, pixel_bytes = PIXEL_FORMATS[image['encoding']]
-        height, width = image['height'], image['width']
+        height = image['height']
+        width = image['width']
         rows = image_rows(image)
         if pixel_bytes == 4 and rows[:, 3::4].min() < 255:
             raise FormatError('it is transparent')

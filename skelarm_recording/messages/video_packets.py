@@ -26,9 +26,14 @@ _SPELLINGS = {
 #: The codec of a packet that holds a whole serialised ``Image``, in a stream that we encode.
 UNENCODED = IMAGE
 START_CODE = b'\0\0\1'
-_H264_SLICE, _H264_KEY_SLICE, _H264_HEADERS = 1, 5, 7
-_HEVC_KEY_SLICES, _HEVC_LAST_SLICE, _HEVC_HEADERS = range(16, 24), 31, 33
-_AV1_HEADERS, _AV1_FRAMES = 1, (3, 6)
+_H264_SLICE = 1
+_H264_KEY_SLICE = 5
+_H264_HEADERS = 7
+_HEVC_KEY_SLICES = range(16, 24)
+_HEVC_LAST_SLICE = 31
+_HEVC_HEADERS = 33
+_AV1_HEADERS = 1
+_AV1_FRAMES = (3, 6)
 
 
 class Packet(NamedTuple):
@@ -114,7 +119,8 @@ def _av1_units(data: bytes) -> Iterator[tuple[int, int]]:
     at = 0
     while at < len(data):
         head = data[at]
-        has_extension, has_size = head >> 2 & 1, head >> 1 & 1
+        has_extension = head >> 2 & 1
+        has_size = head >> 1 & 1
         at += 1 + has_extension
         size = 0 if has_size else len(data) - at
         for place, byte in enumerate(data[at : at + 8] if has_size else b''):

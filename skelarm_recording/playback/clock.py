@@ -33,8 +33,10 @@ class PlayClock:
 
     def start(self, now_ns: int) -> None:
         """Run the clock from its current position."""
-        self._position_ns, self._wall_ns = self.position_ns(now_ns), now_ns
+        self._position_ns = self.position_ns(now_ns)
+        self._wall_ns = now_ns
 
     def stop_at(self, position_ns: int) -> None:
         """Stop the clock at a position."""
-        self._position_ns, self._wall_ns = position_ns, None
+        self._position_ns = position_ns
+        self._wall_ns = None

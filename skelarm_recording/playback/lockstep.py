@@ -89,7 +89,8 @@ class Lockstep:
         """
         busy = self._node_under_test.busy()
         self._received += self._node_under_test.received()
-        cause, silent = self._cause, []
+        cause = self._cause
+        silent = []
         if cause and self._frame_ends(cause, upcoming):
             answered = {topic for topic, _ in self._received}
             silent = [topic for topic in self._topics if topic not in answered]
@@ -98,7 +99,8 @@ class Lockstep:
                     self.outputs += [
                         OutputMessage(topic, data, cause) for topic, data in self._received
                     ]
-                self._cause, self._received = None, []
+                self._cause = None
+                self._received = []
         if not (busy or silent):
             self._waiting_since_ns = None
             return True

@@ -61,14 +61,18 @@ class Player:
         read_ahead: Callable[[Iterator[ScheduledMessage]], ReadAhead],
         warn: Callable[[str], object],
     ) -> None:
-        self.paused, self.finished = settings.start_paused, False
+        self.paused = settings.start_paused
+        self.finished = False
         self.steps = self.stepped = self.sent = self.slowed_ns = 0
         self.unreadable: collections.Counter[str] = collections.Counter()
         self.lockstep: Lockstep | Stepping | None = None
         #: In lockstep, changes a parameter that is due by a position, and tells whether it did.
         self.change_parameters: Callable[[int], bool] | None = None
-        self._schedule, self._settings, self._publishers = schedule, settings, publishers
-        self._start_read_ahead, self._warn = read_ahead, warn
+        self._schedule = schedule
+        self._settings = settings
+        self._publishers = publishers
+        self._start_read_ahead = read_ahead
+        self._warn = warn
         start_ns = schedule.seek_ns(settings.position) if settings.position else schedule.start_ns
         self._clock = PlayClock(start_ns, settings.rate)
         self.published_clock = PublishedClock(
@@ -100,7 +104,8 @@ class Player:
     def pause(self, paused: bool) -> None:
         """Pause or resume."""
         if paused != self.paused:
-            self.paused, self.steps = paused, 0
+            self.paused = paused
+            self.steps = 0
             self._stop_at(self._reached_ns)
 
     def set_rate(self, rate: float) -> None:
@@ -161,7 +166,8 @@ class Player:
         return self._clock.due_ns(position_ns, now_ns)
 
     def _stop_at(self, position_ns: int) -> None:
-        self._reached_ns, self._is_flowing = position_ns, False
+        self._reached_ns = position_ns
+        self._is_flowing = False
         self._clock.stop_at(position_ns)
 
     def _send_together(self, now_ns: int) -> int | None:
@@ -206,7 +212,8 @@ class Player:
         return min(due_ns, self.published_clock.next_tick_ns)
 
     def _send(self, item: EncodedMessage, now_ns: int) -> int:
-        scheduled, message = item.scheduled, item.scheduled.message
+        scheduled = item.scheduled
+        message = item.scheduled.message
         self._reached_ns = scheduled.due_ns
         if self.paused:
             self._clock.stop_at(scheduled.due_ns)

@@ -86,7 +86,8 @@ class ProcessWatch:
         """Close the files that are kept open."""
         while self._files:
             os.close(self._files.popitem()[1])
-        self._threads, self._last_running = {}, None
+        self._threads = {}
+        self._last_running = None
 
     def cpu_ns(self) -> list[int]:
         """Return the CPU time that each process has used."""

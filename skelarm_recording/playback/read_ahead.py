@@ -56,7 +56,8 @@ class ReadAhead:
         cameras: Collection[str] = (),
     ) -> None:
         self.ready: collections.deque[EncodedMessage] = collections.deque()
-        self._prepared, self._wake = _prepare_all(messages, encode, cameras), wake
+        self._prepared = _prepare_all(messages, encode, cameras)
+        self._wake = wake
         # Only the reading thread counts, so that taking a message costs next to nothing.
         self._sizes: collections.deque[int] = collections.deque()
         self._bytes = 0
@@ -97,8 +98,10 @@ class ReadAhead:
         self._thread.join()
 
     def _fill(self) -> None:
-        ready, sizes = self.ready, self._sizes
-        began_ns, count = time.thread_time_ns(), 0
+        ready = self.ready
+        sizes = self._sizes
+        began_ns = time.thread_time_ns()
+        count = 0
         try:
             for item in self._prepared:
                 count += 1
@@ -111,7 +114,8 @@ class ReadAhead:
                 if len(sizes) >= MAX_ITEMS or self._bytes >= MAX_BYTES:
                     fitting = _REFILL_NS * count // max(time.thread_time_ns() - began_ns, 1)
                     self._wait_for_room(min(max(fitting, 1), _MAX_REFILL_ITEMS))
-                    began_ns, count = time.thread_time_ns(), 0
+                    began_ns = time.thread_time_ns()
+                    count = 0
                 if self._cancelled:
                     return
         except BaseException as error:

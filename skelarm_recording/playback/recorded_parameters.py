@@ -75,7 +75,8 @@ class RecordedParameters:
 
 def _values_of(recording: Recording) -> Iterator[ParameterChange]:
     """Yield every value in order of time: those that our recorder stored, or else the events."""
-    metadata, log = recording.metadata, recording.recorded_log
+    metadata = recording.metadata
+    log = recording.recorded_log
     for seconds, *rest in parameters_of(metadata):
         yield ParameterChange(metadata.start_ns + round(seconds * NS_PER_S), *rest)
     if metadata.parameters or log is None:

@@ -9,7 +9,8 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.playback.lockstep import NodeUnderTest, OutputMessage, PlaybackError
 from skelarm_recording.playback.schedule import ScheduledMessage
 
-_SHORTEST_POLL_NS, _LONGEST_POLL_NS = 30_000, 2_000_000
+_SHORTEST_POLL_NS = 30_000
+_LONGEST_POLL_NS = 2_000_000
 
 
 def with_steps(
@@ -24,13 +25,15 @@ def with_steps(
     due at whole multiples of its period.
     """
     yield first._replace(restored=True)
-    due_ns, clock_ns = first.due_ns, first.clock_ns
+    due_ns = first.due_ns
+    clock_ns = first.clock_ns
     for items in (messages, [last]):
         for item in items:
             for tick_ns in range((clock_ns // step_ns + 1) * step_ns, item.clock_ns, step_ns):
                 due_ns = max(due_ns, item.due_ns - (item.clock_ns - tick_ns))
                 yield ScheduledMessage(due_ns, tick_ns, None)
-            due_ns, clock_ns = item.due_ns, max(clock_ns, item.clock_ns)
+            due_ns = item.due_ns
+            clock_ns = max(clock_ns, item.clock_ns)
             yield item
 
 
@@ -48,7 +51,9 @@ class Stepping:
     def __init__(self, nodes: NodeUnderTest, clock_ns: Callable[[], int], timeout: float) -> None:
         self.outputs: list[OutputMessage] | None = None
         self.poll_ns = _SHORTEST_POLL_NS
-        self._nodes, self._clock_ns, self._timeout = nodes, clock_ns, timeout
+        self._nodes = nodes
+        self._clock_ns = clock_ns
+        self._timeout = timeout
         self._topic = ''
         self._waiting_since_ns: int | None = None
 

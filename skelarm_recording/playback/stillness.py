@@ -21,7 +21,8 @@ class TimeoutWatch:
     """
 
     def __init__(self, processes: ProcessWatch, pids: Collection[int]) -> None:
-        self._processes, self._pids = processes, pids
+        self._processes = processes
+        self._pids = pids
         self._began = time.monotonic()
         self._held_s = 0.0
 
@@ -36,7 +37,8 @@ class TimeoutWatch:
 
     def hold(self) -> bool:
         """Wait until each such thread has woken and all sleep again. False if there is none."""
-        watch, began = self._processes, time.monotonic()
+        watch = self._processes
+        began = time.monotonic()
         turns = {thread: watch.turns(thread) for thread in self.threads()}
         if not turns:
             return False

@@ -46,7 +46,9 @@ class Terminal:
     def __init__(
         self, keys: Mapping[str, Callable[[], object]], status: Callable[[], str], help: str = HELP
     ) -> None:
-        self._keys, self._status, self._help = keys, status, help
+        self._keys = keys
+        self._status = status
+        self._help = help
         self._input = _terminal_of(sys.stdin) if keys else None
         self._output = _terminal_of(sys.stderr)
         self._saved: list[Any] | None = None

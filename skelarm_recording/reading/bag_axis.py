@@ -58,7 +58,9 @@ class BagAxis:
     def __init__(
         self, span: Span, settings: RecorderSettings, uses_stamps: bool, first_arrival: int
     ) -> None:
-        self.bag, self.settings, self.first_arrival = span.bag, settings, first_arrival
+        self.bag = span.bag
+        self.settings = settings
+        self.first_arrival = first_arrival
         self.uses_stamps = uses_stamps
         self.index = BagIndex(span)
         self.entries = self.index.topics
@@ -210,7 +212,8 @@ class BagAxis:
         is_stamped = self.topics[name].schema.stamped
         entries = self.entries[name]
         end = entries.count_before(end_ns + 1 + (FOREIGN_NS if is_stamped else 0))
-        first, count = 0, 1
+        first = 0
+        count = 1
         while first < end:
             batch = self.read_timed(name, entries[first : min(first + count, end)])
             is_early = batch.time_ns < end_ns
@@ -219,7 +222,8 @@ class BagAxis:
                 yield self._valid_times(batch.where(is_frame))
             if is_stamped and name not in self._static and not is_early[-1:].all():
                 return
-            first, count = first + count, min(4 * count, 16 if batch.topic.is_bulky else 4096)
+            first = first + count
+            count = min(4 * count, 16 if batch.topic.is_bulky else 4096)
 
     def _valid_times(self, batch: Batch) -> np.ndarray:
         """Shape (2, N): the time and row of each well-formed message."""
@@ -269,7 +273,8 @@ class BagAxis:
         if (times_ns[1:] <= times_ns[:-1]).any():
             is_joint = np.arange(len(rows)) >= self.early_frames.shape[1]
             order = np.lexsort((rows, is_joint, times_ns))
-            times_ns, rows = times_ns[order], rows[order]
+            times_ns = times_ns[order]
+            rows = rows[order]
         by_row = np.full(len(self.index), -1, np.int32)
         by_row[rows] = np.arange(len(rows))
         return _MessageFrames(times_ns, by_row)

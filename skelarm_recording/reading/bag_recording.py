@@ -83,15 +83,18 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
 
 def _joined(parts: Sequence[BagRecording], path: Path) -> Recording:
     for number, part in enumerate(parts[1:], 2):
-        part.metadata.part, part.metadata.began_because = number, 'the clock jumped'
+        part.metadata.part = number
+        part.metadata.began_because = 'the clock jumped'
     whole = join_parts(parts, Path(path))
-    whole.format, whole.warnings = 'bag', parts[0].warnings
+    whole.format = 'bag'
+    whole.warnings = parts[0].warnings
 
     def verify() -> None:
         for part in parts:
             part.verify()
         verified = join_parts(parts, Path(path)).metadata
-        whole.metadata.health, whole.metadata.notes = verified.health, verified.notes
+        whole.metadata.health = verified.health
+        whole.metadata.notes = verified.notes
 
     vars(whole).update(verify=verify)
     return whole
@@ -130,10 +133,12 @@ def _open_spans(
     path: Path, msg_paths: Sequence[Path], settings: RecorderSettings, clock: str
 ) -> list[BagRecording]:
     with contextlib.ExitStack() as stack:
-        bag, report = stack.enter_context(Bag(path, msg_paths)), DamageReport(Path(path))
+        bag = stack.enter_context(Bag(path, msg_paths))
+        report = DamageReport(Path(path))
         spans, notes = spans_of(bag, clock)
         notes = [*notes, *bag_notes(bag, bag.names)]
-        settings, parts = dataclasses.replace(settings, all=True), list[BagRecording]()
+        settings = dataclasses.replace(settings, all=True)
+        parts = list[BagRecording]()
         for span in spans:
             arrival = sum(len(part.axis.index) for part in parts)
             axis = BagAxis(span, settings, clock != 'received', arrival)
@@ -160,7 +165,9 @@ class BagRecording(Recording):
             _SampledFrames(axis), log=_BagLog(axis, topics), path=report.path, format='bag'
         )
         del self.metadata
-        self.axis, self.stored, self.warnings = axis, stored, report.warnings
+        self.axis = axis
+        self.stored = stored
+        self.warnings = report.warnings
         self.on_close.append(self.grid.close)  # type: ignore[attr-defined]
         infos = {name: own for name, own in topics.items() if own.topic.type == CAMERA_INFO}
         for name, own in topics.items():
@@ -180,7 +187,8 @@ class BagRecording(Recording):
     @functools.cached_property
     def metadata(self) -> Metadata:  # type: ignore[override]
         """The metadata that the bag's indexes give. The health report uses receive times."""
-        axis, robot = self.axis, RobotDescription()
+        axis = self.axis
+        robot = RobotDescription()
         for name in (name for name in axis.entries if name.endswith('/robot_description')):
             robot = robot.after(axis.read_timed(name, axis.entries[name][:]))
         found = dataclasses.replace(
@@ -313,7 +321,8 @@ class BagRecording(Recording):
 
     def channel(self, name: str) -> np.ndarray:
         """Sample only the topics that the channel may come from."""
-        axis, bare = self.axis, name.lstrip('/')
+        axis = self.axis
+        bare = name.lstrip('/')
         owners = [topic for topic in axis.entries if bare.startswith(f'{topic[1:]}.')]
         if owners or bare in JOINT_CHANNELS:
             grid = self.grid.of_topics(frozenset(owners))  # type: ignore[attr-defined]
@@ -356,7 +365,8 @@ class _SampledFrames(Frames):
     """Frames that the recorder's sampler writes to a temporary state log when they are needed."""
 
     def __init__(self, axis: BagAxis) -> None:
-        self._axis, self._files = axis, contextlib.ExitStack()
+        self._axis = axis
+        self._files = contextlib.ExitStack()
         self._sampled: dict[frozenset[str], Frames] = {}
         self.close = self._files.close
 

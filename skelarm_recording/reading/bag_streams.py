@@ -35,7 +35,9 @@ class TimedTopic(MessageTable, TopicMessages):
     """
 
     def __init__(self, axis: BagAxis, name: str, report: DamageReport) -> None:
-        self.axis, self.topic, self.report = axis, axis.topics[name], report
+        self.axis = axis
+        self.topic = axis.topics[name]
+        self.report = report
         self.columns = column_names(self.topic)
         self._entries = axis.entries[name]
 
@@ -64,8 +66,10 @@ class TimedTopic(MessageTable, TopicMessages):
 
     @functools.cached_property
     def runs(self) -> list[IndexRow]:
-        axis, name = self.axis, self.topic.name
-        runs, offset = [], 0
+        axis = self.axis
+        name = self.topic.name
+        runs = []
+        offset = 0
         for entries in axis.groups(name, 1):
             count = len(entries)
             first_ns, last_ns = axis.receive_times(name, entries['time'][[0, -1]]).tolist()
@@ -104,7 +108,8 @@ class BagTopic(TimedTopic):
     def _with_frames(self, table: pd.DataFrame) -> pd.DataFrame:
         """Number the frames last, so that one pass reads both the topic and the joints."""
         if len(table):
-            times_ns, arrivals = table['time_ns'].to_numpy(), table['arrival'].to_numpy()
+            times_ns = table['time_ns'].to_numpy()
+            arrivals = table['arrival'].to_numpy()
             table['frame'] = self.axis.frames_of(times_ns, arrivals)
         return table
 
@@ -131,7 +136,8 @@ class BagClouds(Stream):
     """The point clouds of a topic, in order of arrival."""
 
     def __init__(self, topic: BagTopic) -> None:
-        self.name, self._topic = topic.topic.name, topic
+        self.name = topic.topic.name
+        self._topic = topic
 
     def __len__(self) -> int:
         return len(self._topic)

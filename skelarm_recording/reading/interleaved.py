@@ -52,7 +52,9 @@ class _InterleavedLog(MessageLog):
     def __init__(
         self, logs: Sequence[MessageLog], topics: dict[str, Topic], start_ns: int
     ) -> None:
-        self._logs, self.topics, self._start_ns = logs, topics, start_ns
+        self._logs = logs
+        self.topics = topics
+        self._start_ns = start_ns
         counts = (sum(map(log.count, log.topics)) for log in logs)
         self._first_arrivals = [0, *itertools.accumulate(counts)]
 

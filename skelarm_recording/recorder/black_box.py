@@ -141,7 +141,8 @@ class BlackBox:
             self._heard_ns = max(clock.elapsed_ns, self._covered_ns + 1)
         self._plan.add(chunk)
         self._given_bytes += chunk.size
-        encoded, times_ns = self._encoder.start(chunk), (clock.elapsed_ns, clock.now_ns)
+        encoded = self._encoder.start(chunk)
+        times_ns = (clock.elapsed_ns, clock.now_ns)
 
         def write() -> None:
             self.ring.write(Entry(encoded(), *times_ns))
@@ -213,7 +214,8 @@ class BlackBox:
         return saved
 
     def _end_window_if_due(self, pending: PendingSnapshot) -> bool:
-        window, elapsed_ns = pending.window, self._clock.elapsed_ns
+        window = pending.window
+        elapsed_ns = self._clock.elapsed_ns
         if window.end_ns <= elapsed_ns:
             return True
         if time.monotonic() - self._clock.moved_at > STANDSTILL_S:

@@ -155,7 +155,8 @@ class BlackBoxKeeper:
         except WriteError as error:
             if not is_for_lack_of_room(error):
                 raise
-            shortage, box = str(error), None
+            shortage = str(error)
+            box = None
         if box is None:
             self._wait_for_room(shortage)
             return

@@ -194,7 +194,8 @@ class Recorder:
 
     def label_outcome(self, success: bool) -> Wait:
         """Label the running episode, or else the one that was saved last."""
-        item, paths = f'success={str(success).lower()}', self._last_episode
+        item = f'success={str(success).lower()}'
+        paths = self._last_episode
         if self.queue:
             self.label([item])
             return lambda: f'labelled this episode {item}'
@@ -280,7 +281,8 @@ class Recorder:
 
     def _take_episode(self) -> RunningEpisode:
         """Return the running episode, which gets nothing more."""
-        episode, self._episode = self._running(), None
+        episode = self._running()
+        self._episode = None
         self.monitor.end_episode()
         return episode
 
@@ -307,7 +309,8 @@ class Recorder:
 
     def stop(self, because: str = '~/stop was called') -> Wait:
         """Save the episode."""
-        episode, announced = self._take_episode(), self.monitor.announced
+        episode = self._take_episode()
+        announced = self.monitor.announced
         episode.queue.stop(because, complete=not self.failure)
         files = episode.queue.episode.files
         self._last_episode = []
@@ -344,7 +347,8 @@ class Recorder:
         else:
             self._take_episode().queue.discard()
             reply = 'discarded'
-        self._files, self._last_episode = [], []
+        self._files = []
+        self._last_episode = []
         self._log('info', 'discarded the episode')
         return lambda: reply
 

@@ -47,7 +47,8 @@ class ChunkEncoder:
         return lambda: replace(chunk, batches=[result() for result in results])
 
     def _start(self, batch: Batch, deadline: float) -> Callable[[], Batch]:
-        topic, formats = batch.topic, self._settings.formats
+        topic = batch.topic
+        formats = self._settings.formats
         is_image = is_standard(topic, IMAGE)
         if is_image and formats == ('sklog',):
             return functools.partial(_stamps_only, batch)
@@ -77,7 +78,8 @@ class ChunkEncoder:
         codecs = self._codecs
         if topic.type == POINT_CLOUD:
             return pack_cloud(payload, topic, codecs.cloud_resolution)
-        quality, convert = codecs.quality_of(topic.name), codecs.converter_of(topic.name)
+        quality = codecs.quality_of(topic.name)
+        convert = codecs.converter_of(topic.name)
         return encode_image(payload, topic, quality, convert)
 
 

@@ -55,7 +55,8 @@ class ExtraImages:
         return replace(chunk, batches=[self._strip(batch, sampler) for batch in chunk.batches])
 
     def _strip(self, batch: Batch, sampler: Sampler) -> Batch:
-        topic, settings = batch.topic, sampler.settings
+        topic = batch.topic
+        settings = sampler.settings
         if (
             not (topic.is_image and is_standard(topic, topic.type))
             or topic.latched

@@ -94,7 +94,8 @@ class MessageQueue:
             )
 
     def _write(self, encoded: Callable[[], Chunk]) -> None:
-        entry, place = Entry(encoded()), None
+        entry = Entry(encoded())
+        place = None
         with self._noting_log_error():
             if not self._log_error and not entry.chunk.is_only_clock:
                 place = self._log.write(entry)

@@ -43,10 +43,12 @@ class Monitor:
 
     def __init__(self, log: Log) -> None:
         self.health: dict[str, Any] = {}
-        self.overload, self.is_stalled = '', False
+        self.overload = ''
+        self.is_stalled = False
         self.trigger_problems: list[str] = []
         self.announced = self._part = self._dropped = 0
-        self._log, self._warned = log, set[tuple[str, str]]()
+        self._log = log
+        self._warned = set[tuple[str, str]]()
         #: The wall time and size at which data began to flow; no time once forecast.
         self._flow: tuple[float, int] | None = None
         self._triggers_due: float | None = None
@@ -59,12 +61,16 @@ class Monitor:
 
     def begin_episode(self) -> None:
         """Forget the last episode's troubles."""
-        self.announced, self._part, self._flow = 0, 1, None
+        self.announced = 0
+        self._part = 1
+        self._flow = None
         self._warned = {key for key in self._warned if key[1] in ('silent', 'trigger', 'ring')}
 
     def end_episode(self) -> None:
         """Clear the state of an episode that has ended."""
-        self.health, self.is_stalled, self.overload = {}, False, ''
+        self.health = {}
+        self.is_stalled = False
+        self.overload = ''
 
     def announce(self, saved: Iterable[tuple[list[Path], dict[str, Any]]]) -> None:
         """Log the files and health of parts that have been saved."""
@@ -85,9 +91,11 @@ class Monitor:
             text = 'the black box is short of room: it gives up old images first, then old seconds'
             self.warn_once(('', 'ring'), text)
         if queue:
-            writer, saved = queue.episode.part.writer, queue.episode.files.saved[self.announced :]
+            writer = queue.episode.part.writer
+            saved = queue.episode.files.saved[self.announced :]
             if writer.metadata.part != self._part:
-                self._part, because = writer.metadata.part, writer.metadata.began_because
+                self._part = writer.metadata.part
+                because = writer.metadata.began_because
                 files = ', '.join(map(str, writer.destinations))
                 self._log(
                     'warning' if 'clock' in because else 'info', f'{because}: recording to {files}'
@@ -130,10 +138,8 @@ class Monitor:
         elif self._flow and wall - self._flow[0] >= _FORECAST_AFTER_S:
             rate = (size - self._flow[1]) / (wall - self._flow[0])
             if rate > 0:
-                folder, max_size = (
-                    episode.part.writer.folder.parent,
-                    episode.files.settings.max_size,
-                )
+                folder = episode.part.writer.folder.parent
+                max_size = episode.files.settings.max_size
                 self._log('info', forecast(size, rate, max_size, folder))
                 self._flow = float('inf'), 0
 
@@ -149,8 +155,10 @@ def duration_text(seconds: float) -> str:
 def forecast(size: int, bytes_per_second: float, max_size: float, folder: Path) -> str:
     """Say how long the recording can go on at its present rate."""
     free = shutil.disk_usage(folder).free
-    left, limit = free, 'the disk will be full'
+    left = free
+    limit = 'the disk will be full'
     if max_size and max_size * GB - size < free:
-        left, limit = round(max_size * GB) - size, f'max_size ({max_size:g} GB) will be reached'
+        left = round(max_size * GB) - size
+        limit = f'max_size ({max_size:g} GB) will be reached'
     time = duration_text(max(left, 0) / bytes_per_second)
     return f'writing {bytes_per_second / 1e6:.3g} MB/s: {limit} in {time}'

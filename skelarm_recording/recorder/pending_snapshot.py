@@ -106,6 +106,7 @@ class PendingSnapshot:
         """Close its files, and unlock its folder."""
         while self._copies:
             self._copies.popitem()[1].close()
-        lock, self._lock = self._lock, None
+        lock = self._lock
+        self._lock = None
         if lock is not None:
             os.close(lock)

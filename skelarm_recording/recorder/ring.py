@@ -106,7 +106,8 @@ class Ring:
 
     def trim(self, needed_ns: int) -> None:
         """Delete what is before this elapsed time, and then what there is no room for."""
-        log, segments = self.log, self.log.segments
+        log = self.log
+        segments = self.log.segments
         while len(segments) > 1 and segments[1].start_ns < needed_ns:
             log.delete(segments[0])
         room = shutil.disk_usage(self.home).free - self._home_spare_bytes

@@ -124,7 +124,8 @@ class RobotRecorder:
         self._forget_sample()
         self._stopping.clear()
         self._start_writer()
-        self.task, self.recording = task, True
+        self.task = task
+        self.recording = True
         self._sampler = threading.Thread(target=self._sample_until_stopped, daemon=True)
         self._sampler.start()
 
@@ -143,7 +144,8 @@ class RobotRecorder:
         if (sampler := self._sampler) is not None:
             sampler.join()
         self._finish_writing()
-        error, self._error = self._error, None
+        error = self._error
+        self._error = None
         atexit.unregister(self.stop_recording)
         if error is not None:
             raise error
@@ -191,7 +193,8 @@ class RobotRecorder:
             taken_s = time.monotonic()
             state = copy.deepcopy(self.get_state())
             image = self.get_observation()
-            previous, leaves = self._previous, flatten(('state',), state)
+            previous = self._previous
+            leaves = flatten(('state',), state)
             if previous and not self.record_on_static and same_leaves(previous.state, leaves):
                 return
             sample = _Sample(taken_s, leaves, flatten(('observation', 'image'), image))
@@ -201,7 +204,9 @@ class RobotRecorder:
                 step |= {**flatten(('action',), action), **previous.state}
                 self._start_writer()
                 self.recording_queue.put((previous.taken_s, step))
-            self._previous, self.last_recorded_state, self.last_image = sample, state, image
+            self._previous = sample
+            self.last_recorded_state = state
+            self.last_image = image
 
     def _sample_until_stopped(self) -> None:
         try:
@@ -234,7 +239,8 @@ class RobotRecorder:
                 self._fail(error)
 
     def _write_steps(self) -> None:
-        is_flushed, has_failed = True, False
+        is_flushed = True
+        has_failed = False
         while True:
             try:
                 step = self.recording_queue.get(timeout=None if is_flushed else FLUSH_S)

@@ -49,7 +49,8 @@ class SequenceNumbers:
 
     def follow(self, numbers: Sequence[int]) -> list[int]:
         """Take numbers in arrival order. Return each one's publisher id."""
-        first, last = numbers[0], numbers[-1]
+        first = numbers[0]
+        last = numbers[-1]
         if list(numbers) == list(range(first, first + len(numbers))):
             return [self._extend(first, last)] * len(numbers)
         return [self._extend(number, number) for number in numbers]
@@ -83,6 +84,7 @@ class SequenceNumbers:
         self.lost += sum(count for count, _ in gaps)
         ended = {run for _, run in gaps}
         going = [run for run in itertools.chain(*self._by_next.values()) if run not in ended]
-        self._unsettled, self._by_next = [], {}
+        self._unsettled = []
+        self._by_next = {}
         for run in going[-_MAX_RUNS:]:
             self._by_next.setdefault(run.last + 1, []).append(run)

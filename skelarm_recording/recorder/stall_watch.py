@@ -9,7 +9,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-_MIN_RECENT, _MAX_RECENT = 5, 16
+_MIN_RECENT = 5
+_MAX_RECENT = 16
 #: A hole is this many times the longest recent interval, and at least this long.
 _HOLE_INTERVALS, _MIN_HOLE_NS = 1.5, 100_000_000
 #: Messages that have kept coming for less than this are a burst, which may end at any time.

@@ -179,7 +179,8 @@ class StateLog:
             arrays[name] = np.empty((0, *numbers.shape))
         if arrays[TIME].ndim != 1:
             raise ParameterError('time must be one number')
-        self._arrays, self._capacity = arrays, 0
+        self._arrays = arrays
+        self._capacity = 0
 
     def _grow(self) -> None:
         # By a quarter, and in place where NumPy allows, to keep the peak near the data's size.
@@ -260,7 +261,8 @@ class StateLog:
         WriteError
             If the file cannot be written. An existing file is then unchanged.
         """
-        target, frames = Path(path).expanduser(), self._frames()
+        target = Path(path).expanduser()
+        frames = self._frames()
         with _replacing(target) as (temporary, notes):
             sklog_toml.write_text(
                 temporary, self._document, MemoryArrays(frames), [*frames], notes

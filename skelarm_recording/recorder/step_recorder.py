@@ -118,7 +118,8 @@ class StepRecorder:
     def close(self) -> None:
         """Finish the file. Later steps extend an HDF5 file, or start a new file otherwise."""
         with self._lock:
-            sink, self._sink = self._sink, None
+            sink = self._sink
+            self._sink = None
             if self._format != 'hdf5':
                 self._origin_s = None
             if sink is not None:
@@ -128,7 +129,8 @@ class StepRecorder:
         """Start an empty file. An earlier HDF5 file gets the date and time added to its name."""
         with self._lock:
             self.close()
-            self._layout, self._origin_s = StepLayout(self._spaces), None
+            self._layout = StepLayout(self._spaces)
+            self._origin_s = None
             if self._format == 'hdf5':
                 _move_aside(self._path)
                 self._open(self._metadata(time.monotonic(), None)).close()
@@ -165,12 +167,15 @@ def _move_aside(path: Path) -> None:
 
 class _Hdf5Sink:
     def __init__(self, file: EpisodeFile, layout: StepLayout, png_keys: Sequence[str]) -> None:
-        self._file, self._layout, self._png_keys = file, layout, png_keys
+        self._file = file
+        self._layout = layout
+        self._png_keys = png_keys
         self._flushed_s = -FLUSH_S
         file.add_slots(layout.slots)
 
     def write(self, seconds: float, leaves: Leaves) -> None:
-        row, folder = self._file.size, _frames_folder(self._file.path)
+        row = self._file.size
+        folder = _frames_folder(self._file.path)
         self._file.add_slots(self._layout.slots)
         self._file.append([seconds], {key: [value] for key, value in leaves.items()})
         if time.monotonic() - self._flushed_s >= FLUSH_S:
@@ -202,7 +207,8 @@ class _WriterSink:
         self.flush, self.close = self._writer.flush, self._writer.close
 
     def write(self, seconds: float, leaves: Leaves) -> None:
-        channels, texts = {}, {}
+        channels = {}
+        texts = {}
         for key, value in leaves.items():
             name = '.'.join(key)
             if not isinstance(value, str) and not is_image(key, value.shape):

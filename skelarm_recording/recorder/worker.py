@@ -98,7 +98,8 @@ class Worker:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        unsettled, settled_at = 0, time.monotonic()
+        unsettled = 0
+        settled_at = time.monotonic()
         while self._has_job():
             self._call(self._jobs[0].work)
             with self._changed:
@@ -109,7 +110,8 @@ class Worker:
                 with self._changed:
                     self._done += unsettled
                     self._changed.notify_all()
-                unsettled, settled_at = 0, time.monotonic()
+                unsettled = 0
+                settled_at = time.monotonic()
 
     def _has_job(self) -> bool:
         with self._changed:

@@ -70,7 +70,10 @@ def trim_events(metadata: Metadata, first_ns: float, last_ns: float) -> None:
 
 def join_events(whole: Metadata, parts: Sequence[tuple[Metadata, int]]) -> None:
     """Give `whole` the labels, marks, parameters and nodes of parts, each with its shift in ns."""
-    whole.labels, whole.marks, whole.parameters, whole.system = {}, [], [], {}
+    whole.labels = {}
+    whole.marks = []
+    whole.parameters = []
+    whole.system = {}
     known: dict[tuple[str, str], str] = {}
     for part, shift_ns in parts:
         whole.labels.update(part.labels)
@@ -79,7 +82,8 @@ def join_events(whole: Metadata, parts: Sequence[tuple[Metadata, int]]) -> None:
             is_list = key in ('nodes', 'unanswered')
             whole.system[key] = sorted({*whole.system.get(key, ()), *value}) if is_list else value
         for event in part.parameters:
-            node, values = event['node'], _values(event)
+            node = event['node']
+            values = _values(event)
             new = {k: v for k, v in values.items() if known.get((node, k)) != repr(v)}
             known.update({(node, name): repr(value) for name, value in new.items()})
             if new:

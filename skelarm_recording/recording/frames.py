@@ -84,10 +84,14 @@ class Frames(ABC):
         Both are in seconds, and may lie beyond the ends. Frames keep their numbers and times.
         If the times are out of order, the view also has whatever is stored between its frames.
         """
-        before, after, inside, row = [], [], [], 0
+        before = []
+        after = []
+        inside = []
+        row = 0
         for block in self.blocks(()):
             known = np.flatnonzero(np.isfinite(block.times))
-            times, rows = block.times[known], row + known
+            times = block.times[known]
+            rows = row + known
             if (early := times <= start).any():
                 before.append((time := times[early].max(), rows[times == time][-1]))
             if (late := times >= end).any():
@@ -112,11 +116,15 @@ class FrameRange(Frames):
     """A view of the rows from `first` up to, but not including, `end`."""
 
     def __init__(self, source: Frames, first: int, end: int) -> None:
-        self._source, self._first = source, first
-        self.length, self.shapes, self.meta = end - first, source.shapes, source.meta
+        self._source = source
+        self._first = first
+        self.length = end - first
+        self.shapes = source.shapes
+        self.meta = source.meta
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
-        row, end = 0, self._first + self.length
+        row = 0
+        end = self._first + self.length
         for block in self._source.blocks(names):
             part = block.take(slice(max(self._first - row, 0), end - row))
             if len(part.times):

@@ -61,7 +61,8 @@ class GridLayout:
 
     def grow(self, name: str, count: int) -> list[int]:
         """Lengthen a one-dimensional channel, and return the new places."""
-        channel, places = self.channels[name], self._new_places(count)
+        channel = self.channels[name]
+        places = self._new_places(count)
         channel.places += places
         channel.shape = (len(channel.places),)
         return places
@@ -152,7 +153,9 @@ class GridLayout:
         """Read the stored form. FormatError if it is malformed."""
         layout = cls()
         for item in stored:
-            name, shape, places = str(item['name']), tuple(item['shape']), list(item['places'])
+            name = str(item['name'])
+            shape = tuple(item['shape'])
+            places = list(item['places'])
             is_valid = all(type(n) is int and 0 <= n < MAX_WIDTH for n in (*shape, *places))
             if not is_valid or len(shape) > 16 or math.prod(shape) != len(places):
                 raise FormatError(f'the layout of channel {name!r} is malformed')

@@ -180,7 +180,8 @@ def _joined_health(parts: Sequence[tuple[Metadata, int]], origin_ns: int) -> dic
                     stays_unknown = not value and total.get(key, 0) is None
                     total[key] = None if stays_unknown else (total.get(key) or 0) + value
             for start, end in report.get('gaps', ()):
-                start, end = round(start + seconds, 9), round(end + seconds, 9)
+                start = round(start + seconds, 9)
+                end = round(end + seconds, 9)
                 # A gap across a split is in both parts: first its beginning, and then all of it.
                 if total['gaps'] and start < total['gaps'][-1][1]:
                     del total['gaps'][-1]
@@ -213,7 +214,8 @@ class _JoinedFrames(Frames):
     def __init__(self, placed: Sequence[_PlacedPart]) -> None:
         self._placed = placed
         self.length = sum(len(p.part) for p in placed)
-        self.shapes, self.meta = {}, {}
+        self.shapes = {}
+        self.meta = {}
         self._keys: dict[str, dict[Any, int]] = {}
         for grid in (p.part.grid for p in placed):
             for name, shape in grid.shapes.items():
@@ -223,7 +225,8 @@ class _JoinedFrames(Frames):
                         raise FormatError(f'channel {name} has different shapes in the parts')
                     meta.update(grid.meta.get(name, {}))
                     continue
-                known, keys = self._keys.setdefault(name, {}), self._column_keys(grid, name)
+                known = self._keys.setdefault(name, {})
+                keys = self._column_keys(grid, name)
                 places = [known.setdefault(key, len(known)) for key in keys]
                 self.shapes[name] = (len(known),)
                 for key, value in grid.meta.get(name, {}).items():
@@ -303,7 +306,8 @@ class _JoinedTable(Table):
 
 class _JoinedStream(Stream):
     def __init__(self, name: str, streams: Sequence[tuple[_PlacedPart, Any]]) -> None:
-        self.name, self._streams = name, streams
+        self.name = name
+        self._streams = streams
         self._starts = [0, *itertools.accumulate(len(stream) for _, stream in streams)]
 
     def __len__(self) -> int:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 from skelarm_recording.errors import ParameterError
 
-MAX_LABELS, MAX_LABEL_CHARS = 200, 1000
+MAX_LABELS = 200
+MAX_LABEL_CHARS = 1000
 Label = bool | int | float | str
 _NUMBER = re.compile(r'-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?')
 

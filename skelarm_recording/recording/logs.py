@@ -67,9 +67,11 @@ def log_lines(
 
 def rosout_line(message: Message, start_ns: int) -> LogLine:
     """Return the line of a ``Log`` message, on an axis that begins at `start_ns`."""
-    values, time_ns = message.values, message.receive_ns
+    values = message.values
+    time_ns = message.receive_ns
     stamp = values['stamp'] if 'stamp' in values else values['header']['stamp']
-    stamp_ns, number = stamp['sec'] * NS_PER_S + stamp['nanosec'], int(values['level'])
+    stamp_ns = stamp['sec'] * NS_PER_S + stamp['nanosec']
+    number = int(values['level'])
     if stamp_ns and abs(stamp_ns + message.shift_ns - time_ns) <= FOREIGN_NS:
         stamp_ns += message.shift_ns
     # Lines are stamped with the wall clock even in a simulation. An old one is sent to a newcomer.
@@ -87,7 +89,8 @@ def diagnostic_lines(
 ) -> Iterator[LogLine]:
     """Yield a line for a new level, and for a new message of a status that is not OK."""
     for status in message.values['status']:
-        key, level = (status['name'], status['hardware_id']), int(status['level'])
+        key = (status['name'], status['hardware_id'])
+        level = int(status['level'])
         state = level, status['message'] if level else ''
         if states.get(key, (0, '')) != state:
             states[key] = state

@@ -22,7 +22,8 @@ def with_loss(spans: list[LossSpan], new: LossSpan) -> list[LossSpan]:
     if distances and (distances[-1] <= _MERGE_NS or len(own) > MAX_LOSS_SPANS):
         place = distances.index(min(distances))
         first, second = own[place : place + 2]
-        count, end_ns = first['count'] + second['count'], max(first['end_ns'], second['end_ns'])
+        count = first['count'] + second['count']
+        end_ns = max(first['end_ns'], second['end_ns'])
         own[place : place + 2] = [{**first, 'count': count, 'end_ns': end_ns}]
     others = [span for span in spans if span['kind'] != new['kind']]
     return sorted([*others, *own], key=lambda span: span['start_ns'])

@@ -130,7 +130,8 @@ class Metadata:
         metadata = cls()
         for item in dataclasses.fields(cls):
             if item.name in stored and item.name != 'topics':
-                value, kind = stored[item.name], type(getattr(metadata, item.name))
+                value = stored[item.name]
+                kind = type(getattr(metadata, item.name))
                 if not isinstance(value, (int, float) if kind is float else kind):
                     raise FormatError(f'its metadata key {item.name} is not a {kind.__name__}')
                 setattr(metadata, item.name, value)
@@ -187,7 +188,8 @@ def _is_topic(topic: Topic) -> bool:
 def _is_loss(loss: Any) -> bool:
     if not isinstance(loss, dict) or not isinstance(loss.get('codec'), str):
         return False
-    resolution, quality = loss.get('resolution', 1.0), loss.get('quality', 1)
+    resolution = loss.get('resolution', 1.0)
+    quality = loss.get('quality', 1)
     return _is_list([resolution], int | float) and resolution > 0 and quality in range(1, 101)
 
 

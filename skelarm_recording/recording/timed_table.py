@@ -36,7 +36,8 @@ class TimedTable(Table):
     """A table with ``time`` as its last column, or ``time_`` if it has one of that name."""
 
     def __init__(self, table: Table, recording: TimeAxis) -> None:
-        self._table, self._recording = table, recording
+        self._table = table
+        self._recording = recording
         self._time_column = next(
             (name for name in ('time_ns', 'frame') if name in table.columns), ''
         )

@@ -63,7 +63,10 @@ class TreeReader:
         sample: Sample | None = None,
     ) -> None:
         self._has_messages = has_messages
-        self._log, self._metadata, self._grid, self._sample = log, metadata, grid, sample
+        self._log = log
+        self._metadata = metadata
+        self._grid = grid
+        self._sample = sample
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
         #: For the links, and for their parts as those are read.
@@ -161,7 +164,8 @@ class TreeReader:
         parts = defaultdict(list)
         for child, transforms in self._transforms(topic):
             parts[child].append(list(map(self._part_spool.keep, transforms)))
-        names, links = list(self._numbers), {}
+        names = list(self._numbers)
+        links = {}
         for child in list(parts):
             times, parents, poses = map(np.hstack, zip(*parts.pop(child), strict=True))
             self._part_spool.forget_pages()
@@ -230,14 +234,13 @@ class TreeReader:
 
     def _joints_of_topic(self, topic: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         for times_ns, columns in self._batches(topic):
-            groups, positions = defaultdict(list), columns['position',]
+            groups = defaultdict(list)
+            positions = columns['position',]
             for row, names in enumerate(columns['name',]):
                 groups[names, len(positions[row])].append(row)
             for (names, _), rows in groups.items():
-                times, values = (
-                    self._seconds(times_ns[rows]),
-                    np.array([positions[r] for r in rows]),
-                )
+                times = self._seconds(times_ns[rows])
+                values = np.array([positions[r] for r in rows])
                 yield from ((name, times, own) for name, own in zip(names, values.T, strict=False))
 
     def _joints_of_frames(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

@@ -148,7 +148,8 @@ class DecodedLog(MessageLog):
         name = message.topic
         if name not in self._readers:
             return message
-        video, image = self._stored.topics[name], self.topics[name]
+        video = self._stored.topics[name]
+        image = self.topics[name]
         return DecodedImage(message, video, image, self._readers[name])
 
 

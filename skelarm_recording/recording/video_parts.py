@@ -13,7 +13,8 @@ from skelarm_recording.recording.video import VideoCamera
 
 def repeated_video(earlier: Recording, part: Recording) -> dict[str, list[Message]]:
     """Return by topic the messages that a part begins with, and that the one before ends with."""
-    before, log = earlier.recorded_log, part.recorded_log
+    before = earlier.recorded_log
+    log = part.recorded_log
     repeated = {}
     for name, camera in part.cameras.items():
         if isinstance(camera, VideoCamera) and before and log and name in before.topics:

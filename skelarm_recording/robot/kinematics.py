@@ -47,7 +47,8 @@ def _cross_matrices(vectors: np.ndarray) -> np.ndarray:
 
 
 def _axis_rotations(axis: np.ndarray, angles: ArrayLike) -> np.ndarray:
-    cross, angle = _cross_matrices(axis), np.asarray(angles, np.float64)[..., None, None]
+    cross = _cross_matrices(axis)
+    angle = np.asarray(angles, np.float64)[..., None, None]
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * (cross @ cross)
 
 

@@ -93,7 +93,8 @@ def load_mjcf(source: str | Path) -> Robot:
 def load_mujoco(model: Any) -> Robot:
     """Return the joints and bodies of an ``MjModel``."""
     mujoco = require('mujoco', 'mujoco', 'reading a MuJoCo model')
-    slide, hinge = int(mujoco.mjtJoint.mjJNT_SLIDE), int(mujoco.mjtJoint.mjJNT_HINGE)
+    slide = int(mujoco.mjtJoint.mjJNT_SLIDE)
+    hinge = int(mujoco.mjtJoint.mjJNT_HINGE)
     ids = [i for i in range(model.njnt) if model.jnt_type[i] in (slide, hinge)]
     names = _short_names([model.joint(i).name or f'joint{i}' for i in ids])
     joints = {i: JointModel(bool(model.jnt_type[i] == slide)) for i in ids}
@@ -113,7 +114,8 @@ def load_mujoco(model: Any) -> Robot:
     addresses = {name: int(model.jnt_qposadr[i]) for name, i in zip(names, ids, strict=True)}
 
     def poses(body: str, root: Poses, positions: Mapping[str, np.ndarray]) -> Poses:
-        data, index = mujoco.MjData(model), bodies.index(body)
+        data = mujoco.MjData(model)
+        index = bodies.index(body)
         chain = [index]
         while chain[-1]:
             chain.append(int(model.body_parentid[chain[-1]]))
@@ -125,7 +127,8 @@ def load_mujoco(model: Any) -> Robot:
             data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
         rows = np.array([positions[name] for name in moving]).reshape(len(moving), len(root[0])).T
         slots = np.array([addresses[name] for name in moving], int)
-        offset, turn = np.full((len(rows), 3, 1), np.nan), np.full((len(rows), 3, 3), np.nan)
+        offset = np.full((len(rows), 3, 1), np.nan)
+        turn = np.full((len(rows), 3, 3), np.nan)
         for frame in np.flatnonzero(np.isfinite(rows).all(1)):
             data.qpos[slots] = rows[frame]
             mujoco.mj_kinematics(model, data)

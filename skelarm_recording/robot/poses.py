@@ -12,7 +12,9 @@ def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """Return the pose of c in a, given that of b in a and that of c in b."""
     x, y, z, i, j, k, w = outer
     px, py, pz, pi, pj, pk, pw = inner
-    tx, ty, tz = 2 * (j * pz - k * py), 2 * (k * px - i * pz), 2 * (i * py - j * px)
+    tx = 2 * (j * pz - k * py)
+    ty = 2 * (k * px - i * pz)
+    tz = 2 * (i * py - j * px)
     return np.array(
         [
             x + px + w * tx + j * tz - k * ty,

@@ -37,8 +37,11 @@ class Link:
         times: np.ndarray | None = None,
         parent_numbers: np.ndarray | None = None,
     ) -> None:
-        self.source, self.parents, self.times = source, tuple(parents), times
-        self.parent_numbers, self._poses = parent_numbers, poses
+        self.source = source
+        self.parents = tuple(parents)
+        self.times = times
+        self.parent_numbers = parent_numbers
+        self._poses = poses
 
     @property
     def is_empty(self) -> bool:
@@ -105,7 +108,10 @@ def urdf_link(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) ->
 
 def _series(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> JointSeries | None:
     """Return a joint's own positions, or else those that it takes from the joints it mimics."""
-    name, scale, shift, seen = joint.name, 1.0, 0.0, set()
+    name = joint.name
+    scale = 1.0
+    shift = 0.0
+    seen = set()
     while name not in positions:
         mimic = urdf.joints[name].mimic if name in urdf.joints else None
         if mimic is None or name in seen:

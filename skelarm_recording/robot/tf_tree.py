@@ -15,7 +15,8 @@ from skelarm_recording.text import printable
 
 #: This many lookups at a time stay in the processor's cache.
 _BLOCK = 8192
-_MAX_LINES, _MAX_INDENT = 200, 40
+_MAX_LINES = 200
+_MAX_INDENT = 40
 
 
 class TransformTree:
@@ -34,7 +35,8 @@ class TransformTree:
     def __init__(
         self, links: Mapping[str, Link], frames: Sequence[str] = (), notes: Sequence[str] = ()
     ) -> None:
-        self.links, self.notes = dict(links), list(notes)
+        self.links = dict(links)
+        self.notes = list(notes)
         parents = (parent for link in links.values() for parent in link.parents)
         self.frames = sorted({*frames, *links, *parents})
         self._numbers = {frame: number for number, frame in enumerate(self.frames)}
@@ -52,7 +54,8 @@ class TransformTree:
         ParameterError
             If a frame is unknown, or the two are never connected.
         """
-        target, source = self._known(target), self._known(source)
+        target = self._known(target)
+        source = self._known(source)
         if not ancestors(self.links, target) & ancestors(self.links, source):
             raise self._error(f'the frames {target!r} and {source!r} are not connected')
         poses = np.full((len(times), 7), np.nan)
@@ -73,21 +76,26 @@ class TransformTree:
 
         With `hold`, a link keeps its first pose before its data and its last pose after.
         """
-        own, count = self._numbers[self._known(target)], len(self.frames)
-        above, shares = np.arange(count), np.zeros(count)
+        own = self._numbers[self._known(target)]
+        count = len(self.frames)
+        above = np.arange(count)
+        shares = np.zeros(count)
         ends = np.tile(IDENTITY[:, :, None], (1, count, 2))
         for frame, link in self.links.items():
-            at, number = np.array([time], float), self._numbers[frame]
+            at = np.array([time], float)
+            number = self._numbers[frame]
             if hold and link.times is not None and not link.is_empty:
                 at = at.clip(link.times[0], link.times[-1])
             if (parent := link.parent_at(at)[0]) >= 0:
                 before, after, (shares[number],) = link.neighbours(at)
                 above[number] = self._numbers[link.parents[parent]]
                 ends[:, number] = link.poses(np.concatenate([before, after]))
-        poses, is_root = interpolate(ends[..., 0], ends[..., 1], shares), above == np.arange(count)
+        poses = interpolate(ends[..., 0], ends[..., 1], shares)
+        is_root = above == np.arange(count)
         # Each pass doubles the number of links that a pose spans.
         for _ in range(count.bit_length()):
-            poses, above = compose(poses[:, above], poses), above[above]
+            poses = compose(poses[:, above], poses)
+            above = above[above]
         poses = compose(invert(poses[:, [own]]), poses).T
         connected = np.flatnonzero((above == above[own]) & is_root[above])
         return {self.frames[number]: poses[number] for number in connected}
@@ -146,7 +154,8 @@ class TransformTree:
         for frame in sorted(self.links, reverse=True):
             for parent in self.links[frame].parents:
                 children[parent].append(frame)
-        entries, seen = [], set()
+        entries = []
+        seen = set()
         # The frames of a loop hang from no root.
         for top in (*self.roots, *self.frames):
             pending = [] if top in seen else [(top, '', 0)]
@@ -173,7 +182,8 @@ def tree_lines(outline: Sequence[Mapping], limit: int) -> Iterator[str]:
 
 def ancestors(links: Mapping[str, Link], frame: str) -> set[str]:
     """Return a frame, and all that are above it at any time."""
-    found, pending = {frame}, [frame]
+    found = {frame}
+    pending = [frame]
     while pending:
         link = links.get(pending.pop())
         if link and not link.is_empty:

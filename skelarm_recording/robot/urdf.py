@@ -102,7 +102,8 @@ def parse_xml(text: str | bytes) -> Element:
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth, count
-        depth, count = depth + 1, count + 1
+        depth = depth + 1
+        count = count + 1
         if depth > MAX_NESTING:
             raise FormatError(f'the URDF nests more than {MAX_NESTING} elements deep')
         if count > MAX_ELEMENTS:
@@ -118,7 +119,8 @@ def parse_xml(text: str | bytes) -> Element:
         raise FormatError('the URDF declares XML entities, which are not expanded')
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
     parser.CharacterDataHandler = builder.data
     parser.EntityDeclHandler = refuse_entity
     # XML allows nothing before its declaration, but editors and launch files put blanks there.

@@ -79,7 +79,8 @@ def _shape(element: Element, materials: Mapping[str, Element]) -> Shape:
         scale = _attribute(geometry, 'scale', 3, '1 1 1')
     else:
         raise ValueError(f'has the unknown geometry <{geometry.tag[:40]}>')
-    colour, material = element.find('material/color'), element.find('material')
+    colour = element.find('material/color')
+    material = element.find('material')
     if colour is None and material is not None:
         colour = materials.get(material.get('name', ''), material).find('color')
     xyz = _attribute(element.find('origin'), 'xyz', 3, '0 0 0')

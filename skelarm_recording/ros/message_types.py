@@ -77,7 +77,8 @@ def definition_of(type_name: str) -> str:
         generated.append(title + lines)
         installed.append(title + (_msg_file(name) or lines))
     # The files add constants and comments, but may have been edited since the classes were built.
-    plain, full = ''.join(generated), ''.join(installed)
+    plain = ''.join(generated)
+    full = ''.join(installed)
     with contextlib.suppress(FormatError):
         if layout(parse_schema(type_name, full)) == layout(parse_schema(type_name, plain)):
             return full

@@ -111,7 +111,9 @@ class Subscriptions:
         self.interval = self._usual_interval = _INTERVAL
         self.readers: dict[str, TopicReader] = {}
         self.refused: dict[str, str] = {}
-        self._node, self._wants, self._group = node, wants, NotExecuted()
+        self._node = node
+        self._wants = wants
+        self._group = NotExecuted()
         self._graph = TopicGraph(node)
         self._match_rota = Rota(_MATCHES_PER_LOOK)
         self._reread_rota = Rota(_REREAD_PER_LOOK, _REREAD_SECONDS)
@@ -176,7 +178,8 @@ class Subscriptions:
 
     def _subscribe(self, name: str) -> list[Topic]:
         publishers = self._node.get_publishers_info_by_topic(name)
-        reader, before = self.readers.get(name), None
+        reader = self.readers.get(name)
+        before = None
         if reader:
             if _ids_of(publishers) == reader.publishers and not reader.losses.needs_publishers:
                 return []
@@ -238,7 +241,8 @@ class Subscriptions:
         window = drain.since_ns, math.inf if last else drain.now_ns, drain.is_backlog
         ticks = self._clock.take_arrivals(*window, drain.read_wall_ns) if self._clock else None
         chunk = Chunk(is_backlog=drain.is_backlog)
-        topics, parts = [], []
+        topics = []
+        parts = []
         for name, reader in self.readers.items():
             if part := reader.take_arrivals(*window, drain.read_wall_ns):
                 topics.append(reader.topic)

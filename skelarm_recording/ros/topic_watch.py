@@ -91,7 +91,8 @@ class TopicWatch:
 
     def update(self, recorder: Recorder, last: bool = False) -> None:
         """Subscribe to new topics."""
-        subscriptions, topics = self.subscriptions, recorder.registry.topics
+        subscriptions = self.subscriptions
+        topics = recorder.registry.topics
         was_undecided = self._is_undecided
         self._is_undecided = False
         found = subscriptions.discover(recheck=last or was_undecided)
@@ -167,7 +168,8 @@ class TopicWatch:
             recorder.note_left_out(left_out)
 
     def _has_settled(self) -> bool:
-        subscriptions, now = self.subscriptions, time.monotonic()
+        subscriptions = self.subscriptions
+        now = time.monotonic()
         if now - self._started_at > _GRACE_SECONDS:
             return True
         made = (r.subscribed_at for r in subscriptions.readers.values() if not r.has_delivered)

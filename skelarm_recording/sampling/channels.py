@@ -24,7 +24,8 @@ class GridChannels:
     """Adds each topic's channels to `layout`, which holds all of their state."""
 
     def __init__(self, topics: Mapping[str, Topic], layout: GridLayout) -> None:
-        self.layout, self._topics = layout, topics
+        self.layout = layout
+        self._topics = topics
         self.fields = FieldColumns(layout, _TOPIC_RANK)
         self._age_places: dict[str, int] = {}
         self._joint_types: Mapping[str, str] = {}
@@ -51,7 +52,8 @@ class GridChannels:
         if 'age' not in self.layout.channels:
             self.layout.add('age', (0,), (_AGE_RANK, 'age'))
             self.layout.meta['age'] = {'unit': 's', 'label': 'age of values', 'columns': []}
-        topics, places = self.layout.meta['age']['columns'], self.layout.channels['age'].places
+        topics = self.layout.meta['age']['columns']
+        places = self.layout.channels['age'].places
         # Sorted, so that the order does not depend on which topic published first.
         column = bisect.bisect_left(topics, topic)
         if topics[column : column + 1] != [topic]:

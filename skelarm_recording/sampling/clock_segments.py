@@ -28,7 +28,8 @@ def is_jump(
 def split_at_jumps(chunk: Chunk, max_forward_ns: float) -> list[Chunk]:
     """Return a chunk in pieces with no jump among their own readings. The first has its losses."""
     cuts = 1 + np.flatnonzero(is_jump(np.diff(chunk.clock[1]), max_forward_ns))
-    pieces, rest = [], chunk
+    pieces = []
+    rest = chunk
     for clock, cut in zip(np.split(chunk.clock, cuts, axis=1), cuts, strict=False):
         earlier, later = _split(rest.batches, chunk.clock[0, cut])
         pieces.append(replace(rest, batches=earlier, clock=clock))
@@ -100,7 +101,8 @@ class ClockSegmenter:
         return segments
 
     def _take_early(self, now_ns: int) -> list[Batch]:
-        early, self._early = self._early, []
+        early = self._early
+        self._early = []
         for batch in early:
             batch.time_ns = batch.receive_ns = now_ns
         return early
@@ -108,7 +110,8 @@ class ClockSegmenter:
     def _segments(self, chunk: Chunk) -> Iterator[tuple[int | None, ClockSegment]]:
         """Yield the clock's last reading before each segment of a chunk, and the segment."""
         arrivals, readings = chunk.clock
-        batches, jump = chunk.batches, ''
+        batches = chunk.batches
+        jump = ''
         if self.now_ns is None:
             early, batches = _split(batches, arrivals[0]) if len(arrivals) else (batches, [])
             others = (
@@ -137,8 +140,10 @@ class ClockSegmenter:
             yield before_ns, ClockSegment(earlier, first_ns, self.now_ns, jump)
             if not len(jumps):
                 return
-            before_ns, self.now_ns = self.now_ns, int(readings[at])
-            arrivals, readings = arrivals[at:], readings[at:]
+            before_ns = self.now_ns
+            self.now_ns = int(readings[at])
+            arrivals = arrivals[at:]
+            readings = readings[at:]
             way = 'back' if self.now_ns < before_ns else 'forward'
             span = f'from {before_ns / NS_PER_S:.3f} s to {self.now_ns / NS_PER_S:.3f} s'
             jump = f'the clock jumped {way} {span}'

@@ -77,7 +77,8 @@ def apply_event(metadata: Metadata, event: Event) -> None:
 
 def _with_nodes_seen(metadata: Metadata, system: dict[str, Any]) -> dict[str, Any]:
     """Return the system with every node that the part has seen, also those that have ended."""
-    before, now = set(metadata.system.get('nodes', ())), set(system.get('nodes', ()))
+    before = set(metadata.system.get('nodes', ()))
+    now = set(system.get('nodes', ()))
     unanswered = {*system.get('unanswered', ()), *set(metadata.system.get('unanswered', ())) - now}
     if not system:
         return {}
@@ -96,7 +97,8 @@ def hand_over(earlier: Metadata, later: Metadata, end_ns: int | None) -> None:
     state.apply(set_event(**{key: getattr(earlier, key) for key in _SETTABLE}))
     for item in earlier.parameters:
         state.apply({'kind': 'parameters', **item})
-    later.marks, later.parameters = [], []
+    later.marks = []
+    later.parameters = []
     for event in (*state.events(), *moved):
         apply_event(later, event)
 

@@ -17,7 +17,8 @@ class FrameTimes:
     def __init__(self, start_ns: int, rate: float) -> None:
         fraction = Fraction(rate).limit_denominator(10**9) or Fraction(1, 10**9)
         self._start_ns = start_ns
-        self._nanoseconds, self._frames = NS_PER_S * fraction.denominator, fraction.numerator
+        self._nanoseconds = NS_PER_S * fraction.denominator
+        self._frames = fraction.numerator
 
     def time_of(self, number: int) -> int:
         """Return the time of a frame."""
@@ -62,7 +63,8 @@ def frames_of_messages(
     makes_frame &= ~(is_opening | every.has(MessageFlag.MALFORMED))
     # A frame holds all that is stamped at its time, so joints go last.
     order = np.lexsort((every.arrival, is_joints, every.time_ns, every.shown_in))
-    makes_frame, times_ns = makes_frame[order], every.time_ns[order]
+    makes_frame = makes_frame[order]
+    times_ns = every.time_ns[order]
     if shares_frames:
         firsts = np.cumsum([0, *(len(group.topics) for group in groups[:-1])])
         topics = np.concatenate([group.owners for group in groups]) + np.repeat(firsts, lengths)

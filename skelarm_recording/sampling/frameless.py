@@ -45,7 +45,8 @@ class FramelessSampler(Sampler):
         return batches
 
     def _samples(self, now_ns: int, batches: list[Batch]) -> Samples:
-        state, grid = self.state, self.grid
+        state = self.state
+        grid = self.grid
         first = state.next_frame
         if grid:
             times_ns = grid.times_between(first, max(grid.first_from(now_ns + 1), first))

@@ -14,7 +14,8 @@ from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.sampling.field_columns import lengths_of
 
 FIELDS = ('position', 'velocity', 'effort')
-_REVOLUTE_UNITS, _PRISMATIC_UNITS = ('rad', 'rad/s', 'N*m'), ('m', 'm/s', 'N')
+_REVOLUTE_UNITS = ('rad', 'rad/s', 'N*m')
+_PRISMATIC_UNITS = ('m', 'm/s', 'N')
 _LABELS = ('joint position', 'joint velocity', 'joint effort')
 MAX_JOINTS = 4096
 
@@ -66,7 +67,8 @@ class JointColumns:
     def __init__(
         self, layout: GridLayout, channels: Sequence[str], rank: tuple[int, str], topic: str
     ) -> None:
-        self._layout, self._channels = layout, channels
+        self._layout = layout
+        self._channels = channels
         for name in channels:
             if name not in layout.channels:
                 layout.add(name, (0,), rank)
@@ -109,7 +111,8 @@ class JointColumns:
             if len(distinct) > 1:
                 meta['units'] = each
         if len(self._channels) > len(FIELDS):
-            topics, names = [t for t, _ in self._joints], [n for _, n in self._joints]
+            topics = [t for t, _ in self._joints]
+            names = [n for _, n in self._joints]
             self._layout.meta[self._channels[0]].update(topics=topics, names=names)
 
     def _column_names(self) -> list[str]:

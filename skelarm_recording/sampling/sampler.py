@@ -157,7 +157,8 @@ class Sampler:
         state: SamplerState | None = None,
         layout: GridLayout | None = None,
     ) -> None:
-        self.settings, self.state = settings, state or SamplerState()
+        self.settings = settings
+        self.state = state or SamplerState()
         self.channels = GridChannels(topics, layout or GridLayout())
         self.waiting: defaultdict[str, list[Batch]] = defaultdict(list)
         self._is_joint_topic: dict[str, bool] = {}
@@ -192,7 +193,9 @@ class Sampler:
 
     def add(self, batch: Batch, is_backlog: bool = False) -> None:
         """Take messages, in the order that they arrived. In a backlog, none counts as late."""
-        state, settings, name = self.state, self.settings, batch.topic.name
+        state = self.state
+        settings = self.settings
+        name = batch.topic.name
         is_joints = self._is_joints(batch.topic)
         is_static = batch.has(MessageFlag.STATIC)
         if np.count_nonzero(is_static):
@@ -320,7 +323,9 @@ class Sampler:
             step_bytes = frame_bytes
         reached_ns = None
         while reached_ns != limit_ns:
-            before_ns, reached_ns, batches = reached_ns, limit_ns, self.waiting_batches
+            before_ns = reached_ns
+            reached_ns = limit_ns
+            batches = self.waiting_batches
             overhead_bytes = self._overhead_bytes
             if sum(b.size + len(b) * overhead_bytes for b in batches) > step_bytes:
                 step_ns = self._due_time_of_bytes(step_bytes)
@@ -365,7 +370,8 @@ class Sampler:
         self, times_ns: np.ndarray | None, due: list[TopicGroup], holds_back: bool
     ) -> Samples:
         """Fill the frames at `times_ns` or, if None (rate 0), at the times of the messages."""
-        state, settings = self.state, self.settings
+        state = self.state
+        settings = self.settings
         assert state.start_ns is not None
         for group in due:
             _mark_faults(group)
@@ -390,7 +396,8 @@ class Sampler:
         rows = hold_latest(
             self.channels, state.held, filling, merged, count, state.start_ns, rejected
         )
-        state.held, rows = rows[-1].copy(), rows[:-1]
+        state.held = rows[-1].copy()
+        rows = rows[:-1]
         shown_later = any(batch.shown_in.max() == count for batch in batches)
         state.is_held_new = shown_later or (state.is_held_new and not count)
         ages = self.channels.places_of('q_age', 'age')
@@ -424,7 +431,9 @@ class Sampler:
     ) -> TopicGroup:
         """Give messages their rows and flags. Those that depend on the next frame wait again."""
         batch = group.batch
-        state, settings, topic = self.state, self.settings, batch.topic
+        state = self.state
+        settings = self.settings
+        topic = batch.topic
         is_joints = self._is_joints(topic)
         if self.grid:
             batch.frame = self.grid.firsts_from(batch.time_ns)
@@ -442,7 +451,8 @@ class Sampler:
             if undecided.any():
                 self.waiting[topic.name].append(again := batch.take(np.flatnonzero(undecided)))
                 again.flags &= ~int(MessageFlag.BETWEEN_FRAMES)
-                batch, slots = batch.where(~undecided), slots[~undecided]
+                batch = batch.where(~undecided)
+                slots = slots[~undecided]
                 group = TopicGroup.of_batch(batch)
         batch.shown_in = slots
         missed = batch.time_ns <= np.append(state.closed_ns, times_ns)[slots]

@@ -27,7 +27,8 @@ def set_times(
     backward if it is more than `slack_ns` before the previous one. `stamps` saves reading them.
     """
     stamps = leading_times_ns(batch.payloads) if stamps is None else stamps
-    leads, is_stamped = stamps - batch.receive_ns, stamps != 0
+    leads = stamps - batch.receive_ns
+    is_stamped = stamps != 0
     usable = is_stamped & (leads >= -FOREIGN_NS) & (leads <= max_lead_ns)
     if latest_ns is not None and len(stamps) and _are_in_order(stamps, usable, latest_ns):
         batch.time_ns = stamps

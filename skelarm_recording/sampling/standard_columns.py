@@ -9,7 +9,8 @@ import numpy as np
 #: Gives the column of a field, by its dotted name.
 Fields = Callable[[str], np.ndarray]
 
-_POSITION, _ANGLES = ('x', 'y', 'z'), ('roll', 'pitch', 'yaw')
+_POSITION = ('x', 'y', 'z')
+_ANGLES = ('roll', 'pitch', 'yaw')
 _IMU = tuple(f'{sensor}_{axis}' for sensor in ('accel', 'gyro') for axis in 'xyz')
 
 
@@ -20,7 +21,10 @@ def _vector(fields: Fields, name: str, axes: str = 'xyz') -> np.ndarray:
 def _angles(fields: Fields, name: str) -> np.ndarray:
     """Return roll, pitch and yaw about the fixed axes, of quaternions of any length."""
     x, y, z, w = _vector(fields, name, 'xyzw')
-    xx, yy, zz, ww = x * x, y * y, z * z, w * w
+    xx = x * x
+    yy = y * y
+    zz = z * z
+    ww = w * w
     norm = xx + yy + zz + ww
     angles = (
         np.arctan2(2 * (w * x + y * z), ww - xx - yy + zz),

@@ -44,5 +44,6 @@ def frames_with_motion(
     has_moved = np.zeros(len(positions), bool)
     for row, now in enumerate(positions):
         if ((np.abs(now - kept) > tolerance) | (np.isnan(now) != np.isnan(kept))).any():
-            has_moved[row], kept = True, now
+            has_moved[row] = True
+            kept = now
     return has_moved, kept.copy()

@@ -78,7 +78,8 @@ class Throttle:
 
     def apply(self, batches: list[Batch]) -> list[Batch]:
         """Return the messages to keep."""
-        kept, throttled = [], []
+        kept = []
+        throttled = []
         for batch in batches:
             if (rate := self._rate_of(batch)) and not is_video(batch):
                 is_stamped = batch.topic.schema.stamped
@@ -102,7 +103,8 @@ class Throttle:
             self._origin_ns = int(times_ns[0])
         early_ns = min(_EARLY_SHARE * NS_PER_S / rate, _MAX_EARLY_NS)
         periods = np.floor((times_ns - self._origin_ns + early_ns) * rate / NS_PER_S)
-        taken, is_first = self._periods[batch.topic.name], np.zeros(len(batch), bool)
+        taken = self._periods[batch.topic.name]
+        is_first = np.zeros(len(batch), bool)
         for row in np.flatnonzero(np.diff(periods, prepend=np.inf)).tolist():
             if periods[row] not in taken:
                 taken.append(periods[row])

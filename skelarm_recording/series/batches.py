@@ -65,7 +65,8 @@ class KeptBatches:
         if topic in self._kept:
             yield from map(_with_own_table, self._kept[topic])
             return
-        read, size = list[Batch](), 0
+        read = list[Batch]()
+        size = 0
         for batch in self._recording.batches(topic):
             size += batch.size
             if size > self._room or batch.topic.is_bulky:
@@ -82,7 +83,8 @@ class KeptBatches:
 
 def _with_own_table(batch: Batch) -> Batch:
     own = copy.copy(batch)
-    own.table, own.columns = batch.table.copy(), batch.columns
+    own.table = batch.table.copy()
+    own.columns = batch.columns
     return own
 
 

@@ -85,7 +85,8 @@ class ConditionWatch:
         """Drop the values that are held, after a jump of the clock. Ages count from the jump."""
         ages = [signal.name for signal in self.signals if signal.is_age]
         at_jump = _Series(np.array([-_PLACES]), np.array([now_ns]), np.zeros((1, 1)))
-        self._last, self._now_ns = dict.fromkeys(self._last.keys() & ages, at_jump), now_ns
+        self._last = dict.fromkeys(self._last.keys() & ages, at_jump)
+        self._now_ns = now_ns
 
     def advance(self, batches: Sequence[Batch], now_ns: int | None) -> Moments:
         """Take the next messages. Ages are looked at up to `now_ns`, or not at all if None."""
@@ -106,7 +107,8 @@ class ConditionWatch:
         """Add moments just before each message, at which ages are greatest, and between them."""
         first_ns = times_ns.min(initial=now_ns) if self._now_ns is None else self._now_ns
         step_ns = max(_AGE_STEP_NS, (now_ns - first_ns) // _MAX_AGE_STEPS)
-        steps_ns, self._now_ns = np.arange(now_ns, first_ns, -step_ns), now_ns
+        steps_ns = np.arange(now_ns, first_ns, -step_ns)
+        self._now_ns = now_ns
         before = np.append(places, -_PLACES)[latest_at(times_ns, steps_ns)]
         places = np.concatenate([places - 1, places, before + 1])
         times_ns = np.concatenate([times_ns, times_ns, steps_ns])
@@ -121,7 +123,8 @@ class ConditionWatch:
         if not parts:
             return np.full((len(places), 1), np.nan)
         width = max(part.values.shape[1] for part in parts)
-        own_places, own_ns = _joined([p.places for p in parts]), _joined([p[1] for p in parts])
+        own_places = _joined([p.places for p in parts])
+        own_ns = _joined([p[1] for p in parts])
         values = np.full((len(own_places) + 1, width), np.nan, parts[0].values.dtype)
         row = 0
         for part in parts:

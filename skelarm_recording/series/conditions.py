@@ -21,7 +21,8 @@ import numpy as np
 
 from skelarm_recording.errors import MetricError, ParameterError
 
-MAX_CHARS, MAX_DEPTH = 1000, 20
+MAX_CHARS = 1000
+MAX_DEPTH = 20
 #: The functions that make one value of all the messages of a run.
 REDUCTIONS = (
     *('max', 'min', 'mean', 'rms', 'std', 'percentile'),
@@ -425,7 +426,8 @@ def _joined(is_or: bool, truths: list[np.ndarray]) -> np.ndarray:
 
 def _compared(op: ast.cmpop, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     left, right = np.broadcast_arrays(left, right)
-    known, result = is_known(left) & is_known(right), np.full(left.shape, np.nan)
+    known = is_known(left) & is_known(right)
+    result = np.full(left.shape, np.nan)
     if not known.any():
         return result
     compare = _COMPARISONS[type(op)]

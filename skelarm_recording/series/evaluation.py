@@ -107,7 +107,9 @@ class Evaluator:
         if is_of_whole_run(condition):
             raise condition.error('it is one value of the whole run, and has no times')
         query = self._query(condition)
-        times, blocks, joints = [], [], list[str]()
+        times = []
+        blocks = []
+        joints = list[str]()
         for samples in query.samples():
             values = condition.value(samples.values)
             times.append(samples.times)
@@ -123,15 +125,18 @@ class Evaluator:
         """Return whether a condition holds wherever it is known, and by how much."""
         condition = _parsed(assertion)
         query = self._query(condition)
-        holds, is_tested = True, False
-        least_room, nearest = math.inf, Measurement(True, condition.text)
+        holds = True
+        is_tested = False
+        least_room = math.inf
+        nearest = Measurement(True, condition.text)
         for samples in query.samples():
             truth = condition.truth(samples.values)
             is_tested |= bool(is_known(truth).any())
             holds &= not (truth == 0).any()
             for room, measurement in _nearest_to_failing(condition, samples, truth):
                 if room < least_room:
-                    least_room, nearest = room, measurement
+                    least_room = room
+                    nearest = measurement
         if not is_tested:
             raise query.missing()
         return nearest._replace(holds=holds, notes=tuple(dict.fromkeys(query.notes)))

@@ -62,10 +62,12 @@ class FrameSamples:
             flat = {
                 name: own.reshape(len(block.times), -1) for name, own in block.channels.items()
             }
-            times, is_new = block.times, np.ones(len(block.times), bool)
+            times = block.times
+            is_new = np.ones(len(block.times), bool)
             if age:
                 times = times - flat[age.channel][:, age.place]
-                is_new, previous = is_new_sample(times, previous), times[-1]
+                is_new = is_new_sample(times, previous)
+                previous = times[-1]
             values = {}
             for name, each in columns.items():
                 channel = next(iter(each.values())).channel

@@ -174,12 +174,14 @@ class LineReader:
         buckets = _BUCKETS
         if self._is_one_view:
             buckets = min(math.ceil(2 * self._pixels_per_block(topic, view)), _BUCKETS)
-        gap_s, gap_times = math.inf, None
+        gap_s = math.inf
+        gap_times = None
         for source, parts in found.items():
             line = in_order(parts)
             # The sources of a topic mostly have the same times, and so the same gaps.
             if gap_times is None or not np.array_equal(line.times, gap_times):
-                gap_s, gap_times = self._gap_s(topic, line.times), line.times
+                gap_s = self._gap_s(topic, line.times)
+                gap_times = line.times
             own_gap_s = math.inf if source.is_command or source.is_age else gap_s
             if source.is_age:
                 line = _ages_between(line.times)
@@ -249,7 +251,8 @@ class LineReader:
         self, source: Source, known: list[int], parts: list[Line], gap_s: float
     ) -> list[Line]:
         """Return the points that mark a gap before a line's first message, and after its last."""
-        start, end = self._seconds(self._first_ns), self._seconds(self._last_ns)
+        start = self._seconds(self._first_ns)
+        end = self._seconds(self._last_ns)
         ends = []
         if known[0] == 0 and parts[0].times[0] - start > gap_s:
             ends.append(_no_value(start))

@@ -82,8 +82,10 @@ class PlotWindow(NamedTuple):
         values = values[self.rows]
         if self.starts is None:
             return np.insert(values, np.flatnonzero(self.breaks) + 1, np.nan)
-        low, high = np.fmin.reduceat(values, self.starts), np.fmax.reduceat(values, self.starts)
-        first, last = values[self.starts], values[np.r_[self.starts[1:], len(values)] - 1]
+        low = np.fmin.reduceat(values, self.starts)
+        high = np.fmax.reduceat(values, self.starts)
+        first = values[self.starts]
+        last = values[np.r_[self.starts[1:], len(values)] - 1]
         broken = self.breaks | np.isnan(np.add.reduceat(values, self.starts))
         falling = first > last
         extremes = [np.where(falling, high, low), np.where(falling, low, high)]
@@ -97,13 +99,15 @@ def plot_window(
     # One row beyond each edge lets the line run to the border.
     first = max(int(np.searchsorted(times, start, 'right')) - 1, 0)
     rows = slice(first, max(int(np.searchsorted(times, end, 'left')), first) + 1)
-    times, breaks = times[rows], breaks[rows].copy()
+    times = times[rows]
+    breaks = breaks[rows].copy()
     breaks[-1:] = False
     if len(times) <= 3 * width:
         after = np.flatnonzero(breaks)
         return PlotWindow(np.insert(times, after + 1, times[after]), rows, None, breaks)
     edges = np.searchsorted(times, np.linspace(start, end, width, endpoint=False))
     starts = np.unique(np.r_[0, edges[edges < len(times)], len(times) - 1])
-    begin, finish = times[starts], times[np.r_[starts[1:], len(times)] - 1]
+    begin = times[starts]
+    finish = times[np.r_[starts[1:], len(times)] - 1]
     points = np.stack([begin, finish, finish], 1).ravel()
     return PlotWindow(points, rows, starts, np.logical_or.reduceat(breaks, starts))

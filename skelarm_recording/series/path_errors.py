@@ -48,14 +48,16 @@ def paired_poses(
             f'none within {within_s:g} s'
         )
     notes += _uncovered(estimate, reference, sparse.times[is_paired])
-    sparse, dense = sparse.take(is_paired), dense.take(rows[is_paired])
+    sparse = sparse.take(is_paired)
+    dense = dense.take(rows[is_paired])
     return (sparse, dense) if is_estimate_sparse else (dense, sparse)
 
 
 def _uncovered(estimate: Poses, reference: Poses, paired_times: np.ndarray) -> Iterator[str]:
     """Say so if one path goes on well beyond the pairs, as when the other's node has died."""
     longer = max(estimate, reference, key=lambda poses: np.ptp(poses.times))
-    whole, covered = np.ptp(longer.times), np.ptp(paired_times)
+    whole = np.ptp(longer.times)
+    covered = np.ptp(paired_times)
     if whole - covered > max(STALE_S, _UNCOVERED_SHARE * whole):
         yield (
             f'{estimate.name} and {reference.name} are compared only from '
@@ -73,7 +75,8 @@ def _seconds(stamps_ns: np.ndarray) -> np.ndarray:
 def _nearest(wanted: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the row of the nearest time, the earlier in a tie, and how far away it is."""
     after = times.searchsorted(wanted, 'right')
-    before, after = (after - 1).clip(0), after.clip(max=len(times) - 1)
+    before = (after - 1).clip(0)
+    after = after.clip(max=len(times) - 1)
     is_after = np.abs(times[after] - wanted) < np.abs(wanted - times[before])
     rows = np.where(is_after, after, before)
     return rows, np.abs(times[rows] - wanted)
@@ -91,7 +94,8 @@ def _no_pairs(estimate: Poses, reference: Poses, least_s: float, within_s: float
 
 def absolute_errors(estimate: Poses, reference: Poses, align: bool) -> Line:
     """Return the metres between paired positions, after the best rigid fit if told to `align`."""
-    own, theirs = estimate.values[:3], reference.values[:3]
+    own = estimate.values[:3]
+    theirs = reference.values[:3]
     if align:
         if own.shape[1] < _MIN_ALIGNED:
             raise MetricError(f'{own.shape[1]} pairs of poses are too few to align')
@@ -114,7 +118,8 @@ def relative_errors(estimate: Poses, reference: Poses, metres: float) -> Line:
         if not poses.has_orientation:
             raise MetricError(f'{poses.name} has no orientation, which rpe needs')
     steps = np.linalg.norm(np.diff(estimate.values[:3]), axis=0)
-    ends, travelled = [0], 0.0
+    ends = [0]
+    travelled = 0.0
     for row, step in enumerate(steps.tolist(), 1):
         travelled += step
         if travelled >= metres:

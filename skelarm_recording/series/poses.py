@@ -91,7 +91,8 @@ def _pose_paths(topic: Topic) -> list[tuple[str, ...]]:
 def _of_topic(run: RunSeries, topic: Topic) -> Poses:
     if not (paths := _pose_paths(topic)):
         raise MetricError(f'{topic.name} is a {topic.type}, which has no pose')
-    timing, values = [np.empty((2, 0), np.int64)], [np.empty((7, 0))]
+    timing = [np.empty((2, 0), np.int64)]
+    values = [np.empty((7, 0))]
     for batch in run.batches(topic.name):
         stamps_ns = stamps_of(batch) if topic.schema.stamped else batch.time_ns
         stamps_ns = np.where(stamps_ns == 0, batch.time_ns, stamps_ns)
@@ -108,7 +109,8 @@ def _of_topic(run: RunSeries, topic: Topic) -> Poses:
 def _of_frames(recording: Recording, target: str, source: str) -> Poses:
     """The poses are at the stamps of the link between the frames that is sent most often."""
     tree = recording.transform_tree
-    target, source = target.removeprefix('/'), source.removeprefix('/')
+    target = target.removeprefix('/')
+    source = source.removeprefix('/')
     between = sorted(ancestors(tree.links, source) ^ ancestors(tree.links, target))
     stamped = (tree.links[frame].times for frame in between if frame in tree.links)
     times = np.unique(max((own for own in stamped if own is not None), key=len, default=[]))

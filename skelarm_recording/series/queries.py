@@ -153,7 +153,8 @@ class Query:
             yield Samples(times, values, elements)
 
     def _streams(self) -> list[Stream]:
-        streams, unpaired = [], {}
+        streams = []
+        unpaired = {}
         for term in self.condition.terms():
             uses = [use for use in term if use.source not in (*self.facts, _TIME)]
             if stream := self._paired(uses):

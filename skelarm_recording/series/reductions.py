@@ -13,7 +13,8 @@ from skelarm_recording.series.samples import Samples
 
 def reduced(reduction: Reduction, blocks: Iterable[Samples]) -> np.ndarray:
     """Return its value, which is not known if no item is. TypeError if it would add up text."""
-    function, argument = reduction.function, reduction.argument
+    function = reduction.function
+    argument = reduction.argument
     if function == 'time_of':
         truths = ((each.times, truth_of(argument.value(each.values))) for each in blocks)
         return as_value(_first_time(truths))
@@ -61,9 +62,11 @@ def _of_numbers(reduction: Reduction, blocks: Iterator[np.ndarray]) -> float | N
 def _percentile(items: np.ndarray, percent: float) -> float:
     """Interpolate as numpy does, which gives NaN beside an infinite range of a scan."""
     place = percent / 100 * (len(items) - 1)
-    below, above = math.floor(place), math.ceil(place)
+    below = math.floor(place)
+    above = math.ceil(place)
     items.partition([below, above])
-    low, high = float(items[below]), float(items[above])
+    low = float(items[below])
+    high = float(items[above])
     if low == high or math.isinf(low):
         return low
     return low + (place - below) * (high - low)

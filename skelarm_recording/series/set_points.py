@@ -136,7 +136,8 @@ class SetPoints:
     @functools.cached_property
     def _measured_on(self) -> dict[str, str]:
         """Each joint's topic. Of two arms with the same names, that in this one's namespace."""
-        recording, found = self._recording, {}
+        recording = self._recording
+        found = {}
         topics = [name for name in measured_joint_topics(recording) if name in recording.topics]
         topics.sort(key=lambda name: _shared_depth(name, self._topic.name))
         for topic in topics:

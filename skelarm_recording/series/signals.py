@@ -52,11 +52,13 @@ class Signal:
     """
 
     def __init__(self, name: Name, joint_topics: Sequence[str]) -> None:
-        self.name, self._joint_topics = name, joint_topics
+        self.name = name
+        self._joint_topics = joint_topics
         self.readers: dict[str, Reader] = {}
         self.is_age = name[0] in ('age', 'q_age')
         self.joints: dict[str, int] = {}
-        self._joint, self._has_joint = '', False
+        self._joint = ''
+        self._has_joint = False
 
     def wants(self, topic: str, kind: str) -> bool:
         """Return whether the name may be read from a topic of this type."""
@@ -205,9 +207,11 @@ def _field_reader(schema: Schema, name: Name) -> Reader | None:
     for path, field in schema.leaves:
         if name[: len(path)] != path:
             continue
-        rest, index = name[len(path) :], None
+        rest = name[len(path) :]
+        index = None
         if rest and isinstance(rest[0], int) and field.length is not None:
-            index, rest = rest[0], rest[1:]
+            index = rest[0]
+            rest = rest[1:]
         inner = _inner_leaf(field, rest)
         if inner is None and (rest or isinstance(field.type, Schema)):
             return None
@@ -227,10 +231,12 @@ def _read_field(
 ) -> Readings:
     if inner is not None and isinstance(field.type, Schema):
         lengths, columns = batch.columns.elements(path)
-        ends, leaf = np.cumsum(lengths).tolist(), field.type.leaves[inner][1]
+        ends = np.cumsum(lengths).tolist()
+        leaf = field.type.leaves[inner][1]
         items = [columns[inner][end - n : end] for end, n in zip(ends, lengths, strict=True)]
     else:
-        items, leaf = batch.columns[path], field
+        items = batch.columns[path]
+        leaf = field
     kind = object if leaf.dtype is None else float
     if field.length is None:
         values = np.array(items, kind).reshape(-1, 1)

@@ -90,7 +90,9 @@ def targets_of(run: RunSeries, topic: str = '') -> Targets:
     # `q` has the joints of a robot's own state. Without it, they are on the other topics.
     measured = ['q'] if 'q' in positions else [name for name in positions if name not in names]
     joints = [Joint(*each) for source in measured for each in positions[source].items()]
-    commands, reported, controllers = [], set[Joint](), set[str]()
+    commands = []
+    reported = set[Joint]()
+    controllers = set[str]()
     for name in names:
         kind = topics[name].type if name in topics else ''
         followers = dict(_followers(run, joints, name, sources[name]))
@@ -113,7 +115,8 @@ def _is_named_for_joints(topic: str) -> bool:
 
 def _positions_by_source(run: RunSeries) -> dict[str, dict[str, str]]:
     """Return the columns of ``q``, of skelarm's targets and of each other ``JointState`` topic."""
-    meta, topics = run.outline.meta, run.recording.metadata.topics
+    meta = run.outline.meta
+    topics = run.recording.metadata.topics
     others = {name for name, topic in topics.items() if topic.type != JOINT_STATE} | {''}
     found: dict[str, dict[str, str]] = {}
     for name, column in run.columns.items():

@@ -44,7 +44,8 @@ def delays(run: RunSeries, source: str, result: str, notes: list[str]) -> Line:
 
     If most results have the stamp of a source, that is theirs. If not, each source has the next.
     """
-    sent, came = _arrivals(run, source), _arrivals(run, result)
+    sent = _arrivals(run, source)
+    came = _arrivals(run, result)
     if not (len(sent.received_ns) and len(came.received_ns)):
         raise MetricError(f'{result if len(sent.received_ns) else source} has no message')
     stamps_ns, firsts = np.unique(came.stamps_ns, return_index=True)

@@ -47,7 +47,8 @@ def tracking_errors(run: RunSeries, name: Name, notes: list[str]) -> Iterator[Sa
     standing = dict.fromkeys(chosen, NO_LINE)
     with_errors = set()
     for start, end in run.windows(_WINDOW_S):
-        lines, errors = run.lines(names, start, end), []
+        lines = run.lines(names, start, end)
+        errors = []
         for each in chosen:
             sent = in_order([standing[each], lines[each.target]])
             standing[each] = Line(sent.times[-1:], sent.values[-1:])
@@ -68,7 +69,8 @@ def tracking_errors(run: RunSeries, name: Name, notes: list[str]) -> Iterator[Sa
 
 
 def _all_tracked(run: RunSeries, targets: Targets) -> list[_Tracked]:
-    robot, drawn = embedded_robot(run.recording), targets.drawn()
+    robot = embedded_robot(run.recording)
+    drawn = targets.drawn()
     tracked = []
     for joint in filter(drawn.__contains__, targets.joints):
         target = drawn[joint].followers[joint]

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 OPTION = '--accept-recordings'
-_PROPERTY, _FOLDER = 'recordings', 'recording_reports'
+_PROPERTY = 'recordings'
+_FOLDER = 'recording_reports'
 #: The running test, if any. There are several only if a test runs pytest in its own process.
 _running: list[Any] = []
 

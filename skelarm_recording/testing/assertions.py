@@ -112,7 +112,8 @@ def _replace(golden: Path, actual: Recording) -> None:
     from skelarm_recording.convert.files import ConversionJob, convert
     from skelarm_recording.formats.registry import named_format
 
-    format, source = named_format(golden)[0], actual.path
+    format = named_format(golden)[0]
+    source = actual.path
     if source is None or format is None or golden.is_dir():
         cause = 'the actual recording has no file' if source is None else 'name a file like x.lac'
         raise ParameterError(f'{golden} cannot be written: {cause}')

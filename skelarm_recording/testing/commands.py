@@ -35,7 +35,8 @@ class Processes:
     def __init__(self, test_id: str = '', sessions: Iterable[int] = ()) -> None:
         """The arguments are those of a test whose process has died."""
         self._commands: dict[subprocess.Popen[bytes], str] = {}
-        self._id, self._sessions = test_id or uuid.uuid4().hex, set(sessions)
+        self._id = test_id or uuid.uuid4().hex
+        self._sessions = set(sessions)
         self._guard: subprocess.Popen[bytes] | None = None
         self._checked_at = 0.0
 

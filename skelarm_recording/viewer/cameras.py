@@ -22,7 +22,8 @@ from skelarm_recording.recording.streams import Camera
 from skelarm_recording.viewer.pictures import GreyScale, Showing, is_measured, to_jpeg
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 
-RECORDED_PIXELS, LIVE_PIXELS = 1280, 640
+RECORDED_PIXELS = 1280
+LIVE_PIXELS = 640
 #: A run's grey scale is that of this many of its images.
 _SCALE_IMAGES = 24
 _NOT_YET = 'no image yet'
@@ -45,7 +46,8 @@ class RecordedCamera:
 
     @functools.cached_property
     def _scale(self) -> GreyScale | None:
-        camera, scale = self._camera, None
+        camera = self._camera
+        scale = None
         for index in np.unique(np.linspace(0, len(camera) - 1, _SCALE_IMAGES).astype(int)):
             with contextlib.suppress(FormatError):  # It is reported when it is shown.
                 pixels, encoding = camera[index], camera.encoding(index)
@@ -88,7 +90,8 @@ class LiveCamera:
 
     def __init__(self, count: int, segment: int) -> None:
         self._kept: collections.deque[tuple[float, bytes | np.ndarray]]
-        self._kept, self._segment = collections.deque(maxlen=count), str(segment)
+        self._kept = collections.deque(maxlen=count)
+        self._segment = str(segment)
         self._scale: GreyScale | None = None
         self._first: float | None = None
 

@@ -14,7 +14,8 @@ class Deferred(Generic[_Result]):
     """Calls `work` once, on a thread that does not keep Python from exiting."""
 
     def __init__(self, work: Callable[[], _Result]) -> None:
-        self._work, self._unstarted = work, threading.Lock()
+        self._work = work
+        self._unstarted = threading.Lock()
         self.future: futures.Future[_Result] = futures.Future()
 
     def result(self, timeout_s: float | None) -> _Result | None:

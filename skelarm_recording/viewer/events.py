@@ -16,12 +16,14 @@ from skelarm_recording.viewer.query import Query, Reply, json_reply
 #: Each kind has its own limit, so that a flood of errors hides no mark.
 MAX_OF_A_KIND = 200
 MAX_TEXT = 2000
-_LINES_BEFORE, _LINES_AFTER = 150, 50
+_LINES_BEFORE = 150
+_LINES_AFTER = 50
 
 
 def finding_rows(findings: Iterable[Finding], shift: float = 0.0) -> list[dict[str, Any]]:
     """Return the first findings of each kind, with `shift` seconds added to their times."""
-    rows, counts = [], collections.Counter[str]()
+    rows = []
+    counts = collections.Counter[str]()
     for each in findings:
         counts[each.kind] += 1
         if counts[each.kind] <= MAX_OF_A_KIND:
@@ -34,17 +36,20 @@ def finding_rows(findings: Iterable[Finding], shift: float = 0.0) -> list[dict[s
 
 def logs_reply(query: Query, lines: Sequence[LogLine], why_none: str) -> Reply:
     """Send the lines around ``time`` that have at least ``level`` and each word of ``text``."""
-    level, words = query.text('level', LEVELS[0]), query.text('text', '').casefold().split()
+    level = query.text('level', LEVELS[0])
+    words = query.text('text', '').casefold().split()
     if level not in LEVELS:
         raise ParameterError(f'level must be one of {", ".join(LEVELS)}, not {level[:40]!r}')
-    time, levels = query.number('time'), LEVELS[LEVELS.index(level) :]
+    time = query.number('time')
+    levels = LEVELS[LEVELS.index(level) :]
     kept = [line for line in lines if line.level in levels or line.source == 'mark']
     for word in words:
         kept = [line for line in kept if word in _searched_text(line)]
     past = bisect.bisect_right(kept, time + 1e-6, key=lambda line: line.time)
     # The window moves in steps, so that a page which is playing seldom has a new one to draw.
     middle = math.ceil(past / _LINES_AFTER) * _LINES_AFTER
-    first, end = max(middle - _LINES_BEFORE, 0), middle + _LINES_AFTER
+    first = max(middle - _LINES_BEFORE, 0)
+    end = middle + _LINES_AFTER
     return json_reply(
         {
             'lines': [line._replace(text=_shortened(line.text)) for line in kept[first:end]],

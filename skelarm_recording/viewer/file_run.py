@@ -160,7 +160,8 @@ class FileRun:
 
 
 def _view(query: Query) -> tuple[float, float, int]:
-    start, end = query.number('start'), query.number('end')
+    start = query.number('start')
+    end = query.number('end')
     if end < start:
         raise ParameterError('end is before start')
     return start, end, query.integer('width', 1, MAX_WIDTH)

@@ -45,7 +45,8 @@ class FolderOfRuns:
     """
 
     def __init__(self, folder: Path, open_run: Opener) -> None:
-        self._folder, self._open_run = folder, open_run
+        self._folder = folder
+        self._open_run = open_run
         self._paths: dict[str, Path] = {}
         self._opened: collections.OrderedDict[tuple[str, str], _OpenRun]
         self._opened = collections.OrderedDict()

@@ -17,7 +17,8 @@ from skelarm_recording.recording.logs import DIAGNOSTICS, LogLine, diagnostic_li
 from skelarm_recording.recording.loss_spans import loss_spans
 
 LOG_TYPES = (LOG, DIAGNOSTICS)
-MAX_LINES, MAX_ERRORS = 5000, 100
+MAX_LINES = 5000
+MAX_ERRORS = 100
 RATE_WINDOW_S = 3.0
 
 
@@ -72,7 +73,8 @@ class LiveLogs:
         shift = self._shift(start_ns)
         for line, end, count in self._errors:
             more = f' (and {count - 1:,} more errors of this node)' if count > 1 else ''
-            first, text = line.time + shift, f'{line.node}: {line.text}{more}'
+            first = line.time + shift
+            text = f'{line.node}: {line.text}{more}'
             yield Finding(first, end + shift, first, 'error', line.level, text)
 
 

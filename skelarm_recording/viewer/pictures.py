@@ -25,8 +25,10 @@ class GreyScale:
     """The values that are black and white in all of a camera's images. Stray pixels set none."""
 
     def __init__(self, encoding: str) -> None:
-        self._factor, self._unit = _METRES.get(encoding, 1.0), 'm' * (encoding in _METRES)
-        self._low, self._high = math.inf, -math.inf
+        self._factor = _METRES.get(encoding, 1.0)
+        self._unit = 'm' * (encoding in _METRES)
+        self._low = math.inf
+        self._high = -math.inf
 
     def widen(self, pixels: np.ndarray) -> None:
         """Take in the values of an image."""

@@ -46,7 +46,8 @@ class RunLines:
     """Serves lines on the first run's axis, on which a second run begins at the first frame."""
 
     def __init__(self, run: PlottedRun) -> None:
-        self._run, self._lock = run, threading.Lock()
+        self._run = run
+        self._lock = threading.Lock()
         self.sides = [RunSources(own) for own in (run, run.second) if own is not None]
         self.expressions = [Expressions(side.recording) for side in self.sides]
         self._has_replied = False
@@ -71,8 +72,10 @@ class RunLines:
 
     def lines(self, ids: Sequence[str], start: float, end: float, width: int) -> Lines:
         """Return the points of some channels on `width` pixels."""
-        own, references = [NO_LINE] * len(ids), [NO_LINE] * len(ids)
-        first, second = self.sides[0], self.sides[-1]
+        own = [NO_LINE] * len(ids)
+        references = [NO_LINE] * len(ids)
+        first = self.sides[0]
+        second = self.sides[-1]
         wanted = {side: list[_Wanted]() for side in self.sides}
         with self._lock:
             for row, id in enumerate(ids):
@@ -127,7 +130,9 @@ class RunLines:
     def _fill(self, side: RunSources, wanted: list[_Wanted], view: View) -> float:
         shift = self.shift(side)
         view = View(view.start - shift, view.end - shift, view.width)
-        of_messages, sources, of_frames = [], [], []
+        of_messages = []
+        sources = []
+        of_frames = []
         for each in wanted:
             if source := side.source(each.id, each.is_command):
                 of_messages.append(each)
@@ -138,7 +143,8 @@ class RunLines:
         lines, fraction = side.reader.lines(sources, view, deadline)
         if of_frames:
             framed, framed_fraction = self._of_frames(side, of_frames, view)
-            lines, fraction = lines + framed, min(fraction, framed_fraction)
+            lines = lines + framed
+            fraction = min(fraction, framed_fraction)
         for each, line in zip(of_messages + of_frames, lines, strict=True):
             each.lines[each.row] = line.shifted(shift)
         return fraction
@@ -153,7 +159,8 @@ class RunLines:
         places = {described['id']: place for place, described in enumerate(run.channels)}
         ids = [each.id for each in wanted if each.id in places]
         pairs, fraction = run.lines([places[id] for id in ids], PARTIAL_REPLY_AFTER_S)
-        by_id, lines = dict(zip(ids, pairs, strict=True)), []
+        by_id = dict(zip(ids, pairs, strict=True))
+        lines = []
         for each in wanted:
             values = by_id.get(each.id, (None, None))[each.is_command]
             line = NO_LINE if values is None else Line(run.times, values)

@@ -35,7 +35,8 @@ class TopicRows:
     num_envs = 1
 
     def __init__(self, rate: float, ref_label: str) -> None:
-        self._rate, self._ref_label = rate, ref_label
+        self._rate = rate
+        self._ref_label = ref_label
         self._rows: collections.deque[tuple[np.ndarray, Mapping[str, float]]]
         self._rows = collections.deque(maxlen=round(HISTORY_S * rate))
         self._epochs = new_epochs()
@@ -110,13 +111,17 @@ class TopicRows:
     def fetch(self, env: int = 0, since: int = 0, epoch: int | None = None) -> dict[str, Any]:
         """Return the rows from `since` on, or all of them if `epoch` is not the current one."""
         with self._lock:
-            fresh, end = epoch != self._epoch, self.count
+            fresh = epoch != self._epoch
+            end = self.count
             span = row_range(since, 0, end, len(self._rows), fresh)
             rows = list(itertools.islice(reversed(self._rows), end - span['start']))[::-1]
             result = {'source': 'ros', 'epoch': self._epoch, 'env': 0, 'fps': self._rate, **span}
             result['segment'] = self.segment
-            channels, columns, ref_cols = self._channels, self._row_columns, self._ref_cols
-            width, joints = self._width, self.joints[: len(ref_cols)]
+            channels = self._channels
+            columns = self._row_columns
+            ref_cols = self._ref_cols
+            width = self._width
+            joints = self.joints[: len(ref_cols)]
         data = np.full((len(rows), width), np.nan)
         for number, (row, _) in enumerate(rows):
             data[number, : len(row)] = row

@@ -43,7 +43,8 @@ class Setup:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form. Its ``name`` is empty where files are named by the time."""
-        output, robot = self.settings.output, self.robot
+        output = self.settings.output
+        robot = self.robot
         return {
             'settings': dataclasses.asdict(self.settings),
             'clock': self.clock,

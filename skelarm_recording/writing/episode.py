@@ -144,7 +144,8 @@ class Episode:
                 health.heard_ns = max(health.heard_ns or 0, int(batch.receive_ns[-1]))
 
     def _write_samples(self, samples: Samples) -> None:
-        part, timeline = self.part, self.timeline
+        part = self.part
+        timeline = self.timeline
         for batch in samples.batches:
             if (robot := self._robot.after(batch)) is not self._robot:
                 self._robot = robot
@@ -168,7 +169,8 @@ class Episode:
         writer.queue.wait_until(lambda: writer.queue.held <= most_bytes)
 
     def _look_at_sizes(self) -> None:
-        writer, settings = self.part.writer, self.files.settings
+        writer = self.part.writer
+        settings = self.files.settings
         most_bytes = math.inf if self._is_full else settings.max_size * GB or math.inf
         split_bytes = settings.split_size * GB or math.inf
         # What is waiting may shrink, so only the disk can tell whether a limit is reached.
@@ -180,7 +182,8 @@ class Episode:
             self._next_part(self.timeline.split('split_size was reached'))
 
     def _next_part(self, cut: Cut) -> None:
-        earlier, is_split = self.part, cut.jumped_from_ns is None
+        earlier = self.part
+        is_split = cut.jumped_from_ns is None
         self._end_part(cut.because, True, cut.jumped_from_ns or 0)
         log_folder = self.log.folder if self.log else None
         writer = self.files.open(cut.because, cut.last.time_ns, log_folder)

@@ -51,10 +51,8 @@ def import_messages(
         min_free_space=0.0,
         max_size=0.0,
     )
-    registry, known = (
-        TopicRegistry({topic.name: topic for topic in topics}),
-        metadata or Metadata(),
-    )
+    registry = TopicRegistry({topic.name: topic for topic in topics})
+    known = metadata or Metadata()
     robot = RobotDescription.of_file(settings.robot_file)
     files = PartFiles(settings, episode_metadata(settings, robot, known), outputs, overwrite)
     sampling = dataclasses.replace(

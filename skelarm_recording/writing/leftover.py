@@ -80,7 +80,8 @@ class Leftover:
         self.committed = read_committed(self.folder / ARCHIVE, (self.folder / LOG).is_dir())
         if is_running:
             log.pin()
-        progress, description = self.committed.progress, log.description()
+        progress = self.committed.progress
+        description = log.description()
         self.damage += self.committed.damage
         self.bag_bytes = math.inf if progress.state == OPEN else progress.bag_bytes
         is_begun = description or ((self.folder / BAG).exists() and (self.folder / LOG).exists())
@@ -140,7 +141,9 @@ class Leftover:
     def _survey_log(self, wanted: set[int]) -> tuple[list[int], set[int], int | None]:
         """Return the entries after the commit, the arrivals that it lacks, and its last one."""
         position = self.committed.progress.position
-        numbers, lacking, last_arrival = [], set(wanted), None
+        numbers = []
+        lacking = set(wanted)
+        last_arrival = None
         for entry in self.log.entries(position):
             if entry.number > position.entries:
                 numbers.append(entry.number)
@@ -151,7 +154,8 @@ class Leftover:
         return numbers, lacking, last_arrival
 
     def _uncommitted_messages(self) -> Iterator[tuple[int, str]]:
-        committed, manifest = self.committed, self.manifest()
+        committed = self.committed
+        manifest = self.manifest()
         later = committed.index[committed.index[:, OFFSET] >= committed.size]
         members = IndexedMembers(self.archive, sorted_index(later))
         for spec, topic, folder in block_folders(manifest):
@@ -206,7 +210,8 @@ class Leftover:
         """Return how much of the bag can stay as it is, and note any damage."""
         if 'mcap' not in self.outputs():
             return 0
-        size, is_damaged = 0, False
+        size = 0
+        is_damaged = False
         if (self.folder / BAG).exists():
             size, is_damaged = sound_size(self.folder / BAG, self.bag_bytes)
         if is_damaged:
@@ -221,7 +226,8 @@ class Leftover:
 
     def bag_batches(self) -> Iterator[list[Batch]]:
         """Yield the messages of the bag's whole chunks, but for those that the log gives again."""
-        bag, progress = self.folder / BAG, self.committed.progress
+        bag = self.folder / BAG
+        progress = self.committed.progress
         if not bag.exists():
             return
         yield from whole_batches(bag, 0, progress.bag_bytes)

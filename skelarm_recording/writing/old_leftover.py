@@ -53,7 +53,8 @@ class OldLeftover(Leftover):
                 raise FormatError(f'its spool cannot be taken up ({error!r})') from error
 
     def _read_checkpoint(self, checkpoint: dict) -> None:
-        progress, manifest = self.committed.progress, self.committed.manifest
+        progress = self.committed.progress
+        manifest = self.committed.manifest
         settings = RecorderSettings.from_dict(checkpoint['settings'])
         robot = RobotDescription().with_urdf(manifest['urdf'])
         robot = dataclasses.replace(robot, is_given=checkpoint['robot_is_given'])

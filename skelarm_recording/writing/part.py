@@ -40,7 +40,8 @@ class Part:
     """
 
     def __init__(self, writer: PartWriter, first_frame: int = 0) -> None:
-        self.writer, self.first_frame = writer, first_frame
+        self.writer = writer
+        self.first_frame = first_frame
         self.health: defaultdict[str, TopicHealth] = defaultdict(TopicHealth)
         self.frames = 0
         self.origin_ns: int | None = None
@@ -66,7 +67,8 @@ class Part:
         if not (len(samples.numbers) or samples.batches):
             return
         self.is_empty = False
-        metadata, rows = self.writer.metadata, samples.rows
+        metadata = self.writer.metadata
+        rows = samples.rows
         if len(rows) and not self.frames:
             first_ns = int(samples.times_ns[0])
             metadata.start_ns = first_ns if self.origin_ns is None else self.origin_ns
@@ -84,7 +86,8 @@ class Part:
             self.health[topic].reject(count, error)
 
     def _write_messages(self, batch: Batch) -> None:
-        topic, metadata = batch.topic, self.writer.metadata
+        topic = batch.topic
+        metadata = self.writer.metadata
         self.writer.write_messages(batch)
         if topic.is_bulky or ('mcap' in self.writer.outputs and len(self.writer.outputs) == 1):
             return
@@ -117,7 +120,8 @@ class Part:
 
     def end(self, because: str, complete: bool) -> None:
         """Say how it ended. Nothing more may be written."""
-        self.writer.metadata.ended_because, self.writer.metadata.complete = because, complete
+        self.writer.metadata.ended_because = because
+        self.writer.metadata.complete = complete
         for batch in self._latest_latched.values():
             self._keep_examples(batch.topic, batch.payloads)
 
@@ -125,7 +129,8 @@ class Part:
         self, topics: Mapping[str, Topic], absent: Mapping[str, str], now_ns: int = 0
     ) -> dict[str, Any]:
         """Return the health report. `absent` says why each topic asked for may be silent."""
-        queue, start_ns = self.writer.queue, self.writer.metadata.start_ns
+        queue = self.writer.queue
+        start_ns = self.writer.metadata.start_ns
         reports = topic_reports(self.health, topics, absent, start_ns, now_ns)
         for name, count in dict(queue.rejected).items():
             reports[name]['bad'] += count

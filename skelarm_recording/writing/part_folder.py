@@ -250,6 +250,7 @@ class PartFolder:
             self._draft.close()
         if self.row_log:
             self.row_log.close()
-        lock, self._lock = self._lock, None
+        lock = self._lock
+        self._lock = None
         if lock is not None:
             os.close(lock)

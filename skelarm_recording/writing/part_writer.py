@@ -176,7 +176,9 @@ class PartWriter:
 
     def _as_stored(self, batch: Batch) -> Batch:
         """Do what the codecs have left undone, and note what they lose."""
-        codecs, metadata, name = self._codecs, self.metadata, batch.topic.name
+        codecs = self._codecs
+        metadata = self.metadata
+        name = batch.topic.name
         if self.outputs.keys() == {'sklog'}:
             return batch
         is_archived = 'lac' in self.outputs
@@ -199,7 +201,8 @@ class PartWriter:
             while self._gathered:
                 self._encode(Batch.joined(self._gathered.pop(next(iter(self._gathered)))))
             self._gathered_bytes = 0
-        delivery, self._delivery = self._delivery, Delivery()
+        delivery = self._delivery
+        self._delivery = Delivery()
         if delivery.is_empty and not progress:
             return
         is_over = progress is not None and progress.state != OPEN

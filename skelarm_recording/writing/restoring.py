@@ -95,7 +95,8 @@ class Restorer:
 
     def restore(self) -> Stored:
         """Fill the folder, and return what it then holds."""
-        archive, members = self._folder.archive, self._members
+        archive = self._folder.archive
+        members = self._members
         archive.describe(self._manifest.to_dict())
         if blocks := members.pieces(GRID):
             self._stored.last_row = _matrix(members.content(blocks[-1]))[-1]

@@ -38,13 +38,15 @@ def resume_episode(
     sampler = kind(setup.sampling, registry.topics, SamplerState(), writer.layout)
     has_messages = any(report['stored'] for report in reports.values())
     stores_frames = progress.has_frames and writer.outputs.keys() != {'mcap'}
-    last, frames = Frame(-1, metadata.start_ns), stored.frames
+    last = Frame(-1, metadata.start_ns)
+    frames = stored.frames
     if stored.last_row is not None:
         last = _set_to_frame(sampler, metadata.start_ns, stored.last_row)
     elif has_messages and not stores_frames:  # Of its frames only the first is known.
         sampler.state.start_ns = sampler.state.opened_ns = metadata.start_ns
         sampler.resume(progress.now_ns or 0)
-        last, frames = Frame(0, metadata.start_ns), 1
+        last = Frame(0, metadata.start_ns)
+        frames = 1
     if frames:
         sampler.state.latest_stamps = dict.fromkeys(metadata.topics, 0)
 
@@ -71,7 +73,8 @@ def resume_episode(
 
 def _set_to_frame(sampler: Sampler, start_ns: int, row: np.ndarray) -> Frame:
     """Give a sampler the state that it had just after a frame, and return that frame."""
-    state, channels = sampler.state, sampler.channels
+    state = sampler.state
+    channels = sampler.channels
     state.start_ns = state.opened_ns = start_ns
     number = int(row[0])
     time_ns = sampler.grid.time_of(number) if sampler.grid else start_ns + round(row[1] * NS_PER_S)

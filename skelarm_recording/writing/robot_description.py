@@ -51,7 +51,8 @@ class RobotDescription:
 
     def after(self, batch: Batch) -> RobotDescription:
         """Return the robot as it is once these messages have come."""
-        robot, topic = self, batch.topic
+        robot = self
+        topic = batch.topic
         is_description = topic.latched and topic.name.endswith('/robot_description')
         if is_description and is_standard(topic, 'std_msgs/msg/String'):
             for text in batch.columns['data',]:

@@ -123,7 +123,8 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     """Save the pending snapshots and the last seconds of a ring that the caller holds."""
     home = ring_home(ring)
     log = LogReader(home)
-    last, description = log.last_entry(), log.description()
+    last = log.last_entry()
+    description = log.description()
     windows = _windows_of(ring)
     tail = None
     #: The windows that a full disk has cut short, and no kill.
@@ -259,7 +260,8 @@ def save_as(
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix='.partial-', dir=prefix.parent) as scratch:
         saved = maker.make(entries, damage, window, Path(scratch, prefix.name))
-        made, saved.paths = saved.paths, [prefix.parent / path.name for path in saved.paths]
+        made = saved.paths
+        saved.paths = [prefix.parent / path.name for path in saved.paths]
         for path, target in zip(made, saved.paths, strict=True):
             move_into_place(path, target)
     return saved

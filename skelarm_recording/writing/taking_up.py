@@ -60,7 +60,8 @@ def _finish(
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(folder.close)
         folder.ended_at = leftover.ended_at
-        progress, manifest = leftover.committed.progress, leftover.manifest()
+        progress = leftover.committed.progress
+        manifest = leftover.manifest()
         if manifest.version > 1:  # Version 1 has its messages in its tables, and gets no more.
             manifest.version = ARCHIVE_VERSION
         setup = _setup_for(leftover, folder.outputs)

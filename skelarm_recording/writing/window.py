@@ -37,7 +37,8 @@ def chunks_within(
     window: Window, entries: Iterable[Entry], note_lack: Callable[[str], None]
 ) -> Iterator[Chunk]:
     """Yield what was in force at the start, and then the chunks of the span."""
-    latched, state = LatchedCache(), SystemState()
+    latched = LatchedCache()
+    state = SystemState()
     began_ns: int | None = None
     has_begun = False
     for entry in _with_times(entries):
@@ -48,7 +49,8 @@ def chunks_within(
         if entry.is_opening and has_begun:
             yield Chunk(losses=entry.chunk.losses)
             continue
-        before, within = entry.chunk, None
+        before = entry.chunk
+        within = None
         offset_ns = (entry.now_ns or 0) - entry.elapsed_ns
         first_ns = max(window.start_ns, began_ns) + offset_ns
         if entry.elapsed_ns >= window.start_ns and not entry.is_opening:
@@ -71,7 +73,8 @@ def chunks_within(
 
 def _with_times(entries: Iterable[Entry]) -> Iterator[Entry]:
     """Yield the entries. Messages from before the clock's first reading get that, or else 0."""
-    entries, early = iter(entries), []
+    entries = iter(entries)
+    early = []
     for entry in entries:
         early.append(entry)
         if entry.chunk.clock.size and not entry.is_opening:

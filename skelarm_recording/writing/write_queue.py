@@ -204,7 +204,8 @@ class WriteQueue:
     def _release(self, size: int, busy: bool) -> None:
         with self._changed:
             self.held -= size
-            self._progress_at, self._busy = time.monotonic(), busy
+            self._progress_at = time.monotonic()
+            self._busy = busy
             self._changed.notify_all()
 
     def _check_room(self) -> None:

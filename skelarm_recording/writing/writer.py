@@ -87,7 +87,8 @@ class RecordingWriter(PartWriter):
         with self._lock:
             arrays = {name: self._numbers(name, v, 1) for name, v in block.channels.items()}
             rows = np.full((len(block.times), self.layout.width), np.nan)
-            rows[:, 0], rows[:, 1] = block.numbers, block.times
+            rows[:, 0] = block.numbers
+            rows[:, 1] = block.times
             for name, values in arrays.items():
                 places = self.layout.channels[name].places
                 rows[:, places] = values.reshape(len(rows), len(places))
@@ -134,7 +135,8 @@ class RecordingWriter(PartWriter):
     ) -> None:
         """Add a copy of an image and its labels. With no `time` it has that of its frame."""
         labels = None if semantic is None else _copied_image(camera, semantic)
-        image, cells = _copied_image(camera, pixels), dict(cells or {})
+        image = _copied_image(camera, pixels)
+        cells = dict(cells or {})
         if time is not None:
             cells['time_ns'] = self.metadata.start_ns + round(time * NS_PER_S)
         with self._adding(has_images=True):

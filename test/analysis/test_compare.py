@@ -7,7 +7,8 @@ from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.recording import frames
 from skelarm_recording.testing.assertions import assert_recordings_match
 
-NAN, INF = np.nan, np.inf
+NAN = np.nan
+INF = np.inf
 
 
 def run(columns=('a', 'b'), times=None, **channels):
@@ -56,15 +57,18 @@ def test_missing_channels_other_shapes_and_other_frames_are_differences():
 
 
 def test_the_tolerance_for_values_does_not_excuse_other_times():
-    first, second = run(x=[1, 2]), run(times=[0, 0.11], x=[1, 2])
+    first = run(x=[1, 2])
+    second = run(times=[0, 0.11], x=[1, 2])
     assert findings(first, second, atol=1)['time'].first_time == 0.1
     assert not compare(first, second, exclude=['time']).differs
 
 
 def test_blocks_of_different_lengths_are_lined_up():
     values = np.random.default_rng(0).normal(size=1000)
-    first, second = run(x=values), run(x=values + (np.arange(1000) == 777))
-    first.grid.block_rows, second.grid.block_rows = lambda names: 7, lambda names: 130
+    first = run(x=values)
+    second = run(x=values + (np.arange(1000) == 777))
+    first.grid.block_rows = lambda names: 7
+    second.grid.block_rows = lambda names: 130
     x = findings(first, second)['x']
     assert (x.first_time, x.exceeded, x.compared) == (77.7, 1, 1000)
 

@@ -116,14 +116,16 @@ def test_changing_any_one_value_of_robot_is_found(robot):
     assert {name for name, _ in robot} == set(topics_of('robot'))
     tried = set()
     for name, values in copy.deepcopy(robot):
-        expected, places = held((name, values)), list(leaves([values], 0, name[1:]))
+        expected = held((name, values))
+        places = list(leaves([values], 0, name[1:]))
         if name == '/points':
             points = cloud_to_array(values)
             places = [place for place in places if place[2] != 'points.data']
             for field, index in itertools.product(points.dtype.names, (0, -1)):
                 places.append((points[field].reshape(-1), index, 'points.data'))
         for holder, key, path in places:
-            before, holder[key] = holder[key], nudged(holder[key])
+            before = holder[key]
+            holder[key] = nudged(holder[key])
             names = [each.name for each in compare(held((name, values)), expected).differences]
             holder[key] = before
             assert len(names) == 1 and path.startswith(names[0]), (path, names)
@@ -205,7 +207,8 @@ def test_the_page_draws_channels_pixels_points_and_stamps(archives, run_cli, tmp
                     values['effort'][1] += 1
                 yield message.topic, message.receive_ns, encode(values, message.schema)
 
-    run, page = tmp_path / 'run.lac', tmp_path / 'page.html'
+    run = tmp_path / 'run.lac'
+    page = tmp_path / 'page.html'
     import_messages({'lac': run}, TOPICS.values(), changed(), RecorderSettings())
     for expected, drawn in (('good.lac', [4, 2, 4]), ('good.sklog.npz', [2, 2, 0])):
         assert run_cli('compare', run, archives / expected, '--report', page, '--force').code == 1
@@ -303,7 +306,9 @@ def test_joints_pair_by_name_and_take_their_own_tolerance():
 @pytest.mark.parametrize('batch', [1, 2, 100])
 def test_publishers_of_transforms_may_interleave_but_not_reorder(monkeypatch, batch):
     monkeypatch.setattr(pairing, 'BATCH_MESSAGES', batch)
-    arm, later_arm, base = transforms(a=1, b=2), transforms(a=3, b=4), transforms(base=5)
+    arm = transforms(a=1, b=2)
+    later_arm = transforms(a=3, b=4)
+    base = transforms(base=5)
     expected = held(arm, later_arm, base)
     assert not compare(held(base, transforms(b=2, a=1), later_arm), expected).differs
     assert firsts(held(base, later_arm, arm), expected) == {
@@ -315,7 +320,8 @@ def test_publishers_of_transforms_may_interleave_but_not_reorder(monkeypatch, ba
 def test_messages_that_never_find_a_partner_are_not_kept(monkeypatch):
     monkeypatch.setattr(pairing, 'BATCH_MESSAGES', 2)
     monkeypatch.setattr(pairing, 'MAX_WAITING_MESSAGES', 3)
-    a, b = [transforms(a=1)] * 4, [transforms(b=1)] * 4
+    a = [transforms(a=1)] * 4
+    b = [transforms(b=1)] * 4
     assert compare(held(*a, *b), held(*b, *a)).differs
 
 
@@ -327,7 +333,8 @@ def test_diagnostics_pair_by_name_and_key(robot):
     status['values'].reverse()
     assert not compare(held((name, shuffled)), held((name, values))).differs
     item = status['values'][0]
-    before, item['value'] = item['value'], 'hot'
+    before = item['value']
+    item['value'] = 'hot'
     assert firsts(held((name, shuffled)), held((name, values))) == {
         f'diagnostics.status.{status["name"]}.values.{item["key"]}.value': (
             0,
@@ -403,7 +410,8 @@ def test_comparing_nothing_is_a_failure():
 
 
 def test_choosing_a_field_does_not_hide_a_missing_joint():
-    both, one = held(joints(a=1.0, b=2.0)), held(joints(a=1.0))
+    both = held(joints(a=1.0, b=2.0))
+    one = held(joints(a=1.0))
     missing = {'joint_states.position.b': (0, 'absent', 'present')}
     assert firsts(one, both, channels=['joint_states.position']) == missing
     assert firsts(one, both, exclude=['joint_states.name']) == missing
@@ -411,7 +419,8 @@ def test_choosing_a_field_does_not_hide_a_missing_joint():
 
 
 def test_choosing_a_field_does_not_hide_a_missing_element():
-    both, one = held(transforms(a=1.0, b=2.0)), held(transforms(a=1.0))
+    both = held(transforms(a=1.0, b=2.0))
+    one = held(transforms(a=1.0))
     chosen = ['tf.transforms.transform.translation']
     assert firsts(one, both, channels=chosen) == {'tf.transforms.b': (0, 'absent', 'present')}
     assert not compare(one, both, channels=chosen, exclude=['tf.transforms.b']).differs

@@ -90,7 +90,8 @@ def test_noise_at_a_stop_and_a_joint_that_wraps_are_no_findings(tmp_path, run_cl
     rig = Rig(tmp_path).at(1)
     rig.send('/robot_description', {'data': URDF})
     for step in range(200):
-        target, angle = 2 + step / 100, 1.98 + step / 100
+        target = 2 + step / 100
+        angle = 1.98 + step / 100
         rig.at(1 + step / 100).send('/joint_commands', joints({'wrist': target}))
         wrapped = (angle + math.pi) % math.tau - math.pi
         rig.send('/joint_states', joints({'finger': -2e-5, 'wrist': wrapped}))

@@ -194,7 +194,8 @@ def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
 )
 def test_the_joints_survive_each_format(demo_run, tmp_path, run_cli, ending, library):
     pytest.importorskip(library)
-    there, back = tmp_path / f'there{ending}', tmp_path / 'back.csv'
+    there = tmp_path / f'there{ending}'
+    back = tmp_path / 'back.csv'
     code, _, err = run_cli('convert', demo_run / 'run.lac', there, '--end', 1)
     assert code == 0, err
     with open_recording(there) as converted:

@@ -33,13 +33,15 @@ def test_a_figure_names_its_groups_units_limits_reference_and_gaps(run_cli, tmp_
 
 def test_a_spike_of_one_sample_in_an_hour_is_drawn_and_a_gap_is_not(run_cli, tmp_path):
     values = np.zeros(360_000)
-    values[90_000], values[180_000:216_000] = 1, np.nan
+    values[90_000] = 1
+    values[180_000:216_000] = np.nan
     write_sklog(make_run(np.arange(360_000) / 100, {'a': values}), tmp_path / 'hour.sklog.npz')
     assert run_cli('plot', 'hour.sklog.npz', '-o', 'out.png').code == 0
     red, _, blue = np.asarray(Image.open('out.png').convert('RGB'), int).transpose(2, 0, 1)
     line = blue - red > 100
     baseline = np.flatnonzero(line[line.sum(1).argmax()])
-    left, width = baseline[0], baseline[-1] - baseline[0]
+    left = baseline[0]
+    width = baseline[-1] - baseline[0]
     assert (line.sum(0).argmax() - left) / width == pytest.approx(0.25, abs=0.01)
     assert line.sum(0).max() > 200
     assert not line[:, left + int(0.51 * width) : left + int(0.59 * width)].any()

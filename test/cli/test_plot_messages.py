@@ -27,7 +27,8 @@ def scan(ms):
 
 @pytest.fixture(scope='module')
 def path(tmp_path_factory):
-    path, ticks = tmp_path_factory.mktemp('plot') / 'run.lac', range(0, 1000, 5)
+    path = tmp_path_factory.mktemp('plot') / 'run.lac'
+    ticks = range(0, 1000, 5)
     entries = [*map(scan, ticks), *map(joints, ticks), text('/event', 5, 'go')]
     entries += (tf(ms, 'map', 'tool', (ms, 0, ms % 7), yaw(ms / 100)) for ms in ticks)
     pitches = {ms: (0, np.sin(ms / 200), 0, np.cos(ms / 200)) for ms in ticks}

@@ -18,7 +18,8 @@ SPIKES = {301: -40.0, 651: -30.0}
 
 
 def imu(make, tick):
-    still, unknown = make.make('geometry_msgs/Vector3', 0.0, 0.0, 0.0), np.zeros(9)
+    still = make.make('geometry_msgs/Vector3', 0.0, 0.0, 0.0)
+    unknown = np.zeros(9)
     level = make.make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 1.0)
     push = make.make('geometry_msgs/Vector3', SPIKES.get(tick, 0.1), 0.0, 9.8)
     fields = level, unknown, still, unknown, push, unknown
@@ -28,7 +29,8 @@ def imu(make, tick):
 @pytest.fixture(scope='module')
 def folder(tmp_path_factory):
     """The joints are at 50 Hz and stop at 4 s of 8. A gripper speaks from 2.5 s to 3 s."""
-    folder, make = tmp_path_factory.mktemp('runs'), Messages()
+    folder = tmp_path_factory.mktemp('runs')
+    make = Messages()
     entries = make.ramp(201, 2 * STEP)
     for time_ns in range(START + 250 * STEP + 1, START + 300 * STEP, 2 * STEP):
         entries.append(('/joint_states', time_ns, make.joints(time_ns, [7, 8], ('c', 'd'))))
@@ -81,7 +83,8 @@ def test_a_second_run_is_drawn_at_its_own_samples(folder, plot):
 
 
 def test_a_plot_of_one_topic_from_a_bag_samples_nothing_else(folder, plot, monkeypatch):
-    read, counts = bag_axis.BagAxis.read_timed, {}
+    read = bag_axis.BagAxis.read_timed
+    counts = {}
 
     def counted(axis, name, rows):
         counts[name] = counts.get(name, 0) + len(rows)

@@ -66,7 +66,8 @@ def write(tmp_path, monkeypatch, run_cli):
 def test_a_window_looks_as_it_does_in_the_whole_run(
     write, run_cli, tmp_path, name, start, end, channels
 ):
-    path, other = write(np.arange(5000) / 50, name), write(7 + np.arange(4000) / 40, 'other.lac')
+    path = write(np.arange(5000) / 50, name)
+    other = write(7 + np.arange(4000) / 40, 'other.lac')
     flags = ['--start', start, '--end', end, '--compare', other, '--channels', *channels]
     assert run_cli('plot', path, *flags, '-o', tmp_path / 'part.png').code == 0
     with open_recording(path) as run, open_recording(other) as second:
@@ -81,7 +82,9 @@ def test_a_window_within_a_long_silence_has_no_values(write, run_cli, tmp_path):
 
 def test_ten_times_the_archive_takes_a_few_more_blocks(write, run_cli, tmp_path, monkeypatch):
     paths = [write(np.arange(50 * seconds) / 50, f'{seconds}.lac') for seconds in (100, 1000)]
-    content, read, counts = IndexedMembers.content, [], []
+    content = IndexedMembers.content
+    read = []
+    counts = []
     monkeypatch.setattr(IndexedMembers, 'content', lambda *a: read.append(a) or content(*a))
     for path in paths:
         flags = ['--start', 80, '--end', 81, '--channels', 'knee', '--force']

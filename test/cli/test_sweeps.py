@@ -44,7 +44,8 @@ def good(tmp_path_factory):
 def draw(run_cli, tmp_path, monkeypatch):
     """Run ``plot``, and return its outcome and the panels of its figure."""
     figure_class = pytest.importorskip('matplotlib.figure').Figure
-    figures, save = [], figure_class.savefig
+    figures = []
+    save = figure_class.savefig
 
     def keep(figure, *arguments, **options):
         figures.append(figure)

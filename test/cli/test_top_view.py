@@ -18,7 +18,9 @@ from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 
 VIEW = ('--radius', 10, '--center', 0, 0)
-RED, BLACK, WHITE = (230, 0, 60), (0, 0, 0), (255, 255, 255)
+RED = (230, 0, 60)
+BLACK = (0, 0, 0)
+WHITE = (255, 255, 255)
 TYPES = {
     '/scan': 'sensor_msgs/LaserScan',
     '/points': 'sensor_msgs/PointCloud2',
@@ -218,7 +220,8 @@ def test_a_ros_1_map_with_no_stamp_or_orientation_is_drawn(draw, tmp_path):
     ros1 = Messages(Stores.ROS1_NOETIC)
     corner = ros1.make('geometry_msgs/Point', 1.0, 0.0, 0.0)
     unset = ros1.make('geometry_msgs/Quaternion', 0.0, 0.0, 0.0, 0.0)
-    header, origin = ros1.header(0, '/map'), ros1.make('geometry_msgs/Pose', corner, unset)
+    header = ros1.header(0, '/map')
+    origin = ros1.make('geometry_msgs/Pose', corner, unset)
     info = ros1.make('nav_msgs/MapMetaData', header.stamp, 1.0, 1, 2, origin)
     message = ros1.make('nav_msgs/OccupancyGrid', header, info, np.array([0, 100], np.int8))
     path = ros1.write(tmp_path / 'a.bag', [('/map', START, message)])

@@ -116,7 +116,8 @@ def test_custom_data_and_type_hashes_come_back_from_an_archive(tmp_path, run_cli
 def test_label_changes_only_the_custom_data_of_another_writers_bag(tmp_path, run_cli, storage):
     bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(3), storage)
     (file,) = bag.glob('bag.*')
-    before, content = stated(bag), file.read_bytes()
+    before = stated(bag)
+    content = file.read_bytes()
     assert run_cli('label', bag, 'success=true', 'gone=1').code == 0
     assert run_cli('label', file, 'gone=', 'who=Zoë').code == 0
     assert stated(bag) == {**before, 'custom_data': {'success': 'true', 'who': 'Zoë'}}

@@ -17,10 +17,8 @@ pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarn
 @pytest.fixture
 def convert(run_cli, tmp_path):
     def run(*words, to='x.lac'):
-        sources, flags = (
-            [w for w in words if hasattr(w, 'exists')],
-            [w for w in words if not hasattr(w, 'exists')],
-        )
+        sources = [w for w in words if hasattr(w, 'exists')]
+        flags = [w for w in words if not hasattr(w, 'exists')]
         said = run_cli('convert', *sources, tmp_path / to, '--force', *flags)
         assert said.code == 0, said.err
         run.said = said.err

@@ -102,7 +102,8 @@ def test_a_topic_with_no_definition_is_kept_as_bytes_and_named(tmp_path, run_cli
         assert checked.code == 0 and '/grip is kept, but not decoded' in checked.out
     # Copying needs no definition.
     assert run_cli('convert', bag, tmp_path / 'x.mcap')[::2] == (0, '')
-    copy, source = Bag(tmp_path / 'x.mcap'), Bag(bag)
+    copy = Bag(tmp_path / 'x.mcap')
+    source = Bag(bag)
     assert list(copy.read(['/grip'])) == list(source.read(['/grip'])) != []
 
 

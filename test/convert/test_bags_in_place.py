@@ -101,7 +101,8 @@ def robot(tmp_path_factory):
 
 
 def test_info_and_a_window_read_few_chunks(robot, tmp_path, run_cli, monkeypatch):
-    read, content = set(), McapFile._content
+    read = set()
+    content = McapFile._content
     monkeypatch.setattr(McapFile, '_content', lambda *args: read.add(args[1]) or content(*args))
     shown = run_cli('info', robot).out
     assert '6000, over 11.998 s' in shown and 'imu.angular_velocity.x' in shown
@@ -122,7 +123,8 @@ def test_a_sequence_of_messages_explodes_to_flat_columns(robot, imported, source
         run = open_recording(project / 'test/golden/robot_archive_v1.lac')
     for name, field in [('/tf', 'transforms'), ('/plan', 'poses'), ('/diagnostics', 'status')]:
         if name in run.tables:
-            table, flat = run.table(name), run.table(name, explode=field)
+            table = run.table(name)
+            flat = run.table(name, explode=field)
             expected = pd.json_normalize([item for items in table[field] for item in items])
             assert len(flat) == len(expected) > 0 and field not in flat
             for column in expected:

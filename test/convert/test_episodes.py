@@ -248,7 +248,8 @@ def test_of_two_commands_for_one_joint_it_asks_which(export):
 
 @pytest.mark.parametrize('through', [(), ('run.lac', '--rate', 50)])
 def test_an_episode_is_cut_at_a_pause(export, tmp_path, through):
-    before, after = list(range(20)), list(range(65, 85))
+    before = list(range(20))
+    after = list(range(65, 85))
     every = before + after
     sent = joints(every) + pictures(every) + joints(every, '/joint_commands', 0.5, seed=3)
     assert export(sent, through=through).code == 0

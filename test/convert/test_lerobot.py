@@ -85,7 +85,8 @@ def two_episodes(tmp_path, run_cli):
 
 
 def test_each_episode_starts_at_0_on_an_exact_grid_with_a_state_a_frame(two_episodes):
-    frames, info = frames_of(two_episodes), info_of(two_episodes)
+    frames = frames_of(two_episodes)
+    info = info_of(two_episodes)
     assert (info['fps'], info['total_episodes'], info['total_frames']) == (30, 2, 58)
     assert frames['index'].tolist() == list(range(58))
     assert info['features']['observation.state']['names'] == ['a', 'b']
@@ -306,7 +307,8 @@ def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, r
     for offset, (run, names) in enumerate(zip(runs, ('ab', 'ba'), strict=True)):
         run_cli('convert', episode(tmp_path / f'bag{offset}', offset, names), run)
         run_cli('label', run, f'success={bool(offset)}')
-    whole, grown = tmp_path / 'whole', tmp_path / 'grown'
+    whole = tmp_path / 'whole'
+    grown = tmp_path / 'grown'
     first = *TO_LEROBOT, '--rate', 10, '--robot-type', 'arm'
     assert run_cli('convert', *runs, whole, *first).code == 0
     assert run_cli('convert', runs[0], grown, *first, '--append').code == 0
@@ -335,7 +337,8 @@ def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, r
     ],
 )
 def test_what_does_not_fit_is_not_appended(two_episodes, tmp_path, run_cli, other, flags, cause):
-    before, bag = contents(two_episodes), episode(tmp_path / 'new', **other)
+    before = contents(two_episodes)
+    bag = episode(tmp_path / 'new', **other)
     code, _, err = run_cli('convert', bag, two_episodes, *TO_LEROBOT, '--append', *flags)
     assert (code, cause in err) == (1, True), err
     assert contents(two_episodes) == before

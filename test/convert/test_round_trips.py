@@ -33,7 +33,8 @@ def recordings(draw):
     length = draw(st.integers(0, 6))
     times = sorted(draw(st.lists(st.floats(-1e6, 2e9), min_size=length, max_size=length)))
     numbers = sorted(draw(st.sets(st.integers(0, 99), min_size=length, max_size=length)))
-    channels, meta = {}, {}
+    channels = {}
+    meta = {}
     for name in draw(st.lists(NAMES.filter('time'.__ne__), max_size=4, unique=True)):
         # The text form cannot tell the shape of a channel that has no frames.
         shape = draw(st.sampled_from([(), (1,), (3,), (0,), (2, 2)])) if length else ()

@@ -36,7 +36,8 @@ def test_a_window_equals_one_worked_out_in_whole_milliseconds(steps, start, leng
         with pytest.raises(ParameterError, match='has nothing from'):
             retime(source, selection)
         return
-    wanted, rows = times[inside], inside
+    wanted = times[inside]
+    rows = inside
     if period:
         wanted = np.arange(wanted[0], wanted[-1] + period, period)
         rows = [max(row for row in inside if times[row] <= time) for time in wanted]
@@ -48,7 +49,8 @@ def test_a_window_equals_one_worked_out_in_whole_milliseconds(steps, start, leng
 
 
 def test_tables_and_cameras_follow_the_frames():
-    numbers, times = np.arange(10) * 2 + 100, np.arange(10) / 10
+    numbers = np.arange(10) * 2 + 100
+    times = np.arange(10) / 10
     camera = LoadedCamera('front', numbers[::3], times[::3], lambda i: np.full((1, 1), i))
     source = Recording(
         ArrayFrames(times, {'mission_time': times}, numbers=numbers),

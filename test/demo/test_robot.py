@@ -28,7 +28,9 @@ def energy(q, dq):
 
 def test_energy_changes_by_the_work_of_the_torques():
     free = arm.Arm([1.2, 0.3, -0.4], friction=np.zeros(3))
-    start, before, torque = free.q, energy(free.q, free.dq), np.array([1.0, 0.5, 0.1])
+    start = free.q
+    before = energy(free.q, free.dq)
+    torque = np.array([1.0, 0.5, 0.1])
     for _ in range(2000):
         free.step(torque, 1e-4)
     work = torque @ (free.q - start)
@@ -64,7 +66,8 @@ def test_a_bad_command_is_refused(names, positions):
 
 
 def test_the_camera_shows_the_tip_where_its_pose_and_the_camera_info_put_it():
-    latest, seen = {}, set()
+    latest = {}
+    seen = set()
     for topic, _, values in simulate(3.0):
         latest[topic] = values
         if topic == '/camera/image_raw':

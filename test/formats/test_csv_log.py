@@ -96,7 +96,8 @@ def test_a_unit_in_full_width_brackets_is_converted(read):
 
 def test_the_tiago_log_has_the_values_that_pandas_reads(shared):
     path = shared / 'public/csv/tiago_position.csv'
-    log, table = read_csv_log(path), pd.read_csv(path, dtype=object).astype(float)
+    log = read_csv_log(path)
+    table = pd.read_csv(path, dtype=object).astype(float)
     assert_array_equal(log.times, table['t'])
     assert_array_equal(log.channel('q'), table.iloc[:, 1:])
     assert log.channel_meta['q']['columns'][:2] == ['torso_lift_joint', 'arm_1_joint']
@@ -104,7 +105,8 @@ def test_the_tiago_log_has_the_values_that_pandas_reads(shared):
 
 def test_the_ur_log_has_the_values_that_pandas_reads(shared):
     path = shared / 'public/csv/ur_rtde_robot_data.csv'
-    log, table = read_csv_log(path), pd.read_csv(path, sep=' ', dtype=object).astype(float)
+    log = read_csv_log(path)
+    table = pd.read_csv(path, sep=' ', dtype=object).astype(float)
     assert_allclose(log.times + log.metadata.start_ns / 1e9, table['timestamp'], atol=1e-9, rtol=0)
     for channel, stem in {'q': 'actual_q', 'dq': 'actual_qd', 'target_q': 'target_q'}.items():
         assert_array_equal(log.channel(channel), table.filter(regex=rf'^{stem}_\d'))
@@ -244,7 +246,8 @@ def test_rostopic_output_names_its_joints_unless_they_change(read):
 
 
 def test_a_cut_off_last_row_and_a_total_are_left_out_with_a_warning(read):
-    cut, total = read(CLEAN + '2.03,0.8'), read(CLEAN + 'Total,1,2,3,4,\n')
+    cut = read(CLEAN + '2.03,0.8')
+    total = read(CLEAN + 'Total,1,2,3,4,\n')
     assert (len(cut), cut.metadata.complete, len(total)) == (3, False, 3)
     assert 'line 5 has 2 cells' in cut.warnings[0]
     assert "line 5 has 'Total'" in total.warnings[0]
@@ -276,7 +279,8 @@ def test_a_bad_file_is_refused_with_the_cause(read, content, cause):
 def test_what_is_written_reads_back_exactly_over_many_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr('skelarm_recording.formats.csv_log.frames.BLOCK_BYTES', 4096)
     values = np.random.default_rng(0).normal(size=(500, 6)) * [1, 1, 1e-300, 1e300, 1, 1]
-    values[::7, 1], values[3, 4] = math.nan, -math.inf
+    values[::7, 1] = math.nan
+    values[3, 4] = -math.inf
     channels = {'q': values[:, :2], 'imu.cov': values[:, 2:5], '=cmd|"a",b': values[:, 5]}
     source = Recording(ArrayFrames(np.arange(500) / 30, channels, {'q': {'columns': ['a', 'b']}}))
     assert write_csv_log(source, tmp_path / 'x.csv') == []

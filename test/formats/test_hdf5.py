@@ -94,7 +94,9 @@ def test_short_foreign_and_external_datasets_are_reported_or_padded(tmp_path):
     (tmp_path / 'other').write_bytes(bytes(24))
     with h5py.File(tmp_path / 'a.h5', 'w') as file:
         file.attrs['size'] = 9
-        file['state/long'], file['state/short'], file['state/lone'] = [1, 2, 3], [1], 5
+        file['state/long'] = [1, 2, 3]
+        file['state/short'] = [1]
+        file['state/lone'] = 5
         file.create_dataset('state/far', (3,), 'f8', external=str(tmp_path / 'other'))
         file['observation/image'] = np.full((3, 4, 4, 3), 200.0)
         file['observation/image'].attrs['json_schema'] = '{}'

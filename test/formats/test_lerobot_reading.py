@@ -99,7 +99,8 @@ def write_v21(root, scale=1.0, codec='libx264'):
     for name, rows in lines.items():
         (root / f'meta/{name}.jsonl').write_text(''.join(json.dumps(r) + '\n' for r in rows))
     for number in (0, 1):
-        k, place = np.arange(20), {'episode_chunk': 0, 'episode_index': number}
+        k = np.arange(20)
+        place = {'episode_chunk': 0, 'episode_index': number}
         state = np.float32([[number, scale * frame / 8] for frame in k])
         columns = {'observation.state': list(state), 'action': list(state + 1)}
         columns['timestamp'] = np.float32(k / 10)

@@ -44,10 +44,12 @@ def test_channels_cameras_records_and_metadata_survive_a_round_trip(written):
 
 
 def test_an_export_has_the_columns_that_the_reader_shows_for_its_source(written):
-    source, export = reader.load(arm_recording()), reader.load(written)
+    source = reader.load(arm_recording())
+    export = reader.load(written)
     assert reader.get_columns(export) == reader.get_columns(source)
     for column in reader.get_columns(source):
-        ours, theirs = reader.get_column(source, column), reader.get_column(export, column)
+        ours = reader.get_column(source, column)
+        theirs = reader.get_column(export, column)
         np.testing.assert_array_equal(ours[0], theirs[0])
         assert (ours[1].dtype, ours[1].shape) == (theirs[1].dtype, theirs[1].shape)
         if ours[1].dtype == float:

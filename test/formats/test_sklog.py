@@ -78,7 +78,10 @@ class Ramp(Frames):
     """Many frames that are never all in memory, and can be read only once."""
 
     def __init__(self, length):
-        self.length, self.shapes, self.meta, self.passes = length, {'a': (30,), 'b': ()}, {}, 0
+        self.length = length
+        self.shapes = {'a': (30,), 'b': ()}
+        self.meta = {}
+        self.passes = 0
 
     def blocks(self, names):
         self.passes += 1
@@ -314,13 +317,16 @@ def test_a_shape_that_lies_is_refused(tmp_path, shape):
 
 @pytest.mark.parametrize('compressed', [False, True])
 def test_a_damaged_file_is_refused_or_gives_only_true_values(tmp_path, compressed):
-    truth, path = golden_recording(), tmp_path / 'run.npz'
+    truth = golden_recording()
+    path = tmp_path / 'run.npz'
     write_sklog(truth, path)
     if compressed:
         with np.load(path) as arrays:
             members = dict(arrays)
         np.savez_compressed(path, **members)
-    original, rng, refused = path.read_bytes(), random.Random(3), 0
+    original = path.read_bytes()
+    rng = random.Random(3)
+    refused = 0
     for _ in range(400):
         damaged = bytearray(original)
         for _ in range(rng.choice([1, 1, 4])):

@@ -97,7 +97,8 @@ def test_the_agent_steps_over_gaps_and_stays_on_the_last_frame(path):
 
 
 def test_the_agent_answers_as_the_recorded_one_did(path):
-    agent, rover = lac.PlaybackAgent(path), Rover()
+    agent = lac.PlaybackAgent(path)
+    rover = Rover()
     agent.set_frame(6)
     rover.frame = 6
     for name in (x for x in dir(rover) if x.startswith(('get_', 'use_'))):
@@ -133,7 +134,8 @@ def test_a_start_pose_that_lac_data_wrote_as_text_is_read():
 
 def test_the_readers_and_the_agent_work_on_a_ros_recording(demo_run):
     path = demo_run / 'run.lac'
-    run, agent = open_recording(path), lac.PlaybackAgent(path)
+    run = open_recording(path)
+    agent = lac.PlaybackAgent(path)
     topic, camera = next(iter(run.cameras.items()))
     frame = int(camera.frames[2])
     agent.set_frame(frame)

@@ -64,7 +64,8 @@ def test_what_is_recorded_is_read_back(rover, path):
         recorder.description('C:\\x1 \x1b')
         recorder.metadata['seed'] = 7
         rover.drive(recorder, [1, 2, 6])
-    tables, images = lac.FrameDataReader(path), lac.CameraDataReader(path)
+    tables = lac.FrameDataReader(path)
+    images = lac.CameraDataReader(path)
     assert (tables.metadata['description'], tables.metadata['seed']) == ('C:\\x1 \x1b', 7)
     assert (tables.metadata['frames'], tables.initial['rover'][5]) == (3, 0.25)
     assert list(tables[6].values()) == [
@@ -86,16 +87,19 @@ def test_a_playback_agent_can_be_recorded_into_the_same_archive(shared, path):
         recorder(1, agent.input_data())
         while not agent.at_end():
             recorder(agent.step_frame(), agent.input_data())
-    old, new = answers(lac, source), answers(lac, path)
+    old = answers(lac, source)
+    new = answers(lac, path)
     for key in ('initial', 'frames', 'camera_frames', 'images', 'playback'):
         assert new[key] == old[key]
 
 
 def test_buffers_that_the_caller_reuses_are_copied(rover, path):
-    image, goal = np.zeros((4, 4), np.uint8), [0]
+    image = np.zeros((4, 4), np.uint8)
+    goal = [0]
     with lac.Recorder(rover, path) as recorder:
         for frame in range(20):
-            image[:], goal[0] = frame, frame
+            image[:] = frame
+            goal[0] = frame
             recorder(frame, {'Grayscale': {FRONT: image}})
             recorder.record_custom(frame, 'plan', {'goal': goal})
     assert [x[0, 0] for x in open_recording(path).camera(str(FRONT))] == list(range(20))

@@ -8,7 +8,8 @@ import pytest
 from skelarm_recording import FormatError
 from skelarm_recording.messages.clouds import cloud_to_array, unread_fields
 
-FLOAT32, UINT8 = 7, 2
+FLOAT32 = 7
+UINT8 = 2
 POINTS = [(1.0, 2.0, 3.0), (4.0, 5.0, 6.0), (7.0, 8.0, 9.0)]
 XYZ = [('x', 0, FLOAT32, 1), ('y', 4, FLOAT32, 1), ('z', 8, FLOAT32, 1)]
 

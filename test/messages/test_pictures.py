@@ -25,7 +25,8 @@ YUV = np.array([[[81, 90, 240], [145, 54, 34]], [[41, 240, 110], [235, 128, 128]
 
 
 def rvl(depth):
-    numbers, previous = [], 0
+    numbers = []
+    previous = 0
     runs = [list(run) for _, run in itertools.groupby(depth.ravel().tolist(), bool)]
     runs = [[]] * bool(runs[0][0]) + runs
     for zeros, others in itertools.zip_longest(runs[::2], runs[1::2], fillvalue=[]):
@@ -67,7 +68,8 @@ def test_rvl_gives_each_value_back(holes):
 
 
 def test_rvl_is_stored_as_it_came_and_reads_in_its_unit(tmp_path):
-    rig, depth = Rig(tmp_path).at(1), np.array([[0, 2500, 65535]], 'u2')
+    rig = Rig(tmp_path).at(1)
+    depth = np.array([[0, 2500, 65535]], 'u2')
     data = np.frombuffer(HEADER + rvl(depth), 'u1')
     sent = [
         rig.send(f'/{name}/compressedDepth', {'format': format, 'data': data})

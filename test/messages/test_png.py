@@ -33,7 +33,8 @@ def picture(seed, channels, dtype):
 )
 def test_each_reads_what_the_other_writes(channels, dtype):
     for seed in range(10):
-        pixels, theirs = picture(seed, channels, dtype), io.BytesIO()
+        pixels = picture(seed, channels, dtype)
+        theirs = io.BytesIO()
         ours = png.encode_png(pixels, compressed=seed > 1)
         assert_array_equal(np.array(Image.open(io.BytesIO(ours))), pixels)
         assert_array_equal(png.decode_png(ours), pixels)
@@ -71,7 +72,8 @@ def test_a_drawing_keeps_the_gain_of_its_repeats():
 
 
 def test_a_palette_gives_colours():
-    image, content = Image.fromarray(picture(1, 3, 'u1')).quantize(7), io.BytesIO()
+    image = Image.fromarray(picture(1, 3, 'u1')).quantize(7)
+    content = io.BytesIO()
     image.save(content, 'PNG')
     assert_array_equal(png.decode_png(content.getvalue()), np.array(image.convert('RGB')))
 

@@ -37,7 +37,8 @@ def bag_of(ros, folder, stream, carrier='CompressedVideo', format='h264'):
     """Write a picture each 0.1 s, each received 20 ms after it is sent, beside joints."""
     messages = ros.ramp(10 * len(stream))
     for place, (number, packet) in enumerate(stream):
-        header, data = ros.header(START + number * TENTH), np.frombuffer(packet, np.uint8)
+        header = ros.header(START + number * TENTH)
+        data = np.frombuffer(packet, np.uint8)
         if carrier == 'CompressedImage':
             message = ros.make('sensor_msgs/CompressedImage', header, format, data)
         elif carrier == 'CompressedVideo':

@@ -9,7 +9,10 @@ class SlowNode:
 
     def __init__(self, bench, delay_ms, topics, input_topic):
         self.input_topic = input_topic
-        self.bench, self.delay_ns, self.topics, self.due = bench, delay_ms * MS, topics, []
+        self.bench = bench
+        self.delay_ns = delay_ms * MS
+        self.topics = topics
+        self.due = []
 
     def sent(self, topic):
         if topic == self.input_topic:

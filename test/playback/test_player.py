@@ -251,7 +251,8 @@ def test_rising_also_covers_a_seek_back():
 @pytest.mark.parametrize('rate', [2.0, 0.0])
 def test_now_restamps_to_the_wall_clock_and_keeps_equal_stamps_equal(rate):
     bench = Bench([joints(0), joints(100), pose(140, stamp_ms=100)], stamps='now', rate=rate)
-    bench.now_ns, bench.send_cost_ns = time.monotonic_ns(), MS
+    bench.now_ns = time.monotonic_ns()
+    bench.send_cost_ns = MS
     stamps = bench.run().stamps()
     assert stamps[0] + START / MS == pytest.approx(time.time() * 1000, abs=60_000)
     assert stamps[1] - stamps[0] == pytest.approx(50 if rate else 1, abs=0.01)

@@ -18,7 +18,9 @@ def scheduled_images(count):
 
 
 def test_two_thousand_large_frames_come_in_order_with_a_bounded_number_decoded_ahead():
-    decoded, taken, leads = [], [], []
+    decoded = []
+    taken = []
+    leads = []
 
     def encode(message):
         decoded.append(message.frame)

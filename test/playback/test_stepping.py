@@ -16,7 +16,10 @@ class SlowNode:
     """Takes a while over each message and tick, and then publishes its topic's name."""
 
     def __init__(self, bench, delay_ms):
-        self.bench, self.delay_ns, self.done_ns, self.outputs = bench, delay_ms * MS, 0, []
+        self.bench = bench
+        self.delay_ns = delay_ms * MS
+        self.done_ns = 0
+        self.outputs = []
 
     def sent(self, topic):
         assert not self.busy()
@@ -27,7 +30,8 @@ class SlowNode:
         return ['/slow'] if self.bench.now_ns < self.done_ns else []
 
     def received(self):
-        outputs, self.outputs = self.outputs, []
+        outputs = self.outputs
+        self.outputs = []
         return outputs
 
 
@@ -99,7 +103,8 @@ threading.Thread(target=hashlib.pbkdf2_hmac, args=('sha1', b'', b'', 10**9)).sta
 print(flush=True)
 input()
 """
-    watch, pipe = ProcessWatch(), subprocess.PIPE
+    watch = ProcessWatch()
+    pipe = subprocess.PIPE
     with subprocess.Popen([sys.executable, '-c', code], stdin=pipe, stdout=pipe) as child:
         try:
             watch.watch([child.pid])

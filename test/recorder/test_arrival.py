@@ -18,9 +18,12 @@ START_NS = ns(1_700_000_000)
 
 def drained(middleware, skew, drains):
     """Return the true and the found times of messages at 100 Hz, drained at these seconds."""
-    true_ns, times, found = START_NS + ns(0.005) + ns(0.01) * np.arange(800), ReceiveTimes(), []
+    true_ns = START_NS + ns(0.005) + ns(0.01) * np.arange(800)
+    times = ReceiveTimes()
+    found = []
     for since, now in zip([0, *drains], drains, strict=False):
-        since_ns, now_ns = START_NS + ns(since), START_NS + ns(now)
+        since_ns = START_NS + ns(since)
+        now_ns = START_NS + ns(now)
         own = true_ns[(true_ns > since_ns) & (true_ns <= now_ns)]
         is_stall = now - since > 1
         said = {'fast': now_ns - 1 if is_stall else own, 'zero': 0, 'taking': now_ns + 1}
@@ -47,7 +50,8 @@ def test_times_are_on_the_new_clock_after_a_step(middleware, sender_steps, step)
     stepped_ns = np.where(true_ns > START_NS + ns(0.75), true_ns + ns(step), true_ns)
     received_ns = stepped_ns.tolist() if middleware == 'fast' else [0] * 100
     sent_ns = (stepped_ns if sender_steps else true_ns).tolist()
-    times, since_ns = ReceiveTimes(), START_NS + ns(0.5)
+    times = ReceiveTimes()
+    since_ns = START_NS + ns(0.5)
     times.of(received_ns[:50], sent_ns[:50], START_NS, (since_ns, since_ns), False)
     times.shift(ns(step))
     now_ns = START_NS + ns(1 + step)
@@ -136,7 +140,8 @@ def test_what_is_reported_of_a_second_publisher_is_no_loss_while_the_first_deliv
 
 def stalls_counted(times):
     """Return the stalls of messages with no numbers, when nothing is drained from 2 s to 6 s."""
-    losses, stalls = TopicLosses(lambda: 1, lambda: 0), 0
+    losses = TopicLosses(lambda: 1, lambda: 0)
+    stalls = 0
     drains = [drain_at(2, 0), drain_at(6, 2, True, True), drain_at(7, 2, True), drain_at(11, 7)]
     taken_ns = 0
     for drain in drains:

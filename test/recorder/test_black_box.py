@@ -69,7 +69,8 @@ def test_a_snapshot_has_the_last_seconds_and_what_was_latched_at_their_start(tmp
 
 
 def test_the_reply_comes_before_the_files_and_opening_waits_for_them(tmp_path, monkeypatch):
-    may_save, make = threading.Event(), SnapshotMaker.make
+    may_save = threading.Event()
+    make = SnapshotMaker.make
     monkeypatch.setattr(SnapshotMaker, 'make', lambda *given: may_save.wait(30) and make(*given))
     rig = run_for(Rig(tmp_path, black_box=1, formats=('lac',)), 1, 3.01)
     assert rig.recorder.snapshot()() == f'saving {tmp_path}/run.lac'
@@ -84,7 +85,8 @@ def test_the_reply_comes_before_the_files_and_opening_waits_for_them(tmp_path, m
 
 
 def test_the_ring_levels_off(tmp_path):
-    rig, sizes = Rig(tmp_path, black_box=2), []
+    rig = Rig(tmp_path, black_box=2)
+    sizes = []
     for start in (1, 11, 21):
         run_for(rig, start, start + 10)
         sizes.append(ring_bytes(tmp_path))
@@ -124,7 +126,8 @@ def test_overlapping_incidents_make_one_file_with_a_mark_for_each(tmp_path):
     conditions = ('5 <= q.a < 5.2', '5.8 <= q.a < 7', 'q.a >= 12')
     rig = run_for(Rig(tmp_path, black_box=2, snapshot_after=1, snapshot_on=conditions), 1, 15)
     rig.recorder.wait_for_files()
-    first, second = rig.open('run.lac'), rig.open('run_2.lac')
+    first = rig.open('run.lac')
+    second = rig.open('run_2.lac')
     assert (span(first), span(second)) == ((3, 6.8), (10, 13))
     assert first.marks.values.tolist() == [[2, conditions[0]], [2.8, conditions[1]]]
     assert rig.open('run_2.sklog.npz').marks.values.tolist() == [[2, conditions[2]]]

@@ -43,7 +43,8 @@ def compressed(format, data):
 
 @pytest.mark.parametrize('big', [0, 1])
 def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
-    rig, sent = Rig(tmp_path).at(1), []
+    rig = Rig(tmp_path).at(1)
+    sent = []
     for seed, (encoding, (kind, channels)) in enumerate(LAYOUTS.items()):
         step = 6 * channels * np.dtype(kind).itemsize
         fields = {'height': 4, 'width': 6, 'step': step, 'data': noise(seed, 4 * step)}
@@ -61,7 +62,8 @@ def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
 
 @pytest.mark.parametrize('extra', [0, 3])
 def test_padded_rows_are_not_in_the_picture_but_come_back_in_the_message(tmp_path, extra):
-    rig, rows = Rig(tmp_path).at(1), noise(0, (4, 16))
+    rig = Rig(tmp_path).at(1)
+    rows = noise(0, (4, 16))
     data = np.append(rows, noise(1, extra))
     fields = {'height': 4, 'width': 5, 'step': 16, 'encoding': 'rgb8', 'data': data}
     payload = encode(
@@ -93,7 +95,8 @@ def test_red_is_red_in_the_png_and_plays_as_it_was_sent(tmp_path, encoding, data
 @pytest.mark.parametrize('image_format', ['png', 'jpg'])
 def test_depth_is_exact_even_when_jpeg_is_asked_for(tmp_path, image_format):
     rig = Rig(tmp_path, image_format=image_format).at(1)
-    whole, real = np.array([[0, 2500, 65535]], 'u2'), np.array([[0.1234, np.nan, np.inf]], 'f4')
+    whole = np.array([[0, 2500, 65535]], 'u2')
+    real = np.array([[0.1234, np.nan, np.inf]], 'f4')
     rig.send('/a/image_raw', image(whole, '16UC1'))
     rig.send('/b/image_raw', image(real))
     run = rig.save()
@@ -102,7 +105,8 @@ def test_depth_is_exact_even_when_jpeg_is_asked_for(tmp_path, image_format):
 
 
 def test_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
-    rig, stored = Rig(tmp_path).at(1), np.array([[0, 2500, 65535]], 'u2')
+    rig = Rig(tmp_path).at(1)
+    stored = np.array([[0, 2500, 65535]], 'u2')
     header = struct.pack('<iff', 0, 10100.0, -1009.0)
     sent = [
         rig.send(
@@ -126,7 +130,8 @@ def test_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
 
 
 def test_a_compressed_image_is_stored_as_it_came(tmp_path):
-    rig, jpeg = Rig(tmp_path).at(1), saved(noise(0), 'JPEG')
+    rig = Rig(tmp_path).at(1)
+    jpeg = saved(noise(0), 'JPEG')
     rig.send('/cam/image_raw/compressed', compressed('bgr8; jpeg compressed bgr8', jpeg))
     rig.send('/cam/camera_info', {'width': 32, 'height': 24})
     run = rig.save()
@@ -165,7 +170,8 @@ def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
 def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
     tmp_path, height, padding, order
 ):
-    rig, row_step = Rig(tmp_path).at(1), 5 * 20 + padding
+    rig = Rig(tmp_path).at(1)
+    row_step = 5 * 20 + padding
     rows = noise(0, (height, row_step))
     fields = [('ring', 16, 4, 1), ('x', 0, 5, 1), ('y', 4, 5, 1)]
     cloud = {

@@ -14,7 +14,8 @@ from skelarm_recording.recorder.cool_down import CoolDown
 
 def saved_at(cooling, times):
     """Return when an error that comes at these times is saved, and whether as a repeat."""
-    saved, last = [], 0
+    saved = []
+    last = 0
     for time in times:
         cooling.advance(time - last)
         last = time

@@ -137,7 +137,9 @@ def assert_recovered(folder, steps):
 
 
 def test_a_kill_at_any_of_100_points_loses_nothing_that_was_committed(victim, tmp_path, run_cli):
-    calls, dice, kills = victim('record', tmp_path / 'whole')['calls'], random.Random(1), 0
+    calls = victim('record', tmp_path / 'whole')['calls']
+    dice = random.Random(1)
+    kills = 0
     # Threads sync as they happen to meet, so a run may end before its fatal call.
     for trial in range(200):
         folder = tmp_path / str(trial)
@@ -191,7 +193,8 @@ def sizes_in(folder):
 @pytest.fixture
 def crashed(tmp_path):
     """A copy of a recording in progress, and the sizes of its files after each step."""
-    rig, sizes = Rig(tmp_path / 'live'), []
+    rig = Rig(tmp_path / 'live')
+    sizes = []
     for step in range(6):
         rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
         rig.move(1 + step / 4, 1.25 + step / 4).settle()

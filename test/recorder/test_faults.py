@@ -128,7 +128,8 @@ def test_at_a_file_size_limit_what_was_written_is_recovered(tmp_path, project, r
 @pytest.fixture
 def gate(monkeypatch):
     """An event that every sync to disk waits for, other than those of the test's own thread."""
-    event, fsync = threading.Event(), os.fsync
+    event = threading.Event()
+    fsync = os.fsync
     event.set()
 
     def slow(descriptor):
@@ -173,7 +174,8 @@ def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
 @pytest.fixture
 def slow_decoding(monkeypatch):
     """An event that the sampler waits for."""
-    event, sample = threading.Event(), Episode.write
+    event = threading.Event()
+    sample = Episode.write
     monkeypatch.setattr(Episode, 'write', lambda *a: event.wait(60) and sample(*a))
     yield event
     event.set()
@@ -209,7 +211,8 @@ def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, s
     send_behind_a_stuck_sampler(rig)
     folder = shutil.copytree(rig.writer.folder, tmp_path / 'run.unfinished')
     slow_decoding.set()
-    live, recovered = rig.save(), open_recording(recover(folder)[-1])
+    live = rig.save()
+    recovered = open_recording(recover(folder)[-1])
     assert recovered.to_dataframe().equals(live.to_dataframe()) and len(live) > 499
     assert [m.data for m in recovered.messages()] == [m.data for m in live.messages()]
 
@@ -296,8 +299,10 @@ def test_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
 
 
 def test_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
-    rig, used = Rig(tmp_path, rate=0), []
-    fields, picture = joints(dict.fromkeys('abcdef', 0.123456789)), image(noise(0, (60, 60)))
+    rig = Rig(tmp_path, rate=0)
+    used = []
+    fields = joints(dict.fromkeys('abcdef', 0.123456789))
+    picture = image(noise(0, (60, 60)))
     tracemalloc.start()
     try:
         for step in range(8_000):

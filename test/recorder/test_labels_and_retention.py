@@ -61,7 +61,8 @@ def test_label_sets_and_removes_inside_the_file_and_changes_no_data(tmp_path, ru
     if name.endswith('mcap'):
         pytest.importorskip('rosbags')
     record(tmp_path, labels=('operator=ann', 'n=1'))
-    path, before = tmp_path / name, open_recording(tmp_path / name).channel('q')
+    path = tmp_path / name
+    before = open_recording(tmp_path / name).channel('q')
     assert run_cli('label', path, 'success=false', 'operator=').code == 0
     said = run_cli('label', path, 'note=a "b"\x1b', 'n=true')
     assert said.out == f'{path}: n=true success=false note=a "b"\\x1b\n'
@@ -89,7 +90,8 @@ def test_a_prefix_labels_every_form(tmp_path, run_cli):
 
 def test_a_labelled_archive_is_only_appended_to_and_tar_unpacks_its_labels(tmp_path):
     record(tmp_path)
-    path, before = tmp_path / 'run.lac', (tmp_path / 'run.lac').read_bytes()
+    path = tmp_path / 'run.lac'
+    before = (tmp_path / 'run.lac').read_bytes()
     for value in (1, 2):
         set_labels(path, {'try': value})
     assert path.read_bytes().startswith(before[:-128]) and path.stat().st_size < len(before) + 600
@@ -107,7 +109,8 @@ def test_a_labelled_archive_is_only_appended_to_and_tar_unpacks_its_labels(tmp_p
 def test_the_files_of_earlier_releases_take_labels(project, tmp_path, name):
     golden = project / 'test' / 'golden' / name
     set_labels(path := shutil.copy(golden, tmp_path / name), {'old': True})
-    run, old = open_recording(path), open_recording(golden)
+    run = open_recording(path)
+    old = open_recording(golden)
     assert run.metadata.labels == {'old': True} and run.to_dataframe().equals(old.to_dataframe())
 
 
@@ -116,7 +119,8 @@ def test_another_programs_file_is_refused_and_unchanged(tmp_path, run_cli):
     with tarfile.open(tmp_path / 'theirs.lac', 'w:gz') as archive:
         archive.add(tmp_path / 'frames.csv', 'frames.csv')
     for path in (tmp_path / 'theirs.lac', tmp_path / 'frames.csv'):
-        before, said = path.read_bytes(), run_cli('label', path, 'a=1')
+        before = path.read_bytes()
+        said = run_cli('label', path, 'a=1')
         assert said.code == 1 and f'{path} cannot hold labels' in said.err
         assert path.read_bytes() == before
     assert 'is a folder' in run_cli('label', tmp_path, 'a=1').err

@@ -102,7 +102,8 @@ def test_a_bag_has_compressed_video_that_any_player_plays(tmp_path):
 
 def test_sizes_and_encodings_may_change_and_what_h264_cannot_hold_stays_exact(tmp_path):
     rig = Rig(tmp_path, image_format='h264').at(1)
-    colour, odd = picture(1), picture(2, 97, 65)
+    colour = picture(1)
+    odd = picture(2, 97, 65)
     opaque = np.dstack([colour, np.full((64, 96), 255, np.uint8)])
     padded = {**image(colour), 'step': 300}
     padded['data'] = np.pad(colour.reshape(64, -1), ((0, 0), (0, 12))).reshape(-1)

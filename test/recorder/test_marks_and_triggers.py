@@ -148,7 +148,8 @@ def test_a_mark_that_was_confirmed_survives_a_kill(tmp_path, run_cli):
 
 def test_each_part_has_its_own_marks_and_the_parameters_in_force(tmp_path):
     rig = marked_run(tmp_path, split_duration=2)
-    whole, second = rig.save('run'), rig.open('run-part2.lac')
+    whole = rig.save('run')
+    second = rig.open('run-part2.lac')
     assert marks(whole) == MARKS and whole.parameters.values.tolist() == PARAMETERS
     assert marks(second) == [(1, 'slip')]
     assert second.parameters['value'].tolist() == [2.0, 'pd', None]

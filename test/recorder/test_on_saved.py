@@ -47,7 +47,8 @@ def until(condition):
 
 
 def test_it_gets_the_files_of_a_recording_together_once_and_as_plain_text(tmp_path):
-    program, name = Program(tmp_path), '$(touch x); *'
+    program = Program(tmp_path)
+    name = '$(touch x); *'
     record(tmp_path, '', 'earlier').recorder.close('')
     record(tmp_path, program.path, name, ('lac', 'sklog')).recorder.close('')
     record(tmp_path, program.path).recorder.close('')

@@ -42,7 +42,8 @@ def cut_short(rig):
 @pytest.fixture
 def memory(tmp_path, monkeypatch):
     """A folder that stands for another filesystem: no link leads out of it."""
-    folder, link = tmp_path / 'memory', os.link
+    folder = tmp_path / 'memory'
+    link = os.link
 
     def link_within(source, target):
         if Path(source).is_relative_to(folder) != Path(target).is_relative_to(folder):
@@ -128,7 +129,8 @@ def test_a_ring_folder_that_cannot_be_written_is_refused(tmp_path):
 @pytest.fixture
 def room(monkeypatch):
     """By folder, the bytes that its files may take before its disk is full."""
-    sizes, disk_usage = {}, shutil.disk_usage
+    sizes = {}
+    disk_usage = shutil.disk_usage
 
     def usage(path):
         for folder, size in sizes.items():

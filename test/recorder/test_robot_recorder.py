@@ -52,7 +52,8 @@ class Arm:
 
     def __init__(self):
         self.samples = 0
-        self.joints, self.image = np.zeros(2), np.zeros((6, 8, 3), np.uint8)
+        self.joints = np.zeros(2)
+        self.image = np.zeros((6, 8, 3), np.uint8)
 
     def state(self):
         self.joints[:] = self.image[:] = self.samples % 256
@@ -171,7 +172,8 @@ def test_a_state_log_takes_the_numbers_and_says_that_it_has_no_images(tmp_path):
 
 
 def test_samples_keep_to_an_absolute_schedule_and_skip_what_they_overrun(tmp_path, monkeypatch):
-    clock, taken = SimpleNamespace(now=0.0), []
+    clock = SimpleNamespace(now=0.0)
+    taken = []
 
     def slow_state():
         taken.append(round(clock.now, 3))
@@ -251,7 +253,8 @@ def test_a_failure_stops_sampling_reaches_the_caller_and_keeps_the_steps(tmp_pat
 
 
 def test_a_slow_writer_holds_the_sampler_back_and_stopping_drains_the_queue(tmp_path):
-    arm, may_write = Arm(), threading.Event()
+    arm = Arm()
+    may_write = threading.Event()
     recorder = arm.recorder(tmp_path, frequency_hz=2000)
     write = recorder.recorder.write
     recorder.recorder.write = lambda *step: may_write.wait(30) and write(*step)

@@ -89,7 +89,8 @@ def test_the_real_skelarm_loads_a_log_and_agrees_on_kinematics(tmp_path, skelarm
 
 
 def test_values_are_copied_in_and_out():
-    log, buffer = StateLog(), np.zeros(2)
+    log = StateLog()
+    buffer = np.zeros(2)
     for k in range(100):
         buffer[:] = k
         log.record(time=k, q=buffer)
@@ -202,7 +203,8 @@ def test_damage_is_found_on_loading(tmp_path):
 
 
 def test_recording_and_saving_take_less_than_twice_the_data(tmp_path):
-    log, row = StateLog(), np.zeros(500)
+    log = StateLog()
+    row = np.zeros(500)
     tracemalloc.start()
     for k in range(2000):
         log.record(k / 100, q=row)

@@ -7,10 +7,8 @@ from support.rig import Rig, image, noise
 
 @pytest.mark.parametrize(('source', 'rate'), [(30, 5), (29.97, 7), (10, 1), (5, 5), (3, 5)])
 def test_the_rate_holds_without_drift_despite_jitter(tmp_path, source, rate):
-    rig, jitter = (
-        Rig(tmp_path, throttle=(f'/imu={rate}',), formats=('lac',), rate=1),
-        np.random.default_rng(0),
-    )
+    rig = Rig(tmp_path, throttle=(f'/imu={rate}',), formats=('lac',), rate=1)
+    jitter = np.random.default_rng(0)
     for step in range(round(100 * source)):
         rig.at(1 + step / source + jitter.uniform(0, 0.004)).send('/imu')
         if step % 50 == 0:

@@ -31,7 +31,8 @@ def test_with_no_clock_at_all_the_messages_are_stored_at_time_0(tmp_path):
 
 
 def test_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path):
-    rig, sizes = Rig(tmp_path).move(1, 2), []
+    rig = Rig(tmp_path).move(1, 2)
+    sizes = []
     for second in range(5):
         rig.settle()
         rig.review(second)

@@ -17,11 +17,13 @@ def by_loop(times, at):
 def test_the_latest_item_is_the_one_that_a_loop_finds(kind, is_sorted):
     random = np.random.default_rng(0)
     for length in [*range(12)] * 5:
-        times, at = random.integers(0, 8, length), np.arange(-1, 10)
+        times = random.integers(0, 8, length)
+        at = np.arange(-1, 10)
         if is_sorted:
             times.sort()
         if kind != 'integers':
-            times, at = times / 10, np.append(at / 10, np.nan)
+            times = times / 10
+            at = np.append(at / 10, np.nan)
         if kind == 'seconds with NaN':
             times[random.random(length) < 0.3] = np.nan
         assert latest_at(times, at).tolist() == [by_loop(times, time) for time in at]

@@ -49,7 +49,8 @@ def test_blocks_give_the_messages_of_the_whole(tmp_path, rows, latched, poses):
     sent = [static_frame(-5, 'lidar'), *map(joints, (0, 33, 66, 600)), *map(pose, poses)]
     topics = {entry[0]: TOPICS[entry[0]] for entry in sent}
     topics['/pose'] = dataclasses.replace(topics['/pose'], latched=latched)
-    path, ordered = tmp_path / 'run.sklog.npz', sorted(sent, key=lambda entry: entry[1])
+    path = tmp_path / 'run.sklog.npz'
+    ordered = sorted(sent, key=lambda entry: entry[1])
     import_values({'sklog': path}, topics.values(), ordered, RecorderSettings(rate=100.0))
     with open_recording(path) as recording:
         assert_blocks_give_the_whole(recording, rows)
@@ -77,8 +78,11 @@ class CountingFrames(Frames):
     """One channel that counts its frames, made a block at a time."""
 
     def __init__(self, length):
-        self.length, self.shapes, self.meta = length, {'n': ()}, {}
-        self.blocks_read, self.is_damaged = 0, False
+        self.length = length
+        self.shapes = {'n': ()}
+        self.meta = {}
+        self.blocks_read = 0
+        self.is_damaged = False
 
     def blocks(self, names):
         for first in range(0, self.length, 1000):
@@ -90,7 +94,8 @@ class CountingFrames(Frames):
 
 
 def test_seeking_in_a_long_recording_holds_no_index_of_it():
-    recording, end_ns = Recording(CountingFrames(1_000_000)), 900_000 * 10**9
+    recording = Recording(CountingFrames(1_000_000))
+    end_ns = 900_000 * 10**9
     tracemalloc.start()
     try:
         assert next(recording.log.read(['/n'], end_ns)).values == {'data': 900_000}

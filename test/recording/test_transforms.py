@@ -14,7 +14,8 @@ from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.robot.kinematics import link_poses, quaternion_matrices
 from skelarm_recording.robot.urdf import parse_urdf
 
-NAN, HALF = math.nan, math.sqrt(2) / 2
+NAN = math.nan
+HALF = math.sqrt(2) / 2
 URDF = """<robot name="r">
   <link name="base"/><link name="upper"/><link name="slide"/><link name="twin"/><link name="tool"/>
   <joint name="a" type="revolute"><parent link="base"/><child link="upper"/>
@@ -101,7 +102,8 @@ def test_tf2_reparenting_holds_the_earlier_transform():
     fixed = (tf(0, 'map', c, (x, 0, 0), topic='/tf_static') for c, x in (('a', 10), ('b', 20)))
     parents = enumerate(['a', 'a', 'b', 'b', 'elsewhere'])
     run = run_of(*fixed, *(tf(1000 * n, parent, 'cup', (n, 0, 0)) for n, parent in parents))
-    times, expected = [0.5, 1.9, 2, 2.5, 3.5, 4], [10.5, 11, 22, 22.5, 23, NAN]
+    times = [0.5, 1.9, 2, 2.5, 3.5, 4]
+    expected = [10.5, 11, 22, 22.5, 23, NAN]
     np.testing.assert_allclose(run.transform('map', 'cup', times).x, expected)
     np.testing.assert_allclose(-run.transform('cup', 'map', times).x, expected)
     at_once = [run.transform_tree.poses_at(time, 'map').get('cup', [NAN])[0] for time in times]

@@ -92,10 +92,8 @@ def test_the_shipped_black_box_starts_in_memory_and_hands_over_what_it_saves(
 def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, spawn, tmp_path):
     nobody = spawn('skelarm_recording', 'mark', 'early', '--timeout', 0.3)
     assert nobody.finish() == 1 and 'no recorder was found' in nobody.output
-    publisher, marks = (
-        speaker.advertise('/joint_states'),
-        speaker.advertise('/recorder/mark', 'std_msgs/msg/String'),
-    )
+    publisher = speaker.advertise('/joint_states')
+    marks = speaker.advertise('/recorder/mark', 'std_msgs/msg/String')
     recorder = record('--labels', 'operator=Lee, A.')
     speaker.matched(publisher, marks)
     speaker.move(publisher, range(20))
@@ -118,7 +116,8 @@ def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, 
 def test_parameters_are_stored_without_secrets_and_a_deaf_node_delays_nothing(
     speaker, record, tmp_path
 ):
-    node, publisher = speaker.node, speaker.advertise('/joint_states')
+    node = speaker.node
+    publisher = speaker.advertise('/joint_states')
     node.declare_parameters('', [('gain', 1.5), ('joints', ['a', 'b']), ('api_token', 'hunter2')])
     node.declare_parameter('unset', Parameter.Type.INTEGER)
     deaf = rclpy.create_node('deaf', context=speaker.context)
@@ -154,7 +153,8 @@ def test_service_calls_and_an_actions_feedback_become_tables(speaker, record, tm
     actions = pytest.importorskip('test_msgs.action')
     from rclpy.action import ActionClient, ActionServer
 
-    node, contents = speaker.node, introspection.ServiceIntrospectionState.CONTENTS
+    node = speaker.node
+    contents = introspection.ServiceIntrospectionState.CONTENTS
     service = node.create_service(SetBool, '/gripper/close', lambda _, reply: reply)
     service.configure_introspection(node.get_clock(), rclpy.qos.QoSProfile(depth=10), contents)
 
@@ -187,10 +187,8 @@ def test_service_calls_and_an_actions_feedback_become_tables(speaker, record, tm
 
 
 def test_qos_overrides_and_one_that_no_publisher_can_meet_is_named(speaker, record, tmp_path):
-    publisher, scan = (
-        speaker.advertise('/joint_states'),
-        speaker.advertise('/scan', reliable=False),
-    )
+    publisher = speaker.advertise('/joint_states')
+    scan = speaker.advertise('/scan', reliable=False)
     recorder = record(
         '/joint_states', '/scan', '--qos', 'joint_states:best_effort', '/scan:reliable'
     )

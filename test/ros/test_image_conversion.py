@@ -16,7 +16,8 @@ def test_images_are_converted_and_what_cannot_be_is_kept(tmp_path):
     warned = []
     rig = Rig(tmp_path, convert=image_converter('bgr8', warned.append)).at(1)
     mosaic = np.tile(np.array([[200, 100], [100, 30]], np.uint8), (4, 4))
-    yuv, depth = noise(0, (4, 6, 2)), noise(1, (3, 3), np.float32)
+    yuv = noise(0, (4, 6, 2))
+    depth = noise(1, (3, 3), np.float32)
     rig.send('/a/image_raw', image(noise(2), 'rgb8'))
     rig.send('/b/image_raw', image(mosaic, 'bayer_rggb8'))
     rig.send('/c/image_raw', image(yuv, 'yuv422'))

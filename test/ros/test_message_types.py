@@ -54,7 +54,8 @@ def random_values(schema, rng):
     ],
 )
 def test_values_survive_the_wire(name):
-    schema, kind = parse_schema(name, definition_of(name)), message_class(name)
+    schema = parse_schema(name, definition_of(name))
+    kind = message_class(name)
     rng = np.random.default_rng(0)
     for _ in range(5):
         values = random_values(schema, rng)

@@ -113,7 +113,8 @@ def test_a_parameter_file_that_sets_nothing_is_named(ros_domain, tmp_path, capfd
 
 
 def test_only_watched_parameters_change_and_only_to_valid_values(node_with):
-    node, seen = node_with(), []
+    node = node_with()
+    seen = []
     declare_settings(node, Settings)
     watch(node, ['rate'], lambda *change: seen.append(change))
     changes = [('rate', 2), ('rate', -2), ('task', 'x')]

@@ -302,7 +302,8 @@ def test_the_clock_stands_in_a_delay_and_a_signal_ends_the_paused_node(
 
 
 def test_three_passes_keep_clock_and_stamps_rising(archive, play, audience):
-    ticks, got = audience.listen(*CLOCK), audience.listen(*JOINTS)
+    ticks = audience.listen(*CLOCK)
+    got = audience.listen(*JOINTS)
     player = play(archive(TEN_SECONDS[:21]), '--loop', '--stamps', 'rising', '--rate', '20', *WAIT)
     audience.until(lambda: len(got) >= 63)
     assert player.stop() == 0

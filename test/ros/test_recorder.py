@@ -354,7 +354,8 @@ def test_a_large_best_effort_image_arrives_from_a_publisher_on_default_settings(
 
 
 def test_a_publisher_of_a_second_type_is_reported(speaker, record, tmp_path, run_cli):
-    whole, recorder = speaker.advertise('/x', 'std_msgs/msg/Int32'), record('/x')
+    whole = speaker.advertise('/x', 'std_msgs/msg/Int32')
+    recorder = record('/x')
     speaker.matched(whole)
     speaker.send(whole, {'data': 1})
     speaker.node.destroy_publisher(whole)

@@ -45,10 +45,8 @@ def test_a_suspended_recorder_keeps_one_part_and_true_times(speaker, record, tmp
 def test_after_a_suspension_on_simulated_time_each_part_holds_its_own_messages(
     speaker, record, tmp_path
 ):
-    clock, odometry = (
-        speaker.advertise('/clock', 'rosgraph_msgs/msg/Clock'),
-        speaker.advertise('/odom'),
-    )
+    clock = speaker.advertise('/clock', 'rosgraph_msgs/msg/Clock')
+    odometry = speaker.advertise('/odom')
     recorder = record('/odom', '--split-duration', 2, '--ros-args', '-p', 'use_sim_time:=true')
     speaker.matched(clock, odometry)
     for step in range(600):
@@ -93,7 +91,8 @@ def test_bursts_from_two_reliable_publishers_are_stored_whole(speaker, record, t
 def test_a_heavy_topic_costs_no_joints_in_a_kill(workload, speaker, record, tmp_path, run_cli):
     topics = topics_of(workload)
     publishers = {name: speaker.advertise(name, topic.type) for name, topic in topics.items()}
-    recorder, sent = record(*topics), []
+    recorder = record(*topics)
+    sent = []
     ready(speaker, *publishers.values())
     for topic, time_ns, data in traffic(workload, 3, time.time_ns()):
         time.sleep(max(time_ns - time.time_ns(), 0) / 1e9)

@@ -83,7 +83,8 @@ def test_the_player_seeks_bursts_and_gives_way_to_a_real_one(srv, audience, spaw
 
 
 def test_a_script_for_rosbag2_records_splits_and_labels_a_bag(srv, speaker, record, tmp_path):
-    arm, excluded = speaker.advertise('/joint_states'), speaker.advertise('/left/joint_states')
+    arm = speaker.advertise('/joint_states')
+    excluded = speaker.advertise('/left/joint_states')
     recorder = record(
         *('-a', '-s', 'mcap', '-x', '^/left', '--storage-preset-profile', 'zstd_fast'),
         *('--start-paused', '--node-name', 'recorder', '--custom-data', 'version=1.10'),

@@ -61,7 +61,8 @@ SLACK_NS = 200_000_000
 def drains(spawn, project, tmp_path):
     if not shutil.which('cc'):
         pytest.skip('stepping the clock of a process needs a C compiler')
-    source, library = project / 'test' / 'support' / 'stepped_clock.c', tmp_path / 'clock.so'
+    source = project / 'test' / 'support' / 'stepped_clock.c'
+    library = tmp_path / 'clock.so'
     subprocess.run(['cc', '-shared', '-fPIC', source, '-o', library, '-ldl'], check=True)
 
     def run(step, clock):

@@ -27,7 +27,8 @@ CORRECTED = {
 
 
 def recorded(folder, case, mean_chunk):
-    rig, dice = Rig(folder, **streams.CASES[case][0]), random.Random(mean_chunk)
+    rig = Rig(folder, **streams.CASES[case][0])
+    dice = random.Random(mean_chunk)
     rig.topics.update(streams.TOPICS)
     for kind, *details in streams.events(case):
         if kind == 'clock':

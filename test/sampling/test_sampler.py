@@ -42,7 +42,8 @@ def test_a_frame_holds_the_latest_message_stamped_at_or_before_it(tmp_path):
 def test_both_files_hold_the_same_grid(tmp_path):
     rig = Rig(tmp_path).move(1, 2)
     rig.send('/imu')
-    archive, state_log = rig.save(), rig.open('run.sklog.npz')
+    archive = rig.save()
+    state_log = rig.open('run.sklog.npz')
     assert archive.to_dataframe().equals(state_log.to_dataframe())
     assert archive.channel_meta == state_log.channel_meta
     with np.load(tmp_path / 'run.sklog.npz') as plain:
@@ -201,7 +202,8 @@ def test_late_backward_foreign_and_missing_stamps_are_counted(tmp_path):
     rig.send('/pose', stamp=1.7e9)
     rig.send('/odom', stamp=0)
     run = rig.save()
-    imu, pose = health(run, '/imu'), health(run, '/pose')
+    imu = health(run, '/imu')
+    pose = health(run, '/pose')
     assert (imu['late'], imu['backward'], imu['stored']) == (1, 1, 2)
     assert (pose['foreign_clock'], health(run, '/odom')['unstamped']) == (1, 1)
     assert list(run.table('/pose')['time_ns']) == [ns(101)]

@@ -91,7 +91,8 @@ def watched(text, *messages, now=None):
         )
         for time, name, own in messages
     ]
-    watch, found = ConditionWatch(Condition(text), ['*/joint_states']), []
+    watch = ConditionWatch(Condition(text), ['*/joint_states'])
+    found = []
     watch.bind(topics)
     for first in range(0, len(raw), 2):
         chunk = Chunk.of_messages(topics, raw[first : first + 2], first)

@@ -22,7 +22,9 @@ LAGS = {'/joint_states': 0, '/late': 7, '/early': -7}
 @pytest.fixture(scope='module')
 def folder(tmp_path_factory):
     """In each topic, `a` is ten times the stamp."""
-    folder, make, entries = tmp_path_factory.mktemp('runs'), Messages(), []
+    folder = tmp_path_factory.mktemp('runs')
+    make = Messages()
+    entries = []
     for tick in range(400):
         for topic, lag in LAGS.items():
             own = tick - 10 * lag

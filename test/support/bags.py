@@ -83,7 +83,8 @@ class Messages:
     def write(self, path, messages, storage='mcap', compression='', latched=(), version=9):
         """Write (topic, time, message) in the order given. Bytes are taken for joints."""
         if self.ros1:
-            writer, serialise = rosbag1.Writer(path), self.store.serialize_ros1
+            writer = rosbag1.Writer(path)
+            serialise = self.store.serialize_ros1
             writer.chunk_threshold = 2000
             if compression:
                 writer.set_compression(rosbag1.Writer.CompressionFormat[compression])

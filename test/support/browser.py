@@ -130,8 +130,10 @@ class Page:
         import numpy as np
 
         start, end, _ = self.view()
-        over, canvas = self.find('.u-over').rect, self.find('.panel canvas').rect
-        x, y = round(over['x'] - canvas['x']), round(over['y'] - canvas['y'])
+        over = self.find('.u-over').rect
+        canvas = self.find('.panel canvas').rect
+        x = round(over['x'] - canvas['x'])
+        y = round(over['y'] - canvas['y'])
         rows = slice(y + int(top * over['height']), y + int(bottom * over['height']))
         pixels = self.pixels()[rows, x : x + int(over['width'])].astype(int)
         found = (np.abs(pixels[..., :3] - colour).max(2) < 24) & (pixels[..., 3] > 60)

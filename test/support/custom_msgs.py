@@ -40,7 +40,8 @@ def generate(package, ros, work):
         if paths := sorted(source.glob(f'{kind}/*.{kind}')):
             names = [f'{source}:{kind}/{path.name}' for path in paths]
             files += translator('idl').translate(package, names, includes, work / 'idl')
-    given, output = (package, files, includes), work / package
+    given = (package, files, includes)
+    output = work / package
     GenerateC('c').generate(*given, output)
     for path in list(output.glob('srv/detail/*__type_support.c')):
         path.rename(path.with_suffix('.events.c'))  # The last generator writes the same name.
@@ -98,7 +99,8 @@ def compile_and_link(package, ros, work, module):
 def build(prefix, package='skelarm_test_msgs'):
     from ament_index_python import get_package_prefix
 
-    ros, work = Path(get_package_prefix('std_msgs')), prefix / 'work'
+    ros = Path(get_package_prefix('std_msgs'))
+    work = prefix / 'work'
     generate(package, ros, work)
     module = prefix / 'python' / package
     shutil.copytree(work / 'python', module, ignore=shutil.ignore_patterns('*.c'))

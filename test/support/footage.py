@@ -49,8 +49,11 @@ def packets(kind, count=35):
     if name not in av.codecs_available:
         pytest.skip(f'this PyAV has no {name}')
     context = av.CodecContext.create(name, 'w')
-    context.width, context.height, context.pix_fmt = 96, 64, 'yuv420p'
-    context.time_base, context.options = Fraction(1, 10), options
+    context.width = 96
+    context.height = 64
+    context.pix_fmt = 'yuv420p'
+    context.time_base = Fraction(1, 10)
+    context.options = options
     coded = []
     for number in range(count):
         frame = av.VideoFrame.from_ndarray(picture(number), 'rgb24').reformat(format='yuv420p')

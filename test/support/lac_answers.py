@@ -47,7 +47,8 @@ def playback_answers(agent, frames):
 
 def answers(lac, path):
     """Return them in the layout of the reference files."""
-    tables, images = lac.FrameDataReader(path), lac.CameraDataReader(path)
+    tables = lac.FrameDataReader(path)
+    images = lac.CameraDataReader(path)
     frames = tables.frames['frame'].tolist()
     return {
         'metadata': tables.metadata,

@@ -44,7 +44,8 @@ class Simulator:
     def __init__(self):
         self.live = LiveTopics(sampler_settings(LiveViewSettings(rate=10)), '/goal')
         self.live.unplotted.add('/rosout')
-        self.tick, self._arrival = 1000, 0
+        self.tick = 1000
+        self._arrival = 0
         for topic in TOPICS.values():
             self.live.add_topic(topic)
 

@@ -80,7 +80,8 @@ def trajectory(time, points, stamp=None, topic='/arm/joint_trajectory', names=('
 
 
 def controller_state(time, target, position, has_old_names=False):
-    filled, blank = [_point(0, target), _point(0, position)], [_point(0)] * 2
+    filled = [_point(0, target), _point(0, position)]
+    blank = [_point(0)] * 2
     points = blank + filled if has_old_names else filled + blank
     kind = 'control_msgs/JointTrajectoryControllerState'
     message = ROS.make(kind, ROS.header(ns(time)), ['elbow'], *points)

@@ -13,7 +13,8 @@ def on_state(state):
     efforts.publish(JointState(name=state.name, effort=[-20 * q for q in state.position]))
     modes.publish(String(data=f'holding {len(state.name)}'))
     point = PointStamped()
-    point.header.stamp, point.header.frame_id = Clock().now().to_msg(), 'base'
+    point.header.stamp = Clock().now().to_msg()
+    point.header.frame_id = 'base'
     point.point.x = sum(state.position)
     points.publish(point)
 

@@ -37,7 +37,8 @@ TOPICS = {
 def joints(ms, names=('a', 'b'), stamp_ms=None):
     """A joint message, `ms` into the recording, whose positions are `ms`."""
     header = make_header(START + (ms if stamp_ms is None else stamp_ms) * MS, 'base')
-    position, empty = np.full(len(names), float(ms)), np.empty(0)
+    position = np.full(len(names), float(ms))
+    empty = np.empty(0)
     values = {'name': list(names), 'position': position, 'velocity': empty, 'effort': empty}
     return '/joint_states', START + ms * MS, {'header': header, **values}
 
@@ -120,8 +121,11 @@ class Bench:
     """
 
     def __init__(self, entries, clock='', recording=None, **settings):
-        self.now_ns, self.sent, self.warnings = 0, [], []
-        self.send_cost_ns, self.blocked_until_ns = 0, 0
+        self.now_ns = 0
+        self.sent = []
+        self.warnings = []
+        self.send_cost_ns = 0
+        self.blocked_until_ns = 0
         if recording is None:
             recording = recording_of(entries, clock=clock)
         settings = PlaybackSettings(**settings)

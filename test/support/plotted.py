@@ -66,7 +66,8 @@ def lift_run(seconds=100, offset=0.0):
 def decode_rows(body):
     """Read the bytes of encode_rows as the manual describes them."""
     (length,) = struct.unpack_from('<I', body)
-    result, offset = json.loads(body[4 : 4 + length]), 4 + length
+    result = json.loads(body[4 : 4 + length])
+    offset = 4 + length
     rows = result['end'] - result['start']
     for name, width, dtype in zip(
         ('data', 'ref', 'meta'), result['cols'], result['dtypes'], strict=True

@@ -47,7 +47,8 @@ def varied(dice, schema, model):
     """Return a message with the lengths and strings of `model`, and other numbers."""
     values = dict(model)
     for field in schema.fields:
-        old, single = model[field.name], field.length is None
+        old = model[field.name]
+        single = field.length is None
         if field.dtype:
             numbers = _numbers(dice, field.dtype, 1 if single else len(old))
             values[field.name] = numbers.item() if single else numbers

@@ -74,10 +74,15 @@ class Rig:
     """
 
     def __init__(self, folder, clock='simulated', convert=None, **settings):
-        self.folder, self.said, self.now_ns, self.is_backlog = folder, [], None, False
+        self.folder = folder
+        self.said = []
+        self.now_ns = None
+        self.is_backlog = False
         self.settings = RecorderSettings(**{'output': str(folder / 'run'), **settings})
         self._recorder = Recorder(self.settings, clock, self._log, convert)
-        self.topics, self._unsent, self._arrival = self._recorder.registry.topics, [], 0
+        self.topics = self._recorder.registry.topics
+        self._unsent = []
+        self._arrival = 0
 
     def _log(self, level, text):
         self.said.append((level, text))

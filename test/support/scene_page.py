@@ -45,10 +45,13 @@ def served(source):
         policy = {'Content-Security-Policy': "default-src 'self'"}
         return web.Response(text=text, content_type=kind, headers=policy)
 
-    app, scene, loop = web.Application(), Scene(source), asyncio.new_event_loop()
+    app = web.Application()
+    scene = Scene(source)
+    loop = asyncio.new_event_loop()
     app.add_routes([web.get(path, file) for path in files])
     app.router.add_get('/scene/{name}', scene.handle)
-    runner, listener = web.AppRunner(app), socket.create_server(('127.0.0.1', 0))
+    runner = web.AppRunner(app)
+    listener = socket.create_server(('127.0.0.1', 0))
     loop.run_until_complete(runner.setup())
     loop.run_until_complete(web.SockSite(runner, listener).start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)

@@ -18,7 +18,9 @@ from sensor_msgs.msg import JointState
 
 kind, source, target, *ros_args = sys.argv[1:]
 rclpy.init(args=['--ros-args', '-p', f'use_sim_time:={kind != "clock_thread"}', *ros_args])
-node, count, clock_ns = rclpy.create_node(f'{target}_node'), 0, None
+node = rclpy.create_node(f'{target}_node')
+count = 0
+clock_ns = None
 node.declare_parameter('gain', 0.0)
 output = node.create_publisher(PointStamped, target, 10)
 

@@ -82,7 +82,8 @@ def events(case):
         if is_joints and 'no joints' in happenings:
             continue
         for ms in range(900 if is_joints and 'late joints' in happenings else 0, 2400, period):
-            lag, stamp_ns = delay + dice.randrange(4), clock_ns(ms)
+            lag = delay + dice.randrange(4)
+            stamp_ns = clock_ns(ms)
             if 'late' in happenings and dice.random() < 0.1:
                 lag += dice.randrange(100, 500)
             if 'odd stamps' in happenings and dice.random() < 0.1:

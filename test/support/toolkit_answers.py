@@ -42,7 +42,8 @@ def table_answer(reader, store, **options):
 def answers(reader, path, tables, timelines=('default',)):
     """Return them in the layout of the reference files."""
     store = reader.load(path)
-    entities, columns = reader.get_entity_paths(store), reader.get_columns(store)
+    entities = reader.get_entity_paths(store)
+    columns = reader.get_columns(store)
     return {
         'entity_paths': entities,
         'timelines': reader.get_timelines(store),

@@ -80,7 +80,8 @@ def test_overwritten_stamps_are_listed_and_replaced_by_accepting(tmp_path, monke
 
 def test_golden_files_of_the_fixture_that_overwrote_stamps_still_pass(replay, project):
     node = [sys.executable, TESTS / 'support/mixed_outputs_node.py']
-    source, topics = project / 'examples/replay_test/reach.lac', ['/efforts', '/mode', '/point']
+    source = project / 'examples/replay_test/reach.lac'
+    topics = ['/efforts', '/mode', '/point']
     outputs = replay(source, node, topics, duration=0.1, topics='/joint_states')
     later = replay(source, node, topics, start_offset=0.1, duration=0.1, topics='/joint_states')
     for name in RELEASED:

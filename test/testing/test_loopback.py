@@ -64,7 +64,8 @@ def test_zenoh_is_given_no_router_and_a_meeting_place_for_each_domain(monkeypatc
         return {key: json.loads(value) for key, value in items}
 
     with private_domain() as first, private_domain() as second:
-        own, other = settings(first), settings(second)
+        own = settings(first)
+        other = settings(second)
     assert (own['connect/endpoints'], own['listen/endpoints']) == ([], ['tcp/127.0.0.1:0'])
     assert own['scouting/multicast/interface'] == '127.0.0.1'
     assert own['scouting/multicast/address'] != other['scouting/multicast/address']

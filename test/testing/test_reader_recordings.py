@@ -45,7 +45,8 @@ def in_format(ending, folder, tmp_path):
 @pytest.fixture(scope='module')
 def custom_run(tmp_path_factory):
     """Three reports, transforms and clouds, 0.1 s apart, sampled at 50 Hz."""
-    folder, messages = tmp_path_factory.mktemp('custom'), []
+    folder = tmp_path_factory.mktemp('custom')
+    messages = []
     axes = [{'name': x, 'offset': 4 * i, 'datatype': 7, 'count': 1} for i, x in enumerate('xyz')]
     for n in range(3):
         header = make_header(stamp := 10**9 + n * 10**8, 'odom')
@@ -77,7 +78,8 @@ def test_one_test_asserts_on_every_format(demo_run, tmp_path, ending):
     assert reader.get_timelines(run) == ['sim_time']
     assert {'/joint_states', '/tip_pose', '/q/elbow'} <= set(reader.get_entity_paths(run))
     table = reader.to_dataframe(run, ['/joint_states', '/tip_pose', '/q/**'], 'sim_time', 0.1)
-    row, q = table.iloc[5], sent['/joint_states', half_second]['position']
+    row = table.iloc[5]
+    q = sent['/joint_states', half_second]['position']
     position = sent['/tip_pose', half_second]['pose']['position']
     assert (row['sim_time'], row['/q/elbow:Scalars:scalars']) == (0.5, q[1])
     assert row['/joint_states:JointState:position'].tolist() == q.tolist()

@@ -11,7 +11,8 @@ from skelarm_recording.messages.values import make_header
 from skelarm_recording.testing import reader
 from skelarm_recording.writing.settings import RecorderSettings
 
-START, MS = 1_700_000_000 * 10**9, 10**6
+START = 1_700_000_000 * 10**9
+MS = 10**6
 LATCHED = {'/tf': False, '/a/tf': True, '/tf_static': True, '/a/tf_static': False, '/mounts': True}
 
 

@@ -37,8 +37,11 @@ def log(rr, tmp_path):
 
 def h264_samples(count):
     encoder = av.CodecContext.create('libx264', 'w')
-    encoder.height, encoder.width, encoder.pix_fmt = 32, 48, 'yuv420p'
-    encoder.time_base, encoder.options = Fraction(1, 10), {'bf': '0', 'crf': '10'}
+    encoder.height = 32
+    encoder.width = 48
+    encoder.pix_fmt = 'yuv420p'
+    encoder.time_base = Fraction(1, 10)
+    encoder.options = {'bf': '0', 'crf': '10'}
     frames = [av.VideoFrame.from_ndarray(picture(index), format='rgb24') for index in range(count)]
     return [bytes(packet) for frame in [*frames, None] for packet in encoder.encode(frame)]
 

@@ -16,7 +16,8 @@ from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.query import Query
 from skelarm_recording.viewer.settings import LiveViewSettings
 
-TICK_NS, START_NS = 100_000_000, 1000 * 10**9
+TICK_NS = 100_000_000
+START_NS = 1000 * 10**9
 TYPES = {
     '/joint_states': 'sensor_msgs/msg/JointState',
     '/goal': 'sensor_msgs/msg/JointState',
@@ -44,7 +45,8 @@ def joints(**positions):
 
 
 def send(live, tick, messages=()):
-    now_ns, topics = START_NS + tick * TICK_NS, {n: standard_topic(n, TYPES[n]) for n in TYPES}
+    now_ns = START_NS + tick * TICK_NS
+    topics = {n: standard_topic(n, TYPES[n]) for n in TYPES}
     sent = [
         (name, now_ns, encode(values, topics[name].schema))
         for name, values in dict(messages).items()

@@ -24,7 +24,8 @@ from skelarm_recording.viewer.scene import unavailable
 pytest.importorskip('aiohttp')
 pytestmark = pytest.mark.parametrize('seed', range(int(os.environ.get('FAULT_SEEDS', 1))))
 
-LEFT_ARROW, RIGHT_ARROW = '\ue012', '\ue014'
+LEFT_ARROW = '\ue012'
+RIGHT_ARROW = '\ue014'
 PANES = """
 const one = (selector) => document.querySelector(selector);
 const followers = [...document.querySelectorAll('.pane[open]:not([hidden]) .follower')];
@@ -156,7 +157,8 @@ class ComparedRuns(Moves):
         self.page.click(f'#side [value="{self.side}"]')
 
     def check(self, panes):
-        time, run = panes['time'], self.runs[self.side]
+        time = panes['time']
+        run = self.runs[self.side]
         readings = re.fullmatch(r'(.*?)(?: \((.*)\))?', panes['values']['shoulder']).groups()
         for each, reading in zip(self.runs, readings, strict=True):
             self.check_reading(each, time, reading)
@@ -166,7 +168,8 @@ class ComparedRuns(Moves):
             assert set(panes['lacks'].values()) == {'good.lac ended at 10.000 s.'}
             return
         assert not any(panes['lacks'].values())
-        logs, levels = run.logs, run.table('/level')
+        logs = run.logs
+        levels = run.table('/level')
         assert panes['line'] == logs[logs.time <= time + 1e-6].text.iloc[-1]
         assert float(panes['message']) == levels[levels.time <= time + 1e-6].data.iloc[-1]
         assert unavailable() or panes['scene'] == pytest.approx(time)
@@ -282,7 +285,8 @@ class LiveRobot(LiveMoves):
             self.page.wait_for_request('api/hold')
 
     def check(self, panes):
-        time, (first, last) = panes['time'], panes['span']
+        time = panes['time']
+        (first, last) = panes['span']
         if not first <= time <= last:
             assert all('no longer kept' in lack for lack in panes['lacks'].values())
             return
@@ -326,7 +330,8 @@ class Environments(LiveMoves):
         assert (panes_of(self.page)['time'], self.is_following()) == before
 
     def check(self, panes):
-        time, (first, last) = panes['time'], panes['span']
+        time = panes['time']
+        (first, last) = panes['span']
         if first <= time <= last:
             row = float(panes['values']['knee']) - 10_000 * self.env
             assert (row, panes['lacks']) == (

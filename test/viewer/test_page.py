@@ -15,8 +15,11 @@ from skelarm_recording.writing.rewriting import save_archive
 
 pytest.importorskip('aiohttp')
 
-BLUE, RED, GREY = (0x25, 0x63, 0xEB), (0xDC, 0x26, 0x26), (0x94, 0xA3, 0xB8)
-DARK_BLUE, TEAL = (0x17, 0x3D, 0x92), (0x0F, 0x76, 0x6E)
+BLUE = (0x25, 0x63, 0xEB)
+RED = (0xDC, 0x26, 0x26)
+GREY = (0x94, 0xA3, 0xB8)
+DARK_BLUE = (0x17, 0x3D, 0x92)
+TEAL = (0x0F, 0x76, 0x6E)
 
 PAUSE_AT_A_PICTURE = """
 const [taken] = arguments;
@@ -208,7 +211,8 @@ def test_a_recording_without_frames_or_channels_says_so(page):
 def spin(recorder, steps):
     """Each environment turns 0.1 rad a step with its knee at its number. Episodes last 6 s."""
     for _ in range(steps):
-        half, ones = recorder.count * 0.05, np.ones((recorder.num_envs, 1))
+        half = recorder.count * 0.05
+        ones = np.ones((recorder.num_envs, 1))
         recorder.record(
             joint_pos=np.arange(recorder.num_envs)[:, None],
             ref_joint_pos=0.5 * ones,
@@ -269,7 +273,8 @@ def test_a_limit_that_is_passed_again_and_again_does_not_bury_the_resets(page):
 
 
 def test_the_live_page_says_when_the_server_is_gone_and_picks_up_a_new_one(page):
-    first, second = PlayRecorder(['knee'], fps=10), PlayRecorder(['elbow'], fps=10)
+    first = PlayRecorder(['knee'], fps=10)
+    second = PlayRecorder(['elbow'], fps=10)
     spin(first, 5)
     spin(second, 9)
     with serve(first, port=0) as viewer:

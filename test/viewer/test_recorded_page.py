@@ -18,7 +18,10 @@ from skelarm_recording.viewer.scene import unavailable
 
 pytest.importorskip('aiohttp')
 
-BLUE, DARK_BLUE, GREY, AMBER = (37, 99, 235), (23, 61, 146), (148, 163, 184), (180, 83, 9)
+BLUE = (37, 99, 235)
+DARK_BLUE = (23, 61, 146)
+GREY = (148, 163, 184)
+AMBER = (180, 83, 9)
 RIGHT_ARROW = '\ue014'
 FAULTS = [
     f'{time} s \N{MIDDLE DOT} {kind}'

@@ -167,7 +167,8 @@ def arm_run(q, start=0.0):
 
 
 def test_a_skeleton_is_a_planar_arm_and_a_compared_run_starts_with_the_first():
-    q, other = [[0, 0], [0.3, -1.1]], [[0, 0], [1.0, 0.5]]
+    q = [[0, 0], [0.3, -1.1]]
+    other = [[0, 0], [1.0, 0.5]]
     view = Placer(RecordedScene(arm_run(q, 2), None, arm_run(other, 50))).view(Choice(3))
     assert position(view, 'tip') == [*ARM.forward_kinematics(q[1])[-1], 0]
     assert position(view, 'tip', 1) == [*ARM.forward_kinematics(other[1])[-1], 0]
@@ -386,7 +387,8 @@ def test_a_cloud_is_coloured_by_its_own_colours_height_or_intensity():
         view = placer.view(Choice(0, fixed, colouring=colouring))
         return primitive(view, '/points')['colours'].tolist()
 
-    blue, red = [40, 30, 150], [200, 0, 30]
+    blue = [40, 30, 150]
+    red = [200, 0, 30]
     assert colours('', '') == [[0x10, 0x20, 0x30], [0xFF, 0x80, 0]]
     assert colours('laser', 'height') == [blue, red]
     assert colours('map', 'height') == [red, blue]

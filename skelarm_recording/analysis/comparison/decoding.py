@@ -16,7 +16,8 @@ from skelarm_recording.messages.stamps import time_ns
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S, Values, value_at
 
-TIME, DURATION = 'builtin_interfaces/msg/Time', 'builtin_interfaces/msg/Duration'
+TIME = 'builtin_interfaces/msg/Time'
+DURATION = 'builtin_interfaces/msg/Duration'
 #: The field that names an element of a sequence, by the element's type.
 ELEMENT_NAMES = {
     'geometry_msgs/msg/TransformStamped': 'child_frame_id',
@@ -122,7 +123,8 @@ def name_sets(rows: Rows, schema: Schema) -> Sequence[frozenset[str]]:
 def fields_of(schema: Schema, name: str) -> Iterator[tuple[str, Field]]:
     """Yield the dotted name of each field at any depth. A time or a duration is one field."""
     for field in schema.fields:
-        own, kind = f'{name}.{field.name}', field.type
+        own = f'{name}.{field.name}'
+        kind = field.type
         is_nested = isinstance(kind, Schema) and kind.name not in (TIME, DURATION)
         if not is_nested or field.length is not None:
             yield own, field

@@ -77,7 +77,8 @@ class Pairs:
         """Return the pairs at some indices."""
         steps = tuple(step if isinstance(step, str) else step[picks] for step in self.steps)
         joints = [self.joints[pick] for pick in picks.tolist()] if self.joints else ()
-        times, rows = self.times[picks], self.rows[picks]
+        times = self.times[picks]
+        rows = self.rows[picks]
         return Pairs(self.field, steps, times, rows, joints, self.are_joint_names_compared)
 
     def locate(self, pair: int) -> Steps:
@@ -113,7 +114,8 @@ class FieldComparer:
     """Adds to a source what differs between pairs of its values."""
 
     def __init__(self, source: Source, rules: Rules) -> None:
-        self.source, self._rules = source, rules
+        self.source = source
+        self._rules = rules
 
     def messages(self, pairs: Pairs, topics: Sequence[Topic], sides: Sequence[Rows]) -> None:
         """Compare messages, except for the data of images and clouds."""
@@ -175,7 +177,8 @@ class FieldComparer:
         elif field.dtype is None:
             ours, theirs = pairs.items(columns)
             if field.length is not None:
-                ours, theirs = list(map(list, ours)), list(map(list, theirs))
+                ours = list(map(list, ours))
+                theirs = list(map(list, theirs))
             self.texts(pairs, ours, theirs)
         elif field.length is None:
             ours, theirs = pairs.items(columns)
@@ -215,9 +218,11 @@ class FieldComparer:
 
         They also count if only one of their `parts`, such as ``.pose.position.x``, is compared.
         """
-        field, path = pairs.field, pairs.path
+        field = pairs.field
+        path = pairs.path
         if any(self._rules.includes(field + part, path + part) for part in ('', *parts)):
-            finding, first = self.source[pairs.field], int(pairs.times[:, 0].argmin())
+            finding = self.source[pairs.field]
+            first = int(pairs.times[:, 0].argmin())
             finding.unequal += len(pairs.times)
             finding.note(pairs.times[first], pairs.locate(first), values)
 
@@ -226,7 +231,8 @@ class FieldComparer:
             self.unequal(pairs, (f'of length {ours}', f'of length {theirs}'), parts)
 
     def _names(self, pairs: Pairs, ours: Names, theirs: Names, parts: Sequence[str] = ()) -> None:
-        own, other = distinct(ours), distinct(theirs)
+        own = distinct(ours)
+        other = distinct(theirs)
         for name in sorted(own.keys() ^ other.keys()):
             values = ('present', 'absent') if name in own else ('absent', 'present')
             self.unequal(pairs.at(name), values, parts)
@@ -267,7 +273,8 @@ class FieldComparer:
             key = ELEMENT_NAMES[schemas[0].name]
             names = pairs.items([own.names(key) for own in both])
             for (ours, theirs), picks in _groups(zip(*names, strict=True)).items():
-                group, places = pairs.take(picks), distinct(theirs)
+                group = pairs.take(picks)
+                places = distinct(theirs)
                 self._names(group, ours, theirs, parts)
                 for name, place in distinct(ours).items():
                     if name in places:
@@ -293,8 +300,11 @@ class FieldComparer:
         names = {'data', *unseen} - {'header'}
         if all(np.array_equal(*(own.get(name, ()) for own in values)) for name in names):
             return
-        pair, read = pair.inside('data'), message_pixels if topics[0].is_image else cloud_to_array
-        ours, theirs, kind = values[0]['data'], values[1]['data'], Kind.EXACT
+        pair = pair.inside('data')
+        read = message_pixels if topics[0].is_image else cloud_to_array
+        ours = values[0]['data']
+        theirs = values[1]['data']
+        kind = Kind.EXACT
         # Video, and what is no valid image or cloud, is compared as bytes.
         with contextlib.suppress(FormatError):
             if not topics[0].is_video:
@@ -310,7 +320,11 @@ class FieldComparer:
         else:
             self._names(pair, ours.dtype.names, theirs.dtype.names)
             for name in (name for name in ours.dtype.names if name in theirs.dtype.names):
-                a, b, kind = ours[name][None], theirs[name][None], Kind.NUMBER
+                a = ours[name][None]
+                b = theirs[name][None]
+                kind = Kind.NUMBER
                 if name in _PACKED_COLOURS and a.itemsize == b.itemsize == 4:
-                    a, b, kind = a.view('u4'), b.view('u4'), Kind.EXACT
+                    a = a.view('u4')
+                    b = b.view('u4')
+                    kind = Kind.EXACT
                 self.numbers(pair.at(name), a, b, kind)

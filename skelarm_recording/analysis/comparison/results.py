@@ -105,7 +105,8 @@ class Difference:
             self.compared += ours.size - int(np.count_nonzero(np.isnan(ours) | np.isnan(theirs)))
         if not len(rows):
             return
-        a, b = ours[rows, columns], theirs[rows, columns]
+        a = ours[rows, columns]
+        b = theirs[rows, columns]
         with np.errstate(invalid='ignore', over='ignore'):
             gaps = _distances(a, b) / (1e9 if in_ns else 1)
             size = np.abs(b.astype(float)) / (1e9 if in_ns else 1)
@@ -148,7 +149,8 @@ class Difference:
         """Return `extent`, then the first time, the path and both values."""
         if not self.first:
             return self.extent()
-        (ours, theirs), path = self.first.values, self.first.path
+        (ours, theirs) = self.first.values
+        path = self.first.path
         subject = f'{path} is ' if path != self.name.removeprefix('/') else ''
         values = f'{subject}{ours} in {labels[0]} and {theirs} in {labels[1]}'
         return f'{self.extent()}, first at {self.first_time:.9g} s: {values}'
@@ -157,7 +159,8 @@ class Difference:
 def _distances(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     if ours.dtype == theirs.dtype and ours.dtype.kind in 'iu' and ours.itemsize == 8:
         # A float cannot tell large integers apart, and their difference may overflow if signed.
-        high, low = np.maximum(ours, theirs), np.minimum(ours, theirs)
+        high = np.maximum(ours, theirs)
+        low = np.minimum(ours, theirs)
         return (high.astype(np.uint64) - low.astype(np.uint64)).astype(float)
     return np.abs(ours.astype(float) - theirs.astype(float))
 

@@ -67,7 +67,8 @@ class Rules:
         channels: Sequence[str],
         exclude: Sequence[str],
     ) -> None:
-        self.channels, self.exclude = channels, exclude
+        self.channels = channels
+        self.exclude = exclude
         self.tolerances = {
             pattern: checked_tolerance(given, f'the tolerance of {pattern}')
             for pattern, given in tolerances.items()

@@ -26,7 +26,8 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.recording import Recording
 
 RECEIVE_TIME = 'receive_time'
-BATCH_BYTES, BATCH_MESSAGES = 4 << 20, 4096
+BATCH_BYTES = 4 << 20
+BATCH_MESSAGES = 4096
 #: How far the publishers of one topic may be out of step between the recordings.
 MAX_WAITING_MESSAGES = 20_000
 Pair = tuple[Message, Message]
@@ -73,8 +74,11 @@ class _TopicComparer:
         labels: Labels,
         receive_times: bool,
     ) -> None:
-        self._source, self._recordings, self._labels = source, recordings, labels
-        self._name, self._rules = source.name.removeprefix('/'), rules
+        self._source = source
+        self._recordings = recordings
+        self._labels = labels
+        self._name = source.name.removeprefix('/')
+        self._rules = rules
         self._topics = [recording.topics[source.name] for recording in recordings]
         self._losses = [own.metadata.lossy.get(source.name, {}) for own in recordings]
         self._starts_ns = [recording.start_ns for recording in recordings]
@@ -93,7 +97,8 @@ class _TopicComparer:
         ours, theirs = (dict(fields_of(topic.schema, self._name)) for topic in self._topics)
         is_same = list(ours) == list(theirs)
         for name in {**ours, **theirs}:
-            a, b = _type_text(ours.get(name)), _type_text(theirs.get(name))
+            a = _type_text(ours.get(name))
+            b = _type_text(theirs.get(name))
             is_same &= a == b
             if a != b and self._rules.includes(name):
                 self._source[
@@ -111,7 +116,8 @@ class _TopicComparer:
                 self._pair_in_order(ours, theirs)
         self._pair_the_rest()
         if self._counts[0] != self._counts[1]:
-            (a, b), labels = self._counts, self._labels
+            (a, b) = self._counts
+            labels = self._labels
             self._source[
                 self._source.name
             ].problem = f'{labels[0]} has {a} messages and {labels[1]} has {b}'
@@ -122,7 +128,9 @@ class _TopicComparer:
             *(own.messages(self._source.name) for own in self._recordings)
         )
         while True:
-            ours, theirs, size = [], [], 0
+            ours = []
+            theirs = []
+            size = 0
             for a, b in itertools.islice(both, BATCH_MESSAGES):
                 if a:
                     ours.append(a)

@@ -55,7 +55,8 @@ class Fields:
 
     def joints(self, field: str) -> Iterator[tuple[tuple[str, ...], np.ndarray, np.ndarray]]:
         """Yield the names, rows and `field` of each set of joints in ``JointState`` messages."""
-        names, values = self['name'], self[field]
+        names = self['name']
+        values = self[field]
         if isinstance(values, np.ndarray) and names.count(names[0]) == len(names):
             if values.shape[1]:
                 yield names[0], np.arange(len(names)), values

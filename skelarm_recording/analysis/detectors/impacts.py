@@ -65,7 +65,8 @@ class Impacts:
 
     def findings(self) -> Iterator[Finding]:
         """Yield a finding for each blow."""
-        jolts, sense = self._jolts.values, self._sense
+        jolts = self._jolts.values
+        sense = self._sense
         if np.isnan(jolts).all():
             return
         known = np.sort(jolts[~np.isnan(jolts)])

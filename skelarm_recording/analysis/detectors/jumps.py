@@ -125,7 +125,8 @@ class Track:
         may_be_goal
             Whether a pose that stood exactly still may step, as a goal does.
         """
-        times, positions = self._samples.rows[:, 0], self._samples.rows[:, 1:]
+        times = self._samples.rows[:, 0]
+        positions = self._samples.rows[:, 1:]
         distances = np.linalg.norm(positions - positions[:1], axis=1)
         trace = Trace(f'{name}: distance from its first position (m)', times, distances)
         for jump in self._jumps:

@@ -57,7 +57,9 @@ class Links:
                     self._has_too_many = True
                     continue
                 self.links[key] = _Link(*key)
-            link, own_times, own_poses = self.links[key], times[rows], poses.take(rows, axis=1).T
+            link = self.links[key]
+            own_times = times[rows]
+            own_poses = poses.take(rows, axis=1).T
             link.arrivals.add(own_times)
             link.track.add(own_times, own_poses)
             link.nans.add(own_times, np.isnan(own_poses.sum(axis=1)))
@@ -65,7 +67,9 @@ class Links:
     def results(self, others: Collection[Links], gaps: Sequence[Span], end: float) -> Results:
         """Yield what was found, given all tf topics, this one's own gaps, and the run's end."""
         tree = [link for own in others for link in own.links.values()]
-        steady, uneven, placed = [], [], []
+        steady = []
+        uneven = []
+        placed = []
         for link in self.links.values():
             yield from _nan_findings(link)
             if _is_sighting(link, tree):

@@ -105,7 +105,8 @@ def stuck_findings(bases: list[BaseSpeed], slices: Slices) -> Results:
     if not (measured and commands):
         yield Coverage('stuck', False, 'it takes an Odometry topic and a velocity command')
         return
-    pairs, unfollowed = [], []
+    pairs = []
+    unfollowed = []
     for command in commands:
         wanted = command.speeds()
         agreement = {
@@ -128,7 +129,8 @@ def stuck_findings(bases: list[BaseSpeed], slices: Slices) -> Results:
 
 
 def _stuck(command: BaseSpeed, odometry: BaseSpeed, slices: Slices) -> Iterator[Finding]:
-    wanted, speeds = command.speeds(), odometry.speeds()
+    wanted = command.speeds()
+    speeds = odometry.speeds()
     name = command.topic.name
     channels = channels_of(name, command.fields) + channels_of(
         odometry.topic.name, odometry.fields

@@ -148,7 +148,8 @@ def gap_findings(
             chains.append([gap])
     for chain in chains:
         if len(chain) >= _GAPS_IN_A_ROW:
-            start, end = chain[0][0], chain[-1][1]
+            start = chain[0][0]
+            end = chain[-1][1]
             text = f'{name} slows to {len(chain) / (end - start):.3g} Hz'
             rates = arrivals.trace(name) if arrivals else None
             yield Finding(start, end, start, 'rate', 'WARN', text, subject=name, trace=rates)

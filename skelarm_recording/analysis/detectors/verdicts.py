@@ -74,7 +74,8 @@ class Verdicts:
 
     def _habit(self, name: str) -> Habit:
         """Return the habit in the health report, unless the messages tell more than it could."""
-        report, watched = self._reports.get(name, {}), self._topics.get(name)
+        report = self._reports.get(name, {})
+        watched = self._topics.get(name)
         if not watched:
             return reported_habit(name, report)
         if name in self._joint_commands:
@@ -91,7 +92,8 @@ class Verdicts:
 
     def _gaps_of(self, name: str) -> list[Span]:
         """Return the gaps of the health report, or else those that the messages show."""
-        report, watched = self._reports.get(name, {}), self._topics.get(name)
+        report = self._reports.get(name, {})
+        watched = self._topics.get(name)
         stored = [(gap[0], gap[-1]) for gap in report.get('gaps', ()) if gap]
         if report.get('habit') == Habit.STEADY.value or not watched or self._is_thinned(name):
             return stored
@@ -107,9 +109,11 @@ class Verdicts:
         if not names:
             yield from self._silent_frames()
             return
-        checked, skipped = [], collections.defaultdict(list)
+        checked = []
+        skipped = collections.defaultdict(list)
         for name in names:
-            report, watched = self._reports.get(name, {}), self._topics.get(name)
+            report = self._reports.get(name, {})
+            watched = self._topics.get(name)
             count = report.get('received', watched.arrivals.health.received if watched else 0)
             if (habit := self._habit(name)) is not Habit.STEADY:
                 skipped[f'{habit.value}, so silence is no fault'].append(name)
@@ -183,7 +187,9 @@ class Verdicts:
         base = base_motion([own.speed for own in self._topics.values() if own.speed])
         moves = [own.joints.is_moving() for own in self._steady.values() if own.joints]
         joints = np.any(moves, axis=0) if moves else None
-        checked, left, sampled = [], [], []
+        checked = []
+        left = []
+        sampled = []
         for name, own in self._steady.items():
             if own.is_video and not own.topic.is_encoded_images:  # Equal pictures differ in it.
                 left.append(name)
@@ -210,7 +216,9 @@ class Verdicts:
         yield from _coverage('frozen', rule, checked, left, 'nothing shows when it should change')
 
     def _values(self) -> Results:
-        floats, senses, poses = [], [], []
+        floats = []
+        senses = []
+        poses = []
         for name, own in self._topics.items():
             if own.nans:
                 floats.append(name)

@@ -60,9 +60,11 @@ def joint_channel(kind: str, name: str, joint: JointModel | None) -> Channel:
         return channel(name, name, joint_group(name), unit, lower=lower, upper=upper)
     if kind == 'dq':
         speed = joint.velocity or 0.0
-        group, (lower, upper, note) = 'Joint velocities', tightest([(-speed, speed, 'model')])
+        group = 'Joint velocities'
+        (lower, upper, note) = tightest([(-speed, speed, 'model')])
     else:
-        group, (lower, upper, note) = 'Joint torques', tightest(joint.efforts)
+        group = 'Joint torques'
+        (lower, upper, note) = tightest(joint.efforts)
     return channel(f'{kind}:{name}', name, group, unit, lower=lower, upper=upper, limit_note=note)
 
 
@@ -101,7 +103,8 @@ def play_channels(
     for what, names in (('joints', joints), ('bodies', bodies)):
         if isinstance(names, str) or len(set(names)) < len(names):
             raise ParameterError(f'{what} must be a list of different names')
-    positions, torques = [], []
+    positions = []
+    torques = []
     for name in joints:
         lower, upper, _ = _given_limit(position_limits, name)
         model = JointModel(name in slide_joints, (lower, upper))
@@ -158,10 +161,12 @@ def _given_limit(limits: Mapping[str, Sequence[Any]], name: str) -> tuple[Any, A
 
 def make_ids_unique(channels: Sequence[Channel], fixed: Sequence[Channel]) -> None:
     """Add ``#2``, ``#3``... to repeated ids. The channels that are also in `fixed` keep theirs."""
-    taken, keeping = {each['id'] for each in fixed}, set(map(id, fixed))
+    taken = {each['id'] for each in fixed}
+    keeping = set(map(id, fixed))
     for described in channels:
         if id(described) not in keeping:
-            wanted, number = described['id'], 1
+            wanted = described['id']
+            number = 1
             while described['id'] in taken:
                 number += 1
                 described['id'] = f'{wanted}#{number}'

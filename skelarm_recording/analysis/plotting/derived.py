@@ -32,7 +32,8 @@ class SpeedReader:
         if len(rows) < 2:  # One position has no speed.
             return Readings(rows[:0], np.empty((0, 1)))
         times = (batch.time_ns[rows] - batch.time_ns[0]) / NS_PER_S
-        x, y = xs[:, 0], self._read_y(batch).values[:, 0]
+        x = xs[:, 0]
+        y = self._read_y(batch).values[:, 0]
         if not self._has_warned and is_alternating(times, x, y).any():
             self._has_warned = True
             warnings.warn(

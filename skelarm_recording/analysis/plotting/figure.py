@@ -59,7 +59,8 @@ def draw_figure(
     if not ((run.is_outline or len(run.times)) and (run.channels or more)):
         raise ParameterError(f'{run.title} has no channels with frames to plot')
     span = _time_span(run, start, end)
-    planned, notes = _plan_panels(run.channels, patterns), []
+    planned = _plan_panels(run.channels, patterns)
+    notes = []
     count = len(run.channels)
     first = _plan_panels([line.channel for line in more], ['*'] if more else [])
     planned = [[count + index for index in panel] for panel in first] + planned
@@ -173,14 +174,16 @@ def _figure(
 
     columns = 1 if len(panels) <= 6 else 2
     rows = math.ceil(len(panels) / columns)
-    width, height = 11 if columns == 1 else 18, 0.9 + rows * (2.0 if rows > 1 else 3.2)
+    width = 11 if columns == 1 else 18
+    height = 0.9 + rows * (2.0 if rows > 1 else 3.2)
     over_time: Any
     figure = over_time = Figure(
         (width + _PATH_INCHES * bool(paths), height), constrained_layout=True
     )
     if paths:
         cells = figure.add_gridspec(1, 2, width_ratios=[width, _PATH_INCHES])
-        over_time, beside = figure.add_subfigure(cells[0]), figure.add_subfigure(cells[1])
+        over_time = figure.add_subfigure(cells[0])
+        beside = figure.add_subfigure(cells[1])
         for axes, path in zip(beside.subplots(len(paths), squeeze=False).flat, paths, strict=True):
             _draw_path(axes, path, span)
     grid = over_time.subplots(rows, columns, sharex=True, squeeze=False).T.ravel()

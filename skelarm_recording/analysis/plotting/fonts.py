@@ -24,7 +24,8 @@ def fit_fonts(figure: Any) -> tuple[bool, str]:
     if not lacking:
         return False, ''
     coverage = {family: _letters_in_font(path, lacking) for family, path in _installed_fonts()}
-    left, families = set(lacking), []
+    left = set(lacking)
+    families = []
     for family in sorted(
         coverage, key=lambda name: (-len(coverage[name]), 'Sans' not in name, name)
     ):

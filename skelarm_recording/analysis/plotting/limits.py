@@ -101,15 +101,20 @@ def _matching(names: Iterable[str], pattern: str) -> list[str]:
 
 def tightest(candidates: Iterable[Limit]) -> EffortLimit:
     """Intersect ranges, and name the source of each side; the earlier one wins a tie."""
-    lower, upper, lower_note, upper_note = -math.inf, math.inf, '', ''
+    lower = -math.inf
+    upper = math.inf
+    lower_note = ''
+    upper_note = ''
     for first, second, note in candidates:
         low, high = sorted((first, second))
         if not low < high:
             continue
         if low > lower:
-            lower, lower_note = float(low), note
+            lower = float(low)
+            lower_note = note
         if high < upper:
-            upper, upper_note = float(high), note
+            upper = float(high)
+            upper_note = note
     note = lower_note or upper_note
     if upper_note and upper_note != note:
         note = f'lower: {lower_note}; upper: {upper_note}'

@@ -120,7 +120,8 @@ def _pose_lines(recording: Recording, pair: str) -> list[TimedLine]:
         raise ParameterError(f'{recording.path}: at no frame is {source} known in {target}')
     angles = euler_angles(table[['qw', 'qx', 'qy', 'qz']].to_numpy())
     values = [*table[list(ROOT_POSITION)].to_numpy().T, *_continuous(angles)]
-    group, times = f'{source} in {target}', table['time'].to_numpy()
+    group = f'{source} in {target}'
+    times = table['time'].to_numpy()
     return [
         # Rounding errors would fill the panel of a pose that stands still.
         TimedLine(channel(f'{pair}.{axis}', axis, group, unit), times, own.round(12))
@@ -134,7 +135,8 @@ def _continuous(angles: np.ndarray) -> list[np.ndarray]:
     """Return roll, pitch and yaw without the half turns that they jump by as pitch passes 90°."""
     rows = np.flatnonzero(np.isfinite(angles).all(1))
     jumps = (np.cos(np.diff(angles[rows][:, [0, 2]], axis=0)) < 0).all(1)
-    flipped, angles = rows[1:][np.cumsum(jumps) % 2 == 1], angles.copy()
+    flipped = rows[1:][np.cumsum(jumps) % 2 == 1]
+    angles = angles.copy()
     angles[flipped] = np.pi + angles[flipped] * [1, -1, 1]
     return list(map(unwrap, angles.T))
 
@@ -166,7 +168,8 @@ def _named_line(recording: Recording, name: Name, span: Span) -> TimedLine:
 def _elements(recording: Recording, name: Name, span: Span) -> tuple[np.ndarray, np.ndarray]:
     signal = Signal(name, JOINT_TOPICS)
     signal.bind(recording.topics)
-    times, values = [np.empty(0)], [np.empty(0)]
+    times = [np.empty(0)]
+    values = [np.empty(0)]
     for topic, read in signal.readers.items():
         for batch in batches_near(recording, topic, *span):
             rows, numbers = read(batch)

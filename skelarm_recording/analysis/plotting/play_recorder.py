@@ -90,7 +90,9 @@ class PlayRecorder:
                 raise ParameterError(f'{name} must be positive and finite')
         if not 1 <= num_envs < math.inf:
             raise ParameterError('num_envs must be positive and finite')
-        self.fps, self.num_envs, self.count = float(fps), int(num_envs), 0
+        self.fps = float(fps)
+        self.num_envs = int(num_envs)
+        self.count = 0
         self.horizon = max(2, round(horizon_s * fps))
         rewards = rewards or {}
         self.channels, self._columns = play_channels(
@@ -103,7 +105,9 @@ class PlayRecorder:
             bodies,
             rewards,
         )
-        self._num_joints, self._num_bodies, self._clips = len(joints), len(bodies), list(clips)
+        self._num_joints = len(joints)
+        self._num_bodies = len(bodies)
+        self._clips = list(clips)
         # A weight of 0 becomes NaN, since the raw reward cannot be recovered.
         self._weights = np.array([weight or np.nan for weight in rewards.values()], np.float64)
         widths = len(self.channels), 6 + self._num_joints, len(META_COLUMNS)
@@ -121,7 +125,8 @@ class PlayRecorder:
         self._pending_ref = np.full((tracks, widths[1]), np.nan)
         self._pending_bodies = np.full((tracks, self._num_bodies, 3), np.nan)
         self._envs = np.arange(tracks)
-        self._first_row, self._last_used = [0] * tracks, [0] * tracks
+        self._first_row = [0] * tracks
+        self._last_used = [0] * tracks
         self._epochs = new_epochs()
         self._epoch = [next(self._epochs) for _ in range(tracks)]
         self._lock = threading.Lock()
@@ -173,7 +178,9 @@ class PlayRecorder:
         ParameterError
             If an array has the wrong shape. Nothing is recorded then.
         """
-        columns, joints, bodies = self._columns, (self._num_joints,), (self._num_bodies, 3)
+        columns = self._columns
+        joints = (self._num_joints,)
+        bodies = (self._num_bodies, 3)
         if friction is not None and columns['friction'].start == columns['friction'].stop:
             raise ParameterError('friction needs a PlayRecorder made with friction=True')
         with self._lock, np.errstate(over='ignore', invalid='ignore'):
@@ -210,9 +217,11 @@ class PlayRecorder:
                 raise ParameterError(f'{", ".join(META_COLUMNS)} must be integers below 2**31')
             kept = [blocks[kind] for kind, span in columns.items() if span.start < span.stop]
             slot = self.count % self.horizon
-            self._data[slot], self._meta[slot] = np.hstack(kept), meta
+            self._data[slot] = np.hstack(kept)
+            self._meta[slot] = meta
             self._ref[slot] = self._pending_ref
-            self._pending_ref, self._pending_bodies = ref, targets
+            self._pending_ref = ref
+            self._pending_bodies = targets
             self.count += 1
 
     def follow(self, env: int) -> None:
@@ -255,7 +264,8 @@ class PlayRecorder:
         """
         env = min(max(int(env), 0), self.num_envs - 1)
         with self._lock:
-            track, end = self._use_track(env), self.count
+            track = self._use_track(env)
+            end = self.count
             fresh = bool(epoch != self._epoch[track])
             rows = row_range(since, self._first_row[track], end, self.horizon, fresh)
             slots = np.arange(rows['start'], end) % self.horizon

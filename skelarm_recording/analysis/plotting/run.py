@@ -86,12 +86,14 @@ class PlottedRun:
             raise ParameterError('the reference is a second run or a command topic, not both')
         if not math.isfinite(sole_z):
             raise ParameterError(f'sole_z must be a finite number of metres, not {sole_z}')
-        self.recording, self.title = recording, _title_of(recording)
+        self.recording = recording
+        self.title = _title_of(recording)
         self.marks = _episode_marks(recording)
         self.notes: list[str] = []
         self.robot = self._own_robot() if model is None else load_robot(model)
         self.grid = recording.outline(whole_topics) if outline else recording.grid
-        self.is_outline, self.command_topic = self.grid is not recording.grid, command_topic
+        self.is_outline = self.grid is not recording.grid
+        self.command_topic = command_topic
         shared: dict[str, Any] = {
             'feet': feet,
             'sole_z': sole_z,
@@ -206,7 +208,8 @@ class PlottedRun:
     def _lines_so_far(
         self, indices: Sequence[int], timeout_s: float | None
     ) -> tuple[list[Line], float]:
-        reader, ref_reader = self._reader, self._ref_reader
+        reader = self._reader
+        ref_reader = self._ref_reader
         lines = {index: self._cache[index] for index in indices if index in self._cache}
         traces = {index: self.traces[index] for index in indices if index not in lines}
         references = {i: self.references[i] for i in traces if i in self.references}
@@ -234,7 +237,8 @@ class PlottedRun:
         other = self._ref_reader
         if self.second is None:
             return reference
-        times, other_times = self.times - self.first_time, other.times - self.second.first_time
+        times = self.times - self.first_time
+        other_times = other.times - self.second.first_time
         return series.resample(times, other_times, reference, other.breaks)
 
     def _own_robot(self) -> Robot:
@@ -263,7 +267,8 @@ class PlottedRun:
     def _refer_to_run(self, other: PlottedRun) -> None:
         if other.title == self.title:
             other.title = str(other.recording.path or 'the second run')
-        self.ref_label, self._ref_reader = other.title, other._reader
+        self.ref_label = other.title
+        self._ref_reader = other._reader
         theirs = {trace.channel['id']: trace for trace in other.traces}
         ids = [described['id'] for described in self.channels]
         self.references = {index: theirs[id] for index, id in enumerate(ids) if id in theirs}
@@ -283,7 +288,8 @@ class PlottedRun:
             raise ParameterError(f'{self.title}: {error}') from None
         indices = {trace.origin: index for index, trace in enumerate(self.traces)}
         for joint, command in commands.items():
-            position, target = run.columns[joint.column], command.followers[joint]
+            position = run.columns[joint.column]
+            target = command.followers[joint]
             if (index := indices.get((position.channel, position.place))) is None:
                 continue
             trace = self.traces[index]

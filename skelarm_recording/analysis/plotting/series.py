@@ -39,7 +39,8 @@ def ground_speed(
     rows = np.flatnonzero(new)
     if len(rows) < 2:
         return np.where(known, 0.0, np.nan)
-    before, after = np.r_[rows[0], rows[:-1]], np.r_[rows[1:], rows[-1]]
+    before = np.r_[rows[0], rows[:-1]]
+    after = np.r_[rows[1:], rows[-1]]
     with np.errstate(divide='ignore', invalid='ignore'):
         speed = np.hypot(x[after] - x[before], y[after] - y[before])
         speed /= stamps[after] - stamps[before]
@@ -114,7 +115,8 @@ def usual_step(times: np.ndarray) -> float:
 
 def missing_frames(times: np.ndarray) -> np.ndarray:
     """Mark each row after which frames are missing."""
-    steps, usual = np.diff(times), usual_step(times)
+    steps = np.diff(times)
+    usual = usual_step(times)
     if not usual:
         return np.zeros(len(times), bool)
     regular = np.mean(np.abs(steps - usual) < 0.01 * usual) > 0.9
@@ -128,7 +130,8 @@ def resample(
     if not len(source_times):
         return np.full(len(times), np.nan)
     left = latest_at(source_times, times + _TOLERANCE_S)
-    early, left = left < 0, np.maximum(left, 0)
+    early = left < 0
+    left = np.maximum(left, 0)
     right = np.minimum(left + 1, len(values) - 1)
     offset = times - source_times[left]
     with np.errstate(divide='ignore', invalid='ignore'):

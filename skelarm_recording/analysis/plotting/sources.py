@@ -79,7 +79,8 @@ class RunSources:
         if trace.origin:
             return self._age_source(*trace.origin)
         if trace.channel['id'] == ROOT_SPEED:
-            x, y = self._named('x'), self._named('y')
+            x = self._named('x')
+            y = self._named('y')
             if x and y and x.topic == y.topic:
                 return Source(x.topic, SpeedReader(x.read, y.read))
             return None

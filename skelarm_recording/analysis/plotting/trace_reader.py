@@ -26,8 +26,10 @@ class TraceReader:
     def __init__(
         self, recording: Recording, assume_rate: bool, span: tuple[float, float] | None
     ) -> None:
-        self._recording, self._margin_s = recording, _MARGIN_S
-        self._span, self._picks_columns = span or _WHOLE_RUN, span is not None
+        self._recording = recording
+        self._margin_s = _MARGIN_S
+        self._span = span or _WHOLE_RUN
+        self._picks_columns = span is not None
         self.is_window = self._span != _WHOLE_RUN
         self._earlier_angles: dict[str, float] = {}
         self._store = ChannelStore(self._window() if self.is_window else recording, assume_rate)

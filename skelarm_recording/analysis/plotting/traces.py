@@ -63,7 +63,9 @@ class TraceMaker:
     """Derives traces from the shapes and metadata of `grid`, without reading its values."""
 
     def __init__(self, grid: Frames, robot: Robot) -> None:
-        self._shapes, self._meta, self._robot = grid.shapes, grid.meta, robot
+        self._shapes = grid.shapes
+        self._meta = grid.meta
+        self._robot = robot
         self._scalars = {name for name, shape in grid.shapes.items() if not shape}
         self._age_columns = {
             name: {label: column for column, label in enumerate(self.columns(name))}

@@ -17,7 +17,11 @@ from skelarm_recording.sampling.habits import gap_after
 #: The width of a chart's data, in units of its view box. A line has a slice for each.
 SLICES = 480
 COLOURS = ('#2563eb', '#ea580c', '#059669', '#9333ea', '#0891b2', '#a16207')
-_LEFT, _RIGHT, _TOP, _HEIGHT, _BOTTOM = 66, 16, 6, 140, 20
+_LEFT = 66
+_RIGHT = 16
+_TOP = 6
+_HEIGHT = 140
+_BOTTOM = 20
 _GRID, _RED, _AMBER = '#e2e8f0', '#dc2626', '#f59e0b'
 _LEVEL_COLOURS = {'INFO': COLOURS[0], 'WARN': _AMBER}
 _MAX_VALUE = 1e300
@@ -73,7 +77,8 @@ def line_chart(
     size = max(abs(low), abs(high), 1e-100)
     margin = max(0.06 * (high - low), 1e-7 * size) if high > low else max(size / 10, 0.01)
     scale = low - margin, high + margin
-    across, down = (_LEFT, _LEFT + SLICES), (_TOP + _HEIGHT, _TOP)
+    across = (_LEFT, _LEFT + SLICES)
+    down = (_TOP + _HEIGHT, _TOP)
     parts = list(_time_axis(window, SLICES, _HEIGHT, unit))
     for value, label in _ticks(*scale, 5):
         y = round(float(np.interp(value, scale, down)), 1)
@@ -109,7 +114,9 @@ def _breaks(times: np.ndarray) -> np.ndarray:
 
 def _path(xs: np.ndarray, lows: np.ndarray, highs: np.ndarray, breaks: np.ndarray) -> str:
     """Join the slices' extremes, beginning each with the one that is nearer to the last."""
-    steps, last, is_new = [], 0.0, True
+    steps = []
+    last = 0.0
+    is_new = True
     for x, low, high, is_broken in zip(xs, lows, highs, breaks, strict=True):
         first, last = (low, high) if abs(low - last) <= abs(high - last) else (high, low)
         steps.append(f'{"M" if is_new else "L"}{x} {first:g}')
@@ -121,7 +128,8 @@ def _path(xs: np.ndarray, lows: np.ndarray, highs: np.ndarray, breaks: np.ndarra
 
 def timeline(rows: Mapping[str, Sequence[tuple[float, float, str]]], window: Span) -> Element:
     """Return a row for each name, with a bar for each start, end and level. Any number fits."""
-    width, pitch = 2 * SLICES, 16
+    width = 2 * SLICES
+    pitch = 16
     parts = list(_time_axis(window, width, pitch * len(rows)))
     for row, (name, events) in enumerate(rows.items()):
         y = _TOP + pitch * row

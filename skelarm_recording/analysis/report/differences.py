@@ -84,9 +84,11 @@ def _row(difference: Difference, link: str) -> list[Element | str]:
 
 
 def _details(first: Mismatch, recordings: Sequence[Recording], labels: Labels) -> list[Element]:
-    name, time = str(first.steps[0]), first.times[0]
+    name = str(first.steps[0])
+    time = first.times[0]
     wholes = [whole_window(recording) for recording in recordings]
-    start, end = min(wholes)[0], max(own[1] for own in wholes)
+    start = min(wholes)[0]
+    end = max(own[1] for own in wholes)
     window = max(time - MARGIN_S, min(start, time)), min(time + MARGIN_S, max(end, time + 1e-3))
     parts = [note(f'{first.values[0]} in {labels[0]} and {first.values[1]} in {labels[1]}')]
     try:
@@ -143,7 +145,10 @@ def _history(
     recording: Recording, steps: Steps, window: Span, time: float
 ) -> tuple[list[float], list[Any], Message | None]:
     """Return a value's times and values in a window, and the message that is nearest to `time`."""
-    times, values, nearest, least = list[float](), [], None, math.inf
+    times = list[float]()
+    values = []
+    nearest = None
+    least = math.inf
     for message in messages_near(recording, [str(steps[0])], *window):
         own = (message.time_ns - recording.start_ns) / NS_PER_S
         if window[0] <= own <= window[1]:
@@ -154,14 +159,16 @@ def _history(
                 times.append(own)
                 values.append(len(value) if isinstance(value, list | np.ndarray) else value)
                 if abs(own - time) < least:
-                    nearest, least = message, abs(own - time)
+                    nearest = message
+                    least = abs(own - time)
     return times, values, nearest
 
 
 def _of_messages(
     first: Mismatch, recordings: Sequence[Recording], window: Span, labels: Labels
 ) -> Iterator[Element]:
-    steps, time = first.steps, first.times[0]
+    steps = first.steps
+    time = first.times[0]
     sides = [_history(r, steps, window, t) for r, t in zip(recordings, first.times, strict=True)]
     if any(isinstance(value, str) for _, values, _ in sides for value in values):
         yield _text_changes([side[:2] for side in sides], labels, time)
@@ -175,7 +182,8 @@ def _of_messages(
     numbered = [place for place, step in enumerate(steps) if isinstance(step, int)]
     messages = [message for _, _, message in sides if message]
     if numbered and len(messages) == 2:
-        before, (index, *after) = steps[: numbered[-1]], steps[numbered[-1] :]
+        before = steps[: numbered[-1]]
+        (index, *after) = steps[numbered[-1] :]
         counts = [len(_value(message, before)) for message in messages]
         across = -0.5, max(counts) - 0.5
         lines = []

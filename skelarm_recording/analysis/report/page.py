@@ -60,7 +60,8 @@ class _Moment:
 
 def counts_of(found: Findings) -> dict[str, str]:
     """Return a phrase for each kind, which gives no count of 0 for what was not checked."""
-    counts, phrases = collections.Counter(finding.kind for finding in found.items), {}
+    counts = collections.Counter(finding.kind for finding in found.items)
+    phrases = {}
     for kind in KINDS:
         is_whole = all(each.is_checked for each in found.coverage if each.kind == kind)
         count = f'{counts[kind]:,}' + ('' if is_whole else ' (partly checked)')
@@ -201,14 +202,17 @@ def _coverage(found: Findings) -> Iterator[Element]:
 def _details(
     moment: _Moment, run: RunColumns, other: RunColumns | None, found: Findings, views: Views
 ) -> Iterator[Element]:
-    (start, end), time = moment.span, moment.lead.peak
-    window, first = (start - MARGIN_S, end + MARGIN_S), moment.findings[:MAX_MOMENT_FINDINGS]
+    (start, end) = moment.span
+    time = moment.lead.peak
+    window = (start - MARGIN_S, end + MARGIN_S)
+    first = moment.findings[:MAX_MOMENT_FINDINGS]
     yield tag('h3', f'At {time:.3f} s')
     topics = run.recording.metadata.topics
     yield table((), (_row(each, topics) for each in by_time(first)), 'timed')
     if more := sum(map(moment.has, found.items)) - len(first):
         yield note(f'{more:,} more findings are near this time.')
-    plots, traces = [], []
+    plots = []
+    traces = []
     for each in first:
         if each.kind in ('limit', 'tracking'):
             plots.append(Plot(each.channels[0], each.channels, each.reference, each.limits))

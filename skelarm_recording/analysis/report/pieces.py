@@ -30,7 +30,8 @@ from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera
 
 MAX_LOG_LINES = 15
-_PICTURE_SIZE, _JPEG_QUALITY = (320, 320), 70
+_PICTURE_SIZE = (320, 320)
+_JPEG_QUALITY = 70
 _OTHER_COLOUR = '#475569'
 
 

@@ -177,7 +177,8 @@ def _draw_curves(
     from matplotlib.lines import Line2D
 
     palette = Palette(by, (run.settings(by) for run in runs if run.curves))
-    drawn, unit = [], ''
+    drawn = []
+    unit = ''
     for run in runs:
         if curve := next((own for own in run.curves if own.title == title), None):
             times, values, _ = curve.line

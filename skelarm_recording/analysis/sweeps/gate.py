@@ -146,7 +146,8 @@ class Gate:
             try:
                 outcome, notes = self._outcome(text, recording, evaluator, case)
             except (ParameterError, FormatError) as error:
-                outcome, notes = Outcome.untested(text, cause_of(error)), []
+                outcome = Outcome.untested(text, cause_of(error))
+                notes = []
             verdict.assertions.append(outcome)
             told = {note.partition(': ')[2] for note in verdict.measured.notes}
             verdict.add_notes([note for note in notes if note not in told])

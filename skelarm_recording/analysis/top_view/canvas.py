@@ -13,8 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 from skelarm_recording.messages.geometry import OCCUPIED, UNKNOWN
 
 Colour = tuple[int, int, int]
-BACKGROUND, UNKNOWN_GREY, INK = (236, 240, 245), (190, 198, 198), (30, 30, 30)
-_X_COLOUR, _Y_COLOUR = (200, 0, 0), (0, 140, 0)
+BACKGROUND = (236, 240, 245)
+UNKNOWN_GREY = (190, 198, 198)
+INK = (30, 30, 30)
+_X_COLOUR = (200, 0, 0)
+_Y_COLOUR = (0, 140, 0)
 _HEIGHT_STOPS = np.array([(40, 30, 150), (0, 140, 220), (0, 170, 80), (240, 170, 0), (200, 0, 30)])
 #: From the lowest point to the highest.
 HEIGHT_COLOURS = np.column_stack(
@@ -63,11 +66,14 @@ def grid_image(
     inverse = np.linalg.inv(steps * count)
     affine = np.column_stack([inverse, -inverse @ origin]).ravel().tolist()
     codes = codes.transform(size, Image.AFFINE, affine, Image.NEAREST)  # type: ignore[attr-defined]
-    palette, shares = np.zeros((OCCUPIED + 3, 4), np.uint8), np.linspace(0, 1, OCCUPIED + 1)
+    palette = np.zeros((OCCUPIED + 3, 4), np.uint8)
+    shares = np.linspace(0, 1, OCCUPIED + 1)
     if tint:
-        palette[2:, :3], palette[2:, 3] = tint, 200 * shares
+        palette[2:, :3] = tint
+        palette[2:, 3] = 200 * shares
     else:
-        palette[1, :3], palette[2:, :3] = UNKNOWN_GREY, 255 * (1 - shares[:, None])
+        palette[1, :3] = UNKNOWN_GREY
+        palette[2:, :3] = 255 * (1 - shares[:, None])
         palette[1:, 3] = 255
     return Image.fromarray(palette.take(np.asarray(codes), axis=0))
 
@@ -112,7 +118,8 @@ class Canvas:
 
     def _lines(self, axis: int) -> list[tuple[float, float]]:
         """Return the metres and the pixel of each round coordinate along an axis."""
-        middle, radius = self.square[axis], self.square.radius
+        middle = self.square[axis]
+        radius = self.square.radius
         first = math.ceil((middle - radius) / self._step)
         metres = np.arange(first, math.floor((middle + radius) / self._step) + 1) * self._step
         pixels = self.square.pixels(np.column_stack([metres, metres]))[:, axis]
@@ -127,7 +134,8 @@ class Canvas:
 
     def points(self, points: np.ndarray, colour: Colour | None, heights: Sequence[float]) -> int:
         """Draw points, with no `colour` by height. Return how many lie outside the picture."""
-        size, dot = self.square.size, self._pen + (colour is not None)
+        size = self.square.size
+        dot = self._pen + (colour is not None)
         pixels = self.square.pixels(points)
         inside = ((pixels >= 0) & (pixels < size)).all(axis=1)
         columns, rows = pixels[inside].astype(np.intp).T
@@ -136,12 +144,16 @@ class Canvas:
         # The highest point hides the others, whichever way the colours run.
         upward = slice(None, None, 1 if heights[0] < heights[1] else -1)
         order = np.argsort(levels, kind='stable')[upward]
-        columns, rows, levels = columns[order], rows[order], levels[order]
-        codes, shifts = np.zeros((size, size), np.uint8), np.arange(dot) - (dot - 1) // 2
+        columns = columns[order]
+        rows = rows[order]
+        levels = levels[order]
+        codes = np.zeros((size, size), np.uint8)
+        shifts = np.arange(dot) - (dot - 1) // 2
         for down, right in sorted(((a, b) for a in shifts for b in shifts), key=any, reverse=True):
             codes[(rows + down).clip(0, size - 1), (columns + right).clip(0, size - 1)] = levels
         palette = np.zeros((256, 4), np.uint8)
-        palette[1:, :3], palette[1:, 3] = colour or HEIGHT_COLOURS, 255
+        palette[1:, :3] = colour or HEIGHT_COLOURS
+        palette[1:, 3] = 255
         self.overlay(Image.fromarray(palette.take(codes, axis=0)))
         return len(points) - len(levels)
 
@@ -155,7 +167,8 @@ class Canvas:
 
     def scale(self) -> None:
         """Number the lines, and add the directions of x and y and a scale bar."""
-        size, em = self.square.size, self._em
+        size = self.square.size
+        em = self._em
         for metres, column in self._lines(0):
             label = _label(f'{metres:.10g}', INK, em)
             if 3 * em < column < size - label.width / 2:
@@ -163,7 +176,8 @@ class Canvas:
         for metres, row in self._lines(1):
             if em < row < size - 2 * em:
                 self.overlay(_label(f'{metres:.10g}', INK, em), 0, row - em / 2 - 2)
-        left, bottom = 4 * em, size - 2.5 * em
+        left = 4 * em
+        bottom = size - 2.5 * em
         self._draw.line([left, bottom, left + 2 * em, bottom], _X_COLOUR, self._pen)
         self._draw.line([left, bottom, left, bottom - 2 * em], _Y_COLOUR, self._pen)
         self.overlay(_label('x', _X_COLOUR, em), left + 2.2 * em, bottom - 0.7 * em)
@@ -174,7 +188,8 @@ class Canvas:
 
     def height_key(self, heights: Sequence[float]) -> None:
         """Show which colour is which height."""
-        size, em = self.square.size, self._em
+        size = self.square.size
+        em = self._em
         bar = Image.fromarray(HEIGHT_COLOURS[::-1, None].copy()).resize((em, 6 * em))
         top = size - 13 * em
         self.image.paste(bar, (size - 2 * em, top))

@@ -64,7 +64,9 @@ class Layer:
     poses: np.ndarray
 
     def __init__(self, recording: Recording, name: str) -> None:
-        self.name, self._recording, self._topic = name, recording, recording.topics[name]
+        self.name = name
+        self._recording = recording
+        self._topic = recording.topics[name]
         self.is_grid = self._topic.type == OCCUPANCY_GRID
         self.is_cloud = self._topic.type == POINT_CLOUD
         numbers = array.array('q')
@@ -89,7 +91,9 @@ class Layer:
         if not frame_ids:
             raise FormatError(f'{recording.path}: no message of {name} can be read')
         table = np.array(numbers, np.int64).reshape(-1, 5)
-        self.frames, self._arrivals, self._wholes = table[:, 0], table[:, 2:4], table[:, 4]
+        self.frames = table[:, 0]
+        self._arrivals = table[:, 2:4]
+        self._wholes = table[:, 4]
         self.times = (table[:, 1] - recording.start_ns) / NS_PER_S
         self.frame_ids = np.array(frame_ids, object)
         self._index = -1
@@ -99,7 +103,8 @@ class Layer:
 
     def poses_in(self, frame: str, indices: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Return the pose of each message's frame at a time, shape (N, 7); NaN without one."""
-        poses, frame_ids = np.tile(IDENTITY.T, (len(indices), 1)), self.frame_ids[indices]
+        poses = np.tile(IDENTITY.T, (len(indices), 1))
+        frame_ids = self.frame_ids[indices]
         for source in sorted(set(frame_ids) - {frame}):
             rows = frame_ids == source
             try:
@@ -164,11 +169,14 @@ class Layer:
     def _read(self, index: int) -> Message:
         if self._last_read is None or index != self._index:
             wanted = tuple(self._arrivals[index].tolist())
-            following, self._following = self._following, None
+            following = self._following
+            self._following = None
             if following is None or not 0 < index - self._index <= _MAX_SKIPPED:
                 following = self._recording.log.read([self.name], wanted[0])
             message = next((m for m in following if arrival_order(m) >= wanted), None)
             if message is None or arrival_order(message) != wanted:
                 raise FormatError('the message can no longer be read')
-            self._index, self._last_read, self._following = index, message, following
+            self._index = index
+            self._last_read = message
+            self._following = following
         return self._last_read

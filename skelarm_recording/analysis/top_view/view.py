@@ -18,8 +18,11 @@ from skelarm_recording.errors import FormatError, ParameterError, RecordingWarni
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import LoadedCamera
 
-DEFAULT_SIZE, MIN_SIZE, MAX_SIZE = 800, 200, 4096
-MIN_RADIUS_M, MAX_DISTANCE_M = 0.01, 1e8
+DEFAULT_SIZE = 800
+MIN_SIZE = 200
+MAX_SIZE = 4096
+MIN_RADIUS_M = 0.01
+MAX_DISTANCE_M = 1e8
 MAX_TOPICS = 8
 #: This many messages of each topic, spread over the run, set the scale and the colours.
 _SAMPLES = 32
@@ -94,7 +97,8 @@ class TopView(LoadedCamera):
         warn = functools.partial(warnings.warn, category=RecordingWarning, stacklevel=2)
         for layer, indices in usable.items():
             layer.place(self.frame, indices, None if layer is lead else lead.times[usable[lead]])
-            where, lacking = f'{recording.path}: {layer.name}', f'no transform to {self.frame!r}'
+            where = f'{recording.path}: {layer.name}'
+            lacking = f'no transform to {self.frame!r}'
             unplaced = int(np.isnan(layer.poses[layer.shown >= 0, 0]).sum())
             if not len(indices) or unplaced == len(layer.shown):
                 raise ParameterError(f'{where} has {lacking} at any of its times')
@@ -124,7 +128,8 @@ class TopView(LoadedCamera):
 
     def _bounds(self) -> tuple[np.ndarray, np.ndarray, tuple[float, float]]:
         """Return the corners of what the run covers, and the range of its clouds' heights."""
-        corners, heights = [np.empty((0, 2))], list[float]()
+        corners = [np.empty((0, 2))]
+        heights = list[float]()
         for layer in self._layers:
             for extremes in self._samples(layer):
                 corners.append(extremes[:, :2])
@@ -136,7 +141,8 @@ class TopView(LoadedCamera):
         return found.min(axis=0), found.max(axis=0), (lowest, max([lowest + 0.01, *heights]))
 
     def _picture(self, index: int) -> np.ndarray:
-        canvas, time = Canvas(self.square), self.times[index]
+        canvas = Canvas(self.square)
+        time = self.times[index]
         captions = [(f'frame {self.frame or "(blank)"}, {time:.3f} s', INK)]
         grids = sum(layer.is_grid for layer in self._layers)
         colours = self._colours()

@@ -75,7 +75,8 @@ class Span:
 
 def spans_of(bag: Bag, clock: str = '') -> tuple[list[Span], list[str]]:
     """Return the spans on the axis ``stamps`` or ``received``, or on the better one; and notes."""
-    spans, notes = list[Span](), list[str]()
+    spans = list[Span]()
+    notes = list[str]()
     for segment in range(len(bag.segments_ns)):
         for span in _between_leaps(bag, segment):
             topic = '' if clock == 'received' else _clock_topic(span, is_forced=clock == 'stamps')
@@ -87,7 +88,8 @@ def spans_of(bag: Bag, clock: str = '') -> tuple[list[Span], list[str]]:
 
 
 def _note(span: Span, topic: str) -> str:
-    (first, last), (start, end) = span.received_ns, span.extent_ns
+    (first, last) = span.received_ns
+    (start, end) = span.extent_ns
     return (
         f'the stamps of {topic} are on another clock than the receive times, which it follows at '
         f'{(end - start) / max(last - first, 1):.3g} times their speed. '
@@ -192,7 +194,8 @@ def _on_stamps(span: Span, topic: str) -> list[Span]:
     starts = [span.received_ns[0], *pairs[0, cuts].tolist(), span.received_ns[1] + 1]
     spans = []
     for (start, end), own in zip(itertools.pairwise(starts), np.hsplit(pairs, cuts), strict=True):
-        received, stamps = own[0], np.maximum.accumulate(own[1])
+        received = own[0]
+        stamps = np.maximum.accumulate(own[1])
         speed = (stamps[-1] - stamps[0]) / max(received[-1] - received[0], 1)
         before = max(int(stamps[0]) - round(speed * (received[0] - start)), 0)
         # Up to a reset the old clock is only known to have reached its last stamp.

@@ -90,7 +90,8 @@ class Definitions:
 
     def of(self, connection: Connection, distro: str) -> str:
         """Return a definition that parses, or raise FormatError with what is lacking."""
-        name, text = type_of(connection), connection.definition
+        name = type_of(connection)
+        text = connection.definition
         if connection.definition_format == 'ros1msg':
             text = _from_ros1(connection, as_ros2=True)
         elif connection.definition_format == 'ros2idl' and text:
@@ -165,7 +166,8 @@ def _msg_text(constants: list, fields: list) -> str:
     """Spell a type that rosbags has parsed as a ``.msg`` file."""
 
     def spelt(node: Any) -> str:
-        kind, detail = node[0].name, node[1]
+        kind = node[0].name
+        detail = node[1]
         if kind == 'NAME':
             return str(detail).replace('/msg/', '/')
         inner, size = detail
@@ -183,7 +185,8 @@ def _msg_text(constants: list, fields: list) -> str:
 
 def _with_dependencies(root: str, own_text: Callable[[str], str]) -> str:
     """Follow a type's own text with that of each type that it uses."""
-    names, sections = [root], []
+    names = [root]
+    sections = []
     for name in names:
         text = own_text(name).rstrip() + '\n'
         title = f'{SEPARATOR}\nMSG: {name.replace("/msg/", "/")}\n'

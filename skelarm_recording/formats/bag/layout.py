@@ -78,7 +78,8 @@ def bag_files(path: Path) -> BagFiles:
     if not path.is_dir():
         listing = listing_beside(path) or Listing()
         return BagFiles([path], [], [], custom_data=listing.custom_data)
-    listing, remarks = Listing(), []
+    listing = Listing()
+    remarks = []
     try:
         listing = read_listing(path / METADATA)
     except FormatError as error:

@@ -110,7 +110,8 @@ class McapFile(ChunkedStorage):
         (index_bytes,) = struct.unpack_from('<Q', body, _CHUNK_INDEX.size + table_bytes)
         if (key := table[0::10] + table[1::10]) not in self._listed_ids:
             self._listed_ids[key] = frozenset(key for key, _ in struct.iter_unpack('<HQ', table))
-        ids, end = self._listed_ids[key], at + length + index_bytes
+        ids = self._listed_ids[key]
+        end = at + length + index_bytes
         if (
             ids
             and ids <= self.connections.keys()
@@ -129,7 +130,9 @@ class McapFile(ChunkedStorage):
 
     def _index_of(self, records: bytes) -> MessageIndex:
         """Join the message index records of a chunk. FormatError if they cannot be used."""
-        ids, counts, tables = [], [], []
+        ids = []
+        counts = []
+        tables = []
         at = 0
         while at + _INDEX_HEAD.size <= len(records):
             opcode, length, channel = _INDEX_HEAD.unpack_from(records, at)
@@ -151,13 +154,16 @@ class McapFile(ChunkedStorage):
         """Go through the records, passing over the chunks that the summary has described."""
         chunk: tuple[int, int, bool] | None = None
         indexes: list[bytes] = []
-        at, run_start, opcode = len(MAGIC), 0, 0
+        at = len(MAGIC)
+        run_start = 0
+        opcode = 0
         while opcode != Op.DATA_END:
             opcode, end = (_LISTED, at) if at in self._listed else _record_at(file, at, size)
             if chunk and opcode != Op.MESSAGE_INDEX:
                 # Where the file is cut off, some of the last chunk's indexes may be missing.
                 yield from self._indexed(chunk, [] if opcode == _CUT_OFF else indexes)
-                chunk, indexes = None, []
+                chunk = None
+                indexes = []
             if run_start and (opcode != Op.MESSAGE or at - run_start > RUN_BYTES):
                 yield from self._chunk((run_start, at - run_start, False))
                 run_start = 0
@@ -230,7 +236,8 @@ class McapFile(ChunkedStorage):
             file.seek(at)
             size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
-            start, end = file.tell(), at + length
+            start = file.tell()
+            end = at + length
             # Most of a chunk is other topics, which need not be copied.
             stored = mapped(file, start, end) if start < end else memoryview(b'')
         data = decompress_chunk(stored, method, size)

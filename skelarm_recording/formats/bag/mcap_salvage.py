@@ -63,7 +63,8 @@ class ChunkRecords:
     @classmethod
     def of(cls, content: bytes) -> ChunkRecords:
         """Read a chunk's content. FormatError if it is malformed."""
-        records, heads = cls(), []
+        records = cls()
+        heads = []
         for op, start, end in inner_records(content, len(content)):
             if op == Op.MESSAGE:
                 data = start + MESSAGE_HEAD.itemsize

@@ -202,7 +202,8 @@ class McapWriter:
         self._new = b''
 
         indexes = message_indexes(heads, len(definitions) + _starts(heads))
-        places, at = [], file.size
+        places = []
+        at = file.size
         for channel, index in indexes.items():
             self.summary.counts[channel] += (len(index) - _INDEX_HEAD.size) // _INDEX_ENTRY_BYTES
             places.append(IndexPlace(channel, at, len(index)))
@@ -269,7 +270,8 @@ def message_indexes(heads: np.ndarray, offsets: np.ndarray) -> dict[int, bytes]:
     order = np.argsort(heads['channel'], kind='stable')
     entries = np.column_stack([heads['log_time'], offsets]).astype('<i8')[order].tobytes()
     channels, counts = np.unique(heads['channel'], return_counts=True)
-    indexes, at = {}, 0
+    indexes = {}
+    at = 0
     for channel, size in zip(
         channels.tolist(), (counts * _INDEX_ENTRY_BYTES).tolist(), strict=True
     ):

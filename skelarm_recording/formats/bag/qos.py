@@ -12,10 +12,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-KEEP_LAST, KEEP_ALL = 1, 2
-RELIABLE, BEST_EFFORT = 1, 2
-TRANSIENT_LOCAL, VOLATILE = 1, 2
-AUTOMATIC, MANUAL_BY_TOPIC = 1, 3
+KEEP_LAST = 1
+KEEP_ALL = 2
+RELIABLE = 1
+BEST_EFFORT = 2
+TRANSIENT_LOCAL = 1
+VOLATILE = 2
+AUTOMATIC = 1
+MANUAL_BY_TOPIC = 3
 #: Seconds and nanoseconds.
 Duration = tuple[int, int]
 INFINITE: Duration = (9223372036, 854775807)

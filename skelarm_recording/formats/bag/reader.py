@@ -219,7 +219,8 @@ class Bag:
             if piece.segment == segment and piece.last_ns >= start_ns and piece.first_ns <= end_ns
             if any(piece.file.topics[key] in numbers for key in piece.chunk.ids)
         )
-        waiting, bounds = np.empty(0, ENTRY), [*(bound for bound, _ in pieces[1:]), math.inf]
+        waiting = np.empty(0, ENTRY)
+        bounds = [*(bound for bound, _ in pieces[1:]), math.inf]
         indexes: dict[int, MessageIndex] = {}
         count = 0
         for (_, number), bound in zip(pieces, bounds, strict=False):
@@ -233,7 +234,8 @@ class Bag:
             taken = (self._pieces[each] for each in indexes)
             if any(piece.first_ns < start_ns or piece.last_ns > end_ns for piece in taken):
                 kept &= (new['time'] >= start_ns) & (new['time'] <= end_ns)
-            indexes, count = {}, 0
+            indexes = {}
+            count = 0
             if not kept.all():
                 new = new.compress(kept)
             in_file_order = (new, waiting) if backwards else (waiting, new)
@@ -241,9 +243,11 @@ class Bag:
             if (np.diff(waiting['time']) < 0).any():
                 waiting = waiting.take(np.argsort(waiting['time'], kind='stable'))
             if (is_due := sign * waiting['time'] < bound).all():
-                due, waiting = waiting, waiting[:0]
+                due = waiting
+                waiting = waiting[:0]
             else:
-                due, waiting = waiting.compress(is_due), waiting.compress(~is_due)
+                due = waiting.compress(is_due)
+                waiting = waiting.compress(~is_due)
             if len(due):
                 yield due
 
@@ -389,7 +393,8 @@ class Bag:
             return []
         storage.clear_cache()
         self._definitions.add_embedded(storage.connections.values())
-        file, id_sets = _File(path, storage), dict.fromkeys(chunk.ids for chunk in chunks)
+        file = _File(path, storage)
+        id_sets = dict.fromkeys(chunk.ids for chunk in chunks)
         for key in dict.fromkeys(itertools.chain(*map(sorted, id_sets))):
             file.topics[key] = -1
             if key not in storage.connections:
@@ -411,7 +416,8 @@ class Bag:
 
     def _register_topic(self, connection: Connection, distro: str) -> str:
         """Register a connection, and return its topic's name, or nothing if it is left out."""
-        name, kind = '/' + connection.topic.lstrip('/'), type_of(connection)
+        name = '/' + connection.topic.lstrip('/')
+        kind = type_of(connection)
         # Scripts write bags with no QoS, and these topics are of no use unless they are latched.
         is_latched = connection.latched or (not connection.qos and matches(name, STATIC_TOPICS))
         topic = Topic(

@@ -46,7 +46,9 @@ def reset_rows(
     for times, topics in chunks:
         steps = np.diff(times, prepend=previous_ns)
         falls = set(np.flatnonzero(is_jump(steps, np.inf, RESET_NS)).tolist())
-        pairs, resets, fall = zip(topics.tolist(), times.tolist(), strict=True), [], None
+        pairs = zip(topics.tolist(), times.tolist(), strict=True)
+        resets = []
+        fall = None
         if falls:
             for row, (topic, time) in enumerate(pairs):
                 if row in falls:

@@ -27,7 +27,11 @@ from skelarm_recording.messages.values import NS_PER_S
 
 MAGIC = b'#ROSBAG V2.0\n'
 
-_MESSAGE, _INDEX, _CHUNK, _CHUNK_INFO, _CONNECTION = b'\2', b'\4', b'\5', b'\6', b'\7'
+_MESSAGE = b'\2'
+_INDEX = b'\4'
+_CHUNK = b'\5'
+_CHUNK_INFO = b'\6'
+_CONNECTION = b'\7'
 _IS_CONNECTION = b'op=' + _CONNECTION
 _LENGTH = struct.Struct('<I')
 _TIME = struct.Struct('<II')
@@ -36,7 +40,8 @@ _Fields = dict[bytes, bytes]
 
 
 def _fields(data: bytes) -> _Fields:
-    fields, at = {}, 0
+    fields = {}
+    at = 0
     while at < len(data):
         end = at + 4 + _LENGTH.unpack_from(data, at)[0]
         name, _, value = data[at + 4 : end].partition(b'=')
@@ -82,7 +87,8 @@ class Ros1File(ChunkedStorage):
         counts, connections = self._final_index(file, index_at, chunk_count)
         edges = sorted({start, index_at, *(at for at in counts if start < at < index_at)})
         for first, end in itertools.pairwise(edges):
-            found, damage_before = 0, len(self.damage)
+            found = 0
+            damage_before = len(self.damage)
             listed = counts.get(first, 0)
             try:
                 for chunk in self._walk(file, first, end):
@@ -100,7 +106,8 @@ class Ros1File(ChunkedStorage):
         self, file: BinaryIO, start: int, chunk_count: int
     ) -> tuple[dict[int, int], dict[int, Connection]]:
         """Return each chunk's message count by offset, and the connections; none if damaged."""
-        counts, connections = {}, {}
+        counts = {}
+        connections = {}
         try:
             for header, _, length in self._records(file, start, self.path.stat().st_size):
                 data = read_exactly(file, length)
@@ -142,7 +149,8 @@ class Ros1File(ChunkedStorage):
                 indexes[_number(header, b'conn')] = read_exactly(file, length)
             elif chunk:
                 yield from self._chunk(chunk, self._index_of(indexes))
-                chunk, indexes = None, {}
+                chunk = None
+                indexes = {}
             if kind == _CHUNK and length:
                 chunk = at, length, header[b'compression'].decode(), _number(header, b'size')
             if kind in (_MESSAGE, _CONNECTION):
@@ -183,7 +191,8 @@ class Ros1File(ChunkedStorage):
             return [_message_at(data, at) for at in places.tolist()]
 
     def _scan(self, location: tuple) -> MessageIndex:
-        rows, at = [], 0
+        rows = []
+        at = 0
         with self._opened(location) as data:
             while at < len(data):
                 start, end = _body(data, at)

@@ -51,7 +51,8 @@ class _CdrSerialiser:
             raise FormatError(f'{schema.name} cannot be serialised ({error})') from error
 
     def _describe(self, schema: Schema) -> None:
-        nodes, fields = self._nodes, []
+        nodes = self._nodes
+        fields = []
         for field in schema.fields or [_FILLER]:
             node: tuple
             if isinstance(field.type, Schema):
@@ -94,11 +95,9 @@ class Ros1Converter:
 
     def __init__(self, connection: Connection, topic: Topic) -> None:
         source = Topic('', connection.type, ros1_definition(connection))
-        self._serialiser, self._old, self._new = (
-            _serialiser_of(source),
-            source.schema,
-            topic.schema,
-        )
+        self._serialiser = _serialiser_of(source)
+        self._old = source.schema
+        self._new = topic.schema
         self._dropped: list[str] = []
         self._convert: _Convert | None = None
         if self._old.wire_form != self._new.wire_form:

@@ -19,14 +19,17 @@ PAGE_ERRORS = (ValueError, IndexError)
 #: The offset of a message that goes on in other pages, or whose offset is not known.
 SCATTERED = -1
 
-_INTERIOR, _LEAF = 5, 13
-_INTERIOR_HEAD_BYTES, _LEAF_HEAD_BYTES = 12, 8
+_INTERIOR = 5
+_LEAF = 13
+_INTERIOR_HEAD_BYTES = 12
+_LEAF_HEAD_BYTES = 8
 _MAX_DEPTH = 20
 #: A longer record than a page has room for, less this, goes on in other pages.
 _LEAF_RESERVE = 35
 #: The bytes of an integer of each serial type, or -1. The types 8 and 9 are the values 0 and 1.
 _INTEGER_BYTES = np.array([-1, 1, 2, 3, 4, 6, 8, -1, 0, 0])
-_ONE, _FIRST_BLOB = 9, 12
+_ONE = 9
+_FIRST_BLOB = 12
 
 
 class Rows(NamedTuple):

@@ -101,7 +101,8 @@ def whole_batches(
         topics.update(_topics(records.definitions))
         if chunk.start < start:
             continue
-        heads, batches = records.heads, []
+        heads = records.heads
+        batches = []
         for channel in topics.keys() & set(heads['channel'].tolist()):
             rows = np.flatnonzero(heads['channel'] == channel)
             payloads = [records.payloads[row] for row in rows.tolist()]

@@ -36,9 +36,11 @@ class Unpacker:
 
     def open(self, path: Path) -> Storage:
         """Return the reader of one file."""
-        head, damage = _head(path), []
+        head = _head(path)
+        damage = []
         if head.startswith(ZSTD_MAGIC):
-            packed, path = path, self._scratch(path.stem)
+            packed = path
+            path = self._scratch(path.stem)
             zstandard = require('zstandard', 'bag', 'Reading a compressed bag')
             with packed.open('rb') as source, path.open('wb') as target:
                 try:

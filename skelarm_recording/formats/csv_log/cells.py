@@ -71,7 +71,8 @@ def decimal_mark(cells: Iterable[str]) -> str:
     ValueError
         With a cell like ``1,234``, if that is all there is to go by.
     """
-    votes, doubtful = {'.': 0, ',': 0}, ''
+    votes = {'.': 0, ',': 0}
+    doubtful = ''
     for cell in cells:
         if '.' in cell or ',' in cell:
             fitting = [mark for mark in votes if plain_number(cell, mark)]

@@ -72,7 +72,8 @@ def find_time_columns(
         seconds, nanoseconds = (_reader(i, mark, UNITS[u]) for i, u in pair)
 
         def both(cells: Sequence[str]) -> Decimal | None:
-            whole, part = seconds(cells), nanoseconds(cells)
+            whole = seconds(cells)
+            part = nanoseconds(cells)
             return None if whole is None or part is None else whole + part
 
         return TimeColumns(tuple(index for index, _ in pair), both)

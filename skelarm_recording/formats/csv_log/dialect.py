@@ -162,7 +162,8 @@ def _header(
     ]
     if not named:
         return [], [str(number + 1) for number in range(width)]
-    header, units = named[-1], []
+    header = named[-1]
+    units = []
     if len(named) > 1 and all(_UNIT_CELL.fullmatch(c.strip()) or to_si(c) for c in header):
         header, units = named[-2:]
     names = [unescape_formula(cell.strip()) for cell in header]

@@ -30,7 +30,8 @@ class SpooledFrames(Frames):
 
     def fill(self, rows: Iterable[tuple[Decimal, list[float]]]) -> Decimal:
         """Store the rows, and return the time of the first."""
-        first, pending = None, array.array('d')
+        first = None
+        pending = array.array('d')
         for time, values in rows:
             first = time if first is None else first
             pending.append(float(time - first))

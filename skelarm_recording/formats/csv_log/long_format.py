@@ -67,14 +67,21 @@ def frames_by_time(times: np.ndarray, joints: np.ndarray) -> np.ndarray:
     steps = (np.diff(np.unique(times[joints == joint])) for joint in np.unique(joints))
     period = min((float(np.median(own)) for own in steps if len(own)), default=math.inf)
     frames = np.empty(len(times), np.int64)
-    frame, start, previous, seen = -1, -math.inf, -math.inf, set[int]()
+    frame = -1
+    start = -math.inf
+    previous = -math.inf
+    seen = set[int]()
     for row in np.argsort(times, kind='stable'):
-        time, joint = times.item(row), joints.item(row)
+        time = times.item(row)
+        joint = joints.item(row)
         # Joints that are polled in turn may fill the whole period, but leave no long pause.
         if joint in seen or time - previous >= 0.55 * period or time - start >= 0.99 * period:
-            frame, start, seen = frame + 1, time, set()
+            frame = frame + 1
+            start = time
+            seen = set()
         seen.add(joint)
-        frames[row], previous = frame, time
+        frames[row] = frame
+        previous = time
     return frames
 
 

@@ -109,7 +109,8 @@ class _ReadResult(NamedTuple):
 
 
 def _read_wide(reader: RowReader, joint_columns: Sequence[str]) -> _ReadResult:
-    names, frames = reader.dialect.names, SpooledFrames(len(reader.numeric))
+    names = reader.dialect.names
+    frames = SpooledFrames(len(reader.numeric))
     first = frames.fill((time, values) for time, values, _ in reader.numbers())
     row_frames: range | np.ndarray = range(frames.length)
     if reader.late_rows:
@@ -134,7 +135,8 @@ def _read_long(reader: RowReader) -> _ReadResult:
     assert reader.long
     column, titles = reader.long
     numbers: dict[str, int] = {}
-    stored, origin = array.array('d'), None
+    stored = array.array('d')
+    origin = None
     for time, values, name in reader.numbers():
         origin = time if origin is None else origin
         stored.fromlist([float(time - origin), numbers.setdefault(name, len(numbers)), *values])
@@ -146,7 +148,8 @@ def _read_long(reader: RowReader) -> _ReadResult:
             f'which would make over {MAX_COLUMNS} columns'
         )
     rows = np.frombuffer(stored).reshape(-1, 2 + len(titles))
-    times, joints = rows[:, 0], rows[:, 1].astype(np.int64)
+    times = rows[:, 0]
+    joints = rows[:, 1].astype(np.int64)
     row_frames = frames_by_time(times, joints) if reader.clock.columns else frames_by_order(joints)
     if reader.clock.rate:
         times = row_frames / reader.clock.rate
@@ -178,7 +181,8 @@ class _TextTable(Table):
     """The columns that are not numbers, read from the file again on demand."""
 
     def __init__(self, reader: RowReader, row_frames: range | np.ndarray) -> None:
-        self._scan, self._frames = reader, row_frames
+        self._scan = reader
+        self._frames = row_frames
         names = {'frame': None}
         for index in reader.textual:
             names[distinct(reader.dialect.names[index] or f'column_{index + 1}', names)] = None

@@ -30,7 +30,9 @@ class RowReader:
     def __init__(
         self, dialect: Dialect, clock: TimeColumns, mark: str, joint_columns: Sequence[str]
     ) -> None:
-        self.dialect, self.clock, self._mark = dialect, clock, mark
+        self.dialect = dialect
+        self.clock = clock
+        self._mark = mark
         self.remarks: list[str] = []
         self.cut_off = False
         self.numeric: list[int] = []
@@ -77,8 +79,11 @@ class RowReader:
 
     def rows(self) -> Iterator[tuple[int, Decimal, list[str]]]:
         """Yield each row's line number, time and cells."""
-        width, read = self._width, self.clock.read
-        rate, wraps, previous = Decimal(self.clock.rate), self.clock.wraps, Decimal(0)
+        width = self._width
+        read = self.clock.read
+        rate = Decimal(self.clock.rate)
+        wraps = self.clock.wraps
+        previous = Decimal(0)
         footer: list[str] = []
         for number, (line, cells) in enumerate(self.dialect.rows()):
             count = len(cells)
@@ -111,7 +116,9 @@ class RowReader:
 
     def numbers(self) -> Iterator[tuple[Decimal, list[float], str]]:
         """Yield each row's time, its numbers, and its joint if there is a row per joint."""
-        numeric, earliest, latest = self.numeric, dict[str, Decimal](), dict[str, Decimal]()
+        numeric = self.numeric
+        earliest = dict[str, Decimal]()
+        latest = dict[str, Decimal]()
         fast: Callable[[str], float] = float if self._mark == '.' else _with_comma
         for line, time, cells in self.rows():
             joint = unescape_formula(cells[self.long.column].strip()) if self.long else ''

@@ -71,7 +71,8 @@ class EpisodeFile:
     def add_slots(self, slots: Mapping[Key, Slot]) -> None:
         """Make the datasets that are not there yet. Floats are NaN where nothing is written."""
         for key in [key for key in slots if key not in self._datasets]:
-            name, slot = '/'.join(key), slots[key]
+            name = '/'.join(key)
+            slot = slots[key]
             with self._write_errors():
                 if name not in self._file:
                     for depth in range(1, len(key)):

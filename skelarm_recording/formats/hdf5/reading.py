@@ -118,7 +118,8 @@ def _leaves(file: Any, h5py: Any, problems: list[str]) -> list[_Dataset]:
             name = str(origin.get('name', '.'.join(key)))
             if name == 'time' or f'{kind} {name}' in leaves:
                 name = f'/{place}'
-            meta, rank = dict(origin.get('meta', {})), float(origin.get('rank', math.inf))
+            meta = dict(origin.get('meta', {}))
+            rank = float(origin.get('rank', math.inf))
             leaves[f'{kind} {name}'] = _Dataset(name, node, kind, meta, rank)
 
     file.visititems(visit)

@@ -168,7 +168,8 @@ class _CameraSampler:
 
     def notes(self, frames: int) -> Iterator[str]:
         yield from self._undecodable.notes()
-        name, used = f'camera {self._camera.name}', int(self._used.sum())
+        name = f'camera {self._camera.name}'
+        used = int(self._used.sum())
         if self._filled < frames:
             blank = frames - self._filled
             yield f"{name} is blank in {blank} steps, which have no image of its first one's size"

@@ -38,7 +38,8 @@ def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Ba
     if batch.size <= max_bytes and len(batch) <= MAX_BLOCK_MESSAGES:
         yield batch
         return
-    ends, first = np.cumsum(list(map(len, batch.payloads))), 0
+    ends = np.cumsum(list(map(len, batch.payloads)))
+    first = 0
     while first < len(batch):
         end = int(ends.searchsorted(max_bytes + (ends[first - 1] if first else 0))) + 1
         end = min(end, first + MAX_BLOCK_MESSAGES, len(batch))

@@ -120,10 +120,12 @@ class ArchiveBuilder:
 
     def flush(self) -> None:
         """Take the rows and the index out of memory."""
-        lines, self._lines = self._lines, []
+        lines = self._lines
+        self._lines = []
         for run in _runs(lines):
             self.add_run(*run)
-        pieces, self._pieces = self._pieces, []
+        pieces = self._pieces
+        self._pieces = []
         self._index.write(np.array(pieces, '<i8').tobytes())
 
     def commit(self, progress: Progress, outputs: dict[str, str]) -> None:
@@ -155,13 +157,15 @@ class ArchiveBuilder:
 
 def _groups(frames: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
     """Yield the frames in groups small enough for a reader to take whole."""
-    group, size = [], 0
+    group = []
+    size = 0
     for rows in frames:
         group.append(rows)
         size += rows.nbytes
         if size >= BLOCK_BYTES // 2:
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield group
 

@@ -65,7 +65,8 @@ def read_committed(archive: Path, has_log: bool) -> Committed:
 
     While a part still `has_log`, its handing over to the next part does not count.
     """
-    found, rows = Committed(), array.array('q')
+    found = Committed()
+    rows = array.array('q')
     if not archive.exists():
         return found
     with archive.open('rb') as file:
@@ -114,8 +115,11 @@ def _members(data: FileBytes, damage: list[str]) -> Iterator[_Member]:
 
 
 def _member_at(data: FileBytes, start: int) -> _Member:
-    inflater, parts = deflate.decompressobj(31), []
-    at, step, room = start, _FIRST_READ_BYTES, MAX_MEMBER_BYTES
+    inflater = deflate.decompressobj(31)
+    parts = []
+    at = start
+    step = _FIRST_READ_BYTES
+    room = MAX_MEMBER_BYTES
     while not inflater.eof:
         packed = data[at : at + step]
         if not packed:

@@ -223,8 +223,11 @@ class ArchiveEncoder:
     ) -> EncodingResult:
         quality = self._codecs.quality_of(spec.name)
         convert = self._codecs.converter_of(spec.name)
-        stem, kind = spec.labels_of or spec.stem, spec.image_kind
-        files, stubs, names = EncodingResult(), [], []
+        stem = spec.labels_of or spec.stem
+        kind = spec.image_kind
+        files = EncodingResult()
+        stubs = []
+        names = []
         is_encoded = np.ones(len(batch), bool)
         has_file = batch.has(MessageFlag.ENCODED)
         for row, (payload, tag) in enumerate(zip(batch.payloads, tags, strict=True)):
@@ -295,7 +298,8 @@ class ArchiveEncoder:
         if (name, camera) not in self._stems:
             # Unpacked on macOS or Windows, names that differ only in case would collide.
             taken = {stem.casefold() for key, stem in self._stems.items() if key[1] == camera}
-            stem, number = member_stem(name, camera), 1
+            stem = member_stem(name, camera)
+            number = 1
             while stem.casefold() in taken:
                 number += 1
                 stem = f'{member_stem(name, camera)}~{number}'

@@ -70,7 +70,8 @@ def _copy_table(
     archive: BinaryIO, members: IndexedMembers, member: str, columns: Iterable[str]
 ) -> list[IndexRow]:
     """Copy a table's compressed runs into the archive, and return their new rows of the index."""
-    pieces, header = members.pieces(member), header_row(columns)
+    pieces = members.pieces(member)
+    header = header_row(columns)
     size = len(header) + sum(piece.size for piece in pieces)
     archive.write(compress(tar_header(member, size) + header))
     runs: list[IndexRow] = []

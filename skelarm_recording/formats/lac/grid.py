@@ -36,7 +36,9 @@ class StoredGrid(Frames):
     ) -> None:
         self.shapes = {name: channel.shape for name, channel in layout.channels.items()}
         self.meta = layout.meta
-        self._members, self._layout, self._report = members, layout, report
+        self._members = members
+        self._layout = layout
+        self._report = report
         self._trusted = trusted
 
     @functools.cached_property
@@ -48,7 +50,8 @@ class StoredGrid(Frames):
         found = self._pieces
         if self._trusted and isinstance(self._members, IndexedMembers):
             return found, sum(piece.rows for piece in found)
-        sound, length = [], 0
+        sound = []
+        length = 0
         for piece in found:
             with self._report.skipping('the grid'):
                 length += len(load_grid_block(self._members.content(piece)))

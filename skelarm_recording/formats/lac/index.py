@@ -117,7 +117,8 @@ def find_ends(data: bytes, offset: int) -> Iterator[End]:
     """Yield each sound `end_member`, last first, in bytes that were read at an offset."""
     start = len(data)
     while (start := data.rfind(_END_HEADER, 0, start)) >= 0:
-        member, inflater = data[start : start + END_BYTES], zlib.decompressobj(31)
+        member = data[start : start + END_BYTES]
+        inflater = zlib.decompressobj(31)
         with contextlib.suppress(zlib.error):
             if inflater.decompress(member, 1025) == bytes(1024) and inflater.eof:
                 stop = offset + start + len(member) - len(inflater.unused_data)

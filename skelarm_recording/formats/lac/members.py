@@ -59,7 +59,8 @@ class OpenFile:
 
     def close(self) -> None:
         """Close the file, if it is open."""
-        descriptor, self._descriptor = self._descriptor, -1
+        descriptor = self._descriptor
+        self._descriptor = -1
         if descriptor >= 0:
             os.close(descriptor)
 

@@ -27,7 +27,8 @@ def _store(*parts: Buffer) -> bytes:
     pieces: list[Buffer] = [_GZIP_HEADER]
     checksum = size = 0
     for part in (memoryview(part) for part in parts):
-        checksum, size = deflate.crc32(part, checksum), size + len(part)
+        checksum = deflate.crc32(part, checksum)
+        size = size + len(part)
         for start in range(0, len(part), 0xFFFF):
             block = part[start : start + 0xFFFF]
             pieces += struct.pack('<BHH', 0, len(block), len(block) ^ 0xFFFF), block
@@ -67,7 +68,8 @@ def pack_entry(name: str, data: Buffer, worthwhile: float = 0.75) -> bytes:
 
 def decompress(packed: Buffer) -> bytes:
     """Return the content of one or more gzip members, each checked against its CRC."""
-    parts, room = [], MAX_MEMBER_BYTES
+    parts = []
+    room = MAX_MEMBER_BYTES
     while packed:
         inflater = deflate.decompressobj(31)
         try:
@@ -95,7 +97,9 @@ def entry_of(entry: bytes) -> tuple[str, memoryview]:
             name, size, start = entry[:100].rstrip(b'\0').decode(), int(entry[124:135], 8), 512
         else:
             info = tarfile.TarFile(fileobj=io.BytesIO(entry), encoding='utf-8').getmembers()[0]
-            name, size, start = info.name, info.size, info.offset_data
+            name = info.name
+            size = info.size
+            start = info.offset_data
     except (tarfile.TarError, ValueError, IndexError) as error:
         raise FormatError(f'it is damaged ({error})') from error
     return name, memoryview(entry)[start : start + size]

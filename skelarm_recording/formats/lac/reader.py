@@ -78,7 +78,8 @@ class LacRecording(Recording):
         )
         self.warnings = report.warnings
         self.frame_table: Table = ListTable(FRAME_COLUMNS, [])
-        self._members, self._report = members, report
+        self._members = members
+        self._report = report
         #: The index that an unpacked or repacked archive came with.
         self._index = np.empty((0, PIECE_WIDTH), np.int64)
         stored = self._read_stored(manifest) if manifest else set()
@@ -104,7 +105,8 @@ class LacRecording(Recording):
 
     def verify(self) -> None:
         """Warn of damage: verify every checksum or, with no index, read every row and image."""
-        members, report = self._members, self._report
+        members = self._members
+        report = self._report
         if isinstance(members, IndexedMembers):
             for piece in map(IndexRow._make, members.index.tolist()):
                 with report.skipping(f'the data at byte {abs(piece.offset)}'):
@@ -159,7 +161,9 @@ class LacRecording(Recording):
 
     def _read_stored(self, manifest: Manifest) -> set[str]:
         """Read what the manifest describes, and return the names of those members."""
-        members, report, start_ns = self._members, self._report, self.metadata.start_ns
+        members = self._members
+        report = self._report
+        start_ns = self.metadata.start_ns
         self.grid = StoredGrid(members, manifest.layout, report)
         times_of = functools.partial(_times_of, self.grid)
         frames = TableSpec(FRAMES, '', list(FRAME_COLUMNS))
@@ -205,7 +209,8 @@ class LacRecording(Recording):
         return described
 
     def _is_as_written(self, spec: TableSpec) -> bool:
-        members, header = self._members, header_row(spec.columns)
+        members = self._members
+        header = header_row(spec.columns)
         if not isinstance(members, ListedMembers):
             return True
         return spec.member in members and members.read_part(spec.member, 0, len(header)) == header

@@ -23,7 +23,8 @@ class _TarInput:
     """The file object that `tarfile` reads headers from."""
 
     def __init__(self, content: SeekableGzip) -> None:
-        self._content, self._position = content, 0
+        self._content = content
+        self._position = 0
 
     def read(self, length: int) -> bytes:
         if not 0 <= length <= _MAX_HEADER_BYTES:
@@ -52,25 +53,31 @@ class ScannedMembers(ListedMembers):
         # A cut-off file of one gzip member is the exception, or nothing of it could be read.
         if self.problem != 'cut off' or self._content.checked:
             sound_end = self._content.checked
-        self.sizes, self._starts = {}, {}
+        self.sizes = {}
+        self._starts = {}
         root = _root_folder([name for name, _, _ in found])
         for name, start, size in found:
             name = name.removeprefix(root)
             if start + size > sound_end and not self._is_intact_png(start, size):
                 if start >= sound_end or not name.endswith('.csv'):
                     continue
-                size, self.cut_short = sound_end - start, name
-            self._starts[name], self.sizes[name] = start, size
+                size = sound_end - start
+                self.cut_short = name
+            self._starts[name] = start
+            self.sizes[name] = size
 
     def _scan(self) -> tuple[list[tuple[str, int, int]], str]:
         """Return the name, offset and size of each regular file, and the `problem`."""
         found: list[tuple[str, int, int]] = []
-        cursor, room, end = _TarInput(self._content), _KEPT_BYTES, 0
+        cursor = _TarInput(self._content)
+        room = _KEPT_BYTES
+        end = 0
         try:
             tar = tarfile.TarFile(fileobj=cursor, encoding='utf-8')  # type: ignore[arg-type]
             while (info := tar.next()) is not None and tar.offset > end:
                 tar.members.clear()  # type: ignore[attr-defined]
-                name, end = posixpath.normpath(info.name).lstrip('/'), tar.offset
+                name = posixpath.normpath(info.name).lstrip('/')
+                end = tar.offset
                 if info.size > MAX_MEMBER_BYTES and not name.endswith('.csv'):
                     raise FormatError(f'{name} is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
                 if info.isreg() and not info.issparse() and info.size >= 0:

@@ -50,7 +50,8 @@ class SeekableGzip:
         self.problem = ''
         # A state takes 40 kB, so a large file gets no more than about a thousand.
         self._spacing = max(2 << 20, file.size // 1000)
-        self._saved, self._saved_at = [_InflateState()], [0]
+        self._saved = [_InflateState()]
+        self._saved_at = [0]
         self._state = _InflateState()
         self._buffer = b''
         self._lock = threading.Lock()
@@ -67,8 +68,10 @@ class SeekableGzip:
         with self._lock:
             nearest = self._saved[bisect.bisect_right(self._saved_at, start) - 1]
             if not nearest.position <= self.position <= start + len(self._buffer):
-                self._state, self._buffer = nearest.copy(), b''
-            parts, end = [], start + length
+                self._state = nearest.copy()
+                self._buffer = b''
+            parts = []
+            end = start + length
             while True:
                 first = self.position - len(self._buffer)
                 parts.append(self._buffer[max(start - first, 0) : max(end - first, 0)])
@@ -92,7 +95,8 @@ class SeekableGzip:
             content = inflater.decompress(packed, _OUTPUT_BYTES)
         except zlib.error:
             # Give what precedes the error; the next call meets it at once.
-            self.problem, state.inflater = 'damaged', before
+            self.problem = 'damaged'
+            state.inflater = before
             content, packed = _up_to_error(before, packed)
             inflater = before
         if not packed and not content:
@@ -114,7 +118,8 @@ class SeekableGzip:
 
 def _up_to_error(inflater: Any, packed: bytes) -> tuple[bytes, bytes]:
     """Inflate the longest valid prefix of `packed`, and return the content and the prefix."""
-    good, bad = 0, len(packed)
+    good = 0
+    bad = len(packed)
     while bad - good > 1:
         middle = (good + bad) // 2
         try:

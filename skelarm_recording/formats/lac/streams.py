@@ -34,8 +34,11 @@ class ArchiveCamera(Camera):
         times_of: TimesOf,
         report: DamageReport,
     ) -> None:
-        self.name, self.table = name, table
-        self._folder, self._members, self._report = folder, members, report
+        self.name = name
+        self.table = table
+        self._folder = folder
+        self._members = members
+        self._report = report
         self._times_of = times_of
 
     def __len__(self) -> int:
@@ -166,7 +169,8 @@ class StoredStream(Stream):
 
     def __init__(self, table: Any, start_ns: int) -> None:
         self.name = table.spec.name
-        self._table, self._start_ns = table, start_ns
+        self._table = table
+        self._start_ns = start_ns
 
     def __len__(self) -> int:
         return len(self._table)

@@ -30,7 +30,9 @@ class StoredTable(Table):
 
     def __init__(self, members: ArchiveMembers, spec: TableSpec, report: DamageReport) -> None:
         self.columns = spec.columns
-        self.spec, self.members, self.report = spec, members, report
+        self.spec = spec
+        self.members = members
+        self.report = report
         self._cached: tuple[int, list[list[str]]] = (-1, [])
 
     @functools.cached_property
@@ -46,14 +48,16 @@ class StoredTable(Table):
 
     def _find_runs(self) -> Iterator[IndexRow]:
         assert isinstance(self.members, ListedMembers)
-        offset, length = len(header_row(self.columns)), _RUN_BYTES
+        offset = len(header_row(self.columns))
+        length = _RUN_BYTES
         while content := self.members.read_part(self.spec.member, offset, length):
             end = whole_rows_end(content)
             if end:
                 rows = split_rows(content[:end])
                 times = self.receive_times(rows)
                 yield IndexRow(0, offset, end, end, len(rows), min(times), max(times))
-                offset, length = offset + end, _RUN_BYTES
+                offset = offset + end
+                length = _RUN_BYTES
             elif len(content) < length or length >= MAX_MEMBER_BYTES:
                 raise FormatError('its last row has no end')
             else:
@@ -106,7 +110,8 @@ class StoredTable(Table):
 
     def integers(self, column: str) -> np.ndarray:
         """Return a column of whole numbers. FormatError if any of it is damaged."""
-        place, values = self.columns.index(column), []
+        place = self.columns.index(column)
+        values = []
         with self.report.naming(self.spec.member):
             for run in self.runs:
                 # Finding a frame's image needs this column alone, so spare it the parser.

@@ -59,7 +59,8 @@ def table_columns(
     timing = [batch.time_ns, batch.receive_ns, batch.arrival]
     if not (topic.is_image and spec):
         return [batch.frame, *timing, *fields]
-    own, labels = list(file_names), absent
+    own = list(file_names)
+    labels = absent
     if spec.labels_of:
         own, labels = absent, own
     elif spec.config.get('use_semantic'):  # The name that labels of the same frame will have.

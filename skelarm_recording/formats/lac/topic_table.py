@@ -44,7 +44,10 @@ class TopicTable(MessageTable, TopicBlocks):
         report: DamageReport,
     ) -> None:
         self.columns = spec.columns
-        self.spec, self.topic, self.members, self.report = spec, topic, members, report
+        self.spec = spec
+        self.topic = topic
+        self.members = members
+        self.report = report
         self._folders = f'{MESSAGES}/{number}', f'{MALFORMED}/{number}'
         self._cached: tuple[IndexRow | None, Any] = None, None
 
@@ -79,7 +82,8 @@ class TopicTable(MessageTable, TopicBlocks):
         return table_columns(batch, self.spec, names, [without])
 
     def column_blocks(self, without: str = '') -> Iterator[tuple[Batch, list[Any]]]:
-        batches, names = list[Batch](), list[str]()
+        batches = list[Batch]()
+        names = list[str]()
         for block in self._blocks:
             with self.report.skipping(self.topic.name):
                 batch, own = self._load(block)
@@ -90,7 +94,8 @@ class TopicTable(MessageTable, TopicBlocks):
                 with self.report.skipping(self.topic.name):
                     batch = PackedBatch.joined(batches)
                     yield batch, self._columns(batch, names, without)
-                batches, names = [], []
+                batches = []
+                names = []
 
     def _locate(self, index: int) -> tuple[Batch, list[str], int]:
         number = bisect.bisect_right(self._starts, index) - 1

@@ -74,9 +74,12 @@ def read_journal(folder: Path) -> JournalContents:
         if re.match(rb'skelarm_recording journal (?![12]\n)\d+\n', file.read(0, 64)):
             raise FormatError(f'{folder}: its journal is of a later release')
         found = JournalContents()
-        lasting, provisional, position = bytearray(), b'', len(MAGIC)
+        lasting = bytearray()
+        provisional = b''
+        position = len(MAGIC)
         while position < end:
-            start, record = position, _record(file, position, end)
+            start = position
+            record = _record(file, position, end)
             if record is None:
                 start, record = _next_record(file, position, end, found.archive_size, available)
                 if record is not None or not _is_torn(file, position, end):
@@ -95,7 +98,8 @@ def read_journal(folder: Path) -> JournalContents:
                 lasting += _rescan(archive, found, int(offsets[offsets >= 0].min(initial=size)))
             text = middle + for_now * PIECE_BYTES
             lasting += record[HEAD.size : middle]
-            provisional, found.archive_size = record[middle:text], size
+            provisional = record[middle:text]
+            found.archive_size = size
             if text_bytes:
                 found.manifest.update(load_json(decompress(record[text : text + text_bytes])))
             position = start + _length(record)
@@ -104,7 +108,8 @@ def read_journal(folder: Path) -> JournalContents:
         if len(last) and last[0, KEY] == STATE_KEY:
             packed = file.read(-int(last[0, OFFSET]), int(last[0, LENGTH]))
             found.state = load_json(decompress(packed))
-            found.manifest['health'], provisional = found.state.get('health', {}), b''
+            found.manifest['health'] = found.state.get('health', {})
+            provisional = b''
     found.index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, PIECE_WIDTH)
     return found
 
@@ -173,7 +178,8 @@ def _rescan(archive: Path, found: JournalContents, end: int) -> bytes:
 
 def _members(file: OpenFile, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     while start < end:
-        inflater, at = zlib.decompressobj(31), start
+        inflater = zlib.decompressobj(31)
+        at = start
         while not inflater.eof and (packed := file.read(at, min(1 << 16, end - at))):
             inflater.decompress(packed)
             at += len(packed) - len(inflater.unused_data)

@@ -23,7 +23,8 @@ DESCRIPTION, SNAPSHOT = 'black_box.json', 'snapshot'
 STOPPED = 'stopped'
 #: In a snapshot's own folder: its files, while they are made and once they are whole.
 MAKING, MADE = 'making', 'made'
-_SEGMENTS, _IMAGES = '[0-9]' * 9, '.images'
+_SEGMENTS = '[0-9]' * 9
+_IMAGES = '.images'
 _OWN_FILE = re.compile(r'\d{9}(\.images)?|stopped|snapshot-\d+\.json|\.partial-.*\.json')
 _MAX_JSON_BYTES = 64 << 20
 
@@ -82,7 +83,8 @@ def end_of(folder: Path) -> int | None:
 def read_ring(folder: Path, damage: list[str]) -> Iterator[Entry]:
     """Yield the entries. Images that the ring has given up are counted as dropped."""
     for path in sorted(folder.glob(_SEGMENTS)):
-        images, waiting = _records(path.with_suffix(_IMAGES), damage), None
+        images = _records(path.with_suffix(_IMAGES), damage)
+        waiting = None
         for number, item, expected in _main_records(path, damage):
             while expected and (waiting is None or waiting[0] < number):
                 waiting = next(images, (2**63, Chunk()))

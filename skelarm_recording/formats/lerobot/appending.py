@@ -15,7 +15,8 @@ from skelarm_recording.errors import FormatError, RecordingError, WriteError
 from skelarm_recording.files import locked, move_into_place, sync
 from skelarm_recording.formats.lerobot.layout import INFO, Dataset, format_errors, path_in
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 @contextlib.contextmanager

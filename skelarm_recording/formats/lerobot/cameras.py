@@ -43,8 +43,10 @@ def _in_ros_units(depth: np.ndarray, unit: str | None) -> np.ndarray:
 
 def depth_of_codes(info: Mapping[str, Any]) -> np.ndarray:
     """Return the metres that each level of a depth video stands for."""
-    low, high = float(info.get('depth_min', 0.01)), float(info.get('depth_max', 10))
-    shift, levels = float(info.get('shift', 3.5)), _MAX_DEPTH_CODE + 1
+    low = float(info.get('depth_min', 0.01))
+    high = float(info.get('depth_max', 10))
+    shift = float(info.get('shift', 3.5))
+    levels = _MAX_DEPTH_CODE + 1
     if info.get('use_log', True):
         metres = np.geomspace(low + shift, high + shift, levels) - shift
     else:
@@ -58,7 +60,9 @@ class VideoPictures:
     """The picture at each of `times`, which are seconds in an MP4 file."""
 
     def __init__(self, path: Path, times: np.ndarray, fps: float, depths: np.ndarray | None):
-        self._path, self._times, self._depths = path, times, depths
+        self._path = path
+        self._times = times
+        self._depths = depths
         self._tolerance_s = 0.5 / fps
         self._lock = threading.Lock()
         self._container: Any = None
@@ -90,7 +94,8 @@ class VideoPictures:
             self._container = self._picture = None
 
     def _picture_at(self, time: float) -> Any:
-        picture, self._picture = self._picture, None
+        picture = self._picture
+        self._picture = None
         if picture is None or not -self._tolerance_s < time - picture.time < _SEEK_AFTER_S:
             picture = self._seek(time + self._tolerance_s)
             # With reordered pictures, a seek can land on the key frame after the one wanted.
@@ -116,7 +121,11 @@ class ColumnPictures:
     def __init__(
         self, root: Path, path: Path, key: str, places: np.ndarray, info: Mapping[str, Any]
     ) -> None:
-        self._root, self._path, self._key, self._places, self._info = root, path, key, places, info
+        self._root = root
+        self._path = path
+        self._key = key
+        self._places = places
+        self._info = info
         self._read_group = functools.lru_cache(1)(
             lambda group: read_columns(open_parquet(path), [key], [group])[key]
         )

@@ -39,7 +39,9 @@ class DatasetWriter:
         purpose = 'Writing a LeRobot dataset'
         self._arrow = require('pyarrow', 'lerobot', purpose)
         self._parquet = require('pyarrow.parquet', 'lerobot', purpose)
-        self._root, self._fps, self._old = root, fps, old
+        self._root = root
+        self._fps = fps
+        self._old = old
         self._info: dict[str, Any] = copy.deepcopy(old.info) if old else {}
         self._tasks = list(old.tasks.values()) if old else []
         self._annotations = dict(old.annotations) if old else {}
@@ -65,7 +67,8 @@ class DatasetWriter:
         if robot and episode.robot_type not in ('', robot):
             raise FormatError(f'its robot_type is {episode.robot_type}, not {robot}')
         self._require_same_action(episode.action_sources)
-        notes, units = [], self._annotations.get('0', {}).get('units', {})
+        notes = []
+        units = self._annotations.get('0', {}).get('units', {})
         for key, unit in episode.units.items() if self.episodes else ():
             if units.get(key, unit) != unit:
                 raise FormatError(f"its {key} is in {unit}, and the dataset's is in {units[key]}")
@@ -131,7 +134,8 @@ class DatasetWriter:
         """End the data file that is open."""
         if self._data is not None:
             self._data.close()
-            self._data, self._data_bytes = None, 0
+            self._data = None
+            self._data_bytes = 0
             self._next_file['data'] += 1
 
     def finish(self) -> None:
@@ -208,7 +212,9 @@ class DatasetWriter:
     def _columns(self, episode: DatasetEpisode) -> Iterator[dict[str, np.ndarray]]:
         if episode.task not in self._tasks:
             self._tasks.append(episode.task)
-        task, places, width = self._tasks.index(episode.task), {}, 0
+        task = self._tasks.index(episode.task)
+        places = {}
+        width = 0
         for feature, names in episode.names.items():
             own = layout.element_names({'names': names, 'shape': [len(names)]})
             order = layout.element_names(self._info['features'][feature])
@@ -230,7 +236,8 @@ class DatasetWriter:
                 }
 
     def _write(self, columns: dict[str, np.ndarray], episode: DatasetEpisode) -> None:
-        arrow, arrays = self._arrow, {}
+        arrow = self._arrow
+        arrays = {}
         for name, values in columns.items():
             arrays[name] = arrow.array(values.reshape(-1))
             # LeRobot refuses a list of one.

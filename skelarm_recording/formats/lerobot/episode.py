@@ -91,7 +91,8 @@ def require_same_features(own: Mapping[str, Any], dataset: Mapping[str, Any]) ->
         if odd := [key for key in first if key not in second]:
             causes.append(f'{text} {", ".join(odd)}')
     for key in (key for key in own if key in dataset):
-        here, there = _description(own[key]), _description(dataset[key])
+        here = _description(own[key])
+        there = _description(dataset[key])
         if here != there:
             causes.append(f'its {key} is {here}, and that of the dataset is {there}')
     if causes:
@@ -99,7 +100,8 @@ def require_same_features(own: Mapping[str, Any], dataset: Mapping[str, Any]) ->
 
 
 def _description(feature: Mapping[str, Any]) -> str:
-    dtype, shape = feature['dtype'], list(feature['shape'])
+    dtype = feature['dtype']
+    shape = list(feature['shape'])
     if dtype not in ('image', 'video'):
         names = element_names(feature)
         listed = ', '.join(sorted(names)) or f'of shape {shape} with no names'

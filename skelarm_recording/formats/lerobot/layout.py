@@ -17,9 +17,13 @@ import numpy as np
 from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.extras import require
 
-STATE, ACTION, CAMERA_PREFIX = 'observation.state', 'action', 'observation.images.'
+STATE = 'observation.state'
+ACTION = 'action'
+CAMERA_PREFIX = 'observation.images.'
 COUNTERS = ('frame_index', 'episode_index', 'index', 'task_index')
-INFO, STATS, TASKS = 'meta/info.json', 'meta/stats.json', 'meta/tasks.parquet'
+INFO = 'meta/info.json'
+STATS = 'meta/stats.json'
+TASKS = 'meta/tasks.parquet'
 #: Each episode's labels and units. A new column in LeRobot's own tables would break its loader.
 ANNOTATIONS = 'meta/skelarm_recording.json'
 DATA_PATH = 'data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet'
@@ -65,7 +69,8 @@ def format_errors(path: Path) -> Iterator[None]:
 
 def path_in(root: Path, name: str) -> Path:
     """Return a file of a dataset, unless its name or a link leads out of the folder."""
-    real_root, real = Path(os.path.realpath(root)), Path(os.path.realpath(root / name))
+    real_root = Path(os.path.realpath(root))
+    real = Path(os.path.realpath(root / name))
     # In Hugging Face's cache, each file of a snapshot is a link to a blob.
     is_blob = (
         real_root.parent.name == 'snapshots' and real.parent == real_root.parents[1] / 'blobs'
@@ -112,7 +117,8 @@ def open_parquet(path: Path, footer: Any = None) -> Any:
 def read_columns(file: Any, columns: list[str], groups: list[int] | None = None) -> Any:
     """Read some row groups, by default all, unless they would unpack to too much."""
     groups = list(range(file.num_row_groups)) if groups is None else groups
-    prefixes, size = tuple(f'{name}.' for name in columns), 0
+    prefixes = tuple(f'{name}.' for name in columns)
+    size = 0
     for group in map(file.metadata.row_group, groups):
         for chunk in map(group.column, range(group.num_columns)):
             if f'{chunk.path_in_schema}.'.startswith(prefixes):
@@ -157,7 +163,8 @@ class Dataset:
             texts = [task.get('task', task.get('__index_level_0__')) for task in tasks]
             self.tasks = dict(enumerate(map(str, texts)))
         else:
-            rows, tasks = self._lines('meta/episodes.jsonl'), self._lines('meta/tasks.jsonl')
+            rows = self._lines('meta/episodes.jsonl')
+            tasks = self._lines('meta/tasks.jsonl')
             self.tasks = {int(task['task_index']): str(task['task']) for task in tasks}
         self.episodes: dict[int, dict[str, Any]] = {int(r['episode_index']): r for r in rows}
         self.frames = sum(int(row['length']) for row in rows)
@@ -171,7 +178,8 @@ class Dataset:
     def file_of(self, episode: int, video_key: str = '') -> Path:
         """Return the data file of an episode, or one of its videos."""
         template = self.info.get('video_path' if video_key else 'data_path')
-        row, prefix = self.episodes[episode], f'videos/{video_key}' if video_key else 'data'
+        row = self.episodes[episode]
+        prefix = f'videos/{video_key}' if video_key else 'data'
         fields = {'episode_index': episode, 'episode_chunk': episode // self.files_per_chunk}
         if self.version == 'v3.0':
             fields = {name: int(row[f'{prefix}/{name}']) for name in ('chunk_index', 'file_index')}

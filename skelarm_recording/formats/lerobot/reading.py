@@ -73,7 +73,9 @@ def _episode(dataset: Dataset, number: int, path: Path) -> Recording:
     times = _times(table['timestamp'].to_numpy(), dataset.fps, problems)
     metadata = _metadata(dataset, number, table['task_index'].to_numpy(), times)
     units = dataset.annotations.get(str(number), {}).get('units', {})
-    channels, meta, texts = dict[str, np.ndarray](), dict[str, dict[str, Any]](), {}
+    channels = dict[str, np.ndarray]()
+    meta = dict[str, dict[str, Any]]()
+    texts = {}
     for key in (key for key in plain if key not in ('timestamp', *layout.COUNTERS)):
         if stored[key]['dtype'] == 'string':
             texts[key] = table[key].to_pylist()
@@ -153,7 +155,8 @@ def _add_camera(
     recording: Recording, dataset: Dataset, number: int, key: str, places: np.ndarray
 ) -> list[str]:
     """Add a camera, or return why it is missing."""
-    info, times = layout.camera_info(dataset.features[key]), recording.times
+    info = layout.camera_info(dataset.features[key])
+    times = recording.times
     is_depth = bool(info.get('is_depth_map'))
     load: Callable[[int], np.ndarray]
     if dataset.features[key]['dtype'] == 'image':

@@ -22,11 +22,13 @@ class VectorStatistics:
         """Add rows, of shape (n,) or (n, columns)."""
         rows = np.asarray(values, np.float64).reshape(len(values), -1)
         if not self._count:
-            self._low, self._high = rows[0], rows[0]
+            self._low = rows[0]
+            self._high = rows[0]
             self._mean = self._squares = np.zeros(rows.shape[1])
         self._sample.append(rows[-self._count % self._stride :: self._stride].copy())
         # Merging deviations, not squares, keeps the spread of a joint that barely moves.
-        mean, total = rows.mean(axis=0), self._count + len(rows)
+        mean = rows.mean(axis=0)
+        total = self._count + len(rows)
         between = (mean - self._mean) ** 2 * (self._count * len(rows) / total)
         self._squares = self._squares + ((rows - mean) ** 2).sum(axis=0) + between
         self._mean = self._mean + (mean - self._mean) * (len(rows) / total)
@@ -65,7 +67,8 @@ def image_statistics(counts: np.ndarray, images: int) -> dict[str, list]:
     shares = counts / counts.sum(axis=1, keepdims=True)
     mean = shares @ levels
     spread = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
-    low, high = levels[(counts > 0).argmax(1)], levels[::-1][(counts[:, ::-1] > 0).argmax(1)]
+    low = levels[(counts > 0).argmax(1)]
+    high = levels[::-1][(counts[:, ::-1] > 0).argmax(1)]
     quantiles = [levels[(shares.cumsum(1) >= q).argmax(1)] for q in QUANTILES.values()]
     return _named([v.reshape(-1, 1, 1) for v in (low, high, mean, spread, *quantiles)], images)
 

@@ -23,7 +23,8 @@ NOTES_RECORD = channel_record(NOTES_CHANNEL, 0, 'skelarm_recording/notes', 'json
 CSV_LINES = 'text/csv'
 #: The flags that a message has before it is logged.
 LOGGED_FLAGS = MessageFlag.STATIC | MessageFlag.THINNED | MessageFlag.ENCODED
-_IMAGE_FILE, _PACKED_CLOUD = 'cdr+image-file', 'cdr+packed-cloud'
+_IMAGE_FILE = 'cdr+image-file'
+_PACKED_CLOUD = 'cdr+packed-cloud'
 
 
 class Channel(NamedTuple):

@@ -94,7 +94,8 @@ class LogReader:
         Counting begins `after` a position. With none it is a ring, which may have given up its
         first segments and any sibling.
         """
-        segments, names = self._segments, set(self._names)
+        segments = self._segments
+        names = set(self._names)
         is_whole = bool(segments) and int(segments[0]) == 1
         counter = _MissingCounter(after or (Position() if is_whole else None))
         #: Entries of which only the images and clouds are there. A sibling is synced first.

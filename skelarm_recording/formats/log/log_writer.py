@@ -21,7 +21,8 @@ from skelarm_recording.formats.log.segment_writer import SegmentWriter
 
 #: The log's folder, inside that of an unfinished recording.
 LOG = 'log'
-MAIN, BULKY = '.mcap', '.bulky.mcap'
+MAIN = '.mcap'
+BULKY = '.bulky.mcap'
 #: A segment is full at this size or age.
 SEGMENT_BYTES, SEGMENT_SECONDS = 64 << 20, 5.0
 #: Past this many channels a segment is full too, as their numbers have 16 bits.
@@ -119,7 +120,8 @@ class LogWriter:
         entry.position = self.position = Position(self.position.entries + 1, dict(totals))
         if not self._open:
             self._begin_segment(entry)
-        segment, chunk = self.segments[-1], entry.chunk
+        segment = self.segments[-1]
+        chunk = entry.chunk
         main = [batch for batch in chunk.batches if entry.is_opening or not batch.topic.is_bulky]
         bulky = [batch for batch in chunk.batches if batch.topic.is_bulky and not entry.is_opening]
         note = {**entry.to_note(), 'bulky': {batch.topic.name: len(batch) for batch in bulky}}
@@ -207,7 +209,8 @@ class LogWriter:
     def close(self) -> None:
         """Close the files as they are."""
         with self._lock:
-            writers, self._open = self._open, {}
+            writers = self._open
+            self._open = {}
         for writer in writers.values():
             with contextlib.suppress(OSError):
                 writer.file.close()

@@ -37,7 +37,8 @@ def read_segment(
 
     `damage` gets a sentence on each stretch that cannot be read, other than a torn last chunk.
     """
-    data, table = file_bytes(file), ChannelTable()
+    data = file_bytes(file)
+    table = ChannelTable()
     end = len(SEGMENT_START)
     for chunk in whole_chunks(data):
         if chunk.start > end:
@@ -78,7 +79,8 @@ def _entry(records: ChunkRecords, channels: Mapping[int, Channel]) -> tuple[Note
     note = json.loads(records.payloads[0])
     if not isinstance(note['entry'], int):
         raise TypeError('an entry has no number')
-    heads, payloads = records.heads[1:], records.payloads[1:]
+    heads = records.heads[1:]
+    payloads = records.payloads[1:]
     arrivals = np.array(note['arrivals'], np.int64)
     numbers = heads['channel'].tolist()
     rows_of: defaultdict[str, list[int]] = defaultdict(list)

@@ -65,7 +65,8 @@ class SegmentWriter:
         content = [b''.join(self._repeated + self._new), *message_records(heads, payloads)]
         self._repeated = self._new
         self._new = []
-        offset, head = self.file.size, chunk_head(content, heads['log_time'])
+        offset = self.file.size
+        head = chunk_head(content, heads['log_time'])
         self.file.write(head, *content)
         self._summary.add_chunk(offset, head)
         return offset

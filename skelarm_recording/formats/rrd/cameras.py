@@ -43,7 +43,8 @@ class RrdCamera(LoadedCamera):
 
     def place(self, frames: np.ndarray, times: np.ndarray) -> None:
         """Give each picture its frame and time in a recording."""
-        self._frames, self._times = frames, times
+        self._frames = frames
+        self._times = times
 
     def _picture(self, index: int) -> _Picture:
         try:
@@ -127,7 +128,8 @@ class _VideoDecoder:
     def __call__(self, index: int) -> _Picture:
         with self._lock:
             if index < self._asked or self._picture is None:
-                self._pictures, self._picture = self._decode(), None
+                self._pictures = self._decode()
+                self._picture = None
             self._asked = index
             while self._picture is None or self._picture.pts < index:
                 following = next(self._pictures, None)

@@ -66,13 +66,15 @@ def read_rrd(path: Path) -> Recording:
         # These transforms repeat other columns.
         columns = [x for x in columns if x.component not in _POSE_META or x.entity != POSE_ENTITY]
     else:
-        metadata, channels = Metadata(producer='rerun'), _found_channels(axis, columns)
+        metadata = Metadata(producer='rerun')
+        channels = _found_channels(axis, columns)
     metadata.complete &= store.complete
     on_grid = [column for _, _, parts in channels.values() for column in parts]
     axis.set_frames(on_grid or columns)
     metadata.start_ns += axis.origin
 
-    cameras, clouds = {}, {}
+    cameras = {}
+    clouds = {}
     others: dict[str, list[Column]] = {}
     for entity in dict.fromkeys(x.entity for x in columns if x.component in PICTURES):
         if camera := find_camera(store, entity, axis.timeline) or find_camera(store, entity, None):
@@ -182,7 +184,8 @@ class _RrdFrames(Frames):
             ticks = self._axis.ticks[first : first + step]
             channels = {}
             for name in names:
-                shape, columns = self.shapes[name], self._columns[name]
+                shape = self.shapes[name]
+                columns = self._columns[name]
                 values = np.full((len(ticks), math.prod(shape)), np.nan)
                 for index, column in enumerate(columns):
                     self._fill(values[:, index :: len(columns)], column, ticks)

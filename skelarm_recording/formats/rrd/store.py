@@ -115,9 +115,12 @@ class RrdStore(EntityStore):
         )
         whole = self._store_batch(axes)
         for component in (name for name, kind in kinds.items() if kind == b'data'):
-            cells, logged, load_axes = batch.column(component), axes, whole
+            cells = batch.column(component)
+            logged = axes
+            load_axes = whole
             if cells.null_count:
-                logged, cells = axes.filter(cells.is_valid()), cells.drop_null()
+                logged = axes.filter(cells.is_valid())
+                cells = cells.drop_null()
                 load_axes = self._store_batch(logged)
             if len(cells):
                 times = {name: logged.column(name).to_numpy() for name in timelines}

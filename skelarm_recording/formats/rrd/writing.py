@@ -32,7 +32,8 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
     """
     rr = require('rerun', 'rrd', 'Writing .rrd')
     channels = ScalarColumns(recording, recording.channel_names)
-    shapes, meta = recording.grid.shapes, recording.channel_meta
+    shapes = recording.grid.shapes
+    meta = recording.channel_meta
     layout = {
         'metadata': recording.metadata.to_dict(),
         'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
@@ -90,7 +91,8 @@ class _ArrowConverter:
         return columns
 
     def _rerun_columns(self, archetype: str, field: str, cells: Cells) -> list[Any]:
-        rr, values = self._rr, cells.values
+        rr = self._rr
+        values = cells.values
         make = getattr(rr, archetype).columns
         if f'{archetype}:{field}' == POINTS:
             lengths = [len(points) for points in values]
@@ -125,11 +127,15 @@ class _ArrowConverter:
 
 
 def _loss_notes(recording: Recording) -> Iterator[str]:
-    rises, is_counted, count, latest = True, True, 0, -np.inf
+    rises = True
+    is_counted = True
+    count = 0
+    latest = -np.inf
     for numbers, times, _ in recording.grid.blocks(()):
         rises &= bool(np.isfinite(times).all() and (np.diff(times, prepend=latest) > 0).all())
         is_counted &= np.array_equal(numbers, count + np.arange(len(numbers)))
-        count, latest = count + len(numbers), times.max(initial=latest)
+        count = count + len(numbers)
+        latest = times.max(initial=latest)
     if not rises:
         yield 'times do not rise from frame to frame: Rerun sorts frames, and shows one per time'
     if not is_counted:

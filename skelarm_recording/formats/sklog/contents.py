@@ -57,7 +57,9 @@ class StateLogContents:
         document: dict[str, Any],
         warnings: list[str],
     ) -> None:
-        self.path, self.arrays, self.warnings = path, arrays, warnings
+        self.path = path
+        self.arrays = arrays
+        self.warnings = warnings
         time = arrays.layouts.get(TIME)
         if time is None or len(time.shape) != 1 or time.dtype.kind not in NUMBERS:
             raise FormatError(f'{path}: not a state log: it has no list of numbers named {TIME}')
@@ -121,7 +123,8 @@ def _read_document(reader: NpzReader) -> dict[str, Any]:
 
 class _StoredFrames(Frames):
     def __init__(self, contents: StateLogContents, numbers: FrameNumbers) -> None:
-        self._arrays, self._numbers = contents.arrays, numbers
+        self._arrays = contents.arrays
+        self._numbers = numbers
         self.length = contents.length
         layouts = {name: self._arrays.layouts[name] for name in contents.names[1:]}
         self.shapes = {

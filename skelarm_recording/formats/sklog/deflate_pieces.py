@@ -63,7 +63,9 @@ def _block_of_matches(distance: int, count: int) -> bytes:
     extra = f'{distance - 1:016b}'[::-1][:extra_bits]
     longest_length = '11000101'
     match = f'{longest_length}{code:05b}{extra}'
-    fixed_block, end_of_block, stored_block = '010', '0000000', '000'
+    fixed_block = '010'
+    end_of_block = '0000000'
+    stored_block = '000'
     bits = fixed_block + match * count + end_of_block + stored_block
     # The empty stored block leads to the next byte boundary.
     return int(bits[::-1], 2).to_bytes((len(bits) + 7) // 8, 'little') + _EMPTY_BLOCK[1:]

@@ -59,7 +59,8 @@ def document_text(document: Mapping[str, Any], notes: list[str]) -> str:
     kept = {key: value for key, value in document.items() if value != {} or key not in _KINDS}
     kept = storable({'schema_version': SCHEMA_VERSION, **kept}, notes=notes)
     while len(text := dump_toml(kept)) > MAX_DOCUMENT_CHARS:
-        path, table = [], kept
+        path = []
+        table = kept
         while True:
             key = max(table, key=lambda key: len(repr(table[key])))
             path.append(key)
@@ -122,7 +123,8 @@ def to_document(
     metadata: Metadata, channels: Mapping[str, Any], steps: FrameSteps, notes: list[str]
 ) -> dict[str, Any]:
     """Return the document of a recording. A value that is the default is not written."""
-    stored, defaults = metadata.to_dict(), Metadata().to_dict()
+    stored = metadata.to_dict()
+    defaults = Metadata().to_dict()
     document = {key: stored.pop(key) for key in ('created_at', 'producer', 'skeleton')}
     extra = dict(stored.pop('extra'))
     if extra.pop(OWN_TABLE, None) is not None:
@@ -147,8 +149,10 @@ def from_document(
         metadata = Metadata.from_dict(own)
     except FormatError as error:
         raise FormatError(f'{path}: {error}') from error
-    metadata.created_at, metadata.producer = document['created_at'], document['producer']
-    metadata.skeleton, metadata.extra = document['skeleton'], extra
+    metadata.created_at = document['created_at']
+    metadata.producer = document['producer']
+    metadata.skeleton = document['skeleton']
+    metadata.extra = extra
     try:
         return metadata, FrameNumbers(own.get('frame_steps'), length)
     except FormatError as error:

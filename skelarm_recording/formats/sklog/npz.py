@@ -57,7 +57,8 @@ def row_cursor(array: np.ndarray) -> Callable[[int], np.ndarray]:
 
     def take(count: int) -> np.ndarray:
         nonlocal array
-        taken, array = array[:count], array[count:]
+        taken = array[:count]
+        array = array[count:]
         return taken
 
     return take
@@ -107,7 +108,8 @@ class NpzReader:
             count = os.preadv(self._file.fileno(), [target], offset)
             if not count:
                 raise self.error('the file is cut off')
-            target, offset = target[count:], offset + count
+            target = target[count:]
+            offset = offset + count
 
     def rows(self, name: str) -> Callable[[int], np.ndarray]:
         """Return a function that reads the next `count` rows of an array."""
@@ -152,7 +154,8 @@ class NpzReader:
         return entries
 
     def _add(self, entry: zipfile.ZipInfo) -> None:
-        name, member = _unescape(entry.filename.removesuffix('.npy')), _Member(self, entry)
+        name = _unescape(entry.filename.removesuffix('.npy'))
+        member = _Member(self, entry)
         try:
             old = npy.read_magic(member) == (1, 0)
             with warnings.catch_warnings():
@@ -170,7 +173,8 @@ class NpzReader:
             raise self.error(f'{entry.filename} is damaged: its size does not match its shape')
         if len(shape) > 32 or math.prod(max(size, 1) for size in shape[1:]) > MAX_FRAME_VALUES:
             raise self.error(f'{entry.filename} has over {MAX_FRAME_VALUES} values in a frame')
-        self.layouts[name], self._entries[name] = layout, entry
+        self.layouts[name] = layout
+        self._entries[name] = entry
         self._header_bytes[name] = entry.file_size - member.left
         if column_major:
             self._column_major.add(name)
@@ -180,7 +184,8 @@ class _Member:
     """The bytes of one member, checked against its CRC when the last of them is read."""
 
     def __init__(self, reader: NpzReader, entry: zipfile.ZipInfo) -> None:
-        self._reader, self._entry = reader, entry
+        self._reader = reader
+        self._entry = entry
         deflated = entry.compress_type == zipfile.ZIP_DEFLATED
         if entry.flag_bits & 1 or not (deflated or entry.compress_type == zipfile.ZIP_STORED):
             raise self._error('is encrypted, or compressed in a way that NumPy does not use')

@@ -30,7 +30,8 @@ def write_npz(
 
     Uncompressed, each member has a known place in the file, so one pass fills them all.
     """
-    members, ends = {}, {}
+    members = {}
+    ends = {}
     with path.open('wb') as file:
         for name, layout in layouts.items():
             header = npy_header(layout)

@@ -36,13 +36,16 @@ class Grid:
     """Frames, and the metadata that says when they began and which topics they came from."""
 
     def __init__(self, frames: Frames, metadata: Metadata) -> None:
-        self.metadata, self.shapes, self._frames = metadata, frames.shapes, frames
+        self.metadata = metadata
+        self.shapes = frames.shapes
+        self._frames = frames
         self.meta = {name: frames.meta.get(name, {}) for name in self.shapes}
         self._first_time = _first_finite_time(frames)
 
     def blocks(self, channels: Sequence[str]) -> Iterator[GridBlock]:
         """Yield all frames. A frame whose time is missing or falls back gets the latest so far."""
-        latest, previous = self._first_time, None
+        latest = self._first_time
+        previous = None
         for numbers, times, values in self._frames.blocks(channels):
             if not len(times):
                 continue
@@ -52,7 +55,8 @@ class Grid:
             times_ns = self.metadata.start_ns + _to_ns(rising)
             yield GridBlock(numbers, times_ns, values, previous)
             last_row = {name: array[[-1]] for name, array in values.items()}
-            latest, previous = rising[-1], GridBlock(numbers[[-1]], times_ns[[-1]], last_row)
+            latest = rising[-1]
+            previous = GridBlock(numbers[[-1]], times_ns[[-1]], last_row)
 
     def at_start(self, topic: Topic, messages: Sequence[Values]) -> RebuiltTopic:
         """Make a topic whose messages all come with the first frame."""

@@ -105,8 +105,10 @@ class _BlockMessages(NamedTuple):
         return int(self.rows.searchsorted(self.block.times_ns.searchsorted(time_ns)))
 
     def message(self, index: int) -> Message:
-        row, stamp_ns = self.rows[index], int(self.stamps_ns[index])
-        frame, receive_ns = int(self.block.numbers[row]), int(self.block.times_ns[row])
+        row = self.rows[index]
+        stamp_ns = int(self.stamps_ns[index])
+        frame = int(self.block.numbers[row])
+        receive_ns = int(self.block.times_ns[row])
         values = functools.partial(self._values, row, stamp_ns, receive_ns)
         arrival = self.first_arrival + index
         return Message(self.rebuilt.topic, frame, stamp_ns, receive_ns, arrival, values=values)
@@ -130,7 +132,8 @@ class _Cursor:
         self._first_arrivals = [first_arrivals[name] for name in names]
         self._lock = threading.Lock()
         self._blocks: Iterator[list[_BlockMessages]] | None = None
-        self._number, self._held = -1, list[_BlockMessages]()
+        self._number = -1
+        self._held = list[_BlockMessages]()
         #: Of each block seen so far: its last time, and whether it has any message.
         self._ends_ns: list[int] = []
         self._has_messages: list[bool] = []
@@ -162,11 +165,14 @@ class _Cursor:
         """Return each topic's messages in a block, or an empty list past the last block."""
         with self._lock:
             # A pass that fails is not put back, so that the next call meets the same error.
-            blocks, self._blocks = self._blocks, None
+            blocks = self._blocks
+            self._blocks = None
             if blocks is None or number < self._number:
-                blocks, self._number = self._find_messages(), -1
+                blocks = self._find_messages()
+                self._number = -1
             while self._number < number and (found := next(blocks, None)):
-                self._number, self._held = self._number + 1, found
+                self._number = self._number + 1
+                self._held = found
                 if self._number == len(self._ends_ns):
                     self._has_messages.append(any(len(own.rows) for own in found))
                     self._ends_ns.append(int(found[0].block.times_ns[-1]))
@@ -174,7 +180,8 @@ class _Cursor:
             return self._held if self._number == number else []
 
     def _find_messages(self) -> Iterator[list[_BlockMessages]]:
-        topics, arrivals = self._topics, self._first_arrivals
+        topics = self._topics
+        arrivals = self._first_arrivals
         channels = sorted(
             {name for own in topics for name in (*own.channels, *own.finder.channels)}
         )

@@ -122,7 +122,8 @@ def _vector(numbers: Sequence[float] | np.ndarray) -> Values:
 
 def _pose(row: Row, stamp_ns: int, _: int) -> Values:
     halves = np.array([row[name] for name in _POSE[3:]]) / 2
-    (cr, cp, cy), (sr, sp, sy) = np.cos(halves), np.sin(halves)
+    (cr, cp, cy) = np.cos(halves)
+    (sr, sp, sy) = np.sin(halves)
     quaternion = (
         sr * cp * cy - cr * sp * sy,
         cr * sp * cy + sr * cp * sy,

@@ -154,7 +154,8 @@ def _fill(schema: Schema, example: Values, numbers: Row, path: Sequence[str]) ->
     """Take numbers from the grid and text from the example. Other sequences stay empty."""
     values = {}
     for field in schema.fields:
-        value, found = example[field.name], numbers.get('.'.join([*path, field.name]))
+        value = example[field.name]
+        found = numbers.get('.'.join([*path, field.name]))
         if isinstance(field.type, Schema) and field.length is None:
             value = _fill(field.type, value, numbers, [*path, field.name])
         elif found is not None and field.dtype is not None:

@@ -62,12 +62,14 @@ def replay_and_listen(path: Path, topics: Collection[Topic]) -> dict[str, list[V
             )
         words = ['play', str(path), '--wait-for-subscribers', *heard]
         playback_ended = stack.enter_context(_started('playback', 'skelarm_recording', *words))
-        count, active = 0, time.monotonic()
+        count = 0
+        active = time.monotonic()
         while time.monotonic() < active + _QUIET_S:
             if session.stop.is_set():
                 raise KeyboardInterrupt
             executor.spin_once(0.05)
-            before, count = count, sum(map(len, heard.values()))
+            before = count
+            count = sum(map(len, heard.values()))
             if not playback_ended() or count > before:
                 active = time.monotonic()
     return heard

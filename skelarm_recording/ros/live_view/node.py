@@ -37,7 +37,8 @@ from skelarm_recording.viewer.scene import LiveScene, unavailable
 from skelarm_recording.viewer.server import Viewer
 from skelarm_recording.viewer.settings import LiveViewSettings
 
-_DRAIN_PERIOD_S, _DISCOVERY_PERIOD_S = 0.1, 0.5
+_DRAIN_PERIOD_S = 0.1
+_DISCOVERY_PERIOD_S = 0.5
 _NOT_DRAWN = (CAMERA_INFO, POINT_CLOUD, TF_MESSAGE)
 
 
@@ -122,7 +123,8 @@ class _Subscriber:
         self._subscriptions.close()
 
     def _discover(self) -> None:
-        subscriptions, absent = self._subscriptions, {}
+        subscriptions = self._subscriptions
+        absent = {}
         for topic in subscriptions.discover(recheck=True):
             self.topics.add_topic(topic)
         for topic_filter in self._filters:

@@ -30,9 +30,12 @@ class Audience:
     def __init__(
         self, node: Node, publishers: Collection[Publisher], callers: Collection[Caller]
     ) -> None:
-        self._node, self._publishers, self._callers = node, publishers, callers
+        self._node = node
+        self._publishers = publishers
+        self._callers = callers
         self._found: object = None
-        self._looked_at, self._changed_at = 0.0, time.monotonic()
+        self._looked_at = 0.0
+        self._changed_at = time.monotonic()
         self._missing: list[str] = []
 
     def missing(self) -> list[str]:

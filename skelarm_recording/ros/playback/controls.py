@@ -34,7 +34,10 @@ class Controls:
         self, node: Node, run: PlaybackRun, settings: PlaybackSettings, stop: threading.Event
     ) -> None:
         self._loops = settings.loop
-        self._node, self._run, self._player, self._stop = node, run, run.player, stop
+        self._node = node
+        self._run = run
+        self._player = run.player
+        self._stop = stop
         self._warned_of_clock = False
         services = {
             'pause': lambda: self._pause(True),
@@ -65,7 +68,8 @@ class Controls:
         }
 
     def status(self) -> str:
-        player, schedule = self._player, self._run.schedule
+        player = self._player
+        schedule = self._run.schedule
         length = (schedule.last_ns - schedule.begin_ns) / NS_PER_S
         return progress_line(player.position, length, player.rate, player.paused)
 
@@ -80,7 +84,8 @@ class Controls:
 
     def _serve(self, action: Callable[[], str], _: Any, response: Any) -> Any:
         try:
-            response.message, response.success = action(), True
+            response.message = action()
+            response.success = True
         except ParameterError as error:
             response.message = str(error)
         return response

@@ -47,7 +47,8 @@ class Graph:
         without = node.get_fully_qualified_name()
         publishers: dict[str, set[str]] = collections.defaultdict(set)
         subscribers: dict[str, set[str]] = collections.defaultdict(set)
-        participants, is_named = {}, True
+        participants = {}
+        is_named = True
         for topic, _ in node.get_topic_names_and_types():
             for nodes, find in (
                 (publishers, node.get_publishers_info_by_topic),

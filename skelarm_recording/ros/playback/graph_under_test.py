@@ -76,7 +76,8 @@ class GraphUnderTest(RosNodeUnderTest):
         self._clock_ns = clock_ns
         self._played = {name: publisher.topic_name for name, publisher in played.items()}
         self._processes = ProcessWatch()
-        self._answered, self._in_steps = answered or (), answered is None
+        self._answered = answered or ()
+        self._in_steps = answered is None
         self._startup = Startup(
             owner, self._played.values(), topics, self._processes, started, self._in_steps
         )
@@ -204,7 +205,8 @@ class GraphUnderTest(RosNodeUnderTest):
     def sent(self, topic: str) -> None:
         """Note that a message was published."""
         if topic == CLOCK_TOPIC:
-            self._clocks_to_send, self._has_ticked = list(self._own_clocks), True
+            self._clocks_to_send = list(self._own_clocks)
+            self._has_ticked = True
         if topic not in self._played:  # A request to a service.
             self._is_finished = False
         elif self._played[topic] in self._subscribers or self._clocks_to_send:
@@ -248,7 +250,8 @@ class GraphUnderTest(RosNodeUnderTest):
 
     def received(self) -> Iterator[tuple[str, bytes]]:
         """Yield what the nodes have published on the output topics since the last call."""
-        outputs, self._outputs = self._outputs, []
+        outputs = self._outputs
+        self._outputs = []
         return iter(outputs)
 
     def _collect(self) -> list[str]:

@@ -46,7 +46,8 @@ class _Probe:
                 if time.monotonic() - self._asked_at > _RESEND_S:
                     self._ask()
                     if not self.client.service_is_ready():
-                        self._left, self.has_left = 0, True
+                        self._left = 0
+                        self.has_left = True
                 return bool(self._left)
             if header.request_id.sequence_number >= self._first:
                 self._left -= 1

@@ -18,7 +18,8 @@ class ParameterSetter:
     def __init__(
         self, node: Node, changes: Sequence[ParameterChange], warn: Callable[[str], object]
     ) -> None:
-        self._changes, self._warn = collections.deque(changes), warn
+        self._changes = collections.deque(changes)
+        self._warn = warn
         self._clients = {
             name: node.create_client(SetParameters, f'{name}/set_parameters')
             for name in {change.node for change in changes}

@@ -30,7 +30,8 @@ class RawPublisher:
         self.publisher = publisher
         self.subscription_count = publisher.handle.get_subscription_count
         copy = ctypes.create_string_buffer(_COPIED_BYTES)
-        self._copy, self._copy_address = memoryview(copy).cast('B'), ctypes.addressof(copy)
+        self._copy = memoryview(copy).cast('B')
+        self._copy_address = ctypes.addressof(copy)
         message = ctypes.create_string_buffer(_MESSAGE.size + _ALLOCATOR_BYTES)
         self._message = memoryview(message).cast('B')
         handle = ctypes.c_void_p.from_param(publisher.handle.pointer)

@@ -72,8 +72,11 @@ class PlaybackRun:
     ) -> None:
         greet_again(node)
         self._changes = changes
-        self._node, self._settings, self._stopped = node, settings, stopped
-        self._log, self._logger = recording.log, node.get_logger()
+        self._node = node
+        self._settings = settings
+        self._stopped = stopped
+        self._log = recording.log
+        self._logger = node.get_logger()
         self._commands: collections.deque[Callable[[], object]] = collections.deque()
         # The playing thread sleeps on a bare lock, which costs far less than a queue or an event.
         self._asleep = threading.Lock()
@@ -267,7 +270,8 @@ class PlaybackRun:
             self._warn(text)
 
     def _report_uncalled(self) -> None:
-        callers, source = self._publishers.callers.values(), self._settings.service_requests
+        callers = self._publishers.callers.values()
+        source = self._settings.service_requests
         if source and not callers:
             self._warn('service_requests is set, but no events of a service were played')
         for caller in callers:

@@ -52,8 +52,12 @@ class Startup:
         in_steps: bool,
     ) -> None:
         self.graph = Graph({}, {}, {}, False)
-        self._player, self._played, self._outputs = player, played, outputs
-        self._processes, self._started, self._in_steps = processes, started, in_steps
+        self._player = player
+        self._played = played
+        self._outputs = outputs
+        self._processes = processes
+        self._started = started
+        self._in_steps = in_steps
         self._ros_pids: set[int] = set()
         self._looked_at = self._changed_at = 0.0
 
@@ -111,7 +115,8 @@ class Startup:
             return ['discovery']
         self._looked_at, graph = now, self._read_graph()
         if graph != self.graph or not graph.is_named:
-            self.graph, self._changed_at = graph, now
+            self.graph = graph
+            self._changed_at = now
         if now - self._changed_at < _STEADY_S:
             return ['discovery']
         self._find_processes()

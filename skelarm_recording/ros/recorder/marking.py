@@ -28,7 +28,8 @@ from skelarm_recording.ros.runtime import ros_cause, ros_context
 #: The parameter that takes a mark: text, or a list of the text and an id.
 MARK = 'mark'
 _SERVICES = ('snapshot', 'discard', 'set_parameters')
-_POLL_S, _RESEND_S = 0.02, 0.5
+_POLL_S = 0.02
+_RESEND_S = 0.5
 _MAX_IDS = 1000
 
 

@@ -72,9 +72,12 @@ class _RecorderNode:
     """The main thread drains the subscriptions. Services run on the executor's, under one lock."""
 
     def __init__(self, node: Node, settings: RecorderSettings) -> None:
-        self._node, self._logger = node, node.get_logger()
+        self._node = node
+        self._logger = node.get_logger()
         self._lock = threading.RLock()
-        self._is_closing, self._reviews, convert = False, 0, None
+        self._is_closing = False
+        self._reviews = 0
+        convert = None
         if settings.image_encoding:
             from skelarm_recording.ros.recorder.image_conversion import image_converter
 
@@ -86,7 +89,8 @@ class _RecorderNode:
         )
         self._topics = TopicWatch(node, recorder, self._log)
         self.subscriptions = self._topics.subscriptions
-        self._nodes, self._reports = NodeWatch(node, recorder, (MARK,)), Reports(node, recorder)
+        self._nodes = NodeWatch(node, recorder, (MARK,))
+        self._reports = Reports(node, recorder)
         if self.subscriptions.is_simulated:
             self._log('info', 'use_sim_time is on: waiting for /clock')
         of_rosbag2 = Rosbag2Services(node, settings.rosbag2_name, self._rosbag2_handlers())
@@ -194,7 +198,8 @@ class _RecorderNode:
 
     def run(self, stop: threading.Event) -> None:
         """Record until asked to stop or a limit is reached, and save. WriteError on a failure."""
-        recorder, topics = self._recorder, self._topics
+        recorder = self._recorder
+        topics = self._topics
         chores: dict[Callable[[], object], list[float]] = {
             self._take: [0.0, 0.0],
             lambda: topics.update(recorder): [_GRAPH_INTERVAL, 0.0],
@@ -232,7 +237,8 @@ class _RecorderNode:
         self._reports.publish_diagnostics(len(own.offers) if own else 0)
 
     def _close(self, because: str) -> None:
-        recorder, wait = self._recorder, None
+        recorder = self._recorder
+        wait = None
         if recorder.limit:
             self._log('error' if recorder.failure else 'info', f'stopping: {because}')
         try:

@@ -40,7 +40,8 @@ class _Question:
     """Asks one node for the names of its parameters, and then for their values."""
 
     def __init__(self, node: Node, name: str, group: NotExecuted) -> None:
-        self._node, self.values = node, dict[str, Any]()
+        self._node = node
+        self.values = dict[str, Any]()
         self._list, self._get = (
             node.create_client(kind, f'{name}/{service}', callback_group=group)
             for kind, service in (
@@ -51,7 +52,8 @@ class _Question:
         #: The groups of names still to ask for; None until they are listed.
         self._names: list[list[str]] | None = None
         self._sent: set[int] = set()
-        self._resend_at, self._resend_s = time.monotonic() + _MATCH_S, _RESEND_S
+        self._resend_at = time.monotonic() + _MATCH_S
+        self._resend_s = _RESEND_S
 
     def poll(self) -> bool:
         """Take an answer or send a request. Return whether all values have come."""
@@ -71,7 +73,9 @@ class _Question:
         return False
 
     def _take(self, response: Any) -> None:
-        self._sent, self._resend_at, self._resend_s = set(), 0.0, _RESEND_S
+        self._sent = set()
+        self._resend_at = 0.0
+        self._resend_s = _RESEND_S
         if self._names is None:
             self._names = [list(response.result.names)] if response.result.names else []
             return
@@ -92,8 +96,12 @@ class NodeWatch:
     """Tells the recorder what is running. `unrecorded` are parameters that are commands."""
 
     def __init__(self, node: Node, recorder: Recorder, unrecorded: tuple[str, ...]) -> None:
-        self._node, self._recorder, self._group = node, recorder, NotExecuted()
-        self._unrecorded, self._looks, self._looked_at = unrecorded, 0, -math.inf
+        self._node = node
+        self._recorder = recorder
+        self._group = NotExecuted()
+        self._unrecorded = unrecorded
+        self._looks = 0
+        self._looked_at = -math.inf
         self._present: set[str] = set()
         self._unanswered: dict[str, _Question | None] = {}
         self._from_start: set[str] = set()

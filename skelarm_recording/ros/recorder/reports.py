@@ -22,7 +22,8 @@ class Reports:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._status = node.create_publisher(String, '~/status', latched)
         self._diagnostics = node.create_publisher(DiagnosticArray, '/diagnostics', 10)
-        self._name, self._recorder = node.get_fully_qualified_name(), recorder
+        self._name = node.get_fully_qualified_name()
+        self._recorder = recorder
         self._is_simulated = node.get_parameter('use_sim_time').value
         self.diagnostics_topic = self._diagnostics.topic_name
         self._last_status: object = None
@@ -52,7 +53,8 @@ class Reports:
         """Publish an entry for the recorder and one for each topic, if another node listens."""
         if self._diagnostics.get_subscription_count() <= own_subscriptions:
             return
-        recorder, state = self._recorder, self._recorder.state
+        recorder = self._recorder
+        state = self._recorder.state
         is_troubled = recorder.monitor.overload or recorder.monitor.health.get('problems')
         is_troubled = is_troubled or recorder.monitor.trigger_problems
         level = DiagnosticStatus.WARN if is_troubled else DiagnosticStatus.OK

@@ -167,7 +167,8 @@ def _polygon(values: Values, look: Look) -> _Content:
 
 
 def _range(values: Values, look: Look) -> _Content:
-    distance, angle = values['range'], values['field_of_view']
+    distance = values['range']
+    angle = values['field_of_view']
     if distance == -math.inf and values['min_range'] == values['max_range']:
         distance = values['min_range']  # How a sensor with one fixed distance detects.
     if not (values['min_range'] <= distance <= values['max_range'] and math.isfinite(distance)):

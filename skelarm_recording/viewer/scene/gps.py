@@ -59,7 +59,9 @@ def _earth_centred(places: np.ndarray) -> np.ndarray:
 
 def _place(values: Values) -> tuple[float, float, float] | None:
     """Return where a message says that it is, or None if it has no fix."""
-    latitude, longitude, altitude = values['latitude'], values['longitude'], values['altitude']
+    latitude = values['latitude']
+    longitude = values['longitude']
+    altitude = values['altitude']
     is_on_earth = abs(latitude) <= 90 and abs(longitude) <= 360 and (latitude or longitude)
     if values['status']['status'] < 0 or not is_on_earth:
         return None

@@ -36,7 +36,9 @@ from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
 HISTORY_S = 60.0
 #: For the messages of all topics. Each topic keeps its newest message even so.
 MAX_BYTES = 128 << 20
-MAX_FRAMES, MAX_POSES_PER_FRAME, MAX_STATIC_MESSAGES = 2000, 12_000, 1000
+MAX_FRAMES = 2000
+MAX_POSES_PER_FRAME = 12_000
+MAX_STATIC_MESSAGES = 1000
 _ROBOT_TYPES = {
     'tf': TF_MESSAGE,
     'tf_static': TF_MESSAGE,
@@ -60,8 +62,10 @@ class LiveScene:
     """
 
     def __init__(self, robot: Robot | None = None, folder: Path | str | None = None) -> None:
-        self._robot, self._folder = robot or Robot(), None if folder is None else Path(folder)
-        self._lock, self._tree_lock = threading.Lock(), threading.Lock()
+        self._robot = robot or Robot()
+        self._folder = None if folder is None else Path(folder)
+        self._lock = threading.Lock()
+        self._tree_lock = threading.Lock()
         self._topics: dict[str, Topic] = {}
         self._kept: dict[str, collections.deque[Message]] = {}
         self._bytes: collections.Counter[str] = collections.Counter()
@@ -152,7 +156,8 @@ class LiveScene:
 
     def _merge_update(self, name: str, update: Message) -> None:
         """Make an update that is no longer kept a part of the grid that it patches."""
-        topic, grids = self._topics[name], self._kept[name]
+        topic = self._topics[name]
+        grids = self._kept[name]
         earlier = [place for place, grid in enumerate(grids) if grid.arrival < update.arrival]
         if not earlier:
             return
@@ -168,8 +173,11 @@ class LiveScene:
         """Return the run as it stands, having read the transforms that came since last time."""
         with self._tree_lock:
             with self._lock:
-                topics, start_ns, resets = dict(self._topics), self._start_ns or 0, self._resets
-                now, arrival = (self._now_ns - start_ns) / NS_PER_S, self._arrival
+                topics = dict(self._topics)
+                start_ns = self._start_ns or 0
+                resets = self._resets
+                now = (self._now_ns - start_ns) / NS_PER_S
+                arrival = self._arrival
                 kept = {name: list(messages) for name, messages in self._kept.items() if messages}
                 markers_before = dict(self._markers_before)
             urdf, notes = self._urdf(kept)
@@ -217,7 +225,8 @@ class _KeptLog(MessageLog):
     """Lists of messages by topic, for a `TreeReader`."""
 
     def __init__(self, topics: dict[str, Topic], kept: dict[str, list[Message]]) -> None:
-        self.topics, self.kept = {name: topics[name] for name in kept}, kept
+        self.topics = {name: topics[name] for name in kept}
+        self.kept = kept
 
     def since(self, arrival: int) -> _KeptLog:
         """Return what came later, and enough of the rest that every topic is still known."""
@@ -246,14 +255,17 @@ class _GrowingTree:
     """A tree to which only new messages are added. It holds while its `basis` does."""
 
     def __init__(self, basis: tuple) -> None:
-        self.basis, self._arrival, self._tree = basis, -1, TransformTree({})
+        self.basis = basis
+        self._arrival = -1
+        self._tree = TransformTree({})
 
     def grow(
         self, log: _KeptLog, metadata: Metadata, arrival: int, oldest: float
     ) -> TransformTree:
         if arrival != self._arrival:
             recent = TreeReader(log.since(self._arrival), metadata, None, True).read()
-            links, notes = dict(self._tree.links), recent.notes
+            links = dict(self._tree.links)
+            notes = recent.notes
             for frame, link in recent.links.items():
                 if frame in links or len(links) < MAX_FRAMES:
                     links[frame] = _joined(links.get(frame), link, oldest)
@@ -268,7 +280,8 @@ def _joined(old: Link | None, new: Link, oldest: float) -> Link:
     """Return a frame's poses since `oldest`. As in a recording, tf goes before the URDF."""
     if old is None or old.is_empty:
         return new
-    was_urdf, is_urdf = old.source.startswith('URDF'), new.source.startswith('URDF')
+    was_urdf = old.source.startswith('URDF')
+    is_urdf = new.source.startswith('URDF')
     if was_urdf != is_urdf:
         return old if is_urdf else new
     if old.times is None:
@@ -278,7 +291,8 @@ def _joined(old: Link | None, new: Link, oldest: float) -> Link:
     parents = list(dict.fromkeys((*old.parents, *new.parents)))
     times, rows = np.unique(np.concatenate([old.times, new.times]), return_index=True)
     first = max(int(times.searchsorted(oldest)) - 1, len(times) - MAX_POSES_PER_FRAME, 0)
-    poses, numbers = [], []
+    poses = []
+    numbers = []
     for link, count in ((old, len(old.times)), (new, len(new.times))):
         own = np.zeros(count, int) if link.parent_numbers is None else link.parent_numbers
         poses.append(link.poses(np.arange(count)))

@@ -108,7 +108,8 @@ def _arrow(parts: _Parts) -> list[Solids]:
 def _arrow_strip(parts: _Parts) -> list[Primitive]:
     parts.read_points()
     x, y, z = parts.scale.tolist()
-    tails, tips = parts.points[:-1], parts.points[1:]
+    tails = parts.points[:-1]
+    tips = parts.points[1:]
     lengths = np.maximum(np.linalg.norm(tips - tails, axis=1, keepdims=True), 1e-9)
     necks = tips + (tails - tips) * (np.minimum(z / lengths, 1) if z else _HEAD_SHARE)
     return [

@@ -17,7 +17,8 @@ from skelarm_recording.extras import require
 from skelarm_recording.viewer.scene.primitives import Triangles
 
 ENDINGS = ('.stl', '.dae', '.obj', '.ply', '.glb')
-MAX_FILE_BYTES, MAX_TOTAL_BYTES = 64 << 20, 256 << 20
+MAX_FILE_BYTES = 64 << 20
+MAX_TOTAL_BYTES = 256 << 20
 MAX_TRIANGLES = 4_000_000
 #: What a mesh may refer to.
 MATERIAL_ENDINGS = ('.mtl', '.png', '.jpg', '.jpeg', '.tga', '.bmp', '.tif', '.tiff')
@@ -124,7 +125,8 @@ class MeshReader:
     def _parts(self, scene: Any, turn: np.ndarray) -> Iterator[Triangles]:
         for node in scene.graph.nodes_geometry:
             matrix, name = scene.graph[node]
-            matrix, mesh = turn @ matrix, scene.geometry[name]
+            matrix = turn @ matrix
+            mesh = scene.geometry[name]
             if not len(getattr(mesh, 'faces', ())):
                 continue
             if self._triangles + len(mesh.faces) > MAX_TRIANGLES:

@@ -223,7 +223,8 @@ def _topic_names(run: SceneRun) -> list[str]:
 
 def _poses(drawings: Sequence[Drawing], placed: PlacedFrames) -> tuple[np.ndarray, str]:
     """Return as rows the origins of drawings in one frame, NaN if unknown, and any remark."""
-    run, frame = placed.run, drawings[0].frame
+    run = placed.run
+    frame = drawings[0].frame
     poses = np.tile(placed.poses.get(frame, np.full(7, np.nan)), (len(drawings), 1))
     remark = ''
     rows = [row for row, drawing in enumerate(drawings) if drawing.timing != Timing.CURSOR]

@@ -167,7 +167,8 @@ def arrow(
     ends: np.ndarray, widths: tuple[float, float], head_length: float, colour: Colour | None = None
 ) -> list[Solids]:
     """Return a shaft and a head, of these `widths`, from the first of `ends` to the second."""
-    tail, tip = ends[:1], ends[1:2]
+    tail = ends[:1]
+    tip = ends[1:2]
     length = float(np.linalg.norm(tip - tail))
     if not length:
         return []

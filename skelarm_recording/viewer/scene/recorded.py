@@ -44,7 +44,9 @@ class RecordedScene:
         compare: Recording | None = None,
         folder: Path | str | None = None,
     ) -> None:
-        self._recording, self._robot, self._compare = recording, robot or Robot(), compare
+        self._recording = recording
+        self._robot = robot or Robot()
+        self._compare = compare
         beside = recording.path.parent if recording.path else None
         self._folder = beside if folder is None else Path(folder)
         self._lock = threading.Lock()
@@ -62,7 +64,9 @@ class RecordedScene:
             return self._runs
 
     def _read(self, recording: Recording, default_urdf: str) -> SceneRun:
-        metadata, log, notes = recording.metadata, recording.log, []
+        metadata = recording.metadata
+        log = recording.log
+        notes = []
         described = self._robot if self._robot.urdf or self._robot.skeleton else metadata
         urdf = described.urdf
         if not urdf and described.skeleton:
@@ -84,7 +88,8 @@ class RecordedScene:
         sensed = [name for name, topic in metadata.topics.items() if topic.type in LAYER_KINDS]
         if sensed and recording.recorded_log is None:
             notes.append(f'this file does not hold {some_names(sensed)}')
-        start_ns, times = recording.start_ns, recording.times
+        start_ns = recording.start_ns
+        times = recording.times
         if not len(times):
             times = (np.array(log.span_ns() or [start_ns]) - start_ns) / NS_PER_S
 

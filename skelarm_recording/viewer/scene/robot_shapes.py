@@ -15,7 +15,8 @@ from skelarm_recording.robot.visuals import MAX_NUMBER, Shape, parse_shapes
 from skelarm_recording.viewer.scene.meshes import MeshReader
 
 MAX_SHAPES = 5000
-_ROD, _JOINT = (0.55, 0.62, 0.72, 1.0), (0.15, 0.39, 0.92, 1.0)
+_ROD = (0.55, 0.62, 0.72, 1.0)
+_JOINT = (0.15, 0.39, 0.92, 1.0)
 
 
 def some_names(names: Sequence[str], most: int = 3, width: int = 120) -> str:

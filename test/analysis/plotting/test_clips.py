@@ -45,7 +45,8 @@ def test_a_clip_has_the_channels_in_order_with_units_and_limits():
 
 
 def test_yaw_is_unwrapped_and_speed_is_one_sided_at_the_ends():
-    data, t = columns(clip_channels(turning(), URDF)), np.arange(21) / 10
+    data = columns(clip_channels(turning(), URDF))
+    t = np.arange(21) / 10
     np.testing.assert_allclose(data['root_yaw'], 4 * t, atol=1e-6)
     np.testing.assert_allclose(data['root_speed'], [0.1, *(2 * t[1:-1]), 3.9], atol=1e-6)
 
@@ -58,7 +59,8 @@ def test_clips_of_one_frame_and_of_none_have_channels():
 
 def test_the_reference_is_resampled_after_unwrapping_and_is_nan_beyond_its_end():
     result = clip_channels(turning(), URDF, compare=turning(fps=4, seconds=1.5))
-    ref, t = columns(result, 'ref'), np.arange(16) / 10
+    ref = columns(result, 'ref')
+    t = np.arange(16) / 10
     assert result['ref_label'] == 'raw source'
     np.testing.assert_allclose(ref['root_yaw'][:16], 4 * t, atol=1e-6)
     theirs = np.arange(7) / 4
@@ -106,7 +108,8 @@ def test_sole_heights_agree_with_mujoco_on_real_robots(shared, name, feet):
     assert set(hinge_limits(path)) <= set(joints)
     qpos = np.random.default_rng(6).uniform(-1, 1, (20, model.nq))
     qpos[0, 3:7] = 0.5, -0.5, 0.5, 0.5  # Pitch is a quarter turn.
-    data, expected = mujoco.MjData(model), []
+    data = mujoco.MjData(model)
+    expected = []
     for data.qpos[:] in qpos:
         mujoco.mj_kinematics(model, data)
         expected.append([data.body(f).xpos[2] - 0.035 * data.body(f).xmat[8] for f in feet])

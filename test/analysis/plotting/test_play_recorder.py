@@ -173,7 +173,8 @@ def test_a_bad_array_is_named_and_records_nothing(given):
 
 
 def test_a_reused_buffer_does_not_change_the_pending_target():
-    recorder, buffer = small(bodies=['base']), np.ones((3, 1, 3))
+    recorder = small(bodies=['base'])
+    buffer = np.ones((3, 1, 3))
     recorder.record(ref_body_pos=buffer)
     buffer[:] = 0
     recorder.record(body_pos=buffer)

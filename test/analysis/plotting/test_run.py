@@ -90,7 +90,9 @@ class SlowFrames(ArrayFrames):
 
     def __init__(self, error=None):
         super().__init__([0, 1], {'a': np.array([5.0, 6.0])})
-        self.halfway, self.release, self.error = threading.Event(), threading.Event(), error
+        self.halfway = threading.Event()
+        self.release = threading.Event()
+        self.error = error
 
     def blocks(self, names):
         yield FrameBlock([0], [0], {'a': np.array([5.0])})

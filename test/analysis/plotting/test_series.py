@@ -8,13 +8,15 @@ from skelarm_recording.series.lines import plot_window, unwrap
 @pytest.mark.parametrize('seed', range(20))
 def test_decimation_keeps_the_extremes_and_every_gap_where_they_are(seed):
     random = np.random.default_rng(seed)
-    count, width = random.integers(200, 20_000), random.integers(20, 400)
+    count = random.integers(200, 20_000)
+    width = random.integers(20, 400)
     times = np.cumsum(random.uniform(0.005, 0.015, count))
     values = random.normal(size=count)
     peak, dip, gap = random.choice(count, 3, replace=False)
     values[[peak, dip, gap]] = 50, -50, np.nan
     window = plot_window(times, series.missing_frames(times), times[0], times[-1], width)
-    points, pixel = window.points(values), (times[-1] - times[0]) / width
+    points = window.points(values)
+    pixel = (times[-1] - times[0]) / width
     assert len(points) == len(window.times) <= 3 * (width + 1)
     assert (np.diff(window.times) >= 0).all()
     assert (np.nanmax(points), np.nanmin(points)) == (50, -50)
@@ -69,7 +71,8 @@ def test_unwrapping_carries_on_across_a_gap():
 
 
 def test_resampling_does_not_bridge_gaps():
-    theirs, values = np.array([0, 1, 2, 3, 9.0]), np.array([0, 10, np.nan, 30, 90])
+    theirs = np.array([0, 1, 2, 3, 9.0])
+    values = np.array([0, 10, np.nan, 30, 90])
     times = np.array([-1, 0.5, 1, 1.5, 3, 6, 9, 9.1])
     found = series.resample(times, theirs, values, theirs == 3)
     np.testing.assert_array_equal(found, [np.nan, 5, 10, np.nan, 30, np.nan, 90, np.nan])

@@ -96,7 +96,8 @@ def test_every_installed_idl_file_gives_the_fields_of_its_msg_file():
         pytest.skip('this environment has no IDL files')
     from_msg = Definitions(sorted(SHARE.glob('*/msg')))
     for name in names:
-        used, files = [name], {}
+        used = [name]
+        files = {}
         for one in used:
             files[one] = (SHARE / f'{one}.idl').read_text()
             used += set(re.findall(r'#include "(.*)\.idl"', files[one])) - set(used)

@@ -54,7 +54,8 @@ def test_an_index_in_many_pages_reads_as_one_page_does(robot, request, monkeypat
     expected = all_that_is_read(robot)
     assert len(expected['window']) == 240
     request.getfixturevalue('small_pages')
-    written, pwrite = [], os.pwrite
+    written = []
+    pwrite = os.pwrite
 
     def write(*arguments):
         written.append(len(arguments[1]))
@@ -88,7 +89,8 @@ def test_an_open_bag_holds_no_memory_for_each_message(tmp_path, small_pages, sto
 
 
 def test_a_table_unpacks_each_chunk_once_and_the_logs_need_no_joints(robot, monkeypatch):
-    unpacked, content = [], mcap_file.McapFile._content
+    unpacked = []
+    content = mcap_file.McapFile._content
     monkeypatch.setattr(
         mcap_file.McapFile, '_content', lambda *args: unpacked.append(args[1]) or content(*args)
     )
@@ -165,7 +167,9 @@ def test_an_unusual_row_loses_none_before_or_after_it(tmp_path):
 
 @pytest.mark.parametrize('seed', range(20))
 def test_packed_messages_are_those_that_were_packed(seed):
-    dice, packer, expected = random.Random(seed), Packer(4), []
+    dice = random.Random(seed)
+    packer = Packer(4)
+    expected = []
     for _ in range(4):
         data = dice.randbytes(20_000)
         choices = dice.choice([[0], [5], [40], [3000], [0, 11, 12, 40]])

@@ -22,7 +22,8 @@ from skelarm_recording import open_recording
 from skelarm_recording.messages.grid_updates import GRID_UPDATE
 from skelarm_recording.messages.schema import SEPARATOR, parse_schema
 
-ROS2, ROS1 = Messages(), Messages(Stores.ROS1_NOETIC)
+ROS2 = Messages()
+ROS1 = Messages(Stores.ROS1_NOETIC)
 URDF = '<robot name="r"><link name="base"/></robot>'
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -220,7 +221,8 @@ def test_text_is_no_formula_in_an_archives_csv_and_comes_back_exact(tmp_path, ru
 
 
 def test_a_definition_without_its_nested_types_is_completed(tmp_path):
-    grip, joints = ROS2.grip(3), ROS2.joints(START, [1, 2])
+    grip = ROS2.grip(3)
+    joints = ROS2.joints(START, [1, 2])
     joint_text = ROS2.store.generate_msgdef(JOINT_STATE, ros_version=2)[0].partition(SEPARATOR)[0]
     path = write_mcap(
         tmp_path / 'x.mcap',

@@ -14,7 +14,8 @@ from skelarm_recording.viewer.scene.placing import Choice, Placer
 
 ROS2_BAGS = ['all_sensor_msgs.mcap', 'array_msgs', 'cdr_test', 'images', 'lbr_med7']
 ROS1_BAGS = ['spot_raw.bag', 'spot_compressed.bag', 'spot_compressedDepth.bag']
-NAVIGATION, LIDAR = 'nav2_turtlebot3.bag', 'ouster_os1.mcap'
+NAVIGATION = 'nav2_turtlebot3.bag'
+LIDAR = 'ouster_os1.mcap'
 #: About this many messages of each topic are decoded.
 SAMPLES = 5
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
@@ -117,7 +118,8 @@ def test_a_ros1_bag_has_the_counts_and_values_that_rosbags_reads(bags, name):
 
 @pytest.mark.parametrize('name', ['all_sensor_msgs.mcap', 'cdr_test', 'images', *ROS1_BAGS[1:]])
 def test_the_verbs_that_read_take_a_public_bag(bags, tmp_path, run_cli, name):
-    path, archive = bags / name, tmp_path / 'run.lac'
+    path = bags / name
+    archive = tmp_path / 'run.lac'
     commands = [(verb, path) for verb in ('info', 'ls', 'logs', 'check')]
     for words in (*commands, ('convert', path, archive), ('compare', path, archive)):
         done = run_cli(*words)

@@ -22,7 +22,8 @@ from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.reading.bag_recording import bag_notes
 
-ROS2, ROS1 = Messages(), Messages(Stores.ROS1_NOETIC)
+ROS2 = Messages()
+ROS1 = Messages(Stores.ROS1_NOETIC)
 
 
 def contents(path, segment=0, **options):
@@ -131,7 +132,9 @@ def test_a_file_cut_anywhere_gives_what_is_whole_or_a_clear_error(tmp_path, kind
         whole = ROS1.write(tmp_path / 'x.bag', ROS1.ramp(400))
     else:
         whole = next(ROS2.write(tmp_path / 'x', ROS2.ramp(400), 'sqlite3').glob('*.db3'))
-    data, cut, lengths = whole.read_bytes(), tmp_path / f'cut{whole.suffix}', set()
+    data = whole.read_bytes()
+    cut = tmp_path / f'cut{whole.suffix}'
+    lengths = set()
     for size in range(1, len(data), len(data) // 23):
         cut.write_bytes(data[:size])
         with contextlib.suppress(FormatError):
@@ -154,7 +157,9 @@ def test_spoilt_bytes_never_raise_another_error(tmp_path, kind):
         path = ROS1.write(tmp_path / 'x.bag', ROS1.ramp(30))
     else:
         path = next(ROS2.write(tmp_path / 'x', ROS2.ramp(30), 'sqlite3').glob('*.db3'))
-    whole, chance, read = path.read_bytes(), random.Random(1), 0
+    whole = path.read_bytes()
+    chance = random.Random(1)
+    read = 0
     used = [at for at in range(len(whole)) if whole[at : at + 12].strip(b' \0')]
     for _ in range(60):
         data = bytearray(whole)
@@ -195,7 +200,8 @@ def test_a_database_with_a_journal_reads_in_full_and_is_left_as_it_was(tmp_path)
 @pytest.mark.parametrize('compression', ['', 'BZ2', 'LZ4'])
 def test_ros1_messages_become_ros2_ones(tmp_path, compression):
     def others(ros):
-        nine, roi = np.arange(9.0), ros.make('sensor_msgs/RegionOfInterest', 0, 0, 0, 0, False)
+        nine = np.arange(9.0)
+        roi = ros.make('sensor_msgs/RegionOfInterest', 0, 0, 0, 0, False)
         fields = 4, 6, 'plumb_bob', nine[:5], nine, nine, np.arange(12.0), 1, 1, roi
         return [
             ('/info', START + SECOND, ros.make('sensor_msgs/CameraInfo', ros.header(5), *fields)),
@@ -256,7 +262,8 @@ def test_a_bag_opens_whatever_its_metadata_holds(tmp_path, text, causes):
 
 
 def test_a_reset_of_the_clock_begins_a_new_clock_segment(tmp_path):
-    before, after = ROS2.ramp(33, start_ns=50 * SECOND), ROS2.ramp(20, start_ns=SECOND)
+    before = ROS2.ramp(33, start_ns=50 * SECOND)
+    after = ROS2.ramp(20, start_ns=SECOND)
     path = small_chunks(tmp_path / 'x.mcap', before + after)
     assert (numbers(path, 0), numbers(path, 1)) == (list(range(33)), list(range(20)))
 

@@ -26,7 +26,8 @@ def filled(name):
     """Return a ROS 1 message in which nothing is empty or zero."""
 
     def value(node, seed):
-        kind, detail = node[0].name, node[1]
+        kind = node[0].name
+        detail = node[1]
         if kind == 'NAME':
             return filled(detail)
         if kind == 'BASE':
@@ -105,7 +106,8 @@ def test_camera_info_keeps_its_matrices():
 @pytest.mark.parametrize(('old', 'new'), [(1, 10), (2, 20), (4, 30), (8, 40), (16, 50)])
 def test_a_log_becomes_that_of_ros2_and_names_what_it_loses(old, new):
     log = filled('rosgraph_msgs/msg/Log')
-    log.header, log.level = ROS1.header(START + 5), old
+    log.header = ROS1.header(START + 5)
+    log.level = old
     topic, data, (note,) = converted(log)
     assert topic.type == 'rcl_interfaces/msg/Log'
     assert note.startswith('/t: ') and note.endswith('fields: topics, header.frame_id')

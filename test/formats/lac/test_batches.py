@@ -19,7 +19,8 @@ class Blocks(TopicBlocks):
     topic = standard_topic('/words', 'std_msgs/msg/String')
 
     def __init__(self, random):
-        self.sent, self._runs = [], []
+        self.sent = []
+        self._runs = []
         for number in range(8):
             count = int(random.integers(1, 30))
             received = 10 * number + random.integers(0, 35, count)

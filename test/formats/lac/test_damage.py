@@ -69,7 +69,9 @@ def member_ends(packed):
 
 
 def test_our_archive_cut_at_or_inside_any_member_gives_all_before_the_cut(archive, tmp_path):
-    packed, whole, kept = archive.read_bytes(), contents(archive), set()
+    packed = archive.read_bytes()
+    whole = contents(archive)
+    kept = set()
     ends = list(member_ends(packed))
     for size in sorted({end + offset for end in ends for offset in (-9, 0, 15)})[:-2]:
         (tmp_path / 'cut.lac').write_bytes(packed[:size])
@@ -83,7 +85,10 @@ def test_our_archive_cut_at_or_inside_any_member_gives_all_before_the_cut(archiv
 
 
 def test_a_flipped_bit_in_our_archive_is_never_returned_as_data(archive, tmp_path):
-    packed, whole, dice, sizes = archive.read_bytes(), contents(archive), random.Random(5), []
+    packed = archive.read_bytes()
+    whole = contents(archive)
+    dice = random.Random(5)
+    sizes = []
     for _ in range(120):
         damaged = bytearray(packed)
         damaged[dice.randrange(len(damaged))] ^= 1 << dice.randrange(8)
@@ -97,7 +102,8 @@ def test_a_flipped_bit_in_our_archive_is_never_returned_as_data(archive, tmp_pat
 
 def test_a_killed_lac_data_gives_back_its_images(shared, tmp_path, run_cli):
     original = shared / 'reference' / 'lac' / 'two_cameras_png.lac'
-    packed, whole = original.read_bytes(), contents(original)
+    packed = original.read_bytes()
+    whole = contents(original)
     (tmp_path / 'killed.lac').write_bytes(packed[: len(packed) * 2 // 3])
     with pytest.warns(RecordingWarning, match=r'killed\.lac is cut off'):
         run = open_recording(tmp_path / 'killed.lac')
@@ -115,7 +121,8 @@ def test_a_flipped_bit_in_lac_datas_archive_is_never_returned_as_data(shared, tm
     dice = random.Random(6)
     for name in ('two_cameras_png', 'one_camera_jpg', 'no_cameras'):
         original = shared / 'reference' / 'lac' / f'{name}.lac'
-        packed, whole = original.read_bytes(), contents(original)
+        packed = original.read_bytes()
+        whole = contents(original)
         for trial in range(40):
             damaged = bytearray(packed)
             damaged[-1 - dice.randrange(min(len(packed), 1500 if trial % 2 else 10**9))] ^= 4
@@ -136,11 +143,9 @@ def mutated(content, dice):
 
 def test_fuzzed_members_give_data_or_a_format_error(archive, tmp_path, run_cli):
     subprocess.run(['tar', '-xzf', archive, '-C', tmp_path], check=True)
-    paths, dice, codes = (
-        sorted(p for p in tmp_path.rglob('*') if p.is_file()),
-        random.Random(7),
-        set(),
-    )
+    paths = sorted(p for p in tmp_path.rglob('*') if p.is_file())
+    dice = random.Random(7)
+    codes = set()
     texts = [path for path in paths if path.suffix in ('.csv', '.json', '.toml')]
     for _ in range(150):
         path = dice.choice([*paths, *texts * 3])
@@ -158,7 +163,8 @@ def test_a_manifest_with_any_value_of_the_wrong_type_gives_data_or_a_format_erro
     archive, tmp_path, run_cli
 ):
     subprocess.run(['tar', '-xzf', archive, '-C', tmp_path], check=True)
-    path, dice = tmp_path / 'skelarm_recording' / 'manifest.json', random.Random(8)
+    path = tmp_path / 'skelarm_recording' / 'manifest.json'
+    dice = random.Random(8)
     original = path.read_text()
     for _ in range(200):
         parent = manifest = json.loads(original)
@@ -186,7 +192,8 @@ def test_a_manifest_with_any_value_of_the_wrong_type_gives_data_or_a_format_erro
     ],
 )
 def test_each_parser_survives_a_fuzz(parse, sample):
-    dice, refused = random.Random(9), 0
+    dice = random.Random(9)
+    refused = 0
     parse(sample)
     for _ in range(400):
         try:
@@ -201,7 +208,8 @@ def packed_tar(path, members):
         for name, content in members.items():
             info = tarfile.TarInfo(name)
             if isinstance(content, str):
-                info.type, info.linkname = tarfile.SYMTYPE, content
+                info.type = tarfile.SYMTYPE
+                info.linkname = content
                 tar.addfile(info)
             else:
                 info.size = len(content)

@@ -155,7 +155,8 @@ def test_the_real_lac_data_reads_our_archive(ours):
 
 
 def test_reading_from_a_time_and_backwards_follows_arrival(tmp_path):
-    rig, dice = Rig(tmp_path), np.random.default_rng(0)
+    rig = Rig(tmp_path)
+    dice = np.random.default_rng(0)
     for step in range(900):
         rig.at(10 + step / 1000).send('/pose', stamp=10 + step / 1000 - dice.uniform(0, 0.14))
     log = rig.save().log
