@@ -163,4 +163,6 @@ def test_two_runs_of_a_simulation_are_compared_on_its_clock(tmp_path):
 def test_real_healthy_files_have_no_finding(shared, name):
     if name.startswith('lerobot'):
         pytest.importorskip('pyarrow')
+    if name.startswith('bags'):
+        pytest.importorskip('rosbags')
     assert findings_of(shared / 'public' / name) == []

@@ -1,6 +1,8 @@
 """This module is itself a small format: JSON, with a list for each channel."""
 
 import json
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,10 +29,12 @@ def write_lists(recording, path):
 def register(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / 'run.csv').write_text('time,speed\n0.0,1\n0.5,2\n1.0,4\n')
+    module = SimpleNamespace(read_lists=read_lists, write_lists=write_lists)
+    monkeypatch.setitem(sys.modules, 'lists_format', module)
 
     def add(**functions):
         entry = Format(
-            'lists', endings=('.lists',), magic=(b'{"time"',), module=__name__, **functions
+            'lists', endings=('.lists',), magic=(b'{"time"',), module='lists_format', **functions
         )
         monkeypatch.setitem(FORMATS, 'lists', entry)
 

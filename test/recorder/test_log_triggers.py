@@ -24,6 +24,7 @@ def marks(rig):
 
 def test_the_shipped_black_box_saves_a_collision_amid_a_repeating_error(project, tmp_path):
     yaml = pytest.importorskip('yaml')
+    pytest.importorskip('av')
     shipped = yaml.safe_load((project / 'config' / 'black_box.yaml').read_text())
     settings = shipped['/**/recorder']['ros__parameters']
     del settings['output']

@@ -1,6 +1,10 @@
 """Messages that the scene draws, for `support.played.recording_of`."""
 
 import numpy as np
+import pytest
+
+pytest.importorskip('rosbags')
+
 from rosbags.typesys import Stores, get_typestore
 
 from skelarm_recording.messages.standard_types import standard_topic
