@@ -1,7 +1,8 @@
 """A serialised ``PointCloud2`` as compact bytes, exact or with x, y and z rounded.
 
 Each field of the points is a column of similar numbers, which `number_packing.py` packs. A rounded
-coordinate is a whole number of steps. "Encoded clouds" in ``docs/archive.md`` gives the bytes.
+coordinate is a whole number of steps. "Encoded clouds" in ``docs/reference/archive.md``
+gives the bytes.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """A column of numbers, packed: each less a neighbour, and each byte of them compressed apart.
 
-"Encoded clouds" in ``docs/archive.md`` gives the bytes.
+"Encoded clouds" in ``docs/reference/archive.md`` gives the bytes.
 """
 
 from __future__ import annotations

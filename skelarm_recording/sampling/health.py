@@ -57,7 +57,7 @@ _COUNTED_FLAGS = int(MessageFlag.THINNED | sum(_FLAGGED.values()))
 
 @dataclass
 class TopicHealth:
-    """The counts of one topic in one file. See docs/health.md for their meaning."""
+    """The counts of one topic in one file. See docs/reference/health.md for their meaning."""
 
     received: int = 0
     stored: int = 0

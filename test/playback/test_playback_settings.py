@@ -9,7 +9,7 @@ from skelarm_recording.playback.terminal import stepped_rate
 
 
 def test_the_manual_lists_every_parameter_with_its_default(project):
-    page = (project / 'docs' / 'playback.md').read_text()
+    page = (project / 'docs' / 'reference' / 'playback.md').read_text()
     table = page.partition('## Parameters')[2].partition('\n## ')[0]
     spelt = {'()': '[]', 'True': 'true', 'False': 'false'}
     assert dict(re.findall(r'(?m)^\| `(\w+)` \| ?`?([^`|]*)`? \|', table)) == {

@@ -147,7 +147,7 @@ def test_a_missing_program_is_named_at_once_and_costs_no_recording(tmp_path):
 def test_the_script_of_the_how_to_uploads_with_rclone_and_overwrites_nothing(
     project, tmp_path, monkeypatch
 ):
-    page = (project / 'docs' / 'fleet.md').read_text()
+    page = (project / 'docs' / 'how-to' / 'fleet.md').read_text()
     script = tmp_path / 'upload'
     script.write_text(re.search(r'(?s)```sh\n(#!/bin/sh.*?)```', page)[1])
     script.chmod(0o755)

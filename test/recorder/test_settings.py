@@ -7,7 +7,7 @@ from skelarm_recording.writing.settings import RecorderSettings
 
 
 def test_the_table_of_parameters_has_each_with_its_default(project):
-    page = (project / 'docs' / 'recording.md').read_text()
+    page = (project / 'docs' / 'reference' / 'recording.md').read_text()
     table = page.partition('## Parameters')[2].partition('\n## ')[0]
     documented = {}
     for names, default in re.findall(r'^\| (`.+?`) \| (.+?) \|', table, re.MULTILINE):
