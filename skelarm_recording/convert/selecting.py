@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from skelarm_recording.convert.options import Selection
+from skelarm_recording.convert.selected_health import selected_health
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import Message, MessageLog
 from skelarm_recording.recording.frames import JOINT_CHANNELS, FrameBlock, Frames
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.selection import matches
-from skelarm_recording.sampling.health import health_report
 
 _PER_COLUMN = ('columns', 'topics', 'names', 'units')
 _Item = TypeVar('_Item')
@@ -59,16 +59,13 @@ def select(recording: Recording, selection: Selection) -> Recording:
         columns[name] = None if len(fitting) == len(own) else fitting
     old = recording.metadata
     log = recording.recorded_log
-    health = dict(old.health)
-    if 'topics' in health:
-        owning = {t for name in columns if matches(name, selection.topics) for t in owners[name]}
-        own_reports = {
-            name: report
-            for name, report in health['topics'].items()
-            if selection.keeps(name) or (name in owning and not matches(name, selection.exclude))
-        }
-        health |= health_report(own_reports, health.get('overload', 0.0))
-        health['dropped_frames'] = old.health.get('dropped_frames', 0)
+    owning = {t for name in columns if matches(name, selection.topics) for t in owners[name]}
+
+    def is_reported(topic: str) -> bool:
+        if selection.keeps(topic):
+            return True
+        return topic in owning and not matches(topic, selection.exclude)
+
     return Recording(
         _SelectedFrames(recording.grid, columns),
         dataclasses.replace(
@@ -76,7 +73,7 @@ def select(recording: Recording, selection: Selection) -> Recording:
             topics=kept(old.topics),
             examples=kept(old.examples),
             lossy=kept(old.lossy),
-            health=health,
+            health=selected_health(old.health, is_reported),
         ),
         tables=kept(recording.tables),
         cameras=kept(recording.cameras),
