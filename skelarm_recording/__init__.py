@@ -44,7 +44,7 @@ __all__ = [
 
 # Imported on first use, so that a node loads only what it runs.
 _HOMES = {
-    'Recording': 'model.recording',
+    'Recording': 'recording.recording',
     'RobotRecorder': 'recorder.robot_recorder',
     'StateLog': 'recorder.state_log',
     'dump_toml': 'formats.toml_text',
