@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.harness import RUNS, Result, cpu_seconds
 from benchmarks.traffic import START_NS, topics_of, traffic
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 

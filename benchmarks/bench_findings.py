@@ -14,8 +14,8 @@ from benchmarks.faulty_runs import FAULTS, WALL_START_NS, Fault, make_run, write
 from benchmarks.harness import RUNS, Result
 from benchmarks.robot_bags import write_robot_bag
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.evidence import Finding
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.finding import Finding
+from skelarm_recording.analysis.findings.search import find
 from skelarm_recording.messages.values import NS_PER_S
 
 #: The detectors' thresholds were set on seeds under 11,000.

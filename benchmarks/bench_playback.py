@@ -26,7 +26,7 @@ from benchmarks.recorder_runs import floor_command
 from benchmarks.tf2 import provide_tf2_msgs
 from benchmarks.traffic import JOINT_TOPIC, START_NS, topics_of, traffic
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.harness import RUNS, Result
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import NS_PER_S, make_header

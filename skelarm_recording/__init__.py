@@ -18,7 +18,7 @@ from skelarm_recording.errors import (
 from skelarm_recording.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from skelarm_recording.analysis.listing import list_recordings
+    from skelarm_recording.analysis.listing.runs import list_recordings
     from skelarm_recording.formats.toml_text import dump_toml
     from skelarm_recording.reading.opening import open_recording
     from skelarm_recording.recorder.robot_recorder import RobotRecorder
@@ -48,7 +48,7 @@ _HOMES = {
     'RobotRecorder': 'recorder.robot_recorder',
     'StateLog': 'recorder.state_log',
     'dump_toml': 'formats.toml_text',
-    'list_recordings': 'analysis.listing',
+    'list_recordings': 'analysis.listing.runs',
     'open_recording': 'reading.opening',
 }
 

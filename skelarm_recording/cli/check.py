@@ -11,21 +11,21 @@ import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from skelarm_recording.analysis.checking import (
+from skelarm_recording.analysis.checks.checking import (
     Thresholds,
     TopicLimit,
     faults,
     limit_faults,
     remarks,
 )
-from skelarm_recording.analysis.listing import runs_in
-from skelarm_recording.analysis.summary import json_safe
+from skelarm_recording.analysis.checks.violations import LIMIT_TOLERANCE
+from skelarm_recording.analysis.listing.runs import runs_in
+from skelarm_recording.analysis.listing.summary import json_safe
 from skelarm_recording.analysis.sweeps.baseline import read_baseline
 from skelarm_recording.analysis.sweeps.expansion import baseline_names
 from skelarm_recording.analysis.sweeps.gate import Gate, Verdict
 from skelarm_recording.analysis.sweeps.junit import write_junit
 from skelarm_recording.analysis.sweeps.metrics import parse_metrics, require_one_value, value_text
-from skelarm_recording.analysis.violations import LIMIT_TOLERANCE
 from skelarm_recording.cli.metric_flags import add_metric_flag
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs_with_progress
 from skelarm_recording.cli.printing import print_lines

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.analysis.report.differences import differences_page
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.cli.report import check_page_path

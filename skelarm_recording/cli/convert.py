@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from skelarm_recording.analysis.listing import describe_runs
+from skelarm_recording.analysis.listing.runs import describe_runs
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import progress
 from skelarm_recording.convert import files, planning

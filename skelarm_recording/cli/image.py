@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from skelarm_recording.analysis.video import indices_by_time, rendered, write_png
 from skelarm_recording.cli.camera_choice import (
     add_camera_arguments,
     chosen_camera,
@@ -18,6 +17,7 @@ from skelarm_recording.cli.camera_choice import (
 from skelarm_recording.cli.printing import print_lines, progress
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.files import atomic_output
+from skelarm_recording.formats.video_file import indices_by_time, rendered, write_png
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.streams import Camera
 

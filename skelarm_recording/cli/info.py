@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from skelarm_recording.analysis.summary import TREE_ENDS_S, summarise
+from skelarm_recording.analysis.listing.summary import TREE_ENDS_S, summarise
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.cli.rosbag2.tables import INFO
 from skelarm_recording.cli.rosbag2.translation import add_table, translate

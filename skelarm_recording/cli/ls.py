@@ -9,8 +9,8 @@ import math
 import sys
 from typing import Any
 
-from skelarm_recording.analysis.listing import describe_runs, runs_in
-from skelarm_recording.analysis.summary import json_safe
+from skelarm_recording.analysis.listing.runs import describe_runs, runs_in
+from skelarm_recording.analysis.listing.summary import json_safe
 from skelarm_recording.analysis.sweeps.metrics import (
     grouped_notes,
     missing_notes,

@@ -8,7 +8,7 @@ import functools
 import warnings
 from pathlib import Path
 
-from skelarm_recording.analysis.listing import describe_runs, runs_in
+from skelarm_recording.analysis.listing.runs import describe_runs, runs_in
 from skelarm_recording.analysis.plotting.figure_style import require_matplotlib
 from skelarm_recording.analysis.sweeps.curves import Curves, Span, read_curves
 from skelarm_recording.analysis.sweeps.figure import DrawnRun, draw_runs

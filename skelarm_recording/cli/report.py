@@ -9,9 +9,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.analysis.findings import Findings, find
+from skelarm_recording.analysis.findings.search import Findings, find
+from skelarm_recording.analysis.findings.tracking import TRACKING_TOLERANCE
 from skelarm_recording.analysis.report.page import counts_of, report_page
-from skelarm_recording.analysis.tracking import TRACKING_TOLERANCE
 from skelarm_recording.cli.camera_choice import require_force
 from skelarm_recording.cli.check import add_limit_tolerance
 from skelarm_recording.cli.printing import print_lines

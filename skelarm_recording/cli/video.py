@@ -7,13 +7,6 @@ import math
 
 import numpy as np
 
-from skelarm_recording.analysis.video import (
-    MAX_FPS,
-    MIN_FPS,
-    indices_by_time,
-    rendered,
-    write_video,
-)
 from skelarm_recording.cli.camera_choice import (
     add_camera_arguments,
     chosen_camera,
@@ -23,6 +16,13 @@ from skelarm_recording.cli.camera_choice import (
 from skelarm_recording.cli.printing import progress
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.files import atomic_output
+from skelarm_recording.formats.video_file import (
+    MAX_FPS,
+    MIN_FPS,
+    indices_by_time,
+    rendered,
+    write_video,
+)
 from skelarm_recording.reading.opening import open_recording
 
 FALLBACK_FPS = 20.0

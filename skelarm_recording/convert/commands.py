@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import channels_of
-from skelarm_recording.analysis.detectors.motion import ODOMETRY, velocity_fields
+from skelarm_recording.analysis.findings.detectors.fields import channels_of
+from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY, velocity_fields
 from skelarm_recording.convert.features import topic_tracks
 from skelarm_recording.convert.tracks import Track, channel_tracks
 from skelarm_recording.convert.trajectories import has_plans

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from skelarm_recording.analysis.video import Mp4Writer
 from skelarm_recording.convert.episode_frames import EpisodeFrames
 from skelarm_recording.convert.frozen_pictures import WatchedCamera
 from skelarm_recording.convert.progress import Progress
@@ -17,6 +16,7 @@ from skelarm_recording.formats.flat_table import distinct
 from skelarm_recording.formats.lerobot.episode import EpisodeCamera
 from skelarm_recording.formats.lerobot.layout import CAMERA_PREFIX
 from skelarm_recording.formats.lerobot.statistics import colour_counts, depth_counts
+from skelarm_recording.formats.video_file import Mp4Writer
 from skelarm_recording.messages.images import to_rgb8
 from skelarm_recording.messages.png import encode_png
 from skelarm_recording.recording.recording import Recording

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.checking import MAY_LACK_MESSAGES
+from skelarm_recording.analysis.checks.checking import MAY_LACK_MESSAGES
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.loss_spans import loss_spans, untimed_losses
 from skelarm_recording.recording.metadata import STAMP_COUNTS

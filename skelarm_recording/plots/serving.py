@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skelarm_recording.analysis.plotting.clips import Clip, as_plotted_run
-from skelarm_recording.analysis.plotting.play_recorder import PlayRecorder
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.plots.clips import Clip, as_plotted_run
+from skelarm_recording.plots.play_recorder import PlayRecorder
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.viewer.settings import DEFAULT_HOST, DEFAULT_PORT
 

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from skelarm_recording.analysis.compare import compare, has_overwritten_stamps
+from skelarm_recording.analysis.comparison.compare import compare, has_overwritten_stamps
 from skelarm_recording.analysis.comparison.results import Comparison
 from skelarm_recording.errors import MissingFileError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output

@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from skelarm_recording.analysis.video import (
+from skelarm_recording.entities.names import Column, default_timeline, join_parts, parts_of
+from skelarm_recording.entities.store import EntityStore
+from skelarm_recording.errors import ParameterError
+from skelarm_recording.files import atomic_output
+from skelarm_recording.formats.rrd.cameras import PICTURES, VIDEO_SAMPLES, video_codec
+from skelarm_recording.formats.video_file import (
     copy_h264,
     indices_by_time,
     rendered,
     write_png,
     write_video,
 )
-from skelarm_recording.entities.names import Column, default_timeline, join_parts, parts_of
-from skelarm_recording.entities.store import EntityStore
-from skelarm_recording.errors import ParameterError
-from skelarm_recording.files import atomic_output
-from skelarm_recording.formats.rrd.cameras import PICTURES, VIDEO_SAMPLES, video_codec
 from skelarm_recording.recording.streams import Camera
 from skelarm_recording.testing.reader import Loadable, load
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from skelarm_recording.analysis.evidence import Finding
+from skelarm_recording.analysis.findings.finding import Finding
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.recording.logs import LEVELS, LogLine
 from skelarm_recording.viewer.query import Query, Reply, json_reply

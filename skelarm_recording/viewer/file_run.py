@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.findings import Findings
-from skelarm_recording.analysis.plotting.rows import encode_rows
+from skelarm_recording.analysis.findings.search import Findings
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.events import finding_rows
+from skelarm_recording.viewer.fetched_rows import encode_rows
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.run_lines import PARTIAL_REPLY_AFTER_S, RunLines
 from skelarm_recording.viewer.run_panes import RunPanes

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from skelarm_recording.analysis.listing import describe_runs, runs_in
+from skelarm_recording.analysis.listing.runs import describe_runs, runs_in
 from skelarm_recording.convert.protection import files_of
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.file_run import FileRun

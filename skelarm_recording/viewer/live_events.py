@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from skelarm_recording.analysis.evidence import Finding
+from skelarm_recording.analysis.findings.finding import Finding
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Message

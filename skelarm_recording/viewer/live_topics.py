@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.evidence import Coverage
+from skelarm_recording.analysis.findings.finding import Coverage
 from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.messages.batch import Batch, MessageFlag

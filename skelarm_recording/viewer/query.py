@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from skelarm_recording.analysis.summary import json_safe
+from skelarm_recording.analysis.listing.summary import json_safe
 from skelarm_recording.errors import ParameterError
 
 

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.search import find
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.recording.recording import Recording

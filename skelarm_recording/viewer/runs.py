@@ -7,9 +7,9 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
-from skelarm_recording.analysis.plotting.rows import encode_rows
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.deferred import Deferred
+from skelarm_recording.viewer.fetched_rows import encode_rows
 from skelarm_recording.viewer.holds import Routes, Tabs
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.scene import LiveScene, Scene, unavailable

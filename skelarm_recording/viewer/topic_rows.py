@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.analysis.plotting.channels import ROOT_ROTATION, Channel
-from skelarm_recording.analysis.plotting.rows import new_epochs, row_range
 from skelarm_recording.analysis.plotting.series import SilenceDetector
 from skelarm_recording.analysis.plotting.traces import TraceMaker
 from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.robot.model import Robot
+from skelarm_recording.viewer.fetched_rows import new_epochs, row_range
 
 HISTORY_S = 60.0
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from skelarm_recording import ParameterError, Recording, StateLog
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.recording import frames
 from skelarm_recording.testing.assertions import assert_recordings_match

@@ -11,8 +11,8 @@ from support.rig import image
 
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import ParameterError, Recording, open_recording
-from skelarm_recording.analysis.compare import compare
 from skelarm_recording.analysis.comparison import topics as pairing
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.clouds import cloud_to_array
 from skelarm_recording.messages.standard_types import standard_topic

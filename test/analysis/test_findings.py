@@ -10,9 +10,9 @@ from support.rig import Rig, joints
 
 from benchmarks.faulty_runs import FAULTS, WALL_START_NS, make_run, write_run
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.changes import AlignedRun, find_changes
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.search import find
+from skelarm_recording.analysis.report.changes import AlignedRun, find_changes
 from skelarm_recording.analysis.report.page import report_page
 
 SEED = 3

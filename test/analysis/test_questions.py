@@ -14,7 +14,7 @@ from skelarm_recording import (
     list_recordings,
     open_recording,
 )
-from skelarm_recording.analysis.violations import limit_violations
+from skelarm_recording.analysis.checks.violations import limit_violations
 from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.robot.model import load_urdf
 

@@ -10,8 +10,8 @@ from support.browser import Page, chromium, why_no_browser
 from support.rig import Rig, health, image, joints, noise, ns
 
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.search import find
 from skelarm_recording.analysis.report.page import MAX_MOMENTS, MAX_ROWS, report_page
 from skelarm_recording.recording.loss_spans import MAX_LOSS_SPANS, with_loss
 from skelarm_recording.sampling.habits import gaps_in

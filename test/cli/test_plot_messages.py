@@ -10,7 +10,7 @@ from support.rig import import_values
 from support.transforms import TOPICS, tf, yaw
 
 from skelarm_recording import open_recording
-from skelarm_recording.analysis import summary
+from skelarm_recording.analysis.listing import summary
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.messages.values import default_values, make_header
 from skelarm_recording.writing.settings import RecorderSettings

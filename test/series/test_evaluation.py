@@ -8,7 +8,7 @@ import pytest
 from support.metric_runs import ROS, joints, ns, pose, twist, write
 
 from skelarm_recording import MetricError, ParameterError, Recording, open_recording
-from skelarm_recording.analysis.violations import assertion_violations
+from skelarm_recording.analysis.checks.violations import assertion_violations
 from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.reading import bag_recording
 from skelarm_recording.recording import recording as model

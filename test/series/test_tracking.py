@@ -8,7 +8,7 @@ import pytest
 from support.metric_runs import controller_state, joints, trajectory, write
 
 from skelarm_recording import MetricError, open_recording
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.search import find
 from skelarm_recording.analysis.plotting.figure_lines import channel_lines
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.convert.files import ConversionJob, convert

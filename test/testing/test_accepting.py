@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from skelarm_recording import RecordingError, open_recording
-from skelarm_recording.analysis.compare import compare
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.testing import assert_recordings_match, fixtures
 
 replay = fixtures.replay

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import Envelope
+from skelarm_recording.analysis.findings.columns import Envelope
 from skelarm_recording.analysis.plotting.series import usual_step
 from skelarm_recording.analysis.report.markup import tag
 from skelarm_recording.sampling.habits import gap_after

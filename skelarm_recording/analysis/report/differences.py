@@ -11,7 +11,6 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import Envelope, RunColumns, envelopes_of
 from skelarm_recording.analysis.comparison.decoding import value_along
 from skelarm_recording.analysis.comparison.results import (
     Comparison,
@@ -21,6 +20,7 @@ from skelarm_recording.analysis.comparison.results import (
     Steps,
     dotted,
 )
+from skelarm_recording.analysis.findings.columns import Envelope, RunColumns, envelopes_of
 from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span, line_chart
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.page import MARGIN_S, MAX_ROWS, limited, whole_window

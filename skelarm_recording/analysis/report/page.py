@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from skelarm_recording.analysis.causes import by_time
-from skelarm_recording.analysis.changes import AlignedRun, find_changes
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.evidence import Finding, listed
-from skelarm_recording.analysis.findings import KINDS, Findings
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.finding import Finding, listed
+from skelarm_recording.analysis.findings.merging import by_time
+from skelarm_recording.analysis.findings.search import KINDS, Findings
+from skelarm_recording.analysis.report.changes import AlignedRun, find_changes
 from skelarm_recording.analysis.report.charts import Span, timeline
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.pieces import (

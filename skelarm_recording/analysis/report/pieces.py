@@ -12,18 +12,18 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import Envelope, RunColumns, envelopes_of
-from skelarm_recording.analysis.evidence import Trace
+from skelarm_recording.analysis.findings.columns import Envelope, RunColumns, envelopes_of
+from skelarm_recording.analysis.findings.finding import Trace
 from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span, line_chart
 from skelarm_recording.analysis.report.markup import note, table, tag
 from skelarm_recording.analysis.top_view.view import TopView
-from skelarm_recording.analysis.video import rendered
 from skelarm_recording.errors import (
     FormatError,
     MissingExtraError,
     RecordingError,
     RecordingWarning,
 )
+from skelarm_recording.formats.video_file import rendered
 from skelarm_recording.messages.pictures import encode_picture
 from skelarm_recording.recording.logs import LEVELS, LogLine
 from skelarm_recording.recording.recording import Recording

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.detectors.fields import channels_of
-from skelarm_recording.analysis.detectors.motion import ODOMETRY, velocity_fields
-from skelarm_recording.analysis.evidence import Finding, listed
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.detectors.fields import channels_of
+from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY, velocity_fields
+from skelarm_recording.analysis.findings.finding import Finding, listed
 from skelarm_recording.analysis.report.markup import note, tag
 from skelarm_recording.analysis.report.pieces import Plot, picture, plots_of, top_view
 from skelarm_recording.analysis.top_view.layers import drawable_topics

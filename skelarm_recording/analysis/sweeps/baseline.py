@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from skelarm_recording.analysis.listing import RunEach, describe_runs
+from skelarm_recording.analysis.listing.runs import RunEach, describe_runs
 from skelarm_recording.analysis.sweeps.metrics import (
     Metrics,
     MetricValue,

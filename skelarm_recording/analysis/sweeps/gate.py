@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from skelarm_recording.analysis.checks.violations import assertion_violations
 from skelarm_recording.analysis.sweeps.baseline import Baseline, Case, Reference
 from skelarm_recording.analysis.sweeps.expansion import BASELINE, baseline_names, expanded
 from skelarm_recording.analysis.sweeps.metrics import (
@@ -15,7 +16,6 @@ from skelarm_recording.analysis.sweeps.metrics import (
     measure,
     value_text,
 )
-from skelarm_recording.analysis.violations import assertion_violations
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.recording.labels import Label
 from skelarm_recording.recording.recording import Recording

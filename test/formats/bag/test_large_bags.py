@@ -14,7 +14,7 @@ from support.bags import START, Messages
 
 from benchmarks.robot_bags import write_robot_bag
 from skelarm_recording import open_recording
-from skelarm_recording.analysis.findings import find
+from skelarm_recording.analysis.findings.search import find
 from skelarm_recording.formats.bag import mcap_file, spool, sqlite_file
 from skelarm_recording.formats.bag.reader import Bag
 from skelarm_recording.messages.packed import PackedPayloads, Packer, beginnings_of

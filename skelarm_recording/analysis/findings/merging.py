@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skelarm_recording.analysis.evidence import Finding, listed
+from skelarm_recording.analysis.findings.finding import Finding, listed
 
 #: Findings that begin within this many seconds of each other began together.
 _TOGETHER_S = 1.0

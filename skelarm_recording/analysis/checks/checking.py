@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.cloud_notes import cloud_notes
-from skelarm_recording.analysis.violations import (
+from skelarm_recording.analysis.checks.cloud_notes import cloud_notes
+from skelarm_recording.analysis.checks.violations import (
     LIMIT_TOLERANCE,
     limit_violations,
     robot_of,

@@ -10,10 +10,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields, axes, has_fields
-from skelarm_recording.analysis.detectors.motion import MOVING_SPEED, ODOMETRY
-from skelarm_recording.analysis.detectors.summaries import Episode, Episodes, Peaks, Slices
-from skelarm_recording.analysis.evidence import Finding, Trace
+from skelarm_recording.analysis.findings.detectors.fields import Fields, axes, has_fields
+from skelarm_recording.analysis.findings.detectors.motion import MOVING_SPEED, ODOMETRY
+from skelarm_recording.analysis.findings.detectors.summaries import (
+    Episode,
+    Episodes,
+    Peaks,
+    Slices,
+)
+from skelarm_recording.analysis.findings.finding import Finding, Trace
 from skelarm_recording.analysis.top_view.layers import LASER_SCAN
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import deflate

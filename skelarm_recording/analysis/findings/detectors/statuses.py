@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 
 
 class Statuses:

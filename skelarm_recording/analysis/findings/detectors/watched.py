@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields
-from skelarm_recording.analysis.detectors.frozen import Repeats, can_freeze
-from skelarm_recording.analysis.detectors.impacts import Impacts, feels_impacts
-from skelarm_recording.analysis.detectors.jumps import Poses, pose_fields
-from skelarm_recording.analysis.detectors.links import Links
-from skelarm_recording.analysis.detectors.motion import BaseSpeed, JointMotion, velocity_fields
-from skelarm_recording.analysis.detectors.nans import Nans, float_fields
-from skelarm_recording.analysis.detectors.stamps import StampAges
-from skelarm_recording.analysis.detectors.statuses import Statuses
-from skelarm_recording.analysis.detectors.summaries import Slices
-from skelarm_recording.analysis.detectors.timing import Arrivals
+from skelarm_recording.analysis.findings.detectors.fields import Fields
+from skelarm_recording.analysis.findings.detectors.frozen import Repeats, can_freeze
+from skelarm_recording.analysis.findings.detectors.impacts import Impacts, feels_impacts
+from skelarm_recording.analysis.findings.detectors.jumps import Poses, pose_fields
+from skelarm_recording.analysis.findings.detectors.links import Links
+from skelarm_recording.analysis.findings.detectors.motion import (
+    BaseSpeed,
+    JointMotion,
+    velocity_fields,
+)
+from skelarm_recording.analysis.findings.detectors.nans import Nans, float_fields
+from skelarm_recording.analysis.findings.detectors.stamps import StampAges
+from skelarm_recording.analysis.findings.detectors.statuses import Statuses
+from skelarm_recording.analysis.findings.detectors.summaries import Slices
+from skelarm_recording.analysis.findings.detectors.timing import Arrivals
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic

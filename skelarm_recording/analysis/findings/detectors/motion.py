@@ -6,9 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields, axes, channels_of, has_fields
-from skelarm_recording.analysis.detectors.summaries import Means, Slices, runs_of
-from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
+from skelarm_recording.analysis.findings.detectors.fields import (
+    Fields,
+    axes,
+    channels_of,
+    has_fields,
+)
+from skelarm_recording.analysis.findings.detectors.summaries import Means, Slices, runs_of
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.messages.topics import Topic
 
 ODOMETRY = 'nav_msgs/msg/Odometry'

@@ -7,9 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields, axes, channels_of, has_fields
-from skelarm_recording.analysis.detectors.summaries import MAX_EPISODES, Peaks, Slices, runs_of
-from skelarm_recording.analysis.evidence import Finding
+from skelarm_recording.analysis.findings.detectors.fields import (
+    Fields,
+    axes,
+    channels_of,
+    has_fields,
+)
+from skelarm_recording.analysis.findings.detectors.summaries import (
+    MAX_EPISODES,
+    Peaks,
+    Slices,
+    runs_of,
+)
+from skelarm_recording.analysis.findings.finding import Finding
 from skelarm_recording.messages.topics import Topic
 
 

@@ -9,10 +9,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from skelarm_recording.analysis.detectors.fields import Fields, axes, channels_of, has_fields
-from skelarm_recording.analysis.detectors.motion import ODOMETRY
-from skelarm_recording.analysis.detectors.summaries import MAX_EPISODES, Samples
-from skelarm_recording.analysis.evidence import Finding, Trace
+from skelarm_recording.analysis.findings.detectors.fields import (
+    Fields,
+    axes,
+    channels_of,
+    has_fields,
+)
+from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY
+from skelarm_recording.analysis.findings.detectors.summaries import MAX_EPISODES, Samples
+from skelarm_recording.analysis.findings.finding import Finding, Trace
 from skelarm_recording.analysis.top_view.layers import moved
 from skelarm_recording.messages.topics import Topic
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skelarm_recording.analysis.plotting.channels import play_channels
-from skelarm_recording.analysis.plotting.rows import new_epochs, row_range
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.robot.kinematics import euler_angles
+from skelarm_recording.viewer.fetched_rows import new_epochs, row_range
 
 MAX_TRACKS = 32
 META_COLUMNS = ('clip', 'clip_frame', 'episode_step')

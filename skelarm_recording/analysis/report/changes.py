@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.detectors.nans import FLOAT_TYPES
-from skelarm_recording.analysis.evidence import listed
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.detectors.nans import FLOAT_TYPES
+from skelarm_recording.analysis.findings.finding import listed
 from skelarm_recording.analysis.plotting.run import first_time_of
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import JOINT_STATE, Message

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.feeding import feed
-from skelarm_recording.analysis.detectors.summaries import Slices
-from skelarm_recording.analysis.detectors.watched import Watched
+from skelarm_recording.analysis.findings.detectors.feeding import feed
+from skelarm_recording.analysis.findings.detectors.summaries import Slices
+from skelarm_recording.analysis.findings.detectors.watched import Watched
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import is_announcement

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields, channels_of
-from skelarm_recording.analysis.detectors.summaries import Episodes
-from skelarm_recording.analysis.evidence import Finding, listed
+from skelarm_recording.analysis.findings.detectors.fields import Fields, channels_of
+from skelarm_recording.analysis.findings.detectors.summaries import Episodes
+from skelarm_recording.analysis.findings.finding import Finding, listed
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.fields import Fields, axes
-from skelarm_recording.analysis.detectors.jumps import Track
-from skelarm_recording.analysis.detectors.summaries import Episodes
-from skelarm_recording.analysis.detectors.timing import Arrivals, Span, gap_findings
-from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
+from skelarm_recording.analysis.findings.detectors.fields import Fields, axes
+from skelarm_recording.analysis.findings.detectors.jumps import Track
+from skelarm_recording.analysis.findings.detectors.summaries import Episodes
+from skelarm_recording.analysis.findings.detectors.timing import Arrivals, Span, gap_findings
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.sampling.habits import Habit, habit_of
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.summaries import Peaks, Slices, runs_of
-from skelarm_recording.analysis.evidence import Finding, Trace
+from skelarm_recording.analysis.findings.detectors.summaries import Peaks, Slices, runs_of
+from skelarm_recording.analysis.findings.finding import Finding, Trace
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.packed_batch import stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS

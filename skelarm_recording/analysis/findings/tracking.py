@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.violations import MERGE_S
+from skelarm_recording.analysis.checks.violations import MERGE_S
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.recording.recording import Recording

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from skelarm_recording.analysis.causes import condensed
-from skelarm_recording.analysis.checking import MAY_LACK_MESSAGES
-from skelarm_recording.analysis.columns import RunColumns
-from skelarm_recording.analysis.detectors.survey import Survey
-from skelarm_recording.analysis.detectors.verdicts import Verdicts
-from skelarm_recording.analysis.evidence import Coverage, Finding, Results, listed
+from skelarm_recording.analysis.checks.checking import MAY_LACK_MESSAGES
+from skelarm_recording.analysis.checks.violations import (
+    LIMIT_TOLERANCE,
+    limit_violations,
+    robot_of,
+)
+from skelarm_recording.analysis.findings.columns import RunColumns
+from skelarm_recording.analysis.findings.detectors.survey import Survey
+from skelarm_recording.analysis.findings.detectors.verdicts import Verdicts
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
+from skelarm_recording.analysis.findings.merging import condensed
+from skelarm_recording.analysis.findings.tracking import TRACKING_TOLERANCE, tracking_results
 from skelarm_recording.analysis.plotting.channels import joint_channel
-from skelarm_recording.analysis.tracking import TRACKING_TOLERANCE, tracking_results
-from skelarm_recording.analysis.violations import LIMIT_TOLERANCE, limit_violations, robot_of
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.messages.values import NS_PER_S

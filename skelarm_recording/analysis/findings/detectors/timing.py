@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.summaries import Samples, runs_of
-from skelarm_recording.analysis.evidence import Finding, Trace
+from skelarm_recording.analysis.findings.detectors.summaries import Samples, runs_of
+from skelarm_recording.analysis.findings.finding import Finding, Trace
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.habits import gap_after
 from skelarm_recording.sampling.health import TopicHealth

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors import frozen, impacts, jumps, stamps, timing
-from skelarm_recording.analysis.detectors.motion import base_motion, stuck_findings
-from skelarm_recording.analysis.detectors.survey import Survey
-from skelarm_recording.analysis.detectors.timing import Span, gap_findings
-from skelarm_recording.analysis.detectors.watched import Watched
-from skelarm_recording.analysis.evidence import Coverage, Results, listed
+from skelarm_recording.analysis.findings.detectors import frozen, impacts, jumps, stamps, timing
+from skelarm_recording.analysis.findings.detectors.motion import base_motion, stuck_findings
+from skelarm_recording.analysis.findings.detectors.survey import Survey
+from skelarm_recording.analysis.findings.detectors.timing import Span, gap_findings
+from skelarm_recording.analysis.findings.detectors.watched import Watched
+from skelarm_recording.analysis.findings.finding import Coverage, Results, listed
 from skelarm_recording.messages.topics import TF_MESSAGE
 from skelarm_recording.recording.loss_spans import loss_spans
 from skelarm_recording.recording.recording import Recording

@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skelarm_recording.analysis.logged_errors import logged_errors
+from skelarm_recording.analysis.listing.logged_errors import logged_errors
 from skelarm_recording.analysis.sweeps.expansion import expanded
 from skelarm_recording.analysis.sweeps.metrics import Measured, Metrics, measure, require_one_value
 from skelarm_recording.analysis.sweeps.table import metric_column

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from skelarm_recording.analysis.detectors.watched import Watched
+from skelarm_recording.analysis.findings.detectors.watched import Watched
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.entries import join_entries
 from skelarm_recording.messages.batch import Batch

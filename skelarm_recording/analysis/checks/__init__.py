@@ -1,0 +1,1 @@
+"""Whether a recording is good enough to keep, or to pass CI."""
