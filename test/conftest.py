@@ -32,7 +32,8 @@ os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
 
 #: A test is slow if it needs ROS or a browser, or works through many faults or large recordings.
 SLOW_FIXTURES = {'ros_domain', 'custom_msgs', 'driver'}
-SLOW_FILES = ('test/ros/*', 'test_crashes.py', 'test_faults.py', 'test_damage.py')
+SLOW_FILES = ('test/ros/*', 'test/ros/*/*')
+SLOW_FILES += ('test_crashes.py', 'test_faults.py', 'test_damage.py')
 SLOW_FILES += ('test_replay_fixture.py', 'test_frozen_streams.py', 'test_plot_window.py')
 SLOW_FILES += ('test_bags_in_place.py', 'test_bag_field_cases.py', 'test_whole_robot.py')
 SLOW_WORDS = re.compile(

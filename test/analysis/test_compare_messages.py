@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import golden
-from support.rig import image
+from support.harness import image
 
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import ParameterError, Recording, open_recording

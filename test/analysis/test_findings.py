@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from benchmarks.faulty_runs import FAULTS, WALL_START_NS, make_run, write_run
 from skelarm_recording import open_recording
@@ -87,15 +87,15 @@ URDF = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/>
 
 
 def test_noise_at_a_stop_and_a_joint_that_wraps_are_no_findings(tmp_path, run_cli):
-    rig = Rig(tmp_path).at(1)
-    rig.send('/robot_description', {'data': URDF})
+    harness = Harness(tmp_path).at(1)
+    harness.send('/robot_description', {'data': URDF})
     for step in range(200):
         target = 2 + step / 100
         angle = 1.98 + step / 100
-        rig.at(1 + step / 100).send('/joint_commands', joints({'wrist': target}))
+        harness.at(1 + step / 100).send('/joint_commands', joints({'wrist': target}))
         wrapped = (angle + math.pi) % math.tau - math.pi
-        rig.send('/joint_states', joints({'finger': -2e-5, 'wrist': wrapped}))
-    with rig.save() as run:
+        harness.send('/joint_states', joints({'finger': -2e-5, 'wrist': wrapped}))
+    with harness.save() as run:
         found = find(run)
         assert found.items == [] and found.is_checked('tracking') and found.is_checked('limit')
         assert run_cli('check', run.path, '--within-limits').code == 0
@@ -103,16 +103,16 @@ def test_noise_at_a_stop_and_a_joint_that_wraps_are_no_findings(tmp_path, run_cl
 
 
 def test_errors_in_a_gap_are_each_named_and_have_their_own_moment(tmp_path):
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     for step in range(150):
-        rig.at(1 + step / 10).send('/joint_states', joints({'a': 0}))
+        harness.at(1 + step / 10).send('/joint_states', joints({'a': 0}))
         if not 20 < step < 120:
-            rig.send('/imu')
+            harness.send('/imu')
         if step in (90, 91):
-            rig.send(
+            harness.send(
                 '/rosout', {'level': 40, 'name': 'm', 'msg': f'Motor {step - 89} overcurrent'}
             )
-    with rig.save() as run:
+    with harness.save() as run:
         page = BeautifulSoup(report_page(run, find(run)), 'html.parser')
     gap, error = page('section')
     assert (gap.h3.text, error.h3.text) == ('At 2.000 s', 'At 9.000 s')

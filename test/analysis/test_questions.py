@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from skelarm_recording import (
     ParameterError,
@@ -36,9 +36,9 @@ def status(level, message):
 
 def record(folder, name, spike=0.0, seconds=3, **settings):
     """The elbow's effort is 5, but for one message at 1.505 s, which is between two frames."""
-    rig = Rig(folder, output=str(folder / name), **settings).at(1)
-    rig.send('/robot_description', {'data': URDF})
-    rig.recorder.note_parameters('/arm', {'gain': 1}, None, True)
+    harness = Harness(folder, output=str(folder / name), **settings).at(1)
+    harness.send('/robot_description', {'data': URDF})
+    harness.recorder.note_parameters('/arm', {'gain': 1}, None, True)
     said = {
         100: ('/rosout', {'level': 20, 'name': 'left.arm', 'msg': 'moving'}),
         120: ('/diagnostics', {'status': [status(0, '40 C')]}),
@@ -50,15 +50,15 @@ def record(folder, name, spike=0.0, seconds=3, **settings):
     }
     for step in range(seconds * 200 + 1):
         effort = spike if step == 301 and spike else 5
-        rig.at(1 + step / 200).send(
+        harness.at(1 + step / 200).send(
             '/joint_states', joints({'elbow': step / 1000, 'wheel': 9}, effort=[effort, 0])
         )
         if spike and step in said:
-            rig.send(*said[step])
+            harness.send(*said[step])
         if spike and step == 400:
-            rig.recorder.mark('dropped the cup')()
-            rig.recorder.note_parameters('/arm', {'gain': 2}, None, False)
-    rig.recorder.stop()()
+            harness.recorder.mark('dropped the cup')()
+            harness.recorder.note_parameters('/arm', {'gain': 2}, None, False)
+    harness.recorder.stop()()
 
 
 @pytest.fixture(scope='module')
@@ -142,10 +142,10 @@ def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
 
 @pytest.mark.parametrize(('level', 'count'), [(30, 0), (50, 1)])
 def test_a_fatal_line_counts_in_ls_and_a_warning_does_not(tmp_path, level, count):
-    rig = Rig(tmp_path, formats=('lac',)).at(1)
-    rig.send('/robot1/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
-    rig.move(1, 2, 10)
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, formats=('lac',)).at(1)
+    harness.send('/robot1/rosout', {'level': level, 'name': 'arm', 'msg': 'hot'})
+    harness.move(1, 2, 10)
+    harness.recorder.stop()()
     assert len(list_recordings(tmp_path)['problems'][0]) == count
 
 

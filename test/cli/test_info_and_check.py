@@ -5,20 +5,20 @@ import shutil
 import subprocess
 
 import pytest
-from support.rig import Rig, image, noise
+from support.harness import Harness, image, noise
 
 
 @pytest.fixture(scope='module')
 def folder(tmp_path_factory):
     """Joints at 100 Hz for 4 s, and a 10 Hz camera that is silent for 1.5 s."""
-    rig = Rig(tmp_path_factory.mktemp('checked'), description='red \x1b[31m')
+    harness = Harness(tmp_path_factory.mktemp('checked'), description='red \x1b[31m')
     for step in range(40):
         if not 10 < step < 25:
-            rig.at(1 + step / 10).send('/image_raw', image(noise(step)))
-        rig.move(1 + step / 10, 1.1 + step / 10)
-    rig.send('/robot_description', {'data': ''})
-    rig.recorder.stop()()
-    return rig.folder
+            harness.at(1 + step / 10).send('/image_raw', image(noise(step)))
+        harness.move(1 + step / 10, 1.1 + step / 10)
+    harness.send('/robot_description', {'data': ''})
+    harness.recorder.stop()()
+    return harness.folder
 
 
 def test_info_describes_the_run_and_its_health(folder, run_cli):
@@ -60,17 +60,17 @@ def test_check_applies_each_threshold(folder, run_cli, flags, fault):
 
 
 def test_check_counts_missing_messages_against_max_drops(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.deliver({'/joint_states': {'lost': 3}})
-    rig.save()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.deliver({'/joint_states': {'lost': 3}})
+    harness.save()
     assert '3 lost' in run_cli('check', tmp_path / 'run', '--max-drops', 2).out
     assert run_cli('check', tmp_path / 'run', '--max-drops', 3).code == 0
 
 
 def test_check_notes_that_a_trim_may_lack_the_messages_that_its_source_lost(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 3)
-    rig.deliver({'/joint_states': {'lost': 3}})
-    rig.save()
+    harness = Harness(tmp_path).move(1, 3)
+    harness.deliver({'/joint_states': {'lost': 3}})
+    harness.save()
     assert run_cli('convert', tmp_path / 'run.lac', tmp_path / 'cut.lac', '--end', 1).code == 0
     code, out, _ = run_cli('check', tmp_path / 'cut.lac')
     assert code == 0 and 'note: /joint_states may lack messages: its source had 3 lost' in out
@@ -82,7 +82,7 @@ def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, 
     (tmp_path / 'a.lac').write_bytes(damaged)
     (tmp_path / 'b.lac').touch()
     shutil.copy(folder / 'run.lac', tmp_path / 'c.lac')
-    Rig(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).recorder.stop()()
+    Harness(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).recorder.stop()()
     code, out, _ = run_cli('check', tmp_path, '--jobs', 2)
     assert code == 1 and 'damaged' in out and 'the file is empty' in out and 'it is empty' in out
     assert f'ok  {tmp_path}/c.lac' in out and '3 of 4 are bad' in out
@@ -127,7 +127,7 @@ def test_check_finds_what_an_unpacked_archive_has_lost(folder, tmp_path, run_cli
 
 
 def test_check_finds_a_missing_part(tmp_path, run_cli):
-    Rig(tmp_path, split_duration=1, formats=('lac',)).move(1, 4).recorder.stop()()
+    Harness(tmp_path, split_duration=1, formats=('lac',)).move(1, 4).recorder.stop()()
     assert run_cli('check', tmp_path).code == 0
     (tmp_path / 'run-part2.lac').unlink()
     assert all('part 2, which' in run_cli('check', p).out for p in (tmp_path, tmp_path / 'run'))

@@ -6,8 +6,8 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.harness import Harness
 from support.kills import copies_at_each_step
-from support.rig import Rig
 
 from skelarm_recording.formats.labelling import label_files, read_metadata
 
@@ -16,9 +16,9 @@ FILES = sorted(f'{part}{ending}' for part in ('run', 'run-part2') for ending in 
 
 
 def record(folder):
-    rig = Rig(folder, formats=('lac', 'sklog', 'mcap'), labels=('old=1',))
-    rig.move(1, 2, rate=20).recorder.split()()
-    rig.move(2, 2.8, rate=20).recorder.stop()()
+    harness = Harness(folder, formats=('lac', 'sklog', 'mcap'), labels=('old=1',))
+    harness.move(1, 2, rate=20).recorder.split()()
+    harness.move(2, 2.8, rate=20).recorder.stop()()
     return folder
 
 

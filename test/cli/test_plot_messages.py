@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from support.harness import import_values
 from support.played import MS, START, joints, text
-from support.rig import import_values
 from support.transforms import TOPICS, tf, yaw
 
 from skelarm_recording import open_recording

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from PIL import Image
-from support.rig import import_values, serialised
+from support.harness import import_values, serialised
 from support.scenes import decoded
 
 from skelarm_recording import FormatError, open_recording

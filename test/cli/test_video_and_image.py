@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
-from support.rig import import_values
+from support.harness import import_values
 from support.scenes import arm_recording, decoded, depth, mean_error, picture
 
 from skelarm_recording import ParameterError

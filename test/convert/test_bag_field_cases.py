@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support.bags import SECOND, START, Messages, read_directly
-from support.rig import Rig, health
+from support.harness import Harness, health
 
 from skelarm_recording import RecordingWarning, open_recording
 
@@ -139,15 +139,15 @@ def test_a_renamed_file_with_all_the_messages_is_whole(tmp_path, run_cli):
 @pytest.fixture
 def gappy(tmp_path):
     """Ten seconds of joints. The IMU speaks for the first two, and from the sixth on."""
-    rig = Rig(tmp_path / 'live', formats=('sklog', 'lac', 'mcap')).at(100)
-    rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
-    rig.send('/tf_static')
+    harness = Harness(tmp_path / 'live', formats=('sklog', 'lac', 'mcap')).at(100)
+    harness.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
+    harness.send('/tf_static')
     for step in range(200):
-        rig.move(100 + step / 20, 100 + (step + 1) / 20, rate=20)
+        harness.move(100 + step / 20, 100 + (step + 1) / 20, rate=20)
         if not 40 < step < 120:
-            rig.send('/imu')
-    rig.recorder.stop()()
-    return rig.folder
+            harness.send('/imu')
+    harness.recorder.stop()()
+    return harness.folder
 
 
 @pytest.mark.parametrize('source', ['run.lac', 'run.sklog.npz', 'run.mcap'])

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.bags import SECOND, START, Messages, Stores
-from support.rig import same
+from support.harness import same
 
 from benchmarks.robot_bags import write_robot_bag
 from skelarm_recording import RecordingWarning, open_recording

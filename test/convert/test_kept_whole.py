@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from support.bags import SECOND, START, Messages, read_directly
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from skelarm_recording import open_recording
 
@@ -90,15 +90,15 @@ def test_what_was_latched_before_a_reset_holds_after_it(tmp_path, run_cli, flags
 
 @pytest.mark.parametrize('kind', ['mcap', 'bag'])
 def test_a_split_run_that_lagged_keeps_its_receive_times_and_order(tmp_path, run_cli, kind):
-    rig = Rig(tmp_path, formats=(kind,))
+    harness = Harness(tmp_path, formats=(kind,))
     for step in range(120):
         now = 100 + step / 10
-        rig.at(now).send('/joint_states', joints({'a': step}), stamp=now - step / 20)
-        rig.send('/note', {'data': str(step)})
-        rig.settle()
+        harness.at(now).send('/joint_states', joints({'a': step}), stamp=now - step / 20)
+        harness.send('/note', {'data': str(step)})
+        harness.settle()
         if step in (40, 80):
-            rig.recorder.split()()
-    rig.recorder.stop()()
+            harness.recorder.split()()
+    harness.recorder.stop()()
     files = sorted(tmp_path.rglob('*.mcap'), key=lambda path: (len(path.name), path))
     assert len(files) > 1
     assert run_cli('convert', tmp_path / 'run', tmp_path / 'x.mcap').code == 0

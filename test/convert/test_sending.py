@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.rig import Rig, image, joints, noise, ns
+from support.harness import Harness, image, joints, noise, ns
 
 from skelarm_recording import open_recording
 from skelarm_recording.sampling.chunk import Chunk
@@ -21,14 +21,14 @@ def recorded(tmp_path, monkeypatch, request):
             batch.sent_ns, batch.sequence = np.array(SENDING).T
         return chunk
 
-    rig = Rig(tmp_path, formats=(request.param,))
+    harness = Harness(tmp_path, formats=(request.param,))
     for step in range(10):
-        rig.at(1 + step / 10).send('/joint_states', joints({'a': step}))
-        rig.send('/image_raw', image(noise(step)))
+        harness.at(1 + step / 10).send('/joint_states', joints({'a': step}))
+        harness.send('/image_raw', image(noise(step)))
     with monkeypatch.context() as patch:
         patch.setattr(Chunk, 'of_messages', as_the_middleware_gives_them)
-        rig.deliver()
-    rig.recorder.stop()()
+        harness.deliver()
+    harness.recorder.stop()()
     return tmp_path / f'run.{request.param}'
 
 

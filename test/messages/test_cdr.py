@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 import pytest
+from support.harness import same
 from support.random_messages import random_schema, random_values, varied
-from support.rig import same
 
 from skelarm_recording import FormatError
 from skelarm_recording.messages.cdr import decode, encode

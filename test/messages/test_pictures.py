@@ -10,7 +10,7 @@ import PIL
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from support.rig import Rig, same
+from support.harness import Harness, same
 
 from skelarm_recording import FormatError
 from skelarm_recording.messages.images import to_rgb8
@@ -68,14 +68,14 @@ def test_rvl_gives_each_value_back(holes):
 
 
 def test_rvl_is_stored_as_it_came_and_reads_in_its_unit(tmp_path):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     depth = np.array([[0, 2500, 65535]], 'u2')
     data = np.frombuffer(HEADER + rvl(depth), 'u1')
     sent = [
-        rig.send(f'/{name}/compressedDepth', {'format': format, 'data': data})
+        harness.send(f'/{name}/compressedDepth', {'format': format, 'data': data})
         for name, format in [('a', RVL), ('b', '32FC1; compressedDepth rvl')]
     ]
-    run = rig.save()
+    run = harness.save()
     assert same(run.camera('/a/compressedDepth')[0], depth)
     metres = [[np.nan, 10100 / 3509, 10100 / 66544]]
     assert_allclose(run.camera('/b/compressedDepth')[0], metres, 1e-6)
@@ -160,9 +160,9 @@ def test_yuv_is_shown_in_colour_and_gives_its_bytes_back(tmp_path, encoding, ste
         rows = full[:, ::2, [1, 0, 2, 0] if encoding in ('uyvy', 'yuv422') else [0, 1, 0, 2]]
     data = np.pad(rows.reshape(len(rows), -1), [(0, 0), (0, padding)], constant_values=9).ravel()
     fields = {'height': 4, 'width': 4, 'encoding': encoding, 'is_bigendian': 0, 'step': step}
-    rig = Rig(tmp_path).at(1)
-    sent = rig.send('/a/image_raw', {**fields, 'data': data})
-    run = rig.save()
+    harness = Harness(tmp_path).at(1)
+    sent = harness.send('/a/image_raw', {**fields, 'data': data})
+    run = harness.save()
     camera = run.camera('/a/image_raw')
     assert_allclose(to_rgb8(camera[0], camera.encoding()), RGB.repeat(2, 0).repeat(2, 1), atol=2)
     assert same([message.values for message in run.messages()], [sent])

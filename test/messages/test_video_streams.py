@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from support.bags import CUSTOM, SECOND, START, Messages
 from support.footage import ENCODERS, number_of, packets, picture, played, psnr
-from support.rig import Rig, health, joints
+from support.harness import Harness, health, joints
 
 from skelarm_recording import open_recording
 from skelarm_recording.messages import zstd
@@ -128,23 +128,23 @@ def test_every_verb_that_shows_pictures_shows_these(ros, tmp_path, run_cli, carr
     assert numbers(camera) == list(range(34))  # The last has no next state for its action.
 
 
-def stream_to(rig, stream):
+def stream_to(harness, stream):
     for number, packet in stream:
-        rig.at(1 + number / 10).send('/joint_states', joints({'a': number}))
-        rig.send('/compressed', {'format': 'h264', 'data': np.frombuffer(packet, np.uint8)})
-        if box := rig.deliver().black_box:
+        harness.at(1 + number / 10).send('/joint_states', joints({'a': number}))
+        harness.send('/compressed', {'format': 'h264', 'data': np.frombuffer(packet, np.uint8)})
+        if box := harness.deliver().black_box:
             box.flushed()()
-    return rig
+    return harness
 
 
 def test_no_setting_thins_a_stream(tmp_path):
     settings = {'camera_rate': 2.0, 'throttle': ('*/compressed=1',), 'on_static': 'omit'}
-    run = stream_to(Rig(tmp_path, **settings), packets('h264')).save()
+    run = stream_to(Harness(tmp_path, **settings), packets('h264')).save()
     assert data_of(run, '/compressed') == [packet for _, packet in packets('h264')]
 
 
 def test_a_snapshot_begins_at_the_key_frame_before_its_window(tmp_path):
-    run = stream_to(Rig(tmp_path, black_box=0.85), packets('h264')).snapshot()
+    run = stream_to(Harness(tmp_path, black_box=0.85), packets('h264')).snapshot()
     camera = run.camera('/compressed')
     assert numbers(camera) == list(range(20, 35))
     assert np.diff(camera.times) == pytest.approx(0.1) and camera.times[0] < 0
@@ -152,9 +152,9 @@ def test_a_snapshot_begins_at_the_key_frame_before_its_window(tmp_path):
 
 
 def test_an_episode_that_starts_between_key_frames_has_its_first_pictures(tmp_path):
-    rig = stream_to(Rig(tmp_path, start_paused=True), packets('h264')[:14])
-    rig.recorder.start()()
-    run = stream_to(rig, packets('h264')[14:]).save()
+    harness = stream_to(Harness(tmp_path, start_paused=True), packets('h264')[:14])
+    harness.recorder.start()()
+    run = stream_to(harness, packets('h264')[14:]).save()
     assert numbers(run.camera('/compressed')) == list(range(10, 35))
     assert health(run, '/compressed')['gaps'] == []
 
@@ -163,8 +163,8 @@ def test_an_episode_that_starts_between_key_frames_has_its_first_pictures(tmp_pa
 def test_each_archive_can_be_decoded_and_the_whole_has_each_picture_once(
     tmp_path, run_cli, formats
 ):
-    rig = Rig(tmp_path, split_duration=1.45, formats=formats)
-    stream_to(rig, packets('h264')).recorder.stop()()
+    harness = Harness(tmp_path, split_duration=1.45, formats=formats)
+    stream_to(harness, packets('h264')).recorder.stop()()
     if 'lac' in formats:
         second = open_recording(tmp_path / 'run-part2.lac')
         assert numbers(second.camera('/compressed'))[:7] == list(range(10, 17))

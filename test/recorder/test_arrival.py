@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.rig import Rig, health, ns
+from support.harness import Harness, health, ns
 
 from skelarm_recording.recorder.drain_clock import Drain
 from skelarm_recording.recorder.late_start import LateStart, StartTimes
@@ -90,10 +90,10 @@ def test_a_jump_in_the_sequence_numbers_is_a_loss_unless_it_is_another_publisher
 
 
 def test_loss_that_cannot_be_counted_is_never_shown_as_0(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.send('/imu')
-    rig.deliver({'/joint_states': Counter(overflows=1), '/imu': Counter(lost=0)})
-    run = rig.save()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.send('/imu')
+    harness.deliver({'/joint_states': Counter(overflows=1), '/imu': Counter(lost=0)})
+    run = harness.save()
     assert health(run, '/joint_states')['lost'] is None and health(run, '/imu')['lost'] == 0
     shown = run_cli('info', run.path).out
     assert any(
@@ -104,10 +104,10 @@ def test_loss_that_cannot_be_counted_is_never_shown_as_0(tmp_path, run_cli):
 
 
 def test_check_notes_the_topics_whose_loss_is_unknown(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.send('/imu')
-    rig.deliver({'/imu': Counter(lost=0)})
-    checked = run_cli('check', rig.save().path)
+    harness = Harness(tmp_path).move(1, 2)
+    harness.send('/imu')
+    harness.deliver({'/imu': Counter(lost=0)})
+    checked = run_cli('check', harness.save().path)
     assert checked.code == 0 and checked.out.endswith('could not be counted for /joint_states\n')
 
 
@@ -167,9 +167,9 @@ def test_a_stall_counts_against_a_stream_that_it_interrupts(times, stalls):
 
 
 def test_a_stall_fails_check_and_is_no_gap_of_the_topic(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 3).settle().move(7, 8)
-    rig.deliver({'/joint_states': Counter(stalls=1)})
-    run = rig.save()
+    harness = Harness(tmp_path).move(1, 3).settle().move(7, 8)
+    harness.deliver({'/joint_states': Counter(stalls=1)})
+    run = harness.save()
     report = health(run, '/joint_states')
     assert (report['stalls'], report['lost'], report['gaps']) == (1, None, [])
     assert [span['kind'] for span in report['losses']] == ['stalls']
@@ -194,9 +194,9 @@ def test_a_late_start_counts_the_messages_since_we_began(first, heard, unheard):
 
 
 def test_a_late_start_is_a_problem_that_check_only_notes(tmp_path, run_cli):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.deliver({'/joint_states': Counter(lost=0, unheard=300, late_ms=3000)})
-    run = rig.save()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.deliver({'/joint_states': Counter(lost=0, unheard=300, late_ms=3000)})
+    run = harness.save()
     report = health(run, '/joint_states')
     assert (report['late_start'], report['unheard'], report['lost']) == (3.0, 300, 0)
     [problem] = run.metadata.health['problems']

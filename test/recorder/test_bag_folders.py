@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import yaml
-from support.rig import Rig, health, image, noise
+from support.harness import Harness, health, image, noise
 
 from skelarm_recording import open_recording
 from skelarm_recording.errors import DamageError, RecordingWarning
@@ -38,24 +38,24 @@ def sent(start, stop):
 
 
 def in_parts(folder, count, **settings):
-    """Return a rig that has saved all but the last of some parts of a second each."""
-    rig = Rig(folder, **{'formats': ('bag',), **settings}).move(1, 2, RATE)
+    """Return a harness that has saved all but the last of some parts of a second each."""
+    harness = Harness(folder, **{'formats': ('bag',), **settings}).move(1, 2, RATE)
     for second in range(2, count + 1):
-        rig.recorder.split()()
-        rig.move(second, second + 1, RATE)
-    rig.settle().episode.files._finisher.submit(int).result()
-    return rig
+        harness.recorder.split()()
+        harness.move(second, second + 1, RATE)
+    harness.settle().episode.files._finisher.submit(int).result()
+    return harness
 
 
 @pytest.mark.parametrize('compression', ['none', 'zstd'])
 def test_a_split_run_is_one_bag_with_its_health_marks_and_labels(tmp_path, compression, run_cli):
-    rig = in_parts(tmp_path, 3, compression=compression, labels=('site=dock', 'gone=1'))
-    assert rig.recorder.files == [str(tmp_path / 'run')]
+    harness = in_parts(tmp_path, 3, compression=compression, labels=('site=dock', 'gone=1'))
+    assert harness.recorder.files == [str(tmp_path / 'run')]
     pixels = noise(1)
-    rig.send('/image_raw', image(pixels))
-    rig.recorder.mark('bump')()
-    rig.recorder.label(['gone=', 'success=true'])
-    assert rig.recorder.stop()() == f'saved {tmp_path / "run"}'
+    harness.send('/image_raw', image(pixels))
+    harness.recorder.mark('bump')()
+    harness.recorder.label(['gone=', 'success=true'])
+    assert harness.recorder.stop()() == f'saved {tmp_path / "run"}'
 
     bag = tmp_path / 'run'
     assert names_in(tmp_path) == ['run']
@@ -72,12 +72,12 @@ def test_a_split_run_is_one_bag_with_its_health_marks_and_labels(tmp_path, compr
 
 
 def test_the_same_output_again_makes_another_bag_and_discard_removes_it(tmp_path):
-    rig = in_parts(tmp_path, 1)
-    rig.recorder.start()()
-    rig.move(5, 6, RATE).recorder.split()()
-    rig.move(6, 7, RATE).recorder.stop()()
+    harness = in_parts(tmp_path, 1)
+    harness.recorder.start()()
+    harness.move(5, 6, RATE).recorder.split()()
+    harness.move(6, 7, RATE).recorder.stop()()
     assert names_in(tmp_path / 'run_2') == ['metadata.yaml', 'run_2_0.mcap', 'run_2_1.mcap']
-    rig.recorder.discard()
+    harness.recorder.discard()
     assert names_in(tmp_path) == ['run']
     assert times_in(tmp_path / 'run') == sent(1, 2)
 
@@ -92,10 +92,10 @@ def test_a_jump_of_the_clock_begins_a_file_and_the_health_is_counted_once(tmp_pa
 @pytest.fixture
 def killed(tmp_path):
     """A folder with a bag of two files, and its third part as a kill leaves it."""
-    rig = in_parts(tmp_path / 'live', 3, compression='zstd')
-    rig.move(4, 5, RATE).settle()
+    harness = in_parts(tmp_path / 'live', 3, compression='zstd')
+    harness.move(4, 5, RATE).settle()
     folder = shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
-    rig.recorder.discard()
+    harness.recorder.discard()
     assert names_in(tmp_path / 'live') == []
     return folder
 
@@ -132,18 +132,18 @@ def test_a_part_is_not_put_into_another_runs_bag(killed):
 
 
 def test_a_file_that_is_gone_from_the_middle_is_named(tmp_path):
-    rig = in_parts(tmp_path, 3)
+    harness = in_parts(tmp_path, 3)
     (tmp_path / 'run' / 'run_1.mcap').unlink()
-    with pytest.warns(RecordingWarning, match='lacks part 2'), rig.save('run') as run:
+    with pytest.warns(RecordingWarning, match='lacks part 2'), harness.save('run') as run:
         assert not run.metadata.complete
 
 
 def test_each_snapshot_is_a_bag(tmp_path):
-    rig = Rig(tmp_path, formats=('bag',), black_box=1).move(1, 4, RATE)
-    rig.send('/image_raw', image(noise(1)))
-    with rig.snapshot('run') as run:
+    harness = Harness(tmp_path, formats=('bag',), black_box=1).move(1, 4, RATE)
+    harness.send('/image_raw', image(noise(1)))
+    with harness.snapshot('run') as run:
         assert (run.cameras['/image_raw'][0] == noise(1)).all()
-    rig.move(4, 6, RATE).recorder.close('the test ended')
+    harness.move(4, 6, RATE).recorder.close('the test ended')
     assert names_in(tmp_path) == ['run', 'run_2']
     assert set(sent(3, 4)) <= set(times_in(tmp_path / 'run')) < set(sent(2.5, 4))
     assert names_in(tmp_path / 'run_2') == ['metadata.yaml', 'run_2_0.mcap']
@@ -168,12 +168,12 @@ def test_a_bag_opens_by_the_output_that_it_was_given(tmp_path):
 
 
 def test_a_part_from_before_a_topic_spoke_leaves_its_loss_count_known(tmp_path):
-    rig = Rig(tmp_path, formats=('bag',))
-    rig.topic('/note')
-    rig.move(1, 2, RATE).recorder.split()()
-    rig.move(2, 3, RATE).send('/note')
-    rig.deliver({'/note': {'lost': 0}})
-    with rig.save('run') as run:
+    harness = Harness(tmp_path, formats=('bag',))
+    harness.topic('/note')
+    harness.move(1, 2, RATE).recorder.split()()
+    harness.move(2, 3, RATE).send('/note')
+    harness.deliver({'/note': {'lost': 0}})
+    with harness.save('run') as run:
         assert health(run, '/note')['lost'] == 0
 
 
@@ -184,19 +184,19 @@ def test_recording_goes_on_once_the_metadata_is_too_long_to_read(tmp_path, monke
 
 
 def test_the_key_that_pauses_also_resumes(tmp_path):
-    rig = Rig(tmp_path, formats=('bag',), start_paused=True)
+    harness = Harness(tmp_path, formats=('bag',), start_paused=True)
     for second in range(1, 4):
-        rig.recorder.toggle_paused()()
-        rig.move(second, second + 1, RATE)
-    rig.recorder.stop()()
+        harness.recorder.toggle_paused()()
+        harness.move(second, second + 1, RATE)
+    harness.recorder.stop()()
     assert times_in(tmp_path / 'run') == sent(1, 2) + sent(3, 4)
 
 
 def test_a_services_last_call_is_not_repeated_in_the_next_file(tmp_path):
     name = '/grasp/_service_event'
-    rig = Rig(tmp_path, formats=('bag',)).move(1, 2, RATE)
-    rig.topics[name] = Topic(name, 'a/srv/B_Event', 'uint8 event_type', latched=True)
-    rig.send(name, {'event_type': 1})
-    rig.move(2, 3, RATE).recorder.split()()
-    with rig.move(3, 4, RATE).save('run') as run:
+    harness = Harness(tmp_path, formats=('bag',)).move(1, 2, RATE)
+    harness.topics[name] = Topic(name, 'a/srv/B_Event', 'uint8 event_type', latched=True)
+    harness.send(name, {'event_type': 1})
+    harness.move(2, 3, RATE).recorder.split()()
+    with harness.move(3, 4, RATE).save('run') as run:
         assert run.log.count(name) == 1

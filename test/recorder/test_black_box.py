@@ -6,8 +6,8 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.harness import Harness, health, image, joints, noise
 from support.kills import copies_at_each_step
-from support.rig import Rig, health, image, joints, noise
 
 from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.recorder import black_box
@@ -20,12 +20,12 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir() if 'cool_down' not in path.name)
 
 
-def run_for(rig, start, stop, rate=100):
+def run_for(harness, start, stop, rate=100):
     """Move the joint in chunks of half a second, as the node drains them."""
     for begin in np.arange(start, stop, 0.5):
-        rig.move(begin, min(begin + 0.5, stop), rate).deliver().black_box.flushed()()
-        rig.recorder.tick()
-    return rig
+        harness.move(begin, min(begin + 0.5, stop), rate).deliver().black_box.flushed()()
+        harness.recorder.tick()
+    return harness
 
 
 def ring_bytes(folder):
@@ -42,29 +42,29 @@ def span(run):
     return found[0], found[-1]
 
 
-def killed(rig, folder):
+def killed(harness, folder):
     """Return a copy of all that is on disk."""
-    rig.recorder.black_box.flushed()()
-    rig.recorder._housekeeping.wait()
-    return shutil.copytree(rig.folder, folder)
+    harness.recorder.black_box.flushed()()
+    harness.recorder._housekeeping.wait()
+    return shutil.copytree(harness.folder, folder)
 
 
 def test_a_snapshot_has_the_last_seconds_and_what_was_latched_at_their_start(tmp_path):
-    rig = Rig(tmp_path, black_box=2, labels=('robot=7',), task='tidy').at(1)
-    rig.topic('/mode', latched=True)
-    rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
-    rig.send('/mode', {'data': 'idle'})
-    run_for(rig, 1, 3).send('/mode', {'data': 'driving'})
-    run_for(rig, 3, 9).send('/mode', {'data': 'stuck'})
-    run_for(rig, 9, 10.01)
-    assert (rig.recorder.state, names(tmp_path)) == ('buffering', [RING])
-    run = rig.snapshot()
+    harness = Harness(tmp_path, black_box=2, labels=('robot=7',), task='tidy').at(1)
+    harness.topic('/mode', latched=True)
+    harness.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
+    harness.send('/mode', {'data': 'idle'})
+    run_for(harness, 1, 3).send('/mode', {'data': 'driving'})
+    run_for(harness, 3, 9).send('/mode', {'data': 'stuck'})
+    run_for(harness, 9, 10.01)
+    assert (harness.recorder.state, names(tmp_path)) == ('buffering', [RING])
+    run = harness.snapshot()
     assert span(run) == (8, 10) and run.metadata.complete and run.metadata.urdf
     assert run.table('/mode')['data'].tolist() == ['driving', 'stuck']
     assert (run.metadata.labels, run.metadata.task) == ({'robot': 7}, 'tidy')
     assert run.marks.values.tolist() == [[2.0, '~/snapshot']]
-    assert span(run_for(rig, 10.01, 11).snapshot('run_2.lac')) == (8.99, 10.99)
-    rig.recorder.close('the test ended')
+    assert span(run_for(harness, 10.01, 11).snapshot('run_2.lac')) == (8.99, 10.99)
+    harness.recorder.close('the test ended')
     assert names(tmp_path) == ['run.lac', 'run.sklog.npz', 'run_2.lac', 'run_2.sklog.npz']
 
 
@@ -72,119 +72,124 @@ def test_the_reply_comes_before_the_files_and_opening_waits_for_them(tmp_path, m
     may_save = threading.Event()
     make = SnapshotMaker.make
     monkeypatch.setattr(SnapshotMaker, 'make', lambda *given: may_save.wait(30) and make(*given))
-    rig = run_for(Rig(tmp_path, black_box=1, formats=('lac',)), 1, 3.01)
-    assert rig.recorder.snapshot()() == f'saving {tmp_path}/run.lac'
+    harness = run_for(Harness(tmp_path, black_box=1, formats=('lac',)), 1, 3.01)
+    assert harness.recorder.snapshot()() == f'saving {tmp_path}/run.lac'
     for second in (3, 4, 5):  # These overlap, and wait for the first together.
-        run_for(rig, second + 0.01, second + 1.01)
-        assert rig.recorder.snapshot()() == f'saving {tmp_path}/run_2.lac'
+        run_for(harness, second + 0.01, second + 1.01)
+        assert harness.recorder.snapshot()() == f'saving {tmp_path}/run_2.lac'
     assert not list(tmp_path.glob('*.lac'))
     threading.Timer(0.1, may_save.set).start()
-    assert span(rig.open('run.lac')) == (2, 3)
-    rig.recorder.wait_for_files()
-    assert span(rig.open('run_2.lac')) == (3, 6)
+    assert span(harness.open('run.lac')) == (2, 3)
+    harness.recorder.wait_for_files()
+    assert span(harness.open('run_2.lac')) == (3, 6)
 
 
 def test_the_ring_levels_off(tmp_path):
-    rig = Rig(tmp_path, black_box=2)
+    harness = Harness(tmp_path, black_box=2)
     sizes = []
     for start in (1, 11, 21):
-        run_for(rig, start, start + 10)
+        run_for(harness, start, start + 10)
         sizes.append(ring_bytes(tmp_path))
     assert max(sizes) < 1.05 * min(sizes)
 
 
 def test_a_large_latched_message_is_not_written_again_for_every_segment(tmp_path):
-    rig = Rig(tmp_path, black_box=1).at(1)
-    rig.send('/robot_description', {'data': 'x' * 1_000_000})
-    run_for(rig, 1, 20.01)
+    harness = Harness(tmp_path, black_box=1).at(1)
+    harness.send('/robot_description', {'data': 'x' * 1_000_000})
+    run_for(harness, 1, 20.01)
     assert ring_bytes(tmp_path) < 3_000_000
-    run = rig.snapshot()
+    run = harness.snapshot()
     assert span(run) == (19, 20) and len(run.table('/robot_description')['data'][0]) == 1_000_000
 
 
 def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
-    rig = Rig(tmp_path, black_box=5, max_size=0.001)
+    harness = Harness(tmp_path, black_box=5, max_size=0.001)
     for step in range(100):
-        rig.move(1 + step / 100, 1.01 + step / 100)
-        rig.send('/image_raw', image(noise(step, (200, 200))))
-        rig.recorder.black_box.flushed()()
+        harness.move(1 + step / 100, 1.01 + step / 100)
+        harness.send('/image_raw', image(noise(step, (200, 200))))
+        harness.recorder.black_box.flushed()()
         assert ring_bytes(tmp_path) < 1.1e6
-    rig.recorder.tick()
-    run = rig.snapshot()
-    assert span(run) == (1, 1.99) and rig.warnings('gives up old images')
+    harness.recorder.tick()
+    run = harness.snapshot()
+    assert span(run) == (1, 1.99) and harness.warnings('gives up old images')
     assert health(run, '/image_raw')['dropped'] == 100 - len(run.camera('/image_raw')) > 50
     assert_array_equal(run.camera('/image_raw')[-1], noise(99, (200, 200)))
 
 
 def test_a_ring_with_no_room_even_for_joints_says_what_a_snapshot_lacks(tmp_path):
-    run = run_for(Rig(tmp_path, black_box=20, max_size=0.0001), 1, 30.01).snapshot()
+    run = run_for(Harness(tmp_path, black_box=20, max_size=0.0001), 1, 30.01).snapshot()
     assert not run.metadata.complete
     assert span(run)[0] > 20 and 'had no room for its first' in run.metadata.notes[0]
 
 
 def test_overlapping_incidents_make_one_file_with_a_mark_for_each(tmp_path):
     conditions = ('5 <= q.a < 5.2', '5.8 <= q.a < 7', 'q.a >= 12')
-    rig = run_for(Rig(tmp_path, black_box=2, snapshot_after=1, snapshot_on=conditions), 1, 15)
-    rig.recorder.wait_for_files()
-    first = rig.open('run.lac')
-    second = rig.open('run_2.lac')
+    harness = run_for(
+        Harness(tmp_path, black_box=2, snapshot_after=1, snapshot_on=conditions), 1, 15
+    )
+    harness.recorder.wait_for_files()
+    first = harness.open('run.lac')
+    second = harness.open('run_2.lac')
     assert (span(first), span(second)) == ((3, 6.8), (10, 13))
     assert first.marks.values.tolist() == [[2, conditions[0]], [2.8, conditions[1]]]
-    assert rig.open('run_2.sklog.npz').marks.values.tolist() == [[2, conditions[2]]]
+    assert harness.open('run_2.sklog.npz').marks.values.tolist() == [[2, conditions[2]]]
     assert len(list(tmp_path.glob('*.lac'))) == 2
 
 
 def test_triggers_that_go_on_fill_one_file_after_another_with_no_gap(tmp_path):
     settings = {'black_box': 1, 'snapshot_after': 2, 'max_size': 0.0004, 'formats': ('lac',)}
-    rig = Rig(tmp_path, snapshot_on=('q.a % 1 < 0.1 and q.a >= 3',), **settings)
+    harness = Harness(tmp_path, snapshot_on=('q.a % 1 < 0.1 and q.a >= 3',), **settings)
     for second in range(1, 20):
-        run_for(rig, second, second + 1).recorder.wait_for_files()
-    rig.recorder.close('the test ended')
+        run_for(harness, second, second + 1).recorder.wait_for_files()
+    harness.recorder.close('the test ended')
     found = sorted({p for path in tmp_path.glob('*.lac') for p in positions(open_recording(path))})
     assert len(list(tmp_path.glob('*.lac'))) > 2
     assert found == [step / 100 for step in range(200, 2000)]
 
 
 def test_an_open_incident_is_saved_when_the_recorder_or_the_clock_stops(tmp_path, monkeypatch):
-    rig = run_for(Rig(tmp_path, black_box=1, snapshot_after=60), 1, 3.01)
-    rig.recorder.mark('bump')()
-    run_for(rig, 3.01, 4.01)
+    harness = run_for(Harness(tmp_path, black_box=1, snapshot_after=60), 1, 3.01)
+    harness.recorder.mark('bump')()
+    run_for(harness, 3.01, 4.01)
     monkeypatch.setattr(black_box, 'STANDSTILL_S', 0)
-    rig.recorder.wait_for_files()
+    harness.recorder.wait_for_files()
     monkeypatch.undo()
-    run = rig.open('run.lac')
+    run = harness.open('run.lac')
     assert span(run) == (2, 4) and run.metadata.ended_because.endswith('the clock stood still')
-    run_for(rig, 4.01, 6.01).recorder.mark('again')()
-    rig.recorder.close('the recorder was shut down')
-    assert span(rig.open('run_2.lac')) == (5, 6) and not (tmp_path / RING).exists()
+    run_for(harness, 4.01, 6.01).recorder.mark('again')()
+    harness.recorder.close('the recorder was shut down')
+    assert span(harness.open('run_2.lac')) == (5, 6) and not (tmp_path / RING).exists()
 
 
 def test_a_reset_of_the_clock_gives_a_snapshot_in_parts(tmp_path):
-    rig = run_for(run_for(Rig(tmp_path, black_box=2), 10, 15.01), 1, 2.01)
-    whole = rig.snapshot('run')
-    assert (span(rig.open('run.lac')), span(rig.open('run-part2.lac'))) == ((14, 15), (1, 2))
+    harness = run_for(run_for(Harness(tmp_path, black_box=2), 10, 15.01), 1, 2.01)
+    whole = harness.snapshot('run')
+    assert (span(harness.open('run.lac')), span(harness.open('run-part2.lac'))) == (
+        (14, 15),
+        (1, 2),
+    )
     assert whole.marks['time'].tolist() == pytest.approx([2.02])
 
 
 def test_on_wall_time_with_one_reading_a_chunk_the_span_is_still_exact(tmp_path):
-    rig = Rig(tmp_path, 'wall', black_box=1.25)
+    harness = Harness(tmp_path, 'wall', black_box=1.25)
     for half in range(2, 10):
         for step in range(1, 51):
-            rig.now_ns = (half * 50 + step) * 10_000_000
-            rig.send('/joint_states', joints({'a': rig.now_ns / 1e9}))
-        rig.at_ns(rig.now_ns).deliver()
-    assert span(rig.snapshot()) == (3.75, 5)
+            harness.now_ns = (half * 50 + step) * 10_000_000
+            harness.send('/joint_states', joints({'a': harness.now_ns / 1e9}))
+        harness.at_ns(harness.now_ns).deliver()
+    assert span(harness.snapshot()) == (3.75, 5)
 
 
 def test_an_empty_black_box_refuses_a_snapshot(tmp_path):
     with pytest.raises(ParameterError, match='empty'):
-        Rig(tmp_path, black_box=1).recorder.snapshot()
+        Harness(tmp_path, black_box=1).recorder.snapshot()
 
 
 def test_recover_gives_the_last_seconds_of_a_killed_recorder(tmp_path, run_cli):
-    rig = run_for(Rig(tmp_path / 'live', black_box=2), 1, 9.01)
-    assert 'in use' in run_cli('recover', rig.folder).err
-    folder = killed(rig, tmp_path / 'killed')
+    harness = run_for(Harness(tmp_path / 'live', black_box=2), 1, 9.01)
+    assert 'in use' in run_cli('recover', harness.folder).err
+    folder = killed(harness, tmp_path / 'killed')
     with pytest.raises(FormatError, match='run recover'):
         open_recording(folder)
     assert run_cli('recover', folder / 'run', '-o', tmp_path / 'copy').code == 0
@@ -199,19 +204,19 @@ def test_recover_gives_the_last_seconds_of_a_killed_recorder(tmp_path, run_cli):
 
 
 def test_the_next_recorder_saves_what_the_last_left_but_not_a_running_ones(tmp_path):
-    first = run_for(Rig(tmp_path / 'live', black_box=2, output=f'{tmp_path}/live/'), 1, 9.01)
+    first = run_for(Harness(tmp_path / 'live', black_box=2, output=f'{tmp_path}/live/'), 1, 9.01)
     folder = killed(first, tmp_path / 'killed')
-    rig = Rig(folder, start_paused=True)
-    rig.recorder.wait_for_files()
+    harness = Harness(folder, start_paused=True)
+    harness.recorder.wait_for_files()
     (path,) = folder.glob('run-20*.lac')
-    assert span(open_recording(path)) == (7, 9) and rig.warnings(str(path))
+    assert span(open_recording(path)) == (7, 9) and harness.warnings(str(path))
     assert not list(folder.glob('*.unfinished'))
-    Rig(first.folder, start_paused=True).recorder.wait_for_files()
+    Harness(first.folder, start_paused=True).recorder.wait_for_files()
     assert not list(first.folder.glob('*.lac'))
 
 
 def test_damage_in_a_ring_costs_one_chunk_and_the_ring_is_kept(tmp_path, run_cli):
-    folder = killed(run_for(Rig(tmp_path / 'live', black_box=3), 1, 9), tmp_path / 'killed')
+    folder = killed(run_for(Harness(tmp_path / 'live', black_box=3), 1, 9), tmp_path / 'killed')
     segment = sorted((folder / RING).rglob('*.mcap'))[-3]
     content = bytearray(segment.read_bytes())
     content[content.rindex(b'"arrivals"')] ^= 1
@@ -225,18 +230,20 @@ def test_damage_in_a_ring_costs_one_chunk_and_the_ring_is_kept(tmp_path, run_cli
 
 
 def test_deleting_the_ring_stops_the_recorder(tmp_path):
-    rig = run_for(Rig(tmp_path, black_box=60), 1, 2)
+    harness = run_for(Harness(tmp_path, black_box=60), 1, 2)
     shutil.rmtree(tmp_path / RING)
     with pytest.raises(OSError, match='deleted'):
-        run_for(rig, 2, 3)
-    rig.recorder.tick()
-    assert rig.recorder.state == 'failed'
+        run_for(harness, 2, 3)
+    harness.recorder.tick()
+    assert harness.recorder.state == 'failed'
 
 
 def test_a_kill_at_any_step_of_the_rings_turning_leaves_the_last_seconds(tmp_path, run_cli):
-    rig = run_for(Rig(tmp_path / 'live', black_box=1, formats=('lac',)), 1, 4, rate=20)
-    with copies_at_each_step(rig.folder, tmp_path / 'copies', lambda: rig.now_ns / 1e9) as copies:
-        run_for(rig, 4, 5, rate=20)
+    harness = run_for(Harness(tmp_path / 'live', black_box=1, formats=('lac',)), 1, 4, rate=20)
+    with copies_at_each_step(
+        harness.folder, tmp_path / 'copies', lambda: harness.now_ns / 1e9
+    ) as copies:
+        run_for(harness, 4, 5, rate=20)
     assert len(copies) > 10
     for folder, now in copies:
         assert run_cli('recover', folder).code == 0 and names(folder) == ['run.lac']
@@ -254,17 +261,17 @@ def assert_recovers_the_incident(folder, run_cli):
 
 
 def test_a_kill_at_any_step_of_a_snapshot_loses_nothing(tmp_path, run_cli):
-    rig = run_for(Rig(tmp_path / 'live', black_box=1), 1, 3.01, rate=100)
-    with copies_at_each_step(rig.folder, tmp_path / 'copies') as copies:
-        rig.snapshot()
-        rig.recorder.close('the test ended')
+    harness = run_for(Harness(tmp_path / 'live', black_box=1), 1, 3.01, rate=100)
+    with copies_at_each_step(harness.folder, tmp_path / 'copies') as copies:
+        harness.snapshot()
+        harness.recorder.close('the test ended')
     assert len(copies) > 25
     for folder, _ in copies:
         assert_recovers_the_incident(folder, run_cli)
 
 
 def test_a_kill_at_any_step_of_recover_loses_nothing(tmp_path, run_cli):
-    folder = killed(run_for(Rig(tmp_path / 'live', black_box=1), 1, 3.01), tmp_path / 'killed')
+    folder = killed(run_for(Harness(tmp_path / 'live', black_box=1), 1, 3.01), tmp_path / 'killed')
     with copies_at_each_step(folder, tmp_path / 'copies') as copies:
         assert run_cli('recover', folder).code == 0
     assert len(copies) > 25
@@ -274,8 +281,8 @@ def test_a_kill_at_any_step_of_recover_loses_nothing(tmp_path, run_cli):
 
 
 def test_a_kill_inside_an_incident_gives_one_file_from_before_its_trigger(tmp_path, run_cli):
-    rig = Rig(tmp_path / 'live', black_box=1, snapshot_after=9, snapshot_on=('q.a >= 3',))
-    folder = killed(run_for(rig, 1, 8), tmp_path / 'killed')
+    harness = Harness(tmp_path / 'live', black_box=1, snapshot_after=9, snapshot_on=('q.a >= 3',))
+    folder = killed(run_for(harness, 1, 8), tmp_path / 'killed')
     assert run_cli('recover', folder / 'run.lac').code == 0
     run = open_recording(folder / 'run.lac')
     assert span(run) == (2, 7.99) and names(folder) == ['run.lac', 'run.sklog.npz']
@@ -299,21 +306,23 @@ def test_the_golden_ring_of_version_1_recovers_whole(project, tmp_path, run_cli)
 @pytest.mark.parametrize('jump_to', [1, 500])
 @pytest.mark.parametrize('seconds', [0, 1])
 def test_a_trigger_just_before_a_jump_of_the_clock_keeps_its_place(tmp_path, jump_to, seconds):
-    rig = Rig(tmp_path, black_box=seconds, snapshot_after=0.3, snapshot_on=('12.98 <= q.a < 13',))
-    rig.move(10, 12.8).deliver()
-    rig.move(12.8, 13).move(jump_to, jump_to + 0.2).deliver()
-    rig.move(jump_to + 0.2, jump_to + 1).deliver()
-    rig.recorder.wait_for_files() if seconds else rig.save()
-    run = rig.open('run.lac')
+    harness = Harness(
+        tmp_path, black_box=seconds, snapshot_after=0.3, snapshot_on=('12.98 <= q.a < 13',)
+    )
+    harness.move(10, 12.8).deliver()
+    harness.move(12.8, 13).move(jump_to, jump_to + 0.2).deliver()
+    harness.move(jump_to + 0.2, jump_to + 1).deliver()
+    harness.recorder.wait_for_files() if seconds else harness.save()
+    run = harness.open('run.lac')
     assert span(run) == (11.98 if seconds else 10, 12.99) and run.metadata.complete
     assert run.marks['time'].tolist() == [1 if seconds else 2.98]
 
 
 def test_an_output_that_cannot_be_written_is_refused_and_one_that_goes_loses_no_incident(tmp_path):
-    rig = run_for(Rig(tmp_path, black_box=1), 1, 3.01)
-    rig.recorder.configure(output=str(tmp_path / 'stick' / 'run'))
+    harness = run_for(Harness(tmp_path, black_box=1), 1, 3.01)
+    harness.recorder.configure(output=str(tmp_path / 'stick' / 'run'))
     (tmp_path / 'stick').rmdir()
     (tmp_path / 'stick').touch()
     with pytest.raises(ParameterError, match='output: cannot write'):
-        rig.recorder.configure(output=str(tmp_path / 'stick' / 'other'))
-    assert span(rig.snapshot()) == (2, 3)
+        harness.recorder.configure(output=str(tmp_path / 'stick' / 'other'))
+    assert span(harness.snapshot()) == (2, 3)

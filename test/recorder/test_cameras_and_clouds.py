@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from support.rig import Rig, health, image, noise, same
+from support.harness import Harness, health, image, noise, same
 
 from skelarm_recording import FormatError
 from skelarm_recording.messages.cdr import encode
@@ -43,15 +43,17 @@ def compressed(format, data):
 
 @pytest.mark.parametrize('big', [0, 1])
 def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     sent = []
     for seed, (encoding, (kind, channels)) in enumerate(LAYOUTS.items()):
         step = 6 * channels * np.dtype(kind).itemsize
         fields = {'height': 4, 'width': 6, 'step': step, 'data': noise(seed, 4 * step)}
-        sent.append(rig.send('/image_raw', {**fields, 'encoding': encoding, 'is_bigendian': big}))
+        sent.append(
+            harness.send('/image_raw', {**fields, 'encoding': encoding, 'is_bigendian': big})
+        )
     planar = {'height': 4, 'width': 6, 'step': 6, 'encoding': 'nv21', 'data': noise(0, 36)}
-    sent.append(rig.send('/image_raw', planar))
-    run = rig.save()
+    sent.append(harness.send('/image_raw', planar))
+    run = harness.save()
     back = [message.values for message in run.messages()]
     assert [a['encoding'] for a, b in zip(sent, back, strict=True) if not same(a, b)] == []
     with tarfile.open(tmp_path / 'run.lac') as tar:
@@ -62,64 +64,65 @@ def test_every_encoding_comes_back_byte_for_byte(tmp_path, big):
 
 @pytest.mark.parametrize('extra', [0, 3])
 def test_padded_rows_are_not_in_the_picture_but_come_back_in_the_message(tmp_path, extra):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     rows = noise(0, (4, 16))
     data = np.append(rows, noise(1, extra))
     fields = {'height': 4, 'width': 5, 'step': 16, 'encoding': 'rgb8', 'data': data}
     payload = encode(
-        {**fields, 'header': make_header(10**9), 'is_bigendian': 0}, rig.topic('/image_raw').schema
+        {**fields, 'header': make_header(10**9), 'is_bigendian': 0},
+        harness.topic('/image_raw').schema,
     )
-    rig.send_bytes('/image_raw', payload + b'spare')
-    run = rig.save()
+    harness.send_bytes('/image_raw', payload + b'spare')
+    run = harness.save()
     assert_array_equal(run.camera('/image_raw')[0], rows[:, :15].reshape(4, 5, 3))
     assert next(run.messages()).data == payload + b'spare'
 
 
 def test_big_endian_samples_keep_their_value(tmp_path):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     fields = {'height': 1, 'width': 1, 'step': 2, 'encoding': 'mono16', 'is_bigendian': 1}
-    sent = rig.send('/image_raw', {**fields, 'data': np.array([1, 2], np.uint8)})
-    run = rig.save()
+    sent = harness.send('/image_raw', {**fields, 'data': np.array([1, 2], np.uint8)})
+    run = harness.save()
     assert run.camera('/image_raw')[0][0, 0] == 258 and same(next(run.messages()).values, sent)
 
 
 @pytest.mark.parametrize(('encoding', 'data'), [('rgb8', [255, 0, 0]), ('bgr8', [0, 0, 255])])
 def test_red_is_red_in_the_png_and_plays_as_it_was_sent(tmp_path, encoding, data):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     fields = {'height': 1, 'width': 1, 'step': 3, 'encoding': encoding}
-    sent = rig.send('/image_raw', {**fields, 'data': np.array(data, np.uint8)})
-    assert same(next(rig.save().messages()).values, sent)
+    sent = harness.send('/image_raw', {**fields, 'data': np.array(data, np.uint8)})
+    assert same(next(harness.save().messages()).values, sent)
     assert Image.open(io.BytesIO(member(tmp_path, '.png'))).getpixel((0, 0)) == (255, 0, 0)
 
 
 @pytest.mark.parametrize('image_format', ['png', 'jpg'])
 def test_depth_is_exact_even_when_jpeg_is_asked_for(tmp_path, image_format):
-    rig = Rig(tmp_path, image_format=image_format).at(1)
+    harness = Harness(tmp_path, image_format=image_format).at(1)
     whole = np.array([[0, 2500, 65535]], 'u2')
     real = np.array([[0.1234, np.nan, np.inf]], 'f4')
-    rig.send('/a/image_raw', image(whole, '16UC1'))
-    rig.send('/b/image_raw', image(real))
-    run = rig.save()
+    harness.send('/a/image_raw', image(whole, '16UC1'))
+    harness.send('/b/image_raw', image(real))
+    run = harness.save()
     assert_array_equal(np.array(Image.open(io.BytesIO(member(tmp_path, '.png')))), whole)
     assert same(run.camera('/a/image_raw')[0], whole) and same(run.camera('/b/image_raw')[0], real)
 
 
 def test_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     stored = np.array([[0, 2500, 65535]], 'u2')
     header = struct.pack('<iff', 0, 10100.0, -1009.0)
     sent = [
-        rig.send(
+        harness.send(
             '/a/compressedDepth', compressed('16UC1; compressedDepth png', header + saved(stored))
         ),
-        rig.send(
+        harness.send(
             '/b/compressedDepth', compressed('32FC1; compressedDepth', header + saved(stored))
         ),
-        rig.send(
+        harness.send(
             '/c/compressedDepth', compressed('16UC1; compressedDepth rvl', header + bytes(20))
         ),
     ]
-    run = rig.save()
+    run = harness.save()
     assert same(run.camera('/a/compressedDepth')[0], stored)
     assert_allclose(
         run.camera('/b/compressedDepth')[0], [[np.nan, 10100 / 3509, 10100 / 66544]], 1e-6
@@ -130,11 +133,11 @@ def test_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
 
 
 def test_a_compressed_image_is_stored_as_it_came(tmp_path):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     jpeg = saved(noise(0), 'JPEG')
-    rig.send('/cam/image_raw/compressed', compressed('bgr8; jpeg compressed bgr8', jpeg))
-    rig.send('/cam/camera_info', {'width': 32, 'height': 24})
-    run = rig.save()
+    harness.send('/cam/image_raw/compressed', compressed('bgr8; jpeg compressed bgr8', jpeg))
+    harness.send('/cam/camera_info', {'width': 32, 'height': 24})
+    run = harness.save()
     assert member(tmp_path, '.jpg') == jpeg
     camera = run.camera('/cam/image_raw/compressed')
     assert camera[0].shape == (24, 32, 3) and camera.info['width'] == 32
@@ -142,12 +145,12 @@ def test_a_compressed_image_is_stored_as_it_came(tmp_path):
 
 
 def test_jpeg_is_used_for_pictures_but_never_for_labels_or_mosaics(tmp_path):
-    rig = Rig(tmp_path, image_format='jpg', semantic=('/cam/image_raw=/cam/labels',)).at(1)
-    rig.send('/cam/image_raw', image(noise(0)))
-    rig.send('/raw/image_raw', image(noise(2, (4, 4)), 'bayer_rggb8'))
-    labels = rig.at(1.1).send('/cam/labels', image(noise(1)), stamp=1)
-    rig.send('/cam/image_raw', image(noise(0)))
-    run = rig.save()
+    harness = Harness(tmp_path, image_format='jpg', semantic=('/cam/image_raw=/cam/labels',)).at(1)
+    harness.send('/cam/image_raw', image(noise(0)))
+    harness.send('/raw/image_raw', image(noise(2, (4, 4)), 'bayer_rggb8'))
+    labels = harness.at(1.1).send('/cam/labels', image(noise(1)), stamp=1)
+    harness.send('/cam/image_raw', image(noise(0)))
+    run = harness.save()
     camera = run.camera('/cam/image_raw')
     assert camera.row(0)['grayscale'].endswith('.jpg') and camera.has_semantic
     assert_array_equal(camera.semantic(0), noise(1))
@@ -157,10 +160,10 @@ def test_jpeg_is_used_for_pictures_but_never_for_labels_or_mosaics(tmp_path):
 
 
 def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
-    rig = Rig(tmp_path, camera_rate=10)
+    harness = Harness(tmp_path, camera_rate=10)
     for step in range(90):
-        rig.at(1 + step / 30).send('/image_raw', image(noise(step, (2, 2))))
-    run = rig.save()
+        harness.at(1 + step / 30).send('/image_raw', image(noise(step, (2, 2))))
+    run = harness.save()
     assert_allclose(run.camera('/image_raw').times, np.arange(30) / 10, atol=1e-8)
     report = health(run, '/image_raw')
     assert (report['received'], report['stored'], report['dropped']) == (90, 30, 0)
@@ -170,7 +173,7 @@ def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
 def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
     tmp_path, height, padding, order
 ):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     row_step = 5 * 20 + padding
     rows = noise(0, (height, row_step))
     fields = [('ring', 16, 4, 1), ('x', 0, 5, 1), ('y', 4, 5, 1)]
@@ -181,8 +184,8 @@ def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
         **{'height': height, 'width': 5, 'point_step': 20, 'row_step': row_step},
         **{'is_bigendian': order == '>', 'data': rows.ravel()},
     }
-    sent = rig.send('/points', cloud)
-    run = rig.save()
+    sent = harness.send('/points', cloud)
+    run = harness.save()
     points = run.cloud('/points')[0]
     expected = rows[:, :100].reshape(height, 5, 20)[..., 16:18].copy().view(f'{order}u2')
     assert_array_equal(points['ring'], expected.squeeze())
@@ -190,11 +193,11 @@ def test_a_point_cloud_is_a_structured_array_and_plays_byte_for_byte(
 
 
 def test_images_that_camera_rate_leaves_out_are_not_written_to_the_log(tmp_path):
-    rig = Rig(tmp_path, camera_rate=1).move(1, 2).settle()
+    harness = Harness(tmp_path, camera_rate=1).move(1, 2).settle()
     for step in range(100):
-        rig.at(2 + step / 100).send('/image_raw', image(noise(step, (200, 200))))
-    rig.deliver().queue.flushed()()
+        harness.at(2 + step / 100).send('/image_raw', image(noise(step, (200, 200))))
+    harness.deliver().queue.flushed()()
     assert sum(path.stat().st_size for path in tmp_path.rglob('*.bulky.mcap')) < 100_000
-    run = rig.save()
+    run = harness.save()
     assert_array_equal(list(run.camera('/image_raw')), [noise(0, (200, 200))])
     assert health(run, '/image_raw')['received'] == 100

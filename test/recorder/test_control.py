@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support.rig import Rig, health, image, joints, noise, ns
+from support.harness import Harness, health, image, joints, noise, ns
 
 from skelarm_recording import FormatError, ParameterError, RecordingWarning, WriteError
 from skelarm_recording.messages.standard_types import standard_topic
@@ -20,10 +20,10 @@ def transforms(child):
     return {'transforms': [{**default_values(schema), 'child_frame_id': child}]}
 
 
-def latch(rig):
-    rig.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
+def latch(harness):
+    harness.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
     for child in ('lidar', 'camera', 'lidar'):
-        rig.send('/tf_static', transforms(child))
+        harness.send('/tf_static', transforms(child))
 
 
 def latched_children(run):
@@ -31,45 +31,45 @@ def latched_children(run):
 
 
 def test_each_episode_holds_what_was_latched_before_a_paused_start(tmp_path):
-    rig = Rig(tmp_path, start_paused=True).at(1)
-    latch(rig)
-    assert (rig.recorder.state, names(tmp_path)) == ('paused', [])
+    harness = Harness(tmp_path, start_paused=True).at(1)
+    latch(harness)
+    assert (harness.recorder.state, names(tmp_path)) == ('paused', [])
     for start, name in ((10, 'run.lac'), (20, 'run_2.lac')):
-        rig.at(start - 0.5).recorder.start()
-        run = rig.move(start, start + 1).save(name)
+        harness.at(start - 0.5).recorder.start()
+        run = harness.move(start, start + 1).save(name)
         assert run.metadata.start_ns == run.log.span_ns()[0] == ns(start)
         assert latched_children(run) == {'lidar', 'camera'} and 'robot' in run.metadata.urdf
 
 
 def test_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_path):
     (tmp_path / 'run.sklog.npz').write_text('mine')
-    rig = Rig(tmp_path, rate=0).move(1, 1.1)
-    first = rig.save('run_2.lac')
-    rig.recorder.start()
-    second = rig.move(1.1, 1.2).save('run_3.lac')
+    harness = Harness(tmp_path, rate=0).move(1, 1.1)
+    first = harness.save('run_2.lac')
+    harness.recorder.start()
+    second = harness.move(1.1, 1.2).save('run_3.lac')
     assert_allclose(
         np.vstack([first.channel('q'), second.channel('q')])[:, 0], np.arange(100, 120) / 100
     )
     assert (tmp_path / 'run.sklog.npz').read_text() == 'mine'
     with pytest.raises(FormatError, match=r'not a|holds 3 recordings'):
-        rig.open('.')
+        harness.open('.')
 
 
 def test_start_saves_a_running_episode_but_not_an_empty_one(tmp_path):
-    rig = Rig(tmp_path)
-    rig.recorder.start()()
-    rig.move(1, 2).recorder.start()()
+    harness = Harness(tmp_path)
+    harness.recorder.start()()
+    harness.move(1, 2).recorder.start()()
     assert names(tmp_path) == ['run.lac', 'run.sklog.npz', 'run_2.unfinished']
 
 
 def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
-    rig = Rig(tmp_path, split_duration=0.3, task='stack the cups')
-    assert rig.move(1, 1.2).save().metadata.task == 'stack the cups'
-    rig.recorder.start()
-    rig.move(2, 3).recorder.discard()
-    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and rig.recorder.state == 'stopped'
+    harness = Harness(tmp_path, split_duration=0.3, task='stack the cups')
+    assert harness.move(1, 1.2).save().metadata.task == 'stack the cups'
+    harness.recorder.start()
+    harness.move(2, 3).recorder.discard()
+    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and harness.recorder.state == 'stopped'
     with pytest.raises(ParameterError, match='nothing is being recorded'):
-        rig.recorder.stop()
+        harness.recorder.stop()
 
 
 @pytest.mark.parametrize(
@@ -78,21 +78,26 @@ def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
 def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
     def record(folder, split):
         folder.mkdir()
-        rig = Rig(folder, **(settings if split else {'rate': settings.get('rate', 50)})).at(1)
-        latch(rig)
+        harness = Harness(
+            folder, **(settings if split else {'rate': settings.get('rate', 50)})
+        ).at(1)
+        latch(harness)
         for step in range(350):
-            rig.at(1 + step / 100)
-            rig.send('/joint_states', joints({'a': step, **({'b': 1} if step > 150 else {})}))
-            rig.send('/imu')
+            harness.at(1 + step / 100)
+            harness.send('/joint_states', joints({'a': step, **({'b': 1} if step > 150 else {})}))
+            harness.send('/imu')
             if step % 10 == 0:
-                rig.send('/image_raw', image(noise(step)))
+                harness.send('/image_raw', image(noise(step)))
             if step % 50 == 49:
-                rig.settle()
+                harness.settle()
             if split and not settings and step in (120, 240):
-                rig.recorder.split()()
-        return rig, rig.save('.')
+                harness.recorder.split()()
+        return harness, harness.save('.')
 
-    (rig, parts), (_, whole) = record(tmp_path / 'parts', True), record(tmp_path / 'whole', False)
+    (harness, parts), (_, whole) = (
+        record(tmp_path / 'parts', True),
+        record(tmp_path / 'whole', False),
+    )
     assert parts.format == 'parts' and parts.metadata.complete
     assert_allclose(parts.to_dataframe(), whole.to_dataframe(), atol=1e-12)
     assert parts.channel_meta == whole.channel_meta
@@ -102,34 +107,34 @@ def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
         assert health(parts, topic)['received'] == health(whole, topic)['received']
     assert_array_equal(parts.camera('/image_raw')[30], noise(300))
     assert_allclose(parts.camera('/image_raw').times, whole.camera('/image_raw').times)
-    last = rig.open('run-part3.lac')
+    last = harness.open('run-part3.lac')
     assert last.times[0] == 0 and latched_children(last) == {'lidar', 'camera'}
     assert last.metadata.urdf and last.metadata.part == 3
 
 
 def test_a_missing_part_is_named(tmp_path):
-    rig = Rig(tmp_path, split_duration=1, formats=('sklog',)).move(1, 4)
-    assert len(rig.save('run-part2.sklog.npz')) == 50
+    harness = Harness(tmp_path, split_duration=1, formats=('sklog',)).move(1, 4)
+    assert len(harness.save('run-part2.sklog.npz')) == 50
     (tmp_path / 'run-part2.sklog.npz').unlink()
     with pytest.warns(RecordingWarning, match='lacks part 2'):
-        assert not rig.open('run').metadata.complete
+        assert not harness.open('run').metadata.complete
 
 
 def test_max_size_is_forecast_early_and_then_stops(tmp_path):
-    rig = Rig(tmp_path, max_size=0.0003)
+    harness = Harness(tmp_path, max_size=0.0003)
     for second in range(1, 300):
-        rig.move(second, second + 1).settle()
-        rig.review(second)
-        if rig.recorder.limit:
+        harness.move(second, second + 1).settle()
+        harness.review(second)
+        if harness.recorder.limit:
             break
-    assert rig.recorder.limit == 'max_size was reached' and rig.save().metadata.complete
-    (forecast,) = (text for _, text in rig.said if 'will be reached in' in text)
+    assert harness.recorder.limit == 'max_size was reached' and harness.save().metadata.complete
+    (forecast,) = (text for _, text in harness.said if 'will be reached in' in text)
     assert float(forecast.split()[-2]) == pytest.approx(second - 6, rel=0.3)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) == pytest.approx(3e5, rel=0.2)
 
 
 def test_a_folder_as_output_gets_a_dated_name(tmp_path):
-    Rig(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).recorder.stop()()
+    Harness(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).recorder.stop()()
     (name,) = names(tmp_path / 'new')
     assert name.startswith('run-20') and name.endswith('.lac')
 
@@ -138,19 +143,19 @@ def test_a_folder_as_output_gets_a_dated_name(tmp_path):
 def test_an_unwritable_output_is_refused_at_the_start(tmp_path, settings):
     (tmp_path / 'file').touch()
     with pytest.raises(WriteError, match=r'cannot write.*file'):
-        Rig(tmp_path, output=str(tmp_path / 'file' / 'run'), **settings)
+        Harness(tmp_path, output=str(tmp_path / 'file' / 'run'), **settings)
 
 
 def test_a_skeleton_or_urdf_file_is_embedded(tmp_path):
     link = 'length = 1.0\nmass = 1.0\ninertia = 0.1\ncom = [0.5, 0.0]\nlimits = [-90.0, 90.0]\n'
     (tmp_path / 'arm.toml').write_text(f'[[skeleton.link]]\n{link}')
     (tmp_path / 'arm.urdf').write_text('\ufeff\n<robot name="r"><link name="a"/></robot>')
-    run = Rig(tmp_path, robot_file=str(tmp_path / 'arm.toml')).move(1, 2).save('run.sklog.npz')
+    run = Harness(tmp_path, robot_file=str(tmp_path / 'arm.toml')).move(1, 2).save('run.sklog.npz')
     assert run.metadata.skeleton['links'][0]['qmax'] == pytest.approx(np.pi / 2)
-    run = Rig(tmp_path, robot_file=str(tmp_path / 'arm.urdf')).move(1, 2).save('run_2.lac')
+    run = Harness(tmp_path, robot_file=str(tmp_path / 'arm.urdf')).move(1, 2).save('run_2.lac')
     assert run.metadata.urdf.startswith('<robot')
     with pytest.raises(ParameterError, match=r'robot_file: .*gone.urdf: no such file'):
-        Rig(tmp_path, robot_file=str(tmp_path / 'gone.urdf'))
+        Harness(tmp_path, robot_file=str(tmp_path / 'gone.urdf'))
 
 
 @pytest.mark.parametrize(
@@ -168,22 +173,22 @@ def test_a_wrong_setting_is_named(wrong):
 
 
 def test_a_latched_joint_is_in_every_episode_and_starts_none(tmp_path):
-    rig = Rig(tmp_path, start_paused=True).at(20)
-    rig.topic('/hand/joint_states', latched=True)
-    rig.send('/hand/joint_states', joints({'grip': 7}), stamp=5)
+    harness = Harness(tmp_path, start_paused=True).at(20)
+    harness.topic('/hand/joint_states', latched=True)
+    harness.send('/hand/joint_states', joints({'grip': 7}), stamp=5)
     for start, name in ((30, 'run.lac'), (40, 'run_2.lac')):
-        rig.at(start - 3).recorder.start()
-        run = rig.move(start, start + 1).save(name)
+        harness.at(start - 3).recorder.start()
+        run = harness.move(start, start + 1).save(name)
         assert_array_equal(run.channel('q')[0], [7, start])
         assert run.log.count('/hand/joint_states') == 1
 
 
 def test_a_stream_with_latched_qos_is_treated_as_a_stream(tmp_path):
-    rig = Rig(tmp_path, rate=0)
-    rig.topic('/joint_states', latched=True)
-    rig.move(1, 2).move(6, 7).send('/joint_states', joints({'a': 0}), stamp=200)
-    first = rig.save()
+    harness = Harness(tmp_path, rate=0)
+    harness.topic('/joint_states', latched=True)
+    harness.move(1, 2).move(6, 7).send('/joint_states', joints({'a': 0}), stamp=200)
+    first = harness.save()
     report = health(first, '/joint_states')
     assert (len(first), report['foreign_clock'], report['longest_gap']) == (201, 1, 4.01)
-    rig.recorder.start()
-    assert len(rig.move(7, 8).save('run_2.lac').table('/joint_states')) == 100
+    harness.recorder.start()
+    assert len(harness.move(7, 8).save('run_2.lac').table('/joint_states')) == 100

@@ -4,7 +4,7 @@ import json
 import socket
 
 import pytest
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from skelarm_recording import list_recordings
 from skelarm_recording.formats.naming import dated_name, without_part
@@ -68,12 +68,12 @@ def test_the_causes_that_are_remembered_are_bounded(tmp_path, monkeypatch):
 
 def started(folder, formats=('lac',)):
     conditions = ('rosout.level >= 40', 'q.a > 5')
-    return Rig(folder, black_box=1, snapshot_on=conditions, formats=formats).move(0, 1, rate=2)
+    return Harness(folder, black_box=1, snapshot_on=conditions, formats=formats).move(0, 1, rate=2)
 
 
-def log(rig, seconds, node, text):
-    rig.at(seconds).send('/rosout', {'level': 40, 'name': node, 'msg': text})
-    rig.recorder.wait_for_files()
+def log(harness, seconds, node, text):
+    harness.at(seconds).send('/rosout', {'level': 40, 'name': node, 'msg': text})
+    harness.recorder.wait_for_files()
 
 
 def causes_in(folder):
@@ -82,36 +82,36 @@ def causes_in(folder):
 
 
 def test_a_repeat_after_a_restart_is_marked_and_not_saved_and_a_new_error_is(tmp_path):
-    rig = started(tmp_path)
-    log(rig, 1, 'lidar', 'no scan for 2 s')
-    rig.recorder.close('it was shut down')
-    rig = started(tmp_path)
-    log(rig, 1, 'lidar', 'no scan for 3 s')
-    log(rig, 1.5, 'bumper', 'collision')
-    rig.move(2, 3, rate=2).recorder.close('it was shut down')
+    harness = started(tmp_path)
+    log(harness, 1, 'lidar', 'no scan for 2 s')
+    harness.recorder.close('it was shut down')
+    harness = started(tmp_path)
+    log(harness, 1, 'lidar', 'no scan for 3 s')
+    log(harness, 1.5, 'bumper', 'collision')
+    harness.move(2, 3, rate=2).recorder.close('it was shut down')
     assert causes_in(tmp_path) == [
         [('first', 'lidar: no scan for 2 s')],
         [('first', 'bumper: collision')],
         [('shutdown', 'it was shut down')],
     ]
-    assert len(rig.open('run_2.lac').marks) == 2
+    assert len(harness.open('run_2.lac').marks) == 2
 
 
 def test_another_condition_is_saved_each_time_and_later_as_a_repeat(tmp_path):
-    rig = started(tmp_path)
+    harness = started(tmp_path)
     for second, position in enumerate([6, 0, 6], 1):
-        rig.at(second).send('/joint_states', joints({'a': position}))
-        rig.recorder.wait_for_files()
-    rig.recorder.close('it was shut down')
+        harness.at(second).send('/joint_states', joints({'a': position}))
+        harness.recorder.wait_for_files()
+    harness.recorder.close('it was shut down')
     assert causes_in(tmp_path) == [[('first', 'q.a > 5')], [('repeat', 'q.a > 5')]]
 
 
 @pytest.mark.parametrize('kind', ['lac', 'sklog', 'mcap'])
 def test_ls_gives_the_host_and_the_causes_with_the_weightiest_first(tmp_path, run_cli, kind):
-    rig = started(tmp_path, (kind,))
-    rig.at(1).send('/rosout', {'level': 40, 'name': 'arm', 'msg': 'stalled'})
-    rig.recorder.mark('smoke')()
-    rig.recorder.close('it was shut down')
+    harness = started(tmp_path, (kind,))
+    harness.at(1).send('/rosout', {'level': 40, 'name': 'arm', 'msg': 'stalled'})
+    harness.recorder.mark('smoke')()
+    harness.recorder.close('it was shut down')
     header, row, _ = run_cli('ls', tmp_path).out.splitlines()
     assert row[header.index('CAUSE') :].startswith('mark: smoke; arm: stalled  ')
     assert json.loads(run_cli('ls', tmp_path, '--json').out)[0]['host'] == socket.gethostname()
@@ -119,9 +119,9 @@ def test_ls_gives_the_host_and_the_causes_with_the_weightiest_first(tmp_path, ru
 
 def test_a_ring_that_is_recovered_elsewhere_keeps_its_host(tmp_path, run_cli, monkeypatch):
     host = socket.gethostname()
-    rig = Rig(tmp_path, black_box=1, output=f'{tmp_path}/').move(0, 1, rate=2)
-    rig.recorder.failure = 'it is to leave its ring'
-    rig.recorder.close('')
+    harness = Harness(tmp_path, black_box=1, output=f'{tmp_path}/').move(0, 1, rate=2)
+    harness.recorder.failure = 'it is to leave its ring'
+    harness.recorder.close('')
     monkeypatch.setattr(socket, 'gethostname', lambda: 'another-laptop')
     assert run_cli('recover', tmp_path).code == 0
     ((path, found),) = list_recordings(tmp_path)[['path', 'host']].to_numpy()

@@ -12,7 +12,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support.rig import Rig, image, noise
+from support.harness import Harness, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.errors import DamageError
@@ -30,7 +30,7 @@ VICTIMS = """
 import itertools, os, signal, sys
 import numpy.ma, numpy.random, yaml  # Once, and not in each child.
 from pathlib import Path
-from support.rig import *
+from support.harness import *
 from skelarm_recording.writing.recovery import recover
 from skelarm_recording import files
 from skelarm_recording.formats.lac import members
@@ -61,14 +61,14 @@ for line in sys.stdin:
         if verb == 'recover':
             recover(Path(folder))
         else:
-            rig = Rig(Path(folder), formats=('sklog', 'lac', 'mcap'))
+            harness = Harness(Path(folder), formats=('sklog', 'lac', 'mcap'))
             for step in range(6):
-                rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
-                rig.move(1 + step / 4, 1.25 + step / 4).settle()
+                harness.at(1 + step / 4).send('/image_raw', image(noise(step)))
+                harness.move(1 + step / 4, 1.25 + step / 4).settle()
                 print('durable', step + 1, flush=True)
             if verb == 'close':
                 arm(int(fatal), float(share))
-            rig.recorder.stop()()
+            harness.recorder.stop()()
         print('calls', next(calls), flush=True)
         os._exit(0)
     print('ended', os.wait()[1], flush=True)
@@ -193,14 +193,14 @@ def sizes_in(folder):
 @pytest.fixture
 def crashed(tmp_path):
     """A copy of a recording in progress, and the sizes of its files after each step."""
-    rig = Rig(tmp_path / 'live')
+    harness = Harness(tmp_path / 'live')
     sizes = []
     for step in range(6):
-        rig.at(1 + step / 4).send('/image_raw', image(noise(step)))
-        rig.move(1 + step / 4, 1.25 + step / 4).settle()
-        sizes.append(sizes_in(rig.writer.folder))
-    folder = shutil.copytree(rig.writer.folder, tmp_path / 'copy' / 'run.unfinished')
-    rig.recorder.discard()
+        harness.at(1 + step / 4).send('/image_raw', image(noise(step)))
+        harness.move(1 + step / 4, 1.25 + step / 4).settle()
+        sizes.append(sizes_in(harness.writer.folder))
+    folder = shutil.copytree(harness.writer.folder, tmp_path / 'copy' / 'run.unfinished')
+    harness.recorder.discard()
     return folder, sizes
 
 
@@ -223,9 +223,9 @@ def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed
             assert not open_recording(folder.parent / name).metadata.complete
     shown = run_cli('info', folder)
     assert shown.code == 0 and '6 images' in shown.out and 'run recover' in shown.err
-    rig = Rig(folder.parent)
-    assert rig.warnings(f'recover {folder}') and 'run_2.lac' in rig.recorder.files[1]
-    rig.recorder.discard()
+    harness = Harness(folder.parent)
+    assert harness.warnings(f'recover {folder}') and 'run_2.lac' in harness.recorder.files[1]
+    harness.recorder.discard()
 
 
 def test_recover_to_another_place_leaves_the_folder_and_overwrites_nothing(
@@ -247,10 +247,10 @@ def test_a_name_taken_meanwhile_is_not_overwritten(crashed):
 
 
 def test_a_running_recording_can_be_read_but_not_recovered(tmp_path):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.settle()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.settle()
     with pytest.warns(RecordingWarning, match='still being recorded'):
-        assert len(rig.open('run')) == 51
+        assert len(harness.open('run')) == 51
     with pytest.raises(WriteError, match='in use'):
         recover(tmp_path / 'run.unfinished')
-    assert len(rig.save().table('/joint_states')) == 100
+    assert len(harness.save().table('/joint_states')) == 100

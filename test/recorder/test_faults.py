@@ -14,8 +14,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from support.harness import Harness, health, image, joints, noise
 from support.processes import wait_until
-from support.rig import Rig, health, image, joints, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
@@ -28,21 +28,21 @@ from skelarm_recording.writing.recovery import recover
 FILLER = """
 import sys
 from pathlib import Path
-from support.rig import *
-rig, step = Rig(Path(sys.argv[1]), min_free_space=float(sys.argv[2])), 0
-while not rig.recorder.failure:
-    rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
+from support.harness import *
+harness, step = Harness(Path(sys.argv[1]), min_free_space=float(sys.argv[2])), 0
+while not harness.recorder.failure:
+    harness.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
     if step == 20 and len(sys.argv) > 3:
         with open(Path(sys.argv[1], 'other'), 'wb', buffering=0) as other:
             other.write(bytes(1 << 24))
     try:
-        rig.settle()
+        harness.settle()
     except OSError:
-        rig.recorder.tick()
+        harness.recorder.tick()
     step += 1
-print(step, rig.recorder.state, rig.recorder.failure)
+print(step, harness.recorder.state, harness.recorder.failure)
 try:
-    rig.recorder.stop(rig.recorder.failure)()
+    harness.recorder.stop(harness.recorder.failure)()
 except OSError as error:
     print(error)
 """
@@ -143,17 +143,17 @@ def gate(monkeypatch):
 
 
 def test_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_path, gate):
-    rig = Rig(tmp_path, queue_size=0.002)
+    harness = Harness(tmp_path, queue_size=0.002)
     gate.clear()
     for step in range(100):
-        rig.move(1 + step / 10, 1.1 + step / 10)
-        rig.send('/image_raw', image(noise(step, (200, 200))))
-        rig.send('/note', {'data': 'x' * 100})
-        assert rig.recorder.queue.held <= 2e6
-    rig.recorder.tick()
-    assert 'dropped' in rig.recorder.monitor.overload and rig.warnings('overload')
+        harness.move(1 + step / 10, 1.1 + step / 10)
+        harness.send('/image_raw', image(noise(step, (200, 200))))
+        harness.send('/note', {'data': 'x' * 100})
+        assert harness.recorder.queue.held <= 2e6
+    harness.recorder.tick()
+    assert 'dropped' in harness.recorder.monitor.overload and harness.warnings('overload')
     gate.set()
-    run = rig.save()
+    run = harness.save()
     report = health(run, '/image_raw')
     assert report['stored'] == len(run.camera('/image_raw')) == 100 - report['dropped'] < 50
     assert_allclose(run.channel('q')[:500, 0], 1 + np.arange(500) / 50)
@@ -161,12 +161,12 @@ def test_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_path,
 
 
 def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
-    rig = Rig(tmp_path, queue_size=1e-4)
+    harness = Harness(tmp_path, queue_size=1e-4)
     gate.clear()
     for second in range(1, 11):
-        rig.move(second, second + 1).deliver()
+        harness.move(second, second + 1).deliver()
     gate.set()
-    run = rig.save()
+    run = harness.save()
     report = health(run, '/joint_states')
     assert len(run.table('/joint_states')) == 1000 - report['dropped'] < 1000 == report['received']
 
@@ -181,11 +181,13 @@ def slow_decoding(monkeypatch):
     event.set()
 
 
-def send_behind_a_stuck_sampler(rig):
-    queue = rig.recorder.queue
+def send_behind_a_stuck_sampler(harness):
+    queue = harness.recorder.queue
     for step in range(100):
-        rig.move(1 + step / 10, 1.1 + step / 10).send('/image_raw', image(noise(step, (200, 200))))
-        rig.deliver()
+        harness.move(1 + step / 10, 1.1 + step / 10).send(
+            '/image_raw', image(noise(step, (200, 200)))
+        )
+        harness.deliver()
         queue.flushed()()
         assert queue.held <= 1e6
 
@@ -195,23 +197,23 @@ def test_messages_wait_on_disk_for_a_sampler_that_lags_and_the_overload_is_named
 ):
     for module in (follower, monitor):
         monkeypatch.setattr(module, 'OVERLOAD_S', 0.05)
-    rig = Rig(tmp_path, queue_size=0.001)
-    send_behind_a_stuck_sampler(rig)
-    rig.recorder.tick()
-    assert 'falling behind' in rig.recorder.monitor.overload and rig.warnings('overload')
+    harness = Harness(tmp_path, queue_size=0.001)
+    send_behind_a_stuck_sampler(harness)
+    harness.recorder.tick()
+    assert 'falling behind' in harness.recorder.monitor.overload and harness.warnings('overload')
     slow_decoding.set()
-    run = rig.save()
+    run = harness.save()
     assert len(run.camera('/image_raw')) == 100 and len(run.table('/joint_states')) == 1000
     (problem,) = run.metadata.health['problems']
     assert 'overload' in problem and run.metadata.health['overload'] > 0
 
 
 def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, slow_decoding):
-    rig = Rig(tmp_path / 'live', queue_size=0.001)
-    send_behind_a_stuck_sampler(rig)
-    folder = shutil.copytree(rig.writer.folder, tmp_path / 'run.unfinished')
+    harness = Harness(tmp_path / 'live', queue_size=0.001)
+    send_behind_a_stuck_sampler(harness)
+    folder = shutil.copytree(harness.writer.folder, tmp_path / 'run.unfinished')
     slow_decoding.set()
-    live = rig.save()
+    live = harness.save()
     recovered = open_recording(recover(folder)[-1])
     assert recovered.to_dataframe().equals(live.to_dataframe()) and len(live) > 499
     assert [m.data for m in recovered.messages()] == [m.data for m in live.messages()]
@@ -219,47 +221,49 @@ def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, s
 
 def test_the_log_stays_small_and_follows_the_parts(tmp_path, monkeypatch):
     monkeypatch.setattr(log_writer, 'SEGMENT_BYTES', 1)
-    rig = Rig(tmp_path, split_duration=3).move(1, 11, tick_every=25)
+    harness = Harness(tmp_path, split_duration=3).move(1, 11, tick_every=25)
     assert [path.parent.name for path in tmp_path.glob('*/log')] == ['run-part4.unfinished']
     assert 0 < len(list(tmp_path.glob('*/log/*'))) < 5
-    assert len(rig.save('run').table('/joint_states')) == 1000
+    assert len(harness.save('run').table('/joint_states')) == 1000
 
 
 @pytest.mark.parametrize('pattern', ['*', 'scratch', 'archive', 'log/*'])
 def test_deleting_the_files_of_a_running_recording_fails_it(tmp_path, pattern):
-    rig = Rig(tmp_path).move(1, 2).settle()
-    for path in list(rig.writer.folder.glob(pattern)):
+    harness = Harness(tmp_path).move(1, 2).settle()
+    for path in list(harness.writer.folder.glob(pattern)):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    wait_until(lambda: rig.move(2, 2.01).recorder.tick() or rig.recorder.state == 'failed', 5)
-    assert 'deleted' in rig.recorder.failure
+    wait_until(
+        lambda: harness.move(2, 2.01).recorder.tick() or harness.recorder.state == 'failed', 5
+    )
+    assert 'deleted' in harness.recorder.failure
     with pytest.raises(WriteError, match='deleted'):
-        rig.save()
+        harness.save()
 
 
 def test_a_hung_writer_shows_in_the_state_and_loses_nothing_if_it_returns(
     tmp_path, gate, monkeypatch
 ):
     monkeypatch.setattr(monitor, 'STALLED_AFTER_S', 0.1)
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     gate.clear()
-    rig.move(1, 2)
-    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'stalled')
-    assert rig.warnings('has not answered')
+    harness.move(1, 2)
+    wait_until(lambda: harness.recorder.tick() or harness.recorder.state == 'stalled')
+    assert harness.warnings('has not answered')
     gate.set()
-    wait_until(lambda: rig.recorder.tick() or rig.recorder.state == 'recording')
-    assert len(rig.save()) == 51
+    wait_until(lambda: harness.recorder.tick() or harness.recorder.state == 'recording')
+    assert len(harness.save()) == 51
 
 
 def test_closing_gives_up_on_a_writer_that_never_returns(tmp_path, gate, monkeypatch):
     monkeypatch.setattr(write_queue, 'WRITE_TIMEOUT_S', 0.3)
-    rig = Rig(tmp_path).move(1, 2)
-    rig.settle()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.settle()
     gate.clear()
     with pytest.raises(WriteError, match=r'run\.unfinished has hung'):
-        rig.move(2, 3).save()
+        harness.move(2, 3).save()
     gate.set()
     with pytest.warns(RecordingWarning):
-        assert len(rig.open('run')) >= 51
+        assert len(harness.open('run')) >= 51
 
 
 @pytest.mark.parametrize('error', [OSError(errno.EIO, 'Input/output error'), KeyError('a bug')])
@@ -267,29 +271,29 @@ def test_a_writer_that_raises_fails_the_recording_and_keeps_the_past(tmp_path, m
     def fail(*_):
         raise error
 
-    rig = Rig(tmp_path).move(1, 2)
-    rig.settle()
+    harness = Harness(tmp_path).move(1, 2)
+    harness.settle()
     monkeypatch.setattr(ArchiveBuilder, 'commit', fail)
     with pytest.raises(WriteError):
-        rig.move(2, 3).settle()
-    rig.recorder.tick()
-    assert rig.recorder.state == 'failed'
-    assert error.args[-1] in rig.recorder.failure
+        harness.move(2, 3).settle()
+    harness.recorder.tick()
+    assert harness.recorder.state == 'failed'
+    assert error.args[-1] in harness.recorder.failure
     monkeypatch.undo()
     with pytest.raises(WriteError, match=r'run\.lac'):
-        rig.save()
-    run = rig.open('run.lac')
+        harness.save()
+    run = harness.open('run.lac')
     assert len(run) == 101 and error.args[-1] in run.metadata.ended_because
 
 
 def test_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     for step in range(90):
         if not 30 < step < 60:
-            rig.at(10 + step / 10).send('/image_raw', image(noise(step, (2, 2))))
-        rig.move(10 + step / 10, 10.1 + step / 10).review(step)
-        assert len(rig.warnings('/image_raw')) == (step >= 40)
-    run = rig.save()
+            harness.at(10 + step / 10).send('/image_raw', image(noise(step, (2, 2))))
+        harness.move(10 + step / 10, 10.1 + step / 10).review(step)
+        assert len(harness.warnings('/image_raw')) == (step >= 40)
+    run = harness.save()
     assert health(run, '/image_raw')['gaps'] == [[3, 6]]
     assert (
         health(run, '/image_raw')['longest_gap'] == 3 and not health(run, '/joint_states')['gaps']
@@ -299,27 +303,27 @@ def test_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
 
 
 def test_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
-    rig = Rig(tmp_path, rate=0)
+    harness = Harness(tmp_path, rate=0)
     used = []
     fields = joints(dict.fromkeys('abcdef', 0.123456789))
     picture = image(noise(0, (60, 60)))
     tracemalloc.start()
     try:
         for step in range(8_000):
-            rig.at(1 + step / 1000).send('/joint_states', fields)
+            harness.at(1 + step / 1000).send('/joint_states', fields)
             if step % 20 == 0:
-                rig.send('/image_raw', picture)
+                harness.send('/image_raw', picture)
             if step % 250 == 249:
-                rig.settle()
+                harness.settle()
             if step in (1_999, 7_999):
                 gc.collect()
                 used.append(tracemalloc.get_traced_memory()[0])
-        rig.recorder.stop()()
+        harness.recorder.stop()()
         used.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()
     assert used[1] < used[0] + 1e6 and used[2] < used[1] + 16e6
-    assert len(rig.open('run.lac')) == 8_000
+    assert len(harness.open('run.lac')) == 8_000
 
 
 def test_an_image_that_waited_too_long_for_an_encoder_is_stored_uncompressed(
@@ -330,7 +334,7 @@ def test_an_image_that_waited_too_long_for_an_encoder_is_stored_uncompressed(
 
     monkeypatch.setattr(encoding, 'encode_image', fail_to_encode)
     monkeypatch.setattr(write_queue, '_HURRY_AFTER', -time.monotonic())
-    rig = Rig(tmp_path).at(1)
-    rig.send('/image_raw', image(np.full((500, 500), 7, np.uint8)))
-    assert (rig.save().camera('/image_raw')[0] == 7).all()
+    harness = Harness(tmp_path).at(1)
+    harness.send('/image_raw', image(np.full((500, 500), 7, np.uint8)))
+    assert (harness.save().camera('/image_raw')[0] == 7).all()
     assert (tmp_path / 'run.lac').stat().st_size > 250_000

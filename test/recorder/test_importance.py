@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording.recorder.importance import least_important_first
 from skelarm_recording.recorder.own_recordings import OwnRecording
@@ -68,10 +68,12 @@ def test_the_newest_crash_stays_beside_the_newest_incident_and_a_lone_window_too
 
 
 def save(folder, name, is_marked):
-    rig = Rig(folder, output=str(folder / name), black_box=1, formats=('lac',)).move(1, 2, rate=10)
+    harness = Harness(folder, output=str(folder / name), black_box=1, formats=('lac',)).move(
+        1, 2, rate=10
+    )
     if is_marked:
-        rig.recorder.mark('look')()
-    rig.recorder.close('the recorder was shut down')
+        harness.recorder.mark('look')()
+    harness.recorder.close('the recorder was shut down')
 
 
 def names_in(folder):

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 from numpy.testing import assert_array_equal
+from support.harness import Harness
 from support.kills import copies_at_each_step
-from support.rig import Rig
 
 from skelarm_recording import ParameterError, open_recording
 from skelarm_recording.formats.labelling import read_metadata, set_labels
@@ -23,9 +23,9 @@ def labels(path):
 
 
 def record(folder, **settings):
-    rig = Rig(folder, **{'formats': ('lac', 'sklog', 'mcap'), **settings}).move(1, 2)
-    rig.recorder.stop()()
-    return rig
+    harness = Harness(folder, **{'formats': ('lac', 'sklog', 'mcap'), **settings}).move(1, 2)
+    harness.recorder.stop()()
+    return harness
 
 
 def test_values_are_booleans_numbers_or_text():
@@ -36,23 +36,27 @@ def test_values_are_booleans_numbers_or_text():
 
 
 def test_an_outcome_set_just_before_the_stop_is_on_that_episode_and_no_other(tmp_path):
-    rig = Rig(tmp_path, labels=('operator=ann', 'site=1'), split_duration=1).move(1, 3.5).settle()
-    rig.recorder.label(['success=true', 'site='])
-    rig.recorder.start()()
-    assert rig.move(4, 4.5).save('run_2.lac').metadata.labels == {'operator': 'ann', 'site': 1}
+    harness = (
+        Harness(tmp_path, labels=('operator=ann', 'site=1'), split_duration=1)
+        .move(1, 3.5)
+        .settle()
+    )
+    harness.recorder.label(['success=true', 'site='])
+    harness.recorder.start()()
+    assert harness.move(4, 4.5).save('run_2.lac').metadata.labels == {'operator': 'ann', 'site': 1}
     for name in ('run.lac', 'run.sklog.npz', 'run-part3.lac', 'run'):
-        assert rig.open(name).metadata.labels == {'operator': 'ann', 'success': True}
+        assert harness.open(name).metadata.labels == {'operator': 'ann', 'success': True}
 
 
 def test_the_last_episode_can_be_labelled_or_discarded_after_the_stop_but_only_once(tmp_path):
-    rig = record(tmp_path)
-    rig.recorder.start()()
-    rig.move(3, 4).recorder.stop()()
-    rig.recorder.label_outcome(False)()
+    harness = record(tmp_path)
+    harness.recorder.start()()
+    harness.move(3, 4).recorder.stop()()
+    harness.recorder.label_outcome(False)()
     assert labels(tmp_path / 'run_2.mcap') == {'success': False}
-    assert 'run_2.lac' in rig.recorder.discard()()
+    assert 'run_2.lac' in harness.recorder.discard()()
     with pytest.raises(ParameterError, match='nothing is being recorded'):
-        rig.recorder.discard()
+        harness.recorder.discard()
     assert {path.name for path in tmp_path.iterdir()} == set(FORMS)
 
 
@@ -169,25 +173,25 @@ def test_the_oldest_own_recordings_go_and_each_is_logged(tmp_path):
     shutil.copy(tmp_path / 'run0.lac', tmp_path / 'copy.lac')
     (tmp_path / 'foreign.mcap').write_bytes(bytes(10**6))
     (tmp_path / 'link.lac').symlink_to(tmp_path / 'run4.lac')
-    rig = record(tmp_path, keep_size=3.5 * size, output=str(tmp_path / 'run5'))
-    rig.recorder.wait_for_files()
+    harness = record(tmp_path, keep_size=3.5 * size, output=str(tmp_path / 'run5'))
+    harness.recorder.wait_for_files()
     assert runs_in(tmp_path) == ['copy', 'foreign', 'link', 'run1', 'run4', 'run5']
-    assert sum(text.startswith('deleted') for _, text in rig.said) == 9
+    assert sum(text.startswith('deleted') for _, text in harness.said) == 9
 
 
 def test_nothing_is_deleted_by_default_and_never_the_newest(tmp_path):
     five_runs(tmp_path)
     assert len(runs_in(tmp_path)) == 5
-    rig = Rig(tmp_path, keep_size=1e-9, start_paused=True)
-    rig.recorder.tick()
-    rig.recorder.wait_for_files()
-    assert runs_in(tmp_path) == ['run4'] and rig.warnings('over keep_size')
+    harness = Harness(tmp_path, keep_size=1e-9, start_paused=True)
+    harness.recorder.tick()
+    harness.recorder.wait_for_files()
+    assert runs_in(tmp_path) == ['run4'] and harness.warnings('over keep_size')
 
 
 def test_old_parts_of_the_running_episode_go_too(tmp_path):
-    rig = Rig(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))
-    rig.move(1, 13, tick_every=100).recorder.stop()()
-    rig.recorder.wait_for_files()
+    harness = Harness(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))
+    harness.move(1, 13, tick_every=100).recorder.stop()()
+    harness.recorder.wait_for_files()
     left = list(tmp_path.glob('*.lac'))
     assert (
         sum(path.stat().st_size for path in left) <= 30_000 and tmp_path / 'run-part12.lac' in left
@@ -214,16 +218,18 @@ def test_the_golden_labelled_archive_has_its_later_labels(project):
 
 
 def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
-    rig = (
-        Rig(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',)).move(1, 3.5).settle()
+    harness = (
+        Harness(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))
+        .move(1, 3.5)
+        .settle()
     )
-    rig.recorder.label(['keep=yes'])
+    harness.recorder.label(['keep=yes'])
     for second in range(4, 13):
-        rig.move(second, second + 1).settle().recorder._housekeeping.look(tmp_path, True)
-        rig.recorder.wait_for_files()
-    rig.recorder.stop()()
+        harness.move(second, second + 1).settle().recorder._housekeeping.look(tmp_path, True)
+        harness.recorder.wait_for_files()
+    harness.recorder.stop()()
     assert labels(tmp_path / 'run.lac') == {'keep': 'yes'} and not any(
-        'deleted' in t for _, t in rig.said
+        'deleted' in t for _, t in harness.said
     )
 
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from support.books import assert_holds, read_books
 from support.full_disk import fill_disk
-from support.rig import Rig
+from support.harness import Harness
 from support.runs import (
     LATCHED_TOPIC,
     MODES,
@@ -298,4 +298,4 @@ def test_an_output_folder_that_cannot_be_written_is_refused_with_the_cause(tmp_p
     with pytest.MonkeyPatch.context() as patch:
         make_read_only(patch)
         with pytest.raises(WriteError, match=os.strerror(errno.EROFS)):
-            Rig(tmp_path / 'new', **NODE_MODES[mode])
+            Harness(tmp_path / 'new', **NODE_MODES[mode])

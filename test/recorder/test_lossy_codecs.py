@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from support.footage import number_of, picture, played, psnr
+from support.harness import Harness, health, image, joints, noise, same
 from support.processes import wait_until
-from support.rig import Rig, health, image, joints, noise, same
 
 from skelarm_recording import FormatError, ParameterError, lac, open_recording
 from skelarm_recording.errors import MissingExtraError
@@ -40,15 +40,15 @@ def cloud(seed):
     return {**sizes, 'fields': fields, 'data': points(seed).view(np.uint8)}
 
 
-def drive(rig, numbers, with_clouds=False, shown=picture):
+def drive(harness, numbers, with_clouds=False, shown=picture):
     """Send a picture each 0.1 s, and return the messages."""
     sent = []
     for number in numbers:
-        rig.at(1 + number / 10).send('/joint_states', joints({'a': number}))
-        sent.append(rig.send(CAMERA, image(shown(number), 'bgr8')))
+        harness.at(1 + number / 10).send('/joint_states', joints({'a': number}))
+        sent.append(harness.send(CAMERA, image(shown(number), 'bgr8')))
         if with_clouds:
-            rig.send('/points', cloud(number))
-        if number % 3 == 0 and (box := rig.deliver().black_box):
+            harness.send('/points', cloud(number))
+        if number % 3 == 0 and (box := harness.deliver().black_box):
             box.flushed()()
     return sent
 
@@ -66,9 +66,9 @@ def assert_rounded(stored, sent):
 
 @pytest.mark.parametrize('ending', ['lac', 'mcap'])
 def test_each_picture_comes_back_as_its_own_image_message(tmp_path, ending):
-    rig = Rig(tmp_path, formats=(ending,), **LOSSY)
-    sent = drive(rig, range(40), with_clouds=True)
-    run = rig.save(f'run.{ending}')
+    harness = Harness(tmp_path, formats=(ending,), **LOSSY)
+    sent = drive(harness, range(40), with_clouds=True)
+    run = harness.save(f'run.{ending}')
     assert run.topics[CAMERA].type == 'sensor_msgs/msg/Image'
     for number, (own, message) in enumerate(zip(sent, run.messages(CAMERA), strict=True)):
         assert same({**own, 'data': 0}, {**message.values, 'data': 0})
@@ -86,9 +86,9 @@ def test_each_picture_comes_back_as_its_own_image_message(tmp_path, ending):
 
 def test_a_bag_has_compressed_video_that_any_player_plays(tmp_path):
     highlevel = pytest.importorskip('rosbags.highlevel')
-    rig = Rig(tmp_path, formats=('mcap',), image_format='H.264')
-    drive(rig, range(35))
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, formats=('mcap',), image_format='H.264')
+    drive(harness, range(35))
+    harness.recorder.stop()()
     with highlevel.AnyReader([tmp_path / 'run.mcap']) as reader:
         (own,) = [each for each in reader.connections if each.topic == CAMERA]
         videos = [reader.deserialize(data, own.msgtype) for *_, data in reader.messages([own])]
@@ -101,7 +101,7 @@ def test_a_bag_has_compressed_video_that_any_player_plays(tmp_path):
 
 
 def test_sizes_and_encodings_may_change_and_what_h264_cannot_hold_stays_exact(tmp_path):
-    rig = Rig(tmp_path, image_format='h264').at(1)
+    harness = Harness(tmp_path, image_format='h264').at(1)
     colour = picture(1)
     odd = picture(2, 97, 65)
     opaque = np.dstack([colour, np.full((64, 96), 255, np.uint8)])
@@ -112,9 +112,9 @@ def test_sizes_and_encodings_may_change_and_what_h264_cannot_hold_stays_exact(tm
     lossy += [image(grey_yuv, 'yuv422_yuy2'), image(np.full((1, 1), 99, np.uint8))]
     exact = [image(noise(1, (8, 8), np.uint16)), image(noise(2, (8, 8, 4)))]
     exact += [image(noise(3, (8, 8)), 'bayer_rggb8'), {**image(colour), 'height': 99}]
-    sent = [rig.send(CAMERA, fields) for fields in (*lossy, *exact, lossy[0])]
-    rig.send_bytes(CAMERA, b'\0\1\0\0no image')
-    *back, malformed = rig.save().messages(CAMERA)
+    sent = [harness.send(CAMERA, fields) for fields in (*lossy, *exact, lossy[0])]
+    harness.send_bytes(CAMERA, b'\0\1\0\0no image')
+    *back, malformed = harness.save().messages(CAMERA)
     assert malformed.data == b'\0\1\0\0no image'
     for own, message in zip(sent, back, strict=True):
         assert same({**own, 'data': 0}, {**message.values, 'data': 0})
@@ -123,7 +123,9 @@ def test_sizes_and_encodings_may_change_and_what_h264_cannot_hold_stays_exact(tm
 
 
 def test_depth_and_labels_stay_exact(tmp_path):
-    rig = Rig(tmp_path, image_format='h264', semantic=('/image_raw=/classes/image_raw',)).at(1)
+    harness = Harness(
+        tmp_path, image_format='h264', semantic=('/image_raw=/classes/image_raw',)
+    ).at(1)
     sent = {
         '/range/image_raw': noise(0, (16, 16), np.uint16),
         '/classes/image_raw': noise(1),
@@ -131,49 +133,49 @@ def test_depth_and_labels_stay_exact(tmp_path):
         '/labels': noise(3, (16, 16)),
     }
     for name, pixels in {**sent, CAMERA: picture(0)}.items():
-        rig.send(name, image(pixels))
-    run = rig.save()
+        harness.send(name, image(pixels))
+    run = harness.save()
     assert list(run.metadata.lossy) == [CAMERA]
     for name, pixels in sent.items():
         assert_array_equal(run.camera(name)[0], pixels)
 
 
 def test_a_picture_that_waits_too_long_or_has_an_old_stamp_is_kept(tmp_path, monkeypatch):
-    rig = Rig(tmp_path, formats=('lac', 'mcap'), image_format='h264')
-    drive(rig, range(5))
-    rig.settle()
+    harness = Harness(tmp_path, formats=('lac', 'mcap'), image_format='h264')
+    drive(harness, range(5))
+    harness.settle()
     monkeypatch.setattr(encoding, 'ENCODING_WAIT_S', -1)
-    drive(rig, range(5, 10))
-    rig.settle()
+    drive(harness, range(5, 10))
+    harness.settle()
     monkeypatch.setattr(encoding, 'ENCODING_WAIT_S', 60)
-    drive(rig, range(10, 14))
-    rig.send(CAMERA, image(picture(99), 'bgr8'), stamp=1.05)
-    drive(rig, range(14, 20))
-    run = rig.save()
+    drive(harness, range(10, 14))
+    harness.send(CAMERA, image(picture(99), 'bgr8'), stamp=1.05)
+    drive(harness, range(14, 20))
+    run = harness.save()
     expected = [*range(14), 99, *range(14, 20)]
     assert sorted(numbers(run.camera(CAMERA))) == sorted(expected)
     assert run.camera(CAMERA).times[numbers(run.camera(CAMERA)).index(99)] == pytest.approx(0.05)
-    stored = rig.open('run.mcap').recorded_log.read([CAMERA])
+    stored = harness.open('run.mcap').recorded_log.read([CAMERA])
     data = [message.values['data'].tobytes() for message in stored]
     assert list(map(number_of, played(data))) == expected
 
 
 def test_camera_rate_holds_from_the_first_picture(tmp_path):
-    rig = Rig(tmp_path, image_format='h264', camera_rate=2.5)
-    drive(rig, range(20))
-    run = rig.save()
+    harness = Harness(tmp_path, image_format='h264', camera_rate=2.5)
+    drive(harness, range(20))
+    run = harness.save()
     assert numbers(run.camera(CAMERA)) == [0, 4, 8, 12, 16]
     assert (health(run, CAMERA)['received'], health(run, CAMERA)['stored']) == (20, 5)
 
 
 def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
-    rig = Rig(tmp_path / 'live', **LOSSY)
-    drive(rig, range(20), with_clouds=True)
-    rig.settle()
-    drive(rig, range(20, 37), with_clouds=True)
-    rig.recorder.queue.flushed()()
-    rig.recorder.queue.follower.worker.flushed()()
-    rig.writer.queue.drain()
+    harness = Harness(tmp_path / 'live', **LOSSY)
+    drive(harness, range(20), with_clouds=True)
+    harness.settle()
+    drive(harness, range(20, 37), with_clouds=True)
+    harness.recorder.queue.flushed()()
+    harness.recorder.queue.follower.worker.flushed()()
+    harness.writer.queue.drain()
     shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
     assert run_cli('recover', tmp_path / 'killed').code == 0
     run = open_recording(tmp_path / 'killed' / 'run.lac')
@@ -185,11 +187,11 @@ def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(t
     def wide(number):
         return picture(number, 320, 240)
 
-    rig = Rig(tmp_path, black_box=4.05, **LOSSY)
-    drive(rig, range(100), with_clouds=True, shown=wide)
+    harness = Harness(tmp_path, black_box=4.05, **LOSSY)
+    drive(harness, range(100), with_clouds=True, shown=wide)
     ring = sum(path.stat().st_size for path in tmp_path.rglob('*.bulky.mcap'))
     assert ring < 0.08 * 50 * wide(0).size
-    run = rig.snapshot()
+    run = harness.snapshot()
     assert numbers(run.camera(CAMERA))[-41:] == list(range(59, 100))
     assert_rounded(run.cloud('/points')[-1], points(99))
     assert run.metadata.health['problems'] == [] and len(run.metadata.lossy) == 2
@@ -198,9 +200,9 @@ def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(t
 def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cli):
     from skelarm_recording.formats.bag.writer import write_bag
 
-    rig = Rig(tmp_path, image_format='h264')
-    drive(rig, range(35))
-    log = rig.save().recorded_log
+    harness = Harness(tmp_path, image_format='h264')
+    drive(harness, range(35))
+    log = harness.save().recorded_log
     messages = [(own.topic, own.receive_ns, own.data) for own in log.read([CAMERA])]
     write_bag(log.topics, messages[:9] + messages[10:], tmp_path / 'gap.mcap', 'gap.mcap', 'mcap')
     camera = open_recording(tmp_path / 'gap.mcap').camera(CAMERA)
@@ -212,10 +214,10 @@ def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cl
 
 @pytest.fixture(scope='module')
 def exact(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp('exact'), formats=('lac', 'mcap'))
-    drive(rig, range(35), with_clouds=True)
-    rig.recorder.stop()()
-    return rig.folder
+    harness = Harness(tmp_path_factory.mktemp('exact'), formats=('lac', 'mcap'))
+    drive(harness, range(35), with_clouds=True)
+    harness.recorder.stop()()
+    return harness.folder
 
 
 @pytest.mark.parametrize('source', ['run.lac', 'run.mcap'])
@@ -250,24 +252,24 @@ def test_compare_finds_a_small_real_change_under_the_loss(exact, tmp_path, run_c
         return pixels
 
     for name, shown, offset in (('same', picture, 0), ('changed', spotted, 0.002)):
-        rig = Rig(tmp_path / name, image_format=format, cloud_resolution=0.001)
+        harness = Harness(tmp_path / name, image_format=format, cloud_resolution=0.001)
         for number in range(35):
-            drive(rig, [number], shown=shown)
+            drive(harness, [number], shown=shown)
             fields = cloud(number)
             fields['data'].view(POINT)['z'][5] += offset
-            rig.send('/points', fields)
-        rig.save()
+            harness.send('/points', fields)
+        harness.save()
     assert run_cli('compare', exact / 'run.lac', tmp_path / 'same' / 'run.lac').code == 0
     code, out, _ = run_cli('compare', exact / 'run.lac', tmp_path / 'changed' / 'run.lac')
     assert code == 1 and 'image_raw.data' in out and 'points.data' in out
 
 
 def test_a_latched_image_or_cloud_is_whole_in_every_part(tmp_path):
-    rig = Rig(tmp_path, split_duration=1, **LOSSY).at(1)
+    harness = Harness(tmp_path, split_duration=1, **LOSSY).at(1)
     for name, fields in ((CAMERA, image(picture(5))), ('/points', cloud(1))):
-        rig.topic(name, latched=True)
-        rig.send(name, fields)
-    rig.move(1, 2.5).recorder.stop()()
+        harness.topic(name, latched=True)
+        harness.send(name, fields)
+    harness.move(1, 2.5).recorder.stop()()
     last = open_recording(next(tmp_path.glob('*2.lac')))
     assert last.metadata.part == 2
     assert_array_equal(last.camera(CAMERA)[0], picture(5))
@@ -277,15 +279,15 @@ def test_a_latched_image_or_cloud_is_whole_in_every_part(tmp_path):
 @pytest.mark.parametrize('resolution', [-1.0, 1e-12, float('nan')])
 def test_a_resolution_that_makes_no_sense_is_refused(tmp_path, resolution):
     with pytest.raises(ParameterError, match='cloud_resolution'):
-        Rig(tmp_path, cloud_resolution=resolution)
+        Harness(tmp_path, cloud_resolution=resolution)
 
 
 def test_throttle_chooses_by_type_or_encoding(tmp_path):
-    rig = Rig(tmp_path, throttle=('16UC1=2', 'sensor_msgs/msg/PointCloud2=5'))
+    harness = Harness(tmp_path, throttle=('16UC1=2', 'sensor_msgs/msg/PointCloud2=5'))
     for number in range(10):
-        drive(rig, [number], with_clouds=True)
-        rig.send('/far/image_raw', image(noise(number, (8, 8), np.uint16), '16UC1'))
-    run = rig.save()
+        drive(harness, [number], with_clouds=True)
+        harness.send('/far/image_raw', image(noise(number, (8, 8), np.uint16), '16UC1'))
+    run = harness.save()
     counts = [run.log.count(name) for name in (CAMERA, '/points', '/far/image_raw')]
     assert counts == [10, 5, 2]
 
@@ -307,17 +309,17 @@ def test_a_camera_that_freezes_is_found_although_its_packets_differ(tmp_path, ru
     def noisy(number):
         return picture(0) + noise(min(number, 60), (64, 96, 3)) // 64
 
-    rig = Rig(tmp_path, image_format='h264')
+    harness = Harness(tmp_path, image_format='h264')
     for number in range(100):
-        drive(rig, [number], shown=noisy)
+        drive(harness, [number], shown=noisy)
         twist = {'linear': {'x': 0.5, 'y': 0, 'z': 0}, 'angular': dict.fromkeys('xyz', 0)}
         pose = {'x': number / 20, 'y': 0, 'z': 0}, {'x': 0, 'y': 0, 'z': 0, 'w': 1}
         odometry = {
             'pose': {'pose': dict(zip(('position', 'orientation'), pose, strict=True))},
             'twist': {'twist': twist},
         }
-        rig.send('/odom', {k: {**v, 'covariance': np.zeros(36)} for k, v in odometry.items()})
-    rig.save()
+        harness.send('/odom', {k: {**v, 'covariance': np.zeros(36)} for k, v in odometry.items()})
+    harness.save()
     (finding,) = json.loads(run_cli('report', tmp_path / 'run.lac', '--json').out)['findings']
     assert (finding['kind'], finding['subject']) == ('frozen', CAMERA)
     assert finding['time'] == pytest.approx(6, abs=0.5)
@@ -328,7 +330,7 @@ def test_without_pyav_the_recorder_says_what_to_install_and_a_report_is_still_ma
 ):
     monkeypatch.setitem(sys.modules, 'av', None)
     with pytest.raises(MissingExtraError, match=r"pip install '\.\[video\]'"):
-        Rig(tmp_path, image_format='h264')
+        Harness(tmp_path, image_format='h264')
     assert list(tmp_path.iterdir()) == []
     archive = project / 'test' / 'golden' / 'lossy_archive_v3.lac'
     assert run_cli('report', archive, '-o', tmp_path / 'page.html').code == 0
@@ -336,16 +338,16 @@ def test_without_pyav_the_recorder_says_what_to_install_and_a_report_is_still_ma
 
 
 def test_pictures_go_on_across_a_jump_of_the_clock_and_a_kill_after_it(tmp_path, run_cli):
-    rig = Rig(tmp_path / 'live', image_format='h264')
-    drive(rig, range(700, 710), shown=lambda number: picture(number - 700))
-    rig.settle()
-    drive(rig, range(1), shown=lambda number: picture(number + 10))
-    rig.settle()
-    drive(rig, range(1, 12), shown=lambda number: picture(number + 10))
-    rig.settle()
+    harness = Harness(tmp_path / 'live', image_format='h264')
+    drive(harness, range(700, 710), shown=lambda number: picture(number - 700))
+    harness.settle()
+    drive(harness, range(1), shown=lambda number: picture(number + 10))
+    harness.settle()
+    drive(harness, range(1, 12), shown=lambda number: picture(number + 10))
+    harness.settle()
     wait_until(lambda: not (tmp_path / 'live' / 'run.unfinished').exists())
     shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
-    rig.recorder.stop()()
+    harness.recorder.stop()()
     assert run_cli('recover', tmp_path / 'killed').code == 0
     for folder in ('live', 'killed'):
         run = open_recording(tmp_path / folder / 'run')

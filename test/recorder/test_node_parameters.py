@@ -6,7 +6,7 @@ import uuid
 
 import numpy as np
 import pytest
-from support.rig import Rig, health
+from support.harness import Harness, health
 
 from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.topics import Topic
@@ -54,10 +54,10 @@ def stored(name, value):
     return stored_value(name, parameter_value(value).get)
 
 
-def send_event(rig, **values):
-    rig.topics[EVENTS.name] = EVENTS
+def send_event(harness, **values):
+    harness.topics[EVENTS.name] = EVENTS
     changes = [{'name': name, 'value': parameter_value(values[name])} for name in values]
-    rig.send(EVENTS.name, {'node': '/arm', 'changed_parameters': changes})
+    harness.send(EVENTS.name, {'node': '/arm', 'changed_parameters': changes})
     return changes
 
 
@@ -142,41 +142,43 @@ def test_a_boolean_stays_and_binary_bytes_do_not():
 @pytest.mark.parametrize('black_box', [0, 60])
 @pytest.mark.parametrize('name', ['run.lac', 'run.mcap'])
 def test_recorded_events_have_a_sentence_in_place_of_each_secret(tmp_path, name, black_box):
-    rig = Rig(tmp_path, formats=('lac', 'mcap'), black_box=black_box).move(1, 2)
-    send_event(rig, max_tokens=7, db='password=hunter', argv=['a b'], blob=b'a=hunter', pin=4821)
-    rig.move(2, 3)
-    run = rig.snapshot(name) if black_box else rig.save(name)
+    harness = Harness(tmp_path, formats=('lac', 'mcap'), black_box=black_box).move(1, 2)
+    send_event(
+        harness, max_tokens=7, db='password=hunter', argv=['a b'], blob=b'a=hunter', pin=4821
+    )
+    harness.move(2, 3)
+    run = harness.snapshot(name) if black_box else harness.save(name)
     (message,) = run.messages('/parameter_events')
     kept, *withheld = (item['value'] for item in message.values['changed_parameters'])
     assert kept['integer_value'] == 7
     assert [value['string_value'] for value in withheld] == [SECRET_LEFT_OUT] * 4
     assert b'hunter' not in message.data
     assert (4821).to_bytes(8, 'little') not in message.data
-    rig.recorder.close('the test ended')
+    harness.recorder.close('the test ended')
 
 
 def test_text_in_a_field_that_the_type_does_not_name_is_withheld_too(tmp_path):
-    rig = Rig(tmp_path).move(1, 2)
-    rig.topics[EVENTS.name] = EVENTS
+    harness = Harness(tmp_path).move(1, 2)
+    harness.topics[EVENTS.name] = EVENTS
     value = {**parameter_value(True), 'string_value': 'password=hunter'}
-    rig.send(EVENTS.name, {'deleted_parameters': [{'name': 'db', 'value': value}]})
-    (message,) = rig.move(2, 3).save().messages(EVENTS.name)
+    harness.send(EVENTS.name, {'deleted_parameters': [{'name': 'db', 'value': value}]})
+    (message,) = harness.move(2, 3).save().messages(EVENTS.name)
     assert b'hunter' not in message.data
 
 
 def test_an_event_that_cannot_be_read_is_counted_without_its_bytes(tmp_path):
-    rig = Rig(tmp_path, formats=('lac', 'mcap')).move(1, 2)
-    rig.topics[EVENTS.name] = EVENTS
-    rig.send_bytes(EVENTS.name, b'\0\1\0\0password=hunter')
-    run = rig.move(2, 3).save('run.mcap')
+    harness = Harness(tmp_path, formats=('lac', 'mcap')).move(1, 2)
+    harness.topics[EVENTS.name] = EVENTS
+    harness.send_bytes(EVENTS.name, b'\0\1\0\0password=hunter')
+    run = harness.move(2, 3).save('run.mcap')
     assert health(run, EVENTS.name)['received'] == 1
     assert not any(b'hunter' in message.data for message in run.messages(EVENTS.name))
 
 
 def test_with_node_parameters_off_no_message_carries_a_value(tmp_path):
-    rig = Rig(tmp_path, node_parameters=False).move(1, 2)
-    send_event(rig, gain=1.5, frame='map')
-    (message,) = rig.move(2, 3).save().messages(EVENTS.name)
+    harness = Harness(tmp_path, node_parameters=False).move(1, 2)
+    send_event(harness, gain=1.5, frame='map')
+    (message,) = harness.move(2, 3).save().messages(EVENTS.name)
     values = [item['value'] for item in message.values['changed_parameters']]
     assert [value['string_value'] for value in values] == [ALL_LEFT_OUT] * 2
     assert values[0]['double_value'] == 0

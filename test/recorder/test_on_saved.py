@@ -6,7 +6,7 @@ import shutil
 import time
 
 import pytest
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording import ParameterError
 from skelarm_recording.recorder import on_saved
@@ -34,9 +34,11 @@ class Program:
 
 def record(folder, program, name='run', formats=('lac',), **settings):
     output = str(folder / 'out' / name)
-    rig = Rig(folder / 'out', output=output, on_saved=str(program), formats=formats, **settings)
-    rig.move(1, 2, rate=10).recorder.stop()()
-    return rig
+    harness = Harness(
+        folder / 'out', output=output, on_saved=str(program), formats=formats, **settings
+    )
+    harness.move(1, 2, rate=10).recorder.stop()()
+    return harness
 
 
 def until(condition):
@@ -57,22 +59,24 @@ def test_it_gets_the_files_of_a_recording_together_once_and_as_plain_text(tmp_pa
 
 def test_it_may_have_arguments_of_its_own_and_take_the_files_away(tmp_path):
     (tmp_path / 'the server').mkdir()
-    rig = record(tmp_path, f'mv --backup=numbered -t "{tmp_path}/the server"')
-    rig.recorder.wait_for_on_saved()
-    rig.recorder.start()()
-    rig.move(2, 3, rate=10).recorder.stop()()
-    rig.recorder.close('')
-    assert len(os.listdir(tmp_path / 'the server')) == 2 and not list(rig.folder.glob('*.lac'))
+    harness = record(tmp_path, f'mv --backup=numbered -t "{tmp_path}/the server"')
+    harness.recorder.wait_for_on_saved()
+    harness.recorder.start()()
+    harness.move(2, 3, rate=10).recorder.stop()()
+    harness.recorder.close('')
+    assert len(os.listdir(tmp_path / 'the server')) == 2 and not list(harness.folder.glob('*.lac'))
 
 
 def test_each_part_is_handed_over_while_recording_goes_on(tmp_path):
     program = Program(tmp_path)
-    rig = Rig(tmp_path / 'out', on_saved=str(program.path), formats=('lac',), split_duration=1)
-    rig.move(1, 2.8, rate=10).settle()
-    until(lambda: rig.recorder.wait_for_on_saved() or program.calls)
-    assert program.calls == [['run.lac']] and rig.recorder.state == 'recording'
-    rig.recorder.stop()()
-    rig.recorder.close('')
+    harness = Harness(
+        tmp_path / 'out', on_saved=str(program.path), formats=('lac',), split_duration=1
+    )
+    harness.move(1, 2.8, rate=10).settle()
+    until(lambda: harness.recorder.wait_for_on_saved() or program.calls)
+    assert program.calls == [['run.lac']] and harness.recorder.state == 'recording'
+    harness.recorder.stop()()
+    harness.recorder.close('')
     assert program.calls == [['run.lac'], ['run-part2.lac']]
 
 
@@ -80,12 +84,12 @@ def test_a_failure_is_logged_and_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(on_saved, 'FIRST_RETRY_S', 0.02)
     program = Program(tmp_path)
     program.offline.touch()
-    rig = record(tmp_path, program.path)
-    until(lambda: len(rig.warnings('exited with 3')) >= 2)
-    assert rig.recorder.awaiting_on_saved == 1
+    harness = record(tmp_path, program.path)
+    until(lambda: len(harness.warnings('exited with 3')) >= 2)
+    assert harness.recorder.awaiting_on_saved == 1
     program.offline.unlink()
-    until(lambda: not rig.recorder.awaiting_on_saved)
-    rig.recorder.close('')
+    until(lambda: not harness.recorder.awaiting_on_saved)
+    harness.recorder.close('')
     assert program.calls == [['run.lac']]
 
 
@@ -95,21 +99,21 @@ def test_what_has_failed_outlasts_newer_recordings_and_is_tried_after_a_restart(
         record(tmp_path, program.path, name).recorder.close('')
     assert program.calls == [['b.lac'], ['c.lac']]
     size = (tmp_path / 'out' / 'c.lac').stat().st_size / 1e9
-    Rig(tmp_path / 'out', start_paused=True, keep_size=2.5 * size).recorder.close('')
+    Harness(tmp_path / 'out', start_paused=True, keep_size=2.5 * size).recorder.close('')
     assert sorted(path.stem for path in tmp_path.glob('out/*.lac')) == ['c', 'stuck']
     (tmp_path / 'fixed').touch()
-    Rig(tmp_path / 'out', start_paused=True, on_saved=str(program.path)).recorder.close('')
+    Harness(tmp_path / 'out', start_paused=True, on_saved=str(program.path)).recorder.close('')
     assert program.calls[2:] == [['stuck.lac']]
 
 
 def test_what_recover_has_saved_is_handed_over_by_the_next_recorder(tmp_path, run_cli):
     program = Program(tmp_path)
     settings = {'on_saved': str(program.path), 'formats': ('lac',)}
-    rig = Rig(tmp_path / 'out', black_box=1, **settings).move(1, 2, rate=10)
-    rig.recorder.failure = 'it is to leave its ring'
-    rig.recorder.close('')
-    assert run_cli('recover', rig.folder).code == 0 and program.calls == []
-    Rig(rig.folder, start_paused=True, **settings).recorder.close('')
+    harness = Harness(tmp_path / 'out', black_box=1, **settings).move(1, 2, rate=10)
+    harness.recorder.failure = 'it is to leave its ring'
+    harness.recorder.close('')
+    assert run_cli('recover', harness.folder).code == 0 and program.calls == []
+    Harness(harness.folder, start_paused=True, **settings).recorder.close('')
     assert program.calls == [['run.lac']]
 
 
@@ -117,28 +121,28 @@ def test_what_recover_has_saved_is_handed_over_by_the_next_recorder(tmp_path, ru
 def test_a_program_that_hangs_holds_nothing_up_and_is_ended(tmp_path, monkeypatch, limit):
     psutil = pytest.importorskip('psutil')
     program = Program(tmp_path, before='sleep 600 & echo $! > new; mv new pid; wait')
-    rig = record(tmp_path, program.path)
+    harness = record(tmp_path, program.path)
     until((tmp_path / 'pid').exists)
     sleeper = psutil.Process(int((tmp_path / 'pid').read_text()))
-    rig.recorder.start()()
-    assert len(rig.move(2, 3, rate=10).save('run_2.lac').table('/joint_states')) == 10
+    harness.recorder.start()()
+    assert len(harness.move(2, 3, rate=10).save('run_2.lac').table('/joint_states')) == 10
     monkeypatch.setattr(on_saved, 'CLOSING_S', 0)
     if limit == 'TIMEOUT_S':
-        rig.recorder.close('')
+        harness.recorder.close('')
         monkeypatch.undo()
         monkeypatch.setattr(on_saved, 'TIMEOUT_S', 0)
-        rig = Rig(rig.folder, start_paused=True, on_saved=str(program.path))
-    rig.recorder.close('')
-    assert rig.warnings('was ended after' if limit == 'TIMEOUT_S' else 'is closing')
-    assert rig.warnings('yet to succeed with 2')
+        harness = Harness(harness.folder, start_paused=True, on_saved=str(program.path))
+    harness.recorder.close('')
+    assert harness.warnings('was ended after' if limit == 'TIMEOUT_S' else 'is closing')
+    assert harness.warnings('yet to succeed with 2')
     until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_missing_program_is_named_at_once_and_costs_no_recording(tmp_path):
-    rig = record(tmp_path, tmp_path / 'absent')
-    rig.recorder.close('')
-    assert rig.said[0][0] == 'error' and str(tmp_path / 'absent') in rig.said[0][1]
-    assert rig.warnings('cannot be started') and (rig.folder / 'run.lac').exists()
+    harness = record(tmp_path, tmp_path / 'absent')
+    harness.recorder.close('')
+    assert harness.said[0][0] == 'error' and str(tmp_path / 'absent') in harness.said[0][1]
+    assert harness.warnings('cannot be started') and (harness.folder / 'run.lac').exists()
     with pytest.raises(ParameterError, match='on_saved: no closing quotation'):
         record(tmp_path, 'cp -t "somewhere')
 
@@ -154,16 +158,16 @@ def test_the_script_of_the_how_to_uploads_with_rclone_and_overwrites_nothing(
     (tmp_path / 'rclone.conf').write_text(f'[fleet]\ntype = alias\nremote = {tmp_path}/server\n')
     monkeypatch.setenv('RCLONE_CONFIG', str(tmp_path / 'rclone.conf'))
     (tmp_path / 'server').touch()  # No folder can be made there.
-    rig = record(tmp_path, script, formats=('lac', 'sklog'))
-    rig.recorder.close('')
-    assert rig.warnings('on_saved failed')
+    harness = record(tmp_path, script, formats=('lac', 'sklog'))
+    harness.recorder.close('')
+    assert harness.warnings('on_saved failed')
     (tmp_path / 'server').unlink()
-    Rig(rig.folder, start_paused=True, on_saved=str(script)).recorder.close('')
+    Harness(harness.folder, start_paused=True, on_saved=str(script)).recorder.close('')
     sent = []
-    for path in rig.folder.glob('run.*'):
+    for path in harness.folder.glob('run.*'):
         sent.append(path.read_bytes())
         path.unlink()
     record(tmp_path, script).recorder.close('')
-    sent.append((rig.folder / 'run.lac').read_bytes())
+    sent.append((harness.folder / 'run.lac').read_bytes())
     received = [path.read_bytes() for path in (tmp_path / 'server').rglob('*') if path.is_file()]
     assert sorted(received) == sorted(sent) and len(sent) == 3

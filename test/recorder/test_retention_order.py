@@ -9,8 +9,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.harness import Harness
 from support.kills import copies_at_each_step
-from support.rig import Rig
 
 from skelarm_recording.formats.labelling import label_files, read_metadata
 from skelarm_recording.recorder.retention import Retention
@@ -39,9 +39,9 @@ def machine(days_behind=0, boot=None, uptime=None):
 
 
 def record(folder, name, formats=('lac',), **settings):
-    rig = Rig(folder, output=str(folder / name), formats=formats, **settings)
-    rig.move(1, 2, rate=10).recorder.stop()()
-    rig.recorder.wait_for_files()
+    harness = Harness(folder, output=str(folder / name), formats=formats, **settings)
+    harness.move(1, 2, rate=10).recorder.stop()()
+    harness.recorder.wait_for_files()
 
 
 def names_in(folder):
@@ -88,14 +88,14 @@ def test_files_of_earlier_releases_go_by_their_date_and_a_runs_parts_in_turn(tmp
     with machine(days_behind=9, boot='', uptime=0):
         record(tmp_path, 'z')
     with machine(boot='', uptime=0):
-        rig = Rig(tmp_path, formats=('lac',), split_duration=1).move(1, 2.8).settle()
+        harness = Harness(tmp_path, formats=('lac',), split_duration=1).move(1, 2.8).settle()
         with machine(days_behind=1):
-            rig.move(2.8, 3.8).recorder.stop()()
+            harness.move(2.8, 3.8).recorder.stop()()
     assert order_of_deletion(tmp_path) == ['z', 'run', 'run-part2', 'run-part3']
 
 
 def test_two_machines_in_one_folder_share_the_order_of_runs_and_snapshots(tmp_path):
-    box = Rig(tmp_path, formats=('lac',), black_box=1, keep_size=ROOMY)
+    box = Harness(tmp_path, formats=('lac',), black_box=1, keep_size=ROOMY)
     for turn, name in enumerate('ba'):
         with machine(days_behind=turn, boot='laptop'):
             record(tmp_path, name, keep_size=ROOMY)
@@ -137,7 +137,7 @@ def test_room_is_made_on_a_disk_too_full_for_the_list(tmp_path, monkeypatch):
 
 def test_a_run_whose_keep_label_was_cut_short_is_kept_whole(tmp_path):
     live = tmp_path / 'live'
-    Rig(live, formats=('lac',), split_duration=1).move(1, 2.8, rate=20).recorder.stop()()
+    Harness(live, formats=('lac',), split_duration=1).move(1, 2.8, rate=20).recorder.stop()()
     record(live, 'new')
     with copies_at_each_step(live, tmp_path / 'copies') as copies:
         label_files([live / 'run.lac', live / 'run-part2.lac'], {'keep': True})

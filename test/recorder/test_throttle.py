@@ -2,33 +2,33 @@
 
 import numpy as np
 import pytest
-from support.rig import Rig, image, noise
+from support.harness import Harness, image, noise
 
 
 @pytest.mark.parametrize(('source', 'rate'), [(30, 5), (29.97, 7), (10, 1), (5, 5), (3, 5)])
 def test_the_rate_holds_without_drift_despite_jitter(tmp_path, source, rate):
-    rig = Rig(tmp_path, throttle=(f'/imu={rate}',), formats=('lac',), rate=1)
+    harness = Harness(tmp_path, throttle=(f'/imu={rate}',), formats=('lac',), rate=1)
     jitter = np.random.default_rng(0)
     for step in range(round(100 * source)):
-        rig.at(1 + step / source + jitter.uniform(0, 0.004)).send('/imu')
+        harness.at(1 + step / source + jitter.uniform(0, 0.004)).send('/imu')
         if step % 50 == 0:
-            rig.deliver()
-    run = rig.save()
+            harness.deliver()
+    run = harness.save()
     assert len(run.table('/imu')) == 100 * min(source, rate)
     assert run.metadata.notes == [f'it was throttled to these rates: /imu={rate}']
 
 
 def test_images_that_share_a_stamp_stay_together_even_if_one_camera_misses_some(tmp_path):
-    rig = Rig(tmp_path, throttle=('/camera/*=5',), formats=('lac',))
+    harness = Harness(tmp_path, throttle=('/camera/*=5',), formats=('lac',))
     for step in range(90):
         stamp = round(1 + step / 30, 9)
         for delay, side in ((0.001, 'left'), (0.02, 'right')):
             if not (side == 'right' and step in (0, 1, 30)):
-                rig.at(stamp + delay).send(f'/camera/{side}/image_raw', image(noise(0)), stamp)
-        rig.send('/imu')
+                harness.at(stamp + delay).send(f'/camera/{side}/image_raw', image(noise(0)), stamp)
+        harness.send('/imu')
         if step % 10 == 9:
-            rig.deliver()
-    run = rig.save()
+            harness.deliver()
+    run = harness.save()
     left, right = (
         set(run.camera(f'/camera/{side}/image_raw').times) for side in ('left', 'right')
     )
@@ -37,5 +37,5 @@ def test_images_that_share_a_stamp_stay_together_even_if_one_camera_misses_some(
 
 
 def test_it_goes_on_after_a_reset_of_the_clock(tmp_path):
-    rig = Rig(tmp_path, throttle=('/joint_states=2',)).move(1, 4).settle().move(1, 4)
-    assert len(rig.save('run').table('/joint_states')) == 14
+    harness = Harness(tmp_path, throttle=('/joint_states=2',)).move(1, 4).settle().move(1, 4)
+    assert len(harness.save('run').table('/joint_states')) == 14

@@ -1,8 +1,8 @@
 """Which topics are recorded, and how the files name the others."""
 
 import pytest
+from support.harness import Harness
 from support.processes import wait_until
-from support.rig import Rig
 
 from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.writing.settings import RecorderSettings
@@ -82,15 +82,15 @@ def test_a_camera_that_returns_without_its_raw_topic_is_taken_compressed():
 
 def test_every_part_episode_and_snapshot_names_what_is_left_out(tmp_path):
     reasons = {'/a/image/theora': 'another transport of /a/image'}
-    rig = Rig(tmp_path, split_duration=1, formats=('lac', 'sklog', 'mcap'))
-    rig.recorder.note_left_out(reasons)
-    rig.recorder.note_system(['/driver'], [])
-    rig.move(1, 2.5).save()
-    rig.recorder.start()
-    rig.move(3, 3.5).save('run_2.lac')
-    box = Rig(tmp_path, output=str(tmp_path / 'box'), black_box=1)
+    harness = Harness(tmp_path, split_duration=1, formats=('lac', 'sklog', 'mcap'))
+    harness.recorder.note_left_out(reasons)
+    harness.recorder.note_system(['/driver'], [])
+    harness.move(1, 2.5).save()
+    harness.recorder.start()
+    harness.move(3, 3.5).save('run_2.lac')
+    box = Harness(tmp_path, output=str(tmp_path / 'box'), black_box=1)
     box.recorder.note_left_out(reasons)
     box.move(1, 5).snapshot('box.lac')
     box.recorder.close('the test ended')
     for name in ('run', 'run.sklog.npz', 'run-part2.lac', 'run_2.lac', 'box.lac'):
-        assert rig.open(name).metadata.system['left_out'] == reasons, name
+        assert harness.open(name).metadata.system['left_out'] == reasons, name

@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from skelarm_recording import open_recording
 from skelarm_recording.recording import array_spool
@@ -41,10 +41,10 @@ def test_with_no_place_for_a_file_an_array_stays_in_memory(monkeypatch, tmp_path
 
 
 def test_a_tree_that_is_on_disk_gives_its_poses(tmp_path):
-    rig = Rig(tmp_path, rate=10, formats=('lac',)).at(1)
-    rig.send('/robot_description', {'data': URDF})
+    harness = Harness(tmp_path, rate=10, formats=('lac',)).at(1)
+    harness.send('/robot_description', {'data': URDF})
     for step in range(20):
-        rig.at(1 + step / 10).send('/joint_states', joints({'slide': step}))
-    rig.recorder.stop()()
+        harness.at(1 + step / 10).send('/joint_states', joints({'slide': step}))
+    harness.recorder.stop()()
     with open_recording(tmp_path / 'run.lac') as run:
         assert run.transform('a', 'b', [0.25, 1.5]).x.tolist() == pytest.approx([2.5, 15])

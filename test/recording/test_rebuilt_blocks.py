@@ -3,8 +3,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from support.harness import import_values
 from support.played import TOPICS, joints, pose, static_frame
-from support.rig import import_values
 
 from skelarm_recording import FormatError, Recording, open_recording
 from skelarm_recording.messages.values import to_json

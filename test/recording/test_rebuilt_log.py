@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
+from support.harness import import_values
 from support.played import MS, START, TOPICS, joints, pose, static_frame
-from support.rig import import_values
 
 from skelarm_recording import Recording, open_recording
 from skelarm_recording.messages.images import image_to_array

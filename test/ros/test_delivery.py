@@ -5,8 +5,8 @@ import sys
 import time
 
 import pytest
+from support.harness import health, image, noise
 from support.processes import children_of, has_ended, wait_until
-from support.rig import health, image, noise
 
 from skelarm_recording import open_recording
 

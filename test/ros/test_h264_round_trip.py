@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.footage import number_of, picture
-from support.rig import image
+from support.harness import image
 
 pytest.importorskip('rclpy')
 

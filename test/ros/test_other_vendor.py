@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.rig import health
+from support.harness import health
 
 from skelarm_recording import open_recording
 

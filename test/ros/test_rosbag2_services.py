@@ -11,8 +11,8 @@ import rclpy
 from builtin_interfaces.msg import Time
 from support.audience import Audience
 from support.custom_msgs import environment_with
+from support.harness import import_values
 from support.played import MS, START, TOPICS, joints
-from support.rig import import_values
 
 from skelarm_recording import open_recording
 from skelarm_recording.writing.settings import RecorderSettings

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import streams
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording import open_recording
 
@@ -27,20 +27,20 @@ CORRECTED = {
 
 
 def recorded(folder, case, mean_chunk):
-    rig = Rig(folder, **streams.CASES[case][0])
+    harness = Harness(folder, **streams.CASES[case][0])
     dice = random.Random(mean_chunk)
-    rig.topics.update(streams.TOPICS)
+    harness.topics.update(streams.TOPICS)
     for kind, *details in streams.events(case):
         if kind == 'clock':
-            rig.at_ns(*details)
+            harness.at_ns(*details)
         elif kind == 'message':
-            rig.send_bytes(*details)
+            harness.send_bytes(*details)
         else:
-            getattr(rig.recorder, kind)()
+            getattr(harness.recorder, kind)()
         if kind == 'message' and dice.random() < 1 / mean_chunk:
-            rig.recorder.queue.wait()
-            rig.recorder.queue.sample_at = 0
-    rig.recorder.stop()()
+            harness.recorder.queue.wait()
+            harness.recorder.queue.sample_at = 0
+    harness.recorder.stop()()
     parts = sorted(map(open_recording, folder.glob('*.lac')), key=lambda run: run.metadata.part)
     return streams.summary(parts)
 

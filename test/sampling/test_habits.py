@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.rig import Rig, health, joints
+from support.harness import Harness, health, joints
 
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
@@ -58,9 +58,9 @@ def test_stamps_that_leap_ahead_are_no_silence():
 
 
 def test_a_hole_of_under_a_second_is_in_the_health_report_and_in_check(tmp_path, run_cli):
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     for step in (*range(101), *range(190, 300)):
-        rig.at(1 + step / 100).send('/joint_states', joints({'a': 0}))
-    with rig.save() as run:
+        harness.at(1 + step / 100).send('/joint_states', joints({'a': 0}))
+    with harness.save() as run:
         assert health(run, '/joint_states')['gaps'] == [[1, 1.9]]
         assert '1.00 s to 1.90 s' in run_cli('check', run.path).out

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.rig import TYPES, joints, ns
+from support.harness import TYPES, joints, ns
 
 from skelarm_recording import ParameterError
 from skelarm_recording.messages.cdr import encode

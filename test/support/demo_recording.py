@@ -4,7 +4,7 @@ from skelarm_recording.demo.arm import SKELETON
 from skelarm_recording.demo.robot import TOPICS, simulate
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.settings import RecorderSettings
-from support.rig import import_values
+from support.harness import import_values
 
 
 def make_demo_run(folder, seconds=3.0):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from support.rig import Rig, image, joints, noise
+from support.harness import Harness, image, joints, noise
 
 URDF = """<robot name="r"><link name="a"/><link name="b"/>
 <joint name="elbow" type="revolute"><parent link="a"/><child link="b"/>
@@ -19,22 +19,22 @@ def record_faults(folder, name='bad', is_bad=True, **settings):
     elbow's effort is past its limit in one message, at 12.31 s, which is between two frames.
     """
     settings = {'rate': 50, 'formats': ('lac', 'mcap'), **settings}
-    rig = Rig(folder, output=str(folder / name), **settings).at(1)
-    rig.send('/robot_description', {'data': URDF})
+    harness = Harness(folder, output=str(folder / name), **settings).at(1)
+    harness.send('/robot_description', {'data': URDF})
     for step in range(1501):
         effort = -12.5 if is_bad and step == 1231 else 5
         fields = joints({'elbow': 0.5 * math.sin(step / 100)}, effort=[effort])
-        rig.at(1 + step / 100).send('/joint_states', fields)
+        harness.at(1 + step / 100).send('/joint_states', fields)
         if not (is_bad and 400 < step < 490):
-            rig.send('/imu')
+            harness.send('/imu')
         if step % 100 == 0:
-            rig.send('/camera/image_raw', image(noise(step)))
-            rig.send('/scan', {'ranges': np.arange(600, dtype=np.float32) + step / 100})
-            rig.send('/rosout', {'level': 20, 'name': 'planner', 'msg': f'step {step}'})
+            harness.send('/camera/image_raw', image(noise(step)))
+            harness.send('/scan', {'ranges': np.arange(600, dtype=np.float32) + step / 100})
+            harness.send('/rosout', {'level': 20, 'name': 'planner', 'msg': f'step {step}'})
         if is_bad and step == 300:
-            rig.send('/rosout', {'level': 40, 'name': 'arm', 'msg': MARKUP})
+            harness.send('/rosout', {'level': 40, 'name': 'arm', 'msg': MARKUP})
         if is_bad and step == 100:
-            rig.recorder.mark('slipped')()
+            harness.recorder.mark('slipped')()
         if step in (1000, 1001):
-            rig.deliver({'/imu': {'lost': 1101 * (is_bad and step == 1001)}})
-    rig.recorder.stop()()
+            harness.deliver({'/imu': {'lost': 1101 * (is_bad and step == 1001)}})
+    harness.recorder.stop()()

@@ -4,7 +4,7 @@ import numpy as np
 
 from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.topics import Topic
-from support.rig import Rig, image, joints
+from support.harness import Harness, image, joints
 
 REPORT = Topic(
     '/a/report',
@@ -21,18 +21,18 @@ def pixels(seed, shape=(6, 8, 3), dtype=np.uint8):
     return ((np.arange(np.prod(shape)) * (2 * seed + 37)) % 251).astype(dtype).reshape(shape)
 
 
-def play(rig):
+def play(harness):
     """Send the messages, and return the topic and values of each."""
     sent = []
 
     def send(topic, fields):
-        sent.append((topic, rig.send(topic, fields)))
+        sent.append((topic, harness.send(topic, fields)))
 
-    rig.topics[REPORT.name] = REPORT
-    rig.at(100)
+    harness.topics[REPORT.name] = REPORT
+    harness.at(100)
     send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
     for step, note in enumerate(NOTES):
-        rig.at(100 + step / 10)
+        harness.at(100 + step / 10)
         send('/joint_states', joints({'a': step / 3, 'b': -0.0}, [], [np.nan, np.inf]))
         part = {'tags': [note, 'x'], 'range': np.array([0.1, -np.inf])}
         report = {
@@ -46,7 +46,7 @@ def play(rig):
         }
         send(REPORT.name, report)
         send('/cam/image_raw', image(pixels(step), 'bgr8'))
-        rig.settle()
+        harness.settle()
     send('/depth/image_raw', image(pixels(1, (3, 4), np.float32)))
     send('/signed/image_raw', image(pixels(2, (3, 4), np.int16)))
     return sent
@@ -54,7 +54,7 @@ def play(rig):
 
 def record(folder):
     """Record it as ``run``, and return what was sent."""
-    rig = Rig(folder, rate=10, description='golden')
-    sent = play(rig)
-    rig.recorder.stop()()
+    harness = Harness(folder, rate=10, description='golden')
+    sent = play(harness)
+    harness.recorder.stop()()
     return sent

@@ -12,7 +12,7 @@ from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.runs import LiveRun
 from skelarm_recording.viewer.server import Viewer
 from skelarm_recording.viewer.settings import LiveViewSettings
-from support.rig import image, joints
+from support.harness import image, joints
 
 TRAJECTORY = f"""string[] joint_names
 Point[] points

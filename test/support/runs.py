@@ -18,7 +18,7 @@ from skelarm_recording.messages.values import default_values, make_header
 from skelarm_recording.recorder import follower
 from skelarm_recording.sampling.chunk import Chunk
 from skelarm_recording.writing import write_queue
-from support.rig import Rig, image, joints, noise, ns
+from support.harness import Harness, image, joints, noise, ns
 from support.rover import Rover, grey
 
 #: Set FAULT_SEEDS to a larger number for a longer search.
@@ -141,10 +141,10 @@ class NodeRun(Run):
 
     def __init__(self, folder, dice, clock='simulated', **settings):
         super().__init__(folder, dice)
-        self.rig = Rig(folder, clock, min_free_space=0.0, **settings)
-        self.recorder = self.rig.recorder
+        self.harness = Harness(folder, clock, min_free_space=0.0, **settings)
+        self.recorder = self.harness.recorder
         known = {'lac': '.lac', 'mcap': '.mcap', 'bag': '.mcap', 'sklog': '.sklog.npz'}
-        self.endings = tuple(known[kind] for kind in self.rig.settings.formats)
+        self.endings = tuple(known[kind] for kind in self.harness.settings.formats)
         self.now_ns = ns(1000)
         #: By a message's bytes, its sequence number and send time.
         self.origins = {}
@@ -177,9 +177,9 @@ class NodeRun(Run):
         return sorted(self.dice.sample(range(1, STEP_NS), count))
 
     def _message(self, name, stamp_ns):
-        topic = self.rig.topic(name, latched=name == LATCHED_TOPIC)
+        topic = self.harness.topic(name, latched=name == LATCHED_TOPIC)
         if not topic.qos and not topic.latched:
-            topic = self.rig.topics[name] = dataclasses.replace(topic, qos=QOS)
+            topic = self.harness.topics[name] = dataclasses.replace(topic, qos=QOS)
         serial = len(self.origins)
         values = {**default_values(topic.schema), **_fields(name, serial)}
         if topic.schema.stamped:
@@ -190,7 +190,7 @@ class NodeRun(Run):
         return data
 
     def _write(self, messages, is_heard=True):
-        chunk = Chunk.of_messages(self.rig.topics, messages, self._arrival)
+        chunk = Chunk.of_messages(self.harness.topics, messages, self._arrival)
         self._arrival += len(messages)
         chunk.clock = chunk.clock[:, [not name for name, _, _ in messages]]
         chunk.wall_step_ns = self._wall_step_ns
@@ -247,7 +247,7 @@ class NodeRun(Run):
     def commit(self):
         self.acknowledge()
         with self.noting_errors():
-            self.rig.settle()
+            self.harness.settle()
             self.recorder.wait_for_files()
 
     def _flush(self):

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 from skelarm_recording.messages.values import make_header
 from skelarm_recording.ros.message_types import message_class, to_message
 from support.audience import Audience
-from support.rig import TYPES, joints
+from support.harness import TYPES, joints
 
 
 class Speaker(Audience):

@@ -1,6 +1,6 @@
 """Folders of short runs whose metrics are known."""
 
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 
 def record_run(folder, name, effort, formats=('lac',), **labels):
@@ -10,11 +10,11 @@ def record_run(folder, name, effort, formats=('lac',), **labels):
     """
     folder.mkdir(exist_ok=True)
     items = tuple(f'{key}={value}' for key, value in labels.items())
-    rig = Rig(folder, output=str(folder / name), labels=items, formats=formats)
+    harness = Harness(folder, output=str(folder / name), labels=items, formats=formats)
     joint, scale = ('elbow', effort) if effort else ('wrist', 0)
     for step in range(51):
         seconds = step / 50
         message = joints({joint: scale * seconds}, effort=[2 * scale if step == 25 else scale])
-        rig.at(1 + seconds).send('/joint_states', message)
-    rig.recorder.stop()()
+        harness.at(1 + seconds).send('/joint_states', message)
+    harness.recorder.stop()()
     return folder

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.rig import import_values
+from support.harness import import_values
 from support.scenes import arm_recording, picture
 
 from skelarm_recording import open_recording

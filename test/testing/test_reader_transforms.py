@@ -1,7 +1,7 @@
 """Where the transforms of a TFMessage are placed in time."""
 
 import pytest
-from support.rig import import_values
+from support.harness import import_values
 
 from skelarm_recording import open_recording
 from skelarm_recording.formats.rrd import write_rrd

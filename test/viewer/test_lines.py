@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from support.faulty_run import record_faults
-from support.rig import Rig, joints
+from support.harness import Harness, joints
 
 from skelarm_recording import ParameterError, open_recording
 from skelarm_recording.analysis.plotting.run import PlottedRun
@@ -78,10 +78,10 @@ def test_a_bag_is_not_sampled_for_its_lines(runs):
 
 
 def test_a_command_stands_until_the_next(tmp_path):
-    rig = Rig(tmp_path, rate=10, formats=('lac',)).at(1)
-    rig.send('/joint_commands', joints({'a': 7}))
-    rig.move(1, 9, 10)
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, rate=10, formats=('lac',)).at(1)
+    harness.send('/joint_commands', joints({'a': 7}))
+    harness.move(1, 9, 10)
+    harness.recorder.stop()()
     with lines_of(tmp_path / 'run.lac', command_topic='/joint_commands') as lines:
         (command,) = whole(lines, ['a'], 6, 7, 100).references
     assert (command.values.tolist(), command.is_held) == ([7], True)

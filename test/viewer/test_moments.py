@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from support.harness import Harness, image, joints
 from support.live_simulator import Simulator
 from support.plotted import URDF
-from support.rig import Rig, image, joints
 
 from skelarm_recording import open_recording
 from skelarm_recording.messages.standard_types import standard_topic
@@ -106,20 +106,20 @@ class Moves:
 
 def record(folder, name, seconds, offset):
     """All that it holds differs from moment to moment, and by `offset` from the other run's."""
-    rig = Rig(folder, output=str(folder / name), rate=10, formats=('lac',)).at(1)
-    rig.topics['/level'] = standard_topic('/level', 'std_msgs/msg/Float64')
-    rig.send('/robot_description', {'data': URDF})
+    harness = Harness(folder, output=str(folder / name), rate=10, formats=('lac',)).at(1)
+    harness.topics['/level'] = standard_topic('/level', 'std_msgs/msg/Float64')
+    harness.send('/robot_description', {'data': URDF})
     for step in range(10 * seconds + 1):
-        rig.at(1 + step / 10)
+        harness.at(1 + step / 10)
         if not 40 < step < 70:
-            rig.send('/joint_states', joints({'shoulder': (step + offset) / 1000}))
+            harness.send('/joint_states', joints({'shoulder': (step + offset) / 1000}))
         if step % 2 == 0 and 4 <= step <= 90:
-            rig.send('/image_raw', image(np.full((8, 8), step + offset, np.uint8)))
+            harness.send('/image_raw', image(np.full((8, 8), step + offset, np.uint8)))
         if step % 5 == 0:
-            rig.send('/level', {'data': float(step + offset)})
+            harness.send('/level', {'data': float(step + offset)})
             level = 40 if step == 10 * seconds - 15 else 20
-            rig.send('/rosout', {'level': level, 'name': name, 'msg': f'{name} {step}'})
-    rig.recorder.stop()()
+            harness.send('/rosout', {'level': level, 'name': name, 'msg': f'{name} {step}'})
+    harness.recorder.stop()()
     return folder / f'{name}.lac'
 
 

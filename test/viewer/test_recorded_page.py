@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from support.faulty_run import MARKUP, record_faults
+from support.harness import Harness, image, joints
 from support.plotted import lift_run, make_run
 from support.processes import Process
-from support.rig import Rig, image, joints
 
 from skelarm_recording import open_recording
 from skelarm_recording.plots import serve
@@ -85,12 +85,12 @@ def test_a_loss_and_a_short_hole_are_timed_and_marked_on_the_plot(page, show, ru
 def test_a_gap_has_the_times_of_the_page_in_parts_and_in_a_trimmed_run(
     page, show, tmp_path, run_cli
 ):
-    rig = Rig(tmp_path, output=str(tmp_path / 'parts' / 'run'), rate=50, formats=('lac',))
-    rig.move(1, 6)
-    rig.recorder.split()()
-    rig.move(6, 8)
-    rig.move(10, 12)
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, output=str(tmp_path / 'parts' / 'run'), rate=50, formats=('lac',))
+    harness.move(1, 6)
+    harness.recorder.split()()
+    harness.move(6, 8)
+    harness.move(10, 12)
+    harness.recorder.stop()()
     assert run_cli('convert', tmp_path / 'parts', tmp_path / 'cut.lac', '--start', 3).code == 0
     later = tmp_path / 'parts' / 'run-part2.lac'  # It has the last 0.16 s before the split too.
     for path, start in ((tmp_path / 'parts', 6.99), (later, 2.15), (tmp_path / 'cut.lac', 3.99)):
@@ -189,13 +189,13 @@ def test_a_tab_starts_afresh_when_the_viewer_restarts_on_another_file(page):
 
 
 def test_depth_has_one_scale_and_the_distance_under_the_pointer(page, show, tmp_path):
-    rig = Rig(tmp_path, rate=10, formats=('lac',))
+    harness = Harness(tmp_path, rate=10, formats=('lac',))
     for second, millimetres in enumerate((4000, 2000, 600)):
         wall = np.full((48, 64), millimetres, np.uint16)
         wall[0, 0] = 65535
-        rig.move(1 + second, 2 + second, 10)
-        rig.send('/depth/image_raw', image(wall, '16UC1'))
-    rig.recorder.stop()()
+        harness.move(1 + second, 2 + second, 10)
+        harness.send('/depth/image_raw', image(wall, '16UC1'))
+    harness.recorder.stop()()
     show(tmp_path / 'run.lac', 't=1')
     page.wait(lambda: page.texts('.taken') == ['0.900 s'])
     assert (page.pixels('figure canvas')[24, 32, 0], page.texts('.scale')[0].split()) == (
@@ -245,10 +245,10 @@ def test_the_first_view_of_the_demo_has_a_picture_and_values(page, show, demo_ru
 
 
 def test_channels_with_no_values_are_not_plotted_unasked_and_say_so(page, show, tmp_path):
-    rig = Rig(tmp_path, rate=10, formats=('mcap',))
+    harness = Harness(tmp_path, rate=10, formats=('mcap',))
     for step in range(20):
-        rig.at(1 + step / 10).send('/joint_states', joints({'elbow': step}))
-    rig.recorder.stop()()
+        harness.at(1 + step / 10).send('/joint_states', joints({'elbow': step}))
+    harness.recorder.stop()()
     show(tmp_path / 'run.mcap')
     page.wait(
         lambda: not {'Joint torques', 'Joint velocities'} & set(map(group, page.texts('h2')))

@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from support.rig import Rig, image, joints
+from support.harness import Harness, image, joints
 
 from skelarm_recording import open_recording
 from skelarm_recording.plots import serve
@@ -18,15 +18,15 @@ LONG_TEXT = 'word ' * 6000 + 'end'
 @pytest.fixture(scope='module')
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp('run')
-    rig = Rig(folder, rate=10, formats=('lac',)).at(1)
-    rig.send('/rosout', {'level': 20, 'msg': LONG_TEXT})
-    rig.send('/scan', {'ranges': np.arange(25_000, dtype=np.float32)})
+    harness = Harness(folder, rate=10, formats=('lac',)).at(1)
+    harness.send('/rosout', {'level': 20, 'msg': LONG_TEXT})
+    harness.send('/scan', {'ranges': np.arange(25_000, dtype=np.float32)})
     for step in range(101):
-        rig.at(1 + step / 10).send('/joint_states', joints({'a': step, 'b': -2 * step}))
+        harness.at(1 + step / 10).send('/joint_states', joints({'a': step, 'b': -2 * step}))
         if step % 50 == 0:
             for name in ('/front/image_raw', '/rear/image_raw'):
-                rig.send(name, image(np.full((720, 1280), step, np.uint8)))
-    rig.recorder.stop()()
+                harness.send(name, image(np.full((720, 1280), step, np.uint8)))
+    harness.recorder.stop()()
     return folder / 'run.lac'
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 import yaml
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording import open_recording
 from skelarm_recording.formats.bag.qos import merged_qos, offered_qos
@@ -76,9 +76,9 @@ def test_rosbags_reads_the_same_qos_after_a_trip_through_an_archive(shared, tmp_
 
 
 def test_unknown_qos_is_exported_as_that_of_an_ordinary_publisher(tmp_path):
-    rig = Rig(tmp_path, formats=('mcap',)).move(1, 2)
-    rig.send('/robot_description')
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, formats=('mcap',)).move(1, 2)
+    harness.send('/robot_description')
+    harness.recorder.stop()()
     [profile] = yaml.safe_load(
         open_recording(tmp_path / 'run.mcap').topics['/robot_description'].qos
     )

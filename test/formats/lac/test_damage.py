@@ -13,7 +13,7 @@ import zlib
 import numpy as np
 import pytest
 from support import golden
-from support.rig import noise, same
+from support.harness import noise, same
 
 from skelarm_recording import FormatError, RecordingWarning, open_recording
 from skelarm_recording.formats.lac import cells

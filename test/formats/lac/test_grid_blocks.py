@@ -5,7 +5,7 @@ import tarfile
 
 import numpy as np
 import pytest
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording import FormatError, open_recording
 from skelarm_recording.formats.lac.grid_blocks import (
@@ -62,10 +62,10 @@ def test_a_damaged_block_of_changes_is_refused_or_keeps_its_shape():
 
 
 def test_a_quiet_topic_takes_little_room_in_the_archive_and_the_state_log(tmp_path):
-    rig = Rig(tmp_path, rate=1000)
+    harness = Harness(tmp_path, rate=1000)
     for second in range(1, 5):
-        rig.at(second).send('/odom')
-    run = rig.save()
+        harness.at(second).send('/odom')
+    run = harness.save()
     plain_bytes = 8 * run.to_dataframe().size
     with tarfile.open(run.path) as tar:
         assert sum(member.size for member in tar if '/grid/' in member.name) < plain_bytes / 10

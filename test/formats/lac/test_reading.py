@@ -14,8 +14,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from support import golden
+from support.harness import Harness, noise, same
 from support.peers import run_under
-from support.rig import Rig, noise, same
 
 from skelarm_recording import FormatError, MissingFileError, open_recording
 from skelarm_recording.formats.lac.manifest import member_stem
@@ -155,11 +155,11 @@ def test_the_real_lac_data_reads_our_archive(ours):
 
 
 def test_reading_from_a_time_and_backwards_follows_arrival(tmp_path):
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     dice = np.random.default_rng(0)
     for step in range(900):
-        rig.at(10 + step / 1000).send('/pose', stamp=10 + step / 1000 - dice.uniform(0, 0.14))
-    log = rig.save().log
+        harness.at(10 + step / 1000).send('/pose', stamp=10 + step / 1000 - dice.uniform(0, 0.14))
+    log = harness.save().log
     times = [10**10 + step * 10**6 for step in range(900)]
     assert [m.receive_ns for m in log.read(['/pose'])] == times
     assert [m.receive_ns for m in log.read(['/pose'], times[500])] == times[500:]

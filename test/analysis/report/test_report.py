@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 from support.browser import Page, chromium, why_no_browser
-from support.rig import Rig, health, image, joints, noise, ns
+from support.harness import Harness, health, image, joints, noise, ns
 
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.findings.columns import RunColumns
@@ -24,26 +24,28 @@ MARKUP = '</td><script>document.title = "run"</script><img src="x">\x1b'
 
 def record(folder, name, is_bad):
     """Each fault of the bad run has its own time. The spike is between two frames."""
-    rig = Rig(folder, output=str(folder / name), rate=50, formats=('lac', 'sklog', 'mcap')).at(1)
-    rig.send('/robot_description', {'data': URDF})
-    rig.recorder.note_parameters('/arm', {'gain': 1 + is_bad, 'same': 'x'}, None, True)
+    harness = Harness(
+        folder, output=str(folder / name), rate=50, formats=('lac', 'sklog', 'mcap')
+    ).at(1)
+    harness.send('/robot_description', {'data': URDF})
+    harness.recorder.note_parameters('/arm', {'gain': 1 + is_bad, 'same': 'x'}, None, True)
     for step in range(1001):
         angle = 0.5 * math.sin(step / 100)
         effort = -12.5 if is_bad and step == 201 else 5
-        rig.at(1 + step / 100).send('/joint_commands', joints({'elbow': angle}))
+        harness.at(1 + step / 100).send('/joint_commands', joints({'elbow': angle}))
         is_stuck = is_bad and 700 <= step <= 750
-        rig.send('/joint_states', joints({'elbow': angle - 0.3 * is_stuck}, effort=[effort]))
+        harness.send('/joint_states', joints({'elbow': angle - 0.3 * is_stuck}, effort=[effort]))
         if not (is_bad and 400 < step < 490):
-            rig.send('/imu')
+            harness.send('/imu')
         if step % (100 if is_bad else 50) == 0:
-            rig.send('/camera/image_raw', image(noise(step)))
+            harness.send('/camera/image_raw', image(noise(step)))
         if is_bad and step in (300, 310, 320):
-            rig.send('/rosout', {'level': 40, 'name': 'arm', 'msg': f'{MARKUP} at {step}'})
+            harness.send('/rosout', {'level': 40, 'name': 'arm', 'msg': f'{MARKUP} at {step}'})
         if is_bad and step == 100:
-            rig.recorder.mark(MARKUP)()
+            harness.recorder.mark(MARKUP)()
         if step in (599, 600):
-            rig.deliver({'/imu': {'lost': 1101 * (is_bad and step == 600)}})
-    rig.recorder.stop()()
+            harness.deliver({'/imu': {'lost': 1101 * (is_bad and step == 600)}})
+    harness.recorder.stop()()
 
 
 @pytest.fixture(scope='module')
@@ -124,12 +126,12 @@ def test_a_trim_keeps_the_losses_within_it_on_its_own_axis(runs, tmp_path, run_c
 
 
 def test_losses_follow_the_axis_of_parts_that_are_joined_across_a_jump(tmp_path):
-    rig = Rig(tmp_path)
+    harness = Harness(tmp_path)
     for start in (100, 1):
-        rig.move(start, start + 2).settle().move(start + 2, start + 2.01)
-        rig.deliver({'/joint_states': {'dropped': start}})
-        rig.move(start + 2.01, start + 3).settle()
-    rig.recorder.stop()()
+        harness.move(start, start + 2).settle().move(start + 2, start + 2.01)
+        harness.deliver({'/joint_states': {'dropped': start}})
+        harness.move(start + 2.01, start + 3).settle()
+    harness.recorder.stop()()
     first, second = (each for each in found_in(tmp_path / 'run').items if each.kind == 'loss')
     assert first.text.startswith('100 ') and second.text.startswith('1 ')
     assert (first.end, second.end) == pytest.approx((2, 5), abs=0.021)
@@ -181,12 +183,12 @@ def test_compare_lists_what_differs_and_nothing_else(runs, tmp_path, run_cli):
 
 
 def test_an_hour_of_errors_gives_a_small_page_that_says_what_it_leaves_out(tmp_path):
-    rig = Rig(tmp_path, rate=1, max_clock_jump=10)
+    harness = Harness(tmp_path, rate=1, max_clock_jump=10)
     for step in range(3600):
-        rig.at(1 + step).send('/joint_states', joints({'a': math.sin(step)}))
-        rig.send('/rosout', {'level': 40, 'name': f'node{step}', 'msg': 'x' * 2000})
-    rig.recorder.mark('the last thing')()
-    with rig.save() as run:
+        harness.at(1 + step).send('/joint_states', joints({'a': math.sin(step)}))
+        harness.send('/rosout', {'level': 40, 'name': f'node{step}', 'msg': 'x' * 2000})
+    harness.recorder.mark('the last thing')()
+    with harness.save() as run:
         text = report_page(run, find(run))
     page = BeautifulSoup(text, 'html.parser')
     assert len(page.select('.findings tr')) == 1 + MAX_ROWS
@@ -231,10 +233,10 @@ def test_a_browser_shows_text_as_text_and_the_spike_beyond_its_limit(runs, tmp_p
 
 @pytest.mark.parametrize('messages', [0, 1])
 def test_a_run_with_next_to_nothing_has_a_page(tmp_path, run_cli, runs, messages):
-    rig = Rig(tmp_path).at(1)
+    harness = Harness(tmp_path).at(1)
     for _ in range(messages):
-        rig.send('/joint_commands', joints({'elbow': math.nan}))
-    rig.recorder.stop()()
+        harness.send('/joint_commands', joints({'elbow': math.nan}))
+    harness.recorder.stop()()
     words = tmp_path / 'run.lac', '-o', tmp_path / 'r.html', '--compare', runs / 'good.lac'
     code, out, _ = run_cli('report', *words)
     assert code == 0 and 'gaps: not checked' in out and 'tracking errors: not checked' in out

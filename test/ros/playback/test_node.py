@@ -25,8 +25,8 @@ from rclpy.serialization import serialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import SetBool
 from support.audience import Audience
+from support.harness import import_values
 from support.played import MS, START, TOPICS, joints, pose, recording_of, static_frame, text, tick
-from support.rig import import_values
 
 from skelarm_recording.formats.bag.qos import QosProfile, profiles_text
 from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, encode

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support.rig import health, image, joints, noise
+from support.harness import health, image, joints, noise
 
 from skelarm_recording import FormatError, MissingFileError, open_recording
 

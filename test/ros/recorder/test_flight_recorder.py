@@ -9,7 +9,7 @@ import termios
 import time
 
 import pytest
-from support.rig import health, joints
+from support.harness import health, joints
 
 from skelarm_recording import open_recording
 

@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from support.rig import Rig
+from support.harness import Harness
 
 from skelarm_recording.cli import info, play, record
 from skelarm_recording.cli.rosbag2 import tables
@@ -236,9 +236,9 @@ def test_play_takes_the_topics_that_rosbag2_would(flags, played):
 
 
 def test_info_lists_names_types_and_counts(tmp_path, run_cli):
-    rig = Rig(tmp_path, formats=('bag',)).move(1, 2, rate=5)
-    rig.send('/note', {'data': 'hello'})
-    rig.recorder.stop()()
+    harness = Harness(tmp_path, formats=('bag',)).move(1, 2, rate=5)
+    harness.send('/note', {'data': 'hello'})
+    harness.recorder.stop()()
     bag = tmp_path / 'run'
     assert run_cli('info', bag, '-t').out == '/joint_states\n/note\n'
     assert run_cli('info', bag, '-t', '--sort', 'count').out == '/note\n/joint_states\n'

@@ -26,14 +26,14 @@ robot_recorder_lac, robot_recorder_sklog, step_recorder
 import hashlib
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.paths import GOLDEN
 
 from skelarm_recording import RecordingWarning, open_recording
 
-GOLDEN = Path(__file__).resolve().parents[1] / 'golden' / 'unfinished_03ab4e8'
+UNFINISHED = GOLDEN / 'unfinished_03ab4e8'
 RINGS = ['black_box']
 FOLDERS = [
     'default_files',
@@ -126,11 +126,11 @@ def describe(run):
 
 
 def expected_of(case):
-    return json.loads((GOLDEN / case / 'expected.json').read_text())
+    return json.loads((UNFINISHED / case / 'expected.json').read_text())
 
 
 def copy_of(case, tmp_path):
-    return shutil.copytree(GOLDEN / case / 'left', tmp_path / 'left')
+    return shutil.copytree(UNFINISHED / case / 'left', tmp_path / 'left')
 
 
 def contents_of(folder):

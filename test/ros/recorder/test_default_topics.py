@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from support.rig import image, noise
+from support.harness import image, noise
 
 from skelarm_recording import open_recording
 

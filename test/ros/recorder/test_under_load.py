@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from support.rig import health, image, noise
+from support.harness import health, image, noise
 
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import open_recording

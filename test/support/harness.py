@@ -67,7 +67,7 @@ def import_values(outputs, topics, messages, *arguments, **options):
     return import_messages(outputs, topics, serialised(topics, messages), *arguments, **options)
 
 
-class Rig:
+class Harness:
     """A topic's type follows from the last word of its name. Times are in seconds.
 
     What is sent reaches the recorder as one chunk, when `recorder` is next used.
