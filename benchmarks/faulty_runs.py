@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.senders import serialise
 from benchmarks.simulated_robots import Run, Stream, healthy_run
 from skelarm_recording.analysis.findings.finding import Finding
-from skelarm_recording.formats.bag.writer import write_bag
+from skelarm_recording.formats.bag.writing.writer import write_bag
 from skelarm_recording.messages.values import NS_PER_S
 
 WALL_START_NS = 1_700_000_000 * NS_PER_S

@@ -10,18 +10,18 @@ from skelarm_recording.convert.losses import not_stored_notes
 from skelarm_recording.convert.options import ReadOptions
 from skelarm_recording.convert.progress import Progress, no_progress
 from skelarm_recording.convert.selecting import require_matches
-from skelarm_recording.convert.span_log import SpanLog
 from skelarm_recording.convert.transcoding import Transcoder
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.clocks import Span, spans_of
-from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.formats.bag.side_records import left_out_record_notes
+from skelarm_recording.formats.bag.reading.clocks import Span, spans_of
+from skelarm_recording.formats.bag.reading.epoch_log import SpanLog
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.formats.bag.recording.bag_recording import bag_notes
 from skelarm_recording.formats.lac.reader import read_lac
+from skelarm_recording.formats.mcap.side_records import left_out_record_notes
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import JOINT_STATE, Message
 from skelarm_recording.messages.video_lead_in import readable_packet
-from skelarm_recording.reading.bag_recording import bag_notes
 from skelarm_recording.recording.loss_spans import LOSS_KINDS
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.chunk import FileMessage

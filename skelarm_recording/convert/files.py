@@ -28,9 +28,9 @@ from skelarm_recording.convert.transcoding import CodecOptions, Transcoder
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.files import atomic_output, move_into_place
 from skelarm_recording.formats.bag.note import users_note
-from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.formats.bag.side_records import records_of_others
-from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.formats.bag.writing.writer import serialised, silent_topics, write_bag
+from skelarm_recording.formats.mcap.side_records import records_of_others
 from skelarm_recording.formats.naming import part_name
 from skelarm_recording.formats.registry import BAG_FORMATS, FORMATS
 from skelarm_recording.messages.topics import JOINT_STATE

@@ -15,8 +15,8 @@ from skelarm_recording.convert.sources import clock_runs, open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.formats.bag.layout import bag_files
 from skelarm_recording.formats.bag.note import recorder_note
-from skelarm_recording.formats.bag.side_records import left_out_record_notes
-from skelarm_recording.formats.bag.writer import serialised, silent_topics, write_bag
+from skelarm_recording.formats.bag.writing.writer import serialised, silent_topics, write_bag
+from skelarm_recording.formats.mcap.side_records import left_out_record_notes
 from skelarm_recording.reading.interleaved import merged_topics
 from skelarm_recording.recording.events import join_events
 from skelarm_recording.recording.metadata import Metadata

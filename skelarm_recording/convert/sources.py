@@ -18,9 +18,8 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats.csv_log import read_csv_log
 from skelarm_recording.formats.registry import BAG_FORMATS
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.reading.bag_recording import open_bag
 from skelarm_recording.reading.finding import format_of
-from skelarm_recording.reading.opening import open_joined, open_recording
+from skelarm_recording.reading.opening import open_bag, open_joined, open_recording
 from skelarm_recording.recording.joined import JoinedRecording
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.trim import Trim

@@ -30,15 +30,15 @@ from skelarm_recording.files import (
     sync,
 )
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.bag.bag_folder import folder_metadata, store_labels
 from skelarm_recording.formats.bag.layout import is_bag_folder, listing_beside
-from skelarm_recording.formats.bag.mcap_file import McapFile
-from skelarm_recording.formats.bag.mcap_records import MAGIC as MCAP_MAGIC
-from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.formats.bag.note import read_note, recorder_note
+from skelarm_recording.formats.bag.storage.mcap_file import McapFile
+from skelarm_recording.formats.bag.writing.bag_folder import folder_metadata, store_labels
+from skelarm_recording.formats.bag.writing.mcap_writer import McapWriter
 from skelarm_recording.formats.lac.labels import append_labels
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.summary import stored_metadata
+from skelarm_recording.formats.mcap.records import MAGIC as MCAP_MAGIC
 from skelarm_recording.formats.registry import format_by_content
 from skelarm_recording.formats.sklog.contents import open_contents
 from skelarm_recording.formats.sklog.document import (

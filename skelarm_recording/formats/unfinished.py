@@ -13,7 +13,7 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError, RecordingError, WriteError, is_for_lack_of_room
 from skelarm_recording.files import atomic_output, move_into_place, sync
-from skelarm_recording.formats.bag import bag_folder
+from skelarm_recording.formats.bag.writing import bag_folder
 from skelarm_recording.formats.lac.packing import compress, decompress
 from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.naming import free_path

@@ -1,1 +1,1 @@
-"""`open_recording`, and the recordings whose frames are sampled when they are read."""
+"""`open_recording`: finding the format and the parts of a path, and calling their reader."""

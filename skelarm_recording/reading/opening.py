@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError, RecordingWarning
@@ -58,14 +58,28 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
 
         return open_unfinished(given, open_recording)
     if kind == 'bag':
-        from skelarm_recording.reading.bag_recording import open_bag
-
         recording = open_bag(given)
     else:
         recording = FORMATS[kind].function(FORMATS[kind].read)(given)
     for text in recording.warnings + (unit_warnings(recording) if kind == 'lerobot' else []):
         warnings.warn(text, RecordingWarning, stacklevel=2)
     return recording
+
+
+def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Recording:
+    """Open a bag, whose frames the recorder's sampler will make when they are asked for."""
+    from skelarm_recording.formats.bag.recording.bag_recording import read_bag
+    from skelarm_recording.writing.importing import import_frames
+
+    return read_bag(path, import_frames, msg_paths, clock)
+
+
+def open_bag_messages(path: Path) -> Recording:
+    """Open a bag for its messages alone, which is quicker than `open_bag`."""
+    from skelarm_recording.formats.bag.recording.bag_recording import read_bag_messages
+    from skelarm_recording.writing.importing import import_frames
+
+    return read_bag_messages(path, import_frames)
 
 
 def open_joined(path: Path, open_part: Callable[[Path], Recording]) -> Recording:

@@ -19,7 +19,7 @@ from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.writing import recovery
 from skelarm_recording.writing.leftover import Leftover
-from skelarm_recording.writing.old_leftover import OldLeftover
+from skelarm_recording.writing.legacy.old_leftover import OldLeftover
 from skelarm_recording.writing.taking_up import finish_copy, finish_for_reading
 
 SNAPSHOT_WAIT_S = 120.0

@@ -9,7 +9,8 @@ from typing import Any
 
 from skelarm_recording.errors import ParameterError, WriteError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.bag.bag_folder import delete_output
+from skelarm_recording.formats.bag.writing.bag_folder import delete_output
+from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.video_encoding import require_encoder
@@ -34,7 +35,6 @@ from skelarm_recording.sampling.events import (
 )
 from skelarm_recording.writing.beginning import Setup
 from skelarm_recording.writing.episode import TopicRegistry
-from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
 from skelarm_recording.writing.snapshots import Saved, SnapshotMaker
 

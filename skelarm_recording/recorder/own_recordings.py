@@ -15,8 +15,8 @@ from typing import NamedTuple
 from skelarm_recording.errors import RecordingError
 from skelarm_recording.files import locked, write_json
 from skelarm_recording.formats import naming, unfinished
-from skelarm_recording.formats.bag.bag_folder import member_name, members_of
 from skelarm_recording.formats.bag.layout import METADATA, is_bag_folder
+from skelarm_recording.formats.bag.writing.bag_folder import member_name, members_of
 from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.labelling import read_metadata
 from skelarm_recording.recording.metadata import Metadata

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skelarm_recording.files import locked
-from skelarm_recording.formats.bag.bag_folder import delete_output
+from skelarm_recording.formats.bag.writing.bag_folder import delete_output
 from skelarm_recording.formats.labelling import finish_labelling
 from skelarm_recording.recorder.importance import importance_of, least_important_first
 from skelarm_recording.recorder.own_recordings import Listing, OwnRecording, OwnRecordings

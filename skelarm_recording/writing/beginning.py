@@ -11,6 +11,7 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats import naming
+from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.recording.causes import Cause
 from skelarm_recording.recording.metadata import Metadata
@@ -20,7 +21,6 @@ from skelarm_recording.sampling.stamps import MAX_WALL_LEAD_NS
 from skelarm_recording.version import __version__
 from skelarm_recording.writing.episode import Episode, TopicRegistry
 from skelarm_recording.writing.part_files import PartFiles
-from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
 
 

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from skelarm_recording.formats.lac.progress import ENDED, OPEN, STOPPED, Progress
 from skelarm_recording.formats.log.entry import Position
+from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import AWAITS_LOG
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
@@ -26,7 +27,6 @@ from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline
 from skelarm_recording.writing.part import Part
 from skelarm_recording.writing.part_files import PartFiles
 from skelarm_recording.writing.part_writer import BATCH_BYTES, BLOCKING_BYTES, PartWriter
-from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import GB
 
 

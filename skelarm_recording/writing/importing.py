@@ -7,19 +7,22 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.chunk import Chunk, FileMessage, chunks_of
-from skelarm_recording.sampling.sampler import Sampler
+from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
 from skelarm_recording.writing.beginning import episode_metadata
 from skelarm_recording.writing.episode import Episode, TopicRegistry
 from skelarm_recording.writing.part_files import PartFiles
-from skelarm_recording.writing.robot_description import RobotDescription
 from skelarm_recording.writing.settings import RecorderSettings
 
 #: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
 MAX_SILENCE = 3600.0
+#: A jump of the clock, in seconds, that no recording has.
+_NEVER = 1e8
 _CHUNK_BYTES = 2 << 20
 
 
@@ -67,6 +70,22 @@ def import_messages(
     episode.part.writer.metadata.topics.update(known.topics)
     because = '' if known.complete else known.ended_because
     return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
+
+
+def import_frames(
+    path: Path, topics: Iterable[Topic], messages: Iterable[FileMessage], sampling: SamplerSettings
+) -> bool:
+    """Write the frames of one epoch's messages as a state log. Return whether there are any."""
+    settings = RecorderSettings(
+        rate=sampling.rate,
+        reorder_window=sampling.window_ns / NS_PER_S,
+        joint_topics=sampling.joint_topics,
+        all=True,
+        max_clock_jump=_NEVER,
+    )
+    outputs = {'sklog': path}
+    paths = import_messages(outputs, topics, messages, settings, uses_stamps=sampling.uses_stamps)
+    return bool(paths)
 
 
 def _with_static(chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.bag.unfinished_bag import sound_size, whole_batches
+from skelarm_recording.formats.bag.writing.unfinished_bag import sound_size, whole_batches
 from skelarm_recording.formats.lac.blocks import load_block
 from skelarm_recording.formats.lac.committed import Committed, read_committed
 from skelarm_recording.formats.lac.damage import DamageReport

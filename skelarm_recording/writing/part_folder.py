@@ -18,9 +18,9 @@ from skelarm_recording.background import in_background
 from skelarm_recording.errors import WriteError
 from skelarm_recording.files import GrowingFile, sync
 from skelarm_recording.formats import naming, unfinished
-from skelarm_recording.formats.bag.bag_folder import member_name
-from skelarm_recording.formats.bag.mcap_writer import McapWriter
 from skelarm_recording.formats.bag.note import recorder_note
+from skelarm_recording.formats.bag.writing.bag_folder import member_name
+from skelarm_recording.formats.bag.writing.mcap_writer import McapWriter
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.encoder import EncodingResult
 from skelarm_recording.formats.lac.ending import write_ending

@@ -14,9 +14,10 @@ from skelarm_recording.formats.bag.layout import is_bag_folder
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot, owner_of
 from skelarm_recording.formats.legacy import ring as old_ring
 from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED
-from skelarm_recording.writing import old_leftover, old_rings, snapshots
+from skelarm_recording.writing import snapshots
 from skelarm_recording.writing.leftover import Leftover
-from skelarm_recording.writing.old_leftover import OldLeftover
+from skelarm_recording.writing.legacy import old_leftover, old_rings
+from skelarm_recording.writing.legacy.old_leftover import OldLeftover
 from skelarm_recording.writing.part_writer import PartWriter
 from skelarm_recording.writing.taking_up import finish_copy, finish_in_place
 

@@ -13,6 +13,7 @@ from skelarm_recording.messages.codecs import IMAGE_FORMATS, Codecs
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.labels import parse_labels, updated
 from skelarm_recording.recording.selection import QOS_HELP, check_regex, qos_overrides
+from skelarm_recording.sampling.defaults import DEFAULT_RATE, DEFAULT_REORDER_WINDOW
 from skelarm_recording.sampling.sampler import SamplerSettings
 from skelarm_recording.sampling.throttle import parse_throttle
 from skelarm_recording.sampling.timeline import Limits
@@ -40,7 +41,9 @@ class RecorderSettings:
         DEFAULT_FORMATS, 'what to write, among sklog, lac, and mcap or bag (a rosbag2 folder)'
     )
     compression: str = setting('none', 'none or zstd, for the chunks of mcap or bag')
-    rate: float = setting(50.0, 'frames per second; 0 makes a frame of every joint message')
+    rate: float = setting(
+        DEFAULT_RATE, 'frames per second; 0 makes a frame of every joint message'
+    )
     topics: tuple[str, ...] = setting((), TOPICS_HELP)
     all: bool = setting(False, 'also record hidden topics, and every transport')
     regex: str = setting('', 'record the topics and services with this in their name', 'REGEX')
@@ -59,7 +62,9 @@ class RecorderSettings:
     description: str = setting('', 'text stored with the recording')
     task: str = setting('', 'what the next episode sets out to do')
     use_sim_time: bool = setting(False, 'follow /clock, not the wall clock')
-    reorder_window: float = setting(0.15, 'seconds that a frame waits for late messages')
+    reorder_window: float = setting(
+        DEFAULT_REORDER_WINDOW, 'seconds that a frame waits for late messages'
+    )
     max_clock_jump: float = setting(
         60.0, 'a forward jump of the clock by more seconds than this begins a new part'
     )

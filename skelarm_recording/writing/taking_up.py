@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.bag.mcap_writer import BAG_START
 from skelarm_recording.formats.bag.note import recorder_note
+from skelarm_recording.formats.bag.writing.mcap_writer import BAG_START
 from skelarm_recording.formats.lac.manifest import ARCHIVE_VERSION, Manifest
 from skelarm_recording.formats.lac.members import ContinuedFile
 from skelarm_recording.formats.lac.progress import OPEN, STOPPED

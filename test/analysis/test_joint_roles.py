@@ -10,7 +10,7 @@ from benchmarks.senders import serialise
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.findings import tracking
 from skelarm_recording.analysis.findings.search import find
-from skelarm_recording.formats.bag.writer import write_bag
+from skelarm_recording.formats.bag.writing.writer import write_bag
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.robot.model import load_urdf
 

@@ -8,8 +8,10 @@ from skelarm_recording import open_recording
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.convert.options import ReadOptions, Selection
-from skelarm_recording.reading import bag_axis, bag_recording
+from skelarm_recording.formats.bag.recording import axis as bag_axis
+from skelarm_recording.formats.bag.recording import bag_recording
 from skelarm_recording.series import line_reader
+from skelarm_recording.writing import importing
 
 matplotlib_figure = pytest.importorskip('matplotlib.figure')
 
@@ -90,7 +92,7 @@ def test_a_plot_of_one_topic_from_a_bag_samples_nothing_else(folder, plot, monke
         counts[name] = counts.get(name, 0) + len(rows)
         return read(axis, name, rows)
 
-    monkeypatch.setattr(bag_recording, 'import_messages', None)
+    monkeypatch.setattr(importing, 'import_messages', None)
     monkeypatch.setattr(bag_axis.BagAxis, 'read_timed', counted)
     plot(folder / 'bag', '--channels', 'grip.left.force')
     assert counts['/imu'] < 10
@@ -110,7 +112,7 @@ def test_a_joint_that_is_only_in_the_middle_of_a_bag_is_drawn(folder, plot, chan
 def test_an_age_rises_from_each_message_to_the_next_and_to_the_end(
     folder, plot, name, monkeypatch
 ):
-    monkeypatch.setattr(bag_recording, 'import_messages', None)
+    monkeypatch.setattr(importing, 'import_messages', None)
     monkeypatch.setattr(line_reader, '_BLOCK_MESSAGES', 1)
     (axes,) = plot(folder / name, '--channels', 'age./grip')
     assert np.unique(axes.lines[0].get_xydata(), axis=0).tolist() == [

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from support.bags import SECOND, START, Messages, Stores, plain, read_directly, without_definitions
 
 from skelarm_recording import RecordingWarning, open_recording
-from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.reading.bag_recording import open_bag_messages
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.reading.opening import open_bag_messages
 
 ROS2 = Messages()
 WHOLE_BAGS = [

@@ -11,7 +11,7 @@ from support.harness import same
 
 from benchmarks.robot_bags import write_robot_bag
 from skelarm_recording import RecordingWarning, open_recording
-from skelarm_recording.formats.bag.mcap_file import McapFile
+from skelarm_recording.formats.bag.storage.mcap_file import McapFile
 
 ROS2 = Messages()
 

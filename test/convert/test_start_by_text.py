@@ -5,7 +5,7 @@ from support.bags import SECOND, Messages
 from support.played import MS, Bench
 
 from skelarm_recording import open_recording
-from skelarm_recording.reading.bag_recording import open_bag_messages
+from skelarm_recording.reading.opening import open_bag_messages
 from skelarm_recording.writing.rewriting import save_archive
 
 ROS2 = Messages()

@@ -12,8 +12,8 @@ from skelarm_recording.formats.bag import qos
 from skelarm_recording.formats.bag.qos_file import read_qos_file
 from skelarm_recording.playback.offered_qos import offered_profile
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.reading.bag_recording import open_bag_messages
 from skelarm_recording.reading.interleaved import interleave
+from skelarm_recording.reading.opening import open_bag_messages
 
 ROS2 = Messages()
 TENTHS = [joints(ms) for ms in range(0, 1001, 100)]

@@ -16,7 +16,7 @@ from support.harness import Harness, image, noise
 
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.errors import DamageError
-from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.formats.bag.reading.reader import Bag
 from skelarm_recording.writing.recovery import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')

@@ -198,7 +198,7 @@ def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(t
 
 
 def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cli):
-    from skelarm_recording.formats.bag.writer import write_bag
+    from skelarm_recording.formats.bag.writing.writer import write_bag
 
     harness = Harness(tmp_path, image_format='h264')
     drive(harness, range(35))

@@ -10,7 +10,7 @@ from support.metric_runs import ROS, joints, ns, pose, twist, write
 from skelarm_recording import MetricError, ParameterError, Recording, open_recording
 from skelarm_recording.analysis.checks.violations import assertion_violations
 from skelarm_recording.convert.files import ConversionJob, convert
-from skelarm_recording.reading import bag_recording
+from skelarm_recording.formats.bag.recording import bag_recording
 from skelarm_recording.recording import recording as model
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.series.evaluation import Evaluator

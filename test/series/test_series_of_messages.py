@@ -6,7 +6,7 @@ from support.bags import SECOND, START, Messages
 
 from skelarm_recording import open_recording
 from skelarm_recording.convert.files import ConversionJob, convert
-from skelarm_recording.reading import bag_recording
+from skelarm_recording.formats.bag.recording import bag_recording
 from skelarm_recording.recording import recording as model
 from skelarm_recording.series import line_reader
 from skelarm_recording.series.batches import batches_in_step

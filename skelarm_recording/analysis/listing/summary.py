@@ -7,9 +7,9 @@ import math
 from typing import Any
 
 from skelarm_recording.errors import FormatError, MissingExtraError
+from skelarm_recording.formats.bag.recording.bag_recording import BagRecording
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.reading.bag_recording import BagRecording
 from skelarm_recording.recording.events import marks_of
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.mcap_salvage import FileBytes, file_bytes, is_unwritten
 from skelarm_recording.formats.lac.index import OFFSET, PIECE_WIDTH, piece_of
 from skelarm_recording.formats.lac.manifest import MANIFEST, PROGRESS, load_json
 from skelarm_recording.formats.lac.packing import GZIP_MAGIC, entry_of
 from skelarm_recording.formats.lac.progress import ENDED, OPEN, Progress, apply_changes
+from skelarm_recording.formats.mcap.salvage import FileBytes, file_bytes, is_unwritten
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
 
 _MEMBER_START = GZIP_MAGIC + b'\x08\x00'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import NamedTuple
 
-from skelarm_recording.formats.bag.mcap_records import (
+from skelarm_recording.formats.mcap.records import (
     RECORD_HEAD,
     TYPE_HASH,
     Op,

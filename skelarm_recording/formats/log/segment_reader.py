@@ -11,8 +11,11 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.mcap_records import MAGIC, Op, record
-from skelarm_recording.formats.bag.mcap_salvage import (
+from skelarm_recording.formats.log.channels import Channel, ChannelTable
+from skelarm_recording.formats.log.entry import Note
+from skelarm_recording.formats.log.segment_writer import SEGMENT_START
+from skelarm_recording.formats.mcap.records import MAGIC, Op, record
+from skelarm_recording.formats.mcap.salvage import (
     ChunkRecords,
     FileBytes,
     file_bytes,
@@ -20,9 +23,6 @@ from skelarm_recording.formats.bag.mcap_salvage import (
     is_unwritten,
     whole_chunks,
 )
-from skelarm_recording.formats.log.channels import Channel, ChannelTable
-from skelarm_recording.formats.log.entry import Note
-from skelarm_recording.formats.log.segment_writer import SEGMENT_START
 from skelarm_recording.messages.batch import Batch
 
 _DATA_END = record(Op.DATA_END, bytes(4))

@@ -10,13 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from skelarm_recording.files import GrowingFile
-from skelarm_recording.formats.bag.mcap_records import (
-    chunk_head,
-    file_start,
-    message_heads,
-    message_records,
-)
-from skelarm_recording.formats.bag.mcap_summary import Summary
 from skelarm_recording.formats.log.channels import (
     LOGGED_FLAGS,
     NOTES_CHANNEL,
@@ -25,6 +18,13 @@ from skelarm_recording.formats.log.channels import (
     type_record,
 )
 from skelarm_recording.formats.log.entry import Note
+from skelarm_recording.formats.mcap.records import (
+    chunk_head,
+    file_start,
+    message_heads,
+    message_records,
+)
+from skelarm_recording.formats.mcap.summary import Summary
 from skelarm_recording.messages.batch import Batch
 
 SEGMENT_START = file_start('')

@@ -95,6 +95,6 @@ def _run_until_stopped(run: PlaybackRun, stop: threading.Event) -> bool:
 def _open(path: Path) -> Recording:
     if format_of(path) != 'bag':
         return open_recording(path)
-    from skelarm_recording.reading.bag_recording import open_bag_messages
+    from skelarm_recording.reading.opening import open_bag_messages
 
     return open_bag_messages(path)

@@ -9,8 +9,8 @@ import pytest
 pytest.importorskip('rosbags')
 
 from skelarm_recording import FormatError
-from skelarm_recording.formats.bag.definitions import Definitions
-from skelarm_recording.formats.bag.storage import Connection
+from skelarm_recording.formats.bag.reading.definitions import Definitions
+from skelarm_recording.formats.bag.storage.base import Connection
 from skelarm_recording.messages.schema import SEPARATOR, Schema, parse_schema
 
 LEG = r"""// A comment with a "quote and an apostrophe'

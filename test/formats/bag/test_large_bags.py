@@ -15,10 +15,10 @@ from support.bags import START, Messages
 from benchmarks.robot_bags import write_robot_bag
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.findings.search import find
-from skelarm_recording.formats.bag import mcap_file, spool, sqlite_file
-from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.formats.bag.recording import index as bag_index
+from skelarm_recording.formats.bag.storage import mcap_file, spool, sqlite_file
 from skelarm_recording.messages.packed import PackedPayloads, Packer, beginnings_of
-from skelarm_recording.reading import bag_index
 
 ROS2 = Messages()
 

@@ -18,9 +18,9 @@ from support.bags import (
 )
 
 from skelarm_recording import FormatError
-from skelarm_recording.formats.bag.reader import Bag
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.formats.bag.recording.bag_recording import bag_notes
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.reading.bag_recording import bag_notes
 
 ROS2 = Messages()
 ROS1 = Messages(Stores.ROS1_NOETIC)

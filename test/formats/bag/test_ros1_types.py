@@ -8,9 +8,9 @@ import pytest
 from support.bags import START, Messages, Stores, get_typestore, plain
 
 from skelarm_recording import FormatError
-from skelarm_recording.formats.bag.definitions import Definitions, type_of
-from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
-from skelarm_recording.formats.bag.storage import Connection
+from skelarm_recording.formats.bag.reading.definitions import Definitions, type_of
+from skelarm_recording.formats.bag.reading.ros1_messages import Ros1Converter
+from skelarm_recording.formats.bag.storage.base import Connection
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.topics import Topic

@@ -8,13 +8,13 @@ import numpy as np
 
 from skelarm_recording.analysis.findings.detectors.watched import Watched
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.entries import join_entries
+from skelarm_recording.formats.bag.reading.entries import join_entries
+from skelarm_recording.formats.bag.recording.axis import BagAxis
+from skelarm_recording.formats.bag.recording.bag_recording import BagRecording
+from skelarm_recording.formats.bag.recording.index import NUMBERED_ENTRY
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS
-from skelarm_recording.reading.bag_axis import BagAxis
-from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
-from skelarm_recording.reading.bag_recording import BagRecording
 from skelarm_recording.recording.recording import BATCH_MESSAGES, EARLIEST_NS, Recording
 from skelarm_recording.sampling.stamps import set_times
 

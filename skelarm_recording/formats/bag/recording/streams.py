@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.bag.recording.axis import BagAxis
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.log import TopicMessages
@@ -21,7 +22,6 @@ from skelarm_recording.messages.image_messages import message_pixels, sent_encod
 from skelarm_recording.messages.images import encoding_of
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.reading.bag_axis import BagAxis
 from skelarm_recording.recording.streams import Camera, Stream
 
 if TYPE_CHECKING:

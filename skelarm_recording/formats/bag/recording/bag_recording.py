@@ -9,19 +9,24 @@ import heapq
 import itertools
 import tempfile
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skelarm_recording.errors import RecordingWarning
-from skelarm_recording.formats.bag.clocks import spans_of
-from skelarm_recording.formats.bag.entries import join_entries
 from skelarm_recording.formats.bag.note import recorded_metadata
-from skelarm_recording.formats.bag.reader import Bag, EmptyBagError
+from skelarm_recording.formats.bag.reading.clocks import spans_of
+from skelarm_recording.formats.bag.reading.entries import join_entries
+from skelarm_recording.formats.bag.reading.reader import Bag, EmptyBagError
+from skelarm_recording.formats.bag.recording.axis import BagAxis
+from skelarm_recording.formats.bag.recording.cameras import camera_of
+from skelarm_recording.formats.bag.recording.index import NUMBERED_ENTRY
+from skelarm_recording.formats.bag.recording.streams import BagClouds, BagTopic, TimedTopic
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.log import StoredLog
+from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.schema import VARIABLE
@@ -35,10 +40,6 @@ from skelarm_recording.messages.topics import (
     camera_info_of,
 )
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.reading.bag_axis import BagAxis
-from skelarm_recording.reading.bag_cameras import camera_of
-from skelarm_recording.reading.bag_index import NUMBERED_ENTRY
-from skelarm_recording.reading.bag_streams import BagClouds, BagTopic, TimedTopic
 from skelarm_recording.recording.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.recording.joined import join_parts
@@ -50,13 +51,13 @@ from skelarm_recording.recording.recording import (
     LATEST_NS,
     Recording,
 )
+from skelarm_recording.sampling.chunk import FileMessage
+from skelarm_recording.sampling.defaults import DEFAULT_REORDER_WINDOW
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
-from skelarm_recording.sampling.sampler import Sampler, mark_faults
+from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, mark_faults
 from skelarm_recording.series.joint_topics import recorded_commands
-from skelarm_recording.writing.importing import import_messages
-from skelarm_recording.writing.robot_description import RobotDescription
-from skelarm_recording.writing.settings import RecorderSettings
+from skelarm_recording.series.signals import JOINT_TOPICS
 
 #: Playback steps through a bag at this rate, so that it need not read the joints to begin.
 _PLAYBACK_RATE = 100.0
@@ -69,11 +70,16 @@ _FIRST_BATCH = 16
 #: The counts of a health report that are unknown until the messages are decoded.
 _CONTENT_COUNTS = ('bad', 'unnamed')
 
+#: Writes the frames of some messages as a state log at a path, and says whether there are any.
+FrameImporter = Callable[[Path, Iterable[Topic], Iterable[FileMessage], SamplerSettings], bool]
 
-def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Recording:
+
+def read_bag(
+    path: Path, import_frames: FrameImporter, msg_paths: Sequence[Path], clock: str
+) -> Recording:
     """Open a bag with a frame for each joint message. After a jump, time goes on as in parts."""
     try:
-        parts = _open_spans(path, msg_paths, RecorderSettings(rate=0), clock)
+        parts = _open_spans(path, import_frames, msg_paths, clock, rate=0.0)
     except EmptyBagError as error:
         if not error.metadata:  # Otherwise our recorder wrote it, and heard nothing.
             raise
@@ -100,11 +106,11 @@ def _joined(parts: Sequence[BagRecording], path: Path) -> Recording:
     return whole
 
 
-def open_bag_messages(path: Path) -> Recording:
+def read_bag_messages(path: Path, import_frames: FrameImporter) -> Recording:
     """Open a bag for its messages alone. After a jump of its clock, time goes on as in parts."""
-    first, *others = parts = _open_spans(path, (), RecorderSettings(rate=_PLAYBACK_RATE), '')
+    first, *others = parts = _open_spans(path, import_frames, (), '', _PLAYBACK_RATE)
     for text in first.warnings:
-        warnings.warn(text, RecordingWarning, stacklevel=2)
+        warnings.warn(text, RecordingWarning, stacklevel=3)
     if others:
         return _joined(parts, path)
     metadata = dataclasses.replace(first.stored, start_ns=first.start_ns, topics=first.topics)
@@ -130,39 +136,45 @@ def bag_notes(bag: Bag, names: Iterable[str]) -> list[str]:
 
 
 def _open_spans(
-    path: Path, msg_paths: Sequence[Path], settings: RecorderSettings, clock: str
+    path: Path, import_frames: FrameImporter, msg_paths: Sequence[Path], clock: str, rate: float
 ) -> list[BagRecording]:
     with contextlib.ExitStack() as stack:
         bag = stack.enter_context(Bag(path, msg_paths))
         report = DamageReport(Path(path))
         spans, notes = spans_of(bag, clock)
         notes = [*notes, *bag_notes(bag, bag.names)]
-        settings = dataclasses.replace(settings, all=True)
+        window_ns = round(DEFAULT_REORDER_WINDOW * NS_PER_S)
+        settings = SamplerSettings(rate, window_ns, JOINT_TOPICS, uses_stamps=clock != 'received')
         parts = list[BagRecording]()
         for span in spans:
             arrival = sum(len(part.axis.index) for part in parts)
-            axis = BagAxis(span, settings, clock != 'received', arrival)
+            axis = BagAxis(span, settings, arrival)
             if axis.entries:
                 stored = bag.notes.metadata(span.segment)
                 stored.notes = [*stored.notes, *notes]
-                parts.append(BagRecording(axis, stored, report))
+                parts.append(BagRecording(axis, stored, report, import_frames))
         if not parts:
             raise EmptyBagError(f'{path}: the bag has no messages ({"; ".join(bag.damage)})')
         report.warnings += bag.damage
         bag.on_damage = report.warn
         parts[0].on_close.append(stack.pop_all().close)
     for text in notes:  # What its writer noted is no news, as in any other format.
-        warnings.warn(f'{path}: {text}', RecordingWarning, stacklevel=4)
+        warnings.warn(f'{path}: {text}', RecordingWarning, stacklevel=5)
     return parts
 
 
 class BagRecording(Recording):
     """A bag between two clock jumps. `stored` is the metadata that our recorder put in the bag."""
 
-    def __init__(self, axis: BagAxis, stored: Metadata, report: DamageReport) -> None:
+    def __init__(
+        self, axis: BagAxis, stored: Metadata, report: DamageReport, import_frames: FrameImporter
+    ) -> None:
         topics = {name: BagTopic(axis, name, report) for name in axis.entries}
         super().__init__(
-            _SampledFrames(axis), log=_BagLog(axis, topics), path=report.path, format='bag'
+            _SampledFrames(axis, import_frames),
+            log=_BagLog(axis, topics),
+            path=report.path,
+            format='bag',
         )
         del self.metadata
         self.axis = axis
@@ -297,7 +309,7 @@ class BagRecording(Recording):
     def _outline_with(self, whole_topics: Collection[str]) -> Frames:
         axis = self.axis
         sampler = Sampler(
-            dataclasses.replace(axis.settings.sampling, rate=1, uses_stamps=False), axis.topics
+            dataclasses.replace(axis.settings, rate=1, uses_stamps=False), axis.topics
         )
         sampler.channels.set_joint_types(
             RobotDescription().with_urdf(self.metadata.urdf).joint_types
@@ -364,8 +376,9 @@ class _BagLog(StoredLog):
 class _SampledFrames(Frames):
     """Frames that the recorder's sampler writes to a temporary state log when they are needed."""
 
-    def __init__(self, axis: BagAxis) -> None:
+    def __init__(self, axis: BagAxis, import_frames: FrameImporter) -> None:
         self._axis = axis
+        self._import_frames = import_frames
         self._files = contextlib.ExitStack()
         self._sampled: dict[frozenset[str], Frames] = {}
         self.close = self._files.close
@@ -378,14 +391,12 @@ class _SampledFrames(Frames):
             np.split(page, np.flatnonzero(np.diff(page['piece'])) + 1) for page in pages
         )
         folder = tempfile.TemporaryDirectory(prefix='skelarm-bag-')
-        paths = import_messages(
-            {'sklog': Path(self._files.enter_context(folder), 'grid.sklog.npz')},
-            axis.topics.values(),
-            itertools.chain.from_iterable(map(axis.bag.messages, runs)),
-            dataclasses.replace(axis.settings, rate=axis.rate, max_clock_jump=1e8),
-            uses_stamps=axis.uses_stamps,
-        )
-        return self._files.enter_context(read_sklog(paths[0])).grid if paths else ArrayFrames()
+        path = Path(self._files.enter_context(folder), 'grid.sklog.npz')
+        messages = itertools.chain.from_iterable(map(axis.bag.messages, runs))
+        settings = dataclasses.replace(axis.settings, rate=axis.rate)
+        if not self._import_frames(path, axis.topics.values(), messages, settings):
+            return ArrayFrames()
+        return self._files.enter_context(read_sklog(path)).grid
 
     def of_topics(self, topics: frozenset[str]) -> Frames:
         """Return all frames, of which only the joints and these topics have all their values."""

@@ -16,29 +16,29 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing
-from skelarm_recording.formats.bag.definitions import Definitions, type_of
-from skelarm_recording.formats.bag.entries import (
+from skelarm_recording.formats.bag.layout import METADATA, bag_files, unfinished_beside
+from skelarm_recording.formats.bag.qos import merged_qos
+from skelarm_recording.formats.bag.reading.definitions import Definitions, type_of
+from skelarm_recording.formats.bag.reading.entries import (
     ENTRY,
     MESSAGE_HEAD,
     ByPiece,
     heads_of,
     join_entries,
 )
-from skelarm_recording.formats.bag.file_notes import FileNotes
-from skelarm_recording.formats.bag.layout import METADATA, bag_files, unfinished_beside
-from skelarm_recording.formats.bag.qos import merged_qos
-from skelarm_recording.formats.bag.resets import may_have_resets, reset_rows
-from skelarm_recording.formats.bag.ros1_messages import Ros1Converter
-from skelarm_recording.formats.bag.spool import Spool
-from skelarm_recording.formats.bag.storage import (
+from skelarm_recording.formats.bag.reading.file_notes import FileNotes
+from skelarm_recording.formats.bag.reading.resets import may_have_resets, reset_rows
+from skelarm_recording.formats.bag.reading.ros1_messages import Ros1Converter
+from skelarm_recording.formats.bag.storage.base import (
     ZSTD_MAGIC,
     Connection,
     MessageIndex,
     Storage,
     StoredChunk,
-    decompress,
 )
-from skelarm_recording.formats.bag.unpacker import Unpacker
+from skelarm_recording.formats.bag.storage.spool import Spool
+from skelarm_recording.formats.bag.storage.unpacker import Unpacker
+from skelarm_recording.formats.mcap.compression import decompress
 from skelarm_recording.messages.packed import PackedPayloads, Packer, begins_with
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.metadata import Metadata

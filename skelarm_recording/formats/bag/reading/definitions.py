@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from skelarm_recording.errors import FormatError, MissingFileError
 from skelarm_recording.extras import require
-from skelarm_recording.formats.bag.storage import Connection
+from skelarm_recording.formats.bag.storage.base import Connection
 from skelarm_recording.messages.schema import (
     DTYPES,
     MAX_DEFINITION_CHARS,

@@ -11,18 +11,17 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.storage import (
+from skelarm_recording.formats.bag.storage.base import (
     DAMAGE_ERRORS,
-    MAX_CHUNK_BYTES,
     RUN_BYTES,
     UNFINISHED,
     ChunkedStorage,
     Connection,
     MessageIndex,
     StoredChunk,
-    decompress,
     read_exactly,
 )
+from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES, decompress
 from skelarm_recording.messages.values import NS_PER_S
 
 MAGIC = b'#ROSBAG V2.0\n'

@@ -14,8 +14,21 @@ from typing import BinaryIO
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag import mcap_records
-from skelarm_recording.formats.bag.mcap_records import (
+from skelarm_recording.formats.bag.qos import offered_qos
+from skelarm_recording.formats.bag.storage.base import (
+    RUN_BYTES,
+    UNFINISHED,
+    ChunkedStorage,
+    Connection,
+    MessageIndex,
+    StoredChunk,
+    mapped,
+    read_exactly,
+)
+from skelarm_recording.formats.bag.storage.spool import Spool
+from skelarm_recording.formats.mcap import records as mcap_records
+from skelarm_recording.formats.mcap.compression import decompress_chunk
+from skelarm_recording.formats.mcap.records import (
     MAGIC,
     NOTE,
     RECORD_HEAD,
@@ -25,19 +38,6 @@ from skelarm_recording.formats.bag.mcap_records import (
     inner_records,
     sized_fields,
     text_mapping,
-)
-from skelarm_recording.formats.bag.qos import offered_qos
-from skelarm_recording.formats.bag.spool import Spool
-from skelarm_recording.formats.bag.storage import (
-    RUN_BYTES,
-    UNFINISHED,
-    ChunkedStorage,
-    Connection,
-    MessageIndex,
-    StoredChunk,
-    decompress_chunk,
-    mapped,
-    read_exactly,
 )
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.packed import PackedPayloads

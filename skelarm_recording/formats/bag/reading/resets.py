@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.storage import StoredChunk
+from skelarm_recording.formats.bag.storage.base import StoredChunk
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.clock_segments import is_jump
 

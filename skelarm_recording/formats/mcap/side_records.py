@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.mcap_records import (
+from skelarm_recording.formats.mcap.records import (
     MAGIC,
     NOTE,
     RECORD_HEAD,
@@ -18,7 +18,7 @@ from skelarm_recording.formats.bag.mcap_records import (
     sized_fields,
     text_mapping,
 )
-from skelarm_recording.formats.bag.mcap_salvage import FileBytes, file_bytes
+from skelarm_recording.formats.mcap.salvage import FileBytes, file_bytes
 from skelarm_recording.messages.buffers import deflate
 
 #: The end of a file: where its summary begins, where that of the summary does, and a checksum.

@@ -11,14 +11,19 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.qos import offered_qos
-from skelarm_recording.formats.bag.sqlite_pages import PAGE_ERRORS, SCATTERED, Rows, table_rows
-from skelarm_recording.formats.bag.storage import (
+from skelarm_recording.formats.bag.storage.base import (
     RUN_BYTES,
     Connection,
     MessageIndex,
     Storage,
     StoredChunk,
     mapped,
+)
+from skelarm_recording.formats.bag.storage.sqlite_pages import (
+    PAGE_ERRORS,
+    SCATTERED,
+    Rows,
+    table_rows,
 )
 from skelarm_recording.messages.packed import PackedPayloads
 

@@ -22,7 +22,8 @@ from skelarm_recording.formats.bag.bag_metadata import (
     ListedTopic,
     offered_qos_text,
 )
-from skelarm_recording.formats.bag.mcap_records import (
+from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.mcap.records import (
     MAGIC,
     NOTE,
     RECORD_HEAD,
@@ -40,8 +41,7 @@ from skelarm_recording.formats.bag.mcap_records import (
     sized_fields,
     text_mapping,
 )
-from skelarm_recording.formats.bag.mcap_summary import IndexPlace, Summary
-from skelarm_recording.formats.bag.note import read_note
+from skelarm_recording.formats.mcap.summary import IndexPlace, Summary
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate

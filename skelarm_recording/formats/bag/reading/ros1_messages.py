@@ -12,8 +12,8 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
-from skelarm_recording.formats.bag.definitions import FILLER_NAME, ros1_definition
-from skelarm_recording.formats.bag.storage import Connection
+from skelarm_recording.formats.bag.reading.definitions import FILLER_NAME, ros1_definition
+from skelarm_recording.formats.bag.storage.base import Connection
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.schema import VARIABLE, Field, Schema
 from skelarm_recording.messages.topics import Topic

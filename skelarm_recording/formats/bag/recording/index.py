@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.bag.clocks import Span
-from skelarm_recording.formats.bag.entries import ENTRY, join_entries
-from skelarm_recording.formats.bag.spool import KeptArray
+from skelarm_recording.formats.bag.reading.clocks import Span
+from skelarm_recording.formats.bag.reading.entries import ENTRY, join_entries
+from skelarm_recording.formats.bag.storage.spool import KeptArray
 
 #: An `ENTRY`, and the message's row: its rank in order of arrival.
 NUMBERED_ENTRY = np.dtype([*ENTRY.descr, ('row', 'i8')])

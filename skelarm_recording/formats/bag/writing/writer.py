@@ -9,7 +9,7 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import GrowingFile
 from skelarm_recording.formats.bag.layout import METADATA
-from skelarm_recording.formats.bag.mcap_writer import McapWriter
+from skelarm_recording.formats.bag.writing.mcap_writer import McapWriter
 from skelarm_recording.messages.topics import MessageLog, Topic
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.chunk import FileMessage, chunks_of

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.bag.clocks import Span
-from skelarm_recording.formats.bag.entries import MESSAGE_HEAD, join_entries
-from skelarm_recording.formats.bag.reader import Loaded
+from skelarm_recording.formats.bag.reading.clocks import Span
+from skelarm_recording.formats.bag.reading.entries import MESSAGE_HEAD, join_entries
+from skelarm_recording.formats.bag.reading.reader import Loaded
+from skelarm_recording.formats.bag.recording.index import NUMBERED_ENTRY, BagIndex, by_arrival
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.packed_batch import PackedBatch, stamps_of
 from skelarm_recording.messages.stamps import FOREIGN_NS, times_of_starts
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.reading.bag_index import NUMBERED_ENTRY, BagIndex, by_arrival
 from skelarm_recording.recording.selection import matches
+from skelarm_recording.sampling.defaults import DEFAULT_RATE
 from skelarm_recording.sampling.frame_times import FrameTimes
 from skelarm_recording.sampling.latched import STATIC_TOPICS, mark_descriptions
-from skelarm_recording.sampling.sampler import Sampler
+from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
 from skelarm_recording.sampling.stamps import MAX_WALL_LEAD_NS, set_times
-from skelarm_recording.writing.settings import RecorderSettings
 
 #: Messages are read from this many chunks at once.
 _CHUNKS_AT_ONCE = 16
@@ -55,13 +54,11 @@ class BagAxis:
         The topics whose messages make the frames. With none, frames are at `rate`.
     """
 
-    def __init__(
-        self, span: Span, settings: RecorderSettings, uses_stamps: bool, first_arrival: int
-    ) -> None:
+    def __init__(self, span: Span, settings: SamplerSettings, first_arrival: int) -> None:
         self.bag = span.bag
         self.settings = settings
         self.first_arrival = first_arrival
-        self.uses_stamps = uses_stamps
+        self.uses_stamps = settings.uses_stamps
         self.index = BagIndex(span)
         self.entries = self.index.topics
         self.topics = {name: span.bag.topics[name] for name in self.entries}
@@ -72,8 +69,8 @@ class BagAxis:
             and matches(name, settings.joint_topics)
             and is_standard(topic, JOINT_STATE)
         ]
-        self.rate = 0.0 if self.joints else settings.rate or RecorderSettings().rate
-        self._window_ns = settings.sampling.window_ns
+        self.rate = 0.0 if self.joints else settings.rate or DEFAULT_RATE
+        self._window_ns = settings.window_ns
         self._static = {
             n for n, t in self.topics.items() if t.latched and matches(n, STATIC_TOPICS)
         }
@@ -131,9 +128,7 @@ class BagAxis:
     @functools.cached_property
     def _origin_ns(self) -> int:
         """When the sampler starts, which at a rate is frame 0."""
-        sampler = Sampler(
-            replace(self.settings.sampling, uses_stamps=self.uses_stamps), self.topics
-        )
+        sampler = Sampler(self.settings, self.topics)
         for name in self.entries.keys() - self._static:
             entries = self.entries[name].until(self._opened_ns + self._window_ns)
             if len(batch := self._read(name, entries)):

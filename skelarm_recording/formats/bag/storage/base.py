@@ -13,11 +13,9 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.extras import require
-from skelarm_recording.formats.bag.spool import KeptArray, Spool
-from skelarm_recording.messages import zstd
+from skelarm_recording.formats.bag.storage.spool import KeptArray, Spool
+from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES
 
-MAX_CHUNK_BYTES = 1 << 30
 #: How many bytes of messages are read at once from a file that has no chunks of its own.
 RUN_BYTES = 1 << 20
 ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
@@ -202,35 +200,3 @@ def read_exactly(file: BinaryIO, size: int) -> bytes:
     if len(data) != size:
         raise FormatError('the file ends within a record')
     return data
-
-
-def decompress_chunk(data: memoryview, method: str, size: int) -> memoryview:
-    """Expand data as `decompress` does, without a copy of the result."""
-    if method == 'zstd' and size <= MAX_CHUNK_BYTES:
-        return zstd.decompress_view(data, size)
-    return memoryview(decompress(data.tobytes(), method, size)) if method else data
-
-
-def decompress(data: bytes, method: str, size: int | None = None) -> bytes:
-    """Expand data, to at most `size` bytes if that is known."""
-    limit = MAX_CHUNK_BYTES if size is None else size
-    if method in ('', 'none'):
-        return data
-    if limit > MAX_CHUNK_BYTES:
-        raise FormatError(f'a chunk claims {limit} bytes, and the limit is {MAX_CHUNK_BYTES}')
-    if method == 'zstd' and size is not None:
-        return zstd.decompress(data, size)
-    modules = {'zstd': 'zstandard', 'lz4': 'lz4.frame', 'bz2': 'bz2'}
-    if method not in modules:
-        raise FormatError(f'the compression {method[:20]!r} is unknown')
-    library = require(modules[method], 'bag', 'Reading a compressed bag')
-    try:
-        if method == 'lz4':
-            return library.LZ4FrameDecompressor().decompress(data, limit)
-        if method == 'bz2':
-            return library.BZ2Decompressor().decompress(data, limit)
-        stated = library.frame_content_size(data)
-        reader = library.ZstdDecompressor().stream_reader(data)
-        return reader.read(limit if stated < 0 else min(stated, limit))
-    except (RuntimeError, OSError, getattr(library, 'ZstdError', OSError)) as error:
-        raise FormatError(f'its {method} data is damaged ({error})') from error

@@ -32,9 +32,9 @@ from skelarm_recording.formats.bag.layout import (
     listing_beside,
     read_listing,
 )
-from skelarm_recording.formats.bag.mcap_records import NOTE, ROSBAG2
 from skelarm_recording.formats.bag.note import read_note
-from skelarm_recording.formats.bag.side_records import indexed_metadata
+from skelarm_recording.formats.mcap.records import NOTE, ROSBAG2
+from skelarm_recording.formats.mcap.side_records import indexed_metadata
 from skelarm_recording.recording.labels import Label, custom_data_of, labels_of
 from skelarm_recording.recording.metadata import Metadata
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.layout import parse_listing
 from skelarm_recording.formats.bag.note import read_note
-from skelarm_recording.formats.bag.storage import Storage
+from skelarm_recording.formats.bag.storage.base import Storage
 from skelarm_recording.recording.joined import follows_jump
 from skelarm_recording.recording.joined_metadata import joined_metadata
 from skelarm_recording.recording.labels import labels_of

@@ -8,15 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from skelarm_recording.formats.bag.mcap_records import RECORD_HEAD, Op, sized_fields, text_mapping
-from skelarm_recording.formats.bag.mcap_salvage import (
-    ChunkRecords,
-    FileBytes,
-    file_bytes,
-    is_torn,
-    whole_chunks,
-)
-from skelarm_recording.formats.bag.mcap_writer import (
+from skelarm_recording.formats.bag.qos import offered_qos
+from skelarm_recording.formats.bag.writing.mcap_writer import (
     BAG_START,
     hash_of,
     message_indexes,
@@ -25,7 +18,14 @@ from skelarm_recording.formats.bag.mcap_writer import (
     topic_of,
     whole_records,
 )
-from skelarm_recording.formats.bag.qos import offered_qos
+from skelarm_recording.formats.mcap.records import RECORD_HEAD, Op, sized_fields, text_mapping
+from skelarm_recording.formats.mcap.salvage import (
+    ChunkRecords,
+    FileBytes,
+    file_bytes,
+    is_torn,
+    whole_chunks,
+)
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skelarm_recording.formats.bag.reader import Bag
-from skelarm_recording.formats.bag.resets import RESET_NS
+from skelarm_recording.formats.bag.reading.reader import Bag
+from skelarm_recording.formats.bag.reading.resets import RESET_NS
 from skelarm_recording.messages.stamps import FOREIGN_NS, STAMPS_ARE_THE_AXIS, leading_times_ns
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S

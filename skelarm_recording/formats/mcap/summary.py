@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from skelarm_recording.formats.bag.mcap_records import (
+from skelarm_recording.formats.mcap.records import (
     CHUNK_HEAD,
     MAGIC,
     RECORD_HEAD,

@@ -17,8 +17,8 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.mcap_records import MESSAGE_HEAD, RECORD_HEAD, Op, inner_records
-from skelarm_recording.formats.bag.storage import decompress
+from skelarm_recording.formats.mcap.compression import decompress
+from skelarm_recording.formats.mcap.records import MESSAGE_HEAD, RECORD_HEAD, Op, inner_records
 from skelarm_recording.messages.buffers import deflate
 
 #: The opcode, length, two times, size, checksum, the name of a method, and the size as stored.

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
-from skelarm_recording.formats.bag import mcap_file, ros1_file, sqlite_file
-from skelarm_recording.formats.bag.spool import Spool
-from skelarm_recording.formats.bag.storage import ZSTD_MAGIC, Storage
+from skelarm_recording.formats.bag.storage import mcap_file, ros1_file, sqlite_file
+from skelarm_recording.formats.bag.storage.base import ZSTD_MAGIC, Storage
+from skelarm_recording.formats.bag.storage.spool import Spool
 
 _STORAGE_BY_MAGIC: dict[bytes, type[Storage]] = {
     mcap_file.MAGIC: mcap_file.McapFile,

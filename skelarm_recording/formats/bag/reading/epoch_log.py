@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from skelarm_recording.formats.bag.clocks import Span
+from skelarm_recording.formats.bag.reading.clocks import Span
 from skelarm_recording.messages.topics import Message, MessageLog
 
 

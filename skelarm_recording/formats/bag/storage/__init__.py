@@ -1,0 +1,1 @@
+"""One file of a bag, as chunks of messages: MCAP, sqlite3 or ROS 1."""

@@ -1,0 +1,1 @@
+"""Writing bags in MCAP, and taking up one that a killed recorder left."""

@@ -1,0 +1,1 @@
+"""The MCAP container, which bags and the segments of the log share."""
