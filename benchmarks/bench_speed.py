@@ -136,9 +136,9 @@ def closing_topics() -> Iterator[Result]:
 
 def _cpu_without_dds(workload: str) -> tuple[float, float]:
     """Return the CPU seconds to record in real time and close, and the share of messages kept."""
-    chunks = list(feeding.chunks(workload, SECONDS))
+    drains = list(feeding.drains(workload, SECONDS))
     with feeding.recording() as (recorder, prefix):
-        used = cpu_seconds(lambda: feeding.feed_in_real_time(recorder, chunks))
+        used = cpu_seconds(lambda: feeding.feed_in_real_time(recorder, drains))
         used += cpu_seconds(lambda: feeding.close(recorder))
         return used, feeding.share_stored(prefix.with_suffix('.lac'), workload, SECONDS)
 

@@ -1,4 +1,4 @@
-"""A workload given to the recorder's core without DDS, in the chunks that a node would drain."""
+"""A workload given to the recorder's core without DDS, in the drains that a node would take."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ from benchmarks.traffic import START_NS, WORKLOADS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.recorder.control import RecorderControl
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.writing.settings import RecorderSettings
 
-CHUNK_SECONDS = 0.5
-_CHUNK_NS = round(CHUNK_SECONDS * NS_PER_S)
+DRAIN_SECONDS = 0.5
+_DRAIN_NS = round(DRAIN_SECONDS * NS_PER_S)
 #: The end of a run goes in real time, so that closing finds as much left to do as in a live run.
 _REAL_TIME_SECONDS = 3
 #: A thread that waits for the interpreter's lock looks asleep, so one look would not do.
 _IDLE_LOOKS = 3
 
 
-def chunks(workload: str, seconds: float) -> Iterator[Chunk]:
-    """Yield the messages of each `CHUNK_SECONDS`, with a reading of the clock at their end."""
+def drains(workload: str, seconds: float) -> Iterator[Drain]:
+    """Yield the messages of each `DRAIN_SECONDS`, with a reading of the clock at their end."""
     topics = topics_of(workload)
     arrivals = itertools.count()
-    steps = itertools.groupby(traffic(workload, seconds), lambda sent: sent[1] // _CHUNK_NS)
+    steps = itertools.groupby(traffic(workload, seconds), lambda sent: sent[1] // _DRAIN_NS)
     for step, messages in steps:
         rows_of = defaultdict(list)
         for topic, time_ns, payload in messages:
@@ -44,7 +44,7 @@ def chunks(workload: str, seconds: float) -> Iterator[Chunk]:
             payloads, times_ns, numbers = zip(*rows, strict=True)
             batches.append(Batch.received(topics[topic], list(payloads), times_ns, numbers))
         first_arrival = batches[0].arrival[0]
-        yield Chunk(batches, _reading(first_arrival, (step + 1) * _CHUNK_NS))
+        yield Drain(batches, _reading(first_arrival, (step + 1) * _DRAIN_NS))
 
 
 def _reading(arrival: int, now_ns: int) -> np.ndarray:
@@ -52,37 +52,37 @@ def _reading(arrival: int, now_ns: int) -> np.ndarray:
 
 
 @contextlib.contextmanager
-def recording(**settings: Any) -> Iterator[tuple[Recorder, Path]]:
+def recording(**settings: Any) -> Iterator[tuple[RecorderControl, Path]]:
     """Yield a recorder with these settings that has started, and the prefix of its files."""
     with tempfile.TemporaryDirectory() as folder:
         prefix = Path(folder, 'run')
         chosen = RecorderSettings(output=str(prefix), max_size=0, **settings)
-        recorder = Recorder(chosen, 'wall', lambda level, text: None)
-        recorder.write(Chunk(clock=_reading(0, START_NS)))
+        recorder = RecorderControl(chosen, 'wall', lambda level, text: None)
+        recorder.write(Drain(clock=_reading(0, START_NS)))
         yield recorder, prefix
 
 
-def close(recorder: Recorder) -> None:
+def close(recorder: RecorderControl) -> None:
     """Save the recording, as a node does when it is shut down."""
     recorder.stop()()
     recorder.close('the benchmark ended')
 
 
-def feed_in_real_time(recorder: Recorder, given: Iterable[Chunk]) -> None:
-    """Write a chunk every `CHUNK_SECONDS`."""
+def feed_in_real_time(recorder: RecorderControl, given: Iterable[Drain]) -> None:
+    """Write a drain every `DRAIN_SECONDS`."""
     due = time.monotonic()
-    for chunk in given:
+    for drain in given:
         time.sleep(max(due - time.monotonic(), 0))
-        recorder.write(chunk)
-        due += CHUNK_SECONDS
+        recorder.write(drain)
+        due += DRAIN_SECONDS
 
 
-def feed_quickly(recorder: Recorder, workload: str, seconds: float) -> None:
-    """Write chunks as fast as the recorder gets through them, and the last ones in real time."""
-    given = chunks(workload, seconds)
-    quick_count = round(max(seconds - _REAL_TIME_SECONDS, 0) / CHUNK_SECONDS)
-    for chunk in itertools.islice(given, quick_count):
-        recorder.write(chunk)
+def feed_quickly(recorder: RecorderControl, workload: str, seconds: float) -> None:
+    """Write drains as fast as the recorder gets through them, and the last ones in real time."""
+    given = drains(workload, seconds)
+    quick_count = round(max(seconds - _REAL_TIME_SECONDS, 0) / DRAIN_SECONDS)
+    for drain in itertools.islice(given, quick_count):
+        recorder.write(drain)
         _wait_until_idle()
     feed_in_real_time(recorder, list(given))
 

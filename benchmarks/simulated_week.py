@@ -22,9 +22,9 @@ from benchmarks.traffic import START_NS
 from skelarm_recording import list_recordings
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import NS_PER_S, make_header
-from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.recorder.own_recordings import folder_bytes
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.recorder.control import RecorderControl
+from skelarm_recording.recorder.output_folder.inventory import folder_bytes
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.writing.settings import RecorderSettings
 
 HOUR_S = 3600
@@ -150,8 +150,8 @@ class Week:
                 new_at_s = now_s + 8 * HOUR_S
                 yield now_s, 'tracker', f'lost object_{self._random.randrange(10**6)}'
 
-    def _start(self) -> Recorder:
-        recorder = Recorder(self._settings, 'wall', self._log)
+    def _start(self) -> RecorderControl:
+        recorder = RecorderControl(self._settings, 'wall', self._log)
         recorder.registry.topics.update({topic.name: topic for topic in (_JOINTS, _LOG)})
         return recorder
 
@@ -159,7 +159,7 @@ class Week:
         if not text.startswith('mark:'):  # They would be the week's only growth in memory.
             self.said.append(text.partition('\n')[0])
 
-    def _restart(self, recorder: Recorder) -> Recorder:
+    def _restart(self, recorder: RecorderControl) -> RecorderControl:
         self.restarts += 1
         if self.restarts % 2:
             recorder.failure = 'it is to leave its ring, as after a kill'
@@ -174,13 +174,13 @@ class Week:
 
     def _step(
         self,
-        recorder: Recorder,
+        recorder: RecorderControl,
         wall_s: int,
         wall_step_s: int,
         lines: list[tuple[Any, ...]],
         happening: list[str],
     ) -> None:
-        """Give the recorder one chunk, and wait for all that follows from it."""
+        """Give the recorder one drain, and wait for all that follows from it."""
         time_ns = START_NS + wall_s * NS_PER_S
         joints = serialise(
             _JOINTS,
@@ -194,11 +194,11 @@ class Week:
         messages = [(_JOINTS.name, time_ns, joints)]
         for node, text in lines:
             messages.append((_LOG.name, time_ns, serialise(_LOG, level=40, name=node, msg=text)))
-        chunk = Chunk.of_messages(recorder.registry.topics, messages, self._arrival)
+        drain = Drain.of_messages(recorder.registry.topics, messages, self._arrival)
         self._arrival += len(messages)
-        chunk.wall_step_ns = wall_step_s * NS_PER_S
+        drain.wall_step_ns = wall_step_s * NS_PER_S
         files = recorder.files
-        recorder.write(chunk)
+        recorder.write(drain)
         if MARK in happening:
             recorder.mark(MARK)()
         assert recorder.black_box, recorder.shortage

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from skelarm_recording.analysis.listing.runs import list_recordings
     from skelarm_recording.formats.toml_text import dump_toml
     from skelarm_recording.reading.opening import open_recording
-    from skelarm_recording.recorder.robot_recorder import RobotRecorder
-    from skelarm_recording.recorder.state_log import StateLog
+    from skelarm_recording.recorder.python_api.robot_recorder import RobotRecorder
+    from skelarm_recording.recorder.python_api.state_log import StateLog
     from skelarm_recording.recording.recording import Recording
 
 __all__ = [
@@ -45,8 +45,8 @@ __all__ = [
 # Imported on first use, so that a node loads only what it runs.
 _HOMES = {
     'Recording': 'recording.recording',
-    'RobotRecorder': 'recorder.robot_recorder',
-    'StateLog': 'recorder.state_log',
+    'RobotRecorder': 'recorder.python_api.robot_recorder',
+    'StateLog': 'recorder.python_api.state_log',
     'dump_toml': 'formats.toml_text',
     'list_recordings': 'analysis.listing.runs',
     'open_recording': 'reading.opening',

@@ -17,7 +17,7 @@ from skelarm_recording.formats.sklog import write_sklog
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.reading.finding import find_recordings, format_of, parts_of
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 from skelarm_recording.writing.rewriting import save_archive
 
 

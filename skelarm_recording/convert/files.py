@@ -39,7 +39,7 @@ from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Table
 from skelarm_recording.recording.timed_table import TimedTable
-from skelarm_recording.sampling.chunk import FileMessage
+from skelarm_recording.sampling.drain import FileMessage
 from skelarm_recording.writing.rewriting import save_archive
 
 

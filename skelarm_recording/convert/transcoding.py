@@ -12,7 +12,7 @@ from skelarm_recording.messages.codecs import Codecs, Loss
 from skelarm_recording.messages.topics import IMAGE, Message, MessageLog, Topic
 from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_encoding import VideoEncoder, image_topic
-from skelarm_recording.sampling.chunk import FileMessage
+from skelarm_recording.sampling.drain import FileMessage
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from skelarm_recording.formats.toml_text import storable
 from skelarm_recording.lac.simulator import CAMERA_ACTIVE, IMU, POSE, camera_key, pose_numbers
 from skelarm_recording.recording.frames import STANDARD_CHANNELS
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.writing.writer import RecordingWriter
+from skelarm_recording.writing.recording_writer import RecordingWriter
 
 _GETTERS = {
     'mission_time': 'get_mission_time',

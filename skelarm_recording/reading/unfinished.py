@@ -17,10 +17,10 @@ from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
 from skelarm_recording.recording.joined import join_parts
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.writing import recovery
-from skelarm_recording.writing.leftover import Leftover
 from skelarm_recording.writing.legacy.old_leftover import OldLeftover
-from skelarm_recording.writing.taking_up import finish_copy, finish_for_reading
+from skelarm_recording.writing.recovery import recover as recovery
+from skelarm_recording.writing.recovery.finishing import finish_copy, finish_for_reading
+from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
 
 SNAPSHOT_WAIT_S = 120.0
 _FULLEST_FIRST = ('lac', 'mcap', 'sklog')
@@ -89,7 +89,7 @@ def _wait_for_recorder(folder: Path, until: Callable[[], bool] = bool) -> None:
 
 
 def _open_leftover(
-    leftover: Leftover, is_running: bool, stack: contextlib.ExitStack, open_file: Opener
+    leftover: UnfinishedPart, is_running: bool, stack: contextlib.ExitStack, open_file: Opener
 ) -> Recording:
     folder = leftover.folder
     kind = min(leftover.outputs(), key=_FULLEST_FIRST.index)

@@ -14,18 +14,18 @@ from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.video_encoding import require_encoder
-from skelarm_recording.recorder.black_box import BlackBox
-from skelarm_recording.recorder.black_box_keeper import BlackBoxKeeper
-from skelarm_recording.recorder.cool_down import CoolDown
-from skelarm_recording.recorder.encoding import ChunkEncoder
-from skelarm_recording.recorder.housekeeping import Housekeeping
-from skelarm_recording.recorder.intake import Intake
-from skelarm_recording.recorder.message_queue import MessageQueue
+from skelarm_recording.recorder.active_run import ActiveRun, relabel
+from skelarm_recording.recorder.black_box.box import BlackBox
+from skelarm_recording.recorder.black_box.cool_down import CoolDown
+from skelarm_recording.recorder.black_box.supervisor import BlackBoxSupervisor
 from skelarm_recording.recorder.monitor import Log, Monitor
-from skelarm_recording.recorder.running_episode import RunningEpisode, relabel
+from skelarm_recording.recorder.output_folder.housekeeping import Housekeeping
+from skelarm_recording.recorder.pipeline.encoding import DrainEncoder
+from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
+from skelarm_recording.recorder.preprocessing import Preprocessor
 from skelarm_recording.recorder.triggers import Firing
 from skelarm_recording.recording.labels import parse_labels, updated
-from skelarm_recording.sampling.chunk import Chunk, Event
+from skelarm_recording.sampling.drain import Drain, Event
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
     left_out_event,
@@ -33,8 +33,8 @@ from skelarm_recording.sampling.events import (
     parameters_event,
     set_event,
 )
-from skelarm_recording.writing.beginning import Setup
-from skelarm_recording.writing.episode import TopicRegistry
+from skelarm_recording.writing.run_setup import Setup
+from skelarm_recording.writing.run_writer import TopicRegistry
 from skelarm_recording.writing.settings import RecorderSettings
 from skelarm_recording.writing.snapshots import Saved, SnapshotMaker
 
@@ -42,7 +42,7 @@ from skelarm_recording.writing.snapshots import Saved, SnapshotMaker
 Wait = Callable[[], str]
 
 
-class Recorder:
+class RecorderControl:
     """A command that does not suit the state raises ParameterError. For one thread at a time.
 
     Attributes
@@ -64,27 +64,27 @@ class Recorder:
         """`clock` is ``wall`` or ``simulated``, and `logger` the node's name in ``/rosout``."""
         self.settings = settings
         self.registry = TopicRegistry()
-        self._keeper: BlackBoxKeeper | None = None
+        self._supervisor: BlackBoxSupervisor | None = None
         self.failure = self._failed_view = ''
         self.monitor = Monitor(log)
         self._clock = clock
         self._log = log
         self._convert = convert
         self._robot = RobotDescription.of_file(settings.robot_file)
-        self._intake = Intake(settings, self.registry.topics, logger)
-        self.triggers = self._intake.triggers
+        self._preprocessor = Preprocessor(settings, self.registry.topics, logger)
+        self.triggers = self._preprocessor.triggers
         if settings.image_format == 'h264':
             require_encoder()
-        self._episode: RunningEpisode | None = None
+        self._run: ActiveRun | None = None
         self._has_started = False
-        #: The files that were saved last, and those of the last episode while it can be discarded.
+        #: The files that were saved last, and those of the last run while it can be discarded.
         self._files: list[Path] = []
-        self._last_episode: list[Path] = []
+        self._last_run_files: list[Path] = []
         self.configure()
         self._housekeeping = Housekeeping(self._folder, settings, log)
         if settings.black_box:
             history = self._folder / f'.cool_down-{logger or "recorder"}.json'
-            self._keeper = BlackBoxKeeper(
+            self._supervisor = BlackBoxSupervisor(
                 settings,
                 self._open_black_box,
                 lambda: self._folder,
@@ -101,22 +101,22 @@ class Recorder:
     @property
     def now_ns(self) -> int | None:
         """The clock, once it has been read."""
-        return self._intake.now_ns
+        return self._preprocessor.now_ns
 
     @property
     def queue(self) -> MessageQueue | None:
-        """That of the running episode, if there is one."""
-        return self._episode.queue if self._episode else None
+        """That of the active run, if there is one."""
+        return self._run.queue if self._run else None
 
     @property
     def black_box(self) -> BlackBox | None:
         """None if there is none, or no room for it."""
-        return self._keeper.box if self._keeper else None
+        return self._supervisor.box if self._supervisor else None
 
     @property
     def shortage(self) -> str:
         """Why the black box waits for room; empty if it does not."""
-        return self._keeper.shortage if self._keeper else ''
+        return self._supervisor.shortage if self._supervisor else ''
 
     @property
     def awaiting_on_saved(self) -> int:
@@ -138,36 +138,36 @@ class Recorder:
         prefix = naming.with_ending(naming.prefix_for(settings.output), RING_SUFFIX)
         folder = naming.unfinished_folder(naming.free_prefix(prefix))
         maker = SnapshotMaker(self._setup, self.registry, self._convert)
-        encoder = ChunkEncoder(settings, self._convert)
-        return BlackBox(folder, maker, encoder, self._intake.in_force)
+        encoder = DrainEncoder(settings, self._convert)
+        return BlackBox(folder, maker, encoder, self._preprocessor.initial_state)
 
-    def write(self, chunk: Chunk) -> None:
+    def write(self, drain: Drain) -> None:
         """Take what has arrived. It never blocks."""
-        for taken in self._intake.take(chunk):
-            if self._keeper:
-                self._keeper.add(taken.chunk)
-            if self._episode:
-                self._episode.put(taken.chunk)
-            self._intake.remember(taken.chunk)
+        for taken in self._preprocessor.take(drain):
+            if self._supervisor:
+                self._supervisor.add(taken.drain)
+            if self._run:
+                self._run.put(taken.drain)
+            self._preprocessor.remember(taken.drain)
             for firing in taken.fired:
                 self._fire(firing)
 
     def _fire(self, firing: Firing) -> None:
-        if not (self.queue or self._keeper):
+        if not (self.queue or self._supervisor):
             return
         self._note(mark_event(firing.time_ns, firing.text))
         line = f'mark: {firing.text!r}'
-        if self._keeper and (hindrance := self._keeper.fire(firing, self.settings.output)):
+        if self._supervisor and (hindrance := self._supervisor.fire(firing, self.settings.output)):
             line += f' triggers no snapshot: {hindrance}'
         self._log('info', line)
 
     def _note(self, event: Event) -> None:
         """Give an event to all that is being recorded, and to all that will be."""
-        self._intake.system.apply(event)
+        self._preprocessor.system.apply(event)
         if self.black_box:
-            self.black_box.add(Chunk(events=[event]))
+            self.black_box.add(Drain(events=[event]))
         if self.queue:
-            self.queue.put(Chunk(events=[event]))
+            self.queue.put(Drain(events=[event]))
 
     def configure(self, **changes: Any) -> None:
         """Change ``output``, ``task``, ``description`` or ``labels`` for the next recordings."""
@@ -179,23 +179,23 @@ class Recorder:
         self.settings = settings = dataclasses.replace(self.settings, **changes)
         labels = updated({}, parse_labels(settings.labels))
         event = set_event(labels=labels, task=settings.task, description=settings.description)
-        self._intake.system.apply(event)
+        self._preprocessor.system.apply(event)
         if self.black_box:
-            self.black_box.add(Chunk(events=[event]))
+            self.black_box.add(Drain(events=[event]))
 
     def label(self, items: Sequence[str]) -> None:
-        """Label the running episode, and that one only. With none running, label all to come."""
-        if self._episode is None:
+        """Label the active run, and that one only. With none running, label all to come."""
+        if self._run is None:
             self.configure(labels=tuple(items))
-        elif (labels := self._episode.label(items)) is not None:
-            # The parts that are saved already get their labels only when the episode stops.
-            recording_id = self._episode.queue.episode.files.metadata.recording_id
+        elif (labels := self._run.label(items)) is not None:
+            # The parts that are saved already get their labels only when the run stops.
+            recording_id = self._run.queue.run_writer.files.metadata.recording_id
             self._housekeeping.spare(recording_id, labels)
 
     def label_outcome(self, success: bool) -> Wait:
-        """Label the running episode, or else the one that was saved last."""
+        """Label the active run, or else the one that was saved last."""
         item = f'success={str(success).lower()}'
-        paths = self._last_episode
+        paths = self._last_run_files
         if self.queue:
             self.label([item])
             return lambda: f'labelled this episode {item}'
@@ -208,7 +208,7 @@ class Recorder:
     ) -> None:
         """Note the nodes that are running, and those whose parameters are not known."""
         system = {**facts, 'nodes': sorted(nodes), 'unanswered': sorted(unanswered)}
-        if system != self._intake.system.keys.get('system'):
+        if system != self._preprocessor.system.keys.get('system'):
             self._note(set_event(system=system))
 
     def note_left_out(self, reasons: Mapping[str, str]) -> None:
@@ -219,7 +219,7 @@ class Recorder:
         self, node: str, values: Mapping[str, Any], wall_ns: int | None, is_from_start: bool
     ) -> None:
         """Note those of a node's values that are new, as of a wall time or else of now."""
-        known = self._intake.system.parameters.get(node, {})
+        known = self._preprocessor.system.parameters.get(node, {})
         changed = {k: v for k, v in values.items() if repr(v) != repr(known.get(k))}
         time_ns = wall_ns if wall_ns and self._clock == 'wall' else self.now_ns or 0
         if changed:
@@ -229,17 +229,17 @@ class Recorder:
         """Mark this moment. The reply comes once the mark is on disk."""
         if not 0 < len(text.strip()) <= MAX_MARK_CHARS:
             raise ParameterError(f'a mark is text of 1 to {MAX_MARK_CHARS} characters')
-        if self._keeper is None:
+        if self._supervisor is None:
             self._running()
         elif self.queue is None:
-            self._keeper.required_box()
+            self._supervisor.required_box()
         if self.now_ns is None:
             raise ParameterError('use_sim_time is on, and no /clock has come yet')
         self._note(mark_event(self.now_ns, text))
         self._log('info', f'mark: {text!r}')
-        if self._keeper and self.black_box:
+        if self._supervisor and self.black_box:
             because = f'it was triggered by {text!r}'
-            self._keeper.request(self.now_ns, text, because, self.settings.output)
+            self._supervisor.request(self.now_ns, text, because, self.settings.output)
         waits = [target.flushed() for target in (self.queue, self.black_box) if target]
 
         def reply() -> str:
@@ -258,7 +258,7 @@ class Recorder:
             return 'waiting_for_room'
         if self.queue is None and self.black_box is None:
             return 'stopped' if self._has_started else 'paused'
-        if self._episode and self._episode.is_paused:
+        if self._run and self._run.is_paused:
             return 'paused'
         if self.now_ns is None:
             return 'waiting_for_clock'
@@ -267,37 +267,37 @@ class Recorder:
     @property
     def files(self) -> list[str]:
         """The files being written, or else those saved last."""
-        return list(map(str, self._episode.files if self._episode else self._files))
+        return list(map(str, self._run.files if self._run else self._files))
 
     @property
     def limit(self) -> str:
         """Why the recorder should now save and exit, if it should."""
-        return self.failure or (self.queue.episode.limit if self.queue else '')
+        return self.failure or (self.queue.run_writer.limit if self.queue else '')
 
-    def _running(self) -> RunningEpisode:
-        if self._episode is None:
+    def _running(self) -> ActiveRun:
+        if self._run is None:
             raise ParameterError('nothing is being recorded; call ~/start')
-        return self._episode
+        return self._run
 
-    def _take_episode(self) -> RunningEpisode:
-        """Return the running episode, which gets nothing more."""
-        episode = self._running()
-        self._episode = None
-        self.monitor.end_episode()
-        return episode
+    def _take_run(self) -> ActiveRun:
+        """Return the active run, which gets nothing more."""
+        run = self._running()
+        self._run = None
+        self.monitor.end_run()
+        return run
 
     def start(self) -> Wait:
-        """Begin an episode, after saving the present one if it holds anything."""
+        """Begin a run, after saving the present one if it holds anything."""
         earlier: Wait = str
-        if self._episode:
-            has_data = self._episode.has_data
+        if self._run:
+            has_data = self._run.has_data
             earlier = self.stop('the next episode began') if has_data else self.discard()
         setup = self._setup
-        episode = setup.begin(self.registry, self._convert, live=True)
-        queue = MessageQueue(episode, setup, ChunkEncoder(self.settings, self._convert))
-        self._episode = RunningEpisode(queue, self._intake)
+        run_writer = setup.begin(self.registry, self._convert, live=True)
+        queue = MessageQueue(run_writer, setup, DrainEncoder(self.settings, self._convert))
+        self._run = ActiveRun(queue, self._preprocessor)
         self._has_started = True
-        self.monitor.begin_episode()
+        self.monitor.begin_run()
         reply = f'recording to {", ".join(self.files)}'
         self._log('info', reply)
 
@@ -308,16 +308,16 @@ class Recorder:
         return wait
 
     def stop(self, because: str = '~/stop was called') -> Wait:
-        """Save the episode."""
-        episode = self._take_episode()
+        """Save the run."""
+        run = self._take_run()
         announced = self.monitor.announced
-        episode.queue.stop(because, complete=not self.failure)
-        files = episode.queue.episode.files
-        self._last_episode = []
+        run.queue.stop(because, complete=not self.failure)
+        files = run.queue.run_writer.files
+        self._last_run_files = []
 
         def wait() -> str:
             try:
-                self._files = self._last_episode = episode.saved()
+                self._files = self._last_run_files = run.saved()
             except WriteError as error:
                 self.failure = str(error)
                 raise
@@ -339,16 +339,16 @@ class Recorder:
         return ''
 
     def discard(self) -> Wait:
-        """Delete the running episode, or else the one that was saved last."""
-        if self.queue is None and self._last_episode:
-            for path in self._last_episode:
+        """Delete the active run, or else the one that was saved last."""
+        if self.queue is None and self._last_run_files:
+            for path in self._last_run_files:
                 delete_output(path)
-            reply = f'discarded {_listed(self._last_episode)}'
+            reply = f'discarded {_listed(self._last_run_files)}'
         else:
-            self._take_episode().queue.discard()
+            self._take_run().queue.discard()
             reply = 'discarded'
         self._files = []
-        self._last_episode = []
+        self._last_run_files = []
         self._log('info', 'discarded the episode')
         return lambda: reply
 
@@ -381,21 +381,21 @@ class Recorder:
 
     def snapshot(self) -> Wait:
         """Have the black box saved. The reply names the files, which are still to come."""
-        if self._keeper is None:
+        if self._supervisor is None:
             raise ParameterError('there is no black box; set black_box to the seconds to keep')
-        if self._keeper.required_box().is_empty or self.now_ns is None:
+        if self._supervisor.required_box().is_empty or self.now_ns is None:
             raise ParameterError('the black box is empty')
-        self._keeper.add(Chunk(events=[mark_event(self.now_ns, '~/snapshot')]))
-        prefix = self._keeper.request(
+        self._supervisor.add(Drain(events=[mark_event(self.now_ns, '~/snapshot')]))
+        prefix = self._supervisor.request(
             self.now_ns, '~/snapshot', '~/snapshot was called', self.settings.output
         )
-        self._snapshots_saved(self._keeper.poll())
+        self._snapshots_saved(self._supervisor.poll())
         return lambda: (
             f'saving {_listed(naming.outputs_of(prefix, self.settings.formats).values())}'
         )
 
     def _snapshots_saved(self, saved: list[Saved]) -> None:
-        assert self._keeper
+        assert self._supervisor
         for snapshot in saved:
             self._files = snapshot.paths
             self._note_failed_views(snapshot.reports)
@@ -403,14 +403,14 @@ class Recorder:
             health = {**snapshot.reports[-1], 'problems': problems + snapshot.damage}
             self.monitor.announce([(snapshot.paths, health)])
             self._housekeeping.look(self._folder, at_once=True)
-        self.failure = str(self.failure or self._keeper.error or '')
+        self.failure = str(self.failure or self._supervisor.error or '')
 
     def tick(self) -> None:
         """Notice a new part, a saved snapshot, and a writer that has failed, hangs or lags."""
-        if self._keeper:
-            self._snapshots_saved(self._keeper.poll())
-        if self._episode:
-            self.failure = self.failure or self._episode.failure
+        if self._supervisor:
+            self._snapshots_saved(self._supervisor.poll())
+        if self._run:
+            self.failure = self.failure or self._run.failure
         self.monitor.watch_writers(self.queue, self.black_box)
         self._housekeeping.look(self._folder)
 
@@ -418,15 +418,15 @@ class Recorder:
         """Update the health, and warn once of each new kind of trouble with a topic or trigger."""
         if is_ready and self.now_ns is not None:
             self.monitor.review_triggers(self.triggers.problems, wall)
-        if self._keeper:
-            self._keeper.review(wall)
-        if self._episode and not (self._episode.is_paused or self._intake.is_backlog):
-            self.monitor.review_episode(self._episode.queue, wall)
+        if self._supervisor:
+            self._supervisor.review(wall)
+        if self._run and not (self._run.is_paused or self._preprocessor.is_backlog):
+            self.monitor.review_run(self._run.queue, wall)
 
     def wait_for_files(self) -> None:
         """Block until the snapshots whose span is over are saved, and the folder is in order."""
-        if self._keeper:
-            self._snapshots_saved(self._keeper.poll(wait=True))
+        if self._supervisor:
+            self._snapshots_saved(self._supervisor.poll(wait=True))
         self._housekeeping.wait()
 
     def wait_for_on_saved(self) -> None:
@@ -438,8 +438,8 @@ class Recorder:
 
     def close(self, because: str) -> None:
         """Save the open snapshots and the last window. After a failure, the ring is left."""
-        if self._keeper:
-            saved = self._keeper.close(because, self.settings.output, keep=bool(self.failure))
+        if self._supervisor:
+            saved = self._supervisor.close(because, self.settings.output, keep=bool(self.failure))
             self._snapshots_saved(saved)
         self._housekeeping.close(self._folder)
         self.failure = self.failure or self._failed_view

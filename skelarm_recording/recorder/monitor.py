@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
-from skelarm_recording.recorder.black_box import BlackBox
-from skelarm_recording.recorder.follower import OVERLOAD_S
-from skelarm_recording.recorder.message_queue import MessageQueue
+from skelarm_recording.recorder.black_box.box import BlackBox
+from skelarm_recording.recorder.pipeline.follower import OVERLOAD_S
+from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
 from skelarm_recording.sampling.health import problems_of, report_lines
 from skelarm_recording.writing.settings import GB
 
@@ -32,13 +32,13 @@ class Monitor:
     Attributes
     ----------
     health
-        The report on the present part, as of the last `review_episode`.
+        The report on the present part, as of the last `review_run`.
     overload
         How recording is falling behind; empty if it is not.
     trigger_problems
         A sentence on each condition that cannot be tested.
     announced
-        How many of the running episode's parts have been logged as saved.
+        How many of the active run's parts have been logged as saved.
     """
 
     def __init__(self, log: Log) -> None:
@@ -54,20 +54,20 @@ class Monitor:
         self._triggers_due: float | None = None
 
     def warn_once(self, key: tuple[str, str], text: str) -> None:
-        """Log a warning, unless there has been one with this topic and kind in this episode."""
+        """Log a warning, unless there has been one with this topic and kind in this run."""
         if key not in self._warned:
             self._warned.add(key)
             self._log('warning', text)
 
-    def begin_episode(self) -> None:
-        """Forget the last episode's troubles."""
+    def begin_run(self) -> None:
+        """Forget the last run's troubles."""
         self.announced = 0
         self._part = 1
         self._flow = None
         self._warned = {key for key in self._warned if key[1] in ('silent', 'trigger', 'ring')}
 
-    def end_episode(self) -> None:
-        """Clear the state of an episode that has ended."""
+    def end_run(self) -> None:
+        """Clear the state of a run that has ended."""
         self.health = {}
         self.is_stalled = False
         self.overload = ''
@@ -91,8 +91,8 @@ class Monitor:
             text = 'the black box is short of room: it gives up old images first, then old seconds'
             self.warn_once(('', 'ring'), text)
         if queue:
-            writer = queue.episode.part.writer
-            saved = queue.episode.files.saved[self.announced :]
+            writer = queue.run_writer.part.writer
+            saved = queue.run_writer.files.saved[self.announced :]
             if writer.metadata.part != self._part:
                 self._part = writer.metadata.part
                 because = writer.metadata.began_because
@@ -123,23 +123,23 @@ class Monitor:
             for text in self.trigger_problems:
                 self.warn_once((text.partition('; did you')[0], 'trigger'), f'snapshot_on: {text}')
 
-    def review_episode(self, queue: MessageQueue, wall: float) -> None:
+    def review_run(self, queue: MessageQueue, wall: float) -> None:
         """Update `health`, warn of trouble with topics, and say once how long the space lasts."""
-        episode = queue.episode
+        run_writer = queue.run_writer
         self.health = queue.follower.health or self.health
         for text in self.health.get('failures', ()):
             self.warn_once((text, 'failure'), f'{text}; the messages are still recorded')
         for key, text in problems_of(self.health.get('topics', {})):
             if key[1] != 'silent':  # The report is too old to tell; the node watches for that.
                 self.warn_once(key, text)
-        size = episode.files.size
-        if self._flow is None and episode.part.frames:
+        size = run_writer.files.size
+        if self._flow is None and run_writer.part.frames:
             self._flow = wall, size
         elif self._flow and wall - self._flow[0] >= _FORECAST_AFTER_S:
             rate = (size - self._flow[1]) / (wall - self._flow[0])
             if rate > 0:
-                folder = episode.part.writer.folder.parent
-                max_size = episode.files.settings.max_size
+                folder = run_writer.part.writer.folder.parent
+                max_size = run_writer.files.settings.max_size
                 self._log('info', forecast(size, rate, max_size, folder))
                 self._flow = float('inf'), 0
 

@@ -14,7 +14,7 @@ from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.repeats import REPEAT_S, repeat_key
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.events import MAX_MARK_CHARS
 from skelarm_recording.series.condition_watch import ConditionWatch, Moments
 from skelarm_recording.series.conditions import Condition, Name, is_known
@@ -226,13 +226,13 @@ class Triggers:
             trigger.watch.restart(now_ns)
             trigger.rearm()
 
-    def test(self, chunk: Chunk, topics: Mapping[str, Topic]) -> list[Firing]:
-        """Return the marks that a chunk's messages call for, in order of time."""
+    def test(self, drain: Drain, topics: Mapping[str, Topic]) -> list[Firing]:
+        """Return the marks that a drain's messages call for, in order of time."""
         if not self._triggers:
             return []
-        batches = [self._live_lines(b) if b.topic.type == LOG else b for b in chunk.batches]
+        batches = [self._live_lines(b) if b.topic.type == LOG else b for b in drain.batches]
         # Behind a backlog, a topic may only seem to be silent.
-        now_ns = None if chunk.is_backlog else chunk.now_ns
+        now_ns = None if drain.is_backlog else drain.now_ns
         fired: list[Firing] = []
         for trigger in self._triggers:
             try:

@@ -23,17 +23,17 @@ from skelarm_recording.formats.bag.qos import QosProfile, merged_qos, profiles_t
 from skelarm_recording.messages.stamps import leading_times_ns
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recorder.arrivals import Arrivals, batches_by_topic, joined_batch
-from skelarm_recording.recorder.drain_clock import Drain, DrainClock
-from skelarm_recording.recorder.late_start import StartTimes
-from skelarm_recording.recorder.receive_times import SimulatedClock
+from skelarm_recording.recorder.receiving.arrivals import Arrivals, batches_by_topic, joined_batch
+from skelarm_recording.recorder.receiving.drain_clock import DrainClock, DrainTiming
+from skelarm_recording.recorder.receiving.late_start import StartTimes
+from skelarm_recording.recorder.receiving.receive_times import SimulatedClock
 from skelarm_recording.recording.selection import qos_overrides
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics
 from skelarm_recording.ros.topic_graph import Rota, TopicGraph
 from skelarm_recording.ros.topic_reader import COUNTS_MATCHES, TopicReader
-from skelarm_recording.sampling.chunk import Chunk, one_reading
+from skelarm_recording.sampling.drain import Drain, one_reading
 
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: Seconds between drains, which a kill loses. Images wait again later, so they get the shorter.
@@ -119,7 +119,7 @@ class Subscriptions:
         self._reread_rota = Rota(_REREAD_PER_LOOK, _REREAD_SECONDS)
         self._settled_at = 0.0
         self._arrival = 0
-        self._drains = DrainClock()
+        self._drain_clock = DrainClock()
         self._started = started
         self._short_lived = ShortLivedTopics()
         self._readings = SimulatedClock()
@@ -231,51 +231,51 @@ class Subscriptions:
             reader.topic = topic
         return [] if reader.topic == before else [reader.topic]
 
-    def drain(self, last: bool = False) -> Chunk:
+    def drain(self, last: bool = False) -> Drain:
         """Return the new messages. Unless `last`, what arrives meanwhile waits for next time."""
-        drain = self._drains.begin(self.interval)
-        if drain.wall_step_ns:
-            self._readings.shift(drain.wall_step_ns)
+        timing = self._drain_clock.begin(self.interval)
+        if timing.wall_step_ns:
+            self._readings.shift(timing.wall_step_ns)
             for reader in filter(None, (self._clock, *self.readers.values())):
-                reader.shift(drain.wall_step_ns)
-        window = drain.since_ns, math.inf if last else drain.now_ns, drain.is_backlog
-        ticks = self._clock.take_arrivals(*window, drain.read_wall_ns) if self._clock else None
-        chunk = Chunk(is_backlog=drain.is_backlog)
+                reader.shift(timing.wall_step_ns)
+        window = timing.since_ns, math.inf if last else timing.now_ns, timing.is_backlog
+        ticks = self._clock.take_arrivals(*window, timing.read_wall_ns) if self._clock else None
+        drain = Drain(is_backlog=timing.is_backlog)
         topics = []
         parts = []
         for name, reader in self.readers.items():
-            if part := reader.take_arrivals(*window, drain.read_wall_ns):
+            if part := reader.take_arrivals(*window, timing.read_wall_ns):
                 topics.append(reader.topic)
                 parts.append(part)
-            if losses := reader.losses.collect(drain, part.receive_ns if part else (), last):
-                chunk.losses[name] = Counter(losses)
+            if losses := reader.losses.collect(timing, part.receive_ns if part else (), last):
+                drain.losses[name] = Counter(losses)
 
         messages = joined_batch(parts)
         order = np.argsort(messages.receive_ns, kind='stable')
         messages.arrival[order] = np.arange(self._arrival, self._arrival + len(order))
         if self.is_simulated:
             if ticks:
-                chunk.clock = self._read_clock(ticks, messages.receive_ns[order], drain)
-            readings_ns = self._readings.at(messages.receive_ns, drain.is_backlog)
+                drain.clock = self._read_clock(ticks, messages.receive_ns[order], timing)
+            readings_ns = self._readings.at(messages.receive_ns, timing.is_backlog)
             messages.time_ns = messages.receive_ns = readings_ns
         else:
-            now_ns = drain.read_wall_ns() if last else drain.now_ns
-            chunk.clock = one_reading(now_ns, self._arrival)
-            chunk.wall_step_ns = drain.wall_step_ns
+            now_ns = timing.read_wall_ns() if last else timing.now_ns
+            drain.clock = one_reading(now_ns, self._arrival)
+            drain.wall_step_ns = timing.wall_step_ns
         self._arrival += len(order)
-        chunk.batches = batches_by_topic(messages, topics, parts)
-        seconds = max(drain.now_ns - drain.since_ns, 0) / NS_PER_S
-        size = chunk.size
+        drain.batches = batches_by_topic(messages, topics, parts)
+        seconds = max(timing.now_ns - timing.since_ns, 0) / NS_PER_S
+        size = drain.size
         self.interval = self._usual_interval
         if size > _MAX_DRAIN_BYTES / 2:
             self.interval = min(self.interval, seconds * _MAX_DRAIN_BYTES / size)
-        return chunk
+        return drain
 
-    def _read_clock(self, ticks: Arrivals, wall_ns: np.ndarray, drain: Drain) -> np.ndarray:
-        """Take messages of ``/clock``. Return the chunk's `clock`, given its sorted wall times."""
+    def _read_clock(self, ticks: Arrivals, wall_ns: np.ndarray, timing: DrainTiming) -> np.ndarray:
+        """Take messages of ``/clock``. Return the drain's `clock`, given its sorted wall times."""
         self.has_clock = True
         readings_ns = leading_times_ns(ticks.payloads)
-        self._readings.add(np.array(ticks.receive_ns, np.int64), readings_ns, drain.since_ns)
+        self._readings.add(np.array(ticks.receive_ns, np.int64), readings_ns, timing.since_ns)
         following = self._arrival + wall_ns.searchsorted(ticks.receive_ns)
         return np.vstack([following, readings_ns])
 

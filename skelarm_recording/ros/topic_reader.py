@@ -17,10 +17,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.recorder.arrivals import Arrivals, joined_batch
-from skelarm_recording.recorder.late_start import StartTimes
-from skelarm_recording.recorder.receive_times import ReceiveTimes
-from skelarm_recording.recorder.topic_losses import TopicLosses
+from skelarm_recording.recorder.receiving.arrivals import Arrivals, joined_batch
+from skelarm_recording.recorder.receiving.late_start import StartTimes
+from skelarm_recording.recorder.receiving.receive_times import ReceiveTimes
+from skelarm_recording.recorder.receiving.topic_losses import TopicLosses
 from skelarm_recording.ros.message_types import message_class
 
 try:

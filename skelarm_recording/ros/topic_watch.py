@@ -8,10 +8,10 @@ import time
 from rclpy.node import Node
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.recorder.late_start import StartTimes
+from skelarm_recording.recorder.control import RecorderControl
 from skelarm_recording.recorder.monitor import Log
-from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
+from skelarm_recording.recorder.receiving.late_start import StartTimes
+from skelarm_recording.recorder.receiving.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.recording.selection import is_glob, regex_advice
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.subscriptions import Subscriptions
@@ -57,7 +57,7 @@ class TopicWatch:
         Whether every topic asked for has a matched subscription, or the wait for it is over.
     """
 
-    def __init__(self, node: Node, recorder: Recorder, log: Log) -> None:
+    def __init__(self, node: Node, recorder: RecorderControl, log: Log) -> None:
         self._filter = TopicFilter(recorder.settings, recorder.triggers.wants)
         self.subscriptions = Subscriptions(
             node, self._wants, recorder.settings.qos, StartTimes.now()
@@ -89,7 +89,7 @@ class TopicWatch:
             self._unwanted.pop(name, None)
         return not reason
 
-    def update(self, recorder: Recorder, last: bool = False) -> None:
+    def update(self, recorder: RecorderControl, last: bool = False) -> None:
         """Subscribe to new topics."""
         subscriptions = self.subscriptions
         topics = recorder.registry.topics
@@ -116,7 +116,7 @@ class TopicWatch:
         if time.monotonic() - self._started_at > _GRACE_SECONDS:
             self._warn_of_silence(recorder)
 
-    def _warn_of_silence(self, recorder: Recorder) -> None:
+    def _warn_of_silence(self, recorder: RecorderControl) -> None:
         """Warn once of each topic that was asked for, and has had time to speak."""
         if not self.subscriptions.has_clock:
             recorder.monitor.warn_once(('/clock', 'silent'), _NO_CLOCK)
@@ -129,7 +129,7 @@ class TopicWatch:
             ):
                 recorder.monitor.warn_once((name, 'silent'), f'{name} never spoke: {cause}')
 
-    def _explain(self, recorder: Recorder) -> None:
+    def _explain(self, recorder: RecorderControl) -> None:
         subscriptions = self.subscriptions
         heard = {
             **subscriptions.published,
@@ -159,7 +159,7 @@ class TopicWatch:
             self._warned_of_clock = True
             self._log('warning', '/clock is published, but use_sim_time is off: using wall time')
 
-    def _note_left_out(self, recorder: Recorder, unreadable: dict[str, str]) -> None:
+    def _note_left_out(self, recorder: RecorderControl, unreadable: dict[str, str]) -> None:
         if new := self._unwanted.keys() - self._left_out.keys():
             self._log('info', f'leaving out {", ".join(sorted(new))}')
         left_out = {**self._unwanted, **unreadable}

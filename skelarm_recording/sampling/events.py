@@ -1,6 +1,6 @@
 """What a recording notes beside its messages: marks, labels, and the system that was running.
 
-An event is a dict that JSON can hold, and travels in a chunk, so it is as durable as a message.
+An event is a dict that JSON can hold, and travels in a drain, so it is as durable as a message.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.sampling.chunk import Event
+from skelarm_recording.sampling.drain import Event
 
 #: The most that one part keeps. Its manifest is written again for each.
 MAX_EVENTS = {'marks': 10_000, 'parameters': 20_000}

@@ -24,7 +24,7 @@ from skelarm_recording.messages.topics import (
 from skelarm_recording.messages.video_lead_in import LeadIn
 from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.recording.selection import matches
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS
 
 #: Topics that describe the robot, in any namespace. They are recorded unless excluded.
@@ -49,12 +49,12 @@ class LatchedCache:
         self._recent: dict[str, list[int]] = {}
         self._lead_ins: defaultdict[str, LeadIn] = defaultdict(LeadIn)
 
-    def mark_static(self, chunk: Chunk, has_clock: bool) -> None:
-        """Flag the live messages of a chunk that may have been sent long before they arrived.
+    def mark_static(self, drain: Drain, has_clock: bool) -> None:
+        """Flag the live messages of a drain that may have been sent long before they arrived.
 
         The first from a latched publisher is one, unless its stamp shows that it is new.
         """
-        for batch in (batch for batch in chunk.batches if batch.topic.latched):
+        for batch in (batch for batch in drain.batches if batch.topic.latched):
             known = [kept.publisher[0] for kept in self._kept[batch.topic.name].values()]
             publishers, firsts = np.unique(batch.publisher, return_index=True)
             old = firsts[~np.isin(publishers, known)]
@@ -63,7 +63,7 @@ class LatchedCache:
                 old = old[np.abs(batch.receive_ns[old] - stamps) > MAX_START_AGE_NS]
             batch.mark(MessageFlag.STATIC, old)
             if not has_clock:
-                batch.mark(MessageFlag.STATIC, batch.arrival < chunk.clock[0].min(initial=2**62))
+                batch.mark(MessageFlag.STATIC, batch.arrival < drain.clock[0].min(initial=2**62))
 
     def remember(self, batch: Batch) -> None:
         """Take messages, if their topic is latched or is a video stream."""

@@ -142,7 +142,7 @@ class Samples:
 
 
 class Sampler:
-    """Samples the messages of one clock segment.
+    """Samples the messages of one epoch.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""`Timeline`: chunks go in; frames, their messages and the cuts between parts come out.
+"""`Timeline`: drains go in; frames, their messages and the cuts between parts come out.
 
 It has no clock, files or threads. The recorder, a snapshot, ``recover`` and the reading of a bag
 all get their frames from it, so they agree.
@@ -17,8 +17,8 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_packets import may_be_video
-from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.clock_segments import ClockSegment, ClockSegmenter
+from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.sampling.epochs import EpochCutter, EpochMessages
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.latched import LatchedCache, mark_descriptions
 from skelarm_recording.sampling.sampler import Sampler, Samples
@@ -102,7 +102,7 @@ class Timeline:
         self.failure = ''
         self._topics = topics
         self._limits = limits
-        self._segmenter = ClockSegmenter(limits.max_jump_ns)
+        self._epoch_cutter = EpochCutter(limits.max_jump_ns)
         self._left_ns = limits.duration_ns
         self._began_ns: int | None = None
         self._sampled_ns: int | None = None
@@ -114,19 +114,19 @@ class Timeline:
     def continue_from(self, last: Frame, now_ns: int | None, is_paused: bool) -> None:
         """Go on from a frame of the present part, which its sampler has been set to."""
         self.last_frame = last
-        self.now_ns = self._segmenter.now_ns = self._began_ns = now_ns
+        self.now_ns = self._epoch_cutter.now_ns = self._began_ns = now_ns
         self.is_paused = is_paused
         self._part_start_ns = self.sampler.state.start_ns if last.number >= 0 else None
 
     @property
     def is_holding(self) -> bool:
         """Whether messages are held back, as it is not yet known which clock they are on."""
-        return self._segmenter.is_holding
+        return self._epoch_cutter.is_holding
 
     @property
     def waiting(self) -> list[Batch]:
         """The messages that have not come out yet."""
-        return [*self.sampler.waiting_batches, *self._segmenter.held]
+        return [*self.sampler.waiting_batches, *self._epoch_cutter.held]
 
     def waiting_arrivals(self) -> dict[str, list[int]]:
         """Return by topic the arrival numbers of those that are stored nowhere yet."""
@@ -159,45 +159,45 @@ class Timeline:
             return state.opened_ns + self._left_ns
         return state.start_ns + self._left_ns
 
-    def take(self, chunk: Chunk) -> Iterator[Step]:
-        """Take the next chunk. Its messages wait for `sample`, unless it has a command."""
-        for batch in chunk.batches:
+    def take(self, drain: Drain) -> Iterator[Step]:
+        """Take the next drain. Its messages wait for `sample`, unless it has a command."""
+        for batch in drain.batches:
             mark_descriptions(batch)
-        segments = self._segmenter.cut(chunk)
-        if chunk.command and self.now_ns is not None:
-            segments += self._segmenter.flush()
-        for segment in segments:
-            yield from self._take_segment(segment, chunk.is_backlog)
+        epochs = self._epoch_cutter.cut(drain)
+        if drain.command and self.now_ns is not None:
+            epochs += self._epoch_cutter.flush()
+        for epoch in epochs:
+            yield from self._take_epoch(epoch, drain.is_backlog)
 
-        if chunk.command == 'pause' and not self.is_paused:
+        if drain.command == 'pause' and not self.is_paused:
             if self.sampler.state.opened_ns is not None:
                 yield from self._finish_frames()
             self.is_paused = True
-        elif chunk.command == 'resume' and self.is_paused:
+        elif drain.command == 'resume' and self.is_paused:
             self.is_paused = False
             self.sampler.resume(self.now_ns or 0)
-        elif chunk.command == 'split':
+        elif drain.command == 'split':
             yield from self.sample()
             if self._part_start_ns is not None:
                 yield self.split('~/split was called')
 
-    def _take_segment(self, segment: ClockSegment, is_backlog: bool) -> Iterator[Step]:
-        if segment.jump and self.sampler.state.opened_ns is not None:
+    def _take_epoch(self, epoch: EpochMessages, is_backlog: bool) -> Iterator[Step]:
+        if epoch.jump and self.sampler.state.opened_ns is not None:
             self._left_ns = self._duration_end_ns - (self.now_ns or 0)
             yield from self._finish_frames()
             self.sampler = type(self.sampler)(self.sampler.settings, self._topics)
-            self.last_frame = Frame(-1, segment.first_ns or 0)
+            self.last_frame = Frame(-1, epoch.first_ns or 0)
             self._part_start_ns = None
-            yield Cut(segment.jump, self.last_frame, self.now_ns or 0, [])
-            carried = self.latched.messages(segment.first_ns)
+            yield Cut(epoch.jump, self.last_frame, self.now_ns or 0, [])
+            carried = self.latched.messages(epoch.first_ns)
             self._carried = [arrival for batch in carried for arrival in batch.arrival.tolist()]
             for batch in carried:
                 self.sampler.add(batch)
-        if segment.jump or self._began_ns is None:
-            self._began_ns = segment.first_ns
-        self.now_ns = segment.now_ns
-        yield Heard(segment.batches)
-        for batch in segment.batches:
+        if epoch.jump or self._began_ns is None:
+            self._began_ns = epoch.first_ns
+        self.now_ns = epoch.now_ns
+        yield Heard(epoch.batches)
+        for batch in epoch.batches:
             self.sampler.add(batch, is_backlog)
 
     def sample(self, is_backlog: bool = False) -> Iterator[Step]:
@@ -222,8 +222,8 @@ class Timeline:
 
     def stop(self) -> Iterator[Step]:
         """Close the last frames, and give out every message that is left."""
-        for segment in self._segmenter.flush():
-            yield from self._take_segment(segment, is_backlog=False)
+        for epoch in self._epoch_cutter.flush():
+            yield from self._take_epoch(epoch, is_backlog=False)
         if not self.is_paused and self.now_ns is not None:
             yield from self._close_due_frames(self.now_ns)
         yield from self._finish_frames()

@@ -14,7 +14,7 @@ from skelarm_recording.messages.topics import Message, MessageLog, Topic, arriva
 from skelarm_recording.messages.video_lead_in import has_video, lead_in_before
 from skelarm_recording.recording.events import trim_events
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.latched import latched_before
 
 #: Clock readings that are before and after all others.
@@ -60,16 +60,16 @@ class Trim:
         """Keep its marks, and the parameters as they were at its start and within it."""
         trim_events(metadata, self.first_ns if self.cuts_start else -math.inf, self.last_ns)
 
-    def divide(self, chunk: Chunk) -> tuple[Chunk, Chunk]:
-        """Return what a chunk has before it, and what it has within it."""
-        before = Chunk()
-        within = dataclasses.replace(chunk, batches=[], events=[])
-        readings_ns = chunk.clock[1].clip(self.first_ns, self.last_ns)
-        within.clock = np.vstack([chunk.clock[0], readings_ns])
-        for batch in chunk.batches:
+    def divide(self, drain: Drain) -> tuple[Drain, Drain]:
+        """Return what a drain has before it, and what it has within it."""
+        before = Drain()
+        within = dataclasses.replace(drain, batches=[], events=[])
+        readings_ns = drain.clock[1].clip(self.first_ns, self.last_ns)
+        within.clock = np.vstack([drain.clock[0], readings_ns])
+        for batch in drain.batches:
             before.batches += filter(len, [batch.where(batch.receive_ns < self.first_ns)])
             within.batches += filter(len, [batch.where(self.holds(batch.receive_ns))])
-        for event in chunk.events:
+        for event in drain.events:
             time_ns = event.get('time_ns') or self.first_ns
             if time_ns < self.first_ns:
                 before.events.append(event)

@@ -23,7 +23,7 @@ RATE_WINDOW_S = 3.0
 
 
 class LiveLogs:
-    """The last log lines of one clock segment, and its errors. Times count from the first."""
+    """The last log lines of one epoch, and its errors. Times count from the first."""
 
     def __init__(self) -> None:
         self._lines: collections.deque[LogLine] = collections.deque(maxlen=MAX_LINES)

@@ -24,8 +24,8 @@ from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.recording.logs import LogLine
 from skelarm_recording.robot.model import Robot, load_urdf
-from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.sampling.clock_segments import ClockSegmenter
+from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.sampling.epochs import EpochCutter
 from skelarm_recording.sampling.health import TopicHealth, problems_of, topic_reports
 from skelarm_recording.sampling.latched import LatchedCache
 from skelarm_recording.sampling.sampler import Sampler, Samples
@@ -73,7 +73,7 @@ class LiveTopics:
         self._robot_is_given = bool(robot_file)
         self.scene = LiveScene(self._robot, Path(robot_file).parent if robot_file else None)
         self._topics: dict[str, Topic] = {}
-        self._segmenter = ClockSegmenter(round(HISTORY_S * NS_PER_S))
+        self._epoch_cutter = EpochCutter(round(HISTORY_S * NS_PER_S))
         self._notes: dict[str, str] = {}
         self._status: Mapping[str, Any] = {}
         self._latched = LatchedCache()
@@ -99,35 +99,35 @@ class LiveTopics:
         """Register a topic, or replace one whose QoS has changed."""
         self._topics[topic.name] = topic
 
-    def write(self, chunk: Chunk) -> None:
+    def write(self, drain: Drain) -> None:
         """Add the messages of one drain. A jump of the clock restarts the plots."""
-        self._latched.mark_static(chunk, self._segmenter.now_ns is not None)
+        self._latched.mark_static(drain, self._epoch_cutter.now_ns is not None)
         batches = []
-        for batch in chunk.batches:
+        for batch in drain.batches:
             if batch.topic.name.endswith('/robot_description'):
                 self._load_robot_description(batch)
                 self.scene.add([batch])
             else:
                 batches.append(batch)
-        for name, losses in chunk.losses.items():
+        for name, losses in drain.losses.items():
             if name not in self.unplotted:
-                self._health[name].count_losses(losses, chunk.clock[1].tolist())
-        for segment in self._segmenter.cut(dataclasses.replace(chunk, batches=batches)):
-            if segment.jump:
-                self._notes['clock'] = f'the plots began again when {segment.jump}'
+                self._health[name].count_losses(losses, drain.clock[1].tolist())
+        for epoch in self._epoch_cutter.cut(dataclasses.replace(drain, batches=batches)):
+            if epoch.jump:
+                self._notes['clock'] = f'the plots began again when {epoch.jump}'
                 self._restart()
                 self.scene.reset()
-                for batch in self._latched.messages(segment.first_ns):
+                for batch in self._latched.messages(epoch.first_ns):
                     self._take(batch, False)
-            for batch in segment.batches:
+            for batch in epoch.batches:
                 if batch.topic.type in LOG_TYPES:
                     self._logs.add(batch)
                 else:
                     self._latched.remember(batch)
-                self._take(batch, chunk.is_backlog)
-            if segment.now_ns is not None and not chunk.is_backlog:
-                self._sample(segment.now_ns)
-            own = (batch for batch in segment.batches if batch.topic.name != self._command_topic)
+                self._take(batch, drain.is_backlog)
+            if epoch.now_ns is not None and not drain.is_backlog:
+                self._sample(epoch.now_ns)
+            own = (batch for batch in epoch.batches if batch.topic.name != self._command_topic)
             self.scene.add(own, self._sampler.state.start_ns)
 
     def _take(self, batch: Batch, is_backlog: bool) -> None:
@@ -221,13 +221,13 @@ class LiveTopics:
     def update_status(self, absent: Mapping[str, str]) -> None:
         """Recompute `status`. `absent` says why each requested topic has no messages."""
         received = {name: topic for name, topic in self._topics.items() if name in self._health}
-        times_ns = self._sampler.state.start_ns or 0, self._segmenter.now_ns or 0
+        times_ns = self._sampler.state.start_ns or 0, self._epoch_cutter.now_ns or 0
         reports = topic_reports(self._health, received, absent, *times_ns)
         rates = self._rates.update({name: own['received'] for name, own in reports.items()})
         # Lateness is relative to a recorder's reorder_window, so it is not reported here.
         topics = {name: {**own, 'late': 0, 'rate': rates[name]} for name, own in reports.items()}
         notes = list(self._notes.values())
-        if self._segmenter.now_ns is None:
+        if self._epoch_cutter.now_ns is None:
             notes.insert(0, 'use_sim_time is on: waiting for /clock')
         findings = itertools.chain(
             self._logs.errors(times_ns[0]),
@@ -277,7 +277,7 @@ def _pane_routes(
     cameras: Callable[[], Mapping[str, LiveCamera]],
     log_lines: Callable[[], tuple[int, list[LogLine]]],
 ) -> Routes:
-    """Return the routes for some cameras, and for the log lines of a clock segment."""
+    """Return the routes for some cameras, and for the log lines of an epoch."""
 
     def logs(query: Query) -> Reply:
         segment, lines = log_lines()

@@ -114,7 +114,7 @@ class LiveRun:
         return self._tabs.of(query).routes[route](query)
 
     def _hold(self, query: Query) -> Reply:
-        """Keep a tab's panes as they are, and send the clock segment that they are of."""
+        """Keep a tab's panes as they are, and send the epoch that they are of."""
         self._tabs.of(query).hold(self._held_routes())
         return json_reply({'segment': getattr(self._record, 'segment', None)})
 

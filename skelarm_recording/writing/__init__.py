@@ -1,1 +1,1 @@
-"""From chunks of messages to finished files: for the recorder, for bags and after a kill."""
+"""From drains of messages to finished files: for the recorder, for bags and after a kill."""

@@ -12,18 +12,18 @@ from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.sampling.chunk import Chunk, FileMessage, chunks_of
+from skelarm_recording.sampling.drain import Drain, FileMessage, drains_of
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
-from skelarm_recording.writing.beginning import episode_metadata
-from skelarm_recording.writing.episode import Episode, TopicRegistry
-from skelarm_recording.writing.part_files import PartFiles
+from skelarm_recording.writing.parts.part_files import PartFiles
+from skelarm_recording.writing.run_setup import first_part_metadata
+from skelarm_recording.writing.run_writer import RunWriter, TopicRegistry
 from skelarm_recording.writing.settings import RecorderSettings
 
 #: Between two messages of a file, a silence looks like a jump of the clock. Allow a long one.
 MAX_SILENCE = 3600.0
 #: A jump of the clock, in seconds, that no recording has.
 _NEVER = 1e8
-_CHUNK_BYTES = 2 << 20
+_DRAIN_BYTES = 2 << 20
 
 
 def import_messages(
@@ -57,19 +57,19 @@ def import_messages(
     registry = TopicRegistry({topic.name: topic for topic in topics})
     known = metadata or Metadata()
     robot = RobotDescription.of_file(settings.robot_file)
-    files = PartFiles(settings, episode_metadata(settings, robot, known), outputs, overwrite)
+    files = PartFiles(settings, first_part_metadata(settings, robot, known), outputs, overwrite)
     sampling = dataclasses.replace(
         settings.sampling,
         shares_frames=share_frames,
         is_file=True,
         uses_stamps=uses_stamps,
     )
-    chunks = _with_static(chunks_of(registry.topics, messages, _CHUNK_BYTES), Counter(lead_in))
-    episode = Episode(files, registry, robot, Sampler(sampling, registry.topics))
-    episode.part.origin_ns = origin_ns
-    episode.part.writer.metadata.topics.update(known.topics)
+    drains = _with_static(drains_of(registry.topics, messages, _DRAIN_BYTES), Counter(lead_in))
+    run_writer = RunWriter(files, registry, robot, Sampler(sampling, registry.topics))
+    run_writer.part.origin_ns = origin_ns
+    run_writer.part.writer.metadata.topics.update(known.topics)
     because = '' if known.complete else known.ended_because
-    return write_episode(episode, chunks, because or 'the source ended', lambda: known.complete)
+    return write_run(run_writer, drains, because or 'the source ended', lambda: known.complete)
 
 
 def import_frames(
@@ -88,29 +88,29 @@ def import_frames(
     return bool(paths)
 
 
-def _with_static(chunks: Iterable[Chunk], counts: Counter[str]) -> Iterator[Chunk]:
-    """Yield chunks in which so many of each topic's first messages do not start the grid."""
-    for chunk in chunks:
-        for batch in chunk.batches:
+def _with_static(drains: Iterable[Drain], counts: Counter[str]) -> Iterator[Drain]:
+    """Yield drains in which so many of each topic's first messages do not start the grid."""
+    for drain in drains:
+        for batch in drain.batches:
             if (count := counts[batch.topic.name]) > 0:
                 batch.mark(MessageFlag.STATIC, slice(count))
                 counts[batch.topic.name] -= len(batch)
-        yield chunk
+        yield drain
 
 
-def write_episode(
-    episode: Episode,
-    chunks: Iterable[Chunk],
+def write_run(
+    run_writer: RunWriter,
+    drains: Iterable[Drain],
     because: str,
     is_complete: Callable[[], bool] = lambda: True,
 ) -> list[Path]:
-    """Give an episode all of its chunks, and save it."""
+    """Give a run all of its drains, and save it."""
     try:
-        for chunk in chunks:
-            episode.write(chunk)
-            episode.sample(chunk.is_backlog)
-        episode.stop(because, is_complete())
-        return episode.files.wait()
+        for drain in drains:
+            run_writer.write(drain)
+            run_writer.sample(drain.is_backlog)
+        run_writer.stop(because, is_complete())
+        return run_writer.files.wait()
     except BaseException:
-        episode.files.discard()
+        run_writer.files.discard()
         raise

@@ -19,8 +19,8 @@ from skelarm_recording.messages.topics import JOINT_STATE, Message, MessageLog, 
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera, Table
 from skelarm_recording.sampling.thinning import mark_between_frames
-from skelarm_recording.writing.part_writer import BATCH_BYTES
-from skelarm_recording.writing.writer import RecordingWriter
+from skelarm_recording.writing.parts.part_writer import BATCH_BYTES
+from skelarm_recording.writing.recording_writer import RecordingWriter
 
 _MAX_NOTES = 100
 

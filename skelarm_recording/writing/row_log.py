@@ -12,7 +12,7 @@ from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_writer import LogWriter
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 
 #: The key of the description that tells such a log from a node's.
 HOLDS_ROWS = 'holds_rows'
@@ -40,7 +40,7 @@ class RowLog:
                 for member, texts in self._rows.items()
             ]
             self._rows.clear()
-            log.write(Entry(Chunk(batches)))
+            log.write(Entry(Drain(batches)))
             log.sync()
             if log.is_segment_full:
                 log.end_segment()
@@ -53,6 +53,6 @@ class RowLog:
 
 def logged_rows(entry: Entry) -> Iterator[CsvLines]:
     """Yield the rows in an entry of a `RowLog`."""
-    for batch in entry.chunk.batches:
+    for batch in entry.drain.batches:
         for payload in batch.payloads:
             yield CsvLines(batch.topic.name, payload.decode(errors='surrogatepass'))

@@ -27,10 +27,10 @@ from skelarm_recording.formats.unfinished import FINISHED, GIVEN_UP, KILLED, SCR
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.causes import CRASH, Cause, with_cause
-from skelarm_recording.writing.beginning import Setup
-from skelarm_recording.writing.episode import TopicRegistry
-from skelarm_recording.writing.importing import write_episode
-from skelarm_recording.writing.window import Window, chunks_within
+from skelarm_recording.writing.importing import write_run
+from skelarm_recording.writing.run_setup import Setup
+from skelarm_recording.writing.run_writer import TopicRegistry
+from skelarm_recording.writing.snapshot_window import Window, drains_within
 
 _KILL = Cause(kind=CRASH, source='', text=KILLED)
 
@@ -58,21 +58,21 @@ class SnapshotMaker:
         """Write the files of a window. `damage` grows while the entries are read."""
         registry = TopicRegistry(dict(self.registry.topics), dict(self.registry.absent))
         setup = self.setup.writing_to(str(prefix))
-        episode = setup.begin(registry, self.convert, causes=window.causes)
+        run_writer = setup.begin(registry, self.convert, causes=window.causes)
         lacks: list[str] = []
 
         def note_lack(text: str) -> None:
             lacks.append(text)
-            episode.note(text)
+            run_writer.note(text)
 
         def is_complete() -> bool:
             for text in damage[:5]:
                 note_lack(text)
             return not lacks and not window.because.endswith(KILLED)
 
-        chunks = chunks_within(window, entries, note_lack)
-        paths = write_episode(episode, chunks, window.because, is_complete)
-        return Saved(paths, [health for _, health in episode.files.saved], damage)
+        drains = drains_within(window, entries, note_lack)
+        paths = write_run(run_writer, drains, window.because, is_complete)
+        return Saved(paths, [health for _, health in run_writer.files.saved], damage)
 
     def save(self, folder: Path, window: Window, log: LogReader | None = None) -> Saved:
         """Turn a snapshot's folder into its files. A damaged one is kept, under another name."""

@@ -86,7 +86,7 @@ def test_one_device_with_a_clock_of_its_own_moves_no_other(tmp_path, convert):
 def test_messages_that_were_logged_in_a_burst_are_in_their_own_frames(
     tmp_path, convert, monkeypatch, stall
 ):
-    monkeypatch.setattr('skelarm_recording.writing.importing._CHUNK_BYTES', 2000)
+    monkeypatch.setattr('skelarm_recording.writing.importing._DRAIN_BYTES', 2000)
     count = max(200, stall[1] + 50 * (stall[1] > 200))
     messages = [
         (name, START + stall[1] * 10**7 + n if stall[0] <= n < stall[1] else time + 2000, joints)

@@ -5,7 +5,7 @@ import pytest
 from support.harness import Harness, image, joints, noise, ns
 
 from skelarm_recording import open_recording
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 
 TOPICS = ('/joint_states', '/image_raw')
 SENDING = [(ns(1_700_000_000 + step / 7), 40 + step) for step in range(10)]
@@ -13,20 +13,20 @@ SENDING = [(ns(1_700_000_000 + step / 7), 40 + step) for step in range(10)]
 
 @pytest.fixture
 def recorded(tmp_path, monkeypatch, request):
-    of_messages = Chunk.of_messages
+    of_messages = Drain.of_messages
 
     def as_the_middleware_gives_them(*arguments):
-        chunk = of_messages(*arguments)
-        for batch in chunk.batches:
+        drain = of_messages(*arguments)
+        for batch in drain.batches:
             batch.sent_ns, batch.sequence = np.array(SENDING).T
-        return chunk
+        return drain
 
     harness = Harness(tmp_path, formats=(request.param,))
     for step in range(10):
         harness.at(1 + step / 10).send('/joint_states', joints({'a': step}))
         harness.send('/image_raw', image(noise(step)))
     with monkeypatch.context() as patch:
-        patch.setattr(Chunk, 'of_messages', as_the_middleware_gives_them)
+        patch.setattr(Drain, 'of_messages', as_the_middleware_gives_them)
         harness.deliver()
     harness.recorder.stop()()
     return tmp_path / f'run.{request.param}'

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.harness import Harness, health, ns
 
-from skelarm_recording.recorder.drain_clock import Drain
-from skelarm_recording.recorder.late_start import LateStart, StartTimes
-from skelarm_recording.recorder.receive_times import ReceiveTimes, SimulatedClock
-from skelarm_recording.recorder.sequence_numbers import SequenceNumbers
-from skelarm_recording.recorder.topic_losses import TopicLosses
+from skelarm_recording.recorder.receiving.drain_clock import DrainTiming
+from skelarm_recording.recorder.receiving.late_start import LateStart, StartTimes
+from skelarm_recording.recorder.receiving.receive_times import ReceiveTimes, SimulatedClock
+from skelarm_recording.recorder.receiving.sequence_numbers import SequenceNumbers
+from skelarm_recording.recorder.receiving.topic_losses import TopicLosses
 
 START_NS = ns(1_700_000_000)
 
@@ -112,7 +112,7 @@ def test_check_notes_the_topics_whose_loss_is_unknown(tmp_path, run_cli):
 
 
 def drain_at(seconds, since, is_backlog=False, ends_stall=False):
-    return Drain(ns(since), ns(seconds), is_backlog, ends_stall, 0, 0)
+    return DrainTiming(ns(since), ns(seconds), is_backlog, ends_stall, 0, 0)
 
 
 @pytest.mark.parametrize('numbers', [[301, 302, 303], [0, 0, 0]])

@@ -9,8 +9,8 @@ from support.harness import Harness, health, image, noise
 from skelarm_recording import open_recording
 from skelarm_recording.errors import DamageError, RecordingWarning
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.recorder.retention import Retention
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.recorder.output_folder.retention import Retention
+from skelarm_recording.writing.recovery.recover import recover
 
 rosbag2 = pytest.importorskip('rosbags.rosbag2')
 
@@ -43,7 +43,7 @@ def in_parts(folder, count, **settings):
     for second in range(2, count + 1):
         harness.recorder.split()()
         harness.move(second, second + 1, RATE)
-    harness.settle().episode.files._finisher.submit(int).result()
+    harness.settle().run_writer.files._finisher.submit(int).result()
     return harness
 
 

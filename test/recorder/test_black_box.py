@@ -10,7 +10,7 @@ from support.harness import Harness, health, image, joints, noise
 from support.kills import copies_at_each_step
 
 from skelarm_recording import FormatError, ParameterError, open_recording
-from skelarm_recording.recorder import black_box
+from skelarm_recording.recorder.black_box import box as black_box
 from skelarm_recording.writing.snapshots import SnapshotMaker
 
 RING = 'run-black-box.unfinished'
@@ -21,7 +21,7 @@ def names(folder):
 
 
 def run_for(harness, start, stop, rate=100):
-    """Move the joint in chunks of half a second, as the node drains them."""
+    """Move the joint in drains of half a second, as the node takes them."""
     for begin in np.arange(start, stop, 0.5):
         harness.move(begin, min(begin + 0.5, stop), rate).deliver().black_box.flushed()()
         harness.recorder.tick()
@@ -171,7 +171,7 @@ def test_a_reset_of_the_clock_gives_a_snapshot_in_parts(tmp_path):
     assert whole.marks['time'].tolist() == pytest.approx([2.02])
 
 
-def test_on_wall_time_with_one_reading_a_chunk_the_span_is_still_exact(tmp_path):
+def test_on_wall_time_with_one_reading_a_drain_the_span_is_still_exact(tmp_path):
     harness = Harness(tmp_path, 'wall', black_box=1.25)
     for half in range(2, 10):
         for step in range(1, 51):

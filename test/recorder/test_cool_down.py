@@ -8,8 +8,8 @@ from support.harness import Harness, joints
 
 from skelarm_recording import list_recordings
 from skelarm_recording.formats.naming import dated_name, without_part
-from skelarm_recording.recorder import cool_down
-from skelarm_recording.recorder.cool_down import CoolDown
+from skelarm_recording.recorder.black_box import cool_down
+from skelarm_recording.recorder.black_box.cool_down import CoolDown
 
 
 def saved_at(cooling, times):

@@ -17,7 +17,7 @@ from support.harness import Harness, image, noise
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.errors import DamageError
 from skelarm_recording.formats.bag.reading.reader import Bag
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -31,7 +31,7 @@ import itertools, os, signal, sys
 import numpy.ma, numpy.random, yaml  # Once, and not in each child.
 from pathlib import Path
 from support.harness import *
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 from skelarm_recording import files
 from skelarm_recording.formats.lac import members
 

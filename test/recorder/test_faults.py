@@ -20,10 +20,11 @@ from support.processes import wait_until
 from skelarm_recording import RecordingWarning, WriteError, open_recording
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.log import log_writer
-from skelarm_recording.recorder import encoding, follower, monitor
-from skelarm_recording.writing import write_queue
-from skelarm_recording.writing.episode import Episode
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.recorder import monitor
+from skelarm_recording.recorder.pipeline import encoding, follower
+from skelarm_recording.writing.parts import write_queue
+from skelarm_recording.writing.recovery.recover import recover
+from skelarm_recording.writing.run_writer import RunWriter
 
 FILLER = """
 import sys
@@ -175,8 +176,8 @@ def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
 def slow_decoding(monkeypatch):
     """An event that the sampler waits for."""
     event = threading.Event()
-    sample = Episode.write
-    monkeypatch.setattr(Episode, 'write', lambda *a: event.wait(60) and sample(*a))
+    sample = RunWriter.write
+    monkeypatch.setattr(RunWriter, 'write', lambda *a: event.wait(60) and sample(*a))
     yield event
     event.set()
 

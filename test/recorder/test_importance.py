@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from support.harness import Harness
 
-from skelarm_recording.recorder.importance import least_important_first
-from skelarm_recording.recorder.own_recordings import OwnRecording
-from skelarm_recording.recorder.retention import Retention
+from skelarm_recording.recorder.output_folder.importance import least_important_first
+from skelarm_recording.recorder.output_folder.inventory import OwnRecording
+from skelarm_recording.recorder.output_folder.retention import Retention
 from skelarm_recording.recording.causes import Cause
 from skelarm_recording.recording.metadata import Metadata
 

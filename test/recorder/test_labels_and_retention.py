@@ -12,7 +12,7 @@ from support.kills import copies_at_each_step
 
 from skelarm_recording import ParameterError, open_recording
 from skelarm_recording.formats.labelling import read_metadata, set_labels
-from skelarm_recording.recorder.retention import Retention
+from skelarm_recording.recorder.output_folder.retention import Retention
 from skelarm_recording.recording.labels import parse_labels
 
 FORMS = ['run.lac', 'run.sklog.npz', 'run.mcap']

@@ -13,7 +13,7 @@ from support.processes import wait_until
 
 from skelarm_recording import FormatError, ParameterError, lac, open_recording
 from skelarm_recording.errors import MissingExtraError
-from skelarm_recording.recorder import encoding
+from skelarm_recording.recorder.pipeline import encoding
 
 CAMERA = '/image_raw'
 LOSSY = {'image_format': 'h264', 'cloud_resolution': 0.001}
@@ -175,7 +175,7 @@ def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
     drive(harness, range(20, 37), with_clouds=True)
     harness.recorder.queue.flushed()()
     harness.recorder.queue.follower.worker.flushed()()
-    harness.writer.queue.drain()
+    harness.writer.queue.wait_until_idle()
     shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
     assert run_cli('recover', tmp_path / 'killed').code == 0
     run = open_recording(tmp_path / 'killed' / 'run.lac')

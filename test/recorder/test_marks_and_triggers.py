@@ -148,7 +148,7 @@ def test_a_mark_that_was_confirmed_survives_a_kill(tmp_path, run_cli):
     assert marks(open_recording(folder / 'run.lac')) == [(1, 'bang')]
 
 
-def test_each_part_has_its_own_marks_and_the_parameters_in_force(tmp_path):
+def test_each_part_has_its_own_marks_and_the_parameters_initial_state(tmp_path):
     harness = marked_run(tmp_path, split_duration=2)
     whole = harness.save('run')
     second = harness.open('run-part2.lac')

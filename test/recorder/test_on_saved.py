@@ -9,7 +9,7 @@ import pytest
 from support.harness import Harness
 
 from skelarm_recording import ParameterError
-from skelarm_recording.recorder import on_saved
+from skelarm_recording.recorder.output_folder import on_saved
 
 
 class Program:

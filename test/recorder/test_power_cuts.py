@@ -145,7 +145,7 @@ def test_what_came_before_the_first_clock_survives_a_power_cut(tmp_path, run_cli
 
 
 @pytest.mark.parametrize('mode', ['default', 'black_box'])
-def test_a_power_cut_amid_a_burst_of_chunks_is_no_damage(tmp_path, run_cli, mode):
+def test_a_power_cut_amid_a_burst_of_drains_is_no_damage(tmp_path, run_cli, mode):
     disk_answers = threading.Event()
     disk_answers.set()
 

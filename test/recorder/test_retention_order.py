@@ -13,9 +13,9 @@ from support.harness import Harness
 from support.kills import copies_at_each_step
 
 from skelarm_recording.formats.labelling import label_files, read_metadata
-from skelarm_recording.recorder.retention import Retention
-from skelarm_recording.recorder.saving_order import ORDER_FILE
-from skelarm_recording.writing import part_files, part_writer
+from skelarm_recording.recorder.output_folder.retention import Retention
+from skelarm_recording.recorder.output_folder.saving_order import ORDER_FILE
+from skelarm_recording.writing.parts import part_files, part_writer
 
 ROOMY = 1.0
 

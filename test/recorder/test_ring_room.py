@@ -12,14 +12,14 @@ from support.harness import Harness
 from support.power_cut import power_cuts_at_each_step
 
 from skelarm_recording import ParameterError, WriteError, list_recordings, open_recording
-from skelarm_recording.recorder import black_box_keeper
-from skelarm_recording.recorder.own_recordings import folder_bytes
+from skelarm_recording.recorder.black_box import supervisor
+from skelarm_recording.recorder.output_folder.inventory import folder_bytes
 
 GB = 10**9
 
 
 def run_for(harness, start, stop):
-    """Move the joint in chunks of half a second, as the node drains them."""
+    """Move the joint in drains of half a second, as the node takes them."""
     for half in range(round(2 * start), round(2 * stop)):
         if box := harness.move(half / 2, half / 2 + 0.5, rate=10).deliver().black_box:
             box.flushed()()
@@ -139,7 +139,7 @@ def room(monkeypatch):
         return disk_usage(path)
 
     monkeypatch.setattr(shutil, 'disk_usage', usage)
-    monkeypatch.setattr(black_box_keeper, 'ROOM_INTERVAL_S', 0)
+    monkeypatch.setattr(supervisor, 'ROOM_INTERVAL_S', 0)
     return sizes
 
 

@@ -20,7 +20,7 @@ from skelarm_recording import (
     RobotRecorder,
     open_recording,
 )
-from skelarm_recording.recorder import robot_recorder
+from skelarm_recording.recorder.python_api import robot_recorder
 
 h5py = pytest.importorskip('h5py')
 

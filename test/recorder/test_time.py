@@ -142,7 +142,7 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
         harness.send('/joint_states', joints({'a': step}), stamp=1.99 + pace * step)
         harness.send('/note')
         if step % 25 == 0:
-            assert sum(map(len, harness.settle().episode.timeline.waiting)) < 300
+            assert sum(map(len, harness.settle().run_writer.timeline.waiting)) < 300
     run = harness.save()
     assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)

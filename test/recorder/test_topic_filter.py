@@ -4,7 +4,7 @@ import pytest
 from support.harness import Harness
 from support.processes import wait_until
 
-from skelarm_recording.recorder.topic_filter import UNDECIDED, TopicFilter
+from skelarm_recording.recorder.receiving.topic_filter import UNDECIDED, TopicFilter
 from skelarm_recording.writing.settings import RecorderSettings
 
 COMPRESSED = 'sensor_msgs/msg/CompressedImage'

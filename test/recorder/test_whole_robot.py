@@ -11,7 +11,7 @@ from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 
 ALL = ('sklog', 'lac', 'mcap')
 

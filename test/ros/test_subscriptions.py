@@ -21,22 +21,22 @@ from skelarm_recording.ros.subscriptions import Subscriptions
 
 
 class Listener:
-    """Takes /value on a node of its own, and keeps the chunks."""
+    """Takes /value on a node of its own, and keeps the drains."""
 
     def __init__(self, speaker):
         self.node = rclpy.create_node('listener', context=speaker.context)
         self.subscriptions = Subscriptions(self.node, lambda name, _: name == '/value')
-        self.chunks = []
+        self.drains = []
 
     def count(self):
         """Look at the graph, drain, and return how many messages have come so far."""
         self.subscriptions.discover()
-        self.chunks.append(self.subscriptions.drain())
-        return sum(len(batch) for chunk in self.chunks for batch in chunk.batches)
+        self.drains.append(self.subscriptions.drain())
+        return sum(len(batch) for drain in self.drains for batch in drain.batches)
 
     @property
     def messages(self):
-        return Batch.joined([batch for chunk in self.chunks for batch in chunk.batches])
+        return Batch.joined([batch for drain in self.drains for batch in drain.batches])
 
 
 @pytest.fixture

@@ -46,10 +46,10 @@ for seconds in ([1], [2, 3], [4]):
         if second == 3:
             ctypes.c_long.in_dll(ctypes.CDLL(None), 'wall_step_s').value = step
         spans_ns.append(send(second))
-    chunk = subscriptions.drain()
+    drain = subscriptions.drain()
     print('drain', json.dumps({
-        'step_ns': chunk.wall_step_ns,
-        'receive_ns': chunk.batches[0].receive_ns.tolist(),
+        'step_ns': drain.wall_step_ns,
+        'receive_ns': drain.batches[0].receive_ns.tolist(),
         'spans_ns': spans_ns,
         'offset_ns': time.time_ns() - time.monotonic_ns(),
     }))
@@ -78,7 +78,7 @@ def drains(spawn, project, tmp_path):
 
 
 @pytest.mark.parametrize('step', [40, -40])
-def test_a_step_is_given_once_and_its_chunk_is_on_the_new_clock(drains, step):
+def test_a_step_is_given_once_and_its_drain_is_on_the_new_clock(drains, step):
     found = drains(step, 'wall')
     before, across, after = (drain['step_ns'] for drain in found)
     assert (before, after) == (0, 0) and across == pytest.approx(step * 1e9, abs=1e6)

@@ -1,4 +1,4 @@
-"""The sampler gives what that of release 0.1.0 gave, however the messages are cut into chunks."""
+"""The sampler gives what that of release 0.1.0 gave, however the messages are cut into drains."""
 
 import json
 import random
@@ -26,9 +26,9 @@ CORRECTED = {
 }
 
 
-def recorded(folder, case, mean_chunk):
+def recorded(folder, case, mean_drain):
     harness = Harness(folder, **streams.CASES[case][0])
-    dice = random.Random(mean_chunk)
+    dice = random.Random(mean_drain)
     harness.topics.update(streams.TOPICS)
     for kind, *details in streams.events(case):
         if kind == 'clock':
@@ -37,7 +37,7 @@ def recorded(folder, case, mean_chunk):
             harness.send_bytes(*details)
         else:
             getattr(harness.recorder, kind)()
-        if kind == 'message' and dice.random() < 1 / mean_chunk:
+        if kind == 'message' and dice.random() < 1 / mean_drain:
             harness.recorder.queue.wait()
             harness.recorder.queue.sample_at = 0
     harness.recorder.stop()()
@@ -45,12 +45,12 @@ def recorded(folder, case, mean_chunk):
     return streams.summary(parts)
 
 
-@pytest.mark.parametrize('mean_chunk', [40, 10**6])
+@pytest.mark.parametrize('mean_drain', [40, 10**6])
 @pytest.mark.parametrize('case', streams.CASES)
-def test_a_stream_gives_the_frozen_grid_messages_and_counts(project, tmp_path, case, mean_chunk):
+def test_a_stream_gives_the_frozen_grid_messages_and_counts(project, tmp_path, case, mean_drain):
     with np.load(project / 'test' / 'golden' / 'sampling.npz') as frozen:
         expected = {key: np.array(value) for key, value in json.loads(bytes(frozen[case])).items()}
-    found = recorded(tmp_path, case, mean_chunk)
+    found = recorded(tmp_path, case, mean_drain)
     assert {key[0] for key in found} == {key[0] for key in expected}
     if case.startswith('still'):  # An image is kept just when its frame is.
         assert {*found['0 messages /image_raw'][:, 2]} <= {

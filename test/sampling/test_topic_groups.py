@@ -9,7 +9,7 @@ from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, default_values, make_header
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings
 
 NAN = np.nan
@@ -21,17 +21,17 @@ def message(topic, second, **fields):
     return topic.name, round((100 + second) * NS_PER_S), payload
 
 
-def sampled(topics, messages, chunk_length, rate=1):
-    """Return the sampler, its channels, and its rejections, with a chunk every few messages."""
+def sampled(topics, messages, drain_length, rate=1):
+    """Return the sampler, its channels, and its rejections, with a drain every few messages."""
     topics = {topic.name: topic for topic in topics}
     sampler = Sampler(SamplerSettings(rate, NS_PER_S // 10, ('/joint_states',)), topics)
     steps = []
-    for first in range(0, len(messages), chunk_length):
-        chunk = Chunk.of_messages(topics, messages[first : first + chunk_length], first)
-        for batch in chunk.batches:
+    for first in range(0, len(messages), drain_length):
+        drain = Drain.of_messages(topics, messages[first : first + drain_length], first)
+        for batch in drain.batches:
             sampler.add(batch)
-        sampler.start(chunk.now_ns)
-        steps += sampler.sample(chunk.now_ns)
+        sampler.start(drain.now_ns)
+        steps += sampler.sample(drain.now_ns)
     sampler.start(messages[-1][1], is_forced=True)
     steps += sampler.finish(messages[-1][1])
     layout = sampler.channels.layout
@@ -41,8 +41,8 @@ def sampled(topics, messages, chunk_length, rate=1):
     return sampler, layout.split(rows, layout.channels).channels, rejected
 
 
-@pytest.mark.parametrize('chunk_length', [1, 7, 1000])
-def test_each_topic_of_a_group_gets_the_frames_that_it_gets_alone(chunk_length):
+@pytest.mark.parametrize('drain_length', [1, 7, 1000])
+def test_each_topic_of_a_group_gets_the_frames_that_it_gets_alone(drain_length):
     random = np.random.default_rng(0)
     scans = [standard_topic(f'/scan{number}', 'sensor_msgs/LaserScan') for number in range(5)]
     clock = [message(NUMBERS, 0), message(NUMBERS, 10)]
@@ -53,7 +53,7 @@ def test_each_topic_of_a_group_gets_the_frames_that_it_gets_alone(chunk_length):
         header = make_header(stamp_ns, scan.name * random.integers(3))
         ranges = random.random(random.choice([0, 1, 3, 9, 70]), np.float32)
         messages.append(message(scan, second, header=header, ranges=ranges, range_max=second))
-    _, together, _ = sampled([NUMBERS, *scans], [clock[0], *messages, clock[1]], chunk_length, 20)
+    _, together, _ = sampled([NUMBERS, *scans], [clock[0], *messages, clock[1]], drain_length, 20)
     for number, scan in enumerate(scans, 1):
         own = [item for item in messages if item[0] == scan.name]
         _, alone, _ = sampled([NUMBERS, scan], [clock[0], *own, clock[1]], 1000, 20)
@@ -71,11 +71,11 @@ def test_a_malformed_message_counts_against_its_own_topic():
     assert {name.partition('.')[0] for name in channels if '.' in name} == {'imu0', 'imu2'}
 
 
-@pytest.mark.parametrize('chunk_length', [1, 2, 4])
-def test_an_array_that_outgrows_the_grid_goes_on_in_the_columns_that_it_had(chunk_length):
+@pytest.mark.parametrize('drain_length', [1, 2, 4])
+def test_an_array_that_outgrows_the_grid_goes_on_in_the_columns_that_it_had(drain_length):
     lengths = (10, 100, 12, 100)
     messages = [message(NUMBERS, n, data=np.arange(size)) for n, size in enumerate(lengths)]
-    sampler, channels, _ = sampled([NUMBERS], messages, chunk_length)
+    sampler, channels, _ = sampled([NUMBERS], messages, drain_length)
     ten = [*range(10), NAN, NAN]
     assert_array_equal(channels['numbers.data'], [ten, ten, range(12), range(12)])
     (note,) = sampler.notes

@@ -8,7 +8,7 @@ from skelarm_recording import ParameterError
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.series.condition_watch import ConditionWatch
 from skelarm_recording.series.conditions import Condition, as_value
 
@@ -95,8 +95,8 @@ def watched(text, *messages, now=None):
     found = []
     watch.bind(topics)
     for first in range(0, len(raw), 2):
-        chunk = Chunk.of_messages(topics, raw[first : first + 2], first)
-        times_ns, values = watch.advance(chunk.batches, chunk.now_ns)
+        drain = Drain.of_messages(topics, raw[first : first + 2], first)
+        times_ns, values = watch.advance(drain.batches, drain.now_ns)
         found += (times_ns[(watch.condition.truth(values) == 1).any(axis=1)] / 1e9).tolist()
     return found, watch.unknown_names()
 

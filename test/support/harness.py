@@ -7,8 +7,8 @@ from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.images import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, make_header
-from skelarm_recording.recorder.control import Recorder
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.recorder.control import RecorderControl
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 
@@ -70,7 +70,7 @@ def import_values(outputs, topics, messages, *arguments, **options):
 class Harness:
     """A topic's type follows from the last word of its name. Times are in seconds.
 
-    What is sent reaches the recorder as one chunk, when `recorder` is next used.
+    What is sent reaches the recorder as one drain, when `recorder` is next used.
     """
 
     def __init__(self, folder, clock='simulated', convert=None, **settings):
@@ -79,7 +79,7 @@ class Harness:
         self.now_ns = None
         self.is_backlog = False
         self.settings = RecorderSettings(**{'output': str(folder / 'run'), **settings})
-        self._recorder = Recorder(self.settings, clock, self._log, convert)
+        self._recorder = RecorderControl(self.settings, clock, self._log, convert)
         self.topics = self._recorder.registry.topics
         self._unsent = []
         self._arrival = 0
@@ -95,12 +95,12 @@ class Harness:
         return self.deliver() if self._unsent else self._recorder
 
     def deliver(self, losses=()):
-        chunk = Chunk.of_messages(self.topics, self._unsent, self._arrival)
-        chunk.clock = chunk.clock[:, [not topic for topic, _, _ in self._unsent]]
-        chunk.is_backlog = self.is_backlog
-        chunk.losses.update(losses)
+        drain = Drain.of_messages(self.topics, self._unsent, self._arrival)
+        drain.clock = drain.clock[:, [not topic for topic, _, _ in self._unsent]]
+        drain.is_backlog = self.is_backlog
+        drain.losses.update(losses)
         self._unsent, self._arrival = [], self._arrival + len(self._unsent)
-        self._recorder.write(chunk)
+        self._recorder.write(drain)
         return self._recorder
 
     def at(self, seconds):
@@ -143,15 +143,15 @@ class Harness:
         return self
 
     @property
-    def episode(self):
-        return self._recorder.queue.episode
+    def run_writer(self):
+        return self._recorder.queue.run_writer
 
     @property
     def writer(self):
-        return self.episode.part.writer
+        return self.run_writer.part.writer
 
     def settle(self):
-        """Have the episode take all that was sent, and wait for the disk."""
+        """Have the run take all that was sent, and wait for the disk."""
         if queue := self.deliver().queue:
             queue.wait()
         self._recorder.tick()

@@ -7,7 +7,7 @@ from skelarm_recording.messages.schema import SEPARATOR
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import default_values
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.runs import LiveRun
 from skelarm_recording.viewer.server import Viewer
@@ -77,6 +77,6 @@ class Simulator:
         for name, fields in messages.items():
             schema = TOPICS[name].schema
             sent.append((name, time_ns, encode(default_values(schema) | fields, schema)))
-        self.live.write(Chunk.of_messages(TOPICS, sent, self._arrival))
+        self.live.write(Drain.of_messages(TOPICS, sent, self._arrival))
         self.tick += 1
         self._arrival += len(sent)

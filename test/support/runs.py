@@ -15,9 +15,9 @@ from skelarm_recording.formats.log import log_writer
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.messages.png import encode_png
 from skelarm_recording.messages.values import default_values, make_header
-from skelarm_recording.recorder import follower
-from skelarm_recording.sampling.chunk import Chunk
-from skelarm_recording.writing import write_queue
+from skelarm_recording.recorder.pipeline import follower
+from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.writing.parts import write_queue
 from support.harness import Harness, image, joints, noise, ns
 from support.rover import Rover, grey
 
@@ -157,7 +157,7 @@ class NodeRun(Run):
         return bool(self.recorder.limit or self.errors)
 
     def send(self, topics=_MESSAGES_PER_STEP, is_heard=True):
-        """Send the random traffic of one step, as one chunk."""
+        """Send the random traffic of one step, as one drain."""
         names = [
             name for name in topics for _ in range(self.dice.randint(*_MESSAGES_PER_STEP[name]))
         ]
@@ -190,18 +190,18 @@ class NodeRun(Run):
         return data
 
     def _write(self, messages, is_heard=True):
-        chunk = Chunk.of_messages(self.harness.topics, messages, self._arrival)
+        drain = Drain.of_messages(self.harness.topics, messages, self._arrival)
         self._arrival += len(messages)
-        chunk.clock = chunk.clock[:, [not name for name, _, _ in messages]]
-        chunk.wall_step_ns = self._wall_step_ns
+        drain.clock = drain.clock[:, [not name for name, _, _ in messages]]
+        drain.wall_step_ns = self._wall_step_ns
         self._wall_step_ns = 0
-        for batch in chunk.batches:
+        for batch in drain.batches:
             batch.sequence = [self.origins[data][0] for data in batch.payloads]
             batch.sent_ns = [self.origins[data][1] for data in batch.payloads]
             # What is latched during a pause is stored when recording resumes.
             if is_heard or batch.topic.latched:
                 self.sent[batch.topic.name] += batch.payloads
-        self.recorder.write(chunk)
+        self.recorder.write(drain)
 
     def act(self):
         actions = [self.send, self.acknowledge, self.commit, self.mark, self.lose]
@@ -215,9 +215,9 @@ class NodeRun(Run):
         name = self.dice.choice(['/joint_states', '/front/image_raw'])
         count = self.dice.randint(1, 5)
         self.lost[name] += count
-        chunk = Chunk()
-        chunk.losses[name]['lost'] = count
-        self.recorder.write(chunk)
+        drain = Drain()
+        drain.losses[name]['lost'] = count
+        self.recorder.write(drain)
 
     def mark(self):
         """Leave a mark, which has a black box save a snapshot."""

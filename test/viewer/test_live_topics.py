@@ -11,7 +11,7 @@ from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import make_header
 from skelarm_recording.plots import encode_rows
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.viewer.live_topics import LiveTopics, sampler_settings
 from skelarm_recording.viewer.query import Query
 from skelarm_recording.viewer.settings import LiveViewSettings
@@ -53,7 +53,7 @@ def send(live, tick, messages=()):
     ]
     # Frames close two ticks later.
     readings = [('', now_ns, b''), *sent, ('', now_ns + TICK_NS // 2, b'')]
-    live.write(Chunk.of_messages(topics, readings, 100 * tick))
+    live.write(Drain.of_messages(topics, readings, 100 * tick))
 
 
 def move(live, ticks):

@@ -15,7 +15,7 @@ from skelarm_recording.files import sync
 from skelarm_recording.formats.legacy.spool import read_records
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.unfinished import RING_SUFFIX
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 
 #: In a ring, what it was recorded with; and in a snapshot's own folder, which ring it comes from.
 DESCRIPTION, SNAPSHOT = 'black_box.json', 'snapshot'
@@ -73,7 +73,7 @@ def ring_name_of(folder: Path) -> str | None:
 
 
 def end_of(folder: Path) -> int | None:
-    """Return the elapsed time of the last chunk, if there is one."""
+    """Return the elapsed time of the last drain, if there is one."""
     for path in sorted(folder.glob(_SEGMENTS), reverse=True):
         if times := [item.elapsed_ns for _, item, _ in _main_records(path, [])]:
             return times[-1]
@@ -87,21 +87,21 @@ def read_ring(folder: Path, damage: list[str]) -> Iterator[Entry]:
         waiting = None
         for number, item, expected in _main_records(path, damage):
             while expected and (waiting is None or waiting[0] < number):
-                waiting = next(images, (2**63, Chunk()))
+                waiting = next(images, (2**63, Drain()))
             if waiting and waiting[0] == number:
-                item.chunk.batches += waiting[1].batches
+                item.drain.batches += waiting[1].batches
             else:
                 for topic, count in expected.items():
-                    item.chunk.losses[topic]['dropped'] += count
+                    item.drain.losses[topic]['dropped'] += count
             yield item
 
 
-def _records(path: Path, damage: list[str]) -> Iterator[tuple[int, Chunk]]:
+def _records(path: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
     with contextlib.suppress(FileNotFoundError), path.open('rb') as file:
-        yield from ((number, chunk) for number, chunk, _ in read_records(file, [], damage))
+        yield from ((number, drain) for number, drain, _ in read_records(file, [], damage))
 
 
 def _main_records(path: Path, damage: list[str]) -> Iterator[tuple[int, Entry, dict[str, int]]]:
-    for number, chunk in _records(path, damage):
-        header = chunk.events.pop(0)
-        yield number, Entry(chunk, *header['times']), header['bulky']
+    for number, drain in _records(path, damage):
+        header = drain.events.pop(0)
+        yield number, Entry(drain, *header['times']), header['bulky']

@@ -1,4 +1,4 @@
-"""The spool beside a journal: files of checksummed records, each a chunk that had arrived."""
+"""The spool beside a journal: files of checksummed records, each a drain that had arrived."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ import numpy as np
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 
 SPOOL = 'spool'
-#: A chunk's number, the lengths of the description and the data, their CRC-32, and the head's.
+#: A drain's number, the lengths of the description and the data, their CRC-32, and the head's.
 _HEAD = struct.Struct('<QIQII')
 #: The first rows of `Batch.table` are stored, and then the messages' sizes.
 _TABLE_ROWS = 7
@@ -30,8 +30,8 @@ def spool_files(folder: Path) -> list[Path]:
     return [] if (folder / SPOOL).is_symlink() else sorted((folder / SPOOL).glob('[0-9]' * 9))
 
 
-def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Chunk]]:
-    """Yield each chunk with its number, in order, and whole even if it was written in pieces."""
+def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
+    """Yield each drain with its number, in order, and whole even if it was written in pieces."""
     places: dict[int, list[tuple[Path, int, list[Topic]]]] = {}
     for path in spool_files(folder):
         topics: list[Topic] = []
@@ -50,8 +50,8 @@ def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Chunk]]:
 
 def read_records(
     file: BinaryIO, topics: list[Topic], damage: list[str]
-) -> Iterator[tuple[int, Chunk, int]]:
-    """Yield the number, chunk and offset of each record, adding the topics that it describes.
+) -> Iterator[tuple[int, Drain, int]]:
+    """Yield the number, drain and offset of each record, adding the topics that it describes.
 
     Records name their topics by place. So after a damaged record, which may have described some,
     only the topics from before it are trusted.
@@ -70,7 +70,7 @@ def read_records(
             description = json.loads(body[:text_bytes])
             if is_list_whole:
                 topics += (Topic(**topic) for topic in description['topics'])
-            chunk = _chunk(description, body, text_bytes, topics)
+            drain = _drain(description, body, text_bytes, topics)
         except (ValueError, LookupError, TypeError) as error:
             name = '/'.join(Path(str(file.name)).parts[-2:])
             text = f'{name} is damaged at byte {start} ({error})'
@@ -79,14 +79,14 @@ def read_records(
             if not is_framed:
                 return
         else:
-            yield number, chunk, start - _HEAD.size
+            yield number, drain, start - _HEAD.size
 
 
-def _chunk(description: dict[str, Any], body: bytes, at: int, topics: list[Topic]) -> Chunk:
+def _drain(description: dict[str, Any], body: bytes, at: int, topics: list[Topic]) -> Drain:
     clock = np.frombuffer(body, '<i8', 2 * description['readings'], at).reshape(2, -1).copy()
-    chunk = Chunk([], clock, description['is_backlog'], description['command'])
-    chunk.events = description.get('events', [])
-    chunk.losses.update({name: Counter(each) for name, each in description['losses'].items()})
+    drain = Drain([], clock, description['is_backlog'], description['command'])
+    drain.events = description.get('events', [])
+    drain.losses.update({name: Counter(each) for name, each in description['losses'].items()})
     counts = [count for _, count in description['batches']]
     stored = np.frombuffer(body, '<i8', (_TABLE_ROWS + 1) * sum(counts), at + clock.nbytes)
     stored = stored.reshape(_TABLE_ROWS + 1, -1)
@@ -97,5 +97,5 @@ def _chunk(description: dict[str, Any], body: bytes, at: int, topics: list[Topic
     edges = itertools.pairwise([0, *itertools.accumulate(counts)])
     for (place, _), (first, end) in zip(description['batches'], edges, strict=True):
         if place < len(topics):
-            chunk.batches.append(Batch(topics[place], payloads[first:end], table[:, first:end]))
-    return chunk
+            drain.batches.append(Batch(topics[place], payloads[first:end], table[:, first:end]))
+    return drain

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.sampling.chunk import Chunk
+from skelarm_recording.sampling.drain import Drain
 
 #: The version of the notes and of the channels' metadata.
 LOG_VERSION = 1
@@ -27,7 +27,7 @@ class Position:
 
 @dataclass
 class Entry:
-    """A chunk, as a log holds it.
+    """A drain, as a log holds it.
 
     Attributes
     ----------
@@ -40,7 +40,7 @@ class Entry:
         That of the log once it had this entry. The log sets it.
     """
 
-    chunk: Chunk
+    drain: Drain
     elapsed_ns: int = 0
     now_ns: int | None = None
     is_opening: bool = False
@@ -55,30 +55,30 @@ class Entry:
     def counts(self) -> Counter[str]:
         """What it adds to the totals."""
         counts: Counter[str] = Counter()
-        for batch in () if self.is_opening else self.chunk.batches:
+        for batch in () if self.is_opening else self.drain.batches:
             counts[batch.topic.name] += len(batch)
         return counts
 
     def to_note(self) -> Note:
         """Return the stored form, without the messages."""
-        chunk = self.chunk
+        drain = self.drain
         return {
             **self.to_sibling_note(),
             'totals': self.position.totals,
-            'command': chunk.command,
-            'losses': chunk.losses,
-            'events': chunk.events,
+            'command': drain.command,
+            'losses': drain.losses,
+            'events': drain.events,
             'is_opening': self.is_opening,
         }
 
     def to_sibling_note(self) -> Note:
         """Return what its images and clouds need, should the rest be lost."""
-        chunk = self.chunk
+        drain = self.drain
         return {
             'entry': self.number,
-            'clock': chunk.clock.tolist(),
-            'wall_step_ns': chunk.wall_step_ns,
-            'is_backlog': chunk.is_backlog,
+            'clock': drain.clock.tolist(),
+            'wall_step_ns': drain.wall_step_ns,
+            'is_backlog': drain.is_backlog,
             'elapsed_ns': self.elapsed_ns,
             'now_ns': self.now_ns,
         }
@@ -86,7 +86,7 @@ class Entry:
     @classmethod
     def from_note(cls, note: Note, batches: list[Batch]) -> Entry:
         """Read the stored form, or a sibling's."""
-        chunk = Chunk(
+        drain = Drain(
             batches,
             np.array(note['clock'], np.int64).reshape(2, -1),
             is_backlog=note['is_backlog'],
@@ -95,8 +95,8 @@ class Entry:
             wall_step_ns=note['wall_step_ns'],
         )
         for topic, counts in note.get('losses', {}).items():
-            chunk.losses[topic] = Counter(counts)
+            drain.losses[topic] = Counter(counts)
         position = Position(note['entry'], note.get('totals', {}))
         return cls(
-            chunk, note['elapsed_ns'], note['now_ns'], note.get('is_opening', False), position
+            drain, note['elapsed_ns'], note['now_ns'], note.get('is_opening', False), position
         )

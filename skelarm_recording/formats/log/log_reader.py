@@ -160,10 +160,10 @@ class _MissingCounter:
         if entry.number <= self._entries:
             return ''
         for topic, count in given_up.items():
-            entry.chunk.losses[topic]['dropped'] += count
+            entry.drain.losses[topic]['dropped'] += count
         missing = totals - self._known - entry.counts - Counter(given_up)
         for topic, count in missing.items():
-            entry.chunk.losses[topic]['damaged'] += count
+            entry.drain.losses[topic]['damaged'] += count
         is_whole = entry.number == self._entries + 1 and not missing
         self._entries = entry.number
         self._known = totals | (self._known + entry.counts)

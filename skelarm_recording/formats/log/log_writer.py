@@ -121,13 +121,13 @@ class LogWriter:
         if not self._open:
             self._begin_segment(entry)
         segment = self.segments[-1]
-        chunk = entry.chunk
-        main = [batch for batch in chunk.batches if entry.is_opening or not batch.topic.is_bulky]
-        bulky = [batch for batch in chunk.batches if batch.topic.is_bulky and not entry.is_opening]
+        drain = entry.drain
+        main = [batch for batch in drain.batches if entry.is_opening or not batch.topic.is_bulky]
+        bulky = [batch for batch in drain.batches if batch.topic.is_bulky and not entry.is_opening]
         note = {**entry.to_note(), 'bulky': {batch.topic.name: len(batch) for batch in bulky}}
         if segment.entries < 2:
             note['description'] = self._description
-        time_ns = chunk.now_ns or entry.now_ns or 0
+        time_ns = drain.now_ns or entry.now_ns or 0
 
         offsets = {}
         if bulky:
@@ -138,7 +138,7 @@ class LogWriter:
 
         segment.entries += 1
         segment.last_entry = entry.number
-        for batch in chunk.batches:
+        for batch in drain.batches:
             segment.last_arrival = max(segment.last_arrival, int(batch.arrival[-1]))
         for ending, writer in self._open.items():
             segment.sizes[ending] = writer.file.size

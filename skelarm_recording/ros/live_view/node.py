@@ -20,7 +20,7 @@ from skelarm_recording.messages.topics import (
     POINT_CLOUD,
     TF_MESSAGE,
 )
-from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.recorder.receiving.topic_filter import TopicFilter
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings

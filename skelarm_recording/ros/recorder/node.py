@@ -18,7 +18,7 @@ from std_srvs.srv import Trigger
 
 from skelarm_recording.errors import RecordingError, WriteError, report_errors
 from skelarm_recording.playback.terminal import Terminal
-from skelarm_recording.recorder.control import Recorder, Wait
+from skelarm_recording.recorder.control import RecorderControl, Wait
 from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.receive_buffers import large_receive_buffers
@@ -84,7 +84,7 @@ class _RecorderNode:
             warn = functools.partial(self._log, 'warning')
             convert = image_converter(settings.image_encoding, warn)
         clock = 'simulated' if node.get_parameter('use_sim_time').value else 'wall'
-        self._recorder = recorder = Recorder(
+        self._recorder = recorder = RecorderControl(
             settings, clock, self._log, convert, self._logger.name
         )
         self._topics = TopicWatch(node, recorder, self._log)
@@ -126,8 +126,8 @@ class _RecorderNode:
                 if self._is_closing:
                     raise RecordingError('the recorder is shutting down')
                 self._take(last=True)  # What came before the call belongs before it.
-                episode, wait = recorder.queue, command()
-                if episode and episode is not recorder.queue:  # Its labels went with it.
+                queue_before, wait = recorder.queue, command()
+                if queue_before and queue_before is not recorder.queue:  # Its labels went with it.
                     labels = list(recorder.settings.labels)
                     self._node.set_parameters(
                         [Parameter('labels', Parameter.Type.STRING_ARRAY, labels)]

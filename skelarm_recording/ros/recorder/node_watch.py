@@ -15,7 +15,7 @@ from rclpy.utilities import get_rmw_implementation_identifier
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recorder.control import RecorderControl
 from skelarm_recording.recording.node_parameters import (
     ALL_LEFT_OUT,
     PARAMETER_EVENT,
@@ -95,7 +95,7 @@ class _Question:
 class NodeWatch:
     """Tells the recorder what is running. `unrecorded` are parameters that are commands."""
 
-    def __init__(self, node: Node, recorder: Recorder, unrecorded: tuple[str, ...]) -> None:
+    def __init__(self, node: Node, recorder: RecorderControl, unrecorded: tuple[str, ...]) -> None:
         self._node = node
         self._recorder = recorder
         self._group = NotExecuted()

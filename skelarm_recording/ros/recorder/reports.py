@@ -11,14 +11,14 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from std_msgs.msg import String
 
-from skelarm_recording.recorder.control import Recorder
+from skelarm_recording.recorder.control import RecorderControl
 from skelarm_recording.sampling.health import problems_of
 
 
 class Reports:
     """The two publishers."""
 
-    def __init__(self, node: Node, recorder: Recorder) -> None:
+    def __init__(self, node: Node, recorder: RecorderControl) -> None:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._status = node.create_publisher(String, '~/status', latched)
         self._diagnostics = node.create_publisher(DiagnosticArray, '/diagnostics', 10)

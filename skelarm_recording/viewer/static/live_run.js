@@ -48,7 +48,7 @@ export class LiveRun {
   /** The environment that the user chose, whose rows may be yet to come. */
   env = 0;
   segment = null;
-  /** While paused, the clock segment of what the server holds for this page. */
+  /** While paused, the epoch of what the server holds for this page. */
   heldSegment = null;
   /** By channel, the last time that it passed a limit, and how often it has. */
   #violations = new Map();

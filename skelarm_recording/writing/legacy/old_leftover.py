@@ -24,12 +24,12 @@ from skelarm_recording.formats.mcap.records import Op
 from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import ARCHIVE, BAG
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.writing.beginning import Setup
-from skelarm_recording.writing.leftover import Leftover
+from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
+from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.settings import RecorderSettings
 
 
-class OldLeftover(Leftover):
+class OldLeftover(UnfinishedPart):
     """Its journal gives what is committed, with every table's rows, and its spool the rest."""
 
     def _read(self, is_running: bool) -> None:
@@ -63,8 +63,8 @@ class OldLeftover(Leftover):
         progress.now_ns, _, _, progress.is_paused, _ = checkpoint['times']
         counts = checkpoint['part']['health']
         progress.heard = {name: [own['last_ns'], own['heard_ns']] for name, own in counts.items()}
-        for _, chunk in read_spool(self.folder, self.damage):
-            for batch in chunk.batches:
+        for _, drain in read_spool(self.folder, self.damage):
+            for batch in drain.batches:
                 waiting = batch.arrival[np.isin(batch.arrival, checkpoint['waiting'])]
                 progress.waiting.setdefault(batch.topic.name, []).extend(waiting.tolist())
 
@@ -73,8 +73,8 @@ class OldLeftover(Leftover):
         return IndexedMembers.of_unfinished(self.archive, journal, self.committed.index)
 
     def entries(self) -> Iterator[Entry]:
-        for number, chunk in read_spool(self.folder, self.damage):
-            yield Entry(chunk, position=Position(number))
+        for number, drain in read_spool(self.folder, self.damage):
+            yield Entry(drain, position=Position(number))
 
     def sound_bag_bytes(self) -> int:
         return 0

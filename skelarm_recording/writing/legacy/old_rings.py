@@ -11,9 +11,9 @@ from skelarm_recording.formats import naming
 from skelarm_recording.formats.legacy import ring as old_ring
 from skelarm_recording.formats.unfinished import KILLED, move_finished
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.writing.beginning import Setup
+from skelarm_recording.writing.run_setup import Setup
+from skelarm_recording.writing.snapshot_window import Window
 from skelarm_recording.writing.snapshots import SnapshotMaker, save_as
-from skelarm_recording.writing.window import Window
 
 
 def recover_old_black_box(folder: Path, prefix: Path | None) -> list[Path]:

@@ -11,7 +11,7 @@ from skelarm_recording.cli import info, play, record
 from skelarm_recording.cli.rosbag2 import tables
 from skelarm_recording.playback.selection import select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
-from skelarm_recording.recorder.topic_filter import TopicFilter
+from skelarm_recording.recorder.receiving.topic_filter import TopicFilter
 from skelarm_recording.recording.labels import custom_data_of, parse_labels
 from skelarm_recording.writing.settings import RecorderSettings
 

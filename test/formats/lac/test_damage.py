@@ -24,7 +24,7 @@ from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.messages.pictures import decode_picture, encode_picture
 from skelarm_recording.messages.schema import parse_schema
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 
 pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support import mixed_robot
 
 from skelarm_recording import RecordingWarning, open_recording
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recovery.recover import recover
 
 
 def assert_whole(run):

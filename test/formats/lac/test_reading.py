@@ -20,9 +20,9 @@ from support.peers import run_under
 from skelarm_recording import FormatError, MissingFileError, open_recording
 from skelarm_recording.formats.lac.manifest import member_stem
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.writing.recovery import recover
+from skelarm_recording.writing.recording_writer import RecordingWriter
+from skelarm_recording.writing.recovery.recover import recover
 from skelarm_recording.writing.rewriting import save_archive
-from skelarm_recording.writing.writer import RecordingWriter
 
 
 @pytest.fixture(scope='module')

@@ -14,7 +14,7 @@ from skelarm_recording.formats.bag.reading.resets import RESET_NS
 from skelarm_recording.messages.stamps import FOREIGN_NS, STAMPS_ARE_THE_AXIS, leading_times_ns
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.sampling.clock_segments import is_jump
+from skelarm_recording.sampling.epochs import is_jump
 
 #: A longer silence of all topics is taken for a leap of the clock.
 LEAP_NS = 3600 * NS_PER_S

@@ -43,7 +43,7 @@ from skelarm_recording.messages.packed import PackedPayloads, Packer, begins_wit
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.selection import matches
-from skelarm_recording.sampling.chunk import RawMessage, SentMessage
+from skelarm_recording.sampling.drain import RawMessage, SentMessage
 from skelarm_recording.sampling.latched import STATIC_TOPICS
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage.base import StoredChunk
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.sampling.clock_segments import is_jump
+from skelarm_recording.sampling.epochs import is_jump
 
 #: A topic whose time falls by more than this saw its clock reset. A smaller fall is reordering.
 RESET_NS = NS_PER_S

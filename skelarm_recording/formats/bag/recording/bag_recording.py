@@ -51,8 +51,8 @@ from skelarm_recording.recording.recording import (
     LATEST_NS,
     Recording,
 )
-from skelarm_recording.sampling.chunk import FileMessage
 from skelarm_recording.sampling.defaults import DEFAULT_REORDER_WINDOW
+from skelarm_recording.sampling.drain import FileMessage
 from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, mark_faults

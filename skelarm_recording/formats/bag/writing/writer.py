@@ -12,9 +12,9 @@ from skelarm_recording.formats.bag.layout import METADATA
 from skelarm_recording.formats.bag.writing.mcap_writer import McapWriter
 from skelarm_recording.messages.topics import MessageLog, Topic
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.sampling.chunk import FileMessage, chunks_of
+from skelarm_recording.sampling.drain import FileMessage, drains_of
 
-_CHUNK_BYTES = 1 << 20
+_DRAIN_BYTES = 1 << 20
 _MAX_NOTES = 100
 
 
@@ -60,8 +60,8 @@ def write_bag(
         if first_note := note():
             writer.write_note(first_note)
         empty = file.size
-        for chunk in chunks_of(topics, messages, _CHUNK_BYTES):
-            writer.write(chunk.batches, in_order_of_time=False)
+        for drain in drains_of(topics, messages, _DRAIN_BYTES):
+            writer.write(drain.batches, in_order_of_time=False)
         if file.size == empty:
             raise FormatError('there are no messages to put in a bag')
         writer.declare(topics.values())

@@ -1,0 +1,1 @@
+"""The threads between a drain and the files: encoding, the log, and its follower."""

@@ -1,0 +1,79 @@
+"""Sparing the encoders and the disk the images that ``camera_rate`` is sure to leave out."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.image_files import without_pixels
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.sampling.epochs import is_jump
+from skelarm_recording.sampling.sampler import Sampler
+from skelarm_recording.sampling.stamps import set_times
+from skelarm_recording.sampling.thinning import camera_periods
+from skelarm_recording.sampling.timeline import Timeline
+from skelarm_recording.writing.settings import RecorderSettings
+
+
+class ExtraImages:
+    """Takes the pixels out of an image that follows another of its period.
+
+    The sampler decides, and counts its periods from its first frame. So until it has one, and
+    again after a jump of the clock, every image stays whole.
+    """
+
+    def __init__(self, timeline: Timeline, settings: RecorderSettings) -> None:
+        self._timeline = timeline
+        self._max_jump_ns = settings.limits.max_jump_ns
+        # A camera's stream chooses its images itself.
+        self._is_idle = settings.image_format == 'h264'
+        self._now_ns: int | None = None
+        self._before_jump: Sampler | None = None
+        #: By camera, the time of the last image that was left whole.
+        self._whole_ns: dict[str, int] = {}
+
+    def stripped(self, drain: Drain) -> Drain:
+        """Return a drain in which the extra images are flagged, and have no pixels."""
+        sampler = self._timeline.sampler
+        if not sampler.settings.camera_rate or self._is_idle:
+            return drain
+        if drain.now_ns is not None:
+            readings_ns = drain.clock[1]
+            steps_ns = np.diff(readings_ns, prepend=self._now_ns or readings_ns[0])
+            if drain.wall_step_ns or is_jump(steps_ns, self._max_jump_ns).any():
+                self._before_jump = sampler
+                self._whole_ns.clear()
+            self._now_ns = drain.now_ns
+        if sampler is self._before_jump or sampler.state.start_ns is None:
+            return drain
+        return replace(drain, batches=[self._strip(batch, sampler) for batch in drain.batches])
+
+    def _strip(self, batch: Batch, sampler: Sampler) -> Batch:
+        topic = batch.topic
+        settings = sampler.settings
+        if (
+            not (topic.is_image and is_standard(topic, topic.type))
+            or topic.latched
+            or is_video(batch)
+        ):
+            return batch
+        timed = batch.take(range(len(batch)))
+        set_times(timed, 0, settings.max_lead_ns, 0)
+        batch = batch.take(range(len(batch)))
+        for row, time_ns in enumerate(timed.time_ns.tolist()):
+            whole_ns = self._whole_ns.get(topic.name, time_ns + 1)
+            both_ns = np.array([whole_ns, time_ns])
+            periods = camera_periods(both_ns, sampler.state.start_ns or 0, settings.camera_rate)
+            if whole_ns > time_ns or periods[0] != periods[1]:
+                self._whole_ns[topic.name] = time_ns
+                continue
+            with contextlib.suppress(FormatError):
+                batch.payloads[row] = without_pixels(batch.payloads[row], topic)
+                batch.mark(MessageFlag.THINNED, row)
+        return batch

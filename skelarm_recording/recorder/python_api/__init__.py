@@ -1,0 +1,1 @@
+"""`StateLog` and `RobotRecorder`, which record from a Python program with no ROS."""

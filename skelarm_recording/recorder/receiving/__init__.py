@@ -1,0 +1,1 @@
+"""What the subscriptions need, with no ROS: which topics, when messages came, and what is lost."""

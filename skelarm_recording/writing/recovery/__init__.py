@@ -1,0 +1,1 @@
+"""Finishing the files of a recorder that was killed."""

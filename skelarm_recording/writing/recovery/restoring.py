@@ -1,0 +1,187 @@
+"""Bringing a part's writer back to where a recorder that is gone had it, from its archive alone.
+
+The rows of the tables and the draft of the state log were never synced, and are made again here.
+"""
+
+from __future__ import annotations
+
+import csv
+import itertools
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.lac.blocks import WHOLE_MESSAGE, dump_block, load_block
+from skelarm_recording.formats.lac.encoder import ArchiveEncoder, CsvLines, table_rows
+from skelarm_recording.formats.lac.grid_blocks import block_columns, load_grid_block
+from skelarm_recording.formats.lac.index import (
+    MAX_RUN_ROWS,
+    OFFSET,
+    IndexRow,
+    key_of,
+    packed_piece,
+)
+from skelarm_recording.formats.lac.manifest import (
+    GRID,
+    MALFORMED,
+    Manifest,
+    TableSpec,
+    block_folders,
+)
+from skelarm_recording.formats.lac.packing import decompress, unpack_entry
+from skelarm_recording.messages.batch import Batch
+from skelarm_recording.messages.buffers import Buffer
+from skelarm_recording.messages.topics import Topic
+from skelarm_recording.sampling.latched import LatchedCache
+from skelarm_recording.writing.parts.part_folder import PartFolder
+from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
+
+#: The rows and the index leave memory after this many entries.
+_FLUSH_ENTRIES = 256
+
+
+@dataclass
+class Stored:
+    """What the archive holds, as far as sampling needs it to go on.
+
+    Attributes
+    ----------
+    counts
+        By topic, the messages up to the last commit.
+    last_row
+        The last frame, if there is one.
+    unshown
+        The messages that are stored, but are due in a later frame.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    frames: int = 0
+    last_row: np.ndarray | None = None
+    unshown: list[Batch] = field(default_factory=list)
+    latched: LatchedCache = field(default_factory=LatchedCache)
+
+
+class Restorer:
+    """Takes a leftover's entries into a folder, which has their bytes already unless it `copies`.
+
+    Parameters
+    ----------
+    remakes_rows
+        Whether the topics' tables are made. Reading does without them.
+    """
+
+    def __init__(
+        self,
+        leftover: UnfinishedPart,
+        manifest: Manifest,
+        folder: PartFolder,
+        encoder: ArchiveEncoder,
+        copies: bool,
+        remakes_rows: bool,
+    ) -> None:
+        self._leftover = leftover
+        self._members = leftover.members()
+        self._manifest = manifest
+        self._folder = folder
+        self._encoder = encoder
+        self._copies = copies
+        self._remakes_rows = remakes_rows
+        #: A journal has every row, so none is made again.
+        self._has_rows = bool((leftover.committed.index[:, OFFSET] < 0).any())
+        self._stored = Stored()
+
+    def restore(self) -> Stored:
+        """Fill the folder, and return what it then holds."""
+        archive = self._folder.archive
+        members = self._members
+        archive.describe(self._manifest.to_dict())
+        if blocks := members.pieces(GRID):
+            self._stored.last_row = _matrix(members.content(blocks[-1]))[-1]
+        tables = {key_of(own[2]): own for own in block_folders(self._manifest)}
+        for count, row in enumerate(self._leftover.committed.index.tolist()):
+            piece = IndexRow(*row)
+            try:
+                if piece.key == key_of(GRID):
+                    self._take_frames(piece)
+                elif piece.key in tables:
+                    self._take_messages(piece, *tables[piece.key])
+                else:
+                    self._take(piece)
+            except FormatError as error:
+                text = f'its archive is damaged at byte {abs(piece.offset)} ({error})'
+                self._leftover.damage.append(text)
+            if not count % _FLUSH_ENTRIES:
+                archive.flush()
+        for count, line in enumerate(self._leftover.rows()):
+            if not (self._leftover.damage and self._lacks_image(line)):
+                archive.add_lines([line])
+            if not count % (_FLUSH_ENTRIES * MAX_RUN_ROWS):
+                archive.flush()
+        archive.flush()
+        return self._stored
+
+    def _lacks_image(self, line: CsvLines) -> bool:
+        """Return whether a Python recorder's row names an image that is gone."""
+        for spec in self._manifest.tables:
+            if spec.camera and spec.member == line.member:
+                cells = dict(zip(spec.columns, next(csv.reader([line.text])), strict=False))
+                kinds = (kind for kind in ('grayscale', 'semantic') if cells.get(kind))
+                names = (f'cameras/{spec.stem}/{kind}/{cells[kind]}' for kind in kinds)
+                return not all(name in self._members for name in names)
+        return False
+
+    def _take(self, piece: IndexRow) -> None:
+        archive = self._folder.archive
+        if not self._copies:
+            archive.adopt_entry(piece)
+            return
+        packed = self._members.packed(piece)
+        decompress(packed)  # Nothing damaged is copied.
+        if piece.offset < 0 and piece.key != key_of(GRID):
+            archive.add_run(piece, packed)
+        else:
+            archive.add_entry(piece, packed)
+
+    def _take_frames(self, piece: IndexRow) -> None:
+        name, content = unpack_entry(self._members.packed(piece))
+        block = _matrix(content)
+        self._take(piece)
+        self._folder.archive.grid_blocks = int(PurePosixPath(name).stem) + 1
+        self._folder.derive_from_frames(block, has_rows=self._has_rows)
+        self._stored.frames += len(block)
+
+    def _take_messages(self, piece: IndexRow, spec: TableSpec, topic: Topic, folder: str) -> None:
+        stored = self._stored
+        name, content = unpack_entry(self._members.packed(piece))
+        batch, files = load_block(content, topic)
+        is_whole = np.array([f'{spec.image_folder}/{file}' in self._members for file in files])
+        if is_whole.all():
+            self._take(piece)
+        else:  # The images of some are gone.
+            batch = batch.where(is_whole)
+            files = list(itertools.compress(files, is_whole))
+            if not files:
+                return
+            block = dump_block(batch, WHOLE_MESSAGE, files)
+            self._folder.archive.add_entry(*packed_piece(name, block))
+        if piece.offset < self._leftover.committed.size:
+            stored.counts[topic.name] += len(batch)
+        total = stored.counts[topic.name] + len(self._leftover.uncommitted)
+        self._encoder.continue_after(name, spec, batch, total)
+        if folder.startswith(MALFORMED):
+            return
+        if self._remakes_rows and not self._has_rows:
+            self._folder.add(table_rows(spec, batch, files))
+        if not topic.is_image:
+            stored.latched.remember(batch)
+        last_frame = -1 if stored.last_row is None else stored.last_row[0]
+        if self._leftover.committed.progress.has_frames and self._leftover.setup:
+            stored.unshown += filter(len, [batch.where(batch.frame > last_frame)])
+
+
+def _matrix(content: Buffer) -> np.ndarray:
+    block = load_grid_block(content)
+    return block_columns(block, np.arange(block.shape[1]))
