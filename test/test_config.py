@@ -47,7 +47,9 @@ def test_ros_reads_the_defaults_from_the_file_of_a_node(project, ros_domain, nod
 
 def test_ros_reads_the_black_box_example(project, ros_domain):
     settings = read_by_ros(project / 'config' / 'black_box.yaml', 'recorder')
-    assert (settings.black_box, settings.image_format, settings.rate) == (60.0, 'h264', 7.0)
+    assert settings.black_box == 60.0
+    assert settings.image_format == 'h264'
+    assert settings.rate == 7.0
 
 
 @pytest.mark.skipif(not shutil.which('systemd-analyze'), reason='systemd is not installed')
@@ -55,7 +57,8 @@ def test_systemd_finds_no_fault_in_the_unit(project):
     command = ['systemd-analyze', 'verify', project / 'config' / 'skelarm-black-box@.service']
     done = subprocess.run(command, capture_output=True, text=True)
     # It exits with 0 for a key that it ignores, and may also speak of the machine's own units.
-    assert done.returncode == 0 and 'skelarm' not in done.stdout + done.stderr, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert 'skelarm' not in done.stdout + done.stderr, done.stderr
 
 
 def test_the_manifest_has_the_version_of_the_code(project):

@@ -82,10 +82,8 @@ def test_the_demo_records_for_its_duration_and_then_ends(launch, tmp_path):
     assert demo.finish() == 0
     with open_recording(tmp_path / 'run.lac') as recording:
         assert len(recording) == pytest.approx(60, abs=2)
-        assert (recording.metadata.clock, list(recording.cameras)) == (
-            'simulated',
-            ['/camera/image_raw'],
-        )
+        assert recording.metadata.clock == 'simulated'
+        assert list(recording.cameras) == ['/camera/image_raw']
 
 
 def test_two_includes_keep_their_arguments_apart(launch, tmp_path, demo_run):
@@ -100,8 +98,11 @@ def test_two_includes_keep_their_arguments_apart(launch, tmp_path, demo_run):
     assert "afterwards: 0.01, the parent's own" in both.output
     with open_recording(tmp_path / 'again.lac') as recording:
         metadata = recording.metadata
-        assert (metadata.task, metadata.description) == ('1e3', 'kept')
-        assert (metadata.rate, metadata.clock, recording.cameras) == (0.01, 'simulated', {})
+        assert metadata.task == '1e3'
+        assert metadata.description == 'kept'
+        assert metadata.rate == 0.01
+        assert metadata.clock == 'simulated'
+        assert recording.cameras == {}
 
 
 def test_ending_the_launch_saves_the_files_while_the_viewer_serves(launch, tmp_path):
@@ -131,7 +132,8 @@ def test_the_recorder_saves_and_exits_when_launch_is_terminated(launch, speaker,
     launched.stop(signal.SIGTERM)
     wait_until(lambda: all(map(has_ended, nodes)))
     with open_recording(tmp_path / 'run.lac') as recording:
-        assert recording.metadata.complete and recording.log.count('/joint_states') == 20
+        assert recording.metadata.complete
+        assert recording.log.count('/joint_states') == 20
 
 
 def test_a_file_is_included_in_its_namespace_once_the_recorder_is_ready(launch, speaker, tmp_path):

@@ -8,7 +8,8 @@ SYMBOLS = ['25 °C', 'µs', 'N·m', 'm/s²', '±0.5', 'θ → π', '€', '関�
 
 @pytest.mark.parametrize('text', ['', 'plain', *SYMBOLS])
 def test_short_utf8_with_symbols_is_read_as_utf8(text):
-    assert (decode_text(text.encode()), text_encoding(text.encode())) == (text, 'utf-8')
+    assert decode_text(text.encode()) == text
+    assert text_encoding(text.encode()) == 'utf-8'
 
 
 @pytest.mark.parametrize('encoding', ['utf-8', 'utf-16-le', 'utf-16-be', 'utf-32-le', 'utf-32-be'])

@@ -24,7 +24,10 @@ def findings(first, second, **options):
 def test_the_largest_difference_and_the_first_time_past_the_tolerance_are_reported():
     changed = run(q=[[0, 0], [0.05, 0], [0, 0.2], [0, -0.7]])
     q = findings(changed, run(q=np.zeros((4, 2))), atol=0.1)['q']
-    assert (q.largest, q.largest_at, q.first_time, q.exceeded) == (0.7, 'q.b', 0.2, 2)
+    assert q.largest == 0.7
+    assert q.largest_at == 'q.b'
+    assert q.first_time == 0.2
+    assert q.exceeded == 2
 
 
 def test_a_relative_tolerance_is_a_share_of_the_second_recording():
@@ -36,7 +39,9 @@ def test_nan_matches_only_nan_and_infinity_only_itself_whatever_the_tolerance():
     same = run(x=[NAN, INF, -INF])
     assert not compare(same, same).differs
     x = findings(run(x=[1, NAN, 5]), run(x=[1, 2, INF]), atol=1e9, rtol=1)['x']
-    assert (x.lone_nans, x.exceeded, x.first_time) == (1, 1, 0.1)
+    assert x.lone_nans == 1
+    assert x.exceeded == 1
+    assert x.first_time == 0.1
     assert '1 NaN on one side only' in x.describe()
 
 
@@ -70,7 +75,9 @@ def test_blocks_of_different_lengths_are_lined_up():
     first.grid.block_rows = lambda names: 7
     second.grid.block_rows = lambda names: 130
     x = findings(first, second)['x']
-    assert (x.first_time, x.exceeded, x.compared) == (77.7, 1, 1000)
+    assert x.first_time == 77.7
+    assert x.exceeded == 1
+    assert x.compared == 1000
 
 
 @pytest.mark.parametrize(
@@ -104,7 +111,8 @@ def test_the_command_spells_out_control_characters_in_names(run_cli, tmp_path):
     for name, value in (('a', 0), ('b', 1)):
         write_sklog(run(['red\x1b[31m'], q=[[value]]), tmp_path / f'{name}.sklog.npz')
     out = run_cli('compare', tmp_path / 'a.sklog.npz', tmp_path / 'b.sklog.npz').out
-    assert r'q.red\x1b[31m' in out and '\x1b' not in out
+    assert r'q.red\x1b[31m' in out
+    assert '\x1b' not in out
 
 
 def test_the_assertion_names_what_differs(saved):

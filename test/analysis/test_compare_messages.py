@@ -128,7 +128,8 @@ def test_changing_any_one_value_of_robot_is_found(robot):
             holder[key] = nudged(holder[key])
             names = [each.name for each in compare(held((name, values)), expected).differences]
             holder[key] = before
-            assert len(names) == 1 and path.startswith(names[0]), (path, names)
+            assert len(names) == 1, (path, names)
+            assert path.startswith(names[0]), (path, names)
             tried.add(path)
     assert tried == {path for name, _ in robot for path in paths(TOPICS[name].schema, name[1:])}
 
@@ -174,11 +175,14 @@ def test_a_wrong_scan_text_transform_and_path_are_four_differences(archives, run
         *('mode.data', 'plan.poses.pose.position.y', 'scan.ranges'),
         'tf.transforms.transform.translation.x',
     ]
-    assert "'<b>STOP' in A and 'AUTO' in B" in out and 'plan.poses.7.pose.position.y is' in out
-    assert '4 of 12 topics differ' in out and 'not compared: receive times' in out
+    assert "'<b>STOP' in A and 'AUTO' in B" in out
+    assert 'plan.poses.7.pose.position.y is' in out
+    assert '4 of 12 topics differ' in out
+    assert 'not compared: receive times' in out
     html = page.read_text()
     assert [html.count(each) for each in ('<section', '<svg', '<img')] == [4, 5, 2]
-    assert html.count('stroke-dasharray') == 5 and '<b>STOP' not in html
+    assert html.count('stroke-dasharray') == 5
+    assert '<b>STOP' not in html
     assert '--force' in run_cli(*words).err
     lenient = '--exclude', '/mode', '--tolerance', 'scan=100', 'tf.*.x=99.1', '/plan=1.1,0'
     assert run_cli(*words, '--force', *lenient).code == 0
@@ -218,13 +222,15 @@ def test_the_page_draws_channels_pixels_points_and_stamps(archives, run_cli, tmp
 def test_the_report_of_a_run_shows_its_scan_and_cloud_from_above(archives, run_cli, tmp_path):
     assert run_cli('report', archives / 'good.lac', '-o', tmp_path / 'page.html').code == 0
     html = (tmp_path / 'page.html').read_text()
-    assert '<figcaption>/scan at' in html and '<figcaption>/points at' in html
+    assert '<figcaption>/scan at' in html
+    assert '<figcaption>/points at' in html
 
 
 def test_an_archive_matches_its_bag(archives, run_cli, tmp_path):
     assert run_cli('convert', archives / 'good.lac', tmp_path / 'good.mcap').code == 0
     code, out, _ = run_cli('compare', tmp_path / 'good.mcap', archives / 'good.lac')
-    assert (code, out.splitlines()[-1]) == (0, 'all 12 topics match')
+    assert code == 0
+    assert out.splitlines()[-1] == 'all 12 topics match'
 
 
 def test_channels_of_the_frames_can_still_be_chosen_and_left_out(archives):
@@ -234,7 +240,8 @@ def test_channels_of_the_frames_can_still_be_chosen_and_left_out(archives):
     ):
         result = compare(bad, good, channels=['q', '/imu'])
         assert [name for name, _ in result.matches()] == ['/imu', 'time', 'q']
-        assert not result.differs and 'scan, tf, wrench' in '\n'.join(result.lines())
+        assert not result.differs
+        assert 'scan, tf, wrench' in '\n'.join(result.lines())
         lines = compare(bad, good, exclude=['tau', 'age']).lines()
         assert 'not compared: joint_states.effort (as asked)' in lines
 

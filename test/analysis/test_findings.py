@@ -58,8 +58,10 @@ def test_a_camera_whose_stamps_leap_is_not_called_silent(tmp_path, run_cli):
         (found,) = answer['findings']
         assert list(answer) == ['findings', 'checked', 'unchecked']
         assert list(found) == ['time', 'kind', 'subject', 'text']
-        assert (found['kind'], found['subject']) == ('stamps', camera.subject)
-        assert found['time'] == pytest.approx(10, abs=1) and 'leap 4' in found['text']
+        assert found['kind'] == 'stamps'
+        assert found['subject'] == camera.subject
+        assert found['time'] == pytest.approx(10, abs=1)
+        assert 'leap 4' in found['text']
         assert 'impact' in [each['kind'] for each in answer['unchecked']]
 
 
@@ -77,7 +79,8 @@ def test_many_holes_in_one_topic_are_one_finding(tmp_path):
     odometry = run.streams['odometry']
     odometry.keep((odometry.times % 4 < 3.1) | (odometry.times > 28))
     (found,) = findings_of(write_run(run, tmp_path / 'run.mcap'))
-    assert found.kind == 'gap' and 'the first of 7' in found.text
+    assert found.kind == 'gap'
+    assert 'the first of 7' in found.text
 
 
 URDF = """<robot name="r"><link name="a"/><link name="b"/><link name="c"/>
@@ -97,7 +100,9 @@ def test_noise_at_a_stop_and_a_joint_that_wraps_are_no_findings(tmp_path, run_cl
         harness.send('/joint_states', joints({'finger': -2e-5, 'wrist': wrapped}))
     with harness.save() as run:
         found = find(run)
-        assert found.items == [] and found.is_checked('tracking') and found.is_checked('limit')
+        assert found.items == []
+        assert found.is_checked('tracking')
+        assert found.is_checked('limit')
         assert run_cli('check', run.path, '--within-limits').code == 0
         assert run_cli('check', run.path, '--within-limits', '--limit-tolerance', 0).code == 1
 
@@ -115,8 +120,10 @@ def test_errors_in_a_gap_are_each_named_and_have_their_own_moment(tmp_path):
     with harness.save() as run:
         page = BeautifulSoup(report_page(run, find(run)), 'html.parser')
     gap, error = page('section')
-    assert (gap.h3.text, error.h3.text) == ('At 2.000 s', 'At 9.000 s')
-    assert 'Motor 1' in error.table.text and 'Motor 2' in error.table.text
+    assert gap.h3.text == 'At 2.000 s'
+    assert error.h3.text == 'At 9.000 s'
+    assert 'Motor 1' in error.table.text
+    assert 'Motor 2' in error.table.text
 
 
 def test_a_moment_of_a_mobile_robot_shows_its_speed_command_and_scan_on_the_map(tmp_path):

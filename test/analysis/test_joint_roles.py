@@ -83,7 +83,8 @@ def test_a_joint_that_sticks_is_found_across_windows_under_any_names(tmp_path, m
 
     path = bag_of(tmp_path, {state: (TIMES, stuck), '/x7': (AT_GOALS, commanded)})
     (found,) = found_in(path).items
-    assert (found.kind, found.reference) == ('tracking', 'x7.position.elbow')
+    assert found.kind == 'tracking'
+    assert found.reference == 'x7.position.elbow'
     assert (found.time, found.end) == pytest.approx((9.6, 11.96), abs=0.1)
     assert f'{path_at(11.84) - path_at(8.9):.3g} rad' in found.text
 
@@ -94,7 +95,8 @@ def test_a_second_arm_with_the_same_joints_is_no_command(tmp_path):
 
     path = bag_of(tmp_path, {'/joint_states': (TIMES, measured), '/other': (TIMES, other)})
     found = found_in(path)
-    assert found.items == [] and not found.is_checked('tracking')
+    assert found.items == []
+    assert not found.is_checked('tracking')
     assert {each.kind for each in found_in(path, command_topic='other').items} == {'tracking'}
 
 
@@ -119,7 +121,8 @@ def test_a_joint_may_be_given_a_new_goal_on_its_way(tmp_path):
 
     path = bag_of(tmp_path, {'/joint_states': (TIMES, travelling), '/goal': ([0, 2, 3], goal)})
     found = found_in(path)
-    assert found.items == [] and found.is_checked('tracking')
+    assert found.items == []
+    assert found.is_checked('tracking')
 
 
 def test_targets_that_the_recorder_missed_are_no_tracking_error(tmp_path):
@@ -128,11 +131,13 @@ def test_targets_that_the_recorder_missed_are_no_tracking_error(tmp_path):
 
     heard = np.delete(TIMES, range(50, 55))
     found = found_in(bag_of(tmp_path, {'/joint_states': (TIMES, ramp), '/cmd': (heard, ramp)}))
-    assert found.items == [] and found.is_checked('tracking')
+    assert found.items == []
+    assert found.is_checked('tracking')
 
 
 def test_limits_hold_for_a_state_of_any_name_and_not_for_its_command(tmp_path):
     path = bag_of(tmp_path, {'/arm/now': (TIMES[:215], measured), '/b': (TIMES[:215], commanded)})
     (found,) = found_in(path, robot=load_urdf(URDF)).items
-    assert (found.kind, found.subject) == ('limit', 'arm/now.position.elbow')
+    assert found.kind == 'limit'
+    assert found.subject == 'arm/now.position.elbow'
     assert found.time == pytest.approx(8.4, abs=0.05)

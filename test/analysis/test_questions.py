@@ -111,22 +111,18 @@ def test_ls_gives_each_runs_facts_and_lists_what_it_cannot_read(runs, tmp_path, 
     (folder / 'broken.lac').write_text('not an archive')
     (folder / 'log.csv').write_text('time,x\n0,1\n0.5,3\n')
     broken, good, table, _, spike = json.loads(run_cli('ls', folder, '--json').out)
-    assert (broken['health'], table['health'], good['health']) == (
-        'unreadable',
-        'not checked',
-        'none noted',
-    )
-    assert (good['duration'], good['task'], good['labels']) == (
-        3,
-        'stack',
-        {'success': True, 'who': 'lee'},
-    )
-    assert (
-        spike['marks'] == [{'time': 2, 'text': 'dropped the cup'}] and spike['start'][:2] == '20'
-    )
+    assert broken['health'] == 'unreadable'
+    assert table['health'] == 'not checked'
+    assert good['health'] == 'none noted'
+    assert good['duration'] == 3
+    assert good['task'] == 'stack'
+    assert good['labels'] == {'success': True, 'who': 'lee'}
+    assert spike['marks'] == [{'time': 2, 'text': 'dropped the cup'}]
+    assert spike['start'][:2] == '20'
     assert spike['size'] == sum(path.stat().st_size for path in folder.glob('spike.*'))
     *_, row, total = run_cli('ls', runs, '--where', 'labels.success').out.splitlines()
-    assert 'success=true who=lee' in row and total == '1 of 3 runs'
+    assert 'success=true who=lee' in row
+    assert total == '1 of 3 runs'
     (tmp_path / 'empty').mkdir()
     assert run_cli('ls', tmp_path / 'empty').out == '0 runs\n'
     assert 'no such file' in run_cli('ls', tmp_path / 'gone').err
@@ -137,7 +133,8 @@ def test_logged_errors_count_as_a_problem_in_ls(runs, name, tmp_path):
     shutil.copy(runs / name, tmp_path)
     ((health, (problem,)),) = list_recordings(tmp_path)[['health', 'problems']].to_numpy()
     assert health == '1 problem (1 error logged)'
-    assert '1.51 s' in problem and 'left.arm: stalled' in problem
+    assert '1.51 s' in problem
+    assert 'left.arm: stalled' in problem
 
 
 @pytest.mark.parametrize(('level', 'count'), [(30, 0), (50, 1)])
@@ -158,7 +155,8 @@ def test_where_chooses_the_sources_of_convert(runs, tmp_path, run_cli):
     )
     assert sorted(path.name for path in tmp_path.rglob('*.csv')) == ['good.csv', 'long.csv']
     said = run_cli('convert', runs, tmp_path / 'x.csv', '--where', 'duration > 9')
-    assert said.code == 1 and 'no source meets' in said.err
+    assert said.code == 1
+    assert 'no source meets' in said.err
 
 
 @pytest.mark.parametrize('name', ['spike.lac', 'spike.mcap'])
@@ -186,7 +184,8 @@ def test_a_failed_assertion_says_which_value_when_and_by_how_much(
     if name.endswith('mcap'):
         pytest.importorskip('rosbags')
     said = run_cli('check', runs / name, f'--assert={condition}')
-    assert said.code == 1 and f'{condition} fails: {text}' in said.out
+    assert said.code == 1
+    assert f'{condition} fails: {text}' in said.out
 
 
 @pytest.mark.parametrize(
@@ -194,14 +193,16 @@ def test_a_failed_assertion_says_which_value_when_and_by_how_much(
 )
 def test_an_assertion_that_tested_nothing_fails(runs, run_cli, condition):
     said = run_cli('check', runs / 'spike.lac', '--assert', condition)
-    assert said.code == 1 and f'the condition {condition!r}' in said.out
+    assert said.code == 1
+    assert f'the condition {condition!r}' in said.out
 
 
 def test_a_state_log_says_that_only_its_frames_were_checked(runs, run_cli):
     said = run_cli(
         'check', runs / 'spike.sklog.npz', '--assert', 'abs(tau) < 10', '--within-limits'
     )
-    assert said.code == 0 and said.out.count('only its frames were checked') == 1
+    assert said.code == 0
+    assert said.out.count('only its frames were checked') == 1
     assert 'q.wheel is 9' in run_cli('check', runs / 'spike.sklog.npz', '--assert', 'q < 1').out
 
 
@@ -209,17 +210,20 @@ def test_limits_come_from_the_urdf_and_what_has_none_is_named(runs, run_cli):
     pytest.importorskip('rosbags')
     flags = '--within-limits', '--limit-tolerance', 0, '--assert', 'duration > 1', '--jobs', 2
     said = run_cli('check', runs, *flags)
-    assert said.code == 1 and '2 of 7 are bad' in said.out
+    assert said.code == 1
+    assert '2 of 7 are bad' in said.out
     assert 'at 1.505 s, tau.elbow is -12.5 N*m, 2.5 past its limit of -10\n' in said.out
     assert 'q.elbow is 1.2 rad, 0.2 past its limit of 1 (200 times from 5.005 s' in said.out
-    assert 'the position of wheel' in said.out and 'the velocity of any joint' in said.out
+    assert 'the position of wheel' in said.out
+    assert 'the velocity of any joint' in said.out
 
 
 def test_limits_with_no_robot_fail_and_a_robot_file_supplies_one(tmp_path, run_cli):
     (tmp_path / 'log.csv').write_text('time,elbow_position,elbow_velocity\n0,0,1\n0.5,0.5,-3\n')
     (tmp_path / 'r.urdf').write_text(URDF)
     said = run_cli('check', tmp_path / 'log.csv', '--within-limits')
-    assert said.code == 1 and 'give --robot-file' in said.out
+    assert said.code == 1
+    assert 'give --robot-file' in said.out
     said = run_cli(
         'check', tmp_path / 'log.csv', '--within-limits', '--robot-file', tmp_path / 'r.urdf'
     )
@@ -240,7 +244,8 @@ def test_logs_are_one_list_on_the_runs_axis(runs):
     assert open_recording(runs / 'spike.lac').logs.values.tolist() == LINES
     assert open_recording(runs / 'spike.sklog.npz').logs.values.tolist() == LINES[3:5]
     empty = open_recording(runs / 'good.lac').logs
-    assert list(empty) == ['time', 'level', 'source', 'node', 'text'] and not len(empty)
+    assert list(empty) == ['time', 'level', 'source', 'node', 'text']
+    assert not len(empty)
     pytest.importorskip('rosbags')
     assert open_recording(runs / 'spike.mcap').logs.values.tolist() == LINES
 
@@ -260,13 +265,15 @@ def test_the_logs_verb_filters_and_keeps_recorded_text_from_the_terminal(
 ):
     said = run_cli('logs', runs / 'spike.lac', *flags)
     assert np.array([line.split()[0] for line in said.out.splitlines()], float).tolist() == times
-    assert '\x1b' not in said.out and f'{len(times)} of 6 lines' in said.err
+    assert '\x1b' not in said.out
+    assert f'{len(times)} of 6 lines' in said.err
 
 
 def test_logs_says_what_was_not_recorded_and_which_marks_there_are(runs, run_cli):
     assert 'holds no messages of /rosout' in run_cli('logs', runs / 'good.lac').err
     said = run_cli('logs', runs / 'spike.lac', '--around', 'crash')
-    assert said.code == 1 and "'dropped the cup'" in said.err
+    assert said.code == 1
+    assert "'dropped the cup'" in said.err
 
 
 def test_a_condition_that_no_run_can_be_tested_on_is_an_error(runs):

@@ -45,7 +45,8 @@ def test_a_bad_file_does_not_stop_a_folder_and_a_rerun_skips_the_rest(logs_folde
     before = (logs_folder / 'logs/out/a/run.sklog.npz').stat()
     (logs_folder / 'logs/b/bad.csv').write_text(LOG.format(2))
     code, out, _ = run_cli(*command)
-    assert (code, out.splitlines()[-1]) == (0, '1 converted, 2 already there, 0 failed')
+    assert code == 0
+    assert out.splitlines()[-1] == '1 converted, 2 already there, 0 failed'
     assert (logs_folder / 'logs/out/a/run.sklog.npz').stat().st_ino == before.st_ino
 
 
@@ -77,7 +78,8 @@ def test_converting_a_folder_in_place_can_be_repeated(logs_folder, run_cli):
 def test_sources_that_would_share_a_target_fail_and_the_rest_convert(logs_folder, run_cli):
     (logs_folder / 'logs/b/bad.csv').write_text(LOG.format(2))
     code, out, err = run_cli('convert', 'logs/a', 'logs/b', 'out', '--to', 'lac')
-    assert (code, out.splitlines()[-1]) == (1, '1 converted, 0 already there, 2 failed')
+    assert code == 1
+    assert out.splitlines()[-1] == '1 converted, 0 already there, 2 failed'
     assert 'logs/a/run.csv and logs/b/run.csv would share out/run.lac' in err
     assert [path.name for path in logs_folder.glob('out/[!.]*')] == ['bad.lac']
 
@@ -107,7 +109,8 @@ def test_force_never_replaces_a_source(logs_folder, run_cli, words):
     (logs_folder / 'link').symlink_to('logs/a')
     before = contents(logs_folder)
     code, _, err = run_cli('convert', *words.split(), '--force')
-    assert (code, 'would replace a source' in err) == (1, True), err
+    assert code == 1, err
+    assert 'would replace a source' in err, err
     assert contents(logs_folder) == before
 
 
@@ -129,7 +132,8 @@ def test_force_replaces_no_file_of_a_source_bag_and_no_source_by_a_later_part(
     before = contents(logs_folder)
     for words in ((bag, next(bag.glob('*.mcap'))), ('logs/a', 'logs/a', '--to', 'csv')):
         code, _, err = run_cli('convert', *words, '--force')
-        assert (code, 'would replace a source' in err) == (1, True), err
+        assert code == 1, err
+        assert 'would replace a source' in err, err
     assert contents(logs_folder) == before
 
 
@@ -147,7 +151,9 @@ def test_files_that_are_only_named_like_parts_are_not_joined(logs_folder, run_cl
     save(logs_folder / 'parts/run.lac', recording_id='one')
     save(logs_folder / 'parts/run-part2.lac', recording_id='other', part=2)
     code, _, err = run_cli('convert', 'parts', 'one.csv')
-    assert (code, '2 recordings' in err, (logs_folder / 'one.csv').exists()) == (1, True, False)
+    assert code == 1
+    assert '2 recordings' in err
+    assert not (logs_folder / 'one.csv').exists()
 
 
 @pytest.mark.parametrize('complete', [True, False])
@@ -156,7 +162,8 @@ def test_an_incomplete_run_stays_marked(logs_folder, run_cli, format, complete):
     pytest.importorskip({'csv': 'numpy', 'bag': 'mcap', 'mcap': 'mcap'}.get(format, 'pyarrow'))
     save(logs_folder / 'k.lac', complete=complete)
     code, _, err = run_cli('convert', 'k.lac', 'out', '--to', format)
-    assert (code, 'note: k.lac: it is incomplete' in err) == (0, not complete)
+    assert code == 0
+    assert ('note: k.lac: it is incomplete' in err) == (not complete)
     (made,) = logs_folder.glob('out*')
     if format == 'parquet':
         assert ('recording_incomplete' in pd.read_parquet(made)) == (not complete)
@@ -170,14 +177,16 @@ def test_a_bag_has_joints_in_si_and_the_other_units_are_named(logs_folder, run_c
     pytest.importorskip('mcap')
     (logs_folder / 'u.csv').write_text('time,lift_pos [cm],a_torque [mNm],load [N]\n0,10,60,1\n')
     code, _, err = run_cli('convert', 'u.csv', 'u.mcap')
-    assert (code, 'the units of a_torque (mNm), whose' in err) == (0, True)
+    assert code == 0
+    assert 'the units of a_torque (mNm), whose' in err
     with open_recording('u.mcap') as bag:
         assert bag.channel('q').tolist() == [[0.1]]
 
 
 def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
     code, out, _ = run_cli('convert', demo_run, tmp_path, '--to', 'csv')
-    assert (code, out) == (0, f'{demo_run}/run.lac -> {tmp_path}/run.csv\n')
+    assert code == 0
+    assert out == f'{demo_run}/run.lac -> {tmp_path}/run.csv\n'
 
 
 @pytest.mark.parametrize(
@@ -220,7 +229,8 @@ def test_output_is_replaced_only_with_force_and_only_by_a_whole_file(logs_folder
     target = logs_folder / 'x.lac'
     target.write_text('precious')
     code, _, err = run_cli('convert', 'logs/a/run.csv', target)
-    assert (code, '--force' in err) == (1, True)
+    assert code == 1
+    assert '--force' in err
     assert run_cli('convert', 'logs/b/bad.csv', target, '--force').code == 1
     assert target.read_text() == 'precious'
     assert run_cli('convert', 'logs/a/run.csv', target, '--force').code == 0
@@ -238,7 +248,8 @@ def test_force_replaces_a_bag_but_no_folder_of_other_files(logs_folder, run_cli)
     shutil.copy('logs/a/run.csv', 'bag/notes.csv')
     for format in ('bag', 'lerobot'):
         code, _, err = run_cli('convert', 'logs/a/run.csv', 'bag', '--to', format, '--force')
-        assert (code, 'other files' in err) == (1, True)
+        assert code == 1
+        assert 'other files' in err
     assert (logs_folder / 'bag/notes.csv').exists()
 
 
@@ -260,7 +271,9 @@ def test_force_replaces_a_bag_but_no_folder_of_other_files(logs_folder, run_cli)
 def test_bad_arguments_get_one_line_and_leave_nothing(logs_folder, run_cli, words, cause):
     before = sorted(logs_folder.rglob('*'))
     code, _, err = run_cli('convert', *words.split())
-    assert (code, cause in err, err.count('\n')) == (1, True, 1), err
+    assert code == 1, err
+    assert cause in err, err
+    assert err.count('\n') == 1, err
     assert sorted(logs_folder.rglob('*')) == before
 
 
@@ -269,7 +282,8 @@ def test_progress_shows_on_a_terminal(demo_run, tmp_path, run_cli, monkeypatch):
     monkeypatch.setattr('skelarm_recording.recording.frames.BLOCK_BYTES', 4096)
     code, _, err = run_cli('convert', demo_run / 'run.sklog.npz', tmp_path / 'x.csv')
     frames = len(open_recording(demo_run / 'run.sklog.npz'))
-    assert (code, f'{frames}/{frames}' in err) == (0, True)
+    assert code == 0
+    assert f'{frames}/{frames}' in err
     assert 'writing messages' in run_cli('convert', demo_run / 'run.lac', tmp_path / 'x.lac').err
 
 
@@ -300,5 +314,6 @@ def test_a_rerun_fails_on_stale_output_that_it_may_not_replace(logs_folder, run_
         (logs_folder / 'out/.converted.jsonl').unlink()
         os.utime('out/run.lac', (1e9, 1e9))
     before = contents(logs_folder)
-    assert (run_cli(*command).code, contents(logs_folder)) == (1, before)
+    assert run_cli(*command).code == 1
+    assert contents(logs_folder) == before
     assert [run_cli(*command, '--force').code, run_cli(*command).code] == [0, 0]

@@ -20,7 +20,8 @@ def test_the_demo_records_replays_and_overwrites_nothing(spawn, tmp_path):
     with open_recording(tmp_path / 'demo_2-incident.lac') as incident:
         ((time, text),) = incident.marks.values
         torque = incident.to_dataframe().set_index('time')['tau.shoulder']
-        assert text in demo.output and torque[time - 0.05 : time + 0.1].max() > 14
+        assert text in demo.output
+        assert torque[time - 0.05 : time + 0.1].max() > 14
     with open_recording(tmp_path / 'demo_2.sklog.npz') as recording:
         assert np.nanmax(recording.channel('q')) - np.nanmin(recording.channel('q')) > 1
 
@@ -29,7 +30,8 @@ def test_the_demo_gives_the_cause_when_the_recorder_fails(spawn, tmp_path):
     (tmp_path / 'file').touch()
     demo = spawn('skelarm_recording', 'demo', '-o', tmp_path / 'file' / 'run')
     assert demo.finish() == 1
-    assert 'exited with code 1' in demo.output and f'{tmp_path}/file' in demo.output
+    assert 'exited with code 1' in demo.output
+    assert f'{tmp_path}/file' in demo.output
     assert 'Traceback' not in demo.output
 
 

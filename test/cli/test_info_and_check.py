@@ -23,8 +23,11 @@ def folder(tmp_path_factory):
 
 def test_info_describes_the_run_and_its_health(folder, run_cli):
     code, out, _ = run_cli('info', folder / 'run.lac')
-    assert code == 0 and '201 at 50 Hz' in out and '26 images, 32x24 rgb8' in out
-    assert '/image_raw went silent from 1.00 s to 2.50 s' in out and '\x1b' not in out
+    assert code == 0
+    assert '201 at 50 Hz' in out
+    assert '26 images, 32x24 rgb8' in out
+    assert '/image_raw went silent from 1.00 s to 2.50 s' in out
+    assert '\x1b' not in out
 
 
 def test_info_json_has_the_same_health_for_both_files(folder, run_cli):
@@ -32,9 +35,8 @@ def test_info_json_has_the_same_health_for_both_files(folder, run_cli):
         json.loads(run_cli('info', '--json', folder / name).out)
         for name in ('run.lac', 'run.sklog.npz')
     )
-    assert (
-        archive['health'] == state_log['health'] and archive['channels'] == state_log['channels']
-    )
+    assert archive['health'] == state_log['health']
+    assert archive['channels'] == state_log['channels']
     assert archive['health']['topics']['/joint_states']['received'] == 400
 
 
@@ -56,7 +58,9 @@ def test_info_json_has_the_same_health_for_both_files(folder, run_cli):
 )
 def test_check_applies_each_threshold(folder, run_cli, flags, fault):
     code, out, _ = run_cli('check', folder, *flags.split())
-    assert code == bool(fault) and fault in out and f'{2 * code} of 2 are bad' in out
+    assert code == bool(fault)
+    assert fault in out
+    assert f'{2 * code} of 2 are bad' in out
 
 
 def test_check_counts_missing_messages_against_max_drops(tmp_path, run_cli):
@@ -73,7 +77,8 @@ def test_check_notes_that_a_trim_may_lack_the_messages_that_its_source_lost(tmp_
     harness.save()
     assert run_cli('convert', tmp_path / 'run.lac', tmp_path / 'cut.lac', '--end', 1).code == 0
     code, out, _ = run_cli('check', tmp_path / 'cut.lac')
-    assert code == 0 and 'note: /joint_states may lack messages: its source had 3 lost' in out
+    assert code == 0
+    assert 'note: /joint_states may lack messages: its source had 3 lost' in out
 
 
 def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, run_cli):
@@ -84,11 +89,16 @@ def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, 
     shutil.copy(folder / 'run.lac', tmp_path / 'c.lac')
     Harness(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).recorder.stop()()
     code, out, _ = run_cli('check', tmp_path, '--jobs', 2)
-    assert code == 1 and 'damaged' in out and 'the file is empty' in out and 'it is empty' in out
-    assert f'ok  {tmp_path}/c.lac' in out and '3 of 4 are bad' in out
+    assert code == 1
+    assert 'damaged' in out
+    assert 'the file is empty' in out
+    assert 'it is empty' in out
+    assert f'ok  {tmp_path}/c.lac' in out
+    assert '3 of 4 are bad' in out
     assert run_cli('recover', tmp_path / 'a.lac').code == 0
     rescued = json.loads(run_cli('info', '--json', tmp_path / 'a-recovered.lac').out)
-    assert (rescued['cameras']['/image_raw']['images'], rescued['frames']) == (25, 201)
+    assert rescued['cameras']['/image_raw']['images'] == 25
+    assert rescued['frames'] == 201
 
 
 def test_check_measures_a_file_that_has_no_health_report(shared, run_cli):
@@ -102,7 +112,8 @@ def test_a_missing_or_foreign_file_is_named(tmp_path, run_cli, verb):
     (tmp_path / 'photo.gif').write_bytes(b'GIF89a')
     for name, cause in (('gone.lac', 'no such file'), ('photo.gif', 'not a recording')):
         code, out, err = run_cli(verb, tmp_path / name)
-        assert code == 1 and f'{name}: {cause}' in out + err
+        assert code == 1
+        assert f'{name}: {cause}' in out + err
 
 
 @pytest.mark.parametrize(
@@ -137,5 +148,6 @@ def test_check_finds_a_missing_part(tmp_path, run_cli):
 def test_recover_fails_on_a_broken_file_that_it_cannot_mend(folder, tmp_path, run_cli):
     (tmp_path / 'cut.sklog.npz').write_bytes((folder / 'run.sklog.npz').read_bytes()[:999])
     code, _, err = run_cli('recover', tmp_path / 'cut.sklog.npz')
-    assert code == 1 and 'cut.sklog.npz' in err
+    assert code == 1
+    assert 'cut.sklog.npz' in err
     assert run_cli('recover', folder / 'run').code == 0

@@ -67,7 +67,8 @@ def test_names_are_drawn_as_typed_even_for_a_single_frame(run_cli, tmp_path):
 def test_an_existing_figure_is_replaced_only_when_forced(run_cli, tmp_path):
     (tmp_path / 'out.pdf').write_text('mine')
     words = ('plot', 'run.sklog.npz', '--channels', 'elbow', '-o', 'out.pdf')
-    assert (run_cli(*words).code, (tmp_path / 'out.pdf').read_text()) == (1, 'mine')
+    assert run_cli(*words).code == 1
+    assert (tmp_path / 'out.pdf').read_text() == 'mine'
     assert run_cli(*words, '--force').code == 0
     assert (tmp_path / 'out.pdf').read_bytes().startswith(b'%PDF')
 
@@ -86,7 +87,8 @@ def test_an_existing_figure_is_replaced_only_when_forced(run_cli, tmp_path):
 )
 def test_bad_input_is_named_and_leaves_no_file(run_cli, tmp_path, words, cause):
     code, _, err = run_cli('plot', 'run.sklog.npz', '-o', 'out.png', *words)
-    assert (code, cause in err) == (1, True), err
+    assert code == 1, err
+    assert cause in err, err
     assert [path.name for path in tmp_path.iterdir()] == ['run.sklog.npz']
 
 
@@ -113,5 +115,6 @@ def test_a_letter_is_drawn_in_a_font_that_has_it(run_cli, own_fonts_only):
 @pytest.mark.parametrize(('output', 'count'), [('out.png', 1), ('out.pdf', 1), ('out.svg', 0)])
 def test_letters_that_no_font_has_get_one_warning(run_cli, own_fonts_only, output, count):
     code, _, err = plot_named(run_cli, '\u8098\u306e\u89d2', output)
-    assert (code, err.count('\n')) == (0, count)
+    assert code == 0
+    assert err.count('\n') == count
     assert err.count('no installed font has \u8098\u89d2,') == count

@@ -84,7 +84,8 @@ def test_a_pose_is_drawn_over_time_and_as_a_path(run_cli, path, tmp_path, channe
 )
 def test_what_cannot_be_drawn_is_refused(run_cli, path, tmp_path, flag, value, cause):
     code, _, errors = run_cli('plot', path, flag, value, '-o', tmp_path / 'out.png')
-    assert (code, cause in errors) == (1, True), errors
+    assert code == 1, errors
+    assert cause in errors, errors
     assert not list(tmp_path.iterdir())
 
 

@@ -90,7 +90,8 @@ def test_ten_times_the_archive_takes_a_few_more_blocks(write, run_cli, tmp_path,
         flags = ['--start', 80, '--end', 81, '--channels', 'knee', '--force']
         assert run_cli('plot', path, *flags, '-o', tmp_path / 'out.svg').code == 0
         counts.append(len(read) - sum(counts))
-    assert counts[0] < 40 and counts[1] <= 1.3 * counts[0]
+    assert counts[0] < 40
+    assert counts[1] <= 1.3 * counts[0]
 
 
 def test_only_the_window_of_a_state_log_is_kept(write):

@@ -76,7 +76,8 @@ def test_ros_arguments_reach_the_verb(monkeypatch):
     run_command_class(['play', '--ros-args', '-r', '/a:=/b', '--', 'run.lac', '--loop'])
     (arguments,) = received
     assert arguments.ros_args == ['--ros-args', '-r', '/a:=/b', '--']
-    assert (arguments.files, arguments.loop) == (['run.lac'], True)
+    assert arguments.files == ['run.lac']
+    assert arguments.loop is True
 
 
 def test_the_command_class_offers_the_flags_of_the_verb_being_completed(monkeypatch):
@@ -126,6 +127,7 @@ def test_the_real_ros2_records_what_it_plays_under_another_name(spawn, demo_run,
     flags = '--topics', '/tip_pose', '--rate', 3, '--wait-for-subscribers', '/renamed'
     remapping = '--ros-args', '-r', '/tip_pose:=/renamed'
     player = spawn.command('ros2', 'recording', 'play', demo_run / 'run.lac', *flags, *remapping)
-    assert (player.finish(), recorder.stop()) == (0, 0)
+    assert player.finish() == 0
+    assert recorder.stop() == 0
     with open_recording(demo_run / 'run.lac') as sent, open_recording(tmp_path / 'again') as heard:
         assert len(heard.table('/renamed')) == len(sent.table('/tip_pose'))

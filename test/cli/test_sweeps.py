@@ -82,10 +82,12 @@ def test_a_metric_is_named_or_is_its_own_name(item, name, expression):
 def test_the_table_has_the_labels_that_differ_and_says_why_a_metric_is_missing(sweep, run_cli):
     said = run_cli('ls', sweep, *PEAK, '--where', 'labels.speed > 1')
     header, *rows, count, cause = said.out.splitlines()
-    assert said.code == 0 and header.split()[3:] == ['speed', 'peak']
+    assert said.code == 0
+    assert header.split()[3:] == ['speed', 'peak']
     assert [row.split()[-2:] for row in rows] == [['2', '4'], ['2', '8'], ['3', 'missing']]
     assert count == '3 of 5 runs, with robot=arm'
-    assert 'd.lac' in cause and 'tau.elbow matches no joint' in cause
+    assert 'd.lac' in cause
+    assert 'tau.elbow matches no joint' in cause
 
 
 def test_where_can_name_a_metric(sweep, run_cli):
@@ -135,7 +137,9 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_does_not(sweep, run_cli, monk
     piped = run_cli('ls', sweep, *PEAK)
     monkeypatch.setattr(sys.stderr, 'isatty', lambda: True)
     shown = run_cli('ls', sweep, *PEAK)
-    assert shown.out == piped.out and '5/5' in shown.err and not piped.err
+    assert shown.out == piped.out
+    assert '5/5' in shown.err
+    assert not piped.err
 
 
 def test_each_assertion_has_its_value_whether_it_holds_or_not(sweep, run_cli):
@@ -168,7 +172,8 @@ def test_a_metric_hides_a_name_of_the_messages_only_outside_a_reduction(sweep, r
 def test_the_state_log_beside_a_bag_is_not_failed_for_what_only_the_bag_holds(tmp_path, run_cli):
     record_run(tmp_path, 'run', 1, ('mcap', 'sklog'))
     said = run_cli('check', tmp_path, '--metric', 'stamp=max(joint_states.header.stamp.sec)')
-    assert said.code == 0 and 'checked in run.mcap' in said.out
+    assert said.code == 0
+    assert 'checked in run.mcap' in said.out
 
 
 def test_the_junit_file_has_a_case_with_its_value_for_each_assertion(sweep, run_cli, tmp_path):
@@ -180,7 +185,8 @@ def test_the_junit_file_has_a_case_with_its_value_for_each_assertion(sweep, run_
     values = [case.find("properties/property[@name='value']") for case in cases]
     assert [own.get('value') for own in values[:3]] == ['2.0', '4.0', '8.0']
     assert [case.find('failure') is not None for case in cases] == [False] * 2 + [True] * 3
-    assert (root.get('tests'), root.get('failures')) == ('16', '6')
+    assert root.get('tests') == '16'
+    assert root.get('failures') == '6'
     assert 'not overwritten' in run_cli(*words).err
     assert not run_cli(*words, '--force').err
 
@@ -215,7 +221,9 @@ def test_a_good_run_that_lacks_the_metric_is_named_and_never_counts_as_0(sweep, 
     flags = *PEAK, *NO_WORSE, '--baseline', sweep, '--json', '--by'
     said = run_cli('check', sweep / 'b.lac', *flags)
     assert json.loads(said.out)[0]['assertions'][0]['baseline'] == {'peak': 4}
-    assert said.code == 0 and 'd.lac' in said.err and 'e.lac' in said.err
+    assert said.code == 0
+    assert 'd.lac' in said.err
+    assert 'e.lac' in said.err
 
 
 def test_a_negative_baseline_keeps_its_sign_under_a_power(sweep, run_cli):
@@ -228,7 +236,8 @@ def test_metrics_are_drawn_against_a_label_and_a_missing_one_is_no_value(sweep, 
     assert points(panel, 'runs') == [[[1, 2], [2, 4], [2, 8]]]
     np.testing.assert_array_equal(points(panel, 'middle'), [[[1, 2], [2, 6], [3, np.nan]]])
     assert [x for x, _ in points(panel, 'missing')[0]] == [3]
-    assert 'd.lac' in said.err and 'e.lac' in said.err
+    assert 'd.lac' in said.err
+    assert 'e.lac' in said.err
 
 
 def test_a_run_that_was_cut_off_is_named_in_a_plot_and_is_no_good_run(
@@ -237,9 +246,11 @@ def test_a_run_that_was_cut_off_is_named_in_a_plot_and_is_no_good_run(
     whole = (sweep / 'b.lac').read_bytes()
     (tmp_path / 'cut.lac').write_bytes(whole[: len(whole) * 9 // 10])
     said, _ = draw(tmp_path, *PEAK)
-    assert said.code == 0 and 'in spite of problems' in said.err
+    assert said.code == 0
+    assert 'in spite of problems' in said.err
     said = run_cli('check', sweep / 'b.lac', *PEAK, *NO_WORSE, '--baseline', tmp_path)
-    assert said.code == 1 and 'incomplete or unreadable' in said.err
+    assert said.code == 1
+    assert 'incomplete or unreadable' in said.err
 
 
 def test_a_second_setting_gives_a_colour_for_each_value(sweep, draw):
@@ -266,7 +277,8 @@ def test_a_series_of_one_run_is_drawn_from_its_prefix(sweep, draw):
 def test_many_values_of_a_setting_get_a_colour_bar(sweep, draw, monkeypatch):
     monkeypatch.setattr('skelarm_recording.analysis.sweeps.scales._MAX_LEGEND_ENTRIES', 2)
     _, [panel, bar] = draw(sweep, '--channels', 'q.elbow', '--by', 'max(tau)', '--end', 0.5)
-    assert bar.get_ylim() == (2, 8) and panel.get_xlim()[1] == 0.5
+    assert bar.get_ylim() == (2, 8)
+    assert panel.get_xlim()[1] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -301,5 +313,8 @@ def test_a_mistake_is_named_once(sweep, good, run_cli, tmp_path, words, cause):
         pytest.importorskip('matplotlib')
         flags += ['-o', tmp_path / 'out.png']
     said = run_cli(verb, sweep, *flags)
-    assert (said.code, said.out) == (1, '') and cause in said.err
-    assert len(said.err.splitlines()) == 1 and not any(tmp_path.iterdir())
+    assert said.code == 1
+    assert said.out == ''
+    assert cause in said.err
+    assert len(said.err.splitlines()) == 1
+    assert not any(tmp_path.iterdir())

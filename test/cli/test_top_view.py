@@ -191,7 +191,8 @@ def test_the_map_moves_under_the_robot_and_is_latched_from_the_start(draw, drive
 def test_a_video_says_which_scans_have_no_transform(run_cli, drive, tmp_path):
     pytest.importorskip('av')
     code, _, err = run_cli('video', drive, 'scan', '--frame', 'map', '--size', 200, '-o', tmp_path)
-    assert (code, "1 of 4 messages are left out: no transform to 'map'" in err) == (0, True)
+    assert code == 0
+    assert "1 of 4 messages are left out: no transform to 'map'" in err
     assert [x.shape for x in decoded(tmp_path / 'drive_scan.mp4')[2]] == [(200, 200, 3)] * 3
 
 
@@ -238,7 +239,8 @@ def test_a_malformed_message_is_left_out_with_a_warning(run_cli, tmp_path):
     messages = [good, (*bad[:2], bad[2][:30])]
     import_messages({'lac': tmp_path / 'a.lac'}, [topic], messages, RecorderSettings(all=True))
     _, out, err = run_cli('image', tmp_path / 'a.lac', '-o', tmp_path)
-    assert ('at 0 s' in out, '1 malformed messages are left out' in err) == (True, True), err
+    assert 'at 0 s' in out, err
+    assert '1 malformed messages are left out' in err, err
 
 
 @pytest.mark.parametrize(
@@ -256,7 +258,8 @@ def test_a_malformed_message_is_left_out_with_a_warning(run_cli, tmp_path):
 )
 def test_bad_input_is_an_error_and_leaves_no_file(run_cli, drive, tmp_path, words, cause):
     code, _, err = run_cli('image', drive, *words.split(), '-o', tmp_path / 'out.png')
-    assert (code, cause in err) == (1, True), err
+    assert code == 1, err
+    assert cause in err, err
     assert not (tmp_path / 'out.png').exists()
 
 

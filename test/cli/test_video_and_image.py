@@ -45,7 +45,8 @@ def test_video_plays_every_image_at_the_cameras_own_rate(run_cli):
         '',
     )
     codec, times, frames = decoded('run_cam.mp4')
-    assert (codec, times) == ('h264', pytest.approx([0, 0.4, 0.8, 1.2, 1.6]))
+    assert codec == 'h264'
+    assert times == pytest.approx([0, 0.4, 0.8, 1.2, 1.6])
     assert max(mean_error(frame, picture(index)) for index, frame in enumerate(frames)) < 3
 
 
@@ -118,7 +119,9 @@ def test_a_file_is_replaced_only_with_force(run_cli, tmp_path, verb, name):
 )
 def test_bad_input_is_one_line_and_leaves_no_file(run_cli, tmp_path, words, cause):
     code, _, err = run_cli(*words.split())
-    assert (code, cause in err, err.count('\n')) == (1, True, 1), err
+    assert code == 1, err
+    assert cause in err, err
+    assert err.count('\n') == 1, err
     assert [path.name for path in tmp_path.iterdir()] == ['run.lac']
 
 
@@ -153,6 +156,7 @@ def test_an_export_that_runs_out_of_room_fails_in_one_line(tmp_path, module, wor
     limited = ['sh', '-c', 'ulimit -f 200 && exec "$@"', 'sh', sys.executable, '-B']
     command = [*limited, '-m', 'skelarm_recording', *words.split()]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (done.returncode, 'Traceback' in done.stderr) == (1, False), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert 'Traceback' not in done.stderr, done.stderr
     assert 'cannot write' in done.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ['noise.lac', 'run.lac']

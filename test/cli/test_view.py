@@ -39,7 +39,8 @@ def test_a_busy_port_gets_a_clear_message(run, run_cli):
     with socket.create_server(('127.0.0.1', 0)) as busy:
         port = busy.getsockname()[1]
         code, _, err = run_cli('view', run, '--port', port)
-    assert (code, err.startswith(f'error: port {port} is busy')) == (1, True)
+    assert code == 1
+    assert err.startswith(f'error: port {port} is busy')
 
 
 @pytest.mark.parametrize(
@@ -53,4 +54,5 @@ def test_a_busy_port_gets_a_clear_message(run, run_cli):
 )
 def test_wrong_flags_are_named(run_cli, words, cause):
     code, _, err = run_cli('view', *words)
-    assert (code != 0, cause in err) == (True, True), err
+    assert code != 0, err
+    assert cause in err, err

@@ -79,7 +79,8 @@ def test_a_copy_of_a_copy_has_all_that_the_file_had(tmp_path, run_cli):
     source = write_rich_mcap(tmp_path / 'in.mcap')
     assert run_cli('convert', source, tmp_path / 'bag', '--to', 'bag').code == 0
     done = run_cli('convert', tmp_path / 'bag', tmp_path / 'out.mcap')
-    assert (done.code, 'left out' in done.err) == (0, False)
+    assert done.code == 0
+    assert 'left out' not in done.err
     assert all_of(tmp_path / 'out.mcap') == all_of(source)
     (topic,) = stated(tmp_path / 'bag')['topics_with_message_count']
     assert topic['topic_metadata']['type_description_hash'] == HASH
@@ -143,5 +144,6 @@ def test_a_bag_with_malformed_metadata_is_not_labelled(tmp_path, run_cli):
     bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(3))
     (bag / 'metadata.yaml').write_text('rosbag2_bagfile_information: [')
     done = run_cli('label', bag, 'a=1')
-    assert (done.code, 'metadata.yaml is malformed' in done.err) == (1, True)
+    assert done.code == 1
+    assert 'metadata.yaml is malformed' in done.err
     assert (bag / 'metadata.yaml').read_text() == 'rosbag2_bagfile_information: ['

@@ -55,7 +55,8 @@ def test_the_killed_bag_gives_315_messages_and_says_that_it_is_unfinished(shared
     with pytest.warns(RecordingWarning, match='unfinished'):
         recording = open_recording(shared / 'reference/bags/killed')
     with recording:
-        assert (len(held(recording)), recording.metadata.complete) == (315, False)
+        assert len(held(recording)) == 315
+        assert recording.metadata.complete is False
         assert recording.channel_meta['q']['columns'] == ['shoulder', 'elbow', 'wrist', 'finger']
         assert recording.camera('/camera/image_raw')[3][2, 1].tolist() == [8, 20, 15]
 
@@ -65,7 +66,8 @@ def test_an_opened_bag_leaves_no_files_behind(tmp_path, monkeypatch):
     (tmp_path / 'temp').mkdir()
     monkeypatch.setattr('tempfile.tempdir', str(tmp_path / 'temp'))
     with open_recording(bag) as recording:
-        assert (recording.format, recording.path) == ('bag', bag)
+        assert recording.format == 'bag'
+        assert recording.path == bag
         assert recording.channel('q')[:, 0].tolist() == list(range(20))
     assert list((tmp_path / 'temp').iterdir()) == []
 
@@ -99,7 +101,8 @@ def test_a_topic_with_no_definition_is_kept_as_bytes_and_named(tmp_path, run_cli
     assert kept.data == next(Bag(bag).read(['/grip']))[2]
     for path in (bag, tmp_path / 'x.lac'):
         checked = run_cli('check', path, '--require', '/grip')
-        assert checked.code == 0 and '/grip is kept, but not decoded' in checked.out
+        assert checked.code == 0
+        assert '/grip is kept, but not decoded' in checked.out
     # Copying needs no definition.
     assert run_cli('convert', bag, tmp_path / 'x.mcap')[::2] == (0, '')
     copy = Bag(tmp_path / 'x.mcap')
@@ -119,14 +122,13 @@ def test_an_exported_bag_has_metadata_that_humble_reads_and_reads_in_mcap(tmp_pa
     stated = YAML(typ='safe').load(tmp_path / 'out: 1/metadata.yaml')[
         'rosbag2_bagfile_information'
     ]
-    assert (stated['version'], stated['message_count']) == (8, 31)
+    assert stated['version'] == 8
+    assert stated['message_count'] == 31
     assert stated['duration']['nanoseconds'] == 29 * SECOND // 100
     with Reader(tmp_path / 'out: 1') as reader:
         offered = {c.topic: c.ext.offered_qos_profiles[0].durability for c in reader.connections}
-    assert (offered['/note'].name, offered['/joint_states'].name) == (
-        'TRANSIENT_LOCAL',
-        'VOLATILE',
-    )
+    assert offered['/note'].name == 'TRANSIENT_LOCAL'
+    assert offered['/joint_states'].name == 'VOLATILE'
     with (tmp_path / 'out: 1' / stated['relative_file_paths'][0]).open('rb') as file:
         reader = make_reader(file, validate_crcs=True)
         assert [m.log_time for _, _, m in reader.iter_messages()] == [t for _, t, _ in messages]
@@ -142,8 +144,10 @@ def test_our_cdr_is_what_rclpy_reads(tmp_path, run_cli):
     assert run_cli('convert', tmp_path / 'x.csv', tmp_path / 'x.mcap').code == 0
     _, (_, time, data) = Bag(tmp_path / 'x.mcap').read(['/joint_states'])
     message = serialization.deserialize_message(data, JointState)
-    assert (message.name, list(message.position)) == (['hip'], [0.75])
-    assert (time, message.header.stamp.nanosec) == (3 * SECOND // 2, SECOND // 2)
+    assert message.name == ['hip']
+    assert list(message.position) == [0.75]
+    assert time == 3 * SECOND // 2
+    assert message.header.stamp.nanosec == SECOND // 2
 
 
 def test_a_ros1_bag_converts(tmp_path, run_cli):
@@ -183,9 +187,12 @@ def test_a_rate_sets_the_frames_and_keeps_every_joint_message(tmp_path, run_cli,
 def test_a_misspelt_topic_and_an_empty_window_are_refused(tmp_path, run_cli):
     bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(10))
     code, _, err = run_cli('convert', bag, tmp_path / 'x.lac', '--topics', '/joint_state')
-    assert (code, '/joint_state;' in err, '/joint_states' in err) == (1, True, True)
+    assert code == 1
+    assert '/joint_state;' in err
+    assert '/joint_states' in err
     code, _, err = run_cli('convert', bag, tmp_path / 'x.mcap', '--start', 5)
-    assert (code, 'lasts 0.09 s' in err) == (1, True)
+    assert code == 1
+    assert 'lasts 0.09 s' in err
     assert [path.name for path in tmp_path.iterdir()] == ['bag']
 
 
@@ -201,7 +208,8 @@ def test_a_clock_that_jumps_gives_parts(tmp_path, run_cli, ending, second_start_
     messages = ROS2.ramp(30, start_ns=50 * SECOND) + ROS2.ramp(20, start_ns=second_start_ns)
     bag = ROS2.write(tmp_path / 'bag', messages, 'sqlite3')
     code, _, err = run_cli('convert', bag, tmp_path / f'x{ending}')
-    assert (code, '2 parts' in err) == (0, True)
+    assert code == 0
+    assert '2 parts' in err
     for name, count in (('x', 30), ('x-part2', 20)):
         with open_recording(tmp_path / f'{name}{ending}') as part:
             assert part.channel('q')[:, 0].tolist() == list(range(count))

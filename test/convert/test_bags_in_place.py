@@ -105,7 +105,8 @@ def test_info_and_a_window_read_few_chunks(robot, tmp_path, run_cli, monkeypatch
     content = McapFile._content
     monkeypatch.setattr(McapFile, '_content', lambda *args: read.add(args[1]) or content(*args))
     shown = run_cli('info', robot).out
-    assert '6000, over 11.998 s' in shown and 'imu.angular_velocity.x' in shown
+    assert '6000, over 11.998 s' in shown
+    assert 'imu.angular_velocity.x' in shown
     for_info = len(read)
     read.clear()
     flags = '--table', '/imu', '--start', 5, '--end', 6
@@ -126,7 +127,8 @@ def test_a_sequence_of_messages_explodes_to_flat_columns(robot, imported, source
             table = run.table(name)
             flat = run.table(name, explode=field)
             expected = pd.json_normalize([item for items in table[field] for item in items])
-            assert len(flat) == len(expected) > 0 and field not in flat
+            assert len(flat) == len(expected) > 0
+            assert field not in flat
             for column in expected:
                 own = f'{field}.{column}' if column in table else column
                 assert same(flat[own].tolist(), expected[column].tolist()), column
@@ -153,5 +155,6 @@ def test_a_malformed_message_is_named_and_has_no_row(tmp_path, run_cli):
         table = open_recording(path).table('/joint_states')
     assert [row[0] for row in table['position']] == [0, 1, 2, 3, 5, 6, 7, 8, 9]
     checked = run_cli('check', path)
-    assert checked.code == 1 and '1 bad' in checked.out
+    assert checked.code == 1
+    assert '1 bad' in checked.out
     assert '"bad"' not in run_cli('info', '--json', path).out

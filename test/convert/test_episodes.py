@@ -243,7 +243,8 @@ def test_the_only_twist_is_the_action_of_an_arm(export, tmp_path):
 
 def test_of_two_commands_for_one_joint_it_asks_which(export):
     said = export(joints(range(9)) + joints(range(9), '/cmd') + joints(range(9), '/target'))
-    assert (said.code, '--action /cmd' in said.err) == (1, True)
+    assert said.code == 1
+    assert '--action /cmd' in said.err
 
 
 @pytest.mark.parametrize('through', [(), ('run.lac', '--rate', 50)])
@@ -264,7 +265,9 @@ def test_an_episode_fails_if_a_camera_or_the_joints_fall_silent(export, tmp_path
     every = range(60)
     sent = pictures(every) + pictures(heard if topic == '/side' else every, '/side')
     said = export(sent + joints(every if topic == '/side' else heard))
-    assert (said.code, topic in said.err, (tmp_path / 'set').exists()) == (1, True, False)
+    assert said.code == 1
+    assert topic in said.err
+    assert not (tmp_path / 'set').exists()
 
 
 @pytest.mark.parametrize(('moves_until', 'code'), [(60, 1), (25, 0)])

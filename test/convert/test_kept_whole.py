@@ -75,7 +75,8 @@ def test_a_window_may_reach_across_a_reset(reset, run_cli, source):
     flags = '--start', 0.5, '--end', 1.18
     assert run_cli('convert', reset / source, reset / 'x.mcap', *flags).code == 0
     first, second = map(as_bytes, two_runs())
-    assert (stored(reset / 'x.mcap'), stored(reset / 'x-part2.mcap')) == (first[20:], second[:10])
+    assert stored(reset / 'x.mcap') == first[20:]
+    assert stored(reset / 'x-part2.mcap') == second[:10]
 
 
 @pytest.mark.parametrize(('flags', 'last'), [((), 'x-part2.mcap'), (('--start', 1.2), 'x.mcap')])

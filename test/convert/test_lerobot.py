@@ -87,7 +87,9 @@ def two_episodes(tmp_path, run_cli):
 def test_each_episode_starts_at_0_on_an_exact_grid_with_a_state_a_frame(two_episodes):
     frames = frames_of(two_episodes)
     info = info_of(two_episodes)
-    assert (info['fps'], info['total_episodes'], info['total_frames']) == (30, 2, 58)
+    assert info['fps'] == 30
+    assert info['total_episodes'] == 2
+    assert info['total_frames'] == 58
     assert frames['index'].tolist() == list(range(58))
     assert info['features']['observation.state']['names'] == ['a', 'b']
     for number, offset in enumerate((0, 5)):
@@ -120,7 +122,8 @@ def test_the_real_lerobot_returns_the_right_picture_with_the_right_state(two_epi
     assert done.returncode == 0, done.stderr
     items, statistics = json.loads(done.stdout.splitlines()[-1])
     frames = pd.DataFrame(items)
-    assert (len(frames), set(frames['task'])) == (58, {'Wave, "gently"'})
+    assert len(frames) == 58
+    assert set(frames['task']) == {'Wave, "gently"'}
     for number, offset in enumerate((0, 5)):
         rows = frames[frames['episode_index'] == number]
         assert_shows_the_time(rows, np.stack(rows[CAMERA]), offset)
@@ -152,7 +155,9 @@ def test_the_action_may_be_a_controllers_command(tmp_path, run_cli, kind):
     bag = episode(tmp_path / 'run', extra=commands)
     flags = '--to', 'lerobot', '--task', 'x', '--action', 'command', '--rate', 10
     code, _, err = run_cli('convert', bag, tmp_path / 'set', *flags)
-    assert (code, 'begins at 0.34 s' in err, 'targets' in err) == (0, True, True)
+    assert code == 0
+    assert 'begins at 0.34 s' in err
+    assert 'targets' in err
     assert np.stack(frames_of(tmp_path / 'set')['action']).tolist() == (
         [[250, 7]] * 3 + [[550, 7]] * 4
     )
@@ -167,7 +172,8 @@ def test_a_failed_episode_is_named_and_the_dataset_is_of_whole_ones(tmp_path, ru
         next(bags[1].glob('*.mcap')).write_bytes(b'no bag')
     code, _, err = run_cli('convert', *bags, tmp_path / 'set', '--to', 'lerobot', '--task', 'x')
     (error,) = (line for line in err.splitlines() if line.startswith('error'))
-    assert (code, str(bags[1]) in error) == (1, True)
+    assert code == 1
+    assert str(bags[1]) in error
     frames = frames_of(tmp_path / 'set')
     assert frames['episode_index'].tolist() == [0] * 30 + [1] * 30
     assert frames['observation.state'].iloc[30][0] > 3
@@ -192,7 +198,8 @@ def test_with_no_good_episode_there_is_no_dataset(tmp_path, run_cli, rows, flags
     code, _, err = run_cli(
         'convert', tmp_path / 'x.csv', tmp_path / 'set', '--to', 'lerobot', *flags
     )
-    assert (code, cause in err) == (1, True)
+    assert code == 1
+    assert cause in err
     assert [path.name for path in tmp_path.iterdir()] == ['x.csv']
 
 
@@ -208,7 +215,8 @@ def test_a_bad_part_of_a_bag_does_not_cost_its_good_ones(tmp_path, run_cli, name
     bag = ROS2.write(tmp_path / 'leap', sent)
     flags = '--to', 'lerobot', '--task', 'x', '--rate', 10, '--jobs', jobs
     code, _, err = run_cli('convert', bag, tmp_path / 'set', *flags)
-    assert (code, f'error: {bag}, part 2: ' in err) == (1, True), err
+    assert code == 1, err
+    assert f'error: {bag}, part 2: ' in err, err
     assert np.stack(frames_of(tmp_path / 'set')['action']).tolist() == [[0, 1]] * 4
 
 
@@ -257,7 +265,8 @@ def test_depth_comes_back_in_millimetres(tmp_path, run_cli, dtype, encoding, sen
     assert run_cli('convert', bag, tmp_path / 'set', *TO_LEROBOT).code == 0
     with open_recording(tmp_path / 'set') as back:
         depth = back.camera('depth')
-        assert (depth.encoding(), depth[0][0].tolist()) == ('16UC1', [0, 0, 1234, 60000])
+        assert depth.encoding() == '16UC1'
+        assert depth[0][0].tolist() == [0, 0, 1234, 60000]
         scale = 1 if dtype is np.uint16 else 1000
         assert [image[1, 0] for image in depth][:58] == [k * scale for k in range(2, 60)]
 
@@ -279,20 +288,21 @@ def two_arms(path, first, second):
 def test_a_leader_arm_stays_out_of_the_state(tmp_path, run_cli, second, flags, action):
     bag = two_arms(tmp_path / 'run', '/joint_states', second)
     code, _, err = run_cli('convert', bag, tmp_path / 'set', *TO_LEROBOT, *flags)
-    assert (code, second in err) == (0, 'other' not in second), err
+    assert code == 0, err
+    assert (second in err) == ('other' not in second), err
     with open_recording(tmp_path / 'set') as back:
-        assert (back.channel('q')[0].tolist(), back.channel('action')[0].tolist()) == (
-            [1, 2],
-            action,
-        )
+        assert back.channel('q')[0].tolist() == [1, 2]
+        assert back.channel('action')[0].tolist() == action
         assert [meta['columns'] for meta in back.channel_meta.values()] == [['a', 'b']] * 2
-        assert (back.channel_meta['q']['unit'], back.metadata.notes) == ('rad', [])
+        assert back.channel_meta['q']['unit'] == 'rad'
+        assert back.metadata.notes == []
 
 
 def test_of_two_like_arms_it_asks_which_is_which_unless_they_are_left_and_right(tmp_path, run_cli):
     bag = two_arms(tmp_path / 'run', '/one/joint_states', '/two/joint_states')
     code, _, err = run_cli('convert', bag, tmp_path / 'set', *TO_LEROBOT)
-    assert (code, '--state /one/joint_states --action /two/joint_states' in err) == (1, True)
+    assert code == 1
+    assert '--state /one/joint_states --action /two/joint_states' in err
     bag = two_arms(tmp_path / 'both', '/left/joint_states', '/right/joint_states')
     assert run_cli('convert', bag, tmp_path / 'set', *TO_LEROBOT).code == 0
     assert info_of(tmp_path / 'set')['features']['observation.state']['shape'] == [4]
@@ -314,7 +324,8 @@ def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, r
     assert run_cli('convert', runs[0], grown, *first, '--append').code == 0
     (grown / 'README.md').write_text('mine')
     assert run_cli('convert', runs[1], grown, *TO_LEROBOT, '--append').code == 0
-    assert (info_of(grown), (grown / 'README.md').read_text()) == (info_of(whole), 'mine')
+    assert info_of(grown) == info_of(whole)
+    assert (grown / 'README.md').read_text() == 'mine'
     pd.testing.assert_frame_equal(*(frames_of(r).reset_index(drop=True) for r in (whole, grown)))
     wanted, found = (json.loads((r / 'meta/stats.json').read_text()) for r in (whole, grown))
     for feature, named in wanted.items():
@@ -340,7 +351,8 @@ def test_what_does_not_fit_is_not_appended(two_episodes, tmp_path, run_cli, othe
     before = contents(two_episodes)
     bag = episode(tmp_path / 'new', **other)
     code, _, err = run_cli('convert', bag, two_episodes, *TO_LEROBOT, '--append', *flags)
-    assert (code, cause in err) == (1, True), err
+    assert code == 1, err
+    assert cause in err, err
     assert contents(two_episodes) == before
     assert not list(tmp_path.glob('.partial*'))
 

@@ -83,5 +83,6 @@ def test_playback_starts_at_a_log_line_too(bag):
 )
 def test_a_window_that_cannot_be_found_is_refused(bag, run_cli, flags, cause):
     code, _, err = run_cli('convert', bag, bag.with_name('cut.lac'), *flags)
-    assert code == 1 and cause in err
+    assert code == 1
+    assert cause in err
     assert not bag.with_name('cut.lac').exists()

@@ -31,9 +31,8 @@ def test_the_other_pictures_and_the_joints_are_converted(tmp_path, run_cli, endi
     target = tmp_path / f'run.{ending}'
     said = run_cli('convert', ROS2.write(tmp_path / 'bag', sent), target)
     assert said.code == 0
-    assert (
-        '3 of the 5 messages of /eye' in said.err and '5 of the 5 messages of /blind' in said.err
-    )
+    assert '3 of the 5 messages of /eye' in said.err
+    assert '5 of the 5 messages of /blind' in said.err
     with open_recording(target) as run:
         (camera,) = run.cameras.values()
         assert [picture[0, 0, 0] for picture in camera if picture.any()] == [10, 30]

@@ -29,7 +29,8 @@ def test_pandas_reads_the_frames_back_and_what_is_left_out_is_named(tmp_path, mo
         pd.read_parquet(tmp_path / 'x.parquet'), source.to_dataframe(), check_exact=True
     )
     about = json.loads(parquet.read_schema(tmp_path / 'x.parquet').metadata[b'skelarm_recording'])
-    assert (about['metadata']['start_ns'], about['channels']['q']['unit']) == (2**60 + 1, 'rad')
+    assert about['metadata']['start_ns'] == 2**60 + 1
+    assert about['channels']['q']['unit'] == 'rad'
 
 
 def test_columns_of_one_name_are_told_apart(tmp_path):

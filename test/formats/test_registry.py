@@ -44,10 +44,12 @@ def register(monkeypatch, tmp_path):
 def test_one_entry_is_enough_to_convert_to_and_from_a_new_format(register, run_cli, tmp_path):
     register(read='read_lists', write='write_lists')
     code, _, err = run_cli('convert', 'run.csv', 'logs/', '--to', 'lists')
-    assert (code, 'left out: the units' in err) == (0, True)
+    assert code == 0
+    assert 'left out: the units' in err
     assert run_cli('convert', 'logs', 'back', '--to', 'lac', '--start', '0.5').code == 0
     with open_recording('back/run.lac') as back:
-        assert (back.times.tolist(), back.channel('speed').tolist()) == ([0, 0.5], [2, 4])
+        assert back.times.tolist() == [0, 0.5]
+        assert back.channel('speed').tolist() == [2, 4]
     renamed = (tmp_path / 'logs/run.lists').rename('no-ending')
     assert open_recording(renamed).format == 'lists'
 
@@ -55,4 +57,5 @@ def test_one_entry_is_enough_to_convert_to_and_from_a_new_format(register, run_c
 def test_a_format_with_no_writer_is_refused_as_a_target(register, run_cli):
     register(read='read_lists')
     code, _, err = run_cli('convert', 'run.csv', 'run.lists')
-    assert (code, 'lists is read, but cannot be written' in err) == (1, True)
+    assert code == 1
+    assert 'lists is read, but cannot be written' in err

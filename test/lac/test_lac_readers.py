@@ -111,10 +111,13 @@ def test_the_agent_answers_as_the_recorded_one_did(path):
 
 def test_camera_getters_before_the_first_image_and_after_switching_off(path):
     agent = lac.PlaybackAgent(path)
-    assert (agent.get_camera_state(FRONT), agent.get_camera_state(BACK)) == (True, False)
-    assert (agent.get_light_state(FRONT), agent.get_camera_position(FRONT).location.x) == (0.5, 0)
+    assert agent.get_camera_state(FRONT)
+    assert not agent.get_camera_state(BACK)
+    assert agent.get_light_state(FRONT) == 0.5
+    assert agent.get_camera_position(FRONT).location.x == 0
     agent.set_frame(7)
-    assert (agent.get_camera_state(FRONT), agent.get_light_state(FRONT)) == (False, 6 / 32)
+    assert not agent.get_camera_state(FRONT)
+    assert agent.get_light_state(FRONT) == 6 / 32
     with pytest.raises(KeyError):
         agent.get_light_state('unknown')
 
@@ -129,7 +132,9 @@ def test_what_no_archive_holds_is_not_implemented(path):
 
 def test_a_start_pose_that_lac_data_wrote_as_text_is_read():
     pose = transform_of(['np.float64(0.5)', '1.5', 2, 0, 0, 'np.float32(-1e-3)'])
-    assert (pose.location.x, pose.location.y, pose.rotation.yaw) == (0.5, 1.5, -1e-3)
+    assert pose.location.x == 0.5
+    assert pose.location.y == 1.5
+    assert pose.rotation.yaw == -1e-3
 
 
 def test_the_readers_and_the_agent_work_on_a_ros_recording(demo_run):

@@ -66,8 +66,10 @@ def test_what_is_recorded_is_read_back(rover, path):
         rover.drive(recorder, [1, 2, 6])
     tables = lac.FrameDataReader(path)
     images = lac.CameraDataReader(path)
-    assert (tables.metadata['description'], tables.metadata['seed']) == ('C:\\x1 \x1b', 7)
-    assert (tables.metadata['frames'], tables.initial['rover'][5]) == (3, 0.25)
+    assert tables.metadata['description'] == 'C:\\x1 \x1b'
+    assert tables.metadata['seed'] == 7
+    assert tables.metadata['frames'] == 3
+    assert tables.initial['rover'][5] == 0.25
     assert list(tables[6].values()) == [
         *(6, 1.5, 1, 0, 0, 0, 0.25),
         *(0, 0, 1.625, 0, 0, 0.75),
@@ -172,7 +174,8 @@ def test_jpg_keeps_labels_and_what_it_cannot_hold_exact(rover, path, image):
         recorder(1, {'Grayscale': {FRONT: image}, 'Semantic': {FRONT: labels(1)}})
     images = lac.CameraDataReader(path)
     found = images.get_image(FRONT, 1)
-    assert (found.dtype, found.tolist()) == (image.dtype, image.squeeze().tolist())
+    assert found.dtype == image.dtype
+    assert found.tolist() == image.squeeze().tolist()
     np.testing.assert_array_equal(images.get_image(FRONT, 1, 'semantic'), labels(1))
     assert images.get_frame(FRONT, 1)['grayscale'].endswith('.jpg') == (image.dtype == np.uint8)
 
@@ -224,7 +227,8 @@ def test_a_run_that_is_never_stopped_is_kept(tmp_path, path, project, run_cli, e
             simulator.stop(signal.SIGKILL)
             assert run_cli('recover', folder).code == 0
         else:
-            assert (simulator.finish(), simulator.output) == (0, 'driven\n')
+            assert simulator.finish() == 0
+            assert simulator.output == 'driven\n'
     finally:
         simulator.end_group()
     assert len(lac.FrameDataReader(path).frames) == 10

@@ -71,7 +71,8 @@ def test_any_picture_is_read_from_a_bag_and_from_its_archive(
     for path in (bag, tmp_path / 'run.lac'):
         run = open_recording(path)
         camera = run.camera('/eye')
-        assert (len(camera), camera.encoding()) == (35, 'rgb8')
+        assert len(camera) == 35
+        assert camera.encoding() == 'rgb8'
         for index in random.Random(1).sample(range(35), 35):
             number = round(camera.times[index] * 10)
             assert number_of(camera[index]) == number
@@ -147,8 +148,10 @@ def test_a_snapshot_begins_at_the_key_frame_before_its_window(tmp_path):
     run = stream_to(Harness(tmp_path, black_box=0.85), packets('h264')).snapshot()
     camera = run.camera('/compressed')
     assert numbers(camera) == list(range(20, 35))
-    assert np.diff(camera.times) == pytest.approx(0.1) and camera.times[0] < 0
-    assert run.metadata.health['problems'] == [] and run.channel('q')[0, 0] == 26
+    assert np.diff(camera.times) == pytest.approx(0.1)
+    assert camera.times[0] < 0
+    assert run.metadata.health['problems'] == []
+    assert run.channel('q')[0, 0] == 26
 
 
 def test_an_episode_that_starts_between_key_frames_has_its_first_pictures(tmp_path):
@@ -188,4 +191,5 @@ def test_the_zstd_transport_gives_exact_pixels(ros, tmp_path, run_cli, pack, enc
     assert run_cli('convert', bag, tmp_path / 'run.lac').code == 0
     for run in map(open_recording, (bag, tmp_path / 'run.lac')):
         assert_array_equal(run.camera('/eye')[0], pixels)
-        assert (run.camera('/eye').encoding(), data_of(run)) == (encoding, [data.tobytes()])
+        assert run.camera('/eye').encoding() == encoding
+        assert data_of(run) == [data.tobytes()]

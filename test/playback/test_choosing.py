@@ -61,7 +61,8 @@ def test_several_recordings_play_in_one_order_and_each_brings_its_latched_state(
     second = recording_of([text('/mode', 1, 'base'), joints(100), joints(300), pose(500)])
     bench = Bench([], recording=interleave([first, second]), start_offset=0.15).run()
     assert [values['data'] for values in bench.of('/mode')] == ['arm', 'base']
-    assert (bench.positions(), bench.times()) == ([100, 200, 300, 400], [0, 50, 150, 250])
+    assert bench.positions() == [100, 200, 300, 400]
+    assert bench.times() == [0, 50, 150, 250]
     assert bench.times('/pose') == [350]
 
 

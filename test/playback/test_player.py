@@ -66,7 +66,8 @@ def test_the_clock_covers_a_stamp_that_ran_ahead_of_a_simulators_tick():
 
 def test_latency_is_kept():
     bench = Bench([joints(0), pose(300, stamp_ms=100), joints(200)]).run()
-    assert (bench.times('/pose'), bench.stamps('/pose')) == ([300], [100])
+    assert bench.times('/pose') == [300]
+    assert bench.stamps('/pose') == [100]
 
 
 def test_offset_and_duration_choose_a_window():
@@ -140,7 +141,9 @@ def test_a_latched_topic_keeps_old_messages_only_if_several_nodes_sent_them(publ
 
 def test_a_latched_message_from_long_before_does_not_delay_the_start():
     bench = Bench([text('/mode', -60_000, 'idle'), *SECOND]).run()
-    assert (bench.times('/mode'), bench.times()[0], bench.of('clock')[0]) == ([0], 0, 0)
+    assert bench.times('/mode') == [0]
+    assert bench.times()[0] == 0
+    assert bench.of('clock')[0] == 0
 
 
 def test_one_clock_that_never_steps_back_although_stamps_interleave():
@@ -162,7 +165,8 @@ def test_a_simulator_recorded_on_wall_time_gets_its_own_clock_back():
 
 def test_without_publish_clock_a_recorded_clock_is_an_ordinary_topic():
     bench = Bench([tick(0, 5), *SECOND], publish_clock=False).run()
-    assert (bench.of('clock'), len(bench.of('/clock'))) == ([], 1)
+    assert bench.of('clock') == []
+    assert len(bench.of('/clock')) == 1
 
 
 def test_the_clock_is_published_but_stands_still_in_a_delay_and_a_pause():

@@ -54,7 +54,9 @@ def test_yaw_is_unwrapped_and_speed_is_one_sided_at_the_ends():
 def test_clips_of_one_frame_and_of_none_have_channels():
     assert columns(clip_channels(turning(seconds=0), URDF))['root_speed'].tolist() == [0]
     empty = clip_channels(turning(seconds=-0.1), URDF, feet=['upper'], compare=turning())
-    assert (empty['frames'], empty['data'], empty['ref']) == (0, '', '')
+    assert empty['frames'] == 0
+    assert empty['data'] == ''
+    assert empty['ref'] == ''
 
 
 def test_the_reference_is_resampled_after_unwrapping_and_is_nan_beyond_its_end():

@@ -93,17 +93,24 @@ def test_fetch_returns_only_new_rows_and_counts_those_overwritten():
     recorder = small()
     steps(recorder, 3)
     first = recorder.fetch(2)
-    assert (first['fresh'], first['history_s'], knees(first)) == (True, 0.5, [200, 201, 202])
+    assert first['fresh'] is True
+    assert first['history_s'] == 0.5
+    assert knees(first) == [200, 201, 202]
     steps(recorder, 1)
     second = recorder.fetch(2, first['end'], first['epoch'])
-    assert (second['fresh'], second['lost'], knees(second)) == (False, 0, [203])
+    assert second['fresh'] is False
+    assert second['lost'] == 0
+    assert knees(second) == [203]
     assert 'channels' not in second
     steps(recorder, 7)
     third = recorder.fetch(2, second['end'], first['epoch'])
-    assert (third['start'], third['lost'], knees(third)) == (6, 2, [206, 207, 208, 209, 210])
+    assert third['start'] == 6
+    assert third['lost'] == 2
+    assert knees(third) == [206, 207, 208, 209, 210]
     assert knees(first) == [200, 201, 202]
     assert knees(recorder.fetch(2, 99, first['epoch'])) == []
-    assert (recorder.fetch(-5)['env'], recorder.fetch(99)['env']) == (0, 2)
+    assert recorder.fetch(-5)['env'] == 0
+    assert recorder.fetch(99)['env'] == 2
 
 
 def test_a_new_environment_takes_the_least_recently_used_track():
@@ -115,7 +122,8 @@ def test_a_new_environment_takes_the_least_recently_used_track():
     assert knees(recorder.fetch(7)) == []
     steps(recorder, 2)
     taken = recorder.fetch(7)
-    assert (taken['start'], knees(taken)) == (2, [702, 703])
+    assert taken['start'] == 2
+    assert knees(taken) == [702, 703]
     np.testing.assert_array_equal(knees(taken, 'ref'), [np.nan, 702.5])
     assert knees(recorder.fetch(0)) == [0, 1, 2, 3]
     assert knees(recorder.fetch(1)) == []
@@ -129,7 +137,9 @@ def test_clear_restarts_every_track_but_not_the_count():
     recorder.clear()
     steps(recorder, 1)
     after = recorder.fetch(1, before['end'], before['epoch'])
-    assert (after['fresh'], after['start'], knees(after)) == (True, 2, [102])
+    assert after['fresh'] is True
+    assert after['start'] == 2
+    assert knees(after) == [102]
     assert np.isnan(after['ref']).all()
 
 
@@ -169,7 +179,8 @@ def test_a_bad_array_is_named_and_records_nothing(given):
     with pytest.raises(ParameterError, match=next(iter(given))):
         recorder.record(**given)
     steps(recorder, 1)
-    assert (knees(recorder.fetch()), knees(recorder.fetch(), 'ref')[1]) == ([0, 1], 0.5)
+    assert knees(recorder.fetch()) == [0, 1]
+    assert knees(recorder.fetch(), 'ref')[1] == 0.5
 
 
 def test_a_reused_buffer_does_not_change_the_pending_target():
@@ -201,7 +212,8 @@ def test_encoded_rows_are_aligned_and_keep_large_counters_exact(step, dtype):
     body = encode_rows(result)
     decoded = decode_rows(body)
     assert struct.unpack_from('<I', body)[0] % 4 == 0
-    assert (decoded.pop('cols'), decoded.pop('dtypes')) == ([9, 7, 3], ['<f4', '<f4', dtype])
+    assert decoded.pop('cols') == [9, 7, 3]
+    assert decoded.pop('dtypes') == ['<f4', '<f4', dtype]
     np.testing.assert_equal(decoded, result)
 
 

@@ -83,7 +83,8 @@ def test_big_endian_samples_keep_their_value(tmp_path):
     fields = {'height': 1, 'width': 1, 'step': 2, 'encoding': 'mono16', 'is_bigendian': 1}
     sent = harness.send('/image_raw', {**fields, 'data': np.array([1, 2], np.uint8)})
     run = harness.save()
-    assert run.camera('/image_raw')[0][0, 0] == 258 and same(next(run.messages()).values, sent)
+    assert run.camera('/image_raw')[0][0, 0] == 258
+    assert same(next(run.messages()).values, sent)
 
 
 @pytest.mark.parametrize(('encoding', 'data'), [('rgb8', [255, 0, 0]), ('bgr8', [0, 0, 255])])
@@ -104,7 +105,8 @@ def test_depth_is_exact_even_when_jpeg_is_asked_for(tmp_path, image_format):
     harness.send('/b/image_raw', image(real))
     run = harness.save()
     assert_array_equal(np.array(Image.open(io.BytesIO(member(tmp_path, '.png')))), whole)
-    assert same(run.camera('/a/image_raw')[0], whole) and same(run.camera('/b/image_raw')[0], real)
+    assert same(run.camera('/a/image_raw')[0], whole)
+    assert same(run.camera('/b/image_raw')[0], real)
 
 
 def test_compressed_depth_reads_in_its_unit_or_is_refused_by_name(tmp_path):
@@ -140,7 +142,8 @@ def test_a_compressed_image_is_stored_as_it_came(tmp_path):
     run = harness.save()
     assert member(tmp_path, '.jpg') == jpeg
     camera = run.camera('/cam/image_raw/compressed')
-    assert camera[0].shape == (24, 32, 3) and camera.info['width'] == 32
+    assert camera[0].shape == (24, 32, 3)
+    assert camera.info['width'] == 32
     assert run.metadata.initial['cameras'][camera.name]['width'] == '32'
 
 
@@ -152,7 +155,8 @@ def test_jpeg_is_used_for_pictures_but_never_for_labels_or_mosaics(tmp_path):
     harness.send('/cam/image_raw', image(noise(0)))
     run = harness.save()
     camera = run.camera('/cam/image_raw')
-    assert camera.row(0)['grayscale'].endswith('.jpg') and camera.has_semantic
+    assert camera.row(0)['grayscale'].endswith('.jpg')
+    assert camera.has_semantic
     assert_array_equal(camera.semantic(0), noise(1))
     assert camera.semantic(1) is None
     assert_array_equal(run.camera('/raw/image_raw')[0], noise(2, (4, 4)))
@@ -166,7 +170,9 @@ def test_camera_rate_thins_evenly_and_is_no_drop(tmp_path):
     run = harness.save()
     assert_allclose(run.camera('/image_raw').times, np.arange(30) / 10, atol=1e-8)
     report = health(run, '/image_raw')
-    assert (report['received'], report['stored'], report['dropped']) == (90, 30, 0)
+    assert report['received'] == 90
+    assert report['stored'] == 30
+    assert report['dropped'] == 0
 
 
 @pytest.mark.parametrize(('height', 'padding', 'order'), [(1, 0, '<'), (3, 0, '>'), (3, 8, '<')])

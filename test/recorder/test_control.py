@@ -33,12 +33,14 @@ def latched_children(run):
 def test_each_episode_holds_what_was_latched_before_a_paused_start(tmp_path):
     harness = Harness(tmp_path, start_paused=True).at(1)
     latch(harness)
-    assert (harness.recorder.state, names(tmp_path)) == ('paused', [])
+    assert harness.recorder.state == 'paused'
+    assert names(tmp_path) == []
     for start, name in ((10, 'run.lac'), (20, 'run_2.lac')):
         harness.at(start - 0.5).recorder.start()
         run = harness.move(start, start + 1).save(name)
         assert run.metadata.start_ns == run.log.span_ns()[0] == ns(start)
-        assert latched_children(run) == {'lidar', 'camera'} and 'robot' in run.metadata.urdf
+        assert latched_children(run) == {'lidar', 'camera'}
+        assert 'robot' in run.metadata.urdf
 
 
 def test_quick_episodes_of_one_name_share_no_row_and_overwrite_nothing(tmp_path):
@@ -67,7 +69,8 @@ def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
     assert harness.move(1, 1.2).save().metadata.task == 'stack the cups'
     harness.recorder.start()
     harness.move(2, 3).recorder.discard()
-    assert names(tmp_path) == ['run.lac', 'run.sklog.npz'] and harness.recorder.state == 'stopped'
+    assert names(tmp_path) == ['run.lac', 'run.sklog.npz']
+    assert harness.recorder.state == 'stopped'
     with pytest.raises(ParameterError, match='nothing is being recorded'):
         harness.recorder.stop()
 
@@ -98,7 +101,8 @@ def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
         record(tmp_path / 'parts', True),
         record(tmp_path / 'whole', False),
     )
-    assert parts.format == 'parts' and parts.metadata.complete
+    assert parts.format == 'parts'
+    assert parts.metadata.complete
     assert_allclose(parts.to_dataframe(), whole.to_dataframe(), atol=1e-12)
     assert parts.channel_meta == whole.channel_meta
     for topic in ('/joint_states', '/imu', '/image_raw'):
@@ -108,8 +112,10 @@ def test_parts_have_no_gap_or_overlap_and_open_as_one(tmp_path, settings):
     assert_array_equal(parts.camera('/image_raw')[30], noise(300))
     assert_allclose(parts.camera('/image_raw').times, whole.camera('/image_raw').times)
     last = harness.open('run-part3.lac')
-    assert last.times[0] == 0 and latched_children(last) == {'lidar', 'camera'}
-    assert last.metadata.urdf and last.metadata.part == 3
+    assert last.times[0] == 0
+    assert latched_children(last) == {'lidar', 'camera'}
+    assert last.metadata.urdf
+    assert last.metadata.part == 3
 
 
 def test_a_missing_part_is_named(tmp_path):
@@ -127,7 +133,8 @@ def test_max_size_is_forecast_early_and_then_stops(tmp_path):
         harness.review(second)
         if harness.recorder.limit:
             break
-    assert harness.recorder.limit == 'max_size was reached' and harness.save().metadata.complete
+    assert harness.recorder.limit == 'max_size was reached'
+    assert harness.save().metadata.complete
     (forecast,) = (text for _, text in harness.said if 'will be reached in' in text)
     assert float(forecast.split()[-2]) == pytest.approx(second - 6, rel=0.3)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) == pytest.approx(3e5, rel=0.2)
@@ -136,7 +143,8 @@ def test_max_size_is_forecast_early_and_then_stops(tmp_path):
 def test_a_folder_as_output_gets_a_dated_name(tmp_path):
     Harness(tmp_path, output=f'{tmp_path}/new/', formats=('lac',)).move(1, 2).recorder.stop()()
     (name,) = names(tmp_path / 'new')
-    assert name.startswith('run-20') and name.endswith('.lac')
+    assert name.startswith('run-20')
+    assert name.endswith('.lac')
 
 
 @pytest.mark.parametrize('settings', [{}, {'start_paused': True}, {'black_box': 1}])
@@ -189,6 +197,8 @@ def test_a_stream_with_latched_qos_is_treated_as_a_stream(tmp_path):
     harness.move(1, 2).move(6, 7).send('/joint_states', joints({'a': 0}), stamp=200)
     first = harness.save()
     report = health(first, '/joint_states')
-    assert (len(first), report['foreign_clock'], report['longest_gap']) == (201, 1, 4.01)
+    assert len(first) == 201
+    assert report['foreign_clock'] == 1
+    assert report['longest_gap'] == 4.01
     harness.recorder.start()
     assert len(harness.move(7, 8).save('run_2.lac').table('/joint_states')) == 100

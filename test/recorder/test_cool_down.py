@@ -125,7 +125,8 @@ def test_a_ring_that_is_recovered_elsewhere_keeps_its_host(tmp_path, run_cli, mo
     monkeypatch.setattr(socket, 'gethostname', lambda: 'another-laptop')
     assert run_cli('recover', tmp_path).code == 0
     ((path, found),) = list_recordings(tmp_path)[['path', 'host']].to_numpy()
-    assert found == host and path.endswith(dated_name(0, host)[len(dated_name(0, '')) :] + '.lac')
+    assert found == host
+    assert path.endswith(dated_name(0, host)[len(dated_name(0, '')) :] + '.lac')
     assert causes_in(tmp_path) == [[('crash', 'the recorder was killed')]]
 
 
@@ -135,4 +136,5 @@ def test_a_ring_that_is_recovered_elsewhere_keeps_its_host(tmp_path, run_cli, mo
 )
 def test_a_default_name_ends_in_the_host(tmp_path, host, ending):
     name = dated_name(0, host)
-    assert name == dated_name(0, '') + ending and without_part(tmp_path / name).name == name
+    assert name == dated_name(0, '') + ending
+    assert without_part(tmp_path / name).name == name

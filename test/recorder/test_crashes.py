@@ -213,7 +213,8 @@ def test_a_flipped_bit_in_a_version_1_journal_costs_only_the_rows_of_its_commit(
     with pytest.raises(DamageError, match='journal is damaged') as raised:
         recover(folder)
     run = open_recording(raised.value.paths[-1])
-    assert len(run) == 8 and run.table('/imu')['frame'].max() == 7
+    assert len(run) == 8
+    assert run.table('/imu')['frame'].max() == 7
 
 
 def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed, run_cli):
@@ -222,9 +223,12 @@ def test_an_unfinished_recording_opens_with_a_warning_and_is_pointed_out(crashed
         with pytest.warns(RecordingWarning, match='unfinished'):
             assert not open_recording(folder.parent / name).metadata.complete
     shown = run_cli('info', folder)
-    assert shown.code == 0 and '6 images' in shown.out and 'run recover' in shown.err
+    assert shown.code == 0
+    assert '6 images' in shown.out
+    assert 'run recover' in shown.err
     harness = Harness(folder.parent)
-    assert harness.warnings(f'recover {folder}') and 'run_2.lac' in harness.recorder.files[1]
+    assert harness.warnings(f'recover {folder}')
+    assert 'run_2.lac' in harness.recorder.files[1]
     harness.recorder.discard()
 
 
@@ -236,7 +240,8 @@ def test_recover_to_another_place_leaves_the_folder_and_overwrites_nothing(
     assert_recovered(tmp_path / 'other', 6)
     assert sizes_in(folder) == sizes[-1]
     again = run_cli('recover', folder, '-o', tmp_path / 'other' / 'run')
-    assert again.code == 1 and 'not overwritten' in again.err
+    assert again.code == 1
+    assert 'not overwritten' in again.err
 
 
 def test_a_name_taken_meanwhile_is_not_overwritten(crashed):

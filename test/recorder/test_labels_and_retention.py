@@ -72,9 +72,11 @@ def test_label_sets_and_removes_inside_the_file_and_changes_no_data(tmp_path, ru
     assert said.out == f'{path}: n=true success=false note=a "b"\\x1b\n'
     run = open_recording(path)
     assert run.metadata.labels == {'n': True, 'success': False, 'note': 'a "b"\x1b'}
-    assert run.metadata.labels['n'] is True and run.metadata.complete
+    assert run.metadata.labels['n'] is True
+    assert run.metadata.complete
     assert_array_equal(run.channel('q'), before)
-    assert run_cli('check', path).code == 0 and 'success=false' in run_cli('info', path).out
+    assert run_cli('check', path).code == 0
+    assert 'success=false' in run_cli('info', path).out
     assert {each.name for each in tmp_path.iterdir()} == set(FORMS)
 
 
@@ -98,13 +100,15 @@ def test_a_labelled_archive_is_only_appended_to_and_tar_unpacks_its_labels(tmp_p
     before = (tmp_path / 'run.lac').read_bytes()
     for value in (1, 2):
         set_labels(path, {'try': value})
-    assert path.read_bytes().startswith(before[:-128]) and path.stat().st_size < len(before) + 600
+    assert path.read_bytes().startswith(before[:-128])
+    assert path.stat().st_size < len(before) + 600
     with tarfile.open(path) as archive:
         assert archive.getnames()[-1] == 'skelarm_recording/labels.json'
     (tmp_path / 'unpacked').mkdir()
     subprocess.run(['tar', 'xzf', path, '-C', tmp_path / 'unpacked'], check=True)
     run = open_recording(tmp_path / 'unpacked')
-    assert run.metadata.labels == {'try': 2} and run.metadata.complete
+    assert run.metadata.labels == {'try': 2}
+    assert run.metadata.complete
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,8 @@ def test_the_files_of_earlier_releases_take_labels(project, tmp_path, name):
     set_labels(path := shutil.copy(golden, tmp_path / name), {'old': True})
     run = open_recording(path)
     old = open_recording(golden)
-    assert run.metadata.labels == {'old': True} and run.to_dataframe().equals(old.to_dataframe())
+    assert run.metadata.labels == {'old': True}
+    assert run.to_dataframe().equals(old.to_dataframe())
 
 
 def test_another_programs_file_is_refused_and_unchanged(tmp_path, run_cli):
@@ -125,7 +130,8 @@ def test_another_programs_file_is_refused_and_unchanged(tmp_path, run_cli):
     for path in (tmp_path / 'theirs.lac', tmp_path / 'frames.csv'):
         before = path.read_bytes()
         said = run_cli('label', path, 'a=1')
-        assert said.code == 1 and f'{path} cannot hold labels' in said.err
+        assert said.code == 1
+        assert f'{path} cannot hold labels' in said.err
         assert path.read_bytes() == before
     assert 'is a folder' in run_cli('label', tmp_path, 'a=1').err
     assert 'no such file' in run_cli('label', tmp_path / 'gone', 'a=1').err
@@ -140,7 +146,8 @@ def test_an_archive_cut_at_any_byte_of_its_labelling_has_the_old_labels(tmp_path
     for tail in [*(added[:size] for size in range(len(added))), bytes(4096)]:
         path.write_bytes(before + tail)
         with open_recording(path) as run:
-            assert run.metadata.labels == {'try': 1} and run.metadata.complete
+            assert run.metadata.labels == {'try': 1}
+            assert run.metadata.complete
     set_labels(path, {'try': 3})
     with tarfile.open(path) as archive:
         assert archive.extractfile('skelarm_recording/labels.json').read() == b'{"try": 3}'
@@ -152,7 +159,9 @@ def test_a_kill_at_any_step_of_labelling_leaves_the_old_labels_or_the_new(tmp_pa
     with copies_at_each_step(tmp_path / 'live', tmp_path / 'copies') as copies:
         set_labels(tmp_path / 'live' / name, {'try': 2})
     found = [labels(folder / name)['try'] for folder, _ in copies]
-    assert len(found) > 1 and found == sorted(found) and found[-1] == 2
+    assert len(found) > 1
+    assert found == sorted(found)
+    assert found[-1] == 2
     assert all(read_metadata(folder / name).complete for folder, _ in copies)
 
 
@@ -185,7 +194,8 @@ def test_nothing_is_deleted_by_default_and_never_the_newest(tmp_path):
     harness = Harness(tmp_path, keep_size=1e-9, start_paused=True)
     harness.recorder.tick()
     harness.recorder.wait_for_files()
-    assert runs_in(tmp_path) == ['run4'] and harness.warnings('over keep_size')
+    assert runs_in(tmp_path) == ['run4']
+    assert harness.warnings('over keep_size')
 
 
 def test_old_parts_of_the_running_episode_go_too(tmp_path):
@@ -193,9 +203,8 @@ def test_old_parts_of_the_running_episode_go_too(tmp_path):
     harness.move(1, 13, tick_every=100).recorder.stop()()
     harness.recorder.wait_for_files()
     left = list(tmp_path.glob('*.lac'))
-    assert (
-        sum(path.stat().st_size for path in left) <= 30_000 and tmp_path / 'run-part12.lac' in left
-    )
+    assert sum(path.stat().st_size for path in left) <= 30_000
+    assert tmp_path / 'run-part12.lac' in left
 
 
 def test_a_kill_at_any_step_of_deleting_harms_nothing_that_should_stay(tmp_path):
@@ -214,7 +223,8 @@ def test_a_kill_at_any_step_of_deleting_harms_nothing_that_should_stay(tmp_path)
 def test_the_golden_labelled_archive_has_its_later_labels(project):
     run = open_recording(project / 'test' / 'golden' / 'labelled_archive_v2.lac')
     assert run.metadata.labels == {'robot': 7, 'success': False, 'note': 'é'}
-    assert run.marks.values.tolist() == [[1, 'q.a >= 3']] and len(run) == 76
+    assert run.marks.values.tolist() == [[1, 'q.a >= 3']]
+    assert len(run) == 76
 
 
 def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
@@ -228,9 +238,8 @@ def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
         harness.move(second, second + 1).settle().recorder._housekeeping.look(tmp_path, True)
         harness.recorder.wait_for_files()
     harness.recorder.stop()()
-    assert labels(tmp_path / 'run.lac') == {'keep': 'yes'} and not any(
-        'deleted' in t for _, t in harness.said
-    )
+    assert labels(tmp_path / 'run.lac') == {'keep': 'yes'}
+    assert not any('deleted' in t for _, t in harness.said)
 
 
 def test_another_programs_unfinished_folder_is_not_counted(tmp_path):

@@ -135,8 +135,10 @@ def test_every_format_has_the_marks_and_parameters(tmp_path, name):
     if name.endswith('mcap'):
         pytest.importorskip('rosbags')
     run = marked_run(tmp_path, formats=('lac', 'sklog', 'mcap')).save(name)
-    assert marks(run) == MARKS and run.parameters.values.tolist() == PARAMETERS
-    assert list(run.marks) == ['time', 'text'] and run.marks['time'].dtype == float
+    assert marks(run) == MARKS
+    assert run.parameters.values.tolist() == PARAMETERS
+    assert list(run.marks) == ['time', 'text']
+    assert run.marks['time'].dtype == float
 
 
 def test_a_mark_that_was_confirmed_survives_a_kill(tmp_path, run_cli):
@@ -152,7 +154,8 @@ def test_each_part_has_its_own_marks_and_the_parameters_initial_state(tmp_path):
     harness = marked_run(tmp_path, split_duration=2)
     whole = harness.save('run')
     second = harness.open('run-part2.lac')
-    assert marks(whole) == MARKS and whole.parameters.values.tolist() == PARAMETERS
+    assert marks(whole) == MARKS
+    assert whole.parameters.values.tolist() == PARAMETERS
     assert marks(second) == [(1, 'slip')]
     assert second.parameters['value'].tolist() == [2.0, 'pd', None]
 
@@ -164,7 +167,8 @@ def test_a_trim_keeps_the_marks_inside_it(tmp_path, run_cli, source, target):
     marked_run(tmp_path, formats=('lac', 'mcap')).save()
     assert run_cli('convert', tmp_path / source, tmp_path / target, '--start', 2).code == 0
     run = open_recording(tmp_path / target)
-    assert marks(run) == [(1, 'slip')] and run.parameters['value'].tolist() == [2.0, 'pd', None]
+    assert marks(run) == [(1, 'slip')]
+    assert run.parameters['value'].tolist() == [2.0, 'pd', None]
 
 
 def test_playback_starts_at_a_mark_or_before_it(tmp_path):
@@ -191,7 +195,8 @@ def test_a_mark_with_nowhere_to_go_is_refused(tmp_path):
 def test_marks_past_the_limit_are_left_out_with_a_note(tmp_path, monkeypatch):
     monkeypatch.setitem(events.MAX_EVENTS, 'marks', 1)
     run = marked_run(tmp_path).save()
-    assert marks(run) == MARKS[:1] and 'too many marks' in run.metadata.notes[0]
+    assert marks(run) == MARKS[:1]
+    assert 'too many marks' in run.metadata.notes[0]
 
 
 def test_a_log_line_beside_a_joint_does_not_stay_true(tmp_path):

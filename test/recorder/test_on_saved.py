@@ -64,7 +64,8 @@ def test_it_may_have_arguments_of_its_own_and_take_the_files_away(tmp_path):
     harness.recorder.start()()
     harness.move(2, 3, rate=10).recorder.stop()()
     harness.recorder.close('')
-    assert len(os.listdir(tmp_path / 'the server')) == 2 and not list(harness.folder.glob('*.lac'))
+    assert len(os.listdir(tmp_path / 'the server')) == 2
+    assert not list(harness.folder.glob('*.lac'))
 
 
 def test_each_part_is_handed_over_while_recording_goes_on(tmp_path):
@@ -74,7 +75,8 @@ def test_each_part_is_handed_over_while_recording_goes_on(tmp_path):
     )
     harness.move(1, 2.8, rate=10).settle()
     until(lambda: harness.recorder.wait_for_on_saved() or program.calls)
-    assert program.calls == [['run.lac']] and harness.recorder.state == 'recording'
+    assert program.calls == [['run.lac']]
+    assert harness.recorder.state == 'recording'
     harness.recorder.stop()()
     harness.recorder.close('')
     assert program.calls == [['run.lac'], ['run-part2.lac']]
@@ -112,7 +114,8 @@ def test_what_recover_has_saved_is_handed_over_by_the_next_recorder(tmp_path, ru
     harness = Harness(tmp_path / 'out', black_box=1, **settings).move(1, 2, rate=10)
     harness.recorder.failure = 'it is to leave its ring'
     harness.recorder.close('')
-    assert run_cli('recover', harness.folder).code == 0 and program.calls == []
+    assert run_cli('recover', harness.folder).code == 0
+    assert program.calls == []
     Harness(harness.folder, start_paused=True, **settings).recorder.close('')
     assert program.calls == [['run.lac']]
 
@@ -141,8 +144,10 @@ def test_a_program_that_hangs_holds_nothing_up_and_is_ended(tmp_path, monkeypatc
 def test_a_missing_program_is_named_at_once_and_costs_no_recording(tmp_path):
     harness = record(tmp_path, tmp_path / 'absent')
     harness.recorder.close('')
-    assert harness.said[0][0] == 'error' and str(tmp_path / 'absent') in harness.said[0][1]
-    assert harness.warnings('cannot be started') and (harness.folder / 'run.lac').exists()
+    assert harness.said[0][0] == 'error'
+    assert str(tmp_path / 'absent') in harness.said[0][1]
+    assert harness.warnings('cannot be started')
+    assert (harness.folder / 'run.lac').exists()
     with pytest.raises(ParameterError, match='on_saved: no closing quotation'):
         record(tmp_path, 'cp -t "somewhere')
 
@@ -170,4 +175,5 @@ def test_the_script_of_the_how_to_uploads_with_rclone_and_overwrites_nothing(
     record(tmp_path, script).recorder.close('')
     sent.append((harness.folder / 'run.lac').read_bytes())
     received = [path.read_bytes() for path in (tmp_path / 'server').rglob('*') if path.is_file()]
-    assert sorted(received) == sorted(sent) and len(sent) == 3
+    assert sorted(received) == sorted(sent)
+    assert len(sent) == 3

@@ -100,7 +100,8 @@ def reach(shared, tmp_path):
 def test_the_reference_samples_become_the_reference_steps(reach):
     path, steps = reach
     with h5py.File(path) as file:
-        assert (file.attrs['size'], list(file)) == (5, ['action', 'observation', 'state'])
+        assert file.attrs['size'] == 5
+        assert list(file) == ['action', 'observation', 'state']
         for group, key in ((x, y) for x in steps[0] for y in steps[0][x]):
             dataset = file[group][key]
             values = dataset.asstr()[:] if key == 'instruction' else dataset[:]
@@ -230,7 +231,8 @@ def test_quick_resets_lose_no_episode_and_keep_the_declared_spaces(tmp_path):
     assert sorted(map(states, tmp_path.glob('*.h5'))) == [[], [0, 1], [3, 4], [6, 7]]
     assert len(list(tmp_path.glob('run?*_frames/1.png'))) == 3
     with h5py.File(tmp_path / 'run.h5') as file:
-        assert (file['state/datum'].dtype, file['state/datum'].attrs['high']) == (np.float32, 99)
+        assert file['state/datum'].dtype == np.float32
+        assert file['state/datum'].attrs['high'] == 99
 
 
 @pytest.mark.parametrize('name', ['run.h5', 'run.lac'])
@@ -304,7 +306,8 @@ def test_a_declared_space_skips_other_keys_and_refuses_what_it_would_round(tmp_p
         file.record(action={'grasp': 0.5})
     file.close()
     with open_recording(file.filename) as run:
-        assert (run.channel_names, len(run)) == (['action.grasp'], 1)
+        assert run.channel_names == ['action.grasp']
+        assert len(run) == 1
 
 
 @pytest.mark.parametrize(
@@ -344,7 +347,8 @@ def test_steps_outlive_an_exit_with_no_stop_and_a_kill(tmp_path, name, ending):
             wait_until(lambda: flushed_steps() == 10)
             robot.stop(signal.SIGKILL)
         else:
-            assert (robot.finish(), robot.output) == (0, 'queued\n')
+            assert robot.finish() == 0
+            assert robot.output == 'queued\n'
     finally:
         robot.end_group()
     with open_recording(path) as run:

@@ -46,7 +46,8 @@ def test_a_saved_log_loads_the_same_with_later_edits(tmp_path, method, name):
     log.channel_meta['dq'] = {'columns': ['a', 'b']}
     loaded = StateLog.load(getattr(log, method)(tmp_path / name))
     assert as_bytes(loaded) == as_bytes(log)
-    assert (loaded.producer, loaded.created_at) == (AWKWARD, log.created_at)
+    assert loaded.producer == AWKWARD
+    assert loaded.created_at == log.created_at
     assert loaded.extra == {'a\n': 1, 'late': {'flag': True, 'mixed': [1, {'a': 2}], '3': 'x'}}
     assert loaded.channel_meta == log.channel_meta
     assert loaded.build_skeleton() == ARM
@@ -84,7 +85,8 @@ def test_the_real_skelarm_loads_a_log_and_agrees_on_kinematics(tmp_path, skelarm
     log = filled()
     arrays, producer, extra, tip = skelarm(script, log.save(tmp_path / 'run.sklog.npz'))
     assert arrays == [[name, list(shape), data.hex()] for name, shape, data in as_bytes(log)]
-    assert (producer, extra) == (AWKWARD, log.extra)
+    assert producer == AWKWARD
+    assert extra == log.extra
     assert ARM.forward_kinematics(log.channel('q'))[1, -1] == pytest.approx(tip)
 
 
@@ -149,7 +151,8 @@ def test_extra_that_cannot_be_stored_is_refused_at_once_but_never_loses_a_run(tm
 
 def test_an_empty_log_loads_and_then_takes_channels(tmp_path):
     log = StateLog.load(StateLog().save(tmp_path / 'empty'))
-    assert (len(log), log.times.shape) == (0, (0,))
+    assert len(log) == 0
+    assert log.times.shape == (0,)
     log.record(0.5, q=[1])
     assert log.channel('q').tolist() == [[1]]
     np.savez(tmp_path / 'no_rows.npz', time=[], q=np.empty((0, 2)), __meta__='')
@@ -163,7 +166,8 @@ def test_foreign_types_and_keys_survive_load_and_save(tmp_path):
         log = StateLog.load(tmp_path / 'a.npz')
     for path in (log.save(tmp_path / 'b'), log.export_toml(tmp_path / 'b.toml')):
         again = StateLog.load(path)
-        assert (again.channel('stamp')[0], again.channel('mode')[0]) == (2**60 + 1, 'fast')
+        assert again.channel('stamp')[0] == 2**60 + 1
+        assert again.channel('mode')[0] == 'fast'
     assert '[theirs]' in (tmp_path / 'b.toml').read_text()
 
 
@@ -188,7 +192,8 @@ def test_a_failed_save_leaves_what_was_there(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(WriteError, match='No space'):
         patch.setattr('zipfile.ZipFile.writestr', full_disk)
         filled(5).save(path)
-    assert (list(tmp_path.iterdir()), len(StateLog.load(path))) == ([path], 2)
+    assert list(tmp_path.iterdir()) == [path]
+    assert len(StateLog.load(path)) == 2
     assert len(StateLog.load(filled(5).save(path))) == 5
 
 

@@ -32,7 +32,9 @@ def test_images_that_share_a_stamp_stay_together_even_if_one_camera_misses_some(
     left, right = (
         set(run.camera(f'/camera/{side}/image_raw').times) for side in ('left', 'right')
     )
-    assert len(right) == 15 and right <= left and len(left) == 17
+    assert len(right) == 15
+    assert right <= left
+    assert len(left) == 17
     assert len(run.table('/imu')) == 90
 
 

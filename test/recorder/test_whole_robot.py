@@ -54,7 +54,8 @@ def test_each_format_holds_every_message_and_the_health(tmp_path, formats, is_ki
     for path in paths:
         with open_recording(path) as run:
             assert run.metadata.complete != is_killed
-            assert health(run, '/imu')['stored'] == 800 and health(run, '/tf')['received'] == 320
+            assert health(run, '/imu')['stored'] == 800
+            assert health(run, '/tf')['received'] == 320
             assert run.format == 'sklog' or sorted(stored(run)) == sorted(sent)
         assert path.suffix != '.mcap' or sorted(bagged(path)) == sorted(sent)
         assert path.suffix != '.lac' or path.stat().st_size < 0.8 * sum(len(m[2]) for m in sent)
@@ -107,7 +108,8 @@ def test_a_latched_mesh_of_20_mb_is_recorded_and_recovered(tmp_path):
     harness.move(1, 2).settle()
     _, recovered = recover(shutil.copytree(harness.writer.folder, tmp_path / 'run.unfinished'))
     for run in (harness.save(), open_recording(recovered)):
-        assert [message.data for message in run.messages('/mesh')] == [data] and len(run) > 49
+        assert [message.data for message in run.messages('/mesh')] == [data]
+        assert len(run) > 49
     assert len(harness.open('run.sklog.npz')) > 49
 
 

@@ -28,7 +28,8 @@ def described(messages):
 
 def assert_blocks_give_the_whole(recording, rows):
     log, whole = (in_blocks(recording, count).log for count in (rows, len(recording)))
-    assert (log.topics, log.span_ns()) == (whole.topics, whole.span_ns())
+    assert log.topics == whole.topics
+    assert log.span_ns() == whole.span_ns()
     assert [*map(log.count, whole.topics)] == [*map(whole.count, whole.topics)]
     expected = described(whole.read(whole.topics))
     assert described(log.read(log.topics)) == expected
@@ -71,7 +72,8 @@ def test_plain_channels_may_start_late_and_time_may_stall_or_fall_back():
             [(m.receive_ns, to_json(m.values)) for m in log.read([name])]
             for log in (streamed, recording.log)
         )
-        assert (found, streamed.count(name)) == (expected, len(expected))
+        assert found == expected
+        assert streamed.count(name) == len(expected)
 
 
 class CountingFrames(Frames):

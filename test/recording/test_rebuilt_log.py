@@ -74,7 +74,9 @@ def test_other_joint_topics_and_integer_fields_keep_their_types(tmp_path):
 def test_missing_joints_are_left_out_and_an_all_nan_field_is_sent_empty():
     recording = plain(q=[[NAN, NAN], [1, NAN], [2, 3]], dq=[[NAN, NAN]] * 2 + [[4, NAN]])
     first, second = (message.values for message in recording.messages())
-    assert (first['name'], list(first['position']), len(first['velocity'])) == (['j1'], [1], 0)
+    assert first['name'] == ['j1']
+    assert list(first['position']) == [1]
+    assert len(first['velocity']) == 0
     np.testing.assert_array_equal(second['velocity'], [4, NAN])
     assert header_stamp_ns(first) == 100 * MS
 
@@ -93,7 +95,8 @@ def test_reading_from_a_time_and_backwards_across_blocks():
     log = recording.log
     assert [m.values['data'] for m in log.read(['/x'], 9700 * MS)] == [97, 98, 99]
     assert [m.values['data'] for m in log.before('/x', 2000 * MS)] == list(range(19, -1, -1))
-    assert (log.count('/x'), log.span_ns()) == (100, (0, 9900 * MS))
+    assert log.count('/x') == 100
+    assert log.span_ns() == (0, 9900 * MS)
 
 
 def test_times_that_fall_back_or_are_missing_keep_the_frames_in_order():
@@ -103,7 +106,8 @@ def test_times_that_fall_back_or_are_missing_keep_the_frames_in_order():
 
 
 def test_an_empty_recording_has_no_messages():
-    assert (list(Recording().messages()), Recording().log.span_ns()) == ([], None)
+    assert list(Recording().messages()) == []
+    assert Recording().log.span_ns() is None
 
 
 def test_a_log_of_skelarm_plays_as_joint_states(shared):

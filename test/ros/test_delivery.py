@@ -110,9 +110,11 @@ def test_a_stall_that_loses_messages_fails_check(speaker, record, tmp_path, run_
     assert recorder.stop() == 0
     report = health(open_recording(tmp_path / 'run.lac'), '/value')
     if has_sequence_numbers():
-        assert report['lost'] > 0 and report['lost'] + report['stored'] == 600
+        assert report['lost'] > 0
+        assert report['lost'] + report['stored'] == 600
     else:
-        assert report['stalls'] and not report['gaps']
+        assert report['stalls']
+        assert not report['gaps']
     assert run_cli('check', tmp_path / 'run.lac').code == 1
 
 
@@ -129,9 +131,11 @@ def test_a_running_publishers_past_is_a_late_start_and_no_loss(speaker, record, 
     stored = values(tmp_path / 'run.lac')
     assert stored == list(range(int(stored[0]), int(stored[-1]) + 1))
     report = health(open_recording(tmp_path / 'run.lac'), '/value')
-    assert not report['lost'] and run_cli('check', tmp_path / 'run.lac').code == 0
+    assert not report['lost']
+    assert run_cli('check', tmp_path / 'run.lac').code == 0
     if has_sequence_numbers():
-        assert report['unheard'] == stored[0] and report['late_start'] > 1
+        assert report['unheard'] == stored[0]
+        assert report['late_start'] > 1
 
 
 @needs_fast_dds

@@ -50,7 +50,8 @@ def test_what_cyclone_sends_is_stored_and_played_back_to_it_byte_for_byte(
     run = open_recording(tmp_path / 'run.lac')
     assert {name: [message.data for message in run.messages(name)] for name in run.topics} == sent
     assert run.table('/joint_states')['position'][19][0] == 19 / 3
-    assert run.topics['/mode'].latched and not health(run, '/cam/image_raw')['lost']
+    assert run.topics['/mode'].latched
+    assert not health(run, '/cam/image_raw')['lost']
     assert run_cli('check', run.path).code == 0
 
     subscriber = peer('subscribe')

@@ -59,7 +59,8 @@ def node_with(ros_domain, monkeypatch):
 )
 def test_a_value_is_read_as_it_was_meant(node_with, assignment, expected):
     value = getattr(declare_settings(node_with(assignment), Settings), assignment.split(':=')[0])
-    assert (value, type(value)) == (expected, type(expected))
+    assert value == expected
+    assert type(value) is type(expected)
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ def test_the_player_seeks_bursts_and_gives_way_to_a_real_one(srv, audience, spaw
         return call(audience, srv.Burst, '/rosbag2_player/burst', num_messages=count)
 
     assert burst(3).actually_burst == 3
-    assert (seek(95_000), seek(85_500)) == (False, True)
+    assert not seek(95_000)
+    assert seek(85_500)
     assert burst(0).actually_burst == 5
     audience.until(lambda: len(got) == 9)
     assert [message.position[0] / 1000 for message in got] == [0, 1, 2, 85, 86, 87, 88, 89, 90]

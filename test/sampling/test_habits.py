@@ -31,7 +31,8 @@ def report_of(kind, times, name='/any'):
 )
 def test_commands_plans_and_events_have_no_gaps(kind, times):
     report = report_of(kind, times)
-    assert (report['habit'], report['gaps']) == ('on demand', [])
+    assert report['habit'] == 'on demand'
+    assert report['gaps'] == []
 
 
 @pytest.mark.parametrize('kind', ['sensor_msgs/msg/LaserScan', 'own/msg/Status'])
@@ -54,7 +55,9 @@ def test_stamps_that_leap_ahead_are_no_silence():
     counts = TopicHealth()
     counts.count(batch)
     report = counts.report(0, received[-1], batch.topic)
-    assert (report['leaps'], report['gaps'], report['longest_gap']) == (1, [], 0.1)
+    assert report['leaps'] == 1
+    assert report['gaps'] == []
+    assert report['longest_gap'] == 0.1
 
 
 def test_a_hole_of_under_a_second_is_in_the_health_report_and_in_check(tmp_path, run_cli):

@@ -30,7 +30,8 @@ def test_a_frame_holds_the_latest_message_stamped_at_or_before_it(tmp_path):
     assert [m.values['position'][0] for m in run.messages()] == [5.0, 5.04, 5.1, 5.100000001, 5.31]
     with tarfile.open(run.path) as tar:  # The CSV stays at the frame rate.
         rows = pd.read_csv(tar.extractfile('custom/joint_states.csv'))
-    assert list(rows['frame']) == [0, 1, 2, 4] and list(run.table('/joint_states')['frame']) == [
+    assert list(rows['frame']) == [0, 1, 2, 4]
+    assert list(run.table('/joint_states')['frame']) == [
         0,
         1,
         1,
@@ -99,7 +100,8 @@ def test_a_rate_with_no_whole_period_does_not_drift(tmp_path):
     harness = Harness(tmp_path, rate=29.97, max_clock_jump=1000)
     harness.at(1).send('/joint_states', joints({'a': 0}))
     run = harness.at(1001).save()
-    assert (len(run), run.times[-1]) == (29971, 1000.0)
+    assert len(run) == 29971
+    assert run.times[-1] == 1000.0
 
 
 def test_a_joint_that_appears_late_gets_a_column(tmp_path):
@@ -160,7 +162,8 @@ def test_rate_0_keeps_a_joint_message_that_comes_too_late(tmp_path):
     harness.send('/joint_states', joints({'a': -1}), stamp=1.2)
     run = harness.save()
     assert len(run.table('/joint_states')) == 101
-    assert (np.diff(run.times) >= 0).all() and -1 not in run.channel('q')
+    assert (np.diff(run.times) >= 0).all()
+    assert -1 not in run.channel('q')
 
 
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
@@ -204,8 +207,11 @@ def test_late_backward_foreign_and_missing_stamps_are_counted(tmp_path):
     run = harness.save()
     imu = health(run, '/imu')
     pose = health(run, '/pose')
-    assert (imu['late'], imu['backward'], imu['stored']) == (1, 1, 2)
-    assert (pose['foreign_clock'], health(run, '/odom')['unstamped']) == (1, 1)
+    assert imu['late'] == 1
+    assert imu['backward'] == 1
+    assert imu['stored'] == 2
+    assert pose['foreign_clock'] == 1
+    assert health(run, '/odom')['unstamped'] == 1
     assert list(run.table('/pose')['time_ns']) == [ns(101)]
     assert sorted(run.table('/imu')['frame']) == [1, 9]
     assert [m.time_ns for m in run.messages('/imu')] == [ns(100.9), ns(100.1)]
@@ -256,7 +262,8 @@ def test_on_static_omit_leaves_out_still_frames_with_their_images(tmp_path, rate
     assert_allclose(run.times, [0, 0.3, 0.4, 0.7])
     assert_allclose(run.camera('/image_raw').times, run.times)
     assert_array_equal(run.camera('/image_raw').frames, run.frame_numbers)
-    assert (len(run.table('/joint_states')), len(run.table('/note'))) == (4, 8)
+    assert len(run.table('/joint_states')) == 4
+    assert len(run.table('/note')) == 8
 
 
 def test_a_message_that_cannot_be_read_is_counted_and_kept_and_stops_nothing(tmp_path):
@@ -267,9 +274,11 @@ def test_a_message_that_cannot_be_read_is_counted_and_kept_and_stops_nothing(tmp
             harness.send_bytes(topic, data)
     short = harness.send('/image_raw', {**image(noise(0)), 'data': np.zeros(5, np.uint8)})
     run = harness.move(1.5, 2).save()
-    assert len(run.table('/joint_states')) == 100 and list(run.tables) == ['/joint_states']
+    assert len(run.table('/joint_states')) == 100
+    assert list(run.tables) == ['/joint_states']
     bad = [health(run, t)['bad'] for t in ('/joint_states', '/imu', '/note', '/image_raw')]
-    assert bad == [2, 2, 2, 1] and not run.cameras
+    assert bad == [2, 2, 2, 1]
+    assert not run.cameras
     assert [message.data for message in run.messages('/imu')] == malformed
     assert same(next(run.messages('/image_raw')).values, short)
     assert any(
@@ -281,7 +290,8 @@ def test_joints_past_the_limit_stay_off_the_grid_but_in_the_archive(tmp_path):
     harness = Harness(tmp_path, rate=0).move(1, 1.02)
     harness.send('/joint_states', joints(dict.fromkeys(map(str, range(5000)), 1)))
     run = harness.move(1.03, 1.05).save()
-    assert run.channel('q').shape == (5, 1) and len(run.table('/joint_states')) == 5
+    assert run.channel('q').shape == (5, 1)
+    assert len(run.table('/joint_states')) == 5
     assert '4096 joints' in health(run, '/joint_states')['cause']
 
 

@@ -85,8 +85,10 @@ def test_a_result_is_a_number_a_truth_a_text_a_series_or_a_table(run):
     assert run.evaluate('max(q.elbow) < 10') is True
     assert run.evaluate('last(mode.data)') == 'AUTO'
     series = run.evaluate('2 * q.elbow')
-    assert isinstance(series, pd.Series) and series.index.name == 'time'
-    assert np.allclose(series.index, TICKS) and np.array_equal(series, 2 * ELBOW)
+    assert isinstance(series, pd.Series)
+    assert series.index.name == 'time'
+    assert np.allclose(series.index, TICKS)
+    assert np.array_equal(series, 2 * ELBOW)
     assert list(run.evaluate('abs(q)')) == ['q.elbow', 'q.wrist']
 
 
@@ -116,8 +118,10 @@ def test_a_state_log_pairs_the_messages_that_its_frames_show(folder):
         evaluator = Evaluator(run)
         assert evaluator.metric(f'rms(slow.{X} - truth.{X})') == pytest.approx(0.02)
         frames, paired = evaluator.notes
-        assert 'only its frames' in frames and 'stamps of /slow' in paired
-        assert evaluator.metric('duration') and evaluator.notes == ()
+        assert 'only its frames' in frames
+        assert 'stamps of /slow' in paired
+        assert evaluator.metric('duration')
+        assert evaluator.notes == ()
         with pytest.raises(MetricError, match='holds only frames'):
             run.evaluate('max(latency.slow)')
 
@@ -133,7 +137,8 @@ def test_a_command_stands_at_every_stamp_of_a_measurement(run, name, values):
 def test_terms_that_and_or_join_see_every_message(run):
     text = f'q.elbow < 5 or abs(slow.{X} - truth.{X}) > 1'
     (violation,), notes = assertion_violations(run, run_condition(text))
-    assert violation.time == pytest.approx(5.55) and 'q.elbow is 9' in violation.detail
+    assert violation.time == pytest.approx(5.55)
+    assert 'q.elbow is 9' in violation.detail
     assert notes == ['/truth is taken only at the stamps of /slow']
     assert not Evaluator(run).measure(text).holds
 
@@ -152,7 +157,8 @@ def test_a_block_that_comes_late_is_still_seen():
 
 def test_a_boolean_label_is_a_truth():
     run = Recording(metadata=Metadata(labels={'success': True, 'speed': 1}))
-    assert run.evaluate('labels.success') is True and run.evaluate('labels.speed') is not True
+    assert run.evaluate('labels.success') is True
+    assert run.evaluate('labels.speed') is not True
 
 
 def test_an_assertion_is_measured_where_it_is_nearest_to_failing(run):
@@ -184,7 +190,8 @@ def test_an_assertion_is_measured_where_it_is_nearest_to_failing(run):
 def test_what_a_run_cannot_give_is_an_error_with_its_cause(folder, text, cause):
     with open_recording(folder / 'bag') as run, pytest.raises(MetricError, match=cause) as caught:
         run.evaluate(text)
-    assert cause in caught.value.cause and 'the condition' not in caught.value.cause
+    assert cause in caught.value.cause
+    assert 'the condition' not in caught.value.cause
 
 
 @pytest.mark.filterwarnings('ignore:.*on another clock')

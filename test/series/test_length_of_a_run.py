@@ -35,7 +35,8 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize('name', ['bag', 'archive.lac', 'lagging'])
 def test_info_the_report_and_the_viewer_go_on_to_the_last_message(folder, name, run_cli):
     summary = json.loads(run_cli('info', folder / name, '--json').out)
-    assert (summary['duration'], summary['frames_duration']) == (36, 18)
+    assert summary['duration'] == 36
+    assert summary['frames_duration'] == 18
     with open_recording(folder / name) as recording:
         assert whole_window(recording) == (0, 36)
         run = PlottedRun(recording, assume_rate=True, outline=True)

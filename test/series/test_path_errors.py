@@ -132,7 +132,8 @@ def test_paths_that_cannot_be_compared_give_the_cause(line, text, cause):
 
 def test_what_is_not_compared_is_noted(line):
     evaluator = Evaluator(line)
-    assert evaluator.metric('max(ape(odom, truth))') and evaluator.notes == ()
+    assert evaluator.metric('max(ape(odom, truth))')
+    assert evaluator.notes == ()
     evaluator.metric('max(ape(odom, diverged))')
     assert evaluator.notes == (
         '5 poses of /diverged are not finite',
@@ -149,5 +150,6 @@ def test_poses_are_exported_as_tum_text(line, tmp_path, run_cli):
     ]
     for flags, cause in [((), '--table'), (('--table', '/tf'), 'two frames')]:
         refused = run_cli('convert', line.path, tmp_path / 'other.tum', *flags)
-        assert refused.code == 1 and cause in refused.err
+        assert refused.code == 1
+        assert cause in refused.err
     assert not (tmp_path / 'other.tum').exists()

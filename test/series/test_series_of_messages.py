@@ -57,7 +57,8 @@ def test_a_window_has_every_message_that_is_stamped_in_it(run, name):
 def test_a_line_runs_from_edge_to_edge_of_its_view(run, topic, is_one_view):
     source = Source(topic, RunSeries(run).readers(f'{topic}:position.@a')[topic])
     (line,), fraction = LineReader(run, is_one_view).lines([source], View(20.05, 20.95, 100))
-    assert (line.values.tolist(), fraction) == (list(range(200, 211)), 1)
+    assert line.values.tolist() == list(range(200, 211))
+    assert fraction == 1
 
 
 @pytest.mark.parametrize('view', [View(0, 40, 5), View(35, 40, 500)])

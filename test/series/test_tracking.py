@@ -124,7 +124,8 @@ def test_a_sound_arm_has_no_finding_and_a_controller_needs_no_joint_states(tmp_p
     sound = [joints('/joint_states', t, elbow=wanted(max(t - 0.05, 0))) for t in TICKS]
     with open_recording(write(tmp_path / 'sound', sound + COMMANDS['trajectory'])) as run:
         found = find(run)
-    assert found.items == [] and found.is_checked('tracking')
+    assert found.items == []
+    assert found.is_checked('tracking')
     with open_recording(write(tmp_path / 'alone', COMMANDS['state'])) as run:
         assert run.evaluate('min(tracking.elbow)') == pytest.approx(wanted(3) - 2)
 
@@ -146,7 +147,8 @@ def test_a_controller_may_report_twice_and_be_switched_off(tmp_path):
     with open_recording(write(tmp_path / 'bag', entries)) as run:
         assert run.evaluate('tracking.elbow').tolist() == pytest.approx([0.01] * 100)
         found = find(run)
-    assert found.is_checked('tracking') and all(each.kind != 'tracking' for each in found.items)
+    assert found.is_checked('tracking')
+    assert all(each.kind != 'tracking' for each in found.items)
 
 
 def test_each_of_two_arms_has_its_own_targets_and_a_turn_is_no_error(tmp_path):

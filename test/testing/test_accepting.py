@@ -53,7 +53,8 @@ def test_one_option_accepts_a_change_and_a_failure_leaves_a_report(tmp_path):
     assert (tmp_path / 'source.lac').read_bytes() == before
 
     out = run_pytest('--accept-recordings')
-    assert '4 passed' in out and out.count(': wrote ') == 3
+    assert '4 passed' in out
+    assert out.count(': wrote ') == 3
     assert 'test_it[new.sklog.npz]: not compared: ' in out
     kept = [(tmp_path / f'{name}.lac').read_bytes() for name in ('new', 'source', 'same')]
     assert kept == [actual, actual, same]

@@ -38,7 +38,8 @@ def test_a_fast_dds_profile_keeps_its_tuning_and_loses_its_addresses(tmp_path, m
     monkeypatch.setenv('FASTRTPS_DEFAULT_PROFILES_FILE', str(tmp_path / 'robot.xml'))
     with private_domain() as domain, open(domain.env['FASTRTPS_DEFAULT_PROFILES_FILE']) as file:
         text = file.read()
-    assert ELSEWHERE not in text and '<sendBufferSize>65500' in text
+    assert ELSEWHERE not in text
+    assert '<sendBufferSize>65500' in text
     assert '<interfaceWhiteList><address>127.0.0.1</address>' in text
 
 
@@ -66,6 +67,7 @@ def test_zenoh_is_given_no_router_and_a_meeting_place_for_each_domain(monkeypatc
     with private_domain() as first, private_domain() as second:
         own = settings(first)
         other = settings(second)
-    assert (own['connect/endpoints'], own['listen/endpoints']) == ([], ['tcp/127.0.0.1:0'])
+    assert own['connect/endpoints'] == []
+    assert own['listen/endpoints'] == ['tcp/127.0.0.1:0']
     assert own['scouting/multicast/interface'] == '127.0.0.1'
     assert own['scouting/multicast/address'] != other['scouting/multicast/address']

@@ -81,7 +81,8 @@ def test_one_test_asserts_on_every_format(demo_run, tmp_path, ending):
     row = table.iloc[5]
     q = sent['/joint_states', half_second]['position']
     position = sent['/tip_pose', half_second]['pose']['position']
-    assert (row['sim_time'], row['/q/elbow:Scalars:scalars']) == (0.5, q[1])
+    assert row['sim_time'] == 0.5
+    assert row['/q/elbow:Scalars:scalars'] == q[1]
     assert row['/joint_states:JointState:position'].tolist() == q.tolist()
     assert row['/tip_pose:PoseStamped:pose.position.x'] == position['x']
     assert row['/tip_pose:Transform3D:translation'] == pytest.approx(list(position.values()))
@@ -94,7 +95,8 @@ def test_one_test_asserts_on_every_format(demo_run, tmp_path, ending):
 def test_a_slow_topic_has_a_row_per_message_and_not_per_frame(custom_run, tmp_path, ending):
     run = reader.load(in_format(ending, custom_run, tmp_path))
     times, flags = reader.get_column(run, '/report:Report:ok')
-    assert (times.tolist(), flags.tolist()) == ([0, 0.1, 0.2], [False, True, False])
+    assert times.tolist() == [0, 0.1, 0.2]
+    assert flags.tolist() == [False, True, False]
     assert reader.get_message_count(run, '/report') == 3
 
 
@@ -142,7 +144,8 @@ def test_channels_records_and_cameras_of_a_run_with_no_topics():
     assert reader.get_final_message(run, '/gain:Scalars:scalars').tolist() == [76, 77, 78, 79]
     assert reader.get_final_message(run, '/pose:Transform3D:translation').tolist() == [1.9, 3.8, 0]
     times, modes = reader.get_column(run, '/control:Record:mode')
-    assert (times.tolist(), modes.tolist()) == ([0.2, 0.9], ['go', 'stop'])
+    assert times.tolist() == [0.2, 0.9]
+    assert modes.tolist() == ['go', 'stop']
     assert reader.get_final_message(run, '/cam:Image:buffer').tolist() == [*picture(4).flat]
     assert reader.get_message_count(run, '/depth') == 5
     table = reader.to_dataframe(run, '/control', step=0.3)
@@ -162,4 +165,5 @@ def test_skelarms_own_log_reads_as_scalars(shared):
     folder = shared / 'reference' / 'sklog'
     q = json.loads((folder / 'reach.expected.json').read_text())['arrays']['q']
     table = reader.to_dataframe(folder / 'reach.sklog.npz', '/q/**')
-    assert (len(table), table.iloc[-1, 1:].tolist()) == (51, q['last'])
+    assert len(table) == 51
+    assert table.iloc[-1, 1:].tolist() == q['last']

@@ -106,7 +106,8 @@ def test_equal_times_keep_log_order_and_the_final_message_is_the_latest(tmp_path
             stream.flush()
     run = reader.load(tmp_path / 'a.rrd')
     times, values = reader.get_column(run, '/v:Scalars:scalars')
-    assert (times.tolist(), values.tolist()) == ([0, 1, 2, 2], [4, 2, 1, 3])
+    assert times.tolist() == [0, 1, 2, 2]
+    assert values.tolist() == [4, 2, 1, 3]
     assert reader.get_final_message(run, 'v:Scalars:scalars') == 3
     assert reader.to_dataframe(run).values.tolist() == [[0, 4], [1, 2], [2, 3]]
 

@@ -63,12 +63,14 @@ def run(request, tmp_path_factory):
 )
 def test_each_transform_of_a_message_is_at_its_own_stamp(run, entity, expected):
     times, positions = reader.get_column(run, f'{entity}:Transform3D:translation')
-    assert (times.tolist(), positions[:, 0].tolist()) == (expected, [0, 1, 2])
+    assert times.tolist() == expected
+    assert positions[:, 0].tolist() == [0, 1, 2]
 
 
 def test_transforms_are_in_the_order_of_their_stamps(run):
     times, positions = reader.get_column(run, '/tf/swapped:Transform3D:translation')
-    assert (times.tolist(), positions[:, 0].tolist()) == ([0, 1, 2], [2, 1, 0])
+    assert times.tolist() == [0, 1, 2]
+    assert positions[:, 0].tolist() == [2, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -134,9 +134,11 @@ def test_the_example_package_passes_under_colcon_until_its_gain_changes(ros_doma
     built = colcon('build')
     assert built.returncode == 0, built.stderr
     passed = colcon('test', '--return-code-on-test-failure')
-    assert passed.returncode == 0 and '1 passed' in passed.stdout, passed.stdout + passed.stderr
+    assert passed.returncode == 0, passed.stdout + passed.stderr
+    assert '1 passed' in passed.stdout, passed.stdout + passed.stderr
     controller = package / 'arm_control' / 'controller.py'
     controller.write_text(controller.read_text().replace("'gain', 20.0", "'gain', 20.1"))
     failed = colcon('test', '--return-code-on-test-failure')
     assert failed.returncode == 1
-    assert 'DIFFERS' in failed.stdout and 'effort' in failed.stdout
+    assert 'DIFFERS' in failed.stdout
+    assert 'effort' in failed.stdout

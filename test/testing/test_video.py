@@ -62,7 +62,8 @@ def test_a_recording_of_ours_gives_each_image_at_the_frame_rate(tmp_path):
     path = video.extract_video(arm_recording(), 'cam', tmp_path / 'run.v1', frame_rate=5)
     assert path.name == 'run.v1.mp4'
     codec, times, frames = decoded(path)
-    assert (codec, times) == ('h264', pytest.approx([0, 0.2, 0.4, 0.6, 0.8]))
+    assert codec == 'h264'
+    assert times == pytest.approx([0, 0.2, 0.4, 0.6, 0.8])
     assert max(mean_error(frame, picture(index)) for index, frame in enumerate(frames)) < 3
 
 

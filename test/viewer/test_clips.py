@@ -74,5 +74,6 @@ def test_a_refused_clip_writes_nothing(viewer, folder, request_, status, reason)
 
     before = files()
     response = save(viewer, **{'name': 'out.lac', **request_})
-    assert (response.status, reason in response.body.decode()) == (status, True)
+    assert response.status == status
+    assert reason in response.body.decode()
     assert files() == before

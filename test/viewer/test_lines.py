@@ -49,7 +49,8 @@ def test_blocks_keep_every_message_each_spike_and_each_gap(runs, name, monkeypat
     with lines_of(runs / name) as lines:
         assert 0 < lines.lines(['tau:elbow'], 0, 15, 50).fraction_read < 1
         effort, gyro = whole(lines, ['tau:elbow', 'gyro_x'], 0, 15, 50).own
-        assert (len(effort.times) < 160, effort.values.min()) == (True, -12.5)
+        assert len(effort.times) < 160
+        assert effort.values.min() == -12.5
         assert gyro.times[np.isnan(gyro.values)] == pytest.approx([4], abs=0.3)
         (angle,) = whole(lines, ['elbow'], 0, 15, 1000).own
         assert angle.values == pytest.approx(0.5 * np.sin(np.arange(1501) / 100))
@@ -84,7 +85,8 @@ def test_a_command_stands_until_the_next(tmp_path):
     harness.recorder.stop()()
     with lines_of(tmp_path / 'run.lac', command_topic='/joint_commands') as lines:
         (command,) = whole(lines, ['a'], 6, 7, 100).references
-    assert (command.values.tolist(), command.is_held) == ([7], True)
+    assert command.values.tolist() == [7]
+    assert command.is_held is True
 
 
 def batch_of(kind, *messages):

@@ -175,7 +175,8 @@ class ComparedRuns(Moves):
         assert unavailable() or panes['scene'] == pytest.approx(time)
         camera = run.camera('/image_raw')
         if (index := camera.index_at(time + 1e-6)) is None:
-            assert (panes['caption'], panes['grey']) == ('no image yet', 0)
+            assert panes['caption'] == 'no image yet'
+            assert panes['grey'] == 0
         else:
             assert panes['grey'] == camera[index][0, 0]
             assert panes['caption'].endswith('old') == (time - camera.times[index] > 1)
@@ -202,10 +203,8 @@ def test_compared_runs(page, tmp_path, seed):
         moves.restart()
         after = panes_of(page)
         moves.check(after)
-        assert (after['time'], after['runs']) == (
-            pytest.approx(before[0]['time'], abs=1e-6),
-            before[0]['runs'],
-        )
+        assert after['time'] == pytest.approx(before[0]['time'], abs=1e-6)
+        assert after['runs'] == before[0]['runs']
         assert page.view()[:2] == pytest.approx(before[1][:2], abs=1e-5)
 
 
@@ -249,10 +248,8 @@ class LiveMoves(Moves):
         if self.is_following():
             self.do_follow()
         else:
-            assert (panes_of(self.page)['time'], self.page.view()[:2]) == (
-                before[0],
-                before[1][:2],
-            )
+            assert panes_of(self.page)['time'] == before[0]
+            assert self.page.view()[:2] == before[1][:2]
 
 
 class LiveRobot(LiveMoves):
@@ -293,7 +290,8 @@ class LiveRobot(LiveMoves):
         assert not any(panes['lacks'].values())
         second = int(time + 1e-6)
         assert float(panes['values']['shoulder']) == int(time + 0.05)
-        assert (panes['line'], panes['grey']) == (str(second), (100 + second) % 256)
+        assert panes['line'] == str(second)
+        assert panes['grey'] == (100 + second) % 256
 
 
 def test_live_topics(page, seed):
@@ -334,10 +332,8 @@ class Environments(LiveMoves):
         (first, last) = panes['span']
         if first <= time <= last:
             row = float(panes['values']['knee']) - 10_000 * self.env
-            assert (row, panes['lacks']) == (
-                pytest.approx(10 * time, abs=0.501),
-                {'plot-pane': ''},
-            )
+            assert row == pytest.approx(10 * time, abs=0.501)
+            assert panes['lacks'] == {'plot-pane': ''}
         else:
             assert 'no longer kept' in panes['lacks']['plot-pane']
 

@@ -40,7 +40,8 @@ def lift(page):
 def test_the_tree_is_searched_and_its_boxes_choose_the_plots(lift):
     assert lift.texts('#tree summary .name') == ['Torso', 'Arms', 'Joint torques', 'battery']
     lift.click('#none')
-    assert (lift.texts('.panel'), lift.texts('#empty')) == ([], ['Choose channels to plot.'])
+    assert lift.texts('.panel') == []
+    assert lift.texts('#empty') == ['Choose channels to plot.']
     lift.find('#search').send_keys('ELBOW')
     assert lift.texts('#tree label') == ['elbow', 'elbow']
     lift.click('summary input[aria-label="Joint torques"]')
@@ -73,7 +74,8 @@ def test_one_cursor_reads_every_plot_and_the_camera(lift):
     lift.point(0.4).perform()
     lift.wait(lambda: lift.values()['elbow'].startswith(('3.9', '4.0')))
     voltage, reference = lift.values()['voltage'].split()
-    assert (float(voltage), reference) == (pytest.approx(23.6, abs=0.005), f'({voltage})')
+    assert float(voltage) == pytest.approx(23.6, abs=0.005)
+    assert reference == f'({voltage})'
     assert lift.time() == pytest.approx(40, abs=0.3)
     assert (
         len({each.rect['x'] for each in lift.driver.find_elements('css selector', '.cursor')}) == 1
@@ -84,7 +86,8 @@ def test_one_cursor_reads_every_plot_and_the_camera(lift):
     lift.point(0.67).perform()
     lift.wait(lambda: lift.texts('.stale .taken') and lift.texts('.value.old'))
     last, age = lift.values()['elbow'].split()[:2]
-    assert (last, float(age)) == ('5.999,', pytest.approx(lift.time() - 59.99, abs=0.06))
+    assert last == '5.999,'
+    assert float(age) == pytest.approx(lift.time() - 59.99, abs=0.06)
     assert lift.texts('#health li') == ['/joint_states was silent for 10 s'] * 2
 
 
@@ -117,7 +120,8 @@ def test_the_wheel_zooms_with_control_and_pans_with_shift(lift):
     start, end, _ = wheel(Keys.CONTROL, -300)
     assert 10 < start < 50 < end < 90
     later, later_end, _ = wheel(Keys.SHIFT, 60)
-    assert (later > start, later_end - later) == (True, pytest.approx(end - start))
+    assert later > start
+    assert later_end - later == pytest.approx(end - start)
 
 
 def test_a_paused_archive_is_shown_over_its_true_span(page, tmp_path):
@@ -140,7 +144,8 @@ def test_play_pause_and_scrubbing_move_the_camera(lift):
     lift.wait(lambda: lift.time() >= 2 and lift.texts('#play') == ['Play'])
     paused = lift.time()
     lift.wait(lambda: lift.texts('.taken') == [f'{int(paused)}.000 s'])
-    assert (lift.time(), lift.pixels('figure canvas')[0, 0, 0]) == (paused, 2 * int(paused))
+    assert lift.time() == paused
+    assert lift.pixels('figure canvas')[0, 0, 0] == 2 * int(paused)
     lift.click('#scrub')
     lift.wait(lambda: lift.texts('.taken')[0] in ('49.000 s', '50.000 s'))
 
@@ -269,7 +274,8 @@ def test_a_limit_that_is_passed_again_and_again_does_not_bury_the_resets(page):
         page.open(viewer.url)
         page.wait(lambda: page.texts('.finding'))
         reset, limit = page.texts('.finding .what')
-        assert (reset, '9 earlier' in limit) == ('reset: run', True)
+        assert reset == 'reset: run'
+        assert '9 earlier' in limit
 
 
 def test_the_live_page_says_when_the_server_is_gone_and_picks_up_a_new_one(page):

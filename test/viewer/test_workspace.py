@@ -51,7 +51,8 @@ def test_panes_are_moved_widened_and_enlarged_and_the_link_keeps_that(page, show
     page.click('figure .enlarge')
     page.wait(lambda: page.pixels('figure canvas').shape[:2] == (720, 1280))
     before = places()
-    assert (small['width'] < 200, before[3]['width'] > 900) == (True, True)
+    assert small['width'] < 200
+    assert before[3]['width'] > 900
     page.wait(lambda: 'large=camera:' in page.driver.current_url)
     page.open(page.driver.current_url)
     page.wait(lambda: places() == before)

@@ -66,7 +66,8 @@ def test_a_recorded_command_topic_is_the_reference_of_the_joints_that_it_names()
     }
     recording = make_run([0], {'q': [[1, 2]], 'goal.position': [[7]]}, meta)
     run = PlottedRun(recording, command_topic='goal')
-    assert (line(run, 'a')[1], line(run, 'b')[1].tolist()) == (None, [7])
+    assert line(run, 'a')[1] is None
+    assert line(run, 'b')[1].tolist() == [7]
     with pytest.raises(ParameterError, match='it has /goal'):
         PlottedRun(recording, command_topic='/gaol')
 

@@ -19,7 +19,8 @@ def test_decimation_keeps_the_extremes_and_every_gap_where_they_are(seed):
     pixel = (times[-1] - times[0]) / width
     assert len(points) == len(window.times) <= 3 * (width + 1)
     assert (np.diff(window.times) >= 0).all()
-    assert (np.nanmax(points), np.nanmin(points)) == (50, -50)
+    assert np.nanmax(points) == 50
+    assert np.nanmin(points) == -50
     for row, found in ((peak, points == 50), (dip, points == -50), (gap, np.isnan(points))):
         assert np.abs(window.times[found] - times[row]).max() <= pixel
 

@@ -77,13 +77,13 @@ def test_each_fault_is_found_at_its_time_with_its_channels(runs, name):
         ('tracking', 7, 7.5),
     ]
     _, limit, error, gap, loss, tracking = found_in(runs / name).items
-    assert (limit.channels, limit.limits) == (('tau.elbow',), (-10, 10))
-    assert 'the first of 3' in error.text and '1,101 messages of /imu' in loss.text
+    assert limit.channels == ('tau.elbow',)
+    assert limit.limits == (-10, 10)
+    assert 'the first of 3' in error.text
+    assert '1,101 messages of /imu' in loss.text
     assert 'imu.angular_velocity.x' in gap.channels
-    assert (tracking.channels, tracking.reference) == (
-        ('q.elbow',),
-        'joint_commands.position.elbow',
-    )
+    assert tracking.channels == ('q.elbow',)
+    assert tracking.reference == 'joint_commands.position.elbow'
 
 
 def test_a_state_log_shows_what_its_frames_have_and_says_what_it_lacks(runs):
@@ -108,7 +108,8 @@ def test_the_lag_of_a_sound_servo_is_no_tracking_error(demo_run):
     with open_recording(demo_run / 'run.lac') as run:
         assert np.abs(run.channel('q') - run.channel('joint_targets.position')).max() > 0.2
         found = find(run)
-    assert found.is_checked('tracking') and found.items == []
+    assert found.is_checked('tracking')
+    assert found.items == []
 
 
 def test_bursts_and_publishers_that_send_together_are_no_gaps():
@@ -133,7 +134,8 @@ def test_losses_follow_the_axis_of_parts_that_are_joined_across_a_jump(tmp_path)
         harness.move(start + 2.01, start + 3).settle()
     harness.recorder.stop()()
     first, second = (each for each in found_in(tmp_path / 'run').items if each.kind == 'loss')
-    assert first.text.startswith('100 ') and second.text.startswith('1 ')
+    assert first.text.startswith('100 ')
+    assert second.text.startswith('1 ')
     assert (first.end, second.end) == pytest.approx((2, 5), abs=0.021)
 
 
@@ -142,8 +144,10 @@ def test_spans_of_loss_are_bounded_and_keep_their_sum():
     for time in range(0, 3000, 3):
         new = {'kind': 'lost', 'count': 2, 'start_ns': ns(time), 'end_ns': ns(time + 0.1)}
         spans = with_loss(spans, new)
-    assert len(spans) == MAX_LOSS_SPANS and sum(span['count'] for span in spans) == 2000
-    assert (spans[0]['start_ns'], spans[-1]['end_ns']) == (0, ns(2997.1))
+    assert len(spans) == MAX_LOSS_SPANS
+    assert sum(span['count'] for span in spans) == 2000
+    assert spans[0]['start_ns'] == 0
+    assert spans[-1]['end_ns'] == ns(2997.1)
 
 
 @pytest.mark.parametrize('stored', [None, 'text', [{'kind': 'lost', 'count': 'x'}]])
@@ -151,7 +155,8 @@ def test_a_loss_with_no_stored_time_is_still_found(runs, stored):
     with open_recording(runs / 'bad.lac') as run:
         health(run, '/imu')['losses'] = stored
         first = find(run).items[0]
-    assert math.isnan(first.time) and re.match('1,101 .* does not say when', first.text)
+    assert math.isnan(first.time)
+    assert re.match('1,101 .* does not say when', first.text)
 
 
 def test_a_spike_of_one_message_is_in_the_values_of_any_window(runs):
@@ -178,7 +183,8 @@ def test_compare_lists_what_differs_and_nothing_else(runs, tmp_path, run_cli):
     assert differing.pop('/rosout') == ['rcl_interfaces/msg/Log', '(absent)']
     assert differing.pop('/camera/image_raw') == ['1 Hz', '2 Hz']
     assert differing.pop('tau.elbow')[0].startswith('-12.5 to 5')
-    assert list(differing) == ['q.elbow'] and 'near 7.' in differing['q.elbow'][0]
+    assert list(differing) == ['q.elbow']
+    assert 'near 7.' in differing['q.elbow'][0]
     assert changes('good.lac') == {}
 
 
@@ -192,8 +198,10 @@ def test_an_hour_of_errors_gives_a_small_page_that_says_what_it_leaves_out(tmp_p
         text = report_page(run, find(run))
     page = BeautifulSoup(text, 'html.parser')
     assert len(page.select('.findings tr')) == 1 + MAX_ROWS
-    assert len(page.select('section')) == MAX_MOMENTS and len(text) < 400_000
-    assert 'leaves out 3,401 errors' in text and 'the last thing' in page('section')[-1].text
+    assert len(page.select('section')) == MAX_MOMENTS
+    assert len(text) < 400_000
+    assert 'leaves out 3,401 errors' in text
+    assert 'the last thing' in page('section')[-1].text
 
 
 @pytest.mark.parametrize(
@@ -211,7 +219,8 @@ def test_bad_input_is_named_and_writes_nothing(runs, tmp_path, monkeypatch, run_
     monkeypatch.chdir(tmp_path)
     (tmp_path / 'r.html').write_text('mine')
     code, _, err = run_cli('report', runs / 'bad.lac', *flags)
-    assert code == 1 and cause in err
+    assert code == 1
+    assert cause in err
     assert [path.read_text() for path in tmp_path.iterdir()] == ['mine']
 
 
@@ -221,11 +230,13 @@ def test_a_browser_shows_text_as_text_and_the_spike_beyond_its_limit(runs, tmp_p
     with chromium() as driver:
         page = Page(driver)
         page.open((tmp_path / 'r.html').as_uri(), drawn=False)
-        assert driver.title == 'Report of bad.lac' and page.texts('script') == []
+        assert driver.title == 'Report of bad.lac'
+        assert page.texts('script') == []
         assert page.texts('.findings td')[2] == MARKUP.replace('\x1b', r'\x1b')
         assert driver.execute_script('return [...document.images].every((i) => i.naturalWidth)')
         page.click('.findings tr:nth-child(3) a')
-        assert page.texts(':target h3') == ['At 2.010 s'] and page.texts(':target img')
+        assert page.texts(':target h3') == ['At 2.010 s']
+        assert page.texts(':target img')
         line, limit = (page.find(f':target svg {s}').rect for s in ('path', '[stroke="#dc2626"]'))
         assert line['y'] < limit['y'] < line['y'] + line['height']
         assert page.errors() == []
@@ -239,5 +250,7 @@ def test_a_run_with_next_to_nothing_has_a_page(tmp_path, run_cli, runs, messages
     harness.recorder.stop()()
     words = tmp_path / 'run.lac', '-o', tmp_path / 'r.html', '--compare', runs / 'good.lac'
     code, out, _ = run_cli('report', *words)
-    assert code == 0 and 'gaps: not checked' in out and 'tracking errors: not checked' in out
+    assert code == 0
+    assert 'gaps: not checked' in out
+    assert 'tracking errors: not checked' in out
     assert 'values were not compared' in (tmp_path / 'r.html').read_text('utf-8')

@@ -178,7 +178,8 @@ def test_custom_data_keeps_its_spelling():
     }
     pairs = shlex.join(f'{key}={text}' for key, text in given.items())
     labels = parse_labels(command_of(f'record --custom-data {pairs}').settings['labels'])
-    assert (custom_data_of(labels), labels['n']) == (given, 2)
+    assert custom_data_of(labels) == given
+    assert labels['n'] == 2
 
 
 def test_files_of_overrides_and_options_are_read(tmp_path):
@@ -215,7 +216,9 @@ def test_files_of_overrides_and_options_are_read(tmp_path):
 )
 def test_what_cannot_be_honoured_is_refused_before_ros_starts(run_cli, line, named):
     code, _, err = run_cli(*line.split())
-    assert (code, err.count('\n'), named in err) == (1, 1, True)
+    assert code == 1
+    assert err.count('\n') == 1
+    assert named in err
 
 
 @pytest.mark.parametrize(

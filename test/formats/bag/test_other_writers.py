@@ -97,7 +97,8 @@ def test_a_ros1_chunk_that_is_overwritten_is_damage_and_costs_no_other(tmp_path)
             positions = [message.values['position'][0] for message in bag.messages()]
             assert not bag.metadata.complete
         assert len(positions) < 80
-        assert (positions[0], positions[-1]) == (0, 79)
+        assert positions[0] == 0
+        assert positions[-1] == 79
 
 
 @pytest.mark.parametrize('kind', ['mcap', 'sqlite3', 'ros1'])
@@ -147,7 +148,8 @@ def test_in_ros1_a_bare_header_is_the_standard_one(tmp_path):
     path.write_bytes(path.read_bytes().replace(qualified, b'Header header'.ljust(len(qualified))))
     with open_recording(path) as bag:
         (message,) = bag.messages()
-        assert (message.values['header']['frame_id'], message.values['own']) == ('base', {'id': 9})
+        assert message.values['header']['frame_id'] == 'base'
+        assert message.values['own'] == {'id': 9}
 
 
 def test_a_costmaps_updates_are_decoded_from_a_bag_with_no_definitions(tmp_path):
@@ -172,7 +174,8 @@ def test_a_costmaps_updates_are_decoded_from_a_bag_with_no_definitions(tmp_path)
 def test_check_notes_a_bag_that_has_no_checksums(tmp_path, run_cli, ros, options, is_noted):
     path = ros.write(tmp_path / ('x.bag' if ros.ros1 else 'x'), ros.ramp(5), **options)
     checked = run_cli('check', path)
-    assert (checked.code, 'no checksums' in checked.out) == (0, is_noted)
+    assert checked.code == 0
+    assert ('no checksums' in checked.out) == is_noted
     assert run_cli('convert', path, tmp_path / 'ours.mcap').code == 0
     assert 'no checksums' not in run_cli('check', tmp_path / 'ours.mcap').out
 
@@ -247,4 +250,5 @@ def test_a_folder_s_listed_file_may_have_any_ending(tmp_path):
     listing = bag / 'metadata.yaml'
     listing.write_text(listing.read_text().replace(data.name, 'x.sqlite'))
     with open_recording(bag) as run:
-        assert (len(run.channel('q')), run.warnings) == (5, [])
+        assert len(run.channel('q')) == 5
+        assert run.warnings == []

@@ -46,7 +46,9 @@ NUMBERED = {
 )
 def test_each_spelling_is_read_as_numbers(text):
     reliable, latched, qos = offered_qos(text)
-    assert (reliable, latched, yaml.safe_load(qos)) == (False, True, [NUMBERED] * 2)
+    assert reliable is False
+    assert latched is True
+    assert yaml.safe_load(qos) == [NUMBERED] * 2
 
 
 @pytest.mark.parametrize('text', ['', '[]', '\0 - {', '- 7'])
@@ -82,4 +84,6 @@ def test_unknown_qos_is_exported_as_that_of_an_ordinary_publisher(tmp_path):
     [profile] = yaml.safe_load(
         open_recording(tmp_path / 'run.mcap').topics['/robot_description'].qos
     )
-    assert (profile['reliability'], profile['durability'], profile['depth']) == (1, 1, 10)
+    assert profile['reliability'] == 1
+    assert profile['durability'] == 1
+    assert profile['depth'] == 10

@@ -265,7 +265,8 @@ def test_a_reset_of_the_clock_begins_a_new_clock_segment(tmp_path):
     before = ROS2.ramp(33, start_ns=50 * SECOND)
     after = ROS2.ramp(20, start_ns=SECOND)
     path = small_chunks(tmp_path / 'x.mcap', before + after)
-    assert (numbers(path, 0), numbers(path, 1)) == (list(range(33)), list(range(20)))
+    assert numbers(path, 0) == list(range(33))
+    assert numbers(path, 1) == list(range(20))
 
 
 def test_reading_from_a_time_and_backwards_agrees_with_reading_all(tmp_path):

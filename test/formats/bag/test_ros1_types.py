@@ -79,7 +79,8 @@ def test_every_standard_type_becomes_its_ros2_type_with_its_values(name):
     message = filled(name)
     topic, data, notes = converted(message)
     values = plain(JAZZY.deserialize_cdr(data, name))
-    assert plain(decode(data, topic.schema)) == values and not notes
+    assert plain(decode(data, topic.schema)) == values
+    assert not notes
     assert_carried(plain(message), values)
     if not name.startswith('tf2_msgs'):
         by_rclpy(data, name)
@@ -88,7 +89,8 @@ def test_every_standard_type_becomes_its_ros2_type_with_its_values(name):
 def test_new_fields_have_defaults_in_nested_types_too():
     topic, data, _ = converted(filled('visualization_msgs/msg/MarkerArray'))
     marker = plain(decode(data, topic.schema))['markers'][1]
-    assert marker['mesh_file'] == {'filename': '', 'data': []} and marker['text'] == 'text 13'
+    assert marker['mesh_file'] == {'filename': '', 'data': []}
+    assert marker['text'] == 'text 13'
     ring = filled('acme_msgs/msg/Ring')
     ring.mode = -3
     topic, data, _ = converted(ring)
@@ -110,15 +112,20 @@ def test_a_log_becomes_that_of_ros2_and_names_what_it_loses(old, new):
     log.level = old
     topic, data, (note,) = converted(log)
     assert topic.type == 'rcl_interfaces/msg/Log'
-    assert note.startswith('/t: ') and note.endswith('fields: topics, header.frame_id')
+    assert note.startswith('/t: ')
+    assert note.endswith('fields: topics, header.frame_id')
     read = by_rclpy(data, topic.type)
-    assert (read.level, read.msg, read.line, read.stamp.nanosec) == (new, log.msg, log.line, 5)
+    assert read.level == new
+    assert read.msg == log.msg
+    assert read.line == log.line
+    assert read.stamp.nanosec == 5
 
 
 @pytest.mark.parametrize('kind', ['Time', 'Duration'])
 def test_a_time_becomes_the_builtin_type(kind):
     topic, data, notes = converted(filled(f'std_msgs/msg/{kind}'))
-    assert topic.type == f'builtin_interfaces/msg/{kind}' and not notes
+    assert topic.type == f'builtin_interfaces/msg/{kind}'
+    assert not notes
     assert decode(data, topic.schema) == {'sec': 1, 'nanosec': 2}
 
 
@@ -128,7 +135,9 @@ def test_an_older_or_altered_type_is_matched_by_name():
     topic, converter = opened('sensor_msgs/msg/BatteryState', fields + header)
     data = bytes(16) + np.array([2, 12], '<f4').tobytes() + bytes(12)
     values = decode(converter.from_ros1(data), topic.schema)
-    assert (values['voltage'], values['current'], values['charge']) == (12, 2, 0)
+    assert values['voltage'] == 12
+    assert values['current'] == 2
+    assert values['charge'] == 0
     assert math.isnan(values['temperature'])
     assert converter.notes[0].endswith('fields: charge, cycles')
     with pytest.raises(FormatError, match='does not fit sensor_msgs/msg/BatteryState'):

@@ -66,7 +66,8 @@ def read(tmp_path):
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, content):
     log = read(content)
-    assert (log.metadata.start_ns, log.times.tolist()) == (2 * 10**9, [0, 0.01, 0.02])
+    assert log.metadata.start_ns == 2 * 10**9
+    assert log.times.tolist() == [0, 0.01, 0.02]
     assert log.channel_names == ['q', 'dq', 'load']
     assert log.channel_meta['q']['columns'] == ['hip', 'knee']
     assert log.channel('q').tolist() == [[0.5, -1.25], [0.625, -1.5], [0.75, -1.75]]
@@ -86,7 +87,8 @@ def test_a_character_across_the_edge_of_the_encoding_sample_is_read(read, encodi
     assert room > 0
     word = 'a' * (room if encoding == 'utf-8' else room // 2) + '\U0001f916'
     modes = read(f'{start}{word}\n'.encode(encoding)).table('text')['mode'].tolist()
-    assert (modes[0], modes[-1]) == ('café', word)
+    assert modes[0] == 'café'
+    assert modes[-1] == word
 
 
 def test_a_unit_in_full_width_brackets_is_converted(read):
@@ -130,7 +132,8 @@ def test_the_ur_log_has_the_values_that_pandas_reads(shared):
 )
 def test_the_time_column_and_its_unit_are_found(read, name, first, second, start_ns):
     log = read(f'n,{name},x\n1,{first},5\n2,{second},6\n')
-    assert (log.metadata.start_ns, log.times.tolist()) == (start_ns, [0, 0.25])
+    assert log.metadata.start_ns == start_ns
+    assert log.times.tolist() == [0, 0.25]
     assert log.channel_names == ['n', 'x']
 
 
@@ -148,7 +151,8 @@ def test_what_is_ambiguous_is_asked_for(read, content, flag, options, last_time,
     with pytest.raises(FormatError, match=rf'log\.csv: .*{flag}'):
         read(content)
     log = read(content, **options)
-    assert (log.times[-1], log.channel('x')[-1]) == (last_time, last_x)
+    assert log.times[-1] == last_time
+    assert log.channel('x')[-1] == last_x
 
 
 @pytest.mark.parametrize(
@@ -165,7 +169,8 @@ def test_what_is_ambiguous_is_asked_for(read, content, flag, options, last_time,
 def test_joint_columns_are_recognised(read, header, joints):
     log = read(f't,{header}\n0,1,2,3,4\n')
     assert log.channel_meta['q']['columns'] == list(joints)
-    assert (log.channel('q').tolist(), log.channel('dq').tolist()) == ([[1, 2]], [[3, 4]])
+    assert log.channel('q').tolist() == [[1, 2]]
+    assert log.channel('dq').tolist() == [[3, 4]]
 
 
 def test_columns_may_be_named_by_numbers_or_not_at_all(read):
@@ -184,7 +189,8 @@ def test_a_cartesian_position_is_not_taken_for_joints_unless_asked(read):
 def test_joints_in_degrees_become_radians_and_other_units_are_kept(read):
     log = read('t,hip_pos [deg],load (N)\n0,90,5\n')
     assert_allclose(log.channel('q'), [[math.pi / 2]])
-    assert (log.channel_meta['q']['unit'], log.channel_meta['load']['unit']) == ('rad', 'N')
+    assert log.channel_meta['q']['unit'] == 'rad'
+    assert log.channel_meta['load']['unit'] == 'N'
 
 
 @pytest.mark.parametrize(
@@ -208,7 +214,8 @@ def test_joints_in_degrees_become_radians_and_other_units_are_kept(read):
 def test_joints_and_standard_columns_come_in_si(read, title, channel, unit, worth):
     log = read(f't,{title}\n0,1' + ',1' * title.count(',') + '\n')
     assert_allclose(log.channel(channel), worth)
-    assert (log.channel_meta[channel]['unit'], log.warnings) == (unit, [])
+    assert log.channel_meta[channel]['unit'] == unit
+    assert log.warnings == []
 
 
 @pytest.mark.parametrize(
@@ -224,7 +231,8 @@ def test_each_joint_has_its_own_unit_and_an_unknown_one_is_reported(read, header
 
 def test_a_unit_of_another_quantity_is_reported_and_not_applied(read):
     log = read('t,a_pos [rpm]\n0,60\n')
-    assert (log.channel('q').tolist(), "a_pos is in 'rpm'" in log.warnings[0]) == ([[60]], True)
+    assert log.channel('q').tolist() == [[60]]
+    assert "a_pos is in 'rpm'" in log.warnings[0]
 
 
 @pytest.mark.parametrize('step', [0.1, 10.0])
@@ -248,7 +256,9 @@ def test_rostopic_output_names_its_joints_unless_they_change(read):
 def test_a_cut_off_last_row_and_a_total_are_left_out_with_a_warning(read):
     cut = read(CLEAN + '2.03,0.8')
     total = read(CLEAN + 'Total,1,2,3,4,\n')
-    assert (len(cut), cut.metadata.complete, len(total)) == (3, False, 3)
+    assert len(cut) == 3
+    assert cut.metadata.complete is False
+    assert len(total) == 3
     assert 'line 5 has 2 cells' in cut.warnings[0]
     assert "line 5 has 'Total'" in total.warnings[0]
 
@@ -310,7 +320,8 @@ def test_rows_that_are_a_little_out_of_order_are_sorted_with_a_note(tmp_path, or
         assert_allclose(log.times, np.arange(5) * step, atol=1e-12)
         assert log.channel('x').tolist() == list(range(5))
         assert sorted(map(tuple, log.tables['text'].rows())) == [(n, f'm{n}') for n in range(5)]
-        assert (len(log.metadata.notes), log.warnings) == (1, [])
+        assert len(log.metadata.notes) == 1
+        assert log.warnings == []
 
 
 def test_a_joints_rows_that_are_a_little_out_of_order_are_sorted(tmp_path):

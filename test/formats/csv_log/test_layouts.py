@@ -43,7 +43,8 @@ def start_of(log):
 )
 def test_a_row_per_joint_gives_joints_by_name(read, content):
     log = read(content, rate=10)
-    assert (log.times.tolist(), log.channel_names) == ([0, 0.1], ['q', 'dq'])
+    assert log.times.tolist() == [0, 0.1]
+    assert log.channel_names == ['q', 'dq']
     assert log.channel_meta['q']['columns'] == ['hip', 'knee']
     assert log.channel('q').tolist() == [[1, 2], [3, 4]]
     assert log.channel('dq').tolist() == [[10, 20], [30, 40]]
@@ -93,18 +94,24 @@ def test_date_and_time_are_both_used_over_midnight(read, spelling, times):
     forms = {'Date,Time': '"{0}",{1}', 'Uhrzeit,Datum': '{1},"{0}"', 'stamp': '"{0} {1}"'}
     for header, form in list(forms.items())[: 2 if ':' in spelling else 3]:
         log = read(f'{header},x\n' + ''.join(form.format(*row) + ',1\n' for row in rows))
-        assert (start_of(log), log.times.tolist()) == ('2026-03-04 23:59:59', [0, 0.75])
-        assert (log.channel_names, list(log.tables), log.warnings) == (['x'], [], [])
+        assert start_of(log) == '2026-03-04 23:59:59'
+        assert log.times.tolist() == [0, 0.75]
+        assert log.channel_names == ['x']
+        assert list(log.tables) == []
+        assert log.warnings == []
 
 
 def test_a_date_may_be_the_day_number_of_a_spreadsheet(read):
     log = read('Date,Time,x\n46085,23:59:59,1\n46087,00:00:00,1\n')
-    assert (start_of(log), log.times[-1]) == ('2026-03-04 23:59:59', 86_401)
+    assert start_of(log) == '2026-03-04 23:59:59'
+    assert log.times[-1] == 86_401
 
 
 def test_a_date_far_down_the_file_settles_day_and_month(read):
     log = read('Date,Time,x\n' + '03/04/2026,10:00:00,1\n' * 500 + '03/14/2026,10:00:00,1\n')
-    assert (start_of(log), log.times[-1], log.warnings) == ('2026-03-04 10:00:00', 864_000, [])
+    assert start_of(log) == '2026-03-04 10:00:00'
+    assert log.times[-1] == 864_000
+    assert log.warnings == []
 
 
 def test_a_date_that_stays_ambiguous_is_named_and_the_header_settles_it(read):
@@ -114,7 +121,9 @@ def test_a_date_that_stays_ambiguous_is_named_and_the_header_settles_it(read):
     with pytest.raises(FormatError, match=r'day first or month first: put .*MM/DD/YY'):
         read(content)
     log = read(content.replace('Date', 'Date (MM/DD/YY)'))
-    assert (start_of(log), log.times[-1], log.warnings) == ('2026-03-04 10:00:00', 172_800, [])
+    assert start_of(log) == '2026-03-04 10:00:00'
+    assert log.times[-1] == 172_800
+    assert log.warnings == []
 
 
 def test_a_time_of_day_wraps_at_each_midnight(read):
@@ -151,7 +160,8 @@ def test_rows_with_no_time_are_spaced_by_the_rate(read, content, channel):
     with pytest.raises(FormatError, match='--rate HZ'):
         read(content)
     log = read(content, rate=50)
-    assert (log.times.tolist(), log.metadata.rate) == ([0, 0.02, 0.04], 50)
+    assert log.times.tolist() == [0, 0.02, 0.04]
+    assert log.metadata.rate == 50
     assert log.channel(channel).tolist() == [1.5, 2.5, 3.5]
 
 
@@ -168,8 +178,10 @@ def test_a_time_column_wins_over_the_rate_which_must_be_positive(read):
 def test_a_bare_joint_name_is_a_position(read, form):
     a, b = (form.replace('#', number) for number in '01')
     log = read(f't,{a},{b},{a}_vel,vel_{b},target_{a},current_{a}\n0,1,2,3,4,5,6\n')
-    assert (log.channel_meta['q']['columns'], log.warnings) == ([a, b], [])
-    assert (log.channel('q').tolist(), log.channel('dq').tolist()) == ([[1, 2]], [[3, 4]])
+    assert log.channel_meta['q']['columns'] == [a, b]
+    assert log.warnings == []
+    assert log.channel('q').tolist() == [[1, 2]]
+    assert log.channel('dq').tolist() == [[3, 4]]
 
 
 @pytest.mark.parametrize('header', ['A1,A2', 'motor_1,motor_2', 'shoulder,elbow'])

@@ -20,7 +20,8 @@ def test_the_reference_episode_gives_the_steps_that_mbodied_gave(shared):
     path = shared / 'reference' / 'hdf5' / 'reach.h5'
     steps = json.loads(path.with_suffix('.expected.json').read_text())['steps']
     with read_hdf5(path) as run:
-        assert (run.times.tolist(), run.metadata.task) == ([0, 1, 2, 3, 4], 'reach the cup')
+        assert run.times.tolist() == [0, 1, 2, 3, 4]
+        assert run.metadata.task == 'reach the cup'
         assert len(run.channel_names) == 4
         for name in run.channel_names:
             group, key = name.split('.')
@@ -45,7 +46,8 @@ def test_a_round_trip_in_small_blocks_keeps_channels_times_and_images(tmp_path, 
     notes = '\n'.join(write_hdf5(source, tmp_path / 'a.h5'))
     assert all(x in notes for x in ('control', "next frame's q", 'repeats 5 images over 20'))
     with read_hdf5(tmp_path / 'a.h5') as back:
-        assert (back.metadata, back.channel_meta) == (source.metadata, source.channel_meta)
+        assert back.metadata == source.metadata
+        assert back.channel_meta == source.channel_meta
         assert back.channel_names == [*source.channel_names, 'action.q']
         for name in ['time', *source.channel_names]:
             np.testing.assert_array_equal(back.channel(name), source.channel(name))
@@ -87,7 +89,8 @@ def test_steps_with_no_image_and_images_in_no_step_are_reported(tmp_path):
     source = Recording(ArrayFrames([0, 1, 2], numbers=[0, 1, 5]), cameras={'c': camera})
     numbers, blank, unused = write_hdf5(source, tmp_path / 'a.h5')
     assert numbers == 'frame numbers are not kept'
-    assert ('blank in 2 steps' in blank, '2 images that are in no step' in unused) == (True, True)
+    assert 'blank in 2 steps' in blank
+    assert '2 images that are in no step' in unused
 
 
 def test_short_foreign_and_external_datasets_are_reported_or_padded(tmp_path):

@@ -61,4 +61,5 @@ def test_a_window_has_each_of_its_messages_once_in_order_of_arrival(seed, monkey
     whole = Batch.joined(batches)
     found = zip(whole.receive_ns, whole.arrival, whole.time_ns, whole.payloads, strict=True)
     assert list(found) == sorted(own for own in blocks.sent if start <= own[0] < end)
-    assert max(map(len, batches)) <= 16 and not whole.frame.any()
+    assert max(map(len, batches)) <= 16
+    assert not whole.frame.any()

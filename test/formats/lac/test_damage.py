@@ -76,7 +76,8 @@ def test_our_archive_cut_at_or_inside_any_member_gives_all_before_the_cut(archiv
     for size in sorted({end + offset for end in ends for offset in (-9, 0, 15)})[:-2]:
         (tmp_path / 'cut.lac').write_bytes(packed[:size])
         found = contents(tmp_path / 'cut.lac')
-        assert wrong(found, whole) == [] and found.get('warned', True), size
+        assert wrong(found, whole) == [], size
+        assert found.get('warned', True), size
         assert found.keys() >= kept, f'a longer file gave less, at {size}'
         kept = set(found)
         intact = gzip.decompress(packed[: max([0, *(end for end in ends if end <= size)])])
@@ -108,11 +109,11 @@ def test_a_killed_lac_data_gives_back_its_images(shared, tmp_path, run_cli):
     with pytest.warns(RecordingWarning, match=r'killed\.lac is cut off'):
         run = open_recording(tmp_path / 'killed.lac')
     found = contents(tmp_path / 'killed.lac')
-    assert wrong(found, whole) == [] and len(found) > 6 and not run.metadata.complete
-    assert (
-        list(run.camera('FrontLeft').frames[:3]) == [2, 4, 6]
-        and run.camera('FrontLeft').has_semantic
-    )
+    assert wrong(found, whole) == []
+    assert len(found) > 6
+    assert not run.metadata.complete
+    assert list(run.camera('FrontLeft').frames[:3]) == [2, 4, 6]
+    assert run.camera('FrontLeft').has_semantic
     assert run_cli('recover', tmp_path / 'killed.lac').code == 0
     assert contents(tmp_path / 'killed-recovered.lac').keys() == found.keys()
 

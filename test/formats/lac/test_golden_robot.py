@@ -20,7 +20,8 @@ def assert_whole(run):
     assert run.camera('/cam/image_raw')[5][0, 0].tolist() == [5, 5, 5]
     assert run.camera('/cam/image_raw').info['width'] == 2
     assert_allclose(run.clouds['/points'][3]['x'].ravel(), 3 + np.arange(0, 12, 3) / 7, 1e-6)
-    assert run.metadata.description == 'golden robot' and run.topics['/tf_static'].latched
+    assert run.metadata.description == 'golden robot'
+    assert run.topics['/tf_static'].latched
 
 
 @pytest.mark.parametrize('version', [1, 2, 3])
@@ -38,7 +39,8 @@ def test_the_unfinished_recording_opens_and_recovers_whole(project, tmp_path, ve
     with pytest.warns(RecordingWarning, match='unfinished'), open_recording(folder) as run:
         assert_whole(run)
     state_log, archive, *bags = recover(folder)
-    assert len(open_recording(state_log)) == mixed_robot.STEPS and len(bags) == version - 1
+    assert len(open_recording(state_log)) == mixed_robot.STEPS
+    assert len(bags) == version - 1
     assert_whole(open_recording(archive))
     for bag in map(open_recording, bags):
         assert sorted(m.data for m in bag.messages()) == sorted(
@@ -56,7 +58,8 @@ def recovered(project, tmp_path, run_cli, case):
     golden = project / 'test' / 'golden' / 'unfinished_log_v1' / case
     folder = shutil.copytree(golden, tmp_path / case)
     said = run_cli('recover', folder)
-    assert said.code == 0 and not list(folder.glob('*.unfinished')), said.err
+    assert said.code == 0, said.err
+    assert not list(folder.glob('*.unfinished')), said.err
     return open_recording(folder / 'run')
 
 

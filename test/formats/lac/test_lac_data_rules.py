@@ -43,9 +43,11 @@ def archive(request, tmp_path, demo_run):
 def assert_holds_the_recording(archive, times, row_counts, pixel_sums):
     with open_recording(archive) as run:
         assert times == pytest.approx(list(run.times))
-        assert len(row_counts) == len(run.tables) and all(row_counts)
+        assert len(row_counts) == len(run.tables)
+        assert all(row_counts)
         expected = [[int(image.sum()) for image in run.camera(name)] for name in run.cameras]
-    assert expected and sorted(pixel_sums) == sorted(expected)
+    assert expected
+    assert sorted(pixel_sums) == sorted(expected)
 
 
 def test_an_archive_keeps_to_what_lac_data_can_read(archive):
@@ -57,7 +59,8 @@ def test_an_archive_keeps_to_what_lac_data_can_read(archive):
         frames = pd.read_csv(tar.extractfile('frames.csv'))
         assert initial.keys() >= {'fiducials', 'lander', 'rover', 'cameras'}
         assert [type(value) for value in initial['lander'] + initial['rover']] == [float] * 12
-        assert (metadata['data_spec'], metadata['frames']) == ('0.1', len(frames))
+        assert metadata['data_spec'] == '0.1'
+        assert metadata['frames'] == len(frames)
         assert ','.join(frames.columns[:18]) == FRAME_COLUMNS
         assert frames['frame'].is_monotonic_increasing
         # It parses all that is under custom/ as CSV, and names each up to its first dot.

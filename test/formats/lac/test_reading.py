@@ -70,7 +70,8 @@ def test_the_reference_archives_read_as_lac_data_reads_them(shared, tmp_path, na
     folder = shared / 'reference' / 'lac'
     expected = json.loads((folder / f'{name}.expected.json').read_text())
     run = open_recording(reshaped(folder / f'{name}.lac', form, tmp_path))
-    assert run.warnings == [] and run.metadata.initial == expected['initial']
+    assert run.warnings == []
+    assert run.metadata.initial == expected['initial']
     assert run.metadata.extra['lac'].items() >= expected['metadata'].items()
     assert_table(run.frame_table, expected['frames'])
     assert_array_equal(run.times, run.channel('mission_time'))
@@ -90,15 +91,19 @@ def test_the_reference_archives_read_as_lac_data_reads_them(shared, tmp_path, na
 
 
 def assert_is_golden(run, sent):
-    assert run.warnings == [] and run.metadata.description == 'golden' and run.metadata.urdf
+    assert run.warnings == []
+    assert run.metadata.description == 'golden'
+    assert run.metadata.urdf
     assert [m.topic for m in run.messages()] == [topic for topic, _ in sent]
     assert same([m.values for m in run.messages()], [values for _, values in sent])
     assert_array_equal(run.times, np.arange(5) / 10)
     assert_array_equal(run.channel('q')[:, 0], np.arange(5) / 3)
     assert_array_equal(run.camera('/cam/image_raw')[3], golden.pixels(3))
     table = run.table('/a/report')
-    assert list(table['note']) == golden.NOTES and list(table['frame']) == [0, 1, 2, 3, 4]
-    assert table['serial'][0] == 2**64 - 1 and table['frame_'][0] == -(2**63)
+    assert list(table['note']) == golden.NOTES
+    assert list(table['frame']) == [0, 1, 2, 3, 4]
+    assert table['serial'][0] == 2**64 - 1
+    assert table['frame_'][0] == -(2**63)
 
 
 @pytest.mark.parametrize('form', FORMS)
@@ -151,7 +156,8 @@ def test_the_real_lac_data_reads_our_archive(ours):
     images, time, records = run_under('LAC_DATA_PYTHON', script, ours[0])
     assert images['cam-image_raw'] == golden.pixels(4).tolist()
     assert images['depth-image_raw'] == golden.pixels(1, (3, 4)).tolist()
-    assert (time, records) == (0.4, ['a-report', 'joint_states', 'robot_description'])
+    assert time == 0.4
+    assert records == ['a-report', 'joint_states', 'robot_description']
 
 
 def test_reading_from_a_time_and_backwards_follows_arrival(tmp_path):

@@ -146,7 +146,8 @@ def test_an_episode_has_joints_an_action_tasks_and_pictures_in_any_order(tmp_pat
         assert run.to_dataframe().iloc[4].to_dict() == {
             **{'time': 0.4, 'q.a': 1, 'q.b': 0.5, 'action.a': 2, 'action.b': 1.5}
         }
-        assert (run.metadata.task, run.metadata.labels) == ('pick', {'robot_type': 'so100'})
+        assert run.metadata.task == 'pick'
+        assert run.metadata.labels == {'robot_type': 'so100'}
         assert run.marks.values.tolist() == [[1.5, 'task: place']]
         order = [19, 0, 7, 7, 8, 6, 15, 16, 1]
         with av.open(str(max(tmp_path.rglob('*.mp4')))) as file:
@@ -162,7 +163,9 @@ def test_a_dataset_is_a_folder_of_runs(dataset, tmp_path, run_cli):
     assert list_recordings(tmp_path)['path'].tolist() == names
     assert list_recordings(names[1])['size'][0] > 0
     code, out, _ = run_cli('check', dataset, '--assert', 'q.a < 1')
-    assert (code, f'BAD {names[1]}' in out, f'ok  {names[0]}' in out) == (1, True, True)
+    assert code == 1
+    assert f'BAD {names[1]}' in out
+    assert f'ok  {names[0]}' in out
     assert run_cli('convert', dataset, tmp_path / 'runs', '--to', 'lac').code == 0
     assert run_cli('compare', names[1], tmp_path / 'runs/episode_1.lac').code == 0
     with pytest.raises(FormatError, match=r'holds 2 episodes.*episode_0'):
@@ -175,20 +178,23 @@ def test_playing_warns_of_unknown_units_however_small_the_values(tmp_path):
     warnings = []
     with open_recording(write_v21(tmp_path / 'set') / 'episode_0') as run:
         select_topics(run, PlaybackSettings(), warnings.append)
-    assert len(warnings) == 1 and 'q and action' in warnings[0]
+    assert len(warnings) == 1
+    assert 'q and action' in warnings[0]
 
 
 @pytest.mark.parametrize('name', ['set', 'set/episode_0'])
 def test_label_says_how_a_dataset_gets_its_labels(tmp_path, run_cli, name):
     write_v21(tmp_path / 'set')
     code, _, error = run_cli('label', tmp_path / name, 'success=true')
-    assert code != 0 and 'label its sources' in error
+    assert code != 0
+    assert 'label its sources' in error
 
 
 def test_values_that_are_no_radians_are_warned_of(tmp_path):
     with pytest.warns(RecordingWarning, match='not in radians'):
         run = open_recording(write_v21(tmp_path / 'set', scale=50) / 'episode_0')
-    assert (run.channel('q')[8, 1], run.channel_meta['q']['unit']) == (50, 'unknown')
+    assert run.channel('q')[8, 1] == 50
+    assert run.channel_meta['q']['unit'] == 'unknown'
 
 
 @pytest.mark.parametrize(
@@ -210,7 +216,9 @@ def test_bad_metadata_is_refused(dataset, tmp_path, run_cli, changes, cause):
     (dataset / 'link.parquet').symlink_to(outside)
     change_info(dataset, **changes)
     code, _, err = run_cli('info', dataset / 'episode_0')
-    assert (code, cause in err, str(dataset) in err) == (1, True, True), err
+    assert code == 1, err
+    assert cause in err, err
+    assert str(dataset) in err, err
 
 
 def test_a_snapshot_in_hugging_faces_cache_opens(tmp_path):
@@ -227,7 +235,9 @@ def test_check_finds_a_missing_and_a_damaged_video(dataset, run_cli):
     missing.unlink()
     damaged.write_bytes(damaged.read_bytes()[:500])
     code, out, _ = run_cli('check', dataset)
-    assert (code, 'is missing' in out, '2 of 2 are bad' in out) == (1, True, True), out
+    assert code == 1, out
+    assert 'is missing' in out, out
+    assert '2 of 2 are bad' in out, out
 
 
 def test_the_real_lerobot_writes_what_we_read_and_loads_what_we_append(tmp_path):
@@ -251,7 +261,8 @@ def test_the_real_lerobot_writes_what_we_read_and_loads_what_we_append(tmp_path)
     )
     assert done.returncode == 0, done.stderr[-3000:]
     with open_recording(tmp_path / 'rich/episode_1') as run:
-        assert (run.metadata.task, run.channel('q')[3].tolist()) == ('task 1', [1, 3])
+        assert run.metadata.task == 'task 1'
+        assert run.channel('q')[3].tolist() == [1, 3]
         found = [run.camera(name)[3].flat[0] for name in ('wrist', 'top', 'range')]
         assert_allclose(
             [*found, run.camera('depth')[3][0, 0] * 1000], [160, 160, 1300, 1300], atol=4
@@ -263,7 +274,8 @@ def test_the_real_lerobot_writes_what_we_read_and_loads_what_we_append(tmp_path)
     ):
         robot, items = loaded[root]
         frames = [(episode, k) for episode in episodes for k in range(5)]
-        assert (robot, [item['task'] for item in items[::5]]) == ('so101', tasks)
+        assert robot == 'so101'
+        assert [item['task'] for item in items[::5]] == tasks
         assert [item['action'] for item in items] == [[episode, k + 1] for episode, k in frames]
         reds = [255 * item[CAMERA] for item in items]
         assert_allclose(reds, [100 * episode + 20 * k for episode, k in frames], atol=6)

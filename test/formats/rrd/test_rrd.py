@@ -26,11 +26,10 @@ def written(tmp_path):
 def test_channels_cameras_records_and_metadata_survive_a_round_trip(written):
     source = arm_recording()
     with read_rrd(written) as back:
-        assert (back.metadata, back.warnings) == (source.metadata, [])
-        assert (back.channel_names, back.channel_meta) == (
-            source.channel_names,
-            source.channel_meta,
-        )
+        assert back.metadata == source.metadata
+        assert back.warnings == []
+        assert back.channel_names == source.channel_names
+        assert back.channel_meta == source.channel_meta
         for name in ['time', *source.channel_names]:
             np.testing.assert_array_equal(back.channel(name), source.channel(name), strict=True)
         for name, make in {'/cam': picture, '/depth': depth}.items():
@@ -51,7 +50,8 @@ def test_an_export_has_the_columns_that_the_reader_shows_for_its_source(written)
         ours = reader.get_column(source, column)
         theirs = reader.get_column(export, column)
         np.testing.assert_array_equal(ours[0], theirs[0])
-        assert (ours[1].dtype, ours[1].shape) == (theirs[1].dtype, theirs[1].shape)
+        assert ours[1].dtype == theirs[1].dtype
+        assert ours[1].shape == theirs[1].shape
         if ours[1].dtype == float:
             np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-6)
 
@@ -106,7 +106,8 @@ def test_the_reference_run_opens_as_channels_a_camera_and_a_cloud(shared):
 def test_a_killed_writers_file_opens_and_is_marked_incomplete(shared):
     path = shared / 'reference' / 'rrd' / 'killed_writer.rrd'
     with pytest.warns(RecordingWarning, match='unfinished'), open_recording(path) as run:
-        assert (len(run), run.channel('joint/pos')[-1]) == (100, 49.5)
+        assert len(run) == 100
+        assert run.channel('joint/pos')[-1] == 49.5
         assert not run.metadata.complete
         assert 'unfinished' in run.warnings[0]
 
@@ -136,7 +137,8 @@ def test_what_is_on_another_timeline_is_named_and_timestamps_start_at_zero(tmp_p
         stream.log('pair', rr.Scalars([1, 2] if seconds == 100 else [3]))
     stream.disconnect()
     with read_rrd(tmp_path / 'a.rrd') as run:
-        assert (run.metadata.start_ns, run.times.tolist()) == (100 * 10**9, [0, 2])
+        assert run.metadata.start_ns == 100 * 10**9
+        assert run.times.tolist() == [0, 2]
         np.testing.assert_array_equal(run.channel('pair'), [[1, 2], [3, np.nan]])
         assert '/early:Scalars:scalars' in run.warnings[0]
 
@@ -164,7 +166,8 @@ def test_awkward_names_shapes_and_cells_survive(tmp_path):
 def test_an_empty_recording_round_trips(tmp_path):
     write_rrd(Recording(ArrayFrames([], {'q': np.empty((0, 2))})), tmp_path / 'a.rrd')
     with read_rrd(tmp_path / 'a.rrd') as back:
-        assert (len(back), back.warnings) == (0, [])
+        assert len(back) == 0
+        assert back.warnings == []
 
 
 def test_an_error_in_the_source_comes_through_unchanged(tmp_path):

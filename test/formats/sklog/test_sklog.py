@@ -96,7 +96,8 @@ def test_files_of_skelarm_read_exactly(shared, name):
     folder = shared / 'reference' / 'sklog'
     expected = json.loads((folder / f'{name}.expected.json').read_text())
     recording = read_sklog(folder / f'{name}.sklog.npz')
-    assert (len(recording), recording.warnings) == (expected['length'], [])
+    assert len(recording) == expected['length']
+    assert recording.warnings == []
     assert recording.channel_names == expected['channel_names']
     assert recording.channel_meta == expected['channel_meta']
     for key in ('producer', 'created_at', 'extra', 'skeleton'):
@@ -172,7 +173,8 @@ def test_the_real_skelarm_reads_what_is_written(tmp_path, skelarm):
     arrays, skeleton, meta, extra = skelarm(script, tmp_path / 'run.sklog.npz')
     names = ['time', *recording.channel_names]
     assert arrays == {name: recording.channel(name).tobytes().hex() for name in names}
-    assert (skeleton, meta) == (recording.metadata.skeleton, recording.channel_meta)
+    assert skeleton == recording.metadata.skeleton
+    assert meta == recording.channel_meta
     assert extra['skelarm_recording']['description'] == recording.metadata.description
 
 
@@ -187,7 +189,8 @@ def test_a_long_recording_is_written_in_one_pass_and_read_in_bounded_memory(tmp_
         rows += len(block.times)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (ramp.passes, rows) == (1, 200_000)
+    assert ramp.passes == 1
+    assert rows == 200_000
     assert peak < (tmp_path / 'long.npz').stat().st_size / 4
 
 
@@ -245,7 +248,8 @@ def test_other_number_types_and_orders_read_as_floats(tmp_path, save):
     for name, values in arrays.items():
         assert recording.channel(name).dtype == block.channels[name].dtype == np.float64
         assert recording.channel(name).tolist() == block.channels[name].tolist() == values.tolist()
-    assert (recording.metadata.producer, recording.warnings) == ('x', [])
+    assert recording.metadata.producer == 'x'
+    assert recording.warnings == []
 
 
 def test_members_that_are_not_channels_are_left_out_by_name(tmp_path):

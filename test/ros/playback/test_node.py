@@ -179,7 +179,9 @@ def test_a_type_that_has_changed_goes_by_field_names_and_is_restamped(audience, 
     entries = [(old.name, START, encode(values, old.schema))]
     with playing(entries, {old.name: old}, wait_for_subscribers=(old.name,), stamps='now'):
         audience.until(lambda: got)
-    assert (got[0].temperature, got[0].variance, got[0].header.frame_id) == (21.5, 0, 'probe')
+    assert got[0].temperature == 21.5
+    assert got[0].variance == 0
+    assert got[0].header.frame_id == 'probe'
     assert got[0].header.stamp.sec == pytest.approx(time.time(), abs=60)
     assert 'fields go by name' in capfd.readouterr().err
 
@@ -232,7 +234,8 @@ def test_recorded_requests_are_sent_once_and_none_from_before_the_start(audience
     topics = {topic.name: topic, unused.name: unused}
     with playing(events, topics, service_requests=source, start_offset=0.01) as run:
         audience.until(lambda: run.ended)
-    assert (got, run.player.sent) == (asked, len(asked))
+    assert got == asked
+    assert run.player.sent == len(asked)
     assert run.warnings == [f'/unused was not called: no request was reported by a {source}']
 
 
@@ -265,7 +268,8 @@ def test_latched_values_from_before_the_offset_reach_a_late_subscriber(archive, 
     audience.until(lambda: got)
     modes = audience.listen('/mode', 'std_msgs/String', latched=True)
     audience.until(lambda: modes)
-    assert ([mode.data for mode in modes], positions(got)) == (['run'], [5000])
+    assert [mode.data for mode in modes] == ['run']
+    assert positions(got) == [5000]
     assert player.stop() == 0
 
 
@@ -281,7 +285,9 @@ def test_a_recorded_clock_gives_one_clock_that_never_steps_back(archive, play, a
     )
     audience.until(lambda: ticks and ms_of(ticks[-1].clock) == 480)
     readings = [ms_of(message.clock) for message in ticks]
-    assert (readings, max(counts), player.returncode) == (sorted(readings), 1, 0)
+    assert readings == sorted(readings)
+    assert max(counts) == 1
+    assert player.returncode == 0
     assert 'also publishes' not in player.output
 
 
@@ -296,7 +302,8 @@ def test_the_clock_stands_in_a_delay_and_a_signal_ends_the_paused_node(
     assert audience.call('pause').success
     seen = len(ticks)
     audience.until(lambda: len(ticks) > seen + 10)
-    assert ({ms_of(message.clock) for message in ticks}, got) == ({0}, [])
+    assert {ms_of(message.clock) for message in ticks} == {0}
+    assert got == []
     assert player.stop(number, timeout=10) == 0
     assert 'Traceback' not in player.output
 
@@ -440,10 +447,8 @@ def test_qos_can_be_overridden_and_a_second_clock_is_warned_of(archive, play, au
     player.wait_for('another node also publishes /clock')
     audience.until(lambda: audience.node.get_publishers_info_by_topic('/joint_states'))
     offered = audience.node.get_publishers_info_by_topic('/joint_states')[0].qos_profile
-    assert (offered.reliability.name, offered.durability.name) == (
-        'BEST_EFFORT',
-        'TRANSIENT_LOCAL',
-    )
+    assert offered.reliability.name == 'BEST_EFFORT'
+    assert offered.durability.name == 'TRANSIENT_LOCAL'
 
 
 def test_lockstep_gives_a_slow_node_with_a_queue_of_one_every_frame(archive, play, audience):
@@ -487,7 +492,8 @@ def test_bad_input_gives_its_cause_and_no_traceback(archive, ros_domain, run_cli
     path = archive(TEN_SECONDS[:2])
     code, _, err = run_cli('play', *(word.format(path) for word in words))
     assert code == 1
-    assert err.startswith('error: ') and cause in err
+    assert err.startswith('error: ')
+    assert cause in err
 
 
 def test_no_progress_line_is_drawn_on_a_terminal_that_launch_emulates(archive, ros_domain):
@@ -499,7 +505,8 @@ def test_no_progress_line_is_drawn_on_a_terminal_that_launch_emulates(archive, r
     finally:
         os.close(screen)
         os.close(terminal)
-    assert b'playing: ' in shown and b'0.20 s' not in shown
+    assert b'playing: ' in shown
+    assert b'0.20 s' not in shown
 
 
 @pytest.mark.parametrize('ending', ['ctrl-c', 'sigterm', 'end'])

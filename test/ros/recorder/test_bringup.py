@@ -43,11 +43,13 @@ def test_waiting_ends_once_the_recorder_is_ready_with_no_warning_before(speaker,
     recorder = record('/joint_states')
     speaker.until_status(state='recording')
     speaker.until(lambda: absent.poll() is not None)
-    assert absent.returncode == 1 and 'other was not ready' in absent.output
+    assert absent.returncode == 1
+    assert 'other was not ready' in absent.output
     publisher = speaker.advertise('/joint_states')
     speaker.matched(publisher)
     speaker.move(publisher, range(5))
-    assert waiting.finish() == 0 and '[recorder]: ready' in recorder.output
+    assert waiting.finish() == 0
+    assert '[recorder]: ready' in recorder.output
     assert recorder.stop() == 0
     # Only a machine that took 5 s to advertise the topic may be told that it is missing.
     lines = [line for line in recorder.output.splitlines() if line.startswith('[')]
@@ -69,7 +71,8 @@ def test_the_recorder_saves_and_exits_when_its_launcher_is_gone(speaker, spawn, 
     launcher.stop(signal.SIGTERM)
     wait_until(lambda: has_ended(recorder))
     run = open_recording(tmp_path / 'run.lac')
-    assert run.metadata.complete and run.log.count('/joint_states') == 20
+    assert run.metadata.complete
+    assert run.log.count('/joint_states') == 20
 
 
 def test_a_mark_reaches_four_recorders_or_names_the_one_that_it_did_not(spawn, speaker, tmp_path):
@@ -94,7 +97,8 @@ def test_a_mark_reaches_four_recorders_or_names_the_one_that_it_did_not(spawn, s
     whole = spawn('skelarm_recording', 'mark', 'second', '--timeout', 30)
     recorders[0].wait_for("mark: 'second'")
     recorders[-1].send_signal(signal.SIGCONT)
-    assert whole.finish() == 0 and whole.output.count(': marked') == 4
+    assert whole.finish() == 0
+    assert whole.output.count(': marked') == 4
     assert '/slow: no such node' in partial.output
 
     for recorder in recorders:

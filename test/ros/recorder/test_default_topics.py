@@ -56,4 +56,5 @@ def test_a_whole_robot_is_recorded_with_no_alarm_and_the_rest_is_named(
     shown = run_cli('info', run.path).out.partition('left out\n')[2]
     assert all(name in shown for name in left_out)
     checked = run_cli('check', run.path)
-    assert checked.code == 0 and 'note: /report is left out' in checked.out
+    assert checked.code == 0
+    assert 'note: /report is left out' in checked.out

@@ -56,7 +56,8 @@ def test_an_error_in_the_log_saves_an_incident_and_a_kill_the_last_seconds(
     run = open_recording(tmp_path / 'run.lac')
     ((when, text),) = run.marks.values
     assert text == f'{conditions[0]}: audience: the motor stalled'
-    assert 0.9 < when < 1.05 and 0.4 < run.times[-1] - when < 0.55
+    assert 0.9 < when < 1.05
+    assert 0.4 < run.times[-1] - when < 0.55
     assert 'the motor stalled' in run.table('/rosout')['msg'].tolist()
     until_logged(speaker, recorder, 'q.b matches no joint')
 
@@ -65,7 +66,9 @@ def test_an_error_in_the_log_saves_an_incident_and_a_kill_the_last_seconds(
     successor = spawn('skelarm_recording', 'record', '--black-box', 1, '-o', tmp_path / 'run')
     successor.wait_for('its black box is in')
     last = open_recording(tmp_path / 'run_2.lac').channel('q')[-1, 0]
-    assert last >= 400 and successor.stop() == 0 and not list(tmp_path.glob('*.unfinished'))
+    assert last >= 400
+    assert successor.stop() == 0
+    assert not list(tmp_path.glob('*.unfinished'))
 
 
 def test_the_shipped_black_box_starts_in_memory_and_hands_over_what_it_saves(
@@ -84,14 +87,17 @@ def test_the_shipped_black_box_starts_in_memory_and_hands_over_what_it_saves(
         recorder.wait_for(f'keeping the last 60 s in {memory}')
         speaker.matched(publisher)
         speaker.move(publisher, range(20))
-        assert recorder.stop() == 0 and os.listdir(memory) == []
+        assert recorder.stop() == 0
+        assert os.listdir(memory) == []
     run = open_recording(tmp_path / 'server')
-    assert len(run.table('/joint_states')) == 20 and run.metadata.causes[0]['kind'] == 'shutdown'
+    assert len(run.table('/joint_states')) == 20
+    assert run.metadata.causes[0]['kind'] == 'shutdown'
 
 
 def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, spawn, tmp_path):
     nobody = spawn('skelarm_recording', 'mark', 'early', '--timeout', 0.3)
-    assert nobody.finish() == 1 and 'no recorder was found' in nobody.output
+    assert nobody.finish() == 1
+    assert 'no recorder was found' in nobody.output
     publisher = speaker.advertise('/joint_states')
     marks = speaker.advertise('/recorder/mark', 'std_msgs/msg/String')
     recorder = record('--labels', 'operator=Lee, A.')
@@ -107,10 +113,13 @@ def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, 
     assert run.marks['text'].tolist() == ['it slipped', 'from a node']
     assert run.metadata.labels == {'operator': 'Lee, A.', 'success': True}
     late = spawn('skelarm_recording', 'mark', 'late', '--node', 'recorder')
-    assert late.finish() == 1 and '/recorder: nothing is being recorded' in late.output
-    assert speaker.call('start').success and speaker.call('stop').success
+    assert late.finish() == 1
+    assert '/recorder: nothing is being recorded' in late.output
+    assert speaker.call('start').success
+    assert speaker.call('stop').success
     assert open_recording(tmp_path / 'run_2.lac').metadata.labels == {'operator': 'Lee, A.'}
-    assert speaker.call('discard').success and not (tmp_path / 'run_2.lac').exists()
+    assert speaker.call('discard').success
+    assert not (tmp_path / 'run_2.lac').exists()
 
 
 def test_parameters_are_stored_without_secrets_and_a_deaf_node_delays_nothing(
@@ -136,13 +145,14 @@ def test_parameters_are_stored_without_secrets_and_a_deaf_node_delays_nothing(
     *start, change = stored()
     assert recorder.stop() == 0
     deaf.destroy_node()
-    assert [0, 'gain', 1.5] in start and [0, 'joints', ['a', 'b']] in start
-    assert change[0] > 0 and change[1:] == ['gain', 2.0]
+    assert [0, 'gain', 1.5] in start
+    assert [0, 'joints', ['a', 'b']] in start
+    assert change[0] > 0
+    assert change[1:] == ['gain', 2.0]
     run = open_recording(tmp_path / 'run.lac')
     system = run.metadata.system
-    assert system['nodes'] == ['/audience', '/deaf', '/recorder'] and system['unanswered'] == [
-        '/deaf'
-    ]
+    assert system['nodes'] == ['/audience', '/deaf', '/recorder']
+    assert system['unanswered'] == ['/deaf']
     assert system['middleware'] == rclpy.get_rmw_implementation_identifier()
     assert any(b'api_token' in message.data for message in run.messages('/parameter_events'))
     assert b'hunter' not in (tmp_path / 'run.mcap').read_bytes()
@@ -195,7 +205,8 @@ def test_qos_overrides_and_one_that_no_publisher_can_meet_is_named(speaker, reco
     speaker.matched(publisher)
     speaker.move(publisher, range(20))
     until_logged(speaker, recorder, '/scan: qos asks for more')
-    assert recorder.stop() == 0 and not scan.get_subscription_count()
+    assert recorder.stop() == 0
+    assert not scan.get_subscription_count()
     assert not open_recording(tmp_path / 'run.lac').topics['/joint_states'].reliable
 
 
@@ -221,8 +232,7 @@ def test_keys_in_a_terminal_start_mark_label_stop_and_discard(speaker, spawn, tm
         recorder.wait_for(said)
     assert recorder.stop() == 0
     run = open_recording(tmp_path)
-    assert run.marks['text'].tolist() == ['key press'] and run.metadata.labels == {
-        'success': False
-    }
+    assert run.marks['text'].tolist() == ['key press']
+    assert run.metadata.labels == {'success': False}
     os.close(keyboard)
     os.close(terminal)

@@ -29,4 +29,5 @@ def test_images_are_converted_and_what_cannot_be_is_kept(tmp_path):
     assert_array_equal(bayer[0][3, 3], [200, 100, 30])
     assert_allclose(packed[0].astype(int), to_rgb8(yuv, 'yuv422'), atol=2)
     assert_array_equal(real[0], depth)
-    assert len(warned) == 1 and '32FC1' in warned[0]
+    assert len(warned) == 1
+    assert '32FC1' in warned[0]

@@ -66,7 +66,8 @@ def test_joints_pixels_and_a_nested_message_come_back_from_record_and_replay(
         for topic, values in zip(kinds, fields, strict=True):
             sent[topic].append(speaker.send(publishers[topic], values))
     speaker.until(lambda: all(rows(tmp_path / 'run', topic) == 20 for topic in kinds))
-    assert recorder.stop() == 0 and f'{tmp_path}/run.lac' in recorder.output
+    assert recorder.stop() == 0
+    assert f'{tmp_path}/run.lac' in recorder.output
     assert open_recording(tmp_path / 'run.sklog.npz').channel('report.main.value')[-1] >= 18 / 7
 
     got = {topic: speaker.listen(topic, kind) for topic, kind in kinds.items()}
@@ -100,10 +101,14 @@ def test_publishers_of_any_qos_are_recorded_once_each_whenever_they_appear(
     assert recorder.stop(signal.SIGTERM) == 0
     run = open_recording(tmp_path / 'run.lac')
     assert sorted(positions(run)) == [*range(40), *range(120, 140)]
-    assert np.isnan(run.channel('q')[:20, 1]).all() and len(run.camera('/cam/image_raw')) == 20
-    assert run.topics['/robot_description'].latched and not run.topics['/cam/image_raw'].reliable
-    assert 'robot' in run.metadata.urdf and health(run, '/joint_states')['lost'] == 0
-    assert 'leaving out /note' in recorder.output and 'use_sim_time is off' in recorder.output
+    assert np.isnan(run.channel('q')[:20, 1]).all()
+    assert len(run.camera('/cam/image_raw')) == 20
+    assert run.topics['/robot_description'].latched
+    assert not run.topics['/cam/image_raw'].reliable
+    assert 'robot' in run.metadata.urdf
+    assert health(run, '/joint_states')['lost'] == 0
+    assert 'leaving out /note' in recorder.output
+    assert 'use_sim_time is off' in recorder.output
 
 
 def test_once_ready_no_topic_of_twenty_lacks_a_sample(speaker, record, tmp_path):
@@ -138,10 +143,13 @@ def test_an_unknown_type_and_a_misspelt_topic_are_each_named_and_stop_nothing(
     assert recorder.stop() == 0
     log, summary = recorder.output.split('saved ')
     assert log.count('/report') == log.count('/imuu') == 1
-    assert 'not installed' in summary and 'did you mean /imu?' in summary
+    assert 'not installed' in summary
+    assert 'did you mean /imu?' in summary
     assert positions(open_recording(tmp_path / 'run.lac'))[-1] == 9
     checked = run_cli('check', tmp_path / 'run.lac')
-    assert checked.code == 1 and '/report' in checked.out and '/imuu' in checked.out
+    assert checked.code == 1
+    assert '/report' in checked.out
+    assert '/imuu' in checked.out
 
 
 def test_services_make_episodes_and_a_kill_spares_the_saved_ones(
@@ -154,10 +162,12 @@ def test_services_make_episodes_and_a_kill_spares_the_saved_ones(
     recorder = record('--start-paused', '--rate', 0)
     speaker.until_status(state='paused', ready=True)
     speaker.matched(publisher)
-    assert not speaker.call('stop').success and 'black_box' in speaker.call('snapshot').message
+    assert not speaker.call('stop').success
+    assert 'black_box' in speaker.call('snapshot').message
     assert not speaker.set('rate', 5.0).successful
     for episode, ending in enumerate(('stop', 'discard', 'stop')):
-        assert speaker.set('task', f'try {episode}').successful and speaker.call('start').success
+        assert speaker.set('task', f'try {episode}').successful
+        assert speaker.call('start').success
         speaker.move(publisher, range(10 * episode, 10 * episode + 10))
         speaker.until(
             lambda: (
@@ -168,7 +178,8 @@ def test_services_make_episodes_and_a_kill_spares_the_saved_ones(
         )
         assert speaker.call(ending).success
         speaker.until_status(state='stopped')
-    assert speaker.call('start').success and speaker.call('pause').success
+    assert speaker.call('start').success
+    assert speaker.call('pause').success
     speaker.until_status(
         state='paused', files=[f'{tmp_path}/run_3{e}' for e in ('.sklog.npz', '.lac')]
     )
@@ -180,11 +191,14 @@ def test_services_make_episodes_and_a_kill_spares_the_saved_ones(
     recorder.stop(signal.SIGKILL)
 
     first, second = (open_recording(tmp_path / name) for name in ('run.lac', 'run_2.lac'))
-    assert (positions(first), positions(second)) == ([*range(10)], [*range(20, 30)])
-    assert (first.metadata.task, second.metadata.task) == ('try 0', 'try 2')
+    assert positions(first) == [*range(10)]
+    assert positions(second) == [*range(20, 30)]
+    assert first.metadata.task == 'try 0'
+    assert second.metadata.task == 'try 2'
     assert run_cli('recover', tmp_path).code == 0
     third = open_recording(tmp_path / 'run_3.lac')
-    assert not third.metadata.complete and positions(third)[0] < 0.1 < positions(third)[-1]
+    assert not third.metadata.complete
+    assert positions(third)[0] < 0.1 < positions(third)[-1]
 
 
 def test_simulated_time_waits_stands_still_and_resets(speaker, record, tmp_path):
@@ -210,8 +224,11 @@ def test_simulated_time_waits_stands_still_and_resets(speaker, record, tmp_path)
     run_clock(1)
     speaker.until(lambda: rows(tmp_path / 'run-part2', '/joint_states') == 11)
     reply = speaker.call('stop')
-    assert reply.success and 'run-part2.lac' in reply.message and recorder.poll() is None
-    assert 'waiting for /clock' in recorder.output and 'jumped back' in recorder.output
+    assert reply.success
+    assert 'run-part2.lac' in reply.message
+    assert recorder.poll() is None
+    assert 'waiting for /clock' in recorder.output
+    assert 'jumped back' in recorder.output
     for name, first in (('run', 100), ('run-part2', 1)):
         run = open_recording(tmp_path / f'{name}.sklog.npz')
         assert run.metadata.start_ns == first * 10**9
@@ -227,7 +244,8 @@ def test_a_storm_of_signals_gives_whole_files_and_exit_0(speaker, record, tmp_pa
         recorder.send_signal(signal.SIGINT)
         recorder.send_signal(signal.SIGTERM)
         time.sleep(0.002)
-    assert recorder.returncode == 0 and 'Traceback' not in recorder.output
+    assert recorder.returncode == 0
+    assert 'Traceback' not in recorder.output
     assert run_cli('check', tmp_path, '--require', '/joint_states').code == 0
 
 
@@ -243,7 +261,8 @@ def test_a_failed_write_stops_the_node_with_its_cause(speaker, record, tmp_path,
             and recorder.poll() is not None
         )
     )
-    assert recorder.returncode == 1 and 'File too large' in recorder.output
+    assert recorder.returncode == 1
+    assert 'File too large' in recorder.output
     assert 'Traceback' not in recorder.output
     speaker.until(
         lambda: speaker.status['state'] == 'failed' and 'too large' in speaker.status['error']
@@ -275,9 +294,8 @@ def test_messages_that_overflow_the_middleware_are_reported_lost(speaker, record
         speaker.until(lambda: reported() == 301)
     assert recorder.stop() == 0
     report = health(open_recording(tmp_path / 'run.lac'), '/image_raw')
-    assert report['received'] == report['stored'] and bool(report['lost']) == (
-        'lost by' in recorder.output
-    )
+    assert report['received'] == report['stored']
+    assert bool(report['lost']) == ('lost by' in recorder.output)
 
 
 def test_duration_saves_and_exits_by_itself(speaker, record, tmp_path):
@@ -297,9 +315,9 @@ def test_duration_saves_and_exits_by_itself(speaker, record, tmp_path):
 
     speaker.until(step)
     run = open_recording(tmp_path / 'run.lac')
-    assert (
-        recorder.returncode == 0 and len(run) == 51 and list(run.topics) == ['/arm/joint_states']
-    )
+    assert recorder.returncode == 0
+    assert len(run) == 51
+    assert list(run.topics) == ['/arm/joint_states']
 
 
 def test_a_snapshot_of_the_black_box_is_saved_by_service(speaker, record, tmp_path):
@@ -328,8 +346,10 @@ def test_a_snapshot_of_the_black_box_is_saved_by_service(speaker, record, tmp_pa
 )
 def test_a_wrong_parameter_is_named_with_no_traceback_and_no_file(spawn, tmp_path, words, cause):
     recorder = spawn('skelarm_recording', 'record', *words, cwd=tmp_path)
-    assert recorder.finish() == 1 and cause in recorder.output
-    assert 'Traceback' not in recorder.output and list(tmp_path.iterdir()) == []
+    assert recorder.finish() == 1
+    assert cause in recorder.output
+    assert 'Traceback' not in recorder.output
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_large_best_effort_image_arrives_from_a_publisher_on_default_settings(
@@ -361,4 +381,5 @@ def test_a_publisher_of_a_second_type_is_reported(speaker, record, tmp_path, run
     speaker.node.destroy_publisher(whole)
     speaker.advertise('/x', 'std_msgs/msg/Float64')
     recorder.wait_for('cannot record /x as std_msgs/msg/Float64')
-    assert recorder.stop() == 0 and run_cli('check', tmp_path / 'run.lac').code == 1
+    assert recorder.stop() == 0
+    assert run_cli('check', tmp_path / 'run.lac').code == 1

@@ -64,7 +64,9 @@ def test_after_a_suspension_on_simulated_time_each_part_holds_its_own_messages(
     assert recorder.stop() == 0
     parts = [open_recording(path) for path in sorted(tmp_path.glob('run*.lac'))]
     counts = [part.log.count('/odom') for part in parts]
-    assert sum(counts) == 550 and len(parts) == 6 and max(counts) <= 110, counts
+    assert sum(counts) == 550, counts
+    assert len(parts) == 6, counts
+    assert max(counts) <= 110, counts
 
 
 def test_bursts_from_two_reliable_publishers_are_stored_whole(speaker, record, tmp_path):
@@ -113,7 +115,8 @@ def test_deleting_the_unfinished_files_ends_the_node_with_an_error(speaker, reco
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     speaker.until(lambda: speaker.move(publisher, [0]) or recorder.poll() is not None)
     assert recorder.returncode == 1
-    assert 'deleted' in recorder.output and 'Traceback' not in recorder.output
+    assert 'deleted' in recorder.output
+    assert 'Traceback' not in recorder.output
 
 
 def test_what_two_nodes_latched_on_one_topic_is_played_from_an_offset(

@@ -45,7 +45,8 @@ def test_a_mesh_is_found_and_read(tmp_path, monkeypatch, filename, place):
     (folder := tmp_path / 'src/bot/urdf').mkdir(parents=True)
     write_box(tmp_path / place)
     shapes = robot_shapes(urdf(filename.replace('ROOT', str(tmp_path))), folder)
-    assert (shapes['notes'], extent(shapes)) == ([], [1, 2, 3])
+    assert shapes['notes'] == []
+    assert extent(shapes) == [1, 2, 3]
     assert [shape['kind'] for shape in shapes['links']['a']] == ['mesh']
 
 
@@ -74,7 +75,8 @@ def test_a_texture_is_read_only_if_it_is_a_picture_of_the_package(tmp_path, pict
         assert part['texture']['pixels'].tolist() == [[[0, 0, 255, 255]], [[255, 0, 0, 255]]]
         assert part['uv'].tolist() == [[0, 0], [1, 0], [0, 1]]
     else:
-        assert (part['texture'], part['colour']) == (None, [1, 0, 0, 1])
+        assert part['texture'] is None
+        assert part['colour'] == [1, 0, 0, 1]
         assert shapes['notes'] == [f'textures or materials are not found: {picture}']
 
 
@@ -103,9 +105,13 @@ def test_other_files_are_refused_and_stand_ins_drawn(tmp_path, filename, cause):
     ball = '<collision><geometry><sphere radius="1"/></geometry></collision>'
     shapes = robot_shapes(urdf(filename, ball), tmp_path)
     (note,) = shapes['notes']
-    assert (note.startswith(filename), cause in note, shapes['meshes']) == (True, True, {})
+    assert note.startswith(filename)
+    assert cause in note
+    assert shapes['meshes'] == {}
     ball, rod = shapes['links']['a']
-    assert (ball['scale'], rod['xyz'], rod['scale'][2]) == ((2, 2, 2), (0, 1, 0), 2)
+    assert ball['scale'] == (2, 2, 2)
+    assert rod['xyz'] == (0, 1, 0)
+    assert rod['scale'][2] == 2
 
 
 def test_primitives_have_their_size_origin_and_colour_and_a_bad_one_is_named():

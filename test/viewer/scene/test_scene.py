@@ -89,7 +89,8 @@ def position(view, frame, run=0):
 def test_frames_are_placed_in_the_fixed_frame_at_the_cursor(placer_of):
     placer = placer_of(DRIVE)
     view = placer.view(Choice(1.25))
-    assert (view['fixed'], view['frames']) == ('map', ['base', 'laser', 'map'])
+    assert view['fixed'] == 'map'
+    assert view['frames'] == ['base', 'laser', 'map']
     assert position(view, 'laser') == [1.25, 0, 1]
     assert position(placer.view(Choice(1.25, 'laser')), 'map') == [0, 1.25, -1]
     assert position(placer.view(Choice()), 'base') == [5, 0, 0]
@@ -155,10 +156,12 @@ def test_large_messages_are_thinned_and_far_ones_keep_their_precision(monkeypatc
     far = [(5e6 + 0.01, 0, 0), (5e6 + 0.02, 0, 0)]
     entries = [*DRIVE, scan(0, [1] * 9), path(0, far), grid(900, [[0, 100, -1, -1], [0] * 4])]
     view = recorded(entries).view(Choice(0.5))
-    assert (len(points(view, '/scan')), layer(view, '/scan')['remark']) == (4, '4 of 9 points')
+    assert len(points(view, '/scan')) == 4
+    assert layer(view, '/scan')['remark'] == '4 of 9 points'
     assert points(view, '/plan') == pytest.approx(np.array(far), abs=1e-6, rel=0)
     content = primitive(view, '/map')
-    assert (content['cells'].tolist(), content['resolution']) == ([[100, 0]], 2)
+    assert content['cells'].tolist() == [[100, 0]]
+    assert content['resolution'] == 2
 
 
 def arm_run(q, start=0.0):
@@ -181,7 +184,8 @@ def test_a_skeleton_is_a_planar_arm_and_a_compared_run_starts_with_the_first():
 def test_a_given_robot_replaces_the_recorded_one():
     recording = recording_of([joints(0), joints(10)], urdf='<robot><link name="old"/></robot>')
     view = Placer(RecordedScene(recording, load_urdf(SLIDER))).view(Choice(0.01))
-    assert (view['frames'], position(view, 'cart')) == (['base', 'cart'], [10, 0, 0])
+    assert view['frames'] == ['base', 'cart']
+    assert position(view, 'cart') == [10, 0, 0]
     source = LiveScene(load_skeleton(ARM.to_dict()))
     source.add(batches([joints(1)]))
     assert position(Placer(source).view(Choice()), 'tip') == [
@@ -198,7 +202,8 @@ def test_a_live_reset_keeps_only_what_is_latched():
     source.reset()
     source.add(batches([tf(-50_000, 'map', 'base', (0, 9, 0))]))
     view = placer.view(Choice())
-    assert (view['time'], position(view, 'laser')) == (0, [0, 9, 1])
+    assert view['time'] == 0
+    assert position(view, 'laser') == [0, 9, 1]
     assert [each['name'] for each in view['layers'] if each['parts']] == ['/map']
 
 
@@ -209,7 +214,8 @@ def test_live_history_is_bounded_in_time_and_bytes(monkeypatch):
         moved = tf(1000 * second, 'map', 'laser', (second, 0, 0), delay_ms=0)
         source.add(batches([moved, scan(1000 * second, [1] * 2500), text('/event', 0, '')]), START)
         (run,) = source.runs()
-    assert (run.span, list(run.topics)) == ((39, 99), ['/scan'])
+    assert run.span == (39, 99)
+    assert list(run.topics) == ['/scan']
     assert run.tree.links['laser'].times[[0, -1]].tolist() == [38, 99]
     assert run.message_at('/scan', 95).receive_ns == START + 95_000 * MS
     assert layer(Placer(source).view(Choice(80)), '/scan')['remark'] == 'none kept from then'
