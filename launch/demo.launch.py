@@ -5,7 +5,8 @@ ros2 launch skelarm_recording demo.launch.py output:=runs/demo duration:=10
 Add --show-args to list the arguments.
 """
 
-from skelarm_recording.ros.launching import DEMO, describe, start_demo
+from skelarm_recording.ros.launch_arguments import DEMO
+from skelarm_recording.ros.launching import describe, start_demo
 
 
 def generate_launch_description():

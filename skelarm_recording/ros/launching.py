@@ -1,8 +1,7 @@
-"""What the launch files share: arguments made from a node's settings, and the nodes."""
+"""What the launch files share: declaring their arguments, and starting the nodes."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import os
 import tempfile
@@ -27,12 +26,11 @@ from launch_ros.actions import Node
 from skelarm_recording.demo.settings import RobotSettings
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.playback.settings import PlaybackSettings
+from skelarm_recording.ros.launch_arguments import DEMO_DEFAULTS, Arguments, settings_arguments
 from skelarm_recording.ros.launcher_watch import LAUNCHER_PID
 from skelarm_recording.viewer.settings import DEFAULT_PORT
 from skelarm_recording.writing.settings import RecorderSettings
 
-#: The default and the description of each argument.
-Arguments = dict[str, tuple[str, str]]
 Given = Mapping[str, str]
 
 #: How long a node may take to finish its files before launch escalates, in seconds.
@@ -41,46 +39,6 @@ _GRACE_S = '60'
 
 class _Used(str):
     """A value that one include has taken, so that the next one does not take it as well."""
-
-
-def settings_arguments(settings_class: Any) -> Arguments:
-    """Return an argument for each field."""
-
-    def spell(value: Any) -> str:
-        if isinstance(value, tuple):
-            return ','.join(value)
-        return str(value).lower() if isinstance(value, bool) else str(value)
-
-    fields = dataclasses.fields(settings_class)
-    return {field.name: (spell(field.default), field.metadata['help']) for field in fields}
-
-
-def _node_arguments(name: str) -> Arguments:
-    return {
-        'params_file': ('', 'a YAML file of parameters, which the other arguments override'),
-        'node_name': (name, 'the name of the node'),
-        'shutdown_at_end': ('false', 'end the whole launch when the node ends'),
-    }
-
-
-PLAYBACK = {**settings_arguments(PlaybackSettings), **_node_arguments('playback')}
-RECORD = {
-    **settings_arguments(RecorderSettings),
-    **_node_arguments('recorder'),
-    'when_ready': ('', 'a launch file to include once the recorder is ready'),
-    'view': ('false', 'also start the live viewer'),
-    'view_port': (str(DEFAULT_PORT), 'the port of the live viewer'),
-    'command_topic': ('', "a JointState topic that the viewer draws as the joints' reference"),
-}
-_DEMO_DEFAULTS = {'command_topic': '/joint_targets', 'shutdown_at_end': 'true'}
-DEMO = {
-    **settings_arguments(RobotSettings),
-    **{
-        name: (_DEMO_DEFAULTS.get(name, default), text)
-        for name, (default, text) in RECORD.items()
-        if name != 'use_sim_time'
-    },
-}
 
 
 def describe(arguments: Arguments, start: Callable[[Given], list[Action]]) -> LaunchDescription:
@@ -163,7 +121,7 @@ def when_ready(*actions: Action, recorder: str = 'recorder') -> Action:
 def start_demo(given: Given) -> list[Action]:
     """Return the recorder, on simulated time, and the demo robot."""
     values = {name: given[name] for name in settings_arguments(RobotSettings) if name in given}
-    defaults = {**_DEMO_DEFAULTS, 'use_sim_time': 'true'}
+    defaults = {**DEMO_DEFAULTS, 'use_sim_time': 'true'}
     robot = _node('demo_robot', 'demo_robot', values, on_exit=_end_launch)
     return [*start_recorder({**defaults, **given}), robot]
 

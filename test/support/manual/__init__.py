@@ -1,0 +1,1 @@
+"""Reading the examples of the manual, running them, and checking those that cannot run."""
