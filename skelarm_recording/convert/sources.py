@@ -103,13 +103,13 @@ def _narrowed(
 def clock_runs(recording: Recording) -> list[tuple[Recording, float]]:
     """Return a recording's runs of the clock, each with the time at which it begins."""
     if isinstance(recording, JoinedRecording):
-        return recording.clock_runs()
+        return recording.epochs()
     return [(recording, 0.0)]
 
 
 def _is_of_bags(recording: Recording) -> bool:
     if isinstance(recording, JoinedRecording):
-        return all(each.part.format == 'bag' for each in recording.placed)
+        return all(part.source.format == 'bag' for part in recording.parts)
     return recording.format == 'bag'
 
 

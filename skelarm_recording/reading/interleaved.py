@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import heapq
-import itertools
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag.qos import merged_qos
-from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
+from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.events import join_events
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
+from skelarm_recording.recording.view.slices import Slice
+from skelarm_recording.recording.view.view import View
 
 #: The recordings have no grid in common, so messages get frames of this length.
 _FRAME_NS = 10_000_000
@@ -37,56 +37,56 @@ def interleave(recordings: Sequence[Recording]) -> Recording:
                 f'the clock of {path} jumps, so its messages have no one order with the others: '
                 'convert it to parts, and choose one of those'
             )
-    known = [each.metadata for each in recordings]
-    clocks = {own.clock for own in known}
+    clocks = {each.metadata.clock for each in recordings}
     metadata = Metadata(
-        start_ns=min(own.start_ns for own in known),
+        start_ns=min(each.metadata.start_ns for each in recordings),
         clock=clocks.pop() if len(clocks) == 1 else '',
     )
-    join_events(metadata, [(own, 0) for own in known])
+    join_events(metadata, [(each.metadata, 0) for each in recordings])
     topics = merged_topics(paths, logs, metadata.notes)
-    return Recording(None, metadata, log=_InterleavedLog(logs, topics, metadata.start_ns))
+    slices = []
+    arrivals = 0
+    for number, log in enumerate(logs):
+        source = Recording(None, metadata, log=log)
+        slices.append(_Interleaved(source, topics, arrivals, number * _PUBLISHERS_PER_LOG))
+        arrivals += sum(map(log.count, log.topics))
+    return View(slices, metadata)
 
 
-class _InterleavedLog(MessageLog):
+class _Interleaved(Slice):
+    """The messages of one recording among others.
+
+    Parameters
+    ----------
+    topics
+        Those of all the recordings.
+    arrivals, publishers
+        What is added to these numbers of each message, to tell it from those of the others.
+    """
+
     def __init__(
-        self, logs: Sequence[MessageLog], topics: dict[str, Topic], start_ns: int
+        self, source: Recording, topics: dict[str, Topic], arrivals: int, publishers: int
     ) -> None:
-        self._logs = logs
-        self.topics = topics
-        self._start_ns = start_ns
-        counts = (sum(map(log.count, log.topics)) for log in logs)
-        self._first_arrivals = [0, *itertools.accumulate(counts)]
+        super().__init__(source)
+        self._topics = topics
+        self._arrivals = arrivals
+        self._publishers = publishers
 
-    def count(self, topic: str) -> int:
-        return sum(log.count(topic) for log in self._logs if topic in log.topics)
+    def topics(self) -> dict[str, Topic]:
+        return self._topics
 
-    def span_ns(self) -> tuple[int, int] | None:
-        ends = [end for log in self._logs for end in log.span_ns() or ()]
-        return (min(ends), max(ends)) if ends else None
-
-    def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
-        streams = (
-            self._renumbered(log.read([t for t in topics if t in log.topics], start_ns), number)
-            for number, log in enumerate(self._logs)
-        )
-        return heapq.merge(*streams, key=arrival_order)
+    def read(self, topics: Collection[str], start_ns: int | None) -> Iterator[Message]:
+        return map(self._renumbered, super().read(topics, start_ns))
 
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
-        streams = (
-            self._renumbered(log.before(topic, end_ns), number)
-            for number, log in enumerate(self._logs)
-            if topic in log.topics
-        )
-        return iter(heapq.merge(*streams, key=arrival_order, reverse=True))
+        return map(self._renumbered, super().before(topic, end_ns))
 
-    def _renumbered(self, messages: Iterator[Message], number: int) -> Iterator[Message]:
-        for old in messages:
-            frame = -((self._start_ns - old.time_ns) // _FRAME_NS)
-            new = old.moved(frame, old.time_ns, old.receive_ns)
-            new.arrival += self._first_arrivals[number]
-            new.publisher += number * _PUBLISHERS_PER_LOG
-            yield new
+    def _renumbered(self, old: Message) -> Message:
+        next_frame = -((self.start_ns - old.time_ns) // _FRAME_NS)
+        new = old.moved(next_frame, old.time_ns, old.receive_ns)
+        new.arrival += self._arrivals
+        new.publisher += self._publishers
+        return new
 
 
 def merged_topics(

@@ -161,6 +161,13 @@ class Camera(Stream):
     Colour is in RGB order whatever was sent. Depth, Bayer and YUV images come as recorded.
     """
 
+    #: A row for each image, where the file has one: its frame, file name, pose and light.
+    table: Table | None = None
+
+    def row(self, index: int) -> dict[str, Any]:
+        """Return an image's row of `table`, which is empty where there is none."""
+        return {}
+
     @property
     def info(self) -> dict[str, Any] | None:
         """The values of the camera's last ``CameraInfo``, if one was recorded."""

@@ -71,7 +71,7 @@ class VideoCamera(Camera):
         return getattr(self._messages, 'info', None)
 
     @property
-    def table(self) -> Table:
+    def table(self) -> Table:  # type: ignore[override]
         """A row for each picture, as an archive has for other cameras. It names no files."""
         return ListTable(('frame', 'enable'), [(frame, True) for frame in self.frames.tolist()])
 

@@ -120,7 +120,7 @@ def _write_table(writer: RecordingWriter, name: str, table: Table) -> None:
 def _write_camera(writer: RecordingWriter, name: str, camera: Camera) -> list[str]:
     notes = []
     for index, (frame, time) in enumerate(zip(camera.frames, camera.times, strict=True)):
-        row = camera.row(index) if hasattr(camera, 'row') else {}
+        row = camera.row(index)
         pose = {column: row.get(column) for column in CAMERA_COLUMNS[2:-2]}
         try:
             writer.write_image(name, frame, time, camera[index], camera.semantic(index), pose)

@@ -25,6 +25,8 @@ TimesOf = Callable[[np.ndarray], np.ndarray]
 class ArchiveCamera(Camera):
     """A camera whose `table`, its CSV, names a file in `folder` for each image."""
 
+    table: Table
+
     def __init__(
         self,
         name: str,

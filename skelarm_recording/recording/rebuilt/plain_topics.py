@@ -109,7 +109,7 @@ def _camera_topics(
 
 
 def _has_labels(camera: Camera) -> list[bool]:
-    table = getattr(camera, 'table', None)
+    table = camera.table
     if table is None or 'semantic' not in table.columns or len(table) != len(camera):
         return [True] * len(camera)
     column = table.columns.index('semantic')

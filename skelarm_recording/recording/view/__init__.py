@@ -1,0 +1,1 @@
+"""The one lazy view that slices and joins recordings."""
