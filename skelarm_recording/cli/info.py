@@ -18,7 +18,7 @@ from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.labels import labels_text
 from skelarm_recording.robot.tf_tree import tree_lines
 from skelarm_recording.sampling.events import left_out_topics
-from skelarm_recording.sampling.health import report_lines
+from skelarm_recording.sampling.health_problems import report_lines
 
 _FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
 _OUTLINED = ", as each topic's first and last messages give them"

@@ -22,10 +22,10 @@ from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
 from skelarm_recording.messages.topics import JOINT_STATE, Message
 from skelarm_recording.messages.video_lead_in import readable_packet
-from skelarm_recording.recording.loss_spans import LOSS_KINDS
+from skelarm_recording.recording.health import LOSS_KINDS
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.drain import FileMessage
-from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.health_problems import problems_of
 from skelarm_recording.sampling.latched import still_holding
 from skelarm_recording.sampling.trim import Trim
 from skelarm_recording.writing.importing import import_messages

@@ -8,7 +8,7 @@ from skelarm_recording.formats.csv_log.units import to_si
 from skelarm_recording.formats.registry import FORMATS
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.health_problems import problems_of
 
 
 def incomplete_mark_notes(metadata: Metadata, format: str) -> list[str]:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import array
 import collections
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from skelarm_recording.analysis.checks.checking import MAY_LACK_MESSAGES
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recording.health import (
+    MAY_LACK_MESSAGES,
+    STAMP_COUNTS,
+    Count,
+    HealthReport,
+    LossKind,
+    TopicReport,
+)
 from skelarm_recording.recording.loss_spans import loss_spans, untimed_losses
-from skelarm_recording.recording.metadata import STAMP_COUNTS
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.sampling.health import TopicHealth, topic_reports
+from skelarm_recording.sampling.health_problems import health_report
 from skelarm_recording.series.joint_topics import recorded_commands
 
+#: These cannot be counted again, so a window has them only where its source had none.
+_NOT_RECOUNTED: tuple[Count, ...] = (*STAMP_COUNTS, 'unnamed')
 
-def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any]:
+
+def window_health(window: Recording, source: HealthReport) -> HealthReport:
     """Return the health report of a window, given the report of its source."""
     before = source.get('topics', {})
     metadata = window.metadata
@@ -33,21 +42,22 @@ def window_health(window: Recording, source: Mapping[str, Any]) -> dict[str, Any
     unplaced = []
     for name in before:
         report = reports[name]
-        for key in (*STAMP_COUNTS, 'unnamed'):
+        for key in _NOT_RECOUNTED:
             if before[name].get(key):
-                del report[key]
+                report.pop(key)
         if unsure := _keep_losses(report, before[name], metadata.start_ns, end_ns):
             missing = ', '.join(f'{count} {kind}' for kind, count in unsure.items())
             unplaced.append(
                 f'{name} {MAY_LACK_MESSAGES}: its source had {missing}, perhaps in this window'
             )
     health = health_report(reports)
-    return {**health, 'problems': health['problems'] + unplaced}
+    health['problems'] += unplaced
+    return health
 
 
 def _keep_losses(
-    report: dict[str, Any], source: Mapping[str, Any], start_ns: int, end_ns: int
-) -> dict[str, int]:
+    report: TopicReport, source: TopicReport, start_ns: int, end_ns: int
+) -> dict[LossKind, int]:
     """Count the source's losses that lie within the window, and return those that only may."""
     unsure = collections.Counter(untimed_losses(source))
     report['lost'] = None if source.get('lost') is None else 0
@@ -57,14 +67,15 @@ def _keep_losses(
             report[span['kind']] = (report.get(span['kind']) or 0) + span['count']
         elif start_ns <= span['end_ns'] and span['start_ns'] <= end_ns:
             unsure[span['kind']] += span['count']
-    report['received'] += report['dropped']
-    for kind in ('dropped', 'lost'):
-        if not report[kind] and (unsure[kind] or source.get(kind) is None):
-            report[kind] = None
+    report['received'] += report['dropped'] or 0
+    if not report['dropped'] and (unsure['dropped'] or source.get('dropped') is None):
+        report['dropped'] = None
+    if not report['lost'] and (unsure['lost'] or source.get('lost') is None):
+        report['lost'] = None
     return unsure
 
 
-def _of_messages(window: Recording, before: Mapping[str, Any]) -> dict[str, TopicHealth]:
+def _of_messages(window: Recording, before: Mapping[str, TopicReport]) -> dict[str, TopicHealth]:
     times = collections.defaultdict[str, array.array](lambda: array.array('q'))
     errors = collections.defaultdict[str, list[str]](list)
     for message in window.messages():
@@ -80,7 +91,7 @@ def _of_messages(window: Recording, before: Mapping[str, Any]) -> dict[str, Topi
     return counts
 
 
-def _of_ages(window: Recording, before: Mapping[str, Any]) -> dict[str, TopicHealth]:
+def _of_ages(window: Recording, before: Mapping[str, TopicReport]) -> dict[str, TopicHealth]:
     """Count the messages that reached a frame, which are all that a state log has."""
     names = window.channel_meta.get('age', {}).get('columns', [])
     counts = collections.defaultdict[str, TopicHealth](TopicHealth)

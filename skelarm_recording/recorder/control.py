@@ -24,6 +24,7 @@ from skelarm_recording.recorder.pipeline.encoding import DrainEncoder
 from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
 from skelarm_recording.recorder.preprocessing import Preprocessor
 from skelarm_recording.recorder.triggers import Firing
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.labels import parse_labels, updated
 from skelarm_recording.sampling.drain import Drain, Event
 from skelarm_recording.sampling.events import (
@@ -330,7 +331,7 @@ class RecorderControl:
 
         return wait
 
-    def _note_failed_views(self, reports: Iterable[Mapping[str, Any]]) -> str:
+    def _note_failed_views(self, reports: Iterable[HealthReport]) -> str:
         """Return how a view of the saved files has failed, if one has. Recording goes on."""
         for report in reports:
             for text in report.get('failures', ()):
@@ -400,7 +401,7 @@ class RecorderControl:
             self._files = snapshot.paths
             self._note_failed_views(snapshot.reports)
             problems = [text for report in snapshot.reports for text in report['problems']]
-            health = {**snapshot.reports[-1], 'problems': problems + snapshot.damage}
+            health = snapshot.reports[-1] | HealthReport(problems=problems + snapshot.damage)
             self.monitor.announce([(snapshot.paths, health)])
             self._housekeeping.look(self._folder, at_once=True)
         self.failure = str(self.failure or self._supervisor.error or '')

@@ -5,12 +5,13 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from skelarm_recording.recorder.black_box.box import BlackBox
 from skelarm_recording.recorder.pipeline.follower import OVERLOAD_S
 from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
-from skelarm_recording.sampling.health import problems_of, report_lines
+from skelarm_recording.recording.health import HealthReport
+from skelarm_recording.sampling.health_problems import problems_of, report_lines
 from skelarm_recording.writing.settings import GB
 
 #: Seconds after which a write counts as hung, and after which the data rate is known.
@@ -42,7 +43,7 @@ class Monitor:
     """
 
     def __init__(self, log: Log) -> None:
-        self.health: dict[str, Any] = {}
+        self.health: HealthReport = {}
         self.overload = ''
         self.is_stalled = False
         self.trigger_problems: list[str] = []
@@ -72,7 +73,7 @@ class Monitor:
         self.is_stalled = False
         self.overload = ''
 
-    def announce(self, saved: Iterable[tuple[list[Path], dict[str, Any]]]) -> None:
+    def announce(self, saved: Iterable[tuple[list[Path], HealthReport]]) -> None:
         """Log the files and health of parts that have been saved."""
         for paths, health in saved:
             if paths:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.causes import Cause, is_cause
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.labels import Label, is_label
 
 #: The version of what this package adds to the state log. The archive has a version of its own.
 FORMAT_VERSION = 2
-WENT_SILENT = ' went silent from '
-#: The counts in a topic's health report that come from its header stamps.
-STAMP_COUNTS = ('late', 'backward', 'foreign_clock', 'unstamped')
 _OPTIONAL_NUMBERS = ('stored', 'dropped', 'damaged', 'lost', 'bad', 'late_start')
 
 
@@ -91,7 +89,7 @@ class Metadata:
     skeleton: dict[str, Any] = field(default_factory=dict, repr=False)
     topics: dict[str, Topic] = field(default_factory=dict, repr=False)
     examples: dict[str, list[str]] = field(default_factory=dict, repr=False)
-    health: dict[str, Any] = field(default_factory=dict, repr=False)
+    health: HealthReport = field(default_factory=HealthReport, repr=False)
     initial: dict[str, Any] = field(default_factory=dict, repr=False)
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list, repr=False)
@@ -167,13 +165,6 @@ class Metadata:
         for key in is_valid:
             if not is_valid[key]:
                 raise FormatError(f'its metadata key {key} is malformed')
-
-
-def silence_text(topic: str, gaps: Sequence[Sequence[float]]) -> str:
-    """Return the sentence of a health report on a topic's gaps."""
-    start, end = max(gaps, key=lambda gap: gap[1] - gap[0])
-    others = f', the longest of {len(gaps)} gaps' if len(gaps) > 1 else ''
-    return f'{topic}{WENT_SILENT}{start:.2f} s to {end:.2f} s{others}'
 
 
 def _is_list(items: Any, kind: Any) -> bool:

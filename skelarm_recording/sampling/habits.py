@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from skelarm_recording.messages.topics import LOG, TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recording.health import TopicReport
 
 #: A silence is a gap if it is longer than this many usual periods, and than this many seconds.
 GAP_PERIODS = 5
@@ -233,7 +232,7 @@ def _is_regular(rhythm: Rhythm, is_measurement: bool) -> bool:
     return rhythm.jitter <= _MAX_JITTER or 2 * GAP_PERIODS * rhythm.period < MIN_GAP_S
 
 
-def reported_habit(name: str, report: Mapping[str, Any]) -> Habit:
+def reported_habit(name: str, report: TopicReport) -> Habit:
     """Return the habit in a topic's health report. That of an earlier release has only a type."""
     for habit in Habit:
         if report.get('habit') == habit.value:

@@ -6,13 +6,13 @@ import collections
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
 
 from skelarm_recording.analysis.findings.finding import Finding
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import LOG, Message
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recording.health import TopicReport
 from skelarm_recording.recording.logs import DIAGNOSTICS, LogLine, diagnostic_lines, rosout_line
 from skelarm_recording.recording.loss_spans import loss_spans
 
@@ -96,7 +96,7 @@ class RecentRates:
 
 
 def health_findings(
-    reports: Mapping[str, Mapping[str, Any]],
+    reports: Mapping[str, TopicReport],
     start_ns: int,
     channels_of: Callable[[str], list[str]],
 ) -> Iterator[Finding]:
@@ -107,7 +107,8 @@ def health_findings(
             text = f'a silence of {end - start:.1f} s in {topic}'
             yield Finding(start, end, start, 'gap', 'WARN', text, channels)
         for span in loss_spans(report):
-            start, end = ((span[key] - start_ns) / NS_PER_S for key in ('start_ns', 'end_ns'))
+            start = (span['start_ns'] - start_ns) / NS_PER_S
+            end = (span['end_ns'] - start_ns) / NS_PER_S
             text = f'{span["count"]:,} messages of {topic} were lost before the viewer'
             if span['kind'] == 'overflows':
                 text = f"the viewer's queue of {topic} was full, so messages may be lost"

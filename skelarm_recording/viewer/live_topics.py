@@ -22,11 +22,13 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.recording.health import TopicReport
 from skelarm_recording.recording.logs import LogLine
 from skelarm_recording.robot.model import Robot, load_urdf
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.epochs import EpochCutter
-from skelarm_recording.sampling.health import TopicHealth, problems_of, topic_reports
+from skelarm_recording.sampling.health import TopicHealth, topic_reports
+from skelarm_recording.sampling.health_problems import problems_of
 from skelarm_recording.sampling.latched import LatchedCache
 from skelarm_recording.sampling.sampler import Sampler, Samples
 from skelarm_recording.viewer.cameras import LiveCamera, camera_of
@@ -225,7 +227,10 @@ class LiveTopics:
         reports = topic_reports(self._health, received, absent, *times_ns)
         rates = self._rates.update({name: own['received'] for name, own in reports.items()})
         # Lateness is relative to a recorder's reorder_window, so it is not reported here.
-        topics = {name: {**own, 'late': 0, 'rate': rates[name]} for name, own in reports.items()}
+        topics = {
+            name: report | TopicReport(late=0, rate=rates[name])
+            for name, report in reports.items()
+        }
         notes = list(self._notes.values())
         if self._epoch_cutter.now_ns is None:
             notes.insert(0, 'use_sim_time is on: waiting for /clock')
@@ -245,7 +250,7 @@ class LiveTopics:
             ),
         }
 
-    def _coverage(self, reports: Mapping[str, Mapping[str, Any]]) -> list[Coverage]:
+    def _coverage(self, reports: Mapping[str, TopicReport]) -> list[Coverage]:
         logs = ', '.join(name for name, own in self._topics.items() if own.type in LOG_TYPES)
         coverage = [
             Coverage('error', True, f'ERROR and above in {logs}')

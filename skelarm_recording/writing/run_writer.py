@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from skelarm_recording.formats.lac.progress import ENDED, OPEN, STOPPED, Progress
 from skelarm_recording.formats.log.entry import Position
@@ -19,6 +19,7 @@ from skelarm_recording.formats.unfinished import AWAITS_LOG
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.sampling.drain import Drain, Event
 from skelarm_recording.sampling.events import apply_event, hand_over
 from skelarm_recording.sampling.frameless import FramelessSampler
@@ -209,14 +210,14 @@ class RunWriter:
         self.part.writer.layout = channels.layout
         self.part.writer.metadata.urdf = self._robot.urdf
 
-    def report(self, part: Part | None = None, now_ns: int | None = None) -> dict[str, Any]:
+    def report(self, part: Part | None = None, now_ns: int | None = None) -> HealthReport:
         """Return the health of a part: by default of the present one, as of now."""
         if now_ns is None:
             now_ns = 0 if self.timeline.is_paused else self.timeline.now_ns or 0
         registry = self.registry
         return (part or self.part).report(dict(registry.topics), dict(registry.absent), now_ns)
 
-    def commit(self, health: dict[str, Any] | None = None) -> None:
+    def commit(self, health: HealthReport | None = None) -> None:
         """Have all that was written made durable, with how far in the log it has come.
 
         While the timeline holds messages back that cannot be said, and the log has them.
@@ -230,7 +231,7 @@ class RunWriter:
             self.part.writer.queue.wait_until_idle()
             self._save_ended()
 
-    def _progress(self, part: Part, state: str, health: dict[str, Any]) -> Progress:
+    def _progress(self, part: Part, state: str, health: HealthReport) -> Progress:
         timeline = self.timeline
         return Progress(
             state,

@@ -27,6 +27,7 @@ from skelarm_recording.formats.unfinished import FINISHED, GIVEN_UP, KILLED, SCR
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.causes import CRASH, Cause, with_cause
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.writing.importing import write_run
 from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.run_writer import TopicRegistry
@@ -40,7 +41,7 @@ class Saved:
     """The files of a snapshot, the health of each of its parts, and what could not be read."""
 
     paths: list[Path]
-    reports: list[dict[str, Any]] = field(default_factory=list)
+    reports: list[HealthReport] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
 
 

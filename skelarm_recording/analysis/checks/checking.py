@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,25 +16,20 @@ from skelarm_recording.analysis.checks.violations import (
 )
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.robot_file import load_robot
+from skelarm_recording.recording.health import MAY_LACK_MESSAGES, Count, TopicReport
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.events import UNREADABLE, left_out_topics
 from skelarm_recording.sampling.habits import Habit, reported_habit
-from skelarm_recording.sampling.health import (
-    TopicHealth,
-    problems_of,
-    topic_reports,
-    uncounted_loss_notes,
-)
+from skelarm_recording.sampling.health import TopicHealth, topic_reports
+from skelarm_recording.sampling.health_problems import problems_of, uncounted_loss_notes
 from skelarm_recording.series.joint_topics import recorded_commands
 
 #: A glob of topics, and its limit. The glob None means every steady topic.
 TopicLimit = tuple[str | None, float]
-#: The words of a trimmed recording's problem about the messages that its source had lost. A stored
-#: report has no other trace of that loss, so the words are part of the file format.
-MAY_LACK_MESSAGES = 'may lack messages'
 #: The problems of a health report that are no fault of the file, and so only noted.
 _NOTED_PROBLEMS = ('unnamed', 'miscounted', 'late_start', 'gap', 'leaps')
+_MISSING_COUNTS: tuple[Count, ...] = ('dropped', 'lost', 'damaged', 'bad')
 
 
 @dataclass(frozen=True)
@@ -109,7 +103,7 @@ def remarks(recording: Recording) -> list[str]:
     return [*metadata.notes, *unreadable, *clouds, *harmless, *lost_before_trim, *uncounted]
 
 
-def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
+def _measured_health(recording: Recording) -> dict[str, TopicReport]:
     """Return the rates and gaps of a file that has no health report."""
     times: dict[str, list[int]] = {name: [] for name in recording.topics}
     for message in recording.messages():
@@ -119,7 +113,7 @@ def _measured_health(recording: Recording) -> dict[str, dict[str, Any]]:
     return topic_reports(counts, recording.topics, {}, recording.start_ns, 0, commands)
 
 
-def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator[str]:
+def _topic_faults(topics: Mapping[str, TopicReport], thresholds: Thresholds) -> Iterator[str]:
     received = [name for name, report in topics.items() if report['received']]
     limited = (pattern for pattern, _ in (*thresholds.min_rate, *thresholds.max_gap) if pattern)
     for pattern in dict.fromkeys((*thresholds.require, *limited)):
@@ -130,11 +124,7 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
             if report.get('cause'):
                 yield f'{name} never spoke: {report["cause"]}'
             continue
-        counts = {
-            kind: report[kind]
-            for kind in ('dropped', 'lost', 'damaged', 'bad')
-            if report.get(kind)
-        }
+        counts = {kind: count for kind in _MISSING_COUNTS if (count := report.get(kind))}
         if sum(counts.values()) > thresholds.max_drops:
             each = ', '.join(f'{count} {kind}' for kind, count in counts.items())
             yield f'{name} lacks messages ({each}); at most {thresholds.max_drops} may be missing'
@@ -150,7 +140,7 @@ def _topic_faults(topics: Mapping[str, Any], thresholds: Thresholds) -> Iterator
             yield f'{name} has a gap of {report["longest_gap"]:.4g} s, over {gap:g} s'
 
 
-def _limit(limits: tuple[TopicLimit, ...], name: str, report: Mapping[str, Any]) -> float | None:
+def _limit(limits: tuple[TopicLimit, ...], name: str, report: TopicReport) -> float | None:
     """Return the last limit that names the topic, or else the last one for every topic."""
     named = [value for pattern, value in limits if pattern and matches(name, [pattern])]
     is_steady = reported_habit(name, report) is Habit.STEADY

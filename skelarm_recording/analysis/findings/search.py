@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 
-from skelarm_recording.analysis.checks.checking import MAY_LACK_MESSAGES
 from skelarm_recording.analysis.checks.violations import (
     LIMIT_TOLERANCE,
     limit_violations,
@@ -22,12 +21,13 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.health import LOSS_KINDS, MAY_LACK_MESSAGES
 from skelarm_recording.recording.logs import DIAGNOSTICS, LogLine, log_lines
-from skelarm_recording.recording.loss_spans import LOSS_KINDS, loss_spans, untimed_losses
+from skelarm_recording.recording.loss_spans import loss_spans, untimed_losses
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.repeats import REPEAT_S, repeat_key
 from skelarm_recording.robot.model import Robot
-from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.health_problems import problems_of
 from skelarm_recording.series.origins import UnknownNameError
 
 #: Each kind of finding, and what several of them are called.

@@ -5,13 +5,13 @@ It has nothing of the sampler's state. After a kill, that is made again from the
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.log.entry import Position
+from skelarm_recording.recording.health import HealthReport
 
 #: The part goes on; the next part has taken over; the recording is over.
 OPEN, ENDED, STOPPED = 'open', 'ended', 'stopped'
@@ -51,7 +51,7 @@ class Progress:
     has_frames: bool = True
     logs_rows: bool = False
     heard: dict[str, list[int | None]] = field(default_factory=dict)
-    health: dict[str, Any] = field(default_factory=dict)
+    health: HealthReport = field(default_factory=HealthReport)
     bag_bytes: int = 0
     changes: list[Change] = field(default_factory=list)
 
@@ -62,15 +62,42 @@ class Progress:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form."""
-        return {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        return {
+            'state': self.state,
+            'entries': self.entries,
+            'totals': self.totals,
+            'waiting': self.waiting,
+            'now_ns': self.now_ns,
+            'is_paused': self.is_paused,
+            'has_frames': self.has_frames,
+            'logs_rows': self.logs_rows,
+            'heard': self.heard,
+            'health': self.health,
+            'bag_bytes': self.bag_bytes,
+            'changes': self.changes,
+        }
 
     @classmethod
     def from_dict(cls, stored: Any) -> Progress:
-        """Read the stored form. FormatError if it is malformed."""
-        try:
-            return cls(**stored)
-        except TypeError as error:
-            raise FormatError(f'its progress is malformed ({error})') from error
+        """Read the stored form. FormatError if it is malformed, or has a later release's key."""
+        if not isinstance(stored, dict):
+            raise FormatError('its progress is malformed (it is no JSON object)')
+        if unknown := sorted(stored.keys() - cls().to_dict().keys()):
+            raise FormatError(f'its progress is malformed (unknown key {unknown[0]!r})')
+        return cls(
+            state=stored.get('state', OPEN),
+            entries=stored.get('entries', 0),
+            totals=stored.get('totals', {}),
+            waiting=stored.get('waiting', {}),
+            now_ns=stored.get('now_ns'),
+            is_paused=stored.get('is_paused', False),
+            has_frames=stored.get('has_frames', True),
+            logs_rows=stored.get('logs_rows', False),
+            heard=stored.get('heard', {}),
+            health=stored.get('health', {}),
+            bag_bytes=stored.get('bag_bytes', 0),
+            changes=stored.get('changes', []),
+        )
 
 
 def changes_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Change]:

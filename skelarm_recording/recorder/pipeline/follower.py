@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 import time
-from typing import Any
 
 from skelarm_recording.formats.log.entry import Entry, Position
 from skelarm_recording.formats.log.log_writer import LogWriter, Place
 from skelarm_recording.recorder.pipeline.worker import Worker
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.writing.run_writer import RunWriter
 from skelarm_recording.writing.settings import GB
@@ -37,7 +37,7 @@ class Follower:
     def __init__(self, run_writer: RunWriter, log: LogWriter) -> None:
         self.run_writer = run_writer
         self.worker = Worker('follower', log.folder)
-        self.health: dict[str, Any] = {}
+        self.health: HealthReport = {}
         self._log = log
         self._capacity = run_writer.files.settings.queue_size * GB
         self._waiting_bytes = 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Mapping
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
@@ -12,7 +13,7 @@ from rclpy.time import Time
 from std_msgs.msg import String
 
 from skelarm_recording.recorder.control import RecorderControl
-from skelarm_recording.sampling.health import problems_of
+from skelarm_recording.sampling.health_problems import problems_of
 
 
 class Reports:
@@ -85,7 +86,9 @@ class Reports:
         message.header.stamp = Time(nanoseconds=max(now_ns or 0, 0)).to_msg()
         self._diagnostics.publish(message)
 
-    def _entry(self, name: str, level: bytes, text: str, values: dict) -> DiagnosticStatus:
+    def _entry(
+        self, name: str, level: bytes, text: str, values: Mapping[str, object]
+    ) -> DiagnosticStatus:
         pairs = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
         return DiagnosticStatus(
             level=level, name=f'{self._name.lstrip("/")}: {name}', message=text, values=pairs

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,9 @@ from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
 from skelarm_recording.messages.video_packets import is_video
-from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.recording.health import HealthReport
+from skelarm_recording.sampling.health import TopicHealth, topic_reports
+from skelarm_recording.sampling.health_problems import health_report
 from skelarm_recording.sampling.sampler import Samples
 from skelarm_recording.writing.parts.part_writer import PartWriter
 
@@ -127,7 +128,7 @@ class Part:
 
     def report(
         self, topics: Mapping[str, Topic], absent: Mapping[str, str], now_ns: int = 0
-    ) -> dict[str, Any]:
+    ) -> HealthReport:
         """Return the health report. `absent` says why each topic asked for may be silent."""
         queue = self.writer.queue
         start_ns = self.writer.metadata.start_ns

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
@@ -14,6 +13,7 @@ from skelarm_recording.formats.bag.writing.bag_folder import delete_output
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.messages.image_files import ImageConverter
 from skelarm_recording.recording.boot import boot_id, uptime_ns
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.parts.part_folder import PartFolder
 from skelarm_recording.writing.parts.part_writer import PartWriter, WriterOptions, new_folder
@@ -42,7 +42,7 @@ class PartFiles:
     convert: ImageConverter | None = None
 
     def __post_init__(self) -> None:
-        self.saved: list[tuple[list[Path], dict[str, Any]]] = []
+        self.saved: list[tuple[list[Path], HealthReport]] = []
         self.writers: list[PartWriter] = []
         self._prefix = naming.prefix_for(self.settings.output)
         self._finisher = ThreadPoolExecutor(1, 'finisher')

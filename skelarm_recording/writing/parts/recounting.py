@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
+from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.sampling.health import TopicHealth, health_report
+from skelarm_recording.sampling.health import TopicHealth
+from skelarm_recording.sampling.health_problems import health_report
 
 
-def recounted(metadata: Metadata, counts: Mapping[str, int]) -> dict[str, Any]:
+def recounted(metadata: Metadata, counts: Mapping[str, int]) -> HealthReport:
     """Return the health with these counts as stored. Any that it lacks count as damaged."""
     health = metadata.health
     if 'topics' not in health:
         return health
-    reports = {name: dict(report) for name, report in health['topics'].items()}
+    reports = {name: report.copy() for name, report in health['topics'].items()}
     for name in counts.keys() - reports.keys():
-        topic = metadata.topics.get(name)
-        reports[name] = {'type': topic.type if topic else '', **TopicHealth().report(0, 0, topic)}
+        reports[name] = TopicHealth().report(0, 0, metadata.topics.get(name))
     if all(report['stored'] == counts.get(name, 0) for name, report in reports.items()):
         return health
     for name, report in reports.items():

@@ -15,7 +15,7 @@ from skelarm_recording.formats.bag.writing.mcap_writer import BAG_START
 from skelarm_recording.formats.lac.manifest import ARCHIVE_VERSION, Manifest
 from skelarm_recording.formats.lac.members import ContinuedFile
 from skelarm_recording.formats.lac.progress import OPEN, STOPPED
-from skelarm_recording.sampling.health import health_report
+from skelarm_recording.sampling.health_problems import health_report
 from skelarm_recording.writing.parts.part_files import PartFiles
 from skelarm_recording.writing.parts.part_folder import PartFolder
 from skelarm_recording.writing.parts.recounting import recounted

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from skelarm_recording.formats.lac.progress import Progress
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.batch import MessageFlag
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.recording.health import TopicReport
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.habits import Habit, Rhythm
 from skelarm_recording.sampling.health import TopicHealth
@@ -91,15 +90,32 @@ def _set_to_frame(sampler: Sampler, start_ns: int, row: np.ndarray) -> Frame:
 
 
 def _counts_of(
-    report: Mapping[str, Any], start_ns: int, last_ns: int | None, heard_ns: int | None
+    report: TopicReport, start_ns: int, last_ns: int | None, heard_ns: int | None
 ) -> TopicHealth:
     """Return the counts that a topic's report was made from."""
-    names = {item.name for item in dataclasses.fields(TopicHealth)} - {'gaps'}
-    health = TopicHealth(**{name: report[name] for name in names & report.keys()})
-    health.cause = report['cause'] if report['received'] else ''
-    health.late_ms = round(1000 * report.get('late_start', 0))
-    health.last_ns = last_ns
-    health.heard_ns = heard_ns
+    health = TopicHealth(
+        received=report['received'],
+        stored=report['stored'],
+        dropped=report.get('dropped') or 0,
+        damaged=report.get('damaged', 0),
+        overflows=report.get('overflows', 0),
+        stalls=report.get('stalls', 0),
+        lost=report.get('lost'),
+        bad=report.get('bad', 0),
+        late=report.get('late', 0),
+        backward=report.get('backward', 0),
+        leaps=report.get('leaps', 0),
+        foreign_clock=report.get('foreign_clock', 0),
+        unstamped=report.get('unstamped', 0),
+        unnamed=report.get('unnamed', 0),
+        miscounted=report.get('miscounted', 0),
+        unheard=report.get('unheard', 0),
+        late_ms=round(1000 * report.get('late_start', 0)),
+        cause=report['cause'] if report['received'] else '',
+        last_ns=last_ns,
+        heard_ns=heard_ns,
+        losses=report.get('losses', []),
+    )
     gaps = [tuple(start_ns + round(time * NS_PER_S) for time in gap) for gap in report['gaps']]
     # The silence up to the report may yet end.
     health.gaps = [(start, end) for start, end in gaps if end <= (last_ns or 0) + 1]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import collections
 import statistics
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Verdicts:
 
     def __init__(self, recording: Recording, survey: Survey) -> None:
         self._recording = recording
-        self._reports: Mapping[str, Any] = recording.metadata.health.get('topics', {})
+        self._reports = recording.metadata.health.get('topics', {})
         self._survey = survey
         self._topics = self._survey.topics
         self._joint_commands = recorded_commands(recording)

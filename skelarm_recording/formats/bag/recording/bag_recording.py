@@ -11,7 +11,6 @@ import tempfile
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -42,8 +41,13 @@ from skelarm_recording.messages.topics import (
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.frames import JOINT_CHANNELS, ArrayFrames, FrameBlock, Frames
 from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.health import (
+    STAMP_COUNTS,
+    Count,
+    HealthReport,
+)
 from skelarm_recording.recording.joined import join_parts
-from skelarm_recording.recording.metadata import STAMP_COUNTS, Metadata
+from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import (
     BATCH_BYTES,
     BATCH_MESSAGES,
@@ -53,7 +57,8 @@ from skelarm_recording.recording.recording import (
 )
 from skelarm_recording.sampling.defaults import DEFAULT_REORDER_WINDOW
 from skelarm_recording.sampling.drain import FileMessage
-from skelarm_recording.sampling.health import TopicHealth, health_report, topic_reports
+from skelarm_recording.sampling.health import TopicHealth, topic_reports
+from skelarm_recording.sampling.health_problems import health_report
 from skelarm_recording.sampling.joint_columns import joint_groups
 from skelarm_recording.sampling.sampler import Sampler, SamplerSettings, mark_faults
 from skelarm_recording.series.joint_topics import recorded_commands
@@ -68,7 +73,7 @@ _MAX_SHAPES = 256
 #: The size of a topic's messages is not known until some are read, so the first batch is short.
 _FIRST_BATCH = 16
 #: The counts of a health report that are unknown until the messages are decoded.
-_CONTENT_COUNTS = ('bad', 'unnamed')
+_CONTENT_COUNTS: tuple[Count, ...] = ('bad', 'unnamed')
 
 #: Writes the frames of some messages as a state log at a path, and says whether there are any.
 FrameImporter = Callable[[Path, Iterable[Topic], Iterable[FileMessage], SamplerSettings], bool]
@@ -222,12 +227,12 @@ class BagRecording(Recording):
                 counts[name].count_times(block['time'])
         return counts
 
-    def _health(self, counts: dict[str, TopicHealth], is_decoded: bool) -> dict[str, Any]:
+    def _health(self, counts: dict[str, TopicHealth], is_decoded: bool) -> HealthReport:
         commands = recorded_commands(self)
         reports = topic_reports(counts, self.axis.topics, {}, self.start_ns, 0, commands)
         unknown = STAMP_COUNTS if is_decoded else STAMP_COUNTS + _CONTENT_COUNTS
         for report, key in itertools.product(reports.values(), unknown):
-            del report[key]
+            report.pop(key)
         return health_report(reports)
 
     def verify(self) -> None:
