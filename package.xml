@@ -30,7 +30,8 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
-  <!-- Humble also needs python3-tomli from apt, which has no rosdep key. -->
+  <!-- Python 3.10 reads TOML with tomli. That has no rosdep key, but this package depends on it. -->
+  <exec_depend condition="$ROS_DISTRO == humble or $ROS_DISTRO == iron">python3-build</exec_depend>
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>

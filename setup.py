@@ -12,7 +12,7 @@ COMMAND = 'skelarm-recording'
 MANIFEST = Path(__file__).with_name('package.xml').read_text(encoding='utf-8')
 
 OPTIONAL = {
-    'bag': ['rosbags>=0.11.9', 'zstandard', 'lz4'],
+    'bag': ['rosbags>=0.11.9', 'lz4'],
     'hdf5': ['h5py>=3.6'],
     'rrd': ['rerun-sdk>=0.37.2', 'pyarrow'],
     'parquet': ['pyarrow'],
@@ -40,7 +40,7 @@ ROS_WHEELS = [
     'ros-jazzy-rosgraph-msgs==2.0.3',
 ]
 TESTS = ['pytest', 'pytest-xdist', 'gymnasium', 'hypothesis', 'psutil', 'selenium>=4.11', 'toml']
-TESTS += ['argcomplete', 'mcap>=1.1']
+TESTS += ['argcomplete', 'mcap>=1.1', 'zstandard']
 
 
 class InstallScripts(install_scripts):
@@ -82,7 +82,6 @@ setup(
         'PyYAML',
         'beautifulsoup4>=4.10',
         'tqdm',
-        'zstandard; sys_platform != "linux"',
         'tomli>=1.2; python_version < "3.11"',
     ],
     extras_require={

@@ -19,7 +19,6 @@ FORMAT = 'zstd'
 #: Height, width, byte order, step, and the length of the encoding, which follows.
 _HEAD = struct.Struct('<IIBII')
 _MAX_ENCODING_CHARS = 64
-_ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
 
 
 def head_length(data: Buffer) -> int:
@@ -42,7 +41,7 @@ def decode_zstd_image(data: bytes) -> np.ndarray:
     height, width, is_bigendian, step, _ = _HEAD.unpack_from(data)
     if not 0 < height * step <= MAX_MEMBER_BYTES:
         raise FormatError(f'a zstd image cannot have {height} rows of {step} bytes')
-    if data.startswith(_ZSTD_MAGIC, start):
+    if data.startswith(zstd.MAGIC, start):
         content = zstd.decompress(data[start:], height * step)
     else:
         try:

@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.mcap.compression import decompress
+from skelarm_recording.formats.mcap.compression import decompress_chunk
 from skelarm_recording.formats.mcap.records import MESSAGE_HEAD, RECORD_HEAD, Op, inner_records
 from skelarm_recording.messages.buffers import deflate
 
@@ -123,6 +123,7 @@ def _unpacked(stored: bytes, head: re.Match[bytes]) -> bytes:
     if not head['packed_size']:
         return stored
     try:
-        return bytes(decompress(stored, 'zstd', int.from_bytes(head['size'], 'little')))
+        size = int.from_bytes(head['size'], 'little')
+        return decompress_chunk(memoryview(stored), 'zstd', size).tobytes()
     except FormatError:
         return b''

@@ -30,7 +30,6 @@ from skelarm_recording.formats.bag.reading.file_notes import FileNotes
 from skelarm_recording.formats.bag.reading.resets import may_have_resets, reset_rows
 from skelarm_recording.formats.bag.reading.ros1_messages import Ros1Converter
 from skelarm_recording.formats.bag.storage.base import (
-    ZSTD_MAGIC,
     Connection,
     MessageIndex,
     Storage,
@@ -38,7 +37,8 @@ from skelarm_recording.formats.bag.storage.base import (
 )
 from skelarm_recording.formats.bag.storage.spool import Spool
 from skelarm_recording.formats.bag.storage.unpacker import Unpacker
-from skelarm_recording.formats.mcap.compression import decompress
+from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES
+from skelarm_recording.messages import zstd
 from skelarm_recording.messages.packed import PackedPayloads, Packer, begins_with
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.metadata import Metadata
@@ -361,7 +361,7 @@ class Bag:
             self._report_damage(f'{file.path}: {error}')
             return [b''] * len(entries), range(len(entries))
         # CDR cannot begin as zstd does, so this holds for a bag that has lost its metadata.
-        if not (file.is_ros1 or begins_with(payloads, ZSTD_MAGIC)):
+        if not (file.is_ros1 or begins_with(payloads, zstd.MAGIC)):
             return payloads, ()
         names = map(self.names.__getitem__, entries['topic'].tolist())
         converted = list(map(self._converted, itertools.repeat(file), names, payloads))
@@ -372,7 +372,7 @@ class Bag:
         try:
             if file.is_ros1:
                 return self._converters[name].from_ros1(data)
-            return decompress(data, 'zstd')
+            return zstd.decompress_at_most(data, MAX_CHUNK_BYTES)
         except FormatError:
             self._report_damage(f'{file.path}: damaged messages of {name} are skipped')
             return None

@@ -18,7 +18,6 @@ from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES
 
 #: How many bytes of messages are read at once from a file that has no chunks of its own.
 RUN_BYTES = 1 << 20
-ZSTD_MAGIC = b'\x28\xb5\x2f\xfd'
 #: What parsing a damaged record can raise. FormatError is a ValueError.
 DAMAGE_ERRORS = (ValueError, KeyError, struct.error)
 UNFINISHED = 'it is unfinished: its recorder was killed, or it is cut off'

@@ -10,10 +10,10 @@ from contextlib import closing
 from pathlib import Path
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.extras import require
 from skelarm_recording.formats.bag.storage import mcap_file, ros1_file, sqlite_file
-from skelarm_recording.formats.bag.storage.base import ZSTD_MAGIC, Storage
+from skelarm_recording.formats.bag.storage.base import Storage
 from skelarm_recording.formats.bag.storage.spool import Spool
+from skelarm_recording.messages import zstd
 
 _STORAGE_BY_MAGIC: dict[bytes, type[Storage]] = {
     mcap_file.MAGIC: mcap_file.McapFile,
@@ -38,15 +38,14 @@ class Unpacker:
         """Return the reader of one file."""
         head = _head(path)
         damage = []
-        if head.startswith(ZSTD_MAGIC):
+        if head.startswith(zstd.MAGIC):
             packed = path
             path = self._scratch(path.stem)
-            zstandard = require('zstandard', 'bag', 'Reading a compressed bag')
             with packed.open('rb') as source, path.open('wb') as target:
                 try:
-                    zstandard.ZstdDecompressor().copy_stream(source, target)
-                except zstandard.ZstdError as error:
-                    damage.append(f'its zstd data is damaged ({error})')
+                    target.writelines(zstd.decompress_stream(source))
+                except FormatError as error:
+                    damage.append(str(error))
             head = _head(path)
         elif head.startswith(sqlite_file.MAGIC) and _journals(path):
             path = self._replay_journal(path)
