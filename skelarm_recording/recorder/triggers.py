@@ -17,7 +17,8 @@ from skelarm_recording.recording.repeats import REPEAT_S, repeat_key
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.events import MAX_MARK_CHARS
 from skelarm_recording.series.condition_watch import ConditionWatch, Moments
-from skelarm_recording.series.conditions import Condition, Name, is_known
+from skelarm_recording.series.conditions import Condition, Name
+from skelarm_recording.series.values import is_known
 
 #: A condition fires again once it has been false for this long, so noise at a limit fires once.
 REARM_NS = NS_PER_S // 10

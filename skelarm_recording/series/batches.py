@@ -27,14 +27,17 @@ def batches_near(recording: Recording, topic: str, start: float, end: float) -> 
     end_ns = _clock_reading(recording, end) + _LATENCY_NS
     lags_ns: list[int] = []
     for batch in recording.batches(topic, first_ns, end_ns):
-        lags_ns = _lag_range(batch, lags_ns)
+        lags_ns += _extreme_lags_ns(batch)
         yield batch
-    if not lags_ns and (opening := next(recording.batches(topic), None)):
-        lags_ns = _lag_range(opening, [])
-    if lags_ns and lags_ns[1] > _LATENCY_NS // 2:
-        yield from recording.batches(topic, end_ns, end_ns + lags_ns[1])
-    if lags_ns and lags_ns[0] < -_LATENCY_NS // 2:
-        yield from recording.batches(topic, first_ns + lags_ns[0], first_ns)
+    if not lags_ns:
+        opening = next(recording.batches(topic), None)
+        if opening is None:
+            return
+        lags_ns += _extreme_lags_ns(opening)
+    if max(lags_ns) > _LATENCY_NS // 2:
+        yield from recording.batches(topic, end_ns, end_ns + max(lags_ns))
+    if min(lags_ns) < -_LATENCY_NS // 2:
+        yield from recording.batches(topic, first_ns + min(lags_ns), first_ns)
 
 
 def messages_near(
@@ -63,39 +66,40 @@ class KeptBatches:
     def batches(self, topic: str) -> Iterator[Batch]:
         """Yield a topic's messages. The caller may change their times and numbers."""
         if topic in self._kept:
-            yield from map(_with_own_table, self._kept[topic])
+            yield from map(_with_copied_times, self._kept[topic])
             return
-        read = list[Batch]()
+        read: list[Batch] = []
         size = 0
+        fits = True
         for batch in self._recording.batches(topic):
             size += batch.size
-            if size > self._room or batch.topic.is_bulky:
-                size = self._room + 1
+            fits = size <= self._room and not batch.topic.is_bulky
+            if fits:
+                read.append(batch)
+                yield _with_copied_times(batch)
+            else:
                 read.clear()
                 yield batch
-            else:
-                read.append(batch)
-                yield _with_own_table(batch)
-        if size <= self._room:
+        if fits:
             self._kept[topic] = read
             self._room -= size
 
 
-def _with_own_table(batch: Batch) -> Batch:
-    own = copy.copy(batch)
-    own.table = batch.table.copy()
-    own.columns = batch.columns
-    return own
+def _with_copied_times(batch: Batch) -> Batch:
+    copied = copy.copy(batch)
+    copied.table = batch.table.copy()
+    copied.columns = batch.columns
+    return copied
 
 
 def _clock_reading(recording: Recording, time: float) -> int:
     return recording.start_ns + round(min(max(time * NS_PER_S, EARLIEST_NS), LATEST_NS))
 
 
-def _lag_range(batch: Batch, known_ns: list[int]) -> list[int]:
-    """Return the least and greatest of some known lags and of a batch's."""
+def _extreme_lags_ns(batch: Batch) -> tuple[int, int]:
+    """Return the least and the most by which its messages were received after their times."""
     lags_ns = batch.receive_ns - batch.time_ns
-    return [min([int(lags_ns.min()), *known_ns]), max([int(lags_ns.max()), *known_ns])]
+    return int(lags_ns.min()), int(lags_ns.max())
 
 
 def batches_in_step(

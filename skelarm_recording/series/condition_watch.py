@@ -16,7 +16,8 @@ from skelarm_recording.series.conditions import Condition, Name
 from skelarm_recording.series.signals import Signal
 
 #: An age grows between messages, so it is also looked at this often, up to a number of times.
-_AGE_STEP_NS, _MAX_AGE_STEPS = NS_PER_S // 100, 10_000
+_AGE_STEP_NS = NS_PER_S // 100
+_MAX_AGE_STEPS = 10_000
 #: A log line is an event and not a state: its values hold for only this long.
 LOG_LINE_HOLD_NS = 2 * NS_PER_S
 #: Arrival numbers are doubled, so that a look between two messages has a number of its own.
@@ -31,7 +32,7 @@ class Moments(NamedTuple):
 
 
 class _Series(NamedTuple):
-    """A signal's readings in order of arrival."""
+    """A signal's readings in order of arrival. A place is an arrival number times `_PLACES`."""
 
     places: np.ndarray
     times_ns: np.ndarray
@@ -92,7 +93,7 @@ class ConditionWatch:
         """Take the next messages. Ages are looked at up to `now_ns`, or not at all if None."""
         read = {signal.name: _read(signal, batches) for signal in self.signals}
         fresh = [series for parts in read.values() for series in parts]
-        places, firsts = np.unique(_joined([s.places for s in fresh]), return_index=True)
+        places, firsts = np.unique(_joined([series.places for series in fresh]), return_index=True)
         times_ns = _joined([series.times_ns for series in fresh])[firsts]
         if now_ns is not None and any(signal.is_age for signal in self.signals):
             places, times_ns = self._with_age_steps(places, times_ns, now_ns)
@@ -123,20 +124,20 @@ class ConditionWatch:
         if not parts:
             return np.full((len(places), 1), np.nan)
         width = max(part.values.shape[1] for part in parts)
-        own_places = _joined([p.places for p in parts])
-        own_ns = _joined([p[1] for p in parts])
-        values = np.full((len(own_places) + 1, width), np.nan, parts[0].values.dtype)
+        read_places = _joined([part.places for part in parts])
+        read_ns = _joined([part.times_ns for part in parts])
+        values = np.full((len(read_places) + 1, width), np.nan, parts[0].values.dtype)
         row = 0
         for part in parts:
             values[row : row + len(part.places), : part.values.shape[1]] = part.values
             row += len(part.places)
-        last = [own_places.argmax()]
-        self._last[signal.name] = _Series(np.array([-_PLACES]), own_ns[last], values[last])
-        rows = latest_at(own_places, places)
+        last = [read_places.argmax()]
+        self._last[signal.name] = _Series(np.array([-_PLACES]), read_ns[last], values[last])
+        rows = latest_at(read_places, places)
         if signal.is_age:
-            return np.where(rows < 0, np.nan, (times_ns - own_ns[rows]) / NS_PER_S)[:, None]
+            return np.where(rows < 0, np.nan, (times_ns - read_ns[rows]) / NS_PER_S)[:, None]
         if {self._topics[name].type for name in signal.readers} == {LOG}:
-            rows[times_ns - own_ns[rows] > LOG_LINE_HOLD_NS] = -1
+            rows[times_ns - read_ns[rows] > LOG_LINE_HOLD_NS] = -1
         return values[rows]
 
 

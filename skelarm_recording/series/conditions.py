@@ -2,8 +2,7 @@
 
 The text is parsed and checked against a short list of operations. It is never run as code.
 
-A value is an array of shape (rows, elements), of floats or of text. Truth is 1 or 0, and NaN where
-a value is not known.
+`series.values` says what a value is.
 """
 
 from __future__ import annotations
@@ -11,7 +10,6 @@ from __future__ import annotations
 import ast
 import functools
 import math
-import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -20,13 +18,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import MetricError, ParameterError
+from skelarm_recording.series.values import (
+    COMPARISONS,
+    all_of,
+    any_of,
+    as_value,
+    chosen,
+    compared,
+    is_known,
+    numbers_of,
+    truth_of,
+)
 
 MAX_CHARS = 1000
 MAX_DEPTH = 20
 #: The functions that make one value of all the messages of a run.
 REDUCTIONS = (
-    *('max', 'min', 'mean', 'rms', 'std', 'percentile'),
-    *('first', 'last', 'any', 'all', 'time_of'),
+    'max',
+    'min',
+    'mean',
+    'rms',
+    'std',
+    'percentile',
+    'first',
+    'last',
+    'any',
+    'all',
+    'time_of',
 )
 #: The functions of two topics: how each is written, and its keywords.
 _CALLS = {
@@ -52,16 +70,6 @@ _ARITHMETIC: dict[type, Callable[..., np.ndarray]] = {
     ast.Pow: np.power,
     ast.USub: np.negative,
     ast.UAdd: np.positive,
-}
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.In: lambda part, whole: part in whole,
-    ast.NotIn: lambda part, whole: part not in whole,
 }
 _CONSTANTS = {'true': True, 'false': False, 'nan': math.nan}
 
@@ -108,6 +116,14 @@ class Use(NamedTuple):
     is_test: bool
 
 
+class ComparisonLink(NamedTuple):
+    """One comparison of a chain."""
+
+    left: ast.expr
+    op: ast.cmpop
+    right: ast.expr
+
+
 class Condition:
     """A checked expression.
 
@@ -138,7 +154,9 @@ class Condition:
         self.names: list[Name] = []
         self.calls: dict[ast.expr, Call] = {}
         self.reductions: dict[str, Reduction] = {}
-        self._functions = (*_FUNCTIONS, *((*REDUCTIONS, *_CALLS) if is_of_a_run else ()))
+        self._functions = list(_FUNCTIONS)
+        if is_of_a_run:
+            self._functions += [*REDUCTIONS, *_CALLS]
         if len(self.text) > MAX_CHARS:
             raise ParameterError(f'a condition is limited to {MAX_CHARS} characters')
         # An argument may span lines, within the parentheses of its function.
@@ -218,14 +236,15 @@ class Condition:
             yield node.operand
         elif isinstance(node, ast.BinOp) and type(node.op) in _ARITHMETIC:
             yield from (node.left, node.right)
-        elif isinstance(node, ast.Compare) and all(type(op) in _COMPARISONS for op in node.ops):
+        elif isinstance(node, ast.Compare) and all(type(op) in COMPARISONS for op in node.ops):
             yield node.left
             for op, right in zip(node.ops, node.comparators, strict=True):
                 yield from _choices(op, right) or [right]
         elif isinstance(node, ast.IfExp):
             yield from (node.body, node.test, node.orelse)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            yield from node.args if node.func.id in _FUNCTIONS else ()
+            if node.func.id in _FUNCTIONS:
+                yield from node.args
         else:
             raise self.error(f'{self.part(node)} is not allowed in a condition')
 
@@ -246,8 +265,8 @@ class Condition:
             yield Use(node, source, is_test)
             return
         for operand in self._operands(node):
-            is_own_test = isinstance(node, ast.IfExp) and operand is node.test
-            yield from self._uses(operand, is_test or is_own_test)
+            is_the_test = isinstance(node, ast.IfExp) and operand is node.test
+            yield from self._uses(operand, is_test or is_the_test)
 
     def key_text(self, key: Key) -> str:
         """Spell the key of a value."""
@@ -266,8 +285,9 @@ class Condition:
         node = node or self.tree
         if isinstance(node, ast.Compare):
             yield node
-        for operand in node.values if isinstance(node, ast.BoolOp) else ():
-            yield from self.comparisons(operand)
+        elif isinstance(node, ast.BoolOp):
+            for operand in node.values:
+                yield from self.comparisons(operand)
 
     def truth(self, values: Mapping[Any, np.ndarray]) -> np.ndarray:
         """Return 1, 0 or NaN for each row and element, given each name's and reduction's value."""
@@ -291,55 +311,50 @@ class Condition:
             return values[node if node in values else source]
         if isinstance(node, ast.IfExp):
             test = truth_of(value(node.test))
-            return _chosen(test, value(node.body), value(node.orelse))
+            return chosen(test, value(node.body), value(node.orelse))
         if isinstance(node, ast.BoolOp):
-            return _joined(isinstance(node.op, ast.Or), [truth_of(value(v)) for v in node.values])
+            truths = [truth_of(value(operand)) for operand in node.values]
+            return any_of(truths) if isinstance(node.op, ast.Or) else all_of(truths)
         if isinstance(node, ast.UnaryOp):
             if isinstance(node.op, ast.Not):
                 return 1 - truth_of(value(node.operand))
-            return _ARITHMETIC[type(node.op)](_numbers(value(node.operand)))
+            return _ARITHMETIC[type(node.op)](numbers_of(value(node.operand)))
         if isinstance(node, ast.BinOp):
-            operands = _numbers(value(node.left)), _numbers(value(node.right))
+            operands = numbers_of(value(node.left)), numbers_of(value(node.right))
             return _ARITHMETIC[type(node.op)](*operands)
         if isinstance(node, ast.Compare):
-            results = []
-            for left, op, right in zip([node.left, *node.comparators], node.ops, node.comparators):  # noqa: B905
-                if choices := _choices(op, right):
-                    equal = [_compared(ast.Eq(), value(left), value(item)) for item in choices]
-                    found = _joined(True, equal)
-                    results.append(found if isinstance(op, ast.In) else 1 - found)
-                else:
-                    results.append(_compared(op, value(left), value(right)))
-            return _joined(False, results)
+            return all_of([self._comparison(link, values) for link in links_of(node)])
         assert isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-        if node.func.id in _FUNCTIONS:
-            argument = value(node.args[0])
-            return _FUNCTIONS[node.func.id](
-                argument if node.func.id == 'isnan' else _numbers(argument)
-            )
-        return values[self.part(node)]
+        function = node.func.id
+        if function not in _FUNCTIONS:
+            return values[self.part(node)]
+        argument = value(node.args[0])
+        return _FUNCTIONS[function](argument if function == 'isnan' else numbers_of(argument))
+
+    def _comparison(self, link: ComparisonLink, values: Mapping[Any, np.ndarray]) -> np.ndarray:
+        left = self._value(link.left, values)
+        choices = _choices(link.op, link.right)
+        if not choices:
+            return compared(link.op, left, self._value(link.right, values))
+        found = any_of([compared(ast.Eq(), left, self._value(item, values)) for item in choices])
+        return found if isinstance(link.op, ast.In) else 1 - found
 
 
-def as_value(item: object) -> np.ndarray:
-    """Return a number, a boolean, text or None (not known) as a value of one row."""
-    if isinstance(item, str):
-        return np.array([[item]], object)
-    return np.array([[item]], float)
+def links_of(node: ast.Compare) -> list[ComparisonLink]:
+    """Split ``a < b < c`` into ``a < b`` and ``b < c``."""
+    lefts = [node.left, *node.comparators[:-1]]
+    return list(map(ComparisonLink, lefts, node.ops, node.comparators))
 
 
 def name_text(name: Name) -> str:
     """Spell a name as a condition would."""
-    parts = (f'.{p}' if isinstance(p, str) and p.isidentifier() else f'[{p!r}]' for p in name)
-    return ''.join(parts).removeprefix('.')
-
-
-def is_known(values: np.ndarray) -> np.ndarray:
-    """Tell which items of a value are neither NaN nor missing text."""
-    if values.dtype == object:
-        return np.array([isinstance(item, str) for item in values.flat], bool).reshape(
-            values.shape
-        )
-    return ~np.isnan(values)
+    text = ''
+    for part in name:
+        if isinstance(part, str) and part.isidentifier():
+            text += f'.{part}'
+        else:
+            text += f'[{part!r}]'
+    return text.removeprefix('.')
 
 
 def _syntax_hint(text: str) -> str:
@@ -395,46 +410,6 @@ def _key(node: ast.expr) -> str | int | None:
 
 def _choices(op: ast.cmpop, node: ast.expr) -> list[ast.expr]:
     """Return the items of ``in (a, b)``, or none if this is another comparison."""
-    is_list = isinstance(node, ast.Tuple | ast.List) and isinstance(op, ast.In | ast.NotIn)
-    return list(node.elts) if is_list else []  # type: ignore[attr-defined]
-
-
-def _numbers(values: np.ndarray) -> np.ndarray:
-    if values.dtype == object:
-        raise TypeError
-    return values
-
-
-def truth_of(values: np.ndarray) -> np.ndarray:
-    """Return 1, 0 or NaN for each item of a value."""
-    return np.where(is_known(values), values != ('' if values.dtype == object else 0), np.nan)
-
-
-def _chosen(test: np.ndarray, body: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Return ``body if test else other``. TypeError if one is text and the other a number."""
-    if len({own.dtype == object for own in (body, other) if is_known(own).any()}) > 1:
-        raise TypeError
-    return np.where(np.isnan(test), np.nan, np.where(test == 1, body, other))
-
-
-def _joined(is_or: bool, truths: list[np.ndarray]) -> np.ndarray:
-    """Return ``or`` or ``and``. One operand can decide it, even if the others are not known."""
-    every = np.array(np.broadcast_arrays(*truths))
-    undecided = np.where(np.isnan(every).any(axis=0), np.nan, not is_or)
-    return np.where((every == is_or).any(axis=0), is_or, undecided)
-
-
-def _compared(op: ast.cmpop, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    left, right = np.broadcast_arrays(left, right)
-    known = is_known(left) & is_known(right)
-    result = np.full(left.shape, np.nan)
-    if not known.any():
-        return result
-    compare = _COMPARISONS[type(op)]
-    if left.dtype == object and right.dtype == object:
-        result[known] = list(map(compare, left[known], right[known]))
-    elif isinstance(op, ast.In | ast.NotIn):
-        raise TypeError
-    else:
-        result[known] = compare(_numbers(left[known]), _numbers(right[known]))
-    return result
+    if isinstance(node, ast.Tuple | ast.List) and isinstance(op, ast.In | ast.NotIn):
+        return list(node.elts)
+    return []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from skelarm_recording.robot.kinematics import euler_angles
 from skelarm_recording.series.conditions import Call, Name
 from skelarm_recording.series.lines import Line
@@ -48,15 +50,19 @@ def derived_samples(run: RunSeries, source: Name | Call, notes: list[str]) -> It
 
 def _pose_part(run: RunSeries, name: Name) -> Line:
     poses = poses_named(run, name[:3])
-    angles = euler_angles(poses.values[[6, 3, 4, 5]].T).T
-    return Line(poses.times, [*poses.values[:3], *angles][_POSE_PARTS.index(str(name[3]))])
+    x, y, z, qx, qy, qz, qw = poses.values
+    roll, pitch, yaw = euler_angles(np.column_stack([qw, qx, qy, qz])).T
+    parts = dict(zip(_POSE_PARTS, (x, y, z, roll, pitch, yaw), strict=True))
+    return Line(poses.times, parts[str(name[3])])
 
 
 def _called(run: RunSeries, call: Call, notes: list[str]) -> Line:
     if call.function == 'delay':
-        source, result = (topic_called(run.recording, name) for name in (call.first, call.second))
+        source = topic_called(run.recording, call.first)
+        result = topic_called(run.recording, call.second)
         return delays(run, source, result, notes)
-    estimate, reference = (poses_named(run, name) for name in (call.first, call.second))
+    estimate = poses_named(run, call.first)
+    reference = poses_named(run, call.second)
     estimate, reference = paired_poses(estimate, reference, call.within, notes)
     if call.function == 'ape':
         return absolute_errors(estimate, reference, call.align)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.series.conditions import Condition, is_known
+from skelarm_recording.series.conditions import ComparisonLink, Condition, links_of
 from skelarm_recording.series.queries import Query, is_of_whole_run, run_condition
 from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.samples import Samples, stacked
+from skelarm_recording.series.values import is_known
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -109,7 +110,7 @@ class Evaluator:
         query = self._query(condition)
         times = []
         blocks = []
-        joints = list[str]()
+        joints: list[str] = []
         for samples in query.samples():
             values = condition.value(samples.values)
             times.append(samples.times)
@@ -118,7 +119,8 @@ class Evaluator:
         if not any(is_known(block).any() for block in blocks):
             raise query.missing()
         values = stacked(blocks)
-        order = np.argsort(all_times := np.concatenate(times), kind='stable')
+        all_times = np.concatenate(times)
+        order = np.argsort(all_times, kind='stable')
         return Timed(all_times[order], values[order], _elements(condition, joints, values))
 
     def measure(self, assertion: str | Condition) -> Measurement:
@@ -179,8 +181,14 @@ def _nearest_to_failing(
     if is_decided.any():
         cell = np.unravel_index(np.where(is_decided, room, np.inf).argmin(), room.shape)
         time = float(samples.times[cell[0]])
-        numbers = float(value[cell]), float(bound[cell]), None if math.isnan(time) else time
-        yield float(room[cell]), Measurement(True, subjects[int(subject[cell])], *numbers)
+        measurement = Measurement(
+            holds=True,
+            subject=subjects[int(subject[cell])],
+            value=float(value[cell]),
+            bound=float(bound[cell]),
+            time=None if math.isnan(time) else time,
+        )
+        yield float(room[cell]), measurement
 
 
 def _rooms(
@@ -190,39 +198,40 @@ def _rooms(
     if isinstance(node, ast.BoolOp):
         found = [_rooms(condition, samples, operand, subjects) for operand in node.values]
     elif isinstance(node, ast.Compare):
-        links = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
-        found = [_room_of(condition, samples, *link, subjects) for link in links]
+        found = [_room_of(condition, samples, link, subjects) for link in links_of(node)]
     else:
         return None
     is_or = isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
     best = None
-    for own in filter(None, found):
-        if best is not None:
-            is_better = own.room > best.room if is_or else own.room < best.room
-            is_better = is_better | np.isnan(best.room)
-            own = _Room(*(np.where(is_better, a, b) for a, b in zip(own, best, strict=True)))
-        best = own
+    for other in filter(None, found):
+        if best is None:
+            best = other
+            continue
+        is_better = other.room > best.room if is_or else other.room < best.room
+        is_better = is_better | np.isnan(best.room)
+        pairs = zip(other, best, strict=True)
+        best = _Room(*(np.where(is_better, new, old) for new, old in pairs))
     return best
 
 
 def _room_of(
-    condition: Condition,
-    samples: Samples,
-    left: ast.expr,
-    op: ast.cmpop,
-    right: ast.expr,
-    subjects: list[str],
+    condition: Condition, samples: Samples, link: ComparisonLink, subjects: list[str]
 ) -> _Room | None:
-    if not isinstance(op, _ORDERINGS):
+    """Measure one comparison of numbers, and add the text of its measured side to `subjects`."""
+    if not isinstance(link.op, _ORDERINGS):
         return None
-    a, b = (condition.value(samples.values, side) for side in (left, right))
-    if object in (a.dtype, b.dtype):
+    left = condition.value(samples.values, link.left)
+    right = condition.value(samples.values, link.right)
+    if object in (left.dtype, right.dtype):
         return None
     with np.errstate(invalid='ignore'):
-        room = b - a if isinstance(op, ast.Lt | ast.LtE) else a - b
-    if isinstance(op, ast.Eq):
+        room = right - left if isinstance(link.op, ast.Lt | ast.LtE) else left - right
+    if isinstance(link.op, ast.Eq):
         room = -np.abs(room)
-    if not any(isinstance(inner, ast.Name) for inner in ast.walk(left)):
-        left, a, b = right, b, a
-    subjects.append(condition.part(left))
-    return _Room(room, np.array(len(subjects) - 1), a, b)
+    subject = np.array(len(subjects))
+    is_left_measured = any(isinstance(inner, ast.Name) for inner in ast.walk(link.left))
+    if is_left_measured:
+        subjects.append(condition.part(link.left))
+        return _Room(room, subject, value=left, bound=right)
+    subjects.append(condition.part(link.right))
+    return _Room(room, subject, value=right, bound=left)

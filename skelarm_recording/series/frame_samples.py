@@ -12,7 +12,7 @@ from skelarm_recording.recording.frames import JOINT_CHANNELS
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.ages import is_new_sample
 from skelarm_recording.series.conditions import Name
-from skelarm_recording.series.run_series import Column, frame_columns
+from skelarm_recording.series.run_series import ChannelColumn, frame_columns
 from skelarm_recording.series.samples import Samples
 
 
@@ -23,7 +23,7 @@ class FrameSamples:
         self._recording = recording
 
     @functools.cached_property
-    def _columns(self) -> dict[str, Column]:
+    def _columns(self) -> dict[str, ChannelColumn]:
         return frame_columns(self._recording.grid, self._recording.grid.shapes)
 
     @property
@@ -31,15 +31,19 @@ class FrameSamples:
         """All that it knows."""
         return list(map(_dotted, self._columns))
 
-    def columns_of(self, name: Name) -> dict[str, Column]:
+    def columns_of(self, name: Name) -> dict[str, ChannelColumn]:
         """Return the one column that a name stands for, or all those of a channel."""
         wanted = _dotted('.'.join(map(str, name)))
         for text, column in self._columns.items():
             if _dotted(text) == wanted:
                 return {text: column}
-        return {text: own for text, own in self._columns.items() if _dotted(own.channel) == wanted}
+        return {
+            text: column
+            for text, column in self._columns.items()
+            if _dotted(column.channel) == wanted
+        }
 
-    def age_of(self, name: Name) -> Column | None:
+    def age_of(self, name: Name) -> ChannelColumn | None:
         """Return the column that tells how old a name's message is, if it has only one topic."""
         first, *others = self.columns_of(name).values()
         if any(column.topic != first.topic for column in others):
@@ -49,18 +53,27 @@ class FrameSamples:
         else:
             topics = list(self._recording.grid.meta.get('age', {}).get('columns', ()))
             wanted = 'age', topics.index(first.topic) if first.topic in topics else -1
-        return next((own for own in self._columns.values() if own[:2] == wanted), None)
+        return next(
+            (
+                column
+                for column in self._columns.values()
+                if (column.channel, column.place) == wanted
+            ),
+            None,
+        )
 
-    def read(self, names: Sequence[Name], age: Column | None = None) -> Iterator[Samples]:
+    def read(self, names: Sequence[Name], age: ChannelColumn | None = None) -> Iterator[Samples]:
         """Yield the frames; or with `age`, each message that they show, at its own time."""
         columns = {name: self.columns_of(name) for name in names}
-        elements = {name: list(own) for name, own in columns.items()}
-        channels = {own.channel for each in columns.values() for own in each.values()}
-        channels.update([age.channel] if age else [])
+        elements = {name: list(each) for name, each in columns.items()}
+        channels = {column.channel for each in columns.values() for column in each.values()}
+        if age:
+            channels.add(age.channel)
         previous = -math.inf
         for block in self._recording.grid.blocks(sorted(channels)):
             flat = {
-                name: own.reshape(len(block.times), -1) for name, own in block.channels.items()
+                name: values.reshape(len(block.times), -1)
+                for name, values in block.channels.items()
             }
             times = block.times
             is_new = np.ones(len(block.times), bool)
@@ -71,7 +84,7 @@ class FrameSamples:
             values = {}
             for name, each in columns.items():
                 channel = next(iter(each.values())).channel
-                values[name] = flat[channel][:, [own.place for own in each.values()]][is_new]
+                values[name] = flat[channel][:, [column.place for column in each.values()]][is_new]
             if is_new.any():
                 yield Samples(times[is_new], values, elements)
 

@@ -59,8 +59,10 @@ def _reported_commands(recording: Recording) -> set[str]:
     """A file with no messages has its recorder's verdict, unless an earlier release wrote it."""
     reports = recording.metadata.health.get('topics', {})
     names = _joint_topics(recording)
+    if len(names) < 2:
+        return set()
     commands = set()
-    for name in names if len(names) > 1 else ():
+    for name in names:
         report = reports.get(name, {})
         if 'habit' in report:
             is_command = reported_habit(name, report) is not Habit.STEADY

@@ -18,14 +18,17 @@ from skelarm_recording.series.joint_topics import recorded_commands
 from skelarm_recording.series.lines import NO_LINE, Line, in_order, unwrap
 from skelarm_recording.series.signals import Reader
 
-#: About this many messages of a topic make a block. Its overview has at most `_BUCKETS` pixels.
-_BLOCK_MESSAGES, _BULKY_BLOCK_MESSAGES, _BUCKETS = 4000, 50, 64
+#: About this many messages of a topic make a block.
+_BLOCK_MESSAGES = 4000
+_BULKY_BLOCK_MESSAGES = 50
+#: A block's overview has at most this many pixels.
+_BUCKETS = 64
 #: Samples that no view needs are kept up to this many, at 16 bytes each.
 _MAX_SAMPLES = 1 << 20
 _TURN = 2 * math.pi
 
 
-class Source(NamedTuple):
+class LineSource(NamedTuple):
     """How a line is read. An angle is unwrapped, and a command stands however old it is.
 
     An age is the time since the last of the messages that are read, whatever their values.
@@ -38,7 +41,7 @@ class Source(NamedTuple):
     is_age: bool = False
 
 
-class View(NamedTuple):
+class Viewport(NamedTuple):
     """From `start` to `end` seconds, on `width` pixels."""
 
     start: float
@@ -83,14 +86,24 @@ class LineReader:
         log = recording.recorded_log
         self._first_ns, self._last_ns = (log and log.span_ns()) or (0, 0)
         self._block_counts: dict[str, int] = {}
-        self._overviews: dict[tuple[Source, int], _Overview] = {}
-        self._samples = collections.OrderedDict[tuple[Source, int], Line]()
+        self._overviews: dict[tuple[LineSource, int], _Overview] = {}
+        self._samples = collections.OrderedDict[tuple[LineSource, int], Line]()
         self._sample_count = 0
 
     def lines(
-        self, sources: Sequence[Source], view: View, deadline: float = math.inf
+        self, sources: Sequence[LineSource], view: Viewport, deadline: float = math.inf
     ) -> tuple[list[Line], float]:
-        """Read until the monotonic `deadline`, and return the lines and the fraction read."""
+        """Read until the monotonic `deadline`, and return the lines and the fraction read.
+
+        Parameters
+        ----------
+        sources
+            The lines to read.
+        view
+            What is shown of them.
+        deadline
+            A reading of `time.monotonic`. At least one block is read, even after it.
+        """
         is_late = False
         while True:
             plans = {source: self._plan(source, view) for source in sources}
@@ -98,8 +111,10 @@ class LineReader:
             if is_late or not missing:
                 break
             for topic, block in sorted(missing, key=lambda key: key[1] / self._blocks(key[0])):
-                self._read(topic, block, {own: plans[own] for own in missing[topic, block]}, view)
-                if is_late := time.monotonic() > deadline:
+                unread = {source: plans[source] for source in missing[topic, block]}
+                self._read(topic, block, unread, view)
+                is_late = time.monotonic() > deadline
+                if is_late:
                     break
         lines = [self._joined(source, plans[source]).within(*view) for source in sources]
         self._forget_samples(plans)
@@ -120,28 +135,30 @@ class LineReader:
         """Return the span of receive times that each block of a topic has."""
         return (self._last_ns - self._first_ns) // self._blocks(topic) + 1
 
-    def _pixels_per_block(self, topic: str, view: View) -> float:
+    def _block_at(self, topic: str, seconds: float) -> int:
+        block_s = self._block_ns(topic) / NS_PER_S
+        blocks = (seconds - self._seconds(self._first_ns)) / block_s
+        return int(min(max(blocks, 0), self._blocks(topic) - 1))
+
+    def _pixels_per_block(self, topic: str, view: Viewport) -> float:
         return view.width * self._block_ns(topic) / NS_PER_S / max(view.end - view.start, 1e-9)
 
-    def _plan(self, source: Source, view: View) -> _Plan:
+    def _plan(self, source: LineSource, view: Viewport) -> _Plan:
         count = self._blocks(source.topic)
-        block_s = self._block_ns(source.topic) / NS_PER_S
-        first, last = (
-            int(min(max((edge - self._seconds(self._first_ns)) / block_s, 0), count - 1))
-            for edge in (view.start, view.end)
-        )
+        first = self._block_at(source.topic, view.start)
+        last = self._block_at(source.topic, view.end)
         # A line runs to the edges of the view. The samples there may be far away, in a silence,
         # or may have been received long before or after their stamps.
-        while first > 0 and self._is_all(source, first, after=view.start):
+        while first > 0 and self._lies_between(source, first, after=view.start):
             first -= 1
-        while last < count - 1 and self._is_all(source, last, before=view.end):
+        while last < count - 1 and self._lies_between(source, last, before=view.end):
             last += 1
         is_close = self._pixels_per_block(source.topic, view) > _BUCKETS
         earliest = 0 if source.is_angle else first
         return {block: is_close and block >= first for block in range(earliest, last + 1)}
 
-    def _is_all(
-        self, source: Source, block: int, after: float = -math.inf, before: float = math.inf
+    def _lies_between(
+        self, source: LineSource, block: int, after: float = -math.inf, before: float = math.inf
     ) -> bool:
         """Return whether a block has been read, and has no sample outside two times."""
         if (overview := self._overviews.get((source, block))) is None:
@@ -149,7 +166,7 @@ class LineReader:
         times = overview.line.times
         return not len(times) or bool(after < times[0] and times[-1] < before)
 
-    def _missing(self, plans: dict[Source, _Plan]) -> dict[tuple[str, int], list[Source]]:
+    def _missing(self, plans: dict[LineSource, _Plan]) -> dict[tuple[str, int], list[LineSource]]:
         """Return the sources that are still to be read, by topic and block."""
         missing = collections.defaultdict(list)
         for source, plan in plans.items():
@@ -158,7 +175,9 @@ class LineReader:
                     missing[source.topic, block].append(source)
         return missing
 
-    def _read(self, topic: str, block: int, plans: dict[Source, _Plan], view: View) -> None:
+    def _read(
+        self, topic: str, block: int, plans: dict[LineSource, _Plan], view: Viewport
+    ) -> None:
         first_ns = self._first_ns + block * self._block_ns(topic)
         end_ns = first_ns + self._block_ns(topic)
         if block == 0:
@@ -182,10 +201,10 @@ class LineReader:
             if gap_times is None or not np.array_equal(line.times, gap_times):
                 gap_s = self._gap_s(topic, line.times)
                 gap_times = line.times
-            own_gap_s = math.inf if source.is_command or source.is_age else gap_s
+            source_gap_s = math.inf if source.is_command or source.is_age else gap_s
             if source.is_age:
                 line = _ages_between(line.times)
-            line = self._keep_overview(source, block, line, own_gap_s, buckets)
+            line = self._keep_overview(source, block, line, source_gap_s, buckets)
             if plans[source][block] or not self._is_one_view:
                 self._samples[source, block] = line
                 self._sample_count += len(line.times)
@@ -202,7 +221,7 @@ class LineReader:
         return habits.stale_after(rhythm.period, habits.habit_of(topics[topic], rhythm))
 
     def _keep_overview(
-        self, source: Source, block: int, line: Line, gap_s: float, buckets: int
+        self, source: LineSource, block: int, line: Line, gap_s: float, buckets: int
     ) -> Line:
         """Keep a block's overview, and return its samples with their gaps marked."""
         values = np.where(np.isinf(line.values), np.nan, line.values)
@@ -219,7 +238,7 @@ class LineReader:
         self._overviews[source, block] = _Overview(extremes, gap_s, angles)
         return line
 
-    def _joined(self, source: Source, plan: _Plan) -> Line:
+    def _joined(self, source: LineSource, plan: _Plan) -> Line:
         known = [block for block in plan if (source, block) in self._overviews]
         gap_s = min((self._overviews[source, block].gap_s for block in known), default=math.inf)
         parts: list[Line] = []
@@ -248,7 +267,7 @@ class LineReader:
         return in_order([NO_LINE, *parts])._replace(is_held=math.isinf(gap_s))
 
     def _silent_ends(
-        self, source: Source, known: list[int], parts: list[Line], gap_s: float
+        self, source: LineSource, known: list[int], parts: list[Line], gap_s: float
     ) -> list[Line]:
         """Return the points that mark a gap before a line's first message, and after its last."""
         start = self._seconds(self._first_ns)
@@ -260,7 +279,7 @@ class LineReader:
             ends.append(_no_value(end))
         return ends
 
-    def _forget_samples(self, plans: dict[Source, _Plan]) -> None:
+    def _forget_samples(self, plans: dict[LineSource, _Plan]) -> None:
         """Drop the least recently used samples, down to the budget or to those that are in use."""
         while self._sample_count > _MAX_SAMPLES:
             source, block = next(iter(self._samples))

@@ -40,7 +40,9 @@ def number_reader(topic: Topic, path: str) -> Reader:
     # A signal decodes a batch at once, but reaches into one sequence only.
     with contextlib.suppress(ParameterError):
         signal.bind({topic.name: topic})
-    return signal.readers.get(topic.name) or (lambda batch: _one_by_one(batch, parts))
+    if topic.name in signal.readers:
+        return signal.readers[topic.name]
+    return lambda batch: _one_by_one(batch, parts)
 
 
 def _is_number(schema: Schema, parts: tuple[str | int, ...]) -> bool:
@@ -81,7 +83,9 @@ def _transform_reader(schema: Schema, path: str) -> Reader:
     def read(batch: Batch) -> Readings:
         lengths, columns = batch.columns.elements(('transforms',))
         rows = np.delete(np.arange(len(batch)), list(batch.columns.errors)).repeat(lengths)
-        is_own = np.array(columns[names.index('child_frame_id')], object) == child
-        return Readings(rows[is_own], np.asarray(columns[names.index(leaf)], float)[is_own, None])
+        is_of_child = np.array(columns[names.index('child_frame_id')], object) == child
+        return Readings(
+            rows[is_of_child], np.asarray(columns[names.index(leaf)], float)[is_of_child, None]
+        )
 
     return read

@@ -25,7 +25,7 @@ from skelarm_recording.series.frame_samples import FrameSamples
 from skelarm_recording.series.joint_topics import joints_of, recorded_commands
 from skelarm_recording.series.poses import has_poses
 from skelarm_recording.series.run_series import RunSeries
-from skelarm_recording.series.samples import Samples, Stream
+from skelarm_recording.series.samples import Samples, SampleStream
 from skelarm_recording.series.signals import JOINT_TOPICS, Signal, spelling_hint
 
 #: The names that are of the whole run, and so come from none of these.
@@ -103,9 +103,9 @@ class Origins:
             column = next(iter(self._frames.columns_of(source).values()), None)
             return Origin((column.topic,)) if column and self._frames.age_of(source) else Origin()
         (signal,) = self._watch([source]).signals
-        return (
-            Origin(self._topics_of(signal), is_age=signal.is_age) if signal.readers else Origin()
-        )
+        if not signal.readers:
+            return Origin()
+        return Origin(self._topics_of(signal), is_age=signal.is_age)
 
     def _topics_of(self, signal: Signal) -> tuple[str, ...]:
         """A joint is looked for on all joint topics, and mostly is on one."""
@@ -115,14 +115,16 @@ class Origins:
             return tuple(having) or tuple(topics)
         return tuple(topics)
 
-    def stream(self, origin: Origin, sources: list[Any]) -> Stream:
+    def stream(self, origin: Origin, sources: list[Any]) -> SampleStream:
         """Return the values of names that have this origin, or that are to be held together."""
         if origin.derived:
-            return Stream(sources, self._derived(origin.derived))
+            return SampleStream(sources, self._derived(origin.derived))
         if origin.topics and self._recording.recorded_log is None:
             self.sees_frames_only = True
-            return Stream(sources, self._frames.read(sources, self._frames.age_of(sources[0])))
-        return Stream(sources, self._held(sources), self._log_holds(sources))
+            return SampleStream(
+                sources, self._frames.read(sources, self._frames.age_of(sources[0]))
+            )
+        return SampleStream(sources, self._held(sources), self._log_holds(sources))
 
     def _derived(self, source: Name | Call) -> Iterator[Samples]:
         self.sees_frames_only |= self._recording.recorded_log is None and bool(self._topics)

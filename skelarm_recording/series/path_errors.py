@@ -26,12 +26,23 @@ def paired_poses(
     """Pair each pose of the path that has fewer with the other's nearest, if that is near enough.
 
     A reference may lose sight of the robot, but an estimate that is not finite has failed.
+
+    Parameters
+    ----------
+    estimate, reference
+        The two paths, which are returned in this order with equal lengths.
+    within_s
+        The most seconds between the stamps of a pair.
+    notes
+        Gets a sentence on each kind of pose that is left out.
     """
-    if len(failed := estimate.times[~np.isfinite(estimate.values).all(axis=0)]):
+    failed = estimate.times[~np.isfinite(estimate.values).all(axis=0)]
+    if len(failed):
         raise MetricError(
             f'{len(failed)} poses of {estimate.name} are not finite, from {failed[0]:.3f} s'
         )
-    if not (is_seen := np.isfinite(reference.values).all(axis=0)).all():
+    is_seen = np.isfinite(reference.values).all(axis=0)
+    if not is_seen.all():
         notes.append(f'{np.count_nonzero(~is_seen)} poses of {reference.name} are not finite')
         reference = reference.take(is_seen)
         if not is_seen.any():
@@ -94,26 +105,34 @@ def _no_pairs(estimate: Poses, reference: Poses, least_s: float, within_s: float
 
 def absolute_errors(estimate: Poses, reference: Poses, align: bool) -> Line:
     """Return the metres between paired positions, after the best rigid fit if told to `align`."""
-    own = estimate.values[:3]
-    theirs = reference.values[:3]
+    estimated = estimate.values[:3]
+    true = reference.values[:3]
     if align:
-        if own.shape[1] < _MIN_ALIGNED:
-            raise MetricError(f'{own.shape[1]} pairs of poses are too few to align')
-        own = own - own.mean(axis=1, keepdims=True)
-        theirs = theirs - theirs.mean(axis=1, keepdims=True)
-        own = np.einsum('ij,jn->in', _best_rotation(own, theirs), own)
-    return in_order([Line(estimate.times, np.linalg.norm(own - theirs, axis=0))])
+        if estimated.shape[1] < _MIN_ALIGNED:
+            raise MetricError(f'{estimated.shape[1]} pairs of poses are too few to align')
+        estimated = estimated - estimated.mean(axis=1, keepdims=True)
+        true = true - true.mean(axis=1, keepdims=True)
+        estimated = np.einsum('ij,jn->in', _best_rotation(estimated, true), estimated)
+    return in_order([Line(estimate.times, np.linalg.norm(estimated - true, axis=0))])
 
 
-def _best_rotation(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def _best_rotation(estimated: np.ndarray, true: np.ndarray) -> np.ndarray:
     """Kabsch's method, for positions about their means. It never mirrors."""
-    left, _, right = np.linalg.svd(np.einsum('in,jn->ij', theirs, own))
+    left, _, right = np.linalg.svd(np.einsum('in,jn->ij', true, estimated))
     left[:, -1] *= np.sign(np.linalg.det(left @ right))
     return left @ right
 
 
 def relative_errors(estimate: Poses, reference: Poses, metres: float) -> Line:
-    """Return the metres of drift over each stretch of the estimate's path, at its end."""
+    """Return the metres of drift over each stretch of the estimate's path, at its end.
+
+    Parameters
+    ----------
+    estimate, reference
+        As `paired_poses` gives them.
+    metres
+        The length of a stretch.
+    """
     for poses in (estimate, reference):
         if not poses.has_orientation:
             raise MetricError(f'{poses.name} has no orientation, which rpe needs')
@@ -127,8 +146,9 @@ def relative_errors(estimate: Poses, reference: Poses, metres: float) -> Line:
             travelled = 0.0
     if len(ends) == 1:
         raise MetricError(f'{estimate.name} travels {travelled:.4g} m, less than {metres:g} m')
-    own, theirs = (_motions(poses.values[:, ends]) for poses in (estimate, reference))
-    return in_order([Line(estimate.times[ends[1:]], np.linalg.norm(own - theirs, axis=0))])
+    estimated = _motions(estimate.values[:, ends])
+    true = _motions(reference.values[:, ends])
+    return in_order([Line(estimate.times[ends[1:]], np.linalg.norm(estimated - true, axis=0))])
 
 
 def _motions(poses: np.ndarray) -> np.ndarray:

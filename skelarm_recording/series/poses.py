@@ -113,7 +113,9 @@ def _of_frames(recording: Recording, target: str, source: str) -> Poses:
     source = source.removeprefix('/')
     between = sorted(ancestors(tree.links, source) ^ ancestors(tree.links, target))
     stamped = (tree.links[frame].times for frame in between if frame in tree.links)
-    times = np.unique(max((own for own in stamped if own is not None), key=len, default=[]))
+    times = np.unique(
+        max((link_times for link_times in stamped if link_times is not None), key=len, default=[])
+    )
     try:
         values = tree.lookup(target, source, times).T
     except ParameterError as error:

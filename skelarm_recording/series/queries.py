@@ -16,19 +16,12 @@ import numpy as np
 from skelarm_recording.errors import MetricError
 from skelarm_recording.recording.events import marks_of
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.series.conditions import (
-    Condition,
-    Name,
-    Reduction,
-    Use,
-    as_value,
-    is_known,
-    name_text,
-)
+from skelarm_recording.series.conditions import Condition, Name, Reduction, Use, name_text
 from skelarm_recording.series.origins import RUN_FACTS, Origin, Origins
 from skelarm_recording.series.reductions import reduced
 from skelarm_recording.series.run_series import RunSeries
-from skelarm_recording.series.samples import Samples, Stream, merged, paired
+from skelarm_recording.series.samples import Samples, SampleStream, merged, paired
+from skelarm_recording.series.values import as_value, is_known
 
 _TIME = ('time',)
 #: Pairing leaves messages of a topic unseen if it is this many times as fast as the other.
@@ -152,7 +145,7 @@ class Query:
                 values[_TIME] = times[:, None]
             yield Samples(times, values, elements)
 
-    def _streams(self) -> list[Stream]:
+    def _streams(self) -> list[SampleStream]:
         streams = []
         unpaired = {}
         for term in self.condition.terms():
@@ -165,9 +158,9 @@ class Query:
         streams += (self._origins.stream(Origin(derived=source), [source]) for source in derived)
         if names := [source for source in unpaired if source not in derived]:
             streams.append(self._origins.stream(Origin(), names))
-        return streams or [Stream((), [Samples(self._recording.times, {}, {})])]
+        return streams or [SampleStream((), [Samples(self._recording.times, {}, {})])]
 
-    def _paired(self, uses: Sequence[Use]) -> Stream | None:
+    def _paired(self, uses: Sequence[Use]) -> SampleStream | None:
         """Return a term's values at the stamps of its slowest measurement, if it has a choice."""
         if len({use.source for use in uses}) < 2:
             return None
@@ -177,11 +170,17 @@ class Query:
         if len(by_origin) < 2 or Origin() in by_origin:
             return None
         streams = {
-            origin: self._origins.stream(origin, list(dict.fromkeys(use.source for use in own)))
-            for origin, own in by_origin.items()
+            origin: self._origins.stream(origin, list(dict.fromkeys(use.source for use in group)))
+            for origin, group in by_origin.items()
         }
-        measured = [own for own in streams if self._origins.is_measured(own, streams[own].rhythm)]
-        leaders = [own for own in measured if not all(use.is_test for use in by_origin[own])]
+        measured = [
+            origin
+            for origin in streams
+            if self._origins.is_measured(origin, streams[origin].rhythm)
+        ]
+        leaders = [
+            origin for origin in measured if not all(use.is_test for use in by_origin[origin])
+        ]
         if not leaders:
             return None
         periods = {origin: streams[origin].rhythm.period or math.inf for origin in leaders}
@@ -196,7 +195,9 @@ class Query:
             [streams[origin] for origin in measured if origin != leader],
             [streams[origin] for origin in streams if origin not in measured],
         )
-        return Stream([use.node for use in uses], (_by_node(block, uses) for block in blocks))
+        return SampleStream(
+            [use.node for use in uses], (_by_node(block, uses) for block in blocks)
+        )
 
 
 def _by_node(block: Samples, uses: Sequence[Use]) -> Samples:

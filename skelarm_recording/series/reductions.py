@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from skelarm_recording.series.conditions import Reduction, as_value, is_known, truth_of
+from skelarm_recording.series.conditions import Reduction
 from skelarm_recording.series.samples import Samples
+from skelarm_recording.series.values import as_value, is_known, numbers_of, truth_of
 
 
 def reduced(reduction: Reduction, blocks: Iterable[Samples]) -> np.ndarray:
@@ -25,24 +26,22 @@ def reduced(reduction: Reduction, blocks: Iterable[Samples]) -> np.ndarray:
             return as_value(None)
         return as_value(ends[0][0] if function == 'first' else ends[-1][-1])
     with np.errstate(all='ignore'):
-        return as_value(_of_numbers(reduction, map(_numbers, known)))
+        return as_value(_of_numbers(reduction, map(numbers_of, known)))
 
 
 def _known_items(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    return (items for block in blocks if len(items := block[is_known(block)]))
-
-
-def _numbers(items: np.ndarray) -> np.ndarray:
-    if items.dtype == object:
-        raise TypeError
-    return items
+    for block in blocks:
+        items = block[is_known(block)]
+        if len(items):
+            yield items
 
 
 def _first_time(truths: Iterable[tuple[np.ndarray, np.ndarray]]) -> float | None:
     """All blocks are read, as a later message may have an earlier stamp."""
     firsts = []
     for times, truth in truths:
-        if (holds := np.broadcast_to((truth == 1).any(axis=1), times.shape)).any():
+        holds = np.broadcast_to((truth == 1).any(axis=1), times.shape)
+        if holds.any():
             firsts.append(float(times[holds].min()))
     return min(firsts, default=None)
 

@@ -29,7 +29,7 @@ AGE_CHANNELS = ('q_age', 'age')
 MAX_COLUMNS = 1024
 
 
-class Column(NamedTuple):
+class ChannelColumn(NamedTuple):
     """One number of a stored channel."""
 
     channel: str
@@ -38,7 +38,7 @@ class Column(NamedTuple):
     topic: str
 
 
-class Piece(NamedTuple):
+class NamedValues(NamedTuple):
     """Some times in seconds, and a name's values at them."""
 
     name: str
@@ -54,16 +54,16 @@ def column_unit(meta: Mapping[str, Any], column: int) -> str:
     return str(units)
 
 
-def frame_columns(frames: Frames, channels: Iterable[str]) -> dict[str, Column]:
+def frame_columns(frames: Frames, channels: Iterable[str]) -> dict[str, ChannelColumn]:
     """Return the numbers of some channels, by the names that ``to_dataframe`` gives them."""
     found = {}
     for channel in channels:
         meta = frames.meta.get(channel, {})
-        own = frames.meta.get('q', {}) if channel in JOINT_CHANNELS else {}
-        topics = dict(enumerate(own.get('topics', ())))
+        joint_meta = frames.meta.get('q', {}) if channel in JOINT_CHANNELS else {}
+        topics = dict(enumerate(joint_meta.get('topics', ())))
         for place, name in enumerate(flat_names(channel, frames.shapes[channel], meta)):
             topic = str(topics.get(place, meta.get('topic', '')))
-            found[name] = Column(channel, place, column_unit(meta, place), topic)
+            found[name] = ChannelColumn(channel, place, column_unit(meta, place), topic)
     return found
 
 
@@ -108,7 +108,7 @@ class RunSeries:
         return self._outline or self.recording.outline()
 
     @functools.cached_property
-    def columns(self) -> dict[str, Column]:
+    def columns(self) -> dict[str, ChannelColumn]:
         """By name, all but ages and channels too wide to plot."""
         outline = self.outline
         channels = [
@@ -119,7 +119,7 @@ class RunSeries:
         return frame_columns(outline, channels)
 
     @functools.cached_property
-    def _ages(self) -> dict[str, Column]:
+    def _ages(self) -> dict[str, ChannelColumn]:
         """How old the values of the frames are, which `read` gives at the frames."""
         outline = self.outline
         return frame_columns(outline, (name for name in AGE_CHANNELS if name in outline.shapes))
@@ -185,7 +185,7 @@ class RunSeries:
 
     def read(
         self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
-    ) -> Iterator[Piece]:
+    ) -> Iterator[NamedValues]:
         """Yield the values of some names a batch at a time. One that is no number has none.
 
         Parameters
@@ -193,7 +193,7 @@ class RunSeries:
         names
             Only their topics are read.
         start, end
-            In seconds. The pieces may reach somewhat beyond these.
+            In seconds. The values may reach somewhat beyond these.
         """
         by_topic = collections.defaultdict[str, dict[str, Reader]](dict)
         of_frames = {}
@@ -216,29 +216,29 @@ class RunSeries:
         for name, times, values in self.read(parts, start, end):
             is_within = (times >= start) & (times < end)
             parts[name].append(Line(times[is_within], values[is_within]))
-        return {name: in_order(own) for name, own in parts.items()}
+        return {name: in_order(lines) for name, lines in parts.items()}
 
     def _of_messages(
         self, topic: str, readers: Mapping[str, Reader], start: float, end: float
-    ) -> Iterator[Piece]:
+    ) -> Iterator[NamedValues]:
         for batch in self.batches(topic, start, end):
             times = (batch.time_ns - self.recording.start_ns) / NS_PER_S
             for name, reader in readers.items():
                 rows, values = reader(batch)
                 if values.dtype != object and values.size:
-                    yield Piece(name, times[rows], values[:, 0])
+                    yield NamedValues(name, times[rows], values[:, 0])
 
     def _of_frames(
-        self, columns: Mapping[str, Column], start: float, end: float
-    ) -> Iterator[Piece]:
+        self, columns: Mapping[str, ChannelColumn], start: float, end: float
+    ) -> Iterator[NamedValues]:
         channels = list({column.channel for column in columns.values()})
         for block in self.recording.grid.window(start, end).blocks(channels):
             for name, column in columns.items():
                 flat = block.channels[column.channel].reshape(len(block.times), -1)
-                yield Piece(name, block.times, flat[:, column.place].astype(float))
+                yield NamedValues(name, block.times, flat[:, column.place].astype(float))
 
 
-def _signal_of(name: str, column: Column) -> Signal:
+def _signal_of(name: str, column: ChannelColumn) -> Signal:
     words = column.channel.split('.')
     if element := name[len(column.channel) + 1 :]:
         words.append(element)

@@ -41,7 +41,7 @@ def stacked(blocks: Sequence[np.ndarray]) -> np.ndarray:
     return values
 
 
-class Stream:
+class SampleStream:
     """Reads blocks of samples as far as they are needed, and keeps the recent ones in order.
 
     Parameters
@@ -184,13 +184,23 @@ def _between(values: np.ndarray, before: np.ndarray, shares: np.ndarray) -> np.n
 
 
 def paired(
-    leader: Stream, measured: Sequence[Stream], standing: Sequence[Stream]
+    leader: SampleStream, measured: Sequence[SampleStream], standing: Sequence[SampleStream]
 ) -> Iterator[Samples]:
-    """Yield the leader's moments, with `measured` interpolated to them and `standing` held."""
+    """Yield the leader's moments, with `measured` interpolated to them and `standing` held.
+
+    Parameters
+    ----------
+    leader
+        The stream at whose stamps the others are taken.
+    measured
+        Those whose values are true at their stamps.
+    standing
+        Those whose values stand until the next, as commands do.
+    """
     for block in leader.blocks():
         order = np.argsort(block.times, kind='stable')
         times = block.times[order]
-        values = {key: own[order] for key, own in block.values.items()}
+        values = {key: column[order] for key, column in block.values.items()}
         for stream in (*measured, *standing):
             stream.skip_to(times[0])
         for stream in measured:
@@ -200,7 +210,7 @@ def paired(
         yield Samples(times, values, {**_elements([*measured, *standing]), **block.elements})
 
 
-def merged(streams: Sequence[Stream]) -> Iterator[Samples]:
+def merged(streams: Sequence[SampleStream]) -> Iterator[Samples]:
     """Yield the moments of all streams. Each value holds until its next."""
     if len(streams) == 1:
         yield from streams[0].blocks()
@@ -219,5 +229,5 @@ def merged(streams: Sequence[Stream]) -> Iterator[Samples]:
             yield Samples(times, values, _elements(streams))
 
 
-def _elements(streams: Iterable[Stream]) -> dict[Any, list[str]]:
+def _elements(streams: Iterable[SampleStream]) -> dict[Any, list[str]]:
     return {key: names for stream in streams for key, names in stream.elements.items()}

@@ -51,10 +51,12 @@ def state_reader(topic: Topic, joint: str, fields: tuple[str, ...]) -> Reader:
 
     def read(batch: Batch) -> Readings:
         names = batch.columns['joint_names',]
-        place_in = {own: own.index(joint) if joint in own else -1 for own in set(names)}
-        places = np.array([place_in[own] for own in names], int)
+        place_in = {joints: joints.index(joint) for joints in set(names) if joint in joints}
+        places = np.array([place_in.get(joints, -1) for joints in names], int)
         values = np.full(len(places), np.nan)
-        for path in paths if len(places) else ():
+        if not len(places):
+            return Readings(places, values[:, None])
+        for path in paths:
             numbers = padded(batch.columns[path])
             rows = np.flatnonzero(np.isnan(values) & (places >= 0) & (places < numbers.shape[1]))
             values[rows] = numbers[rows, places[rows]]
@@ -177,9 +179,8 @@ class SetPoints:
 def _shared_depth(topic: str, other: str) -> tuple[int, int]:
     """Order topics by the namespaces that they share with another, and then by having no more."""
     pairs = zip(topic.split('/')[:-1], other.split('/'), strict=False)
-    return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))), -topic.count(
-        '/'
-    )
+    shared = list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return len(shared), -topic.count('/')
 
 
 def _keep_latest(

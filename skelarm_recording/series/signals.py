@@ -104,7 +104,8 @@ class Signal:
             raise ParameterError(f'{name_text(self.name)} is no field of {topic.name}{hint}')
 
     def _joint_reader(self, field: str, joint: Name) -> Reader:
-        self._joint = wanted = '/'.join(map(str, joint))
+        wanted = '/'.join(map(str, joint))
+        self._joint = wanted
 
         def read(batch: Batch) -> Readings:
             namespace = batch.topic.name.rpartition('/')[0].strip('/')
@@ -117,7 +118,8 @@ class Signal:
             for names, rows in groups.items():
                 for place, name in enumerate(names):
                     if wanted in ('', name, f'{namespace}/{name}'):
-                        has_joint[rows] = self._has_joint = True
+                        has_joint[rows] = True
+                        self._has_joint = True
                         if place < numbers.shape[1]:
                             values[rows, 0 if wanted else self.joints[name]] = numbers[rows, place]
             return Readings(sound_rows(batch)[has_joint], values[has_joint])
@@ -221,9 +223,11 @@ def _field_reader(schema: Schema, name: Name) -> Reader | None:
 
 def _inner_leaf(field: Field, path: Name) -> int | None:
     """Return the place of a single value among the leaves of a sequence of messages."""
-    leaves = field.type.leaves if isinstance(field.type, Schema) else ()
-    found = (n for n, (own, leaf) in enumerate(leaves) if own == path and leaf.length is None)
-    return next(found, None)
+    if isinstance(field.type, Schema):
+        for place, (leaf_path, leaf) in enumerate(field.type.leaves):
+            if leaf_path == path and leaf.length is None:
+                return place
+    return None
 
 
 def _read_field(

@@ -22,14 +22,14 @@ SKELARM_TARGETS = 'q_ref'
 _NEARLY_A_TURN = 0.99
 
 
-class Joint(NamedTuple):
+class MeasuredJoint(NamedTuple):
     """A joint, and the name in `RunSeries` of its position."""
 
     name: str
     column: str
 
 
-class Command(NamedTuple):
+class TargetSource(NamedTuple):
     """A topic or channel of targets.
 
     Attributes
@@ -48,17 +48,17 @@ class Command(NamedTuple):
     name: str
     type: str
     targets: Mapping[str, str]
-    followers: Mapping[Joint, str]
+    followers: Mapping[MeasuredJoint, str]
     is_certain: bool
 
 
 class Targets(NamedTuple):
     """The measured joints, and what commands them."""
 
-    joints: list[Joint]
-    commands: list[Command]
+    joints: list[MeasuredJoint]
+    commands: list[TargetSource]
 
-    def drawn(self) -> dict[Joint, Command]:
+    def drawn(self) -> dict[MeasuredJoint, TargetSource]:
         """Return each joint's first command among those that are certain."""
         certain = [command for command in self.commands if command.is_certain]
         return {joint: command for command in reversed(certain) for joint in command.followers}
@@ -89,23 +89,24 @@ def targets_of(run: RunSeries, topic: str = '') -> Targets:
         names += sorted(positions.keys() & {*joint_commands, SKELARM_TARGETS})
     # `q` has the joints of a robot's own state. Without it, they are on the other topics.
     measured = ['q'] if 'q' in positions else [name for name in positions if name not in names]
-    joints = [Joint(*each) for source in measured for each in positions[source].items()]
+    joints = [MeasuredJoint(*each) for source in measured for each in positions[source].items()]
     commands = []
-    reported = set[Joint]()
-    controllers = set[str]()
+    reported: set[MeasuredJoint] = set()
+    controllers: set[str] = set()
     for name in names:
         kind = topics[name].type if name in topics else ''
         followers = dict(_followers(run, joints, name, sources[name]))
         if kind == CONTROLLER_STATE:
             # Humble's controller sends its state twice, under an old name and a new one.
-            if (controller := name.rpartition('/')[0]) in controllers:
+            controller = name.rpartition('/')[0]
+            if controller in controllers:
                 continue
             controllers.add(controller)
             reported.update(followers)
         elif kind == TRAJECTORY and followers and reported.issuperset(followers):
             continue
         is_certain = bool(topic) or kind in ('', CONTROLLER_STATE) or _is_named_for_joints(name)
-        commands.append(Command(name, kind, sources[name], followers, is_certain))
+        commands.append(TargetSource(name, kind, sources[name], followers, is_certain))
     return Targets([_named(joint) for joint in joints], commands)
 
 
@@ -141,17 +142,17 @@ def _controller_topics(run: RunSeries) -> dict[str, dict[str, str]]:
 
 
 def _followers(
-    run: RunSeries, joints: Sequence[Joint], command: str, targets: Mapping[str, str]
-) -> Iterator[tuple[Joint, str]]:
+    run: RunSeries, joints: Sequence[MeasuredJoint], command: str, targets: Mapping[str, str]
+) -> Iterator[tuple[MeasuredJoint, str]]:
     # Of two arms with the same names for their joints, a command is for the one that it is under.
     namesakes = collections.defaultdict(list)
     for joint in joints:
         namesakes[bare_name(joint.name)].append(joint)
     for place, joint in enumerate(joints):
         arms = [
-            own
-            for own in namesakes[bare_name(joint.name)]
-            if command.startswith(run.columns[own.column].topic.rpartition('/')[0] + '/')
+            namesake
+            for namesake in namesakes[bare_name(joint.name)]
+            if command.startswith(run.columns[namesake.column].topic.rpartition('/')[0] + '/')
         ]
         bare = bare_name(joint.name) if joint in arms or not arms else joint.name
         # Joints that have no names pair off by their places.
@@ -159,7 +160,7 @@ def _followers(
             yield _named(joint), targets[name]
 
 
-def _named(joint: Joint) -> Joint:
+def _named(joint: MeasuredJoint) -> MeasuredJoint:
     """Joints that have no names are j1, j2 and so on, as in a skeleton."""
     return joint._replace(name=f'j{int(joint.name) + 1}') if joint.name.isdecimal() else joint
 

@@ -26,7 +26,17 @@ class _Arrivals(NamedTuple):
 
 
 def latencies(run: RunSeries, topic: str, start: float = -math.inf, end: float = math.inf) -> Line:
-    """Return receive time less stamp in seconds, at the receive times in and around a span."""
+    """Return receive time less stamp in seconds, at the receive times in and around a span.
+
+    Parameters
+    ----------
+    run
+        The recording's series.
+    topic
+        One with stamps. MetricError for another.
+    start, end
+        The span, in seconds on the run's axis.
+    """
     recording = run.recording
     if not _has_stamps(recording.topics[topic]):
         raise MetricError(f'{topic} has no header stamp, and so no latency')
@@ -43,6 +53,15 @@ def delays(run: RunSeries, source: str, result: str, notes: list[str]) -> Line:
     """Return the seconds from each message of `source` to its `result`, at the source's times.
 
     If most results have the stamp of a source, that is theirs. If not, each source has the next.
+
+    Parameters
+    ----------
+    run
+        The recording's series.
+    source, result
+        The two topics.
+    notes
+        Gets a sentence on the messages that have no result.
     """
     sent = _arrivals(run, source)
     came = _arrivals(run, result)

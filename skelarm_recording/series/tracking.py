@@ -18,7 +18,13 @@ from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.samples import Samples
 from skelarm_recording.series.set_points import embedded_robot
 from skelarm_recording.series.signals import spelling_hint
-from skelarm_recording.series.targets import Command, Joint, Targets, targets_of, turn_of
+from skelarm_recording.series.targets import (
+    MeasuredJoint,
+    Targets,
+    TargetSource,
+    targets_of,
+    turn_of,
+)
 
 #: A run is read this many seconds at a time, so that its length takes no memory.
 _WINDOW_S = 120.0
@@ -82,12 +88,12 @@ def _all_tracked(run: RunSeries, targets: Targets) -> list[_Tracked]:
     for command in targets.commands:
         for name, target in command.targets.items() if command.type == CONTROLLER_STATE else ():
             if target not in taken:
-                position = _position_of(Joint(name, ''), command, target)
+                position = _position_of(MeasuredJoint(name, ''), command, target)
                 tracked.append(_Tracked(name, position, target, turn_of(robot.joint(name), '')))
     return tracked
 
 
-def _position_of(joint: Joint, command: Command, target: str) -> str:
+def _position_of(joint: MeasuredJoint, command: TargetSource, target: str) -> str:
     """A controller's state has the position of the very moment of its target."""
     is_reported = command.type == CONTROLLER_STATE
     return target.replace(':target.@', ':position.@', 1) if is_reported else joint.column

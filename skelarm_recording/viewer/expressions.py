@@ -12,7 +12,7 @@ from skelarm_recording.errors import MetricError, ParameterError
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling import habits
 from skelarm_recording.series.evaluation import Evaluator, Timed
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.series.lines import NO_LINE, Line
 
 _KEPT_EXPRESSIONS = 32
@@ -46,7 +46,7 @@ class Expressions:
             return {'elements': list(result)}
         return {'value': result}
 
-    def line(self, id: str, view: View) -> Line:
+    def line(self, id: str, view: Viewport) -> Line:
         """Return the points in a view. An expression that this run cannot give has none."""
         text, _, element = id[1:].partition('\t')
         result = self._result(text)

@@ -13,7 +13,7 @@ import numpy as np
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.sources import RunSources
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.series.lines import NO_LINE, Line
 from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.expressions import Expressions, is_expression
@@ -89,7 +89,7 @@ class RunLines:
                     with contextlib.suppress(ParameterError):  # The second run lacks it.
                         second.source(id)
                         wanted[second].append(_Wanted(references, row, id))
-            view = View(start, end, width)
+            view = Viewport(start, end, width)
             fraction_read = min(self._fill(side, each, view) for side, each in wanted.items())
             self._has_replied = True
         for side, expressions, lines in zip(
@@ -98,7 +98,7 @@ class RunLines:
             shift = self.shift(side)
             for row, id in enumerate(ids):
                 if is_expression(id):
-                    line = expressions.line(id, View(start - shift, end - shift, width))
+                    line = expressions.line(id, Viewport(start - shift, end - shift, width))
                     lines[row] = line.shifted(shift)
                 if second is not first:
                     lines[row] = _ended(lines[row], side.run.span[1] + shift, end)
@@ -127,9 +127,9 @@ class RunLines:
         is_known = np.isfinite(line.values) & (line.times <= end + 1e-6)
         return Line(line.times[is_known], line.values[is_known])
 
-    def _fill(self, side: RunSources, wanted: list[_Wanted], view: View) -> float:
+    def _fill(self, side: RunSources, wanted: list[_Wanted], view: Viewport) -> float:
         shift = self.shift(side)
-        view = View(view.start - shift, view.end - shift, view.width)
+        view = Viewport(view.start - shift, view.end - shift, view.width)
         of_messages = []
         sources = []
         of_frames = []
@@ -150,7 +150,7 @@ class RunLines:
         return fraction
 
     def _of_frames(
-        self, side: RunSources, wanted: list[_Wanted], view: View
+        self, side: RunSources, wanted: list[_Wanted], view: Viewport
     ) -> tuple[list[Line], float]:
         run = self._sampled.result(PARTIAL_REPLY_AFTER_S)
         run = run.second if run and side is not self.sides[0] else run

@@ -10,7 +10,8 @@ from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.series.condition_watch import ConditionWatch
-from skelarm_recording.series.conditions import Condition, as_value
+from skelarm_recording.series.conditions import Condition
+from skelarm_recording.series.values import as_value
 
 NAN = float('nan')
 

@@ -15,7 +15,7 @@ from skelarm_recording.recording import recording as model
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.series.evaluation import Evaluator
 from skelarm_recording.series.queries import run_condition
-from skelarm_recording.series.samples import Samples, Stream, merged
+from skelarm_recording.series.samples import Samples, SampleStream, merged
 
 TICKS = np.arange(1000) / 100
 ELBOW = np.where(np.arange(1000) == 555, 9.0, np.sin(TICKS))
@@ -145,7 +145,7 @@ def test_terms_that_and_or_join_see_every_message(run):
 
 def test_a_block_that_comes_late_is_still_seen():
     def stream(key, *blocks):
-        return Stream(
+        return SampleStream(
             [key], [Samples(np.array(t), {key: np.array(t)[:, None]}, {}) for t in blocks]
         )
 

@@ -10,7 +10,7 @@ from skelarm_recording.formats.bag.recording import bag_recording
 from skelarm_recording.recording import recording as model
 from skelarm_recording.series import line_reader
 from skelarm_recording.series.batches import batches_in_step
-from skelarm_recording.series.line_reader import LineReader, Source, View
+from skelarm_recording.series.line_reader import LineReader, LineSource, Viewport
 from skelarm_recording.series.run_series import RunSeries
 from skelarm_recording.series.signals import Readings
 
@@ -55,19 +55,19 @@ def test_a_window_has_every_message_that_is_stamped_in_it(run, name):
 @pytest.mark.parametrize('topic', LAGS)
 @pytest.mark.parametrize('is_one_view', [False, True])
 def test_a_line_runs_from_edge_to_edge_of_its_view(run, topic, is_one_view):
-    source = Source(topic, RunSeries(run).readers(f'{topic}:position.@a')[topic])
-    (line,), fraction = LineReader(run, is_one_view).lines([source], View(20.05, 20.95, 100))
+    source = LineSource(topic, RunSeries(run).readers(f'{topic}:position.@a')[topic])
+    (line,), fraction = LineReader(run, is_one_view).lines([source], Viewport(20.05, 20.95, 100))
     assert line.values.tolist() == list(range(200, 211))
     assert fraction == 1
 
 
-@pytest.mark.parametrize('view', [View(0, 40, 5), View(35, 40, 500)])
+@pytest.mark.parametrize('view', [Viewport(0, 40, 5), Viewport(35, 40, 500)])
 def test_an_angle_counts_every_turn_however_little_is_kept_of_a_block(run, view):
     def wrapped(batch):
         angles = np.angle(np.exp(1j * batch.columns['position',][:, :1]))
         return Readings(np.arange(len(batch)), angles)
 
-    (line,), _ = LineReader(run, True).lines([Source('/joint_states', wrapped, True)], view)
+    (line,), _ = LineReader(run, True).lines([LineSource('/joint_states', wrapped, True)], view)
     assert line.values[-1] == pytest.approx(399)
 
 

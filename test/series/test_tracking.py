@@ -14,7 +14,7 @@ from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.series import tracking
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.viewer.run_lines import RunLines
 
 TICKS = np.arange(300) / 50
@@ -108,7 +108,7 @@ def test_metrics_findings_plots_and_the_viewer_have_the_same_targets(
         (finding,) = (each for each in find(run).items if each.kind == 'tracking')
         plotted = PlottedRun(run, outline=True)
         (index,) = plotted.references
-        drawn = channel_lines(plotted, [index], View(0, 6, 2000))[index].reference
+        drawn = channel_lines(plotted, [index], Viewport(0, 6, 2000))[index].reference
         viewer = RunLines(plotted)
         while (reply := viewer.lines([plotted.channels[index]['id']], 0, 6, 2000))[2] < 1:
             pass

@@ -16,11 +16,12 @@ from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.robot.model import JointModel, Robot, load_urdf
-from skelarm_recording.series.conditions import Condition, Name, is_known, name_text
+from skelarm_recording.series.conditions import Condition, Name, name_text
 from skelarm_recording.series.joint_topics import measured_joint_topics
 from skelarm_recording.series.origins import UnknownNameError, joint_topics_of
 from skelarm_recording.series.queries import Query
 from skelarm_recording.series.samples import Samples
+from skelarm_recording.series.values import is_known
 
 #: Failures with less than this many seconds between them are one violation.
 MERGE_S = 0.5

@@ -16,7 +16,7 @@ from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import JointModel, Robot
 from skelarm_recording.series.lines import NO_LINE, Line
 from skelarm_recording.series.run_series import RunSeries
-from skelarm_recording.series.targets import Joint, targets_of, turn_of
+from skelarm_recording.series.targets import MeasuredJoint, targets_of, turn_of
 
 #: In radians. A sliding joint may be off by a tenth as many metres.
 TRACKING_TOLERANCE = 0.1
@@ -101,7 +101,10 @@ def _is_followed(followers: Sequence[_Follower]) -> bool:
 
 
 def _results(
-    command: str, followers: Sequence[_Follower], measured: Sequence[Joint], tolerance: float
+    command: str,
+    followers: Sequence[_Follower],
+    measured: Sequence[MeasuredJoint],
+    tolerance: float,
 ) -> Results:
     checked = [own.joint for own in followers if own.is_checked]
     for own in followers:
@@ -127,7 +130,7 @@ class _Follower:
 
     def __init__(
         self,
-        joint: Joint,
+        joint: MeasuredJoint,
         target: str,
         command: str,
         model: JointModel | None,

@@ -29,7 +29,7 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.robot.model import Robot
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.series.lines import Line
 from skelarm_recording.series.run_series import RunSeries
 
@@ -69,9 +69,9 @@ def draw_figure(
     planned = planned[:MAX_PANELS]
     indices = [index for panel in planned for index in panel if index < count]
     early_s = _EARLY_MESSAGES_S if start is None else 0.0
-    lines = channel_lines(run, indices, View(span[0] - early_s, span[1], _WIDTH_PX))
+    lines = channel_lines(run, indices, Viewport(span[0] - early_s, span[1], _WIDTH_PX))
     for index, line in enumerate(more, count):
-        lines[index] = _in_view(line, View(span[0] - early_s, span[1], _WIDTH_PX))
+        lines[index] = _in_view(line, Viewport(span[0] - early_s, span[1], _WIDTH_PX))
     span = _earliest(lines.values(), span[0] - early_s, span[0]), span[1]
     panels = [[lines[p] for p in panel if _has_values(lines[p].line, span)] for panel in planned]
     if not any(panels):
@@ -96,7 +96,7 @@ def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
     return drawn
 
 
-def _in_view(line: TimedLine, view: View) -> DrawnLine:
+def _in_view(line: TimedLine, view: Viewport) -> DrawnLine:
     breaks = series.missing_frames(line.times)
     own = Line(line.times, line.values).within(*view, breaks)
     if line.reference is None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from skelarm_recording.analysis.plotting.channels import Channel
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.sources import RunSources
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.series.lines import NO_LINE, Line
 
 
@@ -27,7 +27,7 @@ class _Wanted(NamedTuple):
     is_command: bool = False
 
 
-def channel_lines(run: PlottedRun, indices: Sequence[int], view: View) -> dict[int, DrawnLine]:
+def channel_lines(run: PlottedRun, indices: Sequence[int], view: Viewport) -> dict[int, DrawnLine]:
     """Return the lines of some of a run's channels, by index."""
     ids = {index: run.channels[index]['id'] for index in indices}
     referred = [id for index, id in ids.items() if index in run.references]
@@ -38,7 +38,7 @@ def channel_lines(run: PlottedRun, indices: Sequence[int], view: View) -> dict[i
     else:
         lines = _lines(run, wanted, view)
         shift = run.first_time - run.second.first_time
-        their_view = View(view.start - shift, view.end - shift, view.width)
+        their_view = Viewport(view.start - shift, view.end - shift, view.width)
         theirs = _lines(run.second, [_Wanted(id) for id in referred], their_view)
         references = {id: theirs[_Wanted(id)].shifted(shift) for id in referred}
     return {
@@ -47,7 +47,7 @@ def channel_lines(run: PlottedRun, indices: Sequence[int], view: View) -> dict[i
     }
 
 
-def _lines(run: PlottedRun, wanted: Sequence[_Wanted], view: View) -> dict[_Wanted, Line]:
+def _lines(run: PlottedRun, wanted: Sequence[_Wanted], view: Viewport) -> dict[_Wanted, Line]:
     sources = RunSources(run, is_one_view=True)
     of_messages = {each: source for each in wanted if (source := sources.source(*each))}
     found, _ = sources.reader.lines(list(of_messages.values()), view)
@@ -58,7 +58,7 @@ def _lines(run: PlottedRun, wanted: Sequence[_Wanted], view: View) -> dict[_Want
     return lines
 
 
-def _of_frames(run: PlottedRun, wanted: Sequence[_Wanted], view: View) -> dict[_Wanted, Line]:
+def _of_frames(run: PlottedRun, wanted: Sequence[_Wanted], view: Viewport) -> dict[_Wanted, Line]:
     places = {described['id']: place for place, described in enumerate(run.channels)}
     # The frames of a bag may lack a channel of its outline, if they end before its messages.
     traces = {

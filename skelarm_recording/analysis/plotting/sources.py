@@ -9,7 +9,7 @@ from skelarm_recording.analysis.plotting.derived import SpeedReader, TraceAtMess
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.analysis.plotting.traces import ROOT_SPEED, Trace
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.series.line_reader import LineReader, Source
+from skelarm_recording.series.line_reader import LineReader, LineSource
 from skelarm_recording.series.run_series import RunSeries, is_message_path
 from skelarm_recording.series.signals import read_arrivals
 
@@ -31,7 +31,7 @@ class RunSources:
         self.places = {described['id']: place for place, described in enumerate(run.channels)}
         self.reader = LineReader(run.recording, is_one_view)
         self._series = RunSeries(run.recording, run.grid)
-        self._sources: dict[tuple[str, bool], Source | None] = {}
+        self._sources: dict[tuple[str, bool], LineSource | None] = {}
 
     @functools.cached_property
     def _names(self) -> dict[tuple[str, int] | None, str]:
@@ -44,7 +44,7 @@ class RunSources:
         stored = (trace for trace in self.run.traces if trace.origin in self._names)
         return {self._names[trace.origin]: trace.channel['id'] for trace in stored}
 
-    def source(self, id: str, is_command: bool = False) -> Source | None:
+    def source(self, id: str, is_command: bool = False) -> LineSource | None:
         """Return how a channel, or its command, is read; None if only the frames have it.
 
         Raises
@@ -66,12 +66,12 @@ class RunSources:
             self._sources[id, is_command] = found
         return self._sources[id, is_command]
 
-    def _named(self, name: str) -> Source | None:
+    def _named(self, name: str) -> LineSource | None:
         for topic, reader in self._series.readers(name).items():
-            return Source(topic, reader, is_angle=name in ROOT_ROTATION)
+            return LineSource(topic, reader, is_angle=name in ROOT_ROTATION)
         return None
 
-    def _source_of(self, trace: Trace) -> Source | None:
+    def _source_of(self, trace: Trace) -> LineSource | None:
         if trace.name:
             return self._named(trace.name)
         if trace.origin in self._names:
@@ -82,16 +82,16 @@ class RunSources:
             x = self._named('x')
             y = self._named('y')
             if x and y and x.topic == y.topic:
-                return Source(x.topic, SpeedReader(x.read, y.read))
+                return LineSource(x.topic, SpeedReader(x.read, y.read))
             return None
         reader = TraceAtMessages(trace, self._series, self.run.grid.shapes)
         sources = [self._named(name) for name in reader.columns]
         joints = (own for own in reader.columns.values() if own.channel == 'q')
         if all(sources) and (joint := next(joints, None)):
-            return Source(joint.topic, reader)
+            return LineSource(joint.topic, reader)
         return None
 
-    def _age_source(self, channel: str, place: int) -> Source | None:
+    def _age_source(self, channel: str, place: int) -> LineSource | None:
         """An age grows from each message that has its joint, or from each of its topic."""
         source = None
         if channel == 'q_age' and ('q', place) in self._names:
@@ -99,5 +99,5 @@ class RunSources:
         elif channel == 'age' and self.recording.recorded_log is not None:
             topics = self.run.grid.meta.get(channel, {}).get('columns', ())
             if place < len(topics) and topics[place] in self.recording.topics:
-                source = Source(topics[place], read_arrivals)
+                source = LineSource(topics[place], read_arrivals)
         return source and source._replace(is_age=True)

@@ -21,7 +21,7 @@ from skelarm_recording.messages.values import NS_PER_S, value_at
 from skelarm_recording.recording.events import parameters_of
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.habits import Habit, is_announcement, reported_habit
-from skelarm_recording.series.run_series import Piece
+from skelarm_recording.series.run_series import NamedValues
 
 RATE_SHARE = 0.1
 #: Shares of a column's range in both runs: for its mean over a slice of time, and its extremes.
@@ -63,7 +63,7 @@ class AlignedRun(RunColumns):
 
     def read(
         self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
-    ) -> Iterator[Piece]:
+    ) -> Iterator[NamedValues]:
         for piece in super().read(names, start - self.shift, end - self.shift):
             yield piece._replace(times=piece.times + self.shift)
 

@@ -23,7 +23,7 @@ from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import Condition
 from skelarm_recording.series.evaluation import Evaluator
-from skelarm_recording.series.line_reader import View
+from skelarm_recording.series.line_reader import Viewport
 from skelarm_recording.series.lines import Line
 from skelarm_recording.series.queries import run_condition
 
@@ -91,7 +91,7 @@ def _of_channels(run: PlottedRun, pattern: str, span: Span) -> list[Curve]:
     if not indices:
         return []
     first, last = run.span
-    view = View(max(first, span.start), min(last, span.end), _WIDTH_PX)
+    view = Viewport(max(first, span.start), min(last, span.end), _WIDTH_PX)
     if view.start > view.end:
         raise MetricError(f'the run lasts from {first:g} s to {last:g} s')
     lines = channel_lines(run, indices[:_MAX_CURVES], view).values()
