@@ -15,7 +15,7 @@ PACKAGE = Path(skelarm_recording.__file__).parent
 LAYERS = [
     *('version', 'errors', 'extras', 'background', 'files', 'text', 'setting'),
     *('messages', 'robot', 'recording', 'sampling', 'series', 'entities', 'formats', 'writing'),
-    *('reading', 'recorder', 'playback', 'analysis', 'convert', 'viewer', 'demo', 'lac'),
+    *('reading', 'convert', 'recorder', 'playback', 'analysis', 'viewer', 'demo', 'lac'),
     *('plots', 'ros', 'testing', 'cli', '__init__', '__main__'),
 ]
 #: `Recording.evaluate` is a method for its users' sake, and only calls the layer that does it.

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import channels_of
-from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY, velocity_fields
 from skelarm_recording.convert.features import topic_tracks
 from skelarm_recording.convert.tracks import Track, channel_tracks
 from skelarm_recording.convert.trajectories import has_plans
@@ -21,6 +19,8 @@ from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.sampling.joint_roles import is_named_like_command
+from skelarm_recording.series.base_velocity import ODOMETRY, velocity_fields
+from skelarm_recording.series.field_names import channels_of
 
 #: A command for these parts is one for joints, even if it is a single number.
 _JOINT_PART = re.compile(r'joint|grip|finger|hand|jaw|controller', re.IGNORECASE)

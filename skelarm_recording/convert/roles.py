@@ -6,7 +6,6 @@ import itertools
 import re
 from dataclasses import dataclass, replace
 
-from skelarm_recording.analysis.plotting.joint_groups import is_wheel
 from skelarm_recording.convert.commands import (
     are_mirrored,
     base_command,
@@ -24,6 +23,7 @@ from skelarm_recording.formats.lerobot.layout import ACTION
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.selection import matches
+from skelarm_recording.robot.joint_groups import is_wheel
 from skelarm_recording.series.joint_topics import measured_joint_topics
 
 _LEADER = re.compile(r'(?<![a-z])(leader|master|teleop|gello)', re.IGNORECASE)

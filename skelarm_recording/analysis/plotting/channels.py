@@ -6,10 +6,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from skelarm_recording.analysis.plotting.joint_groups import joint_group
 from skelarm_recording.analysis.plotting.limits import tightest
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.recording.frames import STANDARD_CHANNELS, flat_names
+from skelarm_recording.robot.joint_groups import joint_group
 from skelarm_recording.robot.model import JointModel
 from skelarm_recording.series.run_series import column_unit
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from skelarm_recording.analysis.findings.columns import RunColumns
-from skelarm_recording.analysis.findings.detectors.fields import channels_of
-from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY, velocity_fields
 from skelarm_recording.analysis.findings.finding import Finding, listed
 from skelarm_recording.analysis.report.markup import note, tag
 from skelarm_recording.analysis.report.pieces import Plot, picture, plots_of, top_view
@@ -15,6 +13,8 @@ from skelarm_recording.analysis.top_view.layers import drawable_topics
 from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera
+from skelarm_recording.series.base_velocity import ODOMETRY, velocity_fields
+from skelarm_recording.series.field_names import channels_of
 from skelarm_recording.series.joint_topics import measured_joint_topics
 
 #: The most that one moment has of each.

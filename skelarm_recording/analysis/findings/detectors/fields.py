@@ -8,23 +8,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-
-
-def has_fields(topic: Topic, *names: str) -> bool:
-    """Return whether a topic's definition has all of these dotted fields."""
-    return {'.'.join(path) for path, _ in topic.schema.leaves}.issuperset(names)
-
-
-def axes(name: str, letters: str = 'xyz') -> list[str]:
-    """Return the dotted fields of a vector."""
-    return [f'{name}.{letter}' for letter in letters]
-
-
-def channels_of(topic: str, fields: Sequence[str]) -> tuple[str, ...]:
-    """Return the names by which a topic's fields are plotted."""
-    return tuple(f'{topic[1:]}.{name}' for name in fields)
 
 
 class Fields:

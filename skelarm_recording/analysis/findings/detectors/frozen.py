@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields, axes, has_fields
-from skelarm_recording.analysis.findings.detectors.motion import MOVING_SPEED, ODOMETRY
+from skelarm_recording.analysis.findings.detectors.fields import Fields
+from skelarm_recording.analysis.findings.detectors.motion import MOVING_SPEED
 from skelarm_recording.analysis.findings.detectors.summaries import (
     Episode,
     Episodes,
@@ -30,6 +30,8 @@ from skelarm_recording.messages.topics import (
     Topic,
 )
 from skelarm_recording.messages.video_encoding import ImageNote
+from skelarm_recording.series.base_velocity import ODOMETRY
+from skelarm_recording.series.field_names import axes, has_fields
 
 FROZEN_S = 1.0
 _MIN_REPEATS = 3

@@ -7,12 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import (
-    Fields,
-    axes,
-    channels_of,
-    has_fields,
-)
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 from skelarm_recording.analysis.findings.detectors.summaries import (
     MAX_EPISODES,
     Peaks,
@@ -21,6 +16,7 @@ from skelarm_recording.analysis.findings.detectors.summaries import (
 )
 from skelarm_recording.analysis.findings.finding import Finding
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.series.field_names import axes, channels_of, has_fields
 
 
 class _Sense(NamedTuple):

@@ -9,17 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from skelarm_recording.analysis.findings.detectors.fields import (
-    Fields,
-    axes,
-    channels_of,
-    has_fields,
-)
-from skelarm_recording.analysis.findings.detectors.motion import ODOMETRY
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 from skelarm_recording.analysis.findings.detectors.summaries import MAX_EPISODES, Samples
 from skelarm_recording.analysis.findings.finding import Finding, Trace
 from skelarm_recording.analysis.top_view.layers import moved
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.series.base_velocity import ODOMETRY
+from skelarm_recording.series.field_names import axes, channels_of, has_fields
 
 POSE_STAMPED = 'geometry_msgs/msg/PoseStamped'
 #: A step is a jump if it is longer than expected by this many metres, or radians.

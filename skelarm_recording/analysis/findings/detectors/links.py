@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields, axes
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 from skelarm_recording.analysis.findings.detectors.jumps import Track
 from skelarm_recording.analysis.findings.detectors.summaries import Episodes
 from skelarm_recording.analysis.findings.detectors.timing import Arrivals, Span, gap_findings
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.sampling.habits import Habit, habit_of
+from skelarm_recording.series.field_names import axes
 
 _POSE = [*axes('transform.translation'), *axes('transform.rotation', 'xyzw')]
 _FIELDS = [tuple(name.split('.')) for name in ('header.frame_id', 'child_frame_id', *_POSE)]

@@ -6,18 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import (
-    Fields,
-    axes,
-    channels_of,
-    has_fields,
-)
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 from skelarm_recording.analysis.findings.detectors.summaries import Means, Slices, runs_of
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.series.base_velocity import ODOMETRY, TWIST, velocity_fields
+from skelarm_recording.series.field_names import channels_of
 
-ODOMETRY = 'nav_msgs/msg/Odometry'
-TWIST = 'geometry_msgs/msg/Twist'
 #: A base or a joint moves if it is faster than this, in metres or radians a second.
 MOVING_SPEED = 0.05
 #: A base is stuck if it makes under this share of the commanded speed, for this many seconds.
@@ -29,19 +24,6 @@ _RADIUS_M = 0.3
 _COMMAND_HOLDS_S = 0.5
 _MEASUREMENT_HOLDS_S = 1.0
 _MAX_JOINT_SETS = 16
-_VELOCITY_FIELDS = {
-    ODOMETRY: [*axes('twist.twist.linear', 'xy'), 'twist.twist.angular.z'],
-    TWIST: [*axes('linear', 'xy'), 'angular.z'],
-    'geometry_msgs/msg/TwistStamped': [*axes('twist.linear', 'xy'), 'twist.angular.z'],
-    'ackermann_msgs/msg/AckermannDrive': ['speed'],
-    'ackermann_msgs/msg/AckermannDriveStamped': ['drive.speed'],
-}
-
-
-def velocity_fields(topic: Topic) -> list[str]:
-    """Return the fields of a base's measured or commanded velocity, if a topic has them."""
-    fields = _VELOCITY_FIELDS.get(topic.type, [])
-    return fields if fields and has_fields(topic, *fields) else []
 
 
 class BaseSpeed:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields, channels_of
+from skelarm_recording.analysis.findings.detectors.fields import Fields
 from skelarm_recording.analysis.findings.detectors.summaries import Episodes
 from skelarm_recording.analysis.findings.finding import Finding, listed
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
+from skelarm_recording.series.field_names import channels_of
 
 FLOAT_TYPES = ('float32', 'float64')
 #: In these NaN is a value, such as no command or no echo; or they are only maps and drawings.

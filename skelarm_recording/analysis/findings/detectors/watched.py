@@ -9,11 +9,7 @@ from skelarm_recording.analysis.findings.detectors.frozen import Repeats, can_fr
 from skelarm_recording.analysis.findings.detectors.impacts import Impacts, feels_impacts
 from skelarm_recording.analysis.findings.detectors.jumps import Poses, pose_fields
 from skelarm_recording.analysis.findings.detectors.links import Links
-from skelarm_recording.analysis.findings.detectors.motion import (
-    BaseSpeed,
-    JointMotion,
-    velocity_fields,
-)
+from skelarm_recording.analysis.findings.detectors.motion import BaseSpeed, JointMotion
 from skelarm_recording.analysis.findings.detectors.nans import Nans, float_fields
 from skelarm_recording.analysis.findings.detectors.stamps import StampAges
 from skelarm_recording.analysis.findings.detectors.statuses import Statuses
@@ -26,6 +22,7 @@ from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.recording.logs import DIAGNOSTICS
 from skelarm_recording.sampling.habits import Habit, habit_of
+from skelarm_recording.series.base_velocity import velocity_fields
 
 
 class Watched:
