@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import collections
+import queue
 import signal
 import threading
 import warnings
@@ -22,7 +22,7 @@ _Result = TypeVar('_Result')
 _caught = threading.local()
 
 
-class _Outcome(NamedTuple):
+class _JobResult(NamedTuple):
     value: Any
     warnings: tuple[str, ...] = ()
 
@@ -58,8 +58,14 @@ def run_jobs(
 ) -> Iterator[tuple[_Item, _Result | RecordingError]]:
     """Yield each item, in order, with its result or its error; no failure stops the rest.
 
-    `function`, the items and the results must pickle. A `RecordingWarning` given in another
-    process is given again in this one.
+    A `RecordingWarning` given in another process is given again in this one.
+
+    Parameters
+    ----------
+    function, items
+        These must pickle, as must the results.
+    arguments
+        The parsed flags, with those of `add_job_flags`.
     """
     items = list(items)
     if arguments.jobs < 1:
@@ -67,9 +73,9 @@ def run_jobs(
     if arguments.scheduler:
         outcomes = _on_cluster(function, items, arguments.scheduler)
     elif arguments.jobs > 1 and len(items) > 1:
-        outcomes = _in_processes(function, items, arguments.jobs)
+        outcomes = _in_processes(function, items, min(arguments.jobs, len(items)))
     else:
-        outcomes = (_Outcome(_attempt(function, item)) for item in items)
+        outcomes = (_JobResult(_attempt(function, item)) for item in items)
     for outcome, item in zip(outcomes, items, strict=True):
         for text in outcome.warnings:
             warnings.warn(text, RecordingWarning, stacklevel=2)
@@ -82,7 +88,7 @@ def run_jobs_with_progress(
     function: Callable[[Path], _Result],
     paths: list[Path],
 ) -> Iterator[tuple[Path, _Result | RecordingError]]:
-    """Do as `run_jobs`, with a bar if standard error is a terminal."""
+    """Do as `run_jobs`, with a bar called `label` if standard error is a terminal."""
     return passing_progress(run_jobs(function, paths, arguments), len(paths), label)
 
 
@@ -97,19 +103,20 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> Any:
         return RecordingError(f'{item}: unexpected {type(error).__name__}: {error}')
 
 
-def _attempt_in_worker(function: Callable[[Any], Any], item: Any) -> _Outcome:
+def _attempt_in_worker(function: Callable[[Any], Any], item: Any) -> _JobResult:
     # `catch_warnings` would mix up the threads of a Dask worker.
     if not isinstance(warnings.showwarning, _WarningsByThread):
         warnings.showwarning = _WarningsByThread(warnings.showwarning)
     warnings.simplefilter('always', RecordingWarning)
-    _caught.texts = texts = list[str]()
+    _caught.texts = []
     try:
-        return _Outcome(_attempt(function, item), tuple(texts))
+        value = _attempt(function, item)
+        return _JobResult(value, tuple(_caught.texts))
     finally:
         del _caught.texts
 
 
-def _attempt_in_pool(function: Callable[[Any], Any], item: Any) -> _Outcome:
+def _attempt_in_pool(function: Callable[[Any], Any], item: Any) -> _JobResult:
     # Ctrl-C reaches every process. A busy one must clean up; an idle one must print nothing.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
@@ -118,49 +125,49 @@ def _attempt_in_pool(function: Callable[[Any], Any], item: Any) -> _Outcome:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _died(item: Any) -> _Outcome:
-    return _Outcome(RecordingError(f'{item}: the process working on it died (out of memory?)'))
+def _died(item: Any) -> _JobResult:
+    return _JobResult(RecordingError(f'{item}: the process working on it died (out of memory?)'))
 
 
 def _in_processes(
     function: Callable[[Any], Any], items: list[Any], jobs: int
-) -> Iterator[_Outcome]:
+) -> Iterator[_JobResult]:
     import multiprocessing
-    from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
     from concurrent.futures.process import BrokenProcessPool
 
-    # A pool of one for each job, as a process that dies takes down all the work of its pool.
+    # Each thread waits on a pool of one, as a process that dies fails all the work of its pool.
     def new_pool() -> ProcessPoolExecutor:
         return ProcessPoolExecutor(1, multiprocessing.get_context('spawn'))
 
-    waiting = collections.deque(enumerate(items))
-    idle = [new_pool() for _ in range(min(jobs, len(items)))]
-    busy: dict[Future, tuple[int, ProcessPoolExecutor]] = {}
-    finished: dict[int, _Outcome] = {}
+    def run_in_idle_pool(item: Any) -> _JobResult:
+        pool = idle_pools.get()
+        try:
+            return pool.submit(_attempt_in_pool, function, item).result()
+        except BrokenProcessPool:
+            pool.shutdown()
+            pool = new_pool()
+            return _died(item)
+        except KeyboardInterrupt:
+            threads.shutdown(wait=False, cancel_futures=True)
+            raise
+        finally:
+            idle_pools.put(pool)
+
+    idle_pools: queue.SimpleQueue[ProcessPoolExecutor] = queue.SimpleQueue()
+    for _ in range(jobs):
+        idle_pools.put(new_pool())
     try:
-        for wanted in range(len(items)):
-            while wanted not in finished:
-                while idle and waiting:
-                    (index, item), pool = waiting.popleft(), idle.pop()
-                    busy[pool.submit(_attempt_in_pool, function, item)] = index, pool
-                for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                    index, pool = busy.pop(future)
-                    try:
-                        finished[index] = future.result()
-                    except BrokenProcessPool:
-                        finished[index] = _died(items[index])
-                        pool.shutdown()
-                        pool = new_pool()
-                    idle.append(pool)
-            yield finished.pop(wanted)
+        with ThreadPoolExecutor(jobs) as threads:
+            yield from threads.map(run_in_idle_pool, items)
     finally:
-        for pool in [*idle, *(pool for _, pool in busy.values())]:
-            pool.shutdown(cancel_futures=True)
+        while not idle_pools.empty():
+            idle_pools.get().shutdown()
 
 
 def _on_cluster(
     function: Callable[[Any], Any], items: list[Any], address: str
-) -> Iterator[_Outcome]:
+) -> Iterator[_JobResult]:
     from concurrent.futures import CancelledError
 
     distributed = require('distributed', 'cluster', '--scheduler')
@@ -187,4 +194,4 @@ def _on_cluster(
             except distributed.KilledWorker:
                 yield _died(item)
             except (CancelledError, Exception) as error:
-                yield _Outcome(RecordingError(f'{item}: the cluster failed ({error!r})'))
+                yield _JobResult(RecordingError(f'{item}: the cluster failed ({error!r})'))

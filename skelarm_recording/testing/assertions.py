@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from skelarm_recording.analysis.comparison.compare import compare, has_overwritten_stamps
+from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.analysis.comparison.results import Comparison
 from skelarm_recording.errors import MissingFileError, ParameterError, RecordingError
 from skelarm_recording.files import atomic_output
@@ -79,7 +79,8 @@ def assert_recordings_match(
             why = 'it is new'
             if golden.exists():
                 with opened(golden) as second:
-                    why = _reason_to_replace(compared(first, second), first, second)
+                    result = compared(first, second)
+                    why = result.verdict() if result.differences else ''
             if why and not first.metadata.complete:
                 raise AssertionError(f'{golden} is not written, as the actual run is incomplete')
             if why and not compared(first, first).is_empty:
@@ -98,13 +99,6 @@ def assert_recordings_match(
     for omission in result.omissions:
         if not omission.is_chosen:
             accepting.tell(printable(str(omission)))
-
-
-def _reason_to_replace(result: Comparison, actual: Recording, golden: Recording) -> str:
-    if result.differences:
-        return result.verdict()
-    is_outdated = has_overwritten_stamps(golden) and not has_overwritten_stamps(actual)
-    return 'an earlier release overwrote its stamps' if is_outdated else ''
 
 
 def _replace(golden: Path, actual: Recording) -> None:

@@ -116,11 +116,7 @@ def _save(
     # Topics have no order among themselves. Joint states close a frame, so they go last.
     settings = RecorderSettings(rate=0.0)
     entries.sort(key=lambda entry: (entry[1], matches(entry[0], settings.joint_topics), entry[0]))
-    metadata = Metadata(
-        clock='simulated',
-        description='Outputs of a lockstep replay',
-        extra={'replay': {'stamps': 'as_published'}},
-    )
+    metadata = Metadata(clock='simulated', description='Outputs of a lockstep replay')
     # A stamp may be wrong, or on wall time, so it does not place its message.
     import_messages(
         {'lac': path},

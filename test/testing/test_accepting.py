@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -66,27 +65,14 @@ def test_a_missing_golden_file_is_not_written_unasked(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_overwritten_stamps_are_listed_and_replaced_by_accepting(tmp_path, monkeypatch, request):
-    golden = Path(shutil.copy(TESTS / 'golden' / RELEASED[0], tmp_path))
-    with open_recording(TESTS / 'golden' / RELEASED[1]) as actual:
-        actual.metadata.extra['replay'] = {'stamps': 'as_published'}
-        assert_recordings_match(actual, golden)
-        (_, told), *_ = request.node.user_properties
-        assert told.startswith('not compared: efforts.header.stamp, point.header.stamp (expect')
-        monkeypatch.setattr(request.config.option, 'accept_recordings', True)
-        assert_recordings_match(actual, golden)
-        assert golden.read_bytes() == actual.path.read_bytes()
-    request.node.user_properties.clear()
-
-
-def test_golden_files_of_the_fixture_that_overwrote_stamps_still_pass(replay, project):
+def test_golden_files_of_earlier_releases_pass_without_their_stamps(replay, project):
     node = [sys.executable, TESTS / 'support/mixed_outputs_node.py']
     source = project / 'examples/replay_test/reach.lac'
     topics = ['/efforts', '/mode', '/point']
     outputs = replay(source, node, topics, duration=0.1, topics='/joint_states')
     later = replay(source, node, topics, start_offset=0.1, duration=0.1, topics='/joint_states')
     for name in RELEASED:
-        assert_recordings_match(outputs, TESTS / 'golden' / name)
+        assert_recordings_match(outputs, TESTS / 'golden' / name, exclude='*.header.stamp')
         with open_recording(TESTS / 'golden' / name) as golden:
             assert 'efforts.effort' in [d.name for d in compare(later, golden).differences]
 

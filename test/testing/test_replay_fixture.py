@@ -93,7 +93,6 @@ def test_a_timer_and_an_occasional_output_land_on_the_frames_that_caused_them(
     np.testing.assert_allclose(outputs.channel('point.point.x'), 0.01 + outputs.times)
     np.testing.assert_array_equal(outputs.channel('count.data'), [np.nan, 2, 2, 4, 4, 6])
     assert outputs.table('/point')['header.stamp.sec'].min() > 10**9  # The node's wall clock.
-    assert outputs.metadata.extra['replay'] == {'stamps': 'as_published'}
 
 
 def test_a_node_gets_the_parameters_of_the_incident_and_its_outputs_the_incidents_times(

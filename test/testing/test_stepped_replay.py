@@ -45,7 +45,6 @@ def test_a_chain_with_bursts_and_sleeping_callbacks_finishes_before_the_next_tic
     np.testing.assert_allclose(clocks, 0.01 * np.arange(1, 41))
     assert counts == [3 * (tick // 2) for tick in range(1, 41)]
     assert not outputs.table('/c')[['header.stamp.sec', 'header.stamp.nanosec']].to_numpy().any()
-    assert outputs.metadata.extra['replay'] == {'stamps': 'as_published'}
 
 
 @pytest.mark.parametrize('kinds', [('clock_thread', 'worker'), ('polling',)])

@@ -30,7 +30,6 @@ from skelarm_recording.sampling.joint_columns import FIELDS
 from skelarm_recording.series.run_series import AGE_CHANNELS
 
 _TIMING = ('time', *AGE_CHANNELS)
-_REPLAY_DESCRIPTION = 'Outputs of a lockstep replay'
 
 
 def compare(
@@ -61,12 +60,6 @@ def compare(
     }
     rules = Rules(defaults, tolerances or {}, channels, exclude)
     return _Comparer((first, second), rules, labels, receive_times).run()
-
-
-def has_overwritten_stamps(recording: Recording) -> bool:
-    """Return whether a release whose `replay` fixture replaced the header stamps made this."""
-    metadata = recording.metadata
-    return metadata.description == _REPLAY_DESCRIPTION and 'replay' not in metadata.extra
 
 
 def _shortest(names: Iterable[str], others: Iterable[str]) -> str:
@@ -140,7 +133,6 @@ class _Comparer:
         fields = [field for own in self._fields.values() for field in own]
         others = [f'{name.removeprefix("/")}.data' for name in self._cameras] + self._tables
         self._check_patterns([*self._channels, *fields, *others])
-        self._skip_overwritten_stamps(fields)
         channels = self._chosen_channels(set(fields))
         topics = [] if self._without_messages else self._chosen_topics()
         if self._receive_times:
@@ -194,17 +186,6 @@ class _Comparer:
 
     def _has_chosen_column(self, table: str) -> bool:
         return any(self._rules.includes(f'{table}.{column}') for column in self._columns(table))
-
-    def _skip_overwritten_stamps(self, fields: Sequence[str]) -> None:
-        if self._without_messages or sum(map(has_overwritten_stamps, self._recordings)) != 1:
-            return
-        # Those in sequences were never compared, so they may be on wall time in a passing test.
-        stamps = (field for field in fields if field.endswith('.header.stamp'))
-        names = sorted(name for name in stamps if f'{name}.sec' not in self._channels)
-        self._rules.skipped.update(names)
-        who = self._who(has_overwritten_stamps)
-        why = f'{who} is from a release that overwrote stamps: accept the run to compare them'
-        self._omit(', '.join(names), why)
 
     def _chosen_topics(self) -> list[str]:
         rules = self._rules
@@ -282,7 +263,6 @@ class _Comparer:
                 self._omit('receive times', 'no topic is compared')
         kept = {name for name in known if rules.includes(name) or name in channels}
         left = [name for name in known if name not in kept]
-        left = [name for name in left if rules.channels or name not in rules.skipped]
         deeper = [
             pattern
             for pattern in rules.exclude

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from skelarm_recording.analysis.plotting.fonts import fit_fonts
+from skelarm_recording.analysis.plotting.fonts import add_fallback_fonts
 from skelarm_recording.extras import require
 
 FORMATS = ('png', 'svg', 'pdf')
@@ -30,11 +30,12 @@ def save_figure(make_figure: Callable[[], Any], path: Path) -> list[str]:
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings('ignore', 'Glyph .* missing')
         figure = make_figure()
-        borrowed, lacking = fit_fonts(figure)
-        if borrowed:
+        fallback = add_fallback_fonts(figure)
+        if fallback.families:
             # Many such fonts have PostScript outlines, which cannot be embedded as TrueType.
             matplotlib.rcParams['pdf.fonttype'] = 3
         figure.savefig(path, format=format, dpi=120)
+    lacking = fallback.missing_letters
     # The text of an SVG is drawn by whatever shows it.
     if not lacking or format == 'svg':
         return []

@@ -1,45 +1,44 @@
-"""Find installed fonts for the letters that matplotlib's own font lacks."""
+"""Choose the installed fonts that matplotlib falls back on for letters that its own font lacks."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Iterator
-from typing import Any
-
-#: This font draws every letter as a box, so it is never chosen.
-_PLACEHOLDER = 'lastresort'
+from typing import Any, NamedTuple
 
 
-def fit_fonts(figure: Any) -> tuple[bool, str]:
-    """Add fallback fonts. Return whether any was added, and the letters that no font has."""
+class FontFallback(NamedTuple):
+    """The font families that were added to a figure, and the letters that no font has."""
+
+    families: list[str]
+    missing_letters: str
+
+
+def add_fallback_fonts(figure: Any) -> FontFallback:
+    """Give each text the families that have its letters. Matplotlib chooses among them."""
     import matplotlib
     from matplotlib import font_manager
     from matplotlib.text import Text
 
     texts = figure.findobj(Text)
-    usual = font_manager.findfont(font_manager.FontProperties())
     letters = {letter for text in texts for letter in text.get_text()}
-    lacking = letters - _letters_in_font(usual, letters)
-    if not lacking:
-        return False, ''
-    coverage = {family: _letters_in_font(path, lacking) for family, path in _installed_fonts()}
-    left = set(lacking)
-    families = []
-    for family in sorted(
-        coverage, key=lambda name: (-len(coverage[name]), 'Sans' not in name, name)
-    ):
-        if coverage[family] & left:
-            families.append(family)
-            left -= coverage[family]
+    missing = letters - _letters_in(font_manager.findfont(font_manager.FontProperties()), letters)
+    if not missing:
+        return FontFallback([], '')
     logging.getLogger(font_manager.__name__).addFilter(_not_about_weight)
-    # Before 3.6, a text is drawn in its first font alone.
-    falls_back = matplotlib.__version_info__ >= (3, 6)
+    supplied = {family: _letters_in(path, missing) for family, path in _installed_fonts().items()}
+    families = []
+    for family in sorted(supplied, key=lambda f: (-len(supplied[f]), 'Sans' not in f, f)):
+        if supplied[family] & missing:
+            families.append(family)
+            missing -= supplied[family]
     for text in texts:
-        needed = lacking & set(text.get_text())
-        if own := [family for family in families if coverage[family] & needed]:
-            text.set_fontfamily([*text.get_fontfamily(), *own] if falls_back else own)
-    return bool(families), ''.join(sorted(left))
+        needed = [family for family in families if supplied[family] & set(text.get_text())]
+        if matplotlib.__version_info__ >= (3, 6):
+            text.set_fontfamily([*text.get_fontfamily(), *needed])
+        elif needed:  # It draws a text in its first font alone.
+            text.set_fontfamily(needed)
+    return FontFallback(families, ''.join(sorted(missing)))
 
 
 def _not_about_weight(record: logging.LogRecord) -> bool:
@@ -47,8 +46,8 @@ def _not_about_weight(record: logging.LogRecord) -> bool:
     return 'font weight' not in str(record.msg)
 
 
-def _installed_fonts() -> Iterator[tuple[str, str]]:
-    """Yield each family, with the file of its plainest face."""
+def _installed_fonts() -> dict[str, str]:
+    """Return the file of each family's plainest face."""
     from matplotlib import font_manager
 
     manager = font_manager.fontManager
@@ -56,12 +55,15 @@ def _installed_fonts() -> Iterator[tuple[str, str]]:
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with contextlib.suppress(OSError, RuntimeError, ValueError):
             manager.addfont(path)
-    for font in sorted(manager.ttflist, key=lambda f: (f.style == 'normal', f.weight == 400)):
-        if _PLACEHOLDER not in font.name.lower().replace(' ', ''):
-            yield font.name, font.fname
+    plainest_last = sorted(manager.ttflist, key=lambda f: (f.style == 'normal', f.weight == 400))
+    return {
+        font.name: font.fname
+        for font in plainest_last
+        if 'lastresort' not in font.name.lower().replace(' ', '')  # It draws only boxes.
+    }
 
 
-def _letters_in_font(path: str, letters: set[str]) -> set[str]:
+def _letters_in(path: str, letters: set[str]) -> set[str]:
     from matplotlib.ft2font import FT2Font
 
     try:
