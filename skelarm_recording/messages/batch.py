@@ -72,7 +72,16 @@ class Batch:
     def received(
         cls, topic: Topic, payloads: list[bytes], receive_ns: Any, arrival: Any, publisher: Any = 0
     ) -> Batch:
-        """Return a batch of newly received messages, which have no frames or flags yet."""
+        """Return a batch of newly received messages, which have no frames or flags yet.
+
+        Parameters
+        ----------
+        topic, payloads
+            The topic, and the CDR of each message.
+        receive_ns, arrival, publisher
+            As the attributes of those names: an array with an item for each message, or one number
+            for all.
+        """
         batch = cls(topic, payloads, np.zeros((cls.ROWS, len(payloads)), np.int64))
         batch.time_ns = batch.receive_ns = receive_ns
         batch.arrival = arrival

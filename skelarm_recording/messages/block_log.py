@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -53,9 +55,12 @@ def rebatched(blocks: Iterable[Batch], max_messages: int, max_bytes: int) -> Ite
 
 
 def _cut(batch: Batch, max_messages: int) -> Iterator[Batch]:
-    for rows in np.array_split(np.arange(len(batch)), -(-len(batch) // max_messages)):
-        part = rows_of(batch, rows)
-        kept = part.time_ns, part.receive_ns, part.arrival
-        part.table = np.zeros_like(part.table)
-        part.time_ns, part.receive_ns, part.arrival = kept
-        yield part
+    count = math.ceil(len(batch) / max_messages)
+    for rows in np.array_split(np.arange(len(batch)), count):
+        cut = rows_of(batch, rows)
+        timed = copy.copy(cut)
+        timed.table = np.zeros_like(cut.table)
+        timed.time_ns = cut.time_ns
+        timed.receive_ns = cut.receive_ns
+        timed.arrival = cut.arrival
+        yield timed

@@ -2,6 +2,8 @@
 
 This is the plain path, for a message that is asked for by itself and for text that changes in
 every message. `columns.py` reads batches. As in ROS, bytes after the last field are ignored.
+
+Each ``read_`` function takes the whole message, the offset to read `at`, and the byte `order`.
 """
 
 from __future__ import annotations
@@ -43,10 +45,15 @@ def decode_error(schema: Schema, error: Exception) -> FormatError:
     return FormatError(f'a message does not fit {schema.name} ({cause})')
 
 
+def word_start(at: int) -> int:
+    """Return the first offset from `at` on at which a 4-byte number may lie."""
+    return at + -at % 4
+
+
 def read_count(data: bytes, at: int, order: str, length: int = VARIABLE) -> tuple[int, int]:
     """Return a sequence's length, read from the data unless fixed, and its first offset."""
     if length == VARIABLE:
-        at += -at % 4 + 4
+        at = word_start(at) + 4
         length = _COUNTS[order](data, at - 4)[0]
     elif not length:
         raise ValueError('its definition has an array of no elements')
@@ -57,7 +64,7 @@ def read_count(data: bytes, at: int, order: str, length: int = VARIABLE) -> tupl
 
 def read_string(data: bytes, at: int, order: str) -> tuple[str, int]:
     """Return a string, with U+FFFD for what is not UTF-8, and its end."""
-    at += -at % 4 + 4
+    at = word_start(at) + 4
     end = at + _COUNTS[order](data, at - 4)[0]
     if end > at and data[end - 1]:
         raise ValueError('a string has no end')
@@ -149,7 +156,8 @@ def _field_reader(field: Field, order: str) -> Callable[[bytes, int, str], tuple
         return TEXT_READERS[str(field.type)]
     length = field.length
     if field.dtype:
-        stored, native = stored_dtype(field.dtype, order), np.dtype(field.dtype)
+        stored = stored_dtype(field.dtype, order)
+        native = np.dtype(field.dtype)
 
         def read_array(data: bytes, at: int, order: str) -> tuple[Any, int]:
             count, at = read_count(data, at, order, length)

@@ -17,7 +17,8 @@ from skelarm_recording.messages.packed import PackedPayloads
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.values import Values, value_at
 
-Path = tuple[str, ...]
+#: The names that lead to a field, such as ``('header', 'frame_id')``.
+FieldPath = tuple[str, ...]
 
 #: A larger message is read in place, and not copied into a matrix with the others.
 _LARGE_BYTES = 1 << 14
@@ -59,7 +60,7 @@ class Columns:
         self._schema = schema
         self._groups: list[_Group] = []
         self._plain: dict[int, Values] = {}
-        self._decoded: dict[Path, Any] = {}
+        self._decoded: dict[FieldPath, Any] = {}
         self._wasted_layouts = 0
         for rows in _by_size(payloads):
             self._group(rows)
@@ -87,7 +88,8 @@ class Columns:
                 except FormatError as error:
                     self.errors[int(rows[0])] = error
                     self._wasted_layouts += 1
-                    rows, matrix = rows[1:], matrix[1:]
+                    rows = rows[1:]
+                    matrix = matrix[1:]
                     continue
                 if len(rows) > 1:
                     fits, has_same_texts = layout.fits(matrix)
@@ -122,22 +124,24 @@ class Columns:
             except FormatError as error:
                 self.errors[row] = error
 
-    def __getitem__(self, path: Path) -> Any:
+    def __getitem__(self, path: FieldPath) -> Any:
         if path not in self._decoded:
             self._decoded[path] = self._column(path)
         return self._decoded[path]
 
-    def _column(self, path: Path) -> Any:
+    def _column(self, path: FieldPath) -> Any:
         number, field = _leaves_by_path(self._schema)[path]
         if isinstance(field.type, Schema):
             return [value_at(values, path) for values in self._values]
         parts = [_part(group.layout.leaves[number], field, group) for group in self._groups]
         if self._plain or not parts:
             parts.append(_plain_part([value_at(v, path) for v in self._plain.values()], field))
-        return parts[0] if len(parts) == 1 and not self._plain else _joined(parts, self._order)
+        if len(parts) == 1 and not self._plain:
+            return parts[0]
+        return _joined(parts, self._order)
 
     def elements(
-        self, path: Path, fields: Sequence[Path] | None = None
+        self, path: FieldPath, fields: Sequence[FieldPath] | None = None
     ) -> tuple[np.ndarray, list[Any]]:
         """For a sequence of messages, return its length in each message and a column per field.
 
@@ -157,19 +161,19 @@ class Columns:
             order = np.arange(len(self))
         plain = [value_at(values, path) for values in decoded]
         counts = []
-        parts = [list[Any]() for _ in wanted]
+        parts: list[list[Any]] = [[] for _ in wanted]
         for group in groups:
             elements = group.layout.leaves_in(group.layout.leaves[number], kind)
             counts += [len(elements)] * len(group.rows)
-            for own, (place, inner) in zip(parts, wanted.values(), strict=True):
+            for column, (place, inner) in zip(parts, wanted.values(), strict=True):
                 if elements:
-                    own.append(_gathered([leaves[place] for leaves in elements], inner, group))
+                    column.append(_gathered([leaves[place] for leaves in elements], inner, group))
         lengths = np.array(counts + list(map(len, plain)), np.int64)
-        for own, (leaf, (_, inner)) in zip(parts, wanted.items(), strict=True):
+        for column, (leaf, (_, inner)) in zip(parts, wanted.items(), strict=True):
             items = [value_at(element, leaf) for each in plain for element in each]
-            own.append(items if isinstance(inner.type, Schema) else _plain_part(items, inner))
+            column.append(items if isinstance(inner.type, Schema) else _plain_part(items, inner))
         places = np.argsort(np.repeat(np.argsort(order), lengths), kind='stable')
-        return lengths[order], [_joined(own, places) for own in parts]
+        return lengths[order], [_joined(column, places) for column in parts]
 
     @functools.cached_property
     def _order(self) -> np.ndarray:
@@ -232,8 +236,8 @@ def _matrix(payloads: Sequence[bytes], rows: np.ndarray) -> np.ndarray:
     """Return some messages of one size as the rows of a uint8 matrix."""
     if isinstance(payloads, PackedPayloads):
         return payloads.take(rows).matrix()
-    own = payloads if len(rows) == len(payloads) else [payloads[row] for row in rows.tolist()]
-    data = b''.join(own)
+    chosen = payloads if len(rows) == len(payloads) else [payloads[row] for row in rows.tolist()]
+    data = b''.join(chosen)
     return np.frombuffer(data, np.uint8).reshape(len(rows), len(data) // len(rows))
 
 
@@ -288,5 +292,5 @@ def _layouts_of(schema: Schema) -> dict[int, list[Layout]]:
 
 
 @functools.lru_cache(maxsize=512)
-def _leaves_by_path(schema: Schema) -> dict[Path, tuple[int, Field]]:
+def _leaves_by_path(schema: Schema) -> dict[FieldPath, tuple[int, Field]]:
     return {path: (number, field) for number, (path, field) in enumerate(schema.leaves)}

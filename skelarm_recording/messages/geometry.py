@@ -13,7 +13,8 @@ from skelarm_recording.messages.clouds import cloud_to_array
 MAX_POINTS = 1 << 23
 MAX_CELLS = 1 << 28
 #: The occupancy of a cell that has not been seen. The others go from 0, free, to `OCCUPIED`.
-UNKNOWN, OCCUPIED = -1, 100
+UNKNOWN = -1
+OCCUPIED = 100
 
 
 class OccupancyGrid(NamedTuple):
@@ -53,7 +54,8 @@ def cloud_points(cloud: Mapping[str, Any]) -> np.ndarray:
         return np.empty((0, 3))
     _limit(count, MAX_POINTS, 'points')
     fields = cloud_to_array(cloud)
-    if not {'x', 'y', 'z'} <= set(names := fields.dtype.names or ()):
+    names = fields.dtype.names or ()
+    if not {'x', 'y', 'z'} <= set(names):
         raise FormatError(f'a cloud needs the fields x, y and z, and this has {list(names)}')
     with np.errstate(invalid='ignore'):
         points = np.array([fields[axis].ravel() for axis in 'xyz'], np.float64).T

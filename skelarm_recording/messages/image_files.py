@@ -62,7 +62,19 @@ def split_image(
     hurry: bool = False,
     convert: ImageConverter | None = None,
 ) -> tuple[bytes, str, Buffer]:
-    """Return the stub, the file's ending and its content. FormatError for a malformed image."""
+    """Return the stub, the file's ending and its content. FormatError for a malformed image.
+
+    Parameters
+    ----------
+    payload, topic
+        A serialised ``Image`` or ``CompressedImage``, and its topic.
+    jpeg_quality
+        From 1 to 100, for the encodings that JPEG can hold. None keeps every image exact.
+    hurry
+        Whether to leave a PNG uncompressed.
+    convert
+        Applied to an ``Image`` first.
+    """
     message = _ImageMessage(payload, topic)
     values = message.values
     data = message.data
@@ -84,7 +96,10 @@ def split_image(
 def encode_image(
     payload: bytes, topic: Topic, jpeg_quality: int | None, convert: ImageConverter | None
 ) -> bytes:
-    """Return an ``Image`` whose data is its file, the stub's data, and the size of the file."""
+    """Return an ``Image`` whose data is its file, the stub's data, and the size of the file.
+
+    The arguments are those of `split_image`.
+    """
     stub, ending, content = split_image(payload, topic, jpeg_quality, convert=convert)
     if ending == 'tiff':  # A TIFF that is itself deflated cannot be read straight from a tar.
         content = deflate.compress(content, 1)

@@ -55,7 +55,10 @@ def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
     A planar or unknown encoding comes as its bytes, in rows of ``step``. Planar YUV has rows of
     ``width`` instead, unless it is ``nv24`` with padding.
     """
-    height, width, step, encoding = (image[key] for key in ('height', 'width', 'step', 'encoding'))
+    height = image['height']
+    width = image['width']
+    step = image['step']
+    encoding = image['encoding']
     data = np.asarray(image['data'], np.uint8)
     if not (height and width and data.size):
         raise FormatError(f'the image is empty ({width}x{height}, {data.size} bytes)')
@@ -76,7 +79,10 @@ def image_to_array(image: Mapping[str, Any]) -> np.ndarray:
 
 def image_rows(image: Mapping[str, Any]) -> np.ndarray:
     """Return a view of the bytes of each row, without padding. FormatError if they do not fit."""
-    height, width, step, encoding = (image[key] for key in ('height', 'width', 'step', 'encoding'))
+    height = image['height']
+    width = image['width']
+    step = image['step']
+    encoding = image['encoding']
     data = np.asarray(image['data'], np.uint8)
     layout = pixel_layout(encoding)
     if layout is None or not (height and width):
@@ -93,7 +99,17 @@ def image_rows(image: Mapping[str, Any]) -> np.ndarray:
 
 
 def array_to_image(pixels: np.ndarray, encoding: str = '', is_bigendian: int = 0) -> Values:
-    """Return the fields of an Image, other than its header: the inverse of `image_to_array`."""
+    """Return the fields of an Image, other than its header: the inverse of `image_to_array`.
+
+    Parameters
+    ----------
+    pixels
+        Of shape (height, width) or (height, width, channels), with colour in RGB order.
+    encoding
+        That of the message; by default the one that describes the array.
+    is_bigendian
+        The byte order of the message's samples, as its field of that name.
+    """
     encoding = encoding or encoding_of(pixels)
     if encoding.startswith('bgr') and pixel_layout(encoding):
         pixels = _swap_red_and_blue(pixels)
@@ -134,12 +150,18 @@ def to_rgb8(
     if pixels.dtype == np.uint16 and pixels.ndim == 3:
         pixels = (pixels >> 8).astype(np.uint8)
     elif pixels.dtype != np.uint8:
-        finite = np.isfinite(pixels)
-        seen = pixels[finite] if finite.any() else np.zeros(1)
-        low, high = value_range or (float(seen.min()), float(seen.max()))
-        scaled = (np.where(finite, pixels, low) - float(low)) * (255 / ((high - low) or 1))
-        pixels = np.rint(scaled.clip(0, 255)).astype(np.uint8)
+        pixels = _spread(pixels, value_range)
     return np.ascontiguousarray(pixels) if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+
+def _spread(pixels: np.ndarray, value_range: tuple[float, float] | None) -> np.ndarray:
+    """Return uint8, in which the ends of the range are 0 and 255."""
+    finite = np.isfinite(pixels)
+    seen = pixels[finite] if finite.any() else np.zeros(1)
+    low, high = value_range or (float(seen.min()), float(seen.max()))
+    scale = 255 / (high - low) if high != low else 255
+    scaled = (np.where(finite, pixels, low) - float(low)) * scale
+    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
 
 
 def _yuv_to_rgb(y: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:

@@ -59,7 +59,11 @@ class JointTargets:
     def _follow(self, values: Values, time_ns: int, standing: Mapping[str, float]) -> None:
         if plan := plan_of(values, time_ns):
             if plan.received - self._last_plan <= STREAM_S:
-                standing = {j: own for j, own in standing.items() if j not in self.goals}
+                standing = {
+                    joint: position
+                    for joint, position in standing.items()
+                    if joint not in self.goals
+                }
             self._last_plan = plan.received
             for joint, goal in zip(plan.joints, plan.states[-1, 0].tolist(), strict=True):
                 start = standing[joint] if joint in standing else self._target(joint, time_ns)

@@ -22,12 +22,13 @@ from skelarm_recording.messages.cdr import (
     decode_error,
     read_count,
     stored_dtype,
+    word_start,
 )
 from skelarm_recording.messages.schema import VARIABLE, Field, Schema
 
 _TIME = 'builtin_interfaces/msg/Time'
 #: With fewer elements than this, walking each is quicker than comparing their structure.
-_MIN_RUN_ELEMENTS = 8
+_MIN_SKIPPED_ELEMENTS = 8
 #: The leaves of a longer sequence would take too much memory in a layout that is cached.
 _MAX_KEPT_ELEMENTS = 64
 #: The roles of a byte, other than 0: it decides the layout, or is a character of a string.
@@ -131,7 +132,8 @@ class Layout:
         if sequence not in self._element_leaves:
             walker = copy.copy(self)
             at = sequence.offset
-            walker.stamps, elements = [], [list[Any]() for _ in range(sequence.length)]
+            walker.stamps = []
+            elements: list[list[Any]] = [[] for _ in range(sequence.length)]
             for leaves in elements:
                 at = walker._walk(schema, at, leaves)
             if sequence.length > _MAX_KEPT_ELEMENTS:
@@ -140,7 +142,7 @@ class Layout:
         return self._element_leaves[sequence]
 
     def _mark(self, start: int, end: int) -> None:
-        start += -start % 4
+        start = word_start(start)
         self._set_roles(start, _STRUCTURE * (end - start))
 
     def _set_roles(self, start: int, roles: bytes | bytearray) -> None:
@@ -152,7 +154,7 @@ class Layout:
         for field in schema.fields or (FILLER,):
             if isinstance(field.type, Schema) and field.length is None:
                 if field.name == 'stamp' and field.type.name == _TIME:
-                    self.stamps.append(at + -at % 4)
+                    self.stamps.append(word_start(at))
                 at = self._walk(field.type, at, leaves)
             else:
                 leaf, at = self._leaf(field, at)
@@ -179,7 +181,7 @@ class Layout:
             text, end = TEXT_READERS[field.type](self._data, at, self.order)
             self._mark(at, end)
             if field.type == 'string':  # Its length and its final NUL stay structure.
-                start = at + -at % 4 + 4
+                start = word_start(at) + 4
                 length = max(end - 1 - start, 0)
                 self._roles[start : start + length] = _CHARACTER * length
                 spans.append((start, start + length))
@@ -188,17 +190,21 @@ class Layout:
         return Texts(texts[0] if field.length is None else tuple(texts), spans), at
 
     def _elements(self, schema: Schema, left: int, at: int) -> int:
-        """Return the end of a sequence of messages. A run of one layout is skipped at once."""
+        """Return the end of a sequence of messages. Neighbours of one layout are skipped."""
         misses = 0
         while left:
             start = at
             first_stamp = len(self.stamps)
             at = self._walk(schema, start, [])
-            left = left - 1
+            left -= 1
             size = at - start
             if at > len(self._data):
                 raise IndexError
-            if left < _MIN_RUN_ELEMENTS or size % schema.alignment or misses > _MIN_RUN_ELEMENTS:
+            if (
+                left < _MIN_SKIPPED_ELEMENTS
+                or size % schema.alignment
+                or misses > _MIN_SKIPPED_ELEMENTS
+            ):
                 continue
             count = min(left, (len(self._data) - at) // size)
             elements = np.ndarray((count + 1, size), np.uint8, self._data, start)
@@ -210,8 +216,8 @@ class Layout:
                 self._set_roles(at, roles.ljust(size, b'\0') * count)
             if stamps := self.stamps[first_stamp:]:
                 self.stamps += (np.arange(1, count + 1)[:, None] * size + stamps).ravel().tolist()
-            at = at + count * size
-            left = left - count
+            at += count * size
+            left -= count
             if count < 2:
                 misses += 1
         return at

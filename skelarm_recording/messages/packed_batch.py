@@ -41,7 +41,9 @@ class PackedBatch(Batch):
         packer = Packer(sum(map(len, parts)))
         for part in filter(len, parts):
             packer.add(part)
-        return cls(batches[-1].topic, packer.finish(), np.hstack([own.table for own in batches]))
+        return cls(
+            batches[-1].topic, packer.finish(), np.hstack([batch.table for batch in batches])
+        )
 
     def __len__(self) -> int:
         return len(self.packed)

@@ -19,7 +19,15 @@ def _data_span(layout: Layout) -> tuple[int, int]:
 
 
 def pack_cloud(payload: bytes, topic: Topic, resolution: float) -> bytes:
-    """Return a cloud of the standard type, packed. FormatError if it is malformed."""
+    """Return a cloud of the standard type, packed. FormatError if it is malformed.
+
+    Parameters
+    ----------
+    payload, topic
+        A serialised ``PointCloud2``, and its topic.
+    resolution
+        In metres, to which x, y and z are rounded; 0 is exact.
+    """
     layout = Layout(payload, topic.schema)
     start, end = _data_span(layout)
     content = encode_cloud(payload, topic, resolution)

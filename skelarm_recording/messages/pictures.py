@@ -59,7 +59,9 @@ def _pillow_file(pixels: np.ndarray, **options: object) -> bytes:
 def ending_of(content: Buffer) -> str:
     """Return the file ending that suits compressed data."""
     start = bytes(content[:8])
-    return 'png' if start == PNG_MAGIC else 'jpg' if start.startswith(_JPEG_MAGIC) else 'bin'
+    if start == PNG_MAGIC:
+        return 'png'
+    return 'jpg' if start.startswith(_JPEG_MAGIC) else 'bin'
 
 
 def prefix_length(content: Buffer, format: str) -> int:
@@ -112,7 +114,15 @@ def _low_bytes(tiff: Any) -> np.ndarray:
 
 
 def decode_compressed(content: Buffer, format: str, prefix: bytes) -> np.ndarray:
-    """Return the pixels of a ``CompressedImage``: colour as RGB, and depth in its own unit."""
+    """Return the pixels of a ``CompressedImage``: colour as RGB, and depth in its own unit.
+
+    Parameters
+    ----------
+    content, prefix
+        The message's data after its first `prefix_length` bytes, and those.
+    format
+        The message's field of that name.
+    """
     if format == zstd_images.FORMAT:
         return zstd_images.decode_zstd_image(prefix + content)
     if 'compressedDepth' not in format:

@@ -23,6 +23,7 @@ from skelarm_recording.messages.buffers import (
 PNG_MAGIC = b'\x89PNG\r\n\x1a\n'
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
 _CHANNELS = {colour: channels for channels, colour in _COLOUR_TYPES.items()}
+_PALETTE = 3
 _HEADER = struct.Struct('>IIBBBBB')
 _NONE = 0
 _UP = 2
@@ -146,7 +147,9 @@ def decode_png(content: Buffer) -> np.ndarray:
         raise FormatError(f'a {width}x{height} image is empty or over the size limit')
     if colour not in _CHANNELS or depth < 8:
         image = Image.open(io.BytesIO(content), formats=['PNG'])
-        return np.array(image.convert('RGB' if colour == 3 else 'L' if depth < 8 else image.mode))
+        if colour == _PALETTE:
+            return np.array(image.convert('RGB'))
+        return np.array(image.convert('L') if depth < 8 else image)
     data = b''.join(data for kind, data in chunks if kind == b'IDAT')
     rows = None if interlaced else _unfiltered(data, height, row_bytes)
     if rows is None:

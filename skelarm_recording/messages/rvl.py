@@ -59,5 +59,5 @@ def _numbers(words: np.ndarray) -> np.ndarray:
     while longer.size:
         numbers[longer] = numbers[longer] << 3 | nibbles[lasts[longer] - back] & 7
         longer = longer[extra[longer] > back]
-        back = back + 1
+        back += 1
     return numbers

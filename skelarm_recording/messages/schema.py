@@ -92,10 +92,10 @@ class Schema:
 
         def of(field: Field) -> int:
             if isinstance(field.type, Schema):
-                own = field.type.alignment
+                of_items = field.type.alignment
             else:
-                own = np.dtype(field.dtype).itemsize if field.dtype else 4
-            return max(own, 4 if field.length == VARIABLE else 1)
+                of_items = np.dtype(field.dtype).itemsize if field.dtype else 4
+            return max(of_items, 4 if field.length == VARIABLE else 1)
 
         return max(map(of, self.fields), default=1)
 

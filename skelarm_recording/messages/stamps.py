@@ -42,6 +42,13 @@ def times_of_starts(starts: bytes) -> np.ndarray:
 def restamp(data: bytes, schema: Schema, move: Callable[[int], int]) -> bytes:
     """Return a message with every ``stamp`` moved, nested ones too, and no other byte changed.
 
+    Parameters
+    ----------
+    data, schema
+        The serialised message, and its type.
+    move
+        From an old stamp to the new one, both in nanoseconds.
+
     Raises
     ------
     FormatError

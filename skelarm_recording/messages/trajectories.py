@@ -54,6 +54,15 @@ class Plan(NamedTuple):
 def plan_of(values: Values, received_ns: int, origin_ns: int = 0) -> Plan | None:
     """Return a ``JointTrajectory`` with times from `origin_ns`, or None if it commands nothing.
 
+    Parameters
+    ----------
+    values
+        The message.
+    received_ns
+        When it came, which is its start unless its stamp gives one.
+    origin_ns
+        The reading of the clock that is 0 s in the plan.
+
     Raises
     ------
     FormatError
@@ -110,7 +119,7 @@ class Spline:
         origins = np.column_stack([positions, np.nan_to_num(starts[:, 1]), np.zeros(len(plans))])
         self._states = np.insert(states, firsts, origins, axis=0)
         self._times = np.insert(times, firsts, received)
-        # A point is in force from its time on, but only from its plan's arrival to the next one's.
+        # A point applies from its time on, but only from its plan's arrival to the next one's.
         replaced = np.append(received[1:], math.inf)
         self._begins = self._times.clip(received.repeat(counts + 1), replaced.repeat(counts + 1))
         self._nexts = np.arange(1, len(self._times) + 1)
@@ -141,8 +150,8 @@ def _hermite(
     first: np.ndarray, second: np.ndarray, duration: np.ndarray, share: np.ndarray
 ) -> np.ndarray:
     """Return the polynomial of the highest degree for which both ends have derivatives."""
-    (start, v0, a0) = first
-    (end, v1, a1) = second
+    start, v0, a0 = first
+    end, v1, a1 = second
     s = share
     r = 1 - share
     rise = end - start

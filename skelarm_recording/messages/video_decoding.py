@@ -113,7 +113,8 @@ class VideoDecoder:
         if self._context is None:
             self._open(packet.codec)
         coded = self._av.Packet(self._headers + packet.data)
-        coded.pts = self._count = self._count + 1
+        self._count += 1
+        coded.pts = self._count
         self._headers = b''
         self._waiting[self._count] = key, picture
         self._waiting.pop(self._count - 2 * _MAX_DELAY, None)
@@ -148,7 +149,8 @@ class VideoDecoder:
         with contextlib.suppress(self._av.FFmpegError):  # That message then has no picture.
             for frame in self._context.decode(coded):
                 if found := self._waiting.pop(frame.pts, None):
-                    pictures.append((found[0], found[1]._replace(frame=frame)))
+                    key, picture = found
+                    pictures.append((key, picture._replace(frame=frame)))
         return pictures
 
 
@@ -220,7 +222,8 @@ class VideoReader:
                 self._decoder = None
                 return
             self._last = arrival_order(message)
-            later += self._last > wanted
+            if self._last > wanted:
+                later += 1
             with contextlib.suppress(FormatError):
                 payload = message.data
                 self._keep(self._decoder.take(self._last, payload), wanted)

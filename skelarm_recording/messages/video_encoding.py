@@ -53,7 +53,8 @@ _NAMES_OF_EXACT = re.compile(r'label|mask|segment|semantic|instance|panoptic|/de
 _VIDEO = standard_topic('', COMPRESSED_VIDEO)
 _IMAGE = standard_topic('', IMAGE)
 #: The start of an SEI unit of unregistered user data, and the 16 bytes that tell whose it is.
-_NOTE_START, _NOTE_OWNER = b'\0' + START_CODE + b'\x06\x05', b'skelarm_image_v1'
+_NOTE_START = b'\0' + START_CODE + b'\x06\x05'
+_NOTE_OWNER = b'skelarm_image_v1'
 _NOTE_END = b'\x80'
 
 
@@ -78,7 +79,11 @@ class ImageNote(NamedTuple):
 
     def to_unit(self) -> bytes:
         """Return the SEI unit. It is text, so that nothing in it looks like a start code."""
-        content = _NOTE_OWNER + ' '.join(map(str, self)).encode()
+        text = (
+            f'{self.number} {self.width} {self.height} {self.step} {self.is_bigendian} '
+            f'{self.checksum} {self.encoding}'
+        )
+        content = _NOTE_OWNER + text.encode()
         return _NOTE_START + struct.pack('B', len(content)) + content + _NOTE_END
 
     @classmethod
@@ -114,6 +119,13 @@ def video_topic(topic: Topic, first: bytes, convert: ImageConverter | None = Non
     """Return the topic that is to stand for a camera; None if its first image must stay exact.
 
     A latched image must too, since each is needed by itself.
+
+    Parameters
+    ----------
+    topic, first
+        The camera, and its first message.
+    convert
+        What is applied to each image before it is encoded.
     """
     if not is_standard(topic, IMAGE) or topic.latched or _NAMES_OF_EXACT.search(topic.name):
         return None
@@ -222,8 +234,15 @@ class VideoEncoder:
         self._count += 1
         self._number = (number + 1) % KEY_INTERVAL
         step = max(image['step'], image_rows(image).shape[1])
-        sizes = image['width'], image['height'], step, image['is_bigendian']
-        note = ImageNote(number, *sizes, pixel_checksum(image), image['encoding'])
+        note = ImageNote(
+            number=number,
+            width=image['width'],
+            height=image['height'],
+            step=step,
+            is_bigendian=image['is_bigendian'],
+            checksum=pixel_checksum(image),
+            encoding=image['encoding'],
+        )
         return _with_note(bytes(packet), note)
 
     def _frame(self, image: Values) -> Any:
@@ -245,7 +264,8 @@ class VideoEncoder:
         return frame
 
     def _open(self, width: int, height: int) -> Any:
-        self._context = context = self._av.CodecContext.create('libx264', 'w')
+        context = self._av.CodecContext.create('libx264', 'w')
+        self._context = context
         context.width = width
         context.height = height
         context.pix_fmt = 'yuv420p'

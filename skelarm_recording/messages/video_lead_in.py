@@ -6,6 +6,7 @@ They are those since the last key frame, after the last headers if that key fram
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterator
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
@@ -37,11 +38,19 @@ def has_video(log: MessageLog, topic: Topic) -> bool:
 def lead_in(
     log: MessageLog, topic: Topic, last: tuple[int, int], key_frames: int = 1
 ) -> list[Message]:
-    """Return, oldest first, what leads up to a place in `arrival_order`, and any message there.
+    """Return, oldest first, what leads up to a place in a stream, and any message there.
 
-    It is empty where there are not so many key frames.
+    Parameters
+    ----------
+    log, topic
+        The stream.
+    last
+        The place, in `arrival_order`.
+    key_frames
+        How many to go back. The result is empty where there are not so many.
     """
-    earlier = (own for own in log.before(topic.name, last[0] + 1) if arrival_order(own) <= last)
+    received = log.before(topic.name, last[0] + 1)
+    earlier = (message for message in received if arrival_order(message) <= last)
     found: list[Message] = []
     size = 0
     for message in earlier:
@@ -50,20 +59,31 @@ def lead_in(
         if packet is None:
             continue
         size += len(packet.data)
-        key_frames -= packet.is_key
         if size > MAX_LEAD_IN_BYTES:
-            break
-        if not key_frames and packet.has_headers:
-            return found[::-1]
-        if not key_frames:
-            near = itertools.islice(earlier, _HEADER_SEARCH)
-            firsts = itertools.islice(log.read([topic.name]), _HEADER_SEARCH)
-            for other in itertools.chain(near, firsts):
-                packet = readable_packet(other, topic)
-                if packet and packet.has_headers and arrival_order(other) < arrival_order(message):
-                    return [other, *found[::-1]]
-            break
+            return []
+        if packet.is_key:
+            key_frames -= 1
+        if key_frames:
+            continue
+        found.reverse()
+        if packet.has_headers:
+            return found
+        headers = _headers_before(message, earlier, log, topic)
+        return [headers, *found] if headers else []
     return []
+
+
+def _headers_before(
+    key_frame: Message, earlier: Iterator[Message], log: MessageLog, topic: Topic
+) -> Message | None:
+    """Look for headers shortly before a key frame that has none, and at the stream's start."""
+    near = itertools.islice(earlier, _HEADER_SEARCH)
+    firsts = itertools.islice(log.read([topic.name]), _HEADER_SEARCH)
+    for message in itertools.chain(near, firsts):
+        packet = readable_packet(message, topic)
+        if packet and packet.has_headers and arrival_order(message) < arrival_order(key_frame):
+            return message
+    return None
 
 
 def lead_in_before(log: MessageLog, topic: Topic, end_ns: int) -> list[Message]:
@@ -96,8 +116,9 @@ class LeadIn:
                 continue
             message = batch.take([row])
             if packet.is_key:
-                needs_headers = self._headers and not packet.has_headers
-                self._messages = [self._headers] if self._headers and needs_headers else []
+                self._messages = []
+                if self._headers and not packet.has_headers:
+                    self._messages.append(self._headers)
                 self._size = 0
             if packet.is_key or self._messages:
                 self._messages.append(message)

@@ -56,7 +56,10 @@ def codec_of(values: Values) -> str:
     stated = str(values.get('format', values.get('encoding', '')))
     if stated == UNENCODED:
         return UNENCODED
-    return next((name for name, own in _SPELLINGS.items() if own.search(stated.lower())), '')
+    for name, spellings in _SPELLINGS.items():
+        if spellings.search(stated.lower()):
+            return name
+    return ''
 
 
 def is_video(batch: Batch) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skelarm_recording.messages.columns import Columns, Path
+from skelarm_recording.messages.columns import Columns, FieldPath
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.stamps import time_ns
 from skelarm_recording.messages.topics import JOINT_STATE
@@ -32,7 +32,7 @@ JOINT_NAMES = {
     'control_msgs/msg/JointTrajectoryControllerState': 'joint_names',
 }
 #: A column for each leaf of a schema, as in `Columns`, or `Elements` for a sequence of messages.
-Rows = dict[Path, Any]
+Rows = dict[FieldPath, Any]
 Names = tuple[str, ...]
 
 
@@ -105,7 +105,7 @@ def has_names(schema: Schema) -> bool:
     return bool(name_field(schema, JOINT_NAMES) or _named_sequence(schema))
 
 
-def _named_sequence(schema: Schema) -> tuple[Path, str] | None:
+def _named_sequence(schema: Schema) -> tuple[FieldPath, str] | None:
     for path, field in schema.leaves:
         if isinstance(field.type, Schema) and (key := name_field(field.type, ELEMENT_NAMES)):
             return (path, key) if key != 'key' else None

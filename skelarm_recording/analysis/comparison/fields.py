@@ -27,7 +27,7 @@ from skelarm_recording.analysis.comparison.rules import Kind, Rules
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.columns import Path
+from skelarm_recording.messages.columns import FieldPath
 from skelarm_recording.messages.image_messages import message_pixels
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import Topic
@@ -127,7 +127,7 @@ class FieldComparer:
         pairs: Pairs,
         schemas: Sequence[Schema],
         sides: Sequence[Rows],
-        path: Path,
+        path: FieldPath,
         skip: str = '',
     ) -> None:
         kind = schemas[0].name
@@ -161,7 +161,7 @@ class FieldComparer:
                 self._field(pairs.inside(name), (field, other), sides, (*path, name))
 
     def _field(
-        self, pairs: Pairs, fields: Sequence[Field], sides: Sequence[Rows], path: Path
+        self, pairs: Pairs, fields: Sequence[Field], sides: Sequence[Rows], path: FieldPath
     ) -> None:
         field = fields[0]
         schemas = [own.type for own in fields if isinstance(own.type, Schema)]
