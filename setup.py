@@ -67,7 +67,7 @@ setup(
     maintainer=manifest('maintainer'),
     python_requires='>=3.10',
     packages=find_packages(include=[NAME, f'{NAME}.*']),
-    package_data={NAME: ['py.typed'], f'{NAME}.viewer': ['static/*', 'scene/static/*']},
+    package_data={NAME: ['py.typed'], f'{NAME}.viewer': ['static/*']},
     data_files=[
         ('share/ament_index/resource_index/packages', [f'resource/{NAME}']),
         (f'share/{NAME}', ['package.xml']),

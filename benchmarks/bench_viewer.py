@@ -45,18 +45,23 @@ JOINTS = 30
 WORK = 'Viewing an hour of 100 channels at 100 Hz'
 BAG_GB = float(os.environ.get('BENCH_BAG_GB', '2'))
 ROBOT_BYTES_PER_S = 3.68e6
-PLAYED_S = 5
+PLAYED_S = 8
 MEMORY_RUNS_S = 120, 1200
-#: Plays the run, and gives how much older than the cursor the older picture is at each paint.
+#: Plays the run. At each paint, it gives the cursor beside the times that have been on screen
+#: since the paint before: the scene's, and then each picture's. So a slow page counts as lag.
 _PLAY = """
 const [seconds, done] = arguments;
-const [figures, ages] = [[...document.querySelectorAll('figure')], []];
+const figures = [...document.querySelectorAll('figure')];
+const timeOf = (id) => Number(document.getElementById(id).dataset.time ?? 0);
+const rows = [];
+let shown = null;
 document.getElementById('play').click();
 (function look() {
-  const cursor = Number(document.getElementById('scrub').value);
-  ages.push(cursor - Math.min(...figures.map((figure) => Number(figure.dataset.taken))));
+  const cursor = timeOf('time');
+  if (shown) rows.push([cursor, ...shown]);
+  shown = [timeOf('scene-panel'), ...figures.map((figure) => Number(figure.dataset.taken))];
   if (cursor < seconds) requestAnimationFrame(look);
-  else done(ages);
+  else done(rows);
 })();
 """
 
@@ -64,18 +69,41 @@ document.getElementById('play').click();
 def measure() -> Iterator[Result]:
     """Yield the figures."""
     yield _live_step()
+    for part in PARTS:
+        yield from part()
+
+
+def _in_browser(*measures: Callable[[Any, Path], Iterator[Result]]) -> Iterator[Result]:
+    """Give each function a page and an empty folder."""
     if reason := why_no_browser():
-        yield Result(WORK, 'seconds to the first plot', note=reason)
+        yield Result('The viewer', 'figures that need a browser', note=reason)
         return
     with tempfile.TemporaryDirectory() as folder, chromium() as driver:
-        yield from _robot_bag(Page(driver), Path(folder))
-        yield from measure_pictures(Page(driver), Path(folder))
-        yield from measure_memory(Page(driver), Path(folder))
-        for name, write in (('hour.sklog.npz', write_sklog), ('hour.lac', save_archive)):
-            path = Path(folder) / name
-            write(_hour(), path)
-            yield from _viewing(Page(driver), path)
-            path.unlink()
+        for each in measures:
+            yield from each(Page(driver), Path(folder))
+
+
+def opening() -> Iterator[Result]:
+    """Yield how soon long runs are plotted."""
+    return _in_browser(_robot_bag, _hours)
+
+
+def playing() -> Iterator[Result]:
+    """Yield how far the pictures and the cloud lag behind the cursor at 1x."""
+    return _in_browser(_play_workloads)
+
+
+def memory() -> Iterator[Result]:
+    """Yield the server's memory for a long run over that for a short one, less cached files."""
+    return _in_browser(_memory_by_length)
+
+
+def _hours(page: Any, folder: Path) -> Iterator[Result]:
+    for name, write in (('hour.sklog.npz', write_sklog), ('hour.lac', save_archive)):
+        path = folder / name
+        write(_hour(), path)
+        yield from _viewing(page, path)
+        path.unlink()
 
 
 def _robot_bag(page: Any, folder: Path) -> Iterator[Result]:
@@ -95,45 +123,88 @@ def _robot_bag(page: Any, folder: Path) -> Iterator[Result]:
     yield Result(work, 'seconds until the findings are listed', found)
 
 
-def measure_pictures(page: Any, folder: Path) -> Iterator[Result]:
-    """Yield how far the pictures trail the cursor."""
-    yield _trail(page, folder, 'cameras', 'png', 'Playing two 640x480 cameras at 30 Hz')
-    yield _trail(page, folder, 'big', 'png', 'Playing Big')
-    yield _trail(page, folder, 'big', 'h264', 'Playing Big, with H.264 cameras')
+def _play_workloads(page: Any, folder: Path) -> Iterator[Result]:
+    cameras = _record(folder, 'cameras')
+    big = _record(folder, 'big')
+    video = folder / 'big_h264.lac'
+    convert(ConversionJob(big, video, 'lac', ReadOptions(codecs=CodecOptions('h264'))))
+    yield from _lags(page, cameras, 'Playing Cameras', 'closed')
+    for scene in ['closed'] if unavailable() else ['closed', 'open']:
+        yield from _lags(page, big, f'Playing Big, with the scene {scene}', scene)
+        yield from _lags(page, video, f'Playing Big in H.264, with the scene {scene}', scene)
 
 
-def _trail(page: Any, folder: Path, workload: str, image_format: str, work: str) -> Result:
+def _record(folder: Path, workload: str) -> Path:
     path = folder / f'{workload}.lac'
     messages = traffic(workload, PLAYED_S + 0.5)
     topics = topics_of(workload).values()
     import_messages({'lac': path}, topics, messages, RecorderSettings(all=True))
-    if image_format != 'png':
-        plain = path
-        path = folder / f'{workload}_{image_format}.lac'
-        options = ReadOptions(codecs=CodecOptions(image_format))
-        convert(ConversionJob(plain, path, 'lac', options))
-        plain.unlink()
+    return path
 
-    def trail() -> float:
-        with _opened(page, path, '#scene=closed'):
-            page.findings()
-            page.wait(lambda: [text[:1] for text in page.texts('.taken')] == ['0', '0'])
-            return float(np.percentile(page.driver.execute_async_script(_PLAY, PLAYED_S), 95))
 
-    trails = [trail() for _ in range(RUNS)]
-    path.unlink()
-    return Result(
+class _Lags(NamedTuple):
+    """What one play gave. The first three are seconds, at the 95th percentile of the paints."""
+
+    pictures: float
+    picture_ages: float
+    cloud: float
+    paints_per_s: float
+
+
+def _lags(page: Any, path: Path, work: str, scene: str) -> Iterator[Result]:
+    plays = [_play(page, path, scene) for _ in range(RUNS)]
+    usual = _Lags(*np.median(plays, axis=0))
+    yield Result(
         work,
-        'seconds that the pictures trail the cursor, 95th percentile',
-        trails,
+        'seconds that a newer picture has been due, 95th percentile',
+        [play.pictures for play in plays],
         at_most=0.1,
-        note="with a picture's own age of up to 0.033 s, and the scene closed",
+        note=f"{usual.picture_ages:.3f} with a picture's own age; "
+        f'{usual.paints_per_s:.0f} paints a second',
+    )
+    if scene == 'open':
+        yield Result(
+            work,
+            'seconds that a newer cloud has been due, 95th percentile',
+            [play.cloud for play in plays],
+            at_most=0.1,
+            note='with software WebGL',
+        )
+
+
+def _play(page: Any, path: Path, scene: str) -> _Lags:
+    with _opened(page, path, f'#t=0.2&scene={scene}'):
+        page.settle()
+        page.wait(lambda: len(page.texts('figure[data-state=current]')) == 2)
+        page.wait(lambda: scene == 'closed' or page.texts('#scene [data-state=current]'))
+        names = page.texts('figure .name')
+        cursor, scene_times, *taken = np.transpose(
+            page.driver.execute_async_script(_PLAY, PLAYED_S)
+        )
+    with open_recording(path) as run:
+        pictures = [
+            _overdue(cursor, shown, run.camera(name).times)
+            for name, shown in zip(names, taken, strict=True)
+        ]
+        cloud = np.nan
+        if scene == 'open':
+            received_ns = np.array([message.receive_ns for message in run.messages('/points')])
+            cloud = _overdue(cursor, scene_times, (received_ns - run.start_ns) / 1e9)
+    return _Lags(
+        pictures=np.percentile(np.max(pictures, axis=0), 95),
+        picture_ages=np.percentile(cursor - np.min(taken, axis=0), 95),
+        cloud=np.percentile(cloud, 95),
+        paints_per_s=len(cursor) / np.ptp(cursor),
     )
 
 
-def measure_memory(page: Any, folder: Path) -> Iterator[Result]:
-    """Yield the server's memory for a long run over that for a short one, less cached files."""
+def _overdue(cursor: np.ndarray, shown: np.ndarray, message_times: np.ndarray) -> np.ndarray:
+    """Return for how long, at each cursor time, a later message than that shown has been due."""
+    following = np.append(message_times, np.inf)[message_times.searchsorted(shown + 1e-6)]
+    return np.maximum(cursor - following, 0)
 
+
+def _memory_by_length(page: Any, folder: Path) -> Iterator[Result]:
     def memory_mb(bag: Path, scene: str) -> float:
         with _opened(page, bag, f'#scene={scene}') as visit:
             page.findings()
@@ -268,3 +339,6 @@ def _live_step() -> Result:
         [many / one for many, one in pairs],
         note=f'{1e6 * pairs[0][0]:.0f} µs a step',
     )
+
+
+PARTS = (opening, playing, memory)

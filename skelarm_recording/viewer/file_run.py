@@ -19,7 +19,6 @@ from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.run_lines import PARTIAL_REPLY_AFTER_S, RunLines
 from skelarm_recording.viewer.run_panes import RunPanes
 from skelarm_recording.viewer.runs import Handler, source_key
-from skelarm_recording.viewer.scene import Scene
 
 MAX_CHANNELS = 256
 MAX_WIDTH = 4096
@@ -54,14 +53,8 @@ class FileRun:
             **{name: functools.partial(self._for_pane, name) for name in RunPanes.ROUTES},
         }
 
-    def scene_for(self, query: Query) -> Scene:
-        """Return the scene of the side that a query names."""
-        return self._side(query).scene
-
     def close(self) -> None:
         """Stop reading."""
-        for side in self._sides:
-            side.scene.close()
         self._lines.close()
 
     def _side(self, query: Query) -> RunPanes:

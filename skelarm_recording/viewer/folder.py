@@ -16,7 +16,6 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.file_run import FileRun
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.runs import Handler, source_key
-from skelarm_recording.viewer.scene import Scene
 
 MAX_OPEN_RUNS = 4
 
@@ -83,10 +82,6 @@ class FolderOfRuns:
         opened = self._run_for(query)
         reply = opened.run.routes[route](query)
         return reply._replace(headers={**(reply.headers or {}), 'X-Edition': opened.edition})
-
-    def scene_for(self, query: Query) -> Scene:
-        """Return the scene of the run that a query names."""
-        return self._run_for(query).run.scene_for(query)
 
     def _run_for(self, query: Query) -> _OpenRun:
         name, compare = key = query.text('run'), query.text('compare', '')

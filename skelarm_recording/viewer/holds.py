@@ -7,7 +7,9 @@ import threading
 from collections.abc import Callable, Mapping
 
 from skelarm_recording.viewer.query import Query, Reply
-from skelarm_recording.viewer.scene import LiveScene, Scene
+from skelarm_recording.viewer.scene import LiveScene
+from skelarm_recording.viewer.scene.placing import Placer
+from skelarm_recording.viewer.scene.route import scene_reply
 from skelarm_recording.viewer.scene.source import SceneRun
 
 #: Each may keep a minute of pictures and of the scene's messages from being freed.
@@ -19,7 +21,7 @@ Routes = Mapping[str, Callable[[Query], Reply]]
 class Tab:
     """The panes of one tab: as they are now, or as they were when it paused.
 
-    It is the source of its own `scene`, whose view thus outlasts a pause.
+    It is the source of its own scene, so that a pause does not make the page fetch all again.
     """
 
     def __init__(self, routes: Routes, scene: LiveScene | None) -> None:
@@ -27,7 +29,11 @@ class Tab:
         self._live_routes = routes
         self._live_scene = scene
         self._held_runs: list[SceneRun] | None = None
-        self.scene = Scene(self) if scene else None
+        self._placer = Placer(self)
+
+    def scene(self, query: Query) -> Reply:
+        """Send a view of its scene."""
+        return scene_reply(query, self._placer)
 
     def runs(self) -> list[SceneRun]:
         """Return the scene's run."""
@@ -44,11 +50,6 @@ class Tab:
         """Answer from the live topics again."""
         self.routes = self._live_routes
         self._held_runs = None
-
-    def close(self) -> None:
-        """Stop its scene."""
-        if self.scene:
-            self.scene.close()
 
 
 class Tabs:
@@ -68,12 +69,5 @@ class Tabs:
                 self._tabs[name] = Tab(self._routes, self._scene)
             self._tabs.move_to_end(name)
             if len(self._tabs) > MAX_TABS:
-                # It is not closed, as a request may be on its way to it. Its threads end with it.
                 self._tabs.popitem(last=False)
             return self._tabs[name]
-
-    def close(self) -> None:
-        """Stop their scenes."""
-        with self._lock:
-            for tab in self._tabs.values():
-                tab.close()

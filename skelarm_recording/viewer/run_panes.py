@@ -17,7 +17,9 @@ from skelarm_recording.viewer.events import logs_reply
 from skelarm_recording.viewer.message_fields import message_reply
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 from skelarm_recording.viewer.run_lines import PARTIAL_REPLY_AFTER_S
-from skelarm_recording.viewer.scene import LiveScene, RecordedScene, Scene, unavailable
+from skelarm_recording.viewer.scene import LiveScene, RecordedScene, unavailable
+from skelarm_recording.viewer.scene.placing import Placer
+from skelarm_recording.viewer.scene.route import scene_reply
 
 
 class RunPanes:
@@ -36,7 +38,7 @@ class RunPanes:
         Its findings, which are looked for when they are first asked for.
     """
 
-    ROUTES = ('logs', 'message', 'image', 'pixel', 'clip')
+    ROUTES = ('logs', 'message', 'image', 'pixel', 'scene', 'clip')
 
     def __init__(
         self, run: PlottedRun, other: Recording | None, robot_folder: Path | None
@@ -48,13 +50,14 @@ class RunPanes:
             for name, camera in recording.cameras.items()
             if len(camera)
         }
-        self.scene = Scene(RecordedScene(recording, run.robot, other, robot_folder))
+        placer = Placer(RecordedScene(recording, run.robot, other, robot_folder))
         self.search = Deferred(functools.partial(find, recording, run.robot, run.command_topic))
         self.routes = {
             'logs': self._logs,
             'message': lambda query: message_reply(query, recording),
             'image': lambda query: camera_of(query, self._cameras).image(query),
             'pixel': lambda query: camera_of(query, self._cameras).pixel(query),
+            'scene': lambda query: scene_reply(query, placer),
             'clip': self._clip,
         }
 

@@ -12,7 +12,7 @@ from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.fetched_rows import encode_rows
 from skelarm_recording.viewer.holds import Routes, Tabs
 from skelarm_recording.viewer.query import Query, Reply, json_reply
-from skelarm_recording.viewer.scene import LiveScene, Scene, unavailable
+from skelarm_recording.viewer.scene import LiveScene, unavailable
 
 Handler = Callable[[Query], Reply]
 
@@ -26,8 +26,6 @@ class ViewedRun(Protocol):
     """What a viewer shows. `routes` has the ``/api/`` handlers, which run on worker threads."""
 
     routes: dict[str, Handler]
-
-    def scene_for(self, query: Query) -> Scene | None: ...
 
     def close(self) -> None: ...
 
@@ -45,10 +43,6 @@ class OpeningRun:
         if (handler := self._run.result().routes.get(name)) is None:
             raise ParameterError(f'this viewer has no {name}')
         return handler(query)
-
-    def scene_for(self, query: Query) -> Scene | None:
-        """Return the run's scene."""
-        return self._run.result().scene_for(query)
 
     def close(self) -> None:
         """Close the run, if it has opened."""
@@ -101,14 +95,11 @@ class LiveRun:
             'release': self._release,
             **{name: functools.partial(self._for_pane, name) for name in pane_routes},
         }
-
-    def scene_for(self, query: Query) -> Scene | None:
-        """Return the scene of the tab that asks, if the run has one."""
-        return self._tabs.of(query).scene
+        if scene:
+            self.routes['scene'] = lambda query: self._tabs.of(query).scene(query)
 
     def close(self) -> None:
-        """Stop the scenes. The caller owns the record."""
-        self._tabs.close()
+        """Do nothing, since the caller owns the record."""
 
     def _for_pane(self, route: str, query: Query) -> Reply:
         return self._tabs.of(query).routes[route](query)

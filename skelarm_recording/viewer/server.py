@@ -12,13 +12,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
 
 from skelarm_recording.errors import MissingExtraError, ParameterError, RecordingError
 from skelarm_recording.extras import require
 from skelarm_recording.viewer.address import Listener
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.runs import ViewedRun
+from skelarm_recording.viewer.scene.route import three_js
 
 _TYPES = {
     '.html': 'text/html',
@@ -125,13 +125,11 @@ class Viewer:
         if request.path == '/api/ping':
             return 200, Reply(b'')
         handler = self._run.routes.get(request.path.removeprefix('/api/'))
-        if handler is None and not request.path.startswith('/api/scene/'):
+        if handler is None:
             return 404, _error_reply(f'there is nothing at {request.path[:80]!r}')
         if request.headers.get('Sec-Fetch-Site', 'none') not in ('none', 'same-origin'):
             return 403, _error_reply("data goes to the viewer's own page only")
         try:
-            if handler is None:
-                return await self._answer_for_scene(request)
             query = Query(request.query)
             return 200, await self._loop.run_in_executor(self._workers, handler, query)
         except ParameterError as error:
@@ -148,15 +146,6 @@ class Viewer:
         if not ipaddress.ip_address(request.remote).is_loopback:
             return "files are saved only from the viewer's own machine, or through a tunnel"
         return ''
-
-    async def _answer_for_scene(self, request: Any) -> tuple[int, Reply]:
-        """Serve ``/api/scene/QUERY/NAME``. The query, in the path, names a folder's run."""
-        query = Query(dict(parse_qsl(request.rel_url.raw_parts[-2])))
-        scene = await self._loop.run_in_executor(self._workers, self._run.scene_for, query)
-        if scene is None:
-            return 404, _error_reply('this run has no scene')
-        response = await scene.handle(request)
-        return response.status, Reply(response.body, response.content_type)
 
 
 def _error_reply(text: str) -> Reply:
@@ -180,11 +169,14 @@ def _page_files() -> dict[str, Reply]:
             'the viewer needs uplot-python. '
             "In the skelarm_recording folder, run: pip install '.[view]'"
         )
-    own = Path(__file__).with_name('static')
-    paths = [*own.iterdir(), library / 'uPlot.iife.js', library / 'uPlot.min.css']
+    static = Path(__file__).with_name('static')
+    paths = [*static.iterdir(), library / 'uPlot.iife.js', library / 'uPlot.min.css']
     files = {
         f'/{path.name}': Reply(path.read_bytes(), _TYPES[path.suffix])
         for path in paths
         if path.suffix in _TYPES
     }
-    return {**files, '/': files['/index.html']}
+    files['/'] = files['/index.html']
+    if three_js_path := three_js():
+        files['/three.js'] = Reply(three_js_path.read_bytes(), _TYPES['.js'])
+    return files

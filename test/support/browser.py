@@ -18,6 +18,17 @@ FLAGS = (
     '--no-proxy-server',
     '--window-size=1280,900',
 )
+#: Says whether the page is at rest. It first lets the browser lay out, and report changed sizes.
+_IS_AT_REST = """
+const [done] = arguments;
+const has = (selector) => Boolean(document.querySelector(selector));
+requestAnimationFrame(() => requestAnimationFrame(() => done(
+  document.body.dataset.read === '1'
+  && /^(\\d|Findings unknown)/.test(document.getElementById('count').textContent)
+  && !has('#logs:not([hidden]) .body:is(:not([data-state]), [data-state=empty])')
+  && !has('main[aria-busy]')
+)));
+"""
 
 
 def why_no_browser():
@@ -59,9 +70,14 @@ class Page:
         self.driver.get('about:blank')  # Else an address that differs after its # loads nothing.
         self.driver.get(url)
         if drawn:
-            self.wait(
-                lambda: self.driver.execute_script('return document.body.dataset.read') == '1'
-            )
+            self.settle()
+
+    def settle(self):
+        """Wait until the plots have their last size and content.
+
+        The findings are drawn on them when their search ends, and the logs then open below them.
+        """
+        self.wait(lambda: self.driver.execute_async_script(_IS_AT_REST))
 
     def wait(self, condition):
         return wait_until(condition, 30, lambda: f'{self.texts("body")} {self.errors()}')
@@ -88,7 +104,7 @@ class Page:
         box = self.find('#search')
         box.clear()
         box.send_keys(text, '\n')
-        self.wait(lambda: self.view()[2])
+        self.settle()
 
     def view(self, panel=0):
         """The start, end and number of points of a plot."""
@@ -120,15 +136,25 @@ class Page:
         offset = round((share - 0.5) * over.size['width'])
         return (actions or self.actions()).move_to_element_with_offset(over, offset, 0)
 
+    def scrub_to(self, time):
+        """Set the slider to an exact time, which no click can."""
+        self.driver.execute_script(
+            'const slider = document.getElementById("scrub"); slider.value = arguments[0];'
+            'slider.dispatchEvent(new Event("input"))',
+            time,
+        )
+
     def drag(self, first, last):
         before = self.view()
         self.point(last, self.point(first).click_and_hold()).release().perform()
         self.wait(lambda: self.view() != before)
+        self.settle()
 
     def painted(self, colour, top=0.0, bottom=1.0):
         """The times at which the first plot has a colour, within a band of its height."""
         import numpy as np
 
+        self.settle()
         start, end, _ = self.view()
         over = self.find('.u-over').rect
         canvas = self.find('.panel canvas').rect

@@ -42,7 +42,7 @@ def test_a_paused_tab_keeps_the_pictures_that_others_have_lost(robot):
 @pytest.mark.skipif(bool(unavailable()), reason='the scene extra is not installed')
 def test_a_paused_tab_keeps_its_scene(robot):
     def view(tab):
-        return get(viewer, f'/api/scene/tab={tab}/view?time=0.5').body
+        return get(viewer, f'/api/scene?tab={tab}&time=0.5').body
 
     simulator, viewer = robot
     get(viewer, '/api/hold?tab=paused')

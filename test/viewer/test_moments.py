@@ -46,7 +46,7 @@ return {
   caption: one('.taken')?.textContent,
   line: one('.line.current > :last-child')?.textContent,
   message: one('#fields button')?.textContent,
-  scene: Number(one('.scene-panel')?.dataset.time),
+  scene: Number(one('#scene-panel')?.dataset.time),
 };
 """
 

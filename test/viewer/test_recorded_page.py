@@ -276,9 +276,8 @@ def test_a_folder_lists_its_runs_to_open_one_or_compare_two(page, runs, tmp_path
         page.click('#runs a')
         page.wait(lambda: page.texts('#count'))
         assert page.findings() == FAULTS
-        page.wait(
-            lambda: page.texts('.scene-panel[data-fixed]') or unavailable() in page.texts('#stage')
-        )
+        scene = '#scene [data-state=lacking]' if unavailable() else '#scene-panel[data-time]'
+        page.wait(lambda: page.texts(scene))
         page.click('#back')
         page.wait(lambda: page.texts('#runs a'))
         page.click('[aria-label="Compare good.lac"]')

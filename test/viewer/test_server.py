@@ -58,7 +58,7 @@ def test_only_loopback_host_headers_are_answered(viewer, host, status):
     assert get(viewer, '/api/run', Host=host).status == status
 
 
-@pytest.mark.parametrize('path', ['/api/run', '/api/scene/-/view'])
+@pytest.mark.parametrize('path', ['/api/run', '/api/scene?time=0'])
 def test_another_site_gets_no_data(viewer, path):
     assert get(viewer, path, **{'Sec-Fetch-Site': 'cross-site'}).status == 403
 
@@ -78,7 +78,9 @@ def test_another_site_gets_no_data(viewer, path):
         ('/api/clip?start=0&end=1&name=a.lac', 405, 'only POST'),
         ('/api/lines?ids=nope&start=0&end=1&width=9', 400, "no channel 'nope'"),
         ('/api/lines?ids=/a:b&start=0&end=1&width=9', 400, "no topic '/a'"),
-        ('/api/scene/-/server.py', 404, 'the scene has no'),
+        ('/api/scene?time=soon', 400, 'time must be a finite'),
+        ('/api/scene?time=1e20', 400, 'time must be within'),
+        ('/api/scene?time=0&colour=red', 400, 'colour must be'),
         ('/api/image?camera=rear&time=0', 400, "no camera 'rear'"),
     ],
     ids=lambda value: str(value)[:50],

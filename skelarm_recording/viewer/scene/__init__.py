@@ -2,6 +2,6 @@
 
 from skelarm_recording.viewer.scene.live import LiveScene
 from skelarm_recording.viewer.scene.recorded import RecordedScene
-from skelarm_recording.viewer.scene.routes import Scene, unavailable
+from skelarm_recording.viewer.scene.route import unavailable
 
-__all__ = ['LiveScene', 'RecordedScene', 'Scene', 'unavailable']
+__all__ = ['LiveScene', 'RecordedScene', 'unavailable']

@@ -48,7 +48,7 @@ _ROBOT_TYPES = {
 
 
 class LiveScene:
-    """Live topics as the source of a `Scene`. It keeps `HISTORY_S` within `MAX_BYTES`.
+    """Live topics as a `SceneSource`. It keeps `HISTORY_S` within `MAX_BYTES`.
 
     One thread calls `add` and `reset`. They only keep messages, which are decoded when the panel
     asks for them.

@@ -23,7 +23,7 @@ from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
 
 
 class RecordedScene:
-    """A recording as the source of a `Scene`. Nothing is read until the panel asks.
+    """A recording as a `SceneSource`. Nothing is read until the panel asks.
 
     Parameters
     ----------

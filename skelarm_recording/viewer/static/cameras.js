@@ -1,110 +1,133 @@
 // A camera's picture at the cursor, with the scale and the value under the pointer for depth.
 
-import { byId, element, formatTime, formatValue, nameTag } from './dom.js';
-import { Follower } from './moment.js';
-import { Pictures, holdsAt } from './pictures.js';
-import { coalesced, requestJson } from './requests.js';
+import { byId, element, formatTime, formatValue, nameTag, setText } from './dom.js';
+import { PrefetchingFollower, onlyAt } from './prefetch.js';
+import { coalesced, request, requestJson } from './requests.js';
 
-const PIXELS = [320, 640, 1280];
+/** The sizes that pictures are asked for in, as the pixels of their longer side. */
+const SIZES = [320, 640, 1280];
 
-export class Camera extends Follower {
-  #pictures = null;
-  #drawn = null;
+/** Whether a picture is so old that its camera must have stopped. `step` is 0 if it is unknown. */
+function hasStopped(age, step) {
+  return age > (step ? Math.max(5 * step, 0.3) : 1);
+}
+
+function depthText({ value, unit }) {
+  if (value === undefined) return '';
+  return value === null ? 'no value' : `${formatValue(value)} ${unit}`;
+}
+
+export class Camera extends PrefetchingFollower {
+  #canvas;
+  #caption = element('span', { className: 'taken of-moment' });
+  #scale = element('div', { className: 'scale', hidden: true });
+  #depth = element('span', { className: 'depth of-moment' });
+  #shownWidth = 0;
+  /** Where the pointer is, as shares of the picture's width and height. */
   #pointer = null;
+  #measure = coalesced(() => this.#showDepth(), () => setText(this.#depth, ''));
 
   /** `onFirst` gets the time of the first picture, when the cursor is before it. */
   constructor(name, onFirst) {
     super(element('figure'));
-    Object.assign(this, { name, onFirst });
-    this.canvas = element('canvas', { className: 'of-moment', width: 320, height: 240, role: 'img', ariaLabel: name });
-    this.caption = element('span', { className: 'taken of-moment' });
-    this.scale = element('div', { className: 'scale', hidden: true });
-    this.depth = element('span', { className: 'depth of-moment' });
-    this.root.append(this.canvas, this.scale, element('figcaption', {}, nameTag(name), this.depth, this.caption));
-    this.update = coalesced(() => this.#load(), (error) => this.cannotShow(error.message));
-    this.measure = coalesced(() => this.#measure(), () => { this.depth.textContent = ''; });
-    this.canvas.onpointermove = this.canvas.onpointerdown = (event) => {
-      this.#pointer = { x: event.offsetX / this.canvas.clientWidth, y: event.offsetY / this.canvas.clientHeight };
-      this.measure();
-    };
-    this.canvas.onmouseleave = () => {
-      this.#pointer = null;
-      this.measure();
-    };
-    this.width = 0;
+    this.name = name;
+    this.onFirst = onFirst;
+    this.#canvas = element('canvas', {
+      className: 'of-moment', width: 320, height: 240, role: 'img', ariaLabel: name,
+    });
+    const caption = element('figcaption', {}, nameTag(name), this.#depth, this.#caption);
+    this.root.append(this.#canvas, this.#scale, caption);
+    this.#listenToPointer();
     new ResizeObserver(([{ contentRect }]) => {
-      this.width = contentRect.width;
+      this.#shownWidth = contentRect.width;
       requestAnimationFrame(() => this.refresh());
-    }).observe(this.canvas);
+    }).observe(this.#canvas);
     byId('pictures').append(this.root);
     byId('cameras').hidden = false;
   }
 
+  #listenToPointer() {
+    const canvas = this.#canvas;
+    const point = ({ offsetX, offsetY }) => {
+      this.#pointer = { x: offsetX / canvas.clientWidth, y: offsetY / canvas.clientHeight };
+      this.#measure();
+    };
+    canvas.onpointermove = point;
+    canvas.onpointerdown = point;
+    canvas.onmouseleave = () => {
+      this.#pointer = null;
+      this.#measure();
+    };
+  }
+
   show(moment) {
-    const { query, side, source, speed } = moment;
-    if (!byId('cameras').open || !this.width) return;
-    if (!side.cameras.includes(this.name)) {
-      this.cannotShow(`${side.title} has no ${this.name}.`);
+    if (!byId('cameras').open || !this.#shownWidth) return;
+    if (!moment.side.cameras.includes(this.name)) {
+      this.cannotShow(`${moment.side.title} has no ${this.name}.`);
       return;
     }
-    const pixels = PIXELS.find((size) => size >= this.width * devicePixelRatio) ?? PIXELS.at(-1);
-    if (this.#pictures?.source !== source || this.#pictures.pixels !== pixels) {
-      this.#pictures = new Pictures(this.name, source, pixels);
+    const neededPixels = this.#shownWidth * devicePixelRatio;
+    const pixels = SIZES.find((size) => size >= neededPixels) ?? SIZES.at(-1);
+    this.showFetched(moment, { camera: this.name, pixels });
+  }
+
+  /** Resolve to the server's `Showing`, with its `picture`. */
+  async load(query, answers) {
+    const known = answers.findLast(({ picture }) => picture);
+    const response = await request('image', known ? { ...query, has: known.taken } : query);
+    const showing = JSON.parse(response.headers.get('X-Showing'));
+    if (response.status === 200) {
+      showing.picture = await createImageBitmap(await response.blob());
+    } else if (!showing.missing) {
+      showing.picture = known.picture;
     }
-    const isPlayed = speed > 0 && !('segment' in query);
-    const latest = this.#pictures.latest(query.time, speed);
-    if (latest && holdsAt(latest, query.time)) this.#present(latest, moment);
-    else if (latest && isPlayed) this.#present(latest, { ...moment, time: latest.to + side.shift });
-    else if (!this.#pictures.isFetchingAhead || !isPlayed) this.update();
-    if (isPlayed) this.#pictures.fetchAhead(query, speed, (error) => this.cannotShow(error.message));
+    const { taken, until } = showing;
+    if (until !== null) return { ...showing, from: taken ?? -Infinity, to: until };
+    // A live camera's next picture may come at any time.
+    const asked = onlyAt(query.time);
+    return { ...showing, from: taken ?? asked.from, to: asked.to };
   }
 
-  async #load() {
-    const { moment } = this;
-    const pictures = this.#pictures;
-    if (moment.lack || moment.source !== pictures.source) return;
-    const showing = await pictures.fetch(moment.query);
-    // A picture that came late is better than none, unless one for the cursor is there already.
-    const isCurrent = this.#drawn?.pictures === this.#pictures && holdsAt(this.#drawn.showing, this.moment.query.time);
-    if (pictures !== this.#pictures || this.moment.source !== pictures.source) return;
-    if (holdsAt(showing, this.moment.query.time)) this.#present(showing, this.moment);
-    else if (!isCurrent) this.#present(showing, moment);
+  draw({ picture, scale }) {
+    const canvas = this.#canvas;
+    const context = canvas.getContext('2d');
+    if (picture) {
+      if (picture.width !== canvas.width || picture.height !== canvas.height) {
+        canvas.width = picture.width;
+        canvas.height = picture.height;
+        canvas.style.setProperty('--aspect', picture.width / picture.height);
+      }
+      context.drawImage(picture, 0, 0);
+    } else {
+      context.clearRect(0, 0, canvas.width, canvas.height);
+    }
+    this.#scale.hidden = !scale;
+    if (scale) {
+      const [low, high, unit] = scale;
+      const endText = (value) => `${Number(value.toPrecision(4))} ${unit}`.trim();
+      this.#scale.replaceChildren(endText(low), element('span'), endText(high));
+    }
+    this.#measure();
   }
 
-  #present(showing, moment) {
-    const { taken, until, step, missing } = showing;
+  label({ taken, until, step, missing }, moment) {
     const { shift } = moment.side;
-    if (showing.picture !== this.#drawn?.showing.picture) this.#draw(showing);
-    this.#drawn = { showing, pictures: this.#pictures };
-    this.root.dataset.taken = taken === null ? '' : taken + shift;
     const age = moment.time - shift - taken;
-    const hasStopped = !missing && age > (step ? Math.max(5 * step, 0.3) : 1);
-    this.caption.textContent = missing ?? (hasStopped ? `${age.toFixed(1)} s old` : formatTime(taken + shift));
-    this.root.classList.toggle('stale', hasStopped || (Boolean(missing) && taken !== null));
-    this.didShow(moment);
+    const isStopped = !missing && hasStopped(age, step);
+    const isDamaged = Boolean(missing) && taken !== null;
+    const timeText = isStopped ? `${age.toFixed(1)} s old` : formatTime(taken + shift);
+    setText(this.#caption, missing ?? timeText);
+    this.root.classList.toggle('stale', isStopped || isDamaged);
+    this.root.dataset.taken = taken === null ? '' : taken + shift;
     if (taken === null && until !== null) this.onFirst(until + shift);
   }
 
-  #draw({ picture, scale }) {
-    const { canvas } = this;
-    if (picture && (picture.width !== canvas.width || picture.height !== canvas.height)) {
-      Object.assign(canvas, { width: picture.width, height: picture.height });
-      canvas.style.setProperty('--aspect', picture.width / picture.height);
+  async #showDepth() {
+    if (!this.#pointer || this.#scale.hidden) {
+      setText(this.#depth, '');
+      return;
     }
-    if (picture) canvas.getContext('2d').drawImage(picture, 0, 0);
-    else canvas.getContext('2d').clearRect(0, 0, canvas.width, canvas.height);
-    this.scale.hidden = !scale;
-    if (scale) {
-      const [low, high, unit] = scale;
-      const end = (value) => `${Number(value.toPrecision(4))} ${unit}`.trim();
-      this.scale.replaceChildren(end(low), element('span'), end(high));
-    }
-    this.measure();
-  }
-
-  async #measure() {
-    const asked = this.#pointer && !this.scale.hidden && { camera: this.name, ...this.moment.query, ...this.#pointer };
-    const { value, unit } = asked ? await requestJson('pixel', asked) : {};
-    this.depth.textContent = value === undefined ? '' : value === null ? 'no value' : `${formatValue(value)} ${unit}`;
+    const query = { camera: this.name, ...this.moment.query, ...this.#pointer };
+    setText(this.#depth, depthText(await requestJson('pixel', query)));
   }
 }

@@ -18,6 +18,11 @@ export function refill(parent, data, children) {
   parent.filledWith = text;
 }
 
+/** Writing the same text again would make the browser lay the page out anew. */
+export function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
 /** A name that may be cut short, with the whole of it as a tooltip. */
 export const nameTag = (text, title = text) => element('span', { className: 'name', title }, text);
 

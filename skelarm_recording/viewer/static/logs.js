@@ -15,7 +15,7 @@ export class Logs extends Follower {
   constructor(onSeek) {
     super(bodyOf('logs'));
     this.onSeek = onSeek;
-    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), PAUSE_MS);
+    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), { pauseMs: PAUSE_MS });
     byId('logs').hidden = false;
     keepPane(byId('logs'), () => this.refresh());
     keepValue(byId('level'), 'level', () => this.refresh());

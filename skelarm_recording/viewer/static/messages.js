@@ -37,7 +37,7 @@ export class Messages extends Follower {
   constructor(types, tree) {
     super(bodyOf('messages'));
     Object.assign(this, { types, tree });
-    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), PAUSE_MS);
+    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), { pauseMs: PAUSE_MS });
     byId('messages').hidden = false;
     byId('topic').append(...Object.keys(types).sort().map((name) => new Option(name)));
     keepPane(byId('messages'), () => this.refresh());

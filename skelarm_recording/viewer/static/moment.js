@@ -17,6 +17,7 @@ export const isWithin = (time, [first, last]) => first - SAME_TIME_S <= time && 
  *   server for it, in that run's own time;
  * - `source`, which is the same for two moments if their times compare;
  * - `speed`, which is 0 unless the cursor moves by itself;
+ * - `isLive`, which says that nothing later can be fetched yet;
  * - `lack`, the reason why it cannot be shown, if there is one.
  */
 export class Moments {
@@ -37,6 +38,7 @@ export class Moments {
       time,
       source: run.source,
       speed: timeline.playing ? timeline.speed : 0,
+      isLive: timeline.isLive,
       lack: run.lackAt(time),
     };
   }

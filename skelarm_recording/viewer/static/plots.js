@@ -14,10 +14,11 @@ export class Plots {
   /** `onDrawn` gets the lines after each drawing, or nothing if there are no plots. */
   constructor(run, timeline, onDrawn) {
     Object.assign(this, { run, timeline, onDrawn, main: document.querySelector('main') });
-    this.draw = coalesced(() => this.#draw(), (error) => {
+    const onError = (error) => {
       fail(error);
       onDrawn();
-    });
+    };
+    this.draw = coalesced(() => this.#draw(), onError, { busy: this.main });
     byId('split').checked = Boolean(recalled('split'));
     byId('split').onchange = () => {
       remember('split', byId('split').checked && '1');

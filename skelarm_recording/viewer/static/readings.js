@@ -20,7 +20,7 @@ export class Readings extends Follower {
   constructor(run, plots, spans) {
     super(bodyOf('plot-pane'));
     Object.assign(this, { run, plots, spans });
-    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), PAUSE_MS);
+    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), { pauseMs: PAUSE_MS });
   }
 
   // The plots may be decimated, so the samples on either side of the cursor are asked for.

@@ -89,19 +89,24 @@ export async function requestRows(route, parameters) {
   return result;
 }
 
-/** Wrap a task so that calls made while it runs become one more run, after `pauseMs`. */
-export function coalesced(task, onError, pauseMs = 0) {
-  let running = false;
-  let again = false;
+/**
+ * Wrap a task so that calls made while it runs become one more run, after `pauseMs`.
+ * The element `busy`, if there is one, is marked as such until the last run has ended.
+ */
+export function coalesced(task, onError, { pauseMs = 0, busy = null } = {}) {
+  let isRunning = false;
+  let isWanted = false;
   return async () => {
-    again = true;
-    if (running) return;
-    running = true;
-    while (again) {
-      again = false;
+    isWanted = true;
+    if (isRunning) return;
+    isRunning = true;
+    busy?.setAttribute('aria-busy', 'true');
+    while (isWanted) {
+      isWanted = false;
       await task().catch(onError);
       if (pauseMs) await sleep(pauseMs);
     }
-    running = false;
+    isRunning = false;
+    busy?.removeAttribute('aria-busy');
   };
 }

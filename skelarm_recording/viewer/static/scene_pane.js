@@ -1,48 +1,114 @@
-// The pane of the 3D scene, which is made only while the pane is open.
+// The pane of the 3D scene. It fetches views, which `Stage` draws and `SceneControls` describes.
 
-import { keepPane, recalledAll, remember } from './address.js';
+import { keepPane } from './address.js';
 import { bodyOf, byId } from './dom.js';
-import { Follower } from './moment.js';
-import { createScene } from './scene.js';
+import { PrefetchingFollower, onlyAt } from './prefetch.js';
+import { request } from './requests.js';
+import { SceneControls } from './scene_controls.js';
 
-export class ScenePane extends Follower {
-  #scene = null;
-  #prefix = '';
+const ARRAY_TYPES = {
+  float32: Float32Array,
+  float64: Float64Array,
+  uint32: Uint32Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+};
+/** By a layer's kind, the colours that its topics take in turn. */
+const COLOURS = {
+  scan: ['#dc2626', '#db2777', '#ea580c'],
+  path: ['#16a34a', '#0d9488', '#65a30d'],
+  grid: ['#475569', '#9333ea', '#0891b2'],
+  cloud: ['#008cdc'],
+  range: ['#0891b2'],
+  pose: ['#be123c', '#7c3aed', '#0f766e', '#c2410c'],
+  poses: ['#059669', '#a21caf'],
+  polygon: ['#0369a1', '#4d7c0f'],
+  gps: ['#9333ea', '#b45309', '#0e7490'],
+  markers: ['#475569'],
+  trail: ['#2563eb'],
+  ghost: ['#f59e0b'],
+};
+const EMPTY_VIEW = { robots: [], layers: [] };
+
+/** Read what `_pack` in scene/route.py wrote. */
+function unpack(buffer) {
+  const textEnd = 4 + new DataView(buffer).getUint32(0, true);
+  const text = new TextDecoder().decode(buffer.slice(4, textEnd));
+  return JSON.parse(text, (_, value) => {
+    if (!Array.isArray(value?.$array)) return value;
+    const [type, offset, count] = value.$array;
+    const isArray = Object.hasOwn(ARRAY_TYPES, type);
+    return isArray ? new ARRAY_TYPES[type](buffer, textEnd + offset, count) : value;
+  });
+}
+
+/** Give a view what the server left out of it because an earlier view had the same. */
+function fillIn(view, earlier) {
+  const partsOf = ({ layers }) => layers.flatMap((layer) => layer.parts);
+  const known = new Map([...earlier.robots, ...partsOf(earlier)].map((each) => [each.key, each]));
+  for (const robot of view.robots) robot.content ??= known.get(robot.key).content;
+  for (const part of partsOf(view)) part.primitives ??= known.get(part.key).primitives;
+}
+
+function colourLayers({ layers }) {
+  for (const layer of layers) {
+    const colours = COLOURS[layer.kind];
+    const place = layers.filter(({ kind }) => kind === layer.kind).indexOf(layer);
+    layer.colour = colours[place % colours.length];
+  }
+}
+
+export class ScenePane extends PrefetchingFollower {
+  #controls = new SceneControls(() => this.refresh());
+  #stage = null;
+  #lastFetched = EMPTY_VIEW;
+  #hasNoWebGl = false;
 
   constructor() {
     super(bodyOf('scene'));
     byId('scene').hidden = false;
+    byId('scene-fit').onclick = () => this.#stage?.fit();
     keepPane(byId('scene'), () => this.refresh());
-    // The scene gives its panel the time that it has drawn.
-    const observer = new MutationObserver((changes) => this.#drawn(changes.at(-1).target));
-    observer.observe(byId('stage'), { subtree: true, attributeFilter: ['data-time'] });
   }
 
   show(moment) {
-    const { side, query: { time, segment, ...run } } = moment;
-    const why = side.scene ? side.scene.lack : `${side.title} has nothing to draw.`;
-    // The scene makes its own queries, so its run is named in its path.
-    const prefix = `api/scene/${new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(run)])}`;
-    const isWanted = !why && byId('scene').open;
-    if (this.#scene && (!isWanted || prefix !== this.#prefix)) {
-      this.#scene.destroy();
-      this.#scene = null;
-    }
-    if (why) this.cannotShow(why);
-    if (!isWanted) return;
-    if (!this.#scene) {
-      this.#prefix = prefix;
-      this.#scene = createScene(byId('stage'), prefix, recalledAll(), (state) => {
-        for (const [name, value] of Object.entries(state)) remember(name, value);
-      });
-      this.didShow(null);
-    }
-    this.asked = moment;
-    this.#scene.setTime(time);
+    const lack = this.#lackOf(moment.side);
+    if (lack) this.cannotShow(lack);
+    else if (byId('scene').open) this.showFetched(moment, this.#controls.settings);
   }
 
-  #drawn(panel) {
-    if (!panel.isConnected) return;
-    this.didShow({ ...this.asked, time: Number(panel.dataset.time) + this.asked.side.shift });
+  #lackOf({ scene, title }) {
+    if (!scene) return `${title} has nothing to draw.`;
+    if (this.#hasNoWebGl) return 'The scene needs WebGL, which this browser does not offer.';
+    return scene.lack;
+  }
+
+  async load(query) {
+    const earlier = this.#lastFetched;
+    const have = [...earlier.robots, ...earlier.layers].map(({ key }) => key);
+    const response = await request('scene', { ...query, have });
+    const view = unpack(await response.arrayBuffer());
+    fillIn(view, earlier);
+    colourLayers(view);
+    this.#lastFetched = view;
+    if (!this.#stage) await this.#makeStage();
+    return { view, ...onlyAt(query.time) };
+  }
+
+  /** three.js is large, so it is loaded only once there is something to draw. */
+  async #makeStage() {
+    const { Stage } = await import('./stage.js');
+    try {
+      this.#stage ??= new Stage(byId('stage'));
+    } catch {
+      this.#hasNoWebGl = true;
+      throw new Error(this.#lackOf(this.moment.side));
+    }
+  }
+
+  draw({ view }) {
+    this.#stage.show(view, (name) => this.#controls.isTicked(name));
+    this.#controls.show(view);
+    byId('scene-panel').dataset.time = view.time;
   }
 }

@@ -72,7 +72,7 @@ def test_the_page_follows_live_topics_and_their_camera(spawn):
         first = page.pixels('figure canvas')
         page.wait(lambda: (page.pixels('figure canvas') != first).any())
         if not unavailable():
-            page.wait(lambda: page.texts('.scene-bar') and 'base_link' in page.texts('#stage')[0])
+            page.wait(lambda: 'base_link' in page.texts('#fixed')[0])
         assert page.errors() == []
 
 

@@ -1,21 +1,23 @@
 """The scene in a real browser, with software WebGL."""
 
 import io
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
 from PIL import Image
-from support.browser import Page, chromium, why_no_browser
-from support.played import recording_of
+from support.played import START, ListLog
 from support.scene_messages import TOPICS, cloud, grid, marker, path, scan
-from support.scene_page import served
 from support.transforms import tf
 
-from skelarm_recording.viewer.scene import RecordedScene, unavailable
+from skelarm_recording import Recording
+from skelarm_recording.plots import serve
+from skelarm_recording.recording.frames import ArrayFrames
+from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.viewer.scene import unavailable
 
 pytest.importorskip('aiohttp')
-LACK = why_no_browser() or unavailable()
-pytestmark = pytest.mark.skipif(bool(LACK), reason=LACK)
+pytestmark = pytest.mark.skipif(bool(unavailable()), reason=unavailable())
 
 URDF = """<robot><link name="base"><visual><geometry><mesh filename="box.stl"/></geometry>
 <material name="m"><color rgba="1 0 1 1"/></material></visual></link></robot>"""
@@ -29,6 +31,17 @@ COLOURS = {
     'marker': lambda r, g, b: (r < 10) & (g > 120) & (b == g),
     'wall': lambda r, g, b: r + g + b == 0,
 }
+#: Gives, for each paint while the run plays, how far the scene's time is past the cursor's.
+LEADS_UNTIL_THE_END = """
+const [done] = arguments;
+const timeOf = (id) => Number(document.getElementById(id).dataset.time);
+const leads = [];
+(function look() {
+  leads.push(timeOf('scene-panel') - timeOf('time'));
+  if (document.getElementById('play').textContent === 'Pause') requestAnimationFrame(look);
+  else done(leads);
+})();
+"""
 
 
 def drive(y):
@@ -39,33 +52,32 @@ def drive(y):
     entries += grid(0, cells), path(0, [(1, 1), (9, 1)]), scan(0, [0.5] * 30, 'base')
     entries += cloud(0, [(9, 9, 0)], 'map'), tf(0, 'map', '<b>x', topic='/tf_static')
     entries.append(marker(0, 1, at=(5, 9), seconds=5))
-    return recording_of(entries, TOPICS, urdf=URDF)
-
-
-@pytest.fixture(scope='module')
-def driver():
-    with chromium() as running:
-        running.set_window_size(640, 640)
-        yield running
+    frames = ArrayFrames(np.arange(9.0), {'x': np.arange(1.0, 10)})
+    return Recording(frames, Metadata(start_ns=START, urdf=URDF), log=ListLog(entries, TOPICS))
 
 
 @pytest.fixture
-def page(driver, tmp_path):
+def url(page, tmp_path):
+    """The page is open at 2 s, with the scene enlarged."""
     import trimesh
 
     trimesh.creation.box((0.6, 0.6, 0.6)).export(tmp_path / 'box.stl')
-    page = Page(driver)
-    with served(RecordedScene(drive(5), None, drive(3), tmp_path)) as page.url:
-        driver.get(f'{page.url}?time=2&trail=base&hide=frames')
-        shown(page, '2')
-        yield page
-        driver.get('about:blank')
-    assert page.errors() == []
+    (tmp_path / 'robot.urdf').write_text(URDF)
+    with serve(drive(5), tmp_path / 'robot.urdf', compare=drive(3), port=0) as viewer:
+        page.open(f'{viewer.url}#large=scene&t=2&trail=base&hide=frames', drawn=False)
+        wait_for_scene(page, 2)
+        yield viewer.url
+        page.driver.get('about:blank')
 
 
-def shown(page, time):
-    script = 'return document.querySelector(".scene-panel")?.dataset.time'
-    page.wait(lambda: page.driver.execute_script(script) == time)
+def scene_time(page):
+    return page.driver.execute_script(
+        'return Number(document.getElementById("scene-panel").dataset.time ?? -1)'
+    )
+
+
+def wait_for_scene(page, time):
+    page.wait(lambda: scene_time(page) == time)
 
 
 def seen(page):
@@ -73,47 +85,55 @@ def seen(page):
     page.driver.execute_async_script(
         'requestAnimationFrame(() => requestAnimationFrame(arguments[0]))'
     )
-    picture = Image.open(io.BytesIO(page.find('.scene-stage').screenshot_as_png))
+    picture = Image.open(io.BytesIO(page.find('#stage').screenshot_as_png))
     planes = np.asarray(picture.convert('RGB'), int).transpose(2, 0, 1)
     found = {name: np.argwhere(matches(*planes)) for name, matches in COLOURS.items()}
     return {name: places.mean(0)[::-1] for name, places in found.items() if len(places)}
 
 
-def test_everything_is_drawn_in_its_place_and_follows_the_cursor(page):
+def test_everything_is_drawn_in_its_place_and_follows_the_cursor(page, url):
     before = seen(page)
     assert set(before) == set(COLOURS)
     assert before['scan'][0] < before['trail'][0] < before['robot'][0] < before['cloud'][0]
     assert before['wall'][1] < before['robot'][1] < before['ghost'][1] < before['path'][1]
     assert before['wall'][0] < before['robot'][0]
-    page.driver.execute_script('for (let t = 3; t <= 7; t++) scene.setTime(t)')
-    shown(page, '7')
+    for time in range(3, 8):
+        page.scrub_to(time)
+    wait_for_scene(page, 7)
     after = seen(page)
     assert all(after[name][0] > before[name][0] + 30 for name in ('robot', 'ghost', 'trail'))
     assert 'marker' not in after
-    assert page.texts('.scene-readout')[0].startswith('base in map: x 8.000, y 5.000, z 0.000 m')
+    assert page.texts('#readout')[0].startswith('base in map: x 8.000, y 5.000, z 0.000 m')
     assert after['wall'] == pytest.approx(before['wall'], abs=1)
-    assert page.texts('.scene-layers label:has([name="/scan"]) small') == ['7.0 s old']
+    assert page.texts('#layers label:has([name="/scan"]) small') == ['7.0 s old']
     fetched = page.driver.execute_script(
         'return performance.getEntriesByType("resource").map((entry) => entry.name)'
     )
-    assert f'{page.url}scene/three.js' in fetched
-    assert [name for name in fetched if not name.startswith(page.url)] == []
+    assert f'{url}three.js' in fetched
+    assert [name for name in fetched if not name.startswith(url)] == []
 
 
-def test_choices_are_reported_and_a_second_tab_has_its_own(page):
+def test_choices_are_kept_in_the_address_and_a_second_tab_has_its_own(page, url):
+    def address():
+        return parse_qs(urlsplit(page.driver.current_url).fragment)
+
     first = page.driver.current_window_handle
     page.driver.switch_to.new_window('tab')
-    page.driver.get(f'{page.url}?time=6&fixed=base&names=1')
-    shown(page, '6')
-    page.wait(lambda: '<b>x' in page.texts('.scene-labels span'))
+    page.driver.get(f'{url}#large=scene&t=6&fixed=base&names=1')
+    wait_for_scene(page, 6)
+    page.wait(lambda: '<b>x' in page.texts('#frame-names span'))
     page.driver.close()
     page.driver.switch_to.window(first)
     page.click('input[name="/map"]')
-    page.click('select[name=trail] option[value=""]')
+    page.click('#trail option[value=""]')
     page.wait(lambda: not {'wall', 'trail'} & set(seen(page)))
-    state = page.driver.execute_script('return state')
-    assert state == {'fixed': '', 'trail': '', 'hide': 'frames,/map', 'names': '', 'colour': ''}
-    shown(page, '2')
-    assert page.find('select[name=fixed]').get_attribute('value') == 'map'
-    page.driver.execute_script('scene.destroy()')
-    assert page.texts('body *') == []
+    page.wait(lambda: address() == {'large': ['scene'], 't': ['2'], 'hide': ['frames,/map']})
+    assert scene_time(page) == 2
+    assert page.find('#fixed').get_attribute('value') == 'map'
+
+
+def test_while_playing_the_scene_is_never_ahead_of_the_cursor(page, url):
+    page.click('#play')
+    leads = page.driver.execute_async_script(LEADS_UNTIL_THE_END)
+    assert max(leads) <= 1e-6
+    wait_for_scene(page, float(page.find('#scrub').get_attribute('max')))

@@ -2,14 +2,12 @@
 
 import math
 import sys
-import urllib.error
 
 import numpy as np
 import pytest
 from support import scene_messages as made
 from support.played import MS, START, joints, recording_of, text
 from support.scene_messages import TOPICS, cloud, grid, grid_update, marker, path, scan
-from support.scene_page import fetch_view, served
 from support.transforms import tf, yaw
 
 from skelarm_recording.messages.batch import Batch
@@ -219,17 +217,6 @@ def test_live_history_is_bounded_in_time_and_bytes(monkeypatch):
     assert run.tree.links['laser'].times[[0, -1]].tolist() == [38, 99]
     assert run.message_at('/scan', 95).receive_ns == START + 95_000 * MS
     assert layer(Placer(source).view(Choice(80)), '/scan')['remark'] == 'none kept from then'
-
-
-@pytest.mark.skipif(bool(unavailable()), reason=unavailable())
-def test_the_route_packs_a_view_and_refuses_bad_requests():
-    pytest.importorskip('aiohttp')
-    with served(RecordedScene(recording_of([*DRIVE, scan(0, [2, 3])], TOPICS))) as url:
-        seen = points(fetch_view(url, time=1), '/scan')
-        assert seen == near([(0, 2, 1), (0, -3, 1)])
-        for time in ('nan', '1e20', 'soon'):
-            with pytest.raises(urllib.error.HTTPError, match='400'):
-                fetch_view(url, time=time)
 
 
 def test_without_the_extra_the_install_command_is_given(monkeypatch):

@@ -78,7 +78,7 @@ export class Stage {
     this.renderer = new THREE.WebGLRenderer({ antialias: true });
     this.renderer.outputColorSpace = THREE.LinearSRGBColorSpace;
     this.labels = new CSS2DRenderer();
-    this.labels.domElement.className = 'scene-labels';
+    this.labels.domElement.id = 'frame-names';
     holder.append(this.renderer.domElement, this.labels.domElement);
     this.camera = new THREE.PerspectiveCamera(40);
     this.camera.up.set(0, 0, 1);
@@ -94,8 +94,6 @@ export class Stage {
     /** Robots and the parts of layers by key, and the axes of frames by run and name. */
     this.objects = new Map();
     this.axes = new Map();
-    /** The keys of the robots and layers that are shown, which need not be sent again. */
-    this.keys = [];
     this.seen = new Set();
     /** Freed only after the next drawing, or their successors' shaders would be compiled anew. */
     this.retired = [];
@@ -119,9 +117,7 @@ export class Stage {
       return this.objects.get(key);
     };
     view.robots.forEach(({ key, content, poses }, isGhost) => {
-      const shapes = content ?? [...this.objects.values()].find((each) => each.key === key).shapes;
-      const make = () => Object.assign(robotObject(shapes, Boolean(isGhost)), { key, shapes });
-      const robot = objectAt(`${key} ${isGhost}`, make);
+      const robot = objectAt(`${key} ${isGhost}`, () => robotObject(content, Boolean(isGhost)));
       robot.visible = shown(isGhost ? 'ghost' : 'robot');
       for (const link of robot.children) {
         link.visible = Object.hasOwn(poses, link.name);
@@ -142,7 +138,6 @@ export class Stage {
       this.retired.push(this.objects.get(key).removeFromParent());
       this.objects.delete(key);
     }
-    this.keys = [...view.robots, ...view.layers].map(({ key }) => key);
     this.showFrames(view.robots, shown);
     // Until the user takes the camera, it takes in each topic as it first appears.
     const drawn = view.layers.filter(({ parts }) => parts.length);
@@ -240,14 +235,5 @@ export class Stage {
     for (const axes of this.axes.values()) axes.scale.setScalar(distance / 45);
     this.renderer.render(this.scene, this.camera);
     this.labels.render(this.scene, this.camera);
-  }
-
-  destroy() {
-    cancelAnimationFrame(this.request);
-    this.resizes.disconnect();
-    this.controls.dispose();
-    [this.scene, ...this.retired].forEach(dispose);
-    this.renderer.dispose();
-    this.renderer.forceContextLoss();
   }
 }
