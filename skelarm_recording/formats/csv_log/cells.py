@@ -15,17 +15,18 @@ _WORDS = {
     'false': 0.0,
 }
 _NEARLY_A_NUMBER = re.compile(r'[(+-]?[\d.,]*\d(?:[eE][+-]?\d+)?[)%-]?')
+#: By decimal mark, the signs that may stand between thousands.
+_THOUSANDS_MARKS = {'.': ",' \u00a0\u202f\u2019", ',': ".' \u00a0\u202f\u2019"}
 _NUMBERS = {
     mark: re.compile(
-        rf"[+-]?(?:[1-9]\d{{0,2}}(?:[{group}' \u00a0\u202f\u2019]\d{{3}})+|\d+|(?=[{mark}]\d))"
+        rf'[+-]?(?:[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+|\d+|(?=[{mark}]\d))'
         rf'(?:[{mark}]\d*)?(?:[eE][+-]?\d+)?',
         re.ASCII,
     )
-    for mark, group in ('.,', ',.')
+    for mark, thousands in _THOUSANDS_MARKS.items()
 }
 _SPELLING = {
-    mark: str.maketrans({**dict.fromkeys(f"{group}' \u00a0\u202f\u2019"), mark: '.'})
-    for mark, group in ('.,', ',.')
+    mark: str.maketrans(mark, '.', thousands) for mark, thousands in _THOUSANDS_MARKS.items()
 }
 
 
@@ -37,9 +38,13 @@ def plain_number(cell: str, mark: str) -> str | None:
 
 def value_of(cell: str, mark: str) -> float | None:
     """Return a cell's value, NaN for a gap, or None for text."""
-    # Spreadsheets leave the point in numbers with an exponent, which have no thousands.
-    text = plain_number(cell, mark) or plain_number(cell, '.' if 'e' in cell.lower() else mark)
-    return _WORDS.get(cell.strip().lower()) if text is None else float(text)
+    text = plain_number(cell, mark)
+    if text is None and 'e' in cell.lower():
+        # Spreadsheets leave the point in numbers with an exponent, which have no thousands.
+        text = plain_number(cell, '.')
+    if text is None:
+        return _WORDS.get(cell.strip().lower())
+    return float(text)
 
 
 def is_gap(cell: str) -> bool:

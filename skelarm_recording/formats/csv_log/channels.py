@@ -67,7 +67,9 @@ class ChannelColumns(NamedTuple):
     scales: list[float] | float = 1.0
 
 
-class _Column(NamedTuple):
+class _Title(NamedTuple):
+    """A column's name and unit, and the factor that brings its numbers to that unit."""
+
     name: str
     unit: str
     scale: float = 1.0
@@ -78,22 +80,18 @@ def group_channels(
 ) -> tuple[dict[str, ChannelColumns], list[str]]:
     """Return the channels of the columns that `titles` names by index, and remarks on units.
 
-    `joint_names` gives the names of numbered joints, where the file has them.
+    Parameters
+    ----------
+    joint_columns
+        The patterns of ``--joint-columns``. With none, joints are recognised by their titles.
+    joint_names
+        The names of numbered joints, where the file has them.
     """
-    columns = {index: _column(title) for index, title in titles.items()}
-    joints = (
-        _chosen_joints(titles, columns, joint_columns)
-        if joint_columns
-        else _recognised_joints(columns)
-    )
-    # These become ROS messages and poses, in which a number has no unit but SI.
-    wanted: dict[int, tuple[str, ...]] = {
-        index: (STANDARD_CHANNELS[column.name],)
-        for index, column in columns.items()
-        if column.name in STANDARD_CHANNELS
-    }
-    for quantity, own in joints.items():
-        wanted |= {own[joint]: _JOINT_UNITS[quantity] for joint in own if joint in joints['q']}
+    columns = {index: _parse_title(title) for index, title in titles.items()}
+    if joint_columns:
+        joints = _chosen_joints(titles, columns, joint_columns)
+    else:
+        joints = _recognised_joints(columns)
     remarks = []
     likely = [column.name for column in columns.values() if _MAYBE_JOINT.fullmatch(column.name)]
     if not joints and len(likely) > 1:
@@ -101,27 +99,44 @@ def group_channels(
             f'no column is named as a joint is: if {likely[0][:40]!r} and the like are joints, '
             'convert it with --joint-columns NAME...'
         )
-    for index, units in sorted(wanted.items()):
+    for index, units in sorted(_si_units(columns, joints).items()):
         name, unit, _ = columns[index]
         if converted := to_si(unit, units):
-            columns[index] = _Column(name, *converted)
+            columns[index] = _Title(name, *converted)
         elif unit.strip(' -'):
             remarks.append(
                 f'{name} is in {unit!r}, which cannot be converted to {" or ".join(units)}: '
                 'its numbers are left as they are'
             )
+    names = [
+        joint_names.get(joint, f'joint_{joint}') if joint.isdecimal() else joint
+        for joint in joints.get('q', ())
+    ]
     channels = {}
-    for quantity in filter(joints.__contains__, _QUANTITIES):
-        indexes = [joints[quantity].get(joint) for joint in joints['q']]
-        found = [None if index is None else columns.pop(index) for index in indexes]
-        names = [
-            joint_names.get(joint, f'joint_{joint}') if joint.isdecimal() else joint
-            for joint in joints['q']
-        ]
-        meta = {'columns': names, **_unit_meta(found)}
-        scales = [column.scale if column else 1.0 for column in found]
-        channels[quantity] = ChannelColumns((len(names),), indexes, meta, scales)
-    return _add_other_channels(columns, channels), remarks
+    for quantity in _QUANTITIES:
+        if quantity in joints:
+            indexes = [joints[quantity].get(joint) for joint in joints['q']]
+            found = [None if index is None else columns.pop(index) for index in indexes]
+            meta = {'columns': list(names), **_unit_meta(found)}
+            scales = [column.scale if column else 1.0 for column in found]
+            channels[quantity] = ChannelColumns((len(names),), indexes, meta, scales)
+    _add_other_channels(columns, channels)
+    return channels, remarks
+
+
+def _si_units(
+    columns: Mapping[int, _Title], joints: Mapping[str, Mapping[str, int]]
+) -> dict[int, tuple[str, ...]]:
+    """Return the units that a column may have if it becomes a ROS message or a pose."""
+    units: dict[int, tuple[str, ...]] = {
+        index: (STANDARD_CHANNELS[column.name],)
+        for index, column in columns.items()
+        if column.name in STANDARD_CHANNELS
+    }
+    for quantity, indexes in joints.items():
+        for joint in indexes.keys() & joints['q'].keys():
+            units[indexes[joint]] = _JOINT_UNITS[quantity]
+    return units
 
 
 def long_titles(titles: Mapping[int, str], joint_columns: Sequence[str]) -> dict[int, str]:
@@ -129,7 +144,7 @@ def long_titles(titles: Mapping[int, str], joint_columns: Sequence[str]) -> dict
 
     There are none unless one column holds the position.
     """
-    columns = {index: _column(title) for index, title in titles.items()}
+    columns = {index: _parse_title(title) for index, title in titles.items()}
     quantities = {}
     if joint_columns:
         chosen = _chosen_joints(titles, columns, joint_columns)['q']
@@ -141,7 +156,7 @@ def long_titles(titles: Mapping[int, str], joint_columns: Sequence[str]) -> dict
             ending = re.sub(r'[ _](?:per[ _])?(?=s|min)', '/', found['unit'] or '')
             if not ending or to_si(ending.replace('_', ' ')):
                 quantities.setdefault(_CHANNEL_OF[found['word'].lower()], index)
-                columns[index] = _Column(name, unit or ending.replace('_', ' '))
+                columns[index] = _Title(name, unit or ending.replace('_', ' '))
     if 'q' not in quantities:
         return {}
     names = {index: quantity for quantity, index in quantities.items()}
@@ -155,13 +170,16 @@ def long_titles(titles: Mapping[int, str], joint_columns: Sequence[str]) -> dict
     }
 
 
-def _column(title: str) -> _Column:
+def _parse_title(title: str) -> _Title:
     name = title.translate(_FULL_WIDTH_BRACKETS).removeprefix('- ').strip()
     found = _WITH_UNIT.fullmatch(name) or _UNIT_ENDING.fullmatch(name)
-    return _Column(found[1], found[found.lastindex or 0]) if found else _Column(name, '')
+    if not found:
+        return _Title(name, '')
+    name, unit = filter(None, found.groups())
+    return _Title(name, unit)
 
 
-def _unit_meta(columns: Sequence[_Column | None]) -> dict[str, Any]:
+def _unit_meta(columns: Sequence[_Title | None]) -> dict[str, Any]:
     stated = {column.unit for column in columns if column}
     if len(stated) > 1:
         return {'units': [column.unit if column else '' for column in columns]}
@@ -169,7 +187,7 @@ def _unit_meta(columns: Sequence[_Column | None]) -> dict[str, Any]:
 
 
 def _chosen_joints(
-    titles: Mapping[int, str], columns: Mapping[int, _Column], patterns: Sequence[str]
+    titles: Mapping[int, str], columns: Mapping[int, _Title], patterns: Sequence[str]
 ) -> dict[str, dict[str, int]]:
     positions: dict[str, int] = {}
     for pattern in patterns:
@@ -186,7 +204,7 @@ def _chosen_joints(
     return {'q': positions}
 
 
-def _recognised_joints(columns: Mapping[int, _Column]) -> dict[str, dict[str, int]]:
+def _recognised_joints(columns: Mapping[int, _Title]) -> dict[str, dict[str, int]]:
     """Return the column of each joint, by quantity."""
     for forms in _JOINT_FORMS:
         joints: dict[str, dict[str, int]] = {}
@@ -198,30 +216,43 @@ def _recognised_joints(columns: Mapping[int, _Column]) -> dict[str, dict[str, in
                 quantity = _CHANNEL_OF[found['word'].lower() or 'q']
                 joints.setdefault(quantity, {}).setdefault(found['joint'], index)
         if 'q' in joints:
-            return {q: own for q, own in joints.items() if own.keys() & joints['q'].keys()}
+            positioned = joints['q'].keys()
+            return {q: indexes for q, indexes in joints.items() if indexes.keys() & positioned}
     return {}
 
 
-def _add_other_channels(
-    columns: dict[int, _Column], channels: dict[str, ChannelColumns]
-) -> dict[str, ChannelColumns]:
-    """Add a vector for each run of numbered columns, and a scalar for every other column."""
-    runs: list[tuple[str, int | None, list[int]]] = []
+class _Vector(NamedTuple):
+    """Neighbouring columns like ``force_1`` and ``force_2``, or one column with no number."""
+
+    stem: str
+    first_number: int | None
+    indexes: list[int]
+
+    def is_continued_by(self, other: _Vector) -> bool:
+        if self.first_number is None or other.stem != self.stem:
+            return False
+        return other.first_number == self.first_number + len(self.indexes)
+
+
+def _add_other_channels(columns: dict[int, _Title], channels: dict[str, ChannelColumns]) -> None:
+    """Add a vector for columns that are numbered in order, and a scalar for every other."""
+    vectors: list[_Vector] = []
     for index, column in columns.items():
-        found = _ELEMENT.fullmatch(column.name)
-        stem, number = (found[1], int(found[2] or found[3])) if found else (column.name, None)
-        last_stem, first, indexes = runs[-1] if runs else ('', None, [])
-        if first is not None and (stem, number) == (last_stem, first + len(indexes)):
-            indexes.append(index)
+        if found := _ELEMENT.fullmatch(column.name):
+            element = _Vector(found[1], int(found[2] or found[3]), [index])
         else:
-            runs.append((stem, number, [index]))
-    taken = {'time': None, **channels}
-    for stem, first, indexes in runs:
+            element = _Vector(column.name, None, [index])
+        if vectors and vectors[-1].is_continued_by(element):
+            vectors[-1].indexes.append(index)
+        else:
+            vectors.append(element)
+    taken = dict.fromkeys(['time', *channels])
+    for stem, first_number, indexes in vectors:
         meta = _unit_meta([columns[index] for index in indexes])
         shape = (len(indexes),) if len(indexes) > 1 else ()
-        if shape and first:
-            meta['columns'] = [str(first + offset) for offset in range(len(indexes))]
+        if shape and first_number:
+            meta['columns'] = [str(first_number + offset) for offset in range(len(indexes))]
         scales = [columns[index].scale for index in indexes]
         name = distinct(stem if shape else columns[indexes[0]].name, taken)
-        channels[name] = taken[name] = ChannelColumns(shape, list(indexes), meta, scales)
-    return channels
+        channels[name] = ChannelColumns(shape, list(indexes), meta, scales)
+        taken[name] = None

@@ -37,9 +37,11 @@ _TIME_WORDS = {'t', 'time', 'times', 'timestamp', 'timestamps', 'stamp', 'ts', '
 _TIME_WORDS |= {'datetime', 'date', 'clock', 'zeit', 'temps', 'tiempo'}
 _DATE_WORDS = {'date', 'day', 'datum', 'fecha'}
 #: Seconds since 1970 of the years 2001 to 2096: a range that gives away a stamp's unit.
-_EPOCH = (10**9, 4 * 10**9)
+_FIRST_UNIX_S = 10**9
+_LAST_UNIX_S = 4 * 10**9
 #: The same years as a spreadsheet counts them, in days.
-_DAYS = (36_892, 71_589)
+_FIRST_DAY = 36_892
+_LAST_DAY = 71_589
 
 
 class TimeColumns(NamedTuple):
@@ -66,17 +68,21 @@ def find_time_columns(
 ) -> TimeColumns:
     """Choose the time column, or raise an error that names the flag which settles it.
 
-    All the `rows` are read only to tell days from months.
+    Parameters
+    ----------
+    names, sample
+        The names of the columns, and the cells of the first rows.
+    rows
+        The cells of all rows, which are read only to tell days from months.
+    mark
+        The decimal mark.
+    column, unit
+        The time column, by name or number from 1, and one of `UNITS`; or empty to detect them.
+    rate
+        The rows a second, if there is no time column.
     """
-    if not column and (pair := _split_stamp(names)):
-        seconds, nanoseconds = (_reader(i, mark, UNITS[u]) for i, u in pair)
-
-        def both(cells: Sequence[str]) -> Decimal | None:
-            whole = seconds(cells)
-            part = nanoseconds(cells)
-            return None if whole is None or part is None else whole + part
-
-        return TimeColumns(tuple(index for index, _ in pair), both)
+    if not column and (stamp := _two_column_stamp(names, mark)):
+        return stamp
     index = _named(names, column) if column else _likeliest_time_column(names, sample)
     if index is None:
         if not rate:
@@ -130,23 +136,33 @@ def time_rank(name: str) -> int:
     rest = [word for word in words if word not in _UNIT_WORDS]
     if words and set(rest) <= _TIME_WORDS and (rest or len(words[0]) > 2):
         return 2
-    return int(bool(set(rest) & (_TIME_WORDS - {'t', 'ts'})))
+    return 1 if set(rest) & (_TIME_WORDS - {'t', 'ts'}) else 0
 
 
-def _split_stamp(names: list[str]) -> tuple[tuple[int, str], ...]:
-    """Find a stamp in two columns, like ``stamp.sec`` and ``stamp.nanosec``."""
+def _two_column_stamp(names: list[str], mark: str) -> TimeColumns | None:
+    """Find a stamp like ``stamp.sec`` and ``stamp.nanosec``, if no other column is a time."""
     words = [name_words(name) for name in names]
-    pairs = [
-        ((index, 's'), (index + 1, 'ns'))
+    starts = [
+        index
         for index, (first, second) in enumerate(itertools.pairwise(words))
         if first[-1:] in (['sec'], ['secs'])
         and second[-1:] in (['nanosec'], ['nsec'], ['nsecs'])
         and first[:-1] == second[:-1]
     ]
-    if len(pairs) != 1:
-        return ()
-    others = names[: pairs[0][0][0]] + names[pairs[0][1][0] + 1 :]
-    return () if 2 in map(time_rank, others) else pairs[0]
+    if len(starts) != 1:
+        return None
+    index = starts[0]
+    if any(time_rank(name) == 2 for name in names[:index] + names[index + 2 :]):
+        return None
+    read_seconds = _reader(index, mark, UNITS['s'])
+    read_nanoseconds = _reader(index + 1, mark, UNITS['ns'])
+
+    def read(cells: Sequence[str]) -> Decimal | None:
+        whole = read_seconds(cells)
+        fraction = read_nanoseconds(cells)
+        return None if whole is None or fraction is None else whole + fraction
+
+    return TimeColumns((index, index + 1), read)
 
 
 def _likeliest_time_column(names: list[str], sample: list[list[str]]) -> int | None:
@@ -173,14 +189,14 @@ def _unit(name: str, values: list[Decimal]) -> str:
         return stated.pop()
     steps = [later - earlier for earlier, later in itertools.pairwise(values) if later > earlier]
     step = statistics.median(steps) if steps else 0
-    if not re.search(
-        r'[\[(]|\b(min|minutes|h|hours|ticks)\b', ' '.join([name, *name_words(name)])
-    ):
+    spellings = ' '.join([name, *name_words(name)])
+    names_another_unit = re.search(r'[\[(]|\b(min|minutes|h|hours|ticks)\b', spellings)
+    if not names_another_unit:
         for unit, seconds in UNITS.items():
             # A step of days means nanoseconds since a simulation began, not seconds since 1970.
-            if _EPOCH[0] <= values[0] * seconds < _EPOCH[1] and step * seconds < 1000:
+            if _FIRST_UNIX_S <= values[0] * seconds < _LAST_UNIX_S and step * seconds < 1000:
                 return unit
-        spreadsheet_days = _DAYS[0] <= values[0] < _DAYS[1] and 0 < step < Decimal('1e-4')
+        spreadsheet_days = _FIRST_DAY <= values[0] < _LAST_DAY and 0 < step < Decimal('1e-4')
         if step < 1 and not spreadsheet_days:
             return 's'
     raise FormatError(
@@ -203,24 +219,30 @@ def _calendar_clock(
 ) -> TimeColumns:
     """Read a time of day, with the date that is in its cell or in a column of its own."""
 
-    def own_date(row: Sequence[str]) -> str:
-        return (split_date_time(row[index]) or ('',))[0]
+    def date_with_time(row: Sequence[str]) -> str:
+        moment = split_date_time(row[index])
+        return moment.date if moment else ''
 
-    dated = index if own_date(timed[0]) else _date_column(names, timed, index)
+    def time_of_day(row: Sequence[str]) -> Decimal | None:
+        moment = split_date_time(row[index])
+        return moment.seconds if moment else None
+
+    dated = index if date_with_time(timed[0]) else _date_column(names, timed, index)
     if dated is None:
-        return TimeColumns(
-            (index,), lambda row: (split_date_time(row[index]) or (0, None))[1], wraps=True
-        )
-    date_of = own_date if dated == index else lambda row: date_in(row[dated])
+        return TimeColumns((index,), time_of_day, wraps=True)
+
+    def date_of(row: Sequence[str]) -> str:
+        return date_with_time(row) if dated == index else date_in(row[dated])
+
     dates = (date_of(row) for row in rows if len(row) > max(index, dated))
     order, remarks = date_order(names[dated], date_of(timed[0]), dates)
 
     def read(row: Sequence[str]) -> Decimal | None:
         moment = split_date_time(row[index])
-        if moment is None or not (text := moment[0] or date_of(row)):
+        if moment is None or not (text := moment.date or date_of(row)):
             return None
         day = day_number(text, order)
-        return None if day is None else day * DAY_S + moment[1]
+        return None if day is None else day * DAY_S + moment.seconds
 
     return TimeColumns(tuple(sorted({index, dated})), read, remarks=remarks)
 
@@ -229,14 +251,13 @@ def _date_column(names: list[str], timed: list[list[str]], time: int) -> int | N
     """Find the column of dates that is named so, or else stands beside the time."""
     for index in sorted(range(len(names)), key=lambda index: abs(index - time)):
         cells = [row[index].strip() for row in timed if index < len(row)]
-        is_named = bool(_DATE_WORDS.intersection(name_words(names[index])[:1]))
-        if cells and all(map(date_in, cells)):
-            # 20260304 may be a count, and 1.2.30 a version.
-            is_dated = 'date' in name_words(names[index]) or (
-                len(cells[0]) > 7 and not cells[0].isdecimal()
-            )
-            if (is_named or (abs(index - time) == 1 and is_dated)) and any(
-                day_number(date_in(cells[0]), order) for order in DATE_ORDERS
-            ):
-                return index
+        if not cells or not all(map(date_in, cells)):
+            continue
+        words = name_words(names[index])
+        is_named = bool(_DATE_WORDS.intersection(words[:1]))
+        # 20260304 may be a count, and 1.2.30 a version.
+        is_plainly_date = 'date' in words or (len(cells[0]) > 7 and not cells[0].isdecimal())
+        exists = any(day_number(date_in(cells[0]), order) for order in DATE_ORDERS)
+        if exists and (is_named or (abs(index - time) == 1 and is_plainly_date)):
+            return index
     return None

@@ -6,8 +6,9 @@ import functools
 import itertools
 import re
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
 
@@ -27,13 +28,20 @@ _DATE_TIME = re.compile(
     re.ASCII | re.IGNORECASE,
 )
 DATE_ORDERS = ('dmy', 'mdy', 'ymd')
-_EPOCH = date(1970, 1, 1)
+_UNIX_DAY_0 = date(1970, 1, 1)
 #: 1 January 1970, as a spreadsheet numbers days.
-_SPREADSHEET_EPOCH = 25_569
+_SPREADSHEET_UNIX_DAY_0 = 25_569
 
 
-def split_date_time(cell: str) -> tuple[str, Decimal] | None:
-    """Return a cell's date, which may be empty, and its seconds since that day began in UTC."""
+class DateAndTime(NamedTuple):
+    """A date as it is written, which may be empty, and the seconds since it began in UTC."""
+
+    date: str
+    seconds: Decimal
+
+
+def split_date_time(cell: str) -> DateAndTime | None:
+    """Return the date and the time of day in a cell, or None if it has no time of day."""
     found = _DATE_TIME.fullmatch(cell.strip())
     if found is None:
         return None
@@ -42,10 +50,15 @@ def split_date_time(cell: str) -> tuple[str, Decimal] | None:
         return None  # 12:30 alone may be minutes and seconds.
     hour = int(hours)
     if half:
-        hour = hour % 12 + (12 if half in 'pP' else 0)
-    zone = 60 * int(zone_hours or 0) + int(zone_minutes or 0)
-    whole = 60 * (60 * hour + int(minutes) + (zone if sign == '-' else -zone))
-    return day, whole + Decimal(seconds.replace(',', '.').replace(':', '.') or 0)
+        hour %= 12
+    if half.lower() == 'p':
+        hour += 12
+    minutes_ahead_of_utc = 60 * int(zone_hours or 0) + int(zone_minutes or 0)
+    if sign == '-':
+        minutes_ahead_of_utc = -minutes_ahead_of_utc
+    whole_minutes = 60 * hour + int(minutes) - minutes_ahead_of_utc
+    rest = Decimal(seconds.replace(',', '.').replace(':', '.') or 0)
+    return DateAndTime(day, 60 * whole_minutes + rest)
 
 
 def is_time_of_day(cell: str) -> bool:
@@ -63,7 +76,7 @@ def date_in(cell: str) -> str:
 def day_number(text: str, order: str) -> int | None:
     """Return days since 1970, or None. `order`, like ``dmy``, counts where the text is unclear."""
     if len(text) == 5 and text.isdecimal():
-        return int(text) - _SPREADSHEET_EPOCH
+        return int(text) - _SPREADSHEET_UNIX_DAY_0
     parts = re.findall(rf'\d+|{_MONTH}', text.lower())
     if len(parts) == 1:
         parts = [text[:4], text[4:6], text[6:]]
@@ -73,17 +86,19 @@ def day_number(text: str, order: str) -> int | None:
         order = 'ymd'
     elif parts[1].isalpha():
         order = 'dmy'
-    numbers = (_MONTHS.index(part[:3]) + 1 if part.isalpha() else int(part) for part in parts)
-    fields = dict(zip(order, numbers, strict=True))
-    if len(parts[order.index('y')]) not in (2, 4):
-        return None
-    year = fields['y']
-    if year < 100:
-        year += 2000 if year < 69 else 1900
+    # strptime would read the names of months in the program's locale, and not in English.
+    numbers = [str(_MONTHS.index(part[:3]) + 1) if part.isalpha() else part for part in parts]
+    pattern = ' '.join(f'%{letter}' for letter in order)
+    if len(parts[order.index('y')]) == 4:
+        pattern = pattern.replace('%y', '%Y')
     try:
-        return (date(year, fields['m'], fields['d']) - _EPOCH).days
+        return (datetime.strptime(' '.join(numbers), pattern).date() - _UNIX_DAY_0).days
     except ValueError:
         return None
+
+
+def _has_next_day(days: Iterable[int]) -> bool:
+    return any(later == earlier + 1 for earlier, later in itertools.pairwise(days))
 
 
 def date_order(title: str, first: str, dates: Iterable[str]) -> tuple[str, list[str]]:
@@ -102,9 +117,8 @@ def date_order(title: str, first: str, dates: Iterable[str]) -> tuple[str, list[
         days = tuple(day for text in texts if (day := day_number(text, order)) is not None)
         if len(days) == len(texts):
             readings.setdefault(days, order)
-    steps = {days: [b - a for a, b in itertools.pairwise(days)] for days in readings}
-    likely = [days for days in readings if min(steps[days], default=0) >= 0] or list(readings)
-    likely = [days for days in likely if 1 in steps[days]] or likely
+    rising = [days for days in readings if list(days) == sorted(days)] or list(readings)
+    likely = [days for days in rising if _has_next_day(days)] or rising
     if not likely:
         raise FormatError(f'its dates, from {first!r} on, fit no one order of day and month')
     order = readings[likely[0]]
@@ -116,5 +130,5 @@ def date_order(title: str, first: str, dates: Iterable[str]) -> tuple[str, list[
     advice = f'put (DD/MM/YY), (MM/DD/YY) or (YY/MM/DD) after the name of the column {title!r}'
     if len(texts) > 1:
         raise FormatError(f'{doubt}: {advice}')
-    taken = date.fromordinal(_EPOCH.toordinal() + likely[0][0])
+    taken = _UNIX_DAY_0 + timedelta(days=likely[0][0])
     return order, [f'{doubt}, and is read as {taken}: to settle it, {advice}']

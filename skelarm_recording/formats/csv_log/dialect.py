@@ -6,7 +6,8 @@ import collections
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +30,17 @@ _UNIT_CELL = re.compile(
     r'[\[(].*[\])]|([mnu\u00b5]?s|sec|rad|deg|\u00b0|[mc]?m|N[ *.]?m?|[AVW%-])(/s.*)?|'
 )
 
-#: A row's line number and cells.
-Row = tuple[int, list[str]]
+#: A row's line number and cells. A named tuple for each row would slow the reading.
+NumberedRow = tuple[int, list[str]]
+
+
+class _Trial(NamedTuple):
+    """A file's first lines, split at one separator: how well that fits, and where data begin."""
+
+    separator: str
+    score: float = 0.0
+    above: Sequence[NumberedRow] = ()
+    data: Sequence[NumberedRow] = ()
 
 
 class Dialect(NamedTuple):
@@ -44,11 +54,12 @@ class Dialect(NamedTuple):
     first_line: int
     sample: list[list[str]]
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[NumberedRow]:
         """Yield the rows of data, without blank ones, comments and repeats of the header."""
-        for row in _split(_lines(self.path, self.encoding), self.separator, self.first_line):
-            if row[1] != self.header and not is_comment(row[1]):
-                yield row
+        lines = _lines(self.path, self.encoding)
+        for line, cells in _split(lines, self.separator, self.first_line):
+            if cells != self.header and not is_comment(cells):
+                yield line, cells
 
 
 def find_dialect(path: Path, min_columns: int = 2) -> Dialect:
@@ -61,18 +72,20 @@ def find_dialect(path: Path, min_columns: int = 2) -> Dialect:
         size += len(line)
         if size > SAMPLE_BYTES and len(head) > 10:
             break
-    tried = [(_table(head, separator), separator) for separator in _SEPARATORS]
+    trials = [_try_separator(head, separator) for separator in _SEPARATORS]
     if min_columns == 1:
-        tried.append((_table(head, ';', 1), ';'))
-    (score, above, data), separator = max(tried, key=lambda trial: trial[0][0])
-    if not score:
+        trials.append(_try_separator(head, ';', min_columns=1))
+    best = max(trials, key=lambda trial: trial.score)
+    if not best.score:
         raise FormatError('no rows of numbers were found')
-    width = collections.Counter(len(cells) for _, cells in data).most_common(1)[0][0]
+    data = [cells for _, cells in best.data]
+    width = statistics.mode(map(len, data))
     if width > MAX_COLUMNS:
         raise FormatError(f'it has {width} columns, and the limit is {MAX_COLUMNS}')
-    header, names = _header([cells for _, cells in above], [cells for _, cells in data], separator)
-    sample = [cells for _, cells in data if cells != header and not is_comment(cells)]
-    return Dialect(path, encoding, separator, names, header, data[0][0], sample)
+    header, names = _header([cells for _, cells in best.above], data, best.separator)
+    sample = [cells for cells in data if cells != header and not is_comment(cells)]
+    first_line, _ = best.data[0]
+    return Dialect(path, encoding, best.separator, names, header, first_line, sample)
 
 
 def _encoding(path: Path) -> str:
@@ -94,7 +107,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             yield line.replace('\0', '').strip('\ufeff\x1a')
 
 
-def _split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+def _split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[NumberedRow]:
     lines = itertools.islice(lines, first_line - 1, None)
     if separator == ' ':
         lines = (line.replace('\t', ' ').strip() for line in lines)
@@ -109,21 +122,17 @@ def _split(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterato
         raise FormatError(f'line {number}: {error}') from error
 
 
-def _table(
-    head: list[str], separator: str, min_columns: int = 2
-) -> tuple[float, list[Row], list[Row]]:
-    """Return how well a separator fits, the rows above the data, and the data."""
+def _try_separator(head: list[str], separator: str, min_columns: int = 2) -> _Trial:
     try:
         rows = list(_split(head, separator))
     except FormatError:
-        return 0, [], []
-    numeric = [len(cells) >= min_columns and any(map(_is_value, cells)) for _, cells in rows]
-    widths = collections.Counter(len(row[1]) for row in itertools.compress(rows, numeric))
-    if not widths:
-        return 0, [], []
-    width, count = widths.most_common(1)[0]
+        return _Trial(separator)
+    numeric = [c for _, c in rows if len(c) >= min_columns and any(map(_is_value, c))]
+    if not numeric:
+        return _Trial(separator)
+    width, count = collections.Counter(map(len, numeric)).most_common(1)[0]
     # Titles may hold numbers too, but not where the data below has them.
-    full = [cells for _, cells in itertools.compress(rows, numeric) if len(cells) == width]
+    full = [cells for cells in numeric if len(cells) == width]
     latest = full[-min(5, (len(full) + 1) // 2) :]
     valued = [i for i in range(width) if all(_is_value(cells[i]) for cells in latest)]
 
@@ -133,16 +142,18 @@ def _table(
             return 0
         return sum(map(_is_value, found)) / len(found)
 
-    for start, (_, cells) in enumerate(rows):  # noqa: B007
-        if len(cells) == width and share_of_values(cells) > 0.5:
-            break
-    else:
-        return 0, [], []
-    while start and share_of_values(rows[start - 1][1]) >= 0.5:
+    table = [cells for _, cells in rows]
+    starts = (i for i, c in enumerate(table) if len(c) == width and share_of_values(c) > 0.5)
+    start = next(starts, None)
+    if start is None:
+        return _Trial(separator)
+    while start and share_of_values(table[start - 1]) >= 0.5:
         start -= 1
     # Decimal commas fit a comma as well as they fit the true separator, but the header does not.
-    headed = any(len(cells) >= width for _, cells in rows[:start])
-    return count + (SAMPLE_ROWS if headed else 0) * count / len(rows), rows[:start], rows[start:]
+    score = float(count)
+    if any(len(cells) >= width for cells in table[:start]):
+        score += SAMPLE_ROWS * count / len(rows)
+    return _Trial(separator, score, rows[:start], rows[start:])
 
 
 def _is_value(cell: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 import math
 import re
@@ -40,7 +39,19 @@ def find_long_format(
     shares_times: bool,
     joint_columns: Sequence[str],
 ) -> LongFormat | None:
-    """Return how a table has a row per joint, or None if it has not."""
+    """Return how a table has a row per joint, or None if it has not.
+
+    Parameters
+    ----------
+    numeric, textual
+        The titles of the columns of numbers and of text, by index.
+    sample
+        The cells of the first rows.
+    shares_times
+        Whether most of those rows have the time of another.
+    joint_columns
+        The patterns of ``--joint-columns``.
+    """
     ranks = {}
     for index, title in {**textual, **numeric}.items():
         word = ''.join(name_words(title))
@@ -48,7 +59,8 @@ def find_long_format(
         if index in numeric and not all(cell.isdecimal() for cell in cells):
             continue
         # The first lines may all be one joint's, but then only the title `name` tells so.
-        recurs = (0 if word == 'name' else 1) < len(set(cells)) < len(cells)
+        fewest_joints = 1 if word == 'name' else 2
+        recurs = fewest_joints <= len(set(cells)) < len(cells)
         if word and _LOOSE_TITLE.fullmatch(word):
             is_sure = _JOINT_TITLE.match(word) and (index in textual or word.startswith('joint'))
             if is_sure or recurs:
@@ -64,8 +76,7 @@ def find_long_format(
 
 def frames_by_time(times: np.ndarray, joints: np.ndarray) -> np.ndarray:
     """Return each row's frame: rows close in time share one, until a joint comes again."""
-    steps = (np.diff(np.unique(times[joints == joint])) for joint in np.unique(joints))
-    period = min((float(np.median(own)) for own in steps if len(own)), default=math.inf)
+    period = _shortest_period(times, joints)
     frames = np.empty(len(times), np.int64)
     frame = -1
     start = -math.inf
@@ -76,7 +87,7 @@ def frames_by_time(times: np.ndarray, joints: np.ndarray) -> np.ndarray:
         joint = joints.item(row)
         # Joints that are polled in turn may fill the whole period, but leave no long pause.
         if joint in seen or time - previous >= 0.55 * period or time - start >= 0.99 * period:
-            frame = frame + 1
+            frame += 1
             start = time
             seen = set()
         seen.add(joint)
@@ -85,13 +96,23 @@ def frames_by_time(times: np.ndarray, joints: np.ndarray) -> np.ndarray:
     return frames
 
 
+def _shortest_period(times: np.ndarray, joints: np.ndarray) -> float:
+    """Return the usual seconds between the rows of the fastest joint; inf if none recurs."""
+    import pandas as pd
+
+    rows = pd.DataFrame({'joint': joints, 'time': times}).drop_duplicates().sort_values('time')
+    steps = rows.groupby('joint')['time'].diff()
+    return min(steps.groupby(rows['joint']).median().dropna(), default=math.inf)
+
+
 def frames_by_order(joints: np.ndarray) -> np.ndarray:
     """Return each row's frame in a table that has no times."""
+    import pandas as pd
+
     if (np.diff(joints) < 0).any():
         return frames_by_time(np.zeros(len(joints)), joints)
     # All the rows of one joint come before those of the next.
-    counters: dict[int, Iterator[int]] = collections.defaultdict(itertools.count)
-    return np.array([next(counters[joint]) for joint in joints.tolist()])
+    return pd.Series(joints).groupby(joints).cumcount().to_numpy()
 
 
 def wide_rows(
@@ -100,6 +121,13 @@ def wide_rows(
     """Yield each frame's first time, and its values by column and then by joint.
 
     A joint with no row keeps its last values, as it does in the recorder.
+
+    Parameters
+    ----------
+    frames, times, joints
+        Each row's frame, its time in seconds, and the number of its joint.
+    values
+        Shape (rows, columns).
     """
     held = np.full((values.shape[1], joints.max() + 1), math.nan)
     for _, group in itertools.groupby(np.argsort(frames, kind='stable'), frames.item):

@@ -79,7 +79,7 @@ def _read(path: Path, options: CsvOptions) -> Recording:
     )
     reader = RowReader(dialect, clock, mark, options.joint_columns)
     result = _read_long(reader) if reader.long else _read_wide(reader, options.joint_columns)
-    frames, first, row_frames, remarks = result
+    first = result.first_time
     if abs(first) * NS_PER_S >= 2**63:
         raise FormatError(f'its first time, {first:.3g} s, is out of range: check --time-unit')
     is_complete = not reader.cut_off and INCOMPLETE_COLUMN not in dialect.names
@@ -90,14 +90,15 @@ def _read(path: Path, options: CsvOptions) -> Recording:
             f'the first at line {reader.first_late_line}'
         )
         warnings.warn(f'{path}: {metadata.notes[-1]}', RecordingWarning, stacklevel=2)
+    remarks = [*clock.remarks, *reader.remarks, *result.remarks]
     return Recording(
-        frames,
+        result.frames,
         metadata,
-        tables={'text': _TextTable(reader, row_frames)} if reader.textual else {},
+        tables={'text': _TextTable(reader, result.row_frames)} if reader.textual else {},
         path=path,
         format='csv',
-        warnings=[f'{path}: {remark}' for remark in (*clock.remarks, *reader.remarks, *remarks)],
-        on_close=[frames.close],
+        warnings=[f'{path}: {remark}' for remark in remarks],
+        on_close=[result.frames.close],
     )
 
 
@@ -139,7 +140,8 @@ def _read_long(reader: RowReader) -> _ReadResult:
     origin = None
     for time, values, name in reader.numbers():
         origin = time if origin is None else origin
-        stored.fromlist([float(time - origin), numbers.setdefault(name, len(numbers)), *values])
+        joint = numbers.setdefault(name, len(numbers))
+        stored.fromlist([float(time - origin), joint, *values])
     if origin is None:
         raise FormatError('no row has a time')
     if len(numbers) * len(titles) > MAX_COLUMNS:
@@ -181,7 +183,7 @@ class _TextTable(Table):
     """The columns that are not numbers, read from the file again on demand."""
 
     def __init__(self, reader: RowReader, row_frames: range | np.ndarray) -> None:
-        self._scan = reader
+        self._reader = reader
         self._frames = row_frames
         names = {'frame': None}
         for index in reader.textual:
@@ -192,8 +194,11 @@ class _TextTable(Table):
         return len(self._frames)
 
     def rows(self) -> Iterator[Sequence[Any]]:
-        for frame, (_, _, cells) in zip(self._frames, self._scan.rows(), strict=False):
+        for frame, (_, _, cells) in zip(self._frames, self._reader.rows(), strict=False):
             yield [
                 int(frame),
-                *(unescape_formula(cells[index].strip()) or None for index in self._scan.textual),
+                *(
+                    unescape_formula(cells[index].strip()) or None
+                    for index in self._reader.textual
+                ),
             ]

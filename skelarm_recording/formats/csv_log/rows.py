@@ -13,15 +13,14 @@ from skelarm_recording.formats.csv_log.cells import is_gap, is_text, value_of
 from skelarm_recording.formats.csv_log.clock import TimeColumns
 from skelarm_recording.formats.csv_log.dates import DAY_S
 from skelarm_recording.formats.csv_log.dialect import Dialect
-from skelarm_recording.formats.csv_log.long_format import (
-    find_long_format,
-)
+from skelarm_recording.formats.csv_log.long_format import find_long_format
 from skelarm_recording.formats.formulas import unescape_formula
 
 #: How many rows without a time may end a file: totals, or a logger's closing message.
 MAX_FOOTER_ROWS = 5
 #: A row is merely out of order if it is late by at most so many usual steps, or so many seconds.
-MAX_LATE_STEPS, MAX_LATE_S = 10, Decimal('0.1')
+MAX_LATE_STEPS = 10
+MAX_LATE_S = Decimal('0.1')
 
 
 class RowReader:
@@ -41,21 +40,26 @@ class RowReader:
         sample = [row for row in dialect.sample if len(row) > max(clock.columns, default=0)]
         sample = [row for row in sample if clock.read(row) is not None]
         #: The lines of the rows that are out of order: how many, and the first.
-        self.late_rows = self.first_late_line = 0
+        self.late_rows = 0
+        self.first_late_line = 0
         self._max_late_s = _max_lateness(map(clock.read, sample))
         for index in sorted(set(range(self._width)) - set(clock.columns)):
             cells = [row[index] for row in sample if index < len(row) and not is_gap(row[index])]
             words = sum(map(is_text, cells))
-            (self.textual if 2 * words > len(cells) else self.numeric).append(index)
+            if 2 * words > len(cells):
+                self.textual.append(index)
+            else:
+                self.numeric.append(index)
         if not self.numeric:
             raise FormatError('it has no column of numbers beside the time')
         # Some programs leave out the empty cells at the end of a row.
         self._ragged = any(len(row) < self._width for row in sample[:-1])
+        shares_times = bool(clock.columns) and 2 * len(set(map(clock.read, sample))) <= len(sample)
         self.long = find_long_format(
             {index: dialect.names[index] for index in self.numeric},
             {index: dialect.names[index] for index in self.textual},
             sample,
-            bool(clock.columns) and 2 * len(set(map(clock.read, sample))) <= len(sample),
+            shares_times,
             joint_columns,
         )
         if self.long:
@@ -125,7 +129,8 @@ class RowReader:
             if self.long and not joint:
                 raise FormatError(f'line {line} names no joint')
             if joint not in latest:
-                earliest[joint] = latest[joint] = time
+                earliest[joint] = time
+                latest[joint] = time
             elif time < latest[joint]:
                 self._count_late_row(line, time, earliest[joint], latest[joint])
             else:

@@ -9,52 +9,65 @@ _GRAVITY = 9.80665
 _TURN = 2 * math.pi
 
 
-def _spelt(**factors: float) -> dict[str, float]:
-    return {word: factor for words, factor in factors.items() for word in words.split('_')}
+def _spelt(factors: dict[str, float]) -> dict[str, float]:
+    """Return the factor of each word, given those of words with spaces between them."""
+    return {word: factor for words, factor in factors.items() for word in words.split()}
 
 
-def _per(amounts: dict[str, float], **times: float) -> dict[str, float]:
+def _per(amounts: dict[str, float], times: dict[str, float]) -> dict[str, float]:
     return {
         f'{amount}/{time}': factor / seconds
         for amount, factor in amounts.items()
-        for time, seconds in _spelt(**times).items()
+        for time, seconds in times.items()
     }
 
 
 _ANGLES = _spelt(
-    rad_rads_radian_radians=1,
-    mrad=1e-3,
-    deg_degs_degree_degrees=_TURN / 360,
-    mdeg=_TURN / 360e3,
-    r_rev_revs_revolution_revolutions_rot_rotations_turn_turns=_TURN,
+    {
+        'rad rads radian radians': 1,
+        'mrad': 1e-3,
+        'deg degs degree degrees': _TURN / 360,
+        'mdeg': _TURN / 360e3,
+        'r rev revs revolution revolutions rot rotations turn turns': _TURN,
+    }
 )
 _LENGTHS = _spelt(
-    m_meter_meters_metre_metres=1,
-    km=1e3,
-    cm=1e-2,
-    mm=1e-3,
-    um=1e-6,
-    in_inch_inches=0.0254,
-    ft=0.3048,
+    {
+        'm meter meters metre metres': 1,
+        'km': 1e3,
+        'cm': 1e-2,
+        'mm': 1e-3,
+        'um': 1e-6,
+        'in inch inches': 0.0254,
+        'ft': 0.3048,
+    }
 )
-_FORCES = _spelt(n=1, mn=1e-3, kn=1e3, kgf=_GRAVITY, lbf=0.45359237 * _GRAVITY)
+_POUND_FORCE = 0.45359237 * _GRAVITY
+_FORCES = {'n': 1, 'mn': 1e-3, 'kn': 1e3, 'kgf': _GRAVITY, 'lbf': _POUND_FORCE}
 # On a lever, a mass stands for its weight.
-_WEIGHTS = _FORCES | _spelt(kg=_GRAVITY, lb=_FORCES['lbf'], oz_ozf=_FORCES['lbf'] / 16)
-_TIMES = {'s_sec_second': 1, 'min': 60, 'h': 3600}
+_WEIGHTS = _FORCES | _spelt({'kg': _GRAVITY, 'lb': _POUND_FORCE, 'oz ozf': _POUND_FORCE / 16})
+_TIMES = _spelt({'s sec second': 1, 'min': 60, 'h': 3600})
+
+
+def _torques() -> dict[str, float]:
+    factors = {}
+    for force, newtons in _WEIGHTS.items():
+        for arm in ('m', 'cm', 'mm', 'in', 'ft'):
+            factors[force + arm] = newtons * _LENGTHS[arm]
+        for arm in ('in', 'ft'):  # As in ft-lb.
+            factors[arm + force] = newtons * _LENGTHS[arm]
+    return factors
+
+
 #: By SI unit, the factor of each spelling as `_plain` leaves it.
 _FACTORS = {
     'rad': _ANGLES,
     'm': _LENGTHS,
-    'rad/s': _per(_ANGLES, **_TIMES) | _spelt(rpm=_TURN / 60, rps=_TURN, dps=_TURN / 360),
-    'm/s': _per(_LENGTHS, **_TIMES),
-    'm/s^2': _per(_LENGTHS, s2_sec2=1) | _spelt(g=_GRAVITY, mg=_GRAVITY / 1e3),
+    'rad/s': _per(_ANGLES, _TIMES) | {'rpm': _TURN / 60, 'rps': _TURN, 'dps': _TURN / 360},
+    'm/s': _per(_LENGTHS, _TIMES),
+    'm/s^2': _per(_LENGTHS, {'s2': 1, 'sec2': 1}) | {'g': _GRAVITY, 'mg': _GRAVITY / 1e3},
     'N': _FORCES,
-    'N*m': {
-        spelling: _WEIGHTS[force] * _LENGTHS[arm]
-        for force in _WEIGHTS
-        for arm in ('m', 'cm', 'mm', 'in', 'ft')
-        for spelling in ([force + arm, arm + force] if arm in ('in', 'ft') else [force + arm])
-    },
+    'N*m': _torques(),
 }
 _SIGNS = str.maketrans({'\u00b0': 'deg', '\u00b5': 'u', '\u03bc': 'u', '\u00b2': '2'})
 
