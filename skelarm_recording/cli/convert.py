@@ -22,7 +22,7 @@ from skelarm_recording.convert.episodes import (
     camera_fps,
     prepare_episodes,
 )
-from skelarm_recording.convert.ledger import Ledger, Standing
+from skelarm_recording.convert.ledger import Ledger, TargetState
 from skelarm_recording.convert.options import ReadOptions, Selection
 from skelarm_recording.convert.progress import Progress, no_progress
 from skelarm_recording.convert.protection import SourceFiles, check_target, refuse_sources
@@ -196,17 +196,17 @@ def run(arguments: argparse.Namespace) -> int:
             refused += len(owners)
             continue
         (source,) = owners
-        ledger.look_at(source, target)
+        ledger.note_source(source, target)
         try:
-            standing = Standing.ABSENT if arguments.force else ledger.standing(source, target)
+            standing = TargetState.ABSENT if arguments.force else ledger.state_of(source, target)
         except WriteError as error:
             _fail(source, error)
             refused += 1
             continue
-        if standing is Standing.OUTDATED:
+        if standing is TargetState.OUTDATED:
             _report(source, [f'it has changed, so {target} is made again'])
             jobs.append(dataclasses.replace(job(source, target), overwrite=True))
-        elif standing is Standing.ABSENT:
+        elif standing is TargetState.ABSENT:
             jobs.append(job(source, target))
     return _to_files(jobs, arguments, len(sources) - len(jobs) - refused, refused, ledger)
 

@@ -71,12 +71,22 @@ def is_declared_command(topic: Topic) -> bool:
 def joint_command_topics(
     recording: Recording, state: Sequence[Track], notes: list[str]
 ) -> list[str]:
-    """Return the topics that command the state. ParameterError if two command one joint."""
+    """Return the topics that command the state. ParameterError if two command one joint.
+
+    Parameters
+    ----------
+    recording
+        Whose topics are searched.
+    state
+        The numbers that the commands must be for.
+    notes
+        Gets a sentence on each topic that could not be judged.
+    """
     measured = [track for track in state if track.joint]
-    own_topics = {track.topic for track in state}
+    state_topics = {track.topic for track in state}
     found: dict[_Evidence, dict[str, set[str]]] = {evidence: {} for evidence in _Evidence}
     for name, topic in sorted(recording.metadata.topics.items()):
-        evidence = None if name in own_topics else _evidence_of(recording, topic, notes)
+        evidence = None if name in state_topics else _evidence_of(recording, topic, notes)
         if evidence is None:
             continue
         tracks = [track for track in topic_tracks(recording, name) if len(track.times)]
@@ -131,8 +141,10 @@ def _joints_led_by(tracks: Sequence[Track], measured: Sequence[Track]) -> set[st
     moving = [track for track in tracks if _moves(track)]
     led: list[str] = []
     for track in moving:
-        joints = [own for own in measured if track.joint in ('', own.joint)]
-        led += itertools.islice((own.joint for own in joints if _leads(track, own)), 1)
+        for follower in measured:
+            if track.joint in ('', follower.joint) and _leads(track, follower):
+                led.append(follower.joint)
+                break
     return set(led) if 2 * len(led) > len(moving) else set()
 
 
@@ -161,7 +173,8 @@ def _leads(command: Track, measured: Track) -> bool:
 
 def velocity_tracks(recording: Recording, topic: Topic) -> list[Track]:
     """Return the numbers with which a topic measures or commands the velocity of a base."""
-    channels = channels_of(topic.name, fields := velocity_fields(topic))
+    fields = velocity_fields(topic)
+    channels = channels_of(topic.name, fields)
     return [
         dataclasses.replace(track, name='.'.join(field.split('.')[-2:]))
         for channel, field in zip(channels, fields, strict=True)
@@ -184,7 +197,9 @@ def base_command(recording: Recording, taken: Collection[str]) -> Command | None
     for topic in _velocity_commands(recording, taken):
         tracks = velocity_tracks(recording, topic)
         is_planar = sum(map(_moves, topic_tracks(recording, topic.name))) <= 3
-        for odometry in measured if tracks and is_planar else ():
+        if not (tracks and is_planar):
+            continue
+        for odometry in measured:
             pairs = list(zip(tracks, odometry, strict=False))
             if pairs and (_is_plainly_a_command(topic) or any(itertools.starmap(_leads, pairs))):
                 error = sum(_errors_by_lag(*pair)[_LAGS_S >= 0].min() for pair in pairs)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from skelarm_recording.convert.episode_timing import (
-    Source,
+    TimedSource,
     frame_times,
     has_rate,
     paired,
@@ -62,17 +62,27 @@ class FrameMaker:
         self._fps = fps
         cameras = [camera for camera in recording.cameras.values() if len(camera)]
         self._order = {camera.name: np.argsort(camera.times, kind='stable') for camera in cameras}
-        self._cameras = [Source(camera.name, np.sort(camera.times)) for camera in cameras]
+        self._cameras = [TimedSource(camera.name, np.sort(camera.times)) for camera in cameras]
         self.lead = max(self._cameras, key=lambda camera: camera.period, default=None)
         topics = recording.metadata.topics
         steady = [track for track in roles.state if _is_steady(track, topics)]
         if not (steady or self._cameras):
             steady = roles.state
         self._steady = {track.name for track in steady}
-        self.sources = [*self._cameras, *(Source(_title(t), t.times) for t in steady)]
+        self.sources = [
+            *self._cameras,
+            *(TimedSource(_title(track), track.times) for track in steady),
+        ]
 
     def frames(self, first: float, last: float, notes: list[str]) -> EpisodeFrames | None:
         """Return the frames between two times, or None if there are none that lack nothing.
+
+        Parameters
+        ----------
+        first, last
+            In seconds of the recording.
+        notes
+            Gets a sentence on what is cut off or filled in.
 
         Raises
         ------
@@ -83,7 +93,9 @@ class FrameMaker:
             require_unbroken(source, first, last)
         times = self._complete_times(first, last)
         roles = self._roles
-        count = len(times) - bool(roles.uncommanded)
+        count = len(times)
+        if roles.uncommanded:  # The last frame has no next state to be its action.
+            count -= 1
         if count < 1:
             return None
         state = {track.name: self._values(track, times) for track in roles.state}
@@ -132,11 +144,11 @@ class FrameMaker:
         times = frame_times(self.lead, first, last, self._fps)
         is_complete = np.ones(len(times), bool)
         for source in self.sources:
-            own = source.within(first, last).times
-            if not len(own):
+            source_times = source.within(first, last).times
+            if not len(source_times):
                 return times[:0]
             is_complete &= self._paired(source.times, times) >= source.times.searchsorted(first)
-            is_complete &= times <= own[-1] + source.period / 2 + SAME_TIME_S
+            is_complete &= times <= source_times[-1] + source.period / 2 + SAME_TIME_S
         held = [track for track in roles.state if track.name not in self._steady]
         held += [track for track in roles.commands if not self._may_begin_late(track)]
         for track in held:

@@ -46,7 +46,21 @@ def write_pictures(
     notes: list[str],
     progress: Progress,
 ) -> EpisodeCamera:
-    """Write each frame's picture to a file that is named after `stem`."""
+    """Write each frame's picture to a file that is named after `stem`.
+
+    Parameters
+    ----------
+    camera, frames
+        The pictures, and which of them each frame has.
+    fps
+        The rate of the video.
+    stem
+        The file's path without its ending.
+    notes
+        Gets a sentence on each change to the pictures.
+    progress
+        Reports the encoding.
+    """
     indexes = progress(frames.pictures[camera.name], len(frames.times), f'encoding {camera.name}')
     if _is_depth(camera):
         return _depth_images(camera, indexes, stem.with_suffix('.depth'), notes)
@@ -80,9 +94,9 @@ def _depth_images(
                 depth = np.rint(depth.astype(float) * 1000) if depth.dtype.kind == 'f' else depth
                 depth_mm = np.where((depth > 0) & (depth <= 0xFFFF), depth, 0).astype(np.uint16)
                 png = encode_png(depth_mm)
-                own_counts = depth_counts(depth_mm)
+                picture_counts = depth_counts(depth_mm)
             sizes.append(file.write(png))
-            counts += own_counts
+            counts += picture_counts
     return EpisodeCamera(path, first.shape[0], first.shape[1], counts, tuple(sizes))
 
 
@@ -101,12 +115,12 @@ def _video(
             if index != held:
                 picture = to_rgb8(camera.read(index), encoding)
                 held = index
-                own_counts = colour_counts(picture)
+                picture_counts = colour_counts(picture)
             try:
                 video.write(picture)
             except ParameterError as error:
                 raise FormatError(f'{camera.name}: {error}') from error
-            counts += own_counts
+            counts += picture_counts
     height, width = (side + side % 2 for side in picture.shape[:2])
     if (height, width) != picture.shape[:2]:
         notes.append(f'{camera.name} is padded to {width}x{height}, as video needs even sides')

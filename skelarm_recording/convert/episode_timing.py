@@ -21,7 +21,7 @@ _LEADS = (0.0, 0.125, 0.25, 0.375, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class TimedSource:
     """A camera, or a number that is measured steadily. `times` are rising seconds."""
 
     name: str
@@ -32,9 +32,9 @@ class Source:
         """The usual seconds between its items; 0 if it has only one."""
         return usual_period(self.times)
 
-    def within(self, first: float, last: float) -> Source:
+    def within(self, first: float, last: float) -> TimedSource:
         """Return its items from one time to another."""
-        return Source(self.name, self.times[(self.times >= first) & (self.times <= last)])
+        return TimedSource(self.name, self.times[(self.times >= first) & (self.times <= last)])
 
 
 def usual_period(times: np.ndarray) -> float:
@@ -54,15 +54,15 @@ def has_rate(period: float, fps: int) -> bool:
     return period > 0 and (round(1 / period) == fps or abs(period * fps - 1) <= _RATE_TOLERANCE)
 
 
-def between_pauses(sources: Sequence[Source]) -> list[tuple[float, float]]:
+def between_pauses(sources: Sequence[TimedSource]) -> list[tuple[float, float]]:
     """Return the first and last time of each stretch. A pause is a gap of all the sources."""
     times = np.unique(np.concatenate([source.times for source in sources]))
-    longest = min((gap_after(s.period) for s in sources if s.period), default=math.inf)
+    longest = min((gap_after(each.period) for each in sources if each.period), default=math.inf)
     starts = [0, *(np.flatnonzero(np.diff(times) > longest) + 1).tolist(), len(times)]
     return [(float(times[a]), float(times[b - 1])) for a, b in itertools.pairwise(starts)]
 
 
-def require_unbroken(source: Source, first: float, last: float) -> None:
+def require_unbroken(source: TimedSource, first: float, last: float) -> None:
     """Raise FormatError if a source, once it has begun, is silent while the others go on."""
     longest = gap_after(source.period)
     times = source.within(first, last).times
@@ -82,10 +82,19 @@ def require_unbroken(source: Source, first: float, last: float) -> None:
         )
 
 
-def frame_times(camera: Source | None, first: float, last: float, fps: int) -> np.ndarray:
+def frame_times(camera: TimedSource | None, first: float, last: float, fps: int) -> np.ndarray:
     """Return the times of a camera's pictures, or of those nearest to `fps` if it is faster.
 
     With no camera, or a slower one, the frames are on a grid.
+
+    Parameters
+    ----------
+    camera
+        The one that the frames follow.
+    first, last
+        The stretch, in seconds of the recording.
+    fps
+        The dataset's frames per second.
     """
     if camera is None:
         return _grid(first, last, fps)

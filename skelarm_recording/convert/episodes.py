@@ -14,7 +14,7 @@ import numpy as np
 from skelarm_recording.convert.episode_frames import EpisodeFrames, FrameMaker
 from skelarm_recording.convert.episode_pictures import cameras_by_feature, write_pictures
 from skelarm_recording.convert.episode_timing import between_pauses, has_rate, usual_period
-from skelarm_recording.convert.locating import located
+from skelarm_recording.convert.locating import with_window_in_seconds
 from skelarm_recording.convert.losses import incomplete_mark_notes
 from skelarm_recording.convert.options import ReadOptions
 from skelarm_recording.convert.progress import Progress, no_progress
@@ -96,7 +96,9 @@ def prepare_episodes(
     episodes: list[PreparedEpisode] = []
     # An episode's frames are made from the messages, so the source needs no grid at its rate.
     selection = dataclasses.replace(job.options.selection, rate=0.0)
-    options = located(job.source, dataclasses.replace(job.options, selection=selection))
+    options = with_window_in_seconds(
+        job.source, dataclasses.replace(job.options, selection=selection)
+    )
     job.folder.mkdir()
     try:
         with open_parts(job.source, options, job.folder, notes, progress, 'lerobot') as parts:
@@ -132,12 +134,14 @@ def _episodes_of(
     notes += (f'it is cut at a pause, after {last:.2f} s' for _, last in stretches[:-1])
     episodes = []
     for number, (first, last) in enumerate(stretches):
-        own: list[str] = []
+        episode_notes: list[str] = []
         try:
-            if frames := maker.frames(first, last, own):
+            if frames := maker.frames(first, last, episode_notes):
                 place = folder / str(number)
-                episode = _written(recording, roles, frames, options, place, own, progress)
-                episodes.append(PreparedEpisode(episode, own))
+                episode = _written(
+                    recording, roles, frames, options, place, episode_notes, progress
+                )
+                episodes.append(PreparedEpisode(episode, episode_notes))
             elif len(stretches) > 1:
                 notes.append(f'left out: {first:.2f} s to {last:.2f} s, which has no whole frame')
         except RecordingError as error:
@@ -223,7 +227,9 @@ def _left_out(recording: Recording, used: list[Track]) -> Iterator[str]:
         for channel in recording.channel_names
         if channel not in {*taken, 'age', 'q_age', 'mission_time'}
     ]
-    labels = [f'the labels of {name}' for name, c in recording.cameras.items() if c.has_semantic]
-    names += [*meta.get('q', {}).get('topics', ()), *recording.tables, *recording.clouds, *labels]
+    names += [*meta.get('q', {}).get('topics', ()), *recording.tables, *recording.clouds]
+    for name, camera in recording.cameras.items():
+        if camera.has_semantic:
+            names.append(f'the labels of {name}')
     if left := [name for name in dict.fromkeys(names) if name not in taken]:
         yield f'left out, as neither state nor action: {", ".join(left)}'

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from skelarm_recording.convert.bags import BagSource
 from skelarm_recording.convert.incomplete import mark_incomplete
-from skelarm_recording.convert.locating import located
+from skelarm_recording.convert.locating import with_window_in_seconds
 from skelarm_recording.convert.losses import incomplete_mark_notes, not_in_log_notes
 from skelarm_recording.convert.merging import merge
 from skelarm_recording.convert.options import ReadOptions
@@ -76,7 +76,7 @@ def convert(job: ConversionJob, progress: Progress = no_progress) -> ConversionR
     _checked_targets(job, 1, [])
     if job.merged:
         return _merge(job, progress)
-    job = dataclasses.replace(job, options=located(job.source, job.options))
+    job = dataclasses.replace(job, options=with_window_in_seconds(job.source, job.options))
     from_bag = format_of(job.source) == 'bag'
     if from_bag and job.format in BAG_FORMATS:
         return _copy_bag(job, progress)
@@ -128,11 +128,13 @@ def _merge(job: ConversionJob, progress: Progress) -> ConversionResult:
         bag = Path(name, 'merged.mcap')
         notes = merge([job.source, *job.merged], bag, as_copied(job.options, job.format))
         try:
-            paths, own = convert(dataclasses.replace(job, source=bag, merged=()), progress)
+            paths, converted_notes = convert(
+                dataclasses.replace(job, source=bag, merged=()), progress
+            )
         except RecordingError as error:
             raise type(error)(str(error).replace(str(bag), 'the merged recording')) from error
     return ConversionResult(
-        paths, notes + [text.replace(str(bag), str(job.target)) for text in own]
+        paths, notes + [text.replace(str(bag), str(job.target)) for text in converted_notes]
     )
 
 
@@ -165,9 +167,9 @@ def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
         for messages, part, target in reversed(list(zip(runs, parts, targets, strict=True))):
             with atomic_output(target, job.overwrite) as path:
                 reported = source.reported(messages)
-                own_note = functools.partial(note, part)
+                note_of_part = functools.partial(note, part)
                 records = records_of_others(source.bag.paths, notes)
-                write_bag(topics, reported, path, target.name, job.format, own_note, records)
+                write_bag(topics, reported, path, target.name, job.format, note_of_part, records)
         notes += source.notes() + incomplete_mark_notes(source.metadata, job.format)
     return ConversionResult(targets, notes)
 

@@ -16,7 +16,7 @@ from skelarm_recording.formats.lerobot.layout import episode_number
 LEDGER = '.converted.jsonl'
 
 
-class Standing(enum.Enum):
+class TargetState(enum.Enum):
     """What a rerun does about a target."""
 
     ABSENT = enum.auto()
@@ -46,27 +46,27 @@ class Ledger:
                     entry = json.loads(line)
                     self._entries[entry['target']] = entry
 
-    def look_at(self, source: Path, target: Path) -> None:
+    def note_source(self, source: Path, target: Path) -> None:
         """Note the state of a source before it is read, as it may go on changing."""
         self._sources[target] = _fingerprint(source)
 
-    def standing(self, source: Path, target: Path) -> Standing:
-        """Judge a target, after `look_at`. WriteError if only ``--force`` may replace it."""
+    def state_of(self, source: Path, target: Path) -> TargetState:
+        """Judge a target, after `note_source`. WriteError if only ``--force`` may replace it."""
         if not target.exists():
-            return Standing.ABSENT
+            return TargetState.ABSENT
         entry = self._entries.get(self._name(target))
         advice = 'delete it, or give --force'
         if entry is None:
             if _last_change_ns(source) > _last_change_ns(target):
                 raise WriteError(f'{target} is older than {source}: {advice}')
-            return Standing.CURRENT
+            return TargetState.CURRENT
         if entry.get('settings') != self._settings:
             raise WriteError(f'{target} was made with other options: {advice}')
         if entry.get('source') == self._sources[target]:
-            return Standing.CURRENT
+            return TargetState.CURRENT
         if entry.get('made') != _fingerprint(target):
             raise WriteError(f'{source} and {target} have both changed since: {advice}')
-        return Standing.OUTDATED
+        return TargetState.OUTDATED
 
     def add(self, target: Path) -> None:
         """Record that a target has been made. Failing that, a rerun goes by the files' dates."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skelarm_recording.convert.options import ReadOptions
 from skelarm_recording.convert.retiming import extent_ns
-from skelarm_recording.convert.sources import clock_runs, open_source
+from skelarm_recording.convert.sources import epochs_of, open_source
 from skelarm_recording.errors import ParameterError, RecordingWarning
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.reading.finding import format_of
@@ -16,7 +16,7 @@ from skelarm_recording.recording.moments import find_moment
 from skelarm_recording.recording.recording import Recording
 
 
-def located(source: Path, options: ReadOptions) -> ReadOptions:
+def with_window_in_seconds(source: Path, options: ReadOptions) -> ReadOptions:
     """Return the options with the window in seconds. ParameterError if its text is not found."""
     selection = options.selection
     if not selection.start_at:
@@ -41,14 +41,14 @@ def located(source: Path, options: ReadOptions) -> ReadOptions:
 def _in_bag(recording: Recording, time: float) -> float:
     """Move a time from the axis of frames to that of a bag's window, which counts messages."""
     before_ns = 0
-    runs = clock_runs(recording)
-    for number, (run, begins) in enumerate(runs, 1):
-        log = run.log
+    epochs = epochs_of(recording)
+    for number, (epoch, begins) in enumerate(epochs, 1):
+        log = epoch.log
         first_ns, last_ns = log.span_ns() or (0, 0)
         unlatched = [name for name, topic in log.topics.items() if not topic.latched]
         first_ns = next((message.receive_ns for message in log.read(unlatched)), first_ns)
-        offset_ns = run.start_ns + round((time - begins) * NS_PER_S) - first_ns
-        if first_ns + offset_ns <= last_ns or number == len(runs):
+        offset_ns = epoch.start_ns + round((time - begins) * NS_PER_S) - first_ns
+        if first_ns + offset_ns <= last_ns or number == len(epochs):
             break
         before_ns += last_ns - first_ns
     return (before_ns + offset_ns) / NS_PER_S

@@ -27,7 +27,7 @@ class Selection:
 
     A `rate` of 0 leaves the frames as they are, and no `topics` means all. A negative time counts
     from the end. With `start_at`, the text of a mark or a log line, `start` counts from that, and
-    the window lasts `duration` at most; `located` turns these into seconds.
+    the window lasts `duration` at most; `locating.py` turns these into seconds.
     """
 
     start: float = 0.0
@@ -57,11 +57,12 @@ class Selection:
     def trims_over(
         self, source: object, extents_ns: Sequence[tuple[int, int]]
     ) -> list[Trim | None]:
-        """Return the window on each run of a source's clock. ParameterError if it is on none."""
+        """Return the window on each of a source's epochs. ParameterError if it is on none."""
         if not self.trims:
             return [Trim() for _ in extents_ns]
         duration = sum(last_ns - first_ns for first_ns, last_ns in extents_ns) / NS_PER_S
-        start, end = (time + duration if time < 0 else time for time in (self.start, self.end))
+        start = self.start + duration if self.start < 0 else self.start
+        end = self.end + duration if self.end < 0 else self.end
         start_ns = round(max(start, 0) * NS_PER_S)
         trims = trims_over(extents_ns, start_ns, round(min(end, _FOREVER_S) * NS_PER_S))
         if not any(trims):

@@ -40,7 +40,15 @@ def refuse_sources(target: Path, protected: Collection[Path]) -> None:
 
 
 def check_target(target: Path, format: str, overwrite: bool) -> None:
-    """Raise WriteError for a target that exists, unless it may be replaced and is one output."""
+    """Raise WriteError for a target that exists, unless it may be replaced and is one output.
+
+    Parameters
+    ----------
+    target, format
+        The path to be written, and the name of its format.
+    overwrite
+        Whether the user gave ``--force``.
+    """
     if not os.path.lexists(target):
         return
     if not overwrite:

@@ -57,14 +57,24 @@ class Roles:
 
 
 def roles_in(recording: Recording, state: _Names, action: _Names, notes: list[str]) -> Roles:
-    """Fill in the defaults. ParameterError if the recording leaves a doubt about them."""
+    """Fill in the defaults. ParameterError if the recording leaves a doubt about them.
+
+    Parameters
+    ----------
+    recording
+        The source of the episodes.
+    state, action
+        The channels or topics that the user named. Either may be empty.
+    notes
+        Gets a sentence on each guess.
+    """
     joints = _joints_by_topic(recording)
     leaders = _leader_arms(recording, joints)
     if state:
         state_tracks = feature_of(recording, state, '--state')
     else:
         topics = recording.metadata.topics.values()
-        declared = [] if action else [own.name for own in topics if is_declared_command(own)]
+        declared = [] if action else [topic.name for topic in topics if is_declared_command(topic)]
         state_tracks = _default_state(recording, joints, (*leaders, *action, *declared))
     if action == (NEXT_STATE,):
         return Roles(state_tracks, [], (), state_tracks, is_chosen=True)
@@ -89,13 +99,17 @@ def _as_commanded(recording: Recording, state: list[Track], notes: list[str]) ->
     has_wheels = any(is_wheel(track.joint) for track in state)
     base = base_command(recording, measuring)
     twist = None if base else lone_velocity_command(recording, measuring)
-    if base := base or (twist if has_wheels else None):
+    if base is None and has_wheels:
+        base = twist
+    if base:
         driving = [replace(track, at_rest=0.0) for track in base.tracks]
         uncommanded = _uncommanded(arm, commands)
-        return Roles(state, commands + driving, (*sources, base.topic), uncommanded, False)
+        return Roles(
+            state, commands + driving, (*sources, base.topic), uncommanded, is_chosen=False
+        )
     if twist and not sources:
-        return Roles(state, twist.tracks, (twist.topic,), [], False)
-    return Roles(state, commands, tuple(sources), _uncommanded(state, commands), False)
+        return Roles(state, twist.tracks, (twist.topic,), [], is_chosen=False)
+    return Roles(state, commands, tuple(sources), _uncommanded(state, commands), is_chosen=False)
 
 
 def _default_state(
@@ -129,15 +143,15 @@ def _leader_arms(recording: Recording, joints: dict[str, set[str]]) -> list[str]
 
 def _measured_joints(joints: dict[str, set[str]], of_action: _Names) -> _Names:
     """Return the names of the default state. ParameterError if one arm may lead another."""
-    own = [topic for topic in joints if not matches(topic, of_action)]
-    for one, other in itertools.combinations(own, 2):
+    measuring = [topic for topic in joints if not matches(topic, of_action)]
+    for one, other in itertools.combinations(measuring, 2):
         if joints[one] & joints[other] and not are_mirrored(one, other):
             raise ParameterError(
                 f'{one} and {other} have joints of the same name, so one may lead the other: '
                 f'say which is which, as in --state {one} --action {other}; '
                 'or give --state q for both'
             )
-    return tuple(own) if 0 < len(own) < len(joints) else ('q',)
+    return tuple(measuring) if 0 < len(measuring) < len(joints) else ('q',)
 
 
 def _uncommanded(state: list[Track], commands: list[Track]) -> list[Track]:

@@ -47,10 +47,22 @@ def open_parts(
     format: str,
     frames_only: bool = False,
 ) -> Iterator[list[Recording]]:
-    """Yield one recording, or one for each run of the clock; add warnings to `notes`.
+    """Yield one recording, or one for each epoch.
 
-    Runs that are in parts stay joined, unless the target's `format` needs them apart. With
-    `frames_only`, a bag's messages and images are not stored on the way.
+    Parameters
+    ----------
+    source, options
+        What to read, and how.
+    scratch
+        A folder into which a bag may be imported.
+    notes
+        Gets the warnings.
+    progress
+        Reports the import of a bag.
+    format
+        The target's. Epochs that are in parts stay joined, unless it needs them apart.
+    frames_only
+        Whether a bag's messages and images need not be stored on the way.
     """
     kind = format_of(source)
     selection = options.selection
@@ -65,24 +77,24 @@ def open_parts(
             yield parts
             return
         recording = stack.enter_context(open_source(source, as_copied(options, format)))
-        runs = clock_runs(recording) if format in _ONE_CLOCK_FORMATS else [(recording, 0.0)]
+        epochs = epochs_of(recording) if format in _ONE_CLOCK_FORMATS else [(recording, 0.0)]
         if options.clock and not _is_of_bags(recording):
             notes.append('--clock is for bags, and this keeps the time axis that it has')
         if kind == 'csv' or _is_of_bags(recording):
             notes += recording.warnings
-        yield _narrowed(recording, runs, selection)
+        yield _narrowed(recording, epochs, selection)
 
 
 def _narrowed(
-    whole: Recording, runs: list[tuple[Recording, float]], selection: Selection
+    whole: Recording, epochs: list[tuple[Recording, float]], selection: Selection
 ) -> list[Recording]:
-    """Return the chosen topics and window of each run of the clock that has any."""
-    parts = [run for run, _ in runs]
-    trims: list[Trim | None] = [Trim() for _ in runs]
+    """Return the chosen topics and window of each epoch that has any."""
+    parts = [epoch for epoch, _ in epochs]
+    trims: list[Trim | None] = [Trim() for _ in epochs]
     if selection.trims:
         extents_ns = list(map(extent_ns, parts))
-        # On the axis of the whole, a run lasts until the next begins.
-        for number, ((_, start), (_, end)) in enumerate(itertools.pairwise(runs)):
+        # On the axis of the whole, an epoch lasts until the next begins.
+        for number, ((_, start), (_, end)) in enumerate(itertools.pairwise(epochs)):
             first_ns, _ = extents_ns[number]
             extents_ns[number] = first_ns, first_ns + round((end - start) * NS_PER_S)
         trims = selection.trims_over(whole.path, extents_ns)
@@ -100,8 +112,8 @@ def _narrowed(
     return windows
 
 
-def clock_runs(recording: Recording) -> list[tuple[Recording, float]]:
-    """Return a recording's runs of the clock, each with the time at which it begins."""
+def epochs_of(recording: Recording) -> list[tuple[Recording, float]]:
+    """Return a recording's epochs, each with the time at which it begins."""
     if isinstance(recording, JoinedRecording):
         return recording.epochs()
     return [(recording, 0.0)]

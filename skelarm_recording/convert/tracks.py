@@ -57,11 +57,11 @@ def channel_tracks(recording: Recording, channel: str) -> list[Track]:
     holds_positions = channel == 'q' or meta.get('field') == 'position'
     is_position = 'columns' in meta and (holds_positions or meta.get('feature') == ACTION)
     tracks = []
-    for name, topic, joint, own in zip(names, topics, joints, readings, strict=True):
+    for name, topic, joint, of_name in zip(names, topics, joints, readings, strict=True):
         if is_position:
             name = name.removeprefix(f'{channel}.')
         position_of = (joint or name) if is_position else ''
-        tracks.append(Track(name, channel, topic, *_in_order(own), position_of))
+        tracks.append(Track(name, channel, topic, *_in_order(of_name), position_of))
     return tracks
 
 
@@ -92,8 +92,8 @@ def _from_messages(recording: Recording, names: list[str]) -> list[list[_Reading
     if not all(name in series.columns and series.readers(name) for name in names):
         return []
     readings: dict[str, list[_Readings]] = {name: [] for name in names}
-    for piece in series.read(names):
-        readings[piece.name].append((piece.times, piece.values))
+    for named in series.read(names):
+        readings[named.name].append((named.times, named.values))
     return list(readings.values()) if all(readings.values()) else []
 
 
@@ -116,20 +116,22 @@ def _from_grid(recording: Recording, channel: str, topics: list[str]) -> list[li
     frames = recording.grid.read(list({channel, age_channel} - {''}))
     values = frames.channels[channel].reshape(len(frames.times), len(topics))
     if not age_channel:
-        return [[(frames.times, own)] for own in values.T]
+        return [[(frames.times, column)] for column in values.T]
     readings = []
-    for own, ages in zip(values.T, frames.channels[age_channel].T[age_columns], strict=True):
+    for column, ages in zip(values.T, frames.channels[age_channel].T[age_columns], strict=True):
         times = frames.times - ages
         is_new = is_new_sample(times)
-        readings.append([(times[is_new], own[is_new])])
+        readings.append([(times[is_new], column[is_new])])
     return readings
 
 
 def _in_order(readings: list[_Readings]) -> _Readings:
     """Join readings in order of time, from the first that has a value."""
-    times = np.concatenate([np.empty(0), *(own for own, _ in readings)])
+    times = np.concatenate([np.empty(0), *(times for times, _ in readings)])
     with np.errstate(over='ignore'):
-        values = np.concatenate([np.empty(0), *(own for _, own in readings)]).astype(np.float32)
+        values = np.concatenate([np.empty(0), *(values for _, values in readings)]).astype(
+            np.float32
+        )
     order = np.argsort(times, kind='stable')
     order = order[np.logical_or.accumulate(np.isfinite(values[order]))]
     return times[order], values[order]

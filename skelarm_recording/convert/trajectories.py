@@ -39,8 +39,8 @@ def set_point_tracks(recording: Recording, topic: str) -> list[Track]:
     except FormatError as error:
         raise FormatError(f'{topic}: {error}') from error
     tracks = []
-    for joint, own in readings.items():
-        times_ns, positions = np.array(own).T
+    for joint, pairs in readings.items():
+        times_ns, positions = np.array(pairs).T
         tracks.append(track_of(joint, topic, times_ns / NS_PER_S, positions, joint))
     return tracks
 
@@ -63,4 +63,6 @@ def _as_sent(recording: Recording, topic: str) -> Iterator[tuple[int, Mapping[st
 def _along_plans(recording: Recording, topic: str) -> list[Track]:
     splines = SetPoints(recording, topic).splines
     times = np.arange(math.floor(recording.duration() * _RATE) + 1) / _RATE
-    return [track_of(joint, topic, times, own.at(times), joint) for joint, own in splines.items()]
+    return [
+        track_of(joint, topic, times, spline.at(times), joint) for joint, spline in splines.items()
+    ]
