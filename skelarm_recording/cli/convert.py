@@ -15,14 +15,14 @@ from skelarm_recording.analysis.listing.runs import describe_runs
 from skelarm_recording.cli.parallel import add_job_flags, run_jobs
 from skelarm_recording.cli.printing import progress
 from skelarm_recording.convert import files, planning
-from skelarm_recording.convert.episodes import (
+from skelarm_recording.convert.ledger import Ledger, TargetState
+from skelarm_recording.convert.lerobot.episodes import (
     EpisodeJob,
     EpisodeOptions,
     PreparedEpisode,
     camera_fps,
     prepare_episodes,
 )
-from skelarm_recording.convert.ledger import Ledger, TargetState
 from skelarm_recording.convert.options import ReadOptions, Selection
 from skelarm_recording.convert.progress import Progress, no_progress
 from skelarm_recording.convert.protection import SourceFiles, check_target, refuse_sources

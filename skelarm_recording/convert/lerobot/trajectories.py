@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from skelarm_recording.convert.tracks import Track, track_of
+from skelarm_recording.convert.lerobot.tracks import Track, track_of
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.values import NS_PER_S, Values

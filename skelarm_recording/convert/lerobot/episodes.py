@@ -11,16 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.convert.episode_frames import EpisodeFrames, FrameMaker
-from skelarm_recording.convert.episode_pictures import cameras_by_feature, write_pictures
-from skelarm_recording.convert.episode_timing import between_pauses, has_rate, usual_period
+from skelarm_recording.convert.lerobot.frames import EpisodeFrames, FrameMaker
+from skelarm_recording.convert.lerobot.pictures import cameras_by_feature, write_pictures
+from skelarm_recording.convert.lerobot.roles import Roles, roles_in
+from skelarm_recording.convert.lerobot.timing import between_pauses, has_rate, usual_period
+from skelarm_recording.convert.lerobot.tracks import Track
 from skelarm_recording.convert.locating import with_window_in_seconds
 from skelarm_recording.convert.losses import incomplete_mark_notes
 from skelarm_recording.convert.options import ReadOptions
 from skelarm_recording.convert.progress import Progress, no_progress
-from skelarm_recording.convert.roles import Roles, roles_in
 from skelarm_recording.convert.sources import open_parts, open_source
-from skelarm_recording.convert.tracks import Track
 from skelarm_recording.errors import FormatError, ParameterError, RecordingError, RecordingWarning
 from skelarm_recording.formats.lerobot.episode import DatasetEpisode
 from skelarm_recording.formats.lerobot.layout import ACTION, STATE

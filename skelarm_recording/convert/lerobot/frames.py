@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skelarm_recording.convert.episode_timing import (
+from skelarm_recording.convert.lerobot.roles import Roles
+from skelarm_recording.convert.lerobot.timing import (
     TimedSource,
     frame_times,
     has_rate,
     paired,
     require_unbroken,
 )
-from skelarm_recording.convert.roles import Roles
-from skelarm_recording.convert.tracks import Track
+from skelarm_recording.convert.lerobot.tracks import Track
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.recording.latest import SAME_TIME_S

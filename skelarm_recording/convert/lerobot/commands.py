@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.convert.features import topic_tracks
-from skelarm_recording.convert.tracks import Track, channel_tracks
-from skelarm_recording.convert.trajectories import has_plans
+from skelarm_recording.convert.lerobot.features import topic_tracks
+from skelarm_recording.convert.lerobot.tracks import Track, channel_tracks
+from skelarm_recording.convert.lerobot.trajectories import has_plans
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from skelarm_recording.convert.episode_frames import EpisodeFrames
+from skelarm_recording.convert.lerobot.frames import EpisodeFrames
 from skelarm_recording.errors import FormatError
 from skelarm_recording.recording.streams import Camera
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from skelarm_recording.convert.episode_frames import EpisodeFrames
-from skelarm_recording.convert.frozen_pictures import WatchedCamera
+from skelarm_recording.convert.lerobot.frames import EpisodeFrames
+from skelarm_recording.convert.lerobot.frozen_pictures import WatchedCamera
 from skelarm_recording.convert.progress import Progress
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.flat_table import distinct

@@ -6,9 +6,9 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
+from skelarm_recording.convert.lerobot.tracks import Track, channel_tracks
+from skelarm_recording.convert.lerobot.trajectories import set_point_tracks
 from skelarm_recording.convert.selecting import require_matches
-from skelarm_recording.convert.tracks import Track, channel_tracks
-from skelarm_recording.convert.trajectories import set_point_tracks
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.messages.trajectories import CONTROLLER_STATE, TRAJECTORY

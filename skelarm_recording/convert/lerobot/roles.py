@@ -6,7 +6,7 @@ import itertools
 import re
 from dataclasses import dataclass, replace
 
-from skelarm_recording.convert.commands import (
+from skelarm_recording.convert.lerobot.commands import (
     are_mirrored,
     base_command,
     is_declared_command,
@@ -15,8 +15,8 @@ from skelarm_recording.convert.commands import (
     odometry_topics,
     velocity_tracks,
 )
-from skelarm_recording.convert.features import feature_of
-from skelarm_recording.convert.tracks import Track
+from skelarm_recording.convert.lerobot.features import feature_of
+from skelarm_recording.convert.lerobot.tracks import Track
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.lerobot.episode import NEXT_STATE
 from skelarm_recording.formats.lerobot.layout import ACTION
