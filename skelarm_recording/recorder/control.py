@@ -66,7 +66,8 @@ class RecorderControl:
         self.settings = settings
         self.registry = TopicRegistry()
         self._supervisor: BlackBoxSupervisor | None = None
-        self.failure = self._failed_view = ''
+        self.failure = ''
+        self._failed_view = ''
         self.monitor = Monitor(log)
         self._clock = clock
         self._log = log
@@ -177,7 +178,8 @@ class RecorderControl:
                 naming.require_writable(naming.prefix_for(changes['output']).parent)
             except WriteError as error:
                 raise ParameterError(f'output: {error}') from error
-        self.settings = settings = dataclasses.replace(self.settings, **changes)
+        settings = dataclasses.replace(self.settings, **changes)
+        self.settings = settings
         labels = updated({}, parse_labels(settings.labels))
         event = set_event(labels=labels, task=settings.task, description=settings.description)
         self._preprocessor.system.apply(event)
@@ -219,9 +221,20 @@ class RecorderControl:
     def note_parameters(
         self, node: str, values: Mapping[str, Any], wall_ns: int | None, is_from_start: bool
     ) -> None:
-        """Note those of a node's values that are new, as of a wall time or else of now."""
+        """Note those of a node's parameter values that are new.
+
+        Parameters
+        ----------
+        wall_ns
+            When they changed, on the wall clock. With None, or on a simulated clock, it is now.
+        is_from_start
+            Whether they count as having held since the recording began.
+        """
         known = self._preprocessor.system.parameters.get(node, {})
-        changed = {k: v for k, v in values.items() if repr(v) != repr(known.get(k))}
+        # By repr, NaN equals itself, and 1 differs from 1.0 and from True.
+        changed = {
+            name: value for name, value in values.items() if repr(value) != repr(known.get(name))
+        }
         time_ns = wall_ns if wall_ns and self._clock == 'wall' else self.now_ns or 0
         if changed:
             self._note(parameters_event(0 if is_from_start else time_ns, node, changed))
@@ -231,7 +244,7 @@ class RecorderControl:
         if not 0 < len(text.strip()) <= MAX_MARK_CHARS:
             raise ParameterError(f'a mark is text of 1 to {MAX_MARK_CHARS} characters')
         if self._supervisor is None:
-            self._running()
+            self._required_run()
         elif self.queue is None:
             self._supervisor.required_box()
         if self.now_ns is None:
@@ -253,8 +266,10 @@ class RecorderControl:
     @property
     def state(self) -> str:
         """The one word that ``~/status`` gives."""
-        if self.failure or self.monitor.is_stalled:
-            return 'failed' if self.failure else 'stalled'
+        if self.failure:
+            return 'failed'
+        if self.monitor.is_stalled:
+            return 'stalled'
         if self.queue is None and self.shortage:
             return 'waiting_for_room'
         if self.queue is None and self.black_box is None:
@@ -275,24 +290,25 @@ class RecorderControl:
         """Why the recorder should now save and exit, if it should."""
         return self.failure or (self.queue.run_writer.limit if self.queue else '')
 
-    def _running(self) -> ActiveRun:
+    def _required_run(self) -> ActiveRun:
         if self._run is None:
             raise ParameterError('nothing is being recorded; call ~/start')
         return self._run
 
     def _take_run(self) -> ActiveRun:
         """Return the active run, which gets nothing more."""
-        run = self._running()
+        run = self._required_run()
         self._run = None
         self.monitor.end_run()
         return run
 
     def start(self) -> Wait:
         """Begin a run, after saving the present one if it holds anything."""
-        earlier: Wait = str
-        if self._run:
-            has_data = self._run.has_data
-            earlier = self.stop('the next episode began') if has_data else self.discard()
+        wait_for_earlier: Wait | None = None
+        if self._run and self._run.has_data:
+            wait_for_earlier = self.stop('the next episode began')
+        elif self._run:
+            wait_for_earlier = self.discard()
         setup = self._setup
         run_writer = setup.begin(self.registry, self._convert, live=True)
         queue = MessageQueue(run_writer, setup, DrainEncoder(self.settings, self._convert))
@@ -303,7 +319,8 @@ class RecorderControl:
         self._log('info', reply)
 
         def wait() -> str:
-            earlier()
+            if wait_for_earlier:
+                wait_for_earlier()
             return reply
 
         return wait
@@ -318,13 +335,14 @@ class RecorderControl:
 
         def wait() -> str:
             try:
-                self._files = self._last_run_files = run.saved()
+                self._files = run.saved()
+                self._last_run_files = self._files
             except WriteError as error:
                 self.failure = str(error)
                 raise
             finally:
                 self.monitor.announce(files.saved[announced:])
-            self._housekeeping.look(self._folder, at_once=True)
+            self._housekeeping.scan(self._folder, at_once=True)
             if failure := self._note_failed_views([health for _, health in files.saved]):
                 raise WriteError(failure)
             return f'saved {_listed(self._files)}'
@@ -355,14 +373,14 @@ class RecorderControl:
 
     def pause(self) -> Wait:
         """Take nothing until `resume`."""
-        self._running().pause()
+        self._required_run().pause()
         return lambda: 'paused'
 
     def resume(self) -> Wait:
         """Go on after `pause`, with what was latched meanwhile; or after a paused start."""
         if not self._has_started:
             return self.start()
-        self._running().resume()
+        self._required_run().resume()
         return lambda: 'recording'
 
     def toggle_paused(self) -> Wait:
@@ -372,7 +390,7 @@ class RecorderControl:
     def split(self) -> Wait:
         """Begin the next part."""
         ended = ', '.join(self.files)
-        wait = self._running().split()
+        wait = self._required_run().split()
 
         def reply() -> str:
             wait()
@@ -403,7 +421,7 @@ class RecorderControl:
             problems = [text for report in snapshot.reports for text in report['problems']]
             health = snapshot.reports[-1] | HealthReport(problems=problems + snapshot.damage)
             self.monitor.announce([(snapshot.paths, health)])
-            self._housekeeping.look(self._folder, at_once=True)
+            self._housekeeping.scan(self._folder, at_once=True)
         self.failure = str(self.failure or self._supervisor.error or '')
 
     def tick(self) -> None:
@@ -413,7 +431,7 @@ class RecorderControl:
         if self._run:
             self.failure = self.failure or self._run.failure
         self.monitor.watch_writers(self.queue, self.black_box)
-        self._housekeeping.look(self._folder)
+        self._housekeeping.scan(self._folder)
 
     def review(self, wall: float, is_ready: bool) -> None:
         """Update the health, and warn once of each new kind of trouble with a topic or trigger."""
@@ -425,14 +443,14 @@ class RecorderControl:
             self.monitor.review_run(self._run.queue, wall)
 
     def wait_for_files(self) -> None:
-        """Block until the snapshots whose span is over are saved, and the folder is in order."""
+        """Block until the snapshots whose window is over are saved, and the folder is in order."""
         if self._supervisor:
             self._snapshots_saved(self._supervisor.poll(wait=True))
         self._housekeeping.wait()
 
     def wait_for_on_saved(self) -> None:
         """Block until that program has had every finished recording, or has failed for now."""
-        self._housekeeping.look(self._folder, at_once=True)
+        self._housekeeping.scan(self._folder, at_once=True)
         self._housekeeping.wait()
         if self._housekeeping.on_saved:
             self._housekeeping.on_saved.wait()

@@ -12,12 +12,16 @@ from skelarm_recording.recorder.pipeline.follower import OVERLOAD_S
 from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
 from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.sampling.health_problems import problems_of, report_lines
+from skelarm_recording.writing.run_writer import RunWriter
 from skelarm_recording.writing.settings import GB
 
-#: Seconds after which a write counts as hung, and after which the data rate is known.
-STALLED_AFTER_S, _FORECAST_AFTER_S = 3.0, 5.0
-#: Seconds that a trigger's topics and joints get to appear, and between later looks.
-_TRIGGER_GRACE_S, _TRIGGER_INTERVAL_S = 1.0, 5.0
+#: Seconds after which a write counts as hung.
+STALLED_AFTER_S = 3.0
+#: Seconds over which the data rate is measured.
+_FORECAST_AFTER_S = 5.0
+#: Seconds that a trigger's topics and joints get to appear, and between later checks.
+_TRIGGER_GRACE_S = 1.0
+_TRIGGER_INTERVAL_S = 5.0
 
 
 class Log(Protocol):
@@ -47,11 +51,15 @@ class Monitor:
         self.overload = ''
         self.is_stalled = False
         self.trigger_problems: list[str] = []
-        self.announced = self._part = self._dropped = 0
+        self.announced = 0
+        self._part = 0
+        self._dropped = 0
         self._log = log
         self._warned = set[tuple[str, str]]()
-        #: The wall time and size at which data began to flow; no time once forecast.
-        self._flow: tuple[float, int] | None = None
+        #: The wall time, and the size of the files, when the run was first seen with a frame.
+        self._first_frame_at: float | None = None
+        self._first_frame_bytes = 0
+        self._has_forecast = False
         self._triggers_due: float | None = None
 
     def warn_once(self, key: tuple[str, str], text: str) -> None:
@@ -64,7 +72,8 @@ class Monitor:
         """Forget the last run's troubles."""
         self.announced = 0
         self._part = 1
-        self._flow = None
+        self._first_frame_at = None
+        self._has_forecast = False
         self._warned = {key for key in self._warned if key[1] in ('silent', 'trigger', 'ring')}
 
     def end_run(self) -> None:
@@ -120,29 +129,38 @@ class Monitor:
         if self._triggers_due is None:
             self._triggers_due = wall + _TRIGGER_GRACE_S
         elif wall >= self._triggers_due:
-            self._triggers_due, self.trigger_problems = wall + _TRIGGER_INTERVAL_S, find_problems()
+            self.trigger_problems = find_problems()
+            self._triggers_due = wall + _TRIGGER_INTERVAL_S
             for text in self.trigger_problems:
-                self.warn_once((text.partition('; did you')[0], 'trigger'), f'snapshot_on: {text}')
+                # The suggestion may change as topics appear, and the problem is still the same.
+                problem, _, _ = text.partition('; did you')
+                self.warn_once((problem, 'trigger'), f'snapshot_on: {text}')
 
     def review_run(self, queue: MessageQueue, wall: float) -> None:
         """Update `health`, warn of trouble with topics, and say once how long the space lasts."""
-        run_writer = queue.run_writer
         self.health = queue.follower.health or self.health
         for text in self.health.get('failures', ()):
             self.warn_once((text, 'failure'), f'{text}; the messages are still recorded')
         for key, text in problems_of(self.health.get('topics', {})):
             if key[1] != 'silent':  # The report is too old to tell; the node watches for that.
                 self.warn_once(key, text)
+        if not self._has_forecast:
+            self._forecast_if_due(queue.run_writer, wall)
+
+    def _forecast_if_due(self, run_writer: RunWriter, wall: float) -> None:
         size = run_writer.files.size
-        if self._flow is None and run_writer.part.frames:
-            self._flow = wall, size
-        elif self._flow and wall - self._flow[0] >= _FORECAST_AFTER_S:
-            rate = (size - self._flow[1]) / (wall - self._flow[0])
-            if rate > 0:
-                folder = run_writer.part.writer.folder.parent
-                max_size = run_writer.files.settings.max_size
-                self._log('info', forecast(size, rate, max_size, folder))
-                self._flow = float('inf'), 0
+        if self._first_frame_at is None:
+            if run_writer.part.frames:
+                self._first_frame_at = wall
+                self._first_frame_bytes = size
+            return
+        seconds = wall - self._first_frame_at
+        written_bytes = size - self._first_frame_bytes
+        if seconds >= _FORECAST_AFTER_S and written_bytes > 0:
+            folder = run_writer.part.writer.folder.parent
+            max_size = run_writer.files.settings.max_size
+            self._log('info', forecast(size, written_bytes / seconds, max_size, folder))
+            self._has_forecast = True
 
 
 def duration_text(seconds: float) -> str:
@@ -154,7 +172,17 @@ def duration_text(seconds: float) -> str:
 
 
 def forecast(size: int, bytes_per_second: float, max_size: float, folder: Path) -> str:
-    """Say how long the recording can go on at its present rate."""
+    """Say how long the recording can go on at its present rate.
+
+    Parameters
+    ----------
+    size
+        The bytes written so far.
+    max_size
+        The parameter of that name, in GB; 0 for no limit.
+    folder
+        One on the disk that is being filled.
+    """
     free = shutil.disk_usage(folder).free
     left = free
     limit = 'the disk will be full'

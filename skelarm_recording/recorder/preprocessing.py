@@ -17,7 +17,7 @@ from skelarm_recording.sampling.throttle import Throttle
 from skelarm_recording.writing.settings import RecorderSettings
 
 
-class Taken(NamedTuple):
+class Preprocessed(NamedTuple):
     """A drain that is to be kept, and each trigger that fired in it."""
 
     drain: Drain
@@ -56,31 +56,31 @@ class Preprocessor:
         latched = self.latched.messages(self.now_ns)
         return Drain(latched, one_reading(self.now_ns), events=self.system.events())
 
-    def take(self, drain: Drain) -> Iterator[Taken]:
-        """Yield a drain in pieces, as a mark's time holds only on its own side of a jump."""
-        self.latched.mark_static(drain, has_clock=self.now_ns is not None)
-        for piece in split_at_jumps(drain, self._max_jump_ns):
-            self._follow_clock(piece)
-            for batch in piece.batches:
+    def take(self, received: Drain) -> Iterator[Preprocessed]:
+        """Yield a drain for each epoch, as a mark's time holds only on its side of a jump."""
+        self.latched.mark_static(received, has_clock=self.now_ns is not None)
+        for drain in split_at_jumps(received, self._max_jump_ns):
+            self._follow_clock(drain)
+            for batch in drain.batches:
                 mark_descriptions(batch)
                 self.next_arrival = max(self.next_arrival, int(batch.arrival[-1]) + 1)
-            fired = [] if self.now_ns is None else self.triggers.test(piece, self._topics)
-            screened = [self._screen.without_secrets(batch) for batch in piece.batches]
+            fired = [] if self.now_ns is None else self.triggers.test(drain, self._topics)
+            screened = [self._screen.without_secrets(batch) for batch in drain.batches]
             batches = self._throttle.apply(screened)
-            yield Taken(dataclasses.replace(piece, batches=batches), fired)
+            yield Preprocessed(dataclasses.replace(drain, batches=batches), fired)
 
     def remember(self, drain: Drain) -> None:
-        """Have the latched messages of a piece come into force, once it has been kept."""
+        """Add a drain's latched messages to the initial state, once that drain has been kept."""
         for batch in drain.batches:
             self.latched.remember(batch)
 
-    def _follow_clock(self, piece: Drain) -> None:
-        self.is_backlog = piece.is_backlog
-        if piece.now_ns is None:
+    def _follow_clock(self, drain: Drain) -> None:
+        self.is_backlog = drain.is_backlog
+        if drain.now_ns is None:
             return
-        first_ns = piece.clock[1, :1]
+        first_ns = drain.clock[1, :1]
         if self.now_ns is not None:
             has_jumped = is_jump(first_ns - self.now_ns, self._max_jump_ns).any()
-            if has_jumped or piece.wall_step_ns:
+            if has_jumped or drain.wall_step_ns:
                 self.triggers.restart(int(first_ns[0]))
-        self.now_ns = piece.now_ns
+        self.now_ns = drain.now_ns

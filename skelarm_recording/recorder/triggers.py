@@ -28,6 +28,7 @@ MAX_REMEMBERED_LINES = 10_000
 MAX_MARKS_PER_NODE_AND_SECOND = 20
 #: The mark of a log line gives this much of the condition, which leaves room for the line.
 _MAX_CONDITION_CHARS = 200
+_LONG_AGO_NS = -(2**62)
 _LINE_FIELDS = ('level', 'name', 'msg')
 #: How any recorder's log line on a mark begins. Two would otherwise quote each other for ever.
 _MARK_LINE_STARTS = ("mark: '", 'mark: "')
@@ -104,7 +105,7 @@ class _Trigger:
         self._lines = _RecentLines(self._repeat_ns)
         self._is_true = False
         #: When it last became true, or stopped being so.
-        self._changed_ns = -(2**62)
+        self._changed_ns = _LONG_AGO_NS
 
     def test(
         self, batches: Sequence[Batch], topics: Mapping[str, Topic], now_ns: int | None
@@ -217,8 +218,10 @@ class Triggers:
     def problems(self) -> list[str]:
         """Return a sentence on each condition that is not being tested in full."""
         found = [trigger.error for trigger in self._triggers if trigger.error]
-        for watch in (trigger.watch for trigger in self._triggers if not trigger.error):
-            found += (str(watch.condition.error(text)) for text in watch.unknown_names())
+        for trigger in self._triggers:
+            if not trigger.error:
+                watch = trigger.watch
+                found += [str(watch.condition.error(text)) for text in watch.unknown_names()]
         return found
 
     def restart(self, now_ns: int) -> None:
@@ -231,7 +234,10 @@ class Triggers:
         """Return the marks that a drain's messages call for, in order of time."""
         if not self._triggers:
             return []
-        batches = [self._live_lines(b) if b.topic.type == LOG else b for b in drain.batches]
+        batches = [
+            self._live_lines(batch) if batch.topic.type == LOG else batch
+            for batch in drain.batches
+        ]
         # Behind a backlog, a topic may only seem to be silent.
         now_ns = None if drain.is_backlog else drain.now_ns
         fired: list[Firing] = []
@@ -246,7 +252,8 @@ class Triggers:
         """Leave out the recorders' lines, and old ones that ``/rosout`` repeats to a newcomer."""
         columns = batch.columns
         if columns.errors:
-            return self._live_lines(batch.where(~np.isin(range(len(batch)), list(columns.errors))))
+            is_malformed = np.isin(range(len(batch)), list(columns.errors))
+            return self._live_lines(batch.where(~is_malformed))
         stamps_ns = (
             columns['stamp', 'sec'].astype(np.int64) * NS_PER_S + columns['stamp', 'nanosec']
         )

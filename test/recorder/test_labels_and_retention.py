@@ -235,7 +235,7 @@ def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
     )
     harness.recorder.label(['keep=yes'])
     for second in range(4, 13):
-        harness.move(second, second + 1).settle().recorder._housekeeping.look(tmp_path, True)
+        harness.move(second, second + 1).settle().recorder._housekeeping.scan(tmp_path, True)
         harness.recorder.wait_for_files()
     harness.recorder.stop()()
     assert labels(tmp_path / 'run.lac') == {'keep': 'yes'}

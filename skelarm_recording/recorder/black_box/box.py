@@ -36,7 +36,7 @@ STANDSTILL_S = 5.0
 
 
 class BlackBox:
-    """Keeps ``black_box`` seconds, and saves the span around each trigger.
+    """Keeps ``black_box`` seconds, and saves the window around each trigger.
 
     Parameters
     ----------
@@ -63,24 +63,26 @@ class BlackBox:
         self._maker = maker
         self._encoder = encoder
         self._initial_state = initial_state
-        self._settings = settings = maker.setup.settings
+        settings = maker.setup.settings
+        self._settings = settings
         try:
             self.ring = Ring(folder, maker.setup)
         except WriteError:
             raise
         except OSError as error:
             raise write_error(folder, error) from error
-        self._span_ns = round(settings.black_box * NS_PER_S)
+        self._length_ns = round(settings.black_box * NS_PER_S)
         self._clock = ElapsedClock(settings.limits.max_jump_ns)
-        self._plan = SegmentPlan(self._span_ns, self.ring.max_bytes)
+        self._plan = SegmentPlan(self._length_ns, self.ring.max_bytes)
         self._given_bytes = 0
         #: The elapsed time of the last message, and the end of the last window.
-        self._heard_ns = self._covered_ns = -1
+        self._last_message_ns = -1
+        self._covered_ns = -1
         self._pending: list[PendingSnapshot] = []
         self._saving_error: WriteError | None = None
         self._has_lost_trigger = False
         #: Only the ring's thread uses this: the snapshots whose windows are still open.
-        self._gathering: list[PendingSnapshot] = []
+        self._collecting: list[PendingSnapshot] = []
         self._writer = Worker('ring', folder, self.ring.log.sync)
         self._saver = ThreadPoolExecutor(1, 'snapshot')
         self._copier = Worker('copier', folder.parent)
@@ -103,8 +105,10 @@ class BlackBox:
     @property
     def pending_files(self) -> list[Path]:
         """The files of the snapshots that are not saved yet."""
-        outputs = (naming.outputs_of(own.prefix, self._settings.formats) for own in self._pending)
-        return [path for files in outputs for path in files.values()]
+        paths: list[Path] = []
+        for pending in self._pending:
+            paths += naming.outputs_of(pending.prefix, self._settings.formats).values()
+        return paths
 
     def flushed(self) -> Callable[[], None]:
         """Return what waits, on any thread, until all that was added so far is durable."""
@@ -112,7 +116,7 @@ class BlackBox:
 
         def wait() -> None:
             written()
-            self._copier.flushed(may_hang=False)()
+            self._copier.wait_until_idle(has_timeout=False)
 
         return wait
 
@@ -120,56 +124,73 @@ class BlackBox:
         """Keep a drain."""
         clock = self._clock
         # What comes before the clock's first reading waits for it in memory, when it is saved.
-        held = self._writer.held + (self._given_bytes if clock.now_ns is None else 0)
-        drain, dropped = shed_overload(drain, held, self._settings.queue_size * GB)
+        held_bytes = self._writer.held
+        if clock.now_ns is None:
+            held_bytes += self._given_bytes
+        drain, dropped = shed_overload(drain, held_bytes, self._settings.queue_size * GB)
         self.dropped += dropped
         if clock.now_ns is None and drain.clock.size:
             clock.advance(Drain(clock=drain.clock[:, :1]))
-        elif clock.now_ns is None and not drain.batches:  # Any events will be in force.
+        elif clock.now_ns is None and not drain.batches:  # The initial state has its events.
             return
         # A trigger is found up to a drain after its time, and its snapshot reaches back from that.
-        needed_ns = clock.elapsed_ns - self._span_ns - NS_PER_S
+        needed_ns = clock.elapsed_ns - self._length_ns - NS_PER_S
         if self._plan.is_due(clock.elapsed_ns):
             opening = Entry(self._initial_state(), clock.elapsed_ns, clock.now_ns, is_opening=True)
             self._encoder.restart_streams()  # Each segment can then be decoded by itself.
             self._plan.begin(clock.elapsed_ns, opening.drain)
             self._writer.submit(functools.partial(self.ring.write, opening))
-        if not clock.advance(drain) and drain.is_only_clock:
+        has_moved = clock.advance(drain)
+        if not has_moved and drain.is_only_clock:
             return
         if drain.batches:
             self.is_empty = False
-            self._heard_ns = max(clock.elapsed_ns, self._covered_ns + 1)
+            self._last_message_ns = max(clock.elapsed_ns, self._covered_ns + 1)
         self._plan.add(drain)
         self._given_bytes += drain.size
         encoded = self._encoder.start(drain)
-        times_ns = (clock.elapsed_ns, clock.now_ns)
+        # The clock goes on before the ring's thread comes to this drain.
+        elapsed_ns = clock.elapsed_ns
+        now_ns = clock.now_ns
 
         def write() -> None:
-            self.ring.write(Entry(encoded(), *times_ns))
-            self._gather()
+            self.ring.write(Entry(encoded(), elapsed_ns, now_ns))
+            self._collect_segments()
             self.ring.trim(needed_ns)
 
         self._writer.submit(write, drain.size)
 
-    def _gather(self) -> None:
-        for pending in self._gathering:
-            pending.gather(self.ring.files_from(pending.window.start_ns), self._copier)
+    def _collect_segments(self) -> None:
+        for pending in self._collecting:
+            pending.collect(self.ring.files_from(pending.window.start_ns), self._copier)
 
     def trigger(self, time_ns: int, because: str, cause: Cause, output: str) -> Path:
-        """Have the span around a recent time saved, and return the prefix of its files.
+        """Have the window around a recent time saved, and return the prefix of its files.
 
         It extends a snapshot that it overlaps, unless that one is being saved already.
         WriteError if not even its folder can be made.
+
+        Parameters
+        ----------
+        time_ns
+            When it happened, on the recorder's clock.
+        because
+            The sentence that a new snapshot stores as its reason.
+        cause
+            What triggered it, in the form by which ``keep_size`` ranks snapshots.
+        output
+            The parameter ``output``, which names a new snapshot.
         """
-        at_ns = self._clock.elapsed_ns - max((self._clock.now_ns or 0) - time_ns, 0)
+        age_ns = max((self._clock.now_ns or 0) - time_ns, 0)
+        at_ns = self._clock.elapsed_ns - age_ns
         end_ns = at_ns + round(self._settings.snapshot_after * NS_PER_S)
         last = self._pending[-1] if self._pending else None
-        if last and not last.saving and at_ns - self._span_ns <= last.window.end_ns:
+        if last and not last.saving and at_ns - self._length_ns <= last.window.end_ns:
             causes = with_cause(last.window.causes, cause)
             last.window = dataclasses.replace(last.window, causes=causes)
             self._change_window(last, max(last.window.end_ns, end_ns))
         else:
-            window = Window(at_ns - self._span_ns, end_ns, because, causes=[cause])
+            window = Window(at_ns - self._length_ns, end_ns, because, causes=[cause])
             last = self._open(output, window)
         return last.prefix
 
@@ -184,15 +205,16 @@ class BlackBox:
         self._pending.append(pending)
         self._change_window(pending, window.end_ns)
 
-        def begin_gathering() -> None:
-            self._gathering.append(pending)
-            self._gather()
+        def begin_collecting() -> None:
+            self._collecting.append(pending)
+            self._collect_segments()
 
-        self._writer.submit(begin_gathering)
+        self._writer.submit(begin_collecting)
         return pending
 
     def _change_window(self, pending: PendingSnapshot, end_ns: int, and_then: str = '') -> None:
-        because = ', and then '.join(filter(None, [pending.window.because, and_then]))
+        reasons = [reason for reason in (pending.window.because, and_then) if reason]
+        because = ', and then '.join(reasons)
         pending.window = dataclasses.replace(pending.window, end_ns=end_ns, because=because)
         self._writer.submit(functools.partial(write_window, pending.folder, pending.window))
 
@@ -231,15 +253,16 @@ class BlackBox:
         return True
 
     def _begin_saving(self, pending: PendingSnapshot) -> None:
-        def end_gathering() -> None:
+        def end_collecting() -> None:
             self.ring.log.end_segment()
-            self._gather()
-            self._gathering.remove(pending)
+            self._collect_segments()
+            self._collecting.remove(pending)
 
-        is_up_to_now = pending.window.end_ns >= self._clock.elapsed_ns
-        self._covered_ns = max(pending.window.end_ns, self._heard_ns if is_up_to_now else -1)
+        self._covered_ns = max(pending.window.end_ns, -1)
+        if pending.window.end_ns >= self._clock.elapsed_ns:
+            self._covered_ns = max(self._covered_ns, self._last_message_ns)
         self._plan.end()
-        self._writer.submit(end_gathering)
+        self._writer.submit(end_collecting)
         pending.saving = self._saver.submit(self._save, pending, self.flushed())
 
     def _save(self, pending: PendingSnapshot, flushed: Callable[[], None]) -> Saved:
@@ -251,25 +274,36 @@ class BlackBox:
                 pending.release()
 
     def wait(self) -> list[Saved]:
-        """Block until every snapshot whose span is over has been saved, and return those."""
+        """Block until every snapshot whose window is over has been saved, and return those."""
         saved = self.poll()
-        while self._pending and (saving := self._pending[0].saving) and not self.error:
-            saving.exception()
+        while self._pending and not self.error:
+            saving = self._pending[0].saving
+            if saving is None:
+                break
+            saving.exception()  # This waits for it, and `poll` deals with the outcome.
             saved += self.poll()
         return saved
 
     def close(self, because: str, output: str, keep: bool = False) -> list[Saved]:
         """Save the open snapshots and the last seconds, and delete the ring.
 
-        If told to `keep` it, or after a failure, the ring is left for `recover`.
+        Parameters
+        ----------
+        because
+            Why the recorder is closing, which those snapshots store.
+        output
+            The parameter ``output``, which names the snapshot of the last seconds.
+        keep
+            Leave the ring for `recover`, as is also done after a failure.
         """
         elapsed_ns = self._clock.elapsed_ns
-        is_open = [
+        has_open_window = any(
             pending.window.end_ns >= elapsed_ns for pending in self._pending if not pending.saving
-        ]
-        if self._heard_ns > self._covered_ns and not (any(is_open) or keep or self.error):
+        )
+        has_unsaved_messages = self._last_message_ns > self._covered_ns
+        if has_unsaved_messages and not (has_open_window or keep or self.error):
             cause = Cause(kind=SHUTDOWN, source='', text=because)
-            window = Window(elapsed_ns - self._span_ns, elapsed_ns, because, causes=[cause])
+            window = Window(elapsed_ns - self._length_ns, elapsed_ns, because, causes=[cause])
             with contextlib.suppress(WriteError):  # It is in `error`.
                 self._open(output, window)
         saved = self._save_open_snapshots(because)
@@ -284,7 +318,9 @@ class BlackBox:
         saved = self._save_open_snapshots(because)
         self._stop_threads()
         # An incident that has no window on disk is saved as the ring's last seconds.
-        has_windows = all((own.folder / unfinished.WINDOW).exists() for own in self._pending)
+        has_windows = all(
+            (pending.folder / unfinished.WINDOW).exists() for pending in self._pending
+        )
         if has_windows and not self._has_lost_trigger:
             with contextlib.suppress(OSError):
                 if self._pending:
@@ -303,7 +339,7 @@ class BlackBox:
     def _stop_threads(self) -> None:
         for worker in (self._writer, self._copier):
             with contextlib.suppress(WriteError):  # It is in `error`.
-                worker.flushed()()
+                worker.wait_until_idle()
             worker.stop()
         self._saver.shutdown()
 

@@ -14,8 +14,10 @@ from typing import NamedTuple
 
 from skelarm_recording.files import write_json
 
-#: A cause that has stayed away for this long is cooled down no further, and for this long is new.
-CALM_S, FORGOTTEN_S = 3600.0, 86400.0
+#: A cause that has stayed away for this long is cooled down no further.
+CALM_S = 3600.0
+#: One that has stayed away for this long is new again.
+FORGOTTEN_S = 86400.0
 #: The longest that doubling makes a cool-down.
 MAX_WAIT_S = 86400.0
 #: Of more causes, the one not seen for longest is forgotten.
@@ -89,14 +91,17 @@ class CoolDown:
         now_s = self._now_s
         kept_s = max(FORGOTTEN_S, self._first_wait_s)
         self._histories = {
-            digest: own for digest, own in self._histories.items() if now_s - own.seen_s < kept_s
+            digest: history
+            for digest, history in self._histories.items()
+            if now_s - history.seen_s < kept_s
         }
         self._store_at_s = now_s + _STORING_INTERVAL_S if self._histories else math.inf
         # The next recorder's time begins at 0.
-        stored = {
-            digest: [round(own.seen_s - now_s, 1), round(own.saved_s - now_s, 1), own.wait_s]
-            for digest, own in self._histories.items()
-        }
+        stored = {}
+        for digest, history in self._histories.items():
+            seen_s = round(history.seen_s - now_s, 1)
+            saved_s = round(history.saved_s - now_s, 1)
+            stored[digest] = [seen_s, saved_s, history.wait_s]
 
         def write() -> None:
             with contextlib.suppress(OSError):  # At worst, a repeat is saved once more.

@@ -52,7 +52,7 @@ class _Copy:
 
 
 class PendingSnapshot:
-    """Holds a name, and gathers the ring's segments in its own folder.
+    """Holds a name, and collects the ring's segments in its own folder.
 
     Attributes
     ----------
@@ -74,7 +74,7 @@ class PendingSnapshot:
             self.folder = hold_name(ring.with_name(prefix.name))
         self._lock = lock_folder(self.folder)
         #: The files that need nothing more, and by name the copies of those that have no link.
-        self._names: set[str] = set()
+        self._complete: set[str] = set()
         self._copies: dict[str, _Copy] = {}
 
     @property
@@ -82,15 +82,15 @@ class PendingSnapshot:
         """That of its files."""
         return naming.split_ending(self.folder)[0]
 
-    def gather(self, files: Iterable[tuple[Path, bool]], copier: Worker) -> None:
+    def collect(self, files: Iterable[tuple[Path, bool]], copier: Worker) -> None:
         """Link the files that it lacks. Where that cannot be done, have what is new copied."""
         has_linked = False
         # By name, a segment's images come before the notes that count them.
         for path, is_closed in sorted(files):
-            if path.name in self._names:
+            if path.name in self._complete:
                 continue
             if path.name not in self._copies and link_segment(path, self.folder):
-                self._names.add(path.name)
+                self._complete.add(path.name)
                 has_linked = True
                 continue
             if path.name not in self._copies:
@@ -98,14 +98,15 @@ class PendingSnapshot:
             copy = self._copies[path.name]
             copier.submit(functools.partial(copy.catch_up, copy.source_size, is_closed))
             if is_closed:
-                self._names.add(path.name)
+                self._complete.add(path.name)
         if has_linked:
             sync(self.folder / LOG)
 
     def release(self) -> None:
         """Close its files, and unlock its folder."""
         while self._copies:
-            self._copies.popitem()[1].close()
+            _, copy = self._copies.popitem()
+            copy.close()
         lock = self._lock
         self._lock = None
         if lock is not None:

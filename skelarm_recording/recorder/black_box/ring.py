@@ -20,9 +20,10 @@ from skelarm_recording.writing.settings import GB
 
 #: The most GB that a ring takes where ``max_size`` sets no limit.
 DEFAULT_RING_GB = 10.0
-#: The most that it takes of what is free in ``ring_folder``, which may be the machine's memory,
-#: and the most of that which ``min_free_space`` can claim.
-_HOME_SHARE, _HOME_SPARE_SHARE = 1 / 2, 1 / 4
+#: The most that it takes of what is free in ``ring_folder``, which may be the machine's memory.
+_HOME_SHARE = 1 / 2
+#: The most of what is free there that ``min_free_space`` can claim.
+_HOME_SPARE_SHARE = 1 / 4
 
 
 class Ring:
@@ -42,16 +43,18 @@ class Ring:
     """
 
     def __init__(self, folder: Path, setup: Setup) -> None:
-        self.folder = self.home = folder
+        self.folder = folder
+        self.home = folder
         self.max_bytes = (setup.settings.max_size or DEFAULT_RING_GB) * GB
         self.is_cramped = False
         self.shortage = ''
         self.written_bytes = 0
-        self._min_free_bytes = self._home_spare_bytes = setup.settings.min_free_space * GB
+        self._min_free_bytes = setup.settings.min_free_space * GB
+        self._home_spare_bytes = self._min_free_bytes
         self._locks: list[int] = []
         folder.mkdir(parents=True)
         try:
-            self._occupy(folder)
+            self._lock_as_ring(folder)
             if setup.settings.ring_folder:
                 self._make_home(Path(setup.settings.ring_folder).expanduser().absolute())
             self.log = LogWriter(self.home, {**setup.to_dict(), IS_RING: True})
@@ -62,7 +65,7 @@ class Ring:
             self._unlock()
             raise
 
-    def _occupy(self, folder: Path) -> None:
+    def _lock_as_ring(self, folder: Path) -> None:
         if (lock := unfinished.lock_folder(folder)) is not None:
             self._locks.append(lock)
         (folder / unfinished.RING).touch()
@@ -73,7 +76,7 @@ class Ring:
         self.max_bytes = min(self.max_bytes, free * _HOME_SHARE)
         self._home_spare_bytes = min(self._min_free_bytes, free * _HOME_SPARE_SHARE)
         self.home = Path(tempfile.mkdtemp(unfinished.HOME_SUFFIX, 'black-box-', parent))
-        self._occupy(self.home)
+        self._lock_as_ring(self.home)
         (self.folder / LOG).mkdir()
         unfinished.write_note(self.folder / unfinished.ELSEWHERE, {'folder': str(self.home)})
 
@@ -85,7 +88,8 @@ class Ring:
     @property
     def last_segment_bytes(self) -> int:
         """The size of what it cannot give up."""
-        return sum(segment.size for segment in list(self.log.segments)[-1:])
+        segments = list(self.log.segments)
+        return segments[-1].size if segments else 0
 
     def files_from(self, start_ns: int) -> Iterator[tuple[Path, bool]]:
         """Yield the files that a window from this time needs, and whether each is closed."""

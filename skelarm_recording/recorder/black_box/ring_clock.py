@@ -10,8 +10,10 @@ from skelarm_recording.formats.log.log_writer import SEGMENT_BYTES
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.epochs import is_jump
 
-#: A segment covers this share of the ring's time or size, but is larger than its opening.
-_SEGMENT_SHARE, _OPENING_SHARE = 1 / 16, 1 / 4
+#: A segment covers this share of the ring's time or size.
+_SEGMENT_SHARE = 1 / 16
+#: But it goes on until its opening, the initial state, is no more than this share of it.
+_OPENING_SHARE = 1 / 4
 
 
 class ElapsedClock:
@@ -36,9 +38,8 @@ class ElapsedClock:
         readings_ns = drain.clock[1]
         if not len(readings_ns):
             return False
-        steps_ns = np.diff(
-            readings_ns, prepend=readings_ns[0] if self.now_ns is None else self.now_ns
-        )
+        previous_ns = readings_ns[0] if self.now_ns is None else self.now_ns
+        steps_ns = np.diff(readings_ns, prepend=previous_ns)
         has_moved = bool(steps_ns.any())
         if self.now_ns is not None:
             steps_ns[0] -= drain.wall_step_ns
@@ -50,26 +51,28 @@ class ElapsedClock:
 
 
 class SegmentPlan:
-    """Tells when the ring is to begin a segment, which repeats all that is in force."""
+    """Tells when the ring is to begin a segment, which repeats the initial state."""
 
-    def __init__(self, span_ns: int, max_bytes: float) -> None:
-        self._most_ns = span_ns * _SEGMENT_SHARE
-        self._most_bytes = min(max_bytes * _SEGMENT_SHARE, SEGMENT_BYTES)
+    def __init__(self, length_ns: int, max_bytes: float) -> None:
+        self._max_ns = length_ns * _SEGMENT_SHARE
+        self._max_bytes = min(max_bytes * _SEGMENT_SHARE, SEGMENT_BYTES)
         self._start_ns: int | None = None
-        self._opening_bytes = self._bytes = 0
+        self._opening_bytes = 0
+        self._bytes = 0
 
     def is_due(self, elapsed_ns: int) -> bool:
         """Return whether the next entry belongs in a new segment."""
         if self._start_ns is None:
             return True
-        is_full = elapsed_ns - self._start_ns >= self._most_ns or self._bytes >= self._most_bytes
+        is_full = elapsed_ns - self._start_ns >= self._max_ns or self._bytes >= self._max_bytes
         return is_full and self._opening_bytes <= self._bytes * _OPENING_SHARE
 
     def begin(self, elapsed_ns: int, opening: Drain) -> None:
         """Note that a segment has begun."""
         self._start_ns = elapsed_ns
         text_bytes = sum(len(event.get('values', '')) for event in opening.events)
-        self._opening_bytes = self._bytes = opening.size + text_bytes
+        self._opening_bytes = opening.size + text_bytes
+        self._bytes = self._opening_bytes
 
     def add(self, drain: Drain) -> None:
         """Note what has been added to it."""

@@ -20,8 +20,9 @@ from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.writing.settings import GB, RecorderSettings
 from skelarm_recording.writing.snapshots import Saved
 
-#: Seconds between the looks at a disk that is low. They double while each new ring fails soon.
-ROOM_INTERVAL_S, _MAX_ROOM_INTERVAL_S = 2.0, 60.0
+#: Seconds between the checks of a disk that is low. They double while each new ring fails soon.
+ROOM_INTERVAL_S = 2.0
+_MAX_ROOM_INTERVAL_S = 60.0
 #: The least room beyond ``min_free_space`` with which a ring is begun again.
 _MIN_MARGIN_BYTES = 1_000_000
 _RAN_LOW = 'the disk ran low'
@@ -68,7 +69,7 @@ class BlackBoxSupervisor:
         self._log = log
         self._rate = WriteRate()
         self._margin_bytes = 0
-        self._look_at = 0.0
+        self._check_at = 0.0
         self._interval_s = ROOM_INTERVAL_S
         self.error: WriteError | None = None
         self._open()
@@ -102,12 +103,15 @@ class BlackBoxSupervisor:
         return ''
 
     def request(self, time_ns: int, text: str, because: str, output: str) -> Path:
-        """Have a moment saved that a person asked for, and return the prefix of its files."""
+        """Have a moment saved that a person asked for, and return the prefix of its files.
+
+        `text` is that of the mark. `time_ns`, `because` and `output` are as in `BlackBox.trigger`.
+        """
         cause = Cause(kind=MARK, source='', text=text)
         return self.required_box().trigger(time_ns, because, cause, output)
 
     def poll(self, wait: bool = False) -> list[Saved]:
-        """Return the snapshots saved since last time; with `wait`, all whose span is over."""
+        """Return the snapshots saved since last time; with `wait`, all whose window is over."""
         if store := self._cool_down.storing():
             self._housekeeping.submit(store)
         box = self.box
@@ -127,8 +131,8 @@ class BlackBoxSupervisor:
         return saved
 
     def _slow_down(self) -> None:
-        """Look less often if the ring had only just begun: a quota shows in no free space."""
-        if time.monotonic() > self._look_at + _MAX_ROOM_INTERVAL_S:
+        """Check less often if the ring had only just begun: a quota shows in no free space."""
+        if time.monotonic() > self._check_at + _MAX_ROOM_INTERVAL_S:
             self._interval_s = ROOM_INTERVAL_S
         else:
             self._interval_s = min(2 * self._interval_s, _MAX_ROOM_INTERVAL_S)
@@ -138,10 +142,10 @@ class BlackBoxSupervisor:
             self._log('error', f'{shortage}. The black box keeps nothing until there is room')
         self.box = None
         self.shortage = shortage
-        self._look_at = time.monotonic() + self._interval_s
+        self._check_at = time.monotonic() + self._interval_s
 
     def _open_if_there_is_room(self) -> None:
-        if self.error or time.monotonic() < self._look_at:
+        if self.error or time.monotonic() < self._check_at:
             return
         try:
             self._open()
@@ -183,7 +187,9 @@ class BlackBoxSupervisor:
     def review(self, wall: float) -> None:
         """Log how fast the ring is written, once that is known and whenever it has changed."""
         box = self.box
-        if box and not box.is_empty and (rate := self._rate.news(wall, box.ring.written_bytes)):
+        if box is None or box.is_empty:
+            return
+        if rate := self._rate.describe_if_changed(wall, box.ring.written_bytes):
             self._log('info', f'the black box writes {rate} to {box.ring.home.parent}')
 
     def close(self, because: str, output: str, keep: bool) -> list[Saved]:

@@ -20,10 +20,11 @@ from skelarm_recording.recording.labels import Label
 from skelarm_recording.writing.recovery.recover import recover
 from skelarm_recording.writing.settings import RecorderSettings
 
-#: Seconds between the looks at a folder, beside one after each save.
-LOOK_INTERVAL_S = 2.0
-#: The looks at a folder of very many files are spread out, to take a small share of a core.
-_MAX_CPU_SHARE, _MAX_INTERVAL_S = 0.01, 30.0
+#: Seconds between the scans of a folder, beside one after each save.
+SCAN_INTERVAL_S = 2.0
+#: The scans of a folder of very many files are spread out, to take a small share of a core.
+_MAX_CPU_SHARE = 0.01
+_MAX_INTERVAL_S = 30.0
 
 
 class Housekeeping:
@@ -52,12 +53,12 @@ class Housekeeping:
             )
         self._worker = ThreadPoolExecutor(1, 'housekeeping')
         self._last: Future[None] | None = None
-        self._looking: Future[None] | None = None
+        self._scanning: Future[None] | None = None
         self._due_at = 0.0
         #: The folders whose black boxes wait for room, and the free bytes that each needs.
         self._postponed: dict[Path, int] = {}
         for path in _unfinished_in(folder):
-            if not _is_black_box(path) and _is_left(path):
+            if not _is_black_box(path) and _is_abandoned(path):
                 command = f'skelarm-recording recover {shlex.quote(str(path))}'
                 text = f'an earlier recording was left unfinished; to finish it, run: {command}'
                 log('warning', text)
@@ -81,8 +82,11 @@ class Housekeeping:
     def _save_black_boxes(self, folder: Path) -> None:
         was_postponed = self._postponed.pop(folder, None) is not None
         for path in _unfinished_in(folder):
-            if _is_black_box(path) and _is_left(path) and (needed := self._save_black_box(path)):
-                self._postponed[folder] = needed
+            if not (_is_black_box(path) and _is_abandoned(path)):
+                continue
+            needed_bytes = self._save_black_box(path)
+            if needed_bytes:
+                self._postponed[folder] = needed_bytes
                 if not was_postponed:
                     self._log('warning', f'{path} will be saved once the disk has room for that')
                 return
@@ -106,18 +110,18 @@ class Housekeeping:
             self._log('error', str(error))
         return 0
 
-    def look(self, folder: Path, at_once: bool = False) -> None:
+    def scan(self, folder: Path, at_once: bool = False) -> None:
         """Apply ``keep_size`` and ``on_saved``, if it is time to."""
-        is_due = time.monotonic() >= self._due_at and (not self._looking or self._looking.done())
+        is_due = time.monotonic() >= self._due_at and (not self._scanning or self._scanning.done())
         if (is_due or at_once) and (self._retention or self.on_saved or self._postponed):
-            self._due_at = time.monotonic() + LOOK_INTERVAL_S
-            self.submit(lambda: self._look(folder))
-            self._looking = self._last
+            self._due_at = time.monotonic() + SCAN_INTERVAL_S
+            self.submit(lambda: self._scan(folder))
+            self._scanning = self._last
 
-    def _look(self, folder: Path) -> None:
-        for own, needed in list(self._postponed.items()):
-            if own.is_dir() and shutil.disk_usage(own).free >= needed:
-                self._save_black_boxes(own)
+    def _scan(self, folder: Path) -> None:
+        for postponed, needed in list(self._postponed.items()):
+            if postponed.is_dir() and shutil.disk_usage(postponed).free >= needed:
+                self._save_black_boxes(postponed)
         cpu_before_s = time.thread_time()
         if self._retention:
             self._retention.enforce(folder)
@@ -139,8 +143,8 @@ class Housekeeping:
             self._last.result()
 
     def close(self, folder: Path) -> None:
-        """Take a last look, and give ``on_saved`` its last chance."""
-        self.look(folder, at_once=True)
+        """Scan the folder once more, and give ``on_saved`` its last chance."""
+        self.scan(folder, at_once=True)
         self.wait()
         if self.on_saved:
             self.on_saved.close()
@@ -158,7 +162,7 @@ def _is_black_box(path: Path) -> bool:
         return False
 
 
-def _is_left(folder: Path) -> bool:
+def _is_abandoned(folder: Path) -> bool:
     try:
         return folder.is_dir() and not is_in_use(folder)
     except OSError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from skelarm_recording.recorder.output_folder.inventory import OwnRecording
 from skelarm_recording.recording import causes
@@ -29,14 +30,21 @@ _BELOW_AN_INCIDENT = {
     causes.REPEAT: Importance.REPEAT,
     causes.CRASH: Importance.CRASH,
 }
-#: The kind and the source of a cause.
-_Source = tuple[str, str]
-_PEOPLE: _Source = causes.MARK, ''
-_RUNS: _Source = '', ''
+
+
+class _Source(NamedTuple):
+    """What incidents are counted against: the kind of a cause, and its node or condition."""
+
+    kind: str
+    name: str
+
+
+_PEOPLE = _Source(causes.MARK, '')
+_RUNS = _Source('', '')
 
 
 def importance_of(recording: OwnRecording) -> Importance:
-    """Return that of its weightiest cause."""
+    """Return that of its most important cause."""
     kinds = [cause['kind'] for cause in recording.metadata.causes]
     levels = (_BELOW_AN_INCIDENT.get(kind, Importance.INCIDENT) for kind in kinds)
     return max(levels, default=Importance.INCIDENT)
@@ -64,14 +72,14 @@ def least_important_first(
                 and recording not in staying
             ]
             if importance == Importance.INCIDENT:
-                yield from shares.greediest_first(group)
+                yield from shares.largest_share_first(group)
             else:
                 yield from group
 
 
 def _newest(oldest_first: Sequence[OwnRecording]) -> list[OwnRecording]:
     """Return the newest incident, and the newest of all unless that is a nuisance beside it."""
-    incidents = [own for own in oldest_first if importance_of(own) == Importance.INCIDENT]
+    incidents = [each for each in oldest_first if importance_of(each) == Importance.INCIDENT]
     if incidents and importance_of(oldest_first[-1]).is_nuisance:
         return incidents[-1:]
     return [*incidents[-1:], *oldest_first[-1:]]
@@ -87,7 +95,7 @@ class _Shares:
             for source in sources:
                 self._bytes[source] += recording.size
 
-    def greediest_first(self, oldest_first: Sequence[OwnRecording]) -> Iterator[OwnRecording]:
+    def largest_share_first(self, oldest_first: Sequence[OwnRecording]) -> Iterator[OwnRecording]:
         """Yield each time the oldest of the source that takes most, once the last is deleted."""
         left = list(oldest_first)
         while left:
@@ -98,7 +106,7 @@ class _Shares:
                 self._bytes[source] -= chosen.size
 
     def _share(self, recording: OwnRecording) -> int:
-        """Return that of its most modest source: an incident amid noise is still an incident."""
+        """Return that of its smallest source: an incident amid noise is still an incident."""
         return min(self._bytes[source] for source in self._sources[recording])
 
 
@@ -106,7 +114,7 @@ def _sources_of(recording: OwnRecording) -> set[_Source]:
     if not recording.metadata.causes:
         return {_RUNS}
     return {
-        (cause['kind'], cause['source'])
+        _Source(cause['kind'], cause['source'])
         for cause in recording.metadata.causes
         if cause['kind'] not in _BELOW_AN_INCIDENT
     }

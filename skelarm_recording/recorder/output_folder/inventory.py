@@ -63,6 +63,13 @@ class Listing(NamedTuple):
     growing_bytes: int
 
 
+class _CachedFile(NamedTuple):
+    """A file's metadata, and the inode, size and time of change at which it was read."""
+
+    version: tuple[int, int, int]
+    metadata: Metadata | None
+
+
 class HandedOver:
     """The files that ``on_saved`` has succeeded with, as listed in each folder. For any thread."""
 
@@ -92,7 +99,7 @@ class HandedOver:
             self._unlisted.setdefault(folder, {})[name] = recording.metadata.recording_id
         with contextlib.suppress(OSError), locked(folder):
             listed = self.in_folder(folder)
-            present = {name: own for name, own in listed.items() if os.path.lexists(folder / name)}
+            present = {name: listed[name] for name in listed if os.path.lexists(folder / name)}
             write_json(folder / HANDED_OVER_FILE, present)
             self._unlisted.pop(folder, None)
 
@@ -113,7 +120,7 @@ class OwnRecordings:
 
     def __init__(self) -> None:
         self.handed_over = HandedOver()
-        self._known: dict[Path, tuple[tuple[int, ...], Metadata | None]] = {}
+        self._known: dict[Path, _CachedFile] = {}
 
     def in_folder(self, folder: Path) -> Listing:
         """Return what a folder holds. A recording whose files are still moving out is left out."""
@@ -162,15 +169,17 @@ class OwnRecordings:
         if found and found.recorded_as != naming.split_ending(path)[0].name:
             # A bag's labels are in its folder. If they cannot be read, they may say to keep it.
             whole = self._read(path.parent / METADATA, _read_bag_folder)
-            return whole and dataclasses.replace(found, labels=whole.labels)
+            if whole is None:
+                return None
+            return dataclasses.replace(found, labels=whole.labels)
         return found
 
     def _read(self, path: Path, read: Callable[[Path], Metadata | None]) -> Metadata | None:
         status = path.lstat()
         version = status.st_ino, status.st_size, status.st_mtime_ns
-        if path not in self._known or self._known[path][0] != version:
-            self._known[path] = version, read(path)
-        return self._known[path][1]
+        if path not in self._known or self._known[path].version != version:
+            self._known[path] = _CachedFile(version, read(path))
+        return self._known[path].metadata
 
 
 def _read_bag_folder(metadata_file: Path) -> Metadata | None:

@@ -19,13 +19,16 @@ from skelarm_recording.recorder.output_folder.importance import importance_of
 from skelarm_recording.recorder.output_folder.inventory import HandedOver, OwnRecording
 
 #: Seconds until the next try after a failure. They double with each failure in a row.
-FIRST_RETRY_S, LAST_RETRY_S = 5.0, 300.0
-#: A run is ended after so many seconds, and as many again for each failure with that recording.
+FIRST_RETRY_S = 5.0
+LAST_RETRY_S = 300.0
+#: The program is ended after so many seconds, and as many again for each earlier failure.
 TIMEOUT_S = 3600.0
 #: Seconds that a recorder that is closing still gives to the program.
 CLOSING_S = 20.0
-#: Seconds between SIGTERM and SIGKILL, and between looks at whether a run has to be ended.
-_GRACE_S, _POLL_S = 2.0, 0.2
+#: Seconds between SIGTERM and SIGKILL.
+_GRACE_S = 2.0
+#: Seconds between checks of whether the program has to be ended.
+_POLL_S = 0.2
 
 
 def command_of(text: str) -> list[str]:
@@ -60,7 +63,8 @@ class OnSaved:
         self._program = program
         self._handed_over = handed_over
         self._log = log
-        if not shutil.which(name := command_of(program)[0]):
+        name = command_of(program)[0]
+        if not shutil.which(name):
             log('error', f'on_saved: there is no executable {name}; recordings will wait for it')
         self._jobs: dict[Path, _Job] = {}
         self._is_running = False
@@ -85,8 +89,9 @@ class OnSaved:
                     continue
                 if recording.prefix not in self._jobs:
                     self._due_at = 0.0
-                job = jobs[recording.prefix] = self._jobs.get(recording.prefix, _Job(recording))
+                job = self._jobs.get(recording.prefix, _Job(recording))
                 job.recording = recording
+                jobs[recording.prefix] = job
             self._jobs = jobs
             self._changed.notify_all()
 
@@ -117,7 +122,7 @@ class OnSaved:
             failure = self._hand_over(recording, TIMEOUT_S * (1 + job.failures))
             with self._changed:
                 if failure:
-                    self._put_off(job, failure)
+                    self._retry_later(job, failure)
                 else:
                     self._retry_s = FIRST_RETRY_S
                     if job.recording.metadata.recording_id == recording.metadata.recording_id:
@@ -138,7 +143,7 @@ class OnSaved:
                 self._jobs.values(), key=lambda job: (job.failures, -importance_of(job.recording))
             )
 
-    def _put_off(self, job: _Job, failure: str) -> None:
+    def _retry_later(self, job: _Job, failure: str) -> None:
         job.failures += 1
         self._due_at = time.monotonic() + self._retry_s
         text = f'on_saved failed with {job.recording.prefix}: {failure}'

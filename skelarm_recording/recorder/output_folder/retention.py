@@ -32,7 +32,7 @@ def is_to_keep(labels: Mapping[str, Label]) -> bool:
 
 @dataclass
 class _Folder:
-    """What is remembered of a folder between two looks at it.
+    """What is remembered of a folder between two scans.
 
     Attributes
     ----------
@@ -84,7 +84,8 @@ class Retention:
         # Other recorders, and `label`, take the same lock.
         with locked(folder):
             listing = self._recordings.in_folder(folder)
-            size = listing.growing_bytes + sum(own.size for own in listing.recordings.values())
+            finished_bytes = sum(recording.size for recording in listing.recordings.values())
+            size = listing.growing_bytes + finished_bytes
             if folder not in self._folders:
                 self._folders[folder] = _Folder(SavingOrder(folder), set(listing.recordings))
                 self._warn_of_small_disk(folder, size)
@@ -100,7 +101,8 @@ class Retention:
             )
 
     def _warn_of_small_disk(self, folder: Path, size: int) -> None:
-        if (room := size + shutil.disk_usage(folder).free) < self._keep_bytes:
+        room = size + shutil.disk_usage(folder).free
+        if room < self._keep_bytes:
             text = f'the disk of {folder} has room for only {room / GB:.3g} GB'
             self._log('warning', f'{text}, so recordings will go before keep_size is reached')
 
@@ -108,7 +110,9 @@ class Retention:
         """Take in the recordings that have appeared, and return all in the order of saving."""
         recordings = listing.recordings
         new = [recordings[name] for name in recordings.keys() - known.names]
-        if added_bytes := sum(own.size for own in new if not importance_of(own).is_nuisance):
+        important = [recording for recording in new if not importance_of(recording).is_nuisance]
+        added_bytes = sum(recording.size for recording in important)
+        if added_bytes:
             known.tradable_bytes = added_bytes
         known.names = set(recordings)
         found = {name: recording.metadata for name, recording in recordings.items()}

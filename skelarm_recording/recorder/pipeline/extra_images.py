@@ -57,23 +57,29 @@ class ExtraImages:
     def _strip(self, batch: Batch, sampler: Sampler) -> Batch:
         topic = batch.topic
         settings = sampler.settings
-        if (
-            not (topic.is_image and is_standard(topic, topic.type))
-            or topic.latched
-            or is_video(batch)
-        ):
+        is_standard_image = topic.is_image and is_standard(topic, topic.type)
+        if not is_standard_image or topic.latched or is_video(batch):
             return batch
         timed = batch.take(range(len(batch)))
         set_times(timed, 0, settings.max_lead_ns, 0)
         batch = batch.take(range(len(batch)))
         for row, time_ns in enumerate(timed.time_ns.tolist()):
-            whole_ns = self._whole_ns.get(topic.name, time_ns + 1)
-            both_ns = np.array([whole_ns, time_ns])
-            periods = camera_periods(both_ns, sampler.state.start_ns or 0, settings.camera_rate)
-            if whole_ns > time_ns or periods[0] != periods[1]:
+            if not self._shares_period(topic.name, time_ns, sampler):
                 self._whole_ns[topic.name] = time_ns
                 continue
             with contextlib.suppress(FormatError):
                 batch.payloads[row] = without_pixels(batch.payloads[row], topic)
                 batch.mark(MessageFlag.THINNED, row)
         return batch
+
+    def _shares_period(self, camera: str, time_ns: int, sampler: Sampler) -> bool:
+        """Return whether an image follows the last whole one within the same period."""
+        whole_ns = self._whole_ns.get(camera)
+        if whole_ns is None or whole_ns > time_ns:
+            return False
+        whole_period, period = camera_periods(
+            np.array([whole_ns, time_ns]),
+            sampler.state.start_ns or 0,
+            sampler.settings.camera_rate,
+        )
+        return bool(whole_period == period)

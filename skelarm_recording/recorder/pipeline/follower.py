@@ -16,11 +16,14 @@ from skelarm_recording.writing.settings import GB
 
 #: Seconds between closing frames, and between commits. Larger batches cost less, and as the log
 #: has every message neither decides what a kill costs.
-SAMPLE_INTERVAL_S, COMMIT_INTERVAL_S = 1.0, 4.0
+SAMPLE_INTERVAL_S = 1.0
+COMMIT_INTERVAL_S = 4.0
 #: Seconds by which the files may lag before that counts as overload.
 OVERLOAD_S = 2.0
-#: The shares of ``queue_size`` past which drains wait on disk, and frames are closed early.
-_IN_MEMORY_SHARE, _WAITING_SHARE = 0.2, 0.1
+#: Past this share of ``queue_size``, queued drains wait on disk.
+_IN_MEMORY_SHARE = 0.2
+#: Past this share, the messages that wait for their frames have those closed early.
+_WAITING_SHARE = 0.1
 #: A drain may come this much early, and still be the one that is due.
 _EARLY_SHARE = 0.9
 
@@ -39,7 +42,7 @@ class Follower:
         self.worker = Worker('follower', log.folder)
         self.health: HealthReport = {}
         self._log = log
-        self._capacity = run_writer.files.settings.queue_size * GB
+        self._capacity_bytes = run_writer.files.settings.queue_size * GB
         self._waiting_bytes = 0
         self._sample_at = 0.0
         self._commit_at = time.monotonic() + COMMIT_INTERVAL_S
@@ -56,9 +59,17 @@ class Follower:
         return self._waiting_bytes if self.run_writer.timeline.is_holding else 0
 
     def put(self, drain: Drain, position: Position | None, place: Place | None) -> None:
-        """Queue a drain. If it has a place in the log, and much is queued, it waits there."""
+        """Queue a drain. While much is queued, one that is in the log is read again in its turn.
+
+        Parameters
+        ----------
+        position
+            How far the log had come with this drain, which the next commit stores.
+        place
+            Where the log has it. Both are None for a drain that is not in the log.
+        """
         queued_at = time.monotonic()
-        is_crowded = self.worker.held + drain.size > _IN_MEMORY_SHARE * self._capacity
+        is_crowded = self.worker.held + drain.size > _IN_MEMORY_SHARE * self._capacity_bytes
         if place and is_crowded and self.worker.lag:
             self.worker.submit(
                 lambda: self._take(self._log.read(place).drain, position, queued_at)
@@ -75,7 +86,10 @@ class Follower:
         run_writer.write(drain)
         self._waiting_bytes = run_writer.timeline.waiting_bytes
         # By the drains' own times, or a follower that lags would do both for every drain.
-        if queued_at >= self._sample_at or self._waiting_bytes > _WAITING_SHARE * self._capacity:
+        if (
+            queued_at >= self._sample_at
+            or self._waiting_bytes > _WAITING_SHARE * self._capacity_bytes
+        ):
             self._sample_at = queued_at + _EARLY_SHARE * SAMPLE_INTERVAL_S
             self._sample(drain.is_backlog)
             if queued_at >= self._commit_at:
@@ -132,5 +146,5 @@ class Follower:
     def _release_segments(self) -> None:
         # Until an earlier part has handed over the log, a kill goes back to that one's commit.
         durable = self.run_writer.files.writers[0].queue.durable
-        arrivals = (min(own) for own in durable.waiting.values() if own)
+        arrivals = (min(waiting) for waiting in durable.waiting.values() if waiting)
         self._log.release(durable.entries, min(arrivals, default=math.inf))

@@ -42,7 +42,7 @@ class MessageQueue:
         self._encoder = encoder
         self._extra_images = ExtraImages(run_writer.timeline, setup.settings)
         self._is_bag_alone = setup.settings.is_bag_alone
-        self._capacity = setup.settings.queue_size * GB
+        self._capacity_bytes = setup.settings.queue_size * GB
         folder = run_writer.part.writer.folder
         try:
             self._log = LogWriter(folder, setup.to_dict())
@@ -50,7 +50,7 @@ class MessageQueue:
             run_writer.files.discard()
             raise write_error(folder, error) from error
         self.follower = Follower(run_writer, self._log)
-        self._logger = Worker('log', folder, self._sync_and_pass_on)
+        self._log_worker = Worker('log', folder, self._sync_and_pass_on)
         self._log_error: WriteError | None = None
         self._is_backlog = False
         #: What is logged and not yet synced. An entry that is not in the log has no place.
@@ -59,37 +59,39 @@ class MessageQueue:
     @property
     def error(self) -> WriteError | None:
         """Why writing has failed, if it has."""
-        return self._log_error or self._logger.error or self.follower.worker.error
+        return self._log_error or self._log_worker.error or self.follower.worker.error
 
     @property
     def held(self) -> int:
         """The bytes of messages in memory."""
-        return self._logger.held + self.follower.held
+        return self._log_worker.held + self.follower.held
 
     @property
     def lag(self) -> float:
         """Seconds since the oldest drain came that the run is not done with."""
-        return max(self._logger.lag, self.follower.worker.lag)
+        return max(self._log_worker.lag, self.follower.worker.lag)
 
     @property
     def stalled_for(self) -> float:
         """Seconds for which a write has been under way with no progress."""
         writers = (writer.queue.stalled_for for writer in list(self.run_writer.files.writers))
-        return max([self._logger.busy_for, *writers])
+        return max([self._log_worker.busy_for, *writers])
 
     def put(self, drain: Drain) -> None:
         """Queue a drain."""
         self._is_backlog = drain.is_backlog
         follower = self.follower
-        first = follower.worker if self._is_bag_alone else self._logger
-        held = first.held + follower.unplaced_bytes
-        drain, dropped = shed_overload(drain, held, self._capacity, spillable=self.held - held)
+        first_worker = follower.worker if self._is_bag_alone else self._log_worker
+        held_bytes = first_worker.held + follower.unplaced_bytes
+        drain, dropped = shed_overload(
+            drain, held_bytes, self._capacity_bytes, spillable_bytes=self.held - held_bytes
+        )
         self.dropped += dropped
         drain = self._extra_images.stripped(drain)
         if self._is_bag_alone:
             follower.put_unlogged(drain)
         else:
-            self._logger.submit(
+            self._log_worker.submit(
                 functools.partial(self._write, self._encoder.start(drain)), drain.size
             )
 
@@ -109,9 +111,10 @@ class MessageQueue:
                 if log.is_segment_full or log.is_segment_old:
                     log.end_segment()
         for entry, place in self._unsynced:
-            is_logged = place is not None and not self._log_error
-            position = entry.position if is_logged else None
-            self.follower.put(entry.drain, position, place if is_logged else None)
+            if place is None or self._log_error:
+                self.follower.put(entry.drain, position=None, place=None)
+            else:
+                self.follower.put(entry.drain, entry.position, place)
         self._unsynced.clear()
 
     @contextlib.contextmanager
@@ -124,8 +127,8 @@ class MessageQueue:
     def flushed(self) -> Callable[[], None]:
         """Return what waits, on any thread, until all that was queued so far is durable."""
         if self._is_bag_alone:
-            return self.follower.worker.flushed(may_hang=False)
-        logged = self._logger.flushed()
+            return self.follower.worker.flushed(has_timeout=False)
+        logged = self._log_worker.flushed()
 
         def wait() -> None:
             logged()
@@ -136,30 +139,32 @@ class MessageQueue:
 
     def wait(self) -> None:
         """Block until the files have all that was queued and is due. WriteError if they cannot."""
-        self._then_follow(functools.partial(self.follower.catch_up, self._is_backlog))
-        self._join()
+        self._submit_to_follower(functools.partial(self.follower.catch_up, self._is_backlog))
+        self._wait_for_threads()
         if self.error:
             raise self.error
 
-    def _then_follow(self, work: Callable[[], object]) -> None:
+    def _submit_to_follower(self, work: Callable[[], object]) -> None:
         """Have the follower do something after all of the drains so far."""
 
         def pass_on() -> None:
             self._sync_and_pass_on()
             self.follower.worker.submit(work)
 
-        self._logger.submit(pass_on)
+        self._log_worker.submit(pass_on)
 
-    def _join(self) -> None:
-        self._logger.flushed()()
+    def _wait_for_threads(self) -> None:
+        self._log_worker.wait_until_idle()
         with contextlib.suppress(WriteError):
-            self.follower.worker.flushed(may_hang=False)()
+            self.follower.worker.wait_until_idle(has_timeout=False)
 
     def stop(self, because: str, complete: bool) -> None:
         """Have the run saved once it has had all that was queued. `saved` waits for that."""
         if not self._is_bag_alone:  # The thread that writes it is done with it.
-            self._logger.submit(self._close_log)
-        self._then_follow(lambda: self.run_writer.stop(because, complete and not self.error))
+            self._log_worker.submit(self._close_log)
+        self._submit_to_follower(
+            lambda: self.run_writer.stop(because, complete and not self.error)
+        )
 
     def _close_log(self) -> None:
         self._sync_and_pass_on()
@@ -167,7 +172,7 @@ class MessageQueue:
 
     def saved(self) -> list[Path]:
         """Return the files of all parts once they are saved. WriteError if writing had failed."""
-        self._end()
+        self._stop_threads()
         files = self.run_writer.files
         if self.follower.worker.error:
             with contextlib.suppress(WriteError):
@@ -184,12 +189,12 @@ class MessageQueue:
     def discard(self) -> None:
         """Delete the run."""
         self.follower.worker.cancel()
-        self._then_follow(tuple)
-        self._end()
+        self._submit_to_follower(lambda: None)
+        self._stop_threads()
         self.run_writer.files.discard()
 
-    def _end(self) -> None:
-        self._join()
-        self._logger.stop()
+    def _stop_threads(self) -> None:
+        self._wait_for_threads()
+        self._log_worker.stop()
         self.follower.worker.stop()
         self._log.close()

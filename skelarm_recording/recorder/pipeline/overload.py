@@ -11,38 +11,48 @@ from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
 from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.sampling.drain import Drain
 
-#: How full the queue may be for an image, cloud or other large message to be taken; for a small
-#: message; and for joints.
-_BULKY_SHARE, _OTHER_SHARE, _JOINT_SHARE = 0.7, 0.85, 1.0
+#: How full the queue may be for an image, a cloud or another large message to be taken.
+_BULKY_SHARE = 0.7
+#: The same for a small message, and for joints, which are thus the last to be dropped.
+_OTHER_SHARE = 0.85
+_JOINT_SHARE = 1.0
 _LARGE_MESSAGE_BYTES = 1 << 16
 
 
 def shed_overload(
-    drain: Drain, held: float, capacity: float, spillable: float = 0
+    drain: Drain, held_bytes: float, capacity_bytes: float, spillable_bytes: float = 0
 ) -> tuple[Drain, int]:
-    """Return a copy with what fits in a queue that holds so many bytes, and the count dropped.
+    """Return a copy of a drain with what fits in a queue, and how many messages were dropped.
 
-    `spillable` bytes are held too, but are on disk already. They keep out only bulky messages.
+    Parameters
+    ----------
+    held_bytes, capacity_bytes
+        What the queue holds now, and the most that it may.
+    spillable_bytes
+        What it holds besides that is on disk already. This keeps out only bulky messages.
     """
-    if held + spillable + drain.size <= _BULKY_SHARE * capacity:
+    if held_bytes + spillable_bytes + drain.size <= _BULKY_SHARE * capacity_bytes:
         return replace(drain), 0
     # A black box and a run may both have the drain.
     kept = replace(drain, batches=[], losses=defaultdict(Counter, drain.losses))
     dropped = 0
     for batch in sorted(drain.batches, key=_share, reverse=True):
         share = _share(batch)
-        room = share * capacity - held - (spillable if share == _BULKY_SHARE else 0)
-        own = batch
+        room = share * capacity_bytes - held_bytes
+        if share == _BULKY_SHARE:
+            room -= spillable_bytes
+        fitting = batch
         if batch.size > room:
             sizes = np.cumsum([len(payload) + OVERHEAD_BYTES for payload in batch.payloads])
-            own = batch.where(sizes <= room)
-        if len(own):
-            kept.batches.append(own)
-        if len(own) < len(batch):
-            losses = kept.losses[batch.topic.name] = kept.losses[batch.topic.name].copy()
-            losses['dropped'] += len(batch) - len(own)
-        held += own.size
-        dropped += len(batch) - len(own)
+            fitting = batch.where(sizes <= room)
+        if len(fitting):
+            kept.batches.append(fitting)
+        if len(fitting) < len(batch):
+            losses = kept.losses[batch.topic.name].copy()
+            losses['dropped'] += len(batch) - len(fitting)
+            kept.losses[batch.topic.name] = losses
+        held_bytes += fitting.size
+        dropped += len(batch) - len(fitting)
     return kept, dropped
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from skelarm_recording.errors import WriteError
 from skelarm_recording.writing.parts import write_queue
 
-#: Under a run of jobs, `settle` is still called this often.
-_SETTLE_INTERVAL_S = 0.2
+#: While jobs keep coming, `sync` is still called this often.
+_SYNC_INTERVAL_S = 0.2
 
 
 @dataclass
@@ -30,8 +30,8 @@ class Worker:
     ----------
     folder
         What its errors name.
-    settle
-        Called after a run of jobs, which count as done only then. It syncs what they wrote.
+    sync
+        Called when no job waits. Jobs are done only once it has made their writes durable.
 
     Attributes
     ----------
@@ -39,15 +39,17 @@ class Worker:
         The bytes that its jobs hold in memory.
     """
 
-    def __init__(self, name: str, folder: Path, settle: Callable[[], object] = tuple) -> None:
+    def __init__(self, name: str, folder: Path, sync: Callable[[], object] = lambda: None) -> None:
         self.held = 0
         self.error: WriteError | None = None
         self._folder = folder
-        self._settle = settle
+        self._sync = sync
         self._jobs: deque[_Job] = deque()
-        self._submitted = self._done = 0
+        self._submitted = 0
+        self._done = 0
         self._busy_since: float | None = None
-        self._is_stopping = self._is_cancelled = False
+        self._is_stopping = False
+        self._is_cancelled = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
@@ -72,20 +74,28 @@ class Worker:
             self.held += size
             self._changed.notify_all()
 
-    def flushed(self, may_hang: bool = True) -> Callable[[], None]:
-        """Return what waits, on any thread, for the jobs so far. That raises any WriteError."""
+    def flushed(self, has_timeout: bool = True) -> Callable[[], None]:
+        """Return what waits, on any thread, for the jobs so far. That raises any WriteError.
+
+        With `has_timeout`, a job that takes longer than a write may is such an error.
+        """
         count = self._submitted
 
         def wait() -> None:
             with self._changed:
                 while not self._changed.wait_for(lambda: self._done >= count, 0.05):
-                    if may_hang and self.busy_for > write_queue.WRITE_TIMEOUT_S:
+                    if has_timeout and self.busy_for > write_queue.WRITE_TIMEOUT_S:
                         self.error = self.error or write_queue.hang_error(self._folder)
                         break
             if self.error:
                 raise self.error
 
         return wait
+
+    def wait_until_idle(self, has_timeout: bool = True) -> None:
+        """Block until the jobs so far are done, as `flushed` says."""
+        wait = self.flushed(has_timeout)
+        wait()
 
     def cancel(self) -> None:
         """Skip every job from now on."""
@@ -98,22 +108,22 @@ class Worker:
             self._changed.notify_all()
 
     def _run(self) -> None:
-        unsettled = 0
-        settled_at = time.monotonic()
-        while self._has_job():
+        unsynced = 0
+        synced_at = time.monotonic()
+        while self._wait_for_job():
             self._call(self._jobs[0].work)
             with self._changed:
                 self.held -= self._jobs.popleft().size
-            unsettled += 1
-            if not self._jobs or time.monotonic() > settled_at + _SETTLE_INTERVAL_S:
-                self._call(self._settle)
+            unsynced += 1
+            if not self._jobs or time.monotonic() > synced_at + _SYNC_INTERVAL_S:
+                self._call(self._sync)
                 with self._changed:
-                    self._done += unsettled
+                    self._done += unsynced
                     self._changed.notify_all()
-                unsettled = 0
-                settled_at = time.monotonic()
+                unsynced = 0
+                synced_at = time.monotonic()
 
-    def _has_job(self) -> bool:
+    def _wait_for_job(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._is_stopping)
             return bool(self._jobs)

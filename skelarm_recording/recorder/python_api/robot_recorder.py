@@ -164,7 +164,9 @@ class RobotRecorder:
         while self.recording:
             self._sample()
             period_s = 1 / self.frequency_hz
-            due_s += period_s * max(1, math.ceil((time.monotonic() - due_s) / period_s - 0.5))
+            # The next sample is the first that is less than half a period overdue.
+            periods_since_due = (time.monotonic() - due_s) / period_s
+            due_s += period_s * max(1, math.ceil(periods_since_due - 0.5))
             if self._stopping.wait(due_s - time.monotonic()):
                 self._stopping.clear()
 
@@ -186,7 +188,9 @@ class RobotRecorder:
 
     def _forget_sample(self) -> None:
         with self._sample_lock:
-            self._previous = self.last_recorded_state = self.last_image = None
+            self._previous = None
+            self.last_recorded_state = None
+            self.last_image = None
 
     def _sample(self) -> None:
         with self._sample_lock:
@@ -200,8 +204,12 @@ class RobotRecorder:
             sample = _Sample(taken_s, leaves, flatten(('observation', 'image'), image))
             if previous:
                 action = self.prepare_action(self.last_recorded_state, copy.deepcopy(state))
-                step = {**previous.observation, **flatten(INSTRUCTION, self.task or '')}
-                step |= {**flatten(('action',), action), **previous.state}
+                step = {
+                    **previous.observation,
+                    **flatten(INSTRUCTION, self.task or ''),
+                    **flatten(('action',), action),
+                    **previous.state,
+                }
                 self._start_writer()
                 self.recording_queue.put((previous.taken_s, step))
             self._previous = sample

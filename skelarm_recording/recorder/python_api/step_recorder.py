@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import threading
 import time
@@ -72,7 +71,10 @@ class StepRecorder:
         self._layout = StepLayout(self._spaces)
         path = (Path(out_dir).expanduser() / name).absolute()
         self._format = _FORMATS.get(path.suffix.lower(), 'hdf5')
-        self._path = self.filename = path.with_suffix('.h5') if self._format == 'hdf5' else path
+        if self._format == 'hdf5':
+            path = path.with_suffix('.h5')
+        self._path = path
+        self.filename = path
         self._png_keys = ['image'] if image_keys_to_save is None else list(image_keys_to_save)
         self._lock = threading.RLock()
         self._sink: _Hdf5Sink | _WriterSink | None = None
@@ -88,6 +90,11 @@ class StepRecorder:
         supervision: Any = None,
     ) -> None:
         """Append a step, timed now.
+
+        Parameters
+        ----------
+        observation, action, state, supervision
+            Each a number, a text, an array, or a dict, dataclass or pydantic model of them.
 
         Raises
         ------
@@ -157,9 +164,11 @@ def _frames_folder(path: Path) -> Path:
 
 def _move_aside(path: Path) -> None:
     stem = f'{path.stem}{datetime.now():%Y%m%d%H%M%S}'
-    names = (f'{stem}.h5' if n == 1 else f'{stem}_{n}.h5' for n in itertools.count(1))
-    backups = map(path.with_name, names)
-    backup = next(x for x in backups if not x.exists() and not _frames_folder(x).exists())
+    backup = path.with_name(f'{stem}.h5')
+    number = 1
+    while backup.exists() or _frames_folder(backup).exists():
+        number += 1
+        backup = path.with_name(f'{stem}_{number}.h5')
     for old, new in ((path, backup), (_frames_folder(path), _frames_folder(backup))):
         if old.exists():
             old.rename(new)
@@ -204,7 +213,12 @@ class _WriterSink:
         self._is_archive = format == 'lac'
         self._frame = 0
         self._left_out: set[Key] = {INSTRUCTION}
-        self.flush, self.close = self._writer.flush, self._writer.close
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
 
     def write(self, seconds: float, leaves: Leaves) -> None:
         channels = {}

@@ -44,20 +44,20 @@ class Arrivals(NamedTuple):
         return earlier, Arrivals._make(column[count:] for column in self)
 
 
-def _joined(parts: Sequence[Arrivals]) -> Arrivals:
+def _joined(by_topic: Sequence[Arrivals]) -> Arrivals:
     whole = Arrivals([], [], [], [], [])
-    for part in parts:
-        whole.payloads.extend(part.payloads)
-        whole.receive_ns.extend(part.receive_ns)
-        whole.sent_ns.extend(part.sent_ns)
-        whole.sequence.extend(part.sequence)
-        whole.publisher.extend(part.publisher)
+    for arrivals in by_topic:
+        whole.payloads.extend(arrivals.payloads)
+        whole.receive_ns.extend(arrivals.receive_ns)
+        whole.sent_ns.extend(arrivals.sent_ns)
+        whole.sequence.extend(arrivals.sequence)
+        whole.publisher.extend(arrivals.publisher)
     return whole
 
 
-def joined_batch(parts: Sequence[Arrivals], topic: Topic = _OF_MANY_TOPICS) -> Batch:
-    """Return the messages of any number of parts, one part after another."""
-    whole = _joined(parts)
+def joined_batch(by_topic: Sequence[Arrivals], topic: Topic = _OF_MANY_TOPICS) -> Batch:
+    """Return the messages of any number of topics, one topic after another."""
+    whole = _joined(by_topic)
     batch = Batch.received(topic, whole.payloads, whole.receive_ns, 0, whole.publisher)
     batch.sent_ns = whole.sent_ns
     batch.sequence = whole.sequence
@@ -65,13 +65,13 @@ def joined_batch(parts: Sequence[Arrivals], topic: Topic = _OF_MANY_TOPICS) -> B
 
 
 def batches_by_topic(
-    whole: Batch, topics: Sequence[Topic], parts: Sequence[Arrivals]
+    whole: Batch, topics: Sequence[Topic], by_topic: Sequence[Arrivals]
 ) -> list[Batch]:
-    """Return a batch for each part of a `joined_batch`. They are views of its table."""
+    """Return a batch for each topic of a `joined_batch`. They are views of its table."""
     batches = []
     end = 0
-    for topic, part in zip(topics, parts, strict=True):
+    for topic, arrivals in zip(topics, by_topic, strict=True):
         start = end
-        end += len(part.payloads)
-        batches.append(Batch(topic, part.payloads, whole.table[:, start:end]))
+        end += len(arrivals.payloads)
+        batches.append(Batch(topic, arrivals.payloads, whole.table[:, start:end]))
     return batches

@@ -9,9 +9,11 @@ from skelarm_recording.messages.values import NS_PER_S
 
 #: The wall clock has been set if it moves by more than this against the monotonic one.
 MIN_WALL_STEP_NS = NS_PER_S // 5
-#: A drain that is this much overdue is a stall. The messages that it held up are awaited for three
-#: times as long, but no longer than a reliable publisher takes to learn that it must resend them.
-_STALL_NS, _MAX_BACKLOG_NS = 400_000_000, 4 * NS_PER_S
+#: A drain that is this much overdue is a stall.
+_STALL_NS = 400_000_000
+#: The messages that a stall held up are awaited for three times its length, but no longer than a
+#: reliable publisher takes to learn that it must resend them.
+_MAX_BACKLOG_NS = 4 * NS_PER_S
 #: Readings of the two clocks count as simultaneous if they take less than this.
 _MAX_READING_NS = 100_000
 _MAX_READINGS = 10
@@ -53,7 +55,10 @@ class DrainClock:
     def __init__(self) -> None:
         self._wall_offset_ns = _wall_offset_ns()
         #: On the monotonic clock: the last drain, the last before a stall, and its backlog's end.
-        self._drained_ns = self._stalled_ns = self._backlog_end_ns = time.monotonic_ns()
+        now_ns = time.monotonic_ns()
+        self._drained_ns = now_ns
+        self._stalled_ns = now_ns
+        self._backlog_end_ns = now_ns
 
     def begin(self, interval: float) -> DrainTiming:
         """Time the drain that begins now, which was due `interval` seconds after the last."""

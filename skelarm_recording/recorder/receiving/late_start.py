@@ -20,6 +20,8 @@ _MATCH_NS = 3_500_000_000
 _SAME_LAUNCH_NS = NS_PER_S
 #: After this many messages with no successor of the first, the period stays unknown.
 _MAX_MESSAGES = 100
+#: The place of ``starttime`` in ``/proc/PID/stat``, counted from the field after the name.
+_START_TIME_FIELD = 19
 
 
 class StartTimes(NamedTuple):
@@ -33,9 +35,11 @@ class StartTimes(NamedTuple):
         """Return the times for a node that begins now."""
         now_ns = time.monotonic_ns()
         try:
-            ticks = int(Path('/proc/self/stat').read_text().rpartition(')')[2].split()[19])
+            stat = Path('/proc/self/stat').read_text()
         except OSError:
             return cls(now_ns, now_ns)
+        _, _, after_name = stat.rpartition(')')
+        ticks = int(after_name.split()[_START_TIME_FIELD])
         began_ns = ticks * NS_PER_S // os.sysconf('SC_CLK_TCK')
         age_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME) - began_ns
         return cls(now_ns - age_ns, now_ns)
@@ -64,11 +68,20 @@ class LateStart:
         self._messages = 0
 
     def follow(self, numbers: Sequence[int], sent_ns: Sequence[int], now_ns: int) -> Counter[str]:
-        """Take messages. Once they show a late start, return its ``unheard`` and ``late_ms``."""
+        """Take messages. Once they show a late start, return its ``unheard`` and ``late_ms``.
+
+        Parameters
+        ----------
+        numbers, sent_ns
+            The sequence number and the send time of each, in order of arrival.
+        now_ns
+            The time on the monotonic clock.
+        """
         if self._first is None:
             self._first = _Sent(numbers[0], sent_ns[0])
             self._heard_ns = now_ns
-        last = first = self._first
+        first = self._first
+        last = first
         for message in map(_Sent, numbers, sent_ns):
             if message.number == last.number + 1:
                 last = message
@@ -79,7 +92,8 @@ class LateStart:
         self.is_decided = True
         period_ns = (last.time_ns - first.time_ns) / (last.number - first.number)
         unheard = self._count_unheard(first.number - 1, period_ns)
-        return +Counter(unheard=unheard, late_ms=round(unheard * period_ns / 1e6))
+        counts = {'unheard': unheard, 'late_ms': round(unheard * period_ns / 1e6)}
+        return Counter({name: count for name, count in counts.items() if count > 0})
 
     def _count_unheard(self, earlier: int, period_ns: float) -> int:
         """Return how many of the publisher's earlier messages were sent since we began."""

@@ -17,7 +17,8 @@ class ReceiveTimes:
 
     def __init__(self) -> None:
         #: What is added to a sender's time to get ours.
-        self._offset_ns = self._latest_ns = 0
+        self._offset_ns = 0
+        self._latest_ns = 0
         self._step_ns = 0
 
     def shift(self, step_ns: int) -> None:
@@ -35,7 +36,16 @@ class ReceiveTimes:
     ) -> list[int]:
         """Return non-decreasing receive times for the messages of one take.
 
-        They came after `since_ns`. `taking_ns` is when the take began and ended.
+        Parameters
+        ----------
+        received_ns, sent_ns
+            The wall times that the middleware gives for each message; 0 where it gives none.
+        since_ns
+            The wall time after which they all came.
+        taking_ns
+            When the take began and ended.
+        is_backlog
+            Whether a stall may have held them up, so that `received_ns` tells nothing.
         """
         began_ns, ended_ns = taking_ns
         if self._step_ns:
@@ -45,7 +55,9 @@ class ReceiveTimes:
             )
             self._step_ns = 0
         # A topic keeps its order, unless the wall clock has been set back.
-        least_ns = max(since_ns, self._latest_ns) if self._latest_ns <= ended_ns else since_ns
+        least_ns = since_ns
+        if self._latest_ns <= ended_ns:
+            least_ns = max(since_ns, self._latest_ns)
         is_sound = (
             not is_backlog
             and max(least_ns, 1) <= received_ns[0] <= received_ns[-1] < began_ns
@@ -76,7 +88,15 @@ class ReceiveTimes:
             least_ns = since_ns - min(sent_ns)
             most_ns = ended_ns - max(sent_ns)
             self._offset_ns = min(max(self._offset_ns, least_ns), most_ns)
-        return [known or (sent + self._offset_ns if sent else ended_ns) for known, sent in pairs]
+        times_ns = []
+        for known, sent in pairs:
+            if known:
+                times_ns.append(known)
+            elif sent:
+                times_ns.append(sent + self._offset_ns)
+            else:
+                times_ns.append(ended_ns)
+        return times_ns
 
 
 def _after_step(times_ns: list[int], step_ns: int, first_ns: int, last_ns: int) -> list[int]:
@@ -94,7 +114,8 @@ class SimulatedClock:
     """The recent readings of ``/clock``, and the wall time at which each came."""
 
     def __init__(self) -> None:
-        self._wall_ns = self._readings_ns = np.empty(0, np.int64)
+        self._wall_ns = np.empty(0, np.int64)
+        self._readings_ns = np.empty(0, np.int64)
 
     def shift(self, step_ns: int) -> None:
         """Follow a step of the wall clock."""

@@ -1,7 +1,7 @@
 """Counting a topic's lost messages, and telling its publishers apart, by sequence numbers.
 
-A message does not say who sent it. But each publisher counts up by one, so the numbers form a run
-for each, and every run beyond the number of publishers begins after a loss.
+A message does not say who sent it. But each publisher counts up by one, so the numbers form an
+unbroken streak for each, and every streak beyond the number of publishers begins after a loss.
 """
 
 from __future__ import annotations
@@ -10,12 +10,20 @@ import bisect
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-_MAX_RUNS = 256
+_MAX_STREAKS = 256
+
+
+class _Gap(NamedTuple):
+    """How many numbers are missing between a new streak and the one that it may continue."""
+
+    missing: int
+    after: _Streak
 
 
 @dataclass(eq=False)
-class _Run:
+class _Streak:
     first: int
     last: int
     publisher: int
@@ -33,13 +41,13 @@ class SequenceNumbers:
     def __init__(self, publishers: Callable[[], int]) -> None:
         self.lost = 0
         self._publishers = publishers
-        self._by_next: dict[int, list[_Run]] = {}
-        self._unsettled: list[_Run] = []
+        self._by_next: dict[int, list[_Streak]] = {}
+        self._unsettled: list[_Streak] = []
         self._explained = 0
         self._ids = itertools.count(1)
 
     @property
-    def has_new_runs(self) -> bool:
+    def has_new_streaks(self) -> bool:
         """Whether a loss or a new publisher awaits `settle`."""
         return bool(self._unsettled)
 
@@ -56,35 +64,40 @@ class SequenceNumbers:
         return [self._extend(number, number) for number in numbers]
 
     def _extend(self, first: int, last: int) -> int:
-        if runs := self._by_next.get(first):
-            run = runs.pop()
-            if not runs:
+        if streaks := self._by_next.get(first):
+            streak = streaks.pop()
+            if not streaks:
                 del self._by_next[first]
         else:
             # A lone publisher takes the place of the one before it.
-            run = _Run(first, last, next(self._ids) if self._publishers() > 1 else 0)
-            self._unsettled.append(run)
-        run.last = last
-        self._by_next.setdefault(last + 1, []).append(run)
-        return run.publisher
+            streak = _Streak(first, last, next(self._ids) if self._publishers() > 1 else 0)
+            self._unsettled.append(streak)
+        streak.last = last
+        self._by_next.setdefault(last + 1, []).append(streak)
+        return streak.publisher
 
     def settle(self, publishers_ever: int) -> None:
-        """Count what is missing before each new run that no new publisher accounts for."""
-        runs = sorted(itertools.chain(*self._by_next.values()), key=lambda run: run.last)
-        ends = [run.last for run in runs]
+        """Count what is missing before each new streak that no new publisher accounts for."""
+        streaks = sorted(itertools.chain(*self._by_next.values()), key=lambda streak: streak.last)
+        ends = [streak.last for streak in streaks]
         gaps = []
-        for run in self._unsettled:
-            if before := bisect.bisect_left(ends, run.first):
-                gaps.append((run.first - ends[before - 1] - 1, runs[before - 1]))
+        for streak in self._unsettled:
+            earlier_count = bisect.bisect_left(ends, streak.first)
+            if earlier_count:
+                nearest = streaks[earlier_count - 1]
+                gaps.append(_Gap(streak.first - nearest.last - 1, nearest))
         self._explained += len(self._unsettled) - len(gaps)
-        gaps.sort(key=lambda gap: gap[0])
-        while gaps and gaps[-1][0] and self._explained < publishers_ever:
+        gaps.sort(key=lambda gap: gap.missing)
+        # The widest gaps are the likeliest to be new publishers.
+        while gaps and gaps[-1].missing and self._explained < publishers_ever:
             self._explained += 1
             gaps.pop()
-        self.lost += sum(count for count, _ in gaps)
-        ended = {run for _, run in gaps}
-        going = [run for run in itertools.chain(*self._by_next.values()) if run not in ended]
+        self.lost += sum(gap.missing for gap in gaps)
+        ended = {gap.after for gap in gaps}
+        going = [
+            streak for streak in itertools.chain(*self._by_next.values()) if streak not in ended
+        ]
         self._unsettled = []
         self._by_next = {}
-        for run in going[-_MAX_RUNS:]:
-            self._by_next.setdefault(run.last + 1, []).append(run)
+        for streak in going[-_MAX_STREAKS:]:
+            self._by_next.setdefault(streak.last + 1, []).append(streak)

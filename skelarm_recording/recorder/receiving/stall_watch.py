@@ -12,7 +12,8 @@ from collections.abc import Sequence
 _MIN_RECENT = 5
 _MAX_RECENT = 16
 #: A hole is this many times the longest recent interval, and at least this long.
-_HOLE_INTERVALS, _MIN_HOLE_NS = 1.5, 100_000_000
+_HOLE_INTERVALS = 1.5
+_MIN_HOLE_NS = 100_000_000
 #: Messages that have kept coming for less than this are a burst, which may end at any time.
 _MIN_STREAM_NS = 500_000_000
 
@@ -41,7 +42,9 @@ class StallWatch:
         if self._stall_end_ns is not None:
             self._stall_end_ns = end_ns
         elif len(self._recent_ns) >= _MIN_RECENT and self._is_stream():
-            longest_ns = max(b - a for a, b in itertools.pairwise(self._recent_ns))
+            longest_ns = max(
+                later - earlier for earlier, later in itertools.pairwise(self._recent_ns)
+            )
             self._hole_ns = max(_HOLE_INTERVALS * longest_ns, _MIN_HOLE_NS)
             if start_ns - self._recent_ns[-1] <= self._hole_ns:
                 self._stall_end_ns = end_ns

@@ -48,10 +48,12 @@ class TopicFilter:
         """Return whether the user chose a topic: by name, glob or regex, or with ``all``."""
         if self._settings.all or matches(name, self._asked):
             return True
-        return _has(self._settings.regex, name) and not self._is_hidden(name)
+        return _matches_regex(self._settings.regex, name) and not self._is_hidden(name)
 
     def _is_excluded(self, name: str) -> bool:
-        return matches(name, self._settings.exclude) or _has(self._settings.exclude_regex, name)
+        return matches(name, self._settings.exclude) or _matches_regex(
+            self._settings.exclude_regex, name
+        )
 
     def _is_hidden(self, name: str) -> bool:
         """Return whether a topic is passed over as hidden. A service goes by its own name."""
@@ -144,7 +146,7 @@ class TopicFilter:
                 causes[name] = 'there is no such service, or its introspection is off'
             elif name in known:
                 causes[name] = 'it has subscribers, but no publisher'
-            elif near := difflib.get_close_matches(name, list(published), 1, 0.7):
+            elif near := difflib.get_close_matches(name, list(published), n=1, cutoff=0.7):
                 causes[name] = f'there is no such topic; did you mean {near[0]}?'
             else:
                 causes[name] = 'there is no such topic; check the name and ROS_DOMAIN_ID'
@@ -152,7 +154,7 @@ class TopicFilter:
             if not any(matches(name, [pattern]) for name in published):
                 causes[pattern] = 'no topic matches it'
         regex = self._settings.regex
-        if regex and not any(_has(regex, name) for name in published):
+        if regex and not any(_matches_regex(regex, name) for name in published):
             causes[regex] = 'no topic matches it'
         for wanted in self._settings.topic_types:
             if not any(_is_among(kind, [wanted]) for kind in published.values()):
@@ -160,7 +162,7 @@ class TopicFilter:
         return causes
 
 
-def _has(regex: str, topic: str) -> bool:
+def _matches_regex(regex: str, topic: str) -> bool:
     """Return whether a regular expression is found in a topic's name, or in its service's."""
     return bool(regex and re.search(regex, topic.removesuffix(SERVICE_EVENTS)))
 

@@ -41,9 +41,11 @@ class TopicLosses:
         self._publishers: set[bytes] = set()
         self._has_numbers = False
         #: The messages so far, and as of the last `settle`.
-        self._messages = self._settled_messages = 0
+        self._messages = 0
+        self._settled_messages = 0
         #: The middleware's last total, and how much of that we take for true.
-        self._reported = self._believed = 0
+        self._reported = 0
+        self._believed = 0
         self._has_newcomer = True
         self._met_at = 0.0
         self._counted_lost = 0
@@ -75,7 +77,7 @@ class TopicLosses:
     @property
     def needs_publishers(self) -> bool:
         """Whether the numbers show a loss or a new publisher, which `settle` must tell apart."""
-        return self._numbers.has_new_runs
+        return self._numbers.has_new_streaks
 
     def settle_if_unnumbered(self) -> None:
         """Count what the middleware reports, if there is nothing else to go by."""
@@ -103,9 +105,14 @@ class TopicLosses:
     def collect(
         self, timing: DrainTiming, times_ns: Sequence[int], is_last: bool
     ) -> dict[str, int]:
-        """Return what has gone missing since the last drain, given this one's receive times.
+        """Return what has gone missing since the last drain. ``lost`` is absent if it is unknown.
 
-        ``lost`` is absent if it is unknown.
+        Parameters
+        ----------
+        times_ns
+            The receive times of this drain's messages, on the wall clock.
+        is_last
+            Whether no drain follows, so that what a stall held up can no longer come.
         """
         losses = self._uncollected
         self._uncollected = {}

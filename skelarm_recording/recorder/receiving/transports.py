@@ -29,8 +29,16 @@ _PLUGIN_TYPES = (
 )
 #: In order of preference: those that this package decodes, the lossless ones, and the rest.
 _PLUGINS = (
-    *('compressed', 'compressedDepth', 'zstd', 'ffmpeg', 'foxglove'),
-    *('zlib', 'cloudini', 'draco', 'svtav1', 'theora'),
+    'compressed',
+    'compressedDepth',
+    'zstd',
+    'ffmpeg',
+    'foxglove',
+    'zlib',
+    'cloudini',
+    'draco',
+    'svtav1',
+    'theora',
 )
 
 
