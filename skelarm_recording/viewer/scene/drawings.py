@@ -43,6 +43,8 @@ MAX_DRAWN_CELLS_A_SIDE = 2048
 UNKNOWN_VARIANCE = 1e3
 _ARROW_M = 0.5
 _POSE_ARROW = arrow(np.array([(0, 0, 0), (_ARROW_M, 0, 0)]), (0.04, 0.1), 0.12)
+#: The dot shows at any distance.
+_POSE_DOT = Points(np.zeros((1, 3), np.float32), 7)
 #: The three strokes of the small arrow of each pose in an array.
 _FLAT_ARROW = [(0, 0), (0.2, 0), (0.2, 0), (0.15, 0.03), (0.2, 0), (0.15, -0.03)]
 _POSITION_SPREAD = (0.8, 0.2, 0.8, 0.3)
@@ -50,17 +52,31 @@ _HEADING_SPREAD = (0.95, 0.75, 0.1, 0.5)
 _BEAM = (0.05, 0.65, 0.9, 0.35)
 
 
-class Look(NamedTuple):
-    """How a tab wants clouds: one of `COLOURINGS`, and their frame's pose in the fixed frame."""
+class CloudStyle(NamedTuple):
+    """How a tab wants clouds drawn.
+
+    Attributes
+    ----------
+    colouring
+        One of `COLOURINGS`.
+    max_points
+        A cloud with more is thinned.
+    pose
+        That of the cloud's frame in the fixed frame, in which height is measured.
+    """
 
     colouring: str = ''
+    max_points: int = MAX_DRAWN_POINTS
     pose: Sequence[float] = NO_OFFSET
 
 
 class _Content(NamedTuple):
+    """The fields of a `Drawing` that depend on the message's type."""
+
     primitives: Sequence[Primitive]
     origin: Sequence[float] = NO_OFFSET
     remark: str = ''
+    key: str = ''
 
 
 def joined_remarks(*remarks: str) -> str:
@@ -94,29 +110,45 @@ def frame_and_stamp(values: Values, message: Message) -> tuple[str, int]:
     return frame.removeprefix('/'), stamp_ns + message.shift_ns
 
 
-def message_drawing(type: str, message: Message, values: Values, look: Look) -> Drawing:
-    """Return the drawing of a message of a type in `DRAWERS`. FormatError if it is malformed."""
-    _, timing, draw = DRAWERS[type]
+def message_drawing(type: str, message: Message, values: Values) -> Drawing:
+    """Return a message's drawing. FormatError if it is malformed.
+
+    Parameters
+    ----------
+    type
+        One of `DRAWERS`.
+    message, values
+        The message gives the times. The values are its own, or those of a grid with its updates.
+    """
+    drawer = DRAWERS[type]
     with standard_fields(type):
         frame, stamp_ns = frame_and_stamp(values, message)
-        primitives, origin, remark = draw(values, look)
-    return Drawing(frame, stamp_ns, timing, primitives, origin, remark)
+        return Drawing(frame, stamp_ns, drawer.timing, *drawer.draw(values))
 
 
-def _thinned(rows: np.ndarray) -> tuple[np.ndarray, str]:
-    if len(rows) <= MAX_DRAWN_POINTS:
+def cloud_drawing(message: Message, style: CloudStyle) -> Drawing:
+    """Return the drawing of a ``PointCloud2``. FormatError if it is malformed."""
+    with standard_fields(POINT_CLOUD):
+        values = message.values
+        frame, stamp_ns = frame_and_stamp(values, message)
+        return Drawing(frame, stamp_ns, Timing.MEASURED, *_cloud(values, style))
+
+
+def _thinned(rows: np.ndarray, most: int) -> tuple[np.ndarray, str]:
+    """Return at most so many of the rows, evenly spread, and a remark if some are left out."""
+    if len(rows) <= most:
         return rows, ''
-    kept = np.linspace(0, len(rows) - 1, MAX_DRAWN_POINTS).astype(int)
-    return rows[kept], f'{MAX_DRAWN_POINTS} of {len(rows)} points'
+    kept = np.linspace(0, len(rows) - 1, most).astype(int)
+    return rows[kept], f'{most} of {len(rows)} points'
 
 
-def _scan(values: Values, look: Look) -> _Content:
-    points, remark = _thinned(geometry.scan_points(values))
+def _scan(values: Values) -> _Content:
+    points, remark = _thinned(geometry.scan_points(values), MAX_DRAWN_POINTS)
     offsets, origin = centred(points)
     return _Content([Points(offsets, 4)], origin, remark)
 
 
-def _cloud(values: Values, look: Look) -> _Content:
+def _cloud(values: Values, style: CloudStyle) -> _Content:
     if not values['height'] * values['width']:
         return _Content([])
     fields = cloud_to_array(values).reshape(-1)
@@ -129,23 +161,23 @@ def _cloud(values: Values, look: Look) -> _Content:
     x, y, z = (fields[axis].astype(exact) for axis in 'xyz')
     # Some lidars and depth cameras give the origin for no return.
     is_valid = np.isfinite(x + y + z) & ((x != 0) | (y != 0) | (z != 0))
-    rows, thinning = _thinned(np.flatnonzero(is_valid))
+    rows, thinning = _thinned(np.flatnonzero(is_valid), style.max_points)
     points = np.column_stack([x[rows], y[rows], z[rows]])
-    pose = np.array(look.pose)[:, None]
+    pose = np.array(style.pose)[:, None]
     up = _turned(invert(pose), (0, 0, 1))[0].astype(exact)
-    heights = x[rows] * up[0] + y[rows] * up[1] + z[rows] * up[2] + pose[2, 0]
-    colours, legend = cloud_colours(fields, rows, heights, look.colouring)
+    heights = points[:, 0] * up[0] + points[:, 1] * up[1] + points[:, 2] * up[2] + pose[2, 0]
+    colours, legend = cloud_colours(fields, rows, heights, style.colouring)
     offsets, origin = centred(points)
     return _Content([Points(offsets, 2, None, colours)], origin, joined_remarks(legend, thinning))
 
 
-def _path(values: Values, look: Look) -> _Content:
-    points, remark = _thinned(geometry.path_points(values))
+def _path(values: Values) -> _Content:
+    points, remark = _thinned(geometry.path_points(values), MAX_DRAWN_POINTS)
     offsets, origin = centred(points)
     return _Content([Track(offsets)], origin, remark)
 
 
-def _grid(values: Values, look: Look) -> _Content:
+def _grid(values: Values) -> _Content:
     cells, resolution, origin = geometry.occupancy_grid(values)
     if not cells.size:
         return _Content([])
@@ -160,13 +192,13 @@ def _grid(values: Values, look: Look) -> _Content:
     return _Content([Cells(cells, rows, columns, resolution * step)], origin.tolist(), remark)
 
 
-def _polygon(values: Values, look: Look) -> _Content:
+def _polygon(values: Values) -> _Content:
     polygon = values['polygon'].get('polygon', values['polygon'])
     corners, origin = centred(read_points(polygon['points']))
     return _Content([Track(np.concatenate([corners, corners[:1]]))], origin)
 
 
-def _range(values: Values, look: Look) -> _Content:
+def _range(values: Values) -> _Content:
     distance = values['range']
     angle = values['field_of_view']
     if distance == -math.inf and values['min_range'] == values['max_range']:
@@ -180,32 +212,31 @@ def _range(values: Values, look: Look) -> _Content:
     return _Content([Solids('cone', cone, _BEAM), Lines(ends)], remark=f'{distance:.2f} m')
 
 
-def _point(values: Values, look: Look) -> _Content:
+def _point(values: Values) -> _Content:
     offsets, origin = centred(read_points([values['point']]))
     return _Content([Points(offsets, 10)], origin)
 
 
-def _pose(values: Values, look: Look) -> _Content:
+def _pose(values: Values) -> _Content:
     """Draw a ``PoseStamped``, or a message whose ``pose`` has a covariance."""
     estimate = values['pose']
-    pose = read_poses([estimate.get('pose', estimate)])
-    turn = _turn_matrix(*pose[3:, 0].tolist())
-    primitives: list[Primitive] = [
-        solids._replace(matrices=solids.matrices @ turn) for solids in _POSE_ARROW
-    ]
-    # The dot shows at any distance.
-    primitives.append(Points(np.zeros((1, 3), np.float32), 7))
+    pose = read_poses([estimate.get('pose', estimate)])[:, 0].tolist()
+    x, y, z = pose[:3]
+    turn = _turn_matrix(*pose[3:])
     heading = math.atan2(turn[0, 1], turn[0, 0])
-    x, y, z = pose[:3, 0].tolist()
     remark = f'x {x:.2f} m, y {y:.2f} m, yaw {math.degrees(heading):.0f}°'
     if values['header']['frame_id']:
         remark += f' in {values["header"]["frame_id"]}'
-    if 'covariance' in estimate:
-        covariance = np.reshape(estimate['covariance'], (6, 6))
-        ellipsoid, trouble = position_spread(covariance[:3, :3])
-        primitives += [*ellipsoid, *_heading_spread(heading, covariance[5, 5])]
-        remark = joined_remarks(remark, trouble)
-    return _Content(primitives, [x, y, z, 0, 0, 0, 1], remark)
+    if 'covariance' not in estimate or not np.any(estimate['covariance']):
+        # With one key for all, the page moves the arrow that it has and makes no new one.
+        return _Content([*_POSE_ARROW, _POSE_DOT], pose, remark, key='arrow')
+    # A covariance is along the axes of the header's frame, so only the arrow is turned.
+    turned_arrow = [solids._replace(matrices=solids.matrices @ turn) for solids in _POSE_ARROW]
+    covariance = np.reshape(estimate['covariance'], (6, 6))
+    ellipsoid, trouble = position_spread(covariance[:3, :3])
+    fan = _heading_spread(heading, covariance[5, 5])
+    primitives = [*turned_arrow, _POSE_DOT, *ellipsoid, *fan]
+    return _Content(primitives, [x, y, z, 0, 0, 0, 1], joined_remarks(remark, trouble))
 
 
 def _turn_matrix(x: float, y: float, z: float, w: float) -> np.ndarray:
@@ -250,16 +281,16 @@ def _heading_spread(heading: float, variance: float) -> list[Primitive]:
     return [Triangles(vertices, faces, _HEADING_SPREAD)]
 
 
-def _pose_array(values: Values, look: Look) -> _Content:
+def _pose_array(values: Values) -> _Content:
     return _flat_arrows(values['poses'])
 
 
-def _particles(values: Values, look: Look) -> _Content:
+def _particles(values: Values) -> _Content:
     return _flat_arrows([particle['pose'] for particle in values['particles']])
 
 
 def _flat_arrows(messages: Sequence[Mapping[str, Any]]) -> _Content:
-    rows, remark = _thinned(read_poses(messages).T)
+    rows, remark = _thinned(read_poses(messages).T, MAX_DRAWN_POINTS)
     poses = rows.T
     corners = [poses[:3].T + _turned(poses, (x, y, 0)) for x, y in _FLAT_ARROW]
     offsets, origin = centred(np.stack(corners, axis=1).reshape(-1, 3))
@@ -269,7 +300,9 @@ def _flat_arrows(messages: Sequence[Mapping[str, Any]]) -> _Content:
 def _turned(poses: np.ndarray, vector: Sequence[float]) -> np.ndarray:
     """Return, as rows, a vector turned by each of some poses."""
     offset = IDENTITY + np.array([*vector, 0, 0, 0, 0])[:, None]
-    return compose(poses * (np.arange(7) >= 3)[:, None], offset)[:3].T
+    turns = poses.copy()
+    turns[:3] = 0
+    return compose(turns, offset)[:3].T
 
 
 class Drawer(NamedTuple):
@@ -277,14 +310,13 @@ class Drawer(NamedTuple):
 
     kind: str
     timing: Timing
-    draw: Callable[[Values, Look], _Content]
+    draw: Callable[[Values], _Content]
 
 
 DRAWERS = {
     OCCUPANCY_GRID: Drawer('grid', Timing.CURSOR, _grid),
     'nav_msgs/msg/Path': Drawer('path', Timing.CURSOR, _path),
     'sensor_msgs/msg/LaserScan': Drawer('scan', Timing.MEASURED, _scan),
-    POINT_CLOUD: Drawer('cloud', Timing.MEASURED, _cloud),
     'sensor_msgs/msg/Range': Drawer('range', Timing.MEASURED, _range),
     'nav_msgs/msg/Odometry': Drawer('pose', Timing.MEASURED, _pose),
     'geometry_msgs/msg/PoseStamped': Drawer('pose', Timing.STAMPED, _pose),

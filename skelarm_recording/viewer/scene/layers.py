@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from skelarm_recording.errors import FormatError
@@ -12,7 +12,8 @@ from skelarm_recording.messages.grid_updates import GridPatcher, updates_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, Message, arrival_order
 from skelarm_recording.viewer.scene import gps
 from skelarm_recording.viewer.scene.drawings import (
-    Look,
+    CloudStyle,
+    cloud_drawing,
     frame_and_stamp,
     message_drawing,
     standard_fields,
@@ -21,7 +22,7 @@ from skelarm_recording.viewer.scene.frames import STALE_S, PlacedFrames
 from skelarm_recording.viewer.scene.marker_history import MARKER_TYPES, MarkerHistory, MarkerState
 from skelarm_recording.viewer.scene.markers import marker_drawing
 from skelarm_recording.viewer.scene.meshes import MeshReader
-from skelarm_recording.viewer.scene.primitives import NO_OFFSET, Drawing, Timing
+from skelarm_recording.viewer.scene.primitives import Drawing, Timing
 from skelarm_recording.viewer.scene.robot_shapes import some_names
 from skelarm_recording.viewer.scene.source import NAV_SAT_FIX, SceneRun
 
@@ -50,25 +51,29 @@ class RunLayers:
         self._patcher = GridPatcher()
         self._histories: dict[str, MarkerHistory] = {}
         self._datum: gps.Datum | None = None
-        #: By topic, its last drawings by their marker's key or their own.
+        #: By topic, its last drawings each under a key that says what it was made from.
         self._kept: dict[str, dict[str, Drawing]] = {}
 
-    def shown(self, run: SceneRun, name: str, time: float, fixed: str, colouring: str) -> Shown:
+    def shown(self, run: SceneRun, name: str, time: float, fixed: str, style: CloudStyle) -> Shown:
         """Return what a topic shows at a time on the run's own axis.
 
         Parameters
         ----------
-        fixed, colouring
-            For clouds: the frame in which height is measured, and one of `COLOURINGS`.
+        run, name
+            The run as it stands now, and the topic.
+        time
+            In seconds.
+        fixed, style
+            For clouds: the frame in which height is measured, and how they are to look.
         """
         try:
             message = run.message_at(name, time)
-            is_dropped = run.version and time < run.span[0] and run.span[0] > 0
+            is_dropped = run.is_live and time < run.span[0] and run.span[0] > 0
             if message is None or is_dropped:
-                is_past = run.version and time < run.span[1]
+                is_past = run.is_live and time < run.span[1]
                 return Shown(remarks=['none kept from then' if is_past else 'no message yet'])
             with self._lock:
-                shown = self._draw(run, message, time, fixed, colouring)
+                shown = self._draw(run, message, time, fixed, style)
         except FormatError as error:
             return Shown(problem=str(error))
         if shown.drawings and shown.drawings[0].frame:
@@ -86,60 +91,49 @@ class RunLayers:
         return shown._replace(remarks=[f'{age:.1f} s old', *shown.remarks])
 
     def _draw(
-        self, run: SceneRun, message: Message, time: float, fixed: str, colouring: str
+        self, run: SceneRun, message: Message, time: float, fixed: str, style: CloudStyle
     ) -> Shown:
         type = run.topics[message.topic].type
         if type in MARKER_TYPES:
             return self._markers(run, message, run.nanoseconds(time))
         if type == NAV_SAT_FIX:
             return self._gps(run, message)
-        if type == POINT_CLOUD:
-            return self._cloud(run, message, fixed, colouring)
-        if updates_topic(message.topic, run.log.topics):
-            until = run.nanoseconds(time), math.inf
-            grid = self._patcher.patched(run.log, message, until)
-            key = f'{arrival_order(message)} {grid.last}'
-            drawing = self._recalled(message, key) or message_drawing(
-                type, message, grid.values, Look()
-            )
-            return self._keep(message, key, drawing)._replace(remarks=[grid.remark])
         key = str(arrival_order(message))
-        drawing = self._recalled(message, key) or message_drawing(
-            type, message, message.values, Look()
+        if type == POINT_CLOUD:
+            key += f' {style} {fixed}'
+            drawing = self._cached(message, key, lambda: _cloud(run, message, fixed, style))
+            return Shown([drawing])
+        if updates_topic(message.topic, run.log.topics):
+            grid = self._patcher.patched(run.log, message, (run.nanoseconds(time), math.inf))
+            key += f' {grid.last}'
+            drawing = self._cached(
+                message, key, lambda: message_drawing(type, message, grid.values)
+            )
+            return Shown([drawing], [grid.remark])
+        drawing = self._cached(
+            message, key, lambda: message_drawing(type, message, message.values)
         )
-        return self._keep(message, key, drawing)
-
-    def _recalled(self, message: Message, key: str) -> Drawing | None:
-        return self._kept.get(message.topic, {}).get(key)
-
-    def _keep(self, message: Message, key: str, drawing: Drawing) -> Shown:
-        drawing = drawing._replace(key=key)
-        self._kept[message.topic] = {key: drawing}
         return Shown([drawing])
 
-    def _cloud(self, run: SceneRun, message: Message, fixed: str, colouring: str) -> Shown:
-        key = f'{arrival_order(message)} {colouring} {fixed}'
-        drawing = self._recalled(message, key)
-        if drawing is None:
-            with standard_fields(POINT_CLOUD):
-                frame, stamp_ns = frame_and_stamp(message.values, message)
-            pose = PlacedFrames(run, fixed, run.seconds(stamp_ns)).poses.get(frame)
-            look = Look(colouring, NO_OFFSET if pose is None else pose.tolist())
-            drawing = message_drawing(POINT_CLOUD, message, message.values, look)
-        return self._keep(message, key, drawing)
+    def _cached(self, message: Message, key: str, draw: Callable[[], Drawing]) -> Drawing:
+        """Return the topic's last drawing if it was kept under this key, and else a new one."""
+        if key not in self._kept.get(message.topic, {}):
+            drawing = draw()
+            self._kept[message.topic] = {key: drawing._replace(key=drawing.key or key)}
+        return self._kept[message.topic][key]
 
     def _markers(self, run: SceneRun, message: Message, time_ns: int) -> Shown:
         history = self._histories.setdefault(message.topic, MarkerHistory())
         before = run.markers_before.get(message.topic, MarkerState())
         state = history.state(run.log, message, before)
+        kept = self._kept.get(message.topic, {})
         drawings = {}
         faults = []
         for (namespace, number), marker in state.markers.items():
             if marker.expires_ns <= time_ns:
                 continue
             try:
-                known = self._recalled(message, marker.key)
-                drawings[marker.key] = known or marker_drawing(marker, self._meshes)
+                drawings[marker.key] = kept.get(marker.key) or marker_drawing(marker, self._meshes)
             except FormatError as error:
                 faults.append(f'{namespace}/{number}: {error}')
         self._kept[message.topic] = drawings
@@ -148,10 +142,20 @@ class RunLayers:
     def _gps(self, run: SceneRun, message: Message) -> Shown:
         # Kept, so that a live track stays put when its first fix is dropped.
         self._datum = self._datum or gps.find_datum(run)
-        if self._datum is None:
+        datum = self._datum
+        if datum is None:
             return Shown(remarks=['no fix'])
-        newest = run.message_at(message.topic, run.span[1]) if run.version else None
+        newest = run.message_at(message.topic, run.span[1]) if run.is_live else None
         key = f'track {newest and newest.arrival}'
-        track = self._recalled(message, key) or gps.track_drawing(run, message.topic, self._datum)
-        fix = gps.fix_drawing(message, self._datum)._replace(key=str(arrival_order(message)))
-        return Shown([fix, *self._keep(message, key, track).drawings])
+        track = self._cached(message, key, lambda: gps.track_drawing(run, message.topic, datum))
+        fix = gps.fix_drawing(message, datum)._replace(key=str(arrival_order(message)))
+        return Shown([fix, track])
+
+
+def _cloud(run: SceneRun, message: Message, fixed: str, style: CloudStyle) -> Drawing:
+    with standard_fields(POINT_CLOUD):
+        frame, stamp_ns = frame_and_stamp(message.values, message)
+    pose = PlacedFrames(run, fixed, run.seconds(stamp_ns)).poses.get(frame)
+    if pose is not None:
+        style = style._replace(pose=pose.tolist())
+    return cloud_drawing(message, style)

@@ -15,7 +15,7 @@ import numpy as np
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.robot.poses import compose
-from skelarm_recording.viewer.scene.drawings import joined_remarks
+from skelarm_recording.viewer.scene.drawings import MAX_DRAWN_POINTS, CloudStyle, joined_remarks
 from skelarm_recording.viewer.scene.frames import STALE_S, PlacedFrames, default_frame, robot_frame
 from skelarm_recording.viewer.scene.layers import RunLayers, Shown
 from skelarm_recording.viewer.scene.primitives import Drawing, Timing, Track, centred, to_dict
@@ -32,7 +32,21 @@ _KEPT_LAYERS = 4 * MAX_LAYERS
 
 
 class Choice(NamedTuple):
-    """What one tab asks for. `time` is None for the newest; `have` lists the keys it holds."""
+    """What one tab asks for.
+
+    Attributes
+    ----------
+    time
+        The cursor in seconds, or None for the newest.
+    fixed, trail
+        Frames, each '' for its default.
+    hidden
+        The topics that are not to be read, and ``ghost`` for those of a compared run.
+    have
+        The keys of the robots and layers that the tab holds already.
+    colouring, max_cloud_points
+        As in `CloudStyle`.
+    """
 
     time: float | None = None
     fixed: str = ''
@@ -40,6 +54,7 @@ class Choice(NamedTuple):
     hidden: Collection[str] = ()
     have: Collection[str] = ()
     colouring: str = ''
+    max_cloud_points: int = MAX_DRAWN_POINTS
 
 
 class Placer:
@@ -66,18 +81,16 @@ class Placer:
         main = runs[0]
         time = main.span[1] if choice.time is None else choice.time
         notes: list[str] = []
-        fixed = choice.fixed or default_frame(main.tree, [])
-        # A run's topics name frames too, and may have to be read to learn them.
-        shown = [self._topics(number, run, time, fixed, choice) for number, run in enumerate(runs)]
-        headers = list(self._run_layers(0, main).frames.values())
-        frames = sorted({*main.tree.frames, *headers})
-        if choice.fixed not in frames:
-            guessed = fixed
-            fixed = default_frame(main.tree, headers)
-            if choice.fixed:
-                notes.append(f'there is no frame {choice.fixed[:80]}')
-            if fixed != guessed:
-                shown[0] = self._topics(0, main, time, fixed, choice)
+        # Topics name frames too, and they have to be read to learn them.
+        guessed = self._fixed_frame(main, choice)
+        shown = [
+            self._topics(number, run, time, guessed, choice) for number, run in enumerate(runs)
+        ]
+        fixed = self._fixed_frame(main, choice)
+        if fixed != guessed:
+            shown[0] = self._topics(0, main, time, fixed, choice)
+        if choice.fixed and choice.fixed != fixed:
+            notes.append(f'there is no frame {choice.fixed[:80]}')
         if left_out := _topic_names(main)[MAX_LAYERS:]:
             notes.append(f'only {MAX_LAYERS} topics are drawn: not {some_names(left_out)}')
 
@@ -105,13 +118,23 @@ class Placer:
             notes.append('no robot is drawn, for want of a URDF or skeleton: give --robot-file')
         return {
             'time': time,
-            'frames': frames,
+            'frames': sorted({*main.tree.frames, *self._header_frames(main)}),
             'fixed': fixed,
             'usual_trail': usual_trail,
             'notes': notes,
             'robots': robots,
             'layers': layers,
         }
+
+    def _header_frames(self, main: SceneRun) -> list[str]:
+        return list(self._run_layers(0, main).frames.values())
+
+    def _fixed_frame(self, main: SceneRun, choice: Choice) -> str:
+        """Return the chosen frame if it is known so far, and else the default."""
+        headers = self._header_frames(main)
+        if choice.fixed in main.tree.frames or choice.fixed in headers:
+            return choice.fixed
+        return default_frame(main.tree, headers)
 
     def _key(self, *parts: object) -> str:
         return hashlib.sha256(repr((self._salt, parts)).encode()).hexdigest()[:12]
@@ -128,6 +151,7 @@ class Placer:
     ) -> dict[str, Shown]:
         """Return what each topic shows. Of a compared run, only its poses are drawn."""
         layers = self._run_layers(number, run)
+        style = CloudStyle(choice.colouring, choice.max_cloud_points)
         shown = {}
         for name in _topic_names(run)[:MAX_LAYERS]:
             if number and LAYER_KINDS[run.topics[name].type] != 'pose':
@@ -135,7 +159,7 @@ class Placer:
             if name in choice.hidden or (number and 'ghost' in choice.hidden):
                 shown[name] = Shown()
             else:
-                shown[name] = layers.shown(run, name, time + run.shift_s, fixed, choice.colouring)
+                shown[name] = layers.shown(run, name, time + run.shift_s, fixed, style)
         return shown
 
     def _robot(
@@ -197,7 +221,8 @@ class Placer:
     def _trail(
         self, placed: PlacedFrames, number: int, frame: str, held: Collection[str]
     ) -> dict[str, Any]:
-        name, kind = ('compared trail', 'ghost') if number else ('trail', 'trail')
+        name = 'compared trail' if number else 'trail'
+        kind = 'ghost' if number else 'trail'
         run = placed.run
         key = repr((placed.fixed, frame, run.version, run.start_ns))
         try:
@@ -225,10 +250,13 @@ def _poses(drawings: Sequence[Drawing], placed: PlacedFrames) -> tuple[np.ndarra
     """Return as rows the origins of drawings in one frame, NaN if unknown, and any remark."""
     run = placed.run
     frame = drawings[0].frame
+    origins = np.array([drawing.origin for drawing in drawings], float)
+    if frame and frame == placed.fixed:
+        return origins, ''
     poses = np.tile(placed.poses.get(frame, np.full(7, np.nan)), (len(drawings), 1))
     remark = ''
     rows = [row for row, drawing in enumerate(drawings) if drawing.timing != Timing.CURSOR]
-    if rows and frame in placed.poses and frame != placed.fixed:
+    if rows and frame in placed.poses:
         times = np.array([run.seconds(drawings[row].stamp_ns) for row in rows])
         stamped = run.tree.lookup(placed.fixed, frame, times)
         for row, time, pose in zip(rows, times.tolist(), stamped, strict=True):
@@ -238,7 +266,6 @@ def _poses(drawings: Sequence[Drawing], placed: PlacedFrames) -> tuple[np.ndarra
                 poses[row] = PlacedFrames(run, placed.fixed, time).poses.get(frame, np.nan)
             elif abs(placed.time - time) > STALE_S:
                 remark = 'placed as of the cursor, for want of transforms at its stamp'
-    origins = np.array([drawing.origin for drawing in drawings], float)
     return compose(poses.T, origins.T).T, remark
 
 

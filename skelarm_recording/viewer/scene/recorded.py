@@ -20,6 +20,7 @@ from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.visuals import skeleton_urdf
 from skelarm_recording.viewer.scene.robot_shapes import some_names
 from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
+from skelarm_recording.viewer.scene.topic_cursor import TopicCursor
 
 
 class RecordedScene:
@@ -93,8 +94,10 @@ class RecordedScene:
         if not len(times):
             times = (np.array(log.span_ns() or [start_ns]) - start_ns) / NS_PER_S
 
+        cursors = {name: TopicCursor(log, name) for name in topics}
+
         def message_at(topic: str, time: float) -> Message | None:
-            message = next(log.before(topic, start_ns + round(time * NS_PER_S) + 1), None)
+            message = cursors[topic].newest_at(start_ns + round(time * NS_PER_S))
             if message is None and topics[topic].latched:
                 # It was published before the recorder found it.
                 return next(log.read([topic]), None)

@@ -13,6 +13,7 @@ import numpy as np
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.viewer.query import Query, Reply
 from skelarm_recording.viewer.scene.cloud_colours import COLOURINGS
+from skelarm_recording.viewer.scene.drawings import MAX_DRAWN_POINTS
 from skelarm_recording.viewer.scene.placing import Choice, Placer
 
 
@@ -57,6 +58,7 @@ def _choice(query: Query) -> Choice:
         hidden=set(query.text('hide', '').split(',')),
         have=set(query.text('have', '').split(',')),
         colouring=colouring,
+        max_cloud_points=query.integer('points', 1, MAX_DRAWN_POINTS, str(MAX_DRAWN_POINTS)),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from skelarm_recording.messages.topics import Message, MessageLog, Topic
+from skelarm_recording.messages.topics import POINT_CLOUD, Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.robot.tf_tree import TransformTree
 from skelarm_recording.viewer.scene.drawings import DRAWERS
@@ -17,6 +17,7 @@ NAV_SAT_FIX = 'sensor_msgs/msg/NavSatFix'
 LAYER_KINDS = {
     **{type: drawer.kind for type, drawer in DRAWERS.items()},
     **dict.fromkeys(MARKER_TYPES, 'markers'),
+    POINT_CLOUD: 'cloud',
     NAV_SAT_FIX: 'gps',
 }
 
@@ -39,7 +40,7 @@ class SceneRun(NamedTuple):
     log
         The messages, among which are the updates of the grids.
     version
-        Changes whenever `tree` does.
+        Changes whenever `tree` does. It is 0 for a recording.
     shift_s
         What is added to the cursor to get this run's time.
     markers_before
@@ -58,6 +59,11 @@ class SceneRun(NamedTuple):
     version: int = 0
     shift_s: float = 0.0
     markers_before: Mapping[str, MarkerState] = {}
+
+    @property
+    def is_live(self) -> bool:
+        """Whether messages are still coming, and old ones are dropped."""
+        return self.version > 0
 
     def seconds(self, time_ns: int) -> float:
         """Return a time of its messages' clock on its own axis."""

@@ -28,6 +28,9 @@ const COLOURS = {
   trail: ['#2563eb'],
   ghost: ['#f59e0b'],
 };
+/** Without a GPU, a point takes microseconds to draw. These apply only while the run plays. */
+const SOFTWARE_CLOUD_POINTS = 5000;
+const SOFTWARE_STEP_S = 0.05;
 const EMPTY_VIEW = { robots: [], layers: [] };
 
 /** Read what `_pack` in scene/route.py wrote. */
@@ -73,8 +76,13 @@ export class ScenePane extends PrefetchingFollower {
 
   show(moment) {
     const lack = this.#lackOf(moment.side);
-    if (lack) this.cannotShow(lack);
-    else if (byId('scene').open) this.showFetched(moment, this.#controls.settings);
+    if (lack) {
+      this.cannotShow(lack);
+    } else if (byId('scene').open) {
+      const { settings } = this.#controls;
+      if (moment.speed && this.#stage?.isSoftware) settings.points = SOFTWARE_CLOUD_POINTS;
+      this.showFetched(moment, settings);
+    }
   }
 
   #lackOf({ scene, title }) {
@@ -92,7 +100,8 @@ export class ScenePane extends PrefetchingFollower {
     colourLayers(view);
     this.#lastFetched = view;
     if (!this.#stage) await this.#makeStage();
-    return { view, ...onlyAt(query.time) };
+    const step = this.#stage.isSoftware ? SOFTWARE_STEP_S : 0;
+    return { view, step, ...onlyAt(query.time) };
   }
 
   /** three.js is large, so it is loaded only once there is something to draw. */

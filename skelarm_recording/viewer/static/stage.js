@@ -71,11 +71,21 @@ function axesObject(isGhost) {
   return axes;
 }
 
+/** Whether WebGL is drawn by the CPU, as on a robot's own computer or in a virtual machine. */
+function isSoftwareWebGl() {
+  const context = document.createElement('canvas').getContext('webgl2');
+  const details = context.getExtension('WEBGL_debug_renderer_info');
+  const name = context.getParameter(details?.UNMASKED_RENDERER_WEBGL ?? context.RENDERER);
+  context.getExtension('WEBGL_lose_context')?.loseContext();
+  return /swiftshader|llvmpipe|softpipe|software|basic render/i.test(name);
+}
+
 export class Stage {
   /** Throws if the browser has no WebGL. */
   constructor(holder) {
     this.holder = holder;
-    this.renderer = new THREE.WebGLRenderer({ antialias: true });
+    this.isSoftware = isSoftwareWebGl();
+    this.renderer = new THREE.WebGLRenderer({ antialias: !this.isSoftware });
     this.renderer.outputColorSpace = THREE.LinearSRGBColorSpace;
     this.labels = new CSS2DRenderer();
     this.labels.domElement.id = 'frame-names';
