@@ -43,11 +43,6 @@ PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(PROJECT.glob('*.md')), *sorted(PROJECT.glob('docs/**/*.md'))]
 #: Of these pages, only the Python blocks run so far.
 SHELL_NOT_YET_RUN = {
-    'README.md',
-    'bringup.md',
-    'coming-from-rosbag2.md',
-    'fleet.md',
-    'sweeps.md',
     'black-box.md',
     'codecs.md',
     'comparing.md',

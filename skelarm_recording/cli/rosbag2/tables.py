@@ -1,6 +1,6 @@
 """The flags of ``ros2 bag record``, ``play`` and ``info``, and what each becomes.
 
-``docs/how-to/coming-from-rosbag2.md`` has the same tables, and a test compares them.
+``docs/reference/rosbag2.md`` has the same tables, and a test compares them.
 """
 
 from __future__ import annotations

@@ -78,7 +78,7 @@ def test_the_table_has_every_flag_of_jazzy_and_the_help_all_that_act(verb):
 
 @pytest.mark.parametrize('verb', VERBS)
 def test_the_docs_have_the_table(project, verb):
-    page = (project / 'docs' / 'how-to' / 'coming-from-rosbag2.md').read_text()
+    page = (project / 'docs' / 'reference' / 'rosbag2.md').read_text()
     section = page.partition(f'## Flags of {verb}\n')[2].partition('\n## ')[0]
     documented = {
         name: kind
