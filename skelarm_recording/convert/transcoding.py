@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cloud_codec import round_cloud
-from skelarm_recording.messages.codecs import Codecs, Loss
+from skelarm_recording.messages.codecs import Codecs, LossyCodec
 from skelarm_recording.messages.topics import IMAGE, Message, MessageLog, Topic
 from skelarm_recording.messages.video_decoding import VideoDecoder
 from skelarm_recording.messages.video_encoding import VideoEncoder, image_topic
@@ -51,7 +51,7 @@ class Transcoder:
         self._decodes = options.image_format not in ('', 'h264')
         self.topics = {name: self._target(log, topic) for name, topic in topics.items()}
 
-    def with_losses(self, lossy: Mapping[str, Loss]) -> dict[str, Loss]:
+    def with_losses(self, lossy: Mapping[str, LossyCodec]) -> dict[str, LossyCodec]:
         """Return a source's `Metadata.lossy` with what is lost now, or the coarser of two."""
         losses = {name: loss for name, loss in lossy.items() if name in self.topics}
         for name, topic in self.topics.items():

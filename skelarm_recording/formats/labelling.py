@@ -47,8 +47,9 @@ from skelarm_recording.formats.sklog.document import (
     document_text,
     from_document,
 )
+from skelarm_recording.formats.stored_metadata import FORMAT_VERSION
 from skelarm_recording.recording.labels import Label, is_label, updated
-from skelarm_recording.recording.metadata import FORMAT_VERSION, Metadata
+from skelarm_recording.recording.metadata import Metadata
 
 #: Labels to set, and None for each to remove.
 Changes = Mapping[str, Label | None]
@@ -186,15 +187,16 @@ def _pending_path(path: Path) -> Path:
 
 def _write_pending(record: Path, pending: _Pending) -> None:
     with record.open('x') as file:
-        json.dump(pending._asdict(), file)
+        json.dump({'changes': pending.changes, 'files': pending.files}, file)
     sync(record)
     sync(record.parent)
 
 
 def _read_pending(record: Path) -> _Pending:
     """Return no change if there is no record, or a torn one: no file had been touched then."""
-    with contextlib.suppress(FileNotFoundError, ValueError, TypeError, AttributeError):
-        pending = _Pending(**json.loads(record.read_bytes()))
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        stored = json.loads(record.read_bytes())
+        pending = _Pending(stored['changes'], stored['files'])
         are_labels = all(value is None or is_label(value) for value in pending.changes.values())
         runs = {_pending_path(record.with_name(name)) for name in pending.files}
         if are_labels and isinstance(pending.files, dict) and runs == {record}:

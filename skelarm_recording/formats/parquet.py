@@ -12,6 +12,7 @@ import numpy as np
 
 from skelarm_recording.extras import require
 from skelarm_recording.formats.flat_table import column_names, row_blocks, streams_left_out
+from skelarm_recording.formats.stored_metadata import metadata_to_dict
 from skelarm_recording.messages.values import to_json
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Table
@@ -24,7 +25,7 @@ _GROUP_ROWS = 4096
 def write_parquet(recording: Recording, path: Path) -> list[str]:
     """Write a row per frame, and return notes on what was left out."""
     arrow, parquet = _libraries()
-    about = {'metadata': recording.metadata.to_dict(), 'channels': recording.channel_meta}
+    about = {'metadata': metadata_to_dict(recording.metadata), 'channels': recording.channel_meta}
     schema = arrow.schema(
         [(name, arrow.float64()) for name in column_names(recording)],
         {METADATA_KEY: json.dumps(about, default=str)},  # TOML has dates, which JSON lacks.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 from skelarm_recording.errors import MissingExtraError, ParameterError
 from skelarm_recording.messages.batch import Batch
@@ -16,8 +16,18 @@ from skelarm_recording.messages.video_encoding import VideoEncoder, video_topic
 from skelarm_recording.messages.video_packets import UNENCODED, packet_of
 
 IMAGE_FORMATS = ('png', 'jpg', 'h264')
-#: How a topic is stored with loss: its ``codec``, and any ``quality`` or ``resolution``.
-Loss = dict[str, Any]
+
+
+class LossyCodec(TypedDict, total=False):
+    """How a topic is stored with loss.
+
+    The ``codec`` is ``h264``; ``jpg``, with a ``quality``; or ``rounded``, with a ``resolution``
+    in metres.
+    """
+
+    codec: str
+    quality: int
+    resolution: float
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,7 @@ class Codecs:
         clouds = [round_cloud(own, batch.topic, self.cloud_resolution) for own in batch.payloads]
         return Batch(batch.topic, clouds, batch.table)
 
-    def loss_of(self, topic: Topic) -> Loss | None:
+    def loss_of(self, topic: Topic) -> LossyCodec | None:
         """Return what any file loses of a topic that is stored as this one, if anything."""
         if topic.is_encoded_images:
             return {'codec': 'h264'}
@@ -82,7 +92,7 @@ class Codecs:
             return {'codec': 'rounded', 'resolution': self.cloud_resolution}
         return None
 
-    def loss_in_archive(self, batch: Batch) -> Loss | None:
+    def loss_in_archive(self, batch: Batch) -> LossyCodec | None:
         """Return what an archive, whose images are files, loses of some messages."""
         quality = self.quality_of(batch.topic.name)
         if quality and is_standard(batch.topic, IMAGE):
@@ -92,7 +102,7 @@ class Codecs:
         return self.loss_of(batch.topic)
 
 
-def describe_loss(loss: Loss) -> str:
+def describe_loss(loss: LossyCodec) -> str:
     """Return a few words on how a topic is stored."""
     if 'resolution' in loss:
         return f'x, y and z rounded to {loss["resolution"]:g} m'

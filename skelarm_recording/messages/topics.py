@@ -9,7 +9,6 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode, encode
@@ -62,10 +61,6 @@ class Topic:
     def schema(self) -> Schema:
         """The parsed definition."""
         return parse_schema(self.type, self.definition)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the fields by name."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @property
     def is_image(self) -> bool:

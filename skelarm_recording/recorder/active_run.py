@@ -12,7 +12,7 @@ from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
 from skelarm_recording.recorder.preprocessing import Preprocessor
 from skelarm_recording.recording.labels import Label, parse_labels, updated
 from skelarm_recording.sampling.drain import Drain
-from skelarm_recording.sampling.events import set_event
+from skelarm_recording.sampling.events import SetEvent
 
 
 class ActiveRun:
@@ -30,7 +30,7 @@ class ActiveRun:
         self._preprocessor = preprocessor
         #: The arrival number at which the pause began.
         self._paused_from: int | None = None
-        self._first_labels: dict[str, Label] = preprocessor.system.keys['labels']
+        self._first_labels: dict[str, Label] = preprocessor.system.latest.labels or {}
         self._labels = self._first_labels
         self._is_relabelled = False
         queue.put(preprocessor.initial_state())
@@ -93,7 +93,7 @@ class ActiveRun:
             return None
         self._labels = labels
         self._is_relabelled = True
-        self.queue.put(Drain(events=[set_event(labels=labels)]))
+        self.queue.put(Drain(events=[SetEvent(labels=labels)]))
         return labels
 
     def saved(self) -> list[Path]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,13 +27,14 @@ from skelarm_recording.recorder.preprocessing import Preprocessor
 from skelarm_recording.recorder.triggers import Firing
 from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.labels import parse_labels, updated
-from skelarm_recording.sampling.drain import Drain, Event
+from skelarm_recording.recording.metadata import System
+from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.events import (
     MAX_MARK_CHARS,
-    left_out_event,
-    mark_event,
-    parameters_event,
-    set_event,
+    Event,
+    MarkEvent,
+    ParametersEvent,
+    SetEvent,
 )
 from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.run_writer import TopicRegistry
@@ -157,7 +159,7 @@ class RecorderControl:
     def _fire(self, firing: Firing) -> None:
         if not (self.queue or self._supervisor):
             return
-        self._note(mark_event(firing.time_ns, firing.text))
+        self._note(MarkEvent(firing.time_ns, firing.text))
         line = f'mark: {firing.text!r}'
         if self._supervisor and (hindrance := self._supervisor.fire(firing, self.settings.output)):
             line += f' triggers no snapshot: {hindrance}'
@@ -181,7 +183,7 @@ class RecorderControl:
         settings = dataclasses.replace(self.settings, **changes)
         self.settings = settings
         labels = updated({}, parse_labels(settings.labels))
-        event = set_event(labels=labels, task=settings.task, description=settings.description)
+        event = SetEvent(labels=labels, task=settings.task, description=settings.description)
         self._preprocessor.system.apply(event)
         if self.black_box:
             self.black_box.add(Drain(events=[event]))
@@ -207,16 +209,16 @@ class RecorderControl:
         return lambda: f'labelled {_listed(relabel(paths, parse_labels([item])))} {item}'
 
     def note_system(
-        self, nodes: Collection[str], unanswered: Collection[str], **facts: str
+        self, nodes: Collection[str], unanswered: Collection[str], facts: System | None = None
     ) -> None:
         """Note the nodes that are running, and those whose parameters are not known."""
-        system = {**facts, 'nodes': sorted(nodes), 'unanswered': sorted(unanswered)}
-        if system != self._preprocessor.system.keys.get('system'):
-            self._note(set_event(system=system))
+        system = (facts or System()) | System(nodes=sorted(nodes), unanswered=sorted(unanswered))
+        if system != self._preprocessor.system.latest.system:
+            self._note(SetEvent(system=system))
 
     def note_left_out(self, reasons: Mapping[str, str]) -> None:
         """Note the published topics that are not recorded, each with the reason."""
-        self._note(left_out_event(reasons))
+        self._note(SetEvent(left_out=dict(reasons)))
 
     def note_parameters(
         self, node: str, values: Mapping[str, Any], wall_ns: int | None, is_from_start: bool
@@ -237,7 +239,7 @@ class RecorderControl:
         }
         time_ns = wall_ns if wall_ns and self._clock == 'wall' else self.now_ns or 0
         if changed:
-            self._note(parameters_event(0 if is_from_start else time_ns, node, changed))
+            self._note(ParametersEvent(0 if is_from_start else time_ns, node, json.dumps(changed)))
 
     def mark(self, text: str) -> Wait:
         """Mark this moment. The reply comes once the mark is on disk."""
@@ -249,7 +251,7 @@ class RecorderControl:
             self._supervisor.required_box()
         if self.now_ns is None:
             raise ParameterError('use_sim_time is on, and no /clock has come yet')
-        self._note(mark_event(self.now_ns, text))
+        self._note(MarkEvent(self.now_ns, text))
         self._log('info', f'mark: {text!r}')
         if self._supervisor and self.black_box:
             because = f'it was triggered by {text!r}'
@@ -404,7 +406,7 @@ class RecorderControl:
             raise ParameterError('there is no black box; set black_box to the seconds to keep')
         if self._supervisor.required_box().is_empty or self.now_ns is None:
             raise ParameterError('the black box is empty')
-        self._supervisor.add(Drain(events=[mark_event(self.now_ns, '~/snapshot')]))
+        self._supervisor.add(Drain(events=[MarkEvent(self.now_ns, '~/snapshot')]))
         prefix = self._supervisor.request(
             self.now_ns, '~/snapshot', '~/snapshot was called', self.settings.output
         )

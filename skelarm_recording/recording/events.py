@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.metadata import Metadata, NodeParameters, System
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,17 +16,20 @@ if TYPE_CHECKING:
 
 def marks_of(metadata: Metadata) -> list[tuple[float, str]]:
     """Return the time in seconds and the text of each mark, in order of time."""
-    marks = (((m['time_ns'] - metadata.start_ns) / NS_PER_S, m['text']) for m in metadata.marks)
+    marks = [
+        ((mark['time_ns'] - metadata.start_ns) / NS_PER_S, mark['text']) for mark in metadata.marks
+    ]
     return sorted(marks, key=lambda mark: mark[0])
 
 
 def find_mark(metadata: Metadata, text: str) -> float:
     """Return the time of the first mark that is this text, or else has it in any letter case."""
     marks = marks_of(metadata)
-    found = [time for time, own in marks if own == text]
-    found += (time for time, own in marks if text.casefold() in own.casefold())
+    found = [time for time, mark in marks if mark == text]
+    found += (time for time, mark in marks if text.casefold() in mark.casefold())
     if not found:
-        known = ', '.join(map(repr, list(dict.fromkeys(own for _, own in marks))[:10]))
+        distinct = list(dict.fromkeys(mark for _, mark in marks))
+        known = ', '.join(map(repr, distinct[:10]))
         raise ParameterError(f'there is no mark {text!r}; the recording has {known or "none"}')
     return found[0]
 
@@ -35,10 +38,11 @@ def parameters_of(metadata: Metadata) -> Iterator[tuple[float, str, str, Any]]:
     """Yield the time, node, name and value of each parameter: those of the start at time 0."""
     for event in sorted(metadata.parameters, key=lambda event: event['time_ns']):
         time = max(event['time_ns'] - metadata.start_ns, 0) / NS_PER_S
-        yield from ((time, event['node'], *item) for item in _values(event).items())
+        for name, value in _values(event).items():
+            yield time, event['node'], name, value
 
 
-def _values(event: dict[str, Any]) -> dict[str, Any]:
+def _values(event: NodeParameters) -> dict[str, Any]:
     try:
         return dict(json.loads(event['values']))
     except (ValueError, TypeError, RecursionError) as error:
@@ -54,38 +58,53 @@ def timed_rows(rows: Sequence[tuple[Any, ...]], *columns: str) -> pd.DataFrame:
 
 def trim_events(metadata: Metadata, first_ns: float, last_ns: float) -> None:
     """Keep the marks of a window, and the parameters as they were at its start and within it."""
-    metadata.marks = [m for m in metadata.marks if first_ns <= m['time_ns'] <= last_ns]
+    metadata.marks = [mark for mark in metadata.marks if first_ns <= mark['time_ns'] <= last_ns]
     at_start: dict[str, dict[str, Any]] = {}
+    within = []
     for event in metadata.parameters:
         if event['time_ns'] < first_ns:
             at_start.setdefault(event['node'], {}).update(_values(event))
-    metadata.parameters = [
-        *(
-            {'time_ns': 0, 'node': node, 'values': json.dumps(own)}
-            for node, own in at_start.items()
-        ),
-        *(event for event in metadata.parameters if first_ns <= event['time_ns'] <= last_ns),
+        elif event['time_ns'] <= last_ns:
+            within.append(event)
+    initial = [
+        NodeParameters(time_ns=0, node=node, values=json.dumps(values))
+        for node, values in at_start.items()
     ]
+    metadata.parameters = initial + within
 
 
 def join_events(whole: Metadata, parts: Sequence[tuple[Metadata, int]]) -> None:
     """Give `whole` the labels, marks, parameters and nodes of parts, each with its shift in ns."""
     whole.labels = {}
     whole.marks = []
-    whole.parameters = []
     whole.system = {}
-    known: dict[tuple[str, str], str] = {}
     for part, shift_ns in parts:
         whole.labels.update(part.labels)
         whole.marks += ({**mark, 'time_ns': mark['time_ns'] + shift_ns} for mark in part.marks)
-        for key, value in part.system.items():
-            is_list = key in ('nodes', 'unanswered')
-            whole.system[key] = sorted({*whole.system.get(key, ()), *value}) if is_list else value
+        whole.system = _joined_system(whole.system, part.system)
+    whole.parameters = list(_parameter_changes(parts))
+
+
+def _joined_system(earlier: System, later: System) -> System:
+    system = earlier | later
+    if 'nodes' in later:
+        system['nodes'] = sorted({*earlier.get('nodes', ()), *later['nodes']})
+    if 'unanswered' in later:
+        system['unanswered'] = sorted({*earlier.get('unanswered', ()), *later['unanswered']})
+    return system
+
+
+def _parameter_changes(parts: Sequence[tuple[Metadata, int]]) -> Iterator[NodeParameters]:
+    """Yield the parts' parameters, without the values that each part repeats from the last."""
+    known: dict[tuple[str, str], str] = {}
+    for part, shift_ns in parts:
         for event in part.parameters:
             node = event['node']
-            values = _values(event)
-            new = {k: v for k, v in values.items() if known.get((node, k)) != repr(v)}
-            known.update({(node, name): repr(value) for name, value in new.items()})
-            if new:
+            changed = {}
+            for name, value in _values(event).items():
+                if known.get((node, name)) != repr(value):
+                    known[node, name] = repr(value)
+                    changed[name] = value
+            if changed:
                 time_ns = event['time_ns'] + shift_ns if event['time_ns'] else 0
-                whole.parameters.append({**event, 'time_ns': time_ns, 'values': json.dumps(new)})
+                yield NodeParameters(time_ns=time_ns, node=node, values=json.dumps(changed))

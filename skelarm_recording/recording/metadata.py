@@ -2,20 +2,54 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
-from skelarm_recording.errors import FormatError
+from skelarm_recording.messages.codecs import LossyCodec
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.recording.causes import Cause, is_cause
+from skelarm_recording.recording.causes import Cause
 from skelarm_recording.recording.health import HealthReport
-from skelarm_recording.recording.labels import Label, is_label
+from skelarm_recording.recording.labels import Label
 
-#: The version of what this package adds to the state log. The archive has a version of its own.
-FORMAT_VERSION = 2
-_OPTIONAL_NUMBERS = ('stored', 'dropped', 'damaged', 'lost', 'bad', 'late_start')
+
+class Mark(TypedDict):
+    """A moment on the recorder's clock, and what was said of it."""
+
+    time_ns: int
+    text: str
+
+
+class NodeParameters(TypedDict):
+    """Some of a node's parameters from a moment on, or from the start if ``time_ns`` is 0.
+
+    ``values`` is the text of a JSON object, as TOML could not hold all that it may have.
+    """
+
+    time_ns: int
+    node: str
+    values: str
+
+
+class System(TypedDict, total=False):
+    """What was running around the recorder.
+
+    Attributes
+    ----------
+    nodes, unanswered
+        All nodes, and those that did not answer the request for their parameters.
+    parameters
+        A sentence, if no parameters were asked for.
+    left_out
+        For each published topic that is not recorded, why not.
+    """
+
+    host: str
+    ros_distro: str
+    middleware: str
+    nodes: list[str]
+    unanswered: list[str]
+    parameters: str
+    left_out: dict[str, str]
 
 
 @dataclass
@@ -93,108 +127,13 @@ class Metadata:
     initial: dict[str, Any] = field(default_factory=dict, repr=False)
     extra: dict[str, Any] = field(default_factory=dict, repr=False)
     notes: list[str] = field(default_factory=list, repr=False)
-    lossy: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    lossy: dict[str, LossyCodec] = field(default_factory=dict, repr=False)
     labels: dict[str, Label] = field(default_factory=dict)
-    marks: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    parameters: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    system: dict[str, Any] = field(default_factory=dict, repr=False)
+    marks: list[Mark] = field(default_factory=list, repr=False)
+    parameters: list[NodeParameters] = field(default_factory=list, repr=False)
+    system: System = field(default_factory=System, repr=False)
     recorded_as: str = field(default='', repr=False)
     boot_id: str = field(default='', repr=False)
     uptime_ns: int = field(default=0, repr=False)
     causes: list[Cause] = field(default_factory=list, repr=False)
     has_on_saved: bool = field(default=False, repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return the stored form, which fits both JSON and TOML."""
-        stored = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
-        stored['topics'] = [topic.to_dict() for topic in self.topics.values()]
-        return {'version': FORMAT_VERSION, **stored}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any], latest: int = FORMAT_VERSION) -> Metadata:
-        """Read the stored form.
-
-        Raises
-        ------
-        FormatError
-            If it is of a later version, or a value has the wrong type.
-        """
-        if not isinstance(stored, Mapping) or stored.get('version') not in range(1, latest + 1):
-            found = stored.get('version') if isinstance(stored, Mapping) else None
-            raise FormatError(
-                f'its format version is {found!r}, and this release reads up to {latest}: '
-                'upgrade skelarm_recording'
-            )
-        metadata = cls()
-        for item in dataclasses.fields(cls):
-            if item.name in stored and item.name != 'topics':
-                value = stored[item.name]
-                kind = type(getattr(metadata, item.name))
-                if not isinstance(value, (int, float) if kind is float else kind):
-                    raise FormatError(f'its metadata key {item.name} is not a {kind.__name__}')
-                setattr(metadata, item.name, value)
-        try:
-            metadata.topics = {item['name']: Topic(**item) for item in stored.get('topics', ())}
-        except (KeyError, TypeError) as error:
-            raise FormatError(f'its list of topics is malformed ({error})') from error
-        metadata._check()
-        for report in metadata.health.get('topics', {}).values():
-            report.setdefault('lost', None)  # TOML has no way to say that it is unknown.
-        return metadata
-
-    def _check(self) -> None:
-        """Refuse malformed values now, while the error can still name the key."""
-        topics = self.health.get('topics', {})
-        is_valid = {
-            'start_ns': abs(self.start_ns) < 2**63,
-            'rate': 0 <= self.rate < 1e12,
-            'topics': all(map(_is_topic, self.topics.values())),
-            'notes': _is_list(self.notes, str),
-            'lossy': all(map(_is_loss, self.lossy.values())),
-            'labels': all(map(is_label, self.labels.values())),
-            'marks': all(_is_event(mark, 'text') for mark in self.marks),
-            'causes': all(map(is_cause, self.causes)),
-            'parameters': all(_is_event(item, 'node', 'values') for item in self.parameters),
-            'system': all(_is_list(self.system.get(k, []), str) for k in ('nodes', 'unanswered')),
-            'examples': all(_is_list(texts, str) for texts in self.examples.values()),
-            'health': _is_list(self.health.get('problems', []), str)
-            and isinstance(self.health.get('dropped_frames', 0), int)
-            and isinstance(topics, dict)
-            and all(map(_is_report, topics.values())),
-        }
-        for key in is_valid:
-            if not is_valid[key]:
-                raise FormatError(f'its metadata key {key} is malformed')
-
-
-def _is_list(items: Any, kind: Any) -> bool:
-    return isinstance(items, list | tuple) and all(isinstance(item, kind) for item in items)
-
-
-def _is_topic(topic: Topic) -> bool:
-    texts = topic.name, topic.type, topic.definition, topic.qos, topic.type_hash
-    return _is_list(texts, str) and _is_list((topic.reliable, topic.latched), int)
-
-
-def _is_loss(loss: Any) -> bool:
-    if not isinstance(loss, dict) or not isinstance(loss.get('codec'), str):
-        return False
-    resolution = loss.get('resolution', 1.0)
-    quality = loss.get('quality', 1)
-    return _is_list([resolution], int | float) and resolution > 0 and quality in range(1, 101)
-
-
-def _is_event(event: Any, *texts: str) -> bool:
-    if not isinstance(event, dict) or not isinstance(event.get('time_ns'), int):
-        return False
-    return abs(event['time_ns']) < 2**63 and _is_list([event.get(key) for key in texts], str)
-
-
-def _is_report(report: Any) -> bool:
-    if not isinstance(report, dict) or not _is_list(report.get('gaps', []), list):
-        return False
-    numbers = [report.get(key) for key in ('received', 'rate', 'longest_gap')]
-    numbers += (report.get(key) or 0 for key in _OPTIONAL_NUMBERS)
-    gaps = report.get('gaps', ())
-    numbers += (time for gap in gaps for time in gap)
-    return _is_list(numbers, int | float) and all(len(gap) == 2 for gap in gaps)

@@ -12,14 +12,13 @@ import numpy as np
 
 from skelarm_recording.messages.batch import OVERHEAD_BYTES, Batch
 from skelarm_recording.messages.topics import Topic
+from skelarm_recording.sampling.events import Event
 
 #: Topic, receive time in nanoseconds, and CDR. With no topic it is a reading of the clock alone.
 RawMessage = tuple[str, int, bytes]
 #: The same, and then its send time and sequence number.
 SentMessage = tuple[str, int, bytes, int, int]
 FileMessage = RawMessage | SentMessage
-#: Something other than a message that a recording notes, such as a mark.
-Event = dict[str, Any]
 
 
 def one_reading(now_ns: int | None, arrival: int = -1) -> np.ndarray:

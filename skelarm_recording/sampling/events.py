@@ -1,51 +1,71 @@
 """What a recording notes beside its messages: marks, labels, and the system that was running.
 
-An event is a dict that JSON can hold, and travels in a drain, so it is as durable as a message.
+An event travels in a drain, so it is as durable as a message.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.sampling.drain import Event
+from skelarm_recording.recording.labels import Label
+from skelarm_recording.recording.metadata import Mark, Metadata, NodeParameters, System
 
 #: The most that one part keeps. Its manifest is written again for each.
-MAX_EVENTS = {'marks': 10_000, 'parameters': 20_000}
-MAX_MARK_CHARS = 1000
+MAX_MARKS = 10_000
+_MAX_PARAMETER_EVENTS = 20_000
 _MAX_PARAMETER_CHARS = 8 << 20
-_SETTABLE = ('labels', 'system', 'task', 'description')
-#: The key of ``system`` that says, for each published topic that is not recorded, why not.
-LEFT_OUT = 'left_out'
-#: How that reason begins if the topic was wanted. The words are part of the file format.
+MAX_MARK_CHARS = 1000
+#: How the reason for leaving out a topic begins if it was wanted. It is part of the file format.
 UNREADABLE = 'it cannot be read: '
 
 
-def mark_event(time_ns: int, text: str) -> Event:
-    """Return the event of a mark."""
-    return {'kind': 'marks', 'time_ns': time_ns, 'text': text}
+@dataclass(frozen=True)
+class MarkEvent:
+    """A mark at a reading of the clock."""
+
+    time_ns: int
+    text: str
 
 
-def parameters_event(time_ns: int, node: str, values: Mapping[str, Any]) -> Event:
-    """Return the event of some of a node's parameters. At time 0 they hold from the start."""
-    return {'kind': 'parameters', 'time_ns': time_ns, 'node': node, 'values': json.dumps(values)}
+@dataclass(frozen=True)
+class ParametersEvent:
+    """Some of a node's parameters, as JSON text. At time 0 they hold from the start."""
+
+    time_ns: int
+    node: str
+    values: str
 
 
-def set_event(**keys: Any) -> Event:
-    """Return an event that replaces the labels, system, task or description."""
-    return {'kind': 'set', **keys}
+@dataclass(frozen=True)
+class SetEvent:
+    """New values for some of the metadata. What is None stays as it is.
+
+    Attributes
+    ----------
+    left_out
+        For each published topic that is not recorded, why not.
+    """
+
+    labels: dict[str, Label] | None = None
+    system: System | None = None
+    task: str | None = None
+    description: str | None = None
+    left_out: dict[str, str] | None = None
+
+    def then(self, later: SetEvent) -> SetEvent:
+        """Return the values that hold after this event and a later one."""
+        changes = {name: value for name, value in vars(later).items() if value is not None}
+        return replace(self, **changes)
 
 
-def left_out_event(reasons: Mapping[str, str]) -> Event:
-    """Return an event that replaces the topics that are left out, each with the reason."""
-    return {'kind': 'set', LEFT_OUT: dict(reasons)}
+Event = MarkEvent | ParametersEvent | SetEvent
 
 
-def left_out_topics(system: Mapping[str, Any]) -> dict[str, list[str]]:
+def left_out_topics(system: System) -> dict[str, list[str]]:
     """Return, by reason, the topics that a recording's ``system`` names as left out."""
-    reasons = system.get(LEFT_OUT)
+    reasons = system.get('left_out')
     topics: dict[str, list[str]] = {}
     if isinstance(reasons, dict):
         for name in sorted(reasons):
@@ -55,82 +75,131 @@ def left_out_topics(system: Mapping[str, Any]) -> dict[str, list[str]]:
 
 def apply_event(metadata: Metadata, event: Event) -> None:
     """Note an event. Lists are replaced and not changed, as a commit may still refer to them."""
-    kind = event['kind']
-    if kind == 'set':
-        for key in event.keys() & _SETTABLE:
-            is_added = key == 'system'
-            setattr(
-                metadata, key, _with_nodes_seen(metadata, event[key]) if is_added else event[key]
-            )
-        if LEFT_OUT in event:
-            metadata.system = {**metadata.system, LEFT_OUT: event[LEFT_OUT]}
-    elif kind in MAX_EVENTS:
-        items = [*getattr(metadata, kind), {key: event[key] for key in event if key != 'kind'}]
-        size = sum(len(item.get('values', '')) for item in items)
-        if len(items) <= MAX_EVENTS[kind] and size <= _MAX_PARAMETER_CHARS:
-            setattr(metadata, kind, items)
-        elif (
-            note := f'it had too many {kind}: the later ones are left out'
-        ) not in metadata.notes:
-            metadata.notes = [*metadata.notes, note]
+    if isinstance(event, MarkEvent):
+        _add_mark(metadata, event)
+    elif isinstance(event, ParametersEvent):
+        _add_parameters(metadata, event)
+    else:
+        _set_values(metadata, event)
 
 
-def _with_nodes_seen(metadata: Metadata, system: dict[str, Any]) -> dict[str, Any]:
+def _add_mark(metadata: Metadata, event: MarkEvent) -> None:
+    if len(metadata.marks) < MAX_MARKS:
+        metadata.marks = [*metadata.marks, Mark(time_ns=event.time_ns, text=event.text)]
+    else:
+        _note_too_many(metadata, 'marks')
+
+
+def _add_parameters(metadata: Metadata, event: ParametersEvent) -> None:
+    new = NodeParameters(time_ns=event.time_ns, node=event.node, values=event.values)
+    parameters = [*metadata.parameters, new]
+    chars = sum(len(item['values']) for item in parameters)
+    if len(parameters) <= _MAX_PARAMETER_EVENTS and chars <= _MAX_PARAMETER_CHARS:
+        metadata.parameters = parameters
+    else:
+        _note_too_many(metadata, 'parameters')
+
+
+def _note_too_many(metadata: Metadata, kind: str) -> None:
+    note = f'it had too many {kind}: the later ones are left out'
+    if note not in metadata.notes:
+        metadata.notes = [*metadata.notes, note]
+
+
+def _set_values(metadata: Metadata, event: SetEvent) -> None:
+    if event.labels is not None:
+        metadata.labels = event.labels
+    if event.task is not None:
+        metadata.task = event.task
+    if event.description is not None:
+        metadata.description = event.description
+    if event.system is not None:
+        metadata.system = _with_nodes_seen(metadata.system, event.system)
+    if event.left_out is not None:
+        metadata.system = metadata.system | System(left_out=event.left_out)
+
+
+def _with_nodes_seen(before: System, now: System) -> System:
     """Return the system with every node that the part has seen, also those that have ended."""
-    before = set(metadata.system.get('nodes', ()))
-    now = set(system.get('nodes', ()))
-    unanswered = {*system.get('unanswered', ()), *set(metadata.system.get('unanswered', ())) - now}
-    if not system:
+    if not now:
         return {}
-    seen = {'nodes': sorted(before | now), 'unanswered': sorted(unanswered)}
-    return {**metadata.system, **system, **seen}
+    running = set(now.get('nodes', ()))
+    ended_unanswered = set(before.get('unanswered', ())) - running
+    seen = System(
+        nodes=sorted(running.union(before.get('nodes', ()))),
+        unanswered=sorted(ended_unanswered.union(now.get('unanswered', ()))),
+    )
+    return before | now | seen
 
 
 def hand_over(earlier: Metadata, later: Metadata, end_ns: int | None) -> None:
-    """Give the next part what still holds, and the events from after `end_ns`."""
-    moved: list[Event] = []
-    for kind in MAX_EVENTS if end_ns is not None else ():
-        items = getattr(earlier, kind)
-        moved += ({'kind': kind, **item} for item in items if item['time_ns'] > end_ns)
-        setattr(earlier, kind, [item for item in items if item['time_ns'] <= end_ns])
+    """Give the next part what still holds, and the events that belong to it.
+
+    Parameters
+    ----------
+    earlier, later
+        The metadata of the two parts. Both are changed.
+    end_ns
+        The clock at the end of the earlier part. With None, it keeps all of its events.
+    """
+    moved = [] if end_ns is None else _take_events_after(earlier, end_ns)
     state = SystemState()
-    state.apply(set_event(**{key: getattr(earlier, key) for key in _SETTABLE}))
+    state.apply(SetEvent(earlier.labels, earlier.system, earlier.task, earlier.description))
     for item in earlier.parameters:
-        state.apply({'kind': 'parameters', **item})
+        state.apply(_parameters_event(item))
     later.marks = []
     later.parameters = []
     for event in (*state.events(), *moved):
         apply_event(later, event)
 
 
+def _take_events_after(metadata: Metadata, end_ns: int) -> list[Event]:
+    marks = metadata.marks
+    parameters = metadata.parameters
+    metadata.marks = [mark for mark in marks if mark['time_ns'] <= end_ns]
+    metadata.parameters = [item for item in parameters if item['time_ns'] <= end_ns]
+    return [
+        *(MarkEvent(mark['time_ns'], mark['text']) for mark in marks if mark['time_ns'] > end_ns),
+        *(_parameters_event(item) for item in parameters if item['time_ns'] > end_ns),
+    ]
+
+
+def _parameters_event(item: NodeParameters) -> ParametersEvent:
+    return ParametersEvent(item['time_ns'], item['node'], item['values'])
+
+
 class SystemState:
-    """What the events so far leave in force.
+    """What still holds after the events so far.
 
     Attributes
     ----------
-    keys
-        The labels, system, task, description and topics left out, as far as they were set.
+    latest
+        The latest of each value that a `SetEvent` has given.
     parameters
         The values of each node.
     """
 
     def __init__(self) -> None:
-        self.keys: dict[str, Any] = {}
+        self.latest = SetEvent()
         self.parameters: dict[str, dict[str, Any]] = {}
 
     def apply(self, event: Event) -> None:
         """Take the next event."""
-        if event['kind'] == 'set':
-            if 'system' in event:
-                for node in set(self.keys.get('system', {}).get('nodes', ())):
-                    if node not in event['system'].get('nodes', ()):
-                        self.parameters.pop(node, None)
-            self.keys.update({key: event[key] for key in event.keys() & {*_SETTABLE, LEFT_OUT}})
-        elif event['kind'] == 'parameters':
-            values = self.parameters.get(event['node'], {}) | json.loads(event['values'])
-            self.parameters[event['node']] = {k: v for k, v in values.items() if v is not None}
+        if isinstance(event, SetEvent):
+            if event.system is not None and self.latest.system is not None:
+                before = set(self.latest.system.get('nodes', ()))
+                for ended in before.difference(event.system.get('nodes', ())):
+                    self.parameters.pop(ended, None)
+            self.latest = self.latest.then(event)
+        elif isinstance(event, ParametersEvent):
+            values = self.parameters.get(event.node, {}) | json.loads(event.values)
+            self.parameters[event.node] = {
+                name: value for name, value in values.items() if value is not None
+            }
 
     def events(self) -> list[Event]:
         """Return the events with which a recording that begins now must begin."""
-        nodes = self.parameters.items()
-        return [set_event(**self.keys), *(parameters_event(0, *node) for node in nodes)]
+        events: list[Event] = [self.latest]
+        for node, values in self.parameters.items():
+            events.append(ParametersEvent(0, node, json.dumps(values)))
+        return events

@@ -15,6 +15,7 @@ from skelarm_recording.messages.video_lead_in import has_video, lead_in_before
 from skelarm_recording.recording.events import trim_events
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.sampling.events import SetEvent
 from skelarm_recording.sampling.latched import latched_before
 
 #: Clock readings that are before and after all others.
@@ -70,7 +71,9 @@ class Trim:
             before.batches += filter(len, [batch.where(batch.receive_ns < self.first_ns)])
             within.batches += filter(len, [batch.where(self.holds(batch.receive_ns))])
         for event in drain.events:
-            time_ns = event.get('time_ns') or self.first_ns
+            time_ns = self.first_ns
+            if not isinstance(event, SetEvent) and event.time_ns:
+                time_ns = event.time_ns
             if time_ns < self.first_ns:
                 before.events.append(event)
             elif time_ns <= self.last_ns:

@@ -20,8 +20,8 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.recording.health import HealthReport
-from skelarm_recording.sampling.drain import Drain, Event
-from skelarm_recording.sampling.events import apply_event, hand_over
+from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.sampling.events import Event, apply_event, hand_over
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.sampler import Sampler, Samples
 from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline

@@ -193,7 +193,7 @@ def test_a_mark_with_nowhere_to_go_is_refused(tmp_path):
 
 
 def test_marks_past_the_limit_are_left_out_with_a_note(tmp_path, monkeypatch):
-    monkeypatch.setitem(events.MAX_EVENTS, 'marks', 1)
+    monkeypatch.setattr(events, 'MAX_MARKS', 1)
     run = marked_run(tmp_path).save()
     assert marks(run) == MARKS[:1]
     assert 'too many marks' in run.metadata.notes[0]

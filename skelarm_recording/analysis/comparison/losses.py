@@ -10,7 +10,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode, encode
 from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.codecs import Loss
+from skelarm_recording.messages.codecs import LossyCodec
 from skelarm_recording.messages.image_files import image_values, join_image, split_image
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, Message, Topic
@@ -19,7 +19,7 @@ from skelarm_recording.recording.video import DecodedImage
 
 
 def without_losses(
-    messages: Sequence[Message], topic: Topic, losses: Sequence[Loss]
+    messages: Sequence[Message], topic: Topic, losses: Sequence[LossyCodec]
 ) -> list[bytes]:
     """Return the bytes to compare, in which nothing differs by a codec's doing alone."""
     payloads = [message.data for message in messages]
@@ -45,7 +45,7 @@ def _with_data_of(payload: bytes, other: bytes, topic: Topic) -> bytes:
     return encode({**image_values(payload, topic), 'data': data}, topic.schema)
 
 
-def _as_jpeg(payloads: list[bytes], topic: Topic, losses: Sequence[Loss]) -> list[bytes]:
+def _as_jpeg(payloads: list[bytes], topic: Topic, losses: Sequence[LossyCodec]) -> list[bytes]:
     """Give an exact image the loss that the other side's JPEG has."""
     results = []
     for payload, own, other in zip(payloads, losses, losses[::-1], strict=True):
@@ -56,7 +56,9 @@ def _as_jpeg(payloads: list[bytes], topic: Topic, losses: Sequence[Loss]) -> lis
     return results
 
 
-def _without_rounding(payloads: list[bytes], topic: Topic, losses: Sequence[Loss]) -> list[bytes]:
+def _without_rounding(
+    payloads: list[bytes], topic: Topic, losses: Sequence[LossyCodec]
+) -> list[bytes]:
     """Give the second cloud each coordinate of the first that it could have been rounded from."""
     resolutions = [loss.get('resolution', 0.0) for loss in losses]
     clouds = [decode(payload, topic.schema) for payload in payloads]

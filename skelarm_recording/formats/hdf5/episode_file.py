@@ -17,6 +17,7 @@ import numpy as np
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.extras import require
+from skelarm_recording.formats.stored_metadata import metadata_to_dict
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.steps import Key, Slot
 
@@ -53,7 +54,7 @@ class EpisodeFile:
             attributes = self._file.attrs
             self.size = int(attributes.get('size', 0))
             if METADATA not in attributes:
-                attributes[METADATA] = json.dumps(metadata.to_dict(), default=str)
+                attributes[METADATA] = json.dumps(metadata_to_dict(metadata), default=str)
             part, filled = divmod(self.size, TIMES_PER_ATTRIBUTE)
             self._times: list[float] = list(attributes.get(TIMES.format(part), ()))[:filled]
 

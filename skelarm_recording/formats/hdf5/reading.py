@@ -20,6 +20,7 @@ from skelarm_recording.formats.hdf5.episode_file import (
     TIMES,
     TIMES_PER_ATTRIBUTE,
 )
+from skelarm_recording.formats.stored_metadata import metadata_from_dict
 from skelarm_recording.recording.frames import FrameBlock, Frames
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
@@ -77,7 +78,7 @@ def _recording(path: Path, file: Any, h5py: Any) -> Recording:
     times = _times(file, size)
     metadata = Metadata(producer='mbodied')
     if METADATA in file.attrs:
-        metadata = Metadata.from_dict(json.loads(file.attrs[METADATA]))
+        metadata = metadata_from_dict(json.loads(file.attrs[METADATA]))
     texts = _TextTable(path, [leaf for leaf in leaves if leaf.kind == 'text'], size)
     if (instruction := '.'.join(INSTRUCTION)) in texts.columns and size and not metadata.task:
         metadata.task = next(texts.rows())[texts.columns.index(instruction)] or ''

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.stored_metadata import metadata_from_dict, metadata_to_dict
 from skelarm_recording.messages.buffers import Buffer
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.frames import STANDARD_CHANNELS
@@ -61,6 +62,35 @@ class TableSpec:
     labels_of: str = ''
     config: dict[str, Any] = field(default_factory=dict)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the stored form, as a copy that later changes do not reach."""
+        return {
+            'name': self.name,
+            'stem': self.stem,
+            'columns': list(self.columns),
+            'camera': self.camera,
+            'labels_of': self.labels_of,
+            'config': dict(self.config),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> TableSpec:
+        """Read the stored form. KeyError or TypeError if it is malformed."""
+        spec = cls(
+            name=stored['name'],
+            stem=stored['stem'],
+            columns=stored['columns'],
+            camera=stored.get('camera', False),
+            labels_of=stored.get('labels_of', ''),
+            config=stored.get('config', {}),
+        )
+        texts = (spec.name, spec.stem, spec.labels_of, *spec.columns)
+        if not all(isinstance(text, str) for text in texts) or not spec.columns:
+            raise TypeError('a name is not text')
+        if re.search(r'[/\\\0]|^\.', spec.stem) or not isinstance(spec.config, dict):
+            raise TypeError(f'{spec.stem!r} is no file name')
+        return spec
+
     @property
     def member(self) -> str:
         """The name of the CSV member."""
@@ -92,30 +122,23 @@ class Manifest:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the stored form."""
-        tables = [
-            {**vars(spec), 'columns': list(spec.columns), 'config': dict(spec.config)}
-            for spec in self.tables
-        ]
-        own = {'version': self.version, 'channels': self.layout.to_list(), 'tables': tables}
-        return self.metadata.to_dict() | own
+        return {
+            **metadata_to_dict(self.metadata),
+            'version': self.version,
+            'channels': self.layout.to_list(),
+            'tables': [spec.to_dict() for spec in self.tables],
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Manifest:
         """Read the stored form. FormatError if it is malformed or of a later version."""
-        metadata = Metadata.from_dict(stored, ARCHIVE_VERSION)
+        metadata = metadata_from_dict(stored, ARCHIVE_VERSION)
         try:
-            tables = [TableSpec(**spec) for spec in stored['tables']]
-            for spec in tables:
-                texts = (spec.name, spec.stem, spec.labels_of, *spec.columns)
-                if not all(isinstance(text, str) for text in texts) or not spec.columns:
-                    raise TypeError('a name is not text')
-                if re.search(r'[/\\\0]|^\.', spec.stem) or not isinstance(spec.config, dict):
-                    raise TypeError(f'{spec.stem!r} is no file name')
-            return cls(
-                metadata, GridLayout.from_list(stored['channels']), tables, stored['version']
-            )
+            tables = [TableSpec.from_dict(spec) for spec in stored['tables']]
+            layout = GridLayout.from_list(stored['channels'])
         except (KeyError, TypeError, ValueError) as error:
             raise FormatError(f'its manifest is malformed ({error})') from error
+        return cls(metadata, layout, tables, stored['version'])
 
 
 def dump_json(value: Any) -> bytes:

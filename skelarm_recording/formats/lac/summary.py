@@ -20,6 +20,7 @@ from skelarm_recording.formats.lac.manifest import (
 )
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.topic_table import TopicTable
+from skelarm_recording.formats.stored_metadata import metadata_from_dict
 from skelarm_recording.messages.topics import LOG
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
@@ -61,7 +62,7 @@ class ArchiveSummary(Recording):
 def stored_metadata(path: Path, members: IndexedMembers) -> Metadata:
     """Return the manifest's metadata, with the latest labels. FormatError if it is damaged."""
     try:
-        metadata = Metadata.from_dict(load_json(members.read(MANIFEST)), ARCHIVE_VERSION)
+        metadata = metadata_from_dict(load_json(members.read(MANIFEST)), ARCHIVE_VERSION)
         if LABELS in members:
             metadata.labels = parse_labels_member(members.read(LABELS))
     except FormatError as error:

@@ -12,7 +12,7 @@ from typing import Any
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import sync
-from skelarm_recording.formats.legacy.spool import read_records
+from skelarm_recording.formats.legacy.spool import Record, read_records
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.sampling.drain import Drain
@@ -83,7 +83,8 @@ def end_of(folder: Path) -> int | None:
 def read_ring(folder: Path, damage: list[str]) -> Iterator[Entry]:
     """Yield the entries. Images that the ring has given up are counted as dropped."""
     for path in sorted(folder.glob(_SEGMENTS)):
-        images = _records(path.with_suffix(_IMAGES), damage)
+        records = _records(path.with_suffix(_IMAGES), damage)
+        images = ((record.number, record.drain) for record in records)
         waiting = None
         for number, item, expected in _main_records(path, damage):
             while expected and (waiting is None or waiting[0] < number):
@@ -96,12 +97,12 @@ def read_ring(folder: Path, damage: list[str]) -> Iterator[Entry]:
             yield item
 
 
-def _records(path: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
+def _records(path: Path, damage: list[str]) -> Iterator[Record]:
     with contextlib.suppress(FileNotFoundError), path.open('rb') as file:
-        yield from ((number, drain) for number, drain, _ in read_records(file, [], damage))
+        yield from read_records(file, [], damage)
 
 
 def _main_records(path: Path, damage: list[str]) -> Iterator[tuple[int, Entry, dict[str, int]]]:
-    for number, drain in _records(path, damage):
-        header = drain.events.pop(0)
-        yield number, Entry(drain, *header['times']), header['bulky']
+    for record in _records(path, damage):
+        header = record.description['events'][0]  # A ring kept it where the first event belongs.
+        yield record.number, Entry(record.drain, *header['times']), header['bulky']

@@ -9,10 +9,12 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from skelarm_recording.formats.log.stored_events import events_from_list
+from skelarm_recording.formats.stored_metadata import topic_from_dict
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.topics import Topic
@@ -23,6 +25,15 @@ SPOOL = 'spool'
 _HEAD = struct.Struct('<QIQII')
 #: The first rows of `Batch.table` are stored, and then the messages' sizes.
 _TABLE_ROWS = 7
+
+
+class Record(NamedTuple):
+    """A drain as it was stored, with its offset in the file and the JSON that describes it."""
+
+    number: int
+    drain: Drain
+    offset: int
+    description: dict[str, Any]
 
 
 def spool_files(folder: Path) -> list[Path]:
@@ -36,22 +47,20 @@ def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
     for path in spool_files(folder):
         topics: list[Topic] = []
         with path.open('rb') as file:
-            for number, _, start in read_records(file, topics, damage):
-                places.setdefault(number, []).append((path, start, topics))
+            for record in read_records(file, topics, damage):
+                places.setdefault(record.number, []).append((path, record.offset, topics))
     for number in sorted(places):
         pieces = []
         for path, start, topics in places[number]:
             with path.open('rb') as file:
                 file.seek(start)
-                pieces.append(next(read_records(file, list(topics), damage))[1])
+                pieces.append(next(read_records(file, list(topics), damage)).drain)
         pieces[0].batches += (batch for piece in pieces[1:] for batch in piece.batches)
         yield number, pieces[0]
 
 
-def read_records(
-    file: BinaryIO, topics: list[Topic], damage: list[str]
-) -> Iterator[tuple[int, Drain, int]]:
-    """Yield the number, drain and offset of each record, adding the topics that it describes.
+def read_records(file: BinaryIO, topics: list[Topic], damage: list[str]) -> Iterator[Record]:
+    """Yield each record, adding to `topics` those that it describes.
 
     Records name their topics by place. So after a damaged record, which may have described some,
     only the topics from before it are trusted.
@@ -69,23 +78,24 @@ def read_records(
                 raise ValueError('its checksum is wrong')
             description = json.loads(body[:text_bytes])
             if is_list_whole:
-                topics += (Topic(**topic) for topic in description['topics'])
+                topics += map(topic_from_dict, description['topics'])
             drain = _drain(description, body, text_bytes, topics)
         except (ValueError, LookupError, TypeError) as error:
             name = '/'.join(Path(str(file.name)).parts[-2:])
             text = f'{name} is damaged at byte {start} ({error})'
-            damage += [text] * (text not in damage)
+            if text not in damage:
+                damage.append(text)
             is_list_whole = False
             if not is_framed:
                 return
         else:
-            yield number, drain, start - _HEAD.size
+            yield Record(number, drain, start - _HEAD.size, description)
 
 
 def _drain(description: dict[str, Any], body: bytes, at: int, topics: list[Topic]) -> Drain:
     clock = np.frombuffer(body, '<i8', 2 * description['readings'], at).reshape(2, -1).copy()
     drain = Drain([], clock, description['is_backlog'], description['command'])
-    drain.events = description.get('events', [])
+    drain.events = events_from_list(description.get('events', []))
     drain.losses.update({name: Counter(each) for name, each in description['losses'].items()})
     counts = [count for _, count in description['batches']]
     stored = np.frombuffer(body, '<i8', (_TABLE_ROWS + 1) * sum(counts), at + clock.nbytes)

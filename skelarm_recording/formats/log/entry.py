@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skelarm_recording.formats.log.stored_events import event_to_dict, events_from_list
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.sampling.drain import Drain
 
@@ -67,7 +68,7 @@ class Entry:
             'totals': self.position.totals,
             'command': drain.command,
             'losses': drain.losses,
-            'events': drain.events,
+            'events': [event_to_dict(event) for event in drain.events],
             'is_opening': self.is_opening,
         }
 
@@ -91,7 +92,7 @@ class Entry:
             np.array(note['clock'], np.int64).reshape(2, -1),
             is_backlog=note['is_backlog'],
             command=note.get('command', ''),
-            events=note.get('events', []),
+            events=events_from_list(note.get('events', [])),
             wall_step_ns=note['wall_step_ns'],
         )
         for topic, counts in note.get('losses', {}).items():

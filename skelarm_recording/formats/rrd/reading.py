@@ -27,6 +27,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing
 from skelarm_recording.formats.rrd.cameras import PICTURES, find_camera
 from skelarm_recording.formats.rrd.store import RrdStore, rows_of
+from skelarm_recording.formats.stored_metadata import metadata_from_dict
 from skelarm_recording.recording.frames import FrameBlock, Frames
 from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.recording.metadata import Metadata
@@ -142,7 +143,7 @@ def _stored_layout(store: RrdStore) -> tuple[Metadata, dict[str, _ChannelSpec]]:
             name: (tuple(map(int, shape)), dict(meta), [Column(x, SCALARS) for x in entities])
             for name, (shape, meta, entities) in layout['channels'].items()
         }
-        metadata = Metadata.from_dict(layout['metadata'])
+        metadata = metadata_from_dict(layout['metadata'])
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(f'{store.name}: its stored layout cannot be read ({error})') from error
     whole = {name: x for name, x in channels.items() if all(map(store.has, x[2]))}

@@ -20,6 +20,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.extras import require
 from skelarm_recording.formats.rrd.arrow_cells import to_arrow
 from skelarm_recording.formats.rrd.store import LAYOUT, chunk_api, has_footer
+from skelarm_recording.formats.stored_metadata import metadata_to_dict
 from skelarm_recording.recording.recording import Recording
 
 _RERUN_ARCHETYPES = ('Scalars', 'Transform3D', 'Points3D', 'Image', 'DepthImage')
@@ -35,7 +36,7 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
     shapes = recording.grid.shapes
     meta = recording.channel_meta
     layout = {
-        'metadata': recording.metadata.to_dict(),
+        'metadata': metadata_to_dict(recording.metadata),
         'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
     }
     api, converter = chunk_api(), _ArrowConverter(rr)

@@ -10,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats.stored_metadata import (
+    FORMAT_VERSION,
+    metadata_from_dict,
+    metadata_to_dict,
+)
 from skelarm_recording.formats.toml_text import dump_toml, storable
-from skelarm_recording.recording.metadata import FORMAT_VERSION, Metadata
+from skelarm_recording.recording.metadata import Metadata
 
 SCHEMA_VERSION = 1
 TIME = 'time'
@@ -123,8 +128,8 @@ def to_document(
     metadata: Metadata, channels: Mapping[str, Any], steps: FrameSteps, notes: list[str]
 ) -> dict[str, Any]:
     """Return the document of a recording. A value that is the default is not written."""
-    stored = metadata.to_dict()
-    defaults = Metadata().to_dict()
+    stored = metadata_to_dict(metadata)
+    defaults = metadata_to_dict(Metadata())
     document = {key: stored.pop(key) for key in ('created_at', 'producer', 'skeleton')}
     extra = dict(stored.pop('extra'))
     if extra.pop(OWN_TABLE, None) is not None:
@@ -146,7 +151,7 @@ def from_document(
     extra = dict(document['extra'])
     own = extra.pop(OWN_TABLE, {'version': FORMAT_VERSION})
     try:
-        metadata = Metadata.from_dict(own)
+        metadata = metadata_from_dict(own)
     except FormatError as error:
         raise FormatError(f'{path}: {error}') from error
     metadata.created_at = document['created_at']

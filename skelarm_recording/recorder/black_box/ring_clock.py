@@ -9,6 +9,7 @@ import numpy as np
 from skelarm_recording.formats.log.log_writer import SEGMENT_BYTES
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.epochs import is_jump
+from skelarm_recording.sampling.events import ParametersEvent
 
 #: A segment covers this share of the ring's time or size.
 _SEGMENT_SHARE = 1 / 16
@@ -70,7 +71,9 @@ class SegmentPlan:
     def begin(self, elapsed_ns: int, opening: Drain) -> None:
         """Note that a segment has begun."""
         self._start_ns = elapsed_ns
-        text_bytes = sum(len(event.get('values', '')) for event in opening.events)
+        text_bytes = sum(
+            len(event.values) for event in opening.events if isinstance(event, ParametersEvent)
+        )
         self._opening_bytes = opening.size + text_bytes
         self._bytes = self._opening_bytes
 

@@ -16,6 +16,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recorder.control import RecorderControl
+from skelarm_recording.recording.metadata import System
 from skelarm_recording.recording.node_parameters import (
     ALL_LEFT_OUT,
     PARAMETER_EVENT,
@@ -105,7 +106,7 @@ class NodeWatch:
         self._present: set[str] = set()
         self._unanswered: dict[str, _Question | None] = {}
         self._from_start: set[str] = set()
-        self._facts = {
+        self._facts: System = {
             'ros_distro': os.environ.get('ROS_DISTRO', ''),
             'middleware': get_rmw_implementation_identifier(),
         }
@@ -128,7 +129,7 @@ class NodeWatch:
                 self._note(name, question.values, None, name in self._from_start)
         for name, values, wall_ns in self._changes():
             self._note(name, values, wall_ns, False)
-        self._recorder.note_system(self._present, self._unanswered, **self._facts)
+        self._recorder.note_system(self._present, self._unanswered, self._facts)
 
     def _note(self, name: str, values: dict[str, Any], wall_ns: int | None, is_old: bool) -> None:
         if name == self._node.get_fully_qualified_name():
