@@ -23,7 +23,7 @@ _START_NS = 1_700_000_000 * NS_PER_S
 _TOPICS = {'/odom': 'nav_msgs/Odometry', '/truth': 'geometry_msgs/PoseStamped'}
 #: What to import, and how to make the root mean square `error` of the bag at `path`.
 _OURS = (
-    'import yaml, skelarm_recording.formats.bag.recording.bag_recording\n'
+    'import yaml, skelarm_recording.formats.bag.recording.opening\n'
     'import skelarm_recording.series.evaluation\n'
     'from skelarm_recording import open_recording',
     'error = open_recording(path).evaluate("rms(ape(odom, truth))")',

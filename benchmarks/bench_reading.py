@@ -30,7 +30,7 @@ _OVER_LOOP = {'mcap': 0.12, 'archive': 0.12, 'sqlite3': 0.35}
 #: What to import, and how to read `topic` of `path` into `rows`.
 _READERS = {
     'ours': (
-        'import pandas, yaml, skelarm_recording.formats.bag.recording.bag_recording\n'
+        'import pandas, yaml, skelarm_recording.formats.bag.recording.opening\n'
         'from skelarm_recording import open_recording',
         'rows = len(open_recording(path).table(topic, "transforms" if topic == "/tf" else None))',
     ),

@@ -1,4 +1,4 @@
-"""The topics and the window of a bag, through the recorder's own sampler."""
+"""A bag as the source of a conversion, with the options applied: topics, window and codecs."""
 
 from __future__ import annotations
 
@@ -12,29 +12,21 @@ from skelarm_recording.convert.progress import Progress, no_progress
 from skelarm_recording.convert.selecting import require_matches
 from skelarm_recording.convert.transcoding import Transcoder
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.bag.reading.clocks import Span, spans_of
-from skelarm_recording.formats.bag.reading.epoch_log import SpanLog
+from skelarm_recording.formats.bag.reading.clocks import epochs_of
+from skelarm_recording.formats.bag.reading.epoch_log import EpochLog
 from skelarm_recording.formats.bag.reading.reader import Bag
-from skelarm_recording.formats.bag.recording.bag_recording import bag_notes
+from skelarm_recording.formats.bag.reading.window import read_window, unlatched_extent_ns
 from skelarm_recording.formats.lac.reader import read_lac
 from skelarm_recording.formats.mcap.side_records import left_out_record_notes
 from skelarm_recording.formats.naming import ENDINGS
 from skelarm_recording.formats.sklog import read_sklog
-from skelarm_recording.messages.topics import JOINT_STATE, Message
-from skelarm_recording.messages.video_lead_in import readable_packet
+from skelarm_recording.messages.topics import JOINT_STATE
 from skelarm_recording.recording.health import LOSS_KINDS
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.drain import FileMessage
 from skelarm_recording.sampling.health_problems import problems_of
-from skelarm_recording.sampling.latched import still_holding
-from skelarm_recording.sampling.trim import Trim
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
-
-
-def _in_one_moment(messages: list[Message], topic: str) -> list[Message]:
-    """Return a topic's messages at one time, so that the bag's order counts and not its clock."""
-    return [message.moved(0, 0, 0) for message in messages if message.topic == topic]
 
 
 class BagSource:
@@ -61,7 +53,7 @@ class BagSource:
         self.topics = {
             name: topic for name, topic in bag.topics.items() if options.selection.keeps(name)
         }
-        self._spans, notes = spans_of(bag, options.clock or ('received' if is_copied else ''))
+        self._epochs, notes = epochs_of(bag, options.clock or ('received' if is_copied else ''))
         self.metadata = bag.notes.metadata()
         self.metadata.complete &= not bag.damage
         self.metadata.topics = {
@@ -71,14 +63,14 @@ class BagSource:
         if is_copied:
             self.metadata.notes += bag.remarks
         else:
-            self.metadata.notes += bag_notes(bag, self.topics) + left_out_record_notes(bag.paths)
+            self.metadata.notes += bag.unread_notes(self.topics) + left_out_record_notes(bag.paths)
         self.metadata.notes += (
             f'when it was recorded, {text}'
             for (name, kind), text in problems_of(self.metadata.health.get('topics', {}))
             if kind in (*LOSS_KINDS, 'silent') and options.selection.keeps(name)
         )
         self.metadata.notes = list(dict.fromkeys(self.metadata.notes))
-        self._transcoder = Transcoder(SpanLog(self._spans[0]), self.topics, options.codecs)
+        self._transcoder = Transcoder(EpochLog(self._epochs[0]), self.topics, options.codecs)
         self.topics = self._transcoder.topics
         self.metadata.lossy = self._transcoder.with_losses(self.metadata.lossy)
         #: By video stream, how many of its messages come from before the window.
@@ -95,61 +87,38 @@ class BagSource:
         return list(dict.fromkeys([*self.bag.damage, *self.metadata.notes, *self._not_stored]))
 
     def clock_runs(self) -> list[Iterator[FileMessage]]:
-        """Return the serialised messages of the window, for each run of the clock that it has."""
+        """Return the serialised messages of the window, for each epoch that it has."""
         selection = self._options.selection
         known = {**self.bag.topics, **self.bag.silent}
         require_matches(self.bag.path, selection.topics + selection.exclude, known)
-        trims = selection.trims_over(self.bag.path, list(map(self._extent_ns, self._spans)))
+        if selection.trims:
+            extents_ns = [unlatched_extent_ns(epoch) for epoch in self._epochs]
+        else:
+            extents_ns = [epoch.extent_ns for epoch in self._epochs]
+        trims = selection.trims_over(self.bag.path, extents_ns)
         if selection.trims and len(trims) == 1 and trims[0]:
             trims[0].keep_events(self.metadata)
-        runs: list[Iterator[FileMessage]] = []
+        by_epoch: list[Iterator[FileMessage]] = []
         for number, trim in enumerate(trims):
-            if trim:
-                # The sampler carries latched messages across a jump, but a copy has no sampler.
-                earlier = self._spans[:number] if self._is_copied or not runs else []
-                messages = self._within(self._spans[number], trim, earlier)
-                is_changed = bool(self._options.codecs)
-                runs.append(self._transcoder.messages(messages) if is_changed else messages)
-        return runs
+            if not trim:
+                continue
+            # The sampler carries latched messages across a jump, but a copy has no sampler.
+            earlier = self._epochs[:number] if self._is_copied or not by_epoch else []
+            messages, lead_in = read_window(self._epochs[number], list(self.topics), trim, earlier)
+            self._lead_in.update(lead_in)
+            if self._options.codecs:
+                messages = self._transcoder.messages(messages)
+            by_epoch.append(messages)
+        return by_epoch
 
     def reported(self, messages: Iterable[FileMessage]) -> Iterator[FileMessage]:
         """Return messages, with a report of their progress."""
-        is_whole = len(self._spans) == 1 and not self._options.selection.trims
+        is_whole = len(self._epochs) == 1 and not self._options.selection.trims
         total = None
         if is_whole and self._progress is not no_progress:
             total = sum(self.bag.counts[name] for name in self.topics)
         messages = itertools.chain(messages, self._mark_damage())
         return self._progress(messages, total, 'reading messages')
-
-    def _extent_ns(self, span: Span) -> tuple[int, int]:
-        """Return a span's ends. A window counts from the first message that is not latched."""
-        first_ns, last_ns = span.extent_ns
-        if self._options.selection.trims:
-            unlatched = [name for name, topic in self.bag.topics.items() if not topic.latched]
-            first_ns = next((int(run['time'][0]) for run in span.runs(unlatched)), first_ns)
-        return first_ns, last_ns
-
-    def _within(self, span: Span, trim: Trim, earlier: list[Span]) -> Iterator[FileMessage]:
-        """Return a span's messages in a window, after those that it or `earlier` spans latched."""
-        topics = [self.bag.topics[name] for name in self.topics]
-        held = [
-            message
-            for other in earlier
-            for message in Trim(other.extent_ns[1] + 1).carried(SpanLog(other), topics)
-        ]
-        held += trim.carried(SpanLog(span), topics)
-        begin_ns = trim.first_ns if trim.cuts_start else span.extent_ns[0]
-        carried: list[FileMessage] = []
-        for topic in topics:
-            own = _in_one_moment(held, topic.name)
-            if own and readable_packet(own[0], topic):
-                self._lead_in[topic.name] = len(own)
-            else:
-                own = still_holding(topic, own)
-            carried += [(topic.name, begin_ns, message.data) for message in own]
-        runs = span.runs(self.topics, trim.first_ns, trim.last_ns)
-        inside = itertools.chain.from_iterable(map(self.bag.sent_messages, runs))
-        return itertools.chain(carried, inside)
 
     def _mark_damage(self) -> Iterator[FileMessage]:
         """Yield nothing. Chained after the last message, this updates `metadata.complete`."""

@@ -68,7 +68,7 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
 
 def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Recording:
     """Open a bag, whose frames the recorder's sampler will make when they are asked for."""
-    from skelarm_recording.formats.bag.recording.bag_recording import read_bag
+    from skelarm_recording.formats.bag.recording.opening import read_bag
     from skelarm_recording.writing.importing import import_frames
 
     return read_bag(path, import_frames, msg_paths, clock)
@@ -76,7 +76,7 @@ def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Rec
 
 def open_bag_messages(path: Path) -> Recording:
     """Open a bag for its messages alone, which is quicker than `open_bag`."""
-    from skelarm_recording.formats.bag.recording.bag_recording import read_bag_messages
+    from skelarm_recording.formats.bag.recording.opening import read_bag_messages
     from skelarm_recording.writing.importing import import_frames
 
     return read_bag_messages(path, import_frames)

@@ -9,7 +9,7 @@ from skelarm_recording.analysis.plotting.message_lines import message_lines, mes
 from skelarm_recording.convert.files import ConversionJob, convert
 from skelarm_recording.convert.options import ReadOptions, Selection
 from skelarm_recording.formats.bag.recording import axis as bag_axis
-from skelarm_recording.formats.bag.recording import bag_recording
+from skelarm_recording.formats.bag.recording import outline
 from skelarm_recording.series import line_reader
 from skelarm_recording.writing import importing
 
@@ -101,7 +101,7 @@ def test_a_plot_of_one_topic_from_a_bag_samples_nothing_else(folder, plot, monke
 
 @pytest.mark.parametrize('channels', [(), ('--channels', 'c'), ('--channels', 'joints')])
 def test_a_joint_that_is_only_in_the_middle_of_a_bag_is_drawn(folder, plot, channels, monkeypatch):
-    monkeypatch.setattr(bag_recording, '_FIRST_JOINTS', 10)
+    monkeypatch.setattr(outline, '_FIRST_JOINTS', 10)
     (axes,) = (own for own in plot(folder / 'bag', *channels) if own.get_title('left') == 'Joints')
     (line,) = (line for line in axes.lines if line.get_label() == 'c')
     times, values = line.get_data()

@@ -189,7 +189,7 @@ def test_packed_messages_are_those_that_were_packed(seed):
 def test_a_message_outside_the_times_that_its_chunk_states_is_kept(robot, tmp_path):
     (source,) = robot.glob('*.mcap')
     with Bag(source) as bag:
-        first_ns = bag.segments_ns[0][0]
+        first_ns = bag.between_resets_ns[0][0]
         count = sum(bag.counts.values())
     data = bytearray(source.read_bytes())
     at = data.rindex(first_ns.to_bytes(8, 'little'))

@@ -19,7 +19,6 @@ from support.bags import (
 
 from skelarm_recording import FormatError
 from skelarm_recording.formats.bag.reading.reader import Bag
-from skelarm_recording.formats.bag.recording.bag_recording import bag_notes
 from skelarm_recording.messages.cdr import decode
 
 ROS2 = Messages()
@@ -228,7 +227,7 @@ def test_a_bag_written_one_topic_after_another_is_read_in_order_of_time(tmp_path
     first = ROS2.ramp(300)
     second = [('/other', time + 1, message) for _, time, message in first]
     bag = Bag(small_chunks(tmp_path / 'x.mcap', first + second))
-    assert len(bag.segments_ns) == 1
+    assert len(bag.between_resets_ns) == 1
     assert [name for name, _, _ in bag.read(bag.topics)] == ['/joint_states', '/other'] * 300
 
 
@@ -275,9 +274,9 @@ def test_reading_from_a_time_and_backwards_agrees_with_reading_all(tmp_path):
     bag = Bag(small_chunks(tmp_path / 'x.mcap', messages))
     everything = list(bag.read(bag.topics))
     assert [time for _, time, _ in everything] == sorted(time for _, time, _ in messages)
-    window = bag.runs(bag.topics, 0, everything[40][1], everything[70][1])
+    window = bag.entry_groups(bag.topics, 0, everything[40][1], everything[70][1])
     assert [message for run in window for message in bag.messages(run)] == everything[40:71]
-    earlier = bag.runs(bag.topics, 0, end_ns=everything[39][1], backwards=True)
+    earlier = bag.entry_groups(bag.topics, 0, end_ns=everything[39][1], backwards=True)
     assert [m for run in earlier for m in bag.messages(run)[::-1]] == everything[39::-1]
 
 
@@ -316,7 +315,7 @@ def test_idl_is_read_and_what_is_no_ros_message_is_named(tmp_path):
         writer.add_attachment(0, 0, 'map', 'text/plain', b'x')
         writer.finish()
     assert contents(tmp_path / 'x.mcap') == [('/leg', 1, {'from': 7, 'to': [0.5]})]
-    web, attachment = bag_notes(Bag(tmp_path / 'x.mcap'), [])
+    web, attachment = Bag(tmp_path / 'x.mcap').unread_notes([])
     assert '/web is left out: it is json' in web
     assert 'attachments' in attachment
 

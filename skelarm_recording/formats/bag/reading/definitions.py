@@ -95,19 +95,21 @@ class Definitions:
         if connection.definition_format == 'ros1msg':
             text = _from_ros1(connection, as_ros2=True)
         elif connection.definition_format == 'ros2idl' and text:
-            texts = _idl_texts(name, text)
-            text = _with_dependencies(
-                name, lambda n: texts[n] if n in texts else self._own_text(n, distro)
-            )
+            text = self._completed(name, _idl_texts(name, text), distro)
         elif connection.definition_format != 'ros2msg' or not (text or name.endswith('/Empty')):
-            text = _with_dependencies(name, lambda used: self._own_text(used, distro))
+            text = self._completed(name, {}, distro)
         elif _lacks_a_type(name, text):  # Scripts often embed a type without those that it uses.
-            texts = own_texts(name, text)
-            text = _with_dependencies(
-                full_name(name), lambda n: texts[n] if n in texts else self._own_text(n, distro)
-            )
+            text = self._completed(full_name(name), own_texts(name, text), distro)
         parse_schema(name, text)
         return text
+
+    def _completed(self, name: str, texts: dict[str, str], distro: str) -> str:
+        """Return a type's whole definition, looking elsewhere for the types that `texts` lacks."""
+
+        def text_of(used: str) -> str:
+            return texts[used] if used in texts else self._find_text(used, distro)
+
+        return _with_dependencies(name, text_of)
 
     def _embedded_text(self, name: str) -> str | None:
         for root, definition in self._embedded.items():
@@ -116,7 +118,7 @@ class Definitions:
                     return texts[name]
         return None
 
-    def _own_text(self, name: str, distro: str) -> str:
+    def _find_text(self, name: str, distro: str) -> str:
         file = self._supplied.get(name)
         if file is None and (text := self._embedded_text(name)) is not None:
             return text
@@ -183,12 +185,12 @@ def _msg_text(constants: list, fields: list) -> str:
     return ''.join(' '.join(line.splitlines()) + '\n' for line in lines)
 
 
-def _with_dependencies(root: str, own_text: Callable[[str], str]) -> str:
+def _with_dependencies(root: str, text_of: Callable[[str], str]) -> str:
     """Follow a type's own text with that of each type that it uses."""
     names = [root]
     sections = []
     for name in names:
-        text = own_text(name).rstrip() + '\n'
+        text = text_of(name).rstrip() + '\n'
         title = f'{SEPARATOR}\nMSG: {name.replace("/msg/", "/")}\n'
         sections.append(text if name == root else title + text)
         for word in _USED_TYPE.findall(text):
@@ -221,7 +223,7 @@ def _from_ros1(connection: Connection, as_ros2: bool) -> str:
         size = {None: '', VARIABLE: '[]'}.get(field.length, f'[{field.length}]')
         return f'{kind}{size} {name}\n'
 
-    def own_text(name: str) -> str:
+    def text_of(name: str) -> str:
         if name in standard:
             return _msg_text(*standard[name])
         fields = schemas[name].fields
@@ -231,7 +233,7 @@ def _from_ros1(connection: Connection, as_ros2: bool) -> str:
         distinct = len(set(lowered)) == len(lowered)
         return ''.join(line(f, f.name.lower() if distinct else f.name) for f in fields)
 
-    return _with_dependencies(renamed.get(root.name, root.name), own_text)
+    return _with_dependencies(renamed.get(root.name, root.name), text_of)
 
 
 def _idl_texts(name: str, text: str) -> dict[str, str]:
@@ -247,8 +249,10 @@ def _idl_texts(name: str, text: str) -> dict[str, str]:
     except (typesys.TypesysError, RecursionError, SyntaxError, ValueError) as error:
         # A syntax error quotes the whole text, and then gives a position in it.
         at = re.search(r'(?m)^\d+$', str(error))
-        near = at and f'near {" ".join(bare[int(at[0]) :].split())[:60] or "its end"!r}'
-        cause = near or str(error)[:80]
+        cause = str(error)[:80]
+        if at:
+            rest = ' '.join(bare[int(at[0]) :].split())
+            cause = f'near {rest[:60] or "its end"!r}'
         raise FormatError(f'the IDL of {name} cannot be read ({cause})') from error
     if name not in types:
         raise FormatError(f'the IDL of {name} has no struct of that name')

@@ -27,7 +27,7 @@ class FileNotes:
     def __init__(self, custom_data: dict[str, str] | None) -> None:
         self._custom_data = custom_data
         self._noted: dict[Path, Metadata] = {}
-        self._segments: dict[Path, int] = {}
+        self._resets: dict[Path, int] = {}
         self._paths: list[Path] = []
         self._distro = ''
 
@@ -49,32 +49,33 @@ class FileNotes:
 
     @property
     def are_parts(self) -> bool:
-        """Whether the files are parts of one recording of ours, each with one run of the clock."""
+        """Whether the files are parts of one recording of ours, each within one epoch."""
         ids = {noted.recording_id for noted in self._noted.values()}
         return len(ids) == 1 and '' not in ids
 
-    def number_segments(self, filled: Collection[Path]) -> dict[Path, int]:
-        """Return the clock segment of each file. Only those `filled` with messages begin one."""
-        segment = 0
+    def count_resets(self, filled: Collection[Path]) -> dict[Path, int]:
+        """Return how many jumps of the clock precede each file. Only `filled` files count."""
+        resets = 0
         are_parts = self.are_parts
-        has_messages = has_jumped = False
+        has_messages = False
+        has_jumped = False
         for path in self._paths:
             noted = self._noted.get(path)
             if noted and are_parts and follows_jump(noted):
                 has_jumped = has_messages
             if path in filled:
                 if has_jumped:
-                    segment += 1
+                    resets += 1
                 has_messages = True
                 has_jumped = False
-            self._segments[path] = segment
-        return self._segments
+            self._resets[path] = resets
+        return self._resets
 
-    def metadata(self, segment: int | None = None) -> Metadata:
-        """Return the metadata of one clock segment, or of the whole bag."""
+    def metadata(self, resets: int | None = None) -> Metadata:
+        """Return the metadata of the files after so many `resets`, or of the whole bag."""
         parts = list(self._noted.values())
-        if self.are_parts and segment is not None:
-            parts = [own for path, own in self._noted.items() if self._segments[path] == segment]
+        if self.are_parts and resets is not None:
+            parts = [noted for path, noted in self._noted.items() if self._resets[path] == resets]
         if self.are_parts and len(parts) > 1:
             metadata = joined_metadata([(part, 0) for part in parts], parts[0])
         else:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.bag.reading.clocks import Span
+from skelarm_recording.formats.bag.reading.clocks import BagEpoch
 from skelarm_recording.formats.bag.reading.entries import MESSAGE_HEAD, join_entries
 from skelarm_recording.formats.bag.reading.reader import Loaded
 from skelarm_recording.formats.bag.recording.index import NUMBERED_ENTRY, BagIndex, by_arrival
@@ -44,7 +44,7 @@ class _MessageFrames(NamedTuple):
 
 
 class BagAxis:
-    """The messages of a span, in order of arrival, and their places in time.
+    """The messages of an epoch, in order of arrival, and their places in time.
 
     Attributes
     ----------
@@ -54,14 +54,14 @@ class BagAxis:
         The topics whose messages make the frames. With none, frames are at `rate`.
     """
 
-    def __init__(self, span: Span, settings: SamplerSettings, first_arrival: int) -> None:
-        self.bag = span.bag
+    def __init__(self, epoch: BagEpoch, settings: SamplerSettings, first_arrival: int) -> None:
+        self.bag = epoch.bag
         self.settings = settings
         self.first_arrival = first_arrival
         self.uses_stamps = settings.uses_stamps
-        self.index = BagIndex(span)
+        self.index = BagIndex(epoch)
         self.entries = self.index.topics
-        self.topics = {name: span.bag.topics[name] for name in self.entries}
+        self.topics = {name: epoch.bag.topics[name] for name in self.entries}
         self.joints = [
             name
             for name, topic in self.topics.items()
@@ -72,10 +72,14 @@ class BagAxis:
         self.rate = 0.0 if self.joints else settings.rate or DEFAULT_RATE
         self._window_ns = settings.window_ns
         self._static = {
-            n for n, t in self.topics.items() if t.latched and matches(n, STATIC_TOPICS)
+            name
+            for name, topic in self.topics.items()
+            if topic.latched and matches(name, STATIC_TOPICS)
         }
-        self._last_ns = max((own.last_ns for own in self.entries.values()), default=0)
-        firsts_ns = (own.first_ns for n, own in self.entries.items() if n not in self._static)
+        self._last_ns = max((index.last_ns for index in self.entries.values()), default=0)
+        firsts_ns = (
+            index.first_ns for name, index in self.entries.items() if name not in self._static
+        )
         self._opened_ns = min(firsts_ns, default=self._last_ns)
         self._frames: _MessageFrames | None = None
 
@@ -83,7 +87,7 @@ class BagAxis:
         """Yield a topic's entries in groups that each lie in at most `chunks` chunks."""
         chunks = chunks or (1 if self.topics[name].is_bulky else _CHUNKS_AT_ONCE)
         for entries in self.entries[name].blocks():
-            changes = np.flatnonzero(np.diff(entries['piece'])) + 1
+            changes = np.flatnonzero(np.diff(entries['slice'])) + 1
             yield from np.split(entries, changes[chunks - 1 :: chunks])
 
     def _read(self, name: str, entries: np.ndarray) -> Batch:
@@ -189,8 +193,8 @@ class BagAxis:
         if self.rate:
             return FrameTimes(self.start_ns, self.rate).firsts_from(times_ns)
         frames = self._message_frames()
-        own = frames.by_row[arrivals - self.first_arrival]
-        return np.where(own >= 0, own, frames.times_ns.searchsorted(times_ns))
+        made = frames.by_row[arrivals - self.first_arrival]
+        return np.where(made >= 0, made, frames.times_ns.searchsorted(times_ns))
 
     @functools.cached_property
     def early_frames(self) -> np.ndarray:
@@ -213,7 +217,8 @@ class BagAxis:
             batch = self.read_timed(name, entries[first : min(first + count, end)])
             is_early = batch.time_ns < end_ns
             is_opening = batch.has(MessageFlag.STATIC) & (batch.receive_ns == self._opened_ns)
-            if (is_frame := is_early & ~is_opening).any():
+            is_frame = is_early & ~is_opening
+            if is_frame.any():
                 yield self._valid_times(batch.where(is_frame))
             if is_stamped and name not in self._static and not is_early[-1:].all():
                 return
@@ -262,8 +267,10 @@ class BagAxis:
         """Return the frames, given the entry and the head of each joint message."""
         found = [self.early_frames]
         for name in self.joints:
-            is_own = joints['topic'] == self.bag.names.index(name)
-            found.append(self._joint_times(name, joints.compress(is_own), heads.compress(is_own)))
+            is_of_topic = joints['topic'] == self.bag.names.index(name)
+            found.append(
+                self._joint_times(name, joints.compress(is_of_topic), heads.compress(is_of_topic))
+            )
         times_ns, rows = np.hstack(found)
         if (times_ns[1:] <= times_ns[:-1]).any():
             is_joint = np.arange(len(rows)) >= self.early_frames.shape[1]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.formats.bag.reading.clocks import Span
+from skelarm_recording.formats.bag.reading.clocks import BagEpoch
 from skelarm_recording.formats.bag.reading.entries import ENTRY, join_entries
 from skelarm_recording.formats.bag.storage.spool import KeptArray
 
@@ -81,7 +81,7 @@ class TopicIndex:
 
 
 class BagIndex:
-    """The messages of a span. Its length is their number.
+    """The messages of an epoch. Its length is their number.
 
     Attributes
     ----------
@@ -89,15 +89,15 @@ class BagIndex:
         The index of each topic that has messages, in the order of the bag's names.
     """
 
-    def __init__(self, span: Span) -> None:
-        self._spool = span.bag.spool
+    def __init__(self, epoch: BagEpoch) -> None:
+        self._spool = epoch.bag.spool
         self._pages: list[KeptArray] = []
         self._count = 0
         self._by_number: dict[int, TopicIndex] = {}
-        for entries in span.runs(span.bag.names, at_least=PAGE_MESSAGES):
+        for entries in epoch.entry_groups(epoch.bag.names, at_least=PAGE_MESSAGES):
             self._add_page(entries)
         self.topics = {
-            span.bag.names[number]: own for number, own in sorted(self._by_number.items())
+            epoch.bag.names[number]: index for number, index in sorted(self._by_number.items())
         }
 
     def __len__(self) -> int:
