@@ -41,7 +41,9 @@ class NodeUnderTest(Protocol):
 
 def default_trigger(log: MessageLog, candidates: Collection[str]) -> str:
     """Choose ``joint_states``, which is what frames are made of, or else the busiest topic."""
-    return max(candidates, key=lambda t: (t.endswith('/joint_states'), log.count(t), t))
+    return max(
+        candidates, key=lambda topic: (topic.endswith('/joint_states'), log.count(topic), topic)
+    )
 
 
 class Lockstep:

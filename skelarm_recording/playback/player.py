@@ -21,7 +21,7 @@ MAX_LAG_NS = 100_000_000
 POLL_NS = 500_000
 #: Messages that were received within this time go out together.
 TOGETHER_NS = 100_000
-_MOST_TOGETHER = 64
+_MAX_TOGETHER = 64
 _LAG_REPORT_NS = 10 * NS_PER_S
 
 
@@ -63,7 +63,10 @@ class Player:
     ) -> None:
         self.paused = settings.start_paused
         self.finished = False
-        self.steps = self.stepped = self.sent = self.slowed_ns = 0
+        self.steps = 0
+        self.stepped = 0
+        self.sent = 0
+        self.slowed_ns = 0
         self.unreadable: collections.Counter[str] = collections.Counter()
         self.lockstep: Lockstep | Stepping | None = None
         #: In lockstep, changes a parameter that is due by a position, and tells whether it did.
@@ -83,7 +86,7 @@ class Player:
         self._delay_end_ns: int | None = None
         self._next_report_ns = 0
         #: Whether the clock runs, and messages go out as they are with nothing to wait for.
-        self._is_flowing = False
+        self._has_fast_path = False
 
     @property
     def rate(self) -> float:
@@ -123,8 +126,10 @@ class Player:
 
     def advance(self, now_ns: int) -> int:
         """Send what is due, and return the time at which to call again."""
-        if self._is_flowing and (wake_ns := self._send_together(now_ns)) is not None:
-            return wake_ns
+        if self._has_fast_path:
+            wake_ns = self._send_together(now_ns)
+            if wake_ns is not None:
+                return wake_ns
         if self._delay_end_ns is None:
             self._delay_end_ns = now_ns + round(self._settings.delay * NS_PER_S)
         if now_ns < self._delay_end_ns:
@@ -150,11 +155,10 @@ class Player:
     def _read_from(self, position_ns: int, *, restore: bool) -> ReadAhead:
         schedule = self._schedule
         messages = schedule.messages_from(position_ns, restore=restore)
-        if step_ns := round(self._settings.step * NS_PER_S):
-            first, last = (
-                ScheduledMessage(due_ns, schedule.clock_at(due_ns), None)
-                for due_ns in (position_ns, schedule.end_ns)
-            )
+        step_ns = round(self._settings.step * NS_PER_S)
+        if step_ns:
+            first = ScheduledMessage(position_ns, schedule.clock_at(position_ns), None)
+            last = ScheduledMessage(schedule.end_ns, schedule.clock_at(schedule.end_ns), None)
             messages = with_steps(messages, step_ns, first, last)
         return self._start_read_ahead(messages)
 
@@ -162,12 +166,12 @@ class Player:
         # The clock starts only now, so the time taken to open and decode is not made up for.
         if not self._clock.running:
             self._clock.start(now_ns)
-            self._is_flowing = not (self.lockstep or self.published_clock.moves_stamps)
+            self._has_fast_path = not (self.lockstep or self.published_clock.moves_stamps)
         return self._clock.due_ns(position_ns, now_ns)
 
     def _stop_at(self, position_ns: int) -> None:
         self._reached_ns = position_ns
-        self._is_flowing = False
+        self._has_fast_path = False
         self._clock.stop_at(position_ns)
 
     def _send_together(self, now_ns: int) -> int | None:
@@ -182,14 +186,14 @@ class Player:
         if not 0 <= now_ns - self._clock.due_ns(first_ns, now_ns) <= MAX_LAG_NS:
             return None
         count = 1
-        while count < len(ready) and count < _MOST_TOGETHER and ready[count].plain_topic:
-            due_ns, own_clock_ns, _, _ = ready[count].scheduled
+        while count < len(ready) and count < _MAX_TOGETHER and ready[count].plain_topic:
+            due_ns, next_clock_ns, _, _ = ready[count].scheduled
             if due_ns - first_ns > TOGETHER_NS:
                 break
-            if own_clock_ns > clock_ns:
-                clock_ns = own_clock_ns
+            if next_clock_ns > clock_ns:
+                clock_ns = next_clock_ns
             count += 1
-        self.published_clock.flow_to(clock_ns, now_ns)
+        self.published_clock.advance_quickly_to(clock_ns, now_ns)
         send = self._publishers.send
         for _ in range(count):
             item = ready[0]
@@ -197,7 +201,7 @@ class Player:
                 if not send(item.plain_topic, item.payload):
                     return self._idle(now_ns, now_ns + POLL_NS)
             except FormatError as error:
-                item.plain_topic, item.error = '', str(error)
+                item.mark_unsendable(str(error))
                 return now_ns
             self._reached_ns = ready.popleft().scheduled.due_ns
             self.sent += 1
@@ -234,7 +238,7 @@ class Player:
                 if not self._publishers.send(message.topic, payload):
                     return self._idle(now_ns, now_ns + POLL_NS)
             except FormatError as error:
-                item.plain_topic, item.error = '', str(error)
+                item.mark_unsendable(str(error))
                 return now_ns
             self.sent += 1
             if self.steps and not scheduled.restored:
@@ -261,8 +265,8 @@ class Player:
         if self.lockstep:
             self.published_clock.repeat(now_ns)
         else:
-            free = moving and not self._schedule.follows_recorded_clock
-            self.published_clock.tick(now_ns, self._reached_ns if free else None)
+            follows_position = moving and not self._schedule.follows_recorded_clock
+            self.published_clock.tick(now_ns, self._reached_ns if follows_position else None)
         next_tick_ns = self.published_clock.next_tick_ns
         return next_tick_ns if until_ns is None else min(until_ns, next_tick_ns)
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 #: Running or ready to, waiting for the disk, and stopped by a signal or a debugger.
 _UNFINISHED_STATES = b'RDTt'
@@ -16,9 +17,38 @@ _UNFINISHED_STATES = b'RDTt'
 _MAX_OPEN_FILES = 400
 _MIDDLEWARE_THREAD = b'(dds.'
 #: The numbers of the system call futex, and of those that only sleep.
-_FUTEX, *_SLEEPS = {'x86_64': (202, 35, 230), 'aarch64': (98, 101, 115)}.get(
-    platform.machine(), (240, 162)
-)
+if platform.machine() == 'x86_64':
+    _FUTEX = 202
+    _SLEEPS = [35, 230]
+elif platform.machine() == 'aarch64':
+    _FUTEX = 98
+    _SLEEPS = [101, 115]
+else:
+    _FUTEX = 240
+    _SLEEPS = [162]
+
+
+class SystemCall(NamedTuple):
+    """The call that a thread sleeps in, and where in the program it was made."""
+
+    number: int
+    arguments: list[int]
+    stack_pointer: int
+    program_counter: int
+
+
+class _ThreadList(NamedTuple):
+    """The folders of a process's threads, and the link count of their parent at that time."""
+
+    links: int
+    folders: list[str]
+
+
+class _NodeThreads(NamedTuple):
+    """Those of a process's threads that may run a node's code, and all that it then had."""
+
+    chosen: list[str]
+    among: list[str]
 
 
 def read_process_file(pid: int, name: str) -> bytes:
@@ -43,15 +73,21 @@ def ros_processes(domain_id: int) -> set[int]:
     """Return the other processes that have loaded ROS, in this domain and network."""
     found = set()
     for pid, variables in environments():
-        chosen = (item.partition(b'=')[2] for item in variables if item[:14] == b'ROS_DOMAIN_ID=')
         with contextlib.suppress(OSError, ValueError):
             if (
-                int(next(chosen, b'') or 0) == domain_id
+                _domain_id(variables) == domain_id
                 and os.readlink(f'/proc/{pid}/ns/net') == os.readlink('/proc/self/ns/net')
                 and b'/librcl.so' in read_process_file(pid, 'maps')
             ):
                 found.add(pid)
     return found
+
+
+def _domain_id(variables: list[bytes]) -> int:
+    for variable in variables:
+        if variable.startswith(b'ROS_DOMAIN_ID='):
+            return int(variable.removeprefix(b'ROS_DOMAIN_ID=') or 0)
+    return 0
 
 
 def process_name(pid: int) -> str:
@@ -70,8 +106,8 @@ class ProcessWatch:
 
     def __init__(self) -> None:
         self.pids: list[int] = []
-        self._threads: dict[int, tuple[int, list[str]]] = {}
-        self._node_threads: dict[int, tuple[list[str], list[str]]] = {}
+        self._threads: dict[int, _ThreadList] = {}
+        self._node_threads: dict[int, _NodeThreads] = {}
         self._names: dict[int, str] = {}
         self._files: dict[str, int] = {}
         self._asleep_at: list[int] = []
@@ -95,8 +131,10 @@ class ProcessWatch:
 
     def running(self) -> int | None:
         """Return a process that is at work, or None if all were asleep at one moment."""
-        if (last := self._last_running) and self._is_running(last[1]):
-            return last[0]
+        if self._last_running:
+            pid, thread = self._last_running
+            if self._is_running(thread):
+                return pid
         self._asleep_at = self.cpu_ns()
         for pid in (*self.pids, os.getpid()):
             if not self.is_asleep(pid):
@@ -129,7 +167,8 @@ class ProcessWatch:
         places: list[bytes] = []
         for pid in self.pids:
             for thread in self._thread_folders(pid):
-                if len(words := self._read(f'{thread}/syscall').rsplit(b' ', 2)) < 3:
+                words = self._read(f'{thread}/syscall').rsplit(b' ', 2)
+                if len(words) < 3:
                     return None
                 places += words[1:]
         return tuple(places) if self.cpu_ns() == self._asleep_at else None
@@ -141,35 +180,37 @@ class ProcessWatch:
         The older ones belong to logging, tracing and signals.
         """
         threads = self._thread_folders(pid)
-        if self._node_threads.get(pid, ((),))[0] is not threads:
-            are_middleware = [_MIDDLEWARE_THREAD in self._read(f'{t}/stat') for t in threads]
-            first = are_middleware.index(True) if any(are_middleware) else 0
-            self._node_threads[pid] = (
-                threads,
-                [
-                    thread
-                    for age, thread in enumerate(threads)
-                    if not age or (age > first and not are_middleware[age])
-                ],
-            )
-        return self._node_threads[pid][1]
+        known = self._node_threads.get(pid)
+        if known and known.among is threads:
+            return known.chosen
+        are_middleware = [_MIDDLEWARE_THREAD in self._read(f'{thread}/stat') for thread in threads]
+        first = are_middleware.index(True) if any(are_middleware) else 0
+        chosen = threads[:1]
+        for index in range(first + 1, len(threads)):
+            if not are_middleware[index]:
+                chosen.append(threads[index])
+        self._node_threads[pid] = _NodeThreads(chosen, among=threads)
+        return chosen
 
-    def system_call(self, thread: str) -> list[int]:
-        """Return the call that a thread sleeps in, or nothing if it runs or is not shown.
-
-        That is its number and six arguments, and then the stack pointer and program counter.
-        """
+    def system_call(self, thread: str) -> SystemCall | None:
+        """Return the call that a thread sleeps in, or None if it runs or is not shown."""
         words = self._read(f'{thread}/syscall').split()
-        return [int(word, 0) for word in words] if len(words) == 9 else []
+        if len(words) != 9:
+            return None
+        number, *arguments, stack_pointer, program_counter = [int(word, 0) for word in words]
+        return SystemCall(number, arguments, stack_pointer, program_counter)
 
     def has_timeout(self, thread: str) -> bool:
         """Return whether a thread will wake by itself, or has just done so."""
         call = self.system_call(thread)
         if not call:
             return self._read(f'{thread}/syscall').startswith(b'running')
-        return call[0] in _SLEEPS or (call[0] == _FUTEX and call[4] != 0)
+        if call.number == _FUTEX:
+            timeout_address = call.arguments[3]
+            return timeout_address != 0
+        return call.number in _SLEEPS
 
-    def turns(self, thread: str) -> bytes:
+    def scheduling_counters(self, thread: str) -> bytes:
         """Return what changes whenever a thread runs."""
         return self._read(f'{thread}/schedstat')
 
@@ -177,13 +218,13 @@ class ProcessWatch:
         folder = f'/proc/{pid}/task'
         try:
             links = os.stat(folder).st_nlink  # It counts the threads.
-            if self._threads.get(pid, (0,))[0] != links:
+            if pid not in self._threads or self._threads[pid].links != links:
                 python = {str(thread.native_id) for thread in threading.enumerate()}
                 names = [name for name in os.listdir(folder) if name not in python]
-                self._threads[pid] = links, [f'{folder}/{name}' for name in names]
+                self._threads[pid] = _ThreadList(links, [f'{folder}/{name}' for name in names])
         except OSError:
             return []
-        return self._threads[pid][1]
+        return self._threads[pid].folders
 
     def _is_running(self, thread: str) -> bool:
         if stat := self._read(f'{thread}/stat'):

@@ -35,13 +35,13 @@ class PublishedClock:
         self._send_clock = send_clock
         self._period_ns = round(NS_PER_S / settings.clock_rate)
         #: Added to the player's monotonic time, this gives wall time.
-        self._epoch_ns = time.time_ns() - time.monotonic_ns()
+        self._wall_offset_ns = time.time_ns() - time.monotonic_ns()
         self._wall_stamps: dict[int, int] = {}
         self._clock_ns = clock_ns
         self._shift_ns = 0
         self._sent_ns: int | None = None
         self._sends_clock = settings.sends_clock
-        self._unheard_until_ns = 0
+        self._no_listener_until_ns = 0
         self.next_tick_ns = 0
         #: Whether messages need `restamped` before they are sent.
         self.moves_stamps = settings.stamps == 'now'
@@ -59,15 +59,15 @@ class PublishedClock:
         """Move forward to a reading. If the clock changed, publish it and return True."""
         if clock_ns > self._clock_ns:
             self._clock_ns = clock_ns
-        seen_ns = self._seen_ns()
-        if seen_ns == self._sent_ns:
+        reading_ns = self._reading_to_send_ns()
+        if reading_ns == self._sent_ns:
             return False
-        self._publish(seen_ns, now_ns)
+        self._publish(reading_ns, now_ns)
         return True
 
-    def flow_to(self, clock_ns: int, now_ns: int) -> None:
+    def advance_quickly_to(self, clock_ns: int, now_ns: int) -> None:
         """Move forward as `advance_to` does, but look for a first listener only once a period."""
-        if now_ns >= self._unheard_until_ns:
+        if now_ns >= self._no_listener_until_ns:
             self.advance_to(clock_ns, now_ns)
             return
         if clock_ns > self._clock_ns:
@@ -79,12 +79,12 @@ class PublishedClock:
         if now_ns >= self.next_tick_ns:
             if clock_ns is not None:
                 self._clock_ns = max(self._clock_ns, clock_ns)
-            self._publish(self._seen_ns(), now_ns)
+            self._publish(self._reading_to_send_ns(), now_ns)
 
     def repeat(self, now_ns: int) -> None:
         """Publish the last reading again if a period has passed. Never publish a new one."""
         # In steps, a repeat would be work for the nodes that nothing waits for.
-        if self._seen_ns() == self._sent_ns and not self._settings.step:
+        if self._reading_to_send_ns() == self._sent_ns and not self._settings.step:
             self.tick(now_ns)
         else:
             self.next_tick_ns = now_ns + self._period_ns
@@ -107,7 +107,14 @@ class PublishedClock:
     ) -> bytes:
         """Return a message with its stamps moved, or unchanged if the message is malformed.
 
-        `due_at` maps an offset from the message, in the recording, to the player's monotonic time.
+        Parameters
+        ----------
+        data, schema
+            The message in CDR, and its definition.
+        clock_ns
+            The recording's clock when the message is due.
+        due_at
+            Maps nanoseconds from the message, in the recording, to the player's monotonic time.
         """
 
         def move(stamp_ns: int) -> int:
@@ -120,10 +127,10 @@ class PublishedClock:
             if stamp_ns not in self._wall_stamps:
                 lead_ns = stamp_ns - clock_ns
                 if abs(lead_ns) > MAX_STAMP_OFFSET_NS:
-                    return self._epoch_ns + due_at(0)
+                    return self._wall_offset_ns + due_at(0)
                 if len(self._wall_stamps) >= _REMEMBERED_STAMPS:
                     del self._wall_stamps[next(iter(self._wall_stamps))]
-                self._wall_stamps[stamp_ns] = self._epoch_ns + due_at(lead_ns)
+                self._wall_stamps[stamp_ns] = self._wall_offset_ns + due_at(lead_ns)
             return self._wall_stamps[stamp_ns]
 
         try:
@@ -131,14 +138,14 @@ class PublishedClock:
         except FormatError:
             return data
 
-    def _seen_ns(self) -> int:
+    def _reading_to_send_ns(self) -> int:
         """Return the reading to publish. With the original stamps, it jumps as it did."""
         if self._settings.stamps == 'original':
             return self._clock_ns - self._join_shift_at(self._clock_ns)
         return self._clock_ns + self._shift_ns
 
-    def _publish(self, seen_ns: int, now_ns: int) -> None:
-        self._sent_ns = seen_ns
+    def _publish(self, reading_ns: int, now_ns: int) -> None:
+        self._sent_ns = reading_ns
         self.next_tick_ns = now_ns + self._period_ns
-        is_heard = self._sends_clock and self._send_clock(max(seen_ns, 0))
-        self._unheard_until_ns = 0 if is_heard else self.next_tick_ns
+        has_listener = self._sends_clock and self._send_clock(max(reading_ns, 0))
+        self._no_listener_until_ns = 0 if has_listener else self.next_tick_ns

@@ -35,6 +35,11 @@ class EncodedMessage:
     plain_topic: str = ''
     error: str = ''
 
+    def mark_unsendable(self, error: str) -> None:
+        """Have it skipped and reported, as publishing it has failed."""
+        self.plain_topic = ''
+        self.error = error
+
 
 class ReadAhead:
     """Encodes scheduled messages in order, until a limit of bytes or items is reached.
@@ -64,7 +69,9 @@ class ReadAhead:
         #: The reading thread waits until no more than this many are ready.
         self._refill_at = -1
         self._room = threading.Semaphore(0)
-        self._starved = self._cancelled = self._ended = False
+        self._starved = False
+        self._cancelled = False
+        self._ended = False
         self._failure: BaseException | None = None
         self._thread = threading.Thread(target=self._fill, name='read-ahead', daemon=True)
         self._thread.start()
@@ -112,8 +119,10 @@ class ReadAhead:
                     self._starved = False
                     self._wake()
                 if len(sizes) >= MAX_ITEMS or self._bytes >= MAX_BYTES:
-                    fitting = _REFILL_NS * count // max(time.thread_time_ns() - began_ns, 1)
-                    self._wait_for_room(min(max(fitting, 1), _MAX_REFILL_ITEMS))
+                    items_per_refill = (
+                        _REFILL_NS * count // max(time.thread_time_ns() - began_ns, 1)
+                    )
+                    self._wait_for_room(min(max(items_per_refill, 1), _MAX_REFILL_ITEMS))
                     began_ns = time.thread_time_ns()
                     count = 0
                 if self._cancelled:
@@ -146,31 +155,31 @@ def _prepare_all(
     if not cameras:
         yield from map(prepare, messages, itertools.repeat(encode))
         return
-    window: collections.deque[EncodedMessage | Future[EncodedMessage]] = collections.deque()
+    pending: collections.deque[EncodedMessage | Future[EncodedMessage]] = collections.deque()
     images = 0
     with ThreadPoolExecutor(DECODERS, 'decode') as pool:
         try:
             for scheduled in messages:
                 is_image = scheduled.message is not None and scheduled.message.topic in cameras
                 if is_image:
-                    window.append(pool.submit(prepare, scheduled, encode))
+                    pending.append(pool.submit(prepare, scheduled, encode))
                     images += 1
-                elif window:
-                    window.append(prepare(scheduled, encode))
+                elif pending:
+                    pending.append(prepare(scheduled, encode))
                 else:
                     yield prepare(scheduled, encode)
-                while window and (
-                    isinstance(window[0], EncodedMessage)
+                while pending and (
+                    isinstance(pending[0], EncodedMessage)
                     or images >= DECODERS
-                    or len(window) > MAX_ITEMS
+                    or len(pending) > MAX_ITEMS
                 ):
-                    if isinstance(window[0], Future):
+                    if isinstance(pending[0], Future):
                         images -= 1
-                    yield _finished(window.popleft())
+                    yield _finished(pending.popleft())
         except Exception:
-            yield from map(_finished, window)
+            yield from map(_finished, pending)
             raise
-        yield from map(_finished, window)
+        yield from map(_finished, pending)
 
 
 def _finished(item: EncodedMessage | Future[EncodedMessage]) -> EncodedMessage:

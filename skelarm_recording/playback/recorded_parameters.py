@@ -56,10 +56,10 @@ class RecordedParameters:
                 value = None
             is_usable = value is not None and value != []
             if time_ns <= start_ns or is_first:
-                own = self.at_start.setdefault(node, {})
-                own.pop(name, None)
+                of_node = self.at_start.setdefault(node, {})
+                of_node.pop(name, None)
                 if is_usable:
-                    own[name] = value
+                    of_node[name] = value
             elif is_usable:
                 self.changes.append(change)
 
@@ -77,16 +77,15 @@ def _values_of(recording: Recording) -> Iterator[ParameterChange]:
     """Yield every value in order of time: those that our recorder stored, or else the events."""
     metadata = recording.metadata
     log = recording.recorded_log
-    for seconds, *rest in parameters_of(metadata):
-        yield ParameterChange(metadata.start_ns + round(seconds * NS_PER_S), *rest)
+    for seconds, node, name, value in parameters_of(metadata):
+        yield ParameterChange(metadata.start_ns + round(seconds * NS_PER_S), node, name, value)
     if metadata.parameters or log is None:
         return
-    for message in log.read(
-        [n for n, topic in log.topics.items() if topic.type == PARAMETER_EVENT]
-    ):
+    event_topics = [name for name, topic in log.topics.items() if topic.type == PARAMETER_EVENT]
+    for message in log.read(event_topics):
         with contextlib.suppress(FormatError):
-            for item in changed_values(message.values).items():
-                yield ParameterChange(message.receive_ns, message.values['node'], *item)
+            for name, value in changed_values(message.values).items():
+                yield ParameterChange(message.receive_ns, message.values['node'], name, value)
 
 
 def _yaml(value: Any) -> str:

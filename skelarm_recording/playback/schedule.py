@@ -62,7 +62,8 @@ class Schedule:
     def __init__(
         self, recording: Recording, topics: Mapping[str, Topic], settings: PlaybackSettings
     ) -> None:
-        self._log = log = recording.log
+        log = recording.log
+        self._log = log
         self.topics = dict(topics)
         span = log.span_ns()
         if span is None or not topics:
@@ -73,25 +74,35 @@ class Schedule:
         self.begin_ns = min(max(first_ns, recording.metadata.start_ns), self.last_ns)
         if self.begin_ns > first_ns and (first := next(log.read(volatile), None)):
             self.begin_ns = min(self.begin_ns, first.receive_ns)
-        offset = settings.start_offset
-        if settings.start_at:
-            axis_ns = recording.metadata.start_ns - self.begin_ns
-            mark = axis_ns / NS_PER_S + find_moment(recording, settings.start_at)
-            offset = max(min(mark, (self.last_ns - self.begin_ns) / NS_PER_S) + offset, 0)
-        self.start_ns = self._position_ns('start_offset', offset)
+        self.start_ns = self._position_ns('start_offset', self._start_offset(recording, settings))
         self.end_ns = self._end_of_window(settings)
         self._request_source = settings.service_requests
         self._services = {name for name, topic in topics.items() if service_of(topic)}
         intervals = max(map(log.count, topics)) - 1
         self.gap_ns = max((self.last_ns - self.begin_ns) // max(intervals, 1), 1_000_000)
         self._lead_ns = MAX_STAMP_LEAD_NS if recording.metadata.clock == 'simulated' else 0
-        self.follows_recorded_clock = False
-        if settings.sends_clock and getattr(log.topics.get(CLOCK_TOPIC), 'type', '') == CLOCK_TYPE:
-            tick = next(_ticks(log.read([CLOCK_TOPIC])), None)
-            drift_ns = tick.clock_ns - tick.due_ns if tick else 0
-            self.follows_recorded_clock = (
-                recording.metadata.clock != 'simulated' and abs(drift_ns) > NS_PER_S
-            )
+        self.follows_recorded_clock = (
+            settings.sends_clock
+            and self._has_other_clock()
+            and recording.metadata.clock != 'simulated'
+        )
+
+    def _start_offset(self, recording: Recording, settings: PlaybackSettings) -> float:
+        """Return the seconds from `begin_ns` that ``start_at`` and ``start_offset`` ask for."""
+        if not settings.start_at:
+            return settings.start_offset
+        axis_ns = recording.metadata.start_ns - self.begin_ns
+        mark = axis_ns / NS_PER_S + find_moment(recording, settings.start_at)
+        length = (self.last_ns - self.begin_ns) / NS_PER_S
+        return max(min(mark, length) + settings.start_offset, 0)
+
+    def _has_other_clock(self) -> bool:
+        """Return whether ``/clock`` was recorded, with readings unlike its receive times."""
+        topic = self._log.topics.get(CLOCK_TOPIC)
+        if topic is None or topic.type != CLOCK_TYPE:
+            return False
+        tick = next(_ticks(self._log.read([CLOCK_TOPIC])), None)
+        return tick is not None and abs(tick.clock_ns - tick.due_ns) > NS_PER_S
 
     def _end_of_window(self, settings: PlaybackSettings) -> int:
         """Return the later of the ends that ``duration`` and ``until_ns`` ask for."""

@@ -17,7 +17,12 @@ _PARAMETER_EVENTS = '/parameter_events'
 def select_topics(
     recording: Recording, settings: PlaybackSettings, warn: Callable[[str], object]
 ) -> dict[str, Topic]:
-    """Return the topics that the settings choose, and warn of those that cannot be played.
+    """Return the topics that the settings choose, by name.
+
+    Parameters
+    ----------
+    warn
+        Is given a sentence on each pattern that fits nothing, and on what cannot be played.
 
     Raises
     ------
@@ -58,7 +63,10 @@ def select_topics(
 
 
 def find_topics(parameter: str, pattern: str, known: Collection[str]) -> list[str]:
-    """Return the names that fit a pattern, or raise a ParameterError that lists them all."""
+    """Return those of the `known` names that fit `pattern`, a name or a glob.
+
+    If none does, the ParameterError names `parameter`, which gave the pattern, and lists them all.
+    """
     found = [name for name in known if matches(name, [pattern])]
     if not found:
         raise ParameterError(

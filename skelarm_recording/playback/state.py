@@ -20,6 +20,7 @@ from skelarm_recording.sampling.latched import (
 
 #: How long a message that may be a command or an event still counts as the current state.
 MAX_STATE_AGE_NS = 2 * NS_PER_S
+_AFTER_EVERY_ARRIVAL = 2**62
 
 _PERSISTENT_TYPES = (
     kinds.JOINT_STATE,
@@ -32,9 +33,9 @@ _PERSISTENT_TYPES = (
 
 
 def state_before(log: MessageLog, topic: Topic, end_ns: int) -> list[Message]:
-    """Return, oldest first, the messages that make up a topic's state just before a position."""
+    """Return, oldest first, the messages that make up a topic's state just before `end_ns`."""
     if has_video(log, topic):
-        return lead_in(log, topic, (end_ns - 1, 2**62))
+        return lead_in(log, topic, (end_ns - 1, _AFTER_EVERY_ARRIVAL))
     if topic.latched:
         return latched_before(log, topic, end_ns)
     earlier = log.before(topic.name, end_ns)

@@ -29,7 +29,8 @@ def with_steps(
     clock_ns = first.clock_ns
     for items in (messages, [last]):
         for item in items:
-            for tick_ns in range((clock_ns // step_ns + 1) * step_ns, item.clock_ns, step_ns):
+            next_step_ns = (clock_ns // step_ns + 1) * step_ns
+            for tick_ns in range(next_step_ns, item.clock_ns, step_ns):
                 due_ns = max(due_ns, item.due_ns - (item.clock_ns - tick_ns))
                 yield ScheduledMessage(due_ns, tick_ns, None)
             due_ns = item.due_ns
@@ -70,7 +71,8 @@ class Stepping:
         PlaybackError
             If the wait has lasted longer than the timeout.
         """
-        if not (busy := self._nodes.busy()):
+        busy = self._nodes.busy()
+        if not busy:
             self._waiting_since_ns = None
             for topic, payload in self._nodes.received():
                 if self.outputs is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Collection
 
-from skelarm_recording.playback.processes import ProcessWatch
+from skelarm_recording.playback.processes import ProcessWatch, SystemCall
 
 #: The longest wait for a thread to wake, in seconds. It covers a timer of 1 Hz.
 LONGEST_HOLD_S = 1.2
@@ -33,18 +33,23 @@ class TimeoutWatch:
     def threads(self) -> list[str]:
         """Return the nodes' threads that will wake by themselves."""
         watch = self._processes
-        return [t for pid in self._pids for t in watch.node_threads(pid) if watch.has_timeout(t)]
+        threads = (thread for pid in self._pids for thread in watch.node_threads(pid))
+        return [thread for thread in threads if watch.has_timeout(thread)]
 
     def hold(self) -> bool:
         """Wait until each such thread has woken and all sleep again. False if there is none."""
         watch = self._processes
         began = time.monotonic()
-        turns = {thread: watch.turns(thread) for thread in self.threads()}
-        if not turns:
+        not_woken = {thread: watch.scheduling_counters(thread) for thread in self.threads()}
+        if not not_woken:
             return False
-        while time.monotonic() - began < LONGEST_HOLD_S and (turns or watch.running()):
+        while time.monotonic() - began < LONGEST_HOLD_S and (not_woken or watch.running()):
             time.sleep(0.0005)
-            turns = {thread: old for thread, old in turns.items() if watch.turns(thread) == old}
+            not_woken = {
+                thread: counters
+                for thread, counters in not_woken.items()
+                if watch.scheduling_counters(thread) == counters
+            }
         self._held_s += time.monotonic() - began
         return True
 
@@ -68,12 +73,19 @@ class RestingPlaces:
     def are_taken(self) -> bool:
         """Return whether the threads sleep there again."""
         calls = list(map(self._processes.system_call, self._threads))
-        if all(now[-2:] == then[-2:] for now, then in zip(calls, self._calls, strict=True) if now):
+        pairs = zip(calls, self._calls, strict=True)
+        if all(_is_same_place(now, then) for now, then in pairs if now):
             return True
         # The threads of a multi-threaded executor trade places, but wait for the same things.
         return _awaited(calls) == _awaited(self._calls)
 
 
-def _awaited(calls: list[list[int]]) -> list[tuple[int, int]]:
+def _is_same_place(now: SystemCall, then: SystemCall | None) -> bool:
+    if then is None:
+        return False
+    return now.stack_pointer == then.stack_pointer and now.program_counter == then.program_counter
+
+
+def _awaited(calls: list[SystemCall | None]) -> list[tuple[int, int]]:
     # A condition variable has two words, which its waiters use in turn.
-    return sorted((call[0], call[1] // 8) for call in calls if call)
+    return sorted((call.number, call.arguments[0] // 8) for call in calls if call)

@@ -22,7 +22,10 @@ _ERASE = '\x1b[K'
 
 
 def progress_line(position: float, length: float, rate: float, paused: bool) -> str:
-    """Return a line such as ``[######------]  5.00 / 10.00 s  1x  paused``."""
+    """Return a line such as ``[######------]  5.00 / 10.00 s  1x  paused``.
+
+    `position` and `length` are in seconds, and a `rate` of 0 is full speed.
+    """
     done = round(_BAR_WIDTH * position / length) if length else _BAR_WIDTH
     speed = f'{rate:g}x' if rate else 'full speed'
     state = 'paused' if paused else 'playing'
@@ -91,7 +94,9 @@ class Terminal:
             if not typed:
                 raise OSError('end of input')
             for key in _KEY.findall(typed):
-                name = (key[:1] + key[1:][-1:]).decode('latin-1')
+                if len(key) > 1:  # Of an escape sequence, only the last byte tells the key.
+                    key = key[:1] + key[-1:]
+                name = key.decode('latin-1')
                 if action := self._keys.get(_NAMES.get(name, name)):
                     action()
 

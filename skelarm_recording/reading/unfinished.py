@@ -17,7 +17,7 @@ from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
 from skelarm_recording.recording.joined import join_parts
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.writing.legacy.old_leftover import OldLeftover
+from skelarm_recording.writing.legacy.old_leftover import OldUnfinishedPart
 from skelarm_recording.writing.recovery import recover as recovery
 from skelarm_recording.writing.recovery.finishing import finish_copy, finish_for_reading
 from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
@@ -56,11 +56,11 @@ def _open(folder: Path, open_file: Opener) -> Recording:
     with contextlib.ExitStack() as stack:
         if not files:
             is_running = is_in_use(folder)
-            leftover = stack.enter_context(
-                contextlib.closing(recovery.read_leftover(folder, is_running))
+            source = stack.enter_context(
+                contextlib.closing(recovery.read_unfinished_part(folder, is_running))
             )
-            if not leftover.is_empty:
-                recording = _open_leftover(leftover, is_running, stack, open_file)
+            if not source.is_empty:
+                recording = _open_part(source, is_running, stack, open_file)
                 recording.on_close.append(stack.pop_all().close)
                 return recording
     # The recorder was killed while it moved the finished files out of the folder, or after that.
@@ -88,32 +88,30 @@ def _wait_for_recorder(folder: Path, until: Callable[[], bool] = bool) -> None:
             time.sleep(0.02)
 
 
-def _open_leftover(
-    leftover: UnfinishedPart, is_running: bool, stack: contextlib.ExitStack, open_file: Opener
+def _open_part(
+    source: UnfinishedPart, is_running: bool, stack: contextlib.ExitStack, open_file: Opener
 ) -> Recording:
-    folder = leftover.folder
-    kind = min(leftover.outputs(), key=_FULLEST_FIRST.index)
-    if kind == 'mcap' and not isinstance(leftover, OldLeftover):
-        leftover.sound_bag_bytes()
-        if not leftover.damage:
-            return _with_notes(open_file(folder / BAG), leftover.manifest().metadata)
+    folder = source.folder
+    kind = min(source.outputs(), key=_FULLEST_FIRST.index)
+    if kind == 'mcap' and not isinstance(source, OldUnfinishedPart):
+        source.sound_bag_bytes()
+        if not source.damage:
+            return _with_notes(open_file(folder / BAG), source.manifest().metadata)
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix='skelarm-unfinished-')))
     outputs = naming.outputs_of(scratch / 'run', [kind])
-    is_copy = kind == 'mcap' or isinstance(leftover, OldLeftover)
-    paths = (
-        finish_copy(leftover, outputs, '') if is_copy else finish_for_reading(leftover, outputs)
-    )
+    is_copy = kind == 'mcap' or isinstance(source, OldUnfinishedPart)
+    paths = finish_copy(source, outputs, '') if is_copy else finish_for_reading(source, outputs)
 
     report = DamageReport(folder)
     advice = 'is still being recorded' if is_running else 'is unfinished: run recover on it'
     report.warn(f'{folder} {advice}')
-    for text in leftover.damage:
+    for text in source.damage:
         report.warn(f'{folder}: {text}')
     parts: list[Recording] = []
     for path in paths:
         if kind == 'lac' and path == outputs[kind]:
-            hole = 0 if is_copy else leftover.committed.end
-            parts.append(read_continued(path, leftover.archive, hole, report))
+            hole = 0 if is_copy else source.committed.end
+            parts.append(read_continued(path, source.archive, hole, report))
         else:
             parts.append(open_file(path))
     if not parts:

@@ -101,8 +101,8 @@ class ActiveRun:
         paths = self.queue.saved()
         if self._is_relabelled:
             changes = {**dict.fromkeys(self._first_labels), **self._labels}
-            for earlier, _ in self.queue.run_writer.files.saved[:-1]:
-                relabel(earlier, changes)
+            for earlier in self.queue.run_writer.files.saved[:-1]:
+                relabel(earlier.paths, changes)
         return paths
 
 

@@ -36,6 +36,7 @@ from skelarm_recording.sampling.events import (
     ParametersEvent,
     SetEvent,
 )
+from skelarm_recording.writing.parts.part_files import SavedPart
 from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.run_writer import TopicRegistry
 from skelarm_recording.writing.settings import RecorderSettings
@@ -345,7 +346,7 @@ class RecorderControl:
             finally:
                 self.monitor.announce(files.saved[announced:])
             self._housekeeping.scan(self._folder, at_once=True)
-            if failure := self._note_failed_views([health for _, health in files.saved]):
+            if failure := self._note_failed_views([part.health for part in files.saved]):
                 raise WriteError(failure)
             return f'saved {_listed(self._files)}'
 
@@ -422,7 +423,7 @@ class RecorderControl:
             self._note_failed_views(snapshot.reports)
             problems = [text for report in snapshot.reports for text in report['problems']]
             health = snapshot.reports[-1] | HealthReport(problems=problems + snapshot.damage)
-            self.monitor.announce([(snapshot.paths, health)])
+            self.monitor.announce([SavedPart(snapshot.paths, health)])
             self._housekeeping.scan(self._folder, at_once=True)
         self.failure = str(self.failure or self._supervisor.error or '')
 

@@ -12,6 +12,7 @@ from skelarm_recording.recorder.pipeline.follower import OVERLOAD_S
 from skelarm_recording.recorder.pipeline.message_queue import MessageQueue
 from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.sampling.health_problems import problems_of, report_lines
+from skelarm_recording.writing.parts.part_files import SavedPart
 from skelarm_recording.writing.run_writer import RunWriter
 from skelarm_recording.writing.settings import GB
 
@@ -82,7 +83,7 @@ class Monitor:
         self.is_stalled = False
         self.overload = ''
 
-    def announce(self, saved: Iterable[tuple[list[Path], HealthReport]]) -> None:
+    def announce(self, saved: Iterable[SavedPart]) -> None:
         """Log the files and health of parts that have been saved."""
         for paths, health in saved:
             if paths:

@@ -104,7 +104,15 @@ def write_run(
     because: str,
     is_complete: Callable[[], bool] = lambda: True,
 ) -> list[Path]:
-    """Give a run all of its drains, and save it."""
+    """Give a run all of its drains, save it, and return its files. After an error none is left.
+
+    Parameters
+    ----------
+    because
+        Why it ends, in words.
+    is_complete
+        Tells, once every drain has been taken, whether nothing is missing.
+    """
     try:
         for drain in drains:
             run_writer.write(drain)

@@ -73,9 +73,19 @@ class RecordingWriter(PartWriter):
         return self.layout.meta
 
     def write_frame(self, frame: int, time: float, channels: Mapping[str, Any]) -> None:
-        """Add a frame. A channel that is left out is NaN."""
+        """Add a frame.
+
+        Parameters
+        ----------
+        frame, time
+            Its number, and its seconds from the start.
+        channels
+            A number or an array by name. A channel that is left out is NaN.
+        """
         with self._lock:
-            arrays = {name: self._numbers(name, value, 0) for name, value in channels.items()}
+            arrays = {
+                name: self._numbers(name, value, frame_axes=0) for name, value in channels.items()
+            }
             row = np.full(self.layout.width, np.nan)
             row[:2] = operator.index(frame), time
             for name, values in arrays.items():
@@ -85,7 +95,10 @@ class RecordingWriter(PartWriter):
     def write_block(self, block: FrameBlock) -> None:
         """Add many frames."""
         with self._lock:
-            arrays = {name: self._numbers(name, v, 1) for name, v in block.channels.items()}
+            arrays = {
+                name: self._numbers(name, values, frame_axes=1)
+                for name, values in block.channels.items()
+            }
             rows = np.full((len(block.times), self.layout.width), np.nan)
             rows[:, 0] = block.numbers
             rows[:, 1] = block.times
@@ -116,7 +129,7 @@ class RecordingWriter(PartWriter):
             self._added_bytes += batch.size
 
     def write_record(self, name: str, frame: int, cells: Mapping[str, Any]) -> None:
-        """Add a row to the table of this name."""
+        """Add a row to the table `name`, with the number of its `frame` and `cells` by column."""
         with self._adding():
             row = self.encoder.record(name, operator.index(frame), cells)
             if 'lac' in self.outputs:
@@ -133,7 +146,21 @@ class RecordingWriter(PartWriter):
         semantic: Any = None,
         cells: Mapping[str, Any] | None = None,
     ) -> None:
-        """Add a copy of an image and its labels. With no `time` it has that of its frame."""
+        """Add a copy of an image to a camera.
+
+        Parameters
+        ----------
+        frame
+            The number of the frame that it belongs to.
+        time
+            Its seconds from the start. With None it has the time of its frame.
+        pixels
+            Shape (height, width) or (height, width, channels).
+        semantic
+            An image of its labels, if it has any.
+        cells
+            More values for its row of the camera's table, by column.
+        """
         labels = None if semantic is None else _copied_image(camera, semantic)
         image = _copied_image(camera, pixels)
         cells = dict(cells or {})
@@ -155,11 +182,15 @@ class RecordingWriter(PartWriter):
                 raise self.queue.error or WriteError(self.queue.out_of_room)
             yield
             # Only images gain by a long queue, which keeps several encoders busy.
-            due_bytes = BATCH_BYTES if has_images else BATCH_BYTES // 2
-            most_bytes = BLOCKING_BYTES if has_images else 3 * BATCH_BYTES // 4
+            if has_images:
+                due_bytes = BATCH_BYTES
+                max_held_bytes = BLOCKING_BYTES
+            else:
+                due_bytes = BATCH_BYTES // 2
+                max_held_bytes = 3 * BATCH_BYTES // 4
             if self._added_bytes >= due_bytes:
                 self._hand_over()
-                self.queue.wait_until(lambda: self.queue.held < most_bytes)
+                self.queue.wait_until(lambda: self.queue.held < max_held_bytes)
 
     def _hand_over(self) -> None:
         """Deliver what was added, as a commit if it is to be durable."""
@@ -194,7 +225,8 @@ class RecordingWriter(PartWriter):
                 self.metadata.ended_because = self.queue.out_of_room
             try:
                 self.flush()
-                self.metadata.complete &= not self.problems
+                if self.problems:
+                    self.metadata.complete = False
                 self.metadata.notes = [*self.metadata.notes, *self.problems]
                 self.commit(Progress(STOPPED, health=self.metadata.health))
                 self.queue.wait_until_idle()

@@ -31,7 +31,15 @@ def save_archive(
     overwrite: bool = False,
     codecs: Codecs = Codecs(),  # noqa: B008
 ) -> list[str]:
-    """Write a ``.lac``, which appears whole or not at all. Return notes on what is left out."""
+    """Write a ``.lac``, which appears whole or not at all. Return notes on what is left out.
+
+    Parameters
+    ----------
+    overwrite
+        Whether to replace a file at `path`.
+    codecs
+        The format and quality in which raw images are stored.
+    """
     metadata = dataclasses.replace(recording.metadata, topics=dict(recording.metadata.topics))
     writer = RecordingWriter(
         {'lac': path},
@@ -95,8 +103,8 @@ def _batches(log: MessageLog, joints: set[str], notes: list[str]) -> Iterator[Ba
                 break
         if not taken:
             return
-        for name, own in taken.items():
-            batch = _batch_of(log.topics[name], own)
+        for name, of_topic in taken.items():
+            batch = _batch_of(log.topics[name], of_topic)
             if name in joints and is_standard(batch.topic, JOINT_STATE):
                 batch.mark(MessageFlag.MALFORMED, list(batch.columns.errors))
                 mark_between_frames(batch, batch.frame)

@@ -58,9 +58,11 @@ class Setup:
         """Read the stored form. FormatError if it is malformed."""
         try:
             settings = RecorderSettings.from_dict(stored['settings'], output=stored['name'])
-            own = stored['robot']
-            robot = RobotDescription(skeleton=own['skeleton']).with_urdf(own['urdf'])
-            robot = dataclasses.replace(robot, is_given=own['is_given'])
+            stored_robot = stored['robot']
+            robot = RobotDescription(skeleton=stored_robot['skeleton']).with_urdf(
+                stored_robot['urdf']
+            )
+            robot = dataclasses.replace(robot, is_given=stored_robot['is_given'])
             return cls(settings, stored['clock'], robot, str(stored.get('host', '')))
         except (LookupError, TypeError, AttributeError, ParameterError) as error:
             raise FormatError(f'its settings are malformed ({error!r})') from error
@@ -97,7 +99,19 @@ class Setup:
         live: bool = False,
         causes: Sequence[Cause] = (),
     ) -> RunWriter:
-        """Return a new run, or a snapshot that has these causes."""
+        """Return the writer of a new run or snapshot.
+
+        Parameters
+        ----------
+        registry
+            The topics, which the caller may go on adding to.
+        convert
+            What gives images the encoding of ``image_encoding``, if that is set.
+        live
+            Whether messages come in real time, so that writing must keep up with them.
+        causes
+            What triggered it, if it is a snapshot.
+        """
         metadata = dataclasses.replace(self.metadata(), causes=list(causes))
         files = PartFiles(self.settings, metadata, live=live, convert=convert)
         kind = FramelessSampler if live and self.settings.is_bag_alone else Sampler

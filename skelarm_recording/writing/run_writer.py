@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from skelarm_recording.formats.lac.progress import ENDED, OPEN, STOPPED, Progress
 from skelarm_recording.formats.log.entry import Position
@@ -39,7 +39,13 @@ class TopicRegistry:
     absent: dict[str, str] = field(default_factory=dict)
 
 
-class Log(Protocol):
+class _EndedPart(NamedTuple):
+    part: Part
+    #: The clock's reading up to which a topic's silence counts; 0 counts none.
+    end_ns: int
+
+
+class MovableLog(Protocol):
     """The log that the drains come from, which is always in the folder of the latest part."""
 
     @property
@@ -70,7 +76,7 @@ class RunWriter:
     ) -> None:
         self.files = files
         self.registry = registry
-        self.log: Log | None = None
+        self.log: MovableLog | None = None
         self.position = Position()
         limits = dataclasses.replace(files.settings.limits, is_live=files.live)
         self.timeline = Timeline(sampler, registry.topics, limits)
@@ -79,8 +85,8 @@ class RunWriter:
         self._is_full = False
         #: Events that wait, as messages do, for the part that follows a jump of the clock.
         self._events: list[Event] = []
-        #: Parts that have ended since the last commit, each with the time at which it did.
-        self._ended: list[tuple[Part, int]] = []
+        #: Parts that have ended since the last commit.
+        self._ended: list[_EndedPart] = []
         self._describe_part()
 
     @property
@@ -106,19 +112,20 @@ class RunWriter:
         for batch in drain.batches:
             self.registry.topics.setdefault(batch.topic.name, batch.topic)
         was_paused = timeline.is_paused
-        self._follow(timeline.take(drain))
+        self._apply(timeline.take(drain))
         self._events += drain.events
         self._note_events()
         if was_paused and not timeline.is_paused:  # A pause is no gap.
             for health in self.part.health.values():
                 health.last_ns = None
-                health.heard_ns = health.heard_ns and timeline.now_ns
+                if health.heard_ns:
+                    health.heard_ns = timeline.now_ns
         if self._ended:
             self.commit()
 
     def sample(self, is_backlog: bool = False) -> None:
         """Close the frames that are due, and have them written."""
-        self._follow(self.timeline.sample(is_backlog))
+        self._apply(self.timeline.sample(is_backlog))
         if self._ended:
             self.commit()
 
@@ -126,7 +133,7 @@ class RunWriter:
         while self._events and not self.timeline.is_holding:
             apply_event(self.part.writer.metadata, self._events.pop(0))
 
-    def _follow(self, steps: Iterable[Step]) -> None:
+    def _apply(self, steps: Iterable[Step]) -> None:
         for step in steps:
             if isinstance(step, Heard):
                 self.hear(step.batches)
@@ -138,7 +145,7 @@ class RunWriter:
                 self._enforce_size_limits()
 
     def hear(self, batches: Iterable[Batch]) -> None:
-        """Note that topics have spoken, though their messages still wait."""
+        """Note that messages have come on some topics, though they still wait."""
         for batch in batches:
             if len(batch.without(MessageFlag.STATIC)):
                 health = self.part.health[batch.topic.name]
@@ -148,7 +155,8 @@ class RunWriter:
         part = self.part
         timeline = self.timeline
         for batch in samples.batches:
-            if (robot := self._robot.after(batch)) is not self._robot:
+            robot = self._robot.after(batch)
+            if robot is not self._robot:
                 self._robot = robot
                 self._describe_part()
         if part.is_empty and timeline.last_frame.number < 0:
@@ -164,37 +172,39 @@ class RunWriter:
         writer = self.part.writer
         # Only images, which keep several encoders busy, and a live run gain by a long queue.
         is_long = self.files.live or any(topic.is_image for topic in self.registry.topics.values())
-        most_bytes = BLOCKING_BYTES if is_long else BATCH_BYTES
-        most_bytes = min(most_bytes, round(self.files.settings.queue_size * GB / 8))
-        writer.deliver(gathers_bytes=most_bytes / 2)
-        writer.queue.wait_until(lambda: writer.queue.held <= most_bytes)
+        max_bytes = BLOCKING_BYTES if is_long else BATCH_BYTES
+        max_bytes = min(max_bytes, round(self.files.settings.queue_size * GB / 8))
+        writer.deliver(min_gathered_bytes=max_bytes / 2)
+        writer.queue.wait_until(lambda: writer.queue.held <= max_bytes)
 
     def _enforce_size_limits(self) -> None:
         writer = self.part.writer
         settings = self.files.settings
-        most_bytes = math.inf if self._is_full else settings.max_size * GB or math.inf
+        max_bytes = math.inf
+        if settings.max_size and not self._is_full:
+            max_bytes = settings.max_size * GB
         split_bytes = settings.split_size * GB or math.inf
         # What is waiting may shrink, so only the disk can tell whether a limit is reached.
-        if writer.waiting >= min(most_bytes - self.files.size, split_bytes - writer.size):
+        if writer.waiting >= min(max_bytes - self.files.size, split_bytes - writer.size):
             writer.deliver()
             writer.queue.wait_until_idle()
-        self._is_full |= self.files.size >= most_bytes
+        if self.files.size >= max_bytes:
+            self._is_full = True
         if writer.size >= split_bytes and self.part.frames:
             self._next_part(self.timeline.split('split_size was reached'))
 
     def _next_part(self, cut: Cut) -> None:
         earlier = self.part
         is_split = cut.jumped_from_ns is None
-        self._end_part(cut.because, True, cut.jumped_from_ns or 0)
+        self._end_part(cut.because, complete=True, now_ns=cut.jumped_from_ns or 0)
         log_folder = self.log.folder if self.log else None
         writer = self.files.open(cut.because, cut.last.time_ns, log_folder)
         self.part = Part(writer, cut.last.number + 1)
         hand_over(earlier.writer.metadata, writer.metadata, cut.last.time_ns if is_split else None)
         self._describe_part()
         if is_split:
-            self.part.health.update(
-                {name: own.continued() for name, own in earlier.health.items()}
-            )
+            for name, health in earlier.health.items():
+                self.part.health[name] = health.continued()
             self.part.carry(cut.carried)
 
     def _end_part(self, because: str, complete: bool, now_ns: int) -> None:
@@ -202,7 +212,7 @@ class RunWriter:
         self.part.end(because, complete)
         # The sampler goes on changing its layout while the part is finished on another thread.
         writer.layout = GridLayout.from_list(writer.layout.to_list())
-        self._ended.append((self.part, now_ns))
+        self._ended.append(_EndedPart(self.part, now_ns))
 
     def _describe_part(self) -> None:
         channels = self.timeline.sampler.channels
@@ -241,7 +251,9 @@ class RunWriter:
             timeline.now_ns,
             timeline.is_paused,
             has_frames=not isinstance(timeline.sampler, FramelessSampler),
-            heard={name: [own.last_ns, own.heard_ns] for name, own in part.health.items()},
+            heard={
+                name: [counts.last_ns, counts.heard_ns] for name, counts in part.health.items()
+            },
             health=health,
         )
 
@@ -260,7 +272,7 @@ class RunWriter:
             for writer in self.files.writers:
                 (writer.folder / AWAITS_LOG).unlink(missing_ok=True)
         while self._ended:
-            part, _ = self._ended.pop(0)
+            part = self._ended.pop(0).part
             metadata = part.writer.metadata
             if part.is_empty and metadata.part > 1 and not metadata.marks:
                 self.files.drop(part.writer)
@@ -270,7 +282,7 @@ class RunWriter:
     def stop(self, because: str, complete: bool = True) -> None:
         """Close the last frames and begin to save. ``files.wait`` waits for the files."""
         timeline = self.timeline
-        self._follow(timeline.stop())
+        self._apply(timeline.stop())
         self._note_events()
         self._end_part(because, complete, 0 if timeline.is_paused else timeline.end_ns)
         self._save_ended(last=self.part)

@@ -139,7 +139,7 @@ class RecorderSettings:
             if len(pair.split('=')) != 2 or '' in pair.split('='):
                 raise ParameterError(f'semantic takes CAMERA_TOPIC=LABEL_TOPIC, not {pair!r}')
 
-        Codecs(cloud_resolution=self.cloud_resolution)
+        Codecs(cloud_resolution=self.cloud_resolution)  # It raises if that is out of range.
         self._check_lists()
 
     def _checked_formats(self) -> tuple[str, ...]:
@@ -185,7 +185,7 @@ class RecorderSettings:
         settings = SamplerSettings(
             self.rate, window_ns, self.joint_topics, self.camera_rate, tolerance
         )
-        # Sizes are looked at between steps, so a step is a small share of any limit.
+        # Sizes are checked between steps, so a step is a small share of any limit.
         limits = (self.max_size / 50, self.split_size / 10, self.queue_size / 8)
         step_bytes = min(settings.step_bytes, *(round(limit * GB) for limit in limits if limit))
         fills_frames = not self._has_only_mcap
@@ -225,5 +225,8 @@ class RecorderSettings:
     @property
     def camera_of_labels(self) -> dict[str, str]:
         """The camera topic that each semantic topic belongs to."""
-        pairs = (['/' + name.strip('/ ') for name in pair.split('=')] for pair in self.semantic)
-        return {labels: camera for camera, labels in pairs}
+        cameras = {}
+        for pair in self.semantic:
+            camera, labels = ('/' + name.strip('/ ') for name in pair.split('='))
+            cameras[labels] = camera
+        return cameras

@@ -1,4 +1,4 @@
-"""A span of a ring's time, and the drains that a snapshot of it is made from."""
+"""A stretch of a ring's time, and the drains that a snapshot of it is made from."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from skelarm_recording.sampling.trim import Trim
 
 @dataclass
 class Window:
-    """A span of a ring's elapsed time.
+    """A stretch of a ring's elapsed time.
 
     Attributes
     ----------
@@ -36,7 +36,15 @@ class Window:
 def drains_within(
     window: Window, entries: Iterable[Entry], note_lack: Callable[[str], None]
 ) -> Iterator[Drain]:
-    """Yield what was in force at the start, and then the drains of the span."""
+    """Yield the initial state at a window's start, and then the drains within it.
+
+    Parameters
+    ----------
+    entries
+        Those of the ring, oldest first.
+    note_lack
+        Is given a sentence if the ring does not reach back to the window's start.
+    """
     latched = LatchedCache()
     state = SystemState()
     began_ns: int | None = None
@@ -44,7 +52,8 @@ def drains_within(
     for entry in _with_times(entries):
         if began_ns is None:
             began_ns = entry.elapsed_ns
-            if (missing_ns := began_ns - max(window.start_ns, 0)) > 0:
+            missing_ns = began_ns - max(window.start_ns, 0)
+            if missing_ns > 0:
                 note_lack(f'the black box had no room for its first {missing_ns / NS_PER_S:.1f} s')
         if entry.is_opening and has_begun:
             yield Drain(losses=entry.drain.losses)
@@ -82,9 +91,11 @@ def _with_times(entries: Iterable[Entry]) -> Iterator[Entry]:
     readings = (int(entry.drain.clock[1, 0]) for entry in early if entry.drain.clock.size)
     first_ns = next(readings, 0)
     for entry in early:
-        entry.now_ns = first_ns if entry.now_ns is None else entry.now_ns
+        if entry.now_ns is None:
+            entry.now_ns = first_ns
         for batch in entry.drain.batches:
             is_early = batch.receive_ns == 0
-            batch.time_ns[is_early] = batch.receive_ns[is_early] = first_ns
+            batch.time_ns[is_early] = first_ns
+            batch.receive_ns[is_early] = first_ns
     yield from early
     yield from entries

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from skelarm_recording.errors import DamageError, FormatError
 from skelarm_recording.files import atomic_output, move_into_place, sync
@@ -45,9 +45,22 @@ class Saved:
     damage: list[str] = field(default_factory=list)
 
 
+class _Tail(NamedTuple):
+    """The snapshot of a ring's last seconds."""
+
+    name: str
+    window: Window
+
+
 @dataclass
 class SnapshotMaker:
-    """Makes recordings of a ring's entries. Only a running recorder has the last two."""
+    """Makes recordings of a ring's entries.
+
+    Attributes
+    ----------
+    registry, convert
+        The topics, and what converts images. Only a running recorder has them.
+    """
 
     setup: Setup
     registry: TopicRegistry = field(default_factory=TopicRegistry)
@@ -56,7 +69,17 @@ class SnapshotMaker:
     def make(
         self, entries: Iterable[Entry], damage: list[str], window: Window, prefix: Path
     ) -> Saved:
-        """Write the files of a window. `damage` grows while the entries are read."""
+        """Write the files of a window.
+
+        Parameters
+        ----------
+        entries
+            Those of the ring, oldest first.
+        damage
+            Sentences on what cannot be read. Their reader adds to it while `entries` are taken.
+        prefix
+            The path of the files, without their endings.
+        """
         registry = TopicRegistry(dict(self.registry.topics), dict(self.registry.absent))
         setup = self.setup.writing_to(str(prefix))
         run_writer = setup.begin(registry, self.convert, causes=window.causes)
@@ -73,10 +96,13 @@ class SnapshotMaker:
 
         drains = drains_within(window, entries, note_lack)
         paths = write_run(run_writer, drains, window.because, is_complete)
-        return Saved(paths, [health for _, health in run_writer.files.saved], damage)
+        return Saved(paths, [part.health for part in run_writer.files.saved], damage)
 
     def save(self, folder: Path, window: Window, log: LogReader | None = None) -> Saved:
-        """Turn a snapshot's folder into its files. A damaged one is kept, under another name."""
+        """Turn a snapshot's `folder` into the files of its `window`.
+
+        `log` is that of the folder, if it is open. A damaged log is kept, renamed.
+        """
         log = log or LogReader(folder)
         shutil.rmtree(folder / SCRATCH, ignore_errors=True)
         prefix = folder / SCRATCH / naming.split_ending(folder)[0].name
@@ -131,8 +157,8 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     #: The windows that a full disk has cut short, and no kill.
     ended: dict[Path, Window] = {}
     if last and description and (ring / GIVEN_UP).exists():
-        ended = {folder: _ended_at(own, last.elapsed_ns) for folder, own in windows.items()}
-    elif last and description and all(own.end_ns <= last.elapsed_ns for own in windows.values()):
+        ended = {folder: _ended_at(window, last.elapsed_ns) for folder, window in windows.items()}
+    elif last and description and all(each.end_ns <= last.elapsed_ns for each in windows.values()):
         tail = _tail(ring, home, _setup_of(ring, description), last.elapsed_ns)
     elif not description:
         for _ in log.entries():
@@ -141,13 +167,14 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
             raise FormatError(f'{ring}: {"; ".join(log.damage)}, and nothing of it can be read')
     if prefix:
         saved = [_save_elsewhere(folder, prefix, home, ended.get(folder)) for folder in windows]
-        saved += [_save_elsewhere(home, prefix, home, tail[1])] if tail else []
+        if tail:
+            saved.append(_save_elsewhere(home, prefix, home, tail.window))
         return _paths_of(ring, saved)
 
     if tail:
-        folder = hold_name(ring.with_name(tail[0]))
-        write_window(folder, tail[1])
-        windows[folder] = tail[1]
+        folder = hold_name(ring.with_name(tail.name))
+        write_window(folder, tail.window)
+        windows[folder] = tail.window
     for folder, window in ended.items():
         write_window(folder, window)
     for folder in windows:
@@ -158,13 +185,13 @@ def recover_ring(ring: Path, prefix: Path | None) -> list[Path]:
     saved = []
     for folder in windows:
         with unfinished.holding(folder), unfinished.finishing_errors(folder):
-            saved.append(_save_left(folder))
+            saved.append(_save_abandoned(folder))
     return _paths_of(ring, saved)
 
 
 def recover_snapshot(folder: Path, prefix: Path | None) -> list[Path]:
     """Save a snapshot that the caller holds, and whose ring is gone."""
-    saved = _save_elsewhere(folder, prefix, folder) if prefix else _save_left(folder)
+    saved = _save_elsewhere(folder, prefix, folder) if prefix else _save_abandoned(folder)
     return _paths_of(folder, [saved])
 
 
@@ -185,12 +212,12 @@ def _ended_at(window: Window, end_ns: int) -> Window:
     return dataclasses.replace(window, end_ns=end_ns, because=because)
 
 
-def _tail(ring: Path, home: Path, setup: Setup, end_ns: int) -> tuple[str, Window]:
-    """Return the name and window of a ring's last seconds."""
+def _tail(ring: Path, home: Path, setup: Setup, end_ns: int) -> _Tail:
+    """Name and bound a ring's last seconds, which end at this elapsed time."""
     written_at = max(path.stat().st_mtime for path in segment_files(home))
     start_ns = end_ns - round(setup.settings.black_box * NS_PER_S)
     name = Path(setup.settings.output).name or naming.dated_name(written_at, setup.host)
-    return name, Window(start_ns, end_ns + 1, KILLED, ring.name, [_KILL])
+    return _Tail(name, Window(start_ns, end_ns + 1, KILLED, ring.name, [_KILL]))
 
 
 def _complete_log(folder: Path, ring: Path) -> None:
@@ -199,13 +226,13 @@ def _complete_log(folder: Path, ring: Path) -> None:
         return
     (folder / LOG).mkdir(exist_ok=True)
     for path in segment_files(ring):
-        own = folder / LOG / path.name
-        if own.exists():
-            is_whole = own.stat().st_size >= path.stat().st_size
+        target = folder / LOG / path.name
+        if target.exists():
+            is_whole = target.stat().st_size >= path.stat().st_size
         else:
             is_whole = link_segment(path, folder)
         if not is_whole:
-            with atomic_output(own, overwrite=True) as temporary:
+            with atomic_output(target, overwrite=True) as temporary:
                 shutil.copyfile(path, temporary)
     sync(folder / LOG)
 
@@ -217,7 +244,7 @@ def _setup_of(folder: Path, description: dict[str, Any]) -> Setup:
         raise FormatError(f'{folder}: {error}') from error
 
 
-def _left_window(folder: Path, log: LogReader) -> Window:
+def _stored_window(folder: Path, log: LogReader) -> Window:
     """Return a snapshot's window, which the kill may have cut short."""
     try:
         window = Window(**unfinished.read_note(folder / WINDOW))
@@ -232,13 +259,13 @@ def _left_window(folder: Path, log: LogReader) -> Window:
     return window
 
 
-def _save_left(folder: Path) -> Saved:
+def _save_abandoned(folder: Path) -> Saved:
     log = LogReader(folder)
     if (folder / FINISHED).exists():
         saved = Saved(unfinished.hand_out(folder))
     elif description := log.description():
         maker = SnapshotMaker(_setup_of(folder, description))
-        return maker.save(folder, _left_window(folder, log), log)
+        return maker.save(folder, _stored_window(folder, log), log)
     elif any(log.entries()) or log.damage:
         raise FormatError(f'{folder}: no whole entry of its log says how it was recorded')
     else:
@@ -250,13 +277,16 @@ def _save_left(folder: Path) -> Saved:
 def _save_elsewhere(folder: Path, prefix: Path, ring: Path, window: Window | None = None) -> Saved:
     log = LogReader(folder if segment_files(folder) else ring)
     maker = SnapshotMaker(_setup_of(folder, log.description()))
-    return save_as(maker, log.entries(), log.damage, window or _left_window(folder, log), prefix)
+    return save_as(maker, log.entries(), log.damage, window or _stored_window(folder, log), prefix)
 
 
 def save_as(
     maker: SnapshotMaker, entries: Iterable[Entry], damage: list[str], window: Window, prefix: Path
 ) -> Saved:
-    """Write a window's files under this name, or the next that is free. They appear whole."""
+    """Do as `SnapshotMaker.make` does, under `prefix` or the next name that is free.
+
+    The files appear whole.
+    """
     prefix = naming.free_prefix(prefix)
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix='.partial-', dir=prefix.parent) as scratch:
@@ -270,7 +300,8 @@ def save_as(
 
 def _paths_of(folder: Path, saved: list[Saved]) -> list[Path]:
     """Return all of the files. DamageError if any lacks something that could not be read."""
-    paths = [path for own in saved for path in own.paths]
-    if damage := list(dict.fromkeys(text for own in saved for text in own.damage)):
+    paths = [path for snapshot in saved for path in snapshot.paths]
+    damage = list(dict.fromkeys(text for snapshot in saved for text in snapshot.damage))
+    if damage:
         raise DamageError(folder, damage, paths, 'Nothing that could not be read is deleted')
     return paths

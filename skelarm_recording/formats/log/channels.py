@@ -86,7 +86,11 @@ class ChannelTable:
                 qos=about['offered_qos_profiles'],
                 type_hash=about.get(TYPE_HASH, ''),
             )
-            flags = MessageFlag.STATIC * (about['static'] == 'true')
-            flags |= MessageFlag.THINNED * (about['thinned'] == 'true')
-            flags |= MessageFlag.ENCODED * (encoding.decode() in (_IMAGE_FILE, _PACKED_CLOUD))
+            flags = 0
+            if about['static'] == 'true':
+                flags |= int(MessageFlag.STATIC)
+            if about['thinned'] == 'true':
+                flags |= int(MessageFlag.THINNED)
+            if encoding.decode() in (_IMAGE_FILE, _PACKED_CLOUD):
+                flags |= int(MessageFlag.ENCODED)
             self.channels[number] = Channel(topic, int(about['publisher']), flags)

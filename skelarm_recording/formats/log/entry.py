@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from skelarm_recording.sampling.drain import Drain
 LOG_VERSION = 1
 
 Note = dict[str, Any]
+
+
+class StoredEntry(NamedTuple):
+    """An entry as one chunk of a segment holds it, or as a segment and its sibling do together."""
+
+    note: Note
+    batches: list[Batch]
 
 
 @dataclass
@@ -36,7 +43,7 @@ class Entry:
         In a ring, the time of its end: on a clock that never jumps, and on the recorder's,
         if that has been read.
     is_opening
-        In a ring, whether it only repeats what was in force as its segment began.
+        In a ring, whether it only repeats the initial state as its segment began.
     position
         That of the log once it had this entry. The log sets it.
     """
@@ -56,8 +63,9 @@ class Entry:
     def counts(self) -> Counter[str]:
         """What it adds to the totals."""
         counts: Counter[str] = Counter()
-        for batch in () if self.is_opening else self.drain.batches:
-            counts[batch.topic.name] += len(batch)
+        if not self.is_opening:
+            for batch in self.drain.batches:
+                counts[batch.topic.name] += len(batch)
         return counts
 
     def to_note(self) -> Note:

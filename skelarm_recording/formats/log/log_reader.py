@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.log.entry import LOG_VERSION, Entry, Note, Position
+from skelarm_recording.formats.log.entry import LOG_VERSION, Entry, Position, StoredEntry
 from skelarm_recording.formats.log.log_writer import BULKY, LOG, MAIN, move_log
 from skelarm_recording.formats.log.segment_reader import read_segment
-from skelarm_recording.messages.batch import Batch
 
 _NUMBER = '[0-9]' * 9
 
@@ -53,7 +52,8 @@ class LogReader:
     def close(self) -> None:
         """Release the pinned files."""
         while self._pinned:
-            self._pinned.popitem()[1].close()
+            _, file = self._pinned.popitem()
+            file.close()
 
     @property
     def _names(self) -> list[str]:
@@ -63,7 +63,7 @@ class LogReader:
     def _segments(self) -> list[str]:
         return sorted({name.partition('.')[0] for name in self._names})
 
-    def _read(self, name: str, damage: list[str]) -> Iterator[tuple[Note, list[Batch]]]:
+    def _read(self, name: str, damage: list[str]) -> Iterator[StoredEntry]:
         with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
             path = self.folder / LOG / name
             file = self._pinned.get(name) or stack.enter_context(path.open('rb'))
@@ -97,14 +97,17 @@ class LogReader:
         segments = self._segments
         names = set(self._names)
         is_whole = bool(segments) and int(segments[0]) == 1
-        counter = _MissingCounter(after or (Position() if is_whole else None))
+        if after is None and is_whole:
+            counter = _MissingCounter(Position())
+        else:
+            counter = _MissingCounter(after)
         #: Entries of which only the images and clouds are there. A sibling is synced first.
         noteless: list[Entry] = []
         for segment in segments:
             found: list[str] = []
             for note, batches in self._merged(segment, found):
                 entry = Entry.from_note(note, batches)
-                self._note(found)
+                self._add_damage(found)
                 if 'totals' not in note:
                     counter.add(entry)
                     noteless.append(entry)
@@ -118,24 +121,25 @@ class LogReader:
                 yield from noteless
                 yield entry
                 noteless = []
-            self._note(found)
+            self._add_damage(found)
         # Otherwise the last was being written. Its frames would show a robot that stands still.
         if self.damage:
             yield from noteless
 
-    def _note(self, found: Iterable[str]) -> None:
+    def _add_damage(self, found: Iterable[str]) -> None:
         self.damage += [text for text in found if text not in self.damage]
 
-    def _merged(self, segment: str, damage: list[str]) -> Iterator[tuple[Note, list[Batch]]]:
+    def _merged(self, segment: str, damage: list[str]) -> Iterator[StoredEntry]:
         """Yield each note of a segment with its own messages and those in the sibling."""
 
-        def number(chunk: tuple[Note, list[Batch]]) -> int:
-            return chunk[0]['entry']
+        def number(stored: StoredEntry) -> int:
+            return stored.note['entry']
 
         files = (self._read(segment + ending, damage) for ending in (MAIN, BULKY))
         for _, group in itertools.groupby(heapq.merge(*files, key=number), number):
             chunks = list(group)
-            yield chunks[0][0], [batch for _, batches in chunks for batch in batches]
+            batches = [batch for chunk in chunks for batch in chunk.batches]
+            yield StoredEntry(chunks[0].note, batches)
 
 
 class _MissingCounter:

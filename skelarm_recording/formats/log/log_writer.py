@@ -24,7 +24,8 @@ LOG = 'log'
 MAIN = '.mcap'
 BULKY = '.bulky.mcap'
 #: A segment is full at this size or age.
-SEGMENT_BYTES, SEGMENT_SECONDS = 64 << 20, 5.0
+SEGMENT_BYTES = 64 << 20
+SEGMENT_SECONDS = 5.0
 #: Past this many channels a segment is full too, as their numbers have 16 bits.
 _MAX_CHANNELS = 30_000
 
@@ -117,13 +118,20 @@ class LogWriter:
         """Append an entry, and give it its position. It is durable after `sync`."""
         totals = Counter(self.position.totals)
         totals.update(entry.counts)
-        entry.position = self.position = Position(self.position.entries + 1, dict(totals))
+        self.position = Position(self.position.entries + 1, dict(totals))
+        entry.position = self.position
         if not self._open:
             self._begin_segment(entry)
         segment = self.segments[-1]
         drain = entry.drain
-        main = [batch for batch in drain.batches if entry.is_opening or not batch.topic.is_bulky]
-        bulky = [batch for batch in drain.batches if batch.topic.is_bulky and not entry.is_opening]
+        main = []
+        bulky = []
+        for batch in drain.batches:
+            # The initial state must outlast the sibling.
+            if batch.topic.is_bulky and not entry.is_opening:
+                bulky.append(batch)
+            else:
+                main.append(batch)
         note = {**entry.to_note(), 'bulky': {batch.topic.name: len(batch) for batch in bulky}}
         if segment.entries < 2:
             note['description'] = self._description
@@ -152,7 +160,8 @@ class LogWriter:
     def _begin_file(self, ending: str) -> SegmentWriter:
         segment = self.segments[-1]
         with self._lock:
-            writer = self._open[ending] = SegmentWriter(self.path / segment.name(ending))
+            writer = SegmentWriter(self.path / segment.name(ending))
+            self._open[ending] = writer
             sync(self.path)
         segment.channels[ending] = writer.channels
         return writer
@@ -179,8 +188,8 @@ class LogWriter:
                 file = (self.path / place.segment.name(ending)).open('rb')
             with file:
                 found[ending] = read_chunk(file, offset, place.segment.channels[ending])
-        batches = [batch for _, own in found.values() for batch in own]
-        return Entry.from_note(found[MAIN][0], batches)
+        batches = [batch for stored in found.values() for batch in stored.batches]
+        return Entry.from_note(found[MAIN].note, batches)
 
     def release(self, entries: int, least_arrival: float) -> None:
         """Delete the segments within so many entries that hold no message from an arrival on."""
@@ -192,8 +201,9 @@ class LogWriter:
 
     def delete(self, segment: Segment, bulky_only: bool = False) -> None:
         """Delete a closed segment, or only its images and clouds."""
+        endings = [BULKY] if bulky_only else [MAIN, BULKY]
         with self._lock:
-            for ending in (BULKY,) if bulky_only else (MAIN, BULKY):
+            for ending in endings:
                 if segment.sizes.pop(ending, None) is not None:
                     (self.path / segment.name(ending)).unlink(missing_ok=True)
         if not bulky_only:

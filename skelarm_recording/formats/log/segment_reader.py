@@ -12,7 +12,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.log.channels import Channel, ChannelTable
-from skelarm_recording.formats.log.entry import Note
+from skelarm_recording.formats.log.entry import StoredEntry
 from skelarm_recording.formats.log.segment_writer import SEGMENT_START
 from skelarm_recording.formats.mcap.records import MAGIC, Op, record
 from skelarm_recording.formats.mcap.salvage import (
@@ -30,12 +30,15 @@ _DATA_END = record(Op.DATA_END, bytes(4))
 _SUMMARY_START_AT = -28
 
 
-def read_segment(
-    file: BinaryIO, name: str, damage: list[str]
-) -> Iterator[tuple[Note, list[Batch]]]:
+def read_segment(file: BinaryIO, name: str, damage: list[str]) -> Iterator[StoredEntry]:
     """Yield the note and messages of each whole chunk.
 
-    `damage` gets a sentence on each stretch that cannot be read, other than a torn last chunk.
+    Parameters
+    ----------
+    name
+        What the sentences of `damage` call the file.
+    damage
+        Gets a sentence on each stretch that cannot be read, other than a torn last chunk.
     """
     data = file_bytes(file)
     table = ChannelTable()
@@ -57,10 +60,8 @@ def read_segment(
         damage.append(f'{name} is damaged from byte {end} to {len(data)}')
 
 
-def read_chunk(
-    file: BinaryIO, offset: int, channels: Mapping[int, Channel]
-) -> tuple[Note, list[Batch]]:
-    """Return the note and messages of a chunk that its writer has located."""
+def read_chunk(file: BinaryIO, offset: int, channels: Mapping[int, Channel]) -> StoredEntry:
+    """Return what the chunk holds at a byte `offset`, by the writer's `channels`."""
     chunk = next(whole_chunks(file_bytes(file), offset), None)
     if chunk is None or chunk.start != offset:
         raise FormatError(f'{file.name} is damaged at byte {offset}')
@@ -75,7 +76,7 @@ def _ends_at(data: FileBytes, end: int) -> bool:
     return data[-len(MAGIC) :] == MAGIC and stated == struct.pack('<Q', end + len(_DATA_END))
 
 
-def _entry(records: ChunkRecords, channels: Mapping[int, Channel]) -> tuple[Note, list[Batch]]:
+def _entry(records: ChunkRecords, channels: Mapping[int, Channel]) -> StoredEntry:
     note = json.loads(records.payloads[0])
     if not isinstance(note['entry'], int):
         raise TypeError('an entry has no number')
@@ -89,16 +90,16 @@ def _entry(records: ChunkRecords, channels: Mapping[int, Channel]) -> tuple[Note
             rows_of[channels[number].topic.name].append(row)
     batches = []
     for rows in rows_of.values():
-        own = [channels[numbers[row]] for row in rows]
+        row_channels = [channels[numbers[row]] for row in rows]
         batch = Batch.received(
-            own[-1].topic,
+            row_channels[-1].topic,
             [payloads[row] for row in rows],
             heads['log_time'][rows],
             arrivals[rows],
-            [channel.publisher for channel in own],
+            [channel.publisher for channel in row_channels],
         )
-        batch.flags = [channel.flags for channel in own]
+        batch.flags = [channel.flags for channel in row_channels]
         batch.sent_ns = heads['publish_time'][rows]
         batch.sequence = heads['sequence'][rows]
         batches.append(batch)
-    return note, batches
+    return StoredEntry(note, batches)

@@ -51,13 +51,17 @@ class SegmentWriter:
         self._repeated: list[bytes] = []
 
     def write(self, note: Note, batches: Sequence[Batch], time_ns: int) -> int:
-        """Append a note with its messages, and return the offset of their chunk."""
+        """Append a note with its messages, and return the offset of their chunk.
+
+        `time_ns` is the note's own time in MCAP, which only other tools show.
+        """
         payloads = list(itertools.chain.from_iterable(batch.payloads for batch in batches))
         arrivals = Batch.joined(batches).arrival.tolist() if batches else []
         payloads.insert(0, json.dumps({**note, 'arrivals': arrivals}).encode())
         heads = message_heads(payloads)
         heads['channel'][0] = NOTES_CHANNEL
-        heads['log_time'][0] = heads['publish_time'][0] = max(time_ns, 0)
+        heads['log_time'][0] = max(time_ns, 0)
+        heads['publish_time'][0] = max(time_ns, 0)
         self._summary.counts[NOTES_CHANNEL] += 1
         if batches:
             self._describe(heads[1:], batches)
@@ -77,6 +81,7 @@ class SegmentWriter:
         heads['log_time'] = every.receive_ns
         heads['publish_time'] = every.sent_ns
         heads['sequence'] = every.sequence
+        # Successive messages mostly share a channel, which is then looked up only for the first.
         owners = np.repeat(np.arange(len(batches)), list(map(len, batches)))
         keys = np.vstack([owners, every.publisher, every.flags & LOGGED_FLAGS])
         firsts = np.append(0, np.flatnonzero(np.diff(keys).any(axis=0)) + 1)
@@ -97,7 +102,8 @@ class SegmentWriter:
             self._schemas[kind] = len(self._schemas) + 1
             self._summary.schemas.append(type_record(self._schemas[kind], channel.topic))
             self._new.append(self._summary.schemas[-1])
-        number = self._numbers[channel] = len(self._numbers) + 1
+        number = len(self._numbers) + 1
+        self._numbers[channel] = number
         self.channels[number] = channel
         self._summary.channels.append(channel.to_record(number, self._schemas[kind]))
         self._new.append(self._summary.channels[-1])

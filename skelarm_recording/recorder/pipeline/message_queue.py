@@ -20,6 +20,7 @@ from skelarm_recording.recorder.pipeline.follower import Follower
 from skelarm_recording.recorder.pipeline.overload import shed_overload
 from skelarm_recording.recorder.pipeline.worker import Worker
 from skelarm_recording.sampling.drain import Drain
+from skelarm_recording.writing.parts.part_files import SavedPart
 from skelarm_recording.writing.parts.write_queue import write_error
 from skelarm_recording.writing.recovery.recover import salvage, what_was_kept
 from skelarm_recording.writing.run_setup import Setup
@@ -178,8 +179,8 @@ class MessageQueue:
             with contextlib.suppress(WriteError):
                 files.wait()
             salvaged = salvage(files.writers, str(self.error))
-            kept = [path for paths, _ in files.saved for path in paths] + salvaged
-            files.saved.append((salvaged, self.follower.health))
+            kept = [path for part in files.saved for path in part.paths] + salvaged
+            files.saved.append(SavedPart(salvaged, self.follower.health))
         else:
             kept = files.wait()
         if self.error:

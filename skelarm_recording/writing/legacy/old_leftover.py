@@ -29,7 +29,7 @@ from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.settings import RecorderSettings
 
 
-class OldLeftover(UnfinishedPart):
+class OldUnfinishedPart(UnfinishedPart):
     """Its journal gives what is committed, with every table's rows, and its spool the rest."""
 
     def _read(self, is_running: bool) -> None:
@@ -96,7 +96,7 @@ def finished_by_old_release(folder: Path) -> dict[Path, Path]:
     """Return where each file is to go, if the recorder was killed while it moved them out."""
     if (folder / ARCHIVE).exists() or not has_journal(folder):
         return {}
-    with contextlib.closing(OldLeftover(folder)) as leftover:
+    with contextlib.closing(OldUnfinishedPart(folder)) as leftover:
         return {
             folder / (BAG if kind == 'mcap' else f'finished{naming.ENDINGS[kind]}'): target
             for kind, target in leftover.outputs().items()

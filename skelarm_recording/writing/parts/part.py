@@ -20,8 +20,10 @@ from skelarm_recording.sampling.health_problems import health_report
 from skelarm_recording.sampling.sampler import Samples
 from skelarm_recording.writing.parts.part_writer import PartWriter
 
-#: The most that a state log keeps of whole messages: of a stream's first, and of all together.
-_MAX_EXAMPLE_CHARS, _MAX_EXAMPLES_CHARS = 1 << 18, 6 << 20
+#: A state log keeps some whole messages as JSON. This is the most of a stream's first.
+_MAX_EXAMPLE_CHARS = 1 << 18
+#: The most of all topics together, and the most messages of one.
+_MAX_EXAMPLES_CHARS = 6 << 20
 _MAX_EXAMPLES = 200
 
 
@@ -80,7 +82,8 @@ class Part:
             self.writer.write_rows(rows)
         for batch in samples.batches:
             self.health[batch.topic.name].count(batch)
-            if len(kept := batch.without(MessageFlag.THINNED)):
+            kept = batch.without(MessageFlag.THINNED)
+            if len(kept):
                 kept.frame = np.maximum(kept.frame - self.first_frame, 0)
                 self._write_messages(kept)
         for topic, count, error in samples.rejected:
@@ -90,7 +93,7 @@ class Part:
         topic = batch.topic
         metadata = self.writer.metadata
         self.writer.write_messages(batch)
-        if topic.is_bulky or ('mcap' in self.writer.outputs and len(self.writer.outputs) == 1):
+        if topic.is_bulky or self.writer.outputs.keys() == {'mcap'}:
             return
         if not topic.latched:
             if topic.name not in metadata.examples:
@@ -98,19 +101,27 @@ class Part:
         elif self.health[topic.name].received > _MAX_EXAMPLES + len(batch):
             # Each change is written to the archive, so a stream's waits for the end.
             self._latest_latched[topic.name] = batch.take([-1])
+        elif topic.type == TF_MESSAGE:
+            self._keep_examples(topic, batch.payloads[-_MAX_EXAMPLES:])
         else:
-            self._keep_examples(
-                topic, batch.payloads[-_MAX_EXAMPLES if topic.type == TF_MESSAGE else -1 :]
-            )
+            self._keep_examples(topic, batch.payloads[-1:])
 
     def _keep_examples(self, topic: Topic, payloads: list[bytes]) -> None:
         """Keep, for playback from the state log, the fields that are not on the grid."""
         metadata = self.writer.metadata
-        texts = list(metadata.examples.get(topic.name, ()) if topic.type == TF_MESSAGE else ())
-        others = (own for name, own in metadata.examples.items() if name != topic.name)
-        room = _MAX_EXAMPLES_CHARS - sum(len(text) for own in (*others, texts) for text in own)
-        room = room if topic.latched else min(room, _MAX_EXAMPLE_CHARS)
-        for payload in (payload for payload in payloads if len(payload) <= room):
+        # Transforms add to the earlier ones. Any other message replaces them.
+        texts: list[str] = []
+        if topic.type == TF_MESSAGE:
+            texts += metadata.examples.get(topic.name, ())
+        room = _MAX_EXAMPLES_CHARS - sum(map(len, texts))
+        for name, examples in metadata.examples.items():
+            if name != topic.name:
+                room -= sum(map(len, examples))
+        if not topic.latched:
+            room = min(room, _MAX_EXAMPLE_CHARS)
+        for payload in payloads:
+            if len(payload) > room:
+                continue
             with contextlib.suppress(FormatError):
                 text = to_json(decode(payload, topic.schema))
                 if len(text) <= room and text not in texts:
@@ -129,7 +140,17 @@ class Part:
     def report(
         self, topics: Mapping[str, Topic], absent: Mapping[str, str], now_ns: int = 0
     ) -> HealthReport:
-        """Return the health report. `absent` says why each topic asked for may be silent."""
+        """Return the health report.
+
+        Parameters
+        ----------
+        topics
+            Those that are recorded, by name.
+        absent
+            Why each topic that was asked for may be silent.
+        now_ns
+            The clock's reading, up to which a topic's silence counts; 0 counts none.
+        """
         queue = self.writer.queue
         start_ns = self.writer.metadata.start_ns
         reports = topic_reports(self.health, topics, absent, start_ns, now_ns)
@@ -137,7 +158,8 @@ class Part:
             reports[name]['bad'] += count
             reports[name]['cause'] = reports[name]['cause'] or queue.causes.get(name, '')
         report = health_report(reports, self.overload)
-        if failures := list(dict.fromkeys([*self.problems, *self.writer.problems])):
+        failures = list(dict.fromkeys([*self.problems, *self.writer.problems]))
+        if failures:
             report['failures'] = failures
             report['problems'] += failures
         return report

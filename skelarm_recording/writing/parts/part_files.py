@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
@@ -19,6 +20,16 @@ from skelarm_recording.writing.parts.part_folder import PartFolder
 from skelarm_recording.writing.parts.part_writer import PartWriter, WriterOptions, new_folder
 from skelarm_recording.writing.settings import GB, RecorderSettings
 
+#: How often a free name is chosen for a part, while other recorders take each one first.
+_NAME_ATTEMPTS = 10
+
+
+class SavedPart(NamedTuple):
+    """The files of a finished part, and its health report."""
+
+    paths: list[Path]
+    health: HealthReport
+
 
 @dataclasses.dataclass
 class PartFiles:
@@ -31,7 +42,7 @@ class PartFiles:
     outputs
         The files of part 1, if the settings are not to choose names that are free.
     saved
-        The files and health report of each finished part.
+        The finished parts, in order.
     """
 
     settings: RecorderSettings
@@ -42,7 +53,7 @@ class PartFiles:
     convert: ImageConverter | None = None
 
     def __post_init__(self) -> None:
-        self.saved: list[tuple[list[Path], HealthReport]] = []
+        self.saved: list[SavedPart] = []
         self.writers: list[PartWriter] = []
         self._prefix = naming.prefix_for(self.settings.output)
         self._finisher = ThreadPoolExecutor(1, 'finisher')
@@ -55,25 +66,36 @@ class PartFiles:
         return self._closed_bytes + sum(writer.size for writer in self.writers)
 
     def open(self, began_because: str, start_ns: int, log_folder: Path | None) -> PartWriter:
-        """Begin the next part. `log_folder` is the earlier part that has the log."""
+        """Begin the next part.
+
+        Parameters
+        ----------
+        began_because
+            Why the part before it ended, in words; empty for the first.
+        start_ns
+            The clock's reading from which its times count, until it has a first frame.
+        log_folder
+            The earlier part that has the log, if there is a log.
+        """
         metadata = dataclasses.replace(
             self.metadata, began_because=began_because, start_ns=start_ns, topics={}, examples={}
         )
         if metadata.recorded_as:
             metadata.boot_id = boot_id()
             metadata.uptime_ns = uptime_ns()
-        for attempts_left in range(9, -1, -1):
+        attempts = 0
+        while True:
+            attempts += 1
             outputs = self._next_outputs()
             if metadata.recorded_as:
                 metadata.recorded_as = _prefix_of(outputs).name
             try:
                 folder = new_folder(outputs, metadata, self.overwrite, log_folder)
             except WriteError:  # Another recorder may have taken the name just now.
-                if not attempts_left or self._next_outputs() == outputs:
+                if attempts == _NAME_ATTEMPTS or self._next_outputs() == outputs:
                     raise
             else:
                 return self.adopt(folder, Manifest(metadata))
-        raise AssertionError
 
     def adopt(self, folder: PartFolder, manifest: Manifest) -> PartWriter:
         """Open the writer of a part, which may have been begun by a recorder that is gone."""
@@ -109,7 +131,7 @@ class PartFiles:
             try:
                 writer.finish()
             finally:
-                self.saved.append((writer.paths, writer.metadata.health))
+                self.saved.append(SavedPart(writer.paths, writer.metadata.health))
 
         self._finishing.append(self._finisher.submit(finish))
 
@@ -122,7 +144,7 @@ class PartFiles:
         """Return the files of all parts once they are saved. WriteError if one is not."""
         self._finisher.shutdown()
         self.raise_failure()
-        return list(dict.fromkeys(path for paths, _ in self.saved for path in paths))
+        return list(dict.fromkeys(path for part in self.saved for path in part.paths))
 
     def raise_failure(self) -> None:
         """Raise the WriteError of a part that could not be finished."""
@@ -134,8 +156,9 @@ class PartFiles:
         while self.writers:
             self.drop(self.writers[-1])
         self._finisher.shutdown()
-        for path in (path for paths, _ in self.saved for path in paths):
-            delete_output(path)
+        for part in self.saved:
+            for path in part.paths:
+                delete_output(path)
         self.saved.clear()
 
 

@@ -77,7 +77,17 @@ class PartFolder:
         log_folder: Path | None = None,
         archive_bytes: int = 0,
     ) -> PartFolder:
-        """Make and lock a new folder. `log_folder` is the earlier part that has the log."""
+        """Make and lock a new folder.
+
+        Parameters
+        ----------
+        outputs
+            The file that it is to become, for each format.
+        log_folder
+            The earlier part that has the log, until that is moved here.
+        archive_bytes
+            The offset at which the archive goes on, if its start is in another file.
+        """
         try:
             path.mkdir(parents=True)
         except FileExistsError:
@@ -112,8 +122,8 @@ class PartFolder:
 
     def add(self, result: EncodingResult) -> None:
         """Add entries of the archive, and rows of its tables."""
-        for piece, packed in result.entries:
-            self.archive.add_entry(piece, packed)
+        for index_row, packed in result.entries:
+            self.archive.add_entry(index_row, packed)
         self.archive.add_lines(result.rows)
         if self.row_log:
             self.row_log.add(result.rows)
@@ -148,13 +158,17 @@ class PartFolder:
             self._note(f'{work} failed ({type(error).__name__}: {error})')
 
     def _note(self, problem: str) -> None:
-        work = problem.partition(' failed')[0]
+        """Keep only the first failure of each kind of work."""
+        work, _, _ = problem.partition(' failed')
         if not any(known.startswith(work) for known in self.problems):
             self.problems.append(problem)
 
     def sync_early(self) -> None:
         """Sync what has piled up. All at once, at a commit, it would hold up the log's syncs."""
-        for file in (self.archive.file, *([self.bag.file] if self.bag else [])):
+        files = [self.archive.file]
+        if self.bag:
+            files.append(self.bag.file)
+        for file in files:
             if file.unsynced_bytes > _MAX_UNSYNCED_BYTES:
                 file.sync()
 
@@ -179,7 +193,7 @@ class PartFolder:
         Should this be cut short, `recover` does it again.
         """
         made = {'lac': ARCHIVE, 'mcap': BAG, 'sklog': f'{SCRATCH}/state-log'}
-        own = {kind: self.path / made[kind] for kind in self.outputs}
+        paths_inside = {kind: self.path / made[kind] for kind in self.outputs}
         names = self._finished_names(manifest.metadata.part)
         with unfinished.finishing_errors(self.path):
             self.require_files()
@@ -192,12 +206,13 @@ class PartFolder:
                 self.bag.finish(Path(names['mcap']).name)
                 self.bag.file.sync()
             try:
-                self._write_endings(manifest, own)
+                self._write_endings(manifest, paths_inside)
             except OSError:  # Give the space back.
                 os.truncate(self.path / ARCHIVE, self.archive.file.size)
                 (self.path / made['sklog']).unlink(missing_ok=True)
                 raise
-            unfinished.declare_finished(self.path, {own[kind]: names[kind] for kind in own})
+            final_names = {path: names[kind] for kind, path in paths_inside.items()}
+            unfinished.declare_finished(self.path, final_names)
             paths = unfinished.hand_out(self.path, overwrite)
             unfinished.remove_folder(self.path)
         return paths
@@ -210,23 +225,23 @@ class PartFolder:
             names['mcap'] = f'{bag.name}/{member_name(bag, part)}'
         return names
 
-    def _write_endings(self, manifest: Manifest, own: Mapping[str, Path]) -> None:
+    def _write_endings(self, manifest: Manifest, paths_inside: Mapping[str, Path]) -> None:
         """Write the archive's ending and the state log, on a thread each."""
         work: dict[str, Callable[[Manifest, Path], None]] = {
             'lac': self._end_archive,
             'sklog': self._write_state_log,
         }
-        kinds = [kind for kind in work if kind in own]
+        kinds = [kind for kind in work if kind in paths_inside]
         with ThreadPoolExecutor(2) as pool:
             jobs = [
-                in_background(pool, functools.partial(work[kind], manifest, own[kind]))
+                in_background(pool, functools.partial(work[kind], manifest, paths_inside[kind]))
                 for kind in kinds
             ]
             # The disk would otherwise be idle until the last byte is written.
             while wait(jobs, _SYNC_INTERVAL).not_done:
                 for kind in kinds:
                     with contextlib.suppress(FileNotFoundError):
-                        sync(own[kind])
+                        sync(paths_inside[kind])
             for job in jobs:
                 job.result()
 

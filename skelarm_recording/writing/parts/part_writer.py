@@ -62,10 +62,23 @@ def new_folder(
     overwrite: bool,
     log_folder: Path | None = None,
 ) -> PartFolder:
-    """Begin the folder of a part, with a first commit. WriteError if that cannot be done."""
+    """Begin the folder of a part, with a first commit. WriteError if that cannot be done.
+
+    Parameters
+    ----------
+    outputs
+        The file that the part is to become, for each format.
+    metadata
+        What is known so far. It is given a ``created_at`` if it has none.
+    overwrite
+        Whether those files may exist already.
+    log_folder
+        The earlier part that has the log, until that is moved here.
+    """
     outputs = {kind: Path(os.path.abspath(path)) for kind, path in outputs.items()}
-    for target in () if overwrite else outputs.values():
-        refuse_existing(target)
+    if not overwrite:
+        for target in outputs.values():
+            refuse_existing(target)
     path = unfinished_folder(outputs.get('lac') or next(iter(outputs.values())))
     metadata.created_at = metadata.created_at or datetime.now(timezone.utc).isoformat()
     so_far = dataclasses.replace(metadata, complete=False)
@@ -162,7 +175,7 @@ class PartWriter:
         if batch.topic.is_bulky:
             batch = self._as_stored(batch)
         if to_bag and 'mcap' in self.outputs:
-            self._delivery.bagged.append(batch)
+            self._delivery.bag_batches.append(batch)
             self._delivery.size += batch.size
         if 'lac' not in self.outputs:
             return
@@ -182,24 +195,26 @@ class PartWriter:
         if self.outputs.keys() == {'sklog'}:
             return batch
         is_archived = 'lac' in self.outputs
-        if loss := codecs.loss_in_archive(batch) if is_archived else codecs.loss_of(batch.topic):
+        loss = codecs.loss_in_archive(batch) if is_archived else codecs.loss_of(batch.topic)
+        if loss:
             metadata.lossy = {**metadata.lossy, name: loss}
         if batch.topic.is_encoded_images:
             return with_late_images_encoded(batch, codecs.convert)
         return codecs.rounded(batch) if 'mcap' in self.outputs else batch
 
     def _encode(self, batch: Batch) -> None:
-        for job in self.encoder.messages(batch) if len(batch) else ():
-            self._start(job)
+        if len(batch):
+            for job in self.encoder.messages(batch):
+                self._start(job)
 
     def _start(self, job: EncodingJob) -> None:
         self._delivery.jobs.append((job, self.queue.start(job)))
 
-    def deliver(self, gathers_bytes: float = 0, progress: Progress | None = None) -> None:
-        """Hand over what was added. Small messages stay while they are under `gathers_bytes`."""
-        if self._gathered_bytes >= gathers_bytes:
-            while self._gathered:
-                self._encode(Batch.joined(self._gathered.pop(next(iter(self._gathered)))))
+    def deliver(self, min_gathered_bytes: float = 0, progress: Progress | None = None) -> None:
+        """Hand over what was added. Small messages wait to reach `min_gathered_bytes`."""
+        if self._gathered_bytes >= min_gathered_bytes:
+            for name in list(self._gathered):
+                self._encode(Batch.joined(self._gathered.pop(name)))
             self._gathered_bytes = 0
         delivery = self._delivery
         self._delivery = Delivery()
@@ -212,11 +227,9 @@ class PartWriter:
         }
         delivery.progress = progress
         # An idle recorder writes nothing.
-        state = (
-            dump_json([delivery.manifest, progress and progress.to_dict()])
-            if delivery.is_empty
-            else b''
-        )
+        state = b''
+        if delivery.is_empty and progress:
+            state = dump_json([delivery.manifest, progress.to_dict()])
         if not delivery.is_empty or state != self._idle_state:
             self.queue.submit(delivery)
         self._idle_state = state
@@ -243,7 +256,8 @@ class PartWriter:
     def abandon(self) -> bool:
         """Stop, and leave the folder as a kill would. Return False if a write still hangs."""
         self.is_closed = True
-        if has_stopped := self.queue.stop():
+        has_stopped = self.queue.stop()
+        if has_stopped:
             self._files.close()
         return has_stopped
 

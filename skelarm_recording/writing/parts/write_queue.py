@@ -39,9 +39,9 @@ def write_error(folder: Path, error: Exception) -> WriteError:
     if isinstance(error, FileNotFoundError) and not folder.exists():
         return WriteError(f'{folder} has been deleted or moved')
     cause = getattr(error, 'strerror', None) or f'{type(error).__name__}: {error}'
-    told = WriteError(f'cannot write to {folder}: {cause}')
-    told.__cause__ = error
-    return told
+    failure = WriteError(f'cannot write to {folder}: {cause}')
+    failure.__cause__ = error
+    return failure
 
 
 def hang_error(folder: Path) -> WriteError:
@@ -59,7 +59,7 @@ class Delivery:
     rows: list[CsvLines] = field(default_factory=list)
     frames: list[np.ndarray] = field(default_factory=list)
     jobs: list[tuple[EncodingJob, Callable[[], EncodingResult]]] = field(default_factory=list)
-    bagged: list[Batch] = field(default_factory=list)
+    bag_batches: list[Batch] = field(default_factory=list)
     size: int = 0
     manifest: dict[str, Any] = field(default_factory=dict)
     progress: Progress | None = None
@@ -67,7 +67,7 @@ class Delivery:
     @property
     def is_empty(self) -> bool:
         """Whether it has no data."""
-        return not (self.rows or self.frames or self.jobs or self.bagged)
+        return not (self.rows or self.frames or self.jobs or self.bag_batches)
 
 
 class WriteQueue:
@@ -102,7 +102,8 @@ class WriteQueue:
         self._min_free_bytes = min_free_bytes
         self._deliveries: list[Delivery] = []
         self._changed = threading.Condition()
-        self._busy = self._stopping = False
+        self._busy = False
+        self._stopping = False
         self._progress_at = time.monotonic()
         self._encoders = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), 'encoder')
         self._thread = threading.Thread(target=self._run, name='writer', daemon=True)
@@ -118,8 +119,14 @@ class WriteQueue:
         deadline = time.monotonic() + _HURRY_AFTER
         with self._changed:
             self.held += job.size
-        work = functools.partial(job.work, lambda: self._live and time.monotonic() > deadline)
-        return in_background(self._encoders, work).result if job.has_images else work
+
+        def must_hurry() -> bool:
+            return self._live and time.monotonic() > deadline
+
+        work = functools.partial(job.work, must_hurry)
+        if job.has_images:
+            return in_background(self._encoders, work).result
+        return work
 
     def submit(self, delivery: Delivery) -> None:
         """Queue a delivery."""
@@ -178,9 +185,11 @@ class WriteQueue:
         folder.archive.describe(delivery.manifest)
         folder.add(EncodingResult(delivery.rows))
         while delivery.jobs:
-            self._write_job(*delivery.jobs.pop(0))
+            job, result = delivery.jobs.pop(0)
+            self._write_job(job, result)
+            del job, result  # Its images leave memory now.
         folder.add_frames(delivery.frames)
-        folder.add_messages(delivery.bagged)
+        folder.add_messages(delivery.bag_batches)
         folder.archive.flush()
         if delivery.progress:
             folder.commit(delivery.progress)
@@ -192,13 +201,13 @@ class WriteQueue:
 
     def _write_job(self, job: EncodingJob, result: Callable[[], EncodingResult]) -> None:
         try:
-            packing = result()
+            encoded = result()
         except Exception as error:  # No image or message may stop the recording of the others.
-            packing = EncodingResult(failures=[str(error)] * job.messages)
-        for cause in packing.failures:
+            encoded = EncodingResult(failures=[str(error)] * job.messages)
+        for cause in encoded.failures:
             self.rejected[job.name] += 1
             self.causes.setdefault(job.name, cause)
-        self._folder.add(packing)
+        self._folder.add(encoded)
         self._release(job.size, busy=True)
 
     def _release(self, size: int, busy: bool) -> None:

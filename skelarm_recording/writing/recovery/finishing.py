@@ -26,24 +26,40 @@ from skelarm_recording.writing.run_setup import Setup
 from skelarm_recording.writing.settings import RecorderSettings
 
 
-def finish_in_place(leftover: UnfinishedPart, bag_bytes: int, because: str) -> list[Path]:
-    """Go on in the folder itself, with no room needed for a copy. It can be rerun."""
-    folder = PartFolder(leftover.folder, leftover.outputs(), leftover.committed.end, bag_bytes)
-    return _finish(leftover, folder, because)
+def finish_in_place(source: UnfinishedPart, bag_bytes: int, because: str) -> list[Path]:
+    """Go on in the folder itself, with no room needed for a copy. It can be rerun.
+
+    Parameters
+    ----------
+    bag_bytes
+        How much of the folder's bag is sound, and stays as it is.
+    because
+        Why the recording ended, in words.
+    """
+    folder = PartFolder(source.folder, source.outputs(), source.committed.end, bag_bytes)
+    return _finish(source, folder, because)
 
 
-def finish_copy(leftover: UnfinishedPart, outputs: Mapping[str, Path], because: str) -> list[Path]:
-    """Copy all that is whole into these files, and leave the folder as it is."""
+def finish_copy(source: UnfinishedPart, outputs: Mapping[str, Path], because: str) -> list[Path]:
+    """Copy all that is whole into other files, and leave the folder as it is.
+
+    Parameters
+    ----------
+    outputs
+        The file to write for each format.
+    because
+        Why the recording ended, in words.
+    """
     folder = PartFolder.create(_folder_for(outputs), outputs)
-    return _finish(leftover, folder, because, copies=True)
+    return _finish(source, folder, because, copies=True)
 
 
-def finish_for_reading(leftover: UnfinishedPart, outputs: Mapping[str, Path]) -> list[Path]:
+def finish_for_reading(source: UnfinishedPart, outputs: Mapping[str, Path]) -> list[Path]:
     """Write only what the folder lacks. An archive gets a hole in place of the folder's own."""
-    size = leftover.committed.end
+    size = source.committed.end
     folder = PartFolder.create(_folder_for(outputs), outputs, archive_bytes=size)
-    folder.archive.opener = functools.partial(ContinuedFile, earlier=leftover.archive, size=size)
-    return _finish(leftover, folder, '', remakes_rows=False)
+    folder.archive.opener = functools.partial(ContinuedFile, earlier=source.archive, size=size)
+    return _finish(source, folder, '', remakes_rows=False)
 
 
 def _folder_for(outputs: Mapping[str, Path]) -> Path:
@@ -51,7 +67,7 @@ def _folder_for(outputs: Mapping[str, Path]) -> Path:
 
 
 def _finish(
-    leftover: UnfinishedPart,
+    source: UnfinishedPart,
     folder: PartFolder,
     because: str,
     copies: bool = False,
@@ -59,38 +75,37 @@ def _finish(
 ) -> list[Path]:
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(folder.close)
-        folder.ended_at = leftover.ended_at
-        progress = leftover.committed.progress
-        manifest = leftover.manifest()
+        folder.ended_at = source.ended_at
+        progress = source.committed.progress
+        manifest = source.manifest()
         if manifest.version > 1:  # Version 1 has its messages in its tables, and gets no more.
             manifest.version = ARCHIVE_VERSION
-        setup = _setup_for(leftover, folder.outputs)
+        setup = _setup_for(source, folder.outputs)
         files = PartFiles(setup.settings, dataclasses.replace(manifest.metadata, health={}))
         writer = files.adopt(folder, manifest)
-        on_failure.callback(lambda: [open_writer.abandon() for open_writer in files.writers])
+        on_failure.callback(_abandon, files)
 
-        stored = Restorer(
-            leftover, manifest, folder, writer.encoder, copies, remakes_rows
-        ).restore()
-        bagged = _restore_bag(leftover, manifest, folder, copies)
-        counts = stored.counts + leftover.unlogged if 'lac' in folder.outputs else bagged
+        restorer = Restorer(source, manifest, folder, writer.encoder, copies, remakes_rows)
+        stored = restorer.restore()
+        bag_counts = _restore_bag(source, manifest, folder, copies)
+        counts = stored.counts + source.unlogged if 'lac' in folder.outputs else bag_counts
         # A node's first commit has no report yet, and a Python recorder never has one.
-        manifest.metadata.health = progress.health or (health_report({}) if leftover.setup else {})
+        manifest.metadata.health = progress.health or (health_report({}) if source.setup else {})
         if counts is not None and manifest.version > 1:
             manifest.metadata.health = recounted(manifest.metadata, counts)
 
-        if leftover.setup:
-            writer.already_stored = leftover.uncommitted.keys()
+        if source.setup:
+            writer.already_stored = source.uncommitted.keys()
             run_writer = resume_run(files, writer, setup, progress, stored)
-            if folder.path == leftover.folder:
-                run_writer.log = leftover.log
-            replay(run_writer, leftover.entries(), progress, leftover.unlogged)
-            run_writer.stop(_with_damage(because, leftover), complete=False)
+            if folder.path == source.folder:
+                run_writer.log = source.log
+            replay(run_writer, source.entries(), progress, source.unlogged)
+            run_writer.stop(_with_damage(because, source), complete=False)
         else:
             metadata = manifest.metadata
-            if progress.state == OPEN or leftover.damage:
+            if progress.state == OPEN or source.damage:
                 cause = because if progress.state == OPEN else metadata.ended_because
-                metadata.ended_because = _with_damage(cause, leftover)
+                metadata.ended_because = _with_damage(cause, source)
                 metadata.complete = False
             writer.commit(dataclasses.replace(progress, state=STOPPED, health=metadata.health))
             files.save(writer)
@@ -99,20 +114,27 @@ def _finish(
     return paths
 
 
-def _setup_for(leftover: UnfinishedPart, outputs: Mapping[str, Path]) -> Setup:
+def _abandon(files: PartFiles) -> None:
+    for writer in files.writers:
+        writer.abandon()
+
+
+def _setup_for(source: UnfinishedPart, outputs: Mapping[str, Path]) -> Setup:
     """Return the setup to go on with. Any further part is named after these files."""
-    prefix = naming.without_part(naming.split_ending(next(iter(outputs.values())))[0])
-    setup = leftover.setup or Setup(RecorderSettings(), '')
+    part_prefix, _ = naming.split_ending(next(iter(outputs.values())))
+    prefix = naming.without_part(part_prefix)
+    setup = source.setup or Setup(RecorderSettings(), '')
     formats = naming.formats_of(outputs)
     return setup.writing_to(str(prefix), formats=formats, split_size=0.0, split_duration=0.0)
 
 
-def _with_damage(because: str, leftover: UnfinishedPart) -> str:
-    return ', and '.join(filter(None, [because, '; '.join(leftover.damage[:5])]))
+def _with_damage(because: str, source: UnfinishedPart) -> str:
+    damage = '; '.join(source.damage[:5])
+    return ', and '.join(text for text in (because, damage) if text)
 
 
 def _restore_bag(
-    leftover: UnfinishedPart, manifest: Manifest, folder: PartFolder, copies: bool
+    source: UnfinishedPart, manifest: Manifest, folder: PartFolder, copies: bool
 ) -> Counter[str] | None:
     """Have the folder's bag hold what is whole, and return its counts; None if it has no bag."""
     if not folder.bag:
@@ -121,11 +143,13 @@ def _restore_bag(
         folder.bag.write_note(
             recorder_note(dataclasses.replace(manifest.metadata, complete=False))
         )
-    for batches in leftover.bag_batches() if copies else ():
-        folder.bag.write(batches)
+    if copies:
+        for batches in source.bag_batches():
+            folder.bag.write(batches)
     counts = Counter(folder.bag.counts)
-    reports = leftover.committed.progress.health.get('topics', {})
+    reports = source.committed.progress.health.get('topics', {})
     stated = Counter({name: report['stored'] for name, report in reports.items()})
-    if copies and (lacking := (stated - counts).total()):
-        leftover.damage.append(f'its bag lacks {lacking} messages')
+    lacking = (stated - counts).total()
+    if copies and lacking:
+        source.damage.append(f'its bag lacks {lacking} messages')
     return counts

@@ -16,14 +16,23 @@ from skelarm_recording.formats.legacy import ring as old_ring
 from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED
 from skelarm_recording.writing import snapshots
 from skelarm_recording.writing.legacy import old_leftover, old_rings
-from skelarm_recording.writing.legacy.old_leftover import OldLeftover
+from skelarm_recording.writing.legacy.old_leftover import OldUnfinishedPart
 from skelarm_recording.writing.parts.part_writer import PartWriter
 from skelarm_recording.writing.recovery.finishing import finish_copy, finish_in_place
 from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
 
 
 def recover(folder: Path, prefix: Path | None = None, because: str = KILLED) -> list[Path]:
-    """Finish what a dead recorder left, or write it to `prefix` and leave the folder as it is.
+    """Finish what a dead recorder left, and return the files.
+
+    Parameters
+    ----------
+    folder
+        The unfinished folder of a part, a ring or a snapshot.
+    prefix
+        Write the files under this name instead, and leave the folder as it is.
+    because
+        Why the recording ended, in words, for a part that does not say so itself.
 
     Raises
     ------
@@ -57,47 +66,53 @@ def finished_files(folder: Path) -> dict[Path, Path]:
     return old_leftover.finished_by_old_release(folder)
 
 
-def read_leftover(folder: Path, is_running: bool = False) -> UnfinishedPart:
+def read_unfinished_part(folder: Path, is_running: bool = False) -> UnfinishedPart:
     """Read the folder of a part, of any release."""
-    kind = OldLeftover if old_leftover.has_journal(folder) else UnfinishedPart
+    kind = OldUnfinishedPart if old_leftover.has_journal(folder) else UnfinishedPart
     return kind(folder, is_running)
 
 
 def _recover_part(folder: Path, prefix: Path | None, because: str) -> list[Path]:
-    own_prefix = naming.split_ending(folder)[0]
-    with contextlib.closing(read_leftover(folder)) as leftover:
-        if leftover.is_empty:  # It was killed before its first step, or at its last.
+    with contextlib.closing(read_unfinished_part(folder)) as part:
+        if part.is_empty:  # It was killed before its first step, or at its last.
             if not prefix:
                 _remove(folder)
-            files = naming.outputs_of(own_prefix, naming.ENDINGS).values()
-            return [*filter(Path.exists, files), *filter(is_bag_folder, [own_prefix])]
-        bag_bytes = leftover.sound_bag_bytes()
-        if not (prefix or leftover.damage or isinstance(leftover, OldLeftover)):
+            return _existing_outputs(naming.split_ending(folder)[0])
+        bag_bytes = part.sound_bag_bytes()
+        if not (prefix or part.damage or isinstance(part, OldUnfinishedPart)):
             _remove_parts_begun_after(folder)
-            return finish_in_place(leftover, bag_bytes, because)
+            return finish_in_place(part, bag_bytes, because)
 
-        outputs = leftover.outputs()
+        outputs = part.outputs()
         if prefix:
             outputs = naming.outputs_of(prefix, naming.formats_of(outputs))
-        for target in outputs.values() if prefix or leftover.damage else ():
-            refuse_existing(target)
+        if prefix or part.damage:
+            for target in outputs.values():
+                refuse_existing(target)
         parent = next(iter(outputs.values())).parent
         parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(
-            prefix='.partial-', dir=parent if prefix else folder
-        ) as own:
-            copies = {kind: Path(own, target.name) for kind, target in outputs.items()}
-            made = finish_copy(leftover, copies, because)
-            if not (prefix or leftover.damage):
+        scratch_parent = parent if prefix else folder
+        with tempfile.TemporaryDirectory(prefix='.partial-', dir=scratch_parent) as scratch:
+            copies = {kind: Path(scratch, target.name) for kind, target in outputs.items()}
+            made = finish_copy(part, copies, because)
+            if not (prefix or part.damage):
                 unfinished.declare_finished(folder, {path: path.name for path in made})
                 paths = unfinished.hand_out(folder)
             else:
                 paths = [unfinished.move_finished(path, parent / path.name) for path in made]
-    if leftover.damage:
-        raise DamageError(folder, leftover.damage, paths, 'The folder is kept as it was')
+    if part.damage:
+        raise DamageError(folder, part.damage, paths, 'The folder is kept as it was')
     if not prefix:
         _remove(folder)
     return paths
+
+
+def _existing_outputs(prefix: Path) -> list[Path]:
+    files = naming.outputs_of(prefix, naming.ENDINGS).values()
+    existing = [path for path in files if path.exists()]
+    if is_bag_folder(prefix):
+        existing.append(prefix)
+    return existing
 
 
 def _remove(folder: Path) -> None:

@@ -53,44 +53,46 @@ class Stored:
         By topic, the messages up to the last commit.
     last_row
         The last frame, if there is one.
-    unshown
+    not_in_frames
         The messages that are stored, but are due in a later frame.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
     frames: int = 0
     last_row: np.ndarray | None = None
-    unshown: list[Batch] = field(default_factory=list)
+    not_in_frames: list[Batch] = field(default_factory=list)
     latched: LatchedCache = field(default_factory=LatchedCache)
 
 
 class Restorer:
-    """Takes a leftover's entries into a folder, which has their bytes already unless it `copies`.
+    """Takes the archive of an unfinished part into a folder, entry by entry.
 
     Parameters
     ----------
+    copies
+        Whether the folder is another one. The part's own has the entries' bytes already.
     remakes_rows
         Whether the topics' tables are made. Reading does without them.
     """
 
     def __init__(
         self,
-        leftover: UnfinishedPart,
+        source: UnfinishedPart,
         manifest: Manifest,
         folder: PartFolder,
         encoder: ArchiveEncoder,
         copies: bool,
         remakes_rows: bool,
     ) -> None:
-        self._leftover = leftover
-        self._members = leftover.members()
+        self._source = source
+        self._members = source.members()
         self._manifest = manifest
         self._folder = folder
         self._encoder = encoder
         self._copies = copies
         self._remakes_rows = remakes_rows
         #: A journal has every row, so none is made again.
-        self._has_rows = bool((leftover.committed.index[:, OFFSET] < 0).any())
+        self._has_rows = bool((source.committed.index[:, OFFSET] < 0).any())
         self._stored = Stored()
 
     def restore(self) -> Stored:
@@ -100,23 +102,26 @@ class Restorer:
         archive.describe(self._manifest.to_dict())
         if blocks := members.pieces(GRID):
             self._stored.last_row = _matrix(members.content(blocks[-1]))[-1]
-        tables = {key_of(own[2]): own for own in block_folders(self._manifest)}
-        for count, row in enumerate(self._leftover.committed.index.tolist()):
-            piece = IndexRow(*row)
+        tables = {
+            key_of(folder): (spec, topic, folder)
+            for spec, topic, folder in block_folders(self._manifest)
+        }
+        for count, row in enumerate(self._source.committed.index.tolist()):
+            entry = IndexRow(*row)
             try:
-                if piece.key == key_of(GRID):
-                    self._take_frames(piece)
-                elif piece.key in tables:
-                    self._take_messages(piece, *tables[piece.key])
+                if entry.key == key_of(GRID):
+                    self._take_frames(entry)
+                elif entry.key in tables:
+                    self._take_messages(entry, *tables[entry.key])
                 else:
-                    self._take(piece)
+                    self._take(entry)
             except FormatError as error:
-                text = f'its archive is damaged at byte {abs(piece.offset)} ({error})'
-                self._leftover.damage.append(text)
+                text = f'its archive is damaged at byte {abs(entry.offset)} ({error})'
+                self._source.damage.append(text)
             if not count % _FLUSH_ENTRIES:
                 archive.flush()
-        for count, line in enumerate(self._leftover.rows()):
-            if not (self._leftover.damage and self._lacks_image(line)):
+        for count, line in enumerate(self._source.rows()):
+            if not (self._source.damage and self._lacks_image(line)):
                 archive.add_lines([line])
             if not count % (_FLUSH_ENTRIES * MAX_RUN_ROWS):
                 archive.flush()
@@ -133,33 +138,33 @@ class Restorer:
                 return not all(name in self._members for name in names)
         return False
 
-    def _take(self, piece: IndexRow) -> None:
+    def _take(self, entry: IndexRow) -> None:
         archive = self._folder.archive
         if not self._copies:
-            archive.adopt_entry(piece)
+            archive.adopt_entry(entry)
             return
-        packed = self._members.packed(piece)
+        packed = self._members.packed(entry)
         decompress(packed)  # Nothing damaged is copied.
-        if piece.offset < 0 and piece.key != key_of(GRID):
-            archive.add_run(piece, packed)
+        if entry.offset < 0 and entry.key != key_of(GRID):
+            archive.add_run(entry, packed)
         else:
-            archive.add_entry(piece, packed)
+            archive.add_entry(entry, packed)
 
-    def _take_frames(self, piece: IndexRow) -> None:
-        name, content = unpack_entry(self._members.packed(piece))
+    def _take_frames(self, entry: IndexRow) -> None:
+        name, content = unpack_entry(self._members.packed(entry))
         block = _matrix(content)
-        self._take(piece)
+        self._take(entry)
         self._folder.archive.grid_blocks = int(PurePosixPath(name).stem) + 1
         self._folder.derive_from_frames(block, has_rows=self._has_rows)
         self._stored.frames += len(block)
 
-    def _take_messages(self, piece: IndexRow, spec: TableSpec, topic: Topic, folder: str) -> None:
+    def _take_messages(self, entry: IndexRow, spec: TableSpec, topic: Topic, folder: str) -> None:
         stored = self._stored
-        name, content = unpack_entry(self._members.packed(piece))
+        name, content = unpack_entry(self._members.packed(entry))
         batch, files = load_block(content, topic)
         is_whole = np.array([f'{spec.image_folder}/{file}' in self._members for file in files])
         if is_whole.all():
-            self._take(piece)
+            self._take(entry)
         else:  # The images of some are gone.
             batch = batch.where(is_whole)
             files = list(itertools.compress(files, is_whole))
@@ -167,9 +172,9 @@ class Restorer:
                 return
             block = dump_block(batch, WHOLE_MESSAGE, files)
             self._folder.archive.add_entry(*packed_piece(name, block))
-        if piece.offset < self._leftover.committed.size:
+        if entry.offset < self._source.committed.size:
             stored.counts[topic.name] += len(batch)
-        total = stored.counts[topic.name] + len(self._leftover.uncommitted)
+        total = stored.counts[topic.name] + len(self._source.uncommitted)
         self._encoder.continue_after(name, spec, batch, total)
         if folder.startswith(MALFORMED):
             return
@@ -178,8 +183,10 @@ class Restorer:
         if not topic.is_image:
             stored.latched.remember(batch)
         last_frame = -1 if stored.last_row is None else stored.last_row[0]
-        if self._leftover.committed.progress.has_frames and self._leftover.setup:
-            stored.unshown += filter(len, [batch.where(batch.frame > last_frame)])
+        if self._source.committed.progress.has_frames and self._source.setup:
+            later = batch.where(batch.frame > last_frame)
+            if len(later):
+                stored.not_in_frames.append(later)
 
 
 def _matrix(content: Buffer) -> np.ndarray:

@@ -28,7 +28,17 @@ from skelarm_recording.writing.run_writer import RunWriter, TopicRegistry
 def resume_run(
     files: PartFiles, writer: PartWriter, setup: Setup, progress: Progress, stored: Stored
 ) -> RunWriter:
-    """Return the run whose present part is in a restored writer."""
+    """Return the writer of a run that goes on from its last stored frame.
+
+    Parameters
+    ----------
+    writer
+        That of its present part, once a `Restorer` has filled its folder.
+    progress
+        The last commit of that part.
+    stored
+        What the `Restorer` found in the archive.
+    """
     metadata = writer.metadata
     reports = metadata.health.get('topics', {})
     absent = {name: report['cause'] for name, report in reports.items() if not report['received']}
@@ -62,7 +72,7 @@ def resume_run(
         last_ns, heard_ns = progress.heard.get(name, (None, None))
         part.health[name] = _counts_of(report, metadata.start_ns, last_ns, heard_ns)
 
-    for batch in stored.unshown:
+    for batch in stored.not_in_frames:
         batch.flags = int(MessageFlag.STORED)
         if batch.topic.latched and stored.last_row is None:
             batch.mark(MessageFlag.STATIC, slice(None))
@@ -139,7 +149,17 @@ def replay(
     progress: Progress,
     unlogged: Mapping[str, int],
 ) -> None:
-    """Give a run what it had not stored. `unlogged` are kept, though the log lacks them."""
+    """Give a run what it had not stored, and count what is gone as damaged.
+
+    Parameters
+    ----------
+    entries
+        All that is left of its log.
+    progress
+        Its last commit. Of the entries up to that, only the messages that waited are given.
+    unlogged
+        By topic, how many messages the archive has though the log lacks them. They are not gone.
+    """
     waiting = {name: set(arrivals) for name, arrivals in progress.waiting.items()}
     credit = Counter(unlogged)
     for entry in entries:
@@ -165,12 +185,14 @@ def _add_waiting(
 ) -> None:
     for batch in entry.drain.batches:
         name = batch.topic.name
-        own = batch.where(np.isin(batch.arrival, list(waiting.get(name, ()))))
-        if len(own):
-            waiting[name].difference_update(own.arrival.tolist())
+        awaited = batch.where(np.isin(batch.arrival, list(waiting.get(name, ()))))
+        if len(awaited):
+            waiting[name].difference_update(awaited.arrival.tolist())
             # What came before the clock's first reading was logged with no time.
-            own.time_ns = own.receive_ns = np.where(own.receive_ns, own.receive_ns, now_ns)
-            mark_descriptions(own)
+            awaited.time_ns = awaited.receive_ns = np.where(
+                awaited.receive_ns, awaited.receive_ns, now_ns
+            )
+            mark_descriptions(awaited)
             run_writer.registry.topics.setdefault(name, batch.topic)
-            run_writer.hear([own])
-            run_writer.timeline.sampler.add(own, entry.drain.is_backlog)
+            run_writer.hear([awaited])
+            run_writer.timeline.sampler.add(awaited, entry.drain.is_backlog)

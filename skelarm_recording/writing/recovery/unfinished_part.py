@@ -126,9 +126,10 @@ class UnfinishedPart:
             self.bag_bytes = progress.bag_bytes
         # The bag has what is gone from the log too, and then cannot just be cut back.
         cuts_bag = self.bag_bytes < math.inf and (self.folder / BAG).exists()
+        unaccounted = gone if cuts_bag else gone - uncommitted.keys()
         if progress.entries and not self.setup:
             self.damage.append(f'its {LOG} is missing or empty')
-        elif (gone if cuts_bag else gone - uncommitted.keys()) and not self.log.damage:
+        elif unaccounted and not self.log.damage:
             self.damage.append(f'its {ARCHIVE} ends before what is left of its {LOG} begins')
 
         unlogged = Counter(uncommitted[arrival] for arrival in lacking & uncommitted.keys())
@@ -159,8 +160,8 @@ class UnfinishedPart:
         later = committed.index[committed.index[:, OFFSET] >= committed.size]
         members = IndexedMembers(self.archive, sorted_index(later))
         for spec, topic, folder in block_folders(manifest):
-            for piece in members.pieces(folder):
-                batch, _ = load_block(members.content(piece), topic)
+            for block in members.pieces(folder):
+                batch, _ = load_block(members.content(block), topic)
                 yield from ((arrival, spec.name) for arrival in batch.arrival.tolist())
 
     @property
@@ -202,7 +203,9 @@ class UnfinishedPart:
 
     def rows(self) -> Iterator[CsvLines]:
         """Yield the rows that a Python recorder has logged."""
-        for entry in self.log.entries(Position()) if self._row_entries else ():
+        if not self._row_entries:
+            return
+        for entry in self.log.entries(Position()):
             if entry.number <= self._row_entries:
                 yield from logged_rows(entry)
 
