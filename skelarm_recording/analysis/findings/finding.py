@@ -26,7 +26,7 @@ class Finding:
     time, end, peak
         In seconds on the run's axis: its first, last and worst moment. NaN if it has no time.
     kind, level
-        One of ``findings.KINDS``; and ``INFO``, ``WARN``, ``ERROR`` or ``FATAL``.
+        One of ``search.KINDS``; and ``INFO``, ``WARN``, ``ERROR`` or ``FATAL``.
     channels
         The numbers that it concerns, if any, named as ``to_dataframe`` names them.
     reference, limits

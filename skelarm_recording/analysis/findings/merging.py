@@ -35,13 +35,13 @@ def condensed(findings: Sequence[Finding], topic_of: dict[str, str]) -> list[Fin
     """
     faults = [each for each in findings if each.kind in ('gap', 'stamps', 'frozen', 'nan')]
     kept = [each for each in findings if each.kind in _NEVER_MERGED]
-    own = [
+    independent = [
         each
         for each in by_time(findings)
         if each.kind not in _NEVER_MERGED
         and not any(_explains(fault, each, topic_of) for fault in faults)
     ]
-    return by_time(_without_coincidences(_without_repeats(own)) + kept)
+    return by_time(_without_coincidences(_without_repeats(independent)) + kept)
 
 
 def _explains(fault: Finding, other: Finding, topic_of: dict[str, str]) -> bool:
@@ -82,7 +82,7 @@ def _without_coincidences(findings: Sequence[Finding]) -> list[Finding]:
     """Merge findings of one kind that begin and end together, as those of one node do."""
     groups: list[list[Finding]] = []
     for each in findings:
-        group = next((own for own in reversed(groups) if _coincide(own, each)), None)
+        group = next((earlier for earlier in reversed(groups) if _coincide(earlier, each)), None)
         if group:
             group.append(each)
         else:
@@ -94,7 +94,7 @@ def _coincide(group: list[Finding], other: Finding) -> bool:
     first = group[0]
     if first.kind != other.kind or first.kind == 'limit':
         return False
-    is_new = all(own.subject != other.subject for own in group)
+    is_new = all(each.subject != other.subject for each in group)
     begins_with = other.time - first.time <= _TOGETHER_S
     return is_new and begins_with and abs(other.end - first.end) <= 2 * _TOGETHER_S
 

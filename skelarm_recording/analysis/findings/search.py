@@ -11,10 +11,12 @@ from skelarm_recording.analysis.checks.violations import (
     robot_of,
 )
 from skelarm_recording.analysis.findings.columns import RunColumns
-from skelarm_recording.analysis.findings.detectors.survey import Survey
-from skelarm_recording.analysis.findings.detectors.verdicts import Verdicts
+from skelarm_recording.analysis.findings.detectors.detector import Detector
+from skelarm_recording.analysis.findings.detectors.registry import DETECTORS
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
 from skelarm_recording.analysis.findings.merging import condensed
+from skelarm_recording.analysis.findings.survey.statuses import Statuses, calm_diagnostics
+from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.analysis.findings.tracking import TRACKING_TOLERANCE, tracking_results
 from skelarm_recording.analysis.plotting.channels import joint_channel
 from skelarm_recording.errors import FormatError
@@ -35,15 +37,7 @@ KINDS = {
     'mark': 'marks',
     'error': 'errors',
     'limit': 'limits passed',
-    'gap': 'gaps',
-    'late': 'late starts',
-    'rate': 'slowdowns',
-    'stamps': 'faulty stamps',
-    'frozen': 'frozen sensors',
-    'nan': 'NaN values',
-    'jump': 'jumps',
-    'impact': 'impacts',
-    'stuck': 'stuck bases',
+    **{kind: plural for detector in DETECTORS for kind, plural in detector.kinds.items()},
     'loss': 'losses',
     'tracking': 'tracking errors',
     'recording': 'file faults',
@@ -99,17 +93,18 @@ def find(
     """
     found = Findings()
     run = RunColumns(recording)
-    survey = Survey(recording)
-    searches = {
-        'mark': _marks(recording),
-        'error': _errors(recording, survey, found.logs),
-        'limit': _limits(recording, robot, limit_tolerance),
-        'gap': _in_messages(run, survey),
-        'loss': _losses(run),
-        'tracking': _tracking(run, robot, command_topic, tracking_tolerance),
-        'recording': _recording_faults(recording, found.items),
-    }
-    for kind, search in searches.items():
+    watchers = [watcher for detector in DETECTORS for watcher in detector.watchers]
+    survey = Survey(recording, dict.fromkeys([Statuses, *watchers]))
+    searches = [
+        ('mark', _marks(recording)),
+        ('error', _errors(recording, survey, found.logs)),
+        ('limit', _limits(recording, robot, limit_tolerance)),
+        *((next(iter(d.kinds), 'recording'), _detected(d, run, survey)) for d in DETECTORS),
+        ('loss', _losses(run)),
+        ('tracking', _tracking(run, robot, command_topic, tracking_tolerance)),
+        ('recording', _recording_faults(survey, found.items)),
+    ]
+    for kind, search in searches:
         try:
             for each in search:
                 if isinstance(each, Finding):
@@ -135,7 +130,7 @@ def _marks(recording: Recording) -> Results:
 
 def _errors(recording: Recording, survey: Survey, lines: list[LogLine]) -> Results:
     log = recording.recorded_log
-    lines += log_lines(recording.metadata, log, without=survey.calm_diagnostics())
+    lines += log_lines(recording.metadata, log, without=calm_diagnostics(survey))
     for usual, kind in (('/rosout', LOG), ('/diagnostics', DIAGNOSTICS)):
         if names := [name for name, t in log.topics.items() if t.type == kind] if log else []:
             yield Coverage('error', True, f'ERROR and above in {listed(names)}')
@@ -155,13 +150,11 @@ def _errors(recording: Recording, survey: Survey, lines: list[LogLine]) -> Resul
         first = same[0]
         text = f'{first.node}: {first.text}'
         if len(same) > 1:
-            others = [
-                own for own in dict.fromkeys(line.text for line in same) if own != first.text
-            ]
+            others = dict.fromkeys(line.text for line in same if line.text != first.text)
             also = f'; also: {listed(others, _MAX_VARIANTS)}' if others else ''
             text += f' (the first of {len(same):,} like it{also})'
-        times = first.time, same[-1].time, first.time
-        yield Finding(*times, 'error', first.level, text, subject=first.node)
+        end = same[-1].time
+        yield Finding(first.time, end, first.time, 'error', first.level, text, subject=first.node)
 
 
 def _limits(recording: Recording, robot: Robot | None, tolerance: float) -> Results:
@@ -176,8 +169,17 @@ def _limits(recording: Recording, robot: Robot | None, tolerance: float) -> Resu
         described = joint_channel(each.quantity, each.joint, robot.joint(each.joint))
         limits = tuple(described[key] for key in ('lower', 'upper') if described[key] is not None)
         text = str(each) if each.count > 1 else each.detail
-        times = each.start, each.end, each.time
-        yield Finding(*times, 'limit', 'ERROR', text, (each.column,), '', limits, each.column)
+        yield Finding(
+            each.start,
+            each.end,
+            each.time,
+            'limit',
+            'ERROR',
+            text,
+            channels=(each.column,),
+            limits=limits,
+            subject=each.column,
+        )
 
 
 def _tracking(run: RunColumns, robot: Robot | None, topic: str, tolerance: float) -> Results:
@@ -189,9 +191,13 @@ def _tracking(run: RunColumns, robot: Robot | None, topic: str, tolerance: float
     yield from tracking_results(run, robot, topic, tolerance)
 
 
-def _in_messages(run: RunColumns, survey: Survey) -> Results:
+def _detected(detector: Detector, run: RunColumns, survey: Survey) -> Results:
+    if detector.needs_messages and not run.recording.recorded_log:
+        for kind in detector.kinds:
+            yield Coverage(kind, False, 'the file holds no messages')
+        return
     topics = run.recording.metadata.topics
-    for each in Verdicts(run.recording, survey).results():
+    for each in detector.judge(survey):
         if isinstance(each, Finding) and not each.channels and each.subject in topics:
             yield replace(each, channels=run.telling(each.subject))
         else:
@@ -226,7 +232,11 @@ def _losses(run: RunColumns) -> Results:
             yield _untimed('loss', text)
 
 
-def _recording_faults(recording: Recording, others: list[Finding]) -> Results:
+def _recording_faults(survey: Survey, others: list[Finding]) -> Results:
+    recording = survey.recording
+    for name, watched in survey.topics.items():
+        if watched.damage:
+            yield Coverage('recording', False, f'{name} was read in part: {watched.damage}')
     metadata = recording.metadata
     health = recording.metadata.health
     yield Coverage('recording', True, 'whether the file is complete, and its health report')

@@ -1,1 +1,1 @@
-"""Detectors of faults in a run's messages. Each keeps a summary of bounded size."""
+"""A module for each kind of fault that is found in messages."""

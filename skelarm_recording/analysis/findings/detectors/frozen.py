@@ -10,15 +10,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields
-from skelarm_recording.analysis.findings.detectors.motion import MOVING_SPEED
-from skelarm_recording.analysis.findings.detectors.summaries import (
-    Episode,
-    Episodes,
+from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
+from skelarm_recording.analysis.findings.finding import Finding, Results, Trace
+from skelarm_recording.analysis.findings.survey.fields import Fields
+from skelarm_recording.analysis.findings.survey.motion import (
+    MOVING_SPEED,
+    BaseSpeed,
+    JointMotion,
+    base_motion,
+    joint_motion,
+)
+from skelarm_recording.analysis.findings.survey.summaries import (
     Peaks,
     Slices,
+    Streak,
+    Streaks,
 )
-from skelarm_recording.analysis.findings.finding import Finding, Trace
+from skelarm_recording.analysis.findings.survey.survey import Survey
+from skelarm_recording.analysis.findings.survey.watched import Watcher
 from skelarm_recording.analysis.top_view.layers import LASER_SCAN
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import deflate
@@ -50,27 +59,28 @@ _READINGS = {
     'geometry_msgs/msg/WrenchStamped': [*axes('wrench.force'), *axes('wrench.torque')],
 }
 _ODOMETRY_SPEEDS = ['twist.twist.linear.x', 'twist.twist.linear.y', 'twist.twist.angular.z']
+_OTHER_FIELDS = {ODOMETRY: _ODOMETRY_SPEEDS, JOINT_STATE: ['name', 'velocity']}
 
 
-def can_freeze(topic: Topic) -> bool:
-    """Return whether a topic is of a type that `Repeats` knows."""
-    if topic.is_encoded_images:
-        return True
-    extra = {ODOMETRY: _ODOMETRY_SPEEDS, JOINT_STATE: ['name', 'velocity']}.get(topic.type, [])
-    return topic.type in _READINGS and has_fields(topic, *_READINGS[topic.type], *extra)
-
-
-class Repeats:
+class Repeats(Watcher):
     """Watches one topic for messages whose readings are those of the one before."""
 
     def __init__(self, topic: Topic, slices: Slices) -> None:
-        self.topic = topic
-        self._slices = slices
-        self._episodes = Episodes(FROZEN_S)
+        super().__init__(topic, slices)
+        self._streaks = Streaks(FROZEN_S)
         self._changes = Peaks(slices)
         self._last = np.empty(0)
         self._last_time = 0.0
-        self._changed = self._turns = 0
+        self._changed = 0
+        self._turns = 0
+
+    @staticmethod
+    def suits(topic: Topic) -> bool:
+        if topic.is_encoded_images:
+            return True
+        if topic.type not in _READINGS:
+            return False
+        return has_fields(topic, *_READINGS[topic.type], *_OTHER_FIELDS.get(topic.type, ()))
 
     @property
     def sees_surroundings(self) -> bool:
@@ -83,15 +93,14 @@ class Repeats:
         return self._changed >= _MIN_CHANGES and self._turns > _NOISY_TURNS * self._changed
 
     def add(self, fields: Fields) -> None:
-        """Take the next messages."""
         readings, should_change = self._readings(fields)
         before = self._last if self._last.shape == readings[0].shape else readings[0] + np.nan
         is_same = np.empty(len(readings), bool)
         is_same[0] = (readings[0] == before).all()
         is_same[1:] = (readings[1:] == readings[:-1]).all(axis=1)
-        # An episode begins with the message that is then repeated.
+        # A streak begins with the message that is then repeated.
         times = np.append(self._last_time, fields.received[:-1])
-        self._episodes.add(times, is_same & should_change)
+        self._streaks.add(times, is_same & should_change)
         self._changes.add(fields.received, 1.0 - is_same)
         self._last = readings[-1].copy()
         self._last_time = float(fields.received[-1])
@@ -129,34 +138,35 @@ class Repeats:
         name = self.topic.name
         title = f'{name}: 1 where its data changes, 0 where it repeats'
         trace = Trace(title, self._changes.times, self._changes.values)
-        for each in self._episodes.finish():
+        for each in self._streaks.finish():
             if each.count >= _MIN_REPEATS and (cause := self._evidence(each, base, joints)):
                 start, words = cause
                 text = (
                     f'{name} is frozen: it repeats its data under fresh stamps for '
                     f'{each.end - start:.1f} s, {words}'
                 )
-                times = start, each.end, start
-                yield Finding(*times, 'frozen', 'ERROR', text, subject=name, trace=trace)
+                yield Finding(
+                    start, each.end, start, 'frozen', 'ERROR', text, subject=name, trace=trace
+                )
 
     def _evidence(
-        self, episode: Episode, base: np.ndarray | None, joints: np.ndarray | None
+        self, streak: Streak, base: np.ndarray | None, joints: np.ndarray | None
     ) -> tuple[float, str] | None:
         """Return from when, and why, the readings should have changed; None if they need not."""
         if self.topic.type in (JOINT_STATE, ODOMETRY):
-            return episode.start, 'while its own velocity is not zero'
+            return streak.start, 'while its own velocity is not zero'
         moving = base
         if moving is None and np.nansum(self._changes.values) > _MIN_REPEATS:
             moving = joints  # It has seen something move, so the arm may be in its view.
         if self.sees_surroundings and moving is not None:
-            within = self._slices.between(episode.start, episode.end)
-            starts = self._slices.starts[within][moving[within]]
-            if len(starts) * self._slices.width >= FROZEN_S:
-                is_known = self.is_noisy or starts[0] - episode.start <= 2 * self._slices.width
+            within = self.slices.between(streak.start, streak.end)
+            starts = self.slices.starts[within][moving[within]]
+            if len(starts) * self.slices.width >= FROZEN_S:
+                is_known = self.is_noisy or starts[0] - streak.start <= 2 * self.slices.width
                 is_known = is_known or self._changed_at_rest(moving)
-                return episode.start if is_known else float(starts[0]), 'while the robot moves'
+                return streak.start if is_known else float(starts[0]), 'while the robot moves'
         if self.is_noisy:
-            return episode.start, 'though it is noisy at other times'
+            return streak.start, 'though it is noisy at other times'
         return None
 
     def _changed_at_rest(self, moving: np.ndarray) -> bool:
@@ -182,3 +192,42 @@ def _padded(column: np.ndarray | list[np.ndarray], most: int = 0) -> np.ndarray:
     for row, values in zip(matrix, column, strict=True):
         row[: len(values[::step])] = values[::step]
     return matrix
+
+
+def _judge(survey: Survey) -> Results:
+    base = base_motion(survey)
+    joints = joint_motion(survey)
+    watchers = survey.watchers(Repeats)
+    joint_watchers = survey.watchers(JointMotion)
+    base_watchers = survey.watchers(BaseSpeed)
+    checked = []
+    sampled = []
+    unchecked = []
+    for name, watched in survey.steady.items():
+        if watched.is_video and not watched.topic.is_encoded_images:
+            unchecked.append(name)  # Equal pictures differ in it.
+            continue
+        if name not in watchers:
+            continue
+        repeats = watchers[name]
+        yield from repeats.findings(base, joints)
+        if repeats.sees_surroundings:
+            has_evidence = repeats.is_noisy or base is not None or joints is not None
+        elif name in joint_watchers:
+            has_evidence = 'velocity' in joint_watchers[name].fields
+        else:
+            has_evidence = repeats.is_noisy or name in base_watchers
+        if not has_evidence:
+            unchecked.append(name)
+        elif watched.topic.is_bulky:
+            sampled.append(f'{name} (a message each {survey.sample_step:.2g} s)')
+        else:
+            checked.append(name)
+    rule = f'the same data for {FROZEN_S:g} s'
+    why = 'nothing shows when it should change'
+    yield from coverage_of('frozen', rule, checked + sampled, unchecked, why)
+
+
+DETECTOR = Detector(
+    _judge, {'frozen': 'frozen sensors'}, watchers=(Repeats, BaseSpeed, JointMotion)
+)

@@ -9,9 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields
-from skelarm_recording.analysis.findings.detectors.summaries import MAX_EPISODES, Samples
-from skelarm_recording.analysis.findings.finding import Finding, Trace
+from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, Trace
+from skelarm_recording.analysis.findings.survey.fields import Fields
+from skelarm_recording.analysis.findings.survey.summaries import MAX_FINDINGS, Slices, ThinnedRows
+from skelarm_recording.analysis.findings.survey.survey import Survey
+from skelarm_recording.analysis.findings.survey.watched import Watcher
 from skelarm_recording.analysis.top_view.layers import moved
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.series.base_velocity import ODOMETRY
@@ -51,7 +54,7 @@ class _Jump(NamedTuple):
     was_still: bool
 
 
-class Track:
+class PoseTrack:
     """The poses of a topic or a tf link, as position and quaternion.
 
     Attributes
@@ -62,13 +65,13 @@ class Track:
 
     def __init__(self) -> None:
         self.travels = False
-        self._samples = Samples(4)
+        self._samples = ThinnedRows(4)
         self._recent = np.empty((0, 8))
         self._jumps: list[_Jump] = []
 
     def add(self, times: np.ndarray, poses: np.ndarray) -> None:
         """Take the next poses, of shape (N, 7)."""
-        rows = np.vstack([times, poses.T]).T  # With each column in one piece, which is quicker.
+        rows = np.vstack([times, poses.T]).T  # With each column contiguous, which is quicker.
         if not np.isfinite(rows).all():
             rows = rows[np.isfinite(rows).all(axis=1)]
         self._samples.add(rows[:, :4])
@@ -87,7 +90,7 @@ class Track:
         radians = 2 * np.arccos(np.abs((turns[1:] * turns[:-1]).sum(axis=1)).clip(0, 1))
         is_far = _excess(metres, seconds, _ACCELERATION) > JUMP_M
         is_turned = _excess(radians, seconds, _ANGULAR_ACCELERATION) > JUMP_RAD
-        room = MAX_EPISODES - len(self._jumps)
+        room = MAX_FINDINGS - len(self._jumps)
         for place in np.flatnonzero(is_far | is_turned)[:room].tolist():
             step = place + _RECENT
             self._jumps.append(
@@ -106,7 +109,7 @@ class Track:
     @property
     def jumps_constantly(self) -> bool:
         """Whether it has more jumps than are kept."""
-        return len(self._jumps) >= MAX_EPISODES
+        return len(self._jumps) >= MAX_FINDINGS
 
     def position_at(self, time: float) -> np.ndarray:
         """Return about where it was, shape (1, 3)."""
@@ -114,7 +117,7 @@ class Track:
         return rows[[np.abs(rows[:, 0] - time).argmin()], 1:]
 
     def findings(
-        self, name: str, carried: Track | None = None, may_be_goal: bool = False
+        self, name: str, carried: PoseTrack | None = None, may_be_goal: bool = False
     ) -> Iterator[Finding]:
         """Yield its jumps.
 
@@ -140,8 +143,8 @@ class Track:
             is_jump = jump.is_turned or (jump.is_far and metres > JUMP_M)
             if is_jump and not (may_be_goal and jump.was_still):
                 text = f'{name} jumps by {metres:.2f} m and {np.degrees(jump.radians):.0f}°'
-                moments = jump.time, jump.time, jump.time
-                yield Finding(*moments, 'jump', 'ERROR', text, subject=name, trace=trace)
+                time = jump.time
+                yield Finding(time, time, time, 'jump', 'ERROR', text, subject=name, trace=trace)
 
 
 def _excess(steps: np.ndarray, seconds: np.ndarray, acceleration: float) -> np.ndarray:
@@ -155,16 +158,19 @@ def _excess(steps: np.ndarray, seconds: np.ndarray, acceleration: float) -> np.n
     return steps[_RECENT:] - _OVER_RECENT * usual - acceleration / 2 * now**2
 
 
-class Poses:
+class PoseJumps(Watcher):
     """Watches one topic of poses."""
 
-    def __init__(self, topic: Topic) -> None:
-        self.topic = topic
+    def __init__(self, topic: Topic, slices: Slices) -> None:
+        super().__init__(topic, slices)
         self._fields = pose_fields(topic)
-        self._track = Track()
+        self._track = PoseTrack()
+
+    @staticmethod
+    def suits(topic: Topic) -> bool:
+        return bool(pose_fields(topic))
 
     def add(self, fields: Fields) -> None:
-        """Take the next messages."""
         self._track.add(fields.times, fields.matrix(self._fields))
 
     @property
@@ -177,3 +183,20 @@ class Poses:
         name = self.topic.name
         for each in self._track.findings(name, may_be_goal=self.topic.type == POSE_STAMPED):
             yield replace(each, channels=channels_of(name, self._fields[:3]), trace=None)
+
+
+def _judge(survey: Survey) -> Results:
+    checked = []
+    for name, poses in survey.watchers(PoseJumps).items():
+        if poses.is_mixed:
+            yield Coverage('jump', False, f'{name}: it alternates between several poses')
+        elif name not in survey.steady and poses.topic.type == POSE_STAMPED:
+            yield Coverage('jump', False, f'{name}: it is sent on demand, as goals are')
+        else:
+            checked.append(name)
+            yield from poses.findings()
+    rule = f'steps of {JUMP_M:g} m or {JUMP_RAD:g} rad beyond the motion so far'
+    yield from coverage_of('jump', rule, checked)
+
+
+DETECTOR = Detector(_judge, {'jump': 'jumps'}, watchers=(PoseJumps,))

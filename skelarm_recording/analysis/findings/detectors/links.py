@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.fields import Fields
-from skelarm_recording.analysis.findings.detectors.jumps import Track
-from skelarm_recording.analysis.findings.detectors.summaries import Episodes
-from skelarm_recording.analysis.findings.detectors.timing import Arrivals, Span, gap_findings
+from skelarm_recording.analysis.findings.detectors.detector import Detector
+from skelarm_recording.analysis.findings.detectors.gaps import gap_findings, topic_gaps
+from skelarm_recording.analysis.findings.detectors.jumps import PoseTrack
+from skelarm_recording.analysis.findings.detectors.slowdowns import slowdown_findings
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
-from skelarm_recording.messages.topics import Topic
+from skelarm_recording.analysis.findings.survey.arrivals import Arrivals, Silence
+from skelarm_recording.analysis.findings.survey.fields import Fields
+from skelarm_recording.analysis.findings.survey.summaries import Slices, Streaks
+from skelarm_recording.analysis.findings.survey.survey import Survey
+from skelarm_recording.analysis.findings.survey.watched import Watcher
+from skelarm_recording.messages.standard_types import is_standard
+from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.sampling.habits import Habit, habit_of
 from skelarm_recording.series.field_names import axes
 
@@ -26,24 +32,28 @@ class _Link:
     parent: str
     child: str
     arrivals: Arrivals = field(default_factory=Arrivals)
-    track: Track = field(default_factory=Track)
-    nans: Episodes = field(default_factory=Episodes)
+    track: PoseTrack = field(default_factory=PoseTrack)
+    nans: Streaks = field(default_factory=Streaks)
 
     @property
     def name(self) -> str:
         return f'{self.parent} -> {self.child}'
 
 
-class Links:
+class Links(Watcher):
     """Watches one topic of ``TFMessage``."""
 
-    def __init__(self, topic: Topic) -> None:
+    def __init__(self, topic: Topic, slices: Slices) -> None:
+        super().__init__(topic, slices)
         self.name = topic.name
         self.links: dict[tuple[str, str], _Link] = {}
         self._has_too_many = False
 
+    @staticmethod
+    def suits(topic: Topic) -> bool:
+        return is_standard(topic, TF_MESSAGE)
+
     def add(self, fields: Fields) -> None:
-        """Take the next messages."""
         lengths, columns = fields.columns.elements(('transforms',), _FIELDS)
         parents, children, *pose_columns = columns
         times = np.repeat(fields.received, lengths)
@@ -59,15 +69,14 @@ class Links:
                     continue
                 self.links[key] = _Link(*key)
             link = self.links[key]
-            own_times = times[rows]
-            own_poses = poses.take(rows, axis=1).T
-            link.arrivals.add(own_times)
-            link.track.add(own_times, own_poses)
-            link.nans.add(own_times, np.isnan(own_poses.sum(axis=1)))
+            link_times = times[rows]
+            link_poses = poses.take(rows, axis=1).T
+            link.arrivals.add(link_times)
+            link.track.add(link_times, link_poses)
+            link.nans.add(link_times, np.isnan(link_poses.sum(axis=1)))
 
-    def results(self, others: Collection[Links], gaps: Sequence[Span], end: float) -> Results:
-        """Yield what was found, given all tf topics, this one's own gaps, and the run's end."""
-        tree = [link for own in others for link in own.links.values()]
+    def results(self, tree: Collection[_Link], gaps: Sequence[Silence], end: float) -> Results:
+        """Yield what was found, given the links of all tf, the topic's gaps and the run's end."""
         steady = []
         uneven = []
         placed = []
@@ -78,16 +87,17 @@ class Links:
                 continue
             if link.track.travels:
                 placed.append(link.name)
-                below = (own for own in tree if own.parent == link.child and own.track.travels)
-                yield from link.track.findings(link.name, next((o.track for o in below), None))
+                below = (other.track for other in tree if other.parent == link.child)
+                carried = next((track for track in below if track.travels), None)
+                yield from link.track.findings(link.name, carried)
             if habit_of(None, link.arrivals.health.rhythm) is not Habit.STEADY:
                 uneven.append(link.name)
                 continue
             steady.append(link.name)
-            own_gaps = link.arrivals.gaps(end)
-            alone = [gap for gap in own_gaps if not _is_covered(gap, gaps, link.arrivals)]
+            link_gaps = link.arrivals.gaps(end)
+            alone = [gap for gap in link_gaps if not _is_covered(gap, gaps, link.arrivals)]
             yield from gap_findings(link.name, alone, end, link.arrivals)
-            yield from link.arrivals.slowdowns(link.name, own_gaps) or ()
+            yield from slowdown_findings(link.name, link.arrivals, link_gaps) or ()
         for kind, names in (('gap', steady), ('rate', steady), ('jump', placed)):
             if names:
                 yield Coverage(kind, True, f'the links {listed(names)} of {self.name}')
@@ -100,12 +110,12 @@ class Links:
 
 def _is_sighting(link: _Link, tree: Collection[_Link]) -> bool:
     """Tell whether a link is a free end that moves about a part of the robot, like a tag."""
-    if not link.track.travels or any(own.parent == link.child for own in tree):
+    if not link.track.travels or any(other.parent == link.child for other in tree):
         return False
-    return any(own.child == link.parent and not own.track.travels for own in tree)
+    return any(other.child == link.parent and not other.track.travels for other in tree)
 
 
-def _is_covered(gap: Span, topic_gaps: Sequence[Span], arrivals: Arrivals) -> bool:
+def _is_covered(gap: Silence, topic_gaps: Sequence[Silence], arrivals: Arrivals) -> bool:
     """Tell whether a link was silent only while its whole topic was."""
     slack = 2 * arrivals.health.rhythm.period + 0.5
     return any(start - slack <= gap[0] and gap[1] <= end + slack for start, end in topic_gaps)
@@ -115,3 +125,14 @@ def _nan_findings(link: _Link) -> Iterator[Finding]:
     for each in link.nans.finish():
         text = f'{link.name} turns NaN for {each.count:,} transforms'
         yield Finding(each.start, each.end, each.start, 'nan', 'ERROR', text, subject=link.name)
+
+
+def _judge(survey: Survey) -> Results:
+    watchers = survey.watchers(Links)
+    tree = [link for watcher in watchers.values() for link in watcher.links.values()]
+    for name, watcher in watchers.items():
+        if name in survey.steady:
+            yield from watcher.results(tree, topic_gaps(survey, name), survey.end)
+
+
+DETECTOR = Detector(_judge, kinds={}, watchers=(Links,))

@@ -1,4 +1,4 @@
-"""What a detector keeps of a stream of any length: slices of time, samples, and episodes."""
+"""What a detector keeps of a stream of any length: slices of time, samples, and streaks."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 _MIN_SLICE_S = 0.25
 _MAX_SLICES = 4096
 _MAX_SAMPLES = 2048
-#: The most episodes or events that a detector keeps of one topic.
-MAX_EPISODES = 100
+#: The most findings that a detector keeps of one topic.
+MAX_FINDINGS = 100
 
 
 class Slices:
@@ -77,7 +77,7 @@ class Means:
         return self._sums[latest] / np.where(is_known, self._counts[latest], np.nan)[:, None]
 
 
-class Samples:
+class ThinnedRows:
     """Every `stride`-th row of a stream. The stride doubles whenever there are too many."""
 
     def __init__(self, width: int) -> None:
@@ -95,7 +95,7 @@ class Samples:
 
 
 @dataclass
-class Episode:
+class Streak:
     """The first and last time of consecutive messages that have something wrong, and how many."""
 
     start: float
@@ -103,13 +103,13 @@ class Episode:
     count: int
 
 
-class Episodes:
-    """Collects the first episodes that last at least `min_seconds`."""
+class Streaks:
+    """Collects the first streaks that last at least `min_seconds`."""
 
     def __init__(self, min_seconds: float = 0.0) -> None:
         self._min_seconds = min_seconds
-        self._closed: list[Episode] = []
-        self._open: Episode | None = None
+        self._closed: list[Streak] = []
+        self._open: Streak | None = None
 
     def add(self, times: np.ndarray, is_wrong: np.ndarray) -> None:
         """Take the times of the next messages, and which of them are wrong."""
@@ -117,26 +117,26 @@ class Episodes:
             self._close()
         if not np.count_nonzero(is_wrong):
             return
-        for first, end in runs_of(is_wrong):
-            self._open = self._open or Episode(float(times[first]), 0.0, 0)
+        for first, end in true_ranges(is_wrong):
+            self._open = self._open or Streak(float(times[first]), 0.0, 0)
             self._open.end = float(times[end - 1])
             self._open.count += end - first
             if end < len(times):
                 self._close()
 
     def _close(self) -> None:
-        episode = self._open
+        streak = self._open
         self._open = None
-        has_room = len(self._closed) < MAX_EPISODES
-        if episode and has_room and abs(episode.end - episode.start) >= self._min_seconds:
-            self._closed.append(episode)
+        has_room = len(self._closed) < MAX_FINDINGS
+        if streak and has_room and abs(streak.end - streak.start) >= self._min_seconds:
+            self._closed.append(streak)
 
-    def finish(self) -> list[Episode]:
+    def finish(self) -> list[Streak]:
         """Return them all, after the last message."""
         self._close()
         return self._closed
 
 
-def runs_of(mask: np.ndarray) -> list[list[int]]:
-    """Return the first index of each run of true values, and the index after its last."""
+def true_ranges(mask: np.ndarray) -> list[list[int]]:
+    """Return the first index of each stretch of true values, and the index after its last."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -46,8 +46,8 @@ class Fields:
                 yield names[0], np.arange(len(names)), values
             return
         groups: dict[tuple[tuple[str, ...], int], list[int]] = {}
-        for row, own in enumerate(names):
-            groups.setdefault((own, len(values[row])), []).append(row)
-        for (own, width), rows in groups.items():
+        for row, joints in enumerate(names):
+            groups.setdefault((joints, len(values[row])), []).append(row)
+        for (joints, width), rows in groups.items():
             if width:
-                yield own, np.array(rows), np.array([values[row] for row in rows])
+                yield joints, np.array(rows), np.array([values[row] for row in rows])

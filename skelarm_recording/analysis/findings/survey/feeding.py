@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.detectors.watched import Watched
+from skelarm_recording.analysis.findings.survey.watched import WatchedTopic
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.reading.entries import join_entries
 from skelarm_recording.formats.bag.recording.axis import BagAxis
@@ -24,7 +24,7 @@ _STRETCH_MESSAGES = 1 << 15
 _FIRST_STRETCH_MESSAGES = 16
 
 
-def feed(recording: Recording, topics: Mapping[str, Watched], sample_step_ns: int) -> None:
+def feed(recording: Recording, topics: Mapping[str, WatchedTopic], sample_step_ns: int) -> None:
     """Give each topic its messages. Of a bulky one, it gets the content of one in each step."""
     if isinstance(recording, BagRecording):
         _feed_from_bag(recording.axis, topics, sample_step_ns)
@@ -41,7 +41,7 @@ def feed(recording: Recording, topics: Mapping[str, Watched], sample_step_ns: in
             watched.damage = str(error)
 
 
-def _feed_samples(recording: Recording, watched: Watched, step_ns: int) -> None:
+def _feed_samples(recording: Recording, watched: WatchedTopic, step_ns: int) -> None:
     """A log decodes an image only when its data is asked for."""
     received_ns: list[int] = []
     last_step = None
@@ -63,8 +63,8 @@ def _feed_samples(recording: Recording, watched: Watched, step_ns: int) -> None:
         watched.add_arrivals(np.array(received_ns))
 
 
-def _feed_from_bag(axis: BagAxis, topics: Mapping[str, Watched], step_ns: int) -> None:
-    """Arrivals are in the index. The rest is read in one pass, so each chunk is opened once."""
+def _feed_from_bag(axis: BagAxis, topics: Mapping[str, WatchedTopic], step_ns: int) -> None:
+    """Arrivals are in the index. The rest is read in one pass, opening each chunk once."""
     for name, watched in topics.items():
         for entries in axis.entries[name].blocks():
             watched.add_arrivals(entries['time'])
@@ -79,7 +79,7 @@ def _feed_from_bag(axis: BagAxis, topics: Mapping[str, Watched], step_ns: int) -
     _feed_stretch(axis, topics, waiting)
 
 
-def _feed_stretch(axis: BagAxis, topics: Mapping[str, Watched], entries: np.ndarray) -> int:
+def _feed_stretch(axis: BagAxis, topics: Mapping[str, WatchedTopic], entries: np.ndarray) -> int:
     """Give the topics some messages, and return their size, which is at least 1."""
     size = 1
     for batch in _bag_batches(axis, entries):
@@ -89,7 +89,7 @@ def _feed_stretch(axis: BagAxis, topics: Mapping[str, Watched], entries: np.ndar
 
 
 def _wanted_entries(
-    axis: BagAxis, topics: Mapping[str, Watched], step_ns: int
+    axis: BagAxis, topics: Mapping[str, WatchedTopic], step_ns: int
 ) -> Iterator[np.ndarray]:
     """Yield, in order of arrival, the entries of the messages whose content is needed."""
     names = axis.bag.names
@@ -113,8 +113,10 @@ def _bag_batches(axis: BagAxis, entries: np.ndarray) -> Iterator[Batch]:
     for number in np.flatnonzero(np.bincount(entries['topic'])).tolist():
         if len(rows := np.flatnonzero(numbers == number)):
             topic = axis.topics[axis.bag.names[number]]
-            own = entries.take(rows)
-            batch = PackedBatch.arrived(topic, payloads.take(rows), own['time'], own['row'])
+            of_topic = entries.take(rows)
+            batch = PackedBatch.arrived(
+                topic, payloads.take(rows), of_topic['time'], of_topic['row']
+            )
             if topic.schema.stamped and axis.uses_stamps:
                 set_times(batch, 0, FOREIGN_NS, 0, stamps_of(batch))
             yield batch

@@ -1,0 +1,1 @@
+"""One reading of a run's messages, which serves all detectors."""
