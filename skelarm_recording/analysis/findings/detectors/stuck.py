@@ -8,12 +8,7 @@ import numpy as np
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.findings.survey.motion import (
-    MOVING_SPEED,
-    ODOMETRY,
-    TWIST,
-    BaseSpeed,
-)
+from skelarm_recording.analysis.findings.survey.motion import MOVING_SPEED, BaseSpeed
 from skelarm_recording.analysis.findings.survey.summaries import Slices, true_ranges
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.series.base_velocity import ODOMETRY, TWIST
