@@ -5,9 +5,15 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
-from skelarm_recording.analysis.listing.summary import TREE_ENDS_S, summarise
+from skelarm_recording.analysis.listing.summary import (
+    TREE_ENDS_S,
+    CameraSummary,
+    Summary,
+    TreeSummary,
+    summarise,
+)
 from skelarm_recording.cli.printing import print_lines
 from skelarm_recording.cli.rosbag2.tables import INFO
 from skelarm_recording.cli.rosbag2.translation import add_table, translate
@@ -16,11 +22,12 @@ from skelarm_recording.errors import ParameterError
 from skelarm_recording.messages.codecs import describe_loss
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.labels import labels_text
+from skelarm_recording.recording.metadata import System
 from skelarm_recording.robot.tf_tree import tree_lines
 from skelarm_recording.sampling.events import left_out_topics
 from skelarm_recording.sampling.health_problems import report_lines
 
-_FACTS = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
+_FACTS: Final = ('format', 'producer', 'created_at', 'description', 'task', 'robot')
 _OUTLINED = ", as each topic's first and last messages give them"
 _MAX_CHANNELS = 40
 _MAX_COLUMNS = 8
@@ -56,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _lines(summary: dict[str, Any]) -> Iterator[str]:
+def _lines(summary: Summary) -> Iterator[str]:
     rate = f' at {summary["rate"]:g} Hz' if summary['rate'] else ''
     clock = f' of {summary["clock"]} time' if summary['clock'] else ''
     facts = {name.removesuffix('_at'): summary[name] for name in _FACTS}
@@ -101,7 +108,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from (f'note: {text}' for text in summary['notes'])
 
 
-def _tree_lines(tree: dict[str, Any]) -> Iterator[str]:
+def _tree_lines(tree: TreeSummary) -> Iterator[str]:
     if tree['frames'] or tree['notes']:
         topics = ' and '.join(tree['read_in_part'])
         part = f', as the first and last {TREE_ENDS_S:g} s of {topics} give it'
@@ -110,10 +117,11 @@ def _tree_lines(tree: dict[str, Any]) -> Iterator[str]:
         yield from (f'  note: {text}' for text in tree['notes'])
 
 
-def _system_text(system: dict[str, Any]) -> str:
-    facts = [str(system[key]) for key in ('host', 'ros_distro', 'middleware') if system.get(key)]
+def _system_text(system: System) -> str:
+    known = system.get('host'), system.get('ros_distro'), system.get('middleware')
+    facts = [str(fact) for fact in known if fact]
     if nodes := system.get('nodes'):
-        facts.append(f'{len(nodes)} node{"s" * (len(nodes) > 1)}')
+        facts.append('1 node' if len(nodes) == 1 else f'{len(nodes)} nodes')
     if unanswered := system.get('unanswered'):
         facts.append(f'no parameters from {", ".join(unanswered)}')
     return ', '.join(facts)
@@ -126,7 +134,7 @@ def _channel_text(channel: dict[str, Any]) -> str:
     return '  '.join(filter(None, (shape and f'[{shape}]', str(channel.get('unit', '')), shown)))
 
 
-def _camera_text(camera: dict[str, Any]) -> str:
+def _camera_text(camera: CameraSummary) -> str:
     text = f'{camera["images"]} images'
     if 'width' in camera:
         text += f', {camera["width"]}x{camera["height"]} {camera["encoding"]}'

@@ -7,8 +7,8 @@ import functools
 import json
 import math
 import sys
-from typing import Any
 
+from skelarm_recording.analysis.listing.row import RunRow
 from skelarm_recording.analysis.listing.runs import describe_runs, runs_in
 from skelarm_recording.analysis.listing.summary import json_safe
 from skelarm_recording.analysis.sweeps.metrics import (
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _print_metrics(rows: list[dict[str, Any]], count: str) -> None:
+def _print_metrics(rows: list[RunRow], count: str) -> None:
     """Print the metrics beside the labels that tell the runs apart, and why any is missing."""
     varied = varied_labels(rows)
     table = [['RUN', 'DURATION', 'PROBLEMS', *varied, *rows[0]['metrics']]]
@@ -90,7 +90,7 @@ def _print_table(table: list[list[str]]) -> None:
     print_lines('  '.join(map(str.ljust, cells, widths)).rstrip() for cells in table)
 
 
-def _table(rows: list[dict[str, Any]]) -> list[list[str]]:
+def _table(rows: list[RunRow]) -> list[list[str]]:
     """Return the header and the cells of each row."""
     if not rows:
         return []
@@ -98,12 +98,12 @@ def _table(rows: list[dict[str, Any]]) -> list[list[str]]:
     header = [
         name
         for name in cells[0]
-        if name not in _OPTIONAL_COLUMNS or any(own[name] for own in cells)
+        if name not in _OPTIONAL_COLUMNS or any(line[name] for line in cells)
     ]
-    return [header, *([own[name] for name in header] for own in cells)]
+    return [header, *([line[name] for name in header] for line in cells)]
 
 
-def _cells(row: dict[str, Any]) -> dict[str, str]:
+def _cells(row: RunRow) -> dict[str, str]:
     duration = '' if math.isnan(row['duration']) else f'{row["duration"]:.1f} s'
     marks = [mark['text'] for mark in row['marks']]
     return {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
@@ -12,6 +12,18 @@ from skelarm_recording.recording.metadata import Metadata, NodeParameters, Syste
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class TimedMark(TypedDict):
+    """A mark as JSON output gives it: at seconds on the run's axis."""
+
+    time: float
+    text: str
+
+
+def timed_marks(metadata: Metadata) -> list[TimedMark]:
+    """Return the marks, in order of time."""
+    return [TimedMark(time=time, text=text) for time, text in marks_of(metadata)]
 
 
 def marks_of(metadata: Metadata) -> list[tuple[float, str]]:

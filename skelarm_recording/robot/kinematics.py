@@ -37,7 +37,7 @@ def quaternion_matrices(quaternions: np.ndarray) -> np.ndarray:
 
 
 def euler_matrices(roll: ArrayLike, pitch: ArrayLike, yaw: ArrayLike) -> np.ndarray:
-    """Return the rotations about the fixed x, y and z axes, in that order."""
+    """Return the rotations by angles in rad about the fixed x, y and z axes, in that order."""
     x, y, z = np.eye(3)
     return _axis_rotations(z, yaw) @ _axis_rotations(y, pitch) @ _axis_rotations(x, roll)
 
@@ -53,10 +53,17 @@ def _axis_rotations(axis: np.ndarray, angles: ArrayLike) -> np.ndarray:
 
 
 def link_poses(urdf: Urdf, link: str, root: Poses, positions: Mapping[str, np.ndarray]) -> Poses:
-    """Return where a link is, given the root's poses and each joint's positions, shape (N,).
+    """Return where a link is at each of N moments.
 
-    The root is the child of a floating joint if the link hangs from one, else the first link
-    of the tree.
+    Parameters
+    ----------
+    urdf, link
+        The robot, and the name of the link.
+    root
+        The poses of the child of a floating joint if the link hangs from one, and else those of
+        the first link of the tree.
+    positions
+        By joint, in rad or m, shape (N,).
 
     Raises
     ------
@@ -70,11 +77,10 @@ def link_poses(urdf: Urdf, link: str, root: Poses, positions: Mapping[str, np.nd
         if joint.type == 'fixed':
             continue
         axis = np.array(joint.axis) / (np.linalg.norm(joint.axis) or 1)
-        leader, multiplier, offset = joint.mimic or ('', 1, 0)
         if joint.name in positions:
             amount = positions[joint.name]
-        elif leader in positions:
-            amount = positions[leader] * multiplier + offset
+        elif joint.mimic and joint.mimic.leader in positions:
+            amount = positions[joint.mimic.leader] * joint.mimic.multiplier + joint.mimic.offset
         else:
             raise ParameterError(f'joint {joint.name!r} moves {link!r}, but has no positions')
         if joint.type == 'prismatic':

@@ -81,10 +81,12 @@ def _bounds(lower: float, upper: float) -> tuple[float | None, float | None]:
 
 def load_mjcf(source: str | Path) -> Robot:
     """Compile MuJoCo's XML, from its text or its file."""
-    loader = 'from_xml_path' if isinstance(source, Path) else 'from_xml_string'
     mujoco = require('mujoco', 'mujoco', 'reading a MuJoCo model')
     try:
-        model = getattr(mujoco.MjModel, loader)(str(source))
+        if isinstance(source, Path):
+            model = mujoco.MjModel.from_xml_path(str(source))
+        else:
+            model = mujoco.MjModel.from_xml_string(source)
     except ValueError as error:
         raise FormatError(f'MuJoCo cannot load it: {" ".join(str(error).split())}') from error
     return load_mujoco(model)
@@ -125,15 +127,18 @@ def load_mujoco(model: Any) -> Robot:
         # With free joints at the identity, MuJoCo's world frame is that of the root.
         for address in model.jnt_qposadr[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)]:
             data.qpos[address : address + 7] = 0, 0, 0, 1, 0, 0, 0
-        rows = np.array([positions[name] for name in moving]).reshape(len(moving), len(root[0])).T
+        root_position, root_rotation = root
+        columns = np.array([positions[name] for name in moving])
+        rows = columns.reshape(len(moving), len(root_position)).T
         slots = np.array([addresses[name] for name in moving], int)
         offset = np.full((len(rows), 3, 1), np.nan)
         turn = np.full((len(rows), 3, 3), np.nan)
         for frame in np.flatnonzero(np.isfinite(rows).all(1)):
             data.qpos[slots] = rows[frame]
             mujoco.mj_kinematics(model, data)
-            offset[frame, :, 0], turn[frame] = data.xpos[index], data.xmat[index].reshape(3, 3)
-        return root[0] + (root[1] @ offset)[..., 0], root[1] @ turn
+            offset[frame, :, 0] = data.xpos[index]
+            turn[frame] = data.xmat[index].reshape(3, 3)
+        return root_position + (root_rotation @ offset)[..., 0], root_rotation @ turn
 
     return Robot(dict(zip(names, joints.values(), strict=True)), bodies, poses)
 

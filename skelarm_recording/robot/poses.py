@@ -31,11 +31,20 @@ def compose(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
 def invert(poses: np.ndarray) -> np.ndarray:
     """Return the pose of a in b, given that of b in a."""
     turned_back = poses * np.array([[0], [0], [0], [-1], [-1], [-1], [1]])
-    return compose(turned_back, IDENTITY - poses * (np.arange(7) < 3)[:, None])
+    moved_back = IDENTITY - poses * np.array([[1], [1], [1], [0], [0], [0], [0]])
+    return compose(turned_back, moved_back)
 
 
 def interpolate(first: np.ndarray, second: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Move in a straight line, and turn at a steady rate the shorter way round."""
+    """Move in a straight line, and turn at a steady rate the shorter way round.
+
+    Parameters
+    ----------
+    first, second
+        The poses at the two ends, shape (7, N).
+    shares
+        How far along the way, from 0 to 1, shape (N,).
+    """
     cosine = np.einsum('ij,ij->j', first[3:], second[3:])
     # At the floor the weights are those of a straight line, and nothing is divided by zero.
     angle = np.maximum(np.arccos(np.minimum(np.abs(cosine), 1)), 1e-9)

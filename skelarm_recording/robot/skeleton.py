@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -61,7 +60,15 @@ class Skeleton:
     def to_dict(self) -> dict[str, Any]:
         """Return the ``[skeleton]`` table of a state log."""
         links = [
-            {key: float(value) for key, value in dataclasses.asdict(link).items()}
+            {
+                'length': float(link.length),
+                'm': float(link.m),
+                'i': float(link.i),
+                'rgx': float(link.rgx),
+                'rgy': float(link.rgy),
+                'qmin': float(link.qmin),
+                'qmax': float(link.qmax),
+            }
             for link in self.links
         ]
         return {'base_length': float(self.base_length), 'links': links}
@@ -83,8 +90,15 @@ class Skeleton:
             owner = f'link {index} of the skeleton'
             if not isinstance(table, Mapping):
                 raise FormatError(f'{owner} is not a table')
-            keys = (item.name for item in dataclasses.fields(Link))
-            link = Link(*(number(table.get(key), key, owner) for key in keys))
+            link = Link(
+                length=number(table.get('length'), 'length', owner),
+                m=number(table.get('m'), 'm', owner),
+                i=number(table.get('i'), 'i', owner),
+                rgx=number(table.get('rgx'), 'rgx', owner),
+                rgy=number(table.get('rgy'), 'rgy', owner),
+                qmin=number(table.get('qmin'), 'qmin', owner),
+                qmax=number(table.get('qmax'), 'qmax', owner),
+            )
             if not all(map(math.isfinite, (link.length, link.m, link.i, link.rgx, link.rgy))):
                 raise FormatError(f'{owner} has an infinite size or mass')
             if link.qmin > link.qmax:
@@ -125,7 +139,15 @@ class Skeleton:
 
 
 def number(value: Any, key: str, owner: str) -> float:
-    """Return a skeleton's value as a float, or say which one is wrong."""
+    """Return a skeleton's value as a float.
+
+    Parameters
+    ----------
+    value
+        As the file has it; None if it is absent.
+    key, owner
+        Its key and whose it is, like ``link 2 of the skeleton``, for the FormatError.
+    """
     if value is None:
         raise FormatError(f'{owner} has no {key}')
     if isinstance(value, Real) and not isinstance(value, bool):

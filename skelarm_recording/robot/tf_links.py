@@ -1,4 +1,4 @@
-"""Where one frame is in its parent over time: from transforms, or from a joint of the URDF."""
+"""A coordinate frame in its parent over time: from transforms, or from a joint of the URDF."""
 
 from __future__ import annotations
 
@@ -54,12 +54,14 @@ class Link:
 
     def parent_at(self, times: np.ndarray) -> np.ndarray:
         """Return the index in `parents` at each time, or -1 outside the data."""
-        if self.times is None or self.is_empty:
-            return np.full(len(times), -self.is_empty)
+        if self.times is None:
+            return np.full(len(times), 0)
+        if self.is_empty:
+            return np.full(len(times), -1)
         slack = self._slack_s()
         is_inside = (times >= self.times[0] - slack) & (times <= self.times[-1] + slack)
         if self.parent_numbers is None:
-            return is_inside - 1
+            return np.where(is_inside, 0, -1)
         return np.where(is_inside, self.parent_numbers[self.neighbours(times)[0]], -1)
 
     def neighbours(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,9 +119,9 @@ def _series(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> J
         if mimic is None or name in seen:
             return None
         seen.add(name)
-        name, scale, shift = mimic[0], scale * mimic[1], shift + scale * mimic[2]
-    if name == joint.name:
-        return positions[name]
+        name = mimic.leader
+        shift += scale * mimic.offset
+        scale *= mimic.multiplier
     times, values = positions[name]
     if name == joint.name:
         return times, values

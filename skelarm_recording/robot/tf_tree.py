@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TypedDict
 
 import numpy as np
 
@@ -17,6 +18,15 @@ from skelarm_recording.text import printable
 _BLOCK = 8192
 _MAX_LINES = 200
 _MAX_INDENT = 40
+
+
+class OutlineEntry(TypedDict):
+    """A coordinate frame under one parent, with where its poses came from. A root has neither."""
+
+    frame: str
+    parent: str
+    source: str
+    depth: int
 
 
 class TransformTree:
@@ -49,6 +59,13 @@ class TransformTree:
     def lookup(self, target: str, source: str, times: np.ndarray) -> np.ndarray:
         """Return the pose of `source` in `target`, shape (N, 7); NaN where there is none.
 
+        Parameters
+        ----------
+        target, source
+            Coordinate frames, with or without a leading ``/``.
+        times
+            In seconds, in any order, shape (N,).
+
         Raises
         ------
         ParameterError
@@ -64,19 +81,35 @@ class TransformTree:
         for start in range(0, len(order), _BLOCK):
             for some, up in self._chains(source, times, order[start : start + _BLOCK]):
                 for rows, down in self._chains(target, times, some):
-                    if (common := next((f for f in up if f in down), None)) is not None:
-                        pose = self._along(up[: up.index(common)], times[rows])
-                        if back := down[: down.index(common)]:
-                            pose = compose(invert(self._along(back, times[rows])), pose)
+                    pose = self._across(up, down, times[rows])
+                    if pose is not None:
                         poses[rows] = pose.T
         return poses
+
+    def _across(self, up: list[str], down: list[str], times: np.ndarray) -> np.ndarray | None:
+        """Return the pose of the first frame of `up` in that of `down`, if the chains meet."""
+        common = next((frame for frame in up if frame in down), None)
+        if common is None:
+            return None
+        pose = self._along(up[: up.index(common)], times)
+        back = down[: down.index(common)]
+        if back:
+            pose = compose(invert(self._along(back, times)), pose)
+        return pose
 
     def poses_at(self, time: float, target: str, hold: bool = False) -> dict[str, np.ndarray]:
         """Return, shaped (7,), the pose in `target` of each frame that is connected to it then.
 
-        With `hold`, a link keeps its first pose before its data and its last pose after.
+        Parameters
+        ----------
+        time
+            In seconds.
+        target
+            The coordinate frame that the poses are given in.
+        hold
+            Whether a link keeps its first pose before its data, and its last pose after.
         """
-        own = self._numbers[self._known(target)]
+        origin = self._numbers[self._known(target)]
         count = len(self.frames)
         above = np.arange(count)
         shares = np.zeros(count)
@@ -86,8 +119,10 @@ class TransformTree:
             number = self._numbers[frame]
             if hold and link.times is not None and not link.is_empty:
                 at = at.clip(link.times[0], link.times[-1])
-            if (parent := link.parent_at(at)[0]) >= 0:
-                before, after, (shares[number],) = link.neighbours(at)
+            parent = link.parent_at(at)[0]
+            if parent >= 0:
+                before, after, share = link.neighbours(at)
+                shares[number] = share[0]
                 above[number] = self._numbers[link.parents[parent]]
                 ends[:, number] = link.poses(np.concatenate([before, after]))
         poses = interpolate(ends[..., 0], ends[..., 1], shares)
@@ -96,8 +131,8 @@ class TransformTree:
         for _ in range(count.bit_length()):
             poses = compose(poses[:, above], poses)
             above = above[above]
-        poses = compose(invert(poses[:, [own]]), poses).T
-        connected = np.flatnonzero((above == above[own]) & is_root[above])
+        poses = compose(invert(poses[:, [origin]]), poses).T
+        connected = np.flatnonzero((above == above[origin]) & is_root[above])
         return {self.frames[number]: poses[number] for number in connected}
 
     def _chains(
@@ -121,7 +156,8 @@ class TransformTree:
     def _along(self, chain: list[str], times: np.ndarray) -> np.ndarray:
         """Return the pose of a chain's first frame in the parent of its last."""
         pose = IDENTITY
-        for link in map(self.links.__getitem__, chain):
+        for frame in chain:
+            link = self.links[frame]
             if link.times is None:
                 step = link.poses(np.zeros(1, int))
             else:
@@ -145,8 +181,8 @@ class TransformTree:
         lines += (f'note: {note}' for note in self.notes)
         return ParameterError('\n'.join(map(printable, lines)))
 
-    def outline(self) -> list[dict]:
-        """Return each ``frame``, ``parent``, ``source`` and ``depth``, parents first.
+    def outline(self) -> list[OutlineEntry]:
+        """Return an entry for each frame, parents first.
 
         A frame that has had several parents is listed under each.
         """
@@ -154,7 +190,7 @@ class TransformTree:
         for frame in sorted(self.links, reverse=True):
             for parent in self.links[frame].parents:
                 children[parent].append(frame)
-        entries = []
+        entries: list[OutlineEntry] = []
         seen = set()
         # The frames of a loop hang from no root.
         for top in (*self.roots, *self.frames):
@@ -171,7 +207,7 @@ class TransformTree:
         return entries
 
 
-def tree_lines(outline: Sequence[Mapping], limit: int) -> Iterator[str]:
+def tree_lines(outline: Sequence[OutlineEntry], limit: int) -> Iterator[str]:
     """Yield an outline as indented text, of at most `limit` frames."""
     for entry in outline[:limit]:
         source = f'  ({entry["source"]})' if entry['source'] else ''

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -16,6 +16,14 @@ MAX_NESTING = 64
 JOINT_TYPES = ('revolute', 'continuous', 'prismatic', 'fixed', 'floating', 'planar')
 
 Vector = tuple[float, ...]
+
+
+class Mimic(NamedTuple):
+    """A joint's position is that of its `leader`, times `multiplier`, plus `offset`."""
+
+    leader: str
+    multiplier: float
+    offset: float
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class Joint:
     lower, upper, effort, velocity
         From ``<limit>``; None where the joint has no such limit.
     mimic
-        The joint that this one follows, with the multiplier and the offset.
+        How it follows another joint, if it does.
     command_effort
         The range of its ``ros2_control`` effort command, infinite where open.
     """
@@ -47,7 +55,7 @@ class Joint:
     upper: float | None = None
     effort: float | None = None
     velocity: float | None = None
-    mimic: tuple[str, float, float] | None = None
+    mimic: Mimic | None = None
     command_effort: tuple[float, float] = (-math.inf, math.inf)
 
 
@@ -102,8 +110,8 @@ def parse_xml(text: str | bytes) -> Element:
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth, count
-        depth = depth + 1
-        count = count + 1
+        depth += 1
+        count += 1
         if depth > MAX_NESTING:
             raise FormatError(f'the URDF nests more than {MAX_NESTING} elements deep')
         if count > MAX_ELEMENTS:
@@ -154,21 +162,25 @@ def _joint(name: str, element: Element, command: Element | None) -> Joint:
     lower, upper = sorted(numbers('limit', 'lower', '0') + numbers('limit', 'upper', '0'))
     bounded = kind in ('revolute', 'prismatic') and lower < upper
     leader = text('mimic', 'joint')
-    follows = numbers('mimic', 'multiplier', '1') + numbers('mimic', 'offset', '0')
+    (multiplier,) = numbers('mimic', 'multiplier', '1')
+    (offset,) = numbers('mimic', 'offset', '0')
     return Joint(
-        name,
-        kind,
-        text('parent', 'link'),
-        text('child', 'link'),
-        numbers('origin', 'xyz', '0 0 0'),
-        origin_rpy(element.find('origin')),
-        numbers('axis', 'xyz', '1 0 0'),
-        lower if bounded and math.isfinite(lower) else None,
-        upper if bounded and math.isfinite(upper) else None,
-        limit('effort'),
-        limit('velocity'),
-        (leader, follows[0], follows[1]) if leader else None,
-        (_command_bound(command, 'min', '-inf'), _command_bound(command, 'max', 'inf')),
+        name=name,
+        type=kind,
+        parent=text('parent', 'link'),
+        child=text('child', 'link'),
+        xyz=numbers('origin', 'xyz', '0 0 0'),
+        rpy=origin_rpy(element.find('origin')),
+        axis=numbers('axis', 'xyz', '1 0 0'),
+        lower=lower if bounded and math.isfinite(lower) else None,
+        upper=upper if bounded and math.isfinite(upper) else None,
+        effort=limit('effort'),
+        velocity=limit('velocity'),
+        mimic=Mimic(leader, multiplier, offset) if leader else None,
+        command_effort=(
+            _command_bound(command, 'min', '-inf'),
+            _command_bound(command, 'max', 'inf'),
+        ),
     )
 
 
@@ -199,7 +211,17 @@ def _command_bound(command: Element | None, side: str, default: str) -> float:
 
 
 def parse_numbers(text: str, count: int, what: str) -> Vector:
-    """Return `count` numbers, or raise a ValueError whose text follows the name of the owner."""
+    """Return `count` numbers, or raise a ValueError whose text follows the name of the owner.
+
+    Parameters
+    ----------
+    text
+        The numbers, with blanks between them.
+    count
+        How many there must be.
+    what
+        What the error calls them, like ``origin xyz``.
+    """
     try:
         values = tuple(map(float, text.split()))
     except ValueError:

@@ -72,9 +72,12 @@ def _shape(element: Element, materials: Mapping[str, Element]) -> Shape:
     if geometry.tag == 'box':
         scale = _attribute(geometry, 'size', 3)
     elif geometry.tag == 'sphere':
-        scale = (2 * _attribute(geometry, 'radius', 1)[0],) * 3
+        (radius,) = _attribute(geometry, 'radius', 1)
+        scale = (2 * radius, 2 * radius, 2 * radius)
     elif geometry.tag == 'cylinder':
-        scale = (2 * _attribute(geometry, 'radius', 1)[0],) * 2 + _attribute(geometry, 'length', 1)
+        (radius,) = _attribute(geometry, 'radius', 1)
+        (length,) = _attribute(geometry, 'length', 1)
+        scale = (2 * radius, 2 * radius, length)
     elif geometry.tag == 'mesh':
         scale = _attribute(geometry, 'scale', 3, '1 1 1')
     else:

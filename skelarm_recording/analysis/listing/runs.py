@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skelarm_recording.analysis.listing.logged_errors import logged_errors
+from skelarm_recording.analysis.listing.row import MetricCells, RunRow
 from skelarm_recording.analysis.sweeps.expansion import expanded
 from skelarm_recording.analysis.sweeps.metrics import Measured, Metrics, measure, require_one_value
 from skelarm_recording.analysis.sweeps.table import metric_column
@@ -24,7 +25,7 @@ from skelarm_recording.formats.lerobot.layout import episode_number, open_datase
 from skelarm_recording.formats.naming import ENDINGS, UNFINISHED, outputs_of, split_ending
 from skelarm_recording.reading.finding import find_recordings, format_of
 from skelarm_recording.reading.opening import open_recording
-from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.events import timed_marks
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.series.conditions import Condition
@@ -54,7 +55,7 @@ class _Described(NamedTuple):
     """A run's labels, and its row if it meets the condition."""
 
     labels: Iterable[str]
-    row: dict[str, Any] | None
+    row: RunRow | None
 
 
 def list_recordings(
@@ -135,7 +136,7 @@ def describe_runs(
     where: str | None = None,
     metrics: Metrics | None = None,
     run_each: RunEach = _in_turn,
-) -> list[dict[str, Any]]:
+) -> list[RunRow]:
     """Return the row of each run that meets a condition. An unreadable one says so.
 
     With `metrics`, a row has ``metrics``, ``missing`` and ``notes``, as `Measured` has them.
@@ -146,7 +147,7 @@ def describe_runs(
     expressions = [*metrics.values(), *([condition] if condition else [])]
     needs_data = any(map(reads_messages, expressions))
     describe = functools.partial(_describe, condition, metrics, needs_data)
-    rows = []
+    rows: list[RunRow] = []
     untested = list[tuple[Path, Exception]]()
     labels = set[str]()
     tested = 0
@@ -186,7 +187,7 @@ def _describe(
         return _Described(labels, {**_row(path, recording), **_metric_cells(measured)})
 
 
-def _metric_cells(measured: Measured) -> dict[str, Any]:
+def _metric_cells(measured: Measured) -> MetricCells:
     if not measured.values:
         return {}
     return {'metrics': measured.values, 'missing': measured.missing, 'notes': measured.notes}
@@ -201,7 +202,7 @@ def _quietly_opened(path: Path, needs_data: bool) -> Iterator[Recording]:
             yield recording
 
 
-def _row(path: Path, recording: Recording) -> dict[str, Any]:
+def _row(path: Path, recording: Recording) -> RunRow:
     metadata = recording.metadata
     duration = recording.duration()
     errors = logged_errors(recording)
@@ -214,7 +215,8 @@ def _row(path: Path, recording: Recording) -> dict[str, Any]:
         )
     if not metadata.complete:
         health = 'incomplete'
-        problems += [] if recording.warnings else [f'it is incomplete: {metadata.ended_because}']
+        if not recording.warnings:
+            problems.append(f'it is incomplete: {metadata.ended_because}')
     elif problems:
         health = _counted(len(problems), 'problem')
     else:  # Only `check` reads the data, so this is what the recorder saw.
@@ -228,7 +230,7 @@ def _row(path: Path, recording: Recording) -> dict[str, Any]:
         'size': _size(path),
         'task': metadata.task,
         'labels': metadata.labels,
-        'marks': [{'time': time, 'text': text} for time, text in marks_of(metadata)],
+        'marks': timed_marks(metadata),
         'health': health,
         'problems': problems,
         'host': str(metadata.system.get('host', '')),
@@ -240,7 +242,7 @@ def _counted(count: int, noun: str) -> str:
     return f'{count} {noun}' if count == 1 else f'{count} {noun}s'
 
 
-def _unreadable_row(path: Path, error: Exception) -> dict[str, Any]:
+def _unreadable_row(path: Path, error: Exception) -> RunRow:
     return {
         'path': str(path),
         'start': '',

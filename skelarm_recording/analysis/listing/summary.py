@@ -2,45 +2,122 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypedDict
 
 from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.formats.bag.recording.bag_recording import BagRecording
+from skelarm_recording.messages.codecs import LossyCodec
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recording.events import marks_of
+from skelarm_recording.recording.events import TimedMark, timed_marks
+from skelarm_recording.recording.health import HealthReport
+from skelarm_recording.recording.labels import Label
+from skelarm_recording.recording.metadata import Metadata, System
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera
+from skelarm_recording.robot.tf_tree import OutlineEntry
 
-_METADATA = (
-    *('producer', 'created_at', 'description', 'task', 'start_ns', 'rate', 'clock'),
-    *('recording_id', 'part', 'began_because', 'ended_because', 'complete', 'health'),
-    'notes',
-    'lossy',
-    'labels',
-    'system',
-)
 #: The tf tree is that of this many seconds at each end of a topic.
 TREE_ENDS_S = 1.0
 
 
-def summarise(recording: Recording) -> dict[str, Any]:
+class TableSummary(TypedDict):
+    """A table's length and header."""
+
+    rows: int
+    columns: Sequence[str]
+
+
+class CameraSummary(TypedDict, total=False):
+    """A camera's number of images and, if the first can be read, its size and encoding."""
+
+    images: int
+    width: int
+    height: int
+    encoding: str
+    before_first_key_frame: int
+
+
+class TreeSummary(TypedDict):
+    """The tf tree, and the topics of which only the ends were read for it."""
+
+    frames: list[OutlineEntry]
+    read_in_part: list[str]
+    notes: list[str]
+
+
+class Summary(TypedDict):
+    """What ``info --json`` prints. A channel has its ``shape``, and any keys of its own."""
+
+    path: str
+    format: str
+    frames: int
+    duration: float
+    frames_duration: float
+    producer: str
+    created_at: str
+    description: str
+    task: str
+    start_ns: int
+    rate: float
+    clock: str
+    recording_id: str
+    part: int
+    began_because: str
+    ended_because: str
+    complete: bool
+    health: HealthReport
+    notes: list[str]
+    lossy: dict[str, LossyCodec]
+    labels: dict[str, Label]
+    system: System
+    marks: list[TimedMark]
+    robot: str
+    topics: dict[str, str]
+    channels: dict[str, dict[str, Any]]
+    channels_are_all: bool
+    tables: dict[str, TableSummary]
+    cameras: dict[str, CameraSummary]
+    clouds: dict[str, int]
+    tf: TreeSummary
+    warnings: list[str]
+
+
+def summarise(recording: Recording) -> Summary:
     """Return a description that fits strict JSON."""
     metadata = recording.metadata
     outline = recording.outline()
     frames, frames_duration = recording.extent()
     duration = recording.duration()
-    summary = {
+    summary: Summary = {
         'path': str(recording.path),
         'format': recording.format,
         'frames': frames,
         'duration': float(duration) if math.isfinite(duration) else 0.0,
         'frames_duration': float(frames_duration) if math.isfinite(frames_duration) else 0.0,
-        **{name: getattr(metadata, name) for name in _METADATA},
-        'marks': [{'time': time, 'text': text} for time, text in marks_of(metadata)],
-        'robot': 'URDF' if metadata.urdf else 'skeleton' if metadata.skeleton else '',
+        'producer': metadata.producer,
+        'created_at': metadata.created_at,
+        'description': metadata.description,
+        'task': metadata.task,
+        'start_ns': metadata.start_ns,
+        'rate': metadata.rate,
+        'clock': metadata.clock,
+        'recording_id': metadata.recording_id,
+        'part': metadata.part,
+        'began_because': metadata.began_because,
+        'ended_because': metadata.ended_because,
+        'complete': metadata.complete,
+        'health': metadata.health,
+        'notes': metadata.notes,
+        'lossy': metadata.lossy,
+        'labels': metadata.labels,
+        'system': metadata.system,
+        'marks': timed_marks(metadata),
+        'robot': _robot_kind(metadata),
         'topics': {name: topic.type for name, topic in metadata.topics.items()},
         'channels': {
             name: {**outline.meta.get(name, {}), 'shape': shape}
@@ -59,7 +136,13 @@ def summarise(recording: Recording) -> dict[str, Any]:
     return json_safe(summary)
 
 
-def _tree(recording: Recording) -> dict[str, Any]:
+def _robot_kind(metadata: Metadata) -> str:
+    if metadata.urdf:
+        return 'URDF'
+    return 'skeleton' if metadata.skeleton else ''
+
+
+def _tree(recording: Recording) -> TreeSummary:
     shortened = []
 
     def sample(topic: str) -> list[Message]:
@@ -98,15 +181,14 @@ def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
     return some
 
 
-def _camera(camera: Camera) -> dict[str, Any]:
-    try:
+def _camera(camera: Camera) -> CameraSummary:
+    size = CameraSummary()
+    with contextlib.suppress(FormatError, IndexError, MissingExtraError):
         height, width = camera[0].shape[:2]
-        size: dict[str, Any] = {'width': width, 'height': height, 'encoding': camera.encoding(0)}
-    except (FormatError, IndexError, MissingExtraError):
-        size = {}
+        size = CameraSummary(width=width, height=height, encoding=camera.encoding(0))
     if skipped := getattr(camera, 'skipped', 0):
         size['before_first_key_frame'] = skipped
-    return {'images': len(camera), **size}
+    return CameraSummary(images=len(camera)) | size
 
 
 def json_safe(value: Any) -> Any:

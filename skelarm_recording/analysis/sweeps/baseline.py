@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from skelarm_recording.analysis.listing.row import RunRow
 from skelarm_recording.analysis.listing.runs import RunEach, describe_runs
 from skelarm_recording.analysis.sweeps.metrics import (
     Metrics,
@@ -19,7 +20,7 @@ from skelarm_recording.analysis.sweeps.metrics import (
     runs_text,
     value_text,
 )
-from skelarm_recording.analysis.sweeps.table import Row, varied_labels
+from skelarm_recording.analysis.sweeps.table import varied_labels
 from skelarm_recording.errors import MetricError, ParameterError, RecordingWarning
 from skelarm_recording.recording.labels import Label
 from skelarm_recording.series.conditions import name_text
@@ -121,7 +122,7 @@ def read_baseline(
     return Baseline(settings, runs)
 
 
-def _is_whole(row: Row) -> bool:
+def _is_whole(row: RunRow) -> bool:
     """Return whether a run could be read, and was recorded to its end."""
     return not row['health'].startswith(('incomplete', 'unreadable', 'run recover'))
 

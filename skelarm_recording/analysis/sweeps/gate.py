@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from skelarm_recording.analysis.checks.violations import assertion_violations
@@ -69,9 +69,19 @@ class Outcome:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return it as plain data."""
+        """Return it as ``check --json`` prints it."""
         baseline = {name: reference.value for name, reference in self.baseline.items()}
-        return {**asdict(self), 'ok': not self.faults, 'baseline': baseline}
+        return {
+            'assertion': self.assertion,
+            'subject': self.subject,
+            'value': self.value,
+            'bound': self.bound,
+            'time': self.time,
+            'missing': self.missing,
+            'baseline': baseline,
+            'faults': self.faults,
+            'ok': not self.faults,
+        }
 
 
 @dataclass

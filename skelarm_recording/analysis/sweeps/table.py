@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import csv
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TextIO
+from collections.abc import Iterable, Sequence
+from typing import Final, TextIO
 
+from skelarm_recording.analysis.listing.row import RunRow
 from skelarm_recording.formats.formulas import escape_formula
 
-Row = Mapping[str, Any]
-
-_CSV_COLUMNS = ('path', 'host', 'start', 'duration', 'size', 'health', 'task')
+_CSV_COLUMNS: Final = ('path', 'host', 'start', 'duration', 'size', 'health', 'task')
 
 
-def label_keys(rows: Iterable[Row]) -> list[str]:
+def label_keys(rows: Iterable[RunRow]) -> list[str]:
     """Return the key of each label that some run has."""
     return list(dict.fromkeys(key for row in rows for key in row['labels']))
 
 
-def varied_labels(rows: Sequence[Row]) -> list[str]:
+def varied_labels(rows: Sequence[RunRow]) -> list[str]:
     """Return the keys of the labels that are not the same in all runs."""
     return [key for key in label_keys(rows) if len({row['labels'].get(key) for row in rows}) > 1]
 
@@ -29,7 +28,7 @@ def metric_column(name: str, taken: Iterable[str]) -> str:
     return f'metrics.{name}' if name in taken else name
 
 
-def write_csv(rows: Sequence[Row], metrics: Sequence[str], file: TextIO) -> None:
+def write_csv(rows: Sequence[RunRow], metrics: Sequence[str], file: TextIO) -> None:
     """Write a line for each run. A missing metric is an empty cell, with its cause at the end."""
     keys = label_keys(rows)
     header = [*_CSV_COLUMNS, *(f'labels.{key}' for key in keys)]
@@ -39,7 +38,7 @@ def write_csv(rows: Sequence[Row], metrics: Sequence[str], file: TextIO) -> None
     writer = csv.writer(file, lineterminator='\n')
     writer.writerow(map(_csv_cell, header))
     for row in rows:
-        values = [row[column] for column in _CSV_COLUMNS]
+        values: list[object] = [row[column] for column in _CSV_COLUMNS]
         values += [row['labels'].get(key) for key in keys]
         if metrics:
             values += [row['metrics'][name] for name in metrics]

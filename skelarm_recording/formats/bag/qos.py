@@ -49,16 +49,27 @@ class QosProfile(NamedTuple):
 
 def profiles_text(profiles: Iterable[QosProfile]) -> str:
     """Return the text of these publishers' profiles."""
-    items = []
-    for profile in profiles:
-        lines = []
-        for name, value in profile._asdict().items():
-            if name in DURATIONS:
-                lines += [f'{name}:', f'  sec: {value[0]}', f'  nsec: {value[1]}']
-            else:
-                lines.append(f'{name}: {str(value).lower()}')
-        items.append('- ' + '\n  '.join(lines))
-    return '\n'.join(items)
+    return '\n'.join(map(_profile_text, profiles))
+
+
+def _profile_text(profile: QosProfile) -> str:
+    lines = [
+        f'history: {profile.history}',
+        f'depth: {profile.depth}',
+        f'reliability: {profile.reliability}',
+        f'durability: {profile.durability}',
+        *_duration_lines('deadline', profile.deadline),
+        *_duration_lines('lifespan', profile.lifespan),
+        f'liveliness: {profile.liveliness}',
+        *_duration_lines('liveliness_lease_duration', profile.liveliness_lease_duration),
+        f'avoid_ros_namespace_conventions: {str(profile.avoid_ros_namespace_conventions).lower()}',
+    ]
+    return '- ' + '\n  '.join(lines)
+
+
+def _duration_lines(key: str, duration: Duration) -> list[str]:
+    seconds, nanoseconds = duration
+    return [f'{key}:', f'  sec: {seconds}', f'  nsec: {nanoseconds}']
 
 
 @functools.lru_cache(maxsize=64)
