@@ -196,7 +196,7 @@ def _import_bag(job: ConversionJob, scratch: Path, progress: Progress) -> Conver
 def _write(
     recording: Recording, target: Path, job: ConversionJob, progress: Progress, is_part: bool
 ) -> list[str]:
-    if job.format in ('csv', 'parquet') and not recording.metadata.complete:
+    if FORMATS[job.format].marks_incomplete_in_column and not recording.metadata.complete:
         mark_incomplete(recording)
     if job.format not in BAG_FORMATS and progress is not no_progress:
         recording.grid = ProgressFrames(recording.grid, progress)

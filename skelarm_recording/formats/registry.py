@@ -13,6 +13,7 @@ from typing import Any
 
 #: A flat table has no metadata, so that of an incomplete recording gets this column of ones.
 INCOMPLETE_COLUMN = 'recording_incomplete'
+_IN_COLUMN = f'the column {INCOMPLETE_COLUMN}'
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Format:
     magic
         The bytes that its files may begin with.
     module
-        The module of its functions, imported on first use. A leading dot means ``formats``.
+        The module of its functions, imported on first use. A leading dot means ``formats``. By
+        default it is ``formats.NAME``.
     read, write, write_table
         The names of ``read(path) -> Recording``, ``write(recording, path) -> notes`` and
         ``write_table(table, path)``. Bags, archives and LeRobot datasets lack some, because
@@ -54,13 +56,19 @@ class Format:
     incomplete_mark: str = ''
 
     @property
+    def marks_incomplete_in_column(self) -> bool:
+        """Whether it is a flat table, which needs `INCOMPLETE_COLUMN`."""
+        return self.incomplete_mark == _IN_COLUMN
+
+    @property
     def ending(self) -> str:
         """The ending of the files that are written."""
         return self.endings[0]
 
     def function(self, name: str) -> Callable[..., Any]:
         """Import the function that `read` or one of the `write` fields names."""
-        return getattr(importlib.import_module(self.module, __package__), name)
+        module = importlib.import_module(self.module or f'.{self.name}', __package__)
+        return getattr(module, name)
 
 
 #: By name, the fullest first: of the files of one run, an earlier one has all that a later has.
@@ -68,11 +76,7 @@ FORMATS = {
     format.name: format
     for format in (
         Format(
-            'lac',
-            endings=('.lac',),
-            magic=(b'\x1f\x8b',),
-            module='.lac.reader',
-            read='read_lac',
+            'lac', endings=('.lac',), magic=(b'\x1f\x8b',), module='.lac.reader', read='read_lac'
         ),
         Format('mcap', endings=('.mcap',), incomplete_mark='a metadata record'),
         Format(
@@ -85,7 +89,6 @@ FORMATS = {
             'sklog',
             endings=('.sklog.npz', '.npz'),
             magic=(b'PK\3\4',),
-            module='.sklog',
             read='read_sklog',
             write='write_sklog',
         ),
@@ -101,18 +104,10 @@ FORMATS = {
             'hdf5',
             endings=('.h5', '.hdf5'),
             magic=(b'\x89HDF\r\n',),
-            module='.hdf5',
             read='read_hdf5',
             write='write_hdf5',
         ),
-        Format(
-            'rrd',
-            endings=('.rrd',),
-            magic=(b'RRF',),
-            module='.rrd',
-            read='read_rrd',
-            write='write_rrd',
-        ),
+        Format('rrd', endings=('.rrd',), magic=(b'RRF',), read='read_rrd', write='write_rrd'),
         Format(
             'csv',
             endings=('.csv', '.tsv', '.txt'),
@@ -120,25 +115,18 @@ FORMATS = {
             read='read_csv_log',
             write='write_csv_log',
             write_table='write_csv_table',
-            incomplete_mark=f'the column {INCOMPLETE_COLUMN}',
+            incomplete_mark=_IN_COLUMN,
             frames_only=True,
         ),
         Format(
             'parquet',
             endings=('.parquet',),
-            module='.parquet',
             write='write_parquet',
             write_table='write_parquet_table',
-            incomplete_mark=f'the column {INCOMPLETE_COLUMN}',
+            incomplete_mark=_IN_COLUMN,
             frames_only=True,
         ),
-        Format(
-            'tum',
-            endings=('.tum',),
-            module='.tum',
-            write_poses='write_tum',
-            incomplete_mark='a comment',
-        ),
+        Format('tum', endings=('.tum',), write_poses='write_tum', incomplete_mark='a comment'),
         Format(
             'lerobot',
             endings=('',),

@@ -30,12 +30,10 @@ def register(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / 'run.csv').write_text('time,speed\n0.0,1\n0.5,2\n1.0,4\n')
     module = SimpleNamespace(read_lists=read_lists, write_lists=write_lists)
-    monkeypatch.setitem(sys.modules, 'lists_format', module)
+    monkeypatch.setitem(sys.modules, 'skelarm_recording.formats.lists', module)
 
     def add(**functions):
-        entry = Format(
-            'lists', endings=('.lists',), magic=(b'{"time"',), module='lists_format', **functions
-        )
+        entry = Format('lists', endings=('.lists',), magic=(b'{"time"',), **functions)
         monkeypatch.setitem(FORMATS, 'lists', entry)
 
     return add
@@ -52,6 +50,15 @@ def test_one_entry_is_enough_to_convert_to_and_from_a_new_format(register, run_c
         assert back.channel('speed').tolist() == [2, 4]
     renamed = (tmp_path / 'logs/run.lists').rename('no-ending')
     assert open_recording(renamed).format == 'lists'
+
+
+def test_one_entry_is_enough_to_list_and_describe_a_new_format(register, run_cli):
+    register(read='read_lists', write='write_lists')
+    assert run_cli('convert', 'run.csv', 'logs/run.lists').code == 0
+    (listed,) = json.loads(run_cli('ls', 'logs', '--json').out)
+    described = json.loads(run_cli('info', 'logs/run.lists', '--json').out)
+    assert listed['path'].endswith('run.lists')
+    assert (described['format'], described['frames']) == ('lists', 3)
 
 
 def test_a_format_with_no_writer_is_refused_as_a_target(register, run_cli):

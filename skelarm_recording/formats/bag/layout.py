@@ -57,9 +57,9 @@ def is_bag_folder(path: Path) -> bool:
 def unfinished_beside(folder: Path) -> list[Path]:
     """Return the folders in which the recorder has parts of a bag that are not in it yet."""
     folder = Path(os.path.abspath(folder))
-    own = re.compile(re.escape(folder.name) + r'(-part\d+(_\d+)?)?\.unfinished')
+    pattern = re.compile(re.escape(folder.name) + r'(-part\d+(_\d+)?)?\.unfinished')
     beside = folder.parent.glob(f'{glob.escape(folder.name)}*.unfinished')
-    return sorted(path for path in beside if own.fullmatch(path.name))
+    return sorted(path for path in beside if pattern.fullmatch(path.name))
 
 
 def listing_beside(file: Path) -> Listing | None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import enum
 import itertools
+import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +18,10 @@ from skelarm_recording.messages.buffers import Buffer, deflate
 MAGIC = b'\x89MCAP0\r\n'
 #: The name of the metadata record that holds the recording's metadata.
 NOTE = 'skelarm_recording'
-#: That of the record in which rosbag2 describes a file, and a channel's key for its type's hash.
-ROSBAG2, TYPE_HASH = 'rosbag2', 'topic_type_hash'
+#: That of the record in which rosbag2 describes a file.
+ROSBAG2 = 'rosbag2'
+#: A channel's key for the hash of its type.
+TYPE_HASH = 'topic_type_hash'
 #: A record's opcode and length.
 RECORD_HEAD = struct.Struct('<BQ')
 #: A chunk's first and last time, and the size and checksum of its content.
@@ -34,6 +39,15 @@ MESSAGE_HEAD = np.dtype(
 )
 #: A payload of this size is written from where it lies, and not copied together with others.
 _LARGE_BYTES = 1 << 16
+
+
+class RecordPlace(NamedTuple):
+    """A record of a file, with its bytes; of a chunk or a message index, only the first few."""
+
+    op: int
+    offset: int
+    size: int
+    data: bytes
 
 
 class Op(enum.IntEnum):
@@ -75,10 +89,26 @@ def inner_records(data: Buffer, size: int) -> Iterator[tuple[int, int, int]]:
     at = 0
     while at + RECORD_HEAD.size <= size:
         opcode, length = RECORD_HEAD.unpack_from(data, at)
-        if (end := at + RECORD_HEAD.size + length) > size:
+        end = at + RECORD_HEAD.size + length
+        if end > size:
             raise FormatError('a record runs past its end')
         yield opcode, at, end
         at = end
+
+
+def whole_records(path: Path, size: int) -> Iterator[RecordPlace]:
+    """Yield the records that lie wholly within the first `size` bytes of a file."""
+    with open(path, 'rb', buffering=1 << 15) as file:
+        at = file.seek(len(MAGIC))
+        while at + RECORD_HEAD.size <= size:
+            head = file.read(RECORD_HEAD.size)
+            op, length = RECORD_HEAD.unpack(head)
+            if not op or at + RECORD_HEAD.size + length > size:
+                return
+            is_long = op in (Op.CHUNK, Op.MESSAGE_INDEX)
+            body = file.read(min(length, 64) if is_long else length)
+            yield RecordPlace(op, at, RECORD_HEAD.size + length, head + body)
+            at = file.seek(length - len(body), os.SEEK_CUR)
 
 
 def record(op: Op, *parts: bytes) -> bytes:
@@ -105,7 +135,17 @@ def schema_record(number: int, name: str, encoding: str, definition: str) -> byt
 def channel_record(
     number: int, schema: int, topic: str, encoding: str, about: Mapping[str, str]
 ) -> bytes:
-    """Return the record that defines a channel."""
+    """Return the record that defines an MCAP channel.
+
+    Parameters
+    ----------
+    number, schema
+        Its id, and that of its schema, or 0 for none.
+    topic, encoding
+        Its name, and how its messages are serialised, such as ``cdr``.
+    about
+        Its metadata, such as the offered QoS.
+    """
     pairs = sized(*itertools.chain(*about.items()))
     return record(Op.CHANNEL, struct.pack('<HH', number, schema), sized(topic, encoding, pairs))
 
@@ -125,26 +165,37 @@ def message_heads(payloads: Sequence[bytes]) -> np.ndarray:
 
 
 def message_records(heads: np.ndarray, payloads: Sequence[bytes]) -> list[bytes]:
-    """Return the records of messages, in few pieces and with no copy of a large payload."""
+    """Return the records of messages, in few buffers and with no copy of a large payload."""
     parts = [b''] * (2 * len(payloads))
     parts[::2] = heads.view(f'V{MESSAGE_HEAD.itemsize}').tolist()
     parts[1::2] = payloads
-    pieces: list[bytes] = []
+    buffers: list[bytes] = []
     done = 0
     for row in np.flatnonzero(heads['length'] > _LARGE_BYTES).tolist():
-        pieces += b''.join(parts[done : 2 * row + 1]), payloads[row]
+        buffers += b''.join(parts[done : 2 * row + 1]), payloads[row]
         done = 2 * row + 2
-    return [*pieces, b''.join(parts[done:])]
+    return [*buffers, b''.join(parts[done:])]
 
 
 def chunk_head(
     content: Sequence[bytes], times_ns: np.ndarray, method: str = '', stored_size: int = 0
 ) -> bytes:
-    """Return a chunk record up to its content, which a `method` may have made smaller."""
-    size = checksum = 0
-    for piece in content:
-        size += len(piece)
-        checksum = deflate.crc32(piece, checksum)
+    """Return a chunk record up to its content.
+
+    Parameters
+    ----------
+    content
+        The chunk's records, uncompressed, in any number of buffers.
+    times_ns
+        The log times of its messages.
+    method, stored_size
+        The compression, if there is any, and the bytes that the content then takes.
+    """
+    size = 0
+    checksum = 0
+    for buffer in content:
+        size += len(buffer)
+        checksum = deflate.crc32(buffer, checksum)
     stored_size = stored_size or size
     first_ns = max(int(times_ns.min()), 0)
     last_ns = max(int(times_ns.max()), 0)

@@ -28,7 +28,8 @@ _HEAD = re.compile(
     re.DOTALL,
 )
 #: The length of a head with no method, and of one with zstd.
-_HEAD_BYTES, _ZSTD_HEAD_BYTES = 49, 53
+_HEAD_BYTES = 49
+_ZSTD_HEAD_BYTES = 53
 _ZSTD_METHOD = b'\x04\0\0\0zstd'
 _METHOD_AT = 37
 
@@ -36,7 +37,7 @@ FileBytes = bytes | mmap.mmap
 
 
 class WholeChunk(NamedTuple):
-    """The span of a chunk's record in its file, and its content."""
+    """Where a chunk's record lies in its file, and its content."""
 
     start: int
     end: int

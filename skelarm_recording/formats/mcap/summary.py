@@ -56,7 +56,7 @@ class Summary:
         return self._span_ns or (0, 0)
 
     def add_chunk(self, offset: int, head: bytes, indexes: Sequence[IndexPlace] = ()) -> None:
-        """Note a chunk, given the start of its record."""
+        """Note a chunk at an `offset`, given its record's `head` and the `indexes` after it."""
         size = RECORD_HEAD.size + RECORD_HEAD.unpack_from(head)[1]
         first_ns, last_ns, content_size, _ = CHUNK_HEAD.unpack_from(head, RECORD_HEAD.size)
         at = RECORD_HEAD.size + CHUNK_HEAD.size
@@ -109,7 +109,8 @@ class Summary:
             Op.METADATA_INDEX: self._metadata,
             Op.STATISTICS: [self._statistics()],
         }
-        summary = offsets = b''
+        summary = b''
+        offsets = b''
         for op, records in groups.items():
             if group := b''.join(records):
                 place = struct.pack('<BQQ', op, start + len(summary), len(group))

@@ -12,7 +12,6 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats import naming
-from skelarm_recording.formats.bag.writing.mcap_writer import whole_records
 from skelarm_recording.formats.bag.writing.unfinished_bag import whole_batches
 from skelarm_recording.formats.lac.committed import Committed
 from skelarm_recording.formats.lac.members import IndexedMembers
@@ -20,7 +19,7 @@ from skelarm_recording.formats.lac.progress import OPEN, STOPPED, Progress
 from skelarm_recording.formats.legacy.journal import JOURNAL, read_journal
 from skelarm_recording.formats.legacy.spool import SPOOL, read_spool, spool_files
 from skelarm_recording.formats.log.entry import Entry, Position
-from skelarm_recording.formats.mcap.records import Op
+from skelarm_recording.formats.mcap.records import Op, whole_records
 from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import ARCHIVE, BAG
 from skelarm_recording.messages.batch import Batch

@@ -17,7 +17,7 @@ from skelarm_recording.formats.bag.storage.spool import KeptArray, Spool
 from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES
 
 #: How many bytes of messages are read at once from a file that has no chunks of its own.
-RUN_BYTES = 1 << 20
+GROUP_BYTES = 1 << 20
 #: What parsing a damaged record can raise. FormatError is a ValueError.
 DAMAGE_ERRORS = (ValueError, KeyError, struct.error)
 UNFINISHED = 'it is unfinished: its recorder was killed, or it is cut off'
@@ -137,11 +137,12 @@ class Storage(ABC):
     def _indexed_chunk(self, location: tuple, index: MessageIndex) -> Iterator[StoredChunk]:
         """Yield the chunk of an index that has been read, unless it is empty."""
         if len(index.times):
-            span_ns = int(index.times.min()), int(index.times.max())
+            first_ns = int(index.times.min())
+            last_ns = int(index.times.max())
             ids = frozenset(index.ids.tolist())
             ids = self._id_sets.setdefault(ids, ids)  # Most chunks can share one.
             kept = self._spool.keep(np.concatenate(index))
-            yield StoredChunk(*span_ns, ids, self, location, kept)
+            yield StoredChunk(first_ns, last_ns, ids, self, location, kept)
 
 
 class ChunkedStorage(Storage):
@@ -166,7 +167,8 @@ class ChunkedStorage(Storage):
         """Give a chunk's content, and cache the last few for the other topics in them."""
         try:
             cache = self._contents
-            if (content := cache.get(location)) is None:
+            content = cache.get(location)
+            if content is None:
                 keep = 1 if sum(map(len, cache.values())) > _CACHE_BYTES else 2
                 content = self._content(*location)
                 self._contents = {**dict(list(cache.items())[-keep:]), location: content}
@@ -185,7 +187,7 @@ class ChunkedStorage(Storage):
 
 
 def mapped(file: BinaryIO, start: int, end: int) -> memoryview:
-    """Return a part of a file, of which only the pages that are used will be read."""
+    """Return bytes `start` to `end` of a `file`. Only the pages that are used will be read."""
     first = start - start % mmap.ALLOCATIONGRANULARITY
     pages = mmap.mmap(file.fileno(), end - first, access=mmap.ACCESS_READ, offset=first)
     return memoryview(pages)[start - first :]

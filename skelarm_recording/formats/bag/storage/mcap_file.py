@@ -9,14 +9,14 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.formats.bag.storage.base import (
-    RUN_BYTES,
+    GROUP_BYTES,
     UNFINISHED,
     ChunkedStorage,
     Connection,
@@ -52,21 +52,38 @@ _INDEX_HEAD = struct.Struct('<BQH4x')
 _INDEX_ENTRY_BYTES = 16
 _FOOTER = struct.Struct('<BQQ8xI8s')
 #: In place of an opcode: a chunk that the summary lists, and a record that is cut off.
-_LISTED, _CUT_OFF = -1, 0
+_LISTED = -1
+_CUT_OFF = 0
+
+
+class _Location(NamedTuple):
+    """Where the body of a chunk's record lies, or else some messages that are in no chunk.
+
+    `index_bytes` is the size of the indexes after a chunk, if the summary gives that.
+    """
+
+    offset: int
+    length: int
+    is_chunk: bool
+    index_bytes: int = 0
+
+
+class _Schema(NamedTuple):
+    """A schema record."""
+
+    name: str = ''
+    encoding: str = ''
+    text: str = ''
 
 
 class McapFile(ChunkedStorage):
-    """An ``.mcap`` file.
-
-    A chunk's location is the offset and length of its record's body, whether it is a chunk record
-    and not a run of messages, and the size of the indexes after it if the summary gives that.
-    """
+    """An ``.mcap`` file."""
 
     KIND = 'this MCAP'
 
     def __init__(self, path: Path, spool: Spool | None = None) -> None:
         super().__init__(path, spool)
-        self._schemas: dict[int, tuple[str, ...]] = {}
+        self._schemas: dict[int, _Schema] = {}
         #: By offset, the chunks that the summary lists, and where the indexes after each end.
         self._listed: dict[int, tuple[StoredChunk, int]] = {}
         self._listed_ids: dict[bytes, frozenset[int]] = {}
@@ -108,8 +125,12 @@ class McapFile(ChunkedStorage):
         first_ns, last_ns, at, length, table_bytes = _CHUNK_INDEX.unpack_from(body)
         table = body[_CHUNK_INDEX.size : _CHUNK_INDEX.size + table_bytes]
         (index_bytes,) = struct.unpack_from('<Q', body, _CHUNK_INDEX.size + table_bytes)
-        if (key := table[0::10] + table[1::10]) not in self._listed_ids:
-            self._listed_ids[key] = frozenset(key for key, _ in struct.iter_unpack('<HQ', table))
+        # Each item of the table is a channel's id, in two bytes, and the offset of its index.
+        key = table[0::10] + table[1::10]
+        if key not in self._listed_ids:
+            self._listed_ids[key] = frozenset(
+                channel for channel, _ in struct.iter_unpack('<HQ', table)
+            )
         ids = self._listed_ids[key]
         end = at + length + index_bytes
         if (
@@ -118,7 +139,9 @@ class McapFile(ChunkedStorage):
             and length > RECORD_HEAD.size
             and end <= data_end
         ):
-            location = at + RECORD_HEAD.size, length - RECORD_HEAD.size, True, index_bytes
+            location = _Location(
+                at + RECORD_HEAD.size, length - RECORD_HEAD.size, True, index_bytes
+            )
             self._listed[at] = StoredChunk(first_ns, last_ns, ids, self, location), end
 
     def read_index(self, location: tuple) -> MessageIndex:
@@ -152,10 +175,10 @@ class McapFile(ChunkedStorage):
 
     def _walk(self, file: BinaryIO, size: int, finished: bool) -> Iterator[StoredChunk]:
         """Go through the records, passing over the chunks that the summary has described."""
-        chunk: tuple[int, int, bool] | None = None
+        chunk: _Location | None = None
         indexes: list[bytes] = []
         at = len(MAGIC)
-        run_start = 0
+        loose_start = 0
         opcode = 0
         while opcode != Op.DATA_END:
             opcode, end = (_LISTED, at) if at in self._listed else _record_at(file, at, size)
@@ -164,17 +187,17 @@ class McapFile(ChunkedStorage):
                 yield from self._indexed(chunk, [] if opcode == _CUT_OFF else indexes)
                 chunk = None
                 indexes = []
-            if run_start and (opcode != Op.MESSAGE or at - run_start > RUN_BYTES):
-                yield from self._chunk((run_start, at - run_start, False))
-                run_start = 0
+            if loose_start and (opcode != Op.MESSAGE or at - loose_start > GROUP_BYTES):
+                yield from self._chunk(_Location(loose_start, at - loose_start, False))
+                loose_start = 0
             length = end - at - RECORD_HEAD.size
             if opcode == _LISTED:
                 listed, end = self._listed[at]
                 yield listed
             elif opcode == Op.MESSAGE:
-                run_start = run_start or at
+                loose_start = loose_start or at
             elif opcode == Op.CHUNK:
-                chunk = at + RECORD_HEAD.size, length, True
+                chunk = _Location(at + RECORD_HEAD.size, length, True)
             elif opcode == Op.MESSAGE_INDEX:
                 indexes += RECORD_HEAD.pack(opcode, length), read_exactly(file, length)
             elif opcode in (Op.SCHEMA, Op.CHANNEL, Op.METADATA):
@@ -194,41 +217,48 @@ class McapFile(ChunkedStorage):
             return self._chunk(location)
 
     def _describe(self, opcode: int, body: bytes) -> None:
+        """Take a schema, a channel or a metadata record."""
         key = int.from_bytes(body[:2], 'little')
         try:
             if opcode == Op.SCHEMA:
                 name, encoding, text = (t.decode(errors='replace') for t in sized_fields(body, 2))
-                self._schemas[key] = name, encoding, text
+                self._schemas[key] = _Schema(name, encoding, text)
             elif opcode == Op.CHANNEL and key not in self.connections:
-                topic, serialization, table = sized_fields(body, 4)
-                schema = self._schemas.get(int.from_bytes(body[2:4], 'little'), ('', '', ''))
-                about = text_mapping(table)
-                reliable, latched, qos = offered_qos(about.get('offered_qos_profiles', ''))
-                self.connections[key] = Connection(
-                    topic.decode(),
-                    schema[0],
-                    serialization.decode(),
-                    schema[2],
-                    schema[1],
-                    reliable,
-                    latched or about.get('latching') in ('1', 'true'),
-                    qos,
-                    about.get(TYPE_HASH, ''),
-                )
+                self.connections[key] = self._connection(body)
             elif opcode == Op.METADATA:
-                title, table = sized_fields(body, 0)
-                about = text_mapping(table)
-                if title.decode() == NOTE:
-                    self.note = about.get('metadata', '')
-                elif title.decode() == ROSBAG2:
-                    self.description = about.get('serialized_metadata', '')
-                    if found := re.search(r'ros_distro: (\w+)', self.description):
-                        self.distro = found[1]
+                self._take_metadata(body)
         except ValueError as error:
             raise FormatError('the description of a topic is damaged') from error
 
-    def _content(self, at: int, length: int, is_chunk: bool, _index_bytes: int = 0) -> memoryview:
-        """Return the records in a chunk, or in a run of messages outside any."""
+    def _connection(self, channel: bytes) -> Connection:
+        topic, serialization, table = sized_fields(channel, 4)
+        schema = self._schemas.get(int.from_bytes(channel[2:4], 'little'), _Schema())
+        about = text_mapping(table)
+        reliable, latched, qos = offered_qos(about.get('offered_qos_profiles', ''))
+        return Connection(
+            topic=topic.decode(),
+            type=schema.name,
+            serialization=serialization.decode(),
+            definition=schema.text,
+            definition_format=schema.encoding,
+            reliable=reliable,
+            latched=latched or about.get('latching') in ('1', 'true'),
+            qos=qos,
+            type_hash=about.get(TYPE_HASH, ''),
+        )
+
+    def _take_metadata(self, body: bytes) -> None:
+        title, table = sized_fields(body, 0)
+        about = text_mapping(table)
+        if title.decode() == NOTE:
+            self.note = about.get('metadata', '')
+        elif title.decode() == ROSBAG2:
+            self.description = about.get('serialized_metadata', '')
+            if found := re.search(r'ros_distro: (\w+)', self.description):
+                self.distro = found[1]
+
+    def _content(self, at: int, length: int, is_chunk: bool, _index_bytes: int) -> memoryview:
+        """Return the records in a chunk, or some messages that are outside any."""
         if not is_chunk:
             self.lacks_checksums = True
             return memoryview(self._read(at, length))

@@ -13,7 +13,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.storage.base import (
     DAMAGE_ERRORS,
-    RUN_BYTES,
+    GROUP_BYTES,
     UNFINISHED,
     ChunkedStorage,
     Connection,
@@ -128,7 +128,7 @@ class Ros1File(ChunkedStorage):
             file.seek(at)
             (header_length,) = _LENGTH.unpack(file.read(4))
             at += 8 + header_length
-            if at > end or header_length > RUN_BYTES:
+            if at > end or header_length > GROUP_BYTES:
                 return
             header = file.read(header_length)
             (length,) = _LENGTH.unpack(file.read(4))
@@ -141,7 +141,8 @@ class Ros1File(ChunkedStorage):
         chunk: tuple[int, int, str, int] | None = None
         indexes: dict[int, bytes] = {}
         # The messages of the chunk being written at a crash follow a header that says "empty".
-        run_start = run_end = start
+        loose_start = start
+        loose_end = start
         for header, at, length in self._records(file, start, end):
             kind = header.get(b'op')
             if kind == _INDEX:
@@ -153,15 +154,16 @@ class Ros1File(ChunkedStorage):
             if kind == _CHUNK and length:
                 chunk = at, length, header[b'compression'].decode(), _number(header, b'size')
             if kind in (_MESSAGE, _CONNECTION):
-                run_end = at + length
+                loose_end = at + length
             else:
-                run_start = run_end = at + length
+                loose_start = at + length
+                loose_end = loose_start
         if chunk:
             yield from self._chunk(chunk)
-        if run_end > run_start:
-            length = run_end - run_start
-            yield from self._chunk((run_start, length, 'none', length))
-        if run_end != end:
+        if loose_end > loose_start:
+            length = loose_end - loose_start
+            yield from self._chunk((loose_start, length, 'none', length))
+        if loose_end != end:
             raise FormatError('a record has an impossible length')
 
     def _index_of(self, indexes: dict[int, bytes]) -> MessageIndex | None:

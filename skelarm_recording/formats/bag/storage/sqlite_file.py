@@ -12,7 +12,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.bag.qos import offered_qos
 from skelarm_recording.formats.bag.storage.base import (
-    RUN_BYTES,
+    GROUP_BYTES,
     Connection,
     MessageIndex,
     Storage,
@@ -59,11 +59,13 @@ class SqliteFile(Storage):
             except (sqlite3.Error, LookupError) as error:
                 raise FormatError(f'not a readable rosbag2 database ({error})') from error
             for rows in self._survey(database):
-                cuts = np.flatnonzero(np.diff(np.cumsum(rows.sizes) // RUN_BYTES)) + 1
+                cuts = np.flatnonzero(np.diff(np.cumsum(rows.sizes) // GROUP_BYTES)) + 1
                 for first, end in itertools.pairwise([0, *cuts.tolist(), len(rows.ids)]):
-                    run = Rows(*(column[first:end] for column in rows))
-                    location = self._spool.keep(np.concatenate([run.ids, run.sizes, run.offsets]))
-                    index = MessageIndex(run.times, run.topic_ids, run.ids)
+                    group = Rows(*(column[first:end] for column in rows))
+                    location = self._spool.keep(
+                        np.concatenate([group.ids, group.sizes, group.offsets])
+                    )
+                    index = MessageIndex(group.times, group.topic_ids, group.ids)
                     yield from self._indexed_chunk((location,), index)
 
     def _survey(self, database: sqlite3.Connection) -> Iterator[Rows]:
@@ -131,14 +133,14 @@ class SqliteFile(Storage):
     def load(self, location: tuple, places: np.ndarray) -> Sequence[bytes]:
         self.lacks_checksums = True
         sizes, offsets = _extents(location, places)
-        is_in_one_piece = offsets != SCATTERED
-        if is_in_one_piece.all():
+        is_contiguous = offsets != SCATTERED
+        if is_contiguous.all():
             return self._mapped(offsets, sizes)
-        selected = self._select(places[~is_in_one_piece].tolist())
-        if not is_in_one_piece.any():
+        selected = self._select(places[~is_contiguous].tolist())
+        if not is_contiguous.any():
             return selected
-        sources = iter(selected), iter(self.load(location, places[is_in_one_piece]))
-        return [next(sources[which]) for which in is_in_one_piece.tolist()]
+        sources = iter(selected), iter(self.load(location, places[is_contiguous]))
+        return [next(sources[which]) for which in is_contiguous.tolist()]
 
     def _mapped(self, offsets: np.ndarray, sizes: np.ndarray) -> PackedPayloads:
         start = int(offsets.min()) - 1  # Even if the messages are empty, the part must not be.

@@ -68,7 +68,8 @@ def add_part(source: Path, folder: Path) -> Path:
     """
     part = _read_part(source)
     numbered = (folder.with_name(f'{folder.name}_{number}') for number in itertools.count(2))
-    folder = next(own for own in itertools.chain([folder], numbered) if _has_room(own, part))
+    candidates = itertools.chain([folder], numbered)
+    folder = next(candidate for candidate in candidates if _has_room(candidate, part))
     folder.mkdir(exist_ok=True)
     sync(folder.parent)
     target = folder / member_name(folder, part.number)
@@ -133,10 +134,10 @@ def _labels_set_in(parts: Mapping[Path, _Part], listed: list[str]) -> dict[str, 
     changed = {}
     earlier: dict[str, str] = {}
     for path, part in parts.items():
-        own = part.description.custom_data
+        labels = part.description.custom_data
         if path.name not in listed:
-            changed.update({key: text for key, text in own.items() if earlier.get(key) != text})
-        earlier = own
+            changed.update({key: text for key, text in labels.items() if earlier.get(key) != text})
+        earlier = labels
     return changed
 
 

@@ -7,9 +7,8 @@ for each message, and rosdep cannot install it.
 from __future__ import annotations
 
 import itertools
-import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,6 @@ from skelarm_recording.formats.bag.bag_metadata import (
 )
 from skelarm_recording.formats.bag.note import read_note
 from skelarm_recording.formats.mcap.records import (
-    MAGIC,
     NOTE,
     RECORD_HEAD,
     ROSBAG2,
@@ -40,6 +38,7 @@ from skelarm_recording.formats.mcap.records import (
     sized,
     sized_fields,
     text_mapping,
+    whole_records,
 )
 from skelarm_recording.formats.mcap.summary import IndexPlace, Summary
 from skelarm_recording.messages import zstd
@@ -71,7 +70,8 @@ class McapWriter:
         self.is_compressed = is_compressed
         self._note = ''
         #: The definitions for the next chunk and the one after it, where a checksum covers them.
-        self._new = self._repeated = b''
+        self._new = b''
+        self._repeated = b''
         if file.size:
             self._read_back()
         else:
@@ -90,9 +90,10 @@ class McapWriter:
     def data_end(path: Path) -> int:
         """Return the size that a finished file of ours had before `finish`."""
         return next(
-            at
-            for op, at, _, start in whole_records(path, path.stat().st_size)
-            if op == Op.METADATA and start[RECORD_HEAD.size :].startswith(sized(ROSBAG2))
+            record.offset
+            for record in whole_records(path, path.stat().st_size)
+            if record.op == Op.METADATA
+            and record.data.startswith(sized(ROSBAG2), RECORD_HEAD.size)
         )
 
     @property
@@ -152,7 +153,8 @@ class McapWriter:
 
     def _channel_of(self, topic: Topic, publishers: int) -> int:
         if topic.name not in self._channels:
-            number = self._channels[topic.name] = len(self._channels) + 1
+            number = len(self._channels) + 1
+            self._channels[topic.name] = number
             is_defined = topic.definition or topic.type.endswith('/Empty')
             encoding = 'ros2msg' if is_defined else ''
             qos = offered_qos_text(topic, publishers)
@@ -172,7 +174,8 @@ class McapWriter:
             return
         channels = np.repeat([self._channel(batch) for batch in batches], list(map(len, batches)))
         every = Batch.joined(batches)
-        if (least_ns := every.receive_ns.min()) < 0:
+        least_ns = every.receive_ns.min()
+        if least_ns < 0:
             raise FormatError(f'a bag cannot hold a message at a negative time ({least_ns} ns)')
         keys = [every.arrival, every.receive_ns] if in_order_of_time else [every.arrival]
         order = np.lexsort(keys)
@@ -280,21 +283,6 @@ def message_indexes(heads: np.ndarray, offsets: np.ndarray) -> dict[int, bytes]:
         indexes[channel] = head + entries[at : at + size]
         at += size
     return indexes
-
-
-def whole_records(path: Path, size: int) -> Iterator[tuple[int, int, int, bytes]]:
-    """Yield the opcode, offset, size and bytes of each record; of a long one, its start."""
-    with open(path, 'rb', buffering=1 << 15) as file:
-        at = file.seek(len(MAGIC))
-        while at + RECORD_HEAD.size <= size:
-            head = file.read(RECORD_HEAD.size)
-            op, length = RECORD_HEAD.unpack(head)
-            if not op or at + RECORD_HEAD.size + length > size:
-                return
-            is_long = op in (Op.CHUNK, Op.MESSAGE_INDEX)
-            body = file.read(min(length, 64) if is_long else length)
-            yield op, at, RECORD_HEAD.size + length, head + body
-            at = file.seek(length - len(body), os.SEEK_CUR)
 
 
 def _starts(heads: np.ndarray) -> np.ndarray:

@@ -16,9 +16,15 @@ from skelarm_recording.formats.bag.writing.mcap_writer import (
     note_record,
     qos_of,
     topic_of,
+)
+from skelarm_recording.formats.mcap.records import (
+    RECORD_HEAD,
+    Op,
+    RecordPlace,
+    sized_fields,
+    text_mapping,
     whole_records,
 )
-from skelarm_recording.formats.mcap.records import RECORD_HEAD, Op, sized_fields, text_mapping
 from skelarm_recording.formats.mcap.salvage import (
     ChunkRecords,
     FileBytes,
@@ -60,13 +66,13 @@ def sound_size(path: Path, most_bytes: float) -> tuple[int, bool]:
     if end >= most_bytes:
         return end, False
     # The definitions that come before a chunk may be the last that was written.
-    rest = (record for record in whole_records(path, len(data)) if record[1] >= end)
-    torn_at = end + sum(size for _, _, size, _ in itertools.takewhile(_is_definition, rest))
+    rest = (record for record in whole_records(path, len(data)) if record.offset >= end)
+    torn_at = end + sum(record.size for record in itertools.takewhile(_is_definition, rest))
     return end, not (is_torn(data, torn_at) or _is_torn_definition(data, torn_at))
 
 
-def _is_definition(record: tuple[int, int, int, bytes]) -> bool:
-    return record[0] in (Op.SCHEMA, Op.CHANNEL)
+def _is_definition(record: RecordPlace) -> bool:
+    return record.op in (Op.SCHEMA, Op.CHANNEL)
 
 
 def _is_torn_definition(data: FileBytes, start: int) -> bool:
@@ -78,7 +84,8 @@ def _start_size(data: FileBytes) -> int:
     """Return the size of the header and the first note, or 0 unless they are whole."""
     at = len(BAG_START) + RECORD_HEAD.size
     length = int.from_bytes(data[at - 8 : at], 'little')
-    *_, pairs = b'', *itertools.islice(sized_fields(data[at : at + length], 0), 2)
+    fields = list(itertools.islice(sized_fields(data[at : at + length], 0), 2))
+    pairs = fields[-1] if fields else b''
     start = BAG_START + note_record(text_mapping(pairs).get('metadata', ''))
     return len(start) if data[: len(start)] == start else 0
 
@@ -88,7 +95,14 @@ def whole_batches(
 ) -> Iterator[list[Batch]]:
     """Yield the messages of each chunk that is whole, and that begins between two offsets.
 
-    `definitions` are the records of schemas and channels, if the chunks do not have them.
+    Parameters
+    ----------
+    path
+        A bag that our recorder began.
+    start, end
+        The offsets, in bytes. `end` is not included, and may be infinite.
+    definitions
+        The records of schemas and channels, if the chunks do not have them.
     """
     with path.open('rb') as file:
         data = file_bytes(file)

@@ -46,10 +46,22 @@ def write_bag(
     note: Callable[[], str] = str,
     records: Iterable[bytes] = (),
 ) -> None:
-    """Write a ``bag`` folder or one ``mcap`` file at `path`, which will be named `final_name`.
+    """Write messages as a bag with zstd chunks. FormatError if there are none.
 
-    Topics with no message are named in it too. `note` is asked again after the last message.
-    `records` are the metadata records and attachments to keep from another file.
+    Parameters
+    ----------
+    topics
+        By name. Those with no message are named in the bag too.
+    messages
+        In the order in which they are stored.
+    path, final_name
+        Where to write, and the name that it will be moved to, which the bag has to state.
+    format
+        ``bag`` for a folder, or ``mcap`` for one file.
+    note
+        Returns our note. It is asked before the first message, and again after the last.
+    records
+        The metadata records and attachments to keep from another file.
     """
     is_folder = format == 'bag'
     file_name = f'{final_name.lstrip(".")}_0.mcap' if is_folder else final_name
