@@ -31,7 +31,7 @@ from skelarm_recording.recording.selection import qos_overrides
 from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics
-from skelarm_recording.ros.topic_graph import Rota, TopicGraph
+from skelarm_recording.ros.topic_graph import RoundRobin, TopicGraph
 from skelarm_recording.ros.topic_reader import COUNTS_MATCHES, TopicReader
 from skelarm_recording.sampling.drain import Drain, one_reading
 
@@ -115,8 +115,8 @@ class Subscriptions:
         self._wants = wants
         self._group = NotExecuted()
         self._graph = TopicGraph(node)
-        self._match_rota = Rota(_MATCHES_PER_LOOK)
-        self._reread_rota = Rota(_REREAD_PER_LOOK, _REREAD_SECONDS)
+        self._match_turns = RoundRobin(_MATCHES_PER_LOOK)
+        self._reread_turns = RoundRobin(_REREAD_PER_LOOK, _REREAD_SECONDS)
         self._settled_at = 0.0
         self._arrival = 0
         self._drain_clock = DrainClock()
@@ -148,10 +148,10 @@ class Subscriptions:
 
         With `recheck`, ask again about the topics that were not wanted, and count losses now.
         """
-        asked = self._match_rota.next_of(self.readers)
+        asked = self._match_turns.next_of(self.readers)
         rematched = [name for name in asked if self.readers[name].has_new_matches()]
         changed = self._graph.look(rematched)
-        due = {*changed, *rematched, *self._reread_rota.next_of(self.readers)}
+        due = {*changed, *rematched, *self._reread_turns.next_of(self.readers)}
         if recheck or time.monotonic() - self._settled_at > _SETTLE_SECONDS:
             self._settled_at = time.monotonic()
             for name, reader in self.readers.items():

@@ -15,7 +15,7 @@ from rclpy.node import Node
 _PUBLISHED_PER_LOOK, _UNPUBLISHED_PER_LOOK = 20, 100
 
 
-class Rota:
+class RoundRobin:
     """Gives a few names at a time, so that each has its turn, at most once in `round_seconds`."""
 
     def __init__(self, share: int, round_seconds: float = 0.0) -> None:
@@ -52,8 +52,8 @@ class TopicGraph:
         self._listing: object = None
         self._counts: dict[str, int] = {}
         self._unpublished: list[str] = []
-        self._published_rota = Rota(_PUBLISHED_PER_LOOK)
-        self._unpublished_rota = Rota(_UNPUBLISHED_PER_LOOK)
+        self._published_turns = RoundRobin(_PUBLISHED_PER_LOOK)
+        self._unpublished_turns = RoundRobin(_UNPUBLISHED_PER_LOOK)
 
     def look(self, suspects: Iterable[str] = ()) -> set[str]:
         """Return the topics that are new or gone, or whose type or publisher count has changed."""
@@ -67,8 +67,8 @@ class TopicGraph:
         asked = {
             *changed,
             *suspects,
-            *self._published_rota.next_of(self.published),
-            *self._unpublished_rota.next_of(self._unpublished),
+            *self._published_turns.next_of(self.published),
+            *self._unpublished_turns.next_of(self._unpublished),
         }
         own = {publisher.topic_name for publisher in self._node.publishers} | {'/rosout'}
         for name in asked:

@@ -37,7 +37,7 @@ def replay_into(
     parameters: Mapping[str, Any],
 ) -> Recording:
     """Play a recording to the node that `command` starts, and save its outputs at `path`."""
-    from skelarm_recording.ros.playback.run import collect_outputs
+    from skelarm_recording.ros.playback.playing import collect_outputs
 
     names = names_of(outputs)
     if not names:

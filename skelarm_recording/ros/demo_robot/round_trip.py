@@ -57,7 +57,7 @@ def replay_and_listen(path: Path, topics: Collection[Topic]) -> dict[str, list[V
             node.create_subscription(
                 message_class(topic.type),
                 topic.name,
-                _supervisor(topic, heard[topic.name]),
+                _appender(topic, heard[topic.name]),
                 QoSProfile(history=HistoryPolicy.KEEP_ALL),
             )
         words = ['play', str(path), '--wait-for-subscribers', *heard]
@@ -75,7 +75,7 @@ def replay_and_listen(path: Path, topics: Collection[Topic]) -> dict[str, list[V
     return heard
 
 
-def _supervisor(topic: Topic, kept: list[Values]) -> Callable[[object], None]:
+def _appender(topic: Topic, kept: list[Values]) -> Callable[[object], None]:
     return lambda message: kept.append(to_values(message, topic.schema))
 
 

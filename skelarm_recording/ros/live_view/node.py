@@ -22,9 +22,9 @@ from skelarm_recording.messages.topics import (
 )
 from skelarm_recording.recorder.receiving.topic_filter import TopicFilter
 from skelarm_recording.recording.selection import matches
-from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.receive_buffers import large_receive_buffers
+from skelarm_recording.ros.rediscovery import request_announcements
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.subscriptions import Subscriptions
@@ -53,7 +53,7 @@ def run_live_view(defaults: Mapping[str, Any], ros_args: Sequence[str]) -> int:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('live_view', context=session.context)
         stack.callback(node.destroy_node)
-        greet_again(node)
+        request_announcements(node)
         settings = declare_settings(node, LiveViewSettings, defaults)
         stack.enter_context(large_receive_buffers(node))
         subscriber = _Subscriber(node, settings)

@@ -20,7 +20,7 @@ from skelarm_recording.playback.schedule import CLOCK_TOPIC
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.terminal import progress_line, stepped_rate
 from skelarm_recording.ros.parameters import watch
-from skelarm_recording.ros.playback.run import PlaybackRun
+from skelarm_recording.ros.playback.playing import Playback
 from skelarm_recording.ros.rosbag2_services import Handler, Rosbag2Services, doing
 
 #: How long a service waits for the player before it reports a failure.
@@ -31,12 +31,12 @@ class Controls:
     """Carries services, parameter changes and keys over to the playing thread."""
 
     def __init__(
-        self, node: Node, run: PlaybackRun, settings: PlaybackSettings, stop: threading.Event
+        self, node: Node, playback: Playback, settings: PlaybackSettings, stop: threading.Event
     ) -> None:
         self._loops = settings.loop
         self._node = node
-        self._run = run
-        self._player = run.player
+        self._playback = playback
+        self._player = playback.player
         self._stop = stop
         self._warned_of_clock = False
         services = {
@@ -61,15 +61,15 @@ class Controls:
                 node.create_service(Trigger, f'~/{name}', functools.partial(self._serve, action))
         watch(node, ['rate', 'position'], self._change)
         self.keys: dict[str, Callable[[], object]] = {
-            'space': lambda: run.post(lambda: self._player.pause(not self._player.paused)),
-            'right': lambda: run.post(self._step),
+            'space': lambda: playback.post(lambda: self._player.pause(not self._player.paused)),
+            'right': lambda: playback.post(self._step),
             'up': lambda: self._step_rate(1),
             'down': lambda: self._step_rate(-1),
         }
 
     def status(self) -> str:
         player = self._player
-        schedule = self._run.schedule
+        schedule = self._playback.schedule
         length = (schedule.last_ns - schedule.begin_ns) / NS_PER_S
         return progress_line(player.position, length, player.rate, player.paused)
 
@@ -93,14 +93,14 @@ class Controls:
     def _call(self, command: Callable[[], Any]) -> Any:
         """Run a command on the playing thread, and return its result."""
         future: futures.Future[Any] = futures.Future()
-        self._run.post(lambda: future.set_result(command()))
+        self._playback.post(lambda: future.set_result(command()))
         self._wait(future.done)
         return future.result()
 
     def _wait(self, condition: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _REPLY_S
         while not condition():
-            if self._run.ended:
+            if self._playback.ended:
                 raise ParameterError('playback has ended')
             if time.monotonic() > deadline:
                 raise ParameterError('playback is held up, and will do this when it can')
@@ -152,7 +152,7 @@ class Controls:
 
     def _seek(self, request: Any) -> Mapping[str, Any]:
         """Go to a receive time. One before the beginning is the beginning."""
-        schedule = self._run.schedule
+        schedule = self._playback.schedule
         time_ns = request.time.sec * NS_PER_S + request.time.nanosec
         if time_ns > schedule.end_ns:
             raise ParameterError(f'playback ends at {schedule.end_ns / NS_PER_S:.3f} s')
@@ -167,7 +167,7 @@ class Controls:
         if name == 'rate':
             self._call(lambda: self._player.set_rate(value))
         else:
-            position_ns = self._run.schedule.seek_ns(value)
+            position_ns = self._playback.schedule.seek_ns(value)
             self._call(lambda: self._player.seek(position_ns))
 
     def _step_rate(self, direction: int) -> None:

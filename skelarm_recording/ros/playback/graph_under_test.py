@@ -26,13 +26,13 @@ from rosgraph_msgs.msg import Clock
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.playback.idle_checks import RestingPlaces, TimeoutWatch
 from skelarm_recording.playback.lockstep import PlaybackError
 from skelarm_recording.playback.processes import (
     ProcessWatch,
 )
 from skelarm_recording.playback.recorded_parameters import ParameterChange
 from skelarm_recording.playback.schedule import CLOCK_TOPIC
-from skelarm_recording.playback.stillness import RestingPlaces, TimeoutWatch
 from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
 from skelarm_recording.ros.playback.parameter_setter import ParameterSetter
 from skelarm_recording.ros.playback.startup import START_S, Poll, Startup
@@ -178,7 +178,7 @@ class GraphUnderTest(RosNodeUnderTest):
         self._is_finished &= not is_sent
         return is_sent
 
-    def check_stillness(self) -> None:
+    def check_for_wall_timers(self) -> None:
         """Hold the clock until the threads that wait for wall time have woken.
 
         Raises
@@ -245,7 +245,7 @@ class GraphUnderTest(RosNodeUnderTest):
         self._is_finished = True
         if self._has_ticked and self._timeouts and self._timeouts.has_time():
             self._has_ticked = False
-            self.check_stillness()
+            self.check_for_wall_timers()
         return [] if self._is_finished else self.busy()
 
     def received(self) -> Iterator[tuple[str, bytes]]:
@@ -266,7 +266,7 @@ class GraphUnderTest(RosNodeUnderTest):
         return topics
 
     def _watch_timeouts(self) -> None:
-        """Choose the threads and topics for `check_stillness`."""
+        """Choose the threads and topics for `check_for_wall_timers`."""
         located = list(map(self._startup.pid_of, self._names))
         pids = set(filter(None, located)) if all(located) else self._startup.watched_pids()
         self._timeouts = TimeoutWatch(self._processes, pids)

@@ -25,7 +25,7 @@ from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.ros.parameters import declare_settings
 from skelarm_recording.ros.playback.controls import Controls
-from skelarm_recording.ros.playback.run import PlaybackRun
+from skelarm_recording.ros.playback.playing import Playback
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.tuning import tune_allocator, tune_collector
@@ -57,8 +57,8 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
             recording = interleave([recording, *others])
             for note in recording.metadata.notes:
                 node.get_logger().warning(note)
-        run = PlaybackRun(node, recording, settings, session.stop.is_set)
-        controls = Controls(node, run, settings, session.stop)
+        playback = Playback(node, recording, settings, session.stop.is_set)
+        controls = Controls(node, playback, settings, session.stop)
         stack.enter_context(spinning(node, controls.watch_clock if settings.sends_clock else None))
         terminal = stack.enter_context(contextlib.ExitStack())
         terminal.enter_context(
@@ -71,7 +71,7 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         stack.callback(gc.unfreeze)
         stack.callback(gc.set_threshold, *gc.get_threshold())
         tune_collector()
-        if not _run_until_stopped(run, session.stop):
+        if not _run_until_stopped(playback, session.stop):
             terminal.close()
             text = 'playback is held up, as by a subscriber that does not read: exiting at once'
             warnings.warn(text, RecordingWarning, stacklevel=1)
@@ -79,14 +79,14 @@ def play(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
     return 0
 
 
-def _run_until_stopped(run: PlaybackRun, stop: threading.Event) -> bool:
+def _run_until_stopped(playback: Playback, stop: threading.Event) -> bool:
     """Play on a thread, leaving the main one to signals. False if stuck in a publish."""
     pool = futures.ThreadPoolExecutor(1, 'playback')
-    playing = pool.submit(run.run)
+    playing = pool.submit(playback.run)
     pool.shutdown(wait=False)
     while not (playing.done() or stop.is_set()):
         futures.wait([playing], 0.2)
-    if not (futures.wait([playing], _STOP_S).done or run.ended):
+    if not (futures.wait([playing], _STOP_S).done or playback.ended):
         return False
     playing.result()
     return True

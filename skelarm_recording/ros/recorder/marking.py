@@ -22,7 +22,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from skelarm_recording.errors import ParameterError
-from skelarm_recording.ros.greeting import greet_again
+from skelarm_recording.ros.rediscovery import request_announcements
 from skelarm_recording.ros.runtime import ros_cause, ros_context
 
 #: The parameter that takes a mark: text, or a list of the text and an id.
@@ -133,7 +133,7 @@ def send_mark(
     with ros_context(ros_args, publishes=False) as context:
         node = Node(f'_mark_{os.getpid()}', context=context, start_parameter_services=False)
         try:
-            greet_again(node)
+            request_announcements(node)
             outcomes = _mark_all(node, text, '/' + name.strip('/') if name else '', timeout)
         finally:
             node.destroy_node()

@@ -19,12 +19,12 @@ from std_srvs.srv import Trigger
 from skelarm_recording.errors import RecordingError, WriteError, report_errors
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.recorder.control import RecorderControl, Wait
-from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings, watch
 from skelarm_recording.ros.receive_buffers import large_receive_buffers
 from skelarm_recording.ros.recorder.marking import MARK, MarkReceiver
 from skelarm_recording.ros.recorder.node_watch import NodeWatch
 from skelarm_recording.ros.recorder.reports import Reports
+from skelarm_recording.ros.rediscovery import request_announcements
 from skelarm_recording.ros.rosbag2_services import Handler, Rosbag2Services, doing
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
@@ -53,7 +53,7 @@ def record(ros_args: Sequence[str], defaults: Mapping[str, Any]) -> int:
         session = stack.enter_context(ros_session(ros_args, publishes=False))
         node = Node('recorder', context=session.context)
         stack.callback(node.destroy_node)
-        greet_again(node)
+        request_announcements(node)
         # A Python package cannot define a service that takes text, but can refuse a parameter.
         about = ParameterDescriptor(description='set it to mark this moment', dynamic_typing=True)
         node.declare_parameter(MARK, '', about, ignore_override=True)

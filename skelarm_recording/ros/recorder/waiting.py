@@ -15,8 +15,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import String
 
 from skelarm_recording.errors import ParameterError, RecordingError, report_errors
-from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.parameters import declare_settings
+from skelarm_recording.ros.rediscovery import request_announcements
 from skelarm_recording.ros.runtime import ros_cause, ros_session
 from skelarm_recording.setting import setting
 
@@ -39,7 +39,7 @@ def _run() -> int:
         session = stack.enter_context(ros_session(sys.argv[1:], publishes=False))
         node = Node(f'_wait_for_recorder_{os.getpid()}', context=session.context)
         stack.callback(node.destroy_node)
-        greet_again(node)
+        request_announcements(node)
         settings = declare_settings(node, WaitSettings, {})
         status = _follow_status(node, settings.recorder)
         executor = SingleThreadedExecutor(context=session.context)

@@ -37,7 +37,7 @@ from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.ros.dds_profile import FAST_DDS_2, FAST_DDS_3
 from skelarm_recording.ros.message_types import definition_of, message_class
 from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
-from skelarm_recording.ros.playback.run import PlaybackRun
+from skelarm_recording.ros.playback.playing import Playback
 from skelarm_recording.ros.runtime import ros_context
 from skelarm_recording.writing.settings import RecorderSettings
 
@@ -91,7 +91,7 @@ def playing(entries, topics=TOPICS, **settings):
     with ros_context() as context:
         node = Node('playback', context=context)
         recording = recording_of(entries, topics)
-        run = PlaybackRun(node, recording, PlaybackSettings(**settings), stop.is_set)
+        run = Playback(node, recording, PlaybackSettings(**settings), stop.is_set)
         thread = threading.Thread(target=run.run)
         thread.start()
         try:

@@ -12,7 +12,7 @@ from skelarm_recording import open_recording
 pytest.importorskip('rclpy')
 
 from skelarm_recording.ros.dds_sockets import discovery_ports, own_sockets
-from skelarm_recording.ros.greeting import greet_again
+from skelarm_recording.ros.rediscovery import request_announcements
 
 WAIT = 'skelarm_recording.ros.recorder.waiting'
 IDLE_NODE = "import rclpy; rclpy.init(); rclpy.spin(rclpy.create_node('idle'))"
@@ -33,7 +33,7 @@ def test_a_running_node_answers_a_second_greeting(ros_domain, speaker, spawn):
     with socket.socket(type=socket.SOCK_DGRAM) as newcomer:
         newcomer.bind(('127.0.0.1', ports[-1]))
         newcomer.settimeout(30)
-        greet_again(speaker.node)
+        request_announcements(speaker.node)
         assert b'enclave=/;' in newcomer.recv(9000)
 
 

@@ -1,4 +1,4 @@
-"""One run of playback: wait for subscribers, play, and see the last message delivered."""
+"""Playback from start to end: wait for subscribers, play, and see the last message delivered."""
 
 from __future__ import annotations
 
@@ -28,11 +28,15 @@ from skelarm_recording.playback.selection import find_topics, select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.stepping import Stepping
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.ros.greeting import greet_again
 from skelarm_recording.ros.message_types import definition_of
-from skelarm_recording.ros.playback.audience import LONGEST_WAIT_S, SETTLE_S, Audience
 from skelarm_recording.ros.playback.graph_under_test import GraphUnderTest
 from skelarm_recording.ros.playback.publishers import RosPublishers
+from skelarm_recording.ros.playback.subscriber_discovery import (
+    LONGEST_WAIT_S,
+    SETTLE_S,
+    SubscriberDiscovery,
+)
+from skelarm_recording.ros.rediscovery import request_announcements
 from skelarm_recording.ros.runtime import ros_context
 
 #: How long a node's services may take to appear, once the graph is steady.
@@ -42,16 +46,16 @@ _LONGEST_WAIT_NS = 50_000_000
 
 
 class _Stopped(Exception):
-    """The run was asked to end."""
+    """Playback was asked to end."""
 
 
-class PlaybackRun:
+class Playback:
     """Plays a recording through a node. Other threads reach the player only through `post`.
 
     Parameters
     ----------
     stopped
-        Polled throughout; a true result ends the run.
+        Polled throughout; a true result ends playback.
     outputs
         In lockstep, the topics whose messages are collected in the attribute `outputs`.
     started
@@ -70,7 +74,7 @@ class PlaybackRun:
         started: Callable[[], Collection[int]] = tuple,
         changes: Sequence[ParameterChange] = (),
     ) -> None:
-        greet_again(node)
+        request_announcements(node)
         self._changes = changes
         self._node = node
         self._settings = settings
@@ -98,7 +102,9 @@ class PlaybackRun:
         self._cameras = {name for name, topic in topics.items() if topic.is_image and stored}
         self._publishers = RosPublishers(node, self._log, topics, settings)
         callers = self._publishers.callers.values()
-        self._audience = Audience(node, list(self._publishers.publishers.values()), callers)
+        self._discovery = SubscriberDiscovery(
+            node, list(self._publishers.publishers.values()), callers
+        )
         self.schedule = Schedule(recording, self._publishers.topics, settings)
         self._awaited = [
             name
@@ -141,7 +147,7 @@ class PlaybackRun:
             while not player.finished:
                 self._wait_until(player.advance(time.monotonic_ns()))
             if self.node_under_test:
-                self.node_under_test.check_stillness()
+                self.node_under_test.check_for_wall_timers()
                 self._report_latecomers(self.node_under_test)
             self._wait_for('an acknowledgement on', self._publishers.unacknowledged)
             self._wait_for('a reply from', self._publishers.unanswered)
@@ -229,8 +235,8 @@ class PlaybackRun:
     def _wait_for_subscribers(self) -> None:
         self._wait_for('a subscriber on', lambda: self._unsubscribed(self._awaited))
         if self.node_under_test is None:
-            self._poll(self._audience.missing, LONGEST_WAIT_S)
-            for topic in self._audience.unconnected():
+            self._poll(self._discovery.missing, LONGEST_WAIT_S)
+            for topic in self._discovery.unconnected():
                 self._warn(f'a subscriber of {topic} has not connected, and may miss messages')
         elif self._settings.step:
             self._start_stepping(self.node_under_test)
@@ -323,16 +329,16 @@ def collect_outputs(
 ) -> Replayed:
     """Play in lockstep or steps in this process.
 
-    `check` is called throughout, and may end the run by raising.
+    `check` is called throughout, and may end playback by raising.
     """
     with ros_context() as context:
         node = Node('playback', context=context)
         try:
-            run = PlaybackRun(node, recording, settings, check, outputs, started, changes)
-            run.run()
+            playback = Playback(node, recording, settings, check, outputs, started, changes)
+            playback.run()
         finally:
             node.destroy_node()
-    assert run.node_under_test is not None and run.outputs is not None
-    types = run.node_under_test.types
+    assert playback.node_under_test is not None and playback.outputs is not None
+    types = playback.node_under_test.types
     topics = {name: Topic(name, kind, definition_of(kind)) for name, kind in types.items()}
-    return Replayed(topics, run.outputs, run.node_under_test.names, run.warnings)
+    return Replayed(topics, playback.outputs, playback.node_under_test.names, playback.warnings)

@@ -24,7 +24,7 @@ _DISCOVERY_TOPIC = 'ros_discovery_info'
 _LOOK_S = 0.05
 
 
-class Audience:
+class SubscriberDiscovery:
     """Follows discovery, from the moment at which the publishers were made."""
 
     def __init__(

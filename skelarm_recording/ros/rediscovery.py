@@ -42,7 +42,7 @@ _PID_GUID = 0x50
 _PID_ENDPOINTS = 0x58
 
 
-def greet_again(node: Node) -> None:
+def request_announcements(node: Node) -> None:
     """Ask for the announcements. Call this once the process's first node has been made."""
     is_plain_discovery = not (
         os.environ.get('ROS_DISCOVERY_SERVER')
@@ -52,12 +52,12 @@ def greet_again(node: Node) -> None:
     ports = discovery_ports(node.context.get_domain_id())
     own_ports = {each.port for each in own_sockets(ports)} if is_plain_discovery else set()
     for own_port in own_ports:
-        greeting = _announcement(own_port)
+        announcement = _announcement(own_port)
         # Without it, discovery is only slower.
         with contextlib.suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as sender:
             for port in ports:
                 if port not in own_ports:
-                    sender.sendto(greeting, (_LOOPBACK, port))
+                    sender.sendto(announcement, (_LOOPBACK, port))
 
 
 def _announcement(port: int) -> bytes:
