@@ -15,7 +15,7 @@ PARKED = np.array([0.6, 2.4, -1.5])
 
 def move_time(distance):
     """Return the seconds for a move in which the furthest joint turns by `distance` rad."""
-    return 0.1
+    return 0.02
 
 
 class Park(Node):
