@@ -7,6 +7,7 @@ import math
 import re
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,17 +19,26 @@ from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import NS_PER_S
+from skelarm_recording.messages.video_encoding import ImageNote
 from skelarm_recording.messages.video_packets import is_video
 from skelarm_recording.recording.selection import matches
 
 #: A message may be early for its period by this share of it, up to a time, and still count.
-_EARLY_SHARE, _MAX_EARLY_NS = 0.1, NS_PER_S // 100
+_EARLY_SHARE = 0.1
+_MAX_EARLY_NS = NS_PER_S // 100
 _REMEMBERED_STAMPS = 256
 
 
-def parse_throttle(items: Sequence[str]) -> list[tuple[str, float]]:
-    """Return the glob and the rate of each ``TOPIC=HZ``. ParameterError if one is wrong."""
-    rates = []
+class RateLimit(NamedTuple):
+    """The most messages a second of the topics that a glob, a type or an encoding chooses."""
+
+    pattern: str
+    rate: float
+
+
+def parse_throttle(items: Sequence[str]) -> list[RateLimit]:
+    """Return the limit of each ``TOPIC=HZ``. ParameterError if one is wrong."""
+    limits = []
     for item in items:
         pattern, _, number = item.rpartition('=')
         try:
@@ -37,8 +47,8 @@ def parse_throttle(items: Sequence[str]) -> list[tuple[str, float]]:
             rate = math.nan
         if not pattern.strip() or not 0 < rate < 1e6:
             raise ParameterError(f'throttle takes TOPIC=HZ, with a rate above 0, not {item!r}')
-        rates.append((pattern.strip(), rate))
-    return rates
+        limits.append(RateLimit(pattern.strip(), rate))
+    return limits
 
 
 def is_type_or_encoding(pattern: str) -> bool:
@@ -46,9 +56,25 @@ def is_type_or_encoding(pattern: str) -> bool:
     return bool(re.fullmatch(r'\w+/msg/[A-Z]\w*', pattern) or pixel_layout(pattern))
 
 
+def limit_of(batch: Batch, limits: Sequence[RateLimit]) -> RateLimit | None:
+    """Return the last limit that is for a topic's name, its type or its images' encoding.
+
+    The answer is the same after raw images are encoded as video. A robot's own video has none.
+    """
+    topic = batch.topic
+    type_name = IMAGE if topic.is_encoded_images else topic.type
+    for limit in reversed(limits):
+        is_named = matches(topic.name, [limit.pattern]) or limit.pattern == type_name
+        if is_named or (pixel_layout(limit.pattern) and limit.pattern == _encoding_of(batch)):
+            return limit if topic.is_encoded_images or not is_video(batch) else None
+    return None
+
+
 def _encoding_of(batch: Batch) -> str:
-    if is_standard(batch.topic, IMAGE):
-        with contextlib.suppress(FormatError):
+    with contextlib.suppress(FormatError):
+        if batch.topic.is_encoded_images:
+            return ImageNote.of_packet(bytes(batch.payloads[0])).encoding
+        if is_standard(batch.topic, IMAGE):
             return image_values(batch.payloads[0], batch.topic)['encoding']
     return ''
 
@@ -61,27 +87,19 @@ class Throttle:
     """
 
     def __init__(self, items: Sequence[str]) -> None:
-        self._rates = parse_throttle(items)
+        self._limits = parse_throttle(items)
         self._origin_ns: int | None = None
         self._periods: defaultdict[str, deque[int]] = defaultdict(lambda: deque(maxlen=2))
         #: By rate: the stamps that were kept lately, and the topic that kept each.
         self._kept: defaultdict[float, dict[int, str]] = defaultdict(dict)
-
-    def _rate_of(self, batch: Batch) -> float | None:
-        """Return the last rate that is for a topic's name, its type or its images' encoding."""
-        for pattern, rate in reversed(self._rates):
-            if matches(batch.topic.name, [pattern]) or pattern == batch.topic.type:
-                return rate
-            if pixel_layout(pattern) and pattern == _encoding_of(batch):
-                return rate
-        return None
 
     def apply(self, batches: list[Batch]) -> list[Batch]:
         """Return the messages to keep."""
         kept = []
         throttled = []
         for batch in batches:
-            if (rate := self._rate_of(batch)) and not is_video(batch):
+            if limit := limit_of(batch, self._limits):
+                rate = limit.rate
                 is_stamped = batch.topic.schema.stamped
                 stamps = leading_times_ns(batch.payloads) if is_stamped else 0 * batch.receive_ns
                 throttled.append((batch, rate, stamps, self._firsts(batch, rate, stamps)))

@@ -88,8 +88,6 @@ class Setup:
         metadata.has_on_saved = bool(settings.on_saved)
         if self.host:
             metadata.system = {'host': self.host}
-        if settings.throttle:
-            metadata.notes = [f'it was throttled to these rates: {", ".join(settings.throttle)}']
         return metadata
 
     def begin(

@@ -24,6 +24,7 @@ from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.events import Event, apply_event, hand_over
 from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.sampler import Sampler, Samples
+from skelarm_recording.sampling.throttle import limit_of, parse_throttle
 from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline
 from skelarm_recording.writing.parts.part import Part
 from skelarm_recording.writing.parts.part_files import PartFiles
@@ -82,6 +83,7 @@ class RunWriter:
         self.timeline = Timeline(sampler, registry.topics, limits)
         self.part = Part(writer or files.open('', 0, None))
         self._robot = robot.with_urdf(files.metadata.urdf)
+        self._rate_limits = parse_throttle(files.settings.throttle)
         self._is_full = False
         #: Events that wait, as messages do, for the part that follows a jump of the clock.
         self._events: list[Event] = []
@@ -159,6 +161,8 @@ class RunWriter:
             if robot is not self._robot:
                 self._robot = robot
                 self._describe_part()
+            if len(batch) and (limit := limit_of(batch, self._rate_limits)):
+                self.note(f'{limit.pattern} was throttled to {limit.rate:g} Hz')
         if part.is_empty and timeline.last_frame.number < 0:
             part.writer.metadata.start_ns = timeline.sampler.state.start_ns or 0
         if timeline.failure and timeline.failure not in part.problems:

@@ -15,7 +15,22 @@ def test_the_rate_holds_without_drift_despite_jitter(tmp_path, source, rate):
             harness.deliver()
     run = harness.save()
     assert len(run.table('/imu')) == 100 * min(source, rate)
-    assert run.metadata.notes == [f'it was throttled to these rates: /imu={rate}']
+    assert run.metadata.notes == [f'/imu was throttled to {rate} Hz']
+
+
+@pytest.mark.parametrize(
+    'settings', [{}, {'formats': ('mcap',)}, {'image_format': 'h264'}], ids=['png', 'bag', 'h264']
+)
+def test_the_notes_name_only_what_was_throttled(tmp_path, settings):
+    if 'image_format' in settings:
+        pytest.importorskip('av')
+    limits = ('16UC1=3', '32FC1=3', 'rgb8=2', '/absent=1')
+    harness = Harness(tmp_path, throttle=limits, **settings)
+    for step in range(10):
+        harness.at(1 + step / 10).send('/camera/image_raw', image(noise(step, (64, 64, 3))))
+        harness.send('/far/image_raw', image(noise(step, (8, 8), np.uint16), '16UC1'))
+    notes = harness.save().metadata.notes
+    assert sorted(notes) == ['16UC1 was throttled to 3 Hz', 'rgb8 was throttled to 2 Hz']
 
 
 def test_images_that_share_a_stamp_stay_together_even_if_one_camera_misses_some(tmp_path):
