@@ -29,7 +29,7 @@ def test_the_notes_name_only_what_was_throttled(tmp_path, settings):
     for step in range(10):
         harness.at(1 + step / 10).send('/camera/image_raw', image(noise(step, (64, 64, 3))))
         harness.send('/far/image_raw', image(noise(step, (8, 8), np.uint16), '16UC1'))
-    notes = harness.save().metadata.notes
+    notes = harness.save('run').metadata.notes
     assert sorted(notes) == ['16UC1 was throttled to 3 Hz', 'rgb8 was throttled to 2 Hz']
 
 

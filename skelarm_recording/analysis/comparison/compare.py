@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from skelarm_recording.analysis.comparison.decoding import has_names
@@ -11,10 +13,15 @@ from skelarm_recording.analysis.comparison.frames import (
     compare_frames,
     compare_table,
 )
-from skelarm_recording.analysis.comparison.results import Comparison, Labels, Omission, Source
+from skelarm_recording.analysis.comparison.results import (
+    ComparedSource,
+    Comparison,
+    Labels,
+    Omission,
+)
 from skelarm_recording.analysis.comparison.rules import (
-    Kind,
     Rules,
+    ValueKind,
     checked_tolerance,
     covers,
     prefixes,
@@ -49,14 +56,19 @@ def compare(
 
     The options are those of `assert_recordings_match`.
 
+    Parameters
+    ----------
+    labels
+        What the results call the first and the second.
+
     Raises
     ------
     ParameterError
         If a tolerance is negative, a name fits nothing, or the options leave nothing to compare.
     """
     defaults = {
-        Kind.NUMBER: checked_tolerance((atol, rtol), 'the tolerances'),
-        Kind.PIXEL: checked_tolerance(image_atol, 'the tolerance of images'),
+        ValueKind.NUMBER: checked_tolerance((atol, rtol), 'the tolerances'),
+        ValueKind.PIXEL: checked_tolerance(image_atol, 'the tolerance of images'),
     }
     rules = Rules(defaults, tolerances or {}, channels, exclude)
     return _Comparer((first, second), rules, labels, receive_times).run()
@@ -78,30 +90,31 @@ class _Comparer:
         self._labels = labels
         self._receive_times = receive_times
         self._result = Comparison(labels)
-        self._without_messages = self._who(lambda own: own.recorded_log is None)
+        self._without_messages = self._who(lambda recording: recording.recorded_log is None)
         self._topics: dict[str, list[Topic]] = {}
-        for own in recordings:
-            for name, topic in (own.topics if own.recorded_log else own.metadata.topics).items():
+        for recording in recordings:
+            topics = recording.topics if recording.recorded_log else recording.metadata.topics
+            for name, topic in topics.items():
                 self._topics.setdefault(name, []).append(topic)
         self._fields = {
-            name: list(dict.fromkeys(field for topic in own for field in field_names(topic)))
-            for name, own in self._topics.items()
+            name: list(dict.fromkeys(field for topic in both for field in field_names(topic)))
+            for name, both in self._topics.items()
         }
         #: Each channel, and whether it is only a view of messages.
         self._channels = {'time': True}
-        for own in recordings:
-            self._add_channels(own)
-        self._cameras = self._unrecorded(lambda own: own.cameras, self._without_messages)
-        self._tables = self._unrecorded(lambda own: own.tables, '')
+        for recording in recordings:
+            self._add_channels(recording)
+        self._cameras = self._unrecorded(attrgetter('cameras'), bool(self._without_messages))
+        self._tables = self._unrecorded(attrgetter('tables'), with_topics=False)
 
     def _who(self, test: Callable[[Recording], object]) -> str:
         pairs = zip(self._recordings, self._labels, strict=True)
         return ' and '.join(label for recording, label in pairs if test(recording))
 
     def _unrecorded(
-        self, names_of: Callable[[Recording], Collection[str]], with_topics: object
+        self, names_of: Callable[[Recording], Collection[str]], with_topics: bool
     ) -> list[str]:
-        names = dict.fromkeys(name for own in self._recordings for name in names_of(own))
+        names = dict.fromkeys(name for side in self._recordings for name in names_of(side))
         return [name for name in names if with_topics or name not in self._topics]
 
     def _add_channels(self, recording: Recording) -> None:
@@ -130,7 +143,7 @@ class _Comparer:
         rules = self._rules
         result = self._result
         both = self._recordings
-        fields = [field for own in self._fields.values() for field in own]
+        fields = list(itertools.chain(*self._fields.values()))
         others = [f'{name.removeprefix("/")}.data' for name in self._cameras] + self._tables
         self._check_patterns([*self._channels, *fields, *others])
         channels = self._chosen_channels(set(fields))
@@ -144,8 +157,8 @@ class _Comparer:
         result.sources = [
             compare_topic(name, both, rules, self._labels, self._receive_times) for name in topics
         ]
-        self._compare_each(cameras, 'camera', lambda own: own.cameras, compare_camera)
-        self._compare_each(tables, 'table', lambda own: own.tables, compare_table)
+        self._compare_each(cameras, 'camera', attrgetter('cameras'), compare_camera)
+        self._compare_each(tables, 'table', attrgetter('tables'), compare_table)
         if channels:
             result.channels = compare_frames(channels, both, rules, self._labels)
         result.is_empty = not any(source.count for source in result.sources) and not any(
@@ -181,8 +194,12 @@ class _Comparer:
                 raise ParameterError(f'neither recording has a channel or field {pattern}: {tops}')
 
     def _columns(self, table: str) -> list[str]:
-        tables = (own.tables[table] for own in self._recordings if table in own.tables)
-        return [column for own in tables for column in own.columns]
+        return [
+            column
+            for recording in self._recordings
+            if table in recording.tables
+            for column in recording.tables[table].columns
+        ]
 
     def _has_chosen_column(self, table: str) -> bool:
         return any(self._rules.includes(f'{table}.{column}') for column in self._columns(table))
@@ -190,9 +207,11 @@ class _Comparer:
     def _chosen_topics(self) -> list[str]:
         rules = self._rules
         if rules.channels:  # Asking for q means the frames, and not the messages too.
-            fields = (field for own in self._fields.values() for field in own)
+            fields = itertools.chain(*self._fields.values())
             rules.skipped.update(field for field in fields if not covers(rules.channels, [field]))
-        return sorted(name for name, own in self._fields.items() if any(map(rules.includes, own)))
+        return sorted(
+            name for name, names in self._fields.items() if any(map(rules.includes, names))
+        )
 
     def _chosen_channels(self, fields: Collection[str]) -> list[str]:
         """Return the channels to compare: of views of messages, only those that are asked for."""
@@ -217,18 +236,19 @@ class _Comparer:
         names: Sequence[str],
         kind: str,
         names_of: Callable[[Recording], Collection[str]],
-        compare_one: Callable[..., Source],
+        compare_one: Callable[..., ComparedSource],
     ) -> None:
-        unable = self._who(lambda own: own.format != 'lac' and not names_of(own))
+        unable = self._who(lambda side: side.format != 'lac' and not names_of(side))
         if unable:
             self._omit(
                 ', '.join(n for n in names if n not in self._topics), f'no {kind}s in {unable}'
             )
             return
         for name in names:
-            if lacking := self._who(lambda own, name=name: name not in names_of(own)):  # type: ignore[misc]
-                source = Source(name, kind)
-                source[name].problem = f'missing from {lacking}'
+            sides = zip(self._recordings, self._labels, strict=True)
+            if lacking := [label for side, label in sides if name not in names_of(side)]:
+                source = ComparedSource(name, kind)
+                source[name].problem = f'missing from {lacking[0]}'
             else:
                 source = compare_one(name, self._recordings, self._rules, self._labels)
             self._result.sources.append(source)
@@ -249,8 +269,10 @@ class _Comparer:
             lost = [field for field in fields if field not in seen and rules.includes(field)]
             why = f'no messages in {self._without_messages}'
             self._omit(_shortest(lost, set(fields) - set(lost)), why)
-            self._omit('the messages between frames' * bool(fields), why)
-            self._omit('receive times' * self._receive_times, why)
+            if fields:
+                self._omit('the messages between frames', why)
+            if self._receive_times:
+                self._omit('receive times', why)
             known = [*self._channels, *others]
         else:
             known = [
@@ -258,8 +280,9 @@ class _Comparer:
                 *(n for n, is_view in self._channels.items() if not is_view),
                 *others,
             ]
-            self._omit('receive times' * (not self._receive_times), 'not asked for', True)
-            if self._receive_times and not rules.added:
+            if not self._receive_times:
+                self._omit('receive times', 'not asked for', is_chosen=True)
+            elif not rules.added:
                 self._omit('receive times', 'no topic is compared')
         kept = {name for name in known if rules.includes(name) or name in channels}
         left = [name for name in known if name not in kept]
@@ -268,18 +291,20 @@ class _Comparer:
             for pattern in rules.exclude
             if not covers([pattern], [*known, *self._channels])
         ]
-        self._omit(', '.join(filter(None, [_shortest(left, kept), *deeper])), 'as asked', True)
+        self._omit(
+            ', '.join(filter(None, [_shortest(left, kept), *deeper])), 'as asked', is_chosen=True
+        )
         stored = [
             name
             for name in ('marks', 'labels', 'parameters')
-            if any(getattr(own.metadata, name) for own in self._recordings)
+            if any(getattr(side.metadata, name) for side in self._recordings)
         ]
-        self._omit(', '.join(stored), 'metadata is never compared', True)
+        self._omit(', '.join(stored), 'metadata is never compared', is_chosen=True)
         compared = {source.name for source in self._result.sources}
         for recording, label in zip(self._recordings, self._labels, strict=True):
             for name, loss in recording.metadata.lossy.items():
                 if name in compared and rules.includes(f'{name.removeprefix("/")}.data'):
                     why = f'{label} is lossy: {describe_loss(loss)}'
-                    self._omit(f'the fine detail of {name}', why, True)
+                    self._omit(f'the fine detail of {name}', why, is_chosen=True)
             if recording.warnings:
                 self._omit(f'whatever {label} has lost', '; '.join(recording.warnings))

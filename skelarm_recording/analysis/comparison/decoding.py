@@ -31,23 +31,23 @@ JOINT_NAMES = {
     'control_msgs/msg/JointJog': 'joint_names',
     'control_msgs/msg/JointTrajectoryControllerState': 'joint_names',
 }
-#: A column for each leaf of a schema, as in `Columns`, or `Elements` for a sequence of messages.
-Rows = dict[FieldPath, Any]
+#: A column for each leaf of a schema, as in `Columns`; `JoinedElements` for sequences of messages.
+LeafColumns = dict[FieldPath, Any]
 Names = tuple[str, ...]
 
 
-class Elements(NamedTuple):
+class JoinedElements(NamedTuple):
     """The elements of each row's sequence, joined: `counts` of them from `starts`."""
 
     counts: np.ndarray
     starts: np.ndarray
-    rows: Rows
+    rows: LeafColumns
 
     def names(self, key: str) -> list[Names]:
         """Return the names of each row's elements."""
         names = self.rows[key,]
-        spans = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
-        return [tuple(names[start : start + count]) for start, count in spans]
+        ranges = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
+        return [tuple(names[start : start + count]) for start, count in ranges]
 
 
 def name_field(schema: Schema, known: dict[str, str]) -> str:
@@ -56,33 +56,33 @@ def name_field(schema: Schema, known: dict[str, str]) -> str:
     return name if any(f.name == name and f.type == 'string' for f in schema.fields) else ''
 
 
-def rows_of(columns: Columns, schema: Schema) -> Rows:
+def rows_of(columns: Columns, schema: Schema) -> LeafColumns:
     """Decode every field."""
     rows = {}
     for path, field in schema.leaves:
         if isinstance(field.type, Schema):
             counts, inner = columns.elements(path)
             pairs = zip(field.type.leaves, inner, strict=True)
-            rows[path] = _elements(counts, {p: _nested(own, f) for (p, f), own in pairs})
+            rows[path] = _elements(counts, {p: _nested(column, f) for (p, f), column in pairs})
         else:
             rows[path] = columns[path]
     return rows
 
 
-def _elements(counts: np.ndarray, rows: Rows) -> Elements:
-    return Elements(counts, np.cumsum(counts) - counts, rows)
+def _elements(counts: np.ndarray, rows: LeafColumns) -> JoinedElements:
+    return JoinedElements(counts, np.cumsum(counts) - counts, rows)
 
 
 def _nested(column: Any, field: Field) -> Any:
-    """Turn a column of lists of values, which is how deeper sequences come, into `Elements`."""
+    """Join a column of lists of values, which is how deeper sequences come."""
     if not isinstance(field.type, Schema):
         return column
     items: list[Values] = list(itertools.chain.from_iterable(column))
     rows = {}
     for path, inner in field.type.leaves:
-        own: Any = [value_at(item, path) for item in items]
+        values: Any = [value_at(item, path) for item in items]
         is_number = inner.dtype and inner.length is None
-        rows[path] = np.array(own, inner.dtype) if is_number else _nested(own, inner)
+        rows[path] = np.array(values, inner.dtype) if is_number else _nested(values, inner)
     return _elements(np.array(list(map(len, column)), np.int64), rows)
 
 
@@ -92,11 +92,11 @@ def distinct(names: Names) -> dict[str, int]:
     seen: collections.Counter[str] = collections.Counter()
     found: dict[str, int] = {}
     for index, name in enumerate(names):
-        own = name
-        while own in found:
+        unique = name
+        while unique in found:
             seen[name] += 1
-            own = f'{name}#{seen[name] + 1}'
-        found[own] = index
+            unique = f'{name}#{seen[name] + 1}'
+        found[unique] = index
     return found
 
 
@@ -112,24 +112,24 @@ def _named_sequence(schema: Schema) -> tuple[FieldPath, str] | None:
     return None
 
 
-def name_sets(rows: Rows, schema: Schema) -> Sequence[frozenset[str]]:
+def name_sets(rows: LeafColumns, schema: Schema) -> Sequence[frozenset[str]]:
     """Return the names in each message, of a schema that `has_names`."""
     named = _named_sequence(schema)
     names = rows[named[0]].names(named[1]) if named else rows[JOINT_NAMES[schema.name],]
-    sets = {own: frozenset(own) for own in set(names)}
-    return [sets[own] for own in names]
+    sets = {listed: frozenset(listed) for listed in set(names)}
+    return [sets[listed] for listed in names]
 
 
 def fields_of(schema: Schema, name: str) -> Iterator[tuple[str, Field]]:
     """Yield the dotted name of each field at any depth. A time or a duration is one field."""
     for field in schema.fields:
-        own = f'{name}.{field.name}'
+        full_name = f'{name}.{field.name}'
         kind = field.type
         is_nested = isinstance(kind, Schema) and kind.name not in (TIME, DURATION)
         if not is_nested or field.length is not None:
-            yield own, field
+            yield full_name, field
         if is_nested:
-            yield from fields_of(kind, own)  # type: ignore[arg-type]
+            yield from fields_of(kind, full_name)  # type: ignore[arg-type]
 
 
 def value_along(values: Values, schema: Schema, steps: Sequence[str | int]) -> Any:

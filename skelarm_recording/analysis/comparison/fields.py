@@ -15,15 +15,15 @@ from skelarm_recording.analysis.comparison.decoding import (
     ELEMENT_NAMES,
     JOINT_NAMES,
     TIME,
-    Elements,
+    JoinedElements,
+    LeafColumns,
     Names,
-    Rows,
     distinct,
     fields_of,
     name_field,
 )
-from skelarm_recording.analysis.comparison.results import Source, Steps, dotted, quoted
-from skelarm_recording.analysis.comparison.rules import Kind, Rules
+from skelarm_recording.analysis.comparison.results import ComparedSource, Steps, dotted, quoted
+from skelarm_recording.analysis.comparison.rules import Rules, ValueKind
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.clouds import cloud_to_array
@@ -88,8 +88,10 @@ class Pairs:
     def items(self, columns: Sequence[Any]) -> list[Any]:
         """Return each side's items of a column, as an array if it is one."""
         return [
-            own[rows] if isinstance(own, np.ndarray) else [own[row] for row in rows.tolist()]
-            for own, rows in zip(columns, self.rows.T, strict=True)
+            column[rows]
+            if isinstance(column, np.ndarray)
+            else [column[row] for row in rows.tolist()]
+            for column, rows in zip(columns, self.rows.T, strict=True)
         ]
 
 
@@ -113,11 +115,13 @@ def _type_of(field: Field) -> tuple[bool, bool, bool]:
 class FieldComparer:
     """Adds to a source what differs between pairs of its values."""
 
-    def __init__(self, source: Source, rules: Rules) -> None:
+    def __init__(self, source: ComparedSource, rules: Rules) -> None:
         self.source = source
         self._rules = rules
 
-    def messages(self, pairs: Pairs, topics: Sequence[Topic], sides: Sequence[Rows]) -> None:
+    def messages(
+        self, pairs: Pairs, topics: Sequence[Topic], sides: Sequence[LeafColumns]
+    ) -> None:
         """Compare messages, except for the data of images and clouds."""
         schemas = [topic.schema for topic in topics]
         self._message(pairs, schemas, sides, (), 'data' if topics[0].is_bulky else '')
@@ -126,31 +130,37 @@ class FieldComparer:
         self,
         pairs: Pairs,
         schemas: Sequence[Schema],
-        sides: Sequence[Rows],
+        sides: Sequence[LeafColumns],
         path: FieldPath,
         skip: str = '',
     ) -> None:
         kind = schemas[0].name
         fields = [{field.name: field for field in schema.fields} for schema in schemas]
-        if kind in (TIME, DURATION) and all({'sec', 'nanosec'} == set(own) for own in fields):
+        if kind in (TIME, DURATION) and all({'sec', 'nanosec'} == set(side) for side in fields):
             ns = [
-                own[(*path, 'sec')].astype(np.int64) * 10**9 + own[(*path, 'nanosec')]
-                for own in sides
+                side[(*path, 'sec')].astype(np.int64) * 10**9 + side[(*path, 'nanosec')]
+                for side in sides
             ]
             ours, theirs = pairs.items(ns)
-            self.numbers(pairs, ours, theirs, Kind.TIME if kind == TIME else Kind.NUMBER, True)
+            self.numbers(
+                pairs,
+                ours,
+                theirs,
+                ValueKind.TIME if kind == TIME else ValueKind.NUMBER,
+                in_ns=True,
+            )
             return
-        if kind == _QUATERNION and all(set(own) == set('xyzw') for own in fields):
-            parts = np.array([pairs.items([own[(*path, n)] for own in sides]) for n in 'xyzw'])
-            for name, ours, theirs in zip(
-                'xyzw', aligned(parts[:, 0], parts[:, 1]), parts[:, 1], strict=True
-            ):
-                self.numbers(pairs.inside(name), ours, theirs)
+        if kind == _QUATERNION and all(set(side) == set('xyzw') for side in fields):
+            parts = np.array([pairs.items([side[(*path, n)] for side in sides]) for n in 'xyzw'])
+            theirs = parts[:, 1]
+            ours = aligned(parts[:, 0], theirs)
+            for index, name in enumerate('xyzw'):
+                self.numbers(pairs.inside(name), ours[index], theirs[index])
             return
         if all(name_field(schema, JOINT_NAMES) for schema in schemas):
             skip = JOINT_NAMES[kind]
-            names = pairs.items([own[(*path, skip)] for own in sides])
-            joints = list(zip(*(map(tuple, own) for own in names), strict=True))
+            names = pairs.items([side[(*path, skip)] for side in sides])
+            joints = list(zip(*(map(tuple, side) for side in names), strict=True))
             is_compared = self._rules.includes(f'{pairs.field}.{skip}', f'{pairs.path}.{skip}')
             pairs = replace(pairs, joints=joints, are_joint_names_compared=is_compared)
             for both, picks in _groups(pairs.joints).items():
@@ -161,15 +171,15 @@ class FieldComparer:
                 self._field(pairs.inside(name), (field, other), sides, (*path, name))
 
     def _field(
-        self, pairs: Pairs, fields: Sequence[Field], sides: Sequence[Rows], path: FieldPath
+        self, pairs: Pairs, fields: Sequence[Field], sides: Sequence[LeafColumns], path: FieldPath
     ) -> None:
         field = fields[0]
-        schemas = [own.type for own in fields if isinstance(own.type, Schema)]
+        schemas = [each.type for each in fields if isinstance(each.type, Schema)]
         if schemas and field.length is None:
             self._message(pairs, schemas, sides, path)
             return
-        columns = [own[path] for own in sides]
-        kind = Kind.EXACT if field.dtype == 'bool' else Kind.NUMBER
+        columns = [side[path] for side in sides]
+        kind = ValueKind.EXACT if field.dtype == 'bool' else ValueKind.NUMBER
         if schemas:
             self._elements(pairs, schemas, columns)
         elif not self._rules.includes(pairs.field, pairs.path):
@@ -191,20 +201,28 @@ class FieldComparer:
         pairs: Pairs,
         ours: np.ndarray,
         theirs: np.ndarray,
-        kind: Kind = Kind.NUMBER,
+        kind: ValueKind = ValueKind.NUMBER,
         in_ns: bool = False,
     ) -> None:
-        """Compare arrays of one shape, whose first axis is that of the pairs."""
+        """Compare arrays of one shape, whose first axis is that of the pairs.
+
+        Parameters
+        ----------
+        kind
+            Chooses the tolerance.
+        in_ns
+            Whether they are nanoseconds. Tolerances and results are then in seconds.
+        """
 
         def locate(row: int, column: int) -> Steps:
             index = np.unravel_index(column, ours.shape[1:]) if ours.ndim > 1 else ()
             return (*pairs.locate(row), *map(int, index))
 
         if ours.size and self._rules.includes(pairs.field, pairs.path):
-            flat = [own.reshape(len(own), -1) for own in (ours, theirs)]
+            flat = [side.reshape(len(side), -1) for side in (ours, theirs)]
             tolerance = self._rules.tolerance(kind, pairs.field, pairs.path)
-            finding = self.source[pairs.field]
-            finding.add_numbers(flat[0], flat[1], tolerance, pairs.times, locate, in_ns)
+            difference = self.source[pairs.field]
+            difference.add_numbers(flat[0], flat[1], tolerance, pairs.times, locate, in_ns)
 
     def texts(self, pairs: Pairs, ours: list[Any], theirs: list[Any]) -> None:
         """Compare values to which no tolerance applies."""
@@ -221,35 +239,34 @@ class FieldComparer:
         field = pairs.field
         path = pairs.path
         if any(self._rules.includes(field + part, path + part) for part in ('', *parts)):
-            finding = self.source[pairs.field]
+            difference = self.source[pairs.field]
             first = int(pairs.times[:, 0].argmin())
-            finding.unequal += len(pairs.times)
-            finding.note(pairs.times[first], pairs.locate(first), values)
+            difference.unequal += len(pairs.times)
+            difference.note(pairs.times[first], pairs.locate(first), values)
 
     def _lengths(self, pairs: Pairs, ours: Any, theirs: Any, parts: Sequence[str] = ()) -> None:
         if ours != theirs:
             self.unequal(pairs, (f'of length {ours}', f'of length {theirs}'), parts)
 
     def _names(self, pairs: Pairs, ours: Names, theirs: Names, parts: Sequence[str] = ()) -> None:
-        own = distinct(ours)
-        other = distinct(theirs)
-        for name in sorted(own.keys() ^ other.keys()):
-            values = ('present', 'absent') if name in own else ('absent', 'present')
+        our_names = distinct(ours).keys()
+        for name in sorted(our_names ^ distinct(theirs).keys()):
+            values = ('present', 'absent') if name in our_names else ('absent', 'present')
             self.unequal(pairs.at(name), values, parts)
 
-    def _sequences(self, pairs: Pairs, columns: Sequence[Any], kind: Kind) -> None:
+    def _sequences(self, pairs: Pairs, columns: Sequence[Any], kind: ValueKind) -> None:
         ours, theirs = pairs.items(columns)
         joints = pairs.joints or [((), ())] * len(ours)
         pairs = replace(pairs, joints=())
         lengths = (
-            [own.shape[1]] * len(own) if isinstance(own, np.ndarray) else map(len, own)
-            for own in (ours, theirs)
+            [side.shape[1]] * len(side) if isinstance(side, np.ndarray) else map(len, side)
+            for side in (ours, theirs)
         )
         for (names, *sizes), picks in _groups(zip(joints, *lengths, strict=True)).items():
             group = pairs.take(picks)
             a, b = (
-                own[picks] if isinstance(own, np.ndarray) else np.array([own[p] for p in picks])
-                for own in (ours, theirs)
+                side[picks] if isinstance(side, np.ndarray) else np.array([side[p] for p in picks])
+                for side in (ours, theirs)
             )
             if sizes == list(map(len, names)):
                 if not pairs.are_joint_names_compared:
@@ -265,13 +282,15 @@ class FieldComparer:
                 self.unequal(group, (f'of {names[0][:shared]}', f'of {names[1][:shared]}'))
             self.numbers(group, a[:, :shared], b[:, :shared], kind)
 
-    def _elements(self, pairs: Pairs, schemas: Sequence[Schema], both: Sequence[Elements]) -> None:
-        sides = [own.rows for own in both]
+    def _elements(
+        self, pairs: Pairs, schemas: Sequence[Schema], both: Sequence[JoinedElements]
+    ) -> None:
+        sides = [side.rows for side in both]
         parts = [part for part, _ in fields_of(schemas[0], '')]
-        starts = np.column_stack(pairs.items([own.starts for own in both]))
+        starts = np.column_stack(pairs.items([side.starts for side in both]))
         if all(name_field(schema, ELEMENT_NAMES) for schema in schemas):
             key = ELEMENT_NAMES[schemas[0].name]
-            names = pairs.items([own.names(key) for own in both])
+            names = pairs.items([side.names(key) for side in both])
             for (ours, theirs), picks in _groups(zip(*names, strict=True)).items():
                 group = pairs.take(picks)
                 places = distinct(theirs)
@@ -281,7 +300,7 @@ class FieldComparer:
                         rows = starts[picks] + (place, places[name])
                         self._message(replace(group.at(name), rows=rows), schemas, sides, (), key)
             return
-        counts = np.column_stack(pairs.items([own.counts for own in both]))
+        counts = np.column_stack(pairs.items([side.counts for side in both]))
         uneven = np.flatnonzero(counts[:, 0] != counts[:, 1])
         for (count, other), picks in _groups(map(tuple, counts[uneven].tolist())).items():
             self._lengths(pairs.take(uneven[picks]), count, other, parts)
@@ -294,24 +313,25 @@ class FieldComparer:
 
     def data(self, pair: Pairs, topics: Sequence[Topic], payloads: Sequence[bytes]) -> None:
         """Compare the pixels or points of one pair of messages."""
-        values = [decode(own, topic.schema) for own, topic in zip(payloads, topics, strict=True)]
+        values = [decode(data, topic.schema) for data, topic in zip(payloads, topics, strict=True)]
         # The same bytes are other pixels in another layout, which may not be compared itself.
         unseen = (name for name in values[0] if not self._rules.includes(f'{pair.field}.{name}'))
         names = {'data', *unseen} - {'header'}
-        if all(np.array_equal(*(own.get(name, ()) for own in values)) for name in names):
+        if all(np.array_equal(*(side.get(name, ()) for side in values)) for name in names):
             return
         pair = pair.inside('data')
         read = message_pixels if topics[0].is_image else cloud_to_array
         ours = values[0]['data']
         theirs = values[1]['data']
-        kind = Kind.EXACT
+        kind = ValueKind.EXACT
         # Video, and what is no valid image or cloud, is compared as bytes.
         with contextlib.suppress(FormatError):
             if not topics[0].is_video:
-                ours, theirs, kind = read(values[0]), read(values[1]), Kind.PIXEL
+                ours, theirs = map(read, values)
+                kind = ValueKind.PIXEL
         self.arrays(pair, ours, theirs, kind)
 
-    def arrays(self, pair: Pairs, ours: np.ndarray, theirs: np.ndarray, kind: Kind) -> None:
+    def arrays(self, pair: Pairs, ours: np.ndarray, theirs: np.ndarray, kind: ValueKind) -> None:
         """Compare two images, or two clouds by the fields of their points."""
         if ours.shape != theirs.shape:
             self.unequal(pair, (f'of shape {ours.shape}', f'of shape {theirs.shape}'))
@@ -322,9 +342,9 @@ class FieldComparer:
             for name in (name for name in ours.dtype.names if name in theirs.dtype.names):
                 a = ours[name][None]
                 b = theirs[name][None]
-                kind = Kind.NUMBER
+                kind = ValueKind.NUMBER
                 if name in _PACKED_COLOURS and a.itemsize == b.itemsize == 4:
                     a = a.view('u4')
                     b = b.view('u4')
-                    kind = Kind.EXACT
+                    kind = ValueKind.EXACT
                 self.numbers(pair.at(name), a, b, kind)

@@ -11,8 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.analysis.comparison.fields import FieldComparer, Pairs, aligned
-from skelarm_recording.analysis.comparison.results import Difference, Labels, Source
-from skelarm_recording.analysis.comparison.rules import TIME_TOLERANCE_S, Kind, Rules, Tolerance
+from skelarm_recording.analysis.comparison.results import ComparedSource, Difference, Labels
+from skelarm_recording.analysis.comparison.rules import (
+    TIME_TOLERANCE_S,
+    Rules,
+    Tolerance,
+    ValueKind,
+)
 from skelarm_recording.recording.frames import flat_names
 from skelarm_recording.recording.recording import Recording
 
@@ -20,7 +25,7 @@ _BATCH_ROWS = 4096
 _UNIT_LENGTH_TOLERANCE = 0.01
 
 
-class _Columns(NamedTuple):
+class _ColumnGroup(NamedTuple):
     """The numbers of a channel that share a tolerance, and their places on each side."""
 
     channel: str
@@ -37,20 +42,28 @@ class _IncomparableError(Exception):
 def compare_frames(
     names: Sequence[str], recordings: Sequence[Recording], rules: Rules, labels: Labels
 ) -> list[Difference]:
-    """Compare channels frame by frame. The frames' number counts even without ``time``."""
+    """Compare channels frame by frame. The frames' number counts even without ``time``.
+
+    Parameters
+    ----------
+    names
+        The channels.
+    recordings, labels
+        The two sides, and what the results call them.
+    """
     first, second = recordings
-    findings = {name: Difference(name, compared=0) for name in names}
-    groups: list[_Columns] = []
+    differences = {name: Difference(name, compared=0) for name in names}
+    groups: list[_ColumnGroup] = []
     for name in names:
         try:
             groups += _column_groups(name, recordings, rules, labels)
         except _IncomparableError as problem:
-            findings[name].problem = str(problem)
+            differences[name].problem = str(problem)
     read = dict.fromkeys(group.channel for group in groups if group.channel != 'time')
     quaternions = [
         parts
         for parts in dict.fromkeys(tuple(f'{name[:-2]}.{n}' for n in 'xyzw') for name in read)
-        if all(own.grid.shapes.get(part) == () for own in recordings for part in parts)
+        if all(each.grid.shapes.get(part) == () for each in recordings for part in parts)
     ]
     read.update(dict.fromkeys(itertools.chain(*quaternions)))
     for ours, theirs in _paired_blocks(recordings, list(read)):
@@ -58,18 +71,18 @@ def compare_frames(
         for parts in quaternions:
             both = (np.array([side[part] for part in parts]) for side in (ours, theirs))
             ours.update(zip(parts, _rotations_aligned(*both), strict=True))
-        for name, tolerance, columns, own, other in groups:
-            findings[name].add_numbers(
-                ours[name][:, own],
-                theirs[name][:, other],
+        for name, tolerance, columns, our_places, their_places in groups:
+            differences[name].add_numbers(
+                ours[name][:, our_places],
+                theirs[name][:, their_places],
                 tolerance,
                 times,
                 lambda _, column, columns=columns: (columns[column],),  # type: ignore[misc]
             )
     if len(first) != len(second):
         lengths = f'{labels[0]} has {len(first)} frames and {labels[1]} has {len(second)}'
-        findings.setdefault('time', Difference('time')).problem = lengths
-    return list(findings.values())
+        differences.setdefault('time', Difference('time')).problem = lengths
+    return list(differences.values())
 
 
 def _rotations_aligned(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
@@ -81,18 +94,20 @@ def _rotations_aligned(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def _column_groups(
     name: str, recordings: Sequence[Recording], rules: Rules, labels: Labels
-) -> list[_Columns]:
+) -> list[_ColumnGroup]:
     if name == 'time':
-        atol, rtol = rules.tolerance(Kind.TIME, name)
+        atol, rtol = rules.tolerance(ValueKind.TIME, name)
         place = np.zeros(1, int)
-        return [_Columns(name, Tolerance(max(atol, TIME_TOLERANCE_S), rtol), [name], place, place)]
+        return [
+            _ColumnGroup(name, Tolerance(max(atol, TIME_TOLERANCE_S), rtol), [name], place, place)
+        ]
     columns, places = _pair_columns(name, recordings, rules, labels)
     groups = collections.defaultdict(list)
     for index, column in enumerate(columns):
         if column in places and (not rules.exclude or rules.includes(name, column)):
-            groups[rules.tolerance(Kind.NUMBER, name, column)].append(index)
+            groups[rules.tolerance(ValueKind.NUMBER, name, column)].append(index)
     return [
-        _Columns(
+        _ColumnGroup(
             name,
             tolerance,
             [columns[index] for index in indices],
@@ -110,10 +125,10 @@ def _pair_columns(
     for recording, label in zip(recordings, labels, strict=True):
         if name not in recording.grid.shapes:
             raise _IncomparableError(f'missing from {label}')
-    shapes = [own.grid.shapes[name] for own in recordings]
+    shapes = [side.grid.shapes[name] for side in recordings]
     ours, theirs = (
-        flat_names(name, shape, own.channel_meta.get(name, {}))
-        for own, shape in zip(recordings, shapes, strict=True)
+        flat_names(name, shape, side.channel_meta.get(name, {}))
+        for side, shape in zip(recordings, shapes, strict=True)
     )
     if ours != flat_names(name, shapes[0], {}) and theirs != flat_names(name, shapes[1], {}):
         lacking = [
@@ -137,7 +152,7 @@ def _pair_columns(
 def _paired_blocks(
     recordings: Sequence[Recording], names: Sequence[str]
 ) -> Iterator[list[dict[str, np.ndarray]]]:
-    """Yield runs of the same frames from both, as 2-D arrays, until the shorter one ends."""
+    """Yield the same frames from both, as 2-D arrays, until the shorter one ends."""
     sources = [_flat_blocks(recording, names) for recording in recordings]
     pending: list[dict[str, np.ndarray]] = [{'time': np.empty(0)}] * 2
     while True:
@@ -159,9 +174,11 @@ def _flat_blocks(recording: Recording, names: Sequence[str]) -> Iterator[dict[st
         }
 
 
-def _counted(name: str, kind: str, noun: str, sides: Sequence[Any], labels: Labels) -> Source:
+def _counted(
+    name: str, kind: str, noun: str, sides: Sequence[Any], labels: Labels
+) -> ComparedSource:
     ours, theirs = map(len, sides)
-    source = Source(name, kind, min(ours, theirs))
+    source = ComparedSource(name, kind, min(ours, theirs))
     if ours != theirs:
         source[name].problem = f'{labels[0]} has {ours} {noun} and {labels[1]} has {theirs}'
     return source
@@ -173,7 +190,7 @@ def _pairs(name: str, times: np.ndarray) -> Pairs:
 
 def compare_camera(
     name: str, recordings: Sequence[Recording], rules: Rules, labels: Labels
-) -> Source:
+) -> ComparedSource:
     """Compare a camera's images, and its label images, in order."""
     cameras = [recording.cameras[name] for recording in recordings]
     source = _counted(name, 'camera', 'images', cameras, labels)
@@ -181,17 +198,17 @@ def compare_camera(
     times = np.column_stack([camera.times[: source.count] for camera in cameras])
     for index in range(source.count):
         pair = _pairs(name, times[index : index + 1])
-        fields.arrays(pair.inside('data'), cameras[0][index], cameras[1][index], Kind.PIXEL)
+        fields.arrays(pair.inside('data'), cameras[0][index], cameras[1][index], ValueKind.PIXEL)
         if any(camera.has_semantic for camera in cameras):
             found = (camera.semantic(index) for camera in cameras)
-            ours, theirs = (np.empty(0) if own is None else own for own in found)
-            fields.arrays(pair.inside('semantic'), ours, theirs, Kind.EXACT)
+            ours, theirs = (np.empty(0) if image is None else image for image in found)
+            fields.arrays(pair.inside('semantic'), ours, theirs, ValueKind.EXACT)
     return source
 
 
 def compare_table(
     name: str, recordings: Sequence[Recording], rules: Rules, labels: Labels
-) -> Source:
+) -> ComparedSource:
     """Compare a custom record's cells, in order."""
     tables = [recording.tables[name] for recording in recordings]
     source = _counted(name, 'table', 'rows', tables, labels)
@@ -202,18 +219,20 @@ def compare_table(
     fields = FieldComparer(source, rules)
     rows = zip(*(table.rows() for table in tables), strict=False)
     while batch := list(itertools.islice(rows, _BATCH_ROWS)):
-        ours, theirs = (
-            dict(zip(table.columns, zip(*own, strict=True), strict=True))
-            for table, own in zip(tables, zip(*batch, strict=True), strict=True)
-        )
+        ours = _by_column(tables[0].columns, [row for row, _ in batch])
+        theirs = _by_column(tables[1].columns, [row for _, row in batch])
         times = [
-            _frame_times(own, cells.get('frame', [0] * len(batch)))
-            for own, cells in zip(recordings, (ours, theirs), strict=True)
+            _frame_times(side, cells.get('frame', [0] * len(batch)))
+            for side, cells in zip(recordings, (ours, theirs), strict=True)
         ]
         pairs = _pairs(name, np.column_stack(times))
         for column in (column for column in ours if column in theirs):
             _compare_cells(fields, pairs.inside(column), ours[column], theirs[column])
     return source
+
+
+def _by_column(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    return dict(zip(names, zip(*rows, strict=True), strict=True))
 
 
 def _frame_times(recording: Recording, frames: Sequence[Any]) -> np.ndarray:

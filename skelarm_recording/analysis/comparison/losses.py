@@ -21,7 +21,13 @@ from skelarm_recording.recording.video import DecodedImage
 def without_losses(
     messages: Sequence[Message], topic: Topic, losses: Sequence[LossyCodec]
 ) -> list[bytes]:
-    """Return the bytes to compare, in which nothing differs by a codec's doing alone."""
+    """Return the bytes to compare, in which nothing differs by a codec's doing alone.
+
+    Parameters
+    ----------
+    messages, losses
+        One of each for both sides. The loss of an exact side is empty.
+    """
     payloads = [message.data for message in messages]
     with contextlib.suppress(FormatError):  # What is malformed is compared as it is.
         if any(losses) and is_standard(topic, POINT_CLOUD):
@@ -48,8 +54,8 @@ def _with_data_of(payload: bytes, other: bytes, topic: Topic) -> bytes:
 def _as_jpeg(payloads: list[bytes], topic: Topic, losses: Sequence[LossyCodec]) -> list[bytes]:
     """Give an exact image the loss that the other side's JPEG has."""
     results = []
-    for payload, own, other in zip(payloads, losses, losses[::-1], strict=True):
-        if 'quality' in other and not own:
+    for payload, loss, other in zip(payloads, losses, losses[::-1], strict=True):
+        if 'quality' in other and not loss:
             stub, _, content = split_image(payload, topic, other['quality'])
             payload = join_image(stub, topic, content)
         results.append(payload)

@@ -42,8 +42,13 @@ def quoted(ours: Any, theirs: Any) -> tuple[str, str]:
     same = next((i for i, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
     start = max(same - _MAX_VALUE_CHARS // 4, 0)
     end = start + _MAX_VALUE_CHARS
-    first, second = ('…' * bool(start) + t[start:end] + '…' * (len(t) > end) for t in texts)
-    return first, second
+    return _excerpt(texts[0], start, end), _excerpt(texts[1], start, end)
+
+
+def _excerpt(text: str, start: int, end: int) -> str:
+    before = '…' if start else ''
+    after = '…' if len(text) > end else ''
+    return before + text[start:end] + after
 
 
 @dataclass
@@ -99,7 +104,17 @@ class Difference:
         locate: Callable[[int, int], Steps],
         in_ns: bool = False,
     ) -> None:
-        """Compare two matrices. `times` has a pair for each row; `locate` takes row and column."""
+        """Compare two matrices.
+
+        Parameters
+        ----------
+        times
+            Shape (rows, 2): each row's time on both sides, in seconds.
+        locate
+            Gives the way to the number in a row and a column.
+        in_ns
+            Whether the numbers are nanoseconds. The tolerance and the results are then in seconds.
+        """
         rows, columns = np.nonzero(ours != theirs)
         if self.compared is not None:
             self.compared += ours.size - int(np.count_nonzero(np.isnan(ours) | np.isnan(theirs)))
@@ -184,7 +199,7 @@ def _plural(count: int, noun: str) -> str:
 
 
 @dataclass
-class Source:
+class ComparedSource:
     """How a topic, a camera or a table compares: `count` of its items were paired."""
 
     name: str
@@ -227,7 +242,7 @@ class Comparison:
 
     labels: Labels
     channels: list[Difference] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[ComparedSource] = field(default_factory=list)
     omissions: list[Omission] = field(default_factory=list)
     #: Whether no recorded value was compared, which is a failure.
     is_empty: bool = False
@@ -252,16 +267,20 @@ class Comparison:
             kinds.setdefault(source.kind, []).append(source.differs)
         if self.channels:
             kinds['channel'] = [each.differs for each in self.channels]
-        totals = [(sum(own), f'{len(own)} {_plural(len(own), k)}') for k, own in kinds.items()]
+        totals = [
+            (sum(flags), f'{len(flags)} {_plural(len(flags), k)}') for k, flags in kinds.items()
+        ]
         if self.differs:
             return ' and '.join(f'{bad} of {total}' for bad, total in totals if bad) + ' differ'
         counted = ' and '.join(total for _, total in totals)
-        counts = [len(own) for own in kinds.values()]
-        return f'{"all " * (1 not in counts)}{counted} {"matches" if counts == [1] else "match"}'
+        counts = [len(flags) for flags in kinds.values()]
+        if counts == [1]:
+            return f'{counted} matches'
+        return f'{counted} match' if 1 in counts else f'all {counted} match'
 
     def matches(self) -> list[tuple[str, str]]:
         """Return the name and a description of each source and channel that matches."""
-        both: list[Source | Difference] = [*self.sources, *self.channels]
+        both: list[ComparedSource | Difference] = [*self.sources, *self.channels]
         return [(each.name, each.describe()) for each in both if not each.differs]
 
     def lines(self, only_differences: bool = False) -> list[str]:

@@ -23,10 +23,13 @@ class Tolerance(NamedTuple):
     rtol: float = 0.0
 
 
-class Kind(enum.Enum):
+class ValueKind(enum.Enum):
     """Which tolerance applies to a value."""
 
-    NUMBER, PIXEL, TIME, EXACT = range(4)
+    NUMBER = enum.auto()
+    PIXEL = enum.auto()
+    TIME = enum.auto()
+    EXACT = enum.auto()
 
 
 def prefixes(name: str) -> Iterator[str]:
@@ -62,7 +65,7 @@ class Rules:
 
     def __init__(
         self,
-        defaults: Mapping[Kind, Tolerance],
+        defaults: Mapping[ValueKind, Tolerance],
         tolerances: Mapping[str, Any],
         channels: Sequence[str],
         exclude: Sequence[str],
@@ -89,10 +92,10 @@ class Rules:
         is_chosen = not self.channels or field in self.added or covers(self.channels, names)
         return is_chosen and field not in self.skipped and not covers(self.exclude, names)
 
-    def tolerance(self, kind: Kind, field: str, path: str = '') -> Tolerance:
+    def tolerance(self, kind: ValueKind, field: str, path: str = '') -> Tolerance:
         """Return the last tolerance that fits. One for a time must end with that time's name."""
         for pattern, tolerance in reversed(self.tolerances.items()):
-            is_meant = kind != Kind.TIME or pattern.endswith(field.rpartition('.')[2])
-            if kind != Kind.EXACT and is_meant and covers([pattern], self.names(field, path)):
+            is_meant = kind != ValueKind.TIME or pattern.endswith(field.rpartition('.')[2])
+            if kind != ValueKind.EXACT and is_meant and covers([pattern], self.names(field, path)):
                 return tolerance
         return self._defaults.get(kind, Tolerance())

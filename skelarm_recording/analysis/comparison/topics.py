@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from skelarm_recording.analysis.comparison.decoding import (
-    Rows,
+    LeafColumns,
     fields_of,
     has_names,
     name_sets,
@@ -17,8 +17,8 @@ from skelarm_recording.analysis.comparison.decoding import (
 )
 from skelarm_recording.analysis.comparison.fields import FieldComparer, Pairs
 from skelarm_recording.analysis.comparison.losses import without_losses
-from skelarm_recording.analysis.comparison.results import Labels, Source
-from skelarm_recording.analysis.comparison.rules import Kind, Rules
+from skelarm_recording.analysis.comparison.results import ComparedSource, Labels
+from skelarm_recording.analysis.comparison.rules import Rules, ValueKind
 from skelarm_recording.messages.columns import Columns
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import Message, Topic, arrival_order
@@ -36,21 +36,31 @@ Pair = tuple[Message, Message]
 def field_names(topic: Topic) -> list[str]:
     """Return the names of all that can be compared in a topic."""
     name = topic.name.removeprefix('/')
-    return [own for own, _ in fields_of(topic.schema, name)] or [name]
+    return [field for field, _ in fields_of(topic.schema, name)] or [name]
 
 
 def _type_text(field: Field | None) -> str:
     if field is None:
         return 'absent'
     name = field.type.name if isinstance(field.type, Schema) else field.type
-    return name + ('' if field.length is None else f'[{field.length if field.length > 0 else ""}]')
+    if field.length is None:
+        return name
+    return f'{name}[{field.length}]' if field.length > 0 else f'{name}[]'
 
 
 def compare_topic(
     name: str, recordings: Sequence[Recording], rules: Rules, labels: Labels, receive_times: bool
-) -> Source:
-    """Compare every message of a topic."""
-    source = Source(name)
+) -> ComparedSource:
+    """Compare every message of a topic.
+
+    Parameters
+    ----------
+    recordings, labels
+        The two sides, and what the results call them.
+    receive_times
+        Whether the times of arrival must match too.
+    """
+    source = ComparedSource(name)
     for recording, label in zip(recordings, labels, strict=True):
         if name not in recording.topics:
             source[name].problem = f'missing from {label}'
@@ -68,7 +78,7 @@ class _TopicComparer:
 
     def __init__(
         self,
-        source: Source,
+        source: ComparedSource,
         recordings: Sequence[Recording],
         rules: Rules,
         labels: Labels,
@@ -80,7 +90,7 @@ class _TopicComparer:
         self._name = source.name.removeprefix('/')
         self._rules = rules
         self._topics = [recording.topics[source.name] for recording in recordings]
-        self._losses = [own.metadata.lossy.get(source.name, {}) for own in recordings]
+        self._losses = [side.metadata.lossy.get(source.name, {}) for side in recordings]
         self._starts_ns = [recording.start_ns for recording in recordings]
         self._fields = FieldComparer(source, rules)
         self._is_named = all(has_names(topic.schema) for topic in self._topics)
@@ -101,9 +111,8 @@ class _TopicComparer:
             b = _type_text(theirs.get(name))
             is_same &= a == b
             if a != b and self._rules.includes(name):
-                self._source[
-                    name
-                ].problem = f'{a} in {self._labels[0]} and {b} in {self._labels[1]}'
+                first, second = self._labels
+                self._source[name].problem = f'{a} in {first} and {b} in {second}'
         return is_same
 
     def run(self) -> None:
@@ -116,16 +125,15 @@ class _TopicComparer:
                 self._pair_in_order(ours, theirs)
         self._pair_the_rest()
         if self._counts[0] != self._counts[1]:
-            (a, b) = self._counts
-            labels = self._labels
-            self._source[
-                self._source.name
-            ].problem = f'{labels[0]} has {a} messages and {labels[1]} has {b}'
+            a, b = self._counts
+            first, second = self._labels
+            difference = self._source[self._source.name]
+            difference.problem = f'{first} has {a} messages and {second} has {b}'
 
     def _batches(self) -> Iterator[tuple[list[Message], list[Message]]]:
         """Yield equally many messages of each side, until one side ends, and then the rest."""
         both = itertools.zip_longest(
-            *(own.messages(self._source.name) for own in self._recordings)
+            *(side.messages(self._source.name) for side in self._recordings)
         )
         while True:
             ours = []
@@ -148,7 +156,7 @@ class _TopicComparer:
     def _are_equal(self, ours: Sequence[Message], theirs: Sequence[Message]) -> bool:
         return self._is_same_definition and [m.data for m in ours] == [m.data for m in theirs]
 
-    def _decode(self, side: int, messages: Sequence[Message]) -> tuple[Rows, np.ndarray]:
+    def _decode(self, side: int, messages: Sequence[Message]) -> tuple[LeafColumns, np.ndarray]:
         """Return the columns, and each message's row in them: -1 if it is malformed."""
         schema = self._topics[side].schema
         columns = Columns([message.data for message in messages], schema)
@@ -167,8 +175,8 @@ class _TopicComparer:
             self._count(pairs)
             self._compare_decoded(pairs, decoded)
             return
-        for waiting, own, messages in zip(self._waiting, keys, sides, strict=True):
-            for key, message in zip(own, messages, strict=True):
+        for waiting, side_keys, messages in zip(self._waiting, keys, sides, strict=True):
+            for key, message in zip(side_keys, messages, strict=True):
                 waiting[key].append(message)
         pairs = []
         for key in [key for key in self._waiting[0] if key in self._waiting[1]]:
@@ -180,7 +188,8 @@ class _TopicComparer:
                 if not waiting[key]:
                     del waiting[key]
         self._compare(pairs)
-        if sum(len(own) for side in self._waiting for own in side.values()) > MAX_WAITING_MESSAGES:
+        unpaired = sum(len(queue) for side in self._waiting for queue in side.values())
+        if unpaired > MAX_WAITING_MESSAGES:
             self._pair_the_rest()
 
     def _pair_the_rest(self) -> None:
@@ -197,13 +206,15 @@ class _TopicComparer:
     def _pair_in_order(self, ours: list[Message], theirs: list[Message]) -> None:
         self._compare(list(zip(ours, theirs, strict=False)))
         if len(ours) != len(theirs):
-            side = int(len(theirs) > len(ours))
-            lone = (ours, theirs)[side][min(len(ours), len(theirs))]
-            time = (lone.time_ns - self._starts_ns[side]) / NS_PER_S
-            values = ('absent', 'present') if side else ('present', 'absent')
-            finding = self._source[self._source.name]
-            finding.unequal += abs(len(ours) - len(theirs))
-            finding.note(np.array([time, time]), (self._source.name,), values)
+            if len(ours) > len(theirs):
+                time = (ours[len(theirs)].time_ns - self._starts_ns[0]) / NS_PER_S
+                values = ('present', 'absent')
+            else:
+                time = (theirs[len(ours)].time_ns - self._starts_ns[1]) / NS_PER_S
+                values = ('absent', 'present')
+            difference = self._source[self._source.name]
+            difference.unequal += abs(len(ours) - len(theirs))
+            difference.note(np.array([time, time]), (self._source.name,), values)
 
     def _pairs(self, pairs: Sequence[Pair], rows: np.ndarray) -> Pairs:
         times_ns = np.array([[a.time_ns for a, _ in pairs], [b.time_ns for _, b in pairs]]).T
@@ -216,10 +227,10 @@ class _TopicComparer:
         self._source.count += len(pairs)
         if self._receive_times and pairs:
             ns = np.array([(a.receive_ns, b.receive_ns) for a, b in pairs])
-            if any(own.metadata.clock != 'simulated' for own in self._recordings):
+            if any(side.metadata.clock != 'simulated' for side in self._recordings):
                 ns -= self._starts_ns
             received = self._pairs(pairs, np.zeros_like(ns)).inside(RECEIVE_TIME)
-            self._fields.numbers(received, ns[:, 0], ns[:, 1], Kind.TIME, True)
+            self._fields.numbers(received, ns[:, 0], ns[:, 1], ValueKind.TIME, in_ns=True)
 
     def _compare(self, pairs: list[Pair]) -> None:
         self._count(pairs)
@@ -227,10 +238,12 @@ class _TopicComparer:
             pairs = [pair for pair in pairs if pair[0].data != pair[1].data]
         if pairs:
             sides = enumerate(zip(*pairs, strict=True))
-            self._compare_decoded(pairs, [self._decode(side, own) for side, own in sides])
+            self._compare_decoded(
+                pairs, [self._decode(side, messages) for side, messages in sides]
+            )
 
     def _compare_decoded(
-        self, messages: Sequence[Pair], decoded: Sequence[tuple[Rows, np.ndarray]]
+        self, messages: Sequence[Pair], decoded: Sequence[tuple[LeafColumns, np.ndarray]]
     ) -> None:
         pairs = self._pairs(messages, np.column_stack([places for _, places in decoded]))
         is_valid = (pairs.rows >= 0).all(axis=1)

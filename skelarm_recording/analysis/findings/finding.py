@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Trace(NamedTuple):
+class MeasureTrace(NamedTuple):
     """A measure that is in no message, such as a topic's rate: its title, times and values."""
 
     title: str
@@ -47,7 +47,7 @@ class Finding:
     reference: str = ''
     limits: tuple[float, ...] = ()
     subject: str = ''
-    trace: Trace | None = field(default=None, compare=False, repr=False)
+    trace: MeasureTrace | None = field(default=None, compare=False, repr=False)
 
 
 class Coverage(NamedTuple):

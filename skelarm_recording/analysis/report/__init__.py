@@ -1,1 +1,1 @@
-"""Self-contained HTML pages: the markup, the pieces of a page, and the report of a run."""
+"""Self-contained HTML pages: the report of a run, and that of a comparison."""

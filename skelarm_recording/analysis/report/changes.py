@@ -25,7 +25,8 @@ from skelarm_recording.series.run_series import NamedValues
 
 RATE_SHARE = 0.1
 #: Shares of a column's range in both runs: for its mean over a slice of time, and its extremes.
-MEAN_SHARE, EXTREME_SHARE = 0.1, 0.25
+MEAN_SHARE = 0.1
+EXTREME_SHARE = 0.25
 _MAX_SLICES = 200
 _MIN_SLICE_S = 0.25
 _ROUNDING = 1e-9
@@ -64,8 +65,8 @@ class AlignedRun(RunColumns):
     def read(
         self, names: Iterable[str], start: float = -math.inf, end: float = math.inf
     ) -> Iterator[NamedValues]:
-        for piece in super().read(names, start - self.shift, end - self.shift):
-            yield piece._replace(times=piece.times + self.shift)
+        for readings in super().read(names, start - self.shift, end - self.shift):
+            yield readings._replace(times=readings.times + self.shift)
 
 
 def _is_simulated(recording: Recording) -> bool:
@@ -77,7 +78,7 @@ class Change(NamedTuple):
     """A name, what it is in the run and in the good run, and a number that shows it."""
 
     name: str
-    own: str
+    now: str
     good: str
     plotted: str = ''
 
@@ -98,14 +99,19 @@ def find_changes(run: RunColumns, good: AlignedRun) -> list[Changes]:
     return [_parameters(*pair), *_topics_and_rates(*pair), _channels(run, good)]
 
 
-def _differing(own: dict[str, str], good: dict[str, str]) -> list[Change]:
-    both = (Change(n, own.get(n, ABSENT), good.get(n, ABSENT)) for n in sorted({*own, *good}))
-    return [change for change in both if change.own != change.good]
+def _differing(ours: dict[str, str], good: dict[str, str]) -> list[Change]:
+    both = (Change(n, ours.get(n, ABSENT), good.get(n, ABSENT)) for n in sorted({*ours, *good}))
+    return [change for change in both if change.now != change.good]
 
 
-def _not_compared(subject: str, lacked: str, own: object, good: object) -> Changes:
-    who = 'the good run has no' if own else 'this run has no' if good else 'neither run has any'
-    return Changes(subject, f'Not compared: {who} {lacked}.', False)
+def _not_compared(subject: str, lacked: str, ours: object, good: object) -> Changes:
+    if ours:
+        who = 'the good run has no'
+    elif good:
+        who = 'this run has no'
+    else:
+        who = 'neither run has any'
+    return Changes(subject, f'Not compared: {who} {lacked}.', is_compared=False)
 
 
 def _parameters(recording: Recording, good: Recording) -> Changes:
@@ -120,23 +126,23 @@ def _parameters(recording: Recording, good: Recording) -> Changes:
                 known.append(text)
         return {name: ', then '.join(known) for name, known in values.items()}
 
-    own = histories(recording)
+    ours = histories(recording)
     theirs = histories(good)
-    if not (own and theirs):
-        return _not_compared('Parameters', 'stored parameters', own, theirs)
+    if not (ours and theirs):
+        return _not_compared('Parameters', 'stored parameters', ours, theirs)
     how = 'The stored values and their changes, except secrets and very long values.'
     systems = recording.metadata.system, good.metadata.system
     if silent := sorted({node for system in systems for node in system.get('unanswered', ())}):
         how += f' These nodes did not answer in one of the runs: {listed(silent)}.'
-    return Changes('Parameters', how, items=_differing(own, theirs))
+    return Changes('Parameters', how, items=_differing(ours, theirs))
 
 
 def _topics_and_rates(*pair: Recording) -> Iterator[Changes]:
-    own, good = ({name: t.type for name, t in run.metadata.topics.items()} for run in pair)
-    if own and good:
-        yield Changes('Topics', 'Their names and types.', items=_differing(own, good))
+    ours, good = ({name: t.type for name, t in run.metadata.topics.items()} for run in pair)
+    if ours and good:
+        yield Changes('Topics', 'Their names and types.', items=_differing(ours, good))
     else:
-        yield _not_compared('Topics', 'topics', own, good)
+        yield _not_compared('Topics', 'topics', ours, good)
     rates, good_rates = (
         {
             name: report['rate']
@@ -161,7 +167,9 @@ def _topics_and_rates(*pair: Recording) -> Iterator[Changes]:
 def _compared_columns(run: RunColumns) -> dict[str, str]:
     """Return the topic of each column that says something of the robot."""
     topics = run.recording.metadata.topics
-    idle = {name for name, own in topics.items() if is_announcement(own) or own.type == _CLOCK}
+    idle = {
+        name for name, topic in topics.items() if is_announcement(topic) or topic.type == _CLOCK
+    }
     return {
         name: column.topic
         for name, column in run.columns.items()
@@ -201,18 +209,18 @@ def _first(run: RunColumns, topic: str) -> Iterator[Message]:
 
 
 def _channels(run: RunColumns, good: AlignedRun) -> Changes:
-    own = _compared_columns(run)
+    ours = _compared_columns(run)
     theirs = _compared_columns(good)
     topics = run.recording.metadata.topics.keys(), good.recording.metadata.topics.keys()
     # A topic that one run lacks is listed once, and not again for each of its numbers.
     lone = topics[0] ^ topics[1] if all(topics) else set()
     present = (
         {name: 'present' for name, topic in columns.items() if topic not in lone}
-        for columns in (own, theirs)
+        for columns in (ours, theirs)
     )
     changes = _differing(*present)
     #: The row under which each number is listed.
-    labels = {name: name for name in own if name in theirs}
+    labels = {name: name for name in ours if name in theirs}
     for label, elements in _long_sequences(run, good).items():
         labels.update(dict.fromkeys(elements, label))
     first = first_time_of(run.recording)
@@ -252,7 +260,8 @@ class _Profile:
         sums = np.zeros((slices, len(names)))
         steps = np.zeros(len(names))
         self.counts = np.zeros((slices, len(names)))
-        self.low, self.high = np.full((2, len(names)), np.nan)
+        self.low = np.full(len(names), np.nan)
+        self.high = np.full(len(names), np.nan)
         places = {name: place for place, name in enumerate(names)}
         for name, times, values in run.read(names, edges[0], edges[-1]):
             is_kept = (times >= edges[0]) & (times <= edges[-1]) & np.isfinite(values)
@@ -277,26 +286,26 @@ class _Profile:
 
 
 def _differences(
-    own: _Profile, good: _Profile, edges: np.ndarray
+    ours: _Profile, good: _Profile, edges: np.ndarray
 ) -> Iterator[tuple[int, tuple[str, str]]]:
     """Yield the place of each number that differs, greatest first, and what it is in each run."""
     with np.errstate(all='ignore'):
-        size = np.fmax(np.abs(own.low), np.abs(own.high))
-        span = np.fmax(own.high, good.high) - np.fmin(own.low, good.low)
-        span = np.fmax(span, _ROUNDING * size * 100)
-        offsets = np.abs(own.means - good.means)
-        chance = np.minimum(own.noise, good.noise) * np.sqrt(1 / own.counts + 1 / good.counts)
+        size = np.fmax(np.abs(ours.low), np.abs(ours.high))
+        spread = np.fmax(ours.high, good.high) - np.fmin(ours.low, good.low)
+        spread = np.fmax(spread, _ROUNDING * size * 100)
+        offsets = np.abs(ours.means - good.means)
+        chance = np.minimum(ours.noise, good.noise) * np.sqrt(1 / ours.counts + 1 / good.counts)
         offsets[~(offsets > _OVER_NOISE * chance)] = 0
-        drift = offsets.max(axis=0) / span
-        reach = np.fmax(np.abs(own.low - good.low), np.abs(own.high - good.high)) / span
+        drift = offsets.max(axis=0) / spread
+        reach = np.fmax(np.abs(ours.low - good.low), np.abs(ours.high - good.high)) / spread
     scores = np.nan_to_num(np.fmax(drift / MEAN_SHARE, reach / EXTREME_SHARE))
-    scores[np.isnan(own.low) != np.isnan(good.low)] = 1 / MEAN_SHARE
+    scores[np.isnan(ours.low) != np.isnan(good.low)] = 1 / MEAN_SHARE
     for place in np.argsort(-scores, kind='stable')[: np.count_nonzero(scores > 1)].tolist():
-        own_text = own.text(place)
+        our_text = ours.text(place)
         good_text = good.text(place)
         if drift[place] > MEAN_SHARE:
             row = offsets[:, place].argmax()
             when = f'near {edges[row : row + 2].mean():.2f} s'
-            own_text += f'; {own.means[row, place]:.4g} {when}'
+            our_text += f'; {ours.means[row, place]:.4g} {when}'
             good_text += f'; {good.means[row, place]:.4g} {when}'
-        yield place, (own_text, good_text)
+        yield place, (our_text, good_text)

@@ -22,14 +22,17 @@ _RIGHT = 16
 _TOP = 6
 _HEIGHT = 140
 _BOTTOM = 20
-_GRID, _RED, _AMBER = '#e2e8f0', '#dc2626', '#f59e0b'
+_GRID = '#e2e8f0'
+_RED = '#dc2626'
+_AMBER = '#f59e0b'
 _LEVEL_COLOURS = {'INFO': COLOURS[0], 'WARN': _AMBER}
 _MAX_VALUE = 1e300
 
-Span = tuple[float, float]
+#: A start and an end, in seconds.
+Interval = tuple[float, float]
 
 
-class Line(NamedTuple):
+class ChartLine(NamedTuple):
     """A line to draw. One with no label is left out of the legend."""
 
     label: str
@@ -47,7 +50,7 @@ def _ticks(low: float, high: float, most: int) -> Iterator[tuple[float, str]]:
         yield number * step, f'{number * step:.{max(digits, 5)}g}'
 
 
-def _time_axis(window: Span, width: int, height: int, unit: str = ' s') -> Iterator[Element]:
+def _time_axis(window: Interval, width: int, height: int, unit: str = ' s') -> Iterator[Element]:
     for time, label in _ticks(*window, width // 60):
         x = f'{np.interp(time, window, (_LEFT, _LEFT + width)):.1f}'
         yield tag('line', x1=x, x2=x, y1=_TOP, y2=_TOP + height, stroke=_GRID)
@@ -61,19 +64,30 @@ def _svg(label: str, width: int, height: int, parts: Sequence[Element]) -> Eleme
 
 def line_chart(
     title: str,
-    lines: Sequence[Line],
-    window: Span,
-    spans: Sequence[Span] = (),
+    lines: Sequence[ChartLine],
+    window: Interval,
+    shaded: Sequence[Interval] = (),
     limits: Sequence[float] = (),
     unit: str = ' s',
 ) -> Element:
-    """Return a figure with `spans` of time shaded, and the `limits` that a line passes."""
+    """Return a figure of lines.
+
+    Parameters
+    ----------
+    window, shaded
+        The range of the horizontal axis, and the stretches of it to shade.
+    limits
+        Values to draw as red lines. The nearest is always in view.
+    unit
+        What follows each number on the horizontal axis.
+    """
     low = max(min(float(line.values.low.min()) for line in lines), -_MAX_VALUE)
     high = min(max(float(line.values.high.max()) for line in lines), _MAX_VALUE)
     if limits:
         nearest = min(limits, key=lambda limit: min(abs(limit - low), abs(limit - high)))
-        low, high = min(low, nearest), max(high, nearest)
-    low, high = min(low, high), max(low, high)
+        low = min(low, nearest)
+        high = max(high, nearest)
+    low, high = sorted((low, high))
     size = max(abs(low), abs(high), 1e-100)
     margin = max(0.06 * (high - low), 1e-7 * size) if high > low else max(size / 10, 0.01)
     scale = low - margin, high + margin
@@ -84,8 +98,8 @@ def line_chart(
         y = round(float(np.interp(value, scale, down)), 1)
         parts.append(tag('line', x1=across[0], x2=across[1], y1=y, y2=y, stroke=_GRID))
         parts.append(tag('text', label, x=_LEFT - 5, y=y + 4, text_anchor='end'))
-    for span in spans:
-        left, right = np.interp(span, window, across).round(1).tolist()
+    for stretch in shaded:
+        left, right = np.interp(stretch, window, across).round(1).tolist()
         box = {'x': left - 1, 'y': _TOP, 'width': f'{right - left + 2:.1f}', 'height': _HEIGHT}
         parts.append(tag('rect', fill=_AMBER, opacity=0.15 if right - left > 4 else 0.6, **box))
     for limit in (limit for limit in limits if scale[0] <= limit <= scale[1]):
@@ -94,7 +108,7 @@ def line_chart(
         parts.append(tag('text', f'limit {limit:.6g}', x=across[1], y=y - 3, text_anchor='end'))
     for line in reversed(lines):
         xs = np.interp(line.values.times, window, across).astype(int)
-        lows, highs = (np.interp(own, scale, down).round(1) for own in line.values[1:])
+        lows, highs = np.interp([line.values.low, line.values.high], scale, down).round(1)
         path = _path(xs, lows, highs, _breaks(line.values.times))
         dashes = {'stroke_dasharray': '4 4', 'opacity': 0.75} if line.is_dashed else {}
         parts.append(tag('path', d=path, stroke=line.colour, **dashes))
@@ -126,7 +140,7 @@ def _path(xs: np.ndarray, lows: np.ndarray, highs: np.ndarray, breaks: np.ndarra
     return ''.join(steps)
 
 
-def timeline(rows: Mapping[str, Sequence[tuple[float, float, str]]], window: Span) -> Element:
+def timeline(rows: Mapping[str, Sequence[tuple[float, float, str]]], window: Interval) -> Element:
     """Return a row for each name, with a bar for each start, end and level. Any number fits."""
     width = 2 * SLICES
     pitch = 16

@@ -6,7 +6,7 @@ import collections
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -21,7 +21,13 @@ from skelarm_recording.analysis.comparison.results import (
     dotted,
 )
 from skelarm_recording.analysis.findings.columns import Envelope, RunColumns, envelopes_of
-from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span, line_chart
+from skelarm_recording.analysis.report.charts import (
+    COLOURS,
+    SLICES,
+    ChartLine,
+    Interval,
+    line_chart,
+)
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.page import MARGIN_S, MAX_ROWS, limited, whole_window
 from skelarm_recording.analysis.report.pieces import picture, top_view
@@ -43,7 +49,7 @@ def differences_page(result: Comparison, *recordings: Recording) -> str:
     found = sorted(result.differences, key=lambda d: d.first.times[0] if d.first else -math.inf)
     detailed = _one_of_each_source([each for each in found if each.first])[:MAX_DETAILS]
     links = {id(each): f'difference{number}' for number, each in enumerate(detailed)}
-    paths = (f'{label}: {own.path}' for label, own in zip(labels, recordings, strict=True))
+    paths = (f'{label}: {side.path}' for label, side in zip(labels, recordings, strict=True))
     body = list(map(note, paths))
     if found:
         rows = (_row(each, links.get(id(each), '')) for each in found[:MAX_ROWS])
@@ -86,21 +92,21 @@ def _row(difference: Difference, link: str) -> list[Element | str]:
 def _details(first: Mismatch, recordings: Sequence[Recording], labels: Labels) -> list[Element]:
     name = str(first.steps[0])
     time = first.times[0]
-    wholes = [whole_window(recording) for recording in recordings]
-    start = min(wholes)[0]
-    end = max(own[1] for own in wholes)
+    starts, ends = zip(*map(whole_window, recordings), strict=True)
+    start = min(starts)
+    end = max(ends)
     window = max(time - MARGIN_S, min(start, time)), min(time + MARGIN_S, max(end, time + 1e-3))
     parts = [note(f'{first.values[0]} in {labels[0]} and {first.values[1]} in {labels[1]}')]
     try:
         if all(name in recording.cameras for recording in recordings) and 'data' in first.steps:
-            return [*parts, _pictures([own.cameras[name] for own in recordings], first, labels)]
-        if all(own.recorded_log and name in own.topics for own in recordings):
+            return [*parts, _pictures([side.cameras[name] for side in recordings], first, labels)]
+        if all(side.recorded_log and name in side.topics for side in recordings):
             parts += _of_messages(first, recordings, window, labels)
         else:
-            both = [RunColumns(own).envelopes([name], *window, SLICES) for own in recordings]
-            charts = _overlay(name, [own.get(name) for own in both], labels, window, time)
+            both = [RunColumns(side).envelopes([name], *window, SLICES) for side in recordings]
+            charts = _overlay(name, [side.get(name) for side in both], labels, window, time)
             parts.append(tag('div', *charts, class_='plots'))
-        if all(name in drawable_topics(own) for own in recordings):
+        if all(name in drawable_topics(side) for side in recordings):
             theirs = top_view(recordings[1], [name])
             if theirs and (ours := top_view(recordings[0], [name], theirs)):
                 parts.append(_pictures([ours, theirs], first, labels))
@@ -119,17 +125,20 @@ def _overlay(
     title: str,
     sides: Sequence[Envelope | None],
     labels: Labels,
-    window: Span,
+    window: Interval,
     mark: float,
     unit: str = ' s',
 ) -> list[Element]:
-    styles = zip(labels, sides, COLOURS, (False, True), strict=False)
-    lines = [Line(*style) for style in styles if style[1] is not None]  # type: ignore[arg-type]
+    lines = [
+        ChartLine(labels[side], values, COLOURS[side], is_dashed=side == 1)
+        for side, values in enumerate(sides)
+        if values is not None
+    ]
     # The dashed line comes first, and so lies on top: where the runs agree, both show.
     return [line_chart(title, lines[::-1], window, [(mark, mark)], unit=unit)] if lines else []
 
 
-def _envelope(places: Sequence[float], values: Sequence[Any], window: Span) -> Envelope | None:
+def _envelope(places: Sequence[float], values: Sequence[Any], window: Interval) -> Envelope | None:
     numbers = [value if isinstance(value, int | float | np.number) else np.nan for value in values]
     readings = [('', np.array(places, float), np.array(numbers, float))]
     return envelopes_of(readings, *window, SLICES).get('')
@@ -141,46 +150,50 @@ def _value(message: Message, steps: Steps) -> Any:
     return None
 
 
-def _history(
-    recording: Recording, steps: Steps, window: Span, time: float
-) -> tuple[list[float], list[Any], Message | None]:
-    """Return a value's times and values in a window, and the message that is nearest to `time`."""
+class _ValueHistory(NamedTuple):
+    """A field's times and values in a window, and the message that is nearest to a time."""
+
+    times: list[float]
+    values: list[Any]
+    nearest: Message | None
+
+
+def _history(recording: Recording, steps: Steps, window: Interval, time: float) -> _ValueHistory:
     times = list[float]()
     values = []
     nearest = None
     least = math.inf
     for message in messages_near(recording, [str(steps[0])], *window):
-        own = (message.time_ns - recording.start_ns) / NS_PER_S
-        if window[0] <= own <= window[1]:
+        message_time = (message.time_ns - recording.start_ns) / NS_PER_S
+        if window[0] <= message_time <= window[1]:
             value = len(times) + 1 if len(steps) == 1 else _value(message, steps)
             if isinstance(value, list) and value and isinstance(value[0], str):
                 value = ', '.join(value)
             if value is not None:
-                times.append(own)
+                times.append(message_time)
                 values.append(len(value) if isinstance(value, list | np.ndarray) else value)
-                if abs(own - time) < least:
+                if abs(message_time - time) < least:
                     nearest = message
-                    least = abs(own - time)
-    return times, values, nearest
+                    least = abs(message_time - time)
+    return _ValueHistory(times, values, nearest)
 
 
 def _of_messages(
-    first: Mismatch, recordings: Sequence[Recording], window: Span, labels: Labels
+    first: Mismatch, recordings: Sequence[Recording], window: Interval, labels: Labels
 ) -> Iterator[Element]:
     steps = first.steps
     time = first.times[0]
     sides = [_history(r, steps, window, t) for r, t in zip(recordings, first.times, strict=True)]
-    if any(isinstance(value, str) for _, values, _ in sides for value in values):
-        yield _text_changes([side[:2] for side in sides], labels, time)
+    if any(isinstance(value, str) for side in sides for value in side.values):
+        yield _text_changes(sides, labels, time)
         return
     is_length = first.values[0].startswith('of length')
     title = f'messages on {steps[0]}, counted' if len(steps) == 1 else dotted(steps)
     title = f'length of {title}' if is_length else title
-    charts = _overlay(
-        title, [_envelope(*side[:2], window) for side in sides], labels, window, time
-    )
+    envelopes = [_envelope(side.times, side.values, window) for side in sides]
+    charts = _overlay(title, envelopes, labels, window, time)
     numbered = [place for place, step in enumerate(steps) if isinstance(step, int)]
-    messages = [message for _, _, message in sides if message]
+    messages = [side.nearest for side in sides if side.nearest]
     if numbered and len(messages) == 2:
         before = steps[: numbered[-1]]
         (index, *after) = steps[numbered[-1] :]
@@ -196,19 +209,17 @@ def _of_messages(
     yield tag('div', *charts, class_='plots')
 
 
-def _text_changes(
-    sides: Sequence[tuple[list[float], list[Any]]], labels: Labels, time: float
-) -> Element:
+def _text_changes(sides: Sequence[_ValueHistory], labels: Labels, time: float) -> Element:
     """Return each side's changes of a text that are nearest to a time."""
     changes = []
-    for side, (times, texts) in enumerate(sides):
-        own = [
+    for side, (times, texts, _) in enumerate(sides):
+        of_side = [
             (t, side, text)
             for i, (t, text) in enumerate(zip(times, texts, strict=True))
             if not i or text != texts[i - 1]
         ]
-        changes += sorted(own, key=lambda change: abs(change[0] - time))[:_MAX_CHANGES]
+        changes += sorted(of_side, key=lambda change: abs(change[0] - time))[:_MAX_CHANGES]
     rows: dict[str, list[str]] = {}
-    for own_time, side, text in sorted(changes):
-        rows.setdefault(f'{own_time:.3f} s', ['', ''])[side] = repr(text)
+    for changed_at, side, text in sorted(changes):
+        rows.setdefault(f'{changed_at:.3f} s', ['', ''])[side] = repr(text)
     return table(('From', *labels), [(when, *texts) for when, texts in rows.items()])

@@ -14,7 +14,7 @@ from skelarm_recording.analysis.findings.finding import Finding, listed
 from skelarm_recording.analysis.findings.merging import by_time
 from skelarm_recording.analysis.findings.search import KINDS, Findings
 from skelarm_recording.analysis.report.changes import AlignedRun, find_changes
-from skelarm_recording.analysis.report.charts import Span, timeline
+from skelarm_recording.analysis.report.charts import Interval, timeline
 from skelarm_recording.analysis.report.markup import document, note, table, tag
 from skelarm_recording.analysis.report.pieces import (
     Plot,
@@ -29,14 +29,16 @@ from skelarm_recording.messages.topics import Topic
 from skelarm_recording.recording.recording import Recording
 
 #: The most rows of a table, and moments shown in detail. With these a page has a bounded size.
-MAX_ROWS, MAX_MOMENTS = 200, 20
+MAX_ROWS = 200
+MAX_MOMENTS = 20
 #: The most that one moment has of each.
-MAX_PLOTS, MAX_MOMENT_FINDINGS = 4, 8
+MAX_PLOTS = 4
+MAX_MOMENT_FINDINGS = 8
 MARGIN_S = 2.0
 #: Findings this near to each other share their plots and pictures.
 _NEAR_S = 0.5
 #: Of a longer finding, only the time around its worst moment is plotted.
-_MAX_SPAN_S = 20.0
+_MAX_WINDOW_S = 20.0
 #: The most charts that one moment has of the measures in which its findings were found.
 _MAX_TRACES = 2
 
@@ -49,9 +51,9 @@ class _Moment:
     findings: list[Finding] = field(default_factory=list)
 
     @property
-    def span(self) -> Span:
+    def window(self) -> Interval:
         lead = self.lead
-        is_short = lead.end - lead.time <= _MAX_SPAN_S
+        is_short = lead.end - lead.time <= _MAX_WINDOW_S
         return (lead.time, lead.end) if is_short else (lead.peak, lead.peak)
 
     def has(self, finding: Finding) -> bool:
@@ -99,7 +101,7 @@ def _name(recording: Recording) -> str:
     return recording.path.absolute().name if recording.path else 'a recording'
 
 
-def whole_window(recording: Recording) -> Span:
+def whole_window(recording: Recording) -> Interval:
     """Return the first and last time of a run."""
     is_own_axis = len(recording) and not recording.metadata.topics
     start = float(recording.times.min()) if is_own_axis else 0.0
@@ -109,7 +111,7 @@ def whole_window(recording: Recording) -> Span:
 def _in_turn(findings: Sequence[Finding]) -> list[Finding]:
     """Order by the first of each kind, then the second: a flood of one kind hides no other."""
     kinds = [[each for each in findings if each.kind == kind] for kind in KINDS]
-    kinds = [sorted(own, key=lambda each: each.level != 'FATAL') for own in kinds]
+    kinds = [sorted(of_kind, key=lambda each: each.level != 'FATAL') for of_kind in kinds]
     return [each for turn in itertools.zip_longest(*kinds) for each in turn if each]
 
 
@@ -147,7 +149,8 @@ def _counts(found: Findings) -> Element:
 
 def _row(finding: Finding, topics: Mapping[str, Topic], link: str = '') -> list[Element | str]:
     when = 'no time' if math.isnan(finding.time) else f'{finding.time:.3f} s'
-    when += f' to {finding.end:.3f} s' if finding.end > finding.time else ''
+    if finding.end > finding.time:
+        when += f' to {finding.end:.3f} s'
     kind = tag('b', finding.kind, class_=finding.level)
     what = tag('span', finding.text)
     # A topic's name need not say what it is.
@@ -169,7 +172,9 @@ def _summary(
     if events:
         bars = {kind: events[kind] for kind in KINDS if kind in events}
         yield timeline(bars, whole_window(recording))
-    links = {id(each): f'#moment{n}' for n, own in enumerate(moments) for each in own.findings}
+    links = {
+        id(each): f'#moment{n}' for n, moment in enumerate(moments) for each in moment.findings
+    }
     if chosen:
         topics = recording.metadata.topics
         rows = (_row(each, topics, links.get(id(each), '')) for each in by_time(chosen))
@@ -202,7 +207,7 @@ def _coverage(found: Findings) -> Iterator[Element]:
 def _details(
     moment: _Moment, run: RunColumns, other: RunColumns | None, found: Findings, views: Views
 ) -> Iterator[Element]:
-    (start, end) = moment.span
+    start, end = moment.window
     time = moment.lead.peak
     window = (start - MARGIN_S, end + MARGIN_S)
     first = moment.findings[:MAX_MOMENT_FINDINGS]
@@ -225,8 +230,8 @@ def _details(
             is_within = start <= each.time and each.end <= end
             shown = window if is_within else around
             traces += trace_chart(each.trace, shown, (each.time, each.end))
-    spans = [(each.time, each.end) for each in first]
-    yield from _plots(run, other, plots, window, spans, traces[:_MAX_TRACES])
+    shaded = [(each.time, each.end) for each in first]
+    yield from _plots(run, other, plots, window, shaded, traces[:_MAX_TRACES])
     yield from views.pictures(time, moment.lead)
     yield from log_excerpt(found.logs, window, time)
 
@@ -235,8 +240,8 @@ def _plots(
     run: RunColumns,
     other: RunColumns | None,
     plots: list[Plot],
-    window: Span,
-    spans: list[Span],
+    window: Interval,
+    shaded: list[Interval],
     traces: Sequence[Element] = (),
 ) -> Iterator[Element]:
     """Yield the plots asked for, and beside a single one or none, what the robot was doing."""
@@ -246,7 +251,7 @@ def _plots(
         others = [plot for plot in robot_plots(run) if plot.title not in titles]
         plots = (plots + others)[: MAX_PLOTS if plots else None]
     if plots or traces:
-        yield window_plots(run, plots[:MAX_PLOTS], window, spans, other, before=traces)
+        yield window_plots(run, plots[:MAX_PLOTS], window, shaded, other, before=traces)
     else:
         yield note('The run has no numbers to plot.')
     if left := [plot.title for plot in plots[MAX_PLOTS:]]:
@@ -254,7 +259,7 @@ def _plots(
 
 
 def _comparison(
-    run: RunColumns, good: AlignedRun, found: Findings, whole: Span
+    run: RunColumns, good: AlignedRun, found: Findings, whole: Interval
 ) -> Iterator[Element]:
     yield tag('h2', f'Compared with {_name(good.recording)}')
     yield _facts(good.recording)
@@ -264,7 +269,7 @@ def _comparison(
         count = f': {len(changes.items):,} differ' if changes.is_compared else ''
         yield tag('h3', changes.subject + count)
         yield note(changes.how)
-        rows = [(change.name, change.own, change.good) for change in changes.items]
+        rows = [(change.name, change.now, change.good) for change in changes.items]
         yield from limited(('Name', 'This run', 'Good run'), rows, 'changes')
     names = [change.plotted for change in changes.items if change.plotted]
     if plots := [Plot(name, (name,)) for name in names[:MAX_PLOTS]]:
@@ -274,7 +279,7 @@ def _comparison(
 
 def _topics(recording: Recording) -> Iterator[Element]:
     rows = [
-        (name, str(own.get('type', '')), f'{own["received"]:,}', f'{own["rate"]:.4g}')
-        for name, own in recording.metadata.health.get('topics', {}).items()
+        (name, str(report.get('type', '')), f'{report["received"]:,}', f'{report["rate"]:.4g}')
+        for name, report in recording.metadata.health.get('topics', {}).items()
     ]
     yield from limited(('Topic', 'Type', 'Messages', 'Hz'), rows)

@@ -1,4 +1,4 @@
-"""The pieces of a page that show a moment of a run: plots, camera pictures and log lines."""
+"""What a page shows of a moment of a run: plots, camera pictures and log lines."""
 
 from __future__ import annotations
 
@@ -13,8 +13,14 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from skelarm_recording.analysis.findings.columns import Envelope, RunColumns, envelopes_of
-from skelarm_recording.analysis.findings.finding import Trace
-from skelarm_recording.analysis.report.charts import COLOURS, SLICES, Line, Span, line_chart
+from skelarm_recording.analysis.findings.finding import MeasureTrace
+from skelarm_recording.analysis.report.charts import (
+    COLOURS,
+    SLICES,
+    ChartLine,
+    Interval,
+    line_chart,
+)
 from skelarm_recording.analysis.report.markup import note, table, tag
 from skelarm_recording.analysis.top_view.view import TopView
 from skelarm_recording.errors import (
@@ -61,37 +67,47 @@ def plots_of(run: RunColumns, channels: Iterable[str]) -> list[Plot]:
 def window_plots(
     run: RunColumns,
     plots: Sequence[Plot],
-    window: Span,
-    spans: Sequence[Span] = (),
+    window: Interval,
+    shaded: Sequence[Interval] = (),
     other: RunColumns | None = None,
     other_label: str = 'good run',
     before: Sequence[Element] = (),
 ) -> Element:
-    """Return charts of a window with `spans` shaded and `other` dashed, after those `before`."""
+    """Return a chart of each plot.
+
+    Parameters
+    ----------
+    window, shaded
+        The time that is shown, and the stretches to shade, in seconds on the run's axis.
+    other, other_label
+        A run to draw dashed, and its name in the legends.
+    before
+        Charts that come first.
+    """
     names = [name for plot in plots for name in (*plot.channels, plot.reference) if name]
     try:
-        own = run.envelopes(names, *window, SLICES)
+        ours = run.envelopes(names, *window, SLICES)
         theirs = other.envelopes(names, *window, SLICES) if other else {}
     except FormatError as error:
         return note(f'The values cannot be plotted: {error}')
     figures = list(before)
-    useful = [plot for plot in plots if not (plot.is_optional and _is_blank(plot, own, theirs))]
+    useful = [plot for plot in plots if not (plot.is_optional and _is_blank(plot, ours, theirs))]
     for plot in useful or plots:
-        known = [name for name in plot.channels if name in own or name in theirs]
+        known = [name for name in plot.channels if name in ours or name in theirs]
         if not known:
             figures.append(note(f'{plot.title} has no value in this window.'))
             continue
-        moves = {name: _movement(own.get(name) or theirs[name]) for name in known}
+        moves = {name: _movement(ours.get(name) or theirs[name]) for name in known}
         most = set(heapq.nlargest(len(COLOURS), known, key=moves.__getitem__))
         drawn = [name for name in known if name in most]
-        lines = list(_lines(plot, drawn, own, theirs, other_label))
+        lines = list(_lines(plot, drawn, ours, theirs, other_label))
         units = {run.columns[name].unit for name in drawn if name in run.columns} - {''}
         title = plot.title + (f' ({", ".join(sorted(units))})' if units else '')
         if len(drawn) < len(known):
             title += f', the {len(drawn)} of {len(known)} that move most'
         if len(drawn) > 1 and theirs.keys() & most:
             title += f'; {other_label} dashed'
-        figures.append(line_chart(title, lines, window, spans, plot.limits))
+        figures.append(line_chart(title, lines, window, shaded, plot.limits))
     return tag('div', *figures, class_='plots')
 
 
@@ -100,7 +116,7 @@ def _is_blank(plot: Plot, *runs: Mapping[str, Envelope]) -> bool:
     return not any(values.low.any() or values.high.any() for values in drawn)
 
 
-def liveliest(run: RunColumns, plots: Sequence[Plot], window: Span, count: int) -> list[Plot]:
+def liveliest(run: RunColumns, plots: Sequence[Plot], window: Interval, count: int) -> list[Plot]:
     """Return the first `count` plots whose values change in the window, or else the very first."""
     if len(plots) <= 1:
         return list(plots)
@@ -116,12 +132,12 @@ def liveliest(run: RunColumns, plots: Sequence[Plot], window: Span, count: int) 
     return moving[:count] or list(plots[:1])
 
 
-def trace_chart(trace: Trace, window: Span, span: Span) -> list[Element]:
+def trace_chart(trace: MeasureTrace, window: Interval, shaded: Interval) -> list[Element]:
     """Return the chart of a finding's measure, if that has a value in the window."""
     values = envelopes_of([('', trace.times, trace.values)], *window, SLICES).get('')
     if values is None:
         return []
-    return [line_chart(trace.title, [Line('', values, COLOURS[0])], window, [span])]
+    return [line_chart(trace.title, [ChartLine('', values, COLOURS[0])], window, [shaded])]
 
 
 def _movement(values: Envelope) -> float:
@@ -131,20 +147,20 @@ def _movement(values: Envelope) -> float:
 def _lines(
     plot: Plot,
     names: Sequence[str],
-    own: Mapping[str, Envelope],
+    ours: Mapping[str, Envelope],
     theirs: Mapping[str, Envelope],
     other_label: str,
-) -> Iterator[Line]:
+) -> Iterator[ChartLine]:
     for name, colour in zip(names, COLOURS, strict=False):
         label = 'this run' if name == plot.title else name.removeprefix(f'{plot.title}.')
-        if name in own:
-            yield Line(label, own[name], colour)
+        if name in ours:
+            yield ChartLine(label, ours[name], colour)
         if name in theirs and len(names) == 1:
-            yield Line(other_label, theirs[name], _OTHER_COLOUR, True)
+            yield ChartLine(other_label, theirs[name], _OTHER_COLOUR, is_dashed=True)
         elif name in theirs:
-            yield Line('' if name in own else label, theirs[name], colour, True)
-    if plot.reference in own:
-        yield Line(plot.reference, own[plot.reference], COLOURS[1])
+            yield ChartLine('' if name in ours else label, theirs[name], colour, is_dashed=True)
+    if plot.reference in ours:
+        yield ChartLine(plot.reference, ours[plot.reference], COLOURS[1])
 
 
 def picture(camera: Camera, time: float, label: str = '') -> Element:
@@ -176,7 +192,7 @@ def top_view(
     return None
 
 
-def log_excerpt(lines: Sequence[LogLine], window: Span, time: float) -> list[Element]:
+def log_excerpt(lines: Sequence[LogLine], window: Interval, time: float) -> list[Element]:
     """Return a window's lines. Of too many, the gravest and those nearest to `time` are kept."""
     inside = [line for line in lines if window[0] <= line.time <= window[1]]
     nearest = heapq.nsmallest(

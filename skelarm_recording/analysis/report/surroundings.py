@@ -36,8 +36,8 @@ def robot_plots(run: RunColumns) -> list[Plot]:
     velocities = [channels_of(topic.name, velocity_fields(topic)) for topic in moving]
     place = channels_of(moving[0].name, ['pose.pose.position.x', 'pose.pose.position.y'])
     return [
-        Plot('speed', tuple(own[0] for own in velocities)),
-        Plot('turn', tuple(own[-1] for own in velocities if len(own) > 1)),
+        Plot('speed', tuple(fields[0] for fields in velocities)),
+        Plot('turn', tuple(fields[-1] for fields in velocities if len(fields) > 1)),
         Plot('place', place),
     ]
 
@@ -47,7 +47,7 @@ class Views:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._cameras = {name: own for name, own in recording.cameras.items() if len(own)}
+        self._cameras = {name: camera for name, camera in recording.cameras.items() if len(camera)}
         self._drawable = drawable_topics(recording)
         topics = recording.topics
         grids = [name for name in self._drawable if topics[name].type == OCCUPANCY_GRID]
@@ -73,7 +73,7 @@ class Views:
                 times = [time - _AROUND_JUMP_S, time + _AROUND_JUMP_S]
             elif finding and finding.kind == 'frozen' and subject in names:
                 times.append(finding.end)
-            figures += (picture(view, own) for own in times)
+            figures += (picture(view, moment) for moment in times)
         if figures:
             yield tag('div', *figures, class_='pictures')
         shown = {name for names in views for name in names}
@@ -85,7 +85,7 @@ class Views:
         views: dict[tuple[str, ...], Camera] = {}
         on_maps = [(grid, sensor) for grid in self._grids for sensor in sensors[:1]]
         for names in (*on_maps, *((name,) for name in (*sensors, *self._grids))):
-            is_shown = any(names[0] in own for own in views)
+            is_shown = any(names[0] in shown for shown in views)
             if len(views) < MAX_TOP_VIEWS and not is_shown and (view := self._top_view(names)):
                 views[names] = view
         return views

@@ -94,7 +94,7 @@ def _read(path: Path, options: CsvOptions) -> Recording:
     return Recording(
         result.frames,
         metadata,
-        tables={'text': _TextTable(reader, result.row_frames)} if reader.textual else {},
+        tables={'text': _CsvTextTable(reader, result.row_frames)} if reader.textual else {},
         path=path,
         format='csv',
         warnings=[f'{path}: {remark}' for remark in remarks],
@@ -179,7 +179,7 @@ def _read_long(reader: RowReader) -> _ReadResult:
     return _ReadResult(frames, first, row_frames, remarks)
 
 
-class _TextTable(Table):
+class _CsvTextTable(Table):
     """The columns that are not numbers, read from the file again on demand."""
 
     def __init__(self, reader: RowReader, row_frames: range | np.ndarray) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
-from skelarm_recording.analysis.findings.finding import Finding, Results, Trace
+from skelarm_recording.analysis.findings.finding import Finding, MeasureTrace, Results
 from skelarm_recording.analysis.findings.survey.fields import Fields
 from skelarm_recording.analysis.findings.survey.motion import (
     MOVING_SPEED,
@@ -21,10 +21,10 @@ from skelarm_recording.analysis.findings.survey.motion import (
     joint_motion,
 )
 from skelarm_recording.analysis.findings.survey.summaries import (
+    FaultStreak,
+    FaultStreaks,
     Peaks,
     Slices,
-    Streak,
-    Streaks,
 )
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.analysis.findings.survey.watched import Watcher
@@ -67,7 +67,7 @@ class Repeats(Watcher):
 
     def __init__(self, topic: Topic, slices: Slices) -> None:
         super().__init__(topic, slices)
-        self._streaks = Streaks(FROZEN_S)
+        self._streaks = FaultStreaks(FROZEN_S)
         self._changes = Peaks(slices)
         self._last = np.empty(0)
         self._last_time = 0.0
@@ -137,7 +137,7 @@ class Repeats(Watcher):
         """Yield the repeats that are faults, given the slices in which base and joints moved."""
         name = self.topic.name
         title = f'{name}: 1 where its data changes, 0 where it repeats'
-        trace = Trace(title, self._changes.times, self._changes.values)
+        trace = MeasureTrace(title, self._changes.times, self._changes.values)
         for each in self._streaks.finish():
             if each.count >= _MIN_REPEATS and (cause := self._evidence(each, base, joints)):
                 start, words = cause
@@ -150,7 +150,7 @@ class Repeats(Watcher):
                 )
 
     def _evidence(
-        self, streak: Streak, base: np.ndarray | None, joints: np.ndarray | None
+        self, streak: FaultStreak, base: np.ndarray | None, joints: np.ndarray | None
     ) -> tuple[float, str] | None:
         """Return from when, and why, the readings should have changed; None if they need not."""
         if self.topic.type in (JOINT_STATE, ODOMETRY):

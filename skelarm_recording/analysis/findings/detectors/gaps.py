@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.findings.survey.arrivals import Arrivals, Silence
+from skelarm_recording.analysis.findings.survey.arrivals import ArrivalTimes, Silence
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.sampling.habits import GAP_PERIODS, MIN_GAP_S, MIN_INTERVALS, Habit, gaps_in
 
@@ -84,7 +84,7 @@ def topic_gaps(survey: Survey, name: str) -> list[Silence]:
 
 
 def gap_findings(
-    name: str, gaps: Sequence[Silence], run_end: float, arrivals: Arrivals | None = None
+    name: str, gaps: Sequence[Silence], run_end: float, arrivals: ArrivalTimes | None = None
 ) -> Iterator[Finding]:
     """Yield a finding for each gap, and one for gaps that follow each other without a break.
 

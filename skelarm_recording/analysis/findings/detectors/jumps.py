@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
-from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, Trace
+from skelarm_recording.analysis.findings.finding import Coverage, Finding, MeasureTrace, Results
 from skelarm_recording.analysis.findings.survey.fields import Fields
 from skelarm_recording.analysis.findings.survey.summaries import MAX_FINDINGS, Slices, ThinnedRows
 from skelarm_recording.analysis.findings.survey.survey import Survey
@@ -132,7 +132,7 @@ class PoseTrack:
         times = self._samples.rows[:, 0]
         positions = self._samples.rows[:, 1:]
         distances = np.linalg.norm(positions - positions[:1], axis=1)
-        trace = Trace(f'{name}: distance from its first position (m)', times, distances)
+        trace = MeasureTrace(f'{name}: distance from its first position (m)', times, distances)
         for jump in self._jumps:
             metres = jump.metres
             if carried:

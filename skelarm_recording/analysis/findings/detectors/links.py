@@ -12,9 +12,9 @@ from skelarm_recording.analysis.findings.detectors.gaps import gap_findings, top
 from skelarm_recording.analysis.findings.detectors.jumps import PoseTrack
 from skelarm_recording.analysis.findings.detectors.slowdowns import slowdown_findings
 from skelarm_recording.analysis.findings.finding import Coverage, Finding, Results, listed
-from skelarm_recording.analysis.findings.survey.arrivals import Arrivals, Silence
+from skelarm_recording.analysis.findings.survey.arrivals import ArrivalTimes, Silence
 from skelarm_recording.analysis.findings.survey.fields import Fields
-from skelarm_recording.analysis.findings.survey.summaries import Slices, Streaks
+from skelarm_recording.analysis.findings.survey.summaries import FaultStreaks, Slices
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.analysis.findings.survey.watched import Watcher
 from skelarm_recording.messages.standard_types import is_standard
@@ -28,12 +28,12 @@ _MAX_LINKS = 1000
 
 
 @dataclass
-class _Link:
+class _WatchedLink:
     parent: str
     child: str
-    arrivals: Arrivals = field(default_factory=Arrivals)
+    arrivals: ArrivalTimes = field(default_factory=ArrivalTimes)
     track: PoseTrack = field(default_factory=PoseTrack)
-    nans: Streaks = field(default_factory=Streaks)
+    nans: FaultStreaks = field(default_factory=FaultStreaks)
 
     @property
     def name(self) -> str:
@@ -46,7 +46,7 @@ class Links(Watcher):
     def __init__(self, topic: Topic, slices: Slices) -> None:
         super().__init__(topic, slices)
         self.name = topic.name
-        self.links: dict[tuple[str, str], _Link] = {}
+        self.links: dict[tuple[str, str], _WatchedLink] = {}
         self._has_too_many = False
 
     @staticmethod
@@ -67,7 +67,7 @@ class Links(Watcher):
                 if len(self.links) == _MAX_LINKS:
                     self._has_too_many = True
                     continue
-                self.links[key] = _Link(*key)
+                self.links[key] = _WatchedLink(*key)
             link = self.links[key]
             link_times = times[rows]
             link_poses = poses.take(rows, axis=1).T
@@ -75,7 +75,9 @@ class Links(Watcher):
             link.track.add(link_times, link_poses)
             link.nans.add(link_times, np.isnan(link_poses.sum(axis=1)))
 
-    def results(self, tree: Collection[_Link], gaps: Sequence[Silence], end: float) -> Results:
+    def results(
+        self, tree: Collection[_WatchedLink], gaps: Sequence[Silence], end: float
+    ) -> Results:
         """Yield what was found, given the links of all tf, the topic's gaps and the run's end."""
         steady = []
         uneven = []
@@ -108,20 +110,20 @@ class Links(Watcher):
             yield Coverage('gap', False, f'{self.name}: the links after its first {_MAX_LINKS}')
 
 
-def _is_sighting(link: _Link, tree: Collection[_Link]) -> bool:
+def _is_sighting(link: _WatchedLink, tree: Collection[_WatchedLink]) -> bool:
     """Tell whether a link is a free end that moves about a part of the robot, like a tag."""
     if not link.track.travels or any(other.parent == link.child for other in tree):
         return False
     return any(other.child == link.parent and not other.track.travels for other in tree)
 
 
-def _is_covered(gap: Silence, topic_gaps: Sequence[Silence], arrivals: Arrivals) -> bool:
+def _is_covered(gap: Silence, topic_gaps: Sequence[Silence], arrivals: ArrivalTimes) -> bool:
     """Tell whether a link was silent only while its whole topic was."""
     slack = 2 * arrivals.health.rhythm.period + 0.5
     return any(start - slack <= gap[0] and gap[1] <= end + slack for start, end in topic_gaps)
 
 
-def _nan_findings(link: _Link) -> Iterator[Finding]:
+def _nan_findings(link: _WatchedLink) -> Iterator[Finding]:
     for each in link.nans.finish():
         text = f'{link.name} turns NaN for {each.count:,} transforms'
         yield Finding(each.start, each.end, each.start, 'nan', 'ERROR', text, subject=link.name)

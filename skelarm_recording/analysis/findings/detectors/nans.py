@@ -9,7 +9,7 @@ import numpy as np
 from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
 from skelarm_recording.analysis.findings.finding import Finding, Results, listed
 from skelarm_recording.analysis.findings.survey.fields import Fields
-from skelarm_recording.analysis.findings.survey.summaries import Slices, Streaks
+from skelarm_recording.analysis.findings.survey.summaries import FaultStreaks, Slices
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.analysis.findings.survey.watched import Watcher
 from skelarm_recording.messages.standard_types import is_standard
@@ -43,7 +43,7 @@ class Nans(Watcher):
         self._has_joints = is_standard(topic, JOINT_STATE)
         self._had_value: dict[object, np.ndarray] = {}
         self._turned: dict[str, None] = {}
-        self._streaks = Streaks()
+        self._streaks = FaultStreaks()
 
     @staticmethod
     def suits(topic: Topic) -> bool:

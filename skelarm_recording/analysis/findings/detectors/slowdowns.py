@@ -8,7 +8,7 @@ import numpy as np
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
 from skelarm_recording.analysis.findings.finding import Finding, Results
-from skelarm_recording.analysis.findings.survey.arrivals import Arrivals, Silence, overlapping
+from skelarm_recording.analysis.findings.survey.arrivals import ArrivalTimes, Silence, overlapping
 from skelarm_recording.analysis.findings.survey.summaries import true_ranges
 from skelarm_recording.analysis.findings.survey.survey import Survey
 from skelarm_recording.messages.standard_types import is_standard
@@ -43,7 +43,7 @@ def _judge(survey: Survey) -> Results:
 
 
 def slowdown_findings(
-    name: str, arrivals: Arrivals, gaps: Sequence[Silence]
+    name: str, arrivals: ArrivalTimes, gaps: Sequence[Silence]
 ) -> list[Finding] | None:
     """Return where a topic or tf link was slow, apart from its `gaps`; None if it is too short."""
     edges = arrivals.bin_edges()

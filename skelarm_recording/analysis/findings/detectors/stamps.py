@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from skelarm_recording.analysis.findings.detectors.detector import Detector, coverage_of
-from skelarm_recording.analysis.findings.finding import Finding, Results, Trace
+from skelarm_recording.analysis.findings.finding import Finding, MeasureTrace, Results
 from skelarm_recording.analysis.findings.survey.stamp_ages import StampAges
 from skelarm_recording.analysis.findings.survey.summaries import true_ranges
 from skelarm_recording.analysis.findings.survey.survey import Survey
@@ -39,7 +39,7 @@ def _findings(
 ) -> Iterator[Finding]:
     """Yield where the age left the `usual` one, or that this is far from the others'."""
     times, ages = stamps.series()
-    trace = Trace(f'age of the stamps of {name} on arrival (s)', times, ages)
+    trace = MeasureTrace(f'age of the stamps of {name} on arrival (s)', times, ages)
 
     def finding(first: int, last: int, words: str) -> Finding:
         start = float(times[first])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.finding import Trace
+from skelarm_recording.analysis.findings.finding import MeasureTrace
 from skelarm_recording.analysis.findings.survey.summaries import ThinnedRows
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.sampling.health import TopicHealth
@@ -22,7 +22,7 @@ _TRACE_POINTS = 4096
 Silence = tuple[float, float]
 
 
-class Arrivals:
+class ArrivalTimes:
     """When a source's messages came.
 
     Attributes
@@ -64,7 +64,7 @@ class Arrivals:
         counts = np.diff(np.sort(self._samples.rows[:, 0]).searchsorted(edges))
         return counts * self._samples.stride / np.diff(edges)
 
-    def trace(self, name: str, silences: Sequence[Silence] = ()) -> Trace:
+    def trace(self, name: str, silences: Sequence[Silence] = ()) -> MeasureTrace:
         """Return its rate over time, which is 0 in the `silences`."""
         last = max([self.last, *(end for _, end in silences)])
         times = np.arange(0, last, max(_TRACE_STEP_S, last / _TRACE_POINTS))
@@ -78,7 +78,7 @@ class Arrivals:
                 rates = np.interp(times, middles[is_whole], self.rates(edges)[is_whole])
         for start, end in silences:
             rates[(times > start) & (times <= end)] = 0
-        return Trace(f'rate of {name} (Hz)', times, rates)
+        return MeasureTrace(f'rate of {name} (Hz)', times, rates)
 
     def furthest_ahead(self, start: float, end: float, rate: float) -> float:
         """Return the time from `start` to `end` at which it was furthest ahead of a `rate`."""

@@ -95,7 +95,7 @@ class ThinnedRows:
 
 
 @dataclass
-class Streak:
+class FaultStreak:
     """The first and last time of consecutive messages that have something wrong, and how many."""
 
     start: float
@@ -103,13 +103,13 @@ class Streak:
     count: int
 
 
-class Streaks:
+class FaultStreaks:
     """Collects the first streaks that last at least `min_seconds`."""
 
     def __init__(self, min_seconds: float = 0.0) -> None:
         self._min_seconds = min_seconds
-        self._closed: list[Streak] = []
-        self._open: Streak | None = None
+        self._closed: list[FaultStreak] = []
+        self._open: FaultStreak | None = None
 
     def add(self, times: np.ndarray, is_wrong: np.ndarray) -> None:
         """Take the times of the next messages, and which of them are wrong."""
@@ -118,7 +118,7 @@ class Streaks:
         if not np.count_nonzero(is_wrong):
             return
         for first, end in true_ranges(is_wrong):
-            self._open = self._open or Streak(float(times[first]), 0.0, 0)
+            self._open = self._open or FaultStreak(float(times[first]), 0.0, 0)
             self._open.end = float(times[end - 1])
             self._open.count += end - first
             if end < len(times):
@@ -131,7 +131,7 @@ class Streaks:
         if streak and has_room and abs(streak.end - streak.start) >= self._min_seconds:
             self._closed.append(streak)
 
-    def finish(self) -> list[Streak]:
+    def finish(self) -> list[FaultStreak]:
         """Return them all, after the last message."""
         self._close()
         return self._closed

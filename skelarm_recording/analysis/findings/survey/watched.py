@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from skelarm_recording.analysis.findings.survey.arrivals import Arrivals
+from skelarm_recording.analysis.findings.survey.arrivals import ArrivalTimes
 from skelarm_recording.analysis.findings.survey.fields import Fields
 from skelarm_recording.analysis.findings.survey.stamp_ages import StampAges
 from skelarm_recording.analysis.findings.survey.summaries import Slices
@@ -50,7 +50,7 @@ class WatchedTopic:
         self.topic = topic
         self.damage = ''
         self.is_video = topic.is_video
-        self.arrivals = Arrivals()
+        self.arrivals = ArrivalTimes()
         has_stamps = topic.schema.stamped and habit_of(topic) is not Habit.ON_DEMAND
         self.stamps = StampAges(slices, start_ns) if has_stamps else None
         self.watchers = [watcher(topic, slices) for watcher in watchers if watcher.suits(topic)]
