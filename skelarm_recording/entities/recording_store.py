@@ -41,8 +41,10 @@ class RecordingStore(EntityStore):
         self.name = str(recording.path or 'the recording')
         self.timelines = {TIMELINE: 'duration'}
         meta = recording.channel_meta
-        own = [x for x in recording.channel_names if not is_topic_channel(meta.get(x, {}))]
-        self._unlisted = [ScalarColumns(recording, own), *non_channel_groups(recording)]
+        plain = [
+            name for name in recording.channel_names if not is_topic_channel(meta.get(name, {}))
+        ]
+        self._unlisted = [ScalarColumns(recording, plain), *non_channel_groups(recording)]
         self._cameras = {
             x.entity: x.stream for x in self._unlisted if isinstance(x, CameraColumns)
         }

@@ -30,7 +30,19 @@ def shown_times(ticks: np.ndarray, kind: TimeKind) -> np.ndarray:
 def entity_table(
     store: EntityStore, columns: Sequence[Column], timeline: str, step: float | None, fill: bool
 ) -> pd.DataFrame:
-    """Return the columns at each of their times, or at every `step`; see ``to_dataframe``."""
+    """Return some columns, lined up on one timeline.
+
+    Parameters
+    ----------
+    store, columns
+        The data, and which of it to return.
+    timeline
+        The name of the first column, which is one of the store's timelines.
+    step
+        Between rows: seconds, or ticks of a sequence. None gives a row for each time with data.
+    fill
+        Whether a value holds until the next one, or until its entity is cleared.
+    """
     import pandas as pd
 
     kind = store.timelines[timeline]
@@ -67,7 +79,10 @@ def _grid(first: int, last: int, step: float, kind: TimeKind) -> np.ndarray:
     if not math.isfinite(ticks) or not round(ticks) or (kind == 'sequence' and ticks % 1):
         unit = 'a whole number of ticks' if kind == 'sequence' else 'seconds, at least 1e-9'
         raise ParameterError(f'step must be {unit}, and not 0; it is {step}')
-    count = -((first - last) // round(ticks)) + 1 if ticks > 0 else 0
+    count = 0
+    if ticks > 0:
+        steps, rest = divmod(last - first, round(ticks))
+        count = steps + (2 if rest else 1)  # The last row is at or after the last time.
     if count > MAX_ROWS:
         raise ParameterError(f'step {step} gives {count:,} rows, and the limit is {MAX_ROWS:,}')
     return first + round(ticks) * np.arange(count, dtype=np.int64)
@@ -118,7 +133,14 @@ def _unwrapped(cells: Cells) -> np.ndarray:
         return values
     items: list[Any] = list(values)
     if cells.several:
-        items = [x if len(x) > 1 else x[0] if len(x) else None for x in items]
+        items = [_unwrapped_cell(item) for item in items]
     if all(x is None or isinstance(x, int | float | np.number | np.bool_) for x in items):
         return np.array(items, float)
     return object_array(items)
+
+
+def _unwrapped_cell(values: Any) -> Any:
+    """Return several values as they are, a single one alone, and None for none."""
+    if len(values) > 1:
+        return values
+    return values[0] if len(values) else None

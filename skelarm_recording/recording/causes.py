@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypedDict
 
-#: A person's mark or request; an error or condition that is new; the recorder's death; an error or
-#: condition that has been saved before; an orderly end.
-MARK, FIRST, CRASH, REPEAT, SHUTDOWN = 'mark', 'first', 'crash', 'repeat', 'shutdown'
+#: A person's mark or request.
+MARK = 'mark'
+#: An error or condition that is new.
+FIRST = 'first'
+#: The recorder's death.
+CRASH = 'crash'
+#: An error or condition that has been saved before.
+REPEAT = 'repeat'
+#: An orderly end.
+SHUTDOWN = 'shutdown'
 #: From the kind that matters most.
 KINDS = (MARK, FIRST, CRASH, REPEAT, SHUTDOWN)
 MAX_CAUSES = 50
@@ -33,9 +40,9 @@ class Cause(TypedDict):
 
 def with_cause(causes: Sequence[Cause], new: Cause) -> list[Cause]:
     """Return the first cause of each kind and source, with those that matter most in front."""
-    if any((own['kind'], own['source']) == (new['kind'], new['source']) for own in causes):
+    if any((cause['kind'], cause['source']) == (new['kind'], new['source']) for cause in causes):
         return list(causes)
-    return sorted([*causes, new], key=lambda own: KINDS.index(own['kind']))[:MAX_CAUSES]
+    return sorted([*causes, new], key=lambda cause: KINDS.index(cause['kind']))[:MAX_CAUSES]
 
 
 def is_cause(stored: object) -> bool:

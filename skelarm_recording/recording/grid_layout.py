@@ -55,7 +55,15 @@ class GridLayout:
         return sorted(self.channels, key=lambda name: self.channels[name].rank)
 
     def add(self, name: str, shape: tuple[int, ...], rank: tuple[int, str] = (0, '')) -> Channel:
-        """Add a channel."""
+        """Add a channel, with places at the end of the row.
+
+        Parameters
+        ----------
+        name, shape
+            Its name, and its shape in one frame.
+        rank
+            Files list channels by this, and within a rank in the order that they were added.
+        """
         self.channels[name] = Channel(shape, self._new_places(math.prod(shape)), rank)
         return self.channels[name]
 
@@ -132,9 +140,9 @@ class GridLayout:
         meta = {
             name: {
                 key: item if isinstance(item, str) else copy.copy(item)
-                for key, item in dict(own).items()
+                for key, item in dict(facts).items()
             }
-            for name, own in dict(self.meta).items()
+            for name, facts in dict(self.meta).items()
         }
         items = [
             {

@@ -1,4 +1,4 @@
-"""The metadata and health of several parts, as those of one recording."""
+"""The metadata of several parts, as those of one recording."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ def joined_metadata(parts: Sequence[tuple[Metadata, int]], first: Metadata) -> M
     whole = dataclasses.replace(
         known[0],
         start_ns=first.start_ns,
-        urdf=next((own.urdf for own in known if own.urdf), ''),
-        complete=all(own.complete for own in known),
+        urdf=next((part.urdf for part in known if part.urdf), ''),
+        complete=all(part.complete for part in known),
         ended_because=known[-1].ended_because,
-        topics={k: v for own in known for k, v in own.topics.items()},
-        examples={k: v for own in reversed(known) for k, v in own.examples.items()},
-        lossy={k: v for own in known for k, v in own.lossy.items()},
+        topics={name: item for part in known for name, item in part.topics.items()},
+        examples={name: item for part in reversed(known) for name, item in part.examples.items()},
+        lossy={name: item for part in known for name, item in part.lossy.items()},
         health=joined_health(parts, first.start_ns),
-        notes=list(dict.fromkeys(text for own in known for text in own.notes)),
+        notes=list(dict.fromkeys(text for part in known for text in part.notes)),
     )
     join_events(whole, parts)
     return whole

@@ -34,9 +34,16 @@ class LogLine(NamedTuple):
 def log_lines(
     metadata: Metadata, log: MessageLog | None, without: Collection[str] = ()
 ) -> list[LogLine]:
-    """Return the lines in order of time. With no `log` there are only marks and parameters.
+    """Return the lines in order of time.
 
-    The topics in `without` are not read.
+    Parameters
+    ----------
+    metadata
+        Gives the marks, the parameters and time 0.
+    log
+        With None, there are only marks and parameters.
+    without
+        Topics that are not to be read.
     """
     lines = [LogLine(time, 'INFO', 'mark', '', text) for time, text in marks_of(metadata)]
     known: dict[tuple[str, str], object] = {}
@@ -46,11 +53,25 @@ def log_lines(
                 LogLine(time, 'INFO', 'parameter', node, _change(name, value, known[node, name]))
             )
         known[node, name] = value
-    kinds = {LOG, DIAGNOSTICS} | (set() if metadata.parameters else {PARAMETER_EVENT})
-    topics = {name: t.type for name, t in log.topics.items() if t.type in kinds} if log else {}
-    topics = {name: kind for name, kind in topics.items() if name not in without}
+    if log:
+        lines += _message_lines(metadata, log, without)
+    return sorted(lines, key=lambda line: line.time)
+
+
+def _message_lines(metadata: Metadata, log: MessageLog, without: Collection[str]) -> list[LogLine]:
+    kinds = {LOG, DIAGNOSTICS}
+    if not metadata.parameters:
+        kinds.add(PARAMETER_EVENT)
+    topics = {
+        name: topic.type
+        for name, topic in log.topics.items()
+        if topic.type in kinds and name not in without
+    }
+    if not topics:
+        return []
+    lines = []
     states: dict[tuple[str, str], tuple[int, str]] = {}
-    for message in log.without_frames().read(topics) if log and topics else ():
+    for message in log.without_frames().read(topics):
         time = (message.time_ns - metadata.start_ns) / NS_PER_S
         try:
             if topics[message.topic] == LOG:
@@ -62,7 +83,7 @@ def log_lines(
         except (FormatError, KeyError) as error:
             text = f'a message of {message.topic} cannot be read ({error})'
             lines.append(LogLine(time, 'WARN', 'unreadable', '', text))
-    return sorted(lines, key=lambda line: line.time)
+    return lines
 
 
 def rosout_line(message: Message, start_ns: int) -> LogLine:
@@ -87,7 +108,15 @@ def rosout_line(message: Message, start_ns: int) -> LogLine:
 def diagnostic_lines(
     message: Message, time: float, states: dict[tuple[str, str], tuple[int, str]]
 ) -> Iterator[LogLine]:
-    """Yield a line for a new level, and for a new message of a status that is not OK."""
+    """Yield a line for a new level, and for a new message of a status that is not OK.
+
+    Parameters
+    ----------
+    message, time
+        A ``DiagnosticArray``, and its time in seconds on the run's axis.
+    states
+        By name and hardware id, the last level and message. It is brought up to date.
+    """
     for status in message.values['status']:
         key = (status['name'], status['hardware_id'])
         level = int(status['level'])

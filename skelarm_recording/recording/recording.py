@@ -35,9 +35,11 @@ if TYPE_CHECKING:
 
 _Self = TypeVar('_Self', bound='Recording')
 #: Receive times that are before and after those of all messages.
-EARLIEST_NS, LATEST_NS = -(2**62), 2**62
+EARLIEST_NS = -(2**62)
+LATEST_NS = 2**62
 #: A batch holds at most this many messages, and about this many bytes.
-BATCH_MESSAGES, BATCH_BYTES = 4096, 4 << 20
+BATCH_MESSAGES = 4096
+BATCH_BYTES = 4 << 20
 
 
 class Recording:
@@ -113,7 +115,8 @@ class Recording:
     def extent(self) -> tuple[int, float]:
         """Return the number of frames, and the seconds from the first to the last."""
         times = self._axis.times
-        return len(self), float(times[-1] - times[0]) if len(times) else 0.0
+        seconds = float(times[-1] - times[0]) if len(times) else 0.0
+        return len(self), seconds
 
     def duration(self) -> float:
         """Return the seconds from the first frame to the last frame or message."""
@@ -304,8 +307,11 @@ class Recording:
         KeyError
             If there is no such topic.
         """
-        wanted = self.topics if topics is None else [topics] if isinstance(topics, str) else topics
-        return self.log.read([self._key('topic', self.topics, name) for name in wanted])
+        if topics is None:
+            topics = self.topics
+        elif isinstance(topics, str):
+            topics = [topics]
+        return self.log.read([self._key('topic', self.topics, name) for name in topics])
 
     def batches(
         self, topic: str, start_ns: int = EARLIEST_NS, end_ns: int = LATEST_NS

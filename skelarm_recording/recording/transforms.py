@@ -69,9 +69,9 @@ class TreeReader:
         self._sample = sample
         self._counts: Counter[str] = Counter()
         self._notes: list[str] = []
-        #: For the links, and for their parts as those are read.
+        #: For the links, and for their batches, as those are read.
         self._spool = ArraySpool()
-        self._part_spool = ArraySpool()
+        self._batch_spool = ArraySpool()
         self._numbers: dict[str, int] = defaultdict(itertools.count().__next__)
 
     def read(self) -> TransformTree:
@@ -86,7 +86,7 @@ class TreeReader:
             self._notes += (f'this file does not hold {n}' for n in names if n not in kept)
         # Static ones first: a frame that is on both topics moves.
         names = sorted(set(names) & set(kept), key=lambda name: (name.endswith('tf'), name))
-        with self._spool, self._part_spool:
+        with self._spool, self._batch_spool:
             links = self._merged({name: self._links_of(name) for name in names})
             frames = self._add_urdf(links)
         notes = [
@@ -98,14 +98,14 @@ class TreeReader:
     def _merged(self, by_topic: Mapping[str, dict[str, Link]]) -> dict[str, Link]:
         """Join the topics. Where namespaces use the same frame names, each keeps its own."""
         spaces: dict[str, dict[str, Link]] = defaultdict(dict)
-        for topic, own in by_topic.items():
-            spaces[topic.lstrip('/').removesuffix(bare_name(topic))].update(own)
-        links = {child: link for own in spaces.values() for child, link in own.items()}
+        for topic, links in by_topic.items():
+            spaces[topic.lstrip('/').removesuffix(bare_name(topic))].update(links)
+        links = {child: link for space in spaces.values() for child, link in space.items()}
         if len(links) == sum(map(len, spaces.values())):
             return links
         links = {}
-        for prefix, own in spaces.items():
-            for child, link in own.items():
+        for prefix, space in spaces.items():
+            for child, link in space.items():
                 link.parents = tuple(prefix + parent for parent in link.parents)
                 links[prefix + child] = link
         return links
@@ -161,14 +161,14 @@ class TreeReader:
         return (times_ns - self._metadata.start_ns) / NS_PER_S
 
     def _links_of(self, topic: str) -> dict[str, Link]:
-        parts = defaultdict(list)
+        batches = defaultdict(list)
         for child, transforms in self._transforms(topic):
-            parts[child].append(list(map(self._part_spool.keep, transforms)))
+            batches[child].append(list(map(self._batch_spool.keep, transforms)))
         names = list(self._numbers)
         links = {}
-        for child in list(parts):
-            times, parents, poses = map(np.hstack, zip(*parts.pop(child), strict=True))
-            self._part_spool.forget_pages()
+        for child in list(batches):
+            times, parents, poses = map(np.hstack, zip(*batches.pop(child), strict=True))
+            self._batch_spool.forget_pages()
             if topic.endswith('_static'):
                 links[names[child]] = Link(topic, [names[parents[-1]]], poses[:, -1:])
                 if np.ptp(parents) or np.ptp(poses, axis=1).any():
@@ -220,12 +220,14 @@ class TreeReader:
         sources = map(self._joints_of_topic, topics) if topics else [self._joints_of_frames()]
         positions: dict[str, JointSeries] = {}
         for source in sources:
-            parts = defaultdict(list)
+            batches = defaultdict(list)
             for name, times, values in source:
-                parts[name].append((self._part_spool.keep(times), self._part_spool.keep(values)))
-            for name, own in parts.items():
-                times, values = map(np.concatenate, zip(*own, strict=True))
-                self._part_spool.forget_pages()
+                batches[name].append(
+                    (self._batch_spool.keep(times), self._batch_spool.keep(values))
+                )
+            for name, series in batches.items():
+                times, values = map(np.concatenate, zip(*series, strict=True))
+                self._batch_spool.forget_pages()
                 rows = np.argsort(times, kind='stable')
                 rows = rows[np.isfinite(times[rows] + values[rows])]
                 if name not in positions:
@@ -241,11 +243,15 @@ class TreeReader:
             for (names, _), rows in groups.items():
                 times = self._seconds(times_ns[rows])
                 values = np.array([positions[r] for r in rows])
-                yield from ((name, times, own) for name, own in zip(names, values.T, strict=False))
+                for name, column in zip(names, values.T, strict=False):
+                    yield name, times, column
 
     def _joints_of_frames(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         grid = self._grid
-        if grid is None or len(shape := grid.shapes.get('q', ())) != 1:
+        if grid is None:
+            return
+        shape = grid.shapes.get('q', ())
+        if len(shape) != 1:
             return
         meta = grid.meta.get('q', {})
         names = [name[2:] for name in flat_names('q', shape, meta)]

@@ -125,9 +125,12 @@ class DecodedLog(MessageLog):
 
     def __init__(self, stored: MessageLog) -> None:
         self._stored = stored
-        videos = {name: own for name, own in stored.topics.items() if own.is_encoded_images}
-        self._readers = {name: VideoReader(stored, own) for name, own in videos.items()}
-        self.topics = {**stored.topics, **{name: image_topic(own) for name, own in videos.items()}}
+        self.topics = dict(stored.topics)
+        self._readers = {}
+        for name, topic in stored.topics.items():
+            if topic.is_encoded_images:
+                self.topics[name] = image_topic(topic)
+                self._readers[name] = VideoReader(stored, topic)
 
     def count(self, topic: str) -> int:
         return self._stored.count(topic)

@@ -17,7 +17,11 @@ from skelarm_recording.sampling.standard_columns import STANDARD_FILLS
 
 #: A topic, how many of its messages do not fit the grid, and why.
 Rejection = tuple[str, int, Exception]
-_JOINT_RANK, _STANDARD_RANK, _TOPIC_RANK, _AGE_RANK = range(4)
+#: The order of the channels in a grid.
+_JOINT_RANK = 0
+_STANDARD_RANK = 1
+_TOPIC_RANK = 2
+_AGE_RANK = 3
 
 
 class GridChannels:
@@ -63,17 +67,25 @@ class GridChannels:
         return places[column]
 
     def joint_places(self, topic: str, names: Sequence[str], merges: bool) -> np.ndarray:
-        """Return rows of places: position, velocity, effort and, if it `merges` into q, age."""
+        """Return rows of places: position, velocity, effort and, in ``q``, age.
+
+        Parameters
+        ----------
+        topic, names
+            A ``JointState`` topic, and the joints of one of its messages.
+        merges
+            Whether the topic is a part of ``q``. If not, it gets channels under its name.
+        """
         key = '' if merges else topic
         if key not in self._joints:
-            own = [f'{topic.lstrip("/")}.{field}' for field in FIELDS]
-            channels = JOINT_CHANNELS if merges else own
+            topic_channels = [f'{topic.lstrip("/")}.{field}' for field in FIELDS]
+            channels = JOINT_CHANNELS if merges else topic_channels
             rank = (_JOINT_RANK if merges else _TOPIC_RANK, key)
             self._joints[key] = JointColumns(self.layout, channels, rank, topic)
             if merges:
                 self.layout.channels['q_age'].rank = (_AGE_RANK, '')
             else:
-                for channel, field in zip(own, FIELDS, strict=True):
+                for channel, field in zip(topic_channels, FIELDS, strict=True):
                     self.layout.meta[channel].update(topic=topic, field=field)
         return self._joints[key].places(topic, names, self._joint_types)
 
@@ -82,7 +94,12 @@ class GridChannels:
     ) -> list[tuple[int, np.ndarray, np.ndarray]]:
         """Return each topic that fills standard columns: its index, places, and numbers.
 
-        The numbers have a row for each of `rows`. A full grid adds to `errors`, by topic index.
+        Parameters
+        ----------
+        decoded, rows
+            Some messages, and the indices of those that are each to give a row of numbers.
+        errors
+            Gets an error for the index of each topic that the grid has no room for.
         """
         if decoded.topics[0].type not in STANDARD_FILLS:
             return []
@@ -105,8 +122,8 @@ class GridChannels:
         found = []
         for index, topic in enumerate(decoded.topics):
             if topic.name in owners:
-                is_own = np.array(owners) == topic.name
-                found.append((index, places[is_own], numbers[:, is_own]))
+                is_filled = np.array(owners) == topic.name
+                found.append((index, places[is_filled], numbers[:, is_filled]))
         return found
 
     def _owner(self, column: str) -> str:
@@ -114,7 +131,7 @@ class GridChannels:
         if column not in self.layout.channels:
             types = [name for name, (columns, _) in STANDARD_FILLS.items() if column in columns]
             candidates = (topic for topic in self._topics.values() if topic.type in types)
-            _, topic = min((types.index(own.type), own.name) for own in candidates)
+            _, topic = min((types.index(each.type), each.name) for each in candidates)
             rank = (_STANDARD_RANK, f'{list(STANDARD_CHANNELS).index(column):02}')
             self.layout.add(column, (), rank)
             self.layout.meta[column] = {'unit': STANDARD_CHANNELS[column], 'topic': topic}

@@ -23,7 +23,9 @@ FileMessage = RawMessage | SentMessage
 
 def one_reading(now_ns: int | None, arrival: int = -1) -> np.ndarray:
     """Return a drain's `clock` with this reading, or with none."""
-    return np.array([[], []] if now_ns is None else [[arrival], [now_ns]], np.int64)
+    if now_ns is None:
+        return np.empty((2, 0), np.int64)
+    return np.array([[arrival], [now_ns]], np.int64)
 
 
 @dataclass
@@ -74,7 +76,17 @@ class Drain:
     def of_messages(
         cls, topics: Mapping[str, Topic], messages: Sequence[FileMessage], first_arrival: int
     ) -> Drain:
-        """Return messages that came one after another, each with the clock at its receive time."""
+        """Return messages that came one after another, each with the clock at its receive time.
+
+        Parameters
+        ----------
+        topics
+            By name, every topic that the messages are of.
+        messages
+            In the order of their arrival.
+        first_arrival
+            The arrival number of the first.
+        """
         columns: list[Any] = list(itertools.zip_longest(*messages, fillvalue=0)) or [(), (), ()]
         names, times, payloads, *sent = columns
         rows_of = defaultdict(list)
@@ -87,8 +99,8 @@ class Drain:
         batches = []
         for name, rows in rows_of.items():
             places = np.array(rows)
-            own = [payloads[row] for row in rows]
-            batch = Batch.received(topics[name], own, times_ns[places], arrivals[places])
+            cdr = [payloads[row] for row in rows]
+            batch = Batch.received(topics[name], cdr, times_ns[places], arrivals[places])
             if sent:
                 batch.sent_ns, batch.sequence = sending[:, places]
             batches.append(batch)
@@ -98,7 +110,15 @@ class Drain:
 def drains_of(
     topics: Mapping[str, Topic], messages: Iterable[FileMessage], max_bytes: int
 ) -> Iterator[Drain]:
-    """Yield the messages of a file in drains of about that size."""
+    """Yield the messages of a file in drains.
+
+    Parameters
+    ----------
+    topics, messages
+        The topics by name, and their messages in the order of arrival.
+    max_bytes
+        A drain ends with the message that takes it to this much memory.
+    """
     taken: list[FileMessage] = []
     size = arrival = 0
     for message in messages:
@@ -106,6 +126,8 @@ def drains_of(
         size += len(message[2]) + OVERHEAD_BYTES
         if size >= max_bytes:
             yield Drain.of_messages(topics, taken, arrival)
-            taken, size, arrival = [], 0, arrival + len(taken)
+            arrival += len(taken)
+            taken = []
+            size = 0
     if taken:
         yield Drain.of_messages(topics, taken, arrival)

@@ -15,7 +15,8 @@ from skelarm_recording.sampling.drain import Drain
 #: The clock may step back this far, as wall clocks do, without it counting as a jump.
 MAX_STEP_BACK_NS = NS_PER_S // 5
 #: Messages from before a jump are awaited for this long on the new clock, or for this many drains.
-_IN_FLIGHT_NS, _IN_FLIGHT_DRAINS = NS_PER_S // 2, 3
+_IN_FLIGHT_NS = NS_PER_S // 2
+_IN_FLIGHT_DRAINS = 3
 
 
 def is_jump(
@@ -26,15 +27,15 @@ def is_jump(
 
 
 def split_at_jumps(drain: Drain, max_forward_ns: float) -> list[Drain]:
-    """Return a drain in pieces with no jump among their own readings. The first has its losses."""
+    """Return a drain as several, each with no jump in its readings. The first has its losses."""
     cuts = 1 + np.flatnonzero(is_jump(np.diff(drain.clock[1]), max_forward_ns))
-    pieces = []
+    drains = []
     rest = drain
     for clock, cut in zip(np.split(drain.clock, cuts, axis=1), cuts, strict=False):
         earlier, later = _split(rest.batches, drain.clock[0, cut])
-        pieces.append(replace(rest, batches=earlier, clock=clock))
+        drains.append(replace(rest, batches=earlier, clock=clock))
         rest = Drain(later, drain.clock[:, cut:], drain.is_backlog)
-    return [*pieces, rest]
+    return [*drains, rest]
 
 
 @dataclass
@@ -113,7 +114,7 @@ class EpochCutter:
         batches = drain.batches
         jump = ''
         if self.now_ns is None:
-            early, batches = _split(batches, arrivals[0]) if len(arrivals) else (batches, [])
+            early, batches = _split_at_reading(batches, arrivals, 0)
             others = (
                 batch.take(np.flatnonzero(~batch.has(MessageFlag.STATIC))) for batch in early
             )
@@ -136,7 +137,7 @@ class EpochCutter:
             jumps = np.flatnonzero(is_jump(steps, self._max_jump_ns))
             at = jumps[0] if len(jumps) else len(readings)
             self.now_ns = int(highest[at])
-            earlier, batches = _split(batches, arrivals[at]) if len(jumps) else (batches, [])
+            earlier, batches = _split_at_reading(batches, arrivals, at)
             yield before_ns, EpochMessages(earlier, first_ns, self.now_ns, jump)
             if not len(jumps):
                 return
@@ -166,10 +167,20 @@ class EpochCutter:
                     & (batch.receive_ns - after.first_ns <= _IN_FLIGHT_NS)
                 )
             if in_flight.any():
-                before.batches.append(old := batch.take(np.flatnonzero(in_flight)))
+                old = batch.take(np.flatnonzero(in_flight))
                 old.time_ns = old.receive_ns = before.now_ns
+                before.batches.append(old)
             if not in_flight.all():
                 after.batches.append(batch.where(~in_flight))
+
+
+def _split_at_reading(
+    batches: list[Batch], arrivals: np.ndarray, reading: int
+) -> tuple[list[Batch], list[Batch]]:
+    """Return the messages from before a reading, and the others. Past the last, all are before."""
+    if reading == len(arrivals):
+        return batches, []
+    return _split(batches, arrivals[reading])
 
 
 def _split(batches: list[Batch], arrival: int) -> tuple[list[Batch], list[Batch]]:

@@ -62,15 +62,21 @@ class FieldColumns:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return a row of places for each topic, and a row of numbers for each of `rows`.
 
-        A topic that does not fit the grid gets `NO_PLACE`, and its index is added to `errors`.
+        Parameters
+        ----------
+        decoded, rows
+            Some messages, and the indices of those that are each to give a row of numbers.
+        errors
+            Gets an error for the index of each topic that the grid has no room for. Such a
+            topic has `NO_PLACE`.
         """
         topics, columns, owners = decoded
         fixed_paths, variable_paths = _paths_of(topics[0].schema)
         lengths = np.zeros((len(variable_paths), len(columns)), np.intp)
         for number, path in enumerate(variable_paths):
             lengths[number] = lengths_of(columns[path])
-        fitting = np.where(lengths <= MAX_VARIABLE_LENGTH, lengths, 0)
-        longest = np.maximum.reduceat(fitting, owners.searchsorted(range(len(topics))), axis=1)
+        storable = np.where(lengths <= MAX_VARIABLE_LENGTH, lengths, 0)
+        longest = np.maximum.reduceat(storable, owners.searchsorted(range(len(topics))), axis=1)
         earlier_widths = [self._widths(topics, path) for path in variable_paths]
 
         found: dict[int, _TopicPlaces] = {}
@@ -84,16 +90,16 @@ class FieldColumns:
         fixed = np.column_stack(numbers)
         places = [np.full((len(topics), fixed.shape[1]), NO_PLACE)]
         if found:
-            places[0][list(found)] = [own.fixed for own in found.values()]
+            places[0][list(found)] = [known.fixed for known in found.values()]
         numbers = [fixed]
         for number, path in enumerate(variable_paths):
             # A message that is too long fills the columns that there were when it came.
             counts = lengths[number]
             if (counts > MAX_VARIABLE_LENGTH).any():
-                widths = running_maximum(fitting[number], owners)
+                widths = running_maximum(storable[number], owners)
                 counts = np.minimum(counts, np.maximum(widths, earlier_widths[number][owners]))
                 self._note_cuts(decoded, path, lengths[number], counts)
-            by_owner = {owner: own.variable[number] for owner, own in found.items()}
+            by_owner = {owner: known.variable[number] for owner, known in found.items()}
             places.append(_place_matrix(by_owner, len(topics)))
             if width := places[-1].shape[1]:
                 matrix = padded(columns[path], rows, width)
@@ -149,7 +155,17 @@ class FieldColumns:
             self.note(decoded.topics[decoded.owners[row]], path, lengths[row], counts[row], reason)
 
     def note(self, topic: Topic, path: FieldPath, length: int, kept: int, reason: str) -> None:
-        """Note that a field had `length` numbers, of which `kept` are on the grid, and why."""
+        """Note that some numbers of a field are left out, unless that has been noted.
+
+        Parameters
+        ----------
+        topic, path
+            The field.
+        length, kept
+            How many numbers it had, and how many of them are on the grid.
+        reason
+            The end of the sentence, like ``the limit is 64``.
+        """
         field = '.'.join(path)
         left_out = f'{field}[{kept}:]' if kept else field
         self.notes.setdefault(
@@ -164,7 +180,7 @@ def _channel_name(topic: Topic, path: FieldPath) -> str:
 
 
 def _is_too_narrow(known: _TopicPlaces, widths: list[int]) -> bool:
-    return any(len(own) < width for own, width in zip(known.variable, widths, strict=True))
+    return any(len(places) < width for places, width in zip(known.variable, widths, strict=True))
 
 
 @functools.lru_cache(maxsize=512)
@@ -191,8 +207,8 @@ def _paths_of(schema: Schema) -> tuple[list[FieldPath], list[FieldPath]]:
 
 def _place_matrix(places: dict[int, list[int]], topics: int) -> np.ndarray:
     matrix = np.full((topics, max(map(len, places.values()), default=0)), NO_PLACE)
-    for owner, own in places.items():
-        matrix[owner, : len(own)] = own
+    for owner, row in places.items():
+        matrix[owner, : len(row)] = row
     return matrix
 
 
@@ -204,7 +220,17 @@ def lengths_of(column: Any) -> np.ndarray:
 
 
 def padded(column: Any, rows: np.ndarray, width: int) -> np.ndarray:
-    """Return some sequences of a column as a matrix, each cut or padded with NaN to a width."""
+    """Return some sequences of a column as a matrix, each cut or padded with NaN to a width.
+
+    Parameters
+    ----------
+    column
+        A sequence for each message: as a matrix, or as a list if their lengths differ.
+    rows
+        The indices of the messages.
+    width
+        The number of columns to return.
+    """
     if isinstance(column, np.ndarray) and column.shape[1] >= width:
         return column[rows, :width]
     matrix = np.full((len(rows), width), np.nan)

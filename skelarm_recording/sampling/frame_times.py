@@ -39,7 +39,8 @@ class FrameTimes:
 
     def firsts_from(self, times_ns: np.ndarray) -> np.ndarray:
         """Return the first frame at or after each time."""
-        low, high = (self.first_from(int(time)) for time in (times_ns.min(), times_ns.max()))
+        low = self.first_from(int(times_ns.min()))
+        high = self.first_from(int(times_ns.max()))
         if high - low > 16 * len(times_ns):
             return np.array([self.first_from(time) for time in times_ns.tolist()])
         return low + self.times_between(low, high + 1).searchsorted(times_ns)
@@ -50,7 +51,15 @@ def frames_of_messages(
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """At rate 0, return the time of each frame, and for each group the row of each message.
 
-    A joint message makes a frame, as does any message that is due before `joints_from_ns`.
+    Parameters
+    ----------
+    groups, are_joints
+        The messages that are due, and for each group whether it is a part of ``q``. Each of
+        those messages makes a frame.
+    joints_from_ns
+        Any other message makes a frame if it is due before this reading.
+    shares_frames
+        Whether messages of different topics at one time make one frame.
     """
     if not groups:
         return np.empty(0, np.int64), []

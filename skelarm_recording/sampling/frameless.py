@@ -40,7 +40,7 @@ class FramelessSampler(Sampler):
             yield self._samples(self.state.start_ns if now_ns is None else now_ns, batches)
 
     def _take_all(self) -> list[Batch]:
-        batches = [Batch.joined(own) for own in self.waiting.values()]
+        batches = [Batch.joined(waiting) for waiting in self.waiting.values()]
         self.waiting.clear()
         return batches
 

@@ -156,7 +156,12 @@ class Rhythm:
     def add(self, intervals_ns: np.ndarray, longest_ns: int, sum_ns: int) -> list[int]:
         """Learn the next intervals, and return the indices of those that are gaps.
 
-        The recorder calls this for every batch, and has their maximum and their sum already.
+        Parameters
+        ----------
+        intervals_ns
+            The times between successive messages.
+        longest_ns, sum_ns
+            Their maximum and their sum. The recorder calls this for every batch, and has both.
         """
         lengths = intervals_ns.astype(float)
         if longest_ns <= _MIN_GAP_NS:
@@ -167,7 +172,8 @@ class Rhythm:
         for row in np.flatnonzero(intervals_ns > _MIN_GAP_NS).tolist():
             self._add_usual(lengths[done:row], int(intervals_ns[done:row].sum()))
             done = row
-            if self.is_gap(silence_ns := int(intervals_ns[row])):
+            silence_ns = int(intervals_ns[row])
+            if self.is_gap(silence_ns):
                 gaps.append(row)
                 self.gaps += 1
                 self.silent_ns += silence_ns

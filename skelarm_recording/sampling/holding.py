@@ -59,11 +59,24 @@ def hold_latest(
     start_ns: int,
     rejected: list[Rejection],
 ) -> np.ndarray:
-    """Return the rows of `count` frames, and one more: the `held` of the next call.
+    """Return the rows of some frames, and one more: the `held` of the next call.
 
-    Each topic's messages are sorted by ``shown_in``, which indexes these rows. The age channels
-    get stamps, in nanoseconds since `start_ns`. The `merged` topics make up ``q``. Messages that
-    do not fit the grid are added to `rejected`.
+    Parameters
+    ----------
+    channels
+        Gets any channels that the messages need.
+    held
+        The row of the latest values so far.
+    groups
+        Each topic's messages, sorted by ``shown_in``, which indexes the rows returned.
+    merged
+        The topics that make up ``q``.
+    count
+        The number of frames.
+    start_ns
+        The time of frame 0. The age channels get stamps, in nanoseconds since then.
+    rejected
+        Gets the messages that do not fit the grid.
     """
     decoded = [_DecodedGroup(group, start_ns) for group in groups]
     decoded = [group for group in decoded if len(group.shown)]

@@ -52,7 +52,9 @@ def misnamed_rows(columns: Columns) -> list[int]:
     names = columns['name',]
     kinds = names[:1] if names and names.count(names[0]) == len(names) else set(names)
     wrong = {listed for listed in kinds if _unique_names(listed) != listed}
-    return [row for row, listed in enumerate(names) if listed in wrong] if wrong else []
+    if not wrong:
+        return []
+    return [row for row, listed in enumerate(names) if listed in wrong]
 
 
 def miscounted_rows(columns: Columns) -> np.ndarray:
@@ -79,7 +81,15 @@ class JointColumns:
         self._joints = {joint: number for number, joint in enumerate(known)}
 
     def places(self, topic: str, names: Sequence[str], types: Mapping[str, str]) -> np.ndarray:
-        """Return the places of some joints, with a row for each channel."""
+        """Return the places of some joints, with a row for each channel.
+
+        Parameters
+        ----------
+        topic, names
+            The topic that has them, and their names. New ones are added to the grid.
+        types
+            The URDF's type of each joint, which gives its units.
+        """
         if new := [name for name in dict.fromkeys(names) if (topic, name) not in self._joints]:
             if len(self._joints) + len(new) > MAX_JOINTS:
                 raise FormatError(f'the grid holds no more than {MAX_JOINTS} joints')
@@ -96,8 +106,8 @@ class JointColumns:
         """Write the names and units of the columns. `types` are the URDF's joint types."""
         columns = self._column_names()
         units = [
-            _PRISMATIC_UNITS if types.get(n) == 'prismatic' else _REVOLUTE_UNITS
-            for _, n in self._joints
+            _PRISMATIC_UNITS if types.get(name) == 'prismatic' else _REVOLUTE_UNITS
+            for _, name in self._joints
         ]
         for number, channel in enumerate(self._channels):
             meta = self._layout.meta[channel]
@@ -111,8 +121,8 @@ class JointColumns:
             if len(distinct) > 1:
                 meta['units'] = each
         if len(self._channels) > len(FIELDS):
-            topics = [t for t, _ in self._joints]
-            names = [n for _, n in self._joints]
+            topics = [topic for topic, _ in self._joints]
+            names = [name for _, name in self._joints]
             self._layout.meta[self._channels[0]].update(topics=topics, names=names)
 
     def _column_names(self) -> list[str]:

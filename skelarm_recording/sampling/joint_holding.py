@@ -35,7 +35,17 @@ class JointMessages:
         self.placed: list[tuple[np.ndarray, np.ndarray]] = []
 
     def fill(self, frames: np.ndarray, counted: np.ndarray, held: np.ndarray) -> None:
-        """Give each joint the numbers of the latest of the `counted` messages that names it."""
+        """Give each joint the numbers of the latest message that names it.
+
+        Parameters
+        ----------
+        frames
+            The rows of the frames, which are changed.
+        counted
+            The indices of the messages that may show.
+        held
+            The row of the values from before these frames.
+        """
         if not (self.placed and len(counted)):
             return
         slots = self.batch.shown_in[counted]
@@ -49,21 +59,21 @@ class JointMessages:
         numbers = np.empty((len(latest), *places.shape))
         numbers[:] = held[places]
         winners = np.full((len(latest), places.shape[1]), -1)
-        for rows, own in self.placed:
+        for rows, named_places in self.placed:
             candidates = np.full(len(ranks), -1)
             candidates[rows] = ranks[rows]
             rank = np.maximum.accumulate(candidates[counted])[latest]
             chosen = by_time[rank]
-            joints = places[0].searchsorted(own[0])
-            values = np.empty((len(latest), *own.shape))
+            joints = places[0].searchsorted(named_places[0])
+            values = np.empty((len(latest), *named_places.shape))
             for number, field in enumerate(FIELDS):
                 values[:, number] = padded(self.columns[field,], chosen, len(joints))
             wins = rank[:, None] > winners[:, joints]
             if self.merges:
                 values[:, -1] = self.stamps[chosen, None]
-                wins &= ~(values[:, -1] < held[own[-1]])
+                wins &= ~(values[:, -1] < held[named_places[-1]])
             if len(self.placed) == 1 and wins.all():
-                frames[first:, own] = values
+                frames[first:, named_places] = values
                 return
             winners[:, joints] = np.where(wins, rank[:, None], winners[:, joints])
             numbers[:, :, joints] = np.where(wins[:, None], values, numbers[:, :, joints])
@@ -73,7 +83,17 @@ class JointMessages:
 def place_joints(
     channels: GridChannels, topics: Sequence[JointMessages], rejected: list[Rejection]
 ) -> None:
-    """Give joints their columns, in the order that they first show in a frame."""
+    """Give joints their columns, in the order that they first show in a frame.
+
+    Parameters
+    ----------
+    channels
+        Gets the new columns.
+    topics
+        The messages of each topic. Their ``placed`` is filled.
+    rejected
+        Gets the messages whose joints the grid has no room for.
+    """
     name_lists = []
     for messages in topics:
         batch = messages.batch

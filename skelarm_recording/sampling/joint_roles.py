@@ -87,25 +87,27 @@ def is_named_like_command(name: str) -> bool:
 
 def joint_commands(topics: Mapping[str, JointTraits]) -> set[str]:
     """Return the topics whose joints another topic measures, and that are so on demand."""
-    return {
-        name
-        for name, own in topics.items()
-        if not is_ros_joint_states(name)
-        and any(_commands(name, own, other, theirs) for other, theirs in topics.items())
-    }
+    commands = set()
+    for name, traits in topics.items():
+        if is_ros_joint_states(name):
+            continue
+        if any(_commands(name, traits, other, topics[other]) for other in topics):
+            commands.add(name)
+    return commands
 
 
-def _commands(name: str, own: JointTraits, other: str, theirs: JointTraits) -> bool:
+def _commands(name: str, traits: JointTraits, other: str, other_traits: JointTraits) -> bool:
     """Tell whether the `other` topic is more plainly the state of the same joints."""
-    if not (own.received_ns and theirs.received_ns):
+    if not (traits.received_ns and other_traits.received_ns):
         return is_ros_joint_states(other)
-    could_be_measured = own.joints and own.has_positions and own.is_stamped
-    if could_be_measured and own.joints.isdisjoint(theirs.joints):
-        return is_named_like_command(name) and not own.has_feedback
-    ranks = _rank(name, own), _rank(other, theirs)
-    if ranks[0] != ranks[1]:
-        return ranks[0] < ranks[1]
-    return 0 < _FASTER * theirs.period < own.period
+    could_be_measured = traits.joints and traits.has_positions and traits.is_stamped
+    if could_be_measured and traits.joints.isdisjoint(other_traits.joints):
+        return is_named_like_command(name) and not traits.has_feedback
+    rank = _rank(name, traits)
+    other_rank = _rank(other, other_traits)
+    if rank != other_rank:
+        return rank < other_rank
+    return 0 < _FASTER * other_traits.period < traits.period
 
 
 def _rank(name: str, traits: JointTraits) -> tuple[bool, ...]:

@@ -54,7 +54,9 @@ class LatchedCache:
 
         The first from a latched publisher is one, unless its stamp shows that it is new.
         """
-        for batch in (batch for batch in drain.batches if batch.topic.latched):
+        for batch in drain.batches:
+            if not batch.topic.latched:
+                continue
             known = [kept.publisher[0] for kept in self._kept[batch.topic.name].values()]
             publishers, firsts = np.unique(batch.publisher, return_index=True)
             old = firsts[~np.isin(publishers, known)]
@@ -94,20 +96,22 @@ class LatchedCache:
             is_streaming = (
                 len(recent) == _STREAM_MESSAGES and (now_ns or 0) - recent[0] < MAX_START_AGE_NS
             )
-            own = [
+            holding = [
                 message
                 for message in kept.values()
                 if message.arrival[0] >= least_arrival
                 and not (is_streaming and message.receive_ns[0] >= recent[0])
             ]
-            if own:
-                batches.append(batch := Batch.joined(own).take(range(len(own))))
+            if holding:
+                batch = Batch.joined(holding).take(range(len(holding)))
                 batch.time_ns = batch.receive_ns = now_ns or 0
                 batch.flags = batch.flags & int(MessageFlag.ENCODED) | int(MessageFlag.STATIC)
                 batch.frame = 0
+                batches.append(batch)
         for lead_in in self._lead_ins.values():
-            if own := [own for own in lead_in.messages if own.arrival[0] >= least_arrival]:
-                batches.append(_repeated_lead_in(own, now_ns or 0))
+            needed = [each for each in lead_in.messages if each.arrival[0] >= least_arrival]
+            if needed:
+                batches.append(_repeated_lead_in(needed, now_ns or 0))
         return batches
 
 
@@ -144,7 +148,8 @@ def latched_near_ends(log: MessageLog, topic: Topic, end_ns: int) -> list[Messag
     earlier = log.before(topic.name, end_ns)
     limit = MAX_LOOK_BACK if has_shared_subjects(topic) else MAX_LATCHED_LOOK_BACK
     held = still_holding(topic, itertools.islice(earlier, limit))
-    if (unread := next(earlier, None)) is None:
+    unread = next(earlier, None)
+    if unread is None:
         return held
     firsts = itertools.takewhile(
         lambda message: arrival_order(message) <= arrival_order(unread),

@@ -37,6 +37,8 @@ from skelarm_recording.sampling.stamps import (
 from skelarm_recording.sampling.topic_groups import TopicGroup, group_by_type
 
 _NO_TIMES = np.empty(0, np.int64)
+#: A reading that the clock does not reach.
+_NEVER_NS = 2**62
 #: Each step costs time for every topic, so `step_bytes` is allowed once for this many topics.
 _TOPICS_PER_STEP = 4
 #: The limits of that: for frames, and for messages, which are in memory anyway.
@@ -99,14 +101,14 @@ class SamplerState:
 
     start_ns: int | None = None
     opened_ns: int | None = None
-    closed_ns: int = -(2**62)
-    joints_from_ns: int = 2**62
+    closed_ns: int = -_NEVER_NS
+    joints_from_ns: int = _NEVER_NS
     next_frame: int = 0
     held: np.ndarray = field(default_factory=lambda: np.full(2, np.nan))
     is_held_new: bool = False
     kept_positions: np.ndarray = field(default_factory=lambda: np.empty(0))
     latest_stamps: dict[str, int | None] = field(default_factory=dict)
-    camera_turns: dict[str, int] = field(default_factory=dict)
+    camera_periods: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -133,12 +135,12 @@ class Samples:
         early = (batch.where(batch.shown_in <= last) for batch in self.batches)
         late = (batch.where(batch.shown_in > last) for batch in self.batches)
 
-        def part(rows: slice, batches: Iterator[Batch]) -> Samples:
+        def some(rows: slice, batches: Iterator[Batch]) -> Samples:
             frames = self.numbers[rows], self.times_ns[rows], self.rows[rows]
             return Samples(*frames, list(filter(len, batches)))
 
-        first = dataclasses.replace(part(slice(count), early), rejected=self.rejected)
-        return first, part(slice(count, None), late)
+        first = dataclasses.replace(some(slice(count), early), rejected=self.rejected)
+        return first, some(slice(count, None), late)
 
 
 class Sampler:
@@ -199,7 +201,8 @@ class Sampler:
         is_joints = self._is_joints(batch.topic)
         is_static = batch.has(MessageFlag.STATIC)
         if np.count_nonzero(is_static):
-            self.waiting[name].append(statics := batch.take(np.flatnonzero(is_static)))
+            statics = batch.take(np.flatnonzero(is_static))
+            self.waiting[name].append(statics)
             statics.shown_in = statics.receive_ns if is_video(statics) else statics.time_ns
             if is_video(statics) and settings.uses_stamps:
                 set_lead_in_times(statics)
@@ -291,7 +294,7 @@ class Sampler:
             b.time_ns[self._is_joints(b.topic) | (b.time_ns >= newest - MAX_START_AGE_NS)]
             for b in early
         )
-        state.start_ns = int(min((own.min() for own in times if len(own)), default=now_ns))
+        state.start_ns = int(min((each.min() for each in times if len(each)), default=now_ns))
         last_arrival = max((batch.arrival.max() for batch in early), default=np.inf)
         for batch in batches:
             is_early = (batch.arrival <= last_arrival) | (batch.receive_ns <= last_ns)
@@ -372,7 +375,6 @@ class Sampler:
         """Fill the frames at `times_ns` or, if None (rate 0), at the times of the messages."""
         state = self.state
         settings = self.settings
-        assert state.start_ns is not None
         for group in due:
             _mark_faults(group)
         if times_ns is None:
@@ -388,9 +390,24 @@ class Sampler:
             for group, rows in zip(due, slots, strict=True)
         ]
         groups = [group for group in groups if len(group.batch)]
-        batches = [group.batch for group in groups]
-        count = len(times_ns)
         rejected = [rejection for group in groups for rejection in _mark_faults(group)]
+        rows = self._rows_of(times_ns, groups, rejected)
+        kept = self._kept_frames(times_ns, rows)
+        numbers = self._number_frames(kept, groups)
+        if len(times_ns):
+            state.closed_ns = int(times_ns[-1])
+        which = slice(None) if kept.all() else kept[:-1]
+        by_topic = [batch for group in groups for batch in group.batches()]
+        return Samples(numbers[which], times_ns[which], rows[which], by_topic, rejected)
+
+    def _rows_of(
+        self, times_ns: np.ndarray, groups: list[TopicGroup], rejected: list[Rejection]
+    ) -> np.ndarray:
+        """Return the values of the frames, and hold the latest for the next."""
+        state = self.state
+        settings = self.settings
+        assert state.start_ns is not None
+        count = len(times_ns)
         merged = [name for name, merges in self._is_joint_topic.items() if merges]
         filling = groups if settings.fills_frames or settings.static_tolerance is not None else []
         rows = hold_latest(
@@ -398,33 +415,39 @@ class Sampler:
         )
         state.held = rows[-1].copy()
         rows = rows[:-1]
-        shown_later = any(batch.shown_in.max() == count for batch in batches)
+        shown_later = any(group.batch.shown_in.max() == count for group in groups)
         state.is_held_new = shown_later or (state.is_held_new and not count)
         ages = self.channels.places_of('q_age', 'age')
         rows[:, ages] = ((times_ns - state.start_ns)[:, None] - rows[:, ages]) / NS_PER_S
-        kept = np.ones(count + 1, bool)
-        if settings.static_tolerance is not None:
+        return rows
+
+    def _kept_frames(self, times_ns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return a mask of the frames that ``on_static`` keeps, with a last item for the next."""
+        state = self.state
+        kept = np.ones(len(times_ns) + 1, bool)
+        if self.settings.static_tolerance is not None:
             first = times_ns.searchsorted(state.joints_from_ns)
             positions = rows[first:, self.channels.places_of('q')]
             kept[first:-1], state.kept_positions = thinning.frames_with_motion(
-                positions, state.kept_positions, settings.static_tolerance
+                positions, state.kept_positions, self.settings.static_tolerance
             )
+        return kept
+
+    def _number_frames(self, kept: np.ndarray, groups: list[TopicGroup]) -> np.ndarray:
+        """Return the frames' numbers, and give them to the messages in place of their rows."""
         # At rate 0, a frame that is left out takes no number.
-        offsets = np.arange(count + 1) if self.grid else np.cumsum(kept) - kept
-        numbers = state.next_frame + offsets
-        for batch in batches:
+        offsets = np.arange(len(kept)) if self.grid else np.cumsum(kept) - kept
+        numbers = self.state.next_frame + offsets
+        for group in groups:
+            batch = group.batch
             if _can_thin(batch) or self._is_joints(batch.topic):
-                batch.mark(
-                    MessageFlag.THINNED, ~kept[batch.shown_in] & ~batch.has(MessageFlag.STATIC)
-                )
+                is_thinned = ~kept[batch.shown_in] & ~batch.has(MessageFlag.STATIC)
+                batch.mark(MessageFlag.THINNED, is_thinned)
             batch.shown_in = numbers[batch.shown_in]
             if not self.grid:
                 batch.frame = batch.shown_in
-        state.next_frame = int(numbers[-1])
-        state.closed_ns = int(times_ns[-1]) if count else state.closed_ns
-        which = slice(None) if kept.all() else kept[:-1]
-        by_topic = [batch for group in groups for batch in group.batches()]
-        return Samples(numbers[:-1][which], times_ns[which], rows[which], by_topic, rejected)
+        self.state.next_frame = int(numbers[-1])
+        return numbers[:-1]
 
     def _assign_rows(
         self, group: TopicGroup, slots: np.ndarray, times_ns: np.ndarray, holds_back: bool
@@ -439,18 +462,16 @@ class Sampler:
             batch.frame = self.grid.firsts_from(batch.time_ns)
             if is_joints:
                 thinning.mark_between_frames(batch, slots)
-        omits = settings.static_tolerance is not None and state.joints_from_ns < 2**62
-        if (
-            holds_back
-            and slots[-1] == len(times_ns)
-            and (is_joints or (omits and _can_thin(batch)))
-        ):
+        omits = settings.static_tolerance is not None and state.joints_from_ns < _NEVER_NS
+        is_after_frames = holds_back and slots[-1] == len(times_ns)
+        if is_after_frames and (is_joints or (omits and _can_thin(batch))):
             undecided = slots == len(times_ns)
             if not omits:
                 undecided &= ~batch.has(MessageFlag.BETWEEN_FRAMES | MessageFlag.MALFORMED)
             if undecided.any():
-                self.waiting[topic.name].append(again := batch.take(np.flatnonzero(undecided)))
+                again = batch.take(np.flatnonzero(undecided))
                 again.flags &= ~int(MessageFlag.BETWEEN_FRAMES)
+                self.waiting[topic.name].append(again)
                 batch = batch.where(~undecided)
                 slots = slots[~undecided]
                 group = TopicGroup.of_batch(batch)
@@ -461,7 +482,7 @@ class Sampler:
         )
         if settings.camera_rate and len(batch) and _can_thin(batch):
             thinning.mark_extra_images(
-                batch, state.start_ns or 0, settings.camera_rate, state.camera_turns
+                batch, state.start_ns or 0, settings.camera_rate, state.camera_periods
             )
         return group
 
@@ -483,8 +504,8 @@ def _mark_faults(group: TopicGroup) -> list[Rejection]:
     if errors := batch.columns.errors:
         malformed = sorted(errors)
         batch.mark(MessageFlag.MALFORMED, malformed)
-        for owner, own in itertools.groupby(malformed, lambda row: group.owners[row]):
-            rows = list(own)
+        for owner, of_topic in itertools.groupby(malformed, lambda row: group.owners[row]):
+            rows = list(of_topic)
             rejected.append((group.topics[owner].name, len(rows), errors[rows[0]]))
     if is_standard(batch.topic, JOINT_STATE):
         for flag, faulty in (

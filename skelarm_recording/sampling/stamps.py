@@ -21,10 +21,20 @@ def set_times(
     slack_ns: int,
     stamps: np.ndarray | None = None,
 ) -> int | None:
-    """Set the times of stamped messages, and flag missing, foreign and backward stamps.
+    """Set the times of stamped messages, flag faulty stamps, and return the last usable one.
 
-    Returns the last usable stamp, to pass as `latest_ns` with the topic's next batch. A stamp is
-    backward if it is more than `slack_ns` before the previous one. `stamps` saves reading them.
+    Parameters
+    ----------
+    batch
+        Messages of one topic, which are changed.
+    latest_ns
+        What this returned for the topic's previous batch; None for its first.
+    max_lead_ns
+        A stamp that is further ahead of its receive time is on another clock.
+    slack_ns
+        A stamp is backward if it is more than this before the previous one.
+    stamps
+        The messages' stamps in nanoseconds, if they have been read already.
     """
     stamps = leading_times_ns(batch.payloads) if stamps is None else stamps
     leads = stamps - batch.receive_ns
@@ -46,8 +56,10 @@ def set_times(
     rows = np.flatnonzero(usable)
     if not len(rows):
         return latest_ns
-    batch.time_ns[rows] = used = stamps[rows]
-    batch.mark(MessageFlag.BACKWARD, rows[used < np.append(latest_ns or 0, used[:-1]) - slack_ns])
+    used = stamps[rows]
+    batch.time_ns[rows] = used
+    previous = np.append(latest_ns or 0, used[:-1])
+    batch.mark(MessageFlag.BACKWARD, rows[used < previous - slack_ns])
     return int(used[-1])
 
 

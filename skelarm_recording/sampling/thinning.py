@@ -28,18 +28,43 @@ def camera_periods(times_ns: np.ndarray, start_ns: int, rate: float) -> np.ndarr
     return (elapsed_ns * float(rate) // NS_PER_S).astype(np.int64)
 
 
-def mark_extra_images(batch: Batch, start_ns: int, rate: float, turns: dict[str, int]) -> None:
-    """Flag all images but the first of each 1/`rate` s. `turns` has each camera's last period."""
+def mark_extra_images(
+    batch: Batch, start_ns: int, rate: float, last_periods: dict[str, int]
+) -> None:
+    """Flag all images but the first of each period.
+
+    Parameters
+    ----------
+    batch
+        Images of one camera.
+    start_ns
+        The time of frame 0, from which the periods count.
+    rate
+        The most images per second.
+    last_periods
+        By camera, the period of the last image that was kept. It is brought up to date.
+    """
     periods = camera_periods(batch.time_ns, start_ns, rate)
-    taken = np.maximum.accumulate(np.append(turns.get(batch.topic.name, periods[0] - 1), periods))
+    last = last_periods.get(batch.topic.name, periods[0] - 1)
+    taken = np.maximum.accumulate(np.append(last, periods))
     batch.mark(MessageFlag.THINNED, periods <= taken[:-1])
-    turns[batch.topic.name] = int(taken[-1])
+    last_periods[batch.topic.name] = int(taken[-1])
 
 
 def frames_with_motion(
     positions: np.ndarray, kept: np.ndarray, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a mask of the frames that differ from the last kept positions, and the new ones."""
+    """Return a mask of the frames in which a joint moved, and the `kept` of the next call.
+
+    Parameters
+    ----------
+    positions
+        In rad or m, shape (frames, joints).
+    kept
+        Those of the last frame that was kept, which may have had fewer joints.
+    tolerance
+        The largest change of a joint that is no motion.
+    """
     kept = np.append(kept, np.full(max(positions.shape[1] - len(kept), 0), np.nan))
     has_moved = np.zeros(len(positions), bool)
     for row, now in enumerate(positions):

@@ -112,7 +112,17 @@ class Timeline:
         self._carried: list[int] = []
 
     def continue_from(self, last: Frame, now_ns: int | None, is_paused: bool) -> None:
-        """Go on from a frame of the present part, which its sampler has been set to."""
+        """Go on from a frame of the present part, which its sampler has been set to.
+
+        Parameters
+        ----------
+        last
+            That frame. Its number is -1 if the part has none yet.
+        now_ns
+            The clock's latest reading, if it has been read.
+        is_paused
+            Whether the recording was paused.
+        """
         self.last_frame = last
         self.now_ns = self._epoch_cutter.now_ns = self._began_ns = now_ns
         self.is_paused = is_paused

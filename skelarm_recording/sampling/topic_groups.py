@@ -61,7 +61,7 @@ def group_by_type(batches_by_topic: Iterable[Sequence[Batch]]) -> list[TopicGrou
             members[topic.name].append(batches)
         else:
             members[topic.type, topic.schema].append(batches)
-    return [_joined(own) for own in members.values()]
+    return [_joined(group) for group in members.values()]
 
 
 def _joined(batches_by_topic: list[Sequence[Batch]]) -> TopicGroup:

@@ -25,7 +25,7 @@ _LATEST_NS = 2**62
 
 @dataclass(frozen=True)
 class Trim:
-    """A window on one run of the clock. Both ends are included, and by default they are open."""
+    """A window on one epoch. Both ends are included, and by default they are open."""
 
     first_ns: int = _EARLIEST_NS
     last_ns: int = _LATEST_NS
@@ -49,8 +49,10 @@ class Trim:
 
         So do those that the first pictures of a video stream depend on.
         """
+        if not self.cuts_start:
+            return []
         held: list[Message] = []
-        for topic in topics if self.cuts_start else ():
+        for topic in topics:
             if has_video(log, topic):
                 held += lead_in_before(log, topic, self.first_ns)
             elif topic.latched:
@@ -84,14 +86,14 @@ class Trim:
 def trims_over(
     extents_ns: Iterable[tuple[int, int]], start_ns: int, end_ns: int
 ) -> list[Trim | None]:
-    """Return the part of a window that lies on each run of the clock, or None where none does.
+    """Return the part of a window that lies on each epoch, or None where none does.
 
     Parameters
     ----------
     extents_ns
-        The first and last reading of each run.
+        The first and last reading of each epoch.
     start_ns, end_ns
-        The window, on an axis that begins with the first run and goes on across the jumps.
+        The window, on an axis that begins with the first epoch and goes on across the jumps.
     """
     trims: list[Trim | None] = []
     for first_ns, last_ns in extents_ns:

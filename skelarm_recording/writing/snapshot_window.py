@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
+from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.causes import Cause
@@ -31,6 +33,30 @@ class Window:
     because: str
     ring: str = ''
     causes: list[Cause] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the stored form."""
+        return {
+            'start_ns': self.start_ns,
+            'end_ns': self.end_ns,
+            'because': self.because,
+            'ring': self.ring,
+            'causes': self.causes,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Window:
+        """Read the stored form. FormatError if it lacks a key."""
+        try:
+            return cls(
+                start_ns=stored['start_ns'],
+                end_ns=stored['end_ns'],
+                because=stored['because'],
+                ring=stored.get('ring', ''),
+                causes=stored.get('causes', []),
+            )
+        except KeyError as error:
+            raise FormatError(f'its window has no {error}') from error
 
 
 def drains_within(

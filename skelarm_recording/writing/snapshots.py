@@ -129,7 +129,7 @@ def hold_name(prefix: Path) -> Path:
 
 def write_window(folder: Path, window: Window) -> None:
     """Store a snapshot's window, which comes before its log."""
-    unfinished.write_note(folder / WINDOW, dataclasses.asdict(window))
+    unfinished.write_note(folder / WINDOW, window.to_dict())
     (folder / LOG).mkdir(exist_ok=True)
     sync(folder)
     sync(folder.parent)
@@ -198,8 +198,8 @@ def recover_snapshot(folder: Path, prefix: Path | None) -> list[Path]:
 def _windows_of(ring: Path) -> dict[Path, Window]:
     windows = {}
     for note in sorted(ring.parent.glob(f'*{naming.UNFINISHED}/{WINDOW}')):
-        with contextlib.suppress(FormatError, TypeError):  # Such a one is recovered by itself.
-            window = Window(**unfinished.read_note(note))
+        with contextlib.suppress(FormatError):  # Such a one is recovered by itself.
+            window = Window.from_dict(unfinished.read_note(note))
             if window.ring == ring.name:
                 windows[note.parent] = window
     return windows
@@ -247,8 +247,8 @@ def _setup_of(folder: Path, description: dict[str, Any]) -> Setup:
 def _stored_window(folder: Path, log: LogReader) -> Window:
     """Return a snapshot's window, which the kill may have cut short."""
     try:
-        window = Window(**unfinished.read_note(folder / WINDOW))
-    except (FormatError, TypeError, FileNotFoundError):
+        window = Window.from_dict(unfinished.read_note(folder / WINDOW))
+    except (FormatError, FileNotFoundError):
         log.damage.append(f'its {WINDOW} is missing or damaged, so all that it holds is saved')
         return Window(0, 2**62, KILLED, causes=[_KILL])
     last = log.last_entry()

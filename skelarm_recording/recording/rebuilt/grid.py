@@ -129,7 +129,18 @@ class RebuiltTopic(NamedTuple):
 def filled_topic(
     topic: Topic, grid: Grid, channels: Sequence[str], build: Callable[[Row, int, int], Values]
 ) -> RebuiltTopic:
-    """Make a topic with a message in each frame where the channels have any number."""
+    """Make a topic with a message in each frame where the channels have any number.
+
+    Parameters
+    ----------
+    topic
+        The topic to make.
+    grid, channels
+        The frames, and the channels that its messages are built from.
+    build
+        Gives a message's values from a frame's channels, its stamp and the frame's time, both
+        in nanoseconds.
+    """
     return RebuiltTopic(topic, grid, channels, FilledFrames(channels), build)
 
 

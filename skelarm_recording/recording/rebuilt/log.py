@@ -40,7 +40,7 @@ class RebuiltLog(MessageLog):
         # Latched topics go first within a frame, as they describe the rest.
         found.sort(key=lambda rebuilt: not rebuilt.topic.latched)
         self._counts, self._span_ns = _survey(found)
-        self._rebuilt = {own.topic.name: own for own in found if self._counts[own.topic.name]}
+        self._rebuilt = {each.topic.name: each for each in found if self._counts[each.topic.name]}
         self.topics = {name: rebuilt.topic for name, rebuilt in self._rebuilt.items()}
         totals = itertools.accumulate(map(self.count, self.topics), initial=0)
         first_arrivals = dict(zip(self.topics, totals, strict=False))
@@ -142,17 +142,17 @@ class _Cursor:
         number = 0 if start_ns is None else self._block_at(start_ns)
         while block := self._block(number):
             streams = []
-            for own in block:
-                first = 0 if start_ns is None else own.count_before(start_ns)
-                streams.append(map(own.message, range(first, len(own.rows))))
+            for messages in block:
+                first = 0 if start_ns is None else messages.count_before(start_ns)
+                streams.append(map(messages.message, range(first, len(messages.rows))))
             yield from heapq.merge(*streams, key=arrival_order)
             number += 1
 
     def before(self, end_ns: int) -> Iterator[Message]:
         last = self._block_at(end_ns)
         for number in reversed(np.flatnonzero(self._has_messages[: last + 1]).tolist()):
-            (own,) = self._block(number)
-            yield from map(own.message, reversed(range(own.count_before(end_ns))))
+            (messages,) = self._block(number)
+            yield from map(messages.message, reversed(range(messages.count_before(end_ns))))
 
     def _block_at(self, time_ns: int) -> int:
         """Return the number of the first block that reaches a time, or the number of blocks."""
@@ -171,10 +171,10 @@ class _Cursor:
                 blocks = self._find_messages()
                 self._number = -1
             while self._number < number and (found := next(blocks, None)):
-                self._number = self._number + 1
+                self._number += 1
                 self._held = found
                 if self._number == len(self._ends_ns):
-                    self._has_messages.append(any(len(own.rows) for own in found))
+                    self._has_messages.append(any(len(messages.rows) for messages in found))
                     self._ends_ns.append(int(found[0].block.times_ns[-1]))
             self._blocks = blocks
             return self._held if self._number == number else []
@@ -183,12 +183,12 @@ class _Cursor:
         topics = self._topics
         arrivals = self._first_arrivals
         channels = sorted(
-            {name for own in topics for name in (*own.channels, *own.finder.channels)}
+            {name for topic in topics for name in (*topic.channels, *topic.finder.channels)}
         )
         for block in topics[0].grid.blocks(channels):
             found = [
                 _BlockMessages(rebuilt, block, *rebuilt.finder.find(block), arrival)
                 for rebuilt, arrival in zip(topics, arrivals, strict=True)
             ]
-            arrivals = [own.first_arrival + len(own.rows) for own in found]
+            arrivals = [messages.first_arrival + len(messages.rows) for messages in found]
             yield found

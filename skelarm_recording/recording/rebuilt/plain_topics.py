@@ -61,7 +61,10 @@ def plain_topics(
         used += _POSE
         pose = topic('pose', 'geometry_msgs/PoseStamped')
         yield RebuiltTopic(pose, grid, _POSE, FilledFrames(_POSE, np.all), _pose)
-    imu = [n for names in _IMU.values() if all(shapes.get(n) == () for n in names) for n in names]
+    imu: list[str] = []
+    for names in _IMU.values():
+        if all(shapes.get(name) == () for name in names):
+            imu += names
     if imu:
         used += imu
         yield filled_topic(topic('imu', 'sensor_msgs/Imu'), grid, imu, _imu)
@@ -101,11 +104,11 @@ def _camera_topics(
     indexes = {'image': np.arange(len(camera))}
     if camera.has_semantic:
         indexes['labels'] = np.where(_has_labels(camera), indexes['image'], np.nan)
-    own_grid = Grid(ArrayFrames(camera.times, indexes, numbers=camera.frames), grid.metadata)
+    camera_grid = Grid(ArrayFrames(camera.times, indexes, numbers=camera.frames), grid.metadata)
     wanted_name = name if name in grid.metadata.topics else f'{name}/image_raw'
-    yield filled_topic(topic(wanted_name, IMAGE), own_grid, ['image'], image)
+    yield filled_topic(topic(wanted_name, IMAGE), camera_grid, ['image'], image)
     if camera.has_semantic:
-        yield filled_topic(topic(f'{name}/semantic', IMAGE), own_grid, ['labels'], labels)
+        yield filled_topic(topic(f'{name}/semantic', IMAGE), camera_grid, ['labels'], labels)
 
 
 def _has_labels(camera: Camera) -> list[bool]:
@@ -122,8 +125,8 @@ def _vector(numbers: Sequence[float] | np.ndarray) -> Values:
 
 def _pose(row: Row, stamp_ns: int, _: int) -> Values:
     halves = np.array([row[name] for name in _POSE[3:]]) / 2
-    (cr, cp, cy) = np.cos(halves)
-    (sr, sp, sy) = np.sin(halves)
+    cr, cp, cy = np.cos(halves)
+    sr, sp, sy = np.sin(halves)
     quaternion = (
         sr * cp * cy - cr * sp * sy,
         cr * sp * cy + sr * cp * sy,
