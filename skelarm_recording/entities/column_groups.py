@@ -1,6 +1,6 @@
 """The entities of a `Recording`, a batch at a time, for both queries and export.
 
-Each part of a recording that is read in one pass is a `ColumnGroup`.
+What is read of a recording in one pass is a `ColumnGroup`.
 """
 
 from __future__ import annotations
@@ -88,10 +88,10 @@ class ScalarColumns(ColumnGroup):
                 self.entities[name] = [self._add(name, str(x).strip('/')) for x in labels]
             else:
                 self.entities[name] = [self._add(name)]
-        for component, parts in _POSE_CHANNELS.items():
-            has_parts = all(recording.grid.shapes.get(part) == () for part in parts)
-            if has_parts and POSE_ENTITY not in recording.metadata.topics:
-                self._origins[Column(POSE_ENTITY, component)] = parts
+        for component, axes in _POSE_CHANNELS.items():
+            has_axes = all(recording.grid.shapes.get(axis) == () for axis in axes)
+            if has_axes and POSE_ENTITY not in recording.metadata.topics:
+                self._origins[Column(POSE_ENTITY, component)] = axes
 
     def _add(self, name: str, label: str = '') -> str:
         entity = first = entity_of(f'{name}/{label}')
@@ -136,8 +136,8 @@ def _pose_batch(block: FrameBlock, times_ns: np.ndarray, components: Sequence[st
 
 def quaternion_of(angles: np.ndarray) -> np.ndarray:
     """Return rows of x, y, z, w for rows of roll, pitch and yaw."""
-    (cr, cp, cy) = np.cos(angles.T / 2)
-    (sr, sp, sy) = np.sin(angles.T / 2)
+    cr, cp, cy = np.cos(angles.T / 2)
+    sr, sp, sy = np.sin(angles.T / 2)
     return np.column_stack(
         [
             sr * cp * cy - cr * sp * sy,

@@ -99,12 +99,13 @@ def _stream_rows(group: StreamColumns, component: str) -> Rows:
 
 
 def _read(group: ColumnGroup, columns: Sequence[Column]) -> dict[Column, Rows]:
-    parts: dict[Column, list[tuple[np.ndarray, Cells]]] = {column: [] for column in columns}
+    batches: dict[Column, list[tuple[np.ndarray, Cells]]] = {column: [] for column in columns}
     for entity, times_ns, by_component in group.batches(columns, whole=True):
         for component, cells in by_component.items():
-            if (column := Column(entity, component)) in parts:
-                parts[column].append(_logged(times_ns, cells))
-    return {column: _in_order(found) for column, found in parts.items()}
+            column = Column(entity, component)
+            if column in batches:
+                batches[column].append(_logged(times_ns, cells))
+    return {column: _in_order(found) for column, found in batches.items()}
 
 
 def _logged(times_ns: np.ndarray, cells: Cells) -> tuple[np.ndarray, Cells]:
@@ -114,12 +115,12 @@ def _logged(times_ns: np.ndarray, cells: Cells) -> tuple[np.ndarray, Cells]:
     return times_ns[present], Cells(stacked(cells.values[present]), cells.several)
 
 
-def _in_order(parts: list[tuple[np.ndarray, Cells]]) -> Rows:
-    parts = [part for part in parts if len(part[0])]
+def _in_order(batches: list[tuple[np.ndarray, Cells]]) -> Rows:
+    batches = [(times_ns, cells) for times_ns, cells in batches if len(times_ns)]
     # A lone array is kept as it is: columns that share theirs are resampled in one search.
-    times = [times_ns for times_ns, _ in parts] or [np.empty(0, np.int64)]
+    times = [times_ns for times_ns, _ in batches] or [np.empty(0, np.int64)]
     times_ns = times[0] if len(times) == 1 else np.concatenate(times)
-    cells = join_cells([cells for _, cells in parts])
+    cells = join_cells([cells for _, cells in batches])
     if (times_ns[1:] < times_ns[:-1]).any():
         order = np.argsort(times_ns, kind='stable')
         times_ns = times_ns[order]

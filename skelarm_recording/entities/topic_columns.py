@@ -85,7 +85,7 @@ class _TopicColumns(ColumnGroup):
                 TRANSLATION: [f'{position}.{axis}' for axis in 'xyz'],
                 QUATERNION: [f'{rotation}.{axis}' for axis in 'xyzw'],
             }
-            if topic and all(field in fields for parts in pose.values() for field in parts):
+            if topic and all(field in fields for names in pose.values() for field in names):
                 self._fields.update(pose)
                 break
 
@@ -99,23 +99,23 @@ class _TopicColumns(ColumnGroup):
 
     def batches(self, wanted: Collection[Column], whole: bool = False) -> Iterator[EntityBatch]:
         plan = {component: self._fields[component] for _, component in wanted}
-        groups = ([parts] if isinstance(parts, str) else parts for parts in plan.values())
+        groups = ([names] if isinstance(names, str) else names for names in plan.values())
         fields = list(dict.fromkeys(itertools.chain(*groups)))
         topic = self._recording.metadata.topics.get(self.name)
         for times_ns, arrays in self.read(fields, whole):
             values = dict(zip(fields, arrays, strict=True))
-            cells = {
-                component: Cells(
-                    values[parts]
-                    if isinstance(parts, str)
-                    else np.column_stack([values[part] for part in parts]).astype(float)
-                )
-                for component, parts in plan.items()
-            }
+            cells = {component: _cells_of(values, names) for component, names in plan.items()}
             # A latched message can be days older than the run, which would stretch a table.
             if topic and topic.latched:
                 times_ns = times_ns.clip(0)
             yield EntityBatch(self.entity, times_ns, cells)
+
+
+def _cells_of(values: dict[str, Any], fields: str | list[str]) -> Cells:
+    """Return one field as it is, or several as a vector of floats."""
+    if isinstance(fields, str):
+        return Cells(values[fields])
+    return Cells(np.column_stack([values[field] for field in fields]).astype(float))
 
 
 class _GridTopicColumns(_TopicColumns):
@@ -221,12 +221,13 @@ class _TransformColumns(ColumnGroup):
         return [Column(entity, component) for entity in entities for component in components]
 
     def batches(self, wanted: Collection[Column], whole: bool = False) -> Iterator[EntityBatch]:
-        lists = [column for column in self._table.columns if column[1].endswith(':transforms')]
-        for batch in self._table.batches(lists) if lists else ():
+        lists = [each for each in self._table.columns if each.component.endswith(':transforms')]
+        if not lists:
+            return
+        for batch in self._table.batches(lists):
             children: dict[str, list[tuple[int, Any]]] = {}
-            for received_ns, links in zip(
-                batch.times_ns.tolist(), batch.cells[lists[0][1]].values, strict=True
-            ):
+            messages = batch.cells[lists[0].component].values
+            for received_ns, links in zip(batch.times_ns.tolist(), messages, strict=True):
                 for link in links if isinstance(links, list) else ():
                     row = self._time_of(link, received_ns), link
                     children.setdefault(link['child_frame_id'], []).append(row)

@@ -21,7 +21,7 @@ MAX_WIDTH = 1 << 20
 
 
 @dataclass
-class Channel:
+class ChannelPlaces:
     """A channel's shape in one frame, and the place of each of its numbers in C order."""
 
     shape: tuple[int, ...]
@@ -45,7 +45,7 @@ class GridLayout:
 
     def __init__(self) -> None:
         self.width = 2
-        self.channels: dict[str, Channel] = {}
+        self.channels: dict[str, ChannelPlaces] = {}
         self.meta: dict[str, dict[str, Any]] = {}
         self._listing: _Listing | None = None
 
@@ -54,7 +54,9 @@ class GridLayout:
         """The channels in the order that files list them."""
         return sorted(self.channels, key=lambda name: self.channels[name].rank)
 
-    def add(self, name: str, shape: tuple[int, ...], rank: tuple[int, str] = (0, '')) -> Channel:
+    def add(
+        self, name: str, shape: tuple[int, ...], rank: tuple[int, str] = (0, '')
+    ) -> ChannelPlaces:
         """Add a channel, with places at the end of the row.
 
         Parameters
@@ -64,7 +66,7 @@ class GridLayout:
         rank
             Files list channels by this, and within a rank in the order that they were added.
         """
-        self.channels[name] = Channel(shape, self._new_places(math.prod(shape)), rank)
+        self.channels[name] = ChannelPlaces(shape, self._new_places(math.prod(shape)), rank)
         return self.channels[name]
 
     def grow(self, name: str, count: int) -> list[int]:
@@ -110,7 +112,7 @@ class GridLayout:
             channel = self.channels[name]
             first = len(places)
             places += channel.places
-            layout.channels[name] = Channel(channel.shape, list(range(first, len(places))))
+            layout.channels[name] = ChannelPlaces(channel.shape, list(range(first, len(places))))
         layout.width = len(places)
         return layout, np.array(places, np.intp)
 
@@ -167,7 +169,7 @@ class GridLayout:
             is_valid = all(type(n) is int and 0 <= n < MAX_WIDTH for n in (*shape, *places))
             if not is_valid or len(shape) > 16 or math.prod(shape) != len(places):
                 raise FormatError(f'the layout of channel {name!r} is malformed')
-            layout.channels[name] = Channel(shape, places)
+            layout.channels[name] = ChannelPlaces(shape, places)
             layout.width = max(layout.width, max(places, default=0) + 1)
             if item['meta']:
                 layout.meta[name] = meta = dict(item['meta'])

@@ -76,7 +76,8 @@ def _leaf(key: Key, value: Any) -> np.ndarray | str:
     if isinstance(value, str):
         return str.__str__(value)
     with contextlib.suppress(ValueError):  # A ragged list.
-        if (array := np.asarray(value)).dtype.kind in 'biuf':
+        array = np.asarray(value)
+        if array.dtype.kind in 'biuf':
             return array.copy()
     if isinstance(value, list | tuple):
         return _json_sequence(key, value)
@@ -96,10 +97,12 @@ def _json_sequence(key: Key, items: Any) -> _JsonSequence:
 
 def same_leaves(one: Leaves, other: Leaves) -> bool:
     """Return whether two values are equal, taking NaN to equal NaN."""
-    return one.keys() == other.keys() and all(
-        np.array_equal(a, b, equal_nan=not (isinstance(a, str) or isinstance(b, str)))
-        for a, b in ((one[key], other[key]) for key in one)
-    )
+    return one.keys() == other.keys() and all(_same_leaf(one[key], other[key]) for key in one)
+
+
+def _same_leaf(one: np.ndarray | str, other: np.ndarray | str) -> bool:
+    has_text = isinstance(one, str) or isinstance(other, str)
+    return np.array_equal(one, other, equal_nan=not has_text)
 
 
 def is_image(key: Key, shape: tuple[int, ...]) -> bool:
@@ -126,7 +129,9 @@ class StepLayout:
         self.slots: dict[Key, Slot] = {}
         self._declared = {group for group, space in spaces.items() if space is not None}
         self._skipped: set[Key] = set()
-        for group in (group for group in GROUPS if group in self._declared):
+        for group in GROUPS:
+            if group not in self._declared:
+                continue
             if not isinstance(getattr(spaces[group], 'spaces', None), Mapping):
                 raise ParameterError(f'{group}_space must be a gymnasium Dict')
             self.slots.update(_declared_slots((group,), spaces[group]))
@@ -134,7 +139,7 @@ class StepLayout:
     def conform(self, leaves: Leaves) -> Leaves:
         """Return the leaves as their slots hold them. ParameterError if one does not fit."""
         added: dict[Key, Slot] = {}
-        fitted: Leaves = {}
+        conformed: Leaves = {}
         for key, value in leaves.items():
             if key not in self.slots and key[0] in self._declared:
                 if key not in self._skipped:
@@ -146,9 +151,9 @@ class StepLayout:
                 if clash := _overlapping(key, [*self.slots, *added]):
                     raise ParameterError(f'{"/".join(key)} cannot lie beside {"/".join(clash)}')
                 added[key] = _inferred_slot(key, value)
-            fitted[key] = _cast_to_slot(key, value, self.slots.get(key) or added[key])
+            conformed[key] = _cast_to_slot(key, value, self.slots.get(key) or added[key])
         self.slots.update(added)
-        return fitted
+        return conformed
 
 
 def _overlapping(key: Key, others: Iterable[Key]) -> Key | None:

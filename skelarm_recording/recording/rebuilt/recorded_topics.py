@@ -46,10 +46,12 @@ def joint_topics(grid: Grid) -> Iterator[RebuiltTopic]:
     read = [*channels.values(), 'q_age'] if has_ages else list(channels.values())
     for name in dict.fromkeys(owners):
         topic = grid.metadata.topics.get(name) or standard_topic(name, JOINT_STATE)
-        is_own = np.array([owner == name for owner in owners])
-        columns = np.flatnonzero(is_own).tolist()
+        is_of_topic = np.array([owner == name for owner in owners])
+        columns = np.flatnonzero(is_of_topic).tolist()
         finder = NewStamps('q_age', columns) if has_ages else FilledFrames(read)
-        build = functools.partial(_joint_state, channels, names, is_own, _frame_id(grid, topic))
+        build = functools.partial(
+            _joint_state, channels, names, is_of_topic, _frame_id(grid, topic)
+        )
         yield RebuiltTopic(topic, grid, read, finder, build)
 
 
