@@ -14,7 +14,8 @@ WIDTH = 320
 HEIGHT = 240
 FOCAL_PIXELS = 340.0
 #: The camera's distance from the plane and its height above the floor, in m.
-DISTANCE, EYE_HEIGHT = 2.0, 0.55
+DISTANCE = 2.0
+EYE_HEIGHT = 0.55
 TIP_COLOUR = (220, 40, 40)
 _LINK_COLOURS = ((240, 140, 30), (245, 175, 60), (60, 110, 190))
 _OVERSAMPLING = 2

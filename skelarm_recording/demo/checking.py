@@ -52,8 +52,7 @@ def recorded_difference(archive: Recording, state_log: Recording) -> str:
     for frame, (time, q) in enumerate(zip(times, state_log.channel('q'), strict=True)):
         if np.isfinite(time):
             stamp_ns = round(state_log.metadata.start_ns + time * NS_PER_S)
-            if not np.array_equal(
-                sent.get(('/joint_states', stamp_ns), {}).get('position', ()), q
-            ):
+            joint_state = sent.get(('/joint_states', stamp_ns), {})
+            if not np.array_equal(joint_state.get('position', ()), q):
                 return f'q in frame {frame} of the state log'
     return '' if np.isfinite(times).any() else 'the state log has no joints'

@@ -90,7 +90,7 @@ class FrameDataReader(ArchiveReader):
     @functools.cached_property
     def camera_frames(self) -> dict[str, pd.DataFrame]:
         """By camera, a row per image."""
-        return ByCamera({name: _dataframe(x.table) for name, x in self._cameras.items()})
+        return ByCamera({name: _dataframe(camera.table) for name, camera in self._cameras.items()})
 
     @functools.cached_property
     def custom_records(self) -> dict[str, pd.DataFrame]:
@@ -100,7 +100,10 @@ class FrameDataReader(ArchiveReader):
     @functools.cached_property
     def _rows(self) -> dict[int, int]:
         numbers = self.frames['frame'].tolist()
-        return {int(number): row for row, number in reversed(list(enumerate(numbers)))}
+        rows: dict[int, int] = {}
+        for row, number in enumerate(numbers):
+            rows.setdefault(int(number), row)
+        return rows
 
     @functools.cached_property
     def _columns(self) -> dict[str, np.ndarray]:
@@ -151,7 +154,9 @@ class CameraDataReader(ArchiveReader):
         Parameters
         ----------
         camera : str or enum
+            Its name, its topic or the simulator's enum.
         frame : int
+            The frame's number, as recorded.
         use_previous_frame : bool
             Return the last row at or before the frame.
 
@@ -172,8 +177,10 @@ class CameraDataReader(ArchiveReader):
 
     def _index(self, camera: Any, frame: int, or_previous: bool = False) -> int | None:
         frames = self._cameras[camera].frames if camera in self._cameras else np.empty(0)
-        if or_previous and len(earlier := frames[frames <= frame]):
-            return int(np.flatnonzero(frames == earlier.max())[-1])
+        if or_previous:
+            earlier = frames[frames <= frame]
+            if len(earlier):
+                return int(np.flatnonzero(frames == earlier.max())[-1])
         found = np.flatnonzero(frames == frame)
         return int(found[0]) if len(found) else None
 
@@ -185,7 +192,9 @@ class CameraDataReader(ArchiveReader):
         Parameters
         ----------
         camera : str or enum
+            Its name, its topic or the simulator's enum.
         frame : int
+            The frame's number, as recorded.
         image_type : str
             ``'grayscale'`` for the camera's own image, even in colour, or ``'semantic'``.
 
@@ -208,7 +217,8 @@ class CameraDataReader(ArchiveReader):
         if image_type == 'semantic' and not self._configs[camera].get('use_semantic'):
             raise ParameterError(f'camera {camera} does not have use_semantic set')
         images = self._cameras.get(camera)
-        if (pixels := _image_by_name(images, frame, image_type)) is not None:
+        pixels = _image_by_name(images, frame, image_type)
+        if pixels is not None:
             return pixels
         index = self._index(camera, frame)
         if index is None:
@@ -256,7 +266,8 @@ def _image_by_name(camera: Any, frame: int, kind: str) -> np.ndarray | None:
     stem = camera.table.spec.stem
     members = camera.table.members
     for ending in ('png', 'jpg', 'tiff'):
-        if (name := f'cameras/{stem}/{kind}/{stem}_{kind}_{frame}.{ending}') in members:
+        name = f'cameras/{stem}/{kind}/{stem}_{kind}_{frame}.{ending}'
+        if name in members:
             with contextlib.suppress(FormatError):  # `get_image` then reports the damage.
                 return decode_picture(members.read(name))
     return None

@@ -73,9 +73,11 @@ class Recorder:
         self.agent = agent
         self.max_size = max_size
         self.image_format = image_format
-        self.done = self.paused = False
+        self.done = False
+        self.paused = False
         self.tar_path = _archive_path(output)
-        self._cameras = list(sensors := agent.sensors())
+        sensors = agent.sensors()
+        self._cameras = list(sensors)
         self.initial = {
             'fiducials': bool(agent.use_fiducials()),
             'lander': pose_numbers(agent.get_initial_lander_position()),
@@ -91,7 +93,8 @@ class Recorder:
         }
         stored = Metadata(producer='lac.Recorder', clock='simulated', initial=self.initial)
         self._writer = RecordingWriter({'lac': self.tar_path}, stored, image_format=image_format)
-        self._writer.channel_meta.update({x: {'unit': y} for x, y in STANDARD_CHANNELS.items()})
+        for name, unit in STANDARD_CHANNELS.items():
+            self._writer.channel_meta[name] = {'unit': unit}
         self._writer.channel_meta[CAMERA_ACTIVE] = {'columns': list(map(str, self._cameras))}
         self._dropped: set[str] = set()
         atexit.register(self.stop)
@@ -139,7 +142,7 @@ class Recorder:
         channels.update(zip(IMU, agent.get_imu_data(), strict=False))
         channels.update({name: getattr(agent, getter)() for name, getter in _GETTERS.items()})
         if self._cameras and hasattr(agent, 'get_camera_state'):
-            channels[CAMERA_ACTIVE] = [bool(agent.get_camera_state(x)) for x in self._cameras]
+            channels[CAMERA_ACTIVE] = [bool(agent.get_camera_state(key)) for key in self._cameras]
         self._writer.write_frame(frame, channels['mission_time'], channels)
         self.metadata['frames'] += 1
 
@@ -203,7 +206,8 @@ class Recorder:
         """Set the run's description. RuntimeError after `stop`."""
         if self.done:
             raise RuntimeError(f'{self.tar_path} is closed, so its description cannot change')
-        self.metadata['description'] = self._writer.metadata.description = str(description)
+        self.metadata['description'] = str(description)
+        self._writer.metadata.description = str(description)
 
     def pause(self) -> None:
         """Ignore the record calls until `resume`."""

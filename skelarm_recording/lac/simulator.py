@@ -42,18 +42,23 @@ class Transform:
 
 def transform_of(numbers: Iterable[Any]) -> Transform:
     """Return the transform of x, y, z, roll, pitch and yaw."""
-    # lac-data writes a NumPy number in a start pose as text, like "np.float64(0.5)".
-    x, y, z, roll, pitch, yaw = (
-        float(n.rpartition('(')[2].rstrip(')') if isinstance(n, str) else n) for n in numbers
-    )
+    x, y, z, roll, pitch, yaw = map(_as_float, numbers)
     return Transform(Location(x, y, z), Rotation(roll, pitch, yaw))
+
+
+def _as_float(number: Any) -> float:
+    # lac-data writes a NumPy number in a start pose as text, like "np.float64(0.5)".
+    if isinstance(number, str):
+        number = number.rpartition('(')[2].rstrip(')')
+    return float(number)
 
 
 def pose_numbers(transform: Any) -> list[float]:
     """Return x, y, z, roll, pitch and yaw of any transform."""
-    place = transform.location
-    turn = transform.rotation
-    return [float(n) for n in (place.x, place.y, place.z, turn.roll, turn.pitch, turn.yaw)]
+    location = transform.location
+    rotation = transform.rotation
+    numbers = [location.x, location.y, location.z, rotation.roll, rotation.pitch, rotation.yaw]
+    return [float(number) for number in numbers]
 
 
 def camera_key(keys: Collection[Any], camera: Any) -> Any:

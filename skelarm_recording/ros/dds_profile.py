@@ -43,7 +43,7 @@ def use_publisher_profile() -> None:
     # Fast DDS touches the whole segment at once, and dies of SIGBUS if it does not fit.
     if SHARED_MEMORY.is_dir() and shutil.disk_usage(SHARED_MEMORY).free < 2 * SEGMENT_BYTES:
         warnings.warn(
-            f'{SHARED_MEMORY} has under {SEGMENT_BYTES >> 19} MiB free, so Fast DDS keeps its '
+            f'{SHARED_MEMORY} has under {2 * SEGMENT_BYTES >> 20} MiB free, so Fast DDS keeps its '
             'defaults and large images may be lost. In Docker, run with --shm-size=512m',
             RecordingWarning,
             stacklevel=2,

@@ -12,7 +12,9 @@ from rclpy.utilities import get_rmw_implementation_identifier
 
 _DESCRIPTORS = Path('/proc/self/fd')
 #: RTPS gives each domain 250 ports. From the tenth on, each participant of a machine has two.
-_FIRST_PORT, _PORTS_PER_DOMAIN, _FIRST_UNICAST_PORT = 7400, 250, 10
+_FIRST_PORT = 7400
+_PORTS_PER_DOMAIN = 250
+_FIRST_UNICAST_PORT = 10
 
 
 class DdsSocket(NamedTuple):

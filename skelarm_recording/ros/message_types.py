@@ -87,10 +87,13 @@ def definition_of(type_name: str) -> str:
 
 def layout(schema: Schema) -> list[tuple[str, Any, int | None]]:
     """Return the names, types and lengths of a type's fields, for comparing two schemas."""
-    return [
-        (f.name, layout(f.type) if isinstance(f.type, Schema) else f.dtype or f.type, f.length)
-        for f in schema.fields
-    ]
+    described: list[tuple[str, Any, int | None]] = []
+    for field in schema.fields:
+        if isinstance(field.type, Schema):
+            described.append((field.name, layout(field.type), field.length))
+        else:
+            described.append((field.name, field.dtype or field.type, field.length))
+    return described
 
 
 def to_message(values: Mapping[str, Any], message_class: Any) -> Any:
@@ -179,7 +182,8 @@ def _sequence_converter(kind: Any) -> Callable[[Any], Any]:
     element = _msg_type(kind.value_type)
     dtype = None if element in ('bool', 'byte', 'char') else DTYPES.get(element)
     convert = _converter(kind.value_type)
-    size, bound = getattr(kind, 'size', None), getattr(kind, 'maximum_size', None)
+    size = getattr(kind, 'size', None)
+    bound = getattr(kind, 'maximum_size', None)
     # numpy calls int64 'l', where rclpy insists on 'q'.
     code = np.dtype(dtype).char.replace('l', 'q').replace('L', 'Q')
 

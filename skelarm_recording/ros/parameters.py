@@ -38,8 +38,14 @@ def declare_settings(
 ) -> _Settings:
     """Declare a parameter per field, and return the settings that they hold.
 
-    A value comes from the ROS arguments, else from `defaults`, else from the field. Later changes
-    are refused unless the parameter is given to `watch`.
+    Later changes are refused unless the parameter is given to `watch`.
+
+    Parameters
+    ----------
+    settings_class
+        A dataclass whose fields were made with `setting`.
+    defaults
+        Values by name. They yield to the ROS arguments, and win over the fields' defaults.
 
     Raises
     ------
@@ -72,7 +78,7 @@ def declare_settings(
 
 
 def watch(node: Node, names: Iterable[str], callback: _Callback) -> None:
-    """Let declared parameters change, calling ``callback(name, value)`` with each checked value.
+    """Let the parameters `names` change, calling ``callback(name, value)`` once it is checked.
 
     The callback may refuse a change by raising `ParameterError`.
     """
@@ -107,7 +113,7 @@ def _flag_unknown(node: Node, given: Iterable[str], known: list[str]) -> None:
             continue
         if (stem := name.partition('.')[0]) in known:
             raise ParameterError(f'{stem} is a list such as ["a=1", "b=2"], and not a map')
-        near = difflib.get_close_matches(name.lower(), [*known, 'use_sim_time'], 1, 0.75)
+        near = difflib.get_close_matches(name.lower(), [*known, 'use_sim_time'], n=1, cutoff=0.75)
         if near:
             raise ParameterError(f'there is no parameter {name}; did you mean {near[0]}?')
         # A launch file may give the same parameters to all of its nodes.
@@ -134,7 +140,9 @@ def _flag_unused_files(node: Node) -> None:
 
 def _node_keys(section: Any, prefix: str = '') -> Iterator[str]:
     """Yield the node names and wildcards that have parameters. Namespaces may be nested keys."""
-    for key, inner in section.items() if isinstance(section, dict) else ():
+    if not isinstance(section, dict):
+        return
+    for key, inner in section.items():
         if key != 'ros__parameters':
             yield from _node_keys(inner, f'{prefix}/{key.strip("/")}'.rstrip('/'))
         elif inner:
@@ -160,10 +168,7 @@ def _coerce(name: str, value: Any, default: Any) -> Any:
     kind = type(default)
     try:
         if kind is tuple:
-            items = value if isinstance(value, Iterable) else [] if value is None else [value]
-            if isinstance(items, str):
-                items = split_list(items)
-            return tuple(filter(None, map(_text, items)))
+            return tuple(filter(None, map(_text, _items_of(value))))
         if kind is str:
             return '' if value is None else _text(value)
         if kind is bool:
@@ -173,6 +178,14 @@ def _coerce(name: str, value: Any, default: Any) -> Any:
     except (KeyError, TypeError, ValueError):
         pass
     raise ParameterError(f'{name} must be {_EXPECTED[kind]}, not {value!r}')
+
+
+def _items_of(value: Any) -> Iterable[Any]:
+    if value is None:
+        return []
+    if isinstance(value, str):
+        return split_list(value)
+    return value if isinstance(value, Iterable) else [value]
 
 
 def _text(value: Any) -> str:

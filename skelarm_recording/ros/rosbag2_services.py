@@ -14,8 +14,8 @@ from rclpy.service import Service
 from skelarm_recording.errors import ParameterError, RecordingError
 from skelarm_recording.ros.runtime import ros_cause
 
-#: Seconds between looks at who has the name. The first look waits as long, for discovery.
-_LOOK_INTERVAL = 1.0
+#: Seconds between checks of who has the name. The first waits as long, for discovery.
+_CHECK_INTERVAL = 1.0
 
 #: Takes a request, and returns the fields of the response. It fails with a RecordingError.
 Handler = Callable[[Any], Mapping[str, Any]]
@@ -57,9 +57,9 @@ class Rosbag2Services:
             self._offer()
         else:
             steady = Clock(clock_type=ClockType.STEADY_TIME)
-            node.create_timer(_LOOK_INTERVAL, self._look, clock=steady)
+            node.create_timer(_CHECK_INTERVAL, self._check_name, clock=steady)
 
-    def _look(self) -> None:
+    def _check_name(self) -> None:
         """Give way to a node of that name, so that a call which is meant for it leaves us be."""
         node = self._node
         is_taken = (self._name, node.get_namespace()) in node.get_node_names_and_namespaces()

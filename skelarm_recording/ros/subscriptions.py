@@ -32,22 +32,23 @@ from skelarm_recording.ros.message_types import definition_of
 from skelarm_recording.ros.runtime import ros_cause
 from skelarm_recording.ros.short_lived import ShortLivedTopics
 from skelarm_recording.ros.topic_graph import RoundRobin, TopicGraph
-from skelarm_recording.ros.topic_reader import COUNTS_MATCHES, TopicReader
+from skelarm_recording.ros.topic_reader import COUNTS_MATCHES, Offer, TopicReader
 from skelarm_recording.sampling.drain import Drain, one_reading
 
 _CLOCK_TYPE = 'rosgraph_msgs/msg/Clock'
 #: Seconds between drains, which a kill loses. Images wait again later, so they get the shorter.
-_INTERVAL, _INTERVAL_WITH_IMAGES = 0.5, 0.3
+_INTERVAL = 0.5
+_INTERVAL_WITH_IMAGES = 0.3
 #: Drains come sooner where they would hold more than this, so that memory stays bounded.
 _MAX_DRAIN_BYTES = 32 << 20
 #: Seconds between counts of what is lost.
 _SETTLE_SECONDS = 1.0
 #: A publisher that replaces another may leave every count as it was, so QoS is read again in turn.
-_REREAD_PER_LOOK = 2
+_REREAD_PER_POLL = 2
 #: That is costly. Where a subscription counts its matches, those show such a change sooner.
 _REREAD_SECONDS = 10.0 if COUNTS_MATCHES else 1.0
-#: How many subscriptions one look asks whether their publishers have changed.
-_MATCHES_PER_LOOK = 100
+#: How many subscriptions one poll asks whether their publishers have changed.
+_MATCHES_PER_POLL = 100
 
 
 def _profile_of(qos: QoSProfile) -> QosProfile:
@@ -108,15 +109,16 @@ class Subscriptions:
         self._qos = qos
         self.is_simulated = bool(node.get_parameter('use_sim_time').value)
         self.has_clock = not self.is_simulated
-        self.interval = self._usual_interval = _INTERVAL
+        self.interval = _INTERVAL
+        self._usual_interval = _INTERVAL
         self.readers: dict[str, TopicReader] = {}
         self.refused: dict[str, str] = {}
         self._node = node
         self._wants = wants
         self._group = NotExecuted()
         self._graph = TopicGraph(node)
-        self._match_turns = RoundRobin(_MATCHES_PER_LOOK)
-        self._reread_turns = RoundRobin(_REREAD_PER_LOOK, _REREAD_SECONDS)
+        self._match_turns = RoundRobin(_MATCHES_PER_POLL)
+        self._reread_turns = RoundRobin(_REREAD_PER_POLL, _REREAD_SECONDS)
         self._settled_at = 0.0
         self._arrival = 0
         self._drain_clock = DrainClock()
@@ -127,11 +129,12 @@ class Subscriptions:
         if self.is_simulated:
             name = node.resolve_topic_name('/clock')
             # rclpy's own subscription would run a callback for every tick, and skip some.
-            for subscription in [s for s in node.subscriptions if s.topic_name == name]:
-                node.destroy_subscription(subscription)
+            for subscription in list(node.subscriptions):
+                if subscription.topic_name == name:
+                    node.destroy_subscription(subscription)
             topic = Topic(name, _CLOCK_TYPE, definition_of(_CLOCK_TYPE))
             self._clock = TopicReader(node, topic, self._group)
-            self._clock.match({(False, False)}, ())
+            self._clock.match({Offer(reliable=False, latched=False)}, ())
 
     @property
     def known(self) -> dict[str, str]:
@@ -150,7 +153,7 @@ class Subscriptions:
         """
         asked = self._match_turns.next_of(self.readers)
         rematched = [name for name in asked if self.readers[name].has_new_matches()]
-        changed = self._graph.look(rematched)
+        changed = self._graph.poll(rematched)
         due = {*changed, *rematched, *self._reread_turns.next_of(self.readers)}
         if recheck or time.monotonic() - self._settled_at > _SETTLE_SECONDS:
             self._settled_at = time.monotonic()
@@ -197,39 +200,36 @@ class Subscriptions:
         for kind in {info.topic_type for info in publishers} - {reader.topic.type}:
             self.refused[f'{name} as {kind}'] = f'the topic is recorded as {reader.topic.type}'
         publishers = [info for info in publishers if info.topic_type == reader.topic.type]
-        offers = {
-            (
-                info.qos_profile.reliability == ReliabilityPolicy.RELIABLE,
-                info.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL,
-            )
-            for info in publishers
-        }
-        if overrides := qos_overrides(self._qos, name):
-            asked = {
-                (overrides.get('reliable', r), overrides.get('latched', t)) for r, t in offers
-            }
-            if any(
-                overrides.get('reliable', 0) > r or overrides.get('latched', 0) > t
-                for r, t in offers
-            ):
-                self.mismatched[name] = (
-                    'qos asks for more than a publisher offers, so it is not heard'
-                )
-            offers = asked
-        reader.match(offers, _ids_of(publishers))
+        reader.match(self._offers_to_match(name, publishers), _ids_of(publishers))
         self.readers[name] = reader
         if reader.topic.is_image:
             self._usual_interval = _INTERVAL_WITH_IMAGES
             self.interval = min(self.interval, _INTERVAL_WITH_IMAGES)
         for info in publishers:
             self._short_lived.add(reader, info.qos_profile.lifespan.nanoseconds / NS_PER_S)
-        reliable, latched = (any(offer) for offer in zip(*reader.offers, strict=True))
+        reliable = any(offer.reliable for offer in reader.offers)
+        latched = any(offer.latched for offer in reader.offers)
         offered = profiles_text(sorted(_profile_of(info.qos_profile) for info in publishers))
         qos = merged_qos(reader.topic.qos, offered)
         topic = dataclasses.replace(reader.topic, reliable=reliable, latched=latched, qos=qos)
         if topic != reader.topic:  # A new one would parse its definition again.
             reader.topic = topic
         return [] if reader.topic == before else [reader.topic]
+
+    def _offers_to_match(self, name: str, publishers: Iterable[TopicEndpointInfo]) -> set[Offer]:
+        """Return what the publishers offer, with the overrides. Note any that asks too much."""
+        overrides = qos_overrides(self._qos, name)
+        offers = set()
+        for info in publishers:
+            reliable = info.qos_profile.reliability == ReliabilityPolicy.RELIABLE
+            latched = info.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL
+            asked = Offer(overrides.get('reliable', reliable), overrides.get('latched', latched))
+            if (asked.reliable and not reliable) or (asked.latched and not latched):
+                self.mismatched[name] = (
+                    'qos asks for more than a publisher offers, so it is not heard'
+                )
+            offers.add(asked)
+        return offers
 
     def drain(self, last: bool = False) -> Drain:
         """Return the new messages. Unless `last`, what arrives meanwhile waits for next time."""
@@ -238,38 +238,49 @@ class Subscriptions:
             self._readings.shift(timing.wall_step_ns)
             for reader in filter(None, (self._clock, *self.readers.values())):
                 reader.shift(timing.wall_step_ns)
-        window = timing.since_ns, math.inf if last else timing.now_ns, timing.is_backlog
-        ticks = self._clock.take_arrivals(*window, timing.read_wall_ns) if self._clock else None
+        cutoff_ns = math.inf if last else timing.now_ns
+        since_ns = timing.since_ns
+        is_backlog = timing.is_backlog
+        read_wall_ns = timing.read_wall_ns
+        ticks = None
+        if self._clock:
+            ticks = self._clock.take_arrivals(since_ns, cutoff_ns, is_backlog, read_wall_ns)
         drain = Drain(is_backlog=timing.is_backlog)
         topics = []
-        parts = []
+        by_topic = []
         for name, reader in self.readers.items():
-            if part := reader.take_arrivals(*window, timing.read_wall_ns):
+            arrivals = reader.take_arrivals(since_ns, cutoff_ns, is_backlog, read_wall_ns)
+            if arrivals:
                 topics.append(reader.topic)
-                parts.append(part)
-            if losses := reader.losses.collect(timing, part.receive_ns if part else (), last):
+                by_topic.append(arrivals)
+            losses = reader.losses.collect(timing, arrivals.receive_ns if arrivals else (), last)
+            if losses:
                 drain.losses[name] = Counter(losses)
 
-        messages = joined_batch(parts)
+        messages = joined_batch(by_topic)
         order = np.argsort(messages.receive_ns, kind='stable')
         messages.arrival[order] = np.arange(self._arrival, self._arrival + len(order))
         if self.is_simulated:
             if ticks:
                 drain.clock = self._read_clock(ticks, messages.receive_ns[order], timing)
             readings_ns = self._readings.at(messages.receive_ns, timing.is_backlog)
-            messages.time_ns = messages.receive_ns = readings_ns
+            messages.time_ns = readings_ns
+            messages.receive_ns = readings_ns
         else:
             now_ns = timing.read_wall_ns() if last else timing.now_ns
             drain.clock = one_reading(now_ns, self._arrival)
             drain.wall_step_ns = timing.wall_step_ns
         self._arrival += len(order)
-        drain.batches = batches_by_topic(messages, topics, parts)
+        drain.batches = batches_by_topic(messages, topics, by_topic)
+        self._choose_interval(drain.size, timing)
+        return drain
+
+    def _choose_interval(self, size: int, timing: DrainTiming) -> None:
+        """Have the next drain come sooner if this one, of `size` bytes, was large."""
         seconds = max(timing.now_ns - timing.since_ns, 0) / NS_PER_S
-        size = drain.size
         self.interval = self._usual_interval
         if size > _MAX_DRAIN_BYTES / 2:
             self.interval = min(self.interval, seconds * _MAX_DRAIN_BYTES / size)
-        return drain
 
     def _read_clock(self, ticks: Arrivals, wall_ns: np.ndarray, timing: DrainTiming) -> np.ndarray:
         """Take messages of ``/clock``. Return the drain's `clock`, given its sorted wall times."""

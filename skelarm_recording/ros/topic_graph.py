@@ -1,6 +1,6 @@
 """The topics of the graph and their publisher counts, at a cost in proportion to their number.
 
-The middleware searches the whole graph to answer a question about one topic. So a look lists the
+The middleware searches the whole graph to answer a question about one topic. So a poll lists the
 names, and asks only about new topics, those that its caller suspects, and a few others in turn.
 """
 
@@ -11,15 +11,16 @@ from collections.abc import Collection, Iterable
 
 from rclpy.node import Node
 
-#: How many other topics one look asks about: of those that have a publisher, and of the rest.
-_PUBLISHED_PER_LOOK, _UNPUBLISHED_PER_LOOK = 20, 100
+#: How many other topics one poll asks about: of those that have a publisher, and of the rest.
+_PUBLISHED_PER_POLL = 20
+_UNPUBLISHED_PER_POLL = 100
 
 
 class RoundRobin:
     """Gives a few names at a time, so that each has its turn, at most once in `round_seconds`."""
 
-    def __init__(self, share: int, round_seconds: float = 0.0) -> None:
-        self._share = share
+    def __init__(self, names_per_turn: int, round_seconds: float = 0.0) -> None:
+        self._names_per_turn = names_per_turn
         self._round_seconds = round_seconds
         self._position = 0
         self._next_round_at = 0.0
@@ -32,7 +33,7 @@ class RoundRobin:
         if self._position >= len(names):
             return []
         first = self._position
-        self._position += self._share
+        self._position += self._names_per_turn
         return list(names)[first : self._position]
 
 
@@ -52,10 +53,10 @@ class TopicGraph:
         self._listing: object = None
         self._counts: dict[str, int] = {}
         self._unpublished: list[str] = []
-        self._published_turns = RoundRobin(_PUBLISHED_PER_LOOK)
-        self._unpublished_turns = RoundRobin(_UNPUBLISHED_PER_LOOK)
+        self._published_turns = RoundRobin(_PUBLISHED_PER_POLL)
+        self._unpublished_turns = RoundRobin(_UNPUBLISHED_PER_POLL)
 
-    def look(self, suspects: Iterable[str] = ()) -> set[str]:
+    def poll(self, suspects: Iterable[str] = ()) -> set[str]:
         """Return the topics that are new or gone, or whose type or publisher count has changed."""
         changed = set()
         listing = self._node.get_topic_names_and_types()
@@ -70,12 +71,16 @@ class TopicGraph:
             *self._published_turns.next_of(self.published),
             *self._unpublished_turns.next_of(self._unpublished),
         }
-        own = {publisher.topic_name for publisher in self._node.publishers} | {'/rosout'}
+        published_by_us = {publisher.topic_name for publisher in self._node.publishers} | {
+            '/rosout'
+        }
         for name in asked:
             if name not in self.known:
                 self._counts.pop(name, None)
                 continue
-            count = self._node.count_publishers(name) - (name in own)
+            count = self._node.count_publishers(name)
+            if name in published_by_us:
+                count -= 1
             if count != self._counts.get(name):
                 self._counts[name] = count
                 changed.add(name)

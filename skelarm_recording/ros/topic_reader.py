@@ -8,7 +8,7 @@ import operator
 import threading
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from rclpy.callback_groups import CallbackGroup
 from rclpy.impl.implementation_singleton import rclpy_implementation
@@ -29,15 +29,24 @@ except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks, UnsupportedEventTypeError
 
 #: How many messages the middleware keeps between two drains. It takes memory only as they come.
-DEPTH, BULKY_DEPTH = 50_000, 1000
+DEPTH = 50_000
+BULKY_DEPTH = 1000
 _MAX_REMEMBERED = 16_000
-_RECEIVED, _SENT = map(operator.itemgetter, ('received_timestamp', 'source_timestamp'))
+_RECEIVED = operator.itemgetter('received_timestamp')
+_SENT = operator.itemgetter('source_timestamp')
 _NUMBER = 'publication_sequence_number'
 _SEQUENCE = operator.itemgetter(_NUMBER)
 COUNTS_MATCHES = hasattr(rclpy_implementation.Subscription, 'get_publisher_count')
 
 #: A message's bytes, and what the middleware says of it.
 _Taken = tuple[bytes, dict[str, Any]]
+
+
+class Offer(NamedTuple):
+    """The policies in which a subscription must not ask for more than its publisher offers."""
+
+    reliable: bool
+    latched: bool
 
 
 class _Subscription:
@@ -122,7 +131,7 @@ class TopicReader:
     Attributes
     ----------
     offers
-        Whether reliable and whether latched, for each subscription.
+        That of each subscription.
     publishers
         The ids of the publishers, as of the last `match`.
     subscribed_at
@@ -135,7 +144,7 @@ class TopicReader:
         self, node: Node, topic: Topic, group: CallbackGroup, started: StartTimes | None = None
     ) -> None:
         self.topic = topic
-        self.offers: list[tuple[bool, bool]] = []
+        self.offers: list[Offer] = []
         self.publishers: Collection[bytes] = ()
         self.subscribed_at = 0.0
         self.has_delivered = False
@@ -144,7 +153,7 @@ class TopicReader:
         self._group = group
         self._subscriptions: list[_Subscription] = []
         self._seen: dict[tuple[int, int], int] = {}
-        self._early: Arrivals | None = None
+        self._after_cutoff: Arrivals | None = None
         self._matches = 0
 
     def _count_publishers(self) -> int:
@@ -153,7 +162,7 @@ class TopicReader:
     def _count_reported_lost(self) -> int:
         return min((each.count_reported_lost() for each in self._subscriptions), default=0)
 
-    def match(self, offers: Collection[tuple[bool, bool]], publishers: Collection[bytes]) -> None:
+    def match(self, offers: Collection[Offer], publishers: Collection[bytes]) -> None:
         """Subscribe for each new offer. Asking more than a publisher offers would get nothing."""
         self.publishers = publishers
         self.losses.settle(publishers)
@@ -164,7 +173,7 @@ class TopicReader:
                 durability=DurabilityPolicy['TRANSIENT_LOCAL' if latched else 'VOLATILE'],
             )
             self._subscriptions.append(_Subscription(self._node, self.topic, qos, self._group))
-            self.offers.append((reliable, latched))
+            self.offers.append(Offer(reliable, latched))
             self.subscribed_at = time.monotonic()
 
     def has_new_matches(self) -> bool:
@@ -185,8 +194,10 @@ class TopicReader:
         self.losses.stalls.shift(step_ns)
         for subscription in self._subscriptions:
             subscription.times.shift(step_ns)
-        if self._early:
-            self._early.receive_ns[:] = [time_ns + step_ns for time_ns in self._early.receive_ns]
+        if self._after_cutoff:
+            self._after_cutoff.receive_ns[:] = [
+                time_ns + step_ns for time_ns in self._after_cutoff.receive_ns
+            ]
 
     def take(self, since_ns: int, cutoff_ns: float, is_backlog: bool) -> Batch | None:
         """Return what `take_arrivals` does, as a batch."""
@@ -196,8 +207,20 @@ class TopicReader:
     def take_arrivals(
         self, since_ns: int, cutoff_ns: float, is_backlog: bool, read_wall_ns: Callable[[], int]
     ) -> Arrivals | None:
-        """Return what arrived after the one wall time, up to the other. The rest is kept."""
-        arrivals = self._early
+        """Return the messages that have come, or None if there are none.
+
+        Parameters
+        ----------
+        since_ns
+            The wall time after which they came.
+        cutoff_ns
+            Those that came after this wall time are kept for the next call.
+        is_backlog
+            Whether a stall may have held them up, so that the middleware's receive times are late.
+        read_wall_ns
+            Reads the wall clock as it was set when the drain began.
+        """
+        arrivals = self._after_cutoff
         for number, subscription in enumerate(self._subscriptions):
             began_ns = read_wall_ns()
             found = subscription.take()
@@ -220,12 +243,13 @@ class TopicReader:
             return None
         self.has_delivered = True
         # Another topic's earlier message may have come just after its own queue was emptied.
-        due, self._early = arrivals.split(cutoff_ns)
+        due, self._after_cutoff = arrivals.split(cutoff_ns)
         return due
 
     def _is_new(self, item: _Taken, number: int) -> bool:
         """Return False for a message that another subscription has delivered."""
-        key = item[1]['source_timestamp'], len(item[0])
+        payload, info = item
+        key = info['source_timestamp'], len(payload)
         if len(self._seen) >= 2 * _MAX_REMEMBERED:
             self._seen = dict(list(self._seen.items())[_MAX_REMEMBERED:])
         return self._seen.setdefault(key, number) == number

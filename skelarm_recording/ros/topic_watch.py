@@ -19,8 +19,10 @@ from skelarm_recording.sampling.events import UNREADABLE
 from skelarm_recording.sampling.throttle import is_type_or_encoding
 from skelarm_recording.writing.settings import RecorderSettings
 
-#: Seconds for a silent publisher to find a subscription, and to wait for a topic that was named.
-_MATCH_SECONDS, _GRACE_SECONDS = 1.0, 5.0
+#: Seconds for a silent publisher to find a subscription.
+_MATCH_SECONDS = 1.0
+#: Seconds to wait for a topic that was named.
+_GRACE_SECONDS = 5.0
 _NO_CLOCK = 'use_sim_time is on, and no /clock came'
 
 
@@ -42,9 +44,9 @@ def with_resolved_names(node: Node, settings: RecorderSettings) -> RecorderSetti
         '='.join(resolve(name, 'semantic') for name in pair.split('='))
         for pair in settings.semantic
     )
-    for key, mark in (('throttle', '='), ('qos', ':')):
-        parts = (item.rpartition(mark) for item in getattr(settings, key))
-        changes[key] = tuple(resolve(name, key) + mark + value for name, _, value in parts)
+    for key, separator in (('throttle', '='), ('qos', ':')):
+        parts = (item.rpartition(separator) for item in getattr(settings, key))
+        changes[key] = tuple(resolve(name, key) + separator + value for name, _, value in parts)
     return dataclasses.replace(settings, **changes)  # type: ignore[arg-type]
 
 
@@ -109,7 +111,7 @@ class TopicWatch:
         )
         if graph != self._graph:
             self._graph = graph
-            self._explain(recorder)
+            self._explain_silences(recorder)
         if not self.is_ready and self._has_settled():
             self.is_ready = True
             self._log('info', 'ready')
@@ -129,17 +131,16 @@ class TopicWatch:
             ):
                 recorder.monitor.warn_once((name, 'silent'), f'{name} never spoke: {cause}')
 
-    def _explain(self, recorder: RecorderControl) -> None:
+    def _explain_silences(self, recorder: RecorderControl) -> None:
         subscriptions = self.subscriptions
-        heard = {
-            **subscriptions.published,
-            **{n: r.topic.type for n, r in subscriptions.readers.items()},
-        }
-        causes = self._filter.silence_causes(heard, subscriptions.known)
+        ever_published = dict(subscriptions.published)
+        for name, reader in subscriptions.readers.items():
+            ever_published[name] = reader.topic.type
+        causes = self._filter.silence_causes(ever_published, subscriptions.known)
         if not subscriptions.has_clock:
-            causes.update(
-                {n: _NO_CLOCK for n, r in subscriptions.readers.items() if not r.topic.latched}
-            )
+            for name, reader in subscriptions.readers.items():
+                if not reader.topic.latched:
+                    causes[name] = _NO_CLOCK
         causes.update(subscriptions.mismatched)
         for name, cause in subscriptions.mismatched.items():
             recorder.monitor.warn_once((name, 'qos'), f'{name}: {cause}')
@@ -172,7 +173,8 @@ class TopicWatch:
         now = time.monotonic()
         if now - self._started_at > _GRACE_SECONDS:
             return True
-        made = (r.subscribed_at for r in subscriptions.readers.values() if not r.has_delivered)
+        readers = subscriptions.readers.values()
+        made = (reader.subscribed_at for reader in readers if not reader.has_delivered)
         if self._is_undecided or now - max([self._started_at, *made]) <= _MATCH_SECONDS:
             return False
         return self._filter.is_satisfied({*subscriptions.readers, *subscriptions.refused})

@@ -69,5 +69,9 @@ def report_path() -> Path:
     else:
         folder = Path(tempfile.mkdtemp(prefix=f'{_FOLDER}_'))
     stem = re.sub(r'[^\w-]+', '_', item.name, flags=re.ASCII)[:100] if item else 'comparison'
-    names = itertools.chain([stem], (f'{stem}-{number}' for number in itertools.count(2)))
-    return next(path for name in names if not (path := folder / f'{name}.html').exists())
+    path = folder / f'{stem}.html'
+    number = 1
+    while path.exists():
+        number += 1
+        path = folder / f'{stem}-{number}.html'
+    return path

@@ -126,7 +126,8 @@ def _leave_report(result: Comparison, actual: Recording, expected: Recording) ->
 
     try:
         page = differences_page(result, actual, expected)
-        with atomic_output(target := accepting.report_path()) as path:
+        target = accepting.report_path()
+        with atomic_output(target) as path:
             path.write_text(page, encoding='utf-8')
     except (RecordingError, OSError) as error:
         return f'no report could be written: {error}'

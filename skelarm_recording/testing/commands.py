@@ -44,7 +44,9 @@ class Processes:
         self, command: Sequence[Any], output: IO[bytes] | None = None
     ) -> subprocess.Popen[bytes]:
         """Start a command, printing to `output` if given. ParameterError if it cannot start."""
-        guard = self._guard = self._guard or self._start_guard()
+        if self._guard is None:
+            self._guard = self._start_guard()
+        guard = self._guard
         words = list(map(str, command))
         try:
             process = subprocess.Popen(
@@ -118,8 +120,12 @@ class Processes:
 
 def _ignores(pid: int, number: int) -> bool:
     """Return whether a signal is ignored, as SIGINT is by what a script starts with ``&``."""
-    mask = read_process_file(pid, 'status').partition(b'SigIgn:')[2].split()[:1]
-    return bool(mask and int(mask[0], 16) >> (number - 1) & 1)
+    _, _, rest = read_process_file(pid, 'status').partition(b'SigIgn:')
+    words = rest.split()
+    if not words:
+        return False
+    mask = int(words[0], 16)
+    return bool(mask & (1 << (number - 1)))
 
 
 def words_of(command: Command) -> list[list[str]]:
@@ -132,7 +138,8 @@ def words_of(command: Command) -> list[list[str]]:
         except ValueError as error:
             raise ParameterError(f'cannot start {command!r}: {error}') from error
     is_several = command and all(isinstance(item, list | tuple) for item in command)
-    return [list(map(str, words)) for words in (command if is_several else [command])]
+    commands = command if is_several else [command]
+    return [list(map(str, words)) for words in commands]
 
 
 @contextlib.contextmanager

@@ -17,9 +17,22 @@ def names_of(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def settings_from(kind: type[_Settings], node: str, parameters: Mapping[str, Any]) -> _Settings:
-    """Make settings, where a list may be given as its one item. ParameterError if one is wrong."""
+    """Make settings, where a list may be given as its one item. ParameterError if one is wrong.
+
+    Parameters
+    ----------
+    kind
+        The dataclass of the settings.
+    node
+        What an error calls the node.
+    parameters
+        The values by name.
+    """
     defaults = {field.name: field.default for field in dataclasses.fields(kind)}  # type: ignore
     if unknown := sorted(parameters.keys() - defaults.keys()):
         raise ParameterError(f'{node} has no parameter {unknown[0]}')
-    lists = {n: names_of(v) for n, v in parameters.items() if isinstance(defaults[n], tuple)}
-    return kind(**{**parameters, **lists})
+    values = dict(parameters)
+    for name, value in parameters.items():
+        if isinstance(defaults[name], tuple):
+            values[name] = names_of(value)
+    return kind(**values)

@@ -258,7 +258,9 @@ def to_dataframe(
     if index is None or index not in store.timelines:
         raise ParameterError(f'{store.name} has no timeline {index!r}: {get_timelines(store)}')
     selects = selector(contents)
-    columns = sorted((x for x in store.columns() if selects(x.entity)), key=natural_order)
+    columns = sorted(
+        (column for column in store.columns() if selects(column.entity)), key=natural_order
+    )
     return entity_table(store, columns, index, step, fill_latest_at)
 
 
@@ -278,7 +280,7 @@ def _find(store: EntityStore, name: str) -> Column:
 def _values(cells: Cells) -> np.ndarray:
     if cells.several or cells.values.dtype == object:
         values = object_array(
-            [_widened(x) if isinstance(x, np.ndarray) else x for x in cells.values]
+            [_widened(cell) if isinstance(cell, np.ndarray) else cell for cell in cells.values]
         )
         return values if cells.several else _widened(values)
     return _widened(cells.values)
@@ -290,6 +292,10 @@ def _widened(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float64)
     if values.dtype.kind in 'iu' and (not values.size or int(values.max()) < 2**63):
         return values.astype(np.int64)
-    if values.dtype == object and values.size and all(isinstance(x, str) for x in values.flat):
+    if (
+        values.dtype == object
+        and values.size
+        and all(isinstance(value, str) for value in values.flat)
+    ):
         return values.astype(str)
     return values.copy()

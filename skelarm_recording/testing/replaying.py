@@ -36,7 +36,10 @@ def replay_into(
     outputs: str | Sequence[str],
     parameters: Mapping[str, Any],
 ) -> Recording:
-    """Play a recording to the node that `command` starts, and save its outputs at `path`."""
+    """Do what the fixture ``replay`` does, and save the outputs as the archive `path`.
+
+    `recording`, `command`, `outputs` and `parameters` are as that fixture describes them.
+    """
     from skelarm_recording.ros.playback.playing import collect_outputs
 
     names = names_of(outputs)
@@ -50,7 +53,9 @@ def replay_into(
             recorded = _recorded_parameters(source, settings)
             file = path.with_name(f'{path.stem}-parameters.yaml')
             file.write_text(recorded.file_text(), 'utf-8')
-            commands = [[w.replace(PARAMETERS, str(file)) for w in words] for words in commands]
+            commands = [
+                [word.replace(PARAMETERS, str(file)) for word in words] for words in commands
+            ]
         changes = recorded.changes if recorded else ()
         with running(commands or None) as nodes:
             topics, messages, tested, warnings = collect_outputs(
@@ -115,7 +120,12 @@ def _save(
     ]
     # Topics have no order among themselves. Joint states close a frame, so they go last.
     settings = RecorderSettings(rate=0.0)
-    entries.sort(key=lambda entry: (entry[1], matches(entry[0], settings.joint_topics), entry[0]))
+
+    def order(entry: tuple[str, int, bytes]) -> tuple[int, bool, str]:
+        topic, time_ns, _ = entry
+        return time_ns, matches(topic, settings.joint_topics), topic
+
+    entries.sort(key=order)
     metadata = Metadata(clock='simulated', description='Outputs of a lockstep replay')
     # A stamp may be wrong, or on wall time, so it does not place its message.
     import_messages(
@@ -138,4 +148,7 @@ def _frame_times(source: Recording, causes: Sequence[Message]) -> dict[int, int]
     if len(frames) < len(distinct) or not frames <= times.keys():
         return {arrival: cause.time_ns for arrival, cause in distinct.items()}
     start_ns = source.metadata.start_ns
-    return {a: start_ns + round(times[cause.frame] * NS_PER_S) for a, cause in distinct.items()}
+    return {
+        arrival: start_ns + round(times[cause.frame] * NS_PER_S)
+        for arrival, cause in distinct.items()
+    }

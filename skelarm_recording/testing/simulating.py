@@ -34,7 +34,10 @@ def simulate_into(
     use_sim_time: bool = False,
     **parameters: Any,
 ) -> Recording:
-    """Run `command` beside a recorder, and return what that saved in `folder`."""
+    """Do what the fixture ``simulate`` does, with the recorder's files in `folder`.
+
+    The other arguments are as that fixture describes them.
+    """
     if fixed := [name for name in _FIXED if name in parameters]:
         raise ParameterError(f'a simulation test cannot set {fixed[0]}')
     chosen = {**parameters, 'topics': topics, 'output': str(folder / 'run'), 'formats': 'lac'}
@@ -65,7 +68,11 @@ def simulate_into(
 def _recorder(folder: Path, settings: RecorderSettings, use_sim_time: bool) -> list[Any]:
     """Write the settings to a parameter file, and return the command that records with them."""
     defaults: Mapping[str, Any] = dataclasses.asdict(RecorderSettings())
-    values = {k: v for k, v in dataclasses.asdict(settings).items() if v != defaults[k]}
+    values = {
+        name: value
+        for name, value in dataclasses.asdict(settings).items()
+        if value != defaults[name]
+    }
     path = folder / 'recorder.yaml'
     content = {'/**': {'ros__parameters': {**values, 'use_sim_time': use_sim_time}}}
     path.write_text(yaml.safe_dump(content), encoding='utf-8')
@@ -76,8 +83,8 @@ def _recorder(folder: Path, settings: RecorderSettings, use_sim_time: bool) -> l
 
 def _record(command: Command, words: list[Any], log: Path, until: str, timeout: float) -> str:
     """Record until the condition leaves its mark or the recorder exits. Return what went wrong."""
-    with running(None) as own, log.open('wb') as output:
-        recorder = own.start(words, output)
+    with running(None) as processes, log.open('wb') as output:
+        recorder = processes.start(words, output)
 
         def has_said(text: str) -> bool:
             return recorder.poll() is not None or text in _read(log)

@@ -116,5 +116,5 @@ def _camera(
             chosen = timeline or default_timeline(timelines)
             if camera := store.camera(entity, chosen):
                 return camera, column, chosen
-    cameras = sorted({x.entity for x in store.columns() if x.component in PICTURES})
+    cameras = sorted({column.entity for column in store.columns() if column.component in PICTURES})
     raise ParameterError(f'{store.name} has no images at {name}; its cameras are {cameras}')

@@ -39,13 +39,27 @@ def import_messages(
     uses_stamps: bool = True,
     lead_in: Mapping[str, int] | None = None,
 ) -> list[Path]:
-    """Record (topic, receive time, CDR) in order, and return the files of every part.
+    """Record messages from elsewhere, and return the files of every part.
 
-    Nothing is dropped, and no size limit applies. After an error no file is left. `metadata` may
-    be marked incomplete while the messages are read, and its topics are kept though they have no
-    message. `share_frames` and `uses_stamps` are as in `SamplerSettings`. `lead_in` has, by
-    video stream, how many of its first messages are from before the start. Times count from
-    `origin_ns`, or else from the first frame.
+    Nothing is dropped, and no size limit applies. After an error no file is left.
+
+    Parameters
+    ----------
+    outputs
+        The file of the first part, for each format.
+    messages
+        The topic, receive time in nanoseconds and CDR of each, in order.
+    metadata
+        What the source says of itself. It may be marked incomplete while the messages are read,
+        and its topics are kept though they have no message.
+    overwrite
+        Whether to replace files that exist.
+    origin_ns
+        The clock's reading from which times count. By default, that of the first frame.
+    share_frames, uses_stamps
+        As in `SamplerSettings`.
+    lead_in
+        By video stream, how many of its first messages are from before the start.
     """
     settings = dataclasses.replace(
         settings,

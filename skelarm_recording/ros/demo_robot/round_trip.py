@@ -27,7 +27,17 @@ _QUIET_S = 0.5
 
 
 def record_robot(prefix: Path, seconds: float, incident: Path, black_box: Sequence[str]) -> None:
-    """Record the demo robot, until a second recorder with these flags has saved `incident`."""
+    """Record the demo robot, until a second recorder has saved a snapshot too.
+
+    Parameters
+    ----------
+    prefix, seconds
+        The ``output`` and ``duration`` of the first recorder.
+    incident
+        The file that the second is to save.
+    black_box
+        The flags that make the second a black box with a trigger.
+    """
     record = 'skelarm_recording', 'record', '--all', '--use-sim-time'
     flags = f'--duration={seconds}', f'--output={prefix}'
     other = *black_box, f'--output={incident}', '--ros-args', '-r', '__node:=black_box'

@@ -81,11 +81,9 @@ class _Subscriber:
         self._sampling = with_resolved_names(node, sampler_settings(settings))
         commands = (settings.command_topic,) if settings.command_topic else ()
         commanding = dataclasses.replace(self._sampling, topics=commands, exclude=())
-        self._filters = (
-            TopicFilter(self._sampling),
-            TopicFilter(with_resolved_names(node, commanding)),
-        )
-        self._command_topic = next(iter(self._filters[1].named), '')
+        self._plot_filter = TopicFilter(self._sampling)
+        self._command_filter = TopicFilter(with_resolved_names(node, commanding))
+        self._command_topic = next(iter(self._command_filter.named), '')
         self._has_scene = not unavailable()
         self._subscriptions = Subscriptions(node, self._is_shown)
         self.topics = LiveTopics(self._sampling, self._command_topic, settings.robot_file)
@@ -107,7 +105,7 @@ class _Subscriber:
         is_default = kind in CAMERA_TYPES or matches(name, STATIC_TOPICS)
         if kind in _NOT_DRAWN or not (sampling.topics or is_default):
             return False
-        return self._filters[0].matches(name, self._subscriptions.published)
+        return self._plot_filter.matches(name, self._subscriptions.published)
 
     def run(self, stop: threading.Event) -> None:
         """Take messages until told to stop."""
@@ -127,7 +125,7 @@ class _Subscriber:
         absent = {}
         for topic in subscriptions.discover(recheck=True):
             self.topics.add_topic(topic)
-        for topic_filter in self._filters:
+        for topic_filter in (self._plot_filter, self._command_filter):
             absent.update(
                 topic_filter.silence_causes(subscriptions.published, subscriptions.known)
             )

@@ -68,12 +68,14 @@ class Controls:
         }
 
     def status(self) -> str:
+        """Return the progress line."""
         player = self._player
         schedule = self._playback.schedule
         length = (schedule.last_ns - schedule.begin_ns) / NS_PER_S
         return progress_line(player.position, length, player.rate, player.paused)
 
     def watch_clock(self) -> None:
+        """Warn once if another node publishes the clock too."""
         clock = self._node.resolve_topic_name(CLOCK_TOPIC)
         if not self._warned_of_clock and self._node.count_publishers(clock) > 1:
             self._warned_of_clock = True
@@ -119,7 +121,8 @@ class Controls:
     def _send_next(self, count: int) -> int:
         """Send up to so many messages at once, and return how many there were."""
         player = self._player
-        before = seen = self._call(lambda: self._step(count))
+        before = self._call(lambda: self._step(count))
+        seen = before
         while player.steps:
             self._wait(functools.partial(self._has_stepped_since, seen))
             seen = player.stepped

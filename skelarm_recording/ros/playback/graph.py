@@ -55,8 +55,10 @@ class Graph:
                 (subscribers, node.get_subscriptions_info_by_topic),
             ):
                 for endpoint in find(topic):
-                    is_named &= endpoint.node_name != UNKNOWN_NODE
-                    is_left_out = endpoint.node_name[:1] == '_' or node_name(endpoint) == without
+                    if endpoint.node_name == UNKNOWN_NODE:
+                        is_named = False
+                    is_hidden = endpoint.node_name.startswith('_')
+                    is_left_out = is_hidden or node_name(endpoint) == without
                     if not (is_left_out or topic in SHARED_TOPICS):
                         nodes[topic].add(node_name(endpoint))
                         participants[node_name(endpoint)] = participant_of(endpoint)
@@ -66,7 +68,8 @@ class Graph:
         """Return `nodes`, and each node that a message of theirs or on `topics` can lead to."""
         found = set(nodes)
         while True:
-            reached = {*topics, *(t for t, names in self.publishers.items() if names & found)}
+            reached = set(topics)
+            reached.update(topic for topic, names in self.publishers.items() if names & found)
             added = {name for topic in reached for name in self.subscribers.get(topic, ())} - found
             if not added:
                 return found

@@ -28,9 +28,7 @@ from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.playback.idle_checks import RestingPlaces, TimeoutWatch
 from skelarm_recording.playback.lockstep import PlaybackError
-from skelarm_recording.playback.processes import (
-    ProcessWatch,
-)
+from skelarm_recording.playback.processes import ProcessWatch
 from skelarm_recording.playback.recorded_parameters import ParameterChange
 from skelarm_recording.playback.schedule import CLOCK_TOPIC
 from skelarm_recording.ros.playback.node_under_test import RosNodeUnderTest
@@ -83,7 +81,7 @@ class GraphUnderTest(RosNodeUnderTest):
         )
         self._graph = self._startup.graph
         self._subscribers: dict[str, set[str]] = {}
-        self._own_clocks: dict[str, Publisher] = {}
+        self._private_clocks: dict[str, Publisher] = {}
         self._clocks_to_send: list[str] = []
         self._unwatched: set[str] = set()
         self._always_called: set[str] = set()
@@ -120,8 +118,8 @@ class GraphUnderTest(RosNodeUnderTest):
         if self._in_steps:
             self._watch_timeouts()
         for topic in sorted({*self._subscribers, *self._repeatable}):
-            if self._startup.is_own_clock(topic):
-                self._own_clocks[topic] = self._node.create_publisher(Clock, topic, 1)
+            if self._startup.is_private_clock(topic):
+                self._private_clocks[topic] = self._node.create_publisher(Clock, topic, 1)
             elif topic in self._graph.publishers and topic not in self._subscriptions:
                 try:
                     self._listen(topic)
@@ -131,7 +129,7 @@ class GraphUnderTest(RosNodeUnderTest):
             for name in sorted(self._graph.publishers.get(topic, set()) & self._names):
                 yield f'{name} publishes {topic}, which is also played: exclude it, if it is old'
         if self._in_steps:
-            clocks = (self._played[CLOCK_TOPIC], *self._own_clocks)
+            clocks = (self._played[CLOCK_TOPIC], *self._private_clocks)
             on_clock = (self._subscribers.get(topic, ()) for topic in clocks)
             for name in sorted(self._names.difference(*on_clock).difference(self._tf_listeners())):
                 yield f'{name} is not on simulated time, so its timers and stamps will not repeat'
@@ -139,16 +137,17 @@ class GraphUnderTest(RosNodeUnderTest):
     def try_calls(self, poll: Poll) -> Iterator[str]:
         """Find the nodes whose sleep does not show that they have finished. Yield warnings."""
         for name, probe in self._probes.items():
-            stirred = 0
+            wakings = 0
             for _ in range(_TRIAL_CALLS):
                 before = self._cpu_when_asleep()
                 time.sleep(0.001)
-                stirred += self._processes.cpu_ns() != before
+                if self._processes.cpu_ns() != before:
+                    wakings += 1
                 before = self._cpu_when_asleep()
-                probe.begin(1)
+                probe.begin(round_trips=1)
                 self._cpu_when_asleep()
                 # It slept on the call, or wakes so often that it might do so only now and then.
-                if probe.busy() or stirred > _TRIAL_CALLS // 2:
+                if probe.busy() or wakings > _TRIAL_CALLS // 2:
                     self._always_called.add(name)
                 poll(self._unanswered, START_S)
                 if self._cpu_when_asleep() == before:
@@ -168,14 +167,15 @@ class GraphUnderTest(RosNodeUnderTest):
         self, changes: Sequence[ParameterChange], warn: Callable[[str], object]
     ) -> Callable[[], list[str]]:
         """Prepare to change parameters. The result gives the nodes that cannot be reached yet."""
-        own = [change for change in changes if change.node in self._names]
-        self._setter = ParameterSetter(self._node, own, warn)
+        relevant = [change for change in changes if change.node in self._names]
+        self._setter = ParameterSetter(self._node, relevant, warn)
         return self._setter.unreachable
 
     def change_parameters(self, position_ns: int) -> bool:
         """Make the next change if it is due by a position, and return whether it was."""
         is_sent = self._setter is not None and self._setter.send_due(position_ns)
-        self._is_finished &= not is_sent
+        if is_sent:
+            self._is_finished = False
         return is_sent
 
     def check_for_wall_timers(self) -> None:
@@ -190,12 +190,12 @@ class GraphUnderTest(RosNodeUnderTest):
             return
         for topic in self._collect():
             if topic in self._repeatable:
+                hint = '' if self.types else '. To ignore it, name the outputs in lockstep'
                 raise PlaybackError(
                     f'{", ".join(sorted(self._graph.publishers[topic]))} cannot be stepped: '
                     f'{topic} had a message while the clock stood still at '
                     f'{self._clock_ns() / NS_PER_S:.3f} s. A timer or thread waits on wall time, '
-                    "as with create_wall_timer, a sleep, or rclcpp's EventsExecutor"
-                    + ('' if self.types else '. To ignore it, name the outputs in lockstep')
+                    f"as with create_wall_timer, a sleep, or rclcpp's EventsExecutor{hint}"
                 )
 
     def latecomers(self) -> list[str]:
@@ -205,7 +205,7 @@ class GraphUnderTest(RosNodeUnderTest):
     def sent(self, topic: str) -> None:
         """Note that a message was published."""
         if topic == CLOCK_TOPIC:
-            self._clocks_to_send = list(self._own_clocks)
+            self._clocks_to_send = list(self._private_clocks)
             self._has_ticked = True
         if topic not in self._played:  # A request to a service.
             self._is_finished = False
@@ -223,23 +223,25 @@ class GraphUnderTest(RosNodeUnderTest):
         """
         if self._is_finished and (self._in_steps or not self._collect()):
             return self._unanswered()
-        if waiting := self._unanswered() or self._processes.at_work() or self._away():
+        if waiting := self._unanswered() or self._processes.at_work() or self._not_resting():
             return waiting
         self._collect()
         places = self._processes.sleeping_places()
-        if places in self._idle_places and not self._always_called & (+self._calls_owed).keys():
+        owed = [name for name, count in self._calls_owed.items() if count > 0]
+        if places in self._idle_places and self._always_called.isdisjoint(owed):
             self._calls_owed.clear()
-        if called := sorted(+self._calls_owed):
-            self._calls_owed.subtract(called)
-            for name in called:
-                self._probes[name].begin(1)
-            return called
+        elif owed:
+            owed.sort()
+            self._calls_owed.subtract(owed)
+            for name in owed:
+                self._probes[name].begin(round_trips=1)
+            return owed
         if places and len(self._idle_places) < _MAX_IDLE_PLACES:
             self._idle_places.add(places)
         if self._clocks_to_send:
             topic = self._clocks_to_send.pop(0)
             reading = Time(nanoseconds=self._clock_ns()).to_msg()
-            self._own_clocks[topic].publish(Clock(clock=reading))
+            self._private_clocks[topic].publish(Clock(clock=reading))
             self._owe_calls(topic)
             return sorted(self._subscribers[topic])
         self._is_finished = True
@@ -303,7 +305,7 @@ class GraphUnderTest(RosNodeUnderTest):
             else:
                 yield f'{name} has no parameter services, so its inputs may race each other'
 
-    def _away(self) -> list[str]:
+    def _not_resting(self) -> list[str]:
         return [name for name, places in self._resting_places.items() if not places.are_taken()]
 
     def _owe_calls(self, topic: str) -> None:
@@ -314,7 +316,9 @@ class GraphUnderTest(RosNodeUnderTest):
                 self._calls_owed[name] += 2
 
     def _unanswered(self) -> list[str]:
-        waiting = super().busy() + (self._setter.busy() if self._setter else [])
+        waiting = super().busy()
+        if self._setter:
+            waiting += self._setter.busy()
         for name, probe in self._probes.items():
             if probe.has_left:
                 raise PlaybackError(f'{name} ended before the playback did')

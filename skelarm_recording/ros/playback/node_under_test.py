@@ -31,28 +31,30 @@ class _Probe:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.has_left = False
-        self._left = self._first = 0
+        self._round_trips_left = 0
+        #: The number of the first request of this round trip. Earlier replies do not count.
+        self._first_request = 0
         self._asked_at = 0.0
 
     def begin(self, round_trips: int = _ROUND_TRIPS) -> None:
-        self._left = round_trips
-        self._first = self._ask()
+        self._round_trips_left = round_trips
+        self._first_request = self._ask()
 
     def busy(self) -> bool:
-        while self._left:
+        while self._round_trips_left:
             with self.client.handle:
                 header, _ = self.client.handle.take_response(GetParameterTypes.Response)
             if header is None:
                 if time.monotonic() - self._asked_at > _RESEND_S:
                     self._ask()
                     if not self.client.service_is_ready():
-                        self._left = 0
+                        self._round_trips_left = 0
                         self.has_left = True
-                return bool(self._left)
-            if header.request_id.sequence_number >= self._first:
-                self._left -= 1
-                if self._left:
-                    self._first = self._ask()
+                return bool(self._round_trips_left)
+            if header.request_id.sequence_number >= self._first_request:
+                self._round_trips_left -= 1
+                if self._round_trips_left:
+                    self._first_request = self._ask()
         return False
 
     def _ask(self) -> int:
@@ -97,7 +99,7 @@ class RosNodeUnderTest:
                 found = self._node.get_publishers_info_by_topic(topic)
             except (RuntimeError, ValueError) as error:
                 raise ParameterError(f'{topic!r} is not a topic name') from error
-            is_discovered = found and all(i.node_name != UNKNOWN_NODE for i in found)
+            is_discovered = found and all(info.node_name != UNKNOWN_NODE for info in found)
             if topic in self.types or not is_discovered:
                 continue
             self._listen(topic)
@@ -128,12 +130,15 @@ class RosNodeUnderTest:
         for topic, subscription in self._subscriptions.items():
             with subscription.handle:
                 while taken := subscription.handle.take_message(subscription.msg_type, True):
-                    yield topic, taken[0]
+                    payload, _ = taken
+                    yield topic, payload
 
     def _listen(self, topic: str) -> None:
         if not (found := self._node.get_publishers_info_by_topic(topic)):
             return
-        reliable = all(i.qos_profile.reliability == ReliabilityPolicy.RELIABLE for i in found)
+        reliable = all(
+            info.qos_profile.reliability == ReliabilityPolicy.RELIABLE for info in found
+        )
         policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
         qos = QoSProfile(history=HistoryPolicy.KEEP_ALL, reliability=policy)
         self._subscriptions[topic] = self._node.create_subscription(

@@ -34,21 +34,26 @@ class ParameterSetter:
         """Send the next change if it was made by this position, and return whether it was."""
         if not self._changes or self._changes[0].time_ns > position_ns:
             return False
-        change = self._unanswered = self._changes.popleft()
+        change = self._changes.popleft()
+        self._unanswered = change
         parameter = Parameter(change.name, value=change.value).to_parameter_msg()
-        with (handle := self._clients[change.node].handle):
+        handle = self._clients[change.node].handle
+        with handle:
             handle.send_request(SetParameters.Request(parameters=[parameter]))
         return True
 
     def busy(self) -> list[str]:
         """Return the node that has yet to reply, if any."""
-        if (change := self._unanswered) is None:
+        change = self._unanswered
+        if change is None:
             return []
-        with (handle := self._clients[change.node].handle):
+        handle = self._clients[change.node].handle
+        with handle:
             header, response = handle.take_response(SetParameters.Response)
         if header is None:
             return [change.node]
         self._unanswered = None
-        if not (result := response.results[0]).successful:
+        result = response.results[0]
+        if not result.successful:
             self._warn(f'{change.node} refuses the recorded {change.name}: {result.reason}')
         return []

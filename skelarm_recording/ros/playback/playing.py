@@ -92,11 +92,10 @@ class Playback:
         topics = select_topics(recording, settings, self._warn)
         if settings.sends_clock:
             topics.pop(CLOCK_TOPIC, None)
-        for name in [
-            name for name in topics if output_topics and self._remapped(name) in output_topics
-        ]:
-            self._logger.info(f'not playing {name}: the node under test publishes it')
-            del topics[name]
+        for name in list(topics):
+            if output_topics and self._remapped(name) in output_topics:
+                self._logger.info(f'not playing {name}: the node under test publishes it')
+                del topics[name]
         # Cameras of other formats may be video, which decodes well only in order.
         stored = recording.recorded_log is not None
         self._cameras = {name for name, topic in topics.items() if topic.is_image and stored}
@@ -200,8 +199,11 @@ class Playback:
         if self._stopped():
             raise _Stopped
         if self._commands:
-            self._commands.popleft()()
-        elif (wait_ns := until_ns - time.monotonic_ns()) > 0:
+            command = self._commands.popleft()
+            command()
+            return
+        wait_ns = until_ns - time.monotonic_ns()
+        if wait_ns > 0:
             self._asleep.acquire(True, min(wait_ns, _LONGEST_WAIT_NS) / NS_PER_S)
 
     def _poll(self, missing: Callable[[], Sequence[str]], seconds: float) -> Sequence[str]:
@@ -221,10 +223,13 @@ class Playback:
     def _wait_for(self, what: str, missing: Callable[[], Sequence[str]]) -> None:
         timeout = self._settings.timeout or float('inf')
         quiet = min(timeout, 1.0)
-        if names := self._poll(missing, quiet):
-            self._logger.info(f'waiting for {what} {", ".join(names)}')
-            if names := self._poll(missing, timeout - quiet):
-                raise PlaybackError(f'waited {timeout:g} s in vain for {what} {", ".join(names)}')
+        names = self._poll(missing, quiet)
+        if not names:
+            return
+        self._logger.info(f'waiting for {what} {", ".join(names)}')
+        names = self._poll(missing, timeout - quiet)
+        if names:
+            raise PlaybackError(f'waited {timeout:g} s in vain for {what} {", ".join(names)}')
 
     def _unsubscribed(self, topics: Sequence[str]) -> list[str]:
         """Return the remapped names of the played topics that have no subscriber."""
@@ -327,9 +332,18 @@ def collect_outputs(
     started: Callable[[], Collection[int]],
     changes: Sequence[ParameterChange] = (),
 ) -> Replayed:
-    """Play in lockstep or steps in this process.
+    """Play in lockstep or steps in this process, and return what the nodes under test published.
 
-    `check` is called throughout, and may end playback by raising.
+    Parameters
+    ----------
+    outputs
+        The topics to collect.
+    check
+        Is called throughout, and may end playback by raising.
+    started
+        Returns the ids of the processes that were started for the test.
+    changes
+        What to change in the parameters of the nodes under test, and when.
     """
     with ros_context() as context:
         node = Node('playback', context=context)

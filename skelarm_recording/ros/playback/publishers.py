@@ -44,7 +44,8 @@ class _TrackedPublisher(RawPublisher):
     def __init__(self, publisher: Publisher, depth: int) -> None:
         super().__init__(publisher)
         self.depth = depth
-        self.unacked = self.unacked_bytes = 0
+        self.unacked = 0
+        self.unacked_bytes = 0
 
     def is_below(self, share: float) -> bool:
         """Return whether less than a share of its history and of the byte limit is in use."""
@@ -121,7 +122,8 @@ class RosPublishers:
         # Checking for acks sends a heartbeat to every subscriber, so check only when half full.
         if tracked.unacked and not tracked.is_below(0.5):
             if tracked.publisher.wait_for_all_acked(_NO_WAIT):
-                tracked.unacked = tracked.unacked_bytes = 0
+                tracked.unacked = 0
+                tracked.unacked_bytes = 0
             elif not tracked.is_below(1):
                 return False
         if not tracked.publish(payload):

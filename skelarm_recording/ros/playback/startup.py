@@ -22,10 +22,13 @@ Poll = Callable[[Callable[[], Sequence[str]], float], Sequence[str]]
 
 #: Seconds for which the graph must stay the same, with the test profile and without. Whether two
 #: other nodes have found each other cannot be seen, and may take until one announces itself again.
-_STEADY_S, _STEADY_BY_DEFAULT_S = 0.5, 3.3
-#: Seconds to wait for a process to finish starting, and for an input that has no publisher.
-START_S, _PUBLISHER_S = 10.0, 2.0
-_LOOK_S = 0.05
+_STEADY_S = 0.5
+_STEADY_BY_DEFAULT_S = 3.3
+#: Seconds to wait for a process to finish starting.
+START_S = 10.0
+#: Seconds to wait for an input that has no publisher.
+_PUBLISHER_S = 2.0
+_POLL_S = 0.05
 
 
 class Startup:
@@ -51,7 +54,7 @@ class Startup:
         started: Callable[[], Collection[int]],
         in_steps: bool,
     ) -> None:
-        self.graph = Graph({}, {}, {}, False)
+        self.graph = Graph(publishers={}, subscribers={}, participants={}, is_named=False)
         self._player = player
         self._played = played
         self._outputs = outputs
@@ -59,14 +62,16 @@ class Startup:
         self._started = started
         self._in_steps = in_steps
         self._ros_pids: set[int] = set()
-        self._looked_at = self._changed_at = 0.0
+        self._polled_at = 0.0
+        self._changed_at = 0.0
 
     def wait(self, poll: Poll) -> Iterator[str]:
         """Wait until the nodes have started, and watch their processes. Yield warnings."""
         is_starting = poll(self._starting, START_S)
         if not is_starting and self._unpublished():
             is_starting = poll(lambda: self._starting() or self._unpublished(), _PUBLISHER_S)
-            is_starting = is_starting and poll(self._starting, START_S)
+            if is_starting:
+                is_starting = poll(self._starting, START_S)
         if is_starting:
             yield from self._drop_restless_processes()
         for topic in self._unpublished():
@@ -75,11 +80,11 @@ class Startup:
     def under_test(self, graph: Graph) -> set[str]:
         """Return the nodes under test in a graph."""
         sources = {name for topic in self._outputs for name in graph.publishers.get(topic, ())}
-        topics = [*self._played, *filter(self.is_own_clock, graph.subscribers)]
+        topics = [*self._played, *filter(self.is_private_clock, graph.subscribers)]
         reached = graph.downstream(topics, sources)
         return reached if self._in_steps else reached & graph.upstream(self._outputs)
 
-    def is_own_clock(self, topic: str) -> bool:
+    def is_private_clock(self, topic: str) -> bool:
         """Return whether a topic is a clock that playback is to send for some nodes alone."""
         return topic.startswith(f'{CLOCK_TOPIC}/') and topic not in self.graph.publishers
 
@@ -95,15 +100,13 @@ class Startup:
         """Return the nodes that joined a topic of the test after `wait`, with the topic."""
         graph = self._read_graph()
         inputs = graph.inputs(self.under_test(graph))
-        return sorted(
-            f'{name} on {topic}'
-            for now, then in (
-                (graph.publishers, self.graph.publishers),
-                (inputs, self.graph.subscribers),
-            )
-            for topic in now.keys() & {*inputs, *self._outputs}
-            for name in now[topic] - then.get(topic, set())
-        )
+        late = []
+        for topic in {*inputs, *self._outputs}:
+            publishers = graph.publishers.get(topic, set())
+            new_publishers = publishers - self.graph.publishers.get(topic, set())
+            new_subscribers = inputs.get(topic, set()) - self.graph.subscribers.get(topic, set())
+            late += [f'{name} on {topic}' for name in (*new_publishers, *new_subscribers)]
+        return sorted(late)
 
     def _read_graph(self) -> Graph:
         return Graph.seen_by(self._player)
@@ -111,9 +114,10 @@ class Startup:
     def _starting(self) -> list[str]:
         """Return what shows that nodes may still be starting."""
         now = time.monotonic()
-        if now - self._looked_at < _LOOK_S:
+        if now - self._polled_at < _POLL_S:
             return ['discovery']
-        self._looked_at, graph = now, self._read_graph()
+        graph = self._read_graph()
+        self._polled_at = now
         if graph != self.graph or not graph.is_named:
             self.graph = graph
             self._changed_at = now
@@ -138,7 +142,8 @@ class Startup:
     def _unpublished(self) -> list[str]:
         graph = self.graph
         topics = graph.inputs(self.under_test(graph)).keys() - graph.publishers.keys()
-        return sorted(t for t in topics.difference(self._played) if not self.is_own_clock(t))
+        unplayed = topics.difference(self._played)
+        return sorted(topic for topic in unplayed if not self.is_private_clock(topic))
 
     def _drop_restless_processes(self) -> Iterator[str]:
         self._find_processes()

@@ -21,7 +21,7 @@ SETTLE_S = 0.25
 LONGEST_WAIT_S = 4.0
 #: Each participant that ROS makes on DDS subscribes to this.
 _DISCOVERY_TOPIC = 'ros_discovery_info'
-_LOOK_S = 0.05
+_POLL_S = 0.05
 
 
 class SubscriberDiscovery:
@@ -34,20 +34,21 @@ class SubscriberDiscovery:
         self._publishers = publishers
         self._callers = callers
         self._found: object = None
-        self._looked_at = 0.0
+        self._polled_at = 0.0
         self._changed_at = time.monotonic()
         self._missing: list[str] = []
 
     def missing(self) -> list[str]:
         """Return what shows that the first messages could still be lost."""
         now = time.monotonic()
-        if now - self._looked_at >= _LOOK_S:
-            self._looked_at = now
+        if now - self._polled_at >= _POLL_S:
+            self._polled_at = now
             participants, expected = self._read_graph()
             matched = [publisher.get_subscription_count() for publisher in self._publishers]
             ready = [caller.client.service_is_ready() for caller in self._callers]
-            # What the first look finds is timed from the making of the publishers.
-            if self._found not in (None, found := (participants, matched, ready)):
+            found = (participants, matched, ready)
+            # What the first poll finds is timed from the making of the publishers.
+            if self._found is not None and self._found != found:
                 self._changed_at = now
             self._found = found
             self._missing = self._unconnected(expected)
@@ -55,11 +56,14 @@ class SubscriberDiscovery:
             ports = bound_ports(discovery_ports(self._node.context.get_domain_id()))
             if len(participants) < len(ports):
                 self._missing.append('discovery')
-        return self._missing or (['discovery'] if now - self._changed_at < SETTLE_S else [])
+        if not self._missing and now - self._changed_at < SETTLE_S:
+            return ['discovery']
+        return self._missing
 
     def unconnected(self) -> list[str]:
         """Return the topics with a subscriber that could connect, and has not."""
-        return self._unconnected(self._read_graph()[1])
+        _, expected = self._read_graph()
+        return self._unconnected(expected)
 
     def _unconnected(self, expected: list[int]) -> list[str]:
         pairs = zip(self._publishers, expected, strict=True)

@@ -14,7 +14,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rcl_interfaces.msg import SetParametersResult
 from rcl_interfaces.srv import SetParameters
@@ -33,6 +33,13 @@ _RESEND_S = 0.5
 _MAX_IDS = 1000
 
 
+class MarkOutcome(NamedTuple):
+    """A recorder's name, and why it has not got the mark: empty if it has."""
+
+    recorder: str
+    refusal: str
+
+
 def find_recorders(node: Node) -> Counter[str]:
     """Return how many recorders of each name a node has discovered."""
     services = {name for name, _ in node.get_service_names_and_types()}
@@ -41,13 +48,11 @@ def find_recorders(node: Node) -> Counter[str]:
         f'{namespace.rstrip("/")}/{name}'
         for name, namespace in node.get_node_names_and_namespaces()
     )
-    return Counter(
-        {
-            owner: max(nodes[owner], 1)
-            for owner in owners
-            if all(f'{owner}/{service}' in services for service in _SERVICES)
-        }
-    )
+    recorders: Counter[str] = Counter()
+    for owner in owners:
+        if all(f'{owner}/{service}' in services for service in _SERVICES):
+            recorders[owner] = max(nodes[owner], 1)
+    return recorders
 
 
 class MarkReceiver:
@@ -120,15 +125,19 @@ class _Recipient:
                 self.refusals[''] = f'it is no recorder of this release ({reason or "no reason"})'
 
 
-def send_mark(
-    text: str, name: str, timeout: float, ros_args: Sequence[str]
-) -> list[tuple[str, str]]:
-    """Mark on the recorders of one name, or on all.
+def send_mark(text: str, name: str, timeout: float, ros_args: Sequence[str]) -> list[MarkOutcome]:
+    """Mark on the recorders of one name, or on all, and return the outcome for each.
 
-    Returns
-    -------
-    list
-        The name of each recorder, and why it has not got the mark: empty if it has.
+    Parameters
+    ----------
+    text
+        That of the mark.
+    name
+        The recorders' node name; empty for all that are found.
+    timeout
+        Seconds to wait for a recorder to be found, and again for its answer.
+    ros_args
+        The ROS arguments of the node that asks.
     """
     with ros_context(ros_args, publishes=False) as context:
         node = Node(f'_mark_{os.getpid()}', context=context, start_parameter_services=False)
@@ -143,7 +152,7 @@ def send_mark(
         return outcomes
 
 
-def _mark_all(node: Node, text: str, only: str, timeout: float) -> list[tuple[str, str]]:
+def _mark_all(node: Node, text: str, only: str, timeout: float) -> list[MarkOutcome]:
     mark = Parameter(MARK, value=[text, uuid.uuid4().hex])
     request = SetParameters.Request(parameters=[mark.to_parameter_msg()])
     expected = Counter([only] if only else [])
@@ -173,6 +182,6 @@ def _mark_all(node: Node, text: str, only: str, timeout: float) -> list[tuple[st
         silence = f'no such node was found in {timeout:g} s'
         if recipient.was_asked:
             silence = f'it did not answer in {timeout:g} s, and may not have the mark'
-        outcomes += [(name, refusal) for refusal in recipient.refusals.values()]
-        outcomes += [(name, silence)] * (expected[name] - len(recipient.refusals))
+        outcomes += [MarkOutcome(name, refusal) for refusal in recipient.refusals.values()]
+        outcomes += [MarkOutcome(name, silence)] * (expected[name] - len(recipient.refusals))
     return outcomes

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor
@@ -36,8 +37,25 @@ SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')
 KEYS_HELP = (
     'space: pause   s: start   e: end and save   D: discard   m: mark   y: success   n: failure'
 )
-#: Seconds between looks at the graph, and between reviews.
-_GRAPH_INTERVAL, _REVIEW_INTERVAL = 0.1, 0.5
+#: Seconds between passes of the main loop, each of which polls the graph.
+_GRAPH_INTERVAL = 0.1
+#: Seconds between reviews of the health.
+_REVIEW_INTERVAL = 0.5
+
+
+@dataclass
+class _PeriodicTask:
+    """Work for the main loop, every `interval` seconds."""
+
+    work: Callable[[], object]
+    interval: float
+    due_at: float = 0.0
+
+    def run_if_due(self, now: float) -> None:
+        """Do the work in that pass of the loop which is nearest to its time."""
+        if now >= self.due_at:
+            self.due_at = now + self.interval - _GRAPH_INTERVAL / 2
+            self.work()
 
 
 def main() -> int:
@@ -84,9 +102,8 @@ class _RecorderNode:
             warn = functools.partial(self._log, 'warning')
             convert = image_converter(settings.image_encoding, warn)
         clock = 'simulated' if node.get_parameter('use_sim_time').value else 'wall'
-        self._recorder = recorder = RecorderControl(
-            settings, clock, self._log, convert, self._logger.name
-        )
+        recorder = RecorderControl(settings, clock, self._log, convert, self._logger.name)
+        self._recorder = recorder
         self._topics = TopicWatch(node, recorder, self._log)
         self.subscriptions = self._topics.subscriptions
         self._nodes = NodeWatch(node, recorder, (MARK,))
@@ -125,8 +142,9 @@ class _RecorderNode:
             with self._lock:
                 if self._is_closing:
                     raise RecordingError('the recorder is shutting down')
-                self._take(last=True)  # What came before the call belongs before it.
-                queue_before, wait = recorder.queue, command()
+                self._drain(last=True)  # What came before the call belongs before it.
+                queue_before = recorder.queue
+                wait = command()
                 if queue_before and queue_before is not recorder.queue:  # Its labels went with it.
                     labels = list(recorder.settings.labels)
                     self._node.set_parameters(
@@ -191,7 +209,7 @@ class _RecorderNode:
             keys if recorder.settings.keyboard else {}, lambda: recorder.state, KEYS_HELP
         )
 
-    def _take(self, last: bool = False) -> None:
+    def _drain(self, last: bool = False) -> None:
         self._recorder.write(self.subscriptions.drain(last))
         self._nodes.update()
         self._recorder.tick()
@@ -200,22 +218,21 @@ class _RecorderNode:
         """Record until asked to stop or a limit is reached, and save. WriteError on a failure."""
         recorder = self._recorder
         topics = self._topics
-        chores: dict[Callable[[], object], list[float]] = {
-            self._take: [0.0, 0.0],
-            lambda: topics.update(recorder): [_GRAPH_INTERVAL, 0.0],
-            self._review: [_REVIEW_INTERVAL, 0.0],
-            lambda: self._reports.publish_status(topics.is_ready): [_GRAPH_INTERVAL, 0.0],
-        }
+        draining = _PeriodicTask(self._drain, self.subscriptions.interval)
+        tasks = [
+            draining,
+            _PeriodicTask(lambda: topics.update(recorder), _GRAPH_INTERVAL),
+            _PeriodicTask(self._review, _REVIEW_INTERVAL),
+            _PeriodicTask(lambda: self._reports.publish_status(topics.is_ready), _GRAPH_INTERVAL),
+        ]
         because = 'the recorder met an unexpected error'
         try:
             while not stop.is_set() and not recorder.limit:
                 now = time.monotonic()
                 with self._lock:
-                    chores[self._take][0] = self.subscriptions.interval
-                    for chore, timing in chores.items():
-                        if now >= timing[1]:
-                            timing[1] = now + timing[0] - _GRAPH_INTERVAL / 2
-                            chore()
+                    draining.interval = self.subscriptions.interval
+                    for task in tasks:
+                        task.run_if_due(now)
                 time.sleep(max(now + _GRAPH_INTERVAL - time.monotonic(), 0.001))
             because = recorder.limit or 'the recorder was shut down'
         except BaseException:
@@ -233,8 +250,8 @@ class _RecorderNode:
             self._publish_diagnostics()
 
     def _publish_diagnostics(self) -> None:
-        own = self.subscriptions.readers.get(self._reports.diagnostics_topic)
-        self._reports.publish_diagnostics(len(own.offers) if own else 0)
+        reader = self.subscriptions.readers.get(self._reports.diagnostics_topic)
+        self._reports.publish_diagnostics(own_subscriptions=len(reader.offers) if reader else 0)
 
     def _close(self, because: str) -> None:
         recorder = self._recorder
@@ -246,9 +263,9 @@ class _RecorderNode:
                 self._is_closing = True
                 self._reports.publish_status(self._topics.is_ready)
                 if not recorder.failure:
-                    self._take(last=True)
+                    self._drain(last=True)
                     self._topics.update(recorder, last=True)
-                    self._take(last=True)  # With the losses that the update has found.
+                    self._drain(last=True)  # With the losses that the update has found.
                 if recorder.queue:
                     wait = recorder.stop(because)
             if wait:

@@ -32,6 +32,7 @@ class Reports:
     def publish_status(self, is_ready: bool) -> None:
         """Publish the status if it has changed."""
         recorder = self._recorder
+        saving = recorder.black_box.pending_files if recorder.black_box else []
         status = {
             'state': recorder.state,
             'ready': is_ready,
@@ -39,9 +40,7 @@ class Reports:
             'topics': list(recorder.registry.topics),
             'overload': recorder.monitor.overload,
             'error': recorder.failure,
-            'saving': list(
-                map(str, recorder.black_box.pending_files if recorder.black_box else ())
-            ),
+            'saving': list(map(str, saving)),
             'awaiting_on_saved': recorder.awaiting_on_saved,
             'trigger_problems': recorder.monitor.trigger_problems,
         }
