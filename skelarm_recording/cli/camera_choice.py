@@ -107,7 +107,13 @@ def chosen_range(arguments: argparse.Namespace) -> tuple[float, float] | None:
 
 
 def chosen_output(arguments: argparse.Namespace, camera: Camera, suffix: str) -> Path:
-    """Return ``--output``; by default, or in a folder, a file named for recording and camera."""
+    """Return ``--output``; by default, or in a folder, a file named for recording and camera.
+
+    Parameters
+    ----------
+    suffix
+        The file's ending, such as ``.mp4``; empty if the output is a folder of files.
+    """
     label = re.sub(r'[^\w.-]+', '_', camera.name).strip('_')[:_MAX_LABEL_CHARS]
     name = f'{arguments.recording.absolute().stem}_{label}{suffix}'
     path = (arguments.output or Path(name)).expanduser()

@@ -23,7 +23,7 @@ from skelarm_recording.analysis.listing.runs import runs_in
 from skelarm_recording.analysis.listing.summary import json_safe
 from skelarm_recording.analysis.sweeps.baseline import read_baseline
 from skelarm_recording.analysis.sweeps.expansion import baseline_names
-from skelarm_recording.analysis.sweeps.gate import Gate, Verdict
+from skelarm_recording.analysis.sweeps.gate import CheckResult, Gate
 from skelarm_recording.analysis.sweeps.junit import write_junit
 from skelarm_recording.analysis.sweeps.metrics import parse_metrics, require_one_value, value_text
 from skelarm_recording.cli.metric_flags import add_metric_flag
@@ -172,7 +172,7 @@ def _gate(arguments: argparse.Namespace) -> Gate:
 
 def _verdicts(
     arguments: argparse.Namespace, thresholds: Thresholds, gate: Gate
-) -> Iterator[Verdict]:
+) -> Iterator[CheckResult]:
     paths = find_recordings(arguments.files, every_form=True)
     named = {Path(name).expanduser() for name in arguments.files}
     seen: set[tuple[str, int]] = set()
@@ -189,7 +189,7 @@ def _verdicts(
         yield verdict
 
 
-def _lines(verdict: Verdict) -> Iterator[str]:
+def _lines(verdict: CheckResult) -> Iterator[str]:
     found = verdict.all_faults()
     yield f'{"BAD" if found else "ok "} {verdict.path}'
     for name, value in verdict.measured.values.items():
@@ -201,12 +201,12 @@ def _lines(verdict: Verdict) -> Iterator[str]:
 
 def _check(
     thresholds: Thresholds, gate: Gate, fuller_forms: Mapping[str, str], path: Path
-) -> Verdict:
+) -> CheckResult:
     with warnings.catch_warnings():
         warnings.simplefilter('ignore', RecordingWarning)  # `faults` reports the same warnings.
         with open_recording(path) as recording:
             metadata = recording.metadata
-            verdict = Verdict(
+            verdict = CheckResult(
                 faults=faults(recording, thresholds),
                 notes=remarks(recording),
                 labels=metadata.labels,

@@ -42,7 +42,8 @@ def main(argv: Sequence[str] | None = None, program: str = PROGRAM) -> int:
     if '--ros-args' in words:
         first = words.index('--ros-args')
         end = words.index('--', first) + 1 if '--' in words[first:] else len(words)
-        words, ros_args = words[:first] + words[end:], words[first:end]
+        ros_args = words[first:end]
+        del words[first:end]
     parser = argparse.ArgumentParser(prog=program, description="A robot's flight recorder.")
     completed = words_being_completed()
     add_verbs(parser, completed or words[:1])

@@ -6,7 +6,12 @@ import argparse
 
 from skelarm_recording.cli.flags import add_flags, chosen
 from skelarm_recording.cli.rosbag2.tables import PLAY
-from skelarm_recording.cli.rosbag2.translation import Command, add_table, short_forms, translate
+from skelarm_recording.cli.rosbag2.translation import (
+    TranslatedCommand,
+    add_table,
+    short_forms,
+    translate,
+)
 from skelarm_recording.playback.settings import PlaybackSettings
 
 
@@ -20,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = 'Remappings and parameters may follow --ros-args.'
 
 
-def command_of(arguments: argparse.Namespace) -> Command:
+def command_of(arguments: argparse.Namespace) -> TranslatedCommand:
     """Return the settings and ROS arguments that a command line stands for."""
     settings = chosen(arguments, PlaybackSettings)
     if arguments.files:

@@ -12,7 +12,7 @@ from skelarm_recording.analysis.plotting.figure import draw_figure, drawn_topics
 from skelarm_recording.analysis.plotting.figure_style import FORMATS
 from skelarm_recording.analysis.plotting.message_lines import message_lines, message_name
 from skelarm_recording.analysis.plotting.run import PlottedRun
-from skelarm_recording.analysis.sweeps.curves import Span
+from skelarm_recording.analysis.sweeps.curves import DrawnWindow
 from skelarm_recording.cli.flags import add_flags
 from skelarm_recording.cli.metric_flags import add_metric_flag
 from skelarm_recording.cli.parallel import add_job_flags
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     start = -math.inf if arguments.start is None else arguments.start
     end = math.inf if arguments.end is None else arguments.end
     if is_of_many_runs(arguments):
-        notes = plot_runs(arguments, Span(start, end))
+        notes = plot_runs(arguments, DrawnWindow(start, end))
     else:
         notes = _plot_recording(arguments, start, end)
     for note in notes:
@@ -85,7 +85,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _plot_recording(arguments: argparse.Namespace, start: float, end: float) -> list[str]:
     with contextlib.ExitStack() as stack:
-        recording, other = opened = stack.enter_context(opened_runs(arguments))
+        opened = stack.enter_context(opened_runs(arguments))
+        recording, other = opened
         names = {text: message_name(recording, text) for text in arguments.channels}
         patterns = [text for text, name in names.items() if not name]
         path = stack.enter_context(atomic_output(arguments.output, arguments.force))

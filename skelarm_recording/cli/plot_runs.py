@@ -10,7 +10,7 @@ from pathlib import Path
 
 from skelarm_recording.analysis.listing.runs import describe_runs, runs_in
 from skelarm_recording.analysis.plotting.figure_style import require_matplotlib
-from skelarm_recording.analysis.sweeps.curves import Curves, Span, read_curves
+from skelarm_recording.analysis.sweeps.curves import Curves, DrawnWindow, read_curves
 from skelarm_recording.analysis.sweeps.figure import DrawnRun, draw_runs
 from skelarm_recording.analysis.sweeps.metrics import (
     grouped_notes,
@@ -45,14 +45,16 @@ def is_of_many_runs(arguments: argparse.Namespace) -> bool:
     return False  # They are the parts of one recording.
 
 
-def plot_runs(arguments: argparse.Namespace, span: Span) -> list[str]:
+def plot_runs(arguments: argparse.Namespace, span: DrawnWindow) -> list[str]:
     """Draw the figure, and return notes on what it lacks."""
     _check_flags(arguments, span)
     by = parse_settings(arguments.by)
     named = parse_metrics(arguments.metrics)
-    metrics = {name: own for name, own in named.items() if is_of_whole_run(own)}
-    series = {name: own for name, own in named.items() if name not in metrics}
-    if span != Span() and metrics:
+    metrics = {
+        name: expression for name, expression in named.items() if is_of_whole_run(expression)
+    }
+    series = {name: expression for name, expression in named.items() if name not in metrics}
+    if span != DrawnWindow() and metrics:
         raise ParameterError(
             f'--start and --end choose what is drawn over time, and {next(iter(metrics))} is of '
             'the whole run'
@@ -93,7 +95,7 @@ def _runs_at(path: Path) -> list[Path]:
     return [path] if is_prefix else runs_in([path])
 
 
-def _check_flags(arguments: argparse.Namespace, span: Span) -> None:
+def _check_flags(arguments: argparse.Namespace, span: DrawnWindow) -> None:
     for name in _FLAGS_OF_ONE_RUN:
         if getattr(arguments, name):
             raise ParameterError(
@@ -110,8 +112,8 @@ def _check_flags(arguments: argparse.Namespace, span: Span) -> None:
 
 
 def _require_in_some_run(name: str, missing: dict[str, dict[str, str]]) -> None:
-    if all(name in own for own in missing.values()):
-        causes = {path: own[name] for path, own in missing.items()}
+    if all(name in of_run for of_run in missing.values()):
+        causes = {path: of_run[name] for path, of_run in missing.items()}
         # A file that cannot be read says nothing of a mistake in the name.
         telling = [cause for path, cause in causes.items() if path not in cause]
         [(cause, _)] = collections.Counter(telling or causes.values()).most_common(1)

@@ -46,7 +46,17 @@ def plotted_run(
     opened: tuple[Recording, Recording | None] | None = None,
     whole_topics: Collection[str] = (),
 ) -> Iterator[PlottedRun]:
-    """Plot ``file`` with ``compare``, ``robot_file`` and ``command_topic``, or those `opened`."""
+    """Plot ``file`` with ``compare``, ``robot_file`` and ``command_topic``.
+
+    Parameters
+    ----------
+    is_viewed
+        Whether it is for the viewer, which shows a run before all of it is read.
+    span, whole_topics
+        As for `PlottedRun`.
+    opened
+        The run and the one to compare with, if they are open already.
+    """
     with contextlib.ExitStack() as stack:
         recording, other = opened or stack.enter_context(opened_runs(arguments))
         run = PlottedRun(

@@ -6,7 +6,12 @@ import argparse
 
 from skelarm_recording.cli.flags import add_flags, chosen
 from skelarm_recording.cli.rosbag2.tables import RECORD
-from skelarm_recording.cli.rosbag2.translation import Command, add_table, short_forms, translate
+from skelarm_recording.cli.rosbag2.translation import (
+    TranslatedCommand,
+    add_table,
+    short_forms,
+    translate,
+)
 from skelarm_recording.writing.settings import TOPICS_HELP, RecorderSettings
 
 
@@ -17,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_table(parser, RECORD)
 
 
-def command_of(arguments: argparse.Namespace) -> Command:
+def command_of(arguments: argparse.Namespace) -> TranslatedCommand:
     """Return the settings and ROS arguments that a command line stands for."""
     return translate(RECORD, arguments, chosen(arguments, RecorderSettings))
 

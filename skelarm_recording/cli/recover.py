@@ -61,7 +61,7 @@ def _unfinished(path: Path) -> list[Path]:
     found += sorted(path.parent.glob(f'{glob.escape(path.name)}{RING_SUFFIX}*{UNFINISHED}'))
     folders = [folder for folder in dict.fromkeys(found) if folder.is_dir()]
     # A ring comes last, so that its files get any name that an empty folder was holding.
-    return sorted((own for own in folders if owner_of(own) not in folders), key=is_ring)
+    return sorted((each for each in folders if owner_of(each) not in folders), key=is_ring)
 
 
 def _prefix(output: str, source: Path) -> Path:

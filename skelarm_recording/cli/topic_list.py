@@ -45,7 +45,8 @@ def _counts(recording: Recording) -> Counter[str]:
 
 def _calls_text(recording: Recording, topic: str) -> str:
     """Count a service's events. The client and the server may each report the same call."""
-    requests = responses = 0
+    requests = 0
+    responses = 0
     for event in recording.log.read([topic]) if topic in recording.log.topics else ():
         if any(is_request(event, source) for source in REQUEST_EVENTS):
             requests += 1

@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
                 f'from {times[0]:g} to {times[-1]:g} s'
             )
         indices = order[inside].tolist()
-        fps = _own_rate(times[inside]) if arguments.fps is None else arguments.fps
+        fps = _camera_rate(times[inside]) if arguments.fps is None else arguments.fps
         path = chosen_output(arguments, camera, '.mp4')
         pictures = rendered(camera, indices, chosen_range(arguments))
         with atomic_output(path, arguments.force) as temporary:
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _own_rate(times: np.ndarray) -> float:
+def _camera_rate(times: np.ndarray) -> float:
     """Return the rate at which the video lasts as long as the run did."""
     span = float(times[-1] - times[0])
     if not span > 0:

@@ -80,8 +80,8 @@ def _opened(arguments: argparse.Namespace, stack: contextlib.ExitStack) -> Viewe
 def _run_of_folder(
     arguments: argparse.Namespace, file: Path, compare: Path | None
 ) -> Iterator[FileRun]:
-    own = argparse.Namespace(**{**vars(arguments), 'file': file, 'compare': compare})
-    with plotted_run(own, is_viewed=True) as run:
+    of_run = argparse.Namespace(**{**vars(arguments), 'file': file, 'compare': compare})
+    with plotted_run(of_run, is_viewed=True) as run:
         yield FileRun(run, _robot_file(arguments))
 
 

@@ -112,7 +112,15 @@ def clip_channels(
 def as_plotted_run(
     run: Clip | Recording, model: Any, *, compare: Clip | Recording | None, **options: Any
 ) -> PlottedRun:
-    """Return the `PlottedRun` of a clip or a recording. A clip has motion channels only."""
+    """Return the `PlottedRun` of a clip or a recording. A clip has motion channels only.
+
+    Parameters
+    ----------
+    model, compare
+        As for `clip_channels`.
+    options
+        Further arguments of `PlottedRun`.
+    """
     robot = None if model is None else load_robot(model)
     other = None if compare is None else _as_recording(compare, robot)
     options.setdefault('motion_only', not isinstance(run, Recording))

@@ -117,7 +117,8 @@ class PlayRecorder:
                 f'one track of {horizon_s:g} s takes {track_bytes} bytes, over max_bytes '
                 f'({max_bytes}): shorten horizon_s or raise max_bytes'
             )
-        self.num_tracks = tracks = min(self.num_envs, MAX_TRACKS, int(max_bytes // track_bytes))
+        tracks = min(self.num_envs, MAX_TRACKS, int(max_bytes // track_bytes))
+        self.num_tracks = tracks
         # With the slot first, a step writes one contiguous block.
         self._data = np.empty((self.horizon, tracks, widths[0]), np.float32)
         self._ref = np.empty((self.horizon, tracks, widths[1]), np.float32)
@@ -318,5 +319,7 @@ class PlayRecorder:
         return int(track)
 
     def _restart(self, track: int) -> None:
-        self._first_row[track], self._epoch[track] = self.count, next(self._epochs)
-        self._pending_ref[track] = self._pending_bodies[track] = np.nan
+        self._first_row[track] = self.count
+        self._epoch[track] = next(self._epochs)
+        self._pending_ref[track] = np.nan
+        self._pending_bodies[track] = np.nan

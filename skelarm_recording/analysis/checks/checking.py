@@ -108,7 +108,11 @@ def _measured_health(recording: Recording) -> dict[str, TopicReport]:
     times: dict[str, list[int]] = {name: [] for name in recording.topics}
     for message in recording.messages():
         times[message.topic].append(message.time_ns)
-    counts = {name: TopicHealth.of_times(np.sort(own)) for name, own in times.items() if own}
+    counts = {
+        name: TopicHealth.of_times(np.sort(of_topic))
+        for name, of_topic in times.items()
+        if of_topic
+    }
     commands = recorded_commands(recording)
     return topic_reports(counts, recording.topics, {}, recording.start_ns, 0, commands)
 

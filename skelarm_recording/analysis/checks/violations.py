@@ -77,9 +77,11 @@ def _extend(found: list[Violation], times: np.ndarray, excess: np.ndarray) -> It
         if not found or (first - found[-1].end > MERGE_S and len(found) < MAX_VIOLATIONS):
             found.append(Violation(first, first, first, -math.inf, ''))
         last = found[-1]
-        last.end, last.count = float(times[rows[-1]]), last.count + len(rows)
+        last.end = float(times[rows[-1]])
+        last.count += len(rows)
         if excess[worst] > last.excess:
-            last.time, last.excess = float(times[worst]), float(excess[worst])
+            last.time = float(times[worst])
+            last.excess = float(excess[worst])
             yield worst
 
 
@@ -222,6 +224,12 @@ def limit_violations(
 
     The notes name what was not checked, for want of a limit or of values.
 
+    Parameters
+    ----------
+    tolerance
+        How far a hinge may read past a position limit, in radians. A slide may be off by a tenth
+        of that in metres, and a velocity or effort by that share of its limit.
+
     Raises
     ------
     UnknownNameError
@@ -238,28 +246,34 @@ def limit_violations(
         try:
             for samples in query.samples():
                 values = samples.values[name]
-                for element, own in zip(samples.elements[name], values.T, strict=False):
+                for element, readings in zip(samples.elements[name], values.T, strict=False):
                     joint_name = element[len(stem) + 1 :]
                     joint = robot.joint(joint_name)
-                    limits = lower, upper = _limits(joint, channel)
+                    limits = _limits(joint, channel)
+                    lower, upper = limits
                     checked = joints.setdefault(joint_name, set())
-                    if joint and math.isfinite(min(-lower, upper)) and not np.isnan(own).all():
+                    has_limit = math.isfinite(min(-lower, upper))
+                    if joint and has_limit and not np.isnan(readings).all():
                         checked.add(channel)
                         column = f'{stem}.{joint_name}'
                         unit = _UNITS[joint.slide][list(_QUANTITIES).index(channel)]
-                        spans = found.setdefault(column, [])
+                        violations = found.setdefault(column, [])
                         allowed = tolerance * _tolerance_scale(joint, channel, limits)
-                        _check_limit(spans, column, samples.times, own, limits, unit, allowed)
-                        for span in spans:
-                            span.quantity = channel
-                            span.joint = joint_name
+                        _check_limit(
+                            violations, column, samples.times, readings, limits, unit, allowed
+                        )
+                        for violation in violations:
+                            violation.quantity = channel
+                            violation.joint = joint_name
         except UnknownNameError:
             continue
         if query.sees_frames_only and FRAMES_ONLY not in notes:
             notes.append(FRAMES_ONLY)
     if not any(joints.values()):
-        cause = "none of its joints has a limit in the robot's description"
-        cause = cause if robot.joints else 'it has no robot description; give --robot-file'
+        if robot.joints:
+            cause = "none of its joints has a limit in the robot's description"
+        else:
+            cause = 'it has no robot description; give --robot-file'
         raise UnknownNameError(
             f'no limit was checked: {cause if joints else next(iter(notes), "it has no joints")}'
         )
@@ -269,7 +283,9 @@ def limit_violations(
             notes.append(
                 f'not checked, for want of a limit or of values: the {quantity} of {names}'
             )
-    return sorted((v for spans in found.values() for v in spans), key=lambda v: v.start), notes
+    return sorted(
+        (v for violations in found.values() for v in violations), key=lambda v: v.start
+    ), notes
 
 
 def _tolerance_scale(joint: JointModel, channel: str, limits: tuple[float, float]) -> float:

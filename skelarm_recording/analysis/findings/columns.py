@@ -25,7 +25,13 @@ class Envelope(NamedTuple):
 def envelopes_of(
     readings: Iterable[Readings], start: float, end: float, slices: int
 ) -> dict[str, Envelope]:
-    """Return an envelope for each name that has a finite value from `start` to `end`."""
+    """Return an envelope for each name that has a finite value from `start` to `end`.
+
+    Parameters
+    ----------
+    start, end, slices
+        A window in seconds, and the number of equal slices that it is cut into.
+    """
     extremes = collections.defaultdict[str, np.ndarray](lambda: np.full((2, slices), np.nan))
     step = (end - start) / slices
     for name, times, values in readings:

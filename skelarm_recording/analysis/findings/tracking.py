@@ -37,6 +37,11 @@ _JOINT_JOG = 'control_msgs/msg/JointJog'
 def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float) -> Results:
     """Yield the errors from the targets on `topic`, or else on every topic that commands joints.
 
+    Parameters
+    ----------
+    tolerance
+        How far a hinge may be from its target, in radians.
+
     Raises
     ------
     ParameterError
@@ -47,8 +52,8 @@ def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float)
     if not commands:
         yield Coverage('tracking', False, 'no topic commands the positions of its joints')
     for command in commands:
-        followers = [
-            _Follower(
+        trackers = [
+            _JointTracker(
                 joint,
                 target,
                 command.name,
@@ -58,9 +63,9 @@ def tracking_results(run: RunSeries, robot: Robot, topic: str, tolerance: float)
             )
             for joint, target in command.followers.items()
         ]
-        _read(run, followers, is_reported=command.type == CONTROLLER_STATE)
-        if command.is_certain or _is_followed(followers):
-            yield from _results(command.name, followers, measured, tolerance)
+        _read(run, trackers, is_reported=command.type == CONTROLLER_STATE)
+        if command.is_certain or _is_followed(trackers):
+            yield from _results(command.name, trackers, measured, tolerance)
             notes = run.set_points(command.name).notes() if command.type == TRAJECTORY else ()
             yield from (Coverage('tracking', False, text) for text in notes)
         else:
@@ -77,38 +82,38 @@ def _unread(recording: Recording) -> Results:
         yield Coverage('tracking', False, f'{listed(controllers)}: this file holds no messages')
 
 
-def _read(run: RunSeries, followers: Sequence[_Follower], is_reported: bool) -> None:
+def _read(run: RunSeries, trackers: Sequence[_JointTracker], is_reported: bool) -> None:
     """A controller that has stopped reporting has let go of its joints. Other targets stand."""
-    if not followers:
+    if not trackers:
         return
-    names = {name for own in followers for name in (own.joint.column, own.target)}
+    names = {name for tracker in trackers for name in (tracker.joint.column, tracker.target)}
     for start, end in run.windows(_WINDOW_S):
         lines = run.lines(names, start, end + MAX_LAG_S)
-        for own in followers:
-            times, positions, _ = lines[own.joint.column]
-            targets = lines[own.target]
+        for tracker in trackers:
+            times, positions, _ = lines[tracker.joint.column]
+            targets = lines[tracker.target]
             is_kept = times < end
             if is_reported:
                 reported = np.append(targets.times, -math.inf)[latest_at(targets.times, times)]
                 is_kept &= times - reported <= _REPORT_S
-            own.add(Line(times[is_kept], positions[is_kept]), targets)
+            tracker.add(Line(times[is_kept], positions[is_kept]), targets)
 
 
-def _is_followed(followers: Sequence[_Follower]) -> bool:
+def _is_followed(trackers: Sequence[_JointTracker]) -> bool:
     """Tell a command from, say, a second arm with the same names for its joints."""
-    moved = [own for own in followers if own.is_asked_to_move]
-    return bool(moved) and 2 * sum(own.has_followed for own in moved) >= len(moved)
+    moved = [tracker for tracker in trackers if tracker.is_asked_to_move]
+    return bool(moved) and 2 * sum(tracker.has_followed for tracker in moved) >= len(moved)
 
 
 def _results(
     command: str,
-    followers: Sequence[_Follower],
+    trackers: Sequence[_JointTracker],
     measured: Sequence[MeasuredJoint],
     tolerance: float,
 ) -> Results:
-    checked = [own.joint for own in followers if own.is_checked]
-    for own in followers:
-        yield from own.findings
+    checked = [tracker.joint for tracker in trackers if tracker.is_checked]
+    for tracker in trackers:
+        yield from tracker.findings
     if checked:
         rule = f'over {tolerance:g} rad or {tolerance / 10:g} m, beyond a lag of {MAX_LAG_S:g} s,'
         names = listed([joint.name for joint in checked])
@@ -119,7 +124,7 @@ def _results(
         yield Coverage('tracking', False, f'{command} has no target for {listed(others) or "any"}')
 
 
-class _Follower:
+class _JointTracker:
     """Compares one joint with its target, a window of time after the other.
 
     Attributes

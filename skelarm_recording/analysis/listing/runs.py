@@ -140,6 +140,13 @@ def describe_runs(
     """Return the row of each run that meets a condition. An unreadable one says so.
 
     With `metrics`, a row has ``metrics``, ``missing`` and ``notes``, as `Measured` has them.
+
+    Parameters
+    ----------
+    where
+        The condition, as for ``ls --where``.
+    run_each
+        Applies a function to each path, perhaps in other processes.
     """
     metrics = metrics or {}
     require_one_value(metrics)

@@ -171,7 +171,7 @@ def _ends(recording: Recording, topic: str, seconds: float) -> list[Message]:
             entries[: entries.count_before(entries.first_ns + round(length_ns))],
             entries[entries.count_before(entries.last_ns - round(length_ns) + 1) :],
         )
-        return [m for own in ends for m in recording.axis.read_timed(topic, own).messages()]
+        return [m for end in ends for m in recording.axis.read_timed(topic, end).messages()]
     messages = log.read([topic])
     some = list(itertools.islice(messages, 1))
     some += itertools.takewhile(lambda m: m.receive_ns - some[0].receive_ns < length_ns, messages)

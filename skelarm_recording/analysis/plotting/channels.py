@@ -41,7 +41,7 @@ _FIELD_UNITS = {
 
 
 def channel(id: str, name: str, group: str, unit: str, **more: Any) -> Channel:
-    """Return a descriptor."""
+    """Return a descriptor. Its `id` is unique, and `name` is its label in the `group`'s panel."""
     return {'id': id, 'name': name, 'group': group, 'unit': unit, **more}
 
 
@@ -99,7 +99,13 @@ def play_channels(
     bodies: Sequence[str],
     rewards: Collection[str],
 ) -> tuple[list[Channel], dict[str, slice]]:
-    """Describe a `PlayRecorder`'s channels in order, and return the columns of each kind too."""
+    """Describe a `PlayRecorder`'s channels in order, and return the columns of each kind too.
+
+    Parameters
+    ----------
+    joints, position_limits, effort_limits, slide_joints, friction, actions, bodies, rewards
+        What the `PlayRecorder` was given under these names.
+    """
     for what, names in (('joints', joints), ('bodies', bodies)):
         if isinstance(names, str) or len(set(names)) < len(names):
             raise ParameterError(f'{what} must be a list of different names')

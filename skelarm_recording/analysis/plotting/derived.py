@@ -46,7 +46,15 @@ class SpeedReader:
 
 
 def named_trace(beside: Trace, series: RunSeries, name: str) -> Trace:
-    """Return the trace of a number that no frame holds, to draw on the channel of another."""
+    """Return the trace of a number that no frame holds, to draw on the channel of another.
+
+    Parameters
+    ----------
+    beside
+        The trace whose channel it is drawn on.
+    series, name
+        The run's numbers, and the name of this one among them.
+    """
 
     def compute(arrays: Arrays) -> np.ndarray:
         times = arrays['time']

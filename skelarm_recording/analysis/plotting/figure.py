@@ -51,8 +51,15 @@ def draw_figure(
 ) -> list[str]:
     """Write a PNG, SVG or PDF, by the ending of `path`, and return notes on what it leaves out.
 
-    `patterns` are globs for ids, names or groups. `start` and `end` are in seconds. The `extra`
-    lines come first.
+
+    Parameters
+    ----------
+    patterns
+        Globs for the ids, names or groups of the channels to draw.
+    start, end
+        The window, in seconds on the run's axis.
+    extra
+        Lines from messages, which come first.
     """
     require_matplotlib()
     more, paths = extra or MessageLines()
@@ -83,7 +90,10 @@ def draw_figure(
 def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
     """Return the topics that may have channels for `patterns`, as far as an outline tells."""
     outline = recording.outline()
-    topics = {(own.channel, own.place): own.topic for own in RunSeries(recording).columns.values()}
+    topics = {
+        (column.channel, column.place): column.topic
+        for column in RunSeries(recording).columns.values()
+    }
     traces = TraceMaker(outline, Robot()).everything()
     found = [[trace for trace in traces if channel_fits(trace.channel, each)] for each in patterns]
     if not (found and all(found)):
@@ -98,10 +108,10 @@ def drawn_topics(recording: Recording, patterns: Sequence[str]) -> set[str]:
 
 def _in_view(line: TimedLine, view: Viewport) -> DrawnLine:
     breaks = series.missing_frames(line.times)
-    own = Line(line.times, line.values).within(*view, breaks)
+    shown = Line(line.times, line.values).within(*view, breaks)
     if line.reference is None:
-        return DrawnLine(line.channel, own, None)
-    return DrawnLine(line.channel, own, Line(line.times, line.reference).within(*view, breaks))
+        return DrawnLine(line.channel, shown, None)
+    return DrawnLine(line.channel, shown, Line(line.times, line.reference).within(*view, breaks))
 
 
 def _earliest(lines: Iterable[DrawnLine], least: float, most: float) -> float:
@@ -176,10 +186,9 @@ def _figure(
     rows = math.ceil(len(panels) / columns)
     width = 11 if columns == 1 else 18
     height = 0.9 + rows * (2.0 if rows > 1 else 3.2)
-    over_time: Any
-    figure = over_time = Figure(
-        (width + _PATH_INCHES * bool(paths), height), constrained_layout=True
-    )
+    whole_width = width + _PATH_INCHES if paths else width
+    figure = Figure((whole_width, height), constrained_layout=True)
+    over_time: Any = figure
     if paths:
         cells = figure.add_gridspec(1, 2, width_ratios=[width, _PATH_INCHES])
         over_time = figure.add_subfigure(cells[0])

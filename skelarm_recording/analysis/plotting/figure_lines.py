@@ -20,7 +20,7 @@ class DrawnLine(NamedTuple):
     reference: Line | None
 
 
-class _Wanted(NamedTuple):
+class _LineKey(NamedTuple):
     """A channel, or its command."""
 
     id: str
@@ -31,23 +31,23 @@ def channel_lines(run: PlottedRun, indices: Sequence[int], view: Viewport) -> di
     """Return the lines of some of a run's channels, by index."""
     ids = {index: run.channels[index]['id'] for index in indices}
     referred = [id for index, id in ids.items() if index in run.references]
-    wanted = [_Wanted(id) for id in ids.values()]
+    wanted = [_LineKey(id) for id in ids.values()]
     if run.second is None:
-        lines = _lines(run, [*wanted, *(_Wanted(id, True) for id in referred)], view)
-        references = {id: lines[_Wanted(id, True)] for id in referred}
+        lines = _lines(run, [*wanted, *(_LineKey(id, True) for id in referred)], view)
+        references = {id: lines[_LineKey(id, True)] for id in referred}
     else:
         lines = _lines(run, wanted, view)
         shift = run.first_time - run.second.first_time
         their_view = Viewport(view.start - shift, view.end - shift, view.width)
-        theirs = _lines(run.second, [_Wanted(id) for id in referred], their_view)
-        references = {id: theirs[_Wanted(id)].shifted(shift) for id in referred}
+        theirs = _lines(run.second, [_LineKey(id) for id in referred], their_view)
+        references = {id: theirs[_LineKey(id)].shifted(shift) for id in referred}
     return {
-        index: DrawnLine(run.channels[index], lines[_Wanted(id)], references.get(id))
+        index: DrawnLine(run.channels[index], lines[_LineKey(id)], references.get(id))
         for index, id in ids.items()
     }
 
 
-def _lines(run: PlottedRun, wanted: Sequence[_Wanted], view: Viewport) -> dict[_Wanted, Line]:
+def _lines(run: PlottedRun, wanted: Sequence[_LineKey], view: Viewport) -> dict[_LineKey, Line]:
     sources = RunSources(run, is_one_view=True)
     of_messages = {each: source for each in wanted if (source := sources.source(*each))}
     found, _ = sources.reader.lines(list(of_messages.values()), view)
@@ -58,7 +58,9 @@ def _lines(run: PlottedRun, wanted: Sequence[_Wanted], view: Viewport) -> dict[_
     return lines
 
 
-def _of_frames(run: PlottedRun, wanted: Sequence[_Wanted], view: Viewport) -> dict[_Wanted, Line]:
+def _of_frames(
+    run: PlottedRun, wanted: Sequence[_LineKey], view: Viewport
+) -> dict[_LineKey, Line]:
     places = {described['id']: place for place, described in enumerate(run.channels)}
     # The frames of a bag may lack a channel of its outline, if they end before its messages.
     traces = {

@@ -31,7 +31,7 @@ from skelarm_recording.series.timing import latencies
 MAX_POSES = 4
 _LEAST_POSE_STEP_S = 0.01
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 
 
 class TimedLine(NamedTuple):
@@ -72,11 +72,18 @@ def message_lines(
     other: Recording | None,
     pairs: Sequence[str],
     names: Sequence[Name],
-    span: Span = (-math.inf, math.inf),
+    window: Interval = (-math.inf, math.inf),
 ) -> MessageLines:
-    """Read poses, given as ``target:source``, and names. `other` gives their references.
+    """Read poses and named numbers.
 
-    Names are read only in and around the `span`.
+    Parameters
+    ----------
+    other
+        A run that gives each line a reference.
+    pairs
+        Coordinate frames, each pair as ``target:source``.
+    names, window
+        Numbers in messages, which are read only in and around these seconds.
     """
     if len(pairs) > MAX_POSES:
         raise ParameterError(f'a figure holds {MAX_POSES} poses, and --tf names {len(pairs)}')
@@ -84,16 +91,16 @@ def message_lines(
     def read(run: Recording, shift: float = 0.0) -> list[TimedLine]:
         poses = [line for pair in pairs for line in _pose_lines(run, pair)]
         return poses + [
-            _named_line(run, name, (span[0] - shift, span[1] - shift)) for name in names
+            _named_line(run, name, (window[0] - shift, window[1] - shift)) for name in names
         ]
 
     lines = read(recording)
     if other is not None and lines:
         shift = first_time_of(recording) - first_time_of(other)
-        for number, (own, theirs) in enumerate(zip(lines, read(other, shift), strict=True)):
+        for number, (ours, theirs) in enumerate(zip(lines, read(other, shift), strict=True)):
             breaks = series.missing_frames(theirs.times)
-            reference = series.resample(own.times, theirs.times + shift, theirs.values, breaks)
-            lines[number] = own._replace(reference=reference)
+            reference = series.resample(ours.times, theirs.times + shift, theirs.values, breaks)
+            lines[number] = ours._replace(reference=reference)
     return MessageLines(lines, [lines[6 * n : 6 * n + 3] for n in range(len(pairs))])
 
 
@@ -124,8 +131,8 @@ def _pose_lines(recording: Recording, pair: str) -> list[TimedLine]:
     times = table['time'].to_numpy()
     return [
         # Rounding errors would fill the panel of a pose that stands still.
-        TimedLine(channel(f'{pair}.{axis}', axis, group, unit), times, own.round(12))
-        for axis, unit, own in zip(
+        TimedLine(channel(f'{pair}.{axis}', axis, group, unit), times, column.round(12))
+        for axis, unit, column in zip(
             ROOT_POSITION + ROOT_ROTATION, ['m'] * 3 + ['rad'] * 3, values, strict=True
         )
     ]
@@ -146,32 +153,32 @@ def _topic_of(recording: Recording, name: Name) -> str:
     return next((topic for topic in recording.topics if signal.wants(topic, '')), '')
 
 
-def _named_line(recording: Recording, name: Name, span: Span) -> TimedLine:
+def _named_line(recording: Recording, name: Name, window: Interval) -> TimedLine:
     text = name_text(name)
     if message_name(recording, text) is None:
         raise ParameterError(f'{recording.path} has no messages for {text}')
     if name[0] == 'latency' and (topic := _topic_of(recording, name[1:])):
         described = channel(text, topic, 'Latency (receive time less stamp)', 'ms')
-        times, seconds, _ = latencies(RunSeries(recording), topic, *span)
+        times, seconds, _ = latencies(RunSeries(recording), topic, *window)
         values = 1000 * seconds
     else:
         place = next(n for n, part in enumerate(name) if isinstance(part, int))
         described = channel(text, name_text(name[place - 1 :]), name_text(name[:place]), '')
-        times, values = _elements(recording, name, span)
+        times, values = _elements(recording, name, window)
     if not np.isfinite(values).any():
-        where = '' if span == (-math.inf, math.inf) else ' in that time'
+        where = '' if window == (-math.inf, math.inf) else ' in that time'
         raise ParameterError(f'{text} has a finite value in no message of {recording.path}{where}')
     order = np.argsort(times, kind='stable')
     return TimedLine(described, times[order], np.where(np.isinf(values), np.nan, values)[order])
 
 
-def _elements(recording: Recording, name: Name, span: Span) -> tuple[np.ndarray, np.ndarray]:
+def _elements(recording: Recording, name: Name, window: Interval) -> tuple[np.ndarray, np.ndarray]:
     signal = Signal(name, JOINT_TOPICS)
     signal.bind(recording.topics)
     times = [np.empty(0)]
     values = [np.empty(0)]
     for topic, read in signal.readers.items():
-        for batch in batches_near(recording, topic, *span):
+        for batch in batches_near(recording, topic, *window):
             rows, numbers = read(batch)
             if numbers.dtype == object:
                 raise ParameterError(f'{name_text(name)} is text, which cannot be plotted')

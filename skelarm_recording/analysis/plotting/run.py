@@ -90,7 +90,7 @@ class PlottedRun:
         self.title = _title_of(recording)
         self.marks = _episode_marks(recording)
         self.notes: list[str] = []
-        self.robot = self._own_robot() if model is None else load_robot(model)
+        self.robot = self._stored_robot() if model is None else load_robot(model)
         self.grid = recording.outline(whole_topics) if outline else recording.grid
         self.is_outline = self.grid is not recording.grid
         self.command_topic = command_topic
@@ -214,7 +214,8 @@ class PlottedRun:
         traces = {index: self.traces[index] for index in indices if index not in lines}
         references = {i: self.references[i] for i in traces if i in self.references}
         if ref_reader is reader:
-            arrays = ref_arrays = reader.read([*traces.values(), *references.values()], timeout_s)
+            arrays = reader.read([*traces.values(), *references.values()], timeout_s)
+            ref_arrays = arrays
         else:
             arrays = reader.read(traces.values(), timeout_s)
             ref_arrays = ref_reader.read(references.values(), timeout_s)
@@ -222,7 +223,7 @@ class PlottedRun:
         for index, trace in traces.items():
             reference = None
             if index in references:
-                reference = self._on_own_times(ref_reader.compute(references[index], ref_arrays))
+                reference = self._at_frame_times(ref_reader.compute(references[index], ref_arrays))
             lines[index] = reader.compute(trace, arrays), reference
         if fraction == 1:
             self._cache.update(lines)
@@ -232,7 +233,7 @@ class PlottedRun:
                 del self._cache[index]
         return [lines[index] for index in indices], fraction
 
-    def _on_own_times(self, reference: np.ndarray) -> np.ndarray:
+    def _at_frame_times(self, reference: np.ndarray) -> np.ndarray:
         """Resample a second run's values, with its first frame on this run's first frame."""
         other = self._ref_reader
         if self.second is None:
@@ -241,7 +242,7 @@ class PlottedRun:
         other_times = other.times - self.second.first_time
         return series.resample(times, other_times, reference, other.breaks)
 
-    def _own_robot(self) -> Robot:
+    def _stored_robot(self) -> Robot:
         metadata = self.recording.metadata
         try:
             if metadata.urdf:
@@ -251,7 +252,7 @@ class PlottedRun:
             self.notes.append(f'no limits are shown for {self.title}: {error}')
             return Robot()
 
-    def _note_omissions(self, maker: TraceMaker, own_model: bool, motion_only: bool) -> None:
+    def _note_omissions(self, maker: TraceMaker, is_model_given: bool, motion_only: bool) -> None:
         if self._reader.reordered:
             self.notes.append(f'the frames of {self.title} are not in order of time: sorted')
         shapes = self.grid.shapes
@@ -261,7 +262,7 @@ class PlottedRun:
                 f'not plotted, having over {MAX_COLUMNS} numbers: {_short_list(wide)}'
             )
         unknown = [name for name in maker.columns('q') if self.robot.joint(name) is None]
-        if unknown and own_model and self.robot.poses:
+        if unknown and is_model_given and self.robot.poses:
             self.notes.append(f'the model lacks these joints: {_short_list(unknown)}')
 
     def _refer_to_run(self, other: PlottedRun) -> None:
@@ -300,7 +301,9 @@ class PlottedRun:
                 reference = named_trace(trace, run, target)
             self.references[index] = reference
         if self.references:
-            self.ref_label = topic or _short_list(sorted({own.name for own in commands.values()}))
+            self.ref_label = topic or _short_list(
+                sorted({command.name for command in commands.values()})
+            )
         elif topic:
             self.notes.append(f'{topic} commands none of the recorded joints')
 

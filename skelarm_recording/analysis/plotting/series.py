@@ -32,6 +32,13 @@ def ground_speed(
 
     With `age`, differences are taken between the source's own samples, since held values would
     give a comb of zeros and spikes. Where positions `is_alternating`, it is NaN.
+
+    Parameters
+    ----------
+    times, age
+        In seconds.
+    x, y
+        In metres.
     """
     known = np.isfinite(x + y)
     stamps = times if age is None else np.where(np.isfinite(age), times - age, times)
@@ -79,7 +86,15 @@ def silent(times: np.ndarray, age: np.ndarray) -> np.ndarray:
 
 
 def can_find_silence(times: np.ndarray, age: np.ndarray, margin_s: float) -> bool:
-    """Return whether a window, read with this margin, has enough messages for `silent`."""
+    """Return whether a window, read with this margin, has enough messages for `silent`.
+
+    Parameters
+    ----------
+    times, age
+        Each frame's time, and the age of the message that it holds, in seconds.
+    margin_s
+        How much was read before the window.
+    """
     if not (age > MIN_GAP_S).any():
         return True
     stamps = times - age
@@ -101,7 +116,9 @@ class SilenceDetector:
         # A running mean that one long silence cannot drag far.
         interval = np.fmin(stamps - self._stamps, GAP_PERIODS * self._periods)
         mean = np.where(np.isnan(self._periods), interval, 0.8 * self._periods + 0.2 * interval)
-        self._periods[new], self._stamps[new], self._shown[new] = mean[new], stamps[new], time
+        self._periods[new] = mean[new]
+        self._stamps[new] = stamps[new]
+        self._shown[new] = time
         self._messages += new
         timeout_s = np.fmax(GAP_PERIODS * self._periods, MIN_GAP_S)
         return (self._messages > MIN_INTERVALS) & (time - self._shown > timeout_s)
@@ -126,7 +143,17 @@ def missing_frames(times: np.ndarray) -> np.ndarray:
 def resample(
     times: np.ndarray, source_times: np.ndarray, values: np.ndarray, breaks: np.ndarray
 ) -> np.ndarray:
-    """Interpolate linearly, with NaN outside the source's span and within its gaps."""
+    """Interpolate linearly, with NaN outside the source's span and within its gaps.
+
+    Parameters
+    ----------
+    times
+        Where values are wanted, in seconds.
+    source_times, values
+        The samples, in order of time.
+    breaks
+        For each sample, whether a gap follows it.
+    """
     if not len(source_times):
         return np.full(len(times), np.nan)
     left = latest_at(source_times, times + _TOLERANCE_S)

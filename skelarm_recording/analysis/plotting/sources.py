@@ -36,7 +36,9 @@ class RunSources:
     @functools.cached_property
     def _names(self) -> dict[tuple[str, int] | None, str]:
         """The name in ``to_dataframe`` of each stored column."""
-        return {(own.channel, own.place): name for name, own in self._series.columns.items()}
+        return {
+            (column.channel, column.place): name for name, column in self._series.columns.items()
+        }
 
     @functools.cached_property
     def ids(self) -> dict[str, str]:
@@ -86,7 +88,7 @@ class RunSources:
             return None
         reader = TraceAtMessages(trace, self._series, self.run.grid.shapes)
         sources = [self._named(name) for name in reader.columns]
-        joints = (own for own in reader.columns.values() if own.channel == 'q')
+        joints = (column for column in reader.columns.values() if column.channel == 'q')
         if all(sources) and (joint := next(joints, None)):
             return LineSource(joint.topic, reader)
         return None

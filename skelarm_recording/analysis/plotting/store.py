@@ -86,7 +86,8 @@ class ChannelStore:
 
     def _read_times(self) -> None:
         self._grid = self._recording.grid
-        self.times = times = self._recording.times
+        times = self._recording.times
+        self.times = times
         self.reordered = not (np.isfinite(times).all() and (np.diff(times) >= 0).all())
         if self.reordered:
             order = np.argsort(times, kind='stable')

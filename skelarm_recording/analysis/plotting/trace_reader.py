@@ -68,7 +68,8 @@ class TraceReader:
         self._store.close()
 
     def _update_times(self) -> None:
-        self.times, self.reordered = self._store.times, self._store.reordered
+        self.times = self._store.times
+        self.reordered = self._store.reordered
         self.breaks = series.missing_frames(self.times)
 
     def _bounds(self) -> tuple[float, float]:

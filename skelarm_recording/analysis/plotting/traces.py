@@ -174,7 +174,8 @@ class TraceMaker:
         self, foot: str, sole_z: float, root: dict[str, Trace], joints: list[Trace]
     ) -> Trace:
         robot = self._robot
-        poses, body = robot.poses, foot if foot in robot.bodies else bare_name(foot)
+        poses = robot.poses
+        body = foot if foot in robot.bodies else bare_name(foot)
         if poses is None:
             raise ParameterError('sole heights need a URDF or a MuJoCo model')
         if body not in robot.bodies:

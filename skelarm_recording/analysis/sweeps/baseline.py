@@ -83,6 +83,13 @@ def read_baseline(
 ) -> Baseline:
     """Measure good runs. If `by` is None, their case is the labels in which they differ.
 
+    Parameters
+    ----------
+    by
+        The labels or expressions whose values make a case.
+    run_each
+        Applies a function to each path, perhaps in other processes.
+
     Raises
     ------
     ParameterError

@@ -32,7 +32,7 @@ _WIDTH_PX = 1000
 _MAX_CURVES = MAX_PANELS + 1
 
 
-class Span(NamedTuple):
+class DrawnWindow(NamedTuple):
     """The seconds to draw."""
 
     start: float = -math.inf
@@ -56,42 +56,46 @@ class Curves:
     notes: list[str] = field(default_factory=list)
 
 
-def read_curves(channels: Sequence[str], series: Metrics, span: Span, path: Path) -> Curves:
+def read_curves(
+    channels: Sequence[str], series: Metrics, window: DrawnWindow, path: Path
+) -> Curves:
     """Read `series`, and `channels`: globs for plot channels, or else expressions."""
     found = Curves()
     with warnings.catch_warnings(), contextlib.ExitStack() as stack:
         warnings.simplefilter('ignore', RecordingWarning)  # The run's row has its problems.
         recording = stack.enter_context(open_recording(path))
         evaluator = Evaluator(recording)
-        plotted = _plotted_run(recording, channels, span) if channels else None
+        plotted = _plotted_run(recording, channels, window) if channels else None
         if plotted:
             stack.callback(plotted.close)
         for name in dict.fromkeys([*channels, *series]):
             try:
                 curves = []
                 if plotted and name not in series:
-                    curves = _of_channels(plotted, name, span)
+                    curves = _of_channels(plotted, name, window)
                 if not curves:
                     expression = series.get(name) or _expression(name)
-                    curves = _of_expression(evaluator, name, expression, span)
+                    curves = _of_expression(evaluator, name, expression, window)
                     found.notes += [f'{name}: {note}' for note in evaluator.notes]
-                found.curves += _with_values(curves, span)
+                found.curves += _with_values(curves, window)
             except ParameterError as error:
                 found.missing[name] = cause_of(error)
     return found
 
 
-def _plotted_run(recording: Recording, patterns: Sequence[str], span: Span) -> PlottedRun:
+def _plotted_run(recording: Recording, patterns: Sequence[str], window: DrawnWindow) -> PlottedRun:
     topics = drawn_topics(recording, patterns)
-    return PlottedRun(recording, span=span, outline=True, whole_topics=topics)
+    return PlottedRun(recording, span=window, outline=True, whole_topics=topics)
 
 
-def _of_channels(run: PlottedRun, pattern: str, span: Span) -> list[Curve]:
-    indices = [index for index, own in enumerate(run.channels) if channel_fits(own, pattern)]
+def _of_channels(run: PlottedRun, pattern: str, window: DrawnWindow) -> list[Curve]:
+    indices = [
+        index for index, channel in enumerate(run.channels) if channel_fits(channel, pattern)
+    ]
     if not indices:
         return []
     first, last = run.span
-    view = Viewport(max(first, span.start), min(last, span.end), _WIDTH_PX)
+    view = Viewport(max(first, window.start), min(last, window.end), _WIDTH_PX)
     if view.start > view.end:
         raise MetricError(f'the run lasts from {first:g} s to {last:g} s')
     lines = channel_lines(run, indices[:_MAX_CURVES], view).values()
@@ -106,7 +110,7 @@ def _expression(text: str) -> Condition:
 
 
 def _of_expression(
-    evaluator: Evaluator, name: str, expression: Condition, span: Span
+    evaluator: Evaluator, name: str, expression: Condition, window: DrawnWindow
 ) -> list[Curve]:
     times, values, elements = evaluator.series(expression)
     if values.dtype == object:
@@ -115,8 +119,8 @@ def _of_expression(
         titles = [metric_title(name, expression)]
     else:
         titles = [f'{name}: {element}' for element in elements]
-    start = max(float(times[0]), span.start)
-    end = min(float(times[-1]), span.end)
+    start = max(float(times[0]), window.start)
+    end = min(float(times[-1]), window.end)
     breaks = missing_frames(times)
     curves = []
     for title, column in zip(titles[:_MAX_CURVES], values.T, strict=False):
@@ -125,14 +129,16 @@ def _of_expression(
     return curves
 
 
-def _with_values(curves: list[Curve], span: Span) -> list[Curve]:
+def _with_values(curves: list[Curve], window: DrawnWindow) -> list[Curve]:
     drawn = []
     for curve in curves:
         times = curve.line.times[np.isfinite(curve.line.values)]
-        if len(times) and times[0] <= span.end and times[-1] >= span.start:
+        if len(times) and times[0] <= window.end and times[-1] >= window.start:
             drawn.append(curve)
     if not drawn:
-        raise MetricError('it has no values' if span == Span() else 'it has no values then')
+        raise MetricError(
+            'it has no values' if window == DrawnWindow() else 'it has no values then'
+        )
     return drawn
 
 

@@ -18,7 +18,7 @@ from skelarm_recording.analysis.plotting.figure_style import (
     save_figure,
     style_axes,
 )
-from skelarm_recording.analysis.sweeps.curves import Curve, Span, metric_title
+from skelarm_recording.analysis.sweeps.curves import Curve, DrawnWindow, metric_title
 from skelarm_recording.analysis.sweeps.metrics import Metrics, MetricValue
 from skelarm_recording.analysis.sweeps.scales import (
     MAX_TICKS,
@@ -51,7 +51,7 @@ def draw_runs(
     runs: Sequence[DrawnRun],
     metrics: Metrics,
     by: Sequence[str],
-    span: Span,
+    window: DrawnWindow,
 ) -> list[str]:
     """Write a figure with a panel for each metric and each title of the curves. Return notes.
 
@@ -77,7 +77,7 @@ def draw_runs(
             _draw_metric(axes, runs, name, by)
             style_axes(axes, metric_title(name, expression), '')
         for axes, curve_title in zip(panels[len(metrics) :], titles, strict=False):
-            _draw_curves(axes, runs, curve_title, by, span)
+            _draw_curves(axes, runs, curve_title, by, window)
         return figure
 
     notes = save_figure(make_figure, path)
@@ -172,7 +172,7 @@ def _draw_missing(axes: Any, places: list[float]) -> list[Any]:
 
 
 def _draw_curves(
-    axes: Any, runs: Sequence[DrawnRun], title: str, by: Sequence[str], span: Span
+    axes: Any, runs: Sequence[DrawnRun], title: str, by: Sequence[str], window: DrawnWindow
 ) -> None:
     from matplotlib.lines import Line2D
 
@@ -180,7 +180,7 @@ def _draw_curves(
     drawn = []
     unit = ''
     for run in runs:
-        if curve := next((own for own in run.curves if own.title == title), None):
+        if curve := next((each for each in run.curves if each.title == title), None):
             times, values, _ = curve.line
             unit = unit or curve.unit
             drawn.append(run.settings(by))
@@ -191,7 +191,7 @@ def _draw_curves(
             if alone.any():
                 axes.plot(times[alone], values[alone], '.', markersize=3, **style)
     axes.margins(x=0)
-    axes.set_xlim(*(end if math.isfinite(end) else None for end in span))
+    axes.set_xlim(*(end if math.isfinite(end) else None for end in window))
     axes.set_xlabel('time (s)')
     style_axes(axes, title, unit)
     more = []

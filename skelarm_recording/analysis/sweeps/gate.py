@@ -85,7 +85,7 @@ class Outcome:
 
 
 @dataclass
-class Verdict:
+class CheckResult:
     """All that ``check`` found in one recording.
 
     Attributes
@@ -146,7 +146,7 @@ class Gate:
     assertions: Sequence[str]
     baseline: Baseline | None = None
 
-    def judge(self, recording: Recording, verdict: Verdict) -> None:
+    def judge(self, recording: Recording, verdict: CheckResult) -> None:
         """Add the metrics and the assertions' outcomes to the verdict on a recording."""
         evaluator = Evaluator(recording)
         verdict.measured = measure(evaluator, self.metrics)
@@ -159,13 +159,13 @@ class Gate:
                 outcome = Outcome.untested(text, cause_of(error))
                 notes = []
             verdict.assertions.append(outcome)
-            told = {note.partition(': ')[2] for note in verdict.measured.notes}
-            verdict.add_notes([note for note in notes if note not in told])
+            already_noted = {note.partition(': ')[2] for note in verdict.measured.notes}
+            verdict.add_notes([note for note in notes if note not in already_noted])
 
-    def unreadable(self, error: Exception) -> Verdict:
+    def unreadable(self, error: Exception) -> CheckResult:
         """Return the verdict on a recording that cannot be read, which fails every part."""
         cause = 'the recording cannot be read'
-        return Verdict(
+        return CheckResult(
             faults=[str(error)],
             measured=Measured.failed(self.metrics, cause),
             assertions=[Outcome.untested(text, cause) for text in self.assertions],

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from skelarm_recording.analysis.sweeps.gate import Verdict
+from skelarm_recording.analysis.sweeps.gate import CheckResult
 from skelarm_recording.analysis.sweeps.metrics import value_text
 from skelarm_recording.recording.labels import custom_data_of
 from skelarm_recording.text import printable
@@ -20,7 +20,7 @@ class _Case(NamedTuple):
     properties: Mapping[str, object] = {}
 
 
-def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
+def write_junit(verdicts: Sequence[CheckResult], path: Path) -> None:
     """Write the file. Each value is a property of its case, and is in the case's output too."""
     root = ElementTree.Element('testsuites', name='check')
     for verdict in verdicts:
@@ -35,7 +35,7 @@ def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
     ElementTree.ElementTree(root).write(path, encoding='utf-8', xml_declaration=True)
 
 
-def _cases(verdict: Verdict) -> Iterator[_Case]:
+def _cases(verdict: CheckResult) -> Iterator[_Case]:
     yield _Case('the recording is sound', verdict.faults, verdict.notes)
     for name, value in verdict.measured.values.items():
         if value is None:

@@ -36,7 +36,7 @@ def _in_order(settings: Iterable[Settings]) -> list[Settings]:
             return 0, value
         return (2, 0) if value is None else (1, natural_key(Path(value)))
 
-    return sorted(dict.fromkeys(settings), key=lambda own: list(map(rank, own)))
+    return sorted(dict.fromkeys(settings), key=lambda values: list(map(rank, values)))
 
 
 class Palette:
@@ -48,7 +48,9 @@ class Palette:
         self._title = ', '.join(by)
         self.groups = _in_order(settings)
         known = [group for group in self.groups if None not in group]
-        is_numeric = len(by) == 1 and len(known) > 1 and all(is_number(own[0]) for own in known)
+        is_numeric = (
+            len(by) == 1 and len(known) > 1 and all(is_number(values[0]) for values in known)
+        )
         # The palest part of the map is lost on white.
         shades = cm.ScalarMappable(cmap='viridis').to_rgba(np.linspace(0, 1, 256))[:225]
         ramp = colors.ListedColormap(shades)
@@ -124,4 +126,4 @@ def place_settings(axes: Any, settings: Iterable[Settings]) -> dict[Settings, fl
     axes.set_xticks(ticks)
     axes.set_xticklabels(labels, **({'rotation': 40, 'ha': 'right'} if is_crowded else {}))
     axes.set_xlim(-0.5, len(ordered) - 0.5)
-    return {own: place for place, own in enumerate(ordered)}
+    return {values: place for place, values in enumerate(ordered)}

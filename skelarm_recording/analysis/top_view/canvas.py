@@ -133,7 +133,15 @@ class Canvas:
             self._draw.line([0, row, self.square.size, row], (70, 90, 120, 45))
 
     def points(self, points: np.ndarray, colour: Colour | None, heights: Sequence[float]) -> int:
-        """Draw points, with no `colour` by height. Return how many lie outside the picture."""
+        """Draw points, with no `colour` by height. Return how many lie outside the picture.
+
+        Parameters
+        ----------
+        points
+            Shape (N, 3), in metres in the fixed frame.
+        heights
+            The two heights, in metres, at the ends of the colour scale.
+        """
         size = self.square.size
         dot = self._pen + (colour is not None)
         pixels = self.square.pixels(points)

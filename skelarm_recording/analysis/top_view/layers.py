@@ -124,7 +124,8 @@ class Layer:
     def place(self, frame: str, indices: np.ndarray, times: np.ndarray | None) -> None:
         """Choose the latest of `indices` for a picture at each time; by default, each in turn."""
         if times is None:
-            self.shown, times = indices, self.times[indices]
+            self.shown = indices
+            times = self.times[indices]
         else:
             self.shown = np.append(indices, -1)[latest_at(self.times[indices], times)]
         if self.is_grid and self._topic.latched:
@@ -141,14 +142,14 @@ class Layer:
         if self.is_grid:
             grid, _ = self.grid(picture)
             known = [np.flatnonzero(grid.cells.max(n, initial=UNKNOWN) > UNKNOWN) for n in (0, 1)]
-            xs, ys = ((own[0], own[-1] + 1) if len(own) else () for own in known)
+            xs, ys = ((cells[0], cells[-1] + 1) if len(cells) else () for cells in known)
             corners = np.array([(x, y, 0) for x in xs for y in ys]).reshape(-1, 3)
-            own = moved(corners * grid.resolution, grid.origin)
+            points = moved(corners * grid.resolution, grid.origin)
         else:
             with self._message(picture) as message:
                 values = message.values
-                own = cloud_points(values) if self.is_cloud else scan_points(values)
-        return moved(own, self.poses[picture])
+                points = cloud_points(values) if self.is_cloud else scan_points(values)
+        return moved(points, self.poses[picture])
 
     def grid(self, picture: int) -> tuple[OccupancyGrid, str]:
         """Return a picture's grid in its own frame, and a remark on updates that are left out."""

@@ -150,8 +150,8 @@ class TopView(LoadedCamera):
             notes = [self._draw(canvas, x, index, colours[x]) for x in self._layers[:grids]]
             canvas.rule()
             notes += [self._draw(canvas, x, index, colours[x]) for x in self._layers[grids:]]
-        for layer, own in zip(self._layers, notes, strict=True):
-            captions.append((', '.join([layer.name, *own]), colours[layer] or INK))
+        for layer, of_layer in zip(self._layers, notes, strict=True):
+            captions.append((', '.join([layer.name, *of_layer]), colours[layer] or INK))
         canvas.scale()
         if any(layer.is_cloud for layer in self._layers):
             canvas.height_key(self.heights)
@@ -182,9 +182,13 @@ class TopView(LoadedCamera):
         points = layer.points(index)
         outside = canvas.points(points, colour, self.heights)
         canvas.axes(moved(_AXES, pose))
-        notes = [f'{len(points)} points', *[f'{outside} outside'] * (outside > 0)]
+        notes = [f'{len(points)} points']
+        if outside:
+            notes.append(f'{outside} outside')
         age = self.times[index] - layer.times[layer.shown[index]]
-        return [*notes, f'{age:.1f} s old'] if age > _STALE_S else notes
+        if age > _STALE_S:
+            notes.append(f'{age:.1f} s old')
+        return notes
 
 
 def _placement(layer: Layer, picture: int) -> tuple[int, bytes]:

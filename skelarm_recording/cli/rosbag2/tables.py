@@ -16,12 +16,12 @@ from skelarm_recording.cli.rosbag2.translation import (
     NAMES,
     SWITCH,
     WORD,
-    Command,
     Flag,
     Mapped,
     Noted,
     Refused,
     Same,
+    TranslatedCommand,
 )
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag import qos
@@ -47,7 +47,7 @@ _POLICIES = {
 }
 _REQUEST_SOURCES = {'service_introspection': 'server', 'client_introspection': 'client'}
 
-Apply = Callable[[Command, Any], None]
+Apply = Callable[[TranslatedCommand, Any], None]
 
 
 def _sets(setting: str) -> Apply:
@@ -69,7 +69,7 @@ def _one_of(*choices: str) -> Mapping[str, Any]:
     return {'choices': choices}
 
 
-def _log_level(command: Command, level: str) -> None:
+def _log_level(command: TranslatedCommand, level: str) -> None:
     command.add_ros_args('--log-level', level)
 
 
@@ -90,13 +90,13 @@ _ANY_STORAGE = Noted('--storage -s', WORD, 'the format is found from the content
 # ros2 bag record
 
 
-def _storage(command: Command, name: str) -> None:
+def _storage(command: TranslatedCommand, name: str) -> None:
     if name != 'mcap':
         raise ParameterError(f'{name} is not written; use -s mcap, which rosbag2 reads too')
     _write_a_bag(command)
 
 
-def _write_a_bag(command: Command) -> None:
+def _write_a_bag(command: TranslatedCommand) -> None:
     """Add a bag folder to any ``--formats``, unless they have MCAP already."""
     if not {'mcap', 'bag'} & set(command.settings.get('formats', ())):
         command.add('formats', ['bag'])
@@ -106,12 +106,12 @@ def _write_a_bag(command: Command) -> None:
         command.settings['output'] = output.rstrip('/')
 
 
-def _compress(command: Command) -> None:
+def _compress(command: TranslatedCommand) -> None:
     _write_a_bag(command)
     command.settings['compression'] = 'zstd'
 
 
-def _preset(command: Command, name: str) -> None:
+def _preset(command: TranslatedCommand, name: str) -> None:
     if name.startswith('zstd'):
         _compress(command)
     else:
@@ -122,7 +122,7 @@ def _preset(command: Command, name: str) -> None:
         command.notes.append('fastwrite is written as none: recovery needs chunks and checksums')
 
 
-def _compression_mode(command: Command, mode: str) -> None:
+def _compression_mode(command: TranslatedCommand, mode: str) -> None:
     if mode != 'none':
         _compress(command)
         command.notes.append(
@@ -130,12 +130,12 @@ def _compression_mode(command: Command, mode: str) -> None:
         )
 
 
-def _compression_format(command: Command, _: str) -> None:
+def _compression_format(command: TranslatedCommand, _: str) -> None:
     if command.given.get('--compression-mode', 'none') == 'none':
         raise ParameterError('it needs --compression-mode; or use --compression zstd')
 
 
-def _storage_config(command: Command, path: str) -> None:
+def _storage_config(command: TranslatedCommand, path: str) -> None:
     import yaml
 
     try:
@@ -156,18 +156,18 @@ def _storage_config(command: Command, path: str) -> None:
         command.notes.append(f'in {path}, these change nothing: {", ".join(map(str, options))}')
 
 
-def _serialization(_: Command, name: str) -> None:
+def _serialization(_: TranslatedCommand, name: str) -> None:
     if name != 'cdr':
         raise ParameterError(f'{name} is not written; messages are stored as they come, in cdr')
 
 
-def _max_bag_size(command: Command, size: int) -> None:
+def _max_bag_size(command: TranslatedCommand, size: int) -> None:
     if size < 0:
         raise ParameterError(f'it must be 0 or more bytes, not {size}')
     command.settings['split_size'] = size / GB
 
 
-def _subscribe_with(command: Command, path: str) -> None:
+def _subscribe_with(command: TranslatedCommand, path: str) -> None:
     unused: dict[str, None] = {}
     for topic, policies in read_qos_file(path).items():
         for name, value in policies.items():
@@ -182,7 +182,7 @@ def _subscribe_with(command: Command, path: str) -> None:
         )
 
 
-def _custom_data(command: Command, pairs: list[str]) -> None:
+def _custom_data(command: TranslatedCommand, pairs: list[str]) -> None:
     for pair in pairs:
         key, equals, text = pair.partition('=')
         if not (key and equals):
@@ -190,7 +190,7 @@ def _custom_data(command: Command, pairs: list[str]) -> None:
         command.add('labels', [label_item(key, text)])
 
 
-def _snapshot_mode(command: Command, _: bool) -> None:
+def _snapshot_mode(command: TranslatedCommand, _: bool) -> None:
     if seconds := command.given.get('--max-cache-duration'):
         command.settings['black_box'] = seconds
     elif 'black_box' not in command.settings:
@@ -201,12 +201,12 @@ def _snapshot_mode(command: Command, _: bool) -> None:
         )
 
 
-def _cache_duration(command: Command, _: float) -> None:
+def _cache_duration(command: TranslatedCommand, _: float) -> None:
     if '--snapshot-mode' not in command.given:
         command.notes.append('--max-cache-duration changes nothing without --snapshot-mode')
 
 
-def _node_name(command: Command, name: str) -> None:
+def _node_name(command: TranslatedCommand, name: str) -> None:
     command.add_ros_args('-r', f'__node:={name}')
     command.settings['rosbag2_name'] = name
 
@@ -292,7 +292,7 @@ RECORD: tuple[Flag, ...] = (
 # ros2 bag play
 
 
-def _inputs(command: Command, bags: list[list[str]]) -> None:
+def _inputs(command: TranslatedCommand, bags: list[list[str]]) -> None:
     for path, *storage in bags:
         if storage not in ([], ['mcap'], ['sqlite3']):
             raise ParameterError('it takes one bag, and perhaps its storage; repeat it for more')
@@ -302,15 +302,15 @@ def _inputs(command: Command, bags: list[list[str]]) -> None:
             command.settings['input'] = path
 
 
-def _services(command: Command, names: list[str]) -> None:
+def _services(command: TranslatedCommand, names: list[str]) -> None:
     _narrow_to(command, [name + SERVICE_EVENTS for name in names])
 
 
-def _actions(command: Command, names: list[str]) -> None:
+def _actions(command: TranslatedCommand, names: list[str]) -> None:
     _narrow_to(command, [name + _ACTION_TOPICS for name in names])
 
 
-def _narrow_to(command: Command, hidden_topics: list[str]) -> None:
+def _narrow_to(command: TranslatedCommand, hidden_topics: list[str]) -> None:
     """Choose among the services or actions. In rosbag2 that leaves all other topics playing."""
     if not {'topics', 'regex'} & command.settings.keys():
         marks = {'--services': SERVICE_EVENTS, '--actions': '/_action/'}
@@ -319,7 +319,7 @@ def _narrow_to(command: Command, hidden_topics: list[str]) -> None:
     command.add('topics', hidden_topics)
 
 
-def _remap(command: Command, rules: list[str]) -> None:
+def _remap(command: TranslatedCommand, rules: list[str]) -> None:
     words = []
     for rule in rules:
         if ':=' not in rule:
@@ -328,20 +328,20 @@ def _remap(command: Command, rules: list[str]) -> None:
     command.add_ros_args(*words)
 
 
-def _clock(command: Command, rate: float) -> None:
+def _clock(command: TranslatedCommand, rate: float) -> None:
     if not rate > 0:
         raise ParameterError(f'its rate must be above 0, not {rate:g}')
     command.settings.update(publish_clock=True, clock_rate=rate)
 
 
-def _playback_duration(command: Command, seconds: float) -> None:
+def _playback_duration(command: TranslatedCommand, seconds: float) -> None:
     if seconds == 0 or math.isnan(seconds):
         raise ParameterError(f'{seconds:g} would play nothing; a negative duration plays all')
     if seconds > 0:
         command.settings['duration'] = seconds
 
 
-def _until_sec(command: Command, text: str) -> None:
+def _until_sec(command: TranslatedCommand, text: str) -> None:
     if '--playback-until-nsec' in command.given:
         raise ParameterError('it cannot be given with --playback-until-nsec')
     try:
@@ -353,12 +353,12 @@ def _until_sec(command: Command, text: str) -> None:
     _until_nsec(command, int(seconds * NS_PER_S))
 
 
-def _until_nsec(command: Command, time_ns: int) -> None:
+def _until_nsec(command: TranslatedCommand, time_ns: int) -> None:
     if time_ns > 0:
         command.settings['until_ns'] = time_ns
 
 
-def _wait_for_all_acked(command: Command, milliseconds: int) -> None:
+def _wait_for_all_acked(command: TranslatedCommand, milliseconds: int) -> None:
     """Lengthen ``timeout``, but never shorten it: it bounds the other waits too."""
     if milliseconds < 0:
         raise ParameterError(f'it must be 0 or more milliseconds, not {milliseconds}')
@@ -369,7 +369,7 @@ def _wait_for_all_acked(command: Command, milliseconds: int) -> None:
         command.settings['timeout'] = 0.0
 
 
-def _service_requests(command: Command, _: bool) -> None:
+def _service_requests(command: TranslatedCommand, _: bool) -> None:
     source = command.given.get('--service-requests-source', 'service_introspection')
     command.settings['service_requests'] = _REQUEST_SOURCES[source]
     # In rosbag2, --topics does not choose among the services.
@@ -377,14 +377,14 @@ def _service_requests(command: Command, _: bool) -> None:
         command.settings.setdefault('regex', f'.*{SERVICE_EVENTS}')
 
 
-def _requests_source(command: Command, _: str) -> None:
+def _requests_source(command: TranslatedCommand, _: str) -> None:
     if '--publish-service-requests' not in command.given:
         command.notes.append(
             '--service-requests-source changes nothing without --publish-service-requests'
         )
 
 
-def _message_order(_: Command, order: str) -> None:
+def _message_order(_: TranslatedCommand, order: str) -> None:
     if order != 'received':
         raise ParameterError(f'{order} is not supported; messages play in the order received')
 

@@ -17,7 +17,7 @@ NAMES: Mapping[str, Any] = {'nargs': '+', 'action': 'extend', 'metavar': 'NAME'}
 
 
 @dataclass
-class Command:
+class TranslatedCommand:
     """A command line in our own terms.
 
     Attributes
@@ -63,7 +63,7 @@ class Mapped:
     names: str
     options: Mapping[str, Any]
     help: str
-    apply: Callable[[Command, Any], object]
+    apply: Callable[[TranslatedCommand, Any], object]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def add_table(parser: argparse.ArgumentParser, table: Sequence[Flag]) -> None:
 
 def translate(
     table: Sequence[Flag], arguments: argparse.Namespace, settings: Mapping[str, Any]
-) -> Command:
+) -> TranslatedCommand:
     """Return our own `settings`, with what rosbag2's flags add to them, in the table's order.
 
     Raises
@@ -121,7 +121,7 @@ def translate(
     ParameterError
         If a flag, or its value, cannot be honoured.
     """
-    command = Command(dict(settings), list(arguments.ros_args))
+    command = TranslatedCommand(dict(settings), list(arguments.ros_args))
     flags = [flag for flag in table if getattr(arguments, long_name(flag), None) is not None]
     command.given = {long_name(flag): getattr(arguments, long_name(flag)) for flag in flags}
     for flag in flags:
