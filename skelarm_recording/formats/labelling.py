@@ -225,7 +225,9 @@ def _open(path: Path) -> _Opened:
     with existing(path).open('rb') as file:
         start = file.read(512)
     format = format_by_content(start)
-    kind = 'mcap' if start.startswith(MCAP_MAGIC) else format.name if format else ''
+    kind = format.name if format else ''
+    if start.startswith(MCAP_MAGIC):
+        kind = 'mcap'
     opener = {'lac': _open_archive, 'sklog': _open_state_log, 'mcap': _open_mcap}.get(kind)
     if found := opener and opener(path):
         return found
@@ -250,9 +252,13 @@ def _open_state_log(path: Path) -> _Opened:
     document = contents.document
 
     def store(labels: dict[str, Label]) -> None:
-        own = {'version': FORMAT_VERSION, **document['extra'].get(OWN_TABLE, {}), 'labels': labels}
+        ours = {
+            'version': FORMAT_VERSION,
+            **document['extra'].get(OWN_TABLE, {}),
+            'labels': labels,
+        }
         notes: list[str] = []
-        text = document_text({**document, 'extra': {**document['extra'], OWN_TABLE: own}}, notes)
+        text = document_text({**document, 'extra': {**document['extra'], OWN_TABLE: ours}}, notes)
         if notes:
             raise FormatError(f'{path} is not labelled, as it would change: {notes[0]}')
         with atomic_output(path, overwrite=True) as temporary:

@@ -45,16 +45,16 @@ class MessageTable(Table):
         kind = getattr(dict(self.topic.schema.leaves).get(path), 'type', None)
         if not isinstance(kind, Schema):
             return super().exploded(column)
-        own = []
+        outer = []
         counts = [np.empty(0, np.int64)]
         inner = []
         for batch, columns in self.column_blocks(column):
             lengths, elements = batch.columns.elements(path)
-            own.append(columns)
+            outer.append(columns)
             counts.append(lengths)
             inner.append(elements)
         elements = _dataframe(['.'.join(leaf) for leaf, _ in kind.leaves], inner)
-        table = _dataframe(self.columns, own)
+        table = _dataframe(self.columns, outer)
         return with_elements(table, column, np.concatenate(counts), elements)
 
 

@@ -72,7 +72,19 @@ def write_text(
     names: list[str],
     notes: list[str],
 ) -> None:
-    """Write a document and the named arrays."""
+    """Write a document and the named arrays.
+
+    Parameters
+    ----------
+    path
+        The ``.sklog.toml`` file.
+    document
+        The state log's metadata.
+    arrays, names
+        Where the arrays are read from, and which of them, in order.
+    notes
+        Gets a sentence on each thing that the text cannot hold.
+    """
     if 'data' in document:
         notes.append('the top-level key data is left out: the text form keeps it for the arrays')
     with path.open('w', encoding='utf-8', newline='\n') as file:

@@ -19,16 +19,19 @@ from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.naming import free_path
 
 #: The start of the ``.lac`` and of the ``.mcap``. Both only grow.
-ARCHIVE, BAG = 'archive', 'bag'
+ARCHIVE = 'archive'
+BAG = 'bag'
 #: A folder of what is never synced, as it can be made again.
 SCRATCH = 'scratch'
 #: An empty file that marks a black box's ring, and what such a folder has in its name.
-RING, RING_SUFFIX = 'ring', '-black-box'
+RING = 'ring'
+RING_SUFFIX = '-black-box'
 #: In a ring: the folder in ``ring_folder`` that has its log, and how that folder's name ends.
-ELSEWHERE, HOME_SUFFIX = 'elsewhere', '.ring'
+ELSEWHERE = 'elsewhere'
+HOME_SUFFIX = '.ring'
 #: An empty file in a ring that is left only for its snapshots, and not for its last seconds.
 GIVEN_UP = 'given-up'
-#: In a snapshot: the span of its log that it is to hold.
+#: In a snapshot: the window of its log that it is to hold.
 WINDOW = 'window'
 #: In a part that has just begun: the folder whose log still holds all of its messages.
 AWAITS_LOG = 'awaits-log'
@@ -109,12 +112,12 @@ def finished_files(folder: Path) -> dict[Path, Path]:
         stored = read_note(folder / FINISHED)
     except FormatError as error:
         raise FormatError(f'{folder}: {error}; its other files are whole') from error
-    steps = [step for own in stored for step in own.split('/')]
+    steps = [step for source in stored for step in source.split('/')]
     for name in stored.values():  # A bag's file is named along with its folder.
         steps += name.split('/', 1) if isinstance(name, str) else [name]
     if not all(map(is_file_name, steps)):
         raise FormatError(f'{folder} names files outside its own folder')
-    return {folder / own: folder.parent / name for own, name in stored.items()}
+    return {folder / source: folder.parent / name for source, name in stored.items()}
 
 
 def hand_out(folder: Path, overwrite: bool = False) -> list[Path]:
@@ -123,13 +126,23 @@ def hand_out(folder: Path, overwrite: bool = False) -> list[Path]:
 
 
 def move_out(folder: Path, targets: Mapping[Path, Path], overwrite: bool = False) -> list[Path]:
-    """Move a folder's finished files. Return their paths, or that of the bag that took one."""
+    """Move a folder's finished files. Return their paths, or that of the bag that took one.
+
+    Parameters
+    ----------
+    folder
+        The unfinished folder.
+    targets
+        Where each of its files is to go: beside the folder, or into a bag beside it.
+    overwrite
+        Whether a file of that name is replaced. Otherwise another name is taken.
+    """
     paths = []
-    for own, target in targets.items():
+    for source, target in targets.items():
         if target.parent == folder.parent:
-            paths.append(move_finished(own, target, overwrite))
-        elif own.exists():
-            paths.append(bag_folder.add_part(own, target.parent))
+            paths.append(move_finished(source, target, overwrite))
+        elif source.exists():
+            paths.append(bag_folder.add_part(source, target.parent))
         else:  # Cut short after the move.
             bag_folder.describe_folder(target.parent)
             paths.append(target.parent)

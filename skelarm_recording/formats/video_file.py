@@ -128,7 +128,16 @@ def indices_by_time(camera: Camera) -> np.ndarray:
 def rendered(
     camera: Camera, indices: Sequence[int], value_range: tuple[float, float] | None = None
 ) -> Iterator[np.ndarray]:
-    """Yield images as 8-bit RGB. Depth has one grey scale for all, so that it does not flicker."""
+    """Yield images as 8-bit RGB. Depth has one grey scale for all, so that it does not flicker.
+
+    Parameters
+    ----------
+    camera, indices
+        The camera, and which of its images.
+    value_range
+        The values of depth that are black and white, in the image's unit. By default, they are
+        found from some of the images.
+    """
     for index in indices:
         pixels = camera[index]
         if value_range is None and pixels.dtype != np.uint8:
@@ -166,7 +175,17 @@ def write_png(pixels: np.ndarray, path: Path) -> None:
 
 
 def copy_h264(samples: Iterable[bytes], seconds: np.ndarray, path: Path) -> None:
-    """Put Annex B samples, which have no B-frames, in an MP4 at their own times."""
+    """Put Annex B samples, which have no B-frames, in an MP4 at their own times.
+
+    Parameters
+    ----------
+    samples
+        One for each picture, beginning with a key frame.
+    seconds
+        The time of each.
+    path
+        The MP4 file.
+    """
     av = require('av', 'video', 'Writing MP4')
     steps = np.arange(len(seconds))
     # MP4 needs every sample to be later than the one before.
@@ -183,7 +202,9 @@ def copy_h264(samples: Iterable[bytes], seconds: np.ndarray, path: Path) -> None
             for packet, tick, length in zip(packets, ticks, [*lengths, lengths[-1]], strict=False):
                 packet.time_base = Fraction(1, _VIDEO_CLOCK_HZ)
                 packet.stream = stream
-                packet.pts, packet.dts, packet.duration = int(tick), int(tick), length
+                packet.pts = int(tick)
+                packet.dts = int(tick)
+                packet.duration = length
                 mp4.mux(packet)
     except av.FFmpegError as error:
         raise FormatError(f'the H.264 stream cannot be copied ({error})') from error

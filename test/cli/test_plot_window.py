@@ -115,9 +115,9 @@ def test_bisection_finds_the_frames_that_streaming_does(write, times):
 
 def test_a_damaged_block_is_left_out_of_a_window_with_a_warning(write):
     path = write(np.arange(500) / 50, 'run.lac')
-    piece = IndexedMembers.of_file(path).pieces(builder.GRID)[5]
+    index_row = IndexedMembers.of_file(path).index_rows(builder.GRID)[5]
     with path.open('r+b') as file:
-        file.seek(piece.offset + piece.length // 2)
+        file.seek(index_row.offset + index_row.length // 2)
         file.write(b'damage')
     with open_recording(path) as run, pytest.warns(RecordingWarning, match='left out'):
         assert run.grid.window(5.2, 5.4).read(()).numbers.tolist() == [249, 300]

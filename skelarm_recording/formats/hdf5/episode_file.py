@@ -25,7 +25,8 @@ METADATA = 'skelarm_recording'
 #: JSON of the ``name`` that a dataset had in its recording, its ``rank``, ``meta`` and ``camera``.
 ORIGIN = 'origin'
 #: An attribute holds at most 64 KiB, so the times are spread over ``times_0``, ``times_1``...
-TIMES, TIMES_PER_ATTRIBUTE = 'times_{}', 8000
+TIMES = 'times_{}'
+TIMES_PER_ATTRIBUTE = 8000
 _CHUNK_BYTES = 32 << 10
 _INDEX_CACHE_BYTES = 1 << 18
 

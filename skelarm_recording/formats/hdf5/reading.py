@@ -28,7 +28,8 @@ from skelarm_recording.recording.steps import GROUPS, INSTRUCTION, TEXT_TABLE, i
 from skelarm_recording.recording.streams import LoadedCamera, Table
 
 #: A file can declare any size without storing it. Deflate, at best, packs about 1000 to 1.
-MAX_EXPANSION, FREE_BYTES = 2000, 256 << 20
+MAX_EXPANSION = 2000
+FREE_BYTES = 256 << 20
 _TEXT_ROWS = 4096
 
 
@@ -115,7 +116,12 @@ def _leaves(file: Any, h5py: Any, problems: list[str]) -> list[_Dataset]:
             problems.append(f'{place} is not read: it has no rows of numbers or text')
         else:
             is_camera = origin.get('camera') if origin else is_image(key, node.shape[1:])
-            kind = 'text' if is_text else 'camera' if is_camera else 'channel'
+            if is_text:
+                kind = 'text'
+            elif is_camera:
+                kind = 'camera'
+            else:
+                kind = 'channel'
             name = str(origin.get('name', '.'.join(key)))
             if name == 'time' or f'{kind} {name}' in leaves:
                 name = f'/{place}'

@@ -43,7 +43,8 @@ def load_first_array(content: Buffer) -> tuple[np.ndarray, memoryview]:
         # numpy's parser takes longer than all else in reading a block of the grid.
         if plain := _PLAIN_HEADER.fullmatch(content[10:start]):
             shape = tuple(int(size) for size in plain.groups()[1:] if size)
-            fortran, dtype = False, np.dtype(bytes(plain[1]).decode())
+            fortran = False
+            dtype = np.dtype(bytes(plain[1]).decode())
         else:
             header = io.BytesIO(content[:start])
             np.lib.format.read_magic(header)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 #: Messages; stride; the least and greatest receive time; the size when unpacked.
 HEAD = struct.Struct('<IIqqQ')
 #: A block ends once it has this many bytes of messages, or this many messages.
-BLOCK_BYTES, MAX_BLOCK_MESSAGES = 1 << 20, 4096
+BLOCK_BYTES = 1 << 20
+MAX_BLOCK_MESSAGES = 4096
 #: The rows of `Batch.table` that are stored. The messages' sizes follow them.
 _KEPT_ROWS = 5
 _TABLE_BYTES = 8 * (_KEPT_ROWS + 1)
@@ -30,7 +32,18 @@ _SECOND_TABLE = b'\0'
 #: In place of the delay of a message whose send time is not known.
 _NOT_SENT = -(2**63)
 #: The bits of the last row of the second table.
-_BETWEEN_FRAMES, _PACKED = 1, 2
+_BETWEEN_FRAMES = 1
+_PACKED = 2
+
+
+class BlockHead(NamedTuple):
+    """The fields of `HEAD`. The times are receive times, and `size` is that when unpacked."""
+
+    messages: int
+    stride: int
+    first_ns: int
+    last_ns: int
+    size: int
 
 
 def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
@@ -48,7 +61,7 @@ def split_into_blocks(batch: Batch, max_bytes: int = BLOCK_BYTES) -> Iterator[Ba
 
 
 def _shuffled(data: Buffer, stride: int) -> bytes:
-    """Put every stride-th byte side by side, so that the bytes which seldom change form runs."""
+    """Put every stride-th byte side by side, so that the bytes which seldom change repeat."""
     end = len(data) - len(data) % stride
     if stride == 1 or not end:
         return bytes(data)
@@ -63,13 +76,13 @@ def _unshuffled(data: Buffer, stride: int) -> memoryview:
     stored = np.frombuffer(data, np.uint8)
     whole = np.empty_like(stored)
     whole[end:] = stored[end:]
-    runs = stored[:end].reshape(stride, -1)
+    planes = stored[:end].reshape(stride, -1)
     columns = whole[:end].reshape(-1, stride).T
     if stride <= 16:  # numpy is slow to copy rows that are this short.
-        for column, run in zip(columns, runs, strict=True):
-            column[:] = run
+        for column, plane in zip(columns, planes, strict=True):
+            column[:] = plane
     else:
-        columns[:] = runs
+        columns[:] = planes
     return whole.data
 
 
@@ -90,7 +103,17 @@ def best_stride(payloads: Sequence[bytes], others: Sequence[int] = ()) -> int:
 
 
 def dump_block(batch: Batch, stride: int, file_names: Sequence[str] = ()) -> bytes:
-    """Return the content of a block. The messages of a camera come with the names of its files."""
+    """Return the content of a block.
+
+    Parameters
+    ----------
+    batch
+        The messages.
+    stride
+        In bytes, as `best_stride` gives it.
+    file_names
+        For a camera, the file of each message's image.
+    """
     sizes = list(map(len, batch.payloads))
     table = np.vstack([batch.table[:_KEPT_ROWS], sizes]).astype('<i8', copy=False)
     stride = _stride_of(sizes, stride)
@@ -98,8 +121,9 @@ def dump_block(batch: Batch, stride: int, file_names: Sequence[str] = ()) -> byt
     content = b''.join((*parts, '/'.join(file_names).encode(), _SECOND_TABLE, _sending(batch)))
     if len(content) > MAX_MEMBER_BYTES - BLOCK_BYTES:
         raise FormatError(f'a message is over the limit of {MAX_MEMBER_BYTES >> 20} MiB')
-    span = int(batch.receive_ns.min()), int(batch.receive_ns.max())
-    return HEAD.pack(len(batch), stride, *span, len(content)) + zstd.compress(content)
+    first_ns = int(batch.receive_ns.min())
+    last_ns = int(batch.receive_ns.max())
+    return HEAD.pack(len(batch), stride, first_ns, last_ns, len(content)) + zstd.compress(content)
 
 
 def _sending(batch: Batch) -> bytes:
@@ -123,11 +147,12 @@ def _set_sending(batch: Batch, stored: bytes) -> None:
     batch.mark(MessageFlag.ENCODED, bits & _PACKED != 0)
 
 
-def read_head(content: Buffer) -> tuple[int, int, int, int, int]:
+def read_head(content: Buffer) -> BlockHead:
     """Return the fields of `HEAD`. FormatError if they are impossible."""
     if len(content) >= HEAD.size:
-        count, stride, _, _, size = head = HEAD.unpack_from(content)
-        if count and stride and count * _TABLE_BYTES <= size <= MAX_MEMBER_BYTES:
+        head = BlockHead._make(HEAD.unpack_from(content))
+        fits = head.messages * _TABLE_BYTES <= head.size <= MAX_MEMBER_BYTES
+        if head.messages and head.stride and fits:
             return head
     raise FormatError('it is damaged (the head of a block is malformed)')
 

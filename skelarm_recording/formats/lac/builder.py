@@ -15,12 +15,12 @@ from skelarm_recording.formats.lac.cells import encode_rows
 from skelarm_recording.formats.lac.encoder import CsvLines
 from skelarm_recording.formats.lac.grid_blocks import dump_grid_block
 from skelarm_recording.formats.lac.index import (
-    MAX_RUN_ROWS,
-    PIECE_WIDTH,
+    INDEX_WIDTH,
+    MAX_BLOCK_ROWS,
+    IndexedData,
     IndexRow,
-    PackedPiece,
+    indexed_entry,
     key_of,
-    packed_piece,
 )
 from skelarm_recording.formats.lac.manifest import (
     FRAMES,
@@ -61,12 +61,12 @@ class ArchiveBuilder:
     def __init__(self, path: Path, scratch: Path, size: int = 0) -> None:
         self.file = GrowingFile(path, size)
         self.rows = GrowingFile(scratch / 'rows')
-        self.rows.write(b'\n')  # The index tells a run by its negative offset, so none is at 0.
+        self.rows.write(b'\n')  # The index tells these by a negative offset, so none is at 0.
         self.layout = GridLayout()
         self.grid_blocks = 0
         self.opener: Callable[[Path], OpenFile] = OpenFile
         self._index = GrowingFile(scratch / 'index')
-        self._pieces: list[IndexRow] = []
+        self._index_rows: list[IndexRow] = []
         self._lines: list[CsvLines] = []
         #: The manifest as of the last `describe`, as of the last commit, and the changes in that.
         self._described: dict[str, Any] = {}
@@ -84,20 +84,20 @@ class ArchiveBuilder:
             self.layout = GridLayout.from_list(now['channels'])
         if changed - _VOLATILE_KEYS:
             # A copy ahead of the data that it describes makes a cut-off archive readable.
-            self.add_entry(*packed_piece(MANIFEST, dump_json({**now, 'complete': False})))
+            self.add_entry(*indexed_entry(MANIFEST, dump_json({**now, 'complete': False})))
 
-    def add_entry(self, piece: IndexRow, packed: bytes) -> None:
+    def add_entry(self, index_row: IndexRow, packed: bytes) -> None:
         """Append a tar entry."""
-        self._pieces.append(piece._replace(offset=self.file.size, length=len(packed)))
+        self._index_rows.append(index_row._replace(offset=self.file.size, length=len(packed)))
         self.file.write(packed)
 
-    def adopt_entry(self, piece: IndexRow) -> None:
+    def adopt_entry(self, index_row: IndexRow) -> None:
         """Note an entry that is in the archive already."""
-        self._pieces.append(piece)
+        self._index_rows.append(index_row)
 
-    def add_run(self, piece: IndexRow, packed: bytes) -> None:
+    def add_row_block(self, index_row: IndexRow, packed: bytes) -> None:
         """Add compressed rows of a table."""
-        self._pieces.append(piece._replace(offset=-self.rows.size, length=len(packed)))
+        self._index_rows.append(index_row._replace(offset=-self.rows.size, length=len(packed)))
         self.rows.write(packed)
 
     def add_lines(self, lines: Iterable[CsvLines]) -> None:
@@ -109,7 +109,7 @@ class ArchiveBuilder:
         for group in _groups(frames):
             block = self.layout.stack(group).astype('<f8', copy=False)
             name = f'{GRID}/{self.grid_blocks:06}.npy'
-            self.add_entry(*packed_piece(name, *dump_grid_block(block)))
+            self.add_entry(*indexed_entry(name, *dump_grid_block(block)))
             self.grid_blocks += 1
             yield block
 
@@ -122,11 +122,11 @@ class ArchiveBuilder:
         """Take the rows and the index out of memory."""
         lines = self._lines
         self._lines = []
-        for run in _runs(lines):
-            self.add_run(*run)
-        pieces = self._pieces
-        self._pieces = []
-        self._index.write(np.array(pieces, '<i8').tobytes())
+        for block in _row_blocks(lines):
+            self.add_row_block(*block)
+        index_rows = self._index_rows
+        self._index_rows = []
+        self._index.write(np.array(index_rows, '<i8').tobytes())
 
     def commit(self, progress: Progress, outputs: dict[str, str]) -> None:
         """Say how far the archive has come and what files it is for, and make it durable."""
@@ -141,7 +141,7 @@ class ArchiveBuilder:
     def members(self) -> IndexedMembers:
         """Open all that has been added."""
         self.flush()
-        index = np.fromfile(self._index.path, '<i8').reshape(-1, PIECE_WIDTH)
+        index = np.fromfile(self._index.path, '<i8').reshape(-1, INDEX_WIDTH)
         return IndexedMembers.of_unfinished(self.opener(self.file.path), self.rows.path, index)
 
     def require_files(self) -> None:
@@ -181,18 +181,19 @@ def _frame_lines(block: np.ndarray, layout: GridLayout) -> str:
     return '\n'.join(lines).replace('nan', '')
 
 
-def _runs(rows: Iterable[CsvLines]) -> Iterator[PackedPiece]:
-    """Compress the lines of each table, in runs of at most `MAX_RUN_ROWS`."""
-    runs: defaultdict[str, list[list[CsvLines]]] = defaultdict(list)
+def _row_blocks(rows: Iterable[CsvLines]) -> Iterator[IndexedData]:
+    """Compress the lines of each table, in blocks of at most `MAX_BLOCK_ROWS`."""
+    by_member: defaultdict[str, list[list[CsvLines]]] = defaultdict(list)
     lines: dict[str, int] = {}
     for row in rows:
-        if lines.get(row.member, MAX_RUN_ROWS) + row.lines > MAX_RUN_ROWS:
-            runs[row.member].append([])
+        if lines.get(row.member, MAX_BLOCK_ROWS) + row.lines > MAX_BLOCK_ROWS:
+            by_member[row.member].append([])
             lines[row.member] = 0
-        runs[row.member][-1].append(row)
+        by_member[row.member][-1].append(row)
         lines[row.member] += row.lines
-    for member, table in runs.items():
-        for run in table:
-            content = encode_rows(row.text for row in run)
-            piece = IndexRow(key_of(member), 0, 0, len(content), sum(row.lines for row in run))
-            yield piece, compress(content)
+    for member, blocks in by_member.items():
+        for block in blocks:
+            content = encode_rows(row.text for row in block)
+            count = sum(row.lines for row in block)
+            index_row = IndexRow(key_of(member), 0, 0, len(content), count)
+            yield IndexedData(index_row, compress(content))

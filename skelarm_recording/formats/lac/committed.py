@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.formats.lac.index import OFFSET, PIECE_WIDTH, piece_of
+from skelarm_recording.formats.lac.index import INDEX_WIDTH, OFFSET, index_row_of
 from skelarm_recording.formats.lac.manifest import MANIFEST, PROGRESS, load_json
 from skelarm_recording.formats.lac.packing import GZIP_MAGIC, entry_of
 from skelarm_recording.formats.lac.progress import ENDED, OPEN, Progress, apply_changes
@@ -38,7 +38,7 @@ class Committed:
         A sentence on each stretch that cannot be read, other than a torn last entry.
     """
 
-    index: np.ndarray = field(default_factory=lambda: np.empty((0, PIECE_WIDTH), '<i8'))
+    index: np.ndarray = field(default_factory=lambda: np.empty((0, INDEX_WIDTH), '<i8'))
     size: int = 0
     end: int = 0
     progress: Progress = field(default_factory=Progress)
@@ -86,10 +86,10 @@ def read_committed(archive: Path, has_log: bool) -> Committed:
             continue
         if member.name == MANIFEST:
             last_copy = member.content
-        piece = piece_of(member.name, member.content)
-        rows.extend(piece._replace(offset=member.start, length=member.end - member.start))
+        index_row = index_row_of(member.name, member.content)
+        rows.extend(index_row._replace(offset=member.start, length=member.end - member.start))
         found.end = member.end
-    found.index = np.array(rows, '<i8').reshape(-1, PIECE_WIDTH)
+    found.index = np.array(rows, '<i8').reshape(-1, INDEX_WIDTH)
     found.later_manifest = load_json(last_copy) if last_copy else {}
     return found
 

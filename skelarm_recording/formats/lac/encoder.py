@@ -18,7 +18,7 @@ from skelarm_recording.formats.lac.blocks import (
     split_into_blocks,
 )
 from skelarm_recording.formats.lac.cells import quote, to_cell
-from skelarm_recording.formats.lac.index import PackedPiece, packed_piece
+from skelarm_recording.formats.lac.index import IndexedData, indexed_entry
 from skelarm_recording.formats.lac.manifest import (
     CAMERA_COLUMNS,
     MALFORMED,
@@ -44,7 +44,16 @@ from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD
 #: Images are split into jobs of this size, so that several encoder threads can share them.
 _IMAGE_JOB_BYTES = 8 * BLOCK_BYTES
 #: The best stride is sought for these blocks of a topic, and then at this interval.
-_EARLY_TRIALS, _TRIAL_INTERVAL = (0, 1, 2, 4, 16), 128
+_EARLY_TRIALS = (0, 1, 2, 4, 16)
+_TRIAL_INTERVAL = 128
+
+
+class _ImageCount(NamedTuple):
+    """A camera's latest frame, its images in that frame, and all its images."""
+
+    frame: int = 0
+    in_frame: int = 0
+    total: int = 0
 
 
 class CsvLines(NamedTuple):
@@ -69,7 +78,7 @@ class EncodingResult:
     """
 
     rows: list[CsvLines] = field(default_factory=list)
-    entries: list[PackedPiece] = field(default_factory=list)
+    entries: list[IndexedData] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     problem: str = ''
 
@@ -98,8 +107,7 @@ class ArchiveEncoder:
 
     def __init__(self, manifest: Manifest, codecs: Codecs) -> None:
         self.camera_of_labels: Mapping[str, str] = {}
-        #: By camera: its latest frame, its images in that frame, and all its images.
-        self._image_counts: dict[str, tuple[int, int, int]] = {}
+        self._image_counts: dict[str, _ImageCount] = {}
         self._jobs = 0
         self._manifest = manifest
         self._codecs = codecs
@@ -109,11 +117,22 @@ class ArchiveEncoder:
         self._blocks: Counter[str] = Counter()
 
     def continue_after(self, block: str, spec: TableSpec, batch: Batch, total: int) -> None:
-        """Keep names unique, given a stored block's name and messages, and its table's count."""
+        """Keep new names apart from those of a block that is stored already.
+
+        Parameters
+        ----------
+        block
+            Its name in the archive.
+        spec, batch
+            Its table, and its messages.
+        total
+            How many messages that table has so far.
+        """
         self._jobs = max(self._jobs, int(PurePosixPath(block).stem) + 1)
         if spec.camera:
-            latest = self._image_counts.get(spec.member, (0, 0, 0))[0]
-            self._image_counts[spec.member] = max(latest, int(batch.frame.max())), total, total
+            latest = self._image_counts.get(spec.member, _ImageCount()).frame
+            latest = max(latest, int(batch.frame.max()))
+            self._image_counts[spec.member] = _ImageCount(latest, total, total)
 
     def record(self, name: str, frame: int, cells: Mapping[str, Any]) -> CsvLines:
         """Return a row of the user's own table."""
@@ -129,7 +148,17 @@ class ArchiveEncoder:
         labels: np.ndarray | None,
         cells: Mapping[str, Any],
     ) -> EncodingJob:
-        """Return the job for an image given as an array. The arrays must not change."""
+        """Return the job for an image given as an array. The arrays must not change.
+
+        Parameters
+        ----------
+        name, frame
+            The camera, and the number of the frame.
+        pixels, labels
+            The image, and its semantic labels if it has any.
+        cells
+            The other columns of its row, by name.
+        """
         spec = self._spec(name, list(CAMERA_COLUMNS), camera=True)
         self._describe(spec, pixels.shape[1], pixels.shape[0], labels is not None)
         row = self._by_name(spec, {**cells, 'frame': frame, 'enable': True})
@@ -144,7 +173,7 @@ class ArchiveEncoder:
             for kind, (ending, content) in files.items():
                 file_name = f'{spec.stem}_{kind}_{tag}.{ending}'
                 row[CAMERA_COLUMNS.index(kind)] = quote(file_name)
-                entries.append(packed_piece(f'cameras/{spec.stem}/{kind}/{file_name}', content))
+                entries.append(indexed_entry(f'cameras/{spec.stem}/{kind}/{file_name}', content))
             return EncodingResult([CsvLines(spec.member, ','.join(row))], entries)
 
         return EncodingJob(name, pixels.nbytes + getattr(labels, 'nbytes', 0), work)
@@ -181,14 +210,14 @@ class ArchiveEncoder:
         member = f'{self._places[spec.name, spec.camera]}/{self._jobs:06}.bin'
         self._jobs += 1
 
-        def run(is_hurried: Callable[[], bool]) -> EncodingResult:
+        def work_or_keep(is_hurried: Callable[[], bool]) -> EncodingResult:
             try:
                 return work(spec, member, batch, is_hurried, *more)
             except Exception as error:  # Whatever has failed, the bytes are kept.
                 kept = _malformed_block(spec, member, batch)
                 return EncodingResult([], kept.entries, [str(error)] * len(batch))
 
-        return EncodingJob(spec.name, batch.size, run, spec.camera, len(batch))
+        return EncodingJob(spec.name, batch.size, work_or_keep, spec.camera, len(batch))
 
     def _block(self, spec: TableSpec, member: str, batch: Batch, _: object) -> EncodingResult:
         count = self._blocks[spec.name]
@@ -240,7 +269,7 @@ class ArchiveEncoder:
                     )
                 # The camera's row names the file of its labels before their kind is known.
                 name = f'{stem}_{kind}_{tag}.{"png" if spec.labels_of else ending}'
-                files.entries.append(packed_piece(f'{spec.image_folder}/{name}', content))
+                files.entries.append(indexed_entry(f'{spec.image_folder}/{name}', content))
             except Exception as error:  # No image may stop the recording of the others.
                 files.failures.append(str(error))
                 is_encoded[row] = False
@@ -259,12 +288,12 @@ class ArchiveEncoder:
 
     def _tag(self, spec: TableSpec, frame: int) -> str:
         """Return the end of an image's name: the frame, plus a count if that name may be taken."""
-        latest, repeats, count = self._image_counts.get(spec.member, (frame, 0, 0))
+        latest, repeats, count = self._image_counts.get(spec.member, _ImageCount(frame))
         if frame > latest:
             repeats = 1
         elif frame == latest:
             repeats += 1
-        self._image_counts[spec.member] = max(frame, latest), repeats, count + 1
+        self._image_counts[spec.member] = _ImageCount(max(frame, latest), repeats, count + 1)
         if frame < latest:
             return f'{frame}_late{count + 1}'
         return f'{frame}_{repeats}' if repeats > 1 else str(frame)
@@ -310,14 +339,14 @@ class ArchiveEncoder:
 def _malformed_block(
     spec: TableSpec, member: str, batch: Batch, _: object = None
 ) -> EncodingResult:
-    return EncodingResult(entries=[packed_piece(f'{MALFORMED}/{member}', dump_block(batch, 1))])
+    return EncodingResult(entries=[indexed_entry(f'{MALFORMED}/{member}', dump_block(batch, 1))])
 
 
 def _block_and_rows(
     spec: TableSpec, member: str, batch: Batch, stride: int, file_names: list[str]
 ) -> EncodingResult:
     result = table_rows(spec, batch, file_names)
-    result.entries = [packed_piece(f'{MESSAGES}/{member}', dump_block(batch, stride, file_names))]
+    result.entries = [indexed_entry(f'{MESSAGES}/{member}', dump_block(batch, stride, file_names))]
     return result
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from skelarm_recording.formats.lac.arrays import dump_array
 from skelarm_recording.formats.lac.cells import header_row
 from skelarm_recording.formats.lac.index import (
-    MAX_RUN_ROWS,
+    INDEX_WIDTH,
+    MAX_BLOCK_ROWS,
     OFFSET,
-    PIECE_WIDTH,
     IndexRow,
     end_member,
     key_of,
@@ -35,19 +35,32 @@ from skelarm_recording.formats.lac.packing import compress, pack_entry, tar_head
 from skelarm_recording.formats.toml_text import dump_toml, storable
 
 LAC_TIME = '%Y-%m-%d %H:%M:%S'
+_MAX_JOINED_BYTES = 1 << 18
 
 
 def write_ending(
     archive: BinaryIO, members: IndexedMembers, manifest: Manifest, ended_at: float
 ) -> None:
-    """Complete an archive: append the manifest, TOML files, CSV tables and index."""
+    """Complete an archive: append the manifest, TOML files, CSV tables and index.
+
+    Parameters
+    ----------
+    archive
+        Open for writing, at the end of its data.
+    members
+        What it holds so far, with the tables' rows that lie beside it.
+    manifest
+        The final one.
+    ended_at
+        When the recording ended, in seconds since 1970.
+    """
     added: list[IndexRow] = []
 
-    def append(piece: IndexRow, packed: bytes) -> None:
-        added.append(piece._replace(offset=archive.tell(), length=len(packed)))
+    def append(index_row: IndexRow, packed: bytes) -> None:
+        added.append(index_row._replace(offset=archive.tell(), length=len(packed)))
         archive.write(packed)
 
-    frames = sum(piece.rows for piece in members.pieces(GRID))
+    frames = sum(index_row.rows for index_row in members.index_rows(GRID))
     texts = {
         MANIFEST: dump_json(manifest.to_dict()),
         'initial.toml': _toml(initial_table(manifest, by_stem=True)),
@@ -60,7 +73,7 @@ def write_ending(
     for member in sorted(tables, key=lambda member: member.startswith('custom/')):
         added += _copy_table(archive, members, member, tables[member])
     in_archive = members.index[members.index[:, OFFSET] >= 0]
-    index = np.vstack([in_archive, np.array(added, '<i8').reshape(-1, PIECE_WIDTH)])
+    index = np.vstack([in_archive, np.array(added, '<i8').reshape(-1, INDEX_WIDTH)])
     start = archive.tell()
     archive.write(pack_entry(INDEX, dump_array(sorted_index(index))))
     archive.write(end_member(start, archive.tell() - start))
@@ -69,26 +82,38 @@ def write_ending(
 def _copy_table(
     archive: BinaryIO, members: IndexedMembers, member: str, columns: Iterable[str]
 ) -> list[IndexRow]:
-    """Copy a table's compressed runs into the archive, and return their new rows of the index."""
-    pieces = members.pieces(member)
+    """Copy a table's compressed rows into the archive, and return their new rows of the index."""
+    blocks = members.index_rows(member)
     header = header_row(columns)
-    size = len(header) + sum(piece.size for piece in pieces)
+    size = len(header) + sum(block.size for block in blocks)
     archive.write(compress(tar_header(member, size) + header))
-    runs: list[IndexRow] = []
+    copied: list[IndexRow] = []
     offset = archive.tell()
-    for piece in pieces:
-        archive.write(members.packed(piece))
-        last = runs[-1] if runs else None
-        # Joining short runs keeps the index of a slow topic small.
-        if last and last.rows + piece.rows <= MAX_RUN_ROWS and last.size + piece.size < 1 << 18:
-            totals = (last.length + piece.length, last.size + piece.size, last.rows + piece.rows)
-            times = min(last.first_ns, piece.first_ns), max(last.last_ns, piece.last_ns)
-            runs[-1] = IndexRow(last.key, last.offset, *totals, *times)
+    for block in blocks:
+        archive.write(members.packed(block))
+        if copied and _can_join(copied[-1], block):
+            copied[-1] = _joined(copied[-1], block)
         else:
-            runs.append(piece._replace(offset=offset))
-        offset += piece.length
+            copied.append(block._replace(offset=offset))
+        offset += block.length
     archive.write(compress(tar_padding(size)))
-    return runs
+    return copied
+
+
+def _can_join(first: IndexRow, second: IndexRow) -> bool:
+    """Return whether two blocks are short. Joining those keeps the index of a slow topic small."""
+    are_few = first.rows + second.rows <= MAX_BLOCK_ROWS
+    return are_few and first.size + second.size < _MAX_JOINED_BYTES
+
+
+def _joined(first: IndexRow, second: IndexRow) -> IndexRow:
+    return first._replace(
+        length=first.length + second.length,
+        size=first.size + second.size,
+        rows=first.rows + second.rows,
+        first_ns=min(first.first_ns, second.first_ns),
+        last_ns=max(first.last_ns, second.last_ns),
+    )
 
 
 def _toml(table: dict[str, Any]) -> bytes:

@@ -46,7 +46,7 @@ def _texts(values: np.ndarray) -> list[str]:
     decimals = _DIGITS - 1 - np.floor(np.log10(sizes)).astype(np.intp)
     digits, is_certain = _shortest_digits(sizes, _POWERS_OF_TEN.take(decimals))
     cells = _cells(digits, decimals, sizes.astype(np.int64))
-    cells[:, 1] = (values < 0) * ord('-')
+    cells[:, 1] = np.where(values < 0, ord('-'), 0)
     texts = cells.tobytes().translate(None, b'\0').decode().split()
     others = np.flatnonzero(~(is_usual & is_certain))
     for index, value in zip(others.tolist(), values[others].tolist(), strict=True):

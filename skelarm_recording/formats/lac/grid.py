@@ -42,20 +42,20 @@ class StoredGrid(Frames):
         self._trusted = trusted
 
     @functools.cached_property
-    def _pieces(self) -> list[IndexRow]:
+    def _index_rows(self) -> list[IndexRow]:
         return self._members.numbered(GRID, self._report)
 
     @functools.cached_property
     def _intact(self) -> tuple[list[IndexRow], int]:
-        found = self._pieces
+        found = self._index_rows
         if self._trusted and isinstance(self._members, IndexedMembers):
-            return found, sum(piece.rows for piece in found)
+            return found, sum(index_row.rows for index_row in found)
         sound = []
         length = 0
-        for piece in found:
+        for index_row in found:
             with self._report.skipping('the grid'):
-                length += len(load_grid_block(self._members.content(piece)))
-                sound.append(piece)
+                length += len(load_grid_block(self._members.content(index_row)))
+                sound.append(index_row)
         return sound, length
 
     @property
@@ -70,7 +70,7 @@ class StoredGrid(Frames):
         """Read once if no block is damaged, instead of first counting the sound ones."""
         if '_intact' not in vars(self) and isinstance(self._members, IndexedMembers):
             trusting = StoredGrid(self._members, self._layout, self._report, trusted=True)
-            trusting._pieces = self._pieces
+            trusting._index_rows = self._index_rows
             with contextlib.suppress(FormatError, MemoryError):
                 whole = Frames.read(trusting, names)
                 self._intact = trusting._intact
@@ -79,15 +79,15 @@ class StoredGrid(Frames):
 
     def window(self, start: float, end: float) -> Frames:
         """Find the blocks by bisection, or read them all if any is damaged or out of order."""
-        pieces = self._pieces
+        index_rows = self._index_rows
         met: dict[int, np.ndarray] = {}
 
         def times(place: int) -> np.ndarray:
             if place not in met:
-                met[place] = _times(self._members, pieces[place])
+                met[place] = _times(self._members, index_rows[place])
             return met[place]
 
-        places = range(len(pieces))
+        places = range(len(index_rows))
         try:
             after = bisect.bisect_right(places, start, key=lambda place: times(place)[0])
             last = bisect.bisect_left(places, end, key=lambda place: times(place)[-1])
@@ -99,16 +99,16 @@ class StoredGrid(Frames):
             return super().window(start, end)
         part = StoredGrid(self._members, self._layout, self._report, self._trusted)
         first, last = sorted((max(after - 1, 0), last))
-        part._pieces = pieces[first : last + 1]
+        part._index_rows = index_rows[first : last + 1]
         return Frames.window(part, start, end)
 
     def _stored_blocks(self) -> Iterator[GridBlock]:
-        for piece in self._intact[0]:
+        for index_row in self._intact[0]:
             with self._report.naming('the grid'):
-                block = load_grid_block(self._members.content(piece))
+                block = load_grid_block(self._members.content(index_row))
                 is_counted = self._trusted and isinstance(self._members, IndexedMembers)
-                if is_counted and len(block) != piece.rows:
-                    raise FormatError(f'a block has {len(block)} frames, not {piece.rows}')
+                if is_counted and len(block) != index_row.rows:
+                    raise FormatError(f'a block has {len(block)} frames, not {index_row.rows}')
             yield block
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
@@ -145,5 +145,5 @@ def grid_duration(members: ArchiveMembers, first: IndexRow, last: IndexRow) -> f
     return float(_times(members, last)[-1] - _times(members, first)[0])
 
 
-def _times(members: ArchiveMembers, piece: IndexRow) -> np.ndarray:
-    return block_columns(load_grid_block(members.content(piece)), _TIME_PLACE)[:, 0]
+def _times(members: ArchiveMembers, index_row: IndexRow) -> np.ndarray:
+    return block_columns(load_grid_block(members.content(index_row)), _TIME_PLACE)[:, 0]

@@ -1,4 +1,4 @@
-"""The index: where each entry, and each run of a table's rows, lies in the file."""
+"""The index: where each entry, and each block of a table's rows, lies in the file."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class IndexRow(NamedTuple):
     Attributes
     ----------
     key
-        `key_of` the tar member that the piece belongs to.
+        `key_of` the tar member that the bytes belong to.
     offset, length
         The byte range in the archive. A negative offset is ``-offset`` in the file of rows that
         an unfinished recording has.
@@ -44,15 +44,20 @@ class IndexRow(NamedTuple):
     last_ns: int = 0
 
 
-#: A piece whose offset and length are not known yet, and its gzip members.
-PackedPiece = tuple[IndexRow, bytes]
-PIECE_WIDTH = len(IndexRow._fields)
+class IndexedData(NamedTuple):
+    """Gzip members, and their row of the index, whose offset and length are not known yet."""
+
+    index_row: IndexRow
+    packed: bytes
+
+
+INDEX_WIDTH = len(IndexRow._fields)
 #: Columns of the index as an array.
 KEY, OFFSET, LENGTH, SIZE, ROWS = range(5)
 #: Matches the name of a block of the grid or of messages. The group is its folder.
 NUMBERED = re.compile(r'(skelarm_recording/(?:grid|(?:messages|malformed)/\d+))/\d+\.\w+')
 #: The most rows of a table that must be parsed to get at one.
-MAX_RUN_ROWS = 256
+MAX_BLOCK_ROWS = 256
 # A gzip header with one extra field, SK, of 16 bytes.
 _END_HEADER = GZIP_MAGIC + b'\x08\x04\x00\x00\x00\x00\x00\xff\x14\x00SK\x10\x00'
 _PLACE = struct.Struct('<qq')
@@ -74,20 +79,20 @@ def index_key(name: str) -> int:
     return key_of(numbered[1] if numbered else name)
 
 
-def piece_of(name: str, content: Buffer) -> IndexRow:
+def index_row_of(name: str, content: Buffer) -> IndexRow:
     """Return a member's row of the index, with no offset or length. A block's head is enough."""
     if not NUMBERED.fullmatch(name):
         return IndexRow(key_of(name), 0, 0)
     if name.startswith(GRID):
         frames, width = load_grid_block(content).shape
         return IndexRow(index_key(name), 0, 0, 8 * frames * width, frames)
-    count, _, first_ns, last_ns, size = read_head(content)
-    return IndexRow(index_key(name), 0, 0, size, count, first_ns, last_ns)
+    head = read_head(content)
+    return IndexRow(index_key(name), 0, 0, head.size, head.messages, head.first_ns, head.last_ns)
 
 
-def packed_piece(name: str, content: Buffer, worthwhile: float = 0.75) -> PackedPiece:
-    """Return a member's row of the index, and its tar entry."""
-    return piece_of(name, content), pack_entry(name, content, worthwhile)
+def indexed_entry(name: str, content: Buffer, worthwhile: float = 0.75) -> IndexedData:
+    """Return a member's row of the index, and its tar entry as `pack_entry` makes it."""
+    return IndexedData(index_row_of(name, content), pack_entry(name, content, worthwhile))
 
 
 def sorted_index(index: np.ndarray) -> np.ndarray:

@@ -16,32 +16,32 @@ from skelarm_recording.messages.topics import Message, Topic, arrival_order
 
 
 class TopicMessages(ABC):
-    """One topic's messages, in runs that each know their range of receive times."""
+    """One topic's messages, in blocks that each know their range of receive times."""
 
     topic: Topic
 
     @property
     @abstractmethod
-    def runs(self) -> list[IndexRow]:
-        """The runs of messages, each of which is read as a whole."""
+    def index_rows(self) -> list[IndexRow]:
+        """The blocks of messages, each of which is read as a whole."""
 
     @abstractmethod
-    def messages(self, run: IndexRow) -> list[Message]:
-        """Return the messages of a run, or none if it is damaged."""
+    def messages(self, index_row: IndexRow) -> list[Message]:
+        """Return the messages of a block, or none if it is damaged."""
 
 
 class TopicBlocks(TopicMessages):
-    """One topic's messages, whose runs are stored as blocks."""
+    """One topic's messages, which are stored as batches."""
 
     @abstractmethod
-    def block(self, run: IndexRow) -> Batch | None:
-        """Return the messages of a run as they are stored, or None if it is damaged."""
+    def block(self, index_row: IndexRow) -> Batch | None:
+        """Return the messages of a block as they are stored, or None if it is damaged."""
 
 
 class StoredLog(BlockLog):
-    """Reads runs of messages in order of arrival.
+    """Reads blocks of messages in order of arrival.
 
-    Messages are stored by stamp, which is nearly the order of arrival, so only runs that overlap
+    Messages are stored by stamp, which is nearly the order of arrival, so only blocks that overlap
     in time are held in memory together.
     """
 
@@ -50,13 +50,17 @@ class StoredLog(BlockLog):
         self.topics = {name: table.topic for name, table in tables.items()}
 
     def count(self, topic: str) -> int:
-        return sum(run.rows for run in self._tables[topic].runs)
+        return sum(index_row.rows for index_row in self._tables[topic].index_rows)
 
     def span_ns(self) -> tuple[int, int] | None:
-        runs = [run for table in self._tables.values() for run in table.runs]
-        if not runs:
+        index_rows = [
+            index_row for table in self._tables.values() for index_row in table.index_rows
+        ]
+        if not index_rows:
             return None
-        return min(run.first_ns for run in runs), max(run.last_ns for run in runs)
+        return min(index_row.first_ns for index_row in index_rows), max(
+            index_row.last_ns for index_row in index_rows
+        )
 
     def read(self, topics: Collection[str], start_ns: int | None = None) -> Iterator[Message]:
         start = -math.inf if start_ns is None else start_ns
@@ -64,12 +68,16 @@ class StoredLog(BlockLog):
         return streams[0] if len(streams) == 1 else heapq.merge(*streams, key=arrival_order)
 
     def _after(self, topic: str, start: float) -> Iterator[Message]:
-        runs = [run for run in self._tables[topic].runs if run.last_ns >= start]
-        runs.sort(key=lambda run: run.first_ns)
-        bounds = [*(run.first_ns for run in runs[1:]), math.inf]
+        index_rows = [
+            index_row for index_row in self._tables[topic].index_rows if index_row.last_ns >= start
+        ]
+        index_rows.sort(key=lambda index_row: index_row.first_ns)
+        bounds = [*(index_row.first_ns for index_row in index_rows[1:]), math.inf]
         waiting: list[Message] = []
-        for run, bound in zip(runs, bounds, strict=False):
-            waiting += (m for m in self._tables[topic].messages(run) if m.receive_ns >= start)
+        for index_row, bound in zip(index_rows, bounds, strict=False):
+            waiting += (
+                m for m in self._tables[topic].messages(index_row) if m.receive_ns >= start
+            )
             waiting.sort(key=arrival_order, reverse=True)
             while waiting and waiting[-1].receive_ns < bound:
                 yield waiting.pop()
@@ -82,24 +90,34 @@ class StoredLog(BlockLog):
         return _blocks_in_order(table, start_ns, end_ns)
 
     def before(self, topic: str, end_ns: int) -> Iterator[Message]:
-        runs = [run for run in self._tables[topic].runs if run.first_ns < end_ns]
-        runs.sort(key=lambda run: -run.last_ns)
-        bounds = [*(run.last_ns for run in runs[1:]), -math.inf]
+        index_rows = [
+            index_row
+            for index_row in self._tables[topic].index_rows
+            if index_row.first_ns < end_ns
+        ]
+        index_rows.sort(key=lambda index_row: -index_row.last_ns)
+        bounds = [*(index_row.last_ns for index_row in index_rows[1:]), -math.inf]
         waiting: list[Message] = []
-        for run, bound in zip(runs, bounds, strict=False):
-            waiting += (m for m in self._tables[topic].messages(run) if m.receive_ns < end_ns)
+        for index_row, bound in zip(index_rows, bounds, strict=False):
+            waiting += (
+                m for m in self._tables[topic].messages(index_row) if m.receive_ns < end_ns
+            )
             waiting.sort(key=arrival_order)
             while waiting and waiting[-1].receive_ns > bound:
                 yield waiting.pop()
 
 
 def _blocks_in_order(table: TopicBlocks, start_ns: int, end_ns: int) -> Iterator[Batch]:
-    runs = [run for run in table.runs if run.last_ns >= start_ns and run.first_ns < end_ns]
-    runs.sort(key=lambda run: run.first_ns)
-    bounds_ns = [*(run.first_ns for run in runs[1:]), end_ns]
+    index_rows = [
+        index_row
+        for index_row in table.index_rows
+        if index_row.last_ns >= start_ns and index_row.first_ns < end_ns
+    ]
+    index_rows.sort(key=lambda index_row: index_row.first_ns)
+    bounds_ns = [*(index_row.first_ns for index_row in index_rows[1:]), end_ns]
     waiting: list[Batch] = []
-    for run, bound_ns in zip(runs, bounds_ns, strict=False):
-        if (block := table.block(run)) is not None:
+    for index_row, bound_ns in zip(index_rows, bounds_ns, strict=False):
+        if (block := table.block(index_row)) is not None:
             waiting.append(block)
         if not waiting:
             continue

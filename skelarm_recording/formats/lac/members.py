@@ -16,18 +16,18 @@ from skelarm_recording.formats.lac.blocks import HEAD
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.index import (
     END_BYTES,
+    INDEX_WIDTH,
     KEY,
     LENGTH,
     MAX_TAIL_BYTES,
     NUMBERED,
     OFFSET,
-    PIECE_WIDTH,
     ROWS,
     End,
     IndexRow,
     find_ends,
+    index_row_of,
     key_of,
-    piece_of,
     sorted_index,
 )
 from skelarm_recording.formats.lac.labels import appended_labels
@@ -139,7 +139,7 @@ class ListedMembers(ArchiveMembers):
                 with report.skipping(name):
                     block = IndexRow(0, 0, 0)
                     if folder != GRID:
-                        block = piece_of(name, self.read_part(name, 0, HEAD.size))
+                        block = index_row_of(name, self.read_part(name, 0, HEAD.size))
                     blocks.append(block._replace(offset=place))
         return blocks
 
@@ -171,7 +171,7 @@ class FolderMembers(ListedMembers):
 
 
 class IndexedMembers(ArchiveMembers):
-    """An archive of ours, finished or not, in which any piece is read without the others."""
+    """An archive of ours, finished or not, in which any block or entry is read by itself."""
 
     #: The last sound end of a finished archive.
     end: End | None = None
@@ -201,11 +201,11 @@ class IndexedMembers(ArchiveMembers):
             index = load_array(content)
         except FormatError:
             return None
-        if name != INDEX or index.dtype != '<i8' or index.shape[1:] != (PIECE_WIDTH,):
+        if name != INDEX or index.dtype != '<i8' or index.shape[1:] != (INDEX_WIDTH,):
             return None
         if (index[:, OFFSET : ROWS + 1] < 0).any() or (index[:, LENGTH] > file.size).any():
             return None
-        # No count of rows can exceed what deflate could pack into the piece.
+        # No count of rows can exceed what deflate could pack into its bytes.
         if (index[:, ROWS] // 1100 > index[:, LENGTH]).any():
             return None
         members = cls(file, index)
@@ -227,29 +227,29 @@ class IndexedMembers(ArchiveMembers):
         key = key_of(name)
         return self.index[self._keys.searchsorted(key) : self._keys.searchsorted(key, 'right')]
 
-    def pieces(self, name: str) -> list[IndexRow]:
-        """Return the pieces of a member in order."""
+    def index_rows(self, name: str) -> list[IndexRow]:
+        """Return the same as `rows`, as records."""
         return list(map(IndexRow._make, self.rows(name).tolist()))
 
     def numbered(self, folder: str, report: DamageReport) -> list[IndexRow]:
-        return self.pieces(folder)
+        return self.index_rows(folder)
 
     def content(self, block: IndexRow) -> Buffer:
         return unpack_entry(self.packed(block))[1]
 
-    def packed(self, piece: IndexRow) -> bytes:
-        """Return the gzip members of a piece."""
-        if piece.offset < 0 and self._rows:
-            return self._rows.read(-piece.offset, piece.length)
-        return self._archive.read(piece.offset, piece.length)
+    def packed(self, index_row: IndexRow) -> bytes:
+        """Return the gzip members that a row of the index locates."""
+        if index_row.offset < 0 and self._rows:
+            return self._rows.read(-index_row.offset, index_row.length)
+        return self._archive.read(index_row.offset, index_row.length)
 
     def read(self, name: str) -> Buffer:
         if name == LABELS and (labels := appended_labels(self._tail())) is not None:
             return labels
-        pieces = self.pieces(name)
-        if not pieces:
+        index_rows = self.index_rows(name)
+        if not index_rows:
             raise FormatError('it is missing')
-        found, content = unpack_entry(self.packed(pieces[-1]))
+        found, content = unpack_entry(self.packed(index_rows[-1]))
         if found != name:
             raise FormatError(f'the index leads to {found} instead')
         return content

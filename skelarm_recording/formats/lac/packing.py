@@ -24,22 +24,25 @@ def compress(data: Buffer) -> bytes:
 
 def _store(*parts: Buffer) -> bytes:
     """Return one gzip member of uncompressed blocks. isal has no such level, and zlib is slow."""
-    pieces: list[Buffer] = [_GZIP_HEADER]
-    checksum = size = 0
+    buffers: list[Buffer] = [_GZIP_HEADER]
+    checksum = 0
+    size = 0
     for part in (memoryview(part) for part in parts):
         checksum = deflate.crc32(part, checksum)
-        size = size + len(part)
+        size += len(part)
         for start in range(0, len(part), 0xFFFF):
             block = part[start : start + 0xFFFF]
-            pieces += struct.pack('<BHH', 0, len(block), len(block) ^ 0xFFFF), block
-    pieces.append(struct.pack('<BHHII', 1, 0, 0xFFFF, checksum, size & 0xFFFFFFFF))
-    return b''.join(pieces)
+            buffers += struct.pack('<BHH', 0, len(block), len(block) ^ 0xFFFF), block
+    buffers.append(struct.pack('<BHHII', 1, 0, 0xFFFF, checksum, size & 0xFFFFFFFF))
+    return b''.join(buffers)
 
 
 def tar_header(name: str, size: int) -> bytes:
     """Return the header of a regular file."""
     info = tarfile.TarInfo(name)
-    info.size, info.mode, info.mtime = size, 0o666, int(time.time())
+    info.size = size
+    info.mode = 0o666
+    info.mtime = int(time.time())
     return info.tobuf(tarfile.PAX_FORMAT)
 
 
@@ -94,7 +97,9 @@ def entry_of(entry: bytes) -> tuple[str, memoryview]:
     """Return the name and content of a tar entry."""
     try:
         if entry[156:157] == tarfile.REGTYPE:  # No pax header comes first: the quick way.
-            name, size, start = entry[:100].rstrip(b'\0').decode(), int(entry[124:135], 8), 512
+            name = entry[:100].rstrip(b'\0').decode()
+            size = int(entry[124:135], 8)
+            start = tarfile.BLOCKSIZE
         else:
             info = tarfile.TarFile(fileobj=io.BytesIO(entry), encoding='utf-8').getmembers()[0]
             name = info.name

@@ -13,8 +13,12 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.log.entry import Position
 from skelarm_recording.recording.health import HealthReport
 
-#: The part goes on; the next part has taken over; the recording is over.
-OPEN, ENDED, STOPPED = 'open', 'ended', 'stopped'
+#: The part goes on.
+OPEN = 'open'
+#: The next part has taken over.
+ENDED = 'ended'
+#: The recording is over.
+STOPPED = 'stopped'
 
 #: A ``key`` of the manifest, and its ``value``, an ``update`` to it, or its ``items`` ``from`` on.
 Change = dict[str, Any]

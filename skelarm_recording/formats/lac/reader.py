@@ -17,7 +17,7 @@ from skelarm_recording.formats.lac.cells import decode_written, header_row
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.ending import initial_table
 from skelarm_recording.formats.lac.grid import StoredGrid
-from skelarm_recording.formats.lac.index import KEY, PIECE_WIDTH, ROWS, IndexRow, index_key, key_of
+from skelarm_recording.formats.lac.index import INDEX_WIDTH, KEY, ROWS, IndexRow, index_key, key_of
 from skelarm_recording.formats.lac.labels import parse_labels_member
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.formats.lac.manifest import (
@@ -81,7 +81,7 @@ class LacRecording(Recording):
         self._members = members
         self._report = report
         #: The index that an unpacked or repacked archive came with.
-        self._index = np.empty((0, PIECE_WIDTH), np.int64)
+        self._index = np.empty((0, INDEX_WIDTH), np.int64)
         stored = self._read_stored(manifest) if manifest else set()
         if isinstance(members, ListedMembers):
             self._read_foreign(members, manifest, stored)
@@ -108,9 +108,9 @@ class LacRecording(Recording):
         members = self._members
         report = self._report
         if isinstance(members, IndexedMembers):
-            for piece in map(IndexRow._make, members.index.tolist()):
-                with report.skipping(f'the data at byte {abs(piece.offset)}'):
-                    decompress(members.packed(piece))
+            for index_row in map(IndexRow._make, members.index.tolist()):
+                with report.skipping(f'the data at byte {abs(index_row.offset)}'):
+                    decompress(members.packed(index_row))
             return
         for name, table in self.tables.items():
             counts = {name: (table, self._stored_count(name))}
@@ -140,8 +140,9 @@ class LacRecording(Recording):
             index = load_array(members.read(INDEX))
             if index.dtype != '<i8' or index.ndim != 2 or not index.size:
                 raise FormatError('it is malformed')
-            self._index, recorded = index, Counter(index[:, KEY].tolist())
-            # A table has a row of the index for each run, and the manifest one for each copy.
+            self._index = index
+            recorded = Counter(index[:, KEY].tolist())
+            # A table has a row of the index for each block, and the manifest one for each copy.
             whole = {key_of(name) for name in members.sizes}
             found = Counter(map(index_key, members.sizes))
             missing = sum(count for key, count in (recorded - found).items() if key not in whole)
@@ -184,7 +185,9 @@ class LacRecording(Recording):
                 table = StoredTable(members, spec, report)
             described.add(spec.member)
             is_known = isinstance(members, IndexedMembers) or isinstance(table, TopicTable)
-            if isinstance(table, TopicTable | CsvTopicTable) and (not is_known or table.runs):
+            if isinstance(table, TopicTable | CsvTopicTable) and (
+                not is_known or table.index_rows
+            ):
                 of_topics[spec.name] = table
             if is_known and not len(table):
                 continue
@@ -194,17 +197,25 @@ class LacRecording(Recording):
                 self.tables[spec.name] = table
             if topic and topic.type == POINT_CLOUD:
                 self.clouds[spec.name] = StoredStream(table, start_ns)
-        infos = {n: t for n, t in of_topics.items() if t.topic.type == CAMERA_INFO}
+        infos = {
+            name: table for name, table in of_topics.items() if table.topic.type == CAMERA_INFO
+        }
         for name, camera in cameras.items():
             camera.info_table = infos.get(camera_info_of(name, infos))
         self.cameras.update(cameras)
-        self.recorded_log = log = StoredLog(of_topics) if of_topics else None
-        for name, own in of_topics.items():
-            if log and isinstance(own, TopicTable) and len(own) and has_video(log, own.topic):
-                messages = StoredStream(own, start_ns)
+        log = StoredLog(of_topics) if of_topics else None
+        self.recorded_log = log
+        for name, topic_table in of_topics.items():
+            if (
+                log
+                and isinstance(topic_table, TopicTable)
+                and len(topic_table)
+                and has_video(log, topic_table.topic)
+            ):
+                messages = StoredStream(topic_table, start_ns)
                 messages.info_table = infos.get(camera_info_of(name, infos))
-                self.cameras[name] = VideoCamera(log, messages, own.message)
-            if own.topic.is_encoded_images:
+                self.cameras[name] = VideoCamera(log, messages, topic_table.message)
+            if topic_table.topic.is_encoded_images:
                 self.tables.pop(name, None)
         return described
 
@@ -290,8 +301,8 @@ def _open_indexed(path: Path) -> tuple[ArchiveMembers, Manifest] | None:
 
 def _open_listed(path: Path) -> tuple[ArchiveMembers, Manifest | None]:
     members = FolderMembers(path) if path.is_dir() else ScannedMembers(path)
-    own = (MANIFEST, FRAMES, 'initial.toml', 'cameras/', 'images/')
-    if not any(name.startswith(own) for name in members.sizes):
+    usual = (MANIFEST, FRAMES, 'initial.toml', 'cameras/', 'images/')
+    if not any(name.startswith(usual) for name in members.sizes):
         if members.problem:
             raise FormatError(
                 f'it is {members.problem}, and nothing before that point can be trusted'
@@ -303,7 +314,17 @@ def _open_listed(path: Path) -> tuple[ArchiveMembers, Manifest | None]:
 
 
 def read_continued(path: Path, earlier: OpenFile, size: int, report: DamageReport) -> LacRecording:
-    """Open an archive whose first `size` bytes are a hole, as they lie in an unfinished one."""
+    """Open an archive whose first `size` bytes are a hole, as they lie in an unfinished one.
+
+    Parameters
+    ----------
+    path
+        The archive with the hole.
+    earlier, size
+        The unfinished archive, and how many bytes are taken from it.
+    report
+        Takes the damage that reading finds.
+    """
     members = IndexedMembers.of_file(
         path, functools.partial(ContinuedFile, earlier=earlier, size=size)
     )

@@ -90,7 +90,8 @@ class SeekableGzip:
         if not packed and state.inflater is None:
             return False
         before = state.inflater.copy() if state.inflater else zlib.decompressobj(31)
-        inflater = state.inflater = state.inflater or before.copy()
+        inflater = state.inflater or before.copy()
+        state.inflater = inflater
         try:
             content = inflater.decompress(packed, _OUTPUT_BYTES)
         except zlib.error:
@@ -107,7 +108,8 @@ class SeekableGzip:
         state.position += len(content)
         self._buffer = content
         if inflater.eof:
-            state.inflater, self.checked = None, max(self.checked, state.position)
+            state.inflater = None
+            self.checked = max(self.checked, state.position)
         if state.position > _FREE_BYTES + MAX_RATIO * state.input_position:
             raise FormatError(f'it unpacks to more than {MAX_RATIO} times its size')
         if state.position >= self._saved_at[-1] + self._spacing:

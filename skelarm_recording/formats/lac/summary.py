@@ -38,7 +38,7 @@ class ArchiveSummary(Recording):
         )
         ends = map(IndexRow._make, members.rows(GRID)[[0, -1]].tolist())
         self._duration = grid_duration(members, *ends)
-        has_lines = any(own.type == LOG for own in self.metadata.topics.values())
+        has_lines = any(topic.type == LOG for topic in self.metadata.topics.values())
         # Frames that are not at a rate may end before the messages do.
         if has_lines or not self.metadata.rate:
             self.recorded_log = self._stored_log(DamageReport(path), members)

@@ -1,4 +1,4 @@
-"""The CSV tables of an archive of ours, read a run of rows at a time."""
+"""The CSV tables of an archive of ours, read a block of rows at a time."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from skelarm_recording.formats.lac.packing import decompress
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
 from skelarm_recording.recording.streams import Table
 
-_RUN_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 18
 _FIRST_CELL = re.compile(rb'^-?\d{1,18}(?=,|$)', re.MULTILINE)
 
 
 class StoredTable(Table):
-    """A table that the manifest describes. A damaged run is left out, with a warning."""
+    """A table that the manifest describes. A damaged block is left out, with a warning."""
 
     def __init__(self, members: ArchiveMembers, spec: TableSpec, report: DamageReport) -> None:
         self.columns = spec.columns
@@ -36,28 +36,28 @@ class StoredTable(Table):
         self._cached: tuple[int, list[list[str]]] = (-1, [])
 
     @functools.cached_property
-    def runs(self) -> list[IndexRow]:
-        """The runs of rows, in order."""
+    def index_rows(self) -> list[IndexRow]:
+        """The blocks of rows, in order."""
         if isinstance(self.members, IndexedMembers):
-            return self.members.pieces(self.spec.member)
-        runs = []
+            return self.members.index_rows(self.spec.member)
+        found = []
         with self.report.skipping(self.spec.member):
-            for run in self._find_runs():
-                runs.append(run)
-        return runs
+            for index_row in self._find_blocks():
+                found.append(index_row)
+        return found
 
-    def _find_runs(self) -> Iterator[IndexRow]:
+    def _find_blocks(self) -> Iterator[IndexRow]:
         assert isinstance(self.members, ListedMembers)
         offset = len(header_row(self.columns))
-        length = _RUN_BYTES
+        length = _BLOCK_BYTES
         while content := self.members.read_part(self.spec.member, offset, length):
             end = whole_rows_end(content)
             if end:
                 rows = split_rows(content[:end])
                 times = self.receive_times(rows)
                 yield IndexRow(0, offset, end, end, len(rows), min(times), max(times))
-                offset = offset + end
-                length = _RUN_BYTES
+                offset += end
+                length = _BLOCK_BYTES
             elif len(content) < length or length >= MAX_MEMBER_BYTES:
                 raise FormatError('its last row has no end')
             else:
@@ -65,27 +65,27 @@ class StoredTable(Table):
 
     @functools.cached_property
     def _starts(self) -> list[int]:
-        return [0, *itertools.accumulate(run.rows for run in self.runs)]
+        return [0, *itertools.accumulate(index_row.rows for index_row in self.index_rows)]
 
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def _content(self, run: IndexRow) -> bytes:
+    def _content(self, index_row: IndexRow) -> bytes:
         if isinstance(self.members, ListedMembers):
-            return self.members.read_part(self.spec.member, run.offset, run.length)
+            return self.members.read_part(self.spec.member, index_row.offset, index_row.length)
         assert isinstance(self.members, IndexedMembers)
-        return decompress(self.members.packed(run))
+        return decompress(self.members.packed(index_row))
 
-    def _cells(self, run: IndexRow) -> list[list[str]]:
-        rows = split_rows(self._content(run))
-        if len(rows) != run.rows:
-            raise FormatError(f'a run has {len(rows)} rows, not {run.rows}')
+    def _cells(self, index_row: IndexRow) -> list[list[str]]:
+        rows = split_rows(self._content(index_row))
+        if len(rows) != index_row.rows:
+            raise FormatError(f'a block has {len(rows)} rows, not {index_row.rows}')
         return rows
 
-    def run_cells(self, run: IndexRow) -> list[list[str]]:
-        """Return the cells of a run's rows, or none if it is damaged."""
+    def block_cells(self, index_row: IndexRow) -> list[list[str]]:
+        """Return the cells of a block's rows, or none if it is damaged."""
         with self.report.skipping(self.spec.member):
-            return self._cells(run)
+            return self._cells(index_row)
         return []
 
     def cells(self, index: int) -> list[str]:
@@ -94,7 +94,7 @@ class StoredTable(Table):
         cached, rows = self._cached
         if cached != number:
             with self.report.naming(self.spec.member):
-                rows = self._cells(self.runs[number])
+                rows = self._cells(self.index_rows[number])
             self._cached = number, rows
         return rows[index - self._starts[number]]
 
@@ -113,12 +113,12 @@ class StoredTable(Table):
         place = self.columns.index(column)
         values = []
         with self.report.naming(self.spec.member):
-            for run in self.runs:
+            for index_row in self.index_rows:
                 # Finding a frame's image needs this column alone, so spare it the parser.
-                found = _FIRST_CELL.findall(self._content(run)) if place == 0 else []
+                found = _FIRST_CELL.findall(self._content(index_row)) if place == 0 else []
                 try:
-                    if len(found) != run.rows:
-                        found = [cells[place] for cells in self._cells(run)]
+                    if len(found) != index_row.rows:
+                        found = [cells[place] for cells in self._cells(index_row)]
                     values.append(np.array(list(map(int, found)), np.int64))
                 except (IndexError, ValueError, OverflowError) as error:
                     raise FormatError(f'its column {column} is malformed ({error})') from error
@@ -130,8 +130,8 @@ class StoredTable(Table):
         return [*map(from_cell, cells[:width]), *[None] * (width - len(cells))]
 
     def rows(self) -> Iterator[Sequence[Any]]:
-        for run in self.runs:
-            for cells in self.run_cells(run):
+        for index_row in self.index_rows:
+            for cells in self.block_cells(index_row):
                 try:
                     row = self.parse(cells)
                 except FormatError as error:

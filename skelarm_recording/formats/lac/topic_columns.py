@@ -48,8 +48,14 @@ def table_columns(
 ) -> list[Any]:
     """Return an array or a list for each column, of messages that can all be decoded.
 
-    A camera's messages are stubs, and have a `spec` and `file_names`. The columns named in
-    `without` hold None.
+    Parameters
+    ----------
+    batch
+        The messages. Those of an archive's camera are stubs, with no pixels.
+    spec, file_names
+        For such a camera, its table and the file of each image.
+    without
+        The columns that are not decoded, and hold None.
     """
     topic = batch.topic
     absent: list[Any] = [None] * len(batch)
@@ -59,16 +65,19 @@ def table_columns(
     timing = [batch.time_ns, batch.receive_ns, batch.arrival]
     if not (topic.is_image and spec):
         return [batch.frame, *timing, *fields]
-    own = list(file_names)
+    images = list(file_names)
     labels = absent
     if spec.labels_of:
-        own, labels = absent, own
+        labels = images
+        images = absent
     elif spec.config.get('use_semantic'):  # The name that labels of the same frame will have.
-        labels = [re.sub(r'_grayscale_([^.]*)\.\w+$', r'_semantic_\1.png', name) for name in own]
+        labels = [
+            re.sub(r'_grayscale_([^.]*)\.\w+$', r'_semantic_\1.png', name) for name in images
+        ]
     if topic.type != IMAGE:
         fields.append([prefix.tobytes().hex() for prefix in batch.columns['data',]])
     state = [absent] * len(CAMERA_STATE_COLUMNS)
-    return [batch.frame, np.ones(len(batch), bool), *state, own, labels, *timing, *fields]
+    return [batch.frame, np.ones(len(batch), bool), *state, images, labels, *timing, *fields]
 
 
 def csv_rows(columns: Sequence[Any], rows: np.ndarray) -> str:
@@ -77,13 +86,13 @@ def csv_rows(columns: Sequence[Any], rows: np.ndarray) -> str:
     varying: list[Any] = []
     for column in columns:
         if isinstance(column, np.ndarray):
-            cell, own = _number_cells(column, rows)
+            cell, values = _number_cells(column, rows)
         elif len(rows) == len(column):
-            cell, own = _other_cells(column)
+            cell, values = _other_cells(column)
         else:
-            cell, own = _other_cells([column[row] for row in rows.tolist()])
+            cell, values = _other_cells([column[row] for row in rows.tolist()])
         cells.append(cell)
-        varying += own
+        varying += values
     template = ','.join(cells)
     if not varying:
         return '\n'.join([template % ()] * len(rows))

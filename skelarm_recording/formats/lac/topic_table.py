@@ -32,7 +32,7 @@ from skelarm_recording.messages.values import Values
 class TopicTable(MessageTable, TopicBlocks):
     """A topic's messages. A damaged block is left out, with a warning.
 
-    `rows` gives the messages that can be decoded; `runs` includes the malformed ones.
+    `rows` gives the messages that can be decoded; `index_rows` includes the malformed ones.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class TopicTable(MessageTable, TopicBlocks):
         return self.members.numbered(self._folders[0], self.report)
 
     @functools.cached_property
-    def runs(self) -> list[IndexRow]:
+    def index_rows(self) -> list[IndexRow]:
         return [*self._blocks, *self.members.numbered(self._folders[1], self.report)]
 
     @functools.cached_property
@@ -86,9 +86,9 @@ class TopicTable(MessageTable, TopicBlocks):
         names = list[str]()
         for block in self._blocks:
             with self.report.skipping(self.topic.name):
-                batch, own = self._load(block)
+                batch, block_names = self._load(block)
                 batches.append(unpacked(batch))
-                names += own
+                names += block_names
             is_due = block is self._blocks[-1] or sum(b.size for b in batches) >= BATCH_BYTES
             if batches and is_due:
                 with self.report.skipping(self.topic.name):
@@ -131,14 +131,14 @@ class TopicTable(MessageTable, TopicBlocks):
             parts = [getattr(self._load(block)[0], column) for block in self._blocks]
         return np.concatenate([np.empty(0, np.int64), *parts])
 
-    def messages(self, run: IndexRow) -> list[Message]:
+    def messages(self, index_row: IndexRow) -> list[Message]:
         with self.report.skipping(self.topic.name):
-            return self._messages(*self._load(run))
+            return self._messages(*self._load(index_row))
         return []
 
-    def block(self, run: IndexRow) -> Batch | None:
+    def block(self, index_row: IndexRow) -> Batch | None:
         with self.report.skipping(self.topic.name):
-            return self._load(run)[0]
+            return self._load(index_row)[0]
         return None
 
     def message(self, index: int) -> Message:

@@ -15,13 +15,13 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.index import (
+    INDEX_WIDTH,
     KEY,
     LENGTH,
     OFFSET,
-    PIECE_WIDTH,
     IndexRow,
+    index_row_of,
     key_of,
-    piece_of,
 )
 from skelarm_recording.formats.lac.manifest import MANIFEST, load_json
 from skelarm_recording.formats.lac.members import OpenFile
@@ -31,10 +31,10 @@ from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, deflate
 
 JOURNAL = 'journal'
 MAGIC = b'skelarm_recording journal 2\n'
-#: Archive size; counts of lasting and provisional pieces; bytes of manifest changes and of data.
+#: Archive size; counts of lasting and provisional index rows; bytes of changes and of data.
 HEAD = struct.Struct('<QIIIQ')
-PIECE_BYTES = 8 * PIECE_WIDTH
-#: The key of the one provisional piece of version 2, which holds what changes with every commit.
+PIECE_BYTES = 8 * INDEX_WIDTH
+#: The key of the one provisional entry of version 2, which holds what changes with every commit.
 STATE_KEY = key_of('state')
 _HEADS = np.dtype(
     [('size', '<u8'), ('lasting', '<u4'), ('provisional', '<u4'), ('text', '<u4'), ('data', '<u8')]
@@ -51,7 +51,7 @@ class JournalContents:
     Attributes
     ----------
     index
-        The pieces of the archive. One with a negative offset lies in the journal.
+        The index of the archive. What has a negative offset lies in the journal.
     state
         The size of the ``bag``, and the ``checkpoint`` that says how much of the spool it holds.
     damage
@@ -59,7 +59,7 @@ class JournalContents:
     """
 
     archive_size: int = 0
-    index: np.ndarray = field(default_factory=lambda: np.empty((0, PIECE_WIDTH), '<i8'))
+    index: np.ndarray = field(default_factory=lambda: np.empty((0, INDEX_WIDTH), '<i8'))
     manifest: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)
     damage: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ def read_journal(folder: Path) -> JournalContents:
                 break
             middle = HEAD.size + kept * PIECE_BYTES
             if start > position and archive.exists():
-                offsets = np.frombuffer(record[HEAD.size : middle], '<i8')[OFFSET::PIECE_WIDTH]
+                offsets = np.frombuffer(record[HEAD.size : middle], '<i8')[OFFSET::INDEX_WIDTH]
                 lasting += _rescan(archive, found, int(offsets[offsets >= 0].min(initial=size)))
             text = middle + for_now * PIECE_BYTES
             lasting += record[HEAD.size : middle]
@@ -103,14 +103,14 @@ def read_journal(folder: Path) -> JournalContents:
             if text_bytes:
                 found.manifest.update(load_json(decompress(record[text : text + text_bytes])))
             position = start + _length(record)
-        last = np.frombuffer(provisional, '<i8').reshape(-1, PIECE_WIDTH)
-        # In version 1, provisional pieces are the rows and frames that a stop would have added.
+        last = np.frombuffer(provisional, '<i8').reshape(-1, INDEX_WIDTH)
+        # In version 1, the rows and frames that a stop would have added are provisional.
         if len(last) and last[0, KEY] == STATE_KEY:
             packed = file.read(-int(last[0, OFFSET]), int(last[0, LENGTH]))
             found.state = load_json(decompress(packed))
             found.manifest['health'] = found.state.get('health', {})
             provisional = b''
-    found.index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, PIECE_WIDTH)
+    found.index = np.frombuffer(lasting + provisional, '<i8').reshape(-1, INDEX_WIDTH)
     return found
 
 
@@ -135,12 +135,12 @@ def _is_torn(file: OpenFile, at: int, end: int) -> bool:
     rest = file.read(at, end - at).rstrip(b'\0')
     if len(rest) < HEAD.size:
         return True
-    # The last piece ends where the commit does, so a head that disagrees with it is damaged.
+    # The last entry ends where the commit does, so a head that disagrees with it is damaged.
     _, lasting, provisional, _, data_bytes = HEAD.unpack_from(rest)
     last = rest[HEAD.size + (lasting + provisional - 1) * PIECE_BYTES :][:PIECE_BYTES]
     if data_bytes and len(last) == PIECE_BYTES:
-        piece = IndexRow(*np.frombuffer(last, '<i8').tolist())
-        if piece.length - piece.offset + 4 != at + _length(rest):
+        index_row = IndexRow(*np.frombuffer(last, '<i8').tolist())
+        if index_row.length - index_row.offset + 4 != at + _length(rest):
             return False
     return len(rest) < _length(rest) - 1 or end - at < _length(rest)
 
@@ -163,17 +163,19 @@ def _next_record(
 
 def _rescan(archive: Path, found: JournalContents, end: int) -> bytes:
     """Return index rows for the entries that a damaged commit listed, and take its manifest."""
-    pieces = []
+    index_rows = []
     with (
         contextlib.closing(OpenFile(archive)) as file,
         contextlib.suppress(FormatError, zlib.error),
     ):
         for offset, packed in _members(file, found.archive_size, end):
             name, content = unpack_entry(packed)
-            pieces.append(piece_of(name, content)._replace(offset=offset, length=len(packed)))
+            index_rows.append(
+                index_row_of(name, content)._replace(offset=offset, length=len(packed))
+            )
             if name == MANIFEST:
                 found.manifest.update(load_json(content))
-    return np.array(pieces, '<i8').tobytes()
+    return np.array(index_rows, '<i8').tobytes()
 
 
 def _members(file: OpenFile, start: int, end: int) -> Iterator[tuple[int, bytes]]:

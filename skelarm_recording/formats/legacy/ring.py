@@ -17,12 +17,15 @@ from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.unfinished import RING_SUFFIX
 from skelarm_recording.sampling.drain import Drain
 
-#: In a ring, what it was recorded with; and in a snapshot's own folder, which ring it comes from.
-DESCRIPTION, SNAPSHOT = 'black_box.json', 'snapshot'
+#: In a ring: what it was recorded with.
+DESCRIPTION = 'black_box.json'
+#: In a snapshot's folder: which ring it comes from.
+SNAPSHOT = 'snapshot'
 #: In a ring: its last seconds are among the pending snapshots, or have been saved.
 STOPPED = 'stopped'
 #: In a snapshot's own folder: its files, while they are made and once they are whole.
-MAKING, MADE = 'making', 'made'
+MAKING = 'making'
+MADE = 'made'
 _SEGMENTS = '[0-9]' * 9
 _IMAGES = '.images'
 _OWN_FILE = re.compile(r'\d{9}(\.images)?|stopped|snapshot-\d+\.json|\.partial-.*\.json')

@@ -42,7 +42,7 @@ def spool_files(folder: Path) -> list[Path]:
 
 
 def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
-    """Yield each drain with its number, in order, and whole even if it was written in pieces."""
+    """Yield each drain with its number, in order, and whole even if it took several records."""
     places: dict[int, list[tuple[Path, int, list[Topic]]]] = {}
     for path in spool_files(folder):
         topics: list[Topic] = []
@@ -50,13 +50,15 @@ def read_spool(folder: Path, damage: list[str]) -> Iterator[tuple[int, Drain]]:
             for record in read_records(file, topics, damage):
                 places.setdefault(record.number, []).append((path, record.offset, topics))
     for number in sorted(places):
-        pieces = []
+        drains = []
         for path, start, topics in places[number]:
             with path.open('rb') as file:
                 file.seek(start)
-                pieces.append(next(read_records(file, list(topics), damage)).drain)
-        pieces[0].batches += (batch for piece in pieces[1:] for batch in piece.batches)
-        yield number, pieces[0]
+                drains.append(next(read_records(file, list(topics), damage)).drain)
+        whole, *rest = drains
+        for drain in rest:
+            whole.batches += drain.batches
+        yield number, whole
 
 
 def read_records(file: BinaryIO, topics: list[Topic], damage: list[str]) -> Iterator[Record]:

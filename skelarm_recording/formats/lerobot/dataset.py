@@ -25,8 +25,9 @@ from skelarm_recording.formats.lerobot.episode import (
 from skelarm_recording.formats.lerobot.statistics import VectorStatistics, image_statistics, pooled
 
 DATA_FILE_MB = 100
+_GROUP_ROWS = 1 << 12
 #: A reader unpacks a whole row group to get one image.
-_GROUP_ROWS, _GROUP_ROWS_WITH_IMAGES = 1 << 12, 32
+_GROUP_ROWS_WITH_IMAGES = 32
 
 
 class DatasetWriter:
@@ -80,14 +81,14 @@ class DatasetWriter:
                 notes.append(f"its {key} is h264, and the dataset's earlier videos are {codec}")
         return notes
 
-    def _require_same_action(self, own: tuple[str, ...]) -> None:
+    def _require_same_action(self, action: tuple[str, ...]) -> None:
         """Refuse to mix commands with next states, which have the same names."""
         first = tuple(self._annotations.get('0', {}).get('action', ()))
         # The action of another dataset's episode may be either.
-        is_known = first and (layout.ACTION,) not in (own, first)
-        if is_known and (own == (NEXT_STATE,)) != (first == (NEXT_STATE,)):
+        is_known = first and (layout.ACTION,) not in (action, first)
+        if is_known and (action == (NEXT_STATE,)) != (first == (NEXT_STATE,)):
             raise FormatError(
-                f"its action is {action_text(own)}, and the dataset's is {action_text(first)}"
+                f"its action is {action_text(action)}, and the dataset's is {action_text(first)}"
             )
 
     def add(self, episode: DatasetEpisode) -> None:
@@ -104,13 +105,13 @@ class DatasetWriter:
             'dataset_to_index': self.frames + episode.length,
             **self._file_indexes('meta/episodes'),
         }
-        own: dict[str, VectorStatistics] = collections.defaultdict(VectorStatistics)
+        of_episode: dict[str, VectorStatistics] = collections.defaultdict(VectorStatistics)
         for columns in self._columns(episode):
             self._write(columns, episode)
             for name, values in columns.items():
-                own[name].add(values)
+                of_episode[name].add(values)
                 self._statistics[name].add(values)
-        statistics = {name: gathered.result() for name, gathered in own.items()}
+        statistics = {name: gathered.result() for name, gathered in of_episode.items()}
         for key, camera in episode.cameras.items():
             if not camera.png_bytes:
                 prefix = f'videos/{key}'
@@ -216,9 +217,9 @@ class DatasetWriter:
         places = {}
         width = 0
         for feature, names in episode.names.items():
-            own = layout.element_names({'names': names, 'shape': [len(names)]})
+            stored = layout.element_names({'names': names, 'shape': [len(names)]})
             order = layout.element_names(self._info['features'][feature])
-            places[feature] = [width + own.index(name) for name in order]
+            places[feature] = [width + stored.index(name) for name in order]
             width += len(names)
         has_images = any(camera.png_bytes for camera in episode.cameras.values())
         step = _GROUP_ROWS_WITH_IMAGES if has_images else _GROUP_ROWS
@@ -227,7 +228,7 @@ class DatasetWriter:
                 frames = np.arange(first, min(first + step, episode.length), dtype=np.int64)
                 rows = np.fromfile(file, np.float32, len(frames) * width).reshape(-1, width)
                 yield {
-                    **{feature: rows[:, own] for feature, own in places.items()},
+                    **{feature: rows[:, columns] for feature, columns in places.items()},
                     'timestamp': (frames / self._fps).astype(np.float32),
                     'frame_index': frames,
                     'episode_index': np.full_like(frames, self.episodes),

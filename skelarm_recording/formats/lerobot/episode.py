@@ -84,14 +84,17 @@ def features_of(episode: DatasetEpisode, fps: int) -> dict[str, Any]:
     return features
 
 
-def require_same_features(own: Mapping[str, Any], dataset: Mapping[str, Any]) -> None:
+def require_same_features(episode: Mapping[str, Any], dataset: Mapping[str, Any]) -> None:
     """Raise FormatError with each way in which an episode's features are not the dataset's."""
     causes = []
-    for text, first, second in (('it lacks', dataset, own), ('the dataset lacks', own, dataset)):
+    for text, first, second in (
+        ('it lacks', dataset, episode),
+        ('the dataset lacks', episode, dataset),
+    ):
         if odd := [key for key in first if key not in second]:
             causes.append(f'{text} {", ".join(odd)}')
-    for key in (key for key in own if key in dataset):
-        here = _description(own[key])
+    for key in (key for key in episode if key in dataset):
+        here = _description(episode[key])
         there = _description(dataset[key])
         if here != there:
             causes.append(f'its {key} is {here}, and that of the dataset is {there}')

@@ -115,7 +115,17 @@ def open_parquet(path: Path, footer: Any = None) -> Any:
 
 
 def read_columns(file: Any, columns: list[str], groups: list[int] | None = None) -> Any:
-    """Read some row groups, by default all, unless they would unpack to too much."""
+    """Read some row groups, by default all, unless they would unpack to too much.
+
+    Parameters
+    ----------
+    file
+        A ``pyarrow.parquet.ParquetFile``.
+    columns
+        Their names.
+    groups
+        The numbers of the row groups.
+    """
     groups = list(range(file.num_row_groups)) if groups is None else groups
     prefixes = tuple(f'{name}.' for name in columns)
     size = 0
@@ -129,7 +139,15 @@ def read_columns(file: Any, columns: list[str], groups: list[int] | None = None)
 
 
 def numbers_of(column: Any, key: str, shape: list[int]) -> np.ndarray:
-    """Return a column as float64, with a row for each frame."""
+    """Return a column as float64, with a row for each frame.
+
+    Parameters
+    ----------
+    column
+        An Arrow column, of numbers or of nested lists of them.
+    key, shape
+        Its feature's name, and the shape that the dataset declares for one frame.
+    """
     cells = column.combine_chunks()
     cells = getattr(cells, 'storage', cells)
     while hasattr(cells.type, 'value_type'):

@@ -90,9 +90,9 @@ class RrdStore(EntityStore):
             with warnings.catch_warnings():
                 warnings.filterwarnings('ignore', 'RRD file has no footer')
                 reader = api.RrdReader(path)
-                runs = len(reader.recordings())
-            if runs > 1:
-                self.problems.append(f'{path} holds {runs} recordings; only the first was read')
+                count = len(reader.recordings())
+            if count > 1:
+                self.problems.append(f'{path} holds {count} recordings; only the first was read')
             for chunk in reader.stream():
                 yield chunk.entity_path, chunk.to_record_batch()
         except (RuntimeError, ValueError) as error:
@@ -144,7 +144,8 @@ class RrdStore(EntityStore):
                 self._spool = tempfile.TemporaryFile()  # noqa: SIM115
                 weakref.finalize(self, self._spool.close)
             spool = self._spool
-            offset, size = spool.tell(), spool.write(sink.getvalue())
+            offset = spool.tell()
+            size = spool.write(sink.getvalue())
             spool.flush()
         except OSError as error:
             raise WriteError(

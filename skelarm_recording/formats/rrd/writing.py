@@ -39,7 +39,8 @@ def write_rrd(recording: Recording, path: Path) -> list[str]:
         'metadata': metadata_to_dict(recording.metadata),
         'channels': {x: (shapes[x], meta.get(x, {}), channels.entities[x]) for x in shapes},
     }
-    api, converter = chunk_api(), _ArrowConverter(rr)
+    api = chunk_api()
+    converter = _ArrowConverter(rr)
     groups = non_channel_groups(recording)
     failures: list[BaseException] = []
 

@@ -114,7 +114,9 @@ def _read_document(reader: NpzReader) -> dict[str, Any]:
     if layout.nbytes > MAX_DOCUMENT_CHARS * (4 if wide else 1):
         raise reader.error(f'its metadata is over the limit of {MAX_DOCUMENT_CHARS} characters')
     data = reader.array(DOCUMENT).tobytes() if layout.nbytes else b''
-    encoding = f'utf-32-{"be" if layout.dtype.str[0] == ">" else "le"}' if wide else 'utf-8'
+    encoding = 'utf-8'
+    if wide:
+        encoding = 'utf-32-be' if layout.dtype.str[0] == '>' else 'utf-32-le'
     try:
         return load_toml(data.decode(encoding).rstrip('\0'))
     except (FormatError, UnicodeDecodeError) as error:

@@ -120,38 +120,62 @@ class FrameNumbers:
         rows = np.arange(first, end)
         if len(self._steps) == 1:
             return (rows + 1) * self._steps[0] - 1
-        run = np.searchsorted(self._ends, rows, 'right')
-        return self._lasts[run] - (self._ends[run] - 1 - rows) * self._steps[run]
+        pair = np.searchsorted(self._ends, rows, 'right')
+        return self._lasts[pair] - (self._ends[pair] - 1 - rows) * self._steps[pair]
 
 
 def to_document(
     metadata: Metadata, channels: Mapping[str, Any], steps: FrameSteps, notes: list[str]
 ) -> dict[str, Any]:
-    """Return the document of a recording. A value that is the default is not written."""
+    """Return the document of a recording. A value that is the default is not written.
+
+    Parameters
+    ----------
+    metadata
+        The recording's.
+    channels
+        By stored name, what describes each channel, such as its unit.
+    steps
+        The frame numbers that were written.
+    notes
+        Gets a sentence on each thing that the document cannot hold.
+    """
     stored = metadata_to_dict(metadata)
     defaults = metadata_to_dict(Metadata())
     document = {key: stored.pop(key) for key in ('created_at', 'producer', 'skeleton')}
     extra = dict(stored.pop('extra'))
     if extra.pop(OWN_TABLE, None) is not None:
         notes.append(f'extra.{OWN_TABLE} is left out: the format keeps that key for itself')
-    own = {key: value for key, value in stored.items() if value != defaults[key]}
+    our_table = {key: value for key, value in stored.items() if value != defaults[key]}
     if len(steps.pairs) > MAX_FRAME_STEPS:
         notes.append('the frame numbers are too irregular to keep: frames count from 0')
     elif any(step != 1 for step, _ in steps.pairs):
-        own['frame_steps'] = steps.pairs
-    if own:
-        extra[OWN_TABLE] = {'version': FORMAT_VERSION, **own}
+        our_table['frame_steps'] = steps.pairs
+    if our_table:
+        extra[OWN_TABLE] = {'version': FORMAT_VERSION, **our_table}
     return {**document, 'channels': dict(channels), 'extra': extra}
 
 
 def from_document(
     document: Mapping[str, Any], length: int, path: Path, warnings: list[str]
 ) -> tuple[Metadata, FrameNumbers]:
-    """Return the metadata and the frame numbers that a checked document gives."""
+    """Return the metadata and the frame numbers that a checked document gives.
+
+    Parameters
+    ----------
+    document
+        The parsed TOML.
+    length
+        How many frames the arrays have.
+    path
+        The file, for the messages.
+    warnings
+        Gets a sentence on what is wrong but does not stop the reading.
+    """
     extra = dict(document['extra'])
-    own = extra.pop(OWN_TABLE, {'version': FORMAT_VERSION})
+    our_table = extra.pop(OWN_TABLE, {'version': FORMAT_VERSION})
     try:
-        metadata = metadata_from_dict(own)
+        metadata = metadata_from_dict(our_table)
     except FormatError as error:
         raise FormatError(f'{path}: {error}') from error
     metadata.created_at = document['created_at']
@@ -159,7 +183,7 @@ def from_document(
     metadata.skeleton = document['skeleton']
     metadata.extra = extra
     try:
-        return metadata, FrameNumbers(own.get('frame_steps'), length)
+        return metadata, FrameNumbers(our_table.get('frame_steps'), length)
     except FormatError as error:
         # `StateLog` can add frames to a log without updating its frame_steps.
         warnings.append(f'{error}, so they count from 0')

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from skelarm_recording.formats.sklog.deflate_pieces import MAX_RATIO
+from skelarm_recording.formats.sklog.deflate_fragments import MAX_RATIO
 from skelarm_recording.formats.sklog.document import (
     DOCUMENT,
     TIME,
@@ -32,7 +32,7 @@ SECTION_FRAMES = 2048
 SECTION_BYTES = 24 << 20
 #: About the most values that are spelt out at once: of several channels, and of a wide one.
 _MAX_GROUP_VALUES = 1 << 19
-_MAX_PIECE_VALUES = 1 << 20
+_MAX_FRAGMENT_VALUES = 1 << 20
 _TIME_PLACES = [1]
 
 
@@ -61,13 +61,13 @@ class StateLogDraft:
         self._waiting: list[ChangedValues] = []
         self._waiting_frames = 0
         self._waiting_bytes = 0
-        #: About how large the pieces of the waiting frames will be.
+        #: About how large the fragments of the waiting frames will be.
         self._expected_bytes = 0
 
     @property
     def size(self) -> int:
         """About how many bytes the values will take in the state log. Any thread may ask."""
-        return self._scratch.piece_bytes + self._expected_bytes
+        return self._scratch.fragment_bytes + self._expected_bytes
 
     def add(self, rows: np.ndarray, layout: GridLayout) -> None:
         """Append frames.
@@ -125,7 +125,7 @@ class StateLogDraft:
     def _follow(self, layout: GridLayout) -> None:
         """Take up the channels that have appeared or grown."""
         widest = max([1, *(len(channel.places) for channel in layout.channels.values())])
-        self._section_frames = min(SECTION_FRAMES, _MAX_PIECE_VALUES // widest)
+        self._section_frames = min(SECTION_FRAMES, _MAX_FRAGMENT_VALUES // widest)
         if self._waiting_frames >= self._section_frames:
             self._write_section()
         self._width = layout.width
@@ -142,26 +142,28 @@ class StateLogDraft:
 
     def _write_section(self) -> None:
         if self._waiting:
-            self._scratch.append(self._waiting_frames, self._pieces())
+            self._scratch.append(self._waiting_frames, self._fragments())
         self._written_frames += self._waiting_frames
         self._waiting = []
-        self._waiting_frames = self._waiting_bytes = self._expected_bytes = 0
+        self._waiting_frames = 0
+        self._waiting_bytes = 0
+        self._expected_bytes = 0
 
-    def _pieces(self) -> Iterator[Buffer]:
-        """Yield each channel's piece of the waiting frames."""
+    def _fragments(self) -> Iterator[Buffer]:
+        """Yield each channel's fragment of the waiting frames."""
         first_row, counts = _changes_by_column(self._waiting, self._width)
         for channels in self._channel_groups():
-            changes = [sum(counts[place] for place in own.places) for own in channels]
+            changes = [sum(counts[place] for place in channel.places) for channel in channels]
             varying = itertools.compress(channels, changes)
-            places = np.array([place for own in varying for place in own.places], np.intp)
+            places = np.array([place for channel in varying for place in channel.places], np.intp)
             columns = np.hstack([block.columns(places) for block in self._waiting])
             for channel, count in zip(channels, changes, strict=True):
                 if count:
-                    yield channel.varying_piece(columns[: len(channel.places)].T, count)
+                    yield channel.varying_fragment(columns[: len(channel.places)].T, count)
                     columns = columns[len(channel.places) :]
                 else:
                     row = first_row.take(channel.places).tobytes()
-                    yield channel.constant_piece(row, self._waiting_frames)
+                    yield channel.constant_fragment(row, self._waiting_frames)
 
     def _channel_groups(self) -> Iterator[list[DraftChannel]]:
         """Yield the channels in order, in groups whose waiting values fit in memory."""

@@ -1,4 +1,4 @@
-"""One channel of a draft: its values as pieces, and its pieces as a member of the zip."""
+"""One channel of a draft: its values as fragments, and its fragments as a member of the zip."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from skelarm_recording.formats.sklog.deflate_pieces import (
+from skelarm_recording.formats.sklog.deflate_fragments import (
     END_OF_STREAM,
-    compressed_piece,
+    compressed_fragment,
     joined_crc,
     repeated_crc,
-    repeated_piece,
-    stored_piece,
+    repeated_fragment,
+    stored_fragment,
 )
 from skelarm_recording.formats.sklog.npz_writing import MemberStream
 from skelarm_recording.formats.sklog.scratch import ScratchFile
@@ -30,14 +30,14 @@ _STEP_BYTES = 1 << 22
 
 
 class DraftChannel:
-    """What is known of a channel's pieces in the scratch file.
+    """What is known of a channel's fragments in the scratch file.
 
-    A piece is either the plain values or, if it is shorter than those, a piece of deflate.
+    A fragment is either the plain values or, if it is shorter than those, a fragment of deflate.
 
     Parameters
     ----------
     number
-        The position of its piece in each section.
+        The position of its fragment in each section.
     first_section, missed_frames
         The first section that has it, and how many frames came before that.
     places
@@ -71,28 +71,28 @@ class DraftChannel:
             self._crc = 0
             self._size = 0
 
-    def constant_piece(self, row: bytes, frames: int) -> Buffer:
-        """Return the next piece, for frames that all have the same values."""
+    def constant_fragment(self, row: bytes, frames: int) -> Buffer:
+        """Return the next fragment, for frames that all have the same values."""
         data = row * frames
         if len(data) < _MIN_BYTES:
             return self._counted(data, data)
-        return self._counted(data, repeated_piece(row, frames))
+        return self._counted(data, repeated_fragment(row, frames))
 
-    def varying_piece(self, values: np.ndarray, changes: int) -> Buffer:
-        """Return the next piece, given a row for each frame and how many values change."""
+    def varying_fragment(self, values: np.ndarray, changes: int) -> Buffer:
+        """Return the next fragment, given a row for each frame and how many values change."""
         data = array_bytes(np.ascontiguousarray(values, '<f8')).data
         is_sparse = len(data) >= _MIN_BYTES and changes <= _MAX_SHARE * values.size
         if is_sparse or _sample_shrinks(data):
-            return self._counted(data, compressed_piece(data))
+            return self._counted(data, compressed_fragment(data))
         return self._counted(data, data)
 
-    def _counted(self, data: Buffer, piece: Buffer) -> Buffer:
+    def _counted(self, data: Buffer, fragment: Buffer) -> Buffer:
         self._crc = deflate.crc32(data, self._crc)
         self._size += len(data)
-        if len(piece) >= len(data):
+        if len(fragment) >= len(data):
             return data
         self._is_plain = False
-        return piece
+        return fragment
 
     def write(self, scratch: ScratchFile, header: bytes, member: MemberStream) -> None:
         """Write the header of the ``.npy`` file, and all values."""
@@ -103,30 +103,30 @@ class DraftChannel:
         member.is_deflated = not self._is_plain or missed_bytes >= _MIN_BYTES
 
         def write_plain(data: Buffer) -> None:
-            member.write(stored_piece(data) if member.is_deflated else data)
+            member.write(stored_fragment(data) if member.is_deflated else data)
 
         write_plain(header)
         if missed_bytes < _MIN_BYTES:
             write_plain(nan_row * self._missed_frames)
         else:
             for first in range(0, self._missed_frames, step):
-                member.write(repeated_piece(nan_row, min(step, self._missed_frames - first)))
+                member.write(repeated_fragment(nan_row, min(step, self._missed_frames - first)))
         missed_crc = repeated_crc(nan_row, self._missed_frames)
         crc = joined_crc(zlib.crc32(header), missed_crc, missed_bytes)
 
         for data, was_compressed in self._widened_values(scratch, step):
             crc = deflate.crc32(data, crc)
             if was_compressed:
-                member.write(compressed_piece(data))
+                member.write(compressed_fragment(data))
             else:
                 write_plain(data)
 
         for section in range(self._section_of_last_growth, len(scratch)):
-            frames, piece = scratch.read(section, self._number)
-            if len(piece) == frames * len(nan_row):
-                write_plain(piece)
+            frames, fragment = scratch.read(section, self._number)
+            if len(fragment) == frames * len(nan_row):
+                write_plain(fragment)
             else:
-                member.write(piece)
+                member.write(fragment)
         if member.is_deflated:
             member.write(END_OF_STREAM)
         member.crc = joined_crc(crc, self._crc, self._size)
@@ -153,4 +153,4 @@ class DraftChannel:
 def _sample_shrinks(data: memoryview) -> bool:
     if len(data) < 8 * _SAMPLE_BYTES:
         return False
-    return len(compressed_piece(data[-_SAMPLE_BYTES:])) <= _MAX_SHARE * _SAMPLE_BYTES
+    return len(compressed_fragment(data[-_SAMPLE_BYTES:])) <= _MAX_SHARE * _SAMPLE_BYTES

@@ -27,8 +27,9 @@ from skelarm_recording.messages.buffers import array_bytes, deflate
 MAX_MEMBERS = 100_000
 MAX_FRAME_VALUES = 1 << 24
 #: A file may inflate to this many bytes, or to this many times its size, whichever is more.
-MAX_INFLATED_BYTES, MAX_INFLATION = 1 << 30, 200
-_CHUNK_BYTES = 1 << 20
+MAX_INFLATED_BYTES = 1 << 30
+MAX_INFLATION = 200
+_STEP_BYTES = 1 << 20
 _LOCAL_HEADER = struct.Struct('<4s22xHH')
 _ESCAPED = 'escaped='
 #: Names that could lead out of the folder that a zip is unpacked in, or that look escaped.
@@ -204,21 +205,21 @@ class _Member:
         return self._reader.error(f'{self._entry.filename} {cause}')
 
     def read(self, size: int = 0, /) -> bytes:
-        if size > min(self.left, _CHUNK_BYTES):
+        if size > min(self.left, _STEP_BYTES):
             raise self._error('is not a NumPy array')
         return self.fill(np.empty(size, np.uint8)).tobytes()
 
     def fill(self, array: np.ndarray) -> np.ndarray:
         target = array_bytes(array).data
-        for start in range(0, len(target), _CHUNK_BYTES):
-            # In pieces, so that the CRC is taken while the bytes are still in the cache.
-            piece = target[start : start + _CHUNK_BYTES]
+        for start in range(0, len(target), _STEP_BYTES):
+            # In steps, so that the CRC is taken while the bytes are still in the cache.
+            step = target[start : start + _STEP_BYTES]
             if self._inflater is None:
-                self._reader.pread(piece, self._offset)
-                self._offset += len(piece)
+                self._reader.pread(step, self._offset)
+                self._offset += len(step)
             else:
-                self._inflate(self._inflater, piece)
-            self._crc = deflate.crc32(piece, self._crc)
+                self._inflate(self._inflater, step)
+            self._crc = deflate.crc32(step, self._crc)
         self.left -= len(target)
         if not self.left and self._crc != self._entry.CRC:
             raise self._error('is damaged: its checksum is wrong')

@@ -29,15 +29,29 @@ def write_npz(
     """Write arrays whose rows arrive side by side, then the small arrays that `last` gives.
 
     Uncompressed, each member has a known place in the file, so one pass fills them all.
+
+    Parameters
+    ----------
+    path
+        The ``.npz`` file.
+    layouts
+        By name, the final shape and type of each array.
+    blocks
+        Each has the next rows of every array.
+    last
+        Called once the blocks have ended.
     """
     members = {}
     ends = {}
     with path.open('wb') as file:
         for name, layout in layouts.items():
             header = npy_header(layout)
-            member = members[name] = _zip_entry(name)
-            member.file_size = member.compress_size = len(header) + layout.nbytes
-            member.header_offset, member.CRC = file.tell(), deflate.crc32(header)
+            member = _zip_entry(name)
+            members[name] = member
+            member.file_size = len(header) + layout.nbytes
+            member.compress_size = member.file_size
+            member.header_offset = file.tell()
+            member.CRC = deflate.crc32(header)
             file.write(member.FileHeader() + header)
             ends[name] = file.seek(layout.nbytes, os.SEEK_CUR)
         end = file.tell()

@@ -32,7 +32,17 @@ def write_contents(
     document: Callable[[], Mapping[str, Any]],
     notes: list[str],
 ) -> None:
-    """Write the arrays, ``time`` first, and then ask for the document."""
+    """Write the arrays, ``time`` first, and then ask for the document.
+
+    Parameters
+    ----------
+    path, layouts, blocks
+        As for `write_npz`.
+    document
+        Called after the last block, which may still change what it returns.
+    notes
+        Gets a sentence on each value that TOML cannot hold.
+    """
     write_npz(
         path, layouts, blocks, lambda: {DOCUMENT: np.array(document_text(document(), notes))}
     )
@@ -40,7 +50,8 @@ def write_contents(
 
 def write_sklog(recording: Recording, path: Path) -> list[str]:
     """Write a recording's grid in one pass, and return notes on what the file could not hold."""
-    grid, steps = recording.grid, FrameSteps()
+    grid = recording.grid
+    steps = FrameSteps()
     others: dict[str, Collection[str]] = {
         'tables': recording.tables,
         'cameras': recording.cameras,

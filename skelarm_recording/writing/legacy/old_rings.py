@@ -25,8 +25,8 @@ def recover_old_black_box(folder: Path, prefix: Path | None) -> list[Path]:
     if (folder / old_ring.DESCRIPTION).exists():
         maker = SnapshotMaker(Setup.from_dict(old_ring.read_json(folder / old_ring.DESCRIPTION)))
         for name, window in _windows(folder, maker.setup):
-            own = naming.unfinished_folder(folder.parent / name)
-            if not prefix and old_ring.ring_name_of(own) and (made := _move_out(own)):
+            snapshot = naming.unfinished_folder(folder.parent / name)
+            if not prefix and old_ring.ring_name_of(snapshot) and (made := _move_out(snapshot)):
                 paths += made
                 continue
             entries = old_ring.read_ring(folder, damage)
@@ -53,7 +53,8 @@ def _windows(ring: Path, setup: Setup) -> list[tuple[str, Window]]:
     for path in old_ring.pending_snapshots(ring):
         stored = old_ring.read_json(path)
         try:
-            name, window = Path(stored.pop('name')).name, Window(**stored)
+            name = Path(stored.pop('name')).name
+            window = Window(**stored)
         except (LookupError, TypeError) as error:
             raise FormatError(f'{path} is malformed ({error!r})') from error
         if window.end_ns > end_ns and window.because != KILLED:

@@ -18,11 +18,11 @@ from skelarm_recording.formats.lac.blocks import WHOLE_MESSAGE, dump_block, load
 from skelarm_recording.formats.lac.encoder import ArchiveEncoder, CsvLines, table_rows
 from skelarm_recording.formats.lac.grid_blocks import block_columns, load_grid_block
 from skelarm_recording.formats.lac.index import (
-    MAX_RUN_ROWS,
+    MAX_BLOCK_ROWS,
     OFFSET,
     IndexRow,
+    indexed_entry,
     key_of,
-    packed_piece,
 )
 from skelarm_recording.formats.lac.manifest import (
     GRID,
@@ -100,7 +100,7 @@ class Restorer:
         archive = self._folder.archive
         members = self._members
         archive.describe(self._manifest.to_dict())
-        if blocks := members.pieces(GRID):
+        if blocks := members.index_rows(GRID):
             self._stored.last_row = _matrix(members.content(blocks[-1]))[-1]
         tables = {
             key_of(folder): (spec, topic, folder)
@@ -123,7 +123,7 @@ class Restorer:
         for count, line in enumerate(self._source.rows()):
             if not (self._source.damage and self._lacks_image(line)):
                 archive.add_lines([line])
-            if not count % (_FLUSH_ENTRIES * MAX_RUN_ROWS):
+            if not count % (_FLUSH_ENTRIES * MAX_BLOCK_ROWS):
                 archive.flush()
         archive.flush()
         return self._stored
@@ -146,7 +146,7 @@ class Restorer:
         packed = self._members.packed(entry)
         decompress(packed)  # Nothing damaged is copied.
         if entry.offset < 0 and entry.key != key_of(GRID):
-            archive.add_run(entry, packed)
+            archive.add_row_block(entry, packed)
         else:
             archive.add_entry(entry, packed)
 
@@ -171,7 +171,7 @@ class Restorer:
             if not files:
                 return
             block = dump_block(batch, WHOLE_MESSAGE, files)
-            self._folder.archive.add_entry(*packed_piece(name, block))
+            self._folder.archive.add_entry(*indexed_entry(name, block))
         if entry.offset < self._source.committed.size:
             stored.counts[topic.name] += len(batch)
         total = stored.counts[topic.name] + len(self._source.uncommitted)

@@ -160,7 +160,7 @@ class UnfinishedPart:
         later = committed.index[committed.index[:, OFFSET] >= committed.size]
         members = IndexedMembers(self.archive, sorted_index(later))
         for spec, topic, folder in block_folders(manifest):
-            for block in members.pieces(folder):
+            for block in members.index_rows(folder):
                 batch, _ = load_block(members.content(block), topic)
                 yield from ((arrival, spec.name) for arrival in batch.arrival.tolist())
 

@@ -39,7 +39,7 @@ class Blocks(TopicBlocks):
             self._runs.append(SimpleNamespace(batch=batch, **span))
 
     @property
-    def runs(self):
+    def index_rows(self):
         return list(self._runs)
 
     def block(self, run):

@@ -10,7 +10,7 @@ import pytest
 
 from skelarm_recording.formats.sklog import StateLogDraft, npz, read_sklog
 from skelarm_recording.formats.sklog import draft as draft_module
-from skelarm_recording.formats.sklog.deflate_pieces import END_OF_STREAM, repeated_piece
+from skelarm_recording.formats.sklog.deflate_fragments import END_OF_STREAM, repeated_fragment
 from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.recording.metadata import Metadata
 
@@ -80,7 +80,7 @@ def test_numpy_reads_every_bit_while_channels_appear_and_grow(tmp_path, monkeypa
 @pytest.mark.parametrize('count', [1, 2, 33, 130])
 def test_zlib_inflates_a_repeated_row_of_any_width(numbers, count):
     row = np.random.default_rng(numbers).bytes(8 * numbers)
-    assert zlib.decompress(repeated_piece(row, count) + END_OF_STREAM, -15) == row * count
+    assert zlib.decompress(repeated_fragment(row, count) + END_OF_STREAM, -15) == row * count
 
 
 def test_constants_take_little_disk_and_memory_and_stay_within_the_readers_limit(

@@ -65,20 +65,22 @@ class TimedTopic(MessageTable, TopicMessages):
             yield batch, table_columns(batch, None, (), without=[without])
 
     @functools.cached_property
-    def runs(self) -> list[IndexRow]:
+    def index_rows(self) -> list[IndexRow]:
         axis = self.axis
         name = self.topic.name
-        runs = []
+        index_rows = []
         offset = 0
         for entries in axis.groups(name, 1):
             count = len(entries)
             first_ns, last_ns = axis.receive_times(name, entries['time'][[0, -1]]).tolist()
-            runs.append(IndexRow(0, offset, 0, rows=count, first_ns=first_ns, last_ns=last_ns))
+            index_rows.append(
+                IndexRow(0, offset, 0, rows=count, first_ns=first_ns, last_ns=last_ns)
+            )
             offset += count
-        return runs
+        return index_rows
 
-    def messages(self, run: IndexRow) -> list[Message]:
-        entries = self._entries[run.offset : run.offset + run.rows]
+    def messages(self, index_row: IndexRow) -> list[Message]:
+        entries = self._entries[index_row.offset : index_row.offset + index_row.rows]
         batch = self._read(entries)
         if len(batch) < len(entries):
             rows = batch.arrival - self.axis.first_arrival

@@ -92,8 +92,8 @@ class CsvTopicTable(StoredTable, TopicMessages):
         with self.report.naming(self.spec.name):
             return loaded[0] if loaded and loaded[0].dtype.names else cloud_to_array(values)
 
-    def messages(self, run: IndexRow) -> list[Message]:
-        rows = self.run_cells(run)
+    def messages(self, index_row: IndexRow) -> list[Message]:
+        rows = self.block_cells(index_row)
         with self.report.skipping(self.spec.member):
             return [
                 Message(

@@ -1,6 +1,6 @@
-"""Pieces of a deflate stream that can be made apart and joined in any order, and their CRCs.
+"""Fragments of a deflate stream that can be made apart and joined in any order, and their CRCs.
 
-A piece ends on a byte boundary, and refers to nothing before it. The format is RFC 1951.
+A fragment ends on a byte boundary, and refers to nothing before it. The format is RFC 1951.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import zlib
 
 from skelarm_recording.messages.buffers import Buffer, deflate
 
-#: An empty last block, which follows the pieces.
+#: An empty last block, which follows the fragments.
 END_OF_STREAM = b'\x01\x00\x00\xff\xff'
-#: No piece inflates to more than this many times its size, so that readers can keep a limit.
+#: No fragment inflates to more than this many times its size, so that readers can keep a limit.
 MAX_RATIO = 160
 
 _EMPTY_BLOCK = b'\x00\x00\x00\xff\xff'
@@ -23,8 +23,8 @@ _MAX_DISTANCE = 1 << 15
 _CRC_POLYNOMIAL = 0xEDB88320
 
 
-def stored_piece(data: Buffer) -> bytes:
-    """Return a piece that holds the data as it is."""
+def stored_fragment(data: Buffer) -> bytes:
+    """Return a fragment that holds the data as it is."""
     view = memoryview(data)
     parts: list[Buffer] = []
     for start in range(0, len(view), _MAX_STORED_BYTES):
@@ -34,24 +34,24 @@ def stored_piece(data: Buffer) -> bytes:
     return b''.join(parts)
 
 
-def compressed_piece(data: Buffer) -> bytes:
-    """Return a piece that holds the data compressed."""
+def compressed_fragment(data: Buffer) -> bytes:
+    """Return a fragment that holds the data compressed."""
     compressor = deflate.compressobj(1, zlib.DEFLATED, -15)
-    piece = compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)
-    missing_bytes = len(data) // MAX_RATIO - len(piece)
+    fragment = compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)
+    missing_bytes = len(data) // MAX_RATIO - len(fragment)
     if missing_bytes > 0:
-        piece += _EMPTY_BLOCK * (missing_bytes // len(_EMPTY_BLOCK) + 1)
-    return piece
+        fragment += _EMPTY_BLOCK * (missing_bytes // len(_EMPTY_BLOCK) + 1)
+    return fragment
 
 
-def repeated_piece(row: bytes, count: int) -> bytes:
-    """Return a piece that holds a row `count` times, without looking at every byte of it."""
+def repeated_fragment(row: bytes, count: int) -> bytes:
+    """Return a fragment that holds a row `count` times, without looking at every byte of it."""
     if len(row) > _MAX_DISTANCE:
-        return compressed_piece(row) * count
+        return compressed_fragment(row) * count
     matches, plain_bytes = divmod(len(row) * (count - 1), _MAX_MATCH_BYTES)
     # Matches of the greatest length make up all but the start.
     start = row + (row * (plain_bytes // len(row) + 1))[:plain_bytes]
-    return stored_piece(start) + _block_of_matches(len(row), matches)
+    return stored_fragment(start) + _block_of_matches(len(row), matches)
 
 
 @functools.lru_cache(maxsize=64)
