@@ -10,7 +10,7 @@ from typing import Any, Final
 from skelarm_recording.analysis.listing.summary import (
     TREE_ENDS_S,
     CameraSummary,
-    Summary,
+    RecordingSummary,
     TreeSummary,
     summarise,
 )
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _lines(summary: Summary) -> Iterator[str]:
+def _lines(summary: RecordingSummary) -> Iterator[str]:
     rate = f' at {summary["rate"]:g} Hz' if summary['rate'] else ''
     clock = f' of {summary["clock"]} time' if summary['clock'] else ''
     facts = {name.removesuffix('_at'): summary[name] for name in _FACTS}

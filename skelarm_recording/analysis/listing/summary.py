@@ -50,7 +50,7 @@ class TreeSummary(TypedDict):
     notes: list[str]
 
 
-class Summary(TypedDict):
+class RecordingSummary(TypedDict):
     """What ``info --json`` prints. A channel has its ``shape``, and any keys of its own."""
 
     path: str
@@ -87,13 +87,13 @@ class Summary(TypedDict):
     warnings: list[str]
 
 
-def summarise(recording: Recording) -> Summary:
+def summarise(recording: Recording) -> RecordingSummary:
     """Return a description that fits strict JSON."""
     metadata = recording.metadata
     outline = recording.outline()
     frames, frames_duration = recording.extent()
     duration = recording.duration()
-    summary: Summary = {
+    summary: RecordingSummary = {
         'path': str(recording.path),
         'format': recording.format,
         'frames': frames,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.log.entry import Position
@@ -21,7 +21,11 @@ ENDED = 'ended'
 STOPPED = 'stopped'
 
 #: A ``key`` of the manifest, and its ``value``, an ``update`` to it, or its ``items`` ``from`` on.
-Change = dict[str, Any]
+Change = TypedDict(
+    'Change',
+    {'key': str, 'value': Any, 'update': dict[str, Any], 'from': int, 'items': list[Any]},
+    total=False,
+)
 
 
 @dataclass

@@ -53,9 +53,9 @@ def _windows(ring: Path, setup: Setup) -> list[tuple[str, Window]]:
     for path in old_ring.pending_snapshots(ring):
         stored = old_ring.read_json(path)
         try:
-            name = Path(stored.pop('name')).name
-            window = Window(**stored)
-        except (LookupError, TypeError) as error:
+            name = Path(stored['name']).name
+            window = Window.from_dict(stored)
+        except (LookupError, TypeError, FormatError) as error:
             raise FormatError(f'{path} is malformed ({error!r})') from error
         if window.end_ns > end_ns and window.because != KILLED:
             window.because += f', and then {KILLED}'
