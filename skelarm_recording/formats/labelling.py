@@ -81,11 +81,6 @@ def read_metadata(path: Path) -> Metadata:
     return _open(path).metadata
 
 
-def set_labels(path: Path, changes: Changes) -> dict[str, Label]:
-    """Change the labels of one file as `label_files` does, and return all that it then has."""
-    return label_files([path], changes)[path]
-
-
 def label_files(paths: Iterable[Path], changes: Changes) -> dict[Path, dict[str, Label]]:
     """Set labels, or remove those that are None, and return all that each file then has.
 

@@ -82,8 +82,9 @@ class PlaybackSettings:
                 raise ParameterError(f'{field.name} must be from 0 to {MAX_NUMBER:g}, not {value}')
         if not self.clock_rate or math.isinf(1e9 / self.clock_rate):
             raise ParameterError('clock_rate must be above 0; publish_clock turns the clock off')
-        if self.stamps not in STAMPS:
+        if self.stamps.lower() not in STAMPS:
             raise ParameterError(f'stamps must be one of {", ".join(STAMPS)}, not {self.stamps!r}')
+        object.__setattr__(self, 'stamps', self.stamps.lower())
         if self.trigger and not self.lockstep:
             raise ParameterError('trigger needs lockstep, the topics on which it is answered')
         if 0 < self.step < MIN_STEP:

@@ -35,11 +35,6 @@ class Trim:
         """Whether anything can come before it."""
         return self.first_ns > _EARLIEST_NS
 
-    @property
-    def cuts_end(self) -> bool:
-        """Whether anything can come after it."""
-        return self.last_ns < _LATEST_NS
-
     def holds(self, times_ns: Any) -> Any:
         """Tell whether a clock reading, or each of an array, lies in it."""
         return (times_ns >= self.first_ns) & (times_ns <= self.last_ns)

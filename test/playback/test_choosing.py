@@ -112,7 +112,8 @@ def test_a_qos_file_sets_any_policy_and_the_parameter_wins_over_it(tmp_path):
     [
         (None, 'No such file'),
         ('', 'must map topics'),
-        ('/a: [', 'while parsing'),
+        ('/a: [', 'line 1: expected'),
+        ('/a:\n\tdepth: 1', 'line 2: found character'),
         ('/a: reliable', '/a must have policies'),
         ('/a: {reliabilty: reliable}', 'policy reliabilty, which is not among'),
         ('/a: {history: all}', 'history of /a must be one of system_default, keep_last, keep_all'),

@@ -32,3 +32,7 @@ def test_flags_give_only_what_was_typed():
 
 def test_the_down_key_never_lands_on_full_speed():
     assert [stepped_rate(rate, -1) for rate in (0.0, 0.3, 0.1, 0.05)] == [1.0, 0.2, 0.1, 0.05]
+
+
+def test_stamps_may_be_written_in_capitals():
+    assert PlaybackSettings(stamps='Rising').stamps == 'rising'

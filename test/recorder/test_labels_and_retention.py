@@ -11,7 +11,7 @@ from support.harness import Harness
 from support.kills import copies_at_each_step
 
 from skelarm_recording import ParameterError, open_recording
-from skelarm_recording.formats.labelling import read_metadata, set_labels
+from skelarm_recording.formats.labelling import label_files, read_metadata
 from skelarm_recording.recorder.output_folder.retention import Retention
 from skelarm_recording.recording.labels import parse_labels
 
@@ -83,7 +83,7 @@ def test_label_sets_and_removes_inside_the_file_and_changes_no_data(tmp_path, ru
 def test_a_labelled_mcap_reads_in_the_mcap_library(tmp_path):
     reader = pytest.importorskip('mcap.reader')
     record(tmp_path)
-    set_labels(tmp_path / 'run.mcap', {'a': 1})
+    label_files([tmp_path / 'run.mcap'], {'a': 1})
     with (tmp_path / 'run.mcap').open('rb') as file:
         assert len(list(reader.make_reader(file, validate_crcs=True).iter_messages())) == 100
 
@@ -99,7 +99,7 @@ def test_a_labelled_archive_is_only_appended_to_and_tar_unpacks_its_labels(tmp_p
     path = tmp_path / 'run.lac'
     before = (tmp_path / 'run.lac').read_bytes()
     for value in (1, 2):
-        set_labels(path, {'try': value})
+        label_files([path], {'try': value})
     assert path.read_bytes().startswith(before[:-128])
     assert path.stat().st_size < len(before) + 600
     with tarfile.open(path) as archive:
@@ -116,7 +116,8 @@ def test_a_labelled_archive_is_only_appended_to_and_tar_unpacks_its_labels(tmp_p
 )
 def test_the_files_of_earlier_releases_take_labels(project, tmp_path, name):
     golden = project / 'test' / 'golden' / name
-    set_labels(path := shutil.copy(golden, tmp_path / name), {'old': True})
+    path = shutil.copy(golden, tmp_path / name)
+    label_files([path], {'old': True})
     run = open_recording(path)
     old = open_recording(golden)
     assert run.metadata.labels == {'old': True}
@@ -139,16 +140,17 @@ def test_another_programs_file_is_refused_and_unchanged(tmp_path, run_cli):
 
 def test_an_archive_cut_at_any_byte_of_its_labelling_has_the_old_labels(tmp_path):
     record(tmp_path)
-    set_labels(path := tmp_path / 'run.lac', {'try': 1})
+    path = tmp_path / 'run.lac'
+    label_files([path], {'try': 1})
     before = path.read_bytes()
-    set_labels(path, {'try': 2})
+    label_files([path], {'try': 2})
     added = path.read_bytes()[len(before) :]
     for tail in [*(added[:size] for size in range(len(added))), bytes(4096)]:
         path.write_bytes(before + tail)
         with open_recording(path) as run:
             assert run.metadata.labels == {'try': 1}
             assert run.metadata.complete
-    set_labels(path, {'try': 3})
+    label_files([path], {'try': 3})
     with tarfile.open(path) as archive:
         assert archive.extractfile('skelarm_recording/labels.json').read() == b'{"try": 3}'
 
@@ -157,7 +159,7 @@ def test_an_archive_cut_at_any_byte_of_its_labelling_has_the_old_labels(tmp_path
 def test_a_kill_at_any_step_of_labelling_leaves_the_old_labels_or_the_new(tmp_path, name):
     record(tmp_path / 'live', labels=('try=1',))
     with copies_at_each_step(tmp_path / 'live', tmp_path / 'copies') as copies:
-        set_labels(tmp_path / 'live' / name, {'try': 2})
+        label_files([tmp_path / 'live' / name], {'try': 2})
     found = [labels(folder / name)['try'] for folder, _ in copies]
     assert len(found) > 1
     assert found == sorted(found)
@@ -177,8 +179,8 @@ def five_runs(folder):
 
 def test_the_oldest_own_recordings_go_and_each_is_logged(tmp_path):
     size = five_runs(tmp_path)
-    set_labels(tmp_path / 'run1.sklog.npz', {'keep': True})
-    set_labels(tmp_path / 'run0.lac', {'keep': False})
+    label_files([tmp_path / 'run1.sklog.npz'], {'keep': True})
+    label_files([tmp_path / 'run0.lac'], {'keep': False})
     shutil.copy(tmp_path / 'run0.lac', tmp_path / 'copy.lac')
     (tmp_path / 'foreign.mcap').write_bytes(bytes(10**6))
     (tmp_path / 'link.lac').symlink_to(tmp_path / 'run4.lac')
@@ -209,7 +211,7 @@ def test_old_parts_of_the_running_episode_go_too(tmp_path):
 
 def test_a_kill_at_any_step_of_deleting_harms_nothing_that_should_stay(tmp_path):
     size = five_runs(folder := tmp_path / 'live')
-    set_labels(folder / 'run1.mcap', {'keep': True})
+    label_files([folder / 'run1.mcap'], {'keep': True})
     with copies_at_each_step(folder, tmp_path / 'copies') as copies:
         Retention(3.1 * size, lambda *_: None).enforce(folder)
     assert len(copies) >= 7

@@ -29,13 +29,13 @@ from skelarm_recording.formats.bag.qos_file import read_qos_file
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.recording.labels import label_item
+from skelarm_recording.text import read_yaml
 from skelarm_recording.writing.settings import GB, SERVICE_EVENTS
 
 #: The seconds that ``--snapshot-mode`` keeps, where nothing says how many.
 SNAPSHOT_SECONDS = 60.0
 #: The rate of ``--clock`` with no value.
 _CLOCK_HZ = 40.0
-_MAX_CONFIG_BYTES = 1 << 20
 _ACTION_TOPICS = '/_action/*'
 _SECONDS = {'type': float, 'metavar': 'SECONDS'}
 _FILE = {'metavar': 'FILE'}
@@ -136,14 +136,10 @@ def _compression_format(command: TranslatedCommand, _: str) -> None:
 
 
 def _storage_config(command: TranslatedCommand, path: str) -> None:
-    import yaml
-
     try:
-        with open(path, 'rb') as file:
-            options = yaml.safe_load(file.read(_MAX_CONFIG_BYTES)) or {}
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        cause = ' '.join(str(getattr(error, 'strerror', None) or error).split())
-        raise ParameterError(f'{path}: {cause}') from error
+        options = read_yaml(path) or {}
+    except ValueError as error:
+        raise ParameterError(f'{path}: {error}') from error
     if not isinstance(options, dict):
         raise ParameterError(f'{path} must map options to their values')
     _write_a_bag(command)

@@ -8,9 +8,8 @@ from typing import Any
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.formats.bag.qos import DURATIONS, POLICY_NAMES, QosProfile
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.text import decode_text
+from skelarm_recording.text import read_yaml
 
-_MAX_BYTES = 1 << 20
 _MAX_NUMBER = 2**63 - 1
 
 
@@ -22,20 +21,13 @@ def read_qos_file(path: str | Path) -> dict[str, dict[str, Any]]:
     ParameterError
         If the file cannot be read, or has an unknown policy or value.
     """
-    import yaml
-
     try:
-        with Path(path).expanduser().open('rb') as file:
-            text = file.read(_MAX_BYTES + 1)
-        if len(text) > _MAX_BYTES:
-            raise ValueError('it is larger than 1 MiB')
-        topics = yaml.safe_load(decode_text(text))
+        topics = read_yaml(path)
         if not isinstance(topics, dict):
             raise ValueError('it must map topics to their policies')
         return {_absolute(topic): _policies(topic, given) for topic, given in topics.items()}
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        cause = ' '.join(str(getattr(error, 'strerror', None) or error).split())
-        raise ParameterError(f'the QoS file {path}: {cause}') from error
+    except ValueError as error:
+        raise ParameterError(f'the QoS file {path}: {error}') from error
 
 
 def _absolute(topic: Any) -> str:

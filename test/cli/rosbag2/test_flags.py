@@ -184,7 +184,7 @@ def test_custom_data_keeps_its_spelling():
 
 def test_files_of_overrides_and_options_are_read(tmp_path):
     (tmp_path / 'qos.yaml').write_text('/scan: {reliability: best_effort, depth: 5}')
-    (tmp_path / 'mcap.yaml').write_text('compression: Zstd\nchunkSize: 1000')
+    (tmp_path / 'mcap.yaml').write_text('# Größe\ncompression: Zstd\nchunkSize: 1000', 'cp1252')
     command = command_of(
         f'record --qos-profile-overrides-path {tmp_path}/qos.yaml '
         f'--storage-config-file {tmp_path}/mcap.yaml'
