@@ -43,23 +43,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(PROJECT.glob('*.md')), *sorted(PROJECT.glob('docs/**/*.md'))]
 #: Of these pages, only the Python blocks run so far.
 SHELL_NOT_YET_RUN = {
-    'black-box.md',
-    'codecs.md',
-    'comparing.md',
-    'convert.md',
-    'crash-safety.md',
-    'csv.md',
-    'hdf5-and-rerun.md',
-    'health.md',
-    'lerobot.md',
-    'playback.md',
-    'plots.md',
-    'questions.md',
-    'recording.md',
-    'replay-tests.md',
-    'report.md',
     'scene.md',
-    'video.md',
     'viewer.md',
 }
 
