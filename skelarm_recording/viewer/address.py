@@ -38,7 +38,12 @@ class Listener:
         self._names = {'localhost', host.lower()}
         if not self.loopback:
             self._names |= {machine, f'{machine}.local'}
-        shown = machine if address.is_unspecified else f'[{host}]' if ':' in host else host
+        if address.is_unspecified:
+            shown = machine
+        elif family == socket.AF_INET6:
+            shown = f'[{host}]'
+        else:
+            shown = host
         self.url = f'http://{shown}:{port}/'
 
     def answers_to(self, host_header: str) -> bool:

@@ -50,7 +50,8 @@ class RecordedCamera:
         scale = None
         for index in np.unique(np.linspace(0, len(camera) - 1, _SCALE_IMAGES).astype(int)):
             with contextlib.suppress(FormatError):  # It is reported when it is shown.
-                pixels, encoding = camera[index], camera.encoding(index)
+                pixels = camera[index]
+                encoding = camera.encoding(index)
                 if not is_measured(pixels, encoding):
                     break
                 scale = scale or GreyScale(encoding)
@@ -80,31 +81,35 @@ class RecordedCamera:
     def pixel(self, query: Query) -> Reply:
         """Send the depth at a point of the image at ``time``."""
         index = self._camera.index_at(query.number('time') + 1e-6)
-        if index is None or self._scale is None or (pixels := self._camera[index]).ndim != 2:
+        if index is None or self._scale is None:
+            return json_reply({})
+        pixels = self._camera[index]
+        if pixels.ndim != 2:
             return json_reply({})
         return self._scale.value_reply(query, pixels)
 
 
 class LiveCamera:
-    """Keeps the last images of one clock `segment`: depth as numbers, and the rest as JPEG."""
+    """Keeps the last `count` images of one epoch: depth as numbers, and the rest as JPEG."""
 
-    def __init__(self, count: int, segment: int) -> None:
+    def __init__(self, count: int, clock_epoch: int) -> None:
         self._kept: collections.deque[tuple[float, bytes | np.ndarray]]
         self._kept = collections.deque(maxlen=count)
-        self._segment = str(segment)
+        self._clock_epoch = str(clock_epoch)
         self._scale: GreyScale | None = None
         self._first: float | None = None
 
     def add(self, taken: float, pixels: np.ndarray, encoding: str) -> None:
-        """Take an image and its time."""
+        """Keep an image of a ROS `encoding`, which was `taken` at so many seconds."""
         if is_measured(pixels, encoding):
             self._scale = self._scale or GreyScale(encoding)
             self._scale.widen(pixels)
-            step = -(-2 * max(pixels.shape) // LIVE_PIXELS)
+            step = math.ceil(2 * max(pixels.shape) / LIVE_PIXELS)
             self._kept.append((taken, pixels[::step, ::step].copy()))
         else:
             self._kept.append((taken, to_jpeg(pixels, encoding, LIVE_PIXELS)))
-        self._first = taken if self._first is None else self._first
+        if self._first is None:
+            self._first = taken
 
     def held(self) -> LiveCamera:
         """Return a camera that keeps the images that this one has now."""
@@ -113,11 +118,11 @@ class LiveCamera:
         return held
 
     def _at(self, query: Query) -> tuple[Showing, bytes | np.ndarray | str]:
-        """Return the image at ``time`` of ``segment``, or the words for why there is none."""
+        """Return the image at ``time`` of ``clock_epoch``, or why there is none."""
         time = query.number('time') + 1e-6
         kept = sorted(self._kept.copy(), key=lambda image: image[0])
         times = [taken for taken, _ in kept]
-        if query.text('segment', self._segment) != self._segment:
+        if query.text('clock_epoch', self._clock_epoch) != self._clock_epoch:
             return Showing(None, None), _NO_LONGER_KEPT
         count = bisect.bisect_right(times, time)
         if not count:
@@ -127,7 +132,7 @@ class LiveCamera:
         return Showing(times[count - 1], until, usual_step(np.array(times))), kept[count - 1][1]
 
     def image(self, query: Query) -> Reply:
-        """Send the image at ``time`` of ``segment``, unless the page ``has`` it."""
+        """Send the image at ``time`` of ``clock_epoch``, unless the page ``has`` it."""
         showing, picture = self._at(query)
         if isinstance(picture, str):
             return showing.without_picture(picture)
@@ -150,6 +155,7 @@ def camera_of(
     query: Query, cameras: Mapping[str, RecordedCamera | LiveCamera]
 ) -> RecordedCamera | LiveCamera:
     """Return the camera that a query names."""
-    if (camera := cameras.get(name := query.text('camera'))) is None:
+    name = query.text('camera')
+    if name not in cameras:
         raise ParameterError(f'there is no camera {name[:80]!r}')
-    return camera
+    return cameras[name]

@@ -15,6 +15,8 @@ from skelarm_recording.viewer.query import Query, Reply, json_reply
 
 #: Each kind has its own limit, so that a flood of errors hides no mark.
 MAX_OF_A_KIND = 200
+#: How many of a finding's channels a click on it plots.
+MAX_CHANNELS = 8
 MAX_TEXT = 2000
 _LINES_BEFORE = 150
 _LINES_AFTER = 50
@@ -24,18 +26,37 @@ def finding_rows(findings: Iterable[Finding], shift: float = 0.0) -> list[dict[s
     """Return the first findings of each kind, with `shift` seconds added to their times."""
     rows = []
     counts = collections.Counter[str]()
-    for each in findings:
-        counts[each.kind] += 1
-        if counts[each.kind] <= MAX_OF_A_KIND:
-            times = {key: getattr(each, key) + shift for key in ('time', 'end', 'peak')}
-            names = [*each.channels[:8], *filter(None, [each.reference])]
-            words = {'kind': each.kind, 'level': each.level, 'text': _shortened(each.text)}
-            rows.append({**times, **words, 'channels': names})
+    for finding in findings:
+        counts[finding.kind] += 1
+        if counts[finding.kind] > MAX_OF_A_KIND:
+            continue
+        channels = list(finding.channels[:MAX_CHANNELS])
+        if finding.reference:
+            channels.append(finding.reference)
+        rows.append(
+            {
+                'time': finding.time + shift,
+                'end': finding.end + shift,
+                'peak': finding.peak + shift,
+                'kind': finding.kind,
+                'level': finding.level,
+                'text': _shortened(finding.text),
+                'channels': channels,
+            }
+        )
     return rows
 
 
 def logs_reply(query: Query, lines: Sequence[LogLine], why_none: str) -> Reply:
-    """Send the lines around ``time`` that have at least ``level`` and each word of ``text``."""
+    """Send the lines around ``time`` that have at least ``level`` and each word of ``text``.
+
+    Parameters
+    ----------
+    lines
+        All of the run's, in order of time.
+    why_none
+        What the page says if there are none at all.
+    """
     level = query.text('level', LEVELS[0])
     words = query.text('text', '').casefold().split()
     if level not in LEVELS:
@@ -50,12 +71,17 @@ def logs_reply(query: Query, lines: Sequence[LogLine], why_none: str) -> Reply:
     middle = math.ceil(past / _LINES_AFTER) * _LINES_AFTER
     first = max(middle - _LINES_BEFORE, 0)
     end = middle + _LINES_AFTER
+    note = ''
+    if not lines:
+        note = why_none
+    elif not kept:
+        note = 'No line matches.'
     return json_reply(
         {
             'lines': [line._replace(text=_shortened(line.text)) for line in kept[first:end]],
             'earlier': first,
             'later': max(len(kept) - end, 0),
-            'note': '' if kept else 'No line matches.' if lines else why_none,
+            'note': note,
         }
     )
 

@@ -100,13 +100,13 @@ class FileRun:
 
     def _ids(self, query: Query) -> list[str]:
         """A listed channel is asked for by its place, which keeps the address short."""
-        listed = {str(place): own['id'] for place, own in enumerate(self._run.channels)}
+        listed = {str(place): channel['id'] for place, channel in enumerate(self._run.channels)}
         return [listed.get(word, word) for word in query.texts('ids', MAX_CHANNELS)]
 
     def _lines_in_view(self, query: Query) -> Reply:
         """Send lines one after another, then references: times in ``meta``, values in ``data``."""
         found = self._lines.lines(self._ids(query), *_view(query))
-        lines = found.own + found.references
+        lines = found.measured + found.references
         times = np.concatenate([line.times for line in lines])
         result = {
             'start': 0,

@@ -58,10 +58,12 @@ class FolderOfRuns:
     def close(self) -> None:
         """Close the runs that were opened."""
         while self._opened:
-            self._opened.popitem()[1].closer.close()
+            _, opened = self._opened.popitem()
+            opened.closer.close()
 
     def _find(self) -> dict[str, Path]:
-        self._paths = {str(p.relative_to(self._folder)): p for p in runs_in([self._folder])}
+        paths = runs_in([self._folder])
+        self._paths = {str(path.relative_to(self._folder)): path for path in paths}
         return self._paths
 
     def _list(self, _: Query) -> Reply:
@@ -84,17 +86,20 @@ class FolderOfRuns:
         return reply._replace(headers={**(reply.headers or {}), 'X-Edition': opened.edition})
 
     def _run_for(self, query: Query) -> _OpenRun:
-        name, compare = key = query.text('run'), query.text('compare', '')
+        name = query.text('run')
+        compare = query.text('compare', '')
+        key = name, compare
         with self._lock:
             if key not in self._opened or 'opening' in query:
                 second = self._path_of(compare) if compare else None
-                self._open_as_it_is(key, self._path_of(name), second)
+                self._reopen_if_changed(key, self._path_of(name), second)
             self._opened.move_to_end(key)
             if len(self._opened) > MAX_OPEN_RUNS:
-                self._opened.popitem(last=False)[1].closer.close()
+                _, least_recent = self._opened.popitem(last=False)
+                least_recent.closer.close()
             return self._opened[key]
 
-    def _open_as_it_is(self, key: tuple[str, str], path: Path, compare: Path | None) -> None:
+    def _reopen_if_changed(self, key: tuple[str, str], path: Path, compare: Path | None) -> None:
         edition = source_key([_file_states(each) for each in (path, compare) if each])
         if key in self._opened:
             if self._opened[key].edition == edition:

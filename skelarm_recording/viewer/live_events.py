@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -22,20 +23,30 @@ MAX_ERRORS = 100
 RATE_WINDOW_S = 3.0
 
 
+@dataclasses.dataclass
+class _ErrorBurst:
+    """A node's errors in a row: the first, the time of the last, and how many there were."""
+
+    first: LogLine
+    end: float
+    count: int = 1
+
+
 class LiveLogs:
     """The last log lines of one epoch, and its errors. Times count from the first."""
 
     def __init__(self) -> None:
         self._lines: collections.deque[LogLine] = collections.deque(maxlen=MAX_LINES)
-        self._errors: collections.deque[tuple[LogLine, float, int]]
-        self._errors = collections.deque(maxlen=MAX_ERRORS)
+        self._errors: collections.deque[_ErrorBurst] = collections.deque(maxlen=MAX_ERRORS)
         self._states: dict[tuple[str, str], tuple[int, str]] = {}
         self._zero_ns: int | None = None
 
     def add(self, batch: Batch) -> None:
         """Take messages of one of `LOG_TYPES`."""
         for receive_ns, data in zip(batch.receive_ns.tolist(), batch.payloads, strict=True):
-            zero_ns = self._zero_ns = receive_ns if self._zero_ns is None else self._zero_ns
+            if self._zero_ns is None:
+                self._zero_ns = receive_ns
+            zero_ns = self._zero_ns
             message = Message(batch.topic, 0, receive_ns, receive_ns, 0, data=data)
             received = (receive_ns - zero_ns) / NS_PER_S
             try:
@@ -53,11 +64,13 @@ class LiveLogs:
 
     def _count_error(self, line: LogLine) -> None:
         """A node's errors in a row are one finding, until it has been quiet for a second."""
-        for place, (first, end, count) in enumerate(self._errors):
-            if (first.node, first.level) == (line.node, line.level) and line.time - end < 1:
-                self._errors[place] = first, max(end, line.time), count + 1
+        for burst in self._errors:
+            is_alike = burst.first.node == line.node and burst.first.level == line.level
+            if is_alike and line.time - burst.end < 1:
+                burst.end = max(burst.end, line.time)
+                burst.count += 1
                 return
-        self._errors.append((line, line.time, 1))
+        self._errors.append(_ErrorBurst(line, line.time))
 
     def _shift(self, start_ns: int) -> float:
         return ((self._zero_ns or 0) - start_ns) / NS_PER_S
@@ -71,11 +84,13 @@ class LiveLogs:
     def errors(self, start_ns: int) -> Iterator[Finding]:
         """Yield the errors, with times from `start_ns`."""
         shift = self._shift(start_ns)
-        for line, end, count in self._errors:
-            more = f' (and {count - 1:,} more errors of this node)' if count > 1 else ''
-            first = line.time + shift
-            text = f'{line.node}: {line.text}{more}'
-            yield Finding(first, end + shift, first, 'error', line.level, text)
+        for burst in self._errors:
+            line = burst.first
+            start = line.time + shift
+            text = f'{line.node}: {line.text}'
+            if burst.count > 1:
+                text += f' (and {burst.count - 1:,} more errors of this node)'
+            yield Finding(start, burst.end + shift, start, 'error', line.level, text)
 
 
 class RecentRates:
@@ -100,7 +115,15 @@ def health_findings(
     start_ns: int,
     channels_of: Callable[[str], list[str]],
 ) -> Iterator[Finding]:
-    """Yield the gaps and losses of the topics' reports."""
+    """Yield the gaps and losses of the topics' reports.
+
+    Parameters
+    ----------
+    start_ns
+        The time that is 0 s on the page's axis.
+    channels_of
+        Gives the ids of the channels to plot for a topic.
+    """
     for topic, report in reports.items():
         channels = tuple(channels_of(topic))
         for start, end in report['gaps']:

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,6 +56,14 @@ def sampler_settings(settings: LiveViewSettings) -> RecorderSettings:
     )
 
 
+class _Command(NamedTuple):
+    """A message of the command topic, and the first frame that shows it."""
+
+    frame: int
+    time_ns: int
+    payload: bytes
+
+
 class LiveTopics:
     """The live view's state. One thread writes; any thread may use `rows`, `status`, `routes`.
 
@@ -90,12 +98,13 @@ class LiveTopics:
         self._targets = JointTargets()
         self._decoders: dict[str, VideoDecoder] = {}
         self._shown_periods: dict[str, float] = {}
-        self._logs, self._rates = LiveLogs(), RecentRates()
+        self._logs = LiveLogs()
+        self._rates = RecentRates()
         self.rows.restart()
         self._cameras = {name: self._new_camera() for name in self._cameras}
 
     def _new_camera(self) -> LiveCamera:
-        return LiveCamera(round(HISTORY_S * CAMERA_RATE), self.rows.segment)
+        return LiveCamera(round(HISTORY_S * CAMERA_RATE), self.rows.clock_epoch)
 
     def add_topic(self, topic: Topic) -> None:
         """Register a topic, or replace one whose QoS has changed."""
@@ -129,8 +138,8 @@ class LiveTopics:
                 self._take(batch, drain.is_backlog)
             if epoch.now_ns is not None and not drain.is_backlog:
                 self._sample(epoch.now_ns)
-            own = (batch for batch in epoch.batches if batch.topic.name != self._command_topic)
-            self.scene.add(own, self._sampler.state.start_ns)
+            sensed = (batch for batch in epoch.batches if batch.topic.name != self._command_topic)
+            self.scene.add(sensed, self._sampler.state.start_ns)
 
     def _take(self, batch: Batch, is_backlog: bool) -> None:
         if batch.topic.name not in self.unplotted:
@@ -162,13 +171,12 @@ class LiveTopics:
     def _add_samples(self, samples: Samples) -> None:
         for topic, count, error in samples.rejected:
             self._health[topic].reject(count, error)
-        commands: collections.deque[tuple[int, int, bytes]] = collections.deque()
+        commands: collections.deque[_Command] = collections.deque()
         for batch in samples.batches:
             self._health[batch.topic.name].count(batch)
             if batch.topic.name == self._command_topic:
-                commands += zip(
-                    batch.shown_in.tolist(), batch.time_ns.tolist(), batch.payloads, strict=True
-                )
+                frames = batch.shown_in.tolist()
+                commands += map(_Command, frames, batch.time_ns.tolist(), batch.payloads)
             elif is_video(batch):
                 self._show_video(batch)
             elif batch.topic.is_image:
@@ -179,11 +187,14 @@ class LiveTopics:
         for number, time_ns, row in zip(
             samples.numbers, samples.times_ns.tolist(), samples.rows, strict=True
         ):
-            while commands and commands[0][0] <= number:
-                self._decode_message(self._topics[self._command_topic], *commands.popleft()[1:])
+            while commands and commands[0].frame <= number:
+                self._apply_command(commands.popleft())
             self.rows.add(row.copy(), layout, self._robot, self._targets.at(time_ns))
-        for _, time_ns, payload in commands:
-            self._decode_message(self._topics[self._command_topic], time_ns, payload)
+        for command in commands:
+            self._apply_command(command)
+
+    def _apply_command(self, command: _Command) -> None:
+        self._decode_message(self._topics[self._command_topic], command.time_ns, command.payload)
 
     def _decode_message(self, topic: Topic, time_ns: int, payload: bytes) -> None:
         """Decode a command or an image. A message that cannot be decoded becomes a note."""
@@ -204,13 +215,13 @@ class LiveTopics:
                 self._decoders[topic.name] = VideoDecoder(topic)
             for row in batch.arrival.argsort().tolist():
                 time_ns = int(batch.time_ns[row])
-                for own_ns, picture in self._decoders[topic.name].take(
+                for taken_ns, picture in self._decoders[topic.name].take(
                     time_ns, batch.payloads[row]
                 ):
-                    period = own_ns * CAMERA_RATE // NS_PER_S
+                    period = taken_ns * CAMERA_RATE // NS_PER_S
                     if period != self._shown_periods.get(topic.name):
                         self._shown_periods[topic.name] = period
-                        self._keep_picture(topic, own_ns, *picture.pixels())
+                        self._keep_picture(topic, taken_ns, *picture.pixels())
         except (FormatError, MissingExtraError) as error:
             self._notes[topic.name] = f'{topic.name} cannot be shown: {error}'
 
@@ -223,9 +234,11 @@ class LiveTopics:
     def update_status(self, absent: Mapping[str, str]) -> None:
         """Recompute `status`. `absent` says why each requested topic has no messages."""
         received = {name: topic for name, topic in self._topics.items() if name in self._health}
-        times_ns = self._sampler.state.start_ns or 0, self._epoch_cutter.now_ns or 0
-        reports = topic_reports(self._health, received, absent, *times_ns)
-        rates = self._rates.update({name: own['received'] for name, own in reports.items()})
+        start_ns = self._sampler.state.start_ns or 0
+        now_ns = self._epoch_cutter.now_ns or 0
+        reports = topic_reports(self._health, received, absent, start_ns, now_ns)
+        counts = {name: report['received'] for name, report in reports.items()}
+        rates = self._rates.update(counts)
         # Lateness is relative to a recorder's reorder_window, so it is not reported here.
         topics = {
             name: report | TopicReport(late=0, rate=rates[name])
@@ -235,23 +248,21 @@ class LiveTopics:
         if self._epoch_cutter.now_ns is None:
             notes.insert(0, 'use_sim_time is on: waiting for /clock')
         findings = itertools.chain(
-            self._logs.errors(times_ns[0]),
-            health_findings(reports, times_ns[0], self.rows.channels_of),
+            self._logs.errors(start_ns),
+            health_findings(reports, start_ns, self.rows.channels_of),
         )
         self._status = {
             'health': {'topics': topics, 'problems': [text for _, text in problems_of(topics)]},
             'notes': notes,
-            'segment': self.rows.segment,
+            'clock_epoch': self.rows.clock_epoch,
             'findings': finding_rows(sorted(findings, key=lambda each: -each.time)),
             'coverage': self._coverage(reports),
             'cameras': list(self._cameras),
-            'heard': sum(
-                own['received'] for name, own in reports.items() if name != self._command_topic
-            ),
+            'heard': sum(counts.values()) - counts.get(self._command_topic, 0),
         }
 
     def _coverage(self, reports: Mapping[str, TopicReport]) -> list[Coverage]:
-        logs = ', '.join(name for name, own in self._topics.items() if own.type in LOG_TYPES)
+        logs = ', '.join(name for name, topic in self._topics.items() if topic.type in LOG_TYPES)
         coverage = [
             Coverage('error', True, f'ERROR and above in {logs}')
             if logs
@@ -259,7 +270,8 @@ class LiveTopics:
             Coverage('gap', True, 'gaps in the steady topics that Health lists'),
             Coverage('tracking', False, 'not searched for in live topics'),
         ]
-        if uncounted := ', '.join(name for name, own in reports.items() if own['lost'] is None):
+        uncounted = ', '.join(name for name, report in reports.items() if report['lost'] is None)
+        if uncounted:
             coverage.append(Coverage('loss', False, f'it cannot be counted for {uncounted}'))
         return coverage
 
@@ -275,7 +287,7 @@ class LiveTopics:
 
     def _log_lines(self) -> tuple[int, list[LogLine]]:
         start_ns = self._sampler.state.start_ns
-        return self.rows.segment, [] if start_ns is None else self._logs.lines(start_ns)
+        return self.rows.clock_epoch, [] if start_ns is None else self._logs.lines(start_ns)
 
 
 def _pane_routes(
@@ -285,8 +297,8 @@ def _pane_routes(
     """Return the routes for some cameras, and for the log lines of an epoch."""
 
     def logs(query: Query) -> Reply:
-        segment, lines = log_lines()
-        if query.text('segment', '') not in ('', str(segment)):
+        clock_epoch, lines = log_lines()
+        if query.text('clock_epoch', '') not in ('', str(clock_epoch)):
             gone = 'The lines from before the clock jumped are no longer kept.'
             return logs_reply(query, [], gone)
         return logs_reply(query, lines, 'No lines yet.')

@@ -47,7 +47,8 @@ def message_reply(query: Query, recording: Recording) -> Reply:
 def _message_at(recording: Recording, name: str, time: float) -> Message | None:
     latency_s = _BULKY_LATENCY_S if topic_named(recording, name).is_bulky else LATENCY_S
     time_ns = recording.start_ns + round((time + 1e-6) * NS_PER_S)
-    earlier = recording.log.before(name, time_ns + round(latency_s * NS_PER_S))
+    log = recording.log.without_frames()
+    earlier = log.before(name, time_ns + round(latency_s * NS_PER_S))
     return next((message for message in earlier if message.time_ns <= time_ns), None)
 
 

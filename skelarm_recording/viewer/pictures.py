@@ -26,16 +26,18 @@ class GreyScale:
 
     def __init__(self, encoding: str) -> None:
         self._factor = _METRES.get(encoding, 1.0)
-        self._unit = 'm' * (encoding in _METRES)
+        self._unit = 'm' if encoding in _METRES else ''
         self._low = math.inf
         self._high = -math.inf
 
     def widen(self, pixels: np.ndarray) -> None:
         """Take in the values of an image."""
         some = pixels[:: 1 + len(pixels) // 128, :: 1 + pixels.shape[1] // 128]
-        if len(known := some[self._is_known(some)]):
+        known = some[self._is_known(some)]
+        if len(known):
             low, high = np.percentile(known, [1, 99]).tolist()
-            self._low, self._high = min(self._low, 0 if self._unit else low), max(self._high, high)
+            self._low = min(self._low, 0 if self._unit else low)
+            self._high = max(self._high, high)
 
     def _is_known(self, pixels: np.ndarray) -> np.ndarray:
         is_known = np.isfinite(pixels)
@@ -61,17 +63,16 @@ class GreyScale:
 
     def value_reply(self, query: Query, pixels: np.ndarray) -> Reply:
         """Send the value at ``x`` and ``y``, which are shares of the width and the height."""
-        row, column = (
-            int(min(max(query.number(name) * size, 0), size - 1))
-            for name, size in zip('yx', pixels.shape, strict=True)
-        )
+        height, width = pixels.shape
+        row = int(np.clip(query.number('y') * height, 0, height - 1))
+        column = int(np.clip(query.number('x') * width, 0, width - 1))
         pixel = pixels[row, column : column + 1]
         value = float(pixel[0]) * self._factor if self._is_known(pixel)[0] else None
         return json_reply({'value': value, 'unit': self._unit})
 
 
 def to_jpeg(pixels: np.ndarray, encoding: str, longest_side: int) -> bytes:
-    """Render any image in colour, shrunk to fit."""
+    """Render an image of any ROS `encoding` in colour, with at most `longest_side` pixels."""
     from PIL import Image
 
     picture = Image.fromarray(to_rgb8(pixels, encoding))
@@ -108,5 +109,6 @@ class Showing(NamedTuple):
         return Reply(b'', headers=self._header(missing=why[:500]))
 
     def _header(self, **more: object) -> dict[str, str]:
-        until = self.until and min(self.until, 1e30)
+        # JSON has no infinity.
+        until = None if self.until is None else min(self.until, 1e30)
         return {'X-Showing': json.dumps({**self._asdict(), 'until': until, **more})}

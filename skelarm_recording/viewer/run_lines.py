@@ -28,7 +28,7 @@ _SEARCH_WIDTH = 256
 class Lines(NamedTuple):
     """Each channel's line and reference, and the fraction of them that has been read."""
 
-    own: list[Line]
+    measured: list[Line]
     references: list[Line]
     fraction_read: float
 
@@ -48,7 +48,7 @@ class RunLines:
     def __init__(self, run: PlottedRun) -> None:
         self._run = run
         self._lock = threading.Lock()
-        self.sides = [RunSources(own) for own in (run, run.second) if own is not None]
+        self.sides = [RunSources(each) for each in (run, run.second) if each is not None]
         self.expressions = [Expressions(side.recording) for side in self.sides]
         self._has_replied = False
         is_outline = any(side.run.is_outline for side in self.sides)
@@ -71,8 +71,8 @@ class RunLines:
         return self._run.span[0], max(side.run.span[1] + self.shift(side) for side in self.sides)
 
     def lines(self, ids: Sequence[str], start: float, end: float, width: int) -> Lines:
-        """Return the points of some channels on `width` pixels."""
-        own = [NO_LINE] * len(ids)
+        """Return the points of some channels between two times, on `width` pixels."""
+        measured = [NO_LINE] * len(ids)
         references = [NO_LINE] * len(ids)
         first = self.sides[0]
         second = self.sides[-1]
@@ -81,7 +81,7 @@ class RunLines:
             for row, id in enumerate(ids):
                 if is_expression(id):
                     continue
-                wanted[first].append(_Wanted(own, row, id))
+                wanted[first].append(_Wanted(measured, row, id))
                 if second is first:
                     if first.places.get(id) in self._run.references:
                         wanted[first].append(_Wanted(references, row, id, True))
@@ -93,7 +93,7 @@ class RunLines:
             fraction_read = min(self._fill(side, each, view) for side, each in wanted.items())
             self._has_replied = True
         for side, expressions, lines in zip(
-            self.sides, self.expressions, (own, references), strict=False
+            self.sides, self.expressions, (measured, references), strict=False
         ):
             shift = self.shift(side)
             for row, id in enumerate(ids):
@@ -102,15 +102,17 @@ class RunLines:
                     lines[row] = line.shifted(shift)
                 if second is not first:
                     lines[row] = _ended(lines[row], side.run.span[1] + shift, end)
-        return Lines(own, references, fraction_read)
+        return Lines(measured, references, fraction_read)
 
     def last(self, id: str, time: float, is_reference: bool) -> tuple[float, float] | None:
         """Return the time and value of a line's last sample up to `time`, if it has any."""
         start = time - _LOOK_BACK_S
-        while not len((line := self._known(id, is_reference, start, time)).times):
+        line = self._known(id, is_reference, start, time)
+        while not len(line.times):
             if start <= self.span[0]:
                 return None
             start = time - 16 * (time - start)
+            line = self._known(id, is_reference, start, time)
         # A wide view has only the extremes of each pixel, so the last pixel is looked into.
         while len(line.times) > 3:
             closer = self._known(id, is_reference, line.times[-3], line.times[-1])
@@ -121,9 +123,10 @@ class RunLines:
 
     def _known(self, id: str, is_reference: bool, start: float, end: float) -> Line:
         """Return the points that have a value, up to `end`, once all are read."""
-        while (found := self.lines([id], start, end, _SEARCH_WIDTH)).fraction_read < 1:
-            pass
-        (line,) = found.references if is_reference else found.own
+        found = self.lines([id], start, end, _SEARCH_WIDTH)
+        while found.fraction_read < 1:
+            found = self.lines([id], start, end, _SEARCH_WIDTH)
+        (line,) = found.references if is_reference else found.measured
         is_known = np.isfinite(line.values) & (line.times <= end + 1e-6)
         return Line(line.times[is_known], line.values[is_known])
 
@@ -153,7 +156,8 @@ class RunLines:
         self, side: RunSources, wanted: list[_Wanted], view: Viewport
     ) -> tuple[list[Line], float]:
         run = self._sampled.result(PARTIAL_REPLY_AFTER_S)
-        run = run.second if run and side is not self.sides[0] else run
+        if run and side is not self.sides[0]:
+            run = run.second
         if run is None:
             return [NO_LINE] * len(wanted), 0.0
         places = {described['id']: place for place, described in enumerate(run.channels)}
@@ -162,7 +166,8 @@ class RunLines:
         by_id = dict(zip(ids, pairs, strict=True))
         lines = []
         for each in wanted:
-            values = by_id.get(each.id, (None, None))[each.is_command]
+            measured, command = by_id.get(each.id, (None, None))
+            values = command if each.is_command else measured
             line = NO_LINE if values is None else Line(run.times, values)
             lines.append(line.within(*view, run.breaks[: len(line.times)]))
         return lines, fraction

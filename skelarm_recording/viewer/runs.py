@@ -56,7 +56,8 @@ class LiveRecord(Protocol):
     num_envs: int
     count: int
 
-    def fetch(self, env: int, since: int, epoch: int | None) -> dict[str, Any]: ...
+    def fetch(self, env: int, since: int, epoch: int | None) -> dict[str, Any]:
+        """Return an environment's rows from `since` on, as `PlayRecorder.fetch` does."""
 
 
 class LiveRun:
@@ -107,7 +108,7 @@ class LiveRun:
     def _hold(self, query: Query) -> Reply:
         """Keep a tab's panes as they are, and send the epoch that they are of."""
         self._tabs.of(query).hold(self._held_routes())
-        return json_reply({'segment': getattr(self._record, 'segment', None)})
+        return json_reply({'clock_epoch': getattr(self._record, 'clock_epoch', None)})
 
     def _release(self, query: Query) -> Reply:
         self._tabs.of(query).release()
@@ -132,7 +133,7 @@ class LiveRun:
                 'envs': record.num_envs,
                 # Rows go on with the wall clock when a robot has stopped.
                 'heard': status.get('heard', record.count),
-                'segment': status.get('segment'),
+                'clock_epoch': status.get('clock_epoch'),
                 'findings': status.get('findings', []),
                 'coverage': status.get('coverage', []),
                 'sides': [side],
@@ -142,5 +143,6 @@ class LiveRun:
 
     def _rows(self, query: Query) -> Reply:
         env = query.integer('env', 0, self._record.num_envs - 1, '0')
-        since, epoch = (query.integer(name, 0, 2**53, '0') for name in ('since', 'epoch'))
+        since = query.integer('since', 0, 2**53, '0')
+        epoch = query.integer('epoch', 0, 2**53, '0')
         return Reply(encode_rows(self._record.fetch(env, since, epoch or None)))

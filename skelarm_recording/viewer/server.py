@@ -95,6 +95,11 @@ class Viewer:
             if connection.transport:
                 connection.transport.abort()
         await server.shutdown(0.5)
+        # A request whose browser has gone may still wait for a worker.
+        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
 
     async def _handle(self, request: Any) -> Any:
         status, reply = await self._answer(request)

@@ -28,8 +28,9 @@ class TopicRows:
     ----------
     joints
         The joints' names as sent, in the order of ``q``.
-    segment
-        How often the rows have begun again. Times of different segments do not compare.
+    clock_epoch
+        Counts the jumps of the clock, from 1. Times of different epochs do not compare. The
+        ``epoch`` of `fetch` also changes when the channels do.
     """
 
     num_envs = 1
@@ -41,20 +42,31 @@ class TopicRows:
         self._rows = collections.deque(maxlen=round(HISTORY_S * rate))
         self._epochs = new_epochs()
         self._lock = threading.Lock()
-        self.segment = 0
+        self.clock_epoch = 0
         self.restart()
 
     def restart(self) -> None:
         """Forget the rows and the channels."""
         with self._lock:
             self._rows.clear()
-            self.count, self.segment = 0, self.segment + 1
+            self.count = 0
+            self.clock_epoch += 1
             self._describe(GridLayout(), Robot())
 
     def add(
         self, row: np.ndarray, layout: GridLayout, robot: Robot, targets: Mapping[str, float]
     ) -> None:
-        """Take the next frame. New channels or another robot make clients fetch all again."""
+        """Take the next frame. New channels or another robot make clients fetch all again.
+
+        Parameters
+        ----------
+        row, layout
+            The frame's values, which are changed in place, and which channel each belongs to.
+        robot
+            Gives the channels their limits.
+        targets
+            By joint, its commanded position at the frame's time.
+        """
         with self._lock:
             if layout.width != self._width or robot is not self._robot:
                 self._describe(layout, robot)
@@ -96,7 +108,9 @@ class TopicRows:
         self._silence = SilenceDetector(len(self._age_columns))
         self.joints: list[str] = grid.meta.get('q', {}).get('names', [])
         self._joint_columns = stored.get('q', {}).get('places', [])
-        self._width, self._robot, self._epoch = layout.width, robot, next(self._epochs)
+        self._width = layout.width
+        self._robot = robot
+        self._epoch = next(self._epochs)
 
     def positions(self) -> dict[str, float]:
         """Return where each joint is in the newest row, if that is known."""
@@ -116,7 +130,7 @@ class TopicRows:
             span = row_range(since, 0, end, len(self._rows), fresh)
             rows = list(itertools.islice(reversed(self._rows), end - span['start']))[::-1]
             result = {'source': 'ros', 'epoch': self._epoch, 'env': 0, 'fps': self._rate, **span}
-            result['segment'] = self.segment
+            result['clock_epoch'] = self.clock_epoch
             channels = self._channels
             columns = self._row_columns
             ref_cols = self._ref_cols

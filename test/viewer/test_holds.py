@@ -17,7 +17,7 @@ pytest.importorskip('aiohttp')
 @pytest.fixture
 def robot(monkeypatch):
     """Its server keeps two pictures, and 2 s of the scene."""
-    monkeypatch.setattr(live_topics, 'LiveCamera', lambda _, segment: LiveCamera(2, segment))
+    monkeypatch.setattr(live_topics, 'LiveCamera', lambda _, epoch: LiveCamera(2, epoch))
     monkeypatch.setattr(live, 'HISTORY_S', 2)
     simulator = Simulator()
     simulator.run(1, shoulder=0.25, robot_description={'data': URDF.replace('elbow', 'shoulder')})

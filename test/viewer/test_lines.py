@@ -48,11 +48,11 @@ def test_blocks_keep_every_message_each_spike_and_each_gap(runs, name, monkeypat
     monkeypatch.setattr(run_lines, 'PARTIAL_REPLY_AFTER_S', 0)
     with lines_of(runs / name) as lines:
         assert 0 < lines.lines(['tau:elbow'], 0, 15, 50).fraction_read < 1
-        effort, gyro = whole(lines, ['tau:elbow', 'gyro_x'], 0, 15, 50).own
+        effort, gyro = whole(lines, ['tau:elbow', 'gyro_x'], 0, 15, 50).measured
         assert len(effort.times) < 160
         assert effort.values.min() == -12.5
         assert gyro.times[np.isnan(gyro.values)] == pytest.approx([4], abs=0.3)
-        (angle,) = whole(lines, ['elbow'], 0, 15, 1000).own
+        (angle,) = whole(lines, ['elbow'], 0, 15, 1000).measured
         assert angle.values == pytest.approx(0.5 * np.sin(np.arange(1501) / 100))
         assert angle.times == pytest.approx(np.arange(1501) / 100)
 
@@ -73,7 +73,7 @@ def test_a_bag_is_not_sampled_for_its_lines(runs):
             15,
             50,
         )
-        (age,) = whole(lines, ['age./imu'], 0, 15, 50).own
+        (age,) = whole(lines, ['age./imu'], 0, 15, 50).measured
         assert np.nanmax(age.values) == pytest.approx(0.9)
         assert not lines.sides[0].recording.grid._sampled
 

@@ -29,8 +29,9 @@ def cloud_colours(
     colouring
         One of `COLOURINGS`. If the cloud has no field for it, height is used.
     """
-    if colouring in ('', 'rgb') and (own := _own_colours(fields, rows)) is not None:
-        return own, ''
+    stored = _stored_colours(fields, rows) if colouring in ('', 'rgb') else None
+    if stored is not None:
+        return stored, ''
     name = next((name for name in _INTENSITIES if name in (fields.dtype.names or ())), None)
     if colouring == 'intensity' and name:
         colours, low, high = _ramp(fields[name][rows].astype(np.float32))
@@ -40,7 +41,7 @@ def cloud_colours(
     return colours, f'{lack}height {low:.1f} to {high:.1f} m'
 
 
-def _own_colours(fields: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+def _stored_colours(fields: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
     names = fields.dtype.names or ()
     for name in ('rgb', 'rgba'):
         if name in names and fields.dtype[name].itemsize == 4:

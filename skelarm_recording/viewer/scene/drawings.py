@@ -18,6 +18,7 @@ from skelarm_recording.messages.topics import POINT_CLOUD, Message
 from skelarm_recording.messages.values import Values, header_stamp_ns
 from skelarm_recording.robot.poses import IDENTITY, compose, invert
 from skelarm_recording.viewer.scene.cloud_colours import cloud_colours
+from skelarm_recording.viewer.scene.covariance import heading_spread, position_spread
 from skelarm_recording.viewer.scene.primitives import (
     NO_OFFSET,
     Cells,
@@ -28,27 +29,21 @@ from skelarm_recording.viewer.scene.primitives import (
     Solids,
     Timing,
     Track,
-    Triangles,
     arrow,
     centred,
     read_points,
     read_poses,
     rod_matrices,
-    solid_matrices,
 )
 
 MAX_DRAWN_POINTS = 200_000
 MAX_DRAWN_CELLS_A_SIDE = 2048
-#: Drivers give a variance of this or more for what they do not estimate.
-UNKNOWN_VARIANCE = 1e3
 _ARROW_M = 0.5
 _POSE_ARROW = arrow(np.array([(0, 0, 0), (_ARROW_M, 0, 0)]), (0.04, 0.1), 0.12)
 #: The dot shows at any distance.
 _POSE_DOT = Points(np.zeros((1, 3), np.float32), 7)
 #: The three strokes of the small arrow of each pose in an array.
 _FLAT_ARROW = [(0, 0), (0.2, 0), (0.2, 0), (0.15, 0.03), (0.2, 0), (0.15, -0.03)]
-_POSITION_SPREAD = (0.8, 0.2, 0.8, 0.3)
-_HEADING_SPREAD = (0.95, 0.75, 0.1, 0.5)
 _BEAM = (0.05, 0.65, 0.9, 0.35)
 
 
@@ -234,7 +229,7 @@ def _pose(values: Values) -> _Content:
     turned_arrow = [solids._replace(matrices=solids.matrices @ turn) for solids in _POSE_ARROW]
     covariance = np.reshape(estimate['covariance'], (6, 6))
     ellipsoid, trouble = position_spread(covariance[:3, :3])
-    fan = _heading_spread(heading, covariance[5, 5])
+    fan = heading_spread(heading, covariance[5, 5], _ARROW_M)
     primitives = [*turned_arrow, _POSE_DOT, *ellipsoid, *fan]
     return _Content(primitives, [x, y, z, 0, 0, 0, 1], joined_remarks(remark, trouble))
 
@@ -248,37 +243,6 @@ def _turn_matrix(x: float, y: float, z: float, w: float) -> np.ndarray:
         (0, 0, 0, 1),
     ]
     return np.array(rows, np.float32)
-
-
-def position_spread(covariance: np.ndarray) -> tuple[list[Primitive], str]:
-    """Return the ellipsoid of one standard deviation, or else why a covariance has none."""
-    covariance = np.array(covariance, float)
-    if not covariance[2, 2] < UNKNOWN_VARIANCE:
-        covariance[2] = 0
-        covariance[:, 2] = 0
-    if not covariance.any():
-        return [], ''
-    if not (np.abs(covariance) < UNKNOWN_VARIANCE).all():
-        return [], 'its covariance is too large to draw'
-    variances, directions = np.linalg.eigh(covariance)
-    if variances[0] < -1e-6 * abs(variances[-1]):
-        return [], 'its covariance has a negative variance'
-    # A flat ellipsoid keeps a little thickness, without which it could not be lit.
-    diameters = 2 * np.sqrt(np.maximum(variances, 1e-6 * variances[-1]))
-    axes = directions.T * diameters[:, None]
-    axes[0] *= np.sign(np.linalg.det(directions))
-    return [Solids('sphere', solid_matrices(np.zeros((1, 3)), axes), _POSITION_SPREAD)], ''
-
-
-def _heading_spread(heading: float, variance: float) -> list[Primitive]:
-    """Return a fan of one standard deviation to each side."""
-    if not 0 < variance < UNKNOWN_VARIANCE:
-        return []
-    angles = heading + min(math.sqrt(variance), math.pi) * np.linspace(-1, 1, 25)
-    rim = _ARROW_M * np.column_stack([np.cos(angles), np.sin(angles), np.zeros(len(angles))])
-    vertices = np.vstack([(0, 0, 0), rim]).astype(np.float32)
-    faces = np.array([(0, corner, corner + 1) for corner in range(1, len(rim))], np.uint32)
-    return [Triangles(vertices, faces, _HEADING_SPREAD)]
 
 
 def _pose_array(values: Values) -> _Content:

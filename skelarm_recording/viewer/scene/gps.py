@@ -12,10 +12,10 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import Values
+from skelarm_recording.viewer.scene.covariance import position_spread
 from skelarm_recording.viewer.scene.drawings import (
     frame_and_stamp,
     joined_remarks,
-    position_spread,
     standard_fields,
 )
 from skelarm_recording.viewer.scene.frames import PlacedFrames, default_frame, top_frame

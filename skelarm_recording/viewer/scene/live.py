@@ -70,7 +70,9 @@ class LiveScene:
         self._kept: dict[str, collections.deque[Message]] = {}
         self._bytes: collections.Counter[str] = collections.Counter()
         self._markers_before: dict[str, MarkerState] = {}
-        self._arrival = self._resets = self._now_ns = 0
+        self._arrival = 0
+        self._resets = 0
+        self._now_ns = 0
         self._start_ns: int | None = None
         self._tree = _GrowingTree(())
 
@@ -106,16 +108,20 @@ class LiveScene:
         with self._lock:
             for name, kept in self._kept.items():
                 lasts = self._topics[name].latched or bare_name(name) == 'robot_description'
-                while len(kept) > lasts and not _is_static(name):
+                kept_count = 1 if lasts else 0
+                while len(kept) > kept_count and not _is_static(name):
                     self._drop_oldest(name)
                 if not lasts:
                     self._markers_before.pop(name, None)
                 if kept:
                     kept[-1] = kept[-1].moved(0, 0, 0)
-            self._start_ns, self._now_ns, self._resets = None, 0, self._resets + 1
+            self._start_ns = None
+            self._now_ns = 0
+            self._resets += 1
 
     def _keep(self, batch: Batch) -> None:
-        topic = self._topics[batch.topic.name] = batch.topic
+        topic = batch.topic
+        self._topics[topic.name] = topic
         kept = self._kept.setdefault(topic.name, collections.deque())
         for payload, receive_ns in zip(batch.payloads, batch.receive_ns.tolist(), strict=True):
             if _is_static(topic.name):
@@ -181,7 +187,8 @@ class LiveScene:
                 kept = {name: list(messages) for name, messages in self._kept.items() if messages}
                 markers_before = dict(self._markers_before)
             urdf, notes = self._urdf(kept)
-            if self._tree.basis != (basis := (urdf, start_ns, resets)):
+            basis = urdf, start_ns, resets
+            if self._tree.basis != basis:
                 self._tree = _GrowingTree(basis)
             metadata = Metadata(start_ns=start_ns, urdf=urdf)
             log = _KeptLog(topics, kept)
@@ -209,7 +216,8 @@ class LiveScene:
             values = kept[name][-1].values
             if not robot.skeleton:
                 return str(values.get('data', '')), []
-            skeleton, joints = Skeleton.from_dict(robot.skeleton), list(values['name'])
+            skeleton = Skeleton.from_dict(robot.skeleton)
+            joints = list(values['name'])
             if len(joints) != skeleton.num_joints:
                 raise FormatError(f'{len(joints)} joints for a skeleton of {skeleton.num_joints}')
             return skeleton_urdf(skeleton, joints), []
@@ -262,6 +270,15 @@ class _GrowingTree:
     def grow(
         self, log: _KeptLog, metadata: Metadata, arrival: int, oldest: float
     ) -> TransformTree:
+        """Return the tree, with the messages that have come since the last call.
+
+        Parameters
+        ----------
+        arrival
+            The number of the newest message in `log`.
+        oldest
+            Poses from before this many seconds are dropped.
+        """
         if arrival != self._arrival:
             recent = TreeReader(log.since(self._arrival), metadata, None, True).read()
             links = dict(self._tree.links)
@@ -294,9 +311,10 @@ def _joined(old: Link | None, new: Link, oldest: float) -> Link:
     poses = []
     numbers = []
     for link, count in ((old, len(old.times)), (new, len(new.times))):
-        own = np.zeros(count, int) if link.parent_numbers is None else link.parent_numbers
+        old_numbers = np.zeros(count, int) if link.parent_numbers is None else link.parent_numbers
         poses.append(link.poses(np.arange(count)))
-        numbers.append(np.array([parents.index(parent) for parent in link.parents])[own])
+        renumbered = np.array([parents.index(parent) for parent in link.parents])
+        numbers.append(renumbered[old_numbers])
     rows = rows[first:]
     kept_numbers = np.concatenate(numbers)[rows] if len(parents) > 1 else None
     return Link(new.source, parents, np.hstack(poses)[:, rows], times[first:], kept_numbers)

@@ -89,7 +89,7 @@ def state_after(
 
 
 class _Search:
-    """Goes back through messages. The first word that it meets on a marker is the last said."""
+    """Reads messages from the newest back, so the first mention of a marker is what holds."""
 
     def __init__(self) -> None:
         self.found: dict[tuple[str, int], Marker | None] = {}
@@ -119,7 +119,8 @@ class _Search:
 
     def _read_marker(self, values: Values, message: Message, place: int) -> None:
         name = values['ns'], values['id']
-        self.count += place > 0
+        if place > 0:  # The message itself has counted for one.
+            self.count += 1
         if values['action'] == _DELETE_ALL and values['ns']:
             self._cleared_namespaces.add(values['ns'])
         elif values['action'] == _DELETE_ALL:

@@ -32,7 +32,8 @@ class MeshReader:
 
     def __init__(self, folder: Path | None) -> None:
         self._folder = None if folder is None else Path(folder).absolute()
-        self._bytes = self._triangles = 0
+        self._bytes = 0
+        self._triangles = 0
         self._outcomes: dict[str, str] = {}
         #: The meshes that were read, by the name in the URDF.
         self.meshes: dict[str, list[Triangles]] = {}

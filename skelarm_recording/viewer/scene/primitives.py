@@ -166,7 +166,15 @@ def rod_matrices(starts: np.ndarray, ends: np.ndarray, width: float) -> np.ndarr
 def arrow(
     ends: np.ndarray, widths: tuple[float, float], head_length: float, colour: Colour | None = None
 ) -> list[Solids]:
-    """Return a shaft and a head, of these `widths`, from the first of `ends` to the second."""
+    """Return an arrow's shaft and head.
+
+    Parameters
+    ----------
+    ends
+        Its tail and its tip, as rows.
+    widths, head_length
+        In metres. The widths are those of the shaft and of the head.
+    """
     tail = ends[:1]
     tip = ends[1:2]
     length = float(np.linalg.norm(tip - tail))

@@ -66,7 +66,8 @@ class RecordedScene:
 
     def _read(self, recording: Recording, default_urdf: str) -> SceneRun:
         metadata = recording.metadata
-        log = recording.log
+        # Numbering the frames of a bag would read and keep the time of every joint message.
+        log = recording.log.without_frames()
         notes = []
         described = self._robot if self._robot.urdf or self._robot.skeleton else metadata
         urdf = described.urdf
@@ -90,9 +91,6 @@ class RecordedScene:
         if sensed and recording.recorded_log is None:
             notes.append(f'this file does not hold {some_names(sensed)}')
         start_ns = recording.start_ns
-        times = recording.times
-        if not len(times):
-            times = (np.array(log.span_ns() or [start_ns]) - start_ns) / NS_PER_S
 
         cursors = {name: TopicCursor(log, name) for name in topics}
 
@@ -103,8 +101,20 @@ class RecordedScene:
                 return next(log.read([topic]), None)
             return message
 
-        span = float(times[0]), max(float(times[-1]), recording.end_of_messages or -math.inf)
+        span = _span(recording)
         return SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, log, notes)
+
+
+def _span(recording: Recording) -> tuple[float, float]:
+    """Return the first and last time of the frames and the messages."""
+    if recording.format == 'bag':
+        # Its frames begin at 0, and listing their times would read and keep every joint message's.
+        return 0.0, recording.duration()
+    times = recording.times
+    if not len(times):
+        start_ns = recording.start_ns
+        times = (np.array(recording.log.span_ns() or [start_ns]) - start_ns) / NS_PER_S
+    return float(times[0]), max(float(times[-1]), recording.end_of_messages or -math.inf)
 
 
 def _planar_arm(recording: Recording, skeleton: Skeleton) -> str:

@@ -13,6 +13,7 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.robot.urdf import Joint, parse_urdf
 from skelarm_recording.robot.visuals import MAX_NUMBER, Shape, parse_shapes
 from skelarm_recording.viewer.scene.meshes import MeshReader
+from skelarm_recording.viewer.scene.primitives import Triangles
 
 MAX_SHAPES = 5000
 _ROD = (0.55, 0.62, 0.72, 1.0)
@@ -28,10 +29,14 @@ def some_names(names: Sequence[str], most: int = 3, width: int = 120) -> str:
 def robot_shapes(text: str, folder: Path | None) -> dict[str, Any]:
     """Return a URDF's ``links`` with their shapes, the ``meshes`` of those, and ``notes``."""
     try:
-        joints, links = parse_urdf(text).joints.values(), parse_shapes(text)
+        joints = parse_urdf(text).joints.values()
+        links = parse_shapes(text)
     except FormatError:  # The notes of the tf tree say why.
         return {'links': {}, 'meshes': {}, 'notes': []}
-    reader, drawn, bare = MeshReader(folder), {}, set()
+    reader = MeshReader(folder)
+    drawn = {}
+    # The links that get rods, and by reason the meshes that cannot be read, in order.
+    bare = set()
     missing: dict[str, dict[str, None]] = defaultdict(dict)
 
     def usable(shapes: list[Shape]) -> list[Shape]:
@@ -65,10 +70,14 @@ def robot_shapes(text: str, folder: Path | None) -> dict[str, Any]:
     if sum(map(len, drawn.values())) > MAX_SHAPES:
         return {'links': {}, 'meshes': {}, 'notes': [f'the robot has over {MAX_SHAPES} shapes']}
     return {
-        'links': {name: [each._asdict() for each in own] for name, own in drawn.items() if own},
-        'meshes': {name: [part._asdict() for part in own] for name, own in reader.meshes.items()},
+        'links': {name: _as_dicts(shapes) for name, shapes in drawn.items() if shapes},
+        'meshes': {name: _as_dicts(parts) for name, parts in reader.meshes.items()},
         'notes': notes,
     }
+
+
+def _as_dicts(records: Iterable[Shape | Triangles]) -> list[dict[str, Any]]:
+    return [record._asdict() for record in records]
 
 
 def _rods(joints: Iterable[Joint]) -> Iterator[tuple[str, Shape]]:

@@ -6,8 +6,11 @@ const values = new URLSearchParams(location.hash.slice(1));
 let timer = null;
 
 export const recalled = (name) => values.get(name);
-export const recalledAll = () => Object.fromEntries(values);
-export const recalledList = (name) => (values.has(name) ? values.getAll(name).filter(Boolean) : null);
+
+/** The list that `name` has, or null if the address says nothing of it. */
+export function recalledList(name) {
+  return values.has(name) ? values.getAll(name).filter(Boolean) : null;
+}
 
 /** The numbers that `name` has, if they are `count` finite ones. */
 export function recalledNumbers(name, count) {
@@ -15,10 +18,15 @@ export function recalledNumbers(name, count) {
   return numbers.length === count && numbers.every(Number.isFinite) ? numbers : null;
 }
 
+function itemsOf(value) {
+  if (Array.isArray(value)) return value.length ? value : [''];
+  return value ? [value] : [];
+}
+
 /** Keep a text or a list of them. An empty text or null is left out, and an empty list is not. */
 export function remember(name, value) {
-  const items = Array.isArray(value) ? (value.length ? value : ['']) : value ? [value] : [];
-  if (items.length === values.getAll(name).length && String(items) === String(values.getAll(name))) return;
+  const items = itemsOf(value);
+  if (JSON.stringify(items) === JSON.stringify(values.getAll(name))) return;
   values.delete(name);
   for (const item of items) values.append(name, item);
   timer ??= setTimeout(writeAddress, WRITE_AFTER_MS);
@@ -27,7 +35,8 @@ export function remember(name, value) {
 export function writeAddress() {
   clearTimeout(timer);
   timer = null;
-  history.replaceState(null, '', `#${String(values).replace(/%2F|%3A|%40/g, decodeURIComponent)}`);
+  const readable = String(values).replace(/%2F|%3A|%40/g, decodeURIComponent);
+  history.replaceState(null, '', `#${readable}`);
 }
 
 export function rememberNumbers(name, numbers) {
@@ -38,16 +47,17 @@ export function rememberNumbers(name, numbers) {
 export function keepValue(input, name, onChange) {
   input.value = recalled(name) ?? input.value;
   if (input.selectedIndex < 0) input.selectedIndex = 0;
-  input[input.matches('select') ? 'onchange' : 'oninput'] = () => {
+  input.addEventListener(input.matches('select') ? 'change' : 'input', () => {
     remember(name, input.value);
     onChange();
-  };
+  });
 }
 
 /** Open or close a pane as the address says, and keep what the user does to it there. */
 export function keepPane(pane, onToggle = () => {}) {
   if (recalled(pane.id)) pane.open = recalled(pane.id) === 'open';
-  pane.firstElementChild.addEventListener('click', () => remember(pane.id, pane.open ? 'closed' : 'open'));
+  const title = pane.firstElementChild;
+  title.addEventListener('click', () => remember(pane.id, pane.open ? 'closed' : 'open'));
   pane.addEventListener('toggle', onToggle);
 }
 

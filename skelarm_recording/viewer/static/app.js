@@ -10,9 +10,11 @@ byId('back').hidden = !location.search;
 watchServer();
 try {
   const description = await requestDescription();
-  byId('title').textContent = document.title = description.title;
+  document.title = description.title;
+  byId('title').textContent = description.title;
   document.body.className = description.folder ? 'listing' : '';
-  await (description.folder ? showFolder : showRun)(description);
+  if (description.folder) await showFolder();
+  else showRun(description);
 } catch (error) {
   if (document.body.className === 'opening') byId('title').textContent = 'Not opened';
   fail(error);

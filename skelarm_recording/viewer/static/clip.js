@@ -1,8 +1,12 @@
 // Marking a window of the run, and saving it as a file.
 
 import { recalledNumbers, rememberNumbers } from './address.js';
-import { byId, element, formatTime } from './dom.js';
+import { byId, element, formatTime, percentOf } from './dom.js';
 import { post } from './requests.js';
+
+function showResult(texts, className = '') {
+  byId('clip-result').replaceChildren(...texts.map((text) => element('p', { className }, text)));
+}
 
 export class Clip {
   /** The marked start and end, on the page's axis. */
@@ -39,7 +43,7 @@ export class Clip {
     this.#window = window;
     rememberNumbers('window', window);
     byId('clip').open = true;
-    byId('clip-result').replaceChildren();
+    showResult([]);
     this.show();
     byId('clip').scrollIntoView({ block: 'nearest' });
   }
@@ -50,28 +54,31 @@ export class Clip {
 
   show() {
     const { clip } = this.#side;
-    byId('clip-form').hidden = byId('window').hidden = !this.#window || !clip;
-    if (byId('clip-form').hidden) return;
+    const isMarked = Boolean(this.#window && clip);
+    byId('clip-form').hidden = !isMarked;
+    byId('window').hidden = !isMarked;
+    if (!isMarked) return;
     const [start, end] = this.#window;
-    const [first, last] = this.moments.run.span;
-    const share = (time) => Math.min(Math.max((100 * (time - first)) / (last - first || 1), 0), 100);
-    Object.assign(byId('window').firstChild.style, { left: `${share(start)}%`, right: `${100 - share(end)}%` });
-    byId('clip-span').textContent = `${formatTime(start)} to ${formatTime(end)}, into ${clip.folder}`;
-    if (!this.#isNamed) byId('clip-name').value = `${clip.stem}-${start.toFixed(1)}s-${end.toFixed(1)}s${clip.ending}`;
+    const { span } = this.moments.run;
+    const band = byId('window').firstChild;
+    band.style.left = `${percentOf(start, span)}%`;
+    band.style.right = `${100 - percentOf(end, span)}%`;
+    const times = `${formatTime(start)} to ${formatTime(end)}`;
+    byId('clip-span').textContent = `${times}, into ${clip.folder}`;
+    const suggested = `${clip.stem}-${start.toFixed(1)}s-${end.toFixed(1)}s${clip.ending}`;
+    if (!this.#isNamed) byId('clip-name').value = suggested;
   }
 
   async #save() {
     const [start, end] = this.#window.map((time) => time - this.#side.shift);
-    const say = (texts, className = '') => {
-      byId('clip-result').replaceChildren(...texts.map((text) => element('p', { className }, text)));
-    };
+    const query = { side: this.moments.place, start, end, name: byId('clip-name').value };
     byId('clip-save').disabled = true;
-    say(['Saving…']);
+    showResult(['Saving…']);
     try {
-      const { paths, notes } = await post('clip', { side: this.moments.place, start, end, name: byId('clip-name').value });
-      say([...paths.map((path) => `Saved ${path}`), ...notes]);
+      const { paths, notes } = await post('clip', query);
+      showResult([...paths.map((path) => `Saved ${path}`), ...notes]);
     } catch (error) {
-      say([error.message], 'bad');
+      showResult([error.message], 'bad');
     }
     byId('clip-save').disabled = false;
   }

@@ -2,6 +2,8 @@
 
 export const byId = (id) => document.getElementById(id);
 
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
 /** What a pane has under its title. */
 export const bodyOf = (id) => byId(id).querySelector('.body');
 
@@ -24,7 +26,9 @@ export function setText(target, text) {
 }
 
 /** A name that may be cut short, with the whole of it as a tooltip. */
-export const nameTag = (text, title = text) => element('span', { className: 'name', title }, text);
+export function nameTag(text, title = text) {
+  return element('span', { className: 'name', title }, text);
+}
 
 /** A name that wraps after its dots and slashes. */
 export function wrappingName(text, title = text) {
@@ -32,12 +36,22 @@ export function wrappingName(text, title = text) {
   return element('span', { className: 'name', title }, ...parts);
 }
 
+/** How far a time is along a span, from 0 to 100. */
+export function percentOf(time, [first, last]) {
+  return clamp((100 * (time - first)) / (last - first || 1), 0, 100);
+}
+
+export const formatCount = (count) => count.toLocaleString('en');
+
 export const formatTime = (time) => `${time.toFixed(3)} s`;
 
 export function formatValue(value) {
   if (!Number.isFinite(value)) return '–';
   const size = Math.abs(value);
   if (Number.isInteger(value) && size < 1e15) return String(value);
-  if (size < 1e-3 || size >= 1e9) return value.toExponential(size < 1 ? 1 : 3);
-  return size < 1 ? value.toFixed(4) : value.toFixed(size < 100 ? 3 : 2);
+  if (size < 1e-3) return value.toExponential(1);
+  if (size < 1) return value.toFixed(4);
+  if (size < 100) return value.toFixed(3);
+  if (size < 1e9) return value.toFixed(2);
+  return value.toExponential(3);
 }

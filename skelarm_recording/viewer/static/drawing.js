@@ -10,7 +10,9 @@ const yOf = (plot, value) => plot.valToPos(value, 'y', true);
 /** Whether a value is past a limit by more than the rounding of a saturated float32. */
 export function isPast({ lower, upper }, value) {
   const slack = (limit) => 1e-6 * Math.max(Math.abs(limit), 1);
-  return (lower != null && value < lower - slack(lower)) || (upper != null && value > upper + slack(upper));
+  const isBelow = lower != null && value < lower - slack(lower);
+  const isAbove = upper != null && value > upper + slack(upper);
+  return isBelow || isAbove;
 }
 
 /** The path of a line. uPlot's own clips a pixel with a gap, and wants one time axis for all. */
@@ -28,17 +30,19 @@ function linePath(plot, { times, values, isHeld }) {
     const x = xOf(plot, times[row]);
     const pixelEnd = plot.posToVal((Math.floor(x) + 1 - plot.bbox.left) / devicePixelRatio, 'x');
     const first = values[row];
-    let [low, high] = [first, first];
-    while (times[++row] < pixelEnd && Number.isFinite(values[row])) {
+    let low = first;
+    let high = first;
+    for (row += 1; times[row] < pixelEnd && Number.isFinite(values[row]); row += 1) {
       low = Math.min(low, values[row]);
       high = Math.max(high, values[row]);
     }
     // The short lead-in makes a sample between two gaps visible.
     if (!joined) stroke.moveTo(x - devicePixelRatio, yOf(plot, first));
     else if (isHeld) stroke.lineTo(x, yOf(plot, held));
-    const last = held = values[row - 1];
-    const visits = low === high ? [first] : first > last ? [high, low] : [low, high];
-    for (const value of visits) stroke.lineTo(x, yOf(plot, value));
+    held = values[row - 1];
+    const isFalling = first > held;
+    stroke.lineTo(x, yOf(plot, isFalling ? high : low));
+    if (low !== high) stroke.lineTo(x, yOf(plot, isFalling ? low : high));
     joined = true;
   }
   if (isHeld && joined) stroke.lineTo(plot.bbox.left + plot.bbox.width, yOf(plot, held));
@@ -49,7 +53,8 @@ function linePath(plot, { times, values, isHeld }) {
 export function drawLine(plot, line, colour, dash = []) {
   const { ctx } = plot;
   const size = devicePixelRatio;
-  ctx.strokeStyle = ctx.fillStyle = colour;
+  ctx.strokeStyle = colour;
+  ctx.fillStyle = colour;
   // A browser draws a hairline many times faster, which matters where noise fills each pixel.
   ctx.lineWidth = line.times.length > 2 * plot.width ? 1 : 1.25 * size;
   ctx.lineJoin = 'round';
@@ -58,7 +63,8 @@ export function drawLine(plot, line, colour, dash = []) {
   if (line.times.length > plot.width / 10) return;
   ctx.beginPath();
   line.values.forEach((value, row) => {
-    const [x, y] = [xOf(plot, line.times[row]), yOf(plot, value)];
+    const x = xOf(plot, line.times[row]);
+    const y = yOf(plot, value);
     ctx.moveTo(x, y);
     ctx.arc(x, y, (dash.length ? 1.5 : 2.5) * size, 0, 2 * Math.PI);
   });
@@ -82,7 +88,8 @@ export function drawLimits(plot, channel, colour) {
 /** Mark the samples that are past a limit: a compared run's with hollow squares. */
 export function drawViolations(plot, channel, { times, values }, isHollow = false) {
   const { ctx } = plot;
-  ctx.fillStyle = ctx.strokeStyle = VIOLATION;
+  ctx.fillStyle = VIOLATION;
+  ctx.strokeStyle = VIOLATION;
   ctx.lineWidth = devicePixelRatio;
   ctx.setLineDash([]);
   const size = (isHollow ? 6 : 4) * devicePixelRatio;
@@ -115,9 +122,10 @@ export function drawFindings(plot, findings, isNamed) {
   ctx.font = `${11 * size}px ${FONT}`;
   ctx.textAlign = 'left';
   ctx.textBaseline = 'bottom';
-  let free = -Infinity;
+  let firstFreeX = -Infinity;
   for (const finding of findings) {
-    const [left, right] = [xOf(plot, finding.time), xOf(plot, finding.end)];
+    const left = xOf(plot, finding.time);
+    const right = xOf(plot, finding.end);
     const colour = LEVEL_COLOURS[finding.level];
     ctx.fillStyle = `${colour}${right - left > 3 * size ? '18' : '50'}`;
     ctx.fillRect(left - size, bbox.top, right - left + 2 * size, bbox.height);
@@ -125,13 +133,13 @@ export function drawFindings(plot, findings, isNamed) {
     const label = finding.text.length > 70 ? `${finding.text.slice(0, 69)}…` : finding.text;
     const width = ctx.measureText(label).width + 6 * size;
     const x = Math.max(Math.min(left + 2 * size, bbox.left + bbox.width - width), bbox.left);
-    if (x < free) continue;
+    if (x < firstFreeX) continue;
     const bottom = bbox.top + bbox.height - 6 * size;
     ctx.fillStyle = '#ffffffd0';
     ctx.fillRect(x, bottom - 13 * size, width, 14 * size);
     ctx.fillStyle = colour;
     ctx.fillText(label, x + 3 * size, bottom);
-    free = x + width;
+    firstFreeX = x + width;
   }
 }
 
@@ -141,17 +149,17 @@ export function drawMarks(plot, marks, labelled) {
   ctx.font = `${11 * size}px ${FONT}`;
   ctx.textAlign = 'left';
   ctx.textBaseline = 'top';
-  let free = -Infinity;
+  let firstFreeX = -Infinity;
   for (const { time, label, isReset } of marks) {
     const x = Math.round(xOf(plot, time));
     ctx.fillStyle = isReset ? LEVEL_COLOURS.INFO : '#94a3b8';
     ctx.fillRect(x, bbox.top, (isReset ? 2 : 1) * size, bbox.height);
-    if (!labelled || x < free) continue;
+    if (!labelled || x < firstFreeX) continue;
     const width = ctx.measureText(label).width + 8 * size;
     ctx.fillStyle = isReset ? LEVEL_COLOURS.INFO : '#e2e8f0';
     ctx.fillRect(x + size, bbox.top, width, 15 * size);
     ctx.fillStyle = isReset ? '#ffffff' : '#334155';
     ctx.fillText(label, x + 5 * size, bbox.top + 2 * size);
-    free = x + width;
+    firstFreeX = x + width;
   }
 }

@@ -18,22 +18,28 @@ async function evaluate(text, tree, sides) {
   const results = await requestJson('expression', { text });
   const names = new Set(results.flatMap(({ elements = [] }) => elements));
   tree.add([...names].map((name) => `=${text}\t${name}`));
-  return results.flatMap((result, place) => {
+  const lines = [];
+  results.forEach((result, place) => {
+    if (result.elements) return;
     const run = sides.length > 1 ? `${sides[place].title}: ` : '';
-    return result.elements ? [] : [element('p', { className: result.lack ? 'bad' : '' }, run + sentence(text, result))];
+    const className = result.lack ? 'bad' : '';
+    lines.push(element('p', { className }, run + sentence(text, result)));
   });
+  return lines;
 }
 
 export function listenToExpressions(tree, sides) {
   const answer = byId('answer');
-  let asked = 0;
+  let askedCount = 0;
   byId('expression').hidden = false;
   byId('expression').onkeydown = async ({ key, target }) => {
     const text = target.value.replaceAll('\t', ' ').trim();
     if (key !== 'Enter' || !text) return;
-    const own = ++asked;
+    askedCount += 1;
+    const number = askedCount;
     answer.replaceChildren(element('p', {}, 'Evaluating…'));
-    const lines = await evaluate(text, tree, sides).catch((error) => [element('p', { className: 'bad' }, error.message)]);
-    if (own === asked) answer.replaceChildren(...lines);
+    const lines = await evaluate(text, tree, sides)
+      .catch((error) => [element('p', { className: 'bad' }, error.message)]);
+    if (number === askedCount) answer.replaceChildren(...lines);
   };
 }

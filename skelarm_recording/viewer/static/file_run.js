@@ -21,30 +21,35 @@ export class FileRun {
 
   /** Why nothing can be shown of a time, if so. */
   lackAt(time) {
-    return isWithin(time, this.span) ? '' : `The run lasts from ${this.span.map(formatTime).join(' to ')}.`;
+    if (isWithin(time, this.span)) return '';
+    return `The run lasts from ${this.span.map(formatTime).join(' to ')}.`;
   }
 
+  /** A listed channel is asked for by its place, which keeps the request short. */
   #asked(ids) {
     return ids.map((id) => this.places.get(id) ?? id).join('\n');
   }
 
   /** Resolve to the time and value of each line's last sample up to a time, or null. */
-  lastSamples(ids, time, reference) {
-    return requestJson('last', { ids: this.#asked(ids), time, reference });
+  lastSamples(ids, time, isReference) {
+    return requestJson('last', { ids: this.#asked(ids), time, reference: Number(isReference) });
   }
 
   /** Resolve to each channel's line and reference by id. A line has `times` and `values`. */
   async lines(ids, start, end, width) {
     const rows = await requestRows('lines', { ids: this.#asked(ids), start, end, width });
     this.span = rows.span;
-    let at = 0;
-    const lines = rows.lines.map(([count, isHeld]) => {
-      const cut = ([column]) => column.subarray(at - count, at);
-      at += count;
-      return { times: cut(rows.meta), values: cut(rows.data), isHeld };
-    });
+    const [times] = rows.meta;
+    const [values] = rows.data;
+    const lines = [];
+    let first = 0;
+    for (const [count, isHeld] of rows.lines) {
+      const cut = (column) => column.subarray(first, first + count);
+      lines.push({ times: cut(times), values: cut(values), isHeld });
+      first += count;
+    }
     return {
-      own: new Map(ids.map((id, i) => [id, lines[i]])),
+      measured: new Map(ids.map((id, i) => [id, lines[i]])),
       references: new Map(ids.map((id, i) => [id, lines[ids.length + i]])),
       read: rows.read,
     };

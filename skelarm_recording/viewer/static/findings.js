@@ -1,8 +1,19 @@
 // The findings: their count in the header, their list, and their ticks on the time bar.
 
-import { byId, element, refill } from './dom.js';
+import { byId, element, formatCount, formatTime, percentOf, refill } from './dom.js';
 
 const isTimed = (finding) => finding.time !== null;
+const GRAVE_LEVELS = ['ERROR', 'FATAL', 'WARN'];
+
+function remarkOn(count, listedCount) {
+  if (!count) return 'None, in what was looked at.';
+  const leftOut = count - listedCount;
+  return leftOut > 0 ? `${formatCount(leftOut)} later ones are not listed.` : '';
+}
+
+function coverageText([kind, isChecked, text]) {
+  return `${kind}, ${isChecked ? 'checked' : 'not checked'}: ${text}`;
+}
 
 export class Findings {
   /** Those with a time, which the plots mark. */
@@ -11,7 +22,8 @@ export class Findings {
 
   constructor(onChoose) {
     this.onChoose = onChoose;
-    Object.assign(byId('count'), { hidden: false, textContent: 'Looking for findings…' });
+    byId('count').hidden = false;
+    byId('count').textContent = 'Looking for findings…';
     byId('count').onclick = () => {
       byId('findings').open = true;
       byId('findings').scrollIntoView();
@@ -21,18 +33,28 @@ export class Findings {
   /** Each of `runs` has a `title`, a `count`, its first `findings`, and its `coverage`. */
   show(runs) {
     const named = (run, text) => (runs.length > 1 ? `${run.title}: ${text}` : text);
-    const all = runs.flatMap((run, place) => run.findings.map((each) => ({ ...each, place, text: named(run, each.text) })));
+    const all = runs.flatMap((run, place) => (
+      run.findings.map((finding) => ({ ...finding, place, text: named(run, finding.text) }))
+    ));
     this.timed = all.filter(isTimed).sort((a, b) => a.time - b.time);
+
     const count = runs.reduce((sum, run) => sum + run.count, 0);
-    byId('count').textContent = `${count.toLocaleString('en')} finding${count === 1 ? '' : 's'}`;
-    byId('count').className = ['ERROR', 'FATAL', 'WARN'].find((level) => all.some((each) => each.level === level)) ?? '';
-    const remark = !count ? 'None, in what was looked at.'
-      : count > all.length ? `${(count - all.length).toLocaleString('en')} later ones are not listed.` : '';
-    const listed = [...this.timed, ...all.filter((each) => !isTimed(each))];
-    refill(byId('finding-list'), [listed, remark], () => [...listed.map((each) => this.#row(each)), element('p', {}, remark)]);
-    const coverage = runs.flatMap((run) => run.coverage.map(([kind, isChecked, text]) => (
-      named(run, `${kind}, ${isChecked ? 'checked' : 'not checked'}: ${text}`))));
-    refill(byId('coverage').lastChild, coverage, () => coverage.map((text) => element('li', {}, text)));
+    const levels = new Set(all.map(({ level }) => level));
+    byId('count').textContent = `${formatCount(count)} finding${count === 1 ? '' : 's'}`;
+    byId('count').className = GRAVE_LEVELS.find((level) => levels.has(level)) ?? '';
+
+    const listed = [...this.timed, ...all.filter((finding) => !isTimed(finding))];
+    const remark = remarkOn(count, all.length);
+    refill(byId('finding-list'), [listed, remark], () => [
+      ...listed.map((finding) => this.#row(finding)),
+      element('p', {}, remark),
+    ]);
+
+    const checks = runs.flatMap((run) => (
+      run.coverage.map((check) => named(run, coverageText(check)))
+    ));
+    const checkList = byId('coverage').lastChild;
+    refill(checkList, checks, () => checks.map((text) => element('li', {}, text)));
     this.placeTicks(this.#span);
   }
 
@@ -42,7 +64,7 @@ export class Findings {
   }
 
   #row(finding) {
-    const when = isTimed(finding) ? `${finding.time.toFixed(3)} s` : 'no time';
+    const when = isTimed(finding) ? formatTime(finding.time) : 'no time';
     const row = element(
       'button',
       { className: `finding ${finding.level}`, disabled: !isTimed(finding), title: finding.text },
@@ -53,18 +75,19 @@ export class Findings {
     return row;
   }
 
-  placeTicks([first, last]) {
-    this.#span = [first, last];
-    const share = (time) => Math.min(Math.max((100 * (time - first)) / (last - first || 1), 0), 100);
-    const shown = this.timed.filter(({ end }) => end >= first);
+  placeTicks(span) {
+    this.#span = span;
+    const shown = this.timed.filter(({ end }) => end >= span[0]);
     refill(byId('ticks'), shown, () => shown.map((finding) => element('button', {
       className: finding.level,
       tabIndex: -1,
-      title: `${finding.time.toFixed(3)} s: ${finding.text}`,
+      title: `${formatTime(finding.time)}: ${finding.text}`,
       onclick: () => this.onChoose(finding),
     })));
-    shown.forEach(({ time, end }, i) => {
-      Object.assign(byId('ticks').children[i].style, { left: `${share(time)}%`, width: `${share(end) - share(time)}%` });
+    shown.forEach(({ time, end }, place) => {
+      const { style } = byId('ticks').children[place];
+      style.left = `${percentOf(time, span)}%`;
+      style.width = `${percentOf(end, span) - percentOf(time, span)}%`;
     });
   }
 }

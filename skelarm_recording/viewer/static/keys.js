@@ -21,8 +21,10 @@ export function listenToKeys(timeline, clip) {
       if (key === 'Enter' && !target.form) target.blur();
       return;
     }
-    const isOwn = isTabbing && target.matches(key === ' ' ? 'button, summary, select, [type=checkbox]' : 'select');
-    if (!Object.hasOwn(actions, key) || isOwn || event.altKey || event.ctrlKey || event.metaKey) return;
+    const takers = key === ' ' ? 'button, summary, select, [type=checkbox]' : 'select';
+    const isForControl = isTabbing && target.matches(takers);
+    const isShortcut = event.altKey || event.ctrlKey || event.metaKey;
+    if (!Object.hasOwn(actions, key) || isForControl || isShortcut) return;
     event.preventDefault();
     if (!isTabbing) target.blur();
     actions[key]();

@@ -1,7 +1,7 @@
 // Where the panes are and how large, which the address keeps.
 
 import { recalled, recalledNumbers, remember, rememberNumbers } from './address.js';
-import { byId, element } from './dom.js';
+import { byId, clamp, element } from './dom.js';
 
 const columns = [...document.querySelectorAll('.column')];
 const MIN_SHARE = 10;
@@ -36,7 +36,8 @@ function enlarge(name) {
 export function enlargeButton(root, name) {
   enlargeable.set(name, root);
   if (recalled('large') === name) enlarge(name);
-  const button = toolButton('⤢', 'Enlarge, or go back (Esc)', () => enlarge(root.matches('.large') ? '' : name));
+  const toggle = () => enlarge(root.matches('.large') ? '' : name);
+  const button = toolButton('⤢', 'Enlarge, or go back (Esc)', toggle);
   button.className = 'enlarge';
   return button;
 }
@@ -49,7 +50,8 @@ function move(pane, sideways, down) {
   else if (down < 0) neighbour?.before(pane);
   else neighbour?.after(pane);
   focused.focus();
-  remember('layout', columns.map((column) => panesOf(column).map(({ id }) => id).join('.')).join('_'));
+  const idsOf = (column) => panesOf(column).map(({ id }) => id).join('.');
+  remember('layout', columns.map(idsOf).join('_'));
 }
 
 function addTools(pane) {
@@ -70,25 +72,31 @@ function listenToDividers() {
   const outer = [columns[0], columns.at(-1)];
   const shareOf = (column) => (100 * column.offsetWidth) / innerWidth;
   const setShares = (shares) => {
-    const kept = shares.map((share) => Math.round(Math.min(Math.max(share, MIN_SHARE), MAX_SHARE)));
+    const kept = shares.map((share) => Math.round(clamp(share, MIN_SHARE, MAX_SHARE)));
     kept.forEach((share, i) => outer[i].style.setProperty('--width', `${share}vw`));
     rememberNumbers('widths', kept);
   };
   if (recalledNumbers('widths', 2)) setShares(recalledNumbers('widths', 2));
   document.querySelectorAll('.divider').forEach((divider, which) => {
-    const setShare = (share) => setShares(outer.map((column, i) => (i === which ? share : shareOf(column))));
+    const isLeft = which === 0;
+    const setShare = (share) => {
+      const shares = outer.map(shareOf);
+      shares[which] = share;
+      setShares(shares);
+    };
     divider.onpointerdown = (event) => {
       event.preventDefault();
       divider.setPointerCapture(event.pointerId);
     };
     divider.onpointermove = ({ pointerId, clientX }) => {
-      if (divider.hasPointerCapture(pointerId)) setShare((100 * (which ? innerWidth - clientX : clientX)) / innerWidth);
+      const width = isLeft ? clientX : innerWidth - clientX;
+      if (divider.hasPointerCapture(pointerId)) setShare((100 * width) / innerWidth);
     };
     divider.onkeydown = (event) => {
       const rightward = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (!rightward) return;
       event.stopPropagation();
-      setShare(shareOf(outer[which]) + (which ? -rightward : rightward) * KEY_STEP_SHARE);
+      setShare(shareOf(outer[which]) + (isLeft ? rightward : -rightward) * KEY_STEP_SHARE);
     };
   });
 }

@@ -1,18 +1,26 @@
 // Following a live run, holding it while paused, and saying when it has stopped.
 
 import { recalledNumbers, rememberNumbers } from './address.js';
-import { byId } from './dom.js';
+import { byId, clamp } from './dom.js';
 import { request, requestJson, sleep } from './requests.js';
 import { fail, say } from './status.js';
 
 const POLL_MS = 100;
 const DESCRIBE_MS = 1000;
 const STALLED_MS = 2500;
-const LIMITS = ['limit', true, 'each channel that has a limit, in the rows that this page has fetched'];
+const LIMIT_COVERAGE = [
+  'limit', true, 'each channel that has a limit, in the rows that this page has fetched',
+];
 
 async function repeat(task, pauseMs) {
-  for (;; await sleep(pauseMs)) {
-    if (!document.hidden) await task().catch((error) => fail(error) ?? sleep(DESCRIBE_MS));
+  while (true) {
+    try {
+      if (!document.hidden) await task();
+    } catch (error) {
+      fail(error);
+      await sleep(DESCRIBE_MS);
+    }
+    await sleep(pauseMs);
   }
 }
 
@@ -25,7 +33,10 @@ export class LivePage {
 
   /** `page` has the run, its timeline and findings, and the functions that show each part. */
   constructor(page, description) {
-    Object.assign(this, { page, run: page.run, timeline: page.timeline, envs: description.envs });
+    this.page = page;
+    this.run = page.run;
+    this.timeline = page.timeline;
+    this.envs = description.envs;
     this.#heard = description.heard;
     byId('track').hidden = this.envs < 2;
     byId('env').max = this.envs - 1;
@@ -49,7 +60,7 @@ export class LivePage {
   }
 
   #chooseEnvironment(env) {
-    this.run.env = Math.min(Math.max(Math.round(env) || 0, 0), this.envs - 1);
+    this.run.env = clamp(Math.round(env) || 0, 0, this.envs - 1);
     byId('env').value = this.run.env;
     rememberNumbers('env', this.run.env ? [this.run.env] : null);
   }
@@ -63,9 +74,9 @@ export class LivePage {
       await this.#fetchRows();
     }
     if (!timeline.playing && !this.#isHeld) {
-      const { segment } = await requestJson('hold', run.query);
+      const held = await requestJson('hold', run.query);
       this.#isHeld = true;
-      run.heldSegment = segment;
+      run.heldClockEpoch = held.clock_epoch;
       page.moveCursor();
     }
   }
@@ -77,7 +88,7 @@ export class LivePage {
     // Rows that were on their way when the user paused would slide the plots.
     const isWanted = timeline.playing || afterwards || !run.channels.length;
     if (rows.env !== run.env || !isWanted) return;
-    run.heldSegment = null;
+    run.heldClockEpoch = null;
     run.add(rows);
     if (rows.fresh) page.showChannels();
     if (afterwards === this.#afterRows) this.#afterRows = null;
@@ -88,18 +99,28 @@ export class LivePage {
   async #describe() {
     const { page, run } = this;
     const latest = await requestJson('run');
-    if (latest.heard !== this.#heard) this.#heardAt = performance.now();
-    this.#heard = latest.heard;
-    const quiet = performance.now() - this.#heardAt;
-    const isStalled = latest.heard > 0 && quiet > STALLED_MS;
-    say('data', isStalled ? `No new data for ${Math.floor(quiet / 1000)} s: the source has paused or stopped.` : '');
-    if (isStalled) byId('about').textContent = 'stalled';
-    else if (!latest.heard) byId('about').textContent = 'waiting';
-    else byId('about').textContent = this.timeline.playing ? 'live' : 'paused';
+    this.#showActivity(latest.heard);
     page.showDescription(latest);
     // A paused page keeps the findings of its own run when the clock has jumped since.
-    if (latest.segment !== run.segment) return;
+    if (latest.clock_epoch !== run.clockEpoch) return;
     const findings = [...latest.findings, ...run.findings];
-    page.showFindings([{ count: findings.length, findings, coverage: [LIMITS, ...latest.coverage] }]);
+    const coverage = [LIMIT_COVERAGE, ...latest.coverage];
+    page.showFindings([{ count: findings.length, findings, coverage }]);
+  }
+
+  /** `heard` counts the messages or rows that have come so far. */
+  #showActivity(heard) {
+    if (heard !== this.#heard) this.#heardAt = performance.now();
+    this.#heard = heard;
+    const quietMs = performance.now() - this.#heardAt;
+    if (heard > 0 && quietMs > STALLED_MS) {
+      const seconds = Math.floor(quietMs / 1000);
+      say('data', `No new data for ${seconds} s: the source has paused or stopped.`);
+      byId('about').textContent = 'stalled';
+      return;
+    }
+    say('data', '');
+    if (!heard) byId('about').textContent = 'waiting';
+    else byId('about').textContent = this.timeline.playing ? 'live' : 'paused';
   }
 }

@@ -6,10 +6,12 @@ import { SAME_TIME_S, isWithin } from './moment.js';
 import { requestRows } from './requests.js';
 
 const TURN = 2 * Math.PI;
+/** Passings of a limit that are less far apart are one. */
 const MERGE_S = 0.5;
+const NO_LINE = { times: [], values: [] };
 
 /** The last rows of one column, contiguous in memory. */
-class Column {
+class RollingColumn {
   constructor(horizon, wraps) {
     this.horizon = horizon;
     this.wraps = wraps;
@@ -29,15 +31,35 @@ class Column {
       if (this.wraps && Number.isFinite(value)) {
         const near = Number.isFinite(beside?.[row]) ? beside[row] : this.last;
         if (Number.isFinite(near)) value += TURN * Math.round((near - value) / TURN);
-        values[row] = this.last = value;
+        values[row] = value;
+        this.last = value;
       }
-      this.buffer[this.length++] = value;
+      this.buffer[this.length] = value;
+      this.length += 1;
     }
   }
 
   get values() {
     return this.buffer.subarray(Math.max(0, this.length - this.horizon), this.length);
   }
+}
+
+function resetFinding({ time, label }) {
+  return {
+    time,
+    end: time,
+    peak: time,
+    kind: 'reset',
+    level: 'INFO',
+    channels: [],
+    text: label,
+    isMarked: true,
+  };
+}
+
+function violationFinding({ earlier, ...finding }) {
+  if (earlier) finding.text += ` (and ${earlier} earlier time${earlier > 1 ? 's' : ''})`;
+  return finding;
 }
 
 export class LiveRun {
@@ -47,9 +69,10 @@ export class LiveRun {
   step = 0;
   /** The environment that the user chose, whose rows may be yet to come. */
   env = 0;
-  segment = null;
-  /** While paused, the epoch of what the server holds for this page. */
-  heldSegment = null;
+  /** Counts the jumps of the clock. Times from before and after one do not compare. */
+  clockEpoch = null;
+  /** While paused, the clock's epoch of what the server holds for this page. */
+  heldClockEpoch = null;
   /** By channel, the last time that it passed a limit, and how often it has. */
   #violations = new Map();
   #tab = String(Math.random()).slice(2);
@@ -58,16 +81,16 @@ export class LiveRun {
   #end = 0;
 
   get source() {
-    return `${this.#rowsEnv} ${this.segment}`;
+    return `${this.#rowsEnv} ${this.clockEpoch}`;
   }
 
   get query() {
-    return { segment: this.segment ?? '', tab: this.#tab };
+    return { clock_epoch: this.clockEpoch ?? '', tab: this.#tab };
   }
 
   /** Why the server's panes have nothing of these rows, if so. */
   get serverLack() {
-    const hasJumped = this.heldSegment !== null && this.heldSegment !== this.segment;
+    const hasJumped = this.heldClockEpoch !== null && this.heldClockEpoch !== this.clockEpoch;
     return hasJumped ? 'This moment is from before the clock jumped, and is no longer kept.' : '';
   }
 
@@ -77,23 +100,21 @@ export class LiveRun {
     if (!this.times.length) return 'No rows are kept of this moment.';
     if (isWithin(time, this.span)) return '';
     const kept = `The page has ${this.span.map(formatTime).join(' to ')}.`;
-    return `This moment is ${time < this.span[0] ? 'no longer kept' : 'newer than the rows'}. ${kept}`;
+    const why = time < this.span[0] ? 'no longer kept' : 'newer than the rows';
+    return `This moment is ${why}. ${kept}`;
   }
 
-  /** The resets, and one finding for each channel that passed a limit, which else would bury them. */
+  /** The resets, and only one finding for each channel past a limit, or those would bury them. */
   get findings() {
-    const resets = this.marks.filter(({ isReset }) => isReset).map(({ time, label }) => (
-      { time, end: time, peak: time, kind: 'reset', level: 'INFO', channels: [], text: label, isMarked: true }));
-    const violations = [...this.#violations.values()].map(({ text, earlier, ...found }) => (
-      { ...found, text: earlier ? `${text} (and ${earlier} earlier time${earlier > 1 ? 's' : ''})` : text }));
-    return [...resets, ...violations];
+    const resets = this.marks.filter(({ isReset }) => isReset);
+    return [...resets.map(resetFinding), ...[...this.#violations.values()].map(violationFinding)];
   }
 
   fetchRows() {
     return requestRows('rows', { env: this.env, since: this.#end, epoch: this.#epoch });
   }
 
-  /** Take what `fetchRows` gave. If it is `fresh`, the record begins anew, perhaps with other channels. */
+  /** Take what `fetchRows` gave. If it is `fresh`, the rows and the channels begin anew. */
   add(rows) {
     if (rows.fresh) this.#begin(rows);
     if (rows.lost) {
@@ -104,27 +125,31 @@ export class LiveRun {
     const times = Float64Array.from({ length: count }, (_, i) => (rows.start + i) / rows.fps);
     this.times.add(times);
     this.data.forEach((column, place) => column.add(rows.data[place]));
-    [...this.references].forEach(([place, column], i) => column.add(rows.ref[i], rows.data[place]));
+    [...this.references].forEach(([place, column], i) => {
+      column.add(rows.ref[i], rows.data[place]);
+    });
     this.#end = rows.end;
     const kept = this.times.values;
     this.span = kept.length ? [kept[0], kept.at(-1)] : [rows.end / rows.fps, rows.end / rows.fps];
-    this.channels.forEach((channel, place) => this.#findViolations(channel, times, rows.data[place]));
+    this.channels.forEach((channel, place) => {
+      this.#findViolations(channel, times, rows.data[place]);
+    });
     if (rows.meta.length) this.#mark(times, rows.meta);
   }
 
   #begin(rows) {
     const horizon = Math.round(rows.history_s * rows.fps);
-    const column = (place) => new Column(horizon, rows.channels[place].wrap);
+    const column = (place) => new RollingColumn(horizon, rows.channels[place].wrap);
     this.#epoch = rows.epoch;
     this.#rowsEnv = rows.env;
-    this.segment = rows.segment ?? null;
+    this.clockEpoch = rows.clock_epoch ?? null;
     this.channels = rows.channels;
     this.places = new Map(rows.channels.map(({ id }, place) => [id, place]));
     this.#violations.clear();
     this.clips = rows.clips;
     this.step = 1 / rows.fps;
     this.refLabel = rows.ref_cols.length ? rows.ref_label : '';
-    this.times = new Column(horizon, false);
+    this.times = new RollingColumn(horizon, false);
     this.data = rows.channels.map((_, place) => column(place));
     this.references = new Map(rows.ref_cols.map((place) => [place, column(place)]));
     this.marks = [];
@@ -136,26 +161,34 @@ export class LiveRun {
     if (lower == null && upper == null) return;
     values.forEach((value, row) => {
       if (!isPast(channel, value)) return;
-      const [time, limit] = [times[row], value > (upper ?? Infinity) ? upper : lower];
+      const time = times[row];
+      const limit = value > (upper ?? Infinity) ? upper : lower;
       let found = this.#violations.get(id);
       if (!found || time - found.end > MERGE_S) {
-        found = { time, kind: 'limit', level: 'ERROR', channels: [id], excess: 0, earlier: found ? found.earlier + 1 : 0 };
+        const earlier = found ? found.earlier + 1 : 0;
+        found = { time, kind: 'limit', level: 'ERROR', channels: [id], excess: 0, earlier };
         this.#violations.set(id, found);
       }
       found.end = time;
-      if (Math.abs(value - limit) <= found.excess) return;
-      const text = `${name} (${group}) is ${formatValue(value)} ${unit}, past its limit of ${formatValue(limit)}`;
-      Object.assign(found, { peak: time, excess: Math.abs(value - limit), text });
+      const excess = Math.abs(value - limit);
+      if (excess <= found.excess) return;
+      found.peak = time;
+      found.excess = excess;
+      found.text = `${name} (${group}) is ${formatValue(value)} ${unit}, `
+        + `past its limit of ${formatValue(limit)}`;
     });
   }
 
+  /** Mark where a simulator resets or begins another clip. */
   #mark(times, [clips, , steps]) {
     times.forEach((time, row) => {
-      const [clip, step] = [clips[row], steps[row]];
+      const clip = clips[row];
+      const step = steps[row];
       const isReset = step < this.previous?.step;
+      const words = isReset ? ['reset'] : [];
       const isNewClip = this.previous && clip !== this.previous.clip;
-      const words = [isReset && 'reset', isNewClip && String(this.clips[clip] ?? `clip ${clip}`)];
-      if (isReset || isNewClip) this.marks.push({ time, isReset, label: words.filter(Boolean).join(': ') });
+      if (isNewClip) words.push(this.clips[clip] ?? `clip ${clip}`);
+      if (words.length) this.marks.push({ time, isReset, label: words.join(': ') });
       this.previous = { clip, step };
     });
     this.marks = this.marks.filter((mark) => mark.time >= this.span[0]);
@@ -166,7 +199,8 @@ export class LiveRun {
     const times = this.times.values;
     return ids.map((id) => {
       const values = this.data[this.places.get(id)]?.values ?? [];
-      const row = values.findLastIndex((value, i) => times[i] <= time + SAME_TIME_S && Number.isFinite(value));
+      const isKnown = (value, row) => times[row] <= time + SAME_TIME_S && Number.isFinite(value);
+      const row = values.findLastIndex(isKnown);
       return row < 0 ? null : [times[row], values[row]];
     });
   }
@@ -176,11 +210,14 @@ export class LiveRun {
     const first = Math.max(0, times.findLastIndex((time) => time <= start));
     const last = times.findIndex((time) => time >= end);
     const cut = (column) => column.values.slice(first, last < 0 ? times.length : last + 1);
-    const own = cut(this.times);
-    const line = (column) => (column ? { times: own, values: cut(column) } : { times: [], values: [] });
+    const timesInView = cut(this.times);
+    const linesFrom = (columnAt) => new Map(ids.map((id) => {
+      const column = columnAt(this.places.get(id));
+      return [id, column ? { times: timesInView, values: cut(column) } : NO_LINE];
+    }));
     return {
-      own: new Map(ids.map((id) => [id, line(this.data[this.places.get(id)])])),
-      references: new Map(ids.map((id) => [id, line(this.references.get(this.places.get(id)))])),
+      measured: linesFrom((place) => this.data[place]),
+      references: linesFrom((place) => this.references.get(place)),
       read: 1,
     };
   }

@@ -1,11 +1,20 @@
 // The log lines around the cursor.
 
 import { keepPane, keepValue, recalled } from './address.js';
-import { bodyOf, byId, element, formatTime, refill } from './dom.js';
+import { bodyOf, byId, element, formatCount, formatTime, refill } from './dom.js';
 import { Follower, SAME_TIME_S } from './moment.js';
-import { coalesced, requestJson } from './requests.js';
+import { requestJson } from './requests.js';
 
 const PAUSE_MS = 150;
+
+function paragraph(text) {
+  return element('p', {}, text);
+}
+
+function leftOut(count, which) {
+  const text = `${formatCount(count)} ${which} lines: move the cursor to see them.`;
+  return paragraph(count ? text : '');
+}
 
 export class Logs extends Follower {
   #lines = [];
@@ -15,7 +24,7 @@ export class Logs extends Follower {
   constructor(onSeek) {
     super(bodyOf('logs'));
     this.onSeek = onSeek;
-    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), { pauseMs: PAUSE_MS });
+    this.show = this.oneAtATime(() => this.#load(), PAUSE_MS);
     byId('logs').hidden = false;
     keepPane(byId('logs'), () => this.refresh());
     keepValue(byId('level'), 'level', () => this.refresh());
@@ -24,33 +33,40 @@ export class Logs extends Follower {
 
   async #load() {
     const { moment } = this;
-    const [pane, list] = [byId('logs'), byId('log-lines')];
+    const pane = byId('logs');
+    const list = byId('log-lines');
     if (moment.lack || !(pane.open || this.#isFirst)) return;
-    const reply = await requestJson('logs', { ...moment.query, level: byId('level').value, text: byId('log-text').value });
+    const filter = { level: byId('level').value, text: byId('log-text').value };
+    const reply = await requestJson('logs', { ...moment.query, ...filter });
     if (!reply) {
-      refill(list, null, () => [element('p', {}, 'Reading…')]);
+      refill(list, null, () => [paragraph('Reading…')]);
       this.show();
       return;
     }
     // The pane opens by itself only for a run that has something to show in it.
     if (this.#isFirst && reply.lines.length && !recalled('logs')) pane.open = true;
-    this.#isFirst = !reply.lines.length && 'segment' in moment.query;
+    this.#isFirst = !reply.lines.length && moment.isLive;
     refill(list, [reply, moment.source], () => {
-      this.#lines = reply.lines.map(([own, ...words]) => {
-        const time = own + moment.side.shift;
+      this.#lines = reply.lines.map(([runTime, ...words]) => {
+        const time = runTime + moment.side.shift;
         return { time, row: this.#row(time, words) };
       });
-      const more = (count, word) => (count ? [element('p', {}, `${count.toLocaleString('en')} ${word} lines: move the cursor to see them.`)] : []);
-      const note = reply.note ? [element('p', {}, reply.note)] : [];
-      return [...note, ...more(reply.earlier, 'earlier'), ...this.#lines.map(({ row }) => row), ...more(reply.later, 'later')];
+      return [
+        paragraph(reply.note),
+        leftOut(reply.earlier, 'earlier'),
+        ...this.#lines.map(({ row }) => row),
+        leftOut(reply.later, 'later'),
+      ];
     });
     this.#follow(list, moment.time);
     this.didShow(moment);
   }
 
   #row(time, [level, source, node, text]) {
-    const cells = [formatTime(time), level, node || source, text].map((cell) => element('span', {}, cell));
-    return element('div', { className: `line ${level}`, onclick: () => this.onSeek(time) }, ...cells);
+    const cells = [formatTime(time), level, node || source, text];
+    const row = element('div', { className: `line ${level}`, onclick: () => this.onSeek(time) });
+    row.append(...cells.map((cell) => element('span', {}, cell)));
+    return row;
   }
 
   #follow(list, cursor) {

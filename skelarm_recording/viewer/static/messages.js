@@ -1,13 +1,15 @@
 // A topic's message at the cursor as a tree, in which a click on a number plots it.
 
 import { keepPane, keepValue } from './address.js';
-import { bodyOf, byId, element, formatTime } from './dom.js';
+import { bodyOf, byId, element, formatCount, formatTime } from './dom.js';
 import { Follower } from './moment.js';
-import { coalesced, requestJson } from './requests.js';
+import { requestJson } from './requests.js';
 
 const PAUSE_MS = 100;
 const PAGE = 100;
+/** Branches begin open down to this depth, unless they are sequences longer than this. */
 const OPEN_DEPTH = 3;
+const OPEN_LENGTH = 16;
 /** A message that is older than this at the cursor has its age beside it. */
 const OLD_S = 1;
 
@@ -18,9 +20,18 @@ function keyOf({ type, values }, path, item, index) {
   return name ? `@${name}` : String(index);
 }
 
-/** Where a field is: its `path` as a channel names it, its `place` by indices, and its `depth`. */
+/** Where a field is: its `path` as a channel names it, its `place` by index, and its `depth`. */
 function inside({ path, place, depth }, key, index = key) {
-  return { path: path ? `${path}.${key}` : key, place: place ? `${place}.${index}` : index, depth: depth + 1 };
+  return {
+    path: path ? `${path}.${key}` : key,
+    place: place ? `${place}.${index}` : index,
+    depth: depth + 1,
+  };
+}
+
+/** The length of a sequence, whether or not it was sent whole. A nested message has none. */
+function lengthOf(value) {
+  return Array.isArray(value) ? value.length : value.$length;
 }
 
 /** Fetch a long text, or a page of a long sequence, which the message came without. */
@@ -36,8 +47,8 @@ export class Messages extends Follower {
   /** `types` is by topic. `tree` has the chosen channels. */
   constructor(types, tree) {
     super(bodyOf('messages'));
-    Object.assign(this, { types, tree });
-    this.show = coalesced(() => this.#load(), (error) => this.cannotShow(error.message), { pauseMs: PAUSE_MS });
+    this.tree = tree;
+    this.show = this.oneAtATime(() => this.#load(), PAUSE_MS);
     byId('messages').hidden = false;
     byId('topic').append(...Object.keys(types).sort().map((name) => new Option(name)));
     keepPane(byId('messages'), () => this.refresh());
@@ -46,11 +57,14 @@ export class Messages extends Follower {
 
   /** Show which numbers are plotted. */
   tick() {
-    for (const button of byId('fields').querySelectorAll('button[value]')) button.ariaPressed = this.tree.has(button.value);
+    for (const button of byId('fields').querySelectorAll('button[value]')) {
+      button.ariaPressed = this.tree.has(button.value);
+    }
   }
 
   #say(text) {
-    this.#shown = byId('message-time').textContent = '';
+    this.#shown = '';
+    byId('message-time').textContent = '';
     byId('fields').replaceChildren(element('p', {}, text));
   }
 
@@ -58,9 +72,13 @@ export class Messages extends Follower {
     const { moment } = this;
     if (moment.lack || !byId('messages').open) return;
     const topic = byId('topic').value;
-    if (!topic) this.#say('This file holds no messages, only frames.');
-    else if (!Object.hasOwn(moment.side.topics, topic)) this.#say(`${moment.side.title} has no ${topic}.`);
-    else this.#present(topic, await requestJson('message', { ...moment.query, topic }), moment);
+    if (!topic) {
+      this.#say('This file holds no messages, only frames.');
+    } else if (!Object.hasOwn(moment.side.topics, topic)) {
+      this.#say(`${moment.side.title} has no ${topic}.`);
+    } else {
+      this.#present(topic, await requestJson('message', { ...moment.query, topic }), moment);
+    }
     this.didShow(moment);
   }
 
@@ -70,18 +88,22 @@ export class Messages extends Follower {
       return;
     }
     const age = moment.query.time - time;
-    byId('message-time').textContent = formatTime(time + moment.side.shift) + (age > OLD_S ? `, ${age.toFixed(1)} s old` : '');
+    const ageText = age > OLD_S ? `, ${age.toFixed(1)} s old` : '';
+    byId('message-time').textContent = formatTime(time + moment.side.shift) + ageText;
     const shown = `${moment.source} ${topic} ${time}`;
     if (this.#shown === shown) return;
     this.#shown = shown;
-    const message = { topic, values, type: moment.side.topics[topic], query: { ...moment.query, topic } };
-    byId('fields').replaceChildren(...this.#children(message, values, { path: '', place: '', depth: 0 }));
+    const type = moment.side.topics[topic];
+    const message = { topic, values, type, query: { ...moment.query, topic } };
+    const top = { path: '', place: '', depth: 0 };
+    byId('fields').replaceChildren(...this.#children(message, values, top));
   }
 
   #children(message, value, where) {
-    const length = Array.isArray(value) ? value.length : value.$length;
+    const length = lengthOf(value);
     if (length !== undefined) return this.#elements(message, value, where, 0, length);
-    return Object.entries(value).map(([key, item]) => this.#field(message, key, item, inside(where, key)));
+    const fields = Object.entries(value);
+    return fields.map(([key, item]) => this.#field(message, key, item, inside(where, key)));
   }
 
   /** Return the elements from `first` to `end`, or up to a page of branches that hold them. */
@@ -91,7 +113,8 @@ export class Messages extends Follower {
         const key = keyOf(message, where.path, item, first + i);
         return this.#field(message, key, item, inside(where, key, first + i));
       });
-      return Array.isArray(sequence) ? rows(sequence.slice(first, end)) : fetchPart(message, where, first).then(rows);
+      if (Array.isArray(sequence)) return rows(sequence.slice(first, end));
+      return fetchPart(message, where, first).then(rows);
     }
     let size = PAGE;
     while (size * PAGE < end - first) size *= PAGE;
@@ -99,28 +122,35 @@ export class Messages extends Follower {
       const from = first + i * size;
       const to = Math.min(from + size, end);
       const label = `${from} to ${to - 1}`;
-      return this.#branch(`${message.topic}:${where.path} ${label}`, label, false, () => this.#elements(message, sequence, where, from, to));
+      const children = () => this.#elements(message, sequence, where, from, to);
+      return this.#branch(`${message.topic}:${where.path} ${label}`, label, false, children);
     });
   }
 
   #field(message, key, value, where) {
     const id = `${message.topic}:${where.path}`;
     const name = key.replace(/^@/, '');
-    const row = (content) => element('div', { className: 'field' }, element('span', {}, name), content);
+    const nameCell = element('span', {}, name);
+    const row = (content) => element('div', { className: 'field' }, nameCell, content);
     if (typeof value === 'string') return row(element('span', { className: 'text' }, value));
     if (value.$text) return row(this.#longText(message, value, where));
-    if (typeof value !== 'object' || value.$number) {
-      const onclick = () => this.tree.toggle(id);
-      return row(element('button', { value: id, title: 'Plot it', ariaPressed: this.tree.has(id), onclick }, value.$number ?? String(value)));
-    }
-    const length = Array.isArray(value) ? value.length : value.$length;
+    if (typeof value !== 'object' || value.$number) return row(this.#number(id, value));
+    const length = lengthOf(value);
     const label = length === undefined ? name : `${name} [${length}]`;
-    const isOpen = where.depth <= OPEN_DEPTH && key !== 'header' && !(length > 16);
+    const isOpen = where.depth <= OPEN_DEPTH && key !== 'header' && (length ?? 0) <= OPEN_LENGTH;
     return this.#branch(id, label, isOpen, () => this.#children(message, value, where));
   }
 
+  #number(id, value) {
+    const text = value.$number ?? String(value);
+    const button = element('button', { value: id, title: 'Plot it' }, text);
+    button.ariaPressed = this.tree.has(id);
+    button.onclick = () => this.tree.toggle(id);
+    return button;
+  }
+
   #longText(message, { $text, $length }, where) {
-    const all = element('button', {}, `Show all ${$length.toLocaleString('en')} characters`);
+    const all = element('button', {}, `Show all ${formatCount($length)} characters`);
     const text = element('span', { className: 'text' }, all, `\n${$text}…`);
     all.onclick = () => fetchPart(message, where).then((whole) => {
       text.replaceChildren(whole);

@@ -2,14 +2,17 @@
 // that it does not. `Moments` decides which moment that is and whether anything is kept of it.
 // `Follower` compares it with what a pane has drawn. No pane moves a time or holds one by itself.
 
-import { element, formatTime } from './dom.js';
+import { element, formatTime, setText } from './dom.js';
+import { coalesced } from './requests.js';
 
 /** Times that differ by less are one. The address rounds to this. */
 export const SAME_TIME_S = 1e-6;
-/** While playing, a pane counts as current if it trails by less than this much of the wall clock. */
+/** While playing, a pane is current if it trails by less than this much of the wall clock. */
 const MAX_TRAIL_S = 0.3;
 
-export const isWithin = (time, [first, last]) => first - SAME_TIME_S <= time && time <= last + SAME_TIME_S;
+export function isWithin(time, [first, last]) {
+  return first - SAME_TIME_S <= time && time <= last + SAME_TIME_S;
+}
 
 /**
  * Makes the moments that the panes are given. A moment has:
@@ -92,6 +95,11 @@ export class Follower {
     if (this.moment) this.seek(this.moment);
   }
 
+  /** Wrap a task so that it never runs twice at once, and so that the pane shows its errors. */
+  oneAtATime(task, pauseMs = 0) {
+    return coalesced(task, (error) => this.cannotShow(error.message), { pauseMs });
+  }
+
   didShow(moment) {
     this.#shown = moment;
     this.#problem = '';
@@ -104,19 +112,20 @@ export class Follower {
   }
 
   #judge() {
-    const [state, words] = this.#verdict();
+    const { state, words = '' } = this.#verdict();
     if (this.root.dataset.state !== state) this.root.dataset.state = state;
-    if (this.note.textContent !== words) this.note.textContent = words;
+    setText(this.note, words);
   }
 
   #verdict() {
     const { moment } = this;
     const shown = this.#shown;
-    if (moment?.lack || this.#problem) return ['lacking', moment?.lack || this.#problem];
-    if (!moment || !shown) return ['empty', ''];
-    if (shown.source !== moment.source) return ['lacking', 'Reading…'];
-    const allowed = moment.speed && MAX_TRAIL_S * Math.max(moment.speed, 1);
-    if (isWithin(shown.time, [moment.time - allowed, moment.time])) return ['current', ''];
-    return ['behind', `Still at ${formatTime(shown.time)}: the page is behind.`];
+    const lack = moment?.lack || this.#problem;
+    if (lack) return { state: 'lacking', words: lack };
+    if (!moment || !shown) return { state: 'empty' };
+    if (shown.source !== moment.source) return { state: 'lacking', words: 'Reading…' };
+    const allowed = moment.speed ? MAX_TRAIL_S * Math.max(moment.speed, 1) : 0;
+    if (isWithin(shown.time, [moment.time - allowed, moment.time])) return { state: 'current' };
+    return { state: 'behind', words: `Still at ${formatTime(shown.time)}: the page is behind.` };
   }
 }

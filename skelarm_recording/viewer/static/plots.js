@@ -1,10 +1,17 @@
 // The stack of plots: which channels share one, drawing them, and reading them at the cursor.
 
 import { recalled, remember } from './address.js';
-import { byId } from './dom.js';
+import { byId, clamp } from './dom.js';
 import { COLOURS, Panel } from './panel.js';
 import { coalesced } from './requests.js';
 import { fail, say } from './status.js';
+
+/** Split a group's channels evenly over as few plots as have a colour for each. */
+function splitEvenly(channels) {
+  const count = Math.ceil(channels.length / COLOURS.length);
+  const size = Math.ceil(channels.length / count);
+  return Array.from({ length: count }, (_, i) => channels.slice(i * size, (i + 1) * size));
+}
 
 export class Plots {
   panels = [];
@@ -13,7 +20,10 @@ export class Plots {
 
   /** `onDrawn` gets the lines after each drawing, or nothing if there are no plots. */
   constructor(run, timeline, onDrawn) {
-    Object.assign(this, { run, timeline, onDrawn, main: document.querySelector('main') });
+    this.run = run;
+    this.timeline = timeline;
+    this.onDrawn = onDrawn;
+    this.main = document.querySelector('main');
     const onError = (error) => {
       fail(error);
       onDrawn();
@@ -21,7 +31,7 @@ export class Plots {
     this.draw = coalesced(() => this.#draw(), onError, { busy: this.main });
     byId('split').checked = Boolean(recalled('split'));
     byId('split').onchange = () => {
-      remember('split', byId('split').checked && '1');
+      remember('split', byId('split').checked ? '1' : '');
       this.show(this.#channels);
     };
     new ResizeObserver(this.draw).observe(this.main);
@@ -35,18 +45,17 @@ export class Plots {
     this.#channels = channels;
     const groups = new Map();
     for (const channel of channels) {
-      const key = byId('split').checked ? channel.id : JSON.stringify([channel.group, channel.unit]);
+      const { id, group, unit } = channel;
+      const key = byId('split').checked ? id : JSON.stringify([group, unit]);
       groups.set(key, [...(groups.get(key) ?? []), channel]);
     }
-    const stack = [...groups.values()].flatMap((members) => {
-      const count = Math.ceil(members.length / COLOURS.length);
-      const size = Math.ceil(members.length / count);
-      return Array.from({ length: count }, (_, i) => members.slice(i * size, (i + 1) * size));
-    });
+    const stack = [...groups.values()].flatMap(splitEvenly);
     const scrolled = this.main.scrollTop;
     for (const panel of this.panels) panel.remove();
-    const look = (i) => ({ isTop: i === 0, isCompared: this.run.isCompared });
-    this.panels = stack.map((members, i) => new Panel(byId('plots'), members, look(i), this.timeline));
+    this.panels = stack.map((members, place) => {
+      const options = { isTop: place === 0, isCompared: this.run.isCompared };
+      return new Panel(byId('plots'), members, options, this.timeline);
+    });
     this.main.scrollTop = scrolled;
     const nothing = this.timeline.isLive ? 'Waiting for data…' : 'This recording has no channels.';
     byId('empty').hidden = stack.length > 0;
@@ -56,12 +65,14 @@ export class Plots {
   }
 
   async #draw() {
-    const [panels, view] = [this.panels, this.timeline.view];
+    const { panels } = this;
+    const { view } = this.timeline;
     if (!panels.length) {
       say('reading', '');
-      return this.onDrawn();
+      this.onDrawn();
+      return;
     }
-    const width = Math.min(Math.max(this.main.clientWidth, 100), 4096);
+    const width = clamp(this.main.clientWidth, 100, 4096);
     const lines = await this.run.lines(this.ids, ...view, width);
     if (panels !== this.panels) return;
     const height = (this.main.clientHeight - 4) / panels.length;
@@ -70,7 +81,8 @@ export class Plots {
       panel.resize(height);
     }
     if (lines.read > 0) document.body.dataset.read = lines.read;
-    if (lines.read < 1 || (!this.timeline.isLive && String(view) !== String(this.timeline.view))) this.draw();
+    const hasMoved = !this.timeline.isLive && String(view) !== String(this.timeline.view);
+    if (lines.read < 1 || hasMoved) this.draw();
     say('reading', lines.read < 1 ? `Reading… ${Math.floor(100 * lines.read)}%` : '');
     this.onDrawn(lines);
   }

@@ -1,10 +1,9 @@
 // Panes that fetch what they show before it is due, so that they keep up while the run plays.
 //
-// What is fetched is an "answer". It holds from the time `from` until just before `to`, both on its
-// run's own axis, and the next is usually `step` seconds later.
+// What is fetched is an "answer". It holds from the time `from` until just before `to`, both on
+// its run's own axis, and the next is usually `step` seconds later.
 
 import { Follower, SAME_TIME_S } from './moment.js';
-import { coalesced } from './requests.js';
 
 /** Answers are fetched up to this much of the wall clock before they are due. */
 const LEAD_S = 0.4;
@@ -104,8 +103,7 @@ export class PrefetchingFollower extends Follower {
   /** The source and the settings that the prefetcher's answers are of. */
   #key = '';
   #drawn = null;
-  #onError = (error) => this.cannotShow(error.message);
-  #fetchCurrent = coalesced(() => this.#loadCurrent(), this.#onError);
+  #fetchCurrent = this.oneAtATime(() => this.#loadCurrent());
 
   /** `settings` are added to each query. When they change, what was fetched is dropped. */
   showFetched(moment, settings) {
@@ -113,7 +111,10 @@ export class PrefetchingFollower extends Follower {
     if (key !== this.#key) {
       this.#key = key;
       this.#settings = settings;
-      this.#prefetcher = new Prefetcher((query, answers) => this.load(query, answers), this.#onError);
+      this.#prefetcher = new Prefetcher(
+        (query, answers) => this.load(query, answers),
+        (error) => this.cannotShow(error.message),
+      );
     }
     const { query, side, speed } = moment;
     const prefetcher = this.#prefetcher;

@@ -24,9 +24,9 @@ function geometryOf(points, colours) {
 /** The options of a material for a primitive's own colours, or else for `fallback`. */
 function paint({ colour, colours }, fallback) {
   const opacity = colour?.[3] ?? 1;
-  const own = colour ? new THREE.Color(...colour.slice(0, 3)) : fallback;
+  const single = colour ? new THREE.Color(...colour.slice(0, 3)) : fallback;
   return {
-    color: colours ? 0xffffff : own,
+    color: colours ? 0xffffff : single,
     vertexColors: Boolean(colours),
     opacity,
     transparent: opacity < 1,
@@ -35,11 +35,13 @@ function paint({ colour, colours }, fallback) {
 }
 
 function dots(geometry, size, options) {
-  return new THREE.Points(geometry, new THREE.PointsMaterial({ size, sizeAttenuation: false, ...options }));
+  const material = new THREE.PointsMaterial({ size, sizeAttenuation: false, ...options });
+  return new THREE.Points(geometry, material);
 }
 
 function pointsObject(primitive, { colour }) {
-  return dots(geometryOf(primitive.points, primitive.colours), primitive.pixels, paint(primitive, colour));
+  const geometry = geometryOf(primitive.points, primitive.colours);
+  return dots(geometry, primitive.pixels, paint(primitive, colour));
 }
 
 function linesObject(primitive, { colour }) {
@@ -56,7 +58,8 @@ function trackObject({ points, times }, { colour: color }) {
 
 function solidsObject(primitive, { colour }) {
   const { shape, matrices, colours } = primitive;
-  const material = new THREE.MeshLambertMaterial({ ...paint(primitive, colour), vertexColors: false });
+  const options = { ...paint(primitive, colour), vertexColors: false };
+  const material = new THREE.MeshLambertMaterial(options);
   const solids = new THREE.InstancedMesh(SHAPES[shape](), material, matrices.length / 16);
   solids.instanceMatrix.array.set(matrices);
   if (colours) solids.instanceColor = new THREE.InstancedBufferAttribute(colours, 3, true);
@@ -107,7 +110,8 @@ function cellsObject({ cells, columns, rows, resolution }, { colour, order }) {
     minFilter: THREE.LinearMipmapLinearFilter,
     needsUpdate: true,
   });
-  const [width, height] = [columns * resolution, rows * resolution];
+  const width = columns * resolution;
+  const height = rows * resolution;
   const plane = new THREE.PlaneGeometry(width, height).translate(width / 2, height / 2, 0);
   // Drawn first and in order, since grids and paths share one plane.
   const material = new THREE.MeshBasicMaterial({
@@ -135,7 +139,8 @@ function labelObject({ text, height, colour: [red, green, blue, opacity] }) {
     context.strokeText(line, ...place);
     context.fillText(line, ...place);
   });
-  const sprite = new THREE.Sprite(new THREE.SpriteMaterial({ map: new THREE.CanvasTexture(canvas), opacity }));
+  const map = new THREE.CanvasTexture(canvas);
+  const sprite = new THREE.Sprite(new THREE.SpriteMaterial({ map, opacity }));
   sprite.scale.set(canvas.width, canvas.height, 1).multiplyScalar(height / LABEL_PIXELS);
   return sprite;
 }

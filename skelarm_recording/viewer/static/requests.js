@@ -14,7 +14,8 @@ export const sleep = (ms) => new Promise((resolve) => { setTimeout(resolve, ms);
 
 async function send(route, parameters, options) {
   // In a folder, the page's own query names the run.
-  const query = new URLSearchParams([...new URLSearchParams(location.search), ...Object.entries(parameters)]);
+  const query = new URLSearchParams(location.search);
+  for (const [name, value] of Object.entries(parameters)) query.append(name, value);
   return fetch(`api/${route}?${query}`, options).catch(() => {
     throw Object.assign(new Error('The server does not answer.'), { isUnanswered: true });
   });
@@ -45,13 +46,14 @@ export async function request(route, parameters = {}, options = {}) {
 /** Resolve to what the server shows, as the page opens. */
 export async function requestDescription() {
   const description = await requestJson('run', { opening: 1 });
-  ({ source } = description);
+  source = description.source;
   return description;
 }
 
 /** Ask the server to write. Its own word, which no other site can read, shows who asks. */
 export async function post(route, parameters) {
-  const response = await request(route, parameters, { method: 'POST', headers: { 'X-Viewer': known['X-Viewer'] } });
+  const headers = { 'X-Viewer': known['X-Viewer'] };
+  const response = await request(route, parameters, { method: 'POST', headers });
   return response.json();
 }
 
@@ -63,9 +65,12 @@ export async function requestJson(route, parameters) {
 
 /** Say within seconds when the server has stopped or is suspended, whatever the page is doing. */
 export async function watchServer() {
-  for (;; await sleep(PING_MS)) {
-    if (document.hidden) continue;
-    await request('ping', {}, { signal: AbortSignal.timeout(PING_TIMEOUT_MS) }).then(() => say('server', ''), fail);
+  while (true) {
+    if (!document.hidden) {
+      const signal = AbortSignal.timeout(PING_TIMEOUT_MS);
+      await request('ping', {}, { signal }).then(() => say('server', ''), fail);
+    }
+    await sleep(PING_MS);
   }
 }
 

@@ -3,7 +3,7 @@
 import { keepPane, keepValue, remember } from './address.js';
 import { Camera } from './cameras.js';
 import { Clip } from './clip.js';
-import { byId, formatTime } from './dom.js';
+import { byId, formatCount, formatTime, setText } from './dom.js';
 import { listenToExpressions } from './expressions.js';
 import { FileRun } from './file_run.js';
 import { Findings } from './findings.js';
@@ -36,8 +36,10 @@ class RunPage {
 
   constructor(description) {
     const { live, routes, sides } = description;
-    const run = this.run = live ? new LiveRun() : new FileRun(description);
-    const timeline = this.timeline = new Timeline(run, live, () => this.plots.draw(), () => this.moveCursor());
+    const run = live ? new LiveRun() : new FileRun(description);
+    const timeline = new Timeline(run, live, () => this.plots.draw(), () => this.moveCursor());
+    this.run = run;
+    this.timeline = timeline;
     const topics = Object.assign({}, ...sides.map((side) => side.topics));
     this.moments = new Moments(run, timeline);
     this.moments.sides = sides;
@@ -49,7 +51,10 @@ class RunPage {
     });
     this.findings = new Findings((finding) => this.#goTo(finding));
     if (routes.includes('logs')) this.#panes.push(new Logs((time) => timeline.seek(time)));
-    if (routes.includes('message')) this.#panes.push(this.messages = new Messages(topics, this.tree));
+    if (routes.includes('message')) {
+      this.messages = new Messages(topics, this.tree);
+      this.#panes.push(this.messages);
+    }
     if (routes.includes('expression')) listenToExpressions(this.tree, sides);
     if (sides.some((side) => side.scene)) this.#panes.push(new ScenePane());
     if (sides.some((side) => side.clip)) this.clip = new Clip(this.moments);
@@ -87,19 +92,24 @@ class RunPage {
     moments.place = place;
     byId('side').value = place;
     remember('side', place ? String(place) : '');
-    for (const tag of document.querySelectorAll('.of-run')) tag.textContent = moments.sides[place].title;
+    const { title } = moments.sides[place];
+    for (const tag of document.querySelectorAll('.of-run')) tag.textContent = title;
     this.clip?.show();
     this.moveCursor();
   }
 
   #comparedSpans() {
     const { sides } = this.moments;
-    return sides.length > 1 ? sides.map(({ span, shift }) => span.map((time) => time + shift)) : [];
+    if (sides.length < 2) return [];
+    return sides.map(({ span, shift }) => span.map((time) => time + shift));
   }
 
   showChannels() {
     const { refLabel, isCompared } = this.run;
-    Object.assign(byId('reference'), { hidden: !refLabel, textContent: refLabel, className: isCompared ? 'second' : '' });
+    const label = byId('reference');
+    label.hidden = !refLabel;
+    label.textContent = refLabel;
+    label.className = isCompared ? 'second' : '';
     this.tree.show(this.run.channels);
   }
 
@@ -110,8 +120,9 @@ class RunPage {
     }
     showHealth(latest);
     if (!latest.live) {
-      const size = `${latest.duration.toFixed(1)} s, ${latest.frames.toLocaleString('en')} frames`;
-      byId('about').textContent = [size, latest.about].filter((text) => text && text !== latest.title).join(' · ');
+      const words = [`${latest.duration.toFixed(1)} s, ${formatCount(latest.frames)} frames`];
+      if (latest.about && latest.about !== latest.title) words.push(latest.about);
+      byId('about').textContent = words.join(' · ');
     }
     this.clip?.show();
     this.moveCursor();
@@ -136,9 +147,10 @@ class RunPage {
     const time = timeline.cursor;
     this.plots.moveCursor();
     Object.assign(byId('scrub'), { min: run.span[0], max: run.span[1], value: time });
-    byId('time').textContent = formatTime(time);
+    setText(byId('time'), formatTime(time));
     byId('time').dataset.time = time;
-    byId('play').textContent = timeline.playing ? 'Pause' : timeline.isLive ? 'Follow' : 'Play';
+    const resume = timeline.isLive ? 'Follow' : 'Play';
+    setText(byId('play'), timeline.playing ? 'Pause' : resume);
     this.readings.seek(this.moments.forPlots());
     if (!this.#isDrawn) return;
     for (const pane of this.#panes) pane.seek(this.moments.forPanes());
@@ -147,14 +159,7 @@ class RunPage {
   #drawn(lines) {
     const { run, timeline } = this;
     const isWhole = !lines || lines.read === 1;
-    if (lines?.read === 1) {
-      const firsts = [...lines.own].map(([id, { times, values }]) => [id, times[values.findIndex(Number.isFinite)]]);
-      for (const [, time] of firsts) timeline.beginAt(time);
-      const hasRows = !run.lackAt(run.span[1]);
-      const empty = firsts.filter(([, time]) => time === undefined).map(([id]) => id);
-      if (timeline.isWhole && hasRows) this.tree.avoid(empty);
-      this.tree.dropEmpty(empty.filter((id) => !lines.references.get(id).values.some(Number.isFinite)));
-    }
+    if (lines?.read === 1) this.#avoidWhatIsEmpty(lines);
     if (!timeline.isLive && isWhole && !this.#isWhole) {
       this.#isWhole = true;
       this.#search().catch((error) => this.findings.showFailure(error));
@@ -166,9 +171,26 @@ class RunPage {
     this.moveCursor();
   }
 
+  /** Begin where the lines begin, and plot no channel unasked that has no values. */
+  #avoidWhatIsEmpty({ measured, references }) {
+    const { run, timeline } = this;
+    const empty = [];
+    for (const [id, { times, values }] of measured) {
+      const first = values.findIndex(Number.isFinite);
+      if (first < 0) empty.push(id);
+      else timeline.beginAt(times[first]);
+    }
+    const hasRows = !run.lackAt(run.span[1]);
+    if (timeline.isWhole && hasRows) this.tree.avoid(empty);
+    this.tree.dropEmpty(empty.filter((id) => !references.get(id).values.some(Number.isFinite)));
+  }
+
   async #search() {
-    let runs;
-    while (!(runs = await requestJson('findings'))) await sleep(SEARCH_POLL_MS);
+    let runs = await requestJson('findings');
+    while (!runs) {
+      await sleep(SEARCH_POLL_MS);
+      runs = await requestJson('findings');
+    }
     this.showFindings(runs);
   }
 

@@ -45,7 +45,9 @@ export class SceneControls {
 
   constructor(onChange) {
     this.onChange = onChange;
-    for (const name of ['fixed', 'trail', 'hide', 'names']) this.#chosen[name] = recalled(name) ?? '';
+    for (const name of ['fixed', 'trail', 'hide', 'names']) {
+      this.#chosen[name] = recalled(name) ?? '';
+    }
     for (const name of ['fixed', 'trail']) {
       byId(name).onchange = ({ target }) => this.#choose(name, target.value);
     }

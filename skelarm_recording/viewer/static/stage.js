@@ -1,5 +1,6 @@
 // The scene's objects in three.js. The server has placed them all in the fixed frame.
 
+import { element } from './dom.js';
 import { CSS2DObject, CSS2DRenderer, OrbitControls, THREE } from './three.js';
 import { SHAPES, primitiveObject, surfaceMaterial, trianglesGeometry } from './primitives.js';
 
@@ -15,7 +16,10 @@ function setPose(object, pose) {
 function dispose(object) {
   object.removeFromParent();
   object.traverse((part) => {
-    for (const owned of [part.isSprite ? null : part.geometry, part.material?.map, part.material]) owned?.dispose();
+    // All sprites share one geometry.
+    if (!part.isSprite) part.geometry?.dispose();
+    part.material?.map?.dispose();
+    part.material?.dispose();
     if (part.isInstancedMesh) part.dispose();
     part.element?.remove();
   });
@@ -25,7 +29,8 @@ function ghostMaterial() {
   // Where the two runs agree, the ghost yields to the robot.
   const behind = { polygonOffset: true, polygonOffsetFactor: 1, polygonOffsetUnits: 4 };
   return new THREE.MeshLambertMaterial({
-    color: GHOST, opacity: 0.35, transparent: true, depthWrite: false, flatShading: true, ...behind,
+    color: GHOST, opacity: 0.35, transparent: true, depthWrite: false, flatShading: true,
+    ...behind,
   });
 }
 
@@ -39,13 +44,17 @@ function linkMaterial(part, colour) {
 function robotObject({ links, meshes }, isGhost) {
   const robot = new THREE.Group();
   const geometries = new Map();
-  const shared = (key, make) => geometries.get(key) ?? geometries.set(key, make()).get(key);
+  const geometryOf = (kind, part) => {
+    const key = part ?? kind;
+    if (!geometries.has(key)) geometries.set(key, part ? trianglesGeometry(part) : SHAPES[kind]());
+    return geometries.get(key);
+  };
   for (const [name, shapes] of Object.entries(links)) {
     const link = Object.assign(new THREE.Group(), { name });
     for (const { kind, scale, xyz, rpy, colour, filename } of shapes) {
       for (const part of kind === 'mesh' ? meshes[filename] : [null]) {
-        const geometry = part ? shared(part, () => trianglesGeometry(part)) : shared(kind, SHAPES[kind]);
-        const mesh = new THREE.Mesh(geometry, isGhost ? ghostMaterial() : linkMaterial(part, colour));
+        const material = isGhost ? ghostMaterial() : linkMaterial(part, colour);
+        const mesh = new THREE.Mesh(geometryOf(kind, part), material);
         mesh.position.fromArray(xyz);
         mesh.rotation.set(...rpy, 'ZYX');
         mesh.scale.fromArray(scale);
@@ -61,6 +70,29 @@ function partObject(primitives, style) {
   const part = new THREE.Group();
   for (const primitive of primitives) part.add(primitiveObject(primitive, style));
   return part;
+}
+
+/** Draw a part's tracks only up to a time. */
+function endTracks(part, end) {
+  for (const { geometry, userData: { times } } of part.children) {
+    if (times) geometry.setDrawRange(0, times.findLastIndex((time) => time <= end) + 1);
+  }
+}
+
+function nameLabel(name) {
+  const label = new CSS2DObject(element('span', {}, name));
+  label.center.set(0, 0);
+  return label;
+}
+
+function cornersOf({ min, max }) {
+  const corners = [];
+  for (const x of [min.x, max.x]) {
+    for (const y of [min.y, max.y]) {
+      for (const z of [min.z, max.z]) corners.push(new THREE.Vector3(x, y, z));
+    }
+  }
+  return corners;
 }
 
 /** Red, green and blue for x, y and z, or amber for the compared run, seen through the robot. */
@@ -115,8 +147,8 @@ export class Stage {
     this.resizes.observe(holder);
   }
 
-  /** Show a view. `shown` tells whether 'robot', 'ghost', 'frames' and 'names' are wanted. */
-  show(view, shown) {
+  /** Show a view. `isTicked` tells whether 'robot', 'ghost', 'frames' and 'names' are wanted. */
+  show(view, isTicked) {
     const unused = new Set(this.objects.keys());
     const objectAt = (key, make) => {
       unused.delete(key);
@@ -128,7 +160,7 @@ export class Stage {
     };
     view.robots.forEach(({ key, content, poses }, isGhost) => {
       const robot = objectAt(`${key} ${isGhost}`, () => robotObject(content, Boolean(isGhost)));
-      robot.visible = shown(isGhost ? 'ghost' : 'robot');
+      robot.visible = isTicked(isGhost ? 'ghost' : 'robot');
       for (const link of robot.children) {
         link.visible = Object.hasOwn(poses, link.name);
         if (link.visible) setPose(link, poses[link.name]);
@@ -139,42 +171,38 @@ export class Stage {
       const style = { colour: layer.colour, order: grids.indexOf(layer) };
       for (const { key, pose, primitives } of layer.parts) {
         const part = setPose(objectAt(key, () => partObject(primitives, style)), pose);
-        for (const { geometry, userData: { times } } of part.children) {
-          if (times) geometry.setDrawRange(0, times.findLastIndex((time) => time <= view.time) + 1);
-        }
+        endTracks(part, view.time);
       }
     }
     for (const key of unused) {
       this.retired.push(this.objects.get(key).removeFromParent());
       this.objects.delete(key);
     }
-    this.showFrames(view.robots, shown);
+    this.showFrames(view.robots, isTicked);
     // Until the user takes the camera, it takes in each topic as it first appears.
     const drawn = view.layers.filter(({ parts }) => parts.length);
-    const cast = [...drawn.map(({ name }) => name), ...this.axes.keys()];
-    const isNew = cast.some((name) => !this.seen.has(name));
+    const names = [...drawn.map(({ name }) => name), ...this.axes.keys()];
+    const isNew = names.some((name) => !this.seen.has(name));
     if (view.fixed !== this.fixed || (isNew && !this.isSteered)) this.fit();
-    for (const name of cast) this.seen.add(name);
+    for (const name of names) this.seen.add(name);
     this.fixed = view.fixed;
     this.requestDraw();
   }
 
-  showFrames(robots, shown) {
+  showFrames(robots, isTicked) {
     const unused = new Set(this.axes.keys());
     robots.forEach(({ poses }, isGhost) => {
       for (const [name, pose] of Object.entries(poses)) {
         const key = `${isGhost} ${name}`;
         unused.delete(key);
         if (!this.axes.has(key)) {
-          const label = new CSS2DObject(Object.assign(document.createElement('span'), { textContent: name }));
-          label.center.set(0, 0);
-          this.axes.set(key, new THREE.Group().add(axesObject(isGhost), label));
+          this.axes.set(key, new THREE.Group().add(axesObject(isGhost), nameLabel(name)));
           this.scene.add(this.axes.get(key));
         }
         const [lines, label] = setPose(this.axes.get(key), pose).children;
-        lines.visible = shown('frames') && (!isGhost || shown('ghost'));
+        lines.visible = isTicked('frames') && (!isGhost || isTicked('ghost'));
         lines.renderOrder = isGhost ? 1 : 2;
-        label.visible = shown('names') && !isGhost;
+        label.visible = isTicked('names') && !isGhost;
       }
     });
     for (const key of unused) {
@@ -188,7 +216,9 @@ export class Stage {
     const box = new THREE.Box3();
     this.scene.updateMatrixWorld();
     for (const object of this.objects.values()) {
-      object.traverseVisible((part) => part.geometry && box.expandByObject(part, !part.isMesh));
+      object.traverseVisible((part) => {
+        if (part.geometry) box.expandByObject(part, !part.isMesh);
+      });
     }
     const isBare = box.isEmpty();
     for (const axes of this.axes.values()) {
@@ -203,11 +233,11 @@ export class Stage {
     const aspect = this.holder.clientWidth / this.holder.clientHeight || 1;
     const direction = isFlat ? new THREE.Vector3(0, -0.35, 1) : new THREE.Vector3(0.8, -1, 0.6);
     const middle = box.getCenter(this.controls.target);
-    const toCamera = new THREE.Matrix4().lookAt(direction, new THREE.Vector3(), this.camera.up).invert();
+    const toCamera = new THREE.Matrix4().lookAt(direction, new THREE.Vector3(), this.camera.up);
+    toCamera.invert();
     const slope = Math.tan(THREE.MathUtils.degToRad(this.camera.fov / 2));
-    const distances = [0, 1, 2, 3, 4, 5, 6, 7].map((corner) => {
-      const ends = ['x', 'y', 'z'].map((axis, bit) => box[corner >> bit & 1 ? 'max' : 'min'][axis]);
-      const { x, y, z } = new THREE.Vector3(...ends).sub(middle).applyMatrix4(toCamera);
+    const distances = cornersOf(box).map((corner) => {
+      const { x, y, z } = corner.sub(middle).applyMatrix4(toCamera);
       return z + Math.max(Math.abs(x) / aspect, Math.abs(y)) / slope;
     });
     this.camera.position.copy(middle).add(direction.setLength(Math.max(...distances)));
@@ -236,11 +266,14 @@ export class Stage {
     }
     const { target } = this.controls;
     const distance = this.camera.position.distanceTo(target);
-    Object.assign(this.camera, { aspect: width / height, near: distance / 100, far: distance * 200 });
+    this.camera.aspect = width / height;
+    this.camera.near = distance / 100;
+    this.camera.far = distance * 200;
     this.camera.updateProjectionMatrix();
     const cell = 10 ** Math.round(Math.log10(distance / 12));
     this.floor.scale.setScalar(cell);
-    this.floor.position.set(Math.round(target.x / cell) * cell, Math.round(target.y / cell) * cell, 0);
+    const onCell = (metres) => Math.round(metres / cell) * cell;
+    this.floor.position.set(onCell(target.x), onCell(target.y), 0);
     this.holder.dataset.cell = `squares of ${Number(cell.toPrecision(1))} m`;
     for (const axes of this.axes.values()) axes.scale.setScalar(distance / 45);
     this.renderer.render(this.scene, this.camera);

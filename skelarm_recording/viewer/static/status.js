@@ -6,8 +6,11 @@ const texts = { server: '', data: '', error: '', reading: '' };
 
 export function say(subject, text) {
   texts[subject] = text;
-  const [shown, words = ''] = Object.entries(texts).find(([, each]) => each) ?? [];
-  Object.assign(byId('status'), { textContent: words, title: words, className: shown === 'reading' ? '' : 'bad' });
+  const gravest = Object.keys(texts).find((each) => texts[each]);
+  const line = byId('status');
+  line.textContent = texts[gravest] ?? '';
+  line.title = line.textContent;
+  line.className = gravest === 'reading' ? '' : 'bad';
   document.body.classList.toggle('unheard', Boolean(texts.server));
 }
 

@@ -1,6 +1,10 @@
 // The span in view, the cursor and playing, which all plots and cameras share.
 
 import { recalledNumbers, rememberNumbers } from './address.js';
+import { clamp } from './dom.js';
+
+/** A live view is at least this wide, so that its first rows are not stretched across it. */
+const MIN_LIVE_SPAN_S = 5;
 
 export class Timeline {
   /** The span that the user zoomed to, or null for the whole run. */
@@ -8,18 +12,24 @@ export class Timeline {
   /** What "the whole run" means while a paused live page has other rows than it paused with. */
   #keptWhole = null;
   #hovered = null;
-  #frame = 0;
+  #animation = 0;
   #isPlaced = false;
   position = 0;
   speed = 1;
 
   /** Live, playing means following the newest row. */
   constructor(run, isLive, onView, onCursor) {
-    Object.assign(this, { run, isLive, onView, onCursor, playing: isLive, position: run.span[0] });
+    this.run = run;
+    this.isLive = isLive;
+    this.onView = onView;
+    this.onCursor = onCursor;
+    this.playing = isLive;
+    this.position = run.span[0];
     if (isLive) return;
-    const [zoom, cursor] = [recalledNumbers('zoom', 2), recalledNumbers('t', 1)];
+    const zoom = recalledNumbers('zoom', 2);
+    const cursor = recalledNumbers('t', 1);
     if (zoom && zoom[0] < zoom[1]) this.#zoom = zoom;
-    if (cursor) [this.position] = cursor;
+    if (cursor) this.position = cursor[0];
     this.#isPlaced = Boolean(cursor);
   }
 
@@ -30,7 +40,8 @@ export class Timeline {
   /** Until the user places the cursor, keep it after the first data of a plot or a camera. */
   beginAt(time) {
     const [start, end] = this.view;
-    if (this.#isPlaced || this.isLive || !(time > this.position && time < start + (end - start) / 4)) return;
+    const isSoonAfter = time > this.position && time < start + (end - start) / 4;
+    if (this.#isPlaced || this.isLive || !isSoonAfter) return;
     this.position = time;
     this.onCursor();
   }
@@ -38,7 +49,8 @@ export class Timeline {
   get #whole() {
     if (this.#keptWhole) return this.#keptWhole;
     const [first, last] = this.run.span;
-    return [first, Math.max(last, first + (this.isLive ? 5 : this.run.step || 1))];
+    const narrowest = this.isLive ? MIN_LIVE_SPAN_S : this.run.step || 1;
+    return [first, Math.max(last, first + narrowest)];
   }
 
   get view() {
@@ -50,13 +62,13 @@ export class Timeline {
   }
 
   #clamp(time) {
-    return Math.min(Math.max(time, this.run.span[0]), this.run.span[1]);
+    return clamp(time, ...this.run.span);
   }
 
   #setView(start, width) {
     const [first, last] = this.#whole;
     const wide = Math.max(width, this.run.step / 10, 1e-5);
-    const left = Math.min(Math.max(start - (wide - width) / 2, first), last - wide);
+    const left = clamp(start - (wide - width) / 2, first, last - wide);
     this.#setZoom(wide < last - first ? [left, left + wide] : null);
   }
 
@@ -146,7 +158,7 @@ export class Timeline {
       this.#hovered = null;
       this.#keptWhole = null;
     }
-    cancelAnimationFrame(this.#frame);
+    cancelAnimationFrame(this.#animation);
     if (playing && !this.isLive) {
       if (this.position >= this.run.span[1]) this.position = this.run.span[0];
       let before = performance.now();
@@ -155,9 +167,9 @@ export class Timeline {
         this.seek(this.position + ((now - before) / 1000) * this.speed);
         before = now;
         if (this.position >= this.run.span[1]) this.play(false);
-        else this.#frame = requestAnimationFrame(advance);
+        else this.#animation = requestAnimationFrame(advance);
       };
-      this.#frame = requestAnimationFrame(advance);
+      this.#animation = requestAnimationFrame(advance);
     }
     this.onCursor();
   }

@@ -19,16 +19,19 @@ const PREFERRED = [
 export class Tree {
   #groups = [];
   #chosen = new Set();
-  #touched = false;
+  /** Until then, the tree chooses what to plot. */
+  #hasUserChosen = false;
   #isSuggested = false;
   #channels = [];
   /** Channels that turned out to have no values, and so are not plotted unasked. */
   #empty = new Set();
 
-  /** An id like `/topic:path` is a number in the messages of one of `topics`, and `=…` is an expression. */
+  /** An id `/topic:path` is a number in the messages of one of `topics`. `=…` is an expression. */
   constructor(topics, hasExpressions, onChange) {
-    Object.assign(this, { topics, hasExpressions, onChange });
-    this.#touched = recalledList('c') !== null;
+    this.topics = topics;
+    this.hasExpressions = hasExpressions;
+    this.onChange = onChange;
+    this.#hasUserChosen = recalledList('c') !== null;
     this.#chosen = new Set(recalledList('c')?.slice(0, MAX_CHOSEN));
     byId('search').oninput = () => this.#filter();
     byId('search').onkeydown = (event) => {
@@ -65,7 +68,7 @@ export class Tree {
 
   /** Keep what is plotted now, as if the user had chosen it. */
   keepChoice() {
-    this.#touched = true;
+    this.#hasUserChosen = true;
   }
 
   chooseOnly(ids) {
@@ -88,7 +91,7 @@ export class Tree {
 
   /** Put other channels in the place of these, unless the user has chosen. */
   avoid(ids) {
-    if (this.#touched || ids.every((id) => this.#empty.has(id))) return;
+    if (this.#hasUserChosen || ids.every((id) => this.#empty.has(id))) return;
     for (const id of ids) this.#empty.add(id);
     this.show(this.#channels);
   }
@@ -103,7 +106,7 @@ export class Tree {
       members.get(channel.group).push(this.#leaf(channel));
     }
     this.#groups = [...members].map(([name, leaves]) => this.#group(name, leaves));
-    if (!this.#touched) this.#chooseFirst();
+    if (!this.#hasUserChosen) this.#chooseFirst();
     for (const group of this.#groups) {
       group.details.open = group.leaves.some((leaf) => this.#chosen.has(leaf.id));
     }
@@ -117,8 +120,9 @@ export class Tree {
     return [...this.#chosen].flatMap((id) => {
       if (id.startsWith('=') && this.hasExpressions) return [expressionChannel(id)];
       const [, topic, path] = id.match(/^(.*?):(.*)$/) ?? [];
-      const isField = Object.hasOwn(this.topics, topic) && !this.#channels.some((channel) => channel.id === id);
-      return isField ? [{ id, name: path.replace('.@', '.'), group: topic, unit: '' }] : [];
+      const isListed = this.#channels.some((channel) => channel.id === id);
+      if (isListed || !Object.hasOwn(this.topics, topic)) return [];
+      return [{ id, name: path.replace('.@', '.'), group: topic, unit: '' }];
     });
   }
 
@@ -127,7 +131,8 @@ export class Tree {
     const sorted = [...this.#groups].sort((a, b) => rank(a) - rank(b));
     const groups = sorted.map((group) => group.leaves.filter((leaf) => !this.#empty.has(leaf.id)));
     const firsts = groups.filter((leaves) => leaves.length).slice(0, FIRST_GROUPS);
-    this.#chosen = new Set(firsts.flatMap((leaves) => leaves.slice(0, FIRST_OF_GROUP)).map((leaf) => leaf.id));
+    const chosen = firsts.flatMap((leaves) => leaves.slice(0, FIRST_OF_GROUP));
+    this.#chosen = new Set(chosen.map((leaf) => leaf.id));
   }
 
   #leaf(channel) {
@@ -149,7 +154,7 @@ export class Tree {
   }
 
   #choose(leaves, wanted) {
-    this.#touched = true;
+    this.#hasUserChosen = true;
     this.#isSuggested = false;
     for (const { id } of leaves) {
       if (!wanted) this.#chosen.delete(id);
@@ -164,11 +169,14 @@ export class Tree {
   #filter() {
     const words = byId('search').value.toLowerCase().split(/\s+/).filter(Boolean);
     for (const { leaves, details } of this.#groups) {
-      for (const leaf of leaves) leaf.label.hidden = !words.every((word) => leaf.text.includes(word));
+      for (const { label, text } of leaves) {
+        label.hidden = !words.every((word) => text.includes(word));
+      }
       details.hidden = leaves.every((leaf) => leaf.label.hidden);
       if (words.length) details.open = true;
     }
-    byId('unmatched').hidden = !words.length || this.#groups.some((group) => !group.details.hidden);
+    const hasMatch = this.#groups.some((group) => !group.details.hidden);
+    byId('unmatched').hidden = !words.length || hasMatch;
     this.#tick();
   }
 

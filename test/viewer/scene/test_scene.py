@@ -330,10 +330,15 @@ CORNERS = [(0, 0), (2, 0), (2, 4)]
         (0, [], (10, -0.2, -0.2), (10.1, 0.2, 0.2)),
         (0, CORNERS[:2], (10, -0.1, -0.1), (12, 0.1, 0.1)),
         (1, [], (9.95, -0.1, -0.15), (10.05, 0.1, 0.15)),
+        (2, [], (9.95, -0.1, -0.15), (10.05, 0.1, 0.15)),
+        (3, [], (9.95, -0.1, -0.15), (10.05, 0.1, 0.15)),
         (4, CORNERS, (10, -0.05, -0.05), (12.05, 4, 0.05)),
         (5, CORNERS[1:], (11.95, 0, -0.05), (12.05, 4, 0.05)),
         (6, CORNERS, (9.95, -0.1, -0.15), (12.05, 4.1, 0.15)),
+        (7, CORNERS, (9.95, -0.1, -0.15), (12.05, 4.1, 0.15)),
+        (8, CORNERS, (9.95, -0.1, -0.15), (12.05, 4.1, 0.15)),
         (11, CORNERS, (10, 0, 0), (10.2, 0.8, 0)),
+        (12, CORNERS, (10, -0.1, -0.1), (12.1, 4, 0.1)),
     ],
 )
 def test_a_marker_fills_the_space_that_its_fields_give(type, corners, low, high):
@@ -345,6 +350,92 @@ def test_a_marker_fills_the_space_that_its_fields_give(type, corners, low, high)
         own = each.get('points', each.get('vertices'))
         reached += list(placed(part, (cube @ each['matrices'])[..., :3] if own is None else own))
     assert [np.min(reached, 0), np.max(reached, 0)] == near([low, high])
+
+
+def marker_primitives(type, **fields):
+    (part,) = layer(recorded([marker(0, 1, type, **fields)]).view(Choice(0)), '/marker')['parts']
+    return part['primitives']
+
+
+@pytest.mark.parametrize(
+    ('type', 'shapes'),
+    [
+        (1, [('box', 1)]),
+        (2, [('sphere', 1)]),
+        (3, [('cylinder', 1)]),
+        (6, [('box', 3)]),
+        (7, [('sphere', 3)]),
+        (12, [('cylinder', 2), ('cone', 2)]),
+    ],
+)
+def test_a_marker_is_made_of_the_solids_that_its_type_names(type, shapes):
+    drawn = marker_primitives(type, points=CORNERS)
+    assert [(solids['shape'], len(solids['matrices'])) for solids in drawn] == shapes
+
+
+def test_a_text_marker_has_its_text_height_and_colour():
+    (label,) = marker_primitives(9, size=(0, 0, 0.3), text='dock 2')
+    assert label == {'type': 'label', 'text': 'dock 2', 'height': 0.3, 'colour': [0, 1, 1, 1]}
+
+
+def test_the_points_of_a_marker_have_their_own_colours():
+    colours = [{'r': red, 'g': green, 'b': blue, 'a': 1.0} for red, green, blue in np.eye(3)]
+    (solids,) = marker_primitives(8, points=CORNERS, colors=colours)
+    assert solids['colours'].tolist() == [[255, 0, 0], [0, 255, 0], [0, 0, 255]]
+
+
+@pytest.mark.skipif(bool(unavailable()), reason=unavailable())
+def test_a_mesh_marker_is_its_file_at_its_scale(tmp_path):
+    import trimesh
+
+    trimesh.creation.box((2, 2, 2)).export(tmp_path / 'box.stl')
+    (mesh,) = marker_primitives(10, size=(1, 2, 3), mesh_resource=f'file://{tmp_path}/box.stl')
+    assert (len(mesh['faces']), mesh['vertices'].max(0).tolist()) == (12, [1, 2, 3])
+    assert mesh['colour'] == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ('type', 'fields', 'problem'),
+    [
+        (0, {'points': CORNERS[:1]}, 'an arrow needs two points or none'),
+        (5, {'points': CORNERS}, 'a line list has 3 points'),
+        (10, {'mesh_resource': 'package://absent/box.stl'}, 'box.stl: not found'),
+        (11, {'points': CORNERS[:2]}, 'a triangle list has 2 points'),
+    ],
+)
+def test_a_marker_that_cannot_be_drawn_says_why(type, fields, problem):
+    drawn = layer(recorded([marker(0, 1, type, **fields)]).view(Choice(0)), '/marker')
+    assert not drawn['parts']
+    assert problem in drawn['problem']
+
+
+def test_a_pose_without_a_covariance_is_one_arrow_that_is_moved():
+    exact = np.zeros(36)
+    turned = made.estimate(1000, (3, 4, 0, math.pi / 2), exact)
+    placer = recorded([made.estimate(0, (1, 2), exact), turned])
+    first = layer(placer.view(Choice(0)), '/amcl_pose')
+    (moved,) = layer(placer.view(Choice(1, have=[first['key']])), '/amcl_pose')['parts']
+    assert 'primitives' not in moved
+    head = first['parts'][0]['primitives'][1]
+    tip = ((0, 0, 0.5, 1) @ head['matrices'][0])[:3]
+    assert placed(moved, tip) == near([(3, 4.5, 0)])
+
+
+def test_a_cloud_is_thinned_to_what_a_tab_asks_for_and_then_is_whole_again():
+    placer = recorded([cloud(0, [(x, 0, 0) for x in range(1, 10)], 'map')])
+    thin = placer.view(Choice(0, max_cloud_points=3))
+    assert points(thin, '/points')[:, 0].tolist() == [1, 5, 9]
+    assert layer(thin, '/points')['remark'].endswith('3 of 9 points')
+    whole = placer.view(Choice(0, have=[layer(thin, '/points')['key']]))
+    assert len(points(whole, '/points')) == 9
+
+
+def test_the_newest_message_is_shown_however_the_cursor_came_there():
+    placer = recorded([scan(ms, [1 + ms / 100], 'map') for ms in range(100, 5001, 100)])
+    steps = np.random.default_rng(0).choice([0, 0.03, 0.1, 0.45, 1.5, -0.2], 200)
+    for time in (np.cumsum(steps) % 5 + 0.1).round(2).tolist():
+        newest_ms = min(round(time * 1000) // 100 * 100, 5000)
+        assert points(placer.view(Choice(time)), '/scan') == near([(1 + newest_ms / 100, 0, 0)])
 
 
 def test_a_covariance_is_an_ellipsoid_of_one_standard_deviation():
