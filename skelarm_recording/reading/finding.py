@@ -89,8 +89,12 @@ def parts_of(path: Path) -> list[Path]:
             return [prefix]
         return [folder] if folder.is_dir() else []
     beside = prefix.parent.glob(glob.escape(prefix.name) + '*') if prefix.name else ()
-    named = ((path, *split_ending(path)) for path in beside)
-    return _fullest(p for p, own, ending in named if ending and prefix in (own, without_part(own)))
+    parts = []
+    for other in beside:
+        other_prefix, other_ending = split_ending(other)
+        if other_ending and prefix in (other_prefix, without_part(other_prefix)):
+            parts.append(other)
+    return _fullest(parts)
 
 
 def format_rank(path: Path) -> float:

@@ -61,13 +61,16 @@ def open_recording(path: str | os.PathLike[str]) -> Recording:
         recording = open_bag(given)
     else:
         recording = FORMATS[kind].function(FORMATS[kind].read)(given)
-    for text in recording.warnings + (unit_warnings(recording) if kind == 'lerobot' else []):
+    texts = list(recording.warnings)
+    if kind == 'lerobot':
+        texts += unit_warnings(recording)
+    for text in texts:
         warnings.warn(text, RecordingWarning, stacklevel=2)
     return recording
 
 
 def open_bag(path: Path, msg_paths: Sequence[Path] = (), clock: str = '') -> Recording:
-    """Open a bag, whose frames the recorder's sampler will make when they are asked for."""
+    """Open a bag as `read_bag` does, with the recorder's sampler to make its frames."""
     from skelarm_recording.formats.bag.recording.opening import read_bag
     from skelarm_recording.writing.importing import import_frames
 

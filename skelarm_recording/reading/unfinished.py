@@ -17,7 +17,7 @@ from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
 from skelarm_recording.recording.joined import join_parts
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
-from skelarm_recording.writing.legacy.old_leftover import OldUnfinishedPart
+from skelarm_recording.writing.legacy.unfinished_part import OldUnfinishedPart
 from skelarm_recording.writing.recovery import recover as recovery
 from skelarm_recording.writing.recovery.finishing import finish_copy, finish_for_reading
 from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
@@ -65,8 +65,8 @@ def _open(folder: Path, open_file: Opener) -> Recording:
                 return recording
     # The recorder was killed while it moved the finished files out of the folder, or after that.
     beside = naming.outputs_of(naming.split_ending(folder)[0], _FULLEST_FIRST).values()
-    for own, target in sorted(files.items(), key=lambda pair: _rank(pair[1])):
-        if found := next(filter(Path.is_file, (own, target)), None):
+    for inside, target in sorted(files.items(), key=lambda pair: _rank(pair[1])):
+        if found := next(filter(Path.is_file, (inside, target)), None):
             return open_file(found)
     if found := next(filter(Path.is_file, beside), None):
         return open_file(found)
@@ -79,7 +79,7 @@ def _rank(path: Path) -> int:
     return endings.index(ending) if ending in endings else 0
 
 
-def _wait_for_recorder(folder: Path, until: Callable[[], bool] = bool) -> None:
+def _wait_for_recorder(folder: Path, until: Callable[[], bool] = lambda: False) -> None:
     deadline = time.monotonic() + SNAPSHOT_WAIT_S
     with contextlib.suppress(FileNotFoundError):
         while not until() and is_in_use(folder):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import struct
 import zlib
@@ -33,7 +34,7 @@ JOURNAL = 'journal'
 MAGIC = b'skelarm_recording journal 2\n'
 #: Archive size; counts of lasting and provisional index rows; bytes of changes and of data.
 HEAD = struct.Struct('<QIIIQ')
-PIECE_BYTES = 8 * INDEX_WIDTH
+INDEX_ROW_BYTES = 8 * INDEX_WIDTH
 #: The key of the one provisional entry of version 2, which holds what changes with every commit.
 STATE_KEY = key_of('state')
 _HEADS = np.dtype(
@@ -65,6 +66,11 @@ class JournalContents:
     damage: list[str] = field(default_factory=list)
 
 
+def has_journal(folder: Path) -> bool:
+    """Return whether an earlier release left this folder."""
+    return os.path.lexists(folder / JOURNAL)
+
+
 def read_journal(folder: Path) -> JournalContents:
     """Replay the commits of a folder, before and after any damage."""
     archive = folder / ARCHIVE
@@ -92,11 +98,11 @@ def read_journal(folder: Path) -> JournalContents:
                     f'its {ARCHIVE} ends {size - available} bytes or more too early'
                 )
                 break
-            middle = HEAD.size + kept * PIECE_BYTES
+            middle = HEAD.size + kept * INDEX_ROW_BYTES
             if start > position and archive.exists():
                 offsets = np.frombuffer(record[HEAD.size : middle], '<i8')[OFFSET::INDEX_WIDTH]
                 lasting += _rescan(archive, found, int(offsets[offsets >= 0].min(initial=size)))
-            text = middle + for_now * PIECE_BYTES
+            text = middle + for_now * INDEX_ROW_BYTES
             lasting += record[HEAD.size : middle]
             provisional = record[middle:text]
             found.archive_size = size
@@ -116,7 +122,7 @@ def read_journal(folder: Path) -> JournalContents:
 
 def _length(head: bytes) -> int:
     _, lasting, provisional, text_bytes, data_bytes = HEAD.unpack_from(head)
-    return HEAD.size + (lasting + provisional) * PIECE_BYTES + text_bytes + data_bytes + 4
+    return HEAD.size + (lasting + provisional) * INDEX_ROW_BYTES + text_bytes + data_bytes + 4
 
 
 def _record(file: OpenFile, at: int, end: int) -> bytes | None:
@@ -137,8 +143,8 @@ def _is_torn(file: OpenFile, at: int, end: int) -> bool:
         return True
     # The last entry ends where the commit does, so a head that disagrees with it is damaged.
     _, lasting, provisional, _, data_bytes = HEAD.unpack_from(rest)
-    last = rest[HEAD.size + (lasting + provisional - 1) * PIECE_BYTES :][:PIECE_BYTES]
-    if data_bytes and len(last) == PIECE_BYTES:
+    last = rest[HEAD.size + (lasting + provisional - 1) * INDEX_ROW_BYTES :][:INDEX_ROW_BYTES]
+    if data_bytes and len(last) == INDEX_ROW_BYTES:
         index_row = IndexRow(*np.frombuffer(last, '<i8').tolist())
         if index_row.length - index_row.offset + 4 != at + _length(rest):
             return False

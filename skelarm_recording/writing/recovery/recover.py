@@ -13,10 +13,15 @@ from skelarm_recording.formats import naming, unfinished
 from skelarm_recording.formats.bag.layout import is_bag_folder
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot, owner_of
 from skelarm_recording.formats.legacy import ring as old_ring
+from skelarm_recording.formats.legacy.journal import has_journal
 from skelarm_recording.formats.unfinished import AWAITS_LOG, FINISHED, KILLED
 from skelarm_recording.writing import snapshots
-from skelarm_recording.writing.legacy import old_leftover, old_rings
-from skelarm_recording.writing.legacy.old_leftover import OldUnfinishedPart
+from skelarm_recording.writing.legacy.old_rings import recover_old_black_box
+from skelarm_recording.writing.legacy.unfinished_part import (
+    OldUnfinishedPart,
+    finished_by_old_release,
+    remove_old_files,
+)
 from skelarm_recording.writing.parts.part_writer import PartWriter
 from skelarm_recording.writing.recovery.finishing import finish_copy, finish_in_place
 from skelarm_recording.writing.recovery.unfinished_part import UnfinishedPart
@@ -45,7 +50,7 @@ def recover(folder: Path, prefix: Path | None = None, because: str = KILLED) -> 
         folder = owner
     with unfinished.holding(folder), unfinished.finishing_errors(folder):
         if old_ring.is_ring(folder) or (folder / old_ring.SNAPSHOT).exists():
-            return old_rings.recover_old_black_box(folder, prefix)
+            return recover_old_black_box(folder, prefix)
         if files := finished_files(folder):
             if prefix:
                 raise FormatError(f'{folder} is as good as finished: run recover on it without -o')
@@ -63,12 +68,12 @@ def finished_files(folder: Path) -> dict[Path, Path]:
     """Return where each file is to go, if the recorder was killed once they were whole."""
     if (folder / FINISHED).exists():
         return unfinished.finished_files(folder)
-    return old_leftover.finished_by_old_release(folder)
+    return finished_by_old_release(folder)
 
 
 def read_unfinished_part(folder: Path, is_running: bool = False) -> UnfinishedPart:
     """Read the folder of a part, of any release."""
-    kind = OldUnfinishedPart if old_leftover.has_journal(folder) else UnfinishedPart
+    kind = OldUnfinishedPart if has_journal(folder) else UnfinishedPart
     return kind(folder, is_running)
 
 
@@ -116,7 +121,7 @@ def _existing_outputs(prefix: Path) -> list[Path]:
 
 
 def _remove(folder: Path) -> None:
-    old_leftover.remove_old_files(folder)
+    remove_old_files(folder)
     unfinished.remove_folder(folder)
 
 

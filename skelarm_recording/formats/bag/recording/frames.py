@@ -9,6 +9,7 @@ import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -69,9 +70,17 @@ class SampledFrames(Frames):
     def _times_only(self) -> Frames:
         return ArrayFrames(self._axis.times())
 
-    length = property(lambda self: self._times_only.length)  # type: ignore[assignment]
-    shapes = property(lambda self: self._all_topics.shapes)  # type: ignore[assignment]
-    meta = property(lambda self: self._all_topics.meta)  # type: ignore[assignment]
+    @property
+    def length(self) -> int:  # type: ignore[override]
+        return self._times_only.length
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:  # type: ignore[override]
+        return self._all_topics.shapes
+
+    @property
+    def meta(self) -> dict[str, dict[str, Any]]:  # type: ignore[override]
+        return self._all_topics.meta
 
     def blocks(self, names: Sequence[str]) -> Iterator[FrameBlock]:
         return (self._all_topics if names else self._times_only).blocks(names)

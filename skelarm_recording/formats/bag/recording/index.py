@@ -37,13 +37,14 @@ class TopicIndex:
 
     def __init__(self, first_row: int, first_ns: int) -> None:
         self.first_row = first_row
-        self.first_ns = self.last_ns = first_ns
+        self.first_ns = first_ns
+        self.last_ns = first_ns
         self._blocks: list[_Block] = []
         #: How many messages come before each block, and then how many there are in all.
         self._edges = [0]
 
     def extend(self, page: KeptArray, start: int, count: int, last_ns: int) -> None:
-        """Add the messages that the next page has from `start` on."""
+        """Add `count` messages that the next `page` has from `start` on, up to `last_ns`."""
         self._blocks.append(_Block(page, start, last_ns))
         self._edges.append(self._edges[-1] + count)
         self.last_ns = last_ns

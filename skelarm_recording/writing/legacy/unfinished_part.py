@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +15,8 @@ from skelarm_recording.formats.bag.writing.unfinished_bag import whole_batches
 from skelarm_recording.formats.lac.committed import Committed
 from skelarm_recording.formats.lac.members import IndexedMembers
 from skelarm_recording.formats.lac.progress import OPEN, STOPPED, Progress
-from skelarm_recording.formats.legacy.journal import JOURNAL, read_journal
+from skelarm_recording.formats.legacy.checkpoint import Checkpoint, read_checkpoint
+from skelarm_recording.formats.legacy.journal import JOURNAL, has_journal, read_journal
 from skelarm_recording.formats.legacy.spool import SPOOL, read_spool, spool_files
 from skelarm_recording.formats.log.entry import Entry, Position
 from skelarm_recording.formats.mcap.records import Op, whole_records
@@ -47,24 +47,24 @@ class OldUnfinishedPart(UnfinishedPart):
         self.ended_at = (self.folder / JOURNAL).stat().st_mtime
         if checkpoint := journal.state.get('checkpoint'):
             try:
-                self._read_checkpoint(checkpoint)
+                self._continue_from(read_checkpoint(checkpoint))
             except (LookupError, TypeError, ValueError) as error:
                 raise FormatError(f'its spool cannot be taken up ({error!r})') from error
 
-    def _read_checkpoint(self, checkpoint: dict) -> None:
+    def _continue_from(self, checkpoint: Checkpoint) -> None:
         progress = self.committed.progress
         manifest = self.committed.manifest
-        settings = RecorderSettings.from_dict(checkpoint['settings'])
+        settings = RecorderSettings.from_dict(checkpoint.settings)
         robot = RobotDescription().with_urdf(manifest['urdf'])
-        robot = dataclasses.replace(robot, is_given=checkpoint['robot_is_given'])
+        robot = dataclasses.replace(robot, is_given=checkpoint.robot_is_given)
         self.setup = Setup(settings, manifest['clock'], robot)
-        progress.entries = checkpoint['chunks']
-        progress.now_ns, _, _, progress.is_paused, _ = checkpoint['times']
-        counts = checkpoint['part']['health']
-        progress.heard = {name: [own['last_ns'], own['heard_ns']] for name, own in counts.items()}
+        progress.entries = checkpoint.drains
+        progress.now_ns = checkpoint.now_ns
+        progress.is_paused = checkpoint.is_paused
+        progress.heard = checkpoint.heard
         for _, drain in read_spool(self.folder, self.damage):
             for batch in drain.batches:
-                waiting = batch.arrival[np.isin(batch.arrival, checkpoint['waiting'])]
+                waiting = batch.arrival[np.isin(batch.arrival, checkpoint.waiting)]
                 progress.waiting.setdefault(batch.topic.name, []).extend(waiting.tolist())
 
     def members(self) -> IndexedMembers:
@@ -82,23 +82,20 @@ class OldUnfinishedPart(UnfinishedPart):
         bag = self.folder / BAG
         if bag.exists():
             records = whole_records(bag, bag.stat().st_size)
-            definitions = [own for op, _, _, own in records if op in (Op.SCHEMA, Op.CHANNEL)]
+            definitions = [
+                record.data for record in records if record.op in (Op.SCHEMA, Op.CHANNEL)
+            ]
             yield from whole_batches(bag, 0, self.bag_bytes, definitions)
-
-
-def has_journal(folder: Path) -> bool:
-    """Return whether an earlier release left this folder."""
-    return os.path.lexists(folder / JOURNAL)
 
 
 def finished_by_old_release(folder: Path) -> dict[Path, Path]:
     """Return where each file is to go, if the recorder was killed while it moved them out."""
     if (folder / ARCHIVE).exists() or not has_journal(folder):
         return {}
-    with contextlib.closing(OldUnfinishedPart(folder)) as leftover:
+    with contextlib.closing(OldUnfinishedPart(folder)) as part:
         return {
             folder / (BAG if kind == 'mcap' else f'finished{naming.ENDINGS[kind]}'): target
-            for kind, target in leftover.outputs().items()
+            for kind, target in part.outputs().items()
         }
 
 
