@@ -19,6 +19,8 @@ ROS_TESTS := ros-jazzy-test-msgs==2.0.3 cyclonedds==11.0.1
 endif
 
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+# Else each run of the tests would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 # By module, as a tool that the system already has gets no script in the environment.
 RUN := $(VENV)/bin/python -m
 INSTALL := $(RUN) pip install --quiet

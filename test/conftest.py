@@ -5,7 +5,6 @@ import fcntl
 import functools
 import importlib
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,34 +18,24 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 
 from support.demo_recording import make_demo_run
+from support.paths import PROJECT
 from support.peers import run_under
 from support.processes import Spawner
 
 from skelarm_recording.cli.main import main
 from skelarm_recording.testing import fixtures
 
-PROJECT = Path(__file__).resolve().parents[1]
+pytest_plugins = ['support.skips']
 users_ros_domain = fixtures.ros_domain
 # colcon sets this, and each of the many processes that the tests start would compile its modules.
 os.environ.pop('PYTHONDONTWRITEBYTECODE', None)
 
-#: A test is slow if it needs ROS or a browser, or works through many faults or large recordings.
+#: A test that needs ROS or a browser is slow with no marker of its own.
 SLOW_FIXTURES = {'ros_domain', 'custom_msgs', 'driver'}
-SLOW_FILES = ('test/ros/*', 'test/ros/*/*')
-SLOW_FILES += ('test_crashes.py', 'test_faults.py', 'test_damage.py')
-SLOW_FILES += ('test_replay_fixture.py', 'test_frozen_streams.py', 'test_plot_window.py')
-SLOW_FILES += ('test_bags_in_place.py', 'test_bag_field_cases.py', 'test_whole_robot.py')
-SLOW_WORDS = re.compile(
-    'a_kill_|a_browser|dask|sigterm|out_of_room|an_hour|of_robot|every_(installed|sample)|rclpy'
-)
 
 
 def pytest_itemcollected(item):
-    if (
-        SLOW_FIXTURES.intersection(item.fixturenames)
-        or any(map(Path(item.location[0]).match, SLOW_FILES))
-        or SLOW_WORDS.search(item.name)
-    ):
+    if SLOW_FIXTURES.intersection(item.fixturenames):
         item.add_marker('slow')
 
 
@@ -67,7 +56,7 @@ def shared():
     """The folder of reference and public files, which are not part of the project."""
     folder = PROJECT.parent / 'shared'
     if not (folder / 'reference').is_dir():
-        pytest.skip(f'the reference files are not in {folder}')
+        pytest.skip('the reference files are not in ../shared')
     return folder
 
 

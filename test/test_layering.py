@@ -56,6 +56,7 @@ def breaches(layer, source):
             yield name
 
 
+@pytest.mark.slow
 def test_no_import_runs_upward():
     assert {name.partition('.')[0] for name in SOURCES} == set(LAYERS)
     assert [
@@ -66,6 +67,7 @@ def test_no_import_runs_upward():
     ] == []
 
 
+@pytest.mark.slow
 def test_no_import_runs_in_a_circle():
     graph = {
         module: set(map(own_module, imports(path.read_text('utf-8')))) - {None, module}
@@ -96,6 +98,7 @@ def run_without(blocked, code):
     return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_public_names_and_every_verb_load_with_no_ros_extra_or_pandas():
     code = """
 from skelarm_recording import *
@@ -109,6 +112,7 @@ for verb in VERBS:
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_a_verb_that_needs_ros_gives_the_install_command():
     code = 'from skelarm_recording.cli.main import main\nsys.exit(main(["demo"]))'
     done = run_without(('rclpy',), code)

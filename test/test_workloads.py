@@ -39,6 +39,7 @@ def test_a_longer_run_begins_with_the_shorter_one():
     assert long[: len(short)] == short
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     'name', ['robot', 'big_in_miniature', 'joints', 'cameras', 'heavy', 'markers']
 )

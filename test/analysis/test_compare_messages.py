@@ -112,6 +112,7 @@ def nudged(value):
     return value * 1.000001 if np.isfinite(value) and value else 0.001
 
 
+@pytest.mark.slow
 def test_changing_any_one_value_of_robot_is_found(robot):
     assert {name for name, _ in robot} == set(topics_of('robot'))
     tried = set()
@@ -198,6 +199,7 @@ def test_an_archive_matches_its_state_log_and_lists_what_that_lacks(archives, ru
     assert not names & {'imu', 'joint_states', 'joint_states.position', 'cmd_vel'}
 
 
+@pytest.mark.slow
 def test_the_page_draws_channels_pixels_points_and_stamps(archives, run_cli, tmp_path):
     def changed():
         with open_recording(archives / 'good.lac') as good:

@@ -29,6 +29,7 @@ def findings_of(path):
         return find(recording).items
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('robot', ['mobile', 'arm'])
 def test_a_healthy_robot_that_waits_between_goals_has_no_finding(tmp_path, robot):
     path = write_run(make_run(SEED, robot=robot)[0], tmp_path / 'run.mcap')
@@ -37,6 +38,7 @@ def test_a_healthy_robot_that_waits_between_goals_has_no_finding(tmp_path, robot
         assert recording.metadata.health['problems'] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('fault', FAULTS)
 def test_a_fault_is_one_finding_with_its_kind_subject_and_time(tmp_path, fault):
     run, expected = make_run(SEED, fault, 'mobile')

@@ -206,6 +206,7 @@ def test_a_state_log_says_that_only_its_frames_were_checked(runs, run_cli):
     assert 'q.wheel is 9' in run_cli('check', runs / 'spike.sklog.npz', '--assert', 'q < 1').out
 
 
+@pytest.mark.slow
 def test_limits_come_from_the_urdf_and_what_has_none_is_named(runs, run_cli):
     pytest.importorskip('rosbags')
     flags = '--within-limits', '--limit-tolerance', 0, '--assert', 'duration > 1', '--jobs', 2

@@ -38,6 +38,7 @@ def assert_converted(outcome, folder):
     assert [open_recording(path).channel('q')[0, 0] for path in made] == [1, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('jobs', [1, 2])
 def test_a_bad_file_does_not_stop_a_folder_and_a_rerun_skips_the_rest(logs_folder, run_cli, jobs):
     command = 'convert', 'logs', 'logs/out', '--to', 'sklog', '--jobs', jobs
@@ -50,6 +51,7 @@ def test_a_bad_file_does_not_stop_a_folder_and_a_rerun_skips_the_rest(logs_folde
     assert (logs_folder / 'logs/out/a/run.sklog.npz').stat().st_ino == before.st_ino
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_does_the_same_work(logs_folder, run_cli, monkeypatch):
     distributed = pytest.importorskip('distributed')
     (logs_folder / 'elsewhere').mkdir()

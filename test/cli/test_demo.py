@@ -43,6 +43,7 @@ def test_a_terminated_demo_leaves_no_process(spawn, tmp_path):
         os.killpg(demo.pid, 0)
 
 
+@pytest.mark.slow
 def test_the_check_finds_files_that_differ_from_the_simulation(demo_run, monkeypatch):
     archive, log = (open_recording(demo_run / name) for name in ('run.lac', 'run.sklog.npz'))
     assert recorded_difference(archive, log) == ''

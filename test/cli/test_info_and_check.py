@@ -81,6 +81,7 @@ def test_check_notes_that_a_trim_may_lack_the_messages_that_its_source_lost(tmp_
     assert 'note: /joint_states may lack messages: its source had 3 lost' in out
 
 
+@pytest.mark.slow
 def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, run_cli):
     damaged = bytearray((folder / 'run.lac').read_bytes())
     damaged[len(damaged) // 2] ^= 1

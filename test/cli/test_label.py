@@ -48,6 +48,7 @@ def half_done(killed, tmp_path):
     return shutil.copytree(next(filter(is_half_done, killed)), tmp_path / 'half')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('words', 'added'), [(['run'], {}), (['run', 'more=3'], {'more': 3}), (['run.mcap'], {})]
 )

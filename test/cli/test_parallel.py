@@ -37,6 +37,7 @@ def test_results_come_in_order_and_no_error_stops_the_rest(tmp_path, jobs):
     assert (results[3] == os.getpid()) == (jobs == '1')
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_fails_only_its_own_item():
     work = [functools.partial(abs, -1), functools.partial(os._exit, 9)] * 2
     results = [result for _, result in run_jobs(CALL, [*work, work[0]], flags('-j', '2'))]
@@ -49,6 +50,7 @@ def test_no_jobs_is_refused():
         list(run_jobs(abs, [1], flags('--jobs', '0')))
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     import socket
 

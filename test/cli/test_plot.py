@@ -21,6 +21,7 @@ def texts(path):
     return {each.text for each in ElementTree.parse(path).iterfind('.//{*}text')}
 
 
+@pytest.mark.slow
 def test_a_figure_names_its_groups_units_limits_reference_and_gaps(run_cli, tmp_path):
     write_sklog(lift_run(80, 0.05), tmp_path / 'other.sklog.npz')
     done = run_cli('plot', 'run.sklog.npz', '--compare', 'other.sklog.npz', '-o', 'out.SVG')
@@ -31,6 +32,7 @@ def test_a_figure_names_its_groups_units_limits_reference_and_gaps(run_cli, tmp_
     }
 
 
+@pytest.mark.slow
 def test_a_spike_of_one_sample_in_an_hour_is_drawn_and_a_gap_is_not(run_cli, tmp_path):
     values = np.zeros(360_000)
     values[90_000] = 1
@@ -47,6 +49,7 @@ def test_a_spike_of_one_sample_in_an_hour_is_drawn_and_a_gap_is_not(run_cli, tmp
     assert not line[:, left + int(0.51 * width) : left + int(0.59 * width)].any()
 
 
+@pytest.mark.slow
 def test_channels_span_robot_and_feet_can_be_chosen(run_cli, tmp_path):
     (tmp_path / 'tight.urdf').write_text(URDF.replace('upper="0.5"', 'upper="0.3"'))
     flags = ['--channels', 'TORSO', 'foot_*', '--feet', 'tool_link', '--end', 20]
@@ -64,6 +67,7 @@ def test_names_are_drawn_as_typed_even_for_a_single_frame(run_cli, tmp_path):
     assert {r'$\bad{$ <b>', '\u200b_hidden'} <= texts('out.svg')
 
 
+@pytest.mark.slow
 def test_an_existing_figure_is_replaced_only_when_forced(run_cli, tmp_path):
     (tmp_path / 'out.pdf').write_text('mine')
     words = ('plot', 'run.sklog.npz', '--channels', 'elbow', '-o', 'out.pdf')

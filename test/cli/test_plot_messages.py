@@ -60,6 +60,7 @@ def test_pitch_goes_on_past_a_quarter_turn(path):
     np.testing.assert_allclose([roll.values[:50], turn.values[:50]], 0, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('channels', [(), ('--channels', 'a', 'latency.scan', 'scan.ranges[-1]')])
 def test_a_pose_is_drawn_over_time_and_as_a_path(run_cli, path, tmp_path, channels):
     output = tmp_path / 'out.svg'

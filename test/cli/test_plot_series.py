@@ -84,6 +84,7 @@ def test_a_second_run_is_drawn_at_its_own_samples(folder, plot):
     assert lowest(reference) == (3.01, -40)
 
 
+@pytest.mark.slow
 def test_a_plot_of_one_topic_from_a_bag_samples_nothing_else(folder, plot, monkeypatch):
     read = bag_axis.BagAxis.read_timed
     counts = {}
@@ -146,6 +147,7 @@ def test_a_window_of_a_latency_or_an_element_reads_only_that_time(folder, channe
     assert line.times[[0, -1]].tolist() == [4, 8]
 
 
+@pytest.mark.slow
 def test_two_robots_on_one_topic_have_no_speed(shared, plot):
     (axes,) = plot(shared / 'public/bags/nav2_turtlebot3.bag', '--channels', 'root_speed')
     assert np.nanmax(axes.lines[0].get_ydata()) < 5

@@ -97,6 +97,7 @@ def test_the_entry_point_loads_no_verb_and_so_does_not_slow_ros2(project):
     assert not {'numpy', *(f'skelarm_recording.cli.{verb}' for verb in VERBS)} & set(loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('line', COMPLETIONS)
 def test_tab_completes_verbs_flags_and_files(line, demo_run, tmp_path):
     pytest.importorskip('argcomplete')

@@ -128,6 +128,7 @@ def test_list_recordings_has_a_column_for_each_metric(sweep):
     assert 'tau.elbow' in table['missing'][3]['peak']
 
 
+@pytest.mark.slow
 def test_jobs_give_the_same_verdicts(sweep, good, run_cli):
     words = 'check', sweep, *PEAK, *NO_WORSE, '--baseline', good, '--json'
     assert run_cli(*words, '--jobs', 2) == run_cli(*words)

@@ -141,6 +141,7 @@ def test_the_mp4_writer_refuses_a_picture_of_another_size_and_keeps_the_rest():
     assert len(decoded('a.mp4')[2]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('module', 'words'),
     [

@@ -20,6 +20,7 @@ def run(tmp_path):
     return tmp_path / 'run.sklog.npz'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('stop', [signal.SIGINT, signal.SIGTERM])
 def test_view_serves_a_file_until_it_is_signalled(run, tmp_path, stop):
     command = [sys.executable, '-m', 'skelarm_recording', 'view', run, '--port', 0]

@@ -43,6 +43,7 @@ def simulated(first_stamp, speed=0.25, count=200, received=START):
     return messages
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('speed', [0.25, 3])
 @pytest.mark.parametrize('first_stamp', [0, 50 * SECOND, START])
 def test_a_simulator_bagged_on_wall_time_has_its_stamps_as_the_axis(

@@ -41,6 +41,7 @@ def by_topic(messages):
     return grouped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('name', WHOLE_BAGS)
 def test_every_sample_bag_goes_to_an_archive_and_back_unchanged(shared, tmp_path, run_cli, name):
     expected = by_topic(unsigned(read_directly(shared / name)))

@@ -52,6 +52,7 @@ def imported(run_cli, tmp_path):
     return convert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('storage', ['mcap', 'zstd', 'sqlite3'])
 def test_a_whole_robot_reads_as_its_import_does(tmp_path, imported, storage):
     path = write_robot_bag(tmp_path / 'bag', 1.5, storage, clouds=True)
@@ -70,6 +71,7 @@ def test_a_public_bag_reads_as_its_import_does(shared, imported, name):
         assert_same_run(bag, imported(bag.path))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('seed', range(12))
 def test_late_and_lagging_topics_read_as_their_import_does(tmp_path, imported, seed):
     dice, messages = random.Random(seed), [('/robot_description', START - SECOND, ROS2.text('r'))]
@@ -100,6 +102,7 @@ def robot(tmp_path_factory):
     return write_robot_bag(tmp_path_factory.mktemp('robot') / 'bag', 12, chunk_bytes=1 << 17)
 
 
+@pytest.mark.slow
 def test_info_and_a_window_read_few_chunks(robot, tmp_path, run_cli, monkeypatch):
     read = set()
     content = McapFile._content
@@ -117,6 +120,7 @@ def test_info_and_a_window_read_few_chunks(robot, tmp_path, run_cli, monkeypatch
     assert max(for_info, for_window) < len(read) / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('source', ['bag', 'archive', 'parts'])
 def test_a_sequence_of_messages_explodes_to_flat_columns(robot, imported, source, project):
     run = open_recording(robot) if source == 'bag' else imported(robot, '--end', 1)

@@ -63,6 +63,7 @@ def column(folder, name, episode=0):
         return run.channel(channel)[:, run.channel_meta[channel]['columns'].index(joint)].tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('through', [(), ('run.lac', '--rate', 30)])
 @pytest.mark.parametrize('phase', [0, 0.5])
 def test_jitter_repeats_and_drops_no_picture_and_no_state(export, tmp_path, phase, through):
@@ -130,6 +131,7 @@ def test_a_joint_with_no_command_takes_its_next_state(export, tmp_path):
     assert column(tmp_path, 'action.gripper') == list(range(1, 9))
 
 
+@pytest.mark.slow
 def test_a_controllers_array_is_the_action_and_other_arrays_are_not(export, tmp_path):
     every = range(9)
     arrays = numbers_on('/arm_controller/commands', every, 2) + numbers_on('/led_cmd', every, 3)
@@ -280,6 +282,7 @@ def test_a_picture_may_repeat_only_while_the_robot_rests(export, moves_until, co
     assert export(sent).code == code
 
 
+@pytest.mark.slow
 def test_a_slower_camera_joins_a_dataset_only_if_repeats_are_asked_for(export, tmp_path, run_cli):
     assert export(joints(range(9)) + pictures(range(9))).code == 0
     sent = sorted(joints(range(20)) + pictures(range(10), rate=15), key=lambda message: message[1])

@@ -89,6 +89,7 @@ def test_what_was_latched_before_a_reset_holds_after_it(tmp_path, run_cli, flags
     assert found == [{'data': 'new'}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('kind', ['mcap', 'bag'])
 def test_a_split_run_that_lagged_keeps_its_receive_times_and_order(tmp_path, run_cli, kind):
     harness = Harness(tmp_path, formats=(kind,))

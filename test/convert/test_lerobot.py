@@ -108,6 +108,7 @@ def test_each_episode_starts_at_0_on_an_exact_grid_with_a_state_a_frame(two_epis
     ]
 
 
+@pytest.mark.slow
 def test_the_real_lerobot_returns_the_right_picture_with_the_right_state(two_episodes, tmp_path):
     python = os.environ.get('LEROBOT_PYTHON')
     if not python:
@@ -312,6 +313,7 @@ def contents(root):
     return {path: path.read_bytes() for path in root.rglob('*') if path.is_file()}
 
 
+@pytest.mark.slow
 def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, run_cli):
     runs = tmp_path / 'one.lac', tmp_path / 'two.lac'
     for offset, (run, names) in enumerate(zip(runs, ('ab', 'ba'), strict=True)):
@@ -336,6 +338,7 @@ def test_appending_gives_what_one_export_would_with_labels_and_robot(tmp_path, r
     assert rows['labels'][0] == {'robot_type': 'arm', 'success': True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('other', 'flags', 'cause'),
     [
@@ -357,6 +360,7 @@ def test_what_does_not_fit_is_not_appended(two_episodes, tmp_path, run_cli, othe
     assert not list(tmp_path.glob('.partial*'))
 
 
+@pytest.mark.slow
 def test_a_kill_after_all_is_written_leaves_the_old_dataset(two_episodes, tmp_path, run_cli):
     before = contents(two_episodes)
     flags = *TO_LEROBOT, '--append', '--action', 'next'

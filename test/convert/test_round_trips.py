@@ -74,6 +74,7 @@ def through(source, formats, folder):
             yield recording
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(recordings(), st.permutations(['sklog', 'toml', 'lac']))
 def test_any_recording_survives_any_order_of_the_three_formats(recording, formats):

@@ -26,6 +26,7 @@ def awkward_value(rng, depth):
     return [awkward_text(rng), rng.random() < 0.5, rng.getrandbits(63), rng.gauss(0, 1e-7)][kind]
 
 
+@pytest.mark.slow
 def test_any_nesting_of_any_text_reads_back():
     rng = random.Random(1)
     for _ in range(2000):
@@ -33,6 +34,7 @@ def test_any_nesting_of_any_text_reads_back():
         assert load_toml(dump_toml(document)) == document
 
 
+@pytest.mark.slow
 def test_the_toml_package_reads_every_string_rightly():
     toml = pytest.importorskip('toml')
     rng = random.Random(2)

@@ -212,6 +212,7 @@ def test_a_failed_write_reaches_the_caller(rover, path, monkeypatch):
         rover.drive(recorder, range(4))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 @pytest.mark.parametrize('ending', ['exit', 'wait'])
 def test_a_run_that_is_never_stopped_is_kept(tmp_path, path, project, run_cli, ending):

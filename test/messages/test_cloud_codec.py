@@ -194,6 +194,7 @@ def test_another_definition_of_the_type_is_exact():
     assert round_trip(payload, 0.01, Topic('/points', POINT_CLOUD, 'uint8[] data')) == payload
 
 
+@pytest.mark.slow
 def test_any_payload_comes_back():
     random = np.random.default_rng(4)
     sound = serialise(scan(XYZI, 3, 4), 2)
@@ -270,6 +271,7 @@ def test_every_changed_byte_and_every_cut_is_noticed():
                 decode_cloud(damaged)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('error')
 def test_nonsense_under_a_right_checksum_raises_no_other_error():
     content = small_content()

@@ -58,6 +58,7 @@ def data_of(run, topic='/eye'):
     return [message.values['data'].tobytes() for message in run.messages(topic)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('kind', 'carrier'),
     [*((kind, 'CompressedVideo') for kind in ENCODERS), *(('hevc', own) for own in CARRIERS[::2])],
@@ -114,6 +115,7 @@ def test_a_trim_begins_where_it_can_be_decoded(ros, tmp_path, run_cli, names, ha
     assert run_cli('check', source).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('carrier', CARRIERS[:2])
 def test_every_verb_that_shows_pictures_shows_these(ros, tmp_path, run_cli, carrier):
     from PIL import Image

@@ -17,6 +17,7 @@ def scheduled_images(count):
     )
 
 
+@pytest.mark.slow
 def test_two_thousand_large_frames_come_in_order_with_a_bounded_number_decoded_ahead():
     decoded = []
     taken = []

@@ -156,6 +156,7 @@ def test_bad_arguments_are_refused_with_the_cause(clip, options, cause):
         clip_channels(clip, URDF, **options)
 
 
+@pytest.mark.slow
 def test_importing_plots_loads_nothing_heavier_than_numpy():
     script = 'import sys, skelarm_recording.plots; print(*sys.modules)'
     loaded = subprocess.check_output([sys.executable, '-c', script], text=True).split()

@@ -192,6 +192,7 @@ def test_a_reused_buffer_does_not_change_the_pending_target():
     assert recorder.fetch()['data'][1, -1] == pytest.approx(3**0.5)
 
 
+@pytest.mark.slow
 def test_rows_fetched_while_recording_are_whole_and_in_order():
     recorder = small(horizon_s=2)
     with concurrent.futures.ThreadPoolExecutor() as pool:

@@ -93,6 +93,7 @@ def test_the_ring_levels_off(tmp_path):
     assert max(sizes) < 1.05 * min(sizes)
 
 
+@pytest.mark.slow
 def test_a_large_latched_message_is_not_written_again_for_every_segment(tmp_path):
     harness = Harness(tmp_path, black_box=1).at(1)
     harness.send('/robot_description', {'data': 'x' * 1_000_000})
@@ -102,6 +103,7 @@ def test_a_large_latched_message_is_not_written_again_for_every_segment(tmp_path
     assert span(run) == (19, 20) and len(run.table('/robot_description')['data'][0]) == 1_000_000
 
 
+@pytest.mark.slow
 def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
     harness = Harness(tmp_path, black_box=5, max_size=0.001)
     for step in range(100):
@@ -116,6 +118,7 @@ def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
     assert_array_equal(run.camera('/image_raw')[-1], noise(99, (200, 200)))
 
 
+@pytest.mark.slow
 def test_a_ring_with_no_room_even_for_joints_says_what_a_snapshot_lacks(tmp_path):
     run = run_for(Harness(tmp_path, black_box=20, max_size=0.0001), 1, 30.01).snapshot()
     assert not run.metadata.complete
@@ -136,6 +139,7 @@ def test_overlapping_incidents_make_one_file_with_a_mark_for_each(tmp_path):
     assert len(list(tmp_path.glob('*.lac'))) == 2
 
 
+@pytest.mark.slow
 def test_triggers_that_go_on_fill_one_file_after_another_with_no_gap(tmp_path):
     settings = {'black_box': 1, 'snapshot_after': 2, 'max_size': 0.0004, 'formats': ('lac',)}
     harness = Harness(tmp_path, snapshot_on=('q.a % 1 < 0.1 and q.a >= 3',), **settings)
@@ -238,6 +242,7 @@ def test_deleting_the_ring_stops_the_recorder(tmp_path):
     assert harness.recorder.state == 'failed'
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_the_rings_turning_leaves_the_last_seconds(tmp_path, run_cli):
     harness = run_for(Harness(tmp_path / 'live', black_box=1, formats=('lac',)), 1, 4, rate=20)
     with copies_at_each_step(
@@ -260,6 +265,7 @@ def assert_recovers_the_incident(folder, run_cli):
     assert len(list(folder.glob('*.sklog.npz'))) == len(runs)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_snapshot_loses_nothing(tmp_path, run_cli):
     harness = run_for(Harness(tmp_path / 'live', black_box=1), 1, 3.01, rate=100)
     with copies_at_each_step(harness.folder, tmp_path / 'copies') as copies:
@@ -270,6 +276,7 @@ def test_a_kill_at_any_step_of_a_snapshot_loses_nothing(tmp_path, run_cli):
         assert_recovers_the_incident(folder, run_cli)
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_recover_loses_nothing(tmp_path, run_cli):
     folder = killed(run_for(Harness(tmp_path / 'live', black_box=1), 1, 3.01), tmp_path / 'killed')
     with copies_at_each_step(folder, tmp_path / 'copies') as copies:

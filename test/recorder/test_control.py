@@ -75,6 +75,7 @@ def test_discard_deletes_every_part_of_the_episode_and_nothing_else(tmp_path):
         harness.recorder.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     'settings', [{'split_duration': 1}, {'split_size': 2e-5}, {'split_duration': 1, 'rate': 0}, {}]
 )
@@ -126,6 +127,7 @@ def test_a_missing_part_is_named(tmp_path):
         assert not harness.open('run').metadata.complete
 
 
+@pytest.mark.slow
 def test_max_size_is_forecast_early_and_then_stops(tmp_path):
     harness = Harness(tmp_path, max_size=0.0003)
     for second in range(1, 300):

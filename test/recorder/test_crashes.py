@@ -19,7 +19,11 @@ from skelarm_recording.errors import DamageError
 from skelarm_recording.formats.bag.reading.reader import Bag
 from skelarm_recording.writing.recovery.recover import recover
 
-pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.faults,
+    pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
+]
 
 #: Within these calls the recorder has not begun, and a kill leaves nothing to open.
 FIRST_COMMIT_CALLS = 10

@@ -26,6 +26,7 @@ from skelarm_recording import RecordingError, open_recording
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.faults,
     pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
     pytest.mark.parametrize('seed', SEEDS),
 ]

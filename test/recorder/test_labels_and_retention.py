@@ -209,6 +209,7 @@ def test_old_parts_of_the_running_episode_go_too(tmp_path):
     assert tmp_path / 'run-part12.lac' in left
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_deleting_harms_nothing_that_should_stay(tmp_path):
     size = five_runs(folder := tmp_path / 'live')
     label_files([folder / 'run1.mcap'], {'keep': True})
@@ -229,6 +230,7 @@ def test_the_golden_labelled_archive_has_its_later_labels(project):
     assert len(run) == 76
 
 
+@pytest.mark.slow
 def test_keep_on_a_running_episode_spares_its_earlier_parts(tmp_path):
     harness = (
         Harness(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))

@@ -22,6 +22,7 @@ def marks(harness):
     return [tuple(row) for row in harness.save().marks.values.tolist()]
 
 
+@pytest.mark.slow
 def test_the_shipped_black_box_saves_a_collision_amid_a_repeating_error(project, tmp_path):
     yaml = pytest.importorskip('yaml')
     pytest.importorskip('av')

@@ -183,6 +183,7 @@ def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
     assert_rounded(run.cloud('/points')[36], points(36))
 
 
+@pytest.mark.slow
 def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(tmp_path):
     def wide(number):
         return picture(number, 320, 240)
@@ -220,6 +221,7 @@ def exact(tmp_path_factory):
     return harness.folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('source', ['run.lac', 'run.mcap'])
 @pytest.mark.parametrize('target', ['small.lac', 'small.mcap'])
 def test_convert_encodes_and_compare_knows(exact, tmp_path, run_cli, source, target):
@@ -244,6 +246,7 @@ def test_convert_encodes_and_compare_knows(exact, tmp_path, run_cli, source, tar
     assert open_recording(plain).metadata.lossy == run.metadata.lossy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('format', ['h264', 'jpg'])
 def test_compare_finds_a_small_real_change_under_the_loss(exact, tmp_path, run_cli, format):
     def spotted(number):

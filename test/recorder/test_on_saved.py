@@ -152,6 +152,7 @@ def test_a_missing_program_is_named_at_once_and_costs_no_recording(tmp_path):
         record(tmp_path, 'cp -t "somewhere')
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which('rclone'), reason='rclone is not installed')
 def test_the_script_of_the_how_to_uploads_with_rclone_and_overwrites_nothing(
     project, tmp_path, monkeypatch

@@ -15,6 +15,7 @@ from skelarm_recording.files import sync
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.faults,
     pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning'),
 ]
 

@@ -83,6 +83,7 @@ def test_a_ring_in_memory_outlives_its_recorder(tmp_path, memory, run_cli):
     assert os.listdir(memory) == [] and os.listdir(harness.folder) == ['run.lac']
 
 
+@pytest.mark.slow
 def test_a_power_cut_costs_a_ring_in_memory_but_not_the_incident_under_way(tmp_path, memory):
     durable = {'to': None}
     with power_cuts_at_each_step(tmp_path / 'disk', lambda: durable['to']) as cuts:

@@ -111,10 +111,12 @@ def test_the_reference_samples_become_the_reference_steps(reach):
     assert saved.tolist() == steps[4]['observation']['image']
 
 
+@pytest.mark.slow
 def test_the_real_replayer_yields_the_reference_steps_from_our_file(reach):
     assert run_under('MBODIED_PYTHON', REPLAY, reach[0]) == reach[1]
 
 
+@pytest.mark.slow
 def test_mbodieds_own_types_and_spaces_give_the_steps_that_its_recorder_gives(project, tmp_path):
     script = """
         import json, sys
@@ -328,6 +330,7 @@ def test_wrong_arguments_are_refused_before_anything_is_made(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('name', 'ending'), [*itertools.product(['run.h5', 'run.lac'], ['exit']), ('run.h5', 'wait')]
 )

@@ -71,6 +71,7 @@ def test_a_log_of_skelarm_is_unchanged_by_load_and_save(shared, tmp_path, name):
             log.build_skeleton()
 
 
+@pytest.mark.slow
 def test_the_real_skelarm_loads_a_log_and_agrees_on_kinematics(tmp_path, skelarm):
     script = """
         import json, sys

@@ -5,6 +5,7 @@ import pytest
 from support.harness import Harness, image, noise
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(('source', 'rate'), [(30, 5), (29.97, 7), (10, 1), (5, 5), (3, 5)])
 def test_the_rate_holds_without_drift_despite_jitter(tmp_path, source, rate):
     harness = Harness(tmp_path, throttle=(f'/imu={rate}',), formats=('lac',), rate=1)

@@ -131,6 +131,7 @@ def test_a_stamp_well_ahead_of_the_wall_clock_is_on_another_clock(tmp_path):
     assert [health(run, topic)['foreign_clock'] for topic in ('/imu', '/pose')] == [1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('rate', [0, 50])
 @pytest.mark.parametrize('pace', [0, 0.001])
 def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(

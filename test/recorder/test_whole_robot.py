@@ -39,6 +39,7 @@ def bagged(path):
         return [(channel.topic, message.log_time, message.data) for _, channel, message in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('formats', [ALL, ('mcap',)])
 @pytest.mark.parametrize('is_killed', [False, True])
 def test_each_format_holds_every_message_and_the_health(tmp_path, formats, is_killed, run_cli):
@@ -99,6 +100,7 @@ def test_text_that_python_or_c_would_change_keeps_its_bytes(tmp_path, text):
     assert run.table('/note')['data'][0] == text.decode(errors='replace')
 
 
+@pytest.mark.slow
 def test_a_latched_mesh_of_20_mb_is_recorded_and_recovered(tmp_path):
     mesh = Topic('/mesh', 'demo_msgs/msg/Mesh', 'uint8[] data\n', latched=True)
     values = {'data': np.full(20_000_000, 200, np.uint8)}

@@ -57,6 +57,7 @@ def test_blocks_give_the_messages_of_the_whole(tmp_path, rows, latched, poses):
         assert_blocks_give_the_whole(recording, rows)
 
 
+@pytest.mark.slow
 def test_the_demo_robot_gives_the_same_messages_in_blocks(demo_run):
     with open_recording(demo_run / 'run.sklog.npz') as recording:
         assert_blocks_give_the_whole(recording, 16)
@@ -95,6 +96,7 @@ class CountingFrames(Frames):
             yield FrameBlock(numbers, numbers * 1.0, dict.fromkeys(names, numbers * 1.0))
 
 
+@pytest.mark.slow
 def test_seeking_in_a_long_recording_holds_no_index_of_it():
     recording = Recording(CountingFrames(1_000_000))
     end_ns = 900_000 * 10**9

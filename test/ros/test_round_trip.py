@@ -8,6 +8,7 @@ from benchmarks.traffic import topics_of
 pytest.importorskip('rclpy')
 
 
+@pytest.mark.slow
 def test_with_no_arguments_every_message_is_recorded_and_played_back_unchanged(tmp_path):
     whole = dict.fromkeys(topics_of('big_in_miniature'), 1)
 

@@ -45,6 +45,7 @@ def recorded(folder, case, mean_drain):
     return streams.summary(parts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('mean_drain', [40, 10**6])
 @pytest.mark.parametrize('case', streams.CASES)
 def test_a_stream_gives_the_frozen_grid_messages_and_counts(project, tmp_path, case, mean_drain):

@@ -166,6 +166,7 @@ def test_rate_0_keeps_a_joint_message_that_comes_too_late(tmp_path):
     assert -1 not in run.channel('q')
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
 @given(st.integers(0, 2**32), st.sampled_from([0, 30]), st.sampled_from([0.001, 0.07, 0.5]))
 def test_messages_inside_the_window_give_the_same_grid_at_any_pace(

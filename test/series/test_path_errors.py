@@ -64,6 +64,7 @@ def bag(tmp_path_factory):
     return write(tmp_path_factory.mktemp('poses') / 'bag', entries)
 
 
+@pytest.mark.slow
 def test_ape_and_rpe_equal_those_of_evo(bag, tmp_path, run_cli):
     exported = tmp_path / 'base.tum'
     assert run_cli('convert', bag, exported, '--table', 'tf.map.base').code == 0

@@ -93,6 +93,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('form', ['bag', 'run.lac'])
 @pytest.mark.parametrize('kind', COMMANDS)
 def test_metrics_findings_plots_and_the_viewer_have_the_same_targets(
@@ -130,6 +131,7 @@ def test_a_sound_arm_has_no_finding_and_a_controller_needs_no_joint_states(tmp_p
         assert run.evaluate('min(tracking.elbow)') == pytest.approx(wanted(3) - 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('lead', [0, 0.02, 0.1])
 def test_a_joint_that_sticks_under_a_stream_of_set_points_has_an_error(tmp_path, lead):
     entries = [joints('/joint_states', t, elbow=wanted(min(t, 3))) for t in TICKS]
@@ -140,6 +142,7 @@ def test_a_joint_that_sticks_under_a_stream_of_set_points_has_an_error(tmp_path,
     assert errors.tolist() == pytest.approx([wanted(min(t, 3)) - wanted(t) for t in TICKS])
 
 
+@pytest.mark.slow
 def test_a_controller_may_report_twice_and_be_switched_off(tmp_path):
     states = [controller_state(t, wanted(t), wanted(t) + 0.01) for t in TICKS[:100]]
     entries = [*states, *(('/arm/state', *entry[1:]) for entry in states)]

@@ -25,6 +25,7 @@ def test_it(golden):
 """
 
 
+@pytest.mark.slow
 def test_one_option_accepts_a_change_and_a_failure_leaves_a_report(tmp_path):
     def run_pytest(*words):
         plugin = '-p', 'skelarm_recording.testing.fixtures', '--junit-xml=build/pytest.xml'

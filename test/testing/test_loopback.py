@@ -43,6 +43,7 @@ def test_a_fast_dds_profile_keeps_its_tuning_and_loses_its_addresses(tmp_path, m
     assert '<interfaceWhiteList><address>127.0.0.1</address>' in text
 
 
+@pytest.mark.slow
 def test_cyclone_uses_loopback_and_none_of_the_users_peers(monkeypatch):
     if importlib.util.find_spec('cyclonedds') is None:
         pytest.skip("PyPI's cyclonedds is not installed")

@@ -112,6 +112,7 @@ def test_text_large_integers_transforms_and_clouds_are_columns(custom_run, tmp_p
     assert clouds[0].tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
+@pytest.mark.slow
 def test_a_custom_message_is_read_by_name_and_exported_with_no_ros(custom_run, tmp_path):
     paths = (custom_run / 'run.lac', custom_run / 'run.sklog.npz', tmp_path / 'run.csv')
     command = [sys.executable, '-c', WITH_NO_ROS_OR_RERUN, *paths]
@@ -123,6 +124,7 @@ def test_a_custom_message_is_read_by_name_and_exported_with_no_ros(custom_run, t
     assert 'report.load.0' in paths[2].read_text()
 
 
+@pytest.mark.slow
 def test_a_custom_field_is_plotted_by_name(custom_run, tmp_path, run_cli):
     pytest.importorskip('matplotlib')
     words = (

@@ -63,6 +63,7 @@ def tangled(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore:.*is unfinished')
 @pytest.mark.parametrize('name', ['sim_run', 'killed_writer'])
 @pytest.mark.parametrize('sdk', ['installed', 'older'])
@@ -78,6 +79,7 @@ def test_reference_files_give_what_the_toolkit_gave(shared, project, name, sdk):
     assert found == {key: expected[key] for key in found}
 
 
+@pytest.mark.slow
 def test_answers_equal_the_real_toolkits_on_tangled_rows(tangled, project):
     timelines = ['default', 'tick', 'wall', 'no_such']
     words = (

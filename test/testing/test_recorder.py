@@ -56,6 +56,7 @@ def test_a_refused_start_keeps_the_old_file(tmp_path):
     assert (tmp_path / 'run.rrd').read_text() == 'old'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(('handler', 'code'), [('default', 0), ('own', 7)])
 def test_sigterm_finishes_every_file_unless_there_is_a_handler(tmp_path, project, handler, code):
     pytest.importorskip('rerun')

@@ -59,12 +59,14 @@ def run_example(folder):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
+@pytest.mark.slow
 def test_the_example_passes(example):
     result = run_example(example)
     assert result.returncode == 0, result.stdout
     assert '1 passed' in result.stdout
 
 
+@pytest.mark.slow
 def test_the_example_fails_when_its_gain_is_changed(example, tmp_path):
     controller = shutil.copytree(example, tmp_path / 'example') / 'controller.py'
     controller.write_text(controller.read_text().replace("'gain', 20.0", "'gain', 20.1"))

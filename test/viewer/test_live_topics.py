@@ -66,6 +66,7 @@ def by_id(result):
     return dict(zip(ids, result['data'].T, strict=True))
 
 
+@pytest.mark.slow
 def test_only_the_last_minute_is_kept_and_only_new_rows_are_sent(live):
     assert decode_rows(encode_rows(live.rows.fetch()))['channels'] == []
     move(live, range(700))

@@ -117,6 +117,7 @@ def test_bursts_and_publishers_that_send_together_are_no_gaps():
     assert not gaps_in(np.add.outer(np.arange(10), np.arange(3) / 1000).ravel())
 
 
+@pytest.mark.slow
 def test_a_trim_keeps_the_losses_within_it_on_its_own_axis(runs, tmp_path, run_cli):
     for name, flags in (('late', ('--start', 5)), ('early', ('--end', 5))):
         assert run_cli('convert', runs / 'bad.lac', tmp_path / f'{name}.lac', *flags).code == 0
@@ -169,6 +170,7 @@ def test_a_spike_of_one_message_is_in_the_values_of_any_window(runs):
             )
 
 
+@pytest.mark.slow
 def test_compare_lists_what_differs_and_nothing_else(runs, tmp_path, run_cli):
     def changes(name):
         words = runs / name, '-o', tmp_path / 'r.html', '--compare', runs / 'good.lac', '--force'
@@ -188,6 +190,7 @@ def test_compare_lists_what_differs_and_nothing_else(runs, tmp_path, run_cli):
     assert changes('good.lac') == {}
 
 
+@pytest.mark.slow
 def test_an_hour_of_errors_gives_a_small_page_that_says_what_it_leaves_out(tmp_path):
     harness = Harness(tmp_path, rate=1, max_clock_jump=10)
     for step in range(3600):
@@ -224,6 +227,7 @@ def test_bad_input_is_named_and_writes_nothing(runs, tmp_path, monkeypatch, run_
     assert [path.read_text() for path in tmp_path.iterdir()] == ['mine']
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(why_no_browser()), reason=why_no_browser())
 def test_a_browser_shows_text_as_text_and_the_spike_beyond_its_limit(runs, tmp_path, run_cli):
     assert run_cli('report', runs / 'bad.lac', '-o', tmp_path / 'r.html').code == 0

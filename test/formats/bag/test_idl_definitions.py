@@ -90,6 +90,7 @@ def test_includes_guards_comments_typedefs_constants_and_annotations_are_read(ne
     assert parse_schema('acme/msg/Leg', text).stamped
 
 
+@pytest.mark.slow
 def test_every_installed_idl_file_gives_the_fields_of_its_msg_file():
     names = [str(file.relative_to(SHARE))[:-4] for file in SHARE.glob('*/msg/*.idl')]
     if not names:

@@ -49,6 +49,7 @@ def all_that_is_read(path):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('is_disk_full', [False, True])
 def test_an_index_in_many_pages_reads_as_one_page_does(robot, request, monkeypatch, is_disk_full):
     expected = all_that_is_read(robot)

@@ -84,6 +84,7 @@ def assert_agree(ours, theirs):
         assert ours == theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('name', ROS2_BAGS)
 def test_a_ros2_bag_has_the_bytes_and_values_that_rosbags_reads(bags, tmp_path, run_cli, name):
     expected, store = read_with_rosbags(bags / name)
@@ -99,6 +100,7 @@ def test_a_ros2_bag_has_the_bytes_and_values_that_rosbags_reads(bags, tmp_path, 
                 assert_agree(comparable(message.values), comparable(values))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('name', [*ROS1_BAGS, NAVIGATION, LIDAR])
 def test_a_ros1_bag_has_the_counts_and_values_that_rosbags_reads(bags, name):
     expected, store = (read_with_mcap if name == LIDAR else read_with_rosbags)(bags / name)

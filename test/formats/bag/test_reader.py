@@ -123,6 +123,7 @@ def test_qos_is_read_from_numbers_and_from_names(shared, version):
     assert {name: (topics[name].reliable, topics[name].latched) for name in expected} == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('kind', ['mcap', 'ros1', 'sqlite3'])
 def test_a_file_cut_anywhere_gives_what_is_whole_or_a_clear_error(tmp_path, kind):
     if kind == 'mcap':

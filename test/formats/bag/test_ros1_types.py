@@ -74,6 +74,7 @@ def by_rclpy(data, name):
     return serialization.deserialize_message(data, message_class)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('name', SHARED)
 def test_every_standard_type_becomes_its_ros2_type_with_its_values(name):
     message = filled(name)

@@ -57,6 +57,7 @@ def test_a_round_trip_in_small_blocks_keeps_channels_times_and_images(tmp_path, 
         np.testing.assert_array_equal(back.camera('/depth')[8], depth(2))
 
 
+@pytest.mark.slow
 def test_the_real_replayer_reads_an_export(tmp_path):
     write_hdf5(arm_recording(), tmp_path / 'a.h5')
     script = """

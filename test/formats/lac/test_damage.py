@@ -26,7 +26,11 @@ from skelarm_recording.messages.schema import parse_schema
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.recovery.recover import recover
 
-pytestmark = pytest.mark.filterwarnings('ignore::UserWarning')
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.faults,
+    pytest.mark.filterwarnings('ignore::UserWarning'),
+]
 
 
 @pytest.fixture(scope='module')

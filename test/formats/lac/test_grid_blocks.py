@@ -46,6 +46,7 @@ def test_every_bit_reads_back_with_numpy_and_with_our_reader(frames, period):
     assert columns.tobytes() == expected.tobytes()
 
 
+@pytest.mark.slow
 def test_a_damaged_block_of_changes_is_refused_or_keeps_its_shape():
     content, _ = dump_grid_block(slow_rows(21, 1000))
     refused = 0

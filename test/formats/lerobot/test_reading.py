@@ -240,6 +240,7 @@ def test_check_finds_a_missing_and_a_damaged_video(dataset, run_cli):
     assert '2 of 2 are bad' in out, out
 
 
+@pytest.mark.slow
 def test_the_real_lerobot_writes_what_we_read_and_loads_what_we_append(tmp_path):
     python = os.environ.get('LEROBOT_PYTHON')
     if not python:

@@ -56,6 +56,7 @@ def test_an_export_has_the_columns_that_the_reader_shows_for_its_source(written)
             np.testing.assert_allclose(ours[1], theirs[1], rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_real_toolkit_reads_an_export(written, project, tmp_path):
     script = """
         import json, sys
@@ -78,6 +79,7 @@ def test_the_real_toolkit_reads_an_export(written, project, tmp_path):
     assert last == picture(4).tolist()
 
 
+@pytest.mark.slow
 def test_the_older_rerun_writes_the_same_export(written, project, tmp_path):
     script = """
         import sys

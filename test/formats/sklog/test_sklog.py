@@ -160,6 +160,7 @@ def test_numpy_reads_the_members_in_order_and_no_others(tmp_path):
             np.testing.assert_array_equal(arrays[name], recording.channel(name))
 
 
+@pytest.mark.slow
 def test_the_real_skelarm_reads_what_is_written(tmp_path, skelarm):
     recording = golden_recording()
     write_sklog(recording, tmp_path / 'run.sklog.npz')
@@ -209,6 +210,7 @@ def test_a_source_with_fewer_frames_than_it_claims_is_an_error(tmp_path):
         write_sklog(Recording(frames), tmp_path / 'run.npz')
 
 
+@pytest.mark.slow
 def test_any_frame_numbers_survive_or_are_reported(tmp_path, monkeypatch):
     numbers = np.random.default_rng(1).integers(-3, 4, 500).cumsum()
     recording = Recording(ArrayFrames(np.arange(500), numbers=numbers))
