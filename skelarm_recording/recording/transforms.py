@@ -18,7 +18,7 @@ from skelarm_recording.recording.array_spool import ArraySpool
 from skelarm_recording.recording.frames import Frames, flat_names
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.robot.model import bare_name
-from skelarm_recording.robot.tf_links import JointSeries, Link, urdf_link
+from skelarm_recording.robot.tf_links import JointSeries, TfLink, urdf_link
 from skelarm_recording.robot.tf_tree import TransformTree, ancestors
 from skelarm_recording.robot.urdf import parse_urdf
 
@@ -95,9 +95,9 @@ class TreeReader:
         ]
         return TransformTree(links, frames, notes)
 
-    def _merged(self, by_topic: Mapping[str, dict[str, Link]]) -> dict[str, Link]:
+    def _merged(self, by_topic: Mapping[str, dict[str, TfLink]]) -> dict[str, TfLink]:
         """Join the topics. Where namespaces use the same frame names, each keeps its own."""
-        spaces: dict[str, dict[str, Link]] = defaultdict(dict)
+        spaces: dict[str, dict[str, TfLink]] = defaultdict(dict)
         for topic, links in by_topic.items():
             spaces[topic.lstrip('/').removesuffix(bare_name(topic))].update(links)
         links = {child: link for space in spaces.values() for child, link in space.items()}
@@ -160,7 +160,7 @@ class TreeReader:
     def _seconds(self, times_ns: np.ndarray) -> np.ndarray:
         return (times_ns - self._metadata.start_ns) / NS_PER_S
 
-    def _links_of(self, topic: str) -> dict[str, Link]:
+    def _links_of(self, topic: str) -> dict[str, TfLink]:
         batches = defaultdict(list)
         for child, transforms in self._transforms(topic):
             batches[child].append(list(map(self._batch_spool.keep, transforms)))
@@ -170,13 +170,13 @@ class TreeReader:
             times, parents, poses = map(np.hstack, zip(*batches.pop(child), strict=True))
             self._batch_spool.forget_pages()
             if topic.endswith('_static'):
-                links[names[child]] = Link(topic, [names[parents[-1]]], poses[:, -1:])
+                links[names[child]] = TfLink(topic, [names[parents[-1]]], poses[:, -1:])
                 if np.ptp(parents) or np.ptp(poses, axis=1).any():
                     self._notes.append(f'{names[child]} changes on {topic}: the last one is used')
                 continue
             order = np.argsort(times, kind='stable')
             distinct, numbers = np.unique(parents[order], return_inverse=True)
-            links[names[child]] = Link(
+            links[names[child]] = TfLink(
                 topic if len(distinct) == 1 else f'{topic}, part of the time',
                 [names[parent] for parent in distinct],
                 self._spool.keep(poses.take(order, 1)),
@@ -185,7 +185,7 @@ class TreeReader:
             )
         return links
 
-    def _add_urdf(self, links: dict[str, Link]) -> tuple[str, ...]:
+    def _add_urdf(self, links: dict[str, TfLink]) -> tuple[str, ...]:
         """Add the links that tf lacks, and return the names of all of the URDF's."""
         if not self._metadata.urdf:
             return ()

@@ -16,7 +16,7 @@ _ROUNDING_S = 2e-9
 JointSeries = tuple[np.ndarray, np.ndarray]
 
 
-class Link:
+class TfLink:
     """A frame's poses in its parent.
 
     Attributes
@@ -85,7 +85,7 @@ class Link:
         return max(_ROUNDING_S, abs(self.times[-1]) * 4e-16)
 
 
-class JointLink(Link):
+class JointLink(TfLink):
     """The poses that ``robot_state_publisher`` would send for each position of a joint."""
 
     def __init__(self, joint: Joint, series: JointSeries | None) -> None:
@@ -100,10 +100,10 @@ class JointLink(Link):
         return compose(self._poses[:, 0], self._motion(self._axis, self._positions[rows]))
 
 
-def urdf_link(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> Link:
+def urdf_link(urdf: Urdf, joint: Joint, positions: Mapping[str, JointSeries]) -> TfLink:
     """Return the link of a joint's child. That of a floating or planar joint is empty."""
     if joint.type == 'fixed':
-        return Link('URDF, fixed', [joint.parent], _origin(joint))
+        return TfLink('URDF, fixed', [joint.parent], _origin(joint))
     is_free = joint.type in ('floating', 'planar')
     return JointLink(joint, None if is_free else _series(urdf, joint, positions))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from skelarm_recording.errors import ParameterError
 from skelarm_recording.robot.poses import IDENTITY, compose, interpolate, invert
-from skelarm_recording.robot.tf_links import Link
+from skelarm_recording.robot.tf_links import TfLink
 from skelarm_recording.text import printable
 
 #: This many lookups at a time stay in the processor's cache.
@@ -43,7 +43,7 @@ class TransformTree:
     """
 
     def __init__(
-        self, links: Mapping[str, Link], frames: Sequence[str] = (), notes: Sequence[str] = ()
+        self, links: Mapping[str, TfLink], frames: Sequence[str] = (), notes: Sequence[str] = ()
     ) -> None:
         self.links = dict(links)
         self.notes = list(notes)
@@ -216,7 +216,7 @@ def tree_lines(outline: Sequence[OutlineEntry], limit: int) -> Iterator[str]:
         yield f'  and {len(outline) - limit} more; info --json lists all'
 
 
-def ancestors(links: Mapping[str, Link], frame: str) -> set[str]:
+def ancestors(links: Mapping[str, TfLink], frame: str) -> set[str]:
     """Return a frame, and all that are above it at any time."""
     found = {frame}
     pending = [frame]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.robot.poses import IDENTITY
-from skelarm_recording.robot.tf_links import Link
+from skelarm_recording.robot.tf_links import TfLink
 from skelarm_recording.robot.tf_tree import TransformTree
 from skelarm_recording.viewer.scene.robot_shapes import some_names
 from skelarm_recording.viewer.scene.source import SceneRun
@@ -97,7 +97,7 @@ class PlacedFrames:
         return {'frame': frame, 'xyz': xyz, 'rpy': [roll, pitch, yaw]}
 
 
-def _silence(link: Link, time: float, shift_s: float) -> str:
+def _silence(link: TfLink, time: float, shift_s: float) -> str:
     """Return when a link has no data, in words and on the cursor's axis, if `time` is then."""
     times = link.times
     if times is None or link.is_empty:

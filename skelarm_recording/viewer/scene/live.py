@@ -27,7 +27,7 @@ from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.transforms import TreeReader
 from skelarm_recording.robot.model import Robot, bare_name
 from skelarm_recording.robot.skeleton import Skeleton
-from skelarm_recording.robot.tf_links import Link
+from skelarm_recording.robot.tf_links import TfLink
 from skelarm_recording.robot.tf_tree import TransformTree
 from skelarm_recording.robot.visuals import skeleton_urdf
 from skelarm_recording.viewer.scene.marker_history import MARKER_TYPES, MarkerState, state_after
@@ -293,7 +293,7 @@ class _GrowingTree:
         return self._tree
 
 
-def _joined(old: Link | None, new: Link, oldest: float) -> Link:
+def _joined(old: TfLink | None, new: TfLink, oldest: float) -> TfLink:
     """Return a frame's poses since `oldest`. As in a recording, tf goes before the URDF."""
     if old is None or old.is_empty:
         return new
@@ -317,4 +317,4 @@ def _joined(old: Link | None, new: Link, oldest: float) -> Link:
         numbers.append(renumbered[old_numbers])
     rows = rows[first:]
     kept_numbers = np.concatenate(numbers)[rows] if len(parents) > 1 else None
-    return Link(new.source, parents, np.hstack(poses)[:, rows], times[first:], kept_numbers)
+    return TfLink(new.source, parents, np.hstack(poses)[:, rows], times[first:], kept_numbers)
