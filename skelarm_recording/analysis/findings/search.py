@@ -36,7 +36,7 @@ from skelarm_recording.series.origins import UnknownNameError
 KINDS = {
     'mark': 'marks',
     'error': 'errors',
-    'limit': 'limits passed',
+    'limit': 'limits exceeded',
     **{kind: plural for detector in DETECTORS for kind, plural in detector.kinds.items()},
     'loss': 'losses',
     'tracking': 'tracking errors',

@@ -99,7 +99,7 @@ def test_what_was_not_checked_is_never_counted_as_none(runs, tmp_path, run_cli):
         'time,x\n' + ''.join(f'{t / 10},1\n' for t in (*range(20), 40))
     )
     out = run_cli('report', tmp_path / 'log.csv', '-o', tmp_path / 'r.html').out
-    for kind in ('errors', 'limits passed', 'losses', 'tracking errors'):
+    for kind in ('errors', 'limits exceeded', 'losses', 'tracking errors'):
         assert f'{kind}: not checked' in out
     assert 'a silence of 2.100 s in the frames' in (tmp_path / 'r.html').read_text('utf-8')
 
