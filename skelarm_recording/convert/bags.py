@@ -86,7 +86,7 @@ class BagSource:
         """Say what could not be read so far."""
         return list(dict.fromkeys([*self.bag.damage, *self.metadata.notes, *self._not_stored]))
 
-    def clock_runs(self) -> list[Iterator[FileMessage]]:
+    def messages_by_epoch(self) -> list[Iterator[FileMessage]]:
         """Return the serialised messages of the window, for each epoch that it has."""
         selection = self._options.selection
         known = {**self.bag.topics, **self.bag.silent}
@@ -146,7 +146,7 @@ class BagSource:
         paths = import_messages(
             {format: folder / f'bag{ENDINGS[format]}'},
             topics.values(),
-            self.reported(itertools.chain(*self.clock_runs())),
+            self.reported(itertools.chain(*self.messages_by_epoch())),
             settings,
             uses_stamps=self._options.clock != 'received',
             metadata=self.metadata,

@@ -151,12 +151,12 @@ def _checked_targets(job: ConversionJob, count: int, notes: list[str]) -> list[P
 
 def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
     with BagSource(job.source, job.options, progress, is_copied=True) as source:
-        runs = _with_messages(source.clock_runs())
+        epochs = _with_messages(source.messages_by_epoch())
         notes = []
         if job.options.selection.rate:
             notes.append('--rate changes nothing, as a bag has every message and no frames')
-        targets = _checked_targets(job, len(runs), notes)
-        parts = [dataclasses.replace(source.metadata) for _ in runs]
+        targets = _checked_targets(job, len(epochs), notes)
+        parts = [dataclasses.replace(source.metadata) for _ in epochs]
         _number_parts(parts)
         topics = {**source.metadata.topics, **source.topics}
 
@@ -164,7 +164,7 @@ def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
             part.complete = source.metadata.complete  # Damage shows only as it is read.
             return users_note(part, is_part=len(parts) > 1)
 
-        for messages, part, target in reversed(list(zip(runs, parts, targets, strict=True))):
+        for messages, part, target in reversed(list(zip(epochs, parts, targets, strict=True))):
             with atomic_output(target, job.overwrite) as path:
                 reported = source.reported(messages)
                 note_of_part = functools.partial(note, part)
@@ -174,13 +174,13 @@ def _copy_bag(job: ConversionJob, progress: Progress) -> ConversionResult:
     return ConversionResult(targets, notes)
 
 
-def _with_messages(runs: list[Iterator[FileMessage]]) -> list[Iterator[FileMessage]]:
-    """Leave out the runs that have none of the chosen topics, unless that is all of them."""
+def _with_messages(epochs: list[Iterator[FileMessage]]) -> list[Iterator[FileMessage]]:
+    """Leave out the epochs that have none of the chosen topics, unless that is all of them."""
     kept: list[Iterator[FileMessage]] = []
-    for run in runs:
-        if (first := next(run, None)) is not None:
-            kept.append(itertools.chain([first], run))
-    return kept or runs[:1]
+    for messages in epochs:
+        if (first := next(messages, None)) is not None:
+            kept.append(itertools.chain([first], messages))
+    return kept or epochs[:1]
 
 
 def _import_bag(job: ConversionJob, scratch: Path, progress: Progress) -> ConversionResult:

@@ -42,7 +42,7 @@ def tour_target(seconds: float) -> np.ndarray:
     return start + (end - start) * share**3 * (10 - 15 * share + 6 * share**2)
 
 
-class Robot:
+class SimulatedRobot:
     """The arm under its servos, which tours some poses until it is given a command.
 
     At a `speed` of 2 the tour takes half as long.
@@ -110,7 +110,7 @@ class Robot:
 
 def simulate(seconds: float, speed: float = 1.0) -> Iterator[tuple[str, int, Values]]:
     """Yield the topic, time in ns and values of each message of a run with no commands."""
-    robot = Robot(speed)
+    robot = SimulatedRobot(speed)
     while robot.now_ns < round(seconds * NS_PER_S):
         for topic, values in robot.tick():
             yield topic, robot.now_ns, values

@@ -26,7 +26,7 @@ from skelarm_recording.sampling.frameless import FramelessSampler
 from skelarm_recording.sampling.sampler import Sampler, Samples
 from skelarm_recording.sampling.throttle import limit_of, parse_throttle
 from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline
-from skelarm_recording.writing.parts.part import Part
+from skelarm_recording.writing.parts.part import RecordedPart
 from skelarm_recording.writing.parts.part_files import PartFiles
 from skelarm_recording.writing.parts.part_writer import BATCH_BYTES, BLOCKING_BYTES, PartWriter
 from skelarm_recording.writing.settings import GB
@@ -41,7 +41,7 @@ class TopicRegistry:
 
 
 class _EndedPart(NamedTuple):
-    part: Part
+    part: RecordedPart
     #: The clock's reading up to which a topic's silence counts; 0 counts none.
     end_ns: int
 
@@ -81,7 +81,7 @@ class RunWriter:
         self.position = Position()
         limits = dataclasses.replace(files.settings.limits, is_live=files.live)
         self.timeline = Timeline(sampler, registry.topics, limits)
-        self.part = Part(writer or files.open('', 0, None))
+        self.part = RecordedPart(writer or files.open('', 0, None))
         self._robot = robot.with_urdf(files.metadata.urdf)
         self._rate_limits = parse_throttle(files.settings.throttle)
         self._is_full = False
@@ -203,7 +203,7 @@ class RunWriter:
         self._end_part(cut.because, complete=True, now_ns=cut.jumped_from_ns or 0)
         log_folder = self.log.folder if self.log else None
         writer = self.files.open(cut.because, cut.last.time_ns, log_folder)
-        self.part = Part(writer, cut.last.number + 1)
+        self.part = RecordedPart(writer, cut.last.number + 1)
         hand_over(earlier.writer.metadata, writer.metadata, cut.last.time_ns if is_split else None)
         self._describe_part()
         if is_split:
@@ -224,7 +224,7 @@ class RunWriter:
         self.part.writer.layout = channels.layout
         self.part.writer.metadata.urdf = self._robot.urdf
 
-    def report(self, part: Part | None = None, now_ns: int | None = None) -> HealthReport:
+    def report(self, part: RecordedPart | None = None, now_ns: int | None = None) -> HealthReport:
         """Return the health of a part: by default of the present one, as of now."""
         if now_ns is None:
             now_ns = 0 if self.timeline.is_paused else self.timeline.now_ns or 0
@@ -245,7 +245,7 @@ class RunWriter:
             self.part.writer.queue.wait_until_idle()
             self._save_ended()
 
-    def _progress(self, part: Part, state: str, health: HealthReport) -> Progress:
+    def _progress(self, part: RecordedPart, state: str, health: HealthReport) -> Progress:
         timeline = self.timeline
         return Progress(
             state,
@@ -261,13 +261,14 @@ class RunWriter:
             health=health,
         )
 
-    def _save_ended(self, last: Part | None = None) -> None:
+    def _save_ended(self, last: RecordedPart | None = None) -> None:
         """Make the parts that have ended durable, take the log from them, and finish them."""
         for part, now_ns in self._ended:
             writer = part.writer
             writer.deliver()
             writer.queue.wait_until_idle()  # The report has what the encoders could not do.
-            writer.metadata.health = health = self.report(part, now_ns)
+            health = self.report(part, now_ns)
+            writer.metadata.health = health
             writer.metadata.complete &= 'failures' not in health
             writer.commit(self._progress(part, STOPPED if part is last else ENDED, health))
             writer.queue.wait_until_idle()

@@ -5,7 +5,7 @@ import pytest
 
 from skelarm_recording import FormatError
 from skelarm_recording.demo import arm, camera
-from skelarm_recording.demo.robot import Robot, simulate
+from skelarm_recording.demo.robot import SimulatedRobot, simulate
 from skelarm_recording.messages.images import image_to_array
 from skelarm_recording.robot.urdf import parse_urdf
 
@@ -47,7 +47,7 @@ def test_at_twice_the_speed_the_targets_come_in_half_the_time():
 
 
 def test_a_command_ends_the_tour_and_is_reached_within_the_limits():
-    robot = Robot()
+    robot = SimulatedRobot()
     robot.command([], [1.0, 0.5, 0.0])
     robot.command(['wrist', 'shoulder'], [99.0, 0.4])
     for _ in range(200):
@@ -62,7 +62,7 @@ def test_a_command_ends_the_tour_and_is_reached_within_the_limits():
 )
 def test_a_bad_command_is_refused(names, positions):
     with pytest.raises(FormatError, match='elbow'):
-        Robot().command(names, positions)
+        SimulatedRobot().command(names, positions)
 
 
 def test_the_camera_shows_the_tip_where_its_pose_and_the_camera_info_put_it():

@@ -45,7 +45,7 @@ class OwnRecording:
     awaits_on_saved: bool
 
 
-class Listing(NamedTuple):
+class FolderContents(NamedTuple):
     """What a folder holds.
 
     Attributes
@@ -122,7 +122,7 @@ class OwnRecordings:
         self.handed_over = HandedOver()
         self._known: dict[Path, _CachedFile] = {}
 
-    def in_folder(self, folder: Path) -> Listing:
+    def in_folder(self, folder: Path) -> FolderContents:
         """Return what a folder holds. A recording whose files are still moving out is left out."""
         paths = set(folder.glob('*'))
         bags = {path for path in paths if is_bag_folder(path) and not path.is_symlink()}
@@ -161,7 +161,7 @@ class OwnRecordings:
             )
         names = {naming.split_ending(path)[0].name for path in paths}
         names.update(prefix.name for prefix in files)
-        return Listing(recordings, names, growing_bytes)
+        return FolderContents(recordings, names, growing_bytes)
 
     def metadata_of(self, path: Path) -> Metadata | None:
         """Return that of `OwnRecording`, with the labels. None if the file is not its own."""

@@ -14,7 +14,11 @@ from skelarm_recording.recorder.output_folder.importance import (
     importance_of,
     least_important_first,
 )
-from skelarm_recording.recorder.output_folder.inventory import Listing, OwnRecording, OwnRecordings
+from skelarm_recording.recorder.output_folder.inventory import (
+    FolderContents,
+    OwnRecording,
+    OwnRecordings,
+)
 from skelarm_recording.recorder.output_folder.saving_order import SavingOrder
 from skelarm_recording.recording.labels import Label
 from skelarm_recording.writing.settings import GB
@@ -83,14 +87,14 @@ class Retention:
             return
         # Other recorders, and `label`, take the same lock.
         with locked(folder):
-            listing = self._recordings.in_folder(folder)
-            finished_bytes = sum(recording.size for recording in listing.recordings.values())
-            size = listing.growing_bytes + finished_bytes
+            contents = self._recordings.in_folder(folder)
+            finished_bytes = sum(recording.size for recording in contents.recordings.values())
+            size = contents.growing_bytes + finished_bytes
             if folder not in self._folders:
-                self._folders[folder] = _Folder(SavingOrder(folder), set(listing.recordings))
+                self._folders[folder] = _Folder(SavingOrder(folder), set(contents.recordings))
                 self._warn_of_small_disk(folder, size)
-            oldest_first = self._note_new(self._folders[folder], listing)
-            size -= self._make_room(folder, oldest_first, size, listing.growing_bytes)
+            oldest_first = self._note_new(self._folders[folder], contents)
+            size -= self._make_room(folder, oldest_first, size, contents.growing_bytes)
         was_over = self._is_over
         self._is_over = size > self._keep_bytes
         if self._is_over and not was_over:
@@ -106,9 +110,9 @@ class Retention:
             text = f'the disk of {folder} has room for only {room / GB:.3g} GB'
             self._log('warning', f'{text}, so recordings will go before keep_size is reached')
 
-    def _note_new(self, known: _Folder, listing: Listing) -> list[OwnRecording]:
+    def _note_new(self, known: _Folder, contents: FolderContents) -> list[OwnRecording]:
         """Take in the recordings that have appeared, and return all in the order of saving."""
-        recordings = listing.recordings
+        recordings = contents.recordings
         new = [recordings[name] for name in recordings.keys() - known.names]
         important = [recording for recording in new if not importance_of(recording).is_nuisance]
         added_bytes = sum(recording.size for recording in important)
@@ -116,7 +120,7 @@ class Retention:
             known.tradable_bytes = added_bytes
         known.names = set(recordings)
         found = {name: recording.metadata for name, recording in recordings.items()}
-        names = known.order.update(found, listing.names)
+        names = known.order.update(found, contents.names)
         known.order.save()
         return [recordings[name] for name in names]
 

@@ -294,7 +294,8 @@ class StateLog:
         with contextlib.closing(contents.arrays):
             log._arrays = {name: contents.arrays.array(name) for name in contents.names}
         log._document = contents.document
-        log._length = log._capacity = contents.length
+        log._length = contents.length
+        log._capacity = contents.length
         for warning in contents.warnings:
             warnings.warn(f'{found}: {warning}', RecordingWarning, stacklevel=2)
         return log

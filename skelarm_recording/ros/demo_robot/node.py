@@ -13,7 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 
-from skelarm_recording.demo.robot import TICK_NS, TOPICS, Robot
+from skelarm_recording.demo.robot import TICK_NS, TOPICS, SimulatedRobot
 from skelarm_recording.demo.settings import RobotSettings
 from skelarm_recording.errors import FormatError, report_errors
 from skelarm_recording.messages.values import NS_PER_S, make_header
@@ -33,7 +33,7 @@ class DemoRobot(Node):
         settings = declare_settings(self, RobotSettings)
         self.real_time_factor = settings.real_time_factor
         watch(self, ['real_time_factor'], lambda name, value: setattr(self, name, value))
-        self._robot = Robot(settings.speed)
+        self._robot = SimulatedRobot(settings.speed)
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         # The names are relative, so that the robot can be put in a namespace.
         self._topic_publishers = {

@@ -27,7 +27,7 @@ _MAX_EXAMPLES_CHARS = 6 << 20
 _MAX_EXAMPLES = 200
 
 
-class Part:
+class RecordedPart:
     """Writes samples, with frames numbered from `first_frame`.
 
     Attributes

@@ -52,7 +52,8 @@ def resume_run(
     if stored.last_row is not None:
         last = _set_to_frame(sampler, metadata.start_ns, stored.last_row)
     elif has_messages and not stores_frames:  # Of its frames only the first is known.
-        sampler.state.start_ns = sampler.state.opened_ns = metadata.start_ns
+        sampler.state.start_ns = metadata.start_ns
+        sampler.state.opened_ns = metadata.start_ns
         sampler.resume(progress.now_ns or 0)
         last = Frame(0, metadata.start_ns)
         frames = 1
@@ -84,7 +85,8 @@ def _set_to_frame(sampler: Sampler, start_ns: int, row: np.ndarray) -> Frame:
     """Give a sampler the state that it had just after a frame, and return that frame."""
     state = sampler.state
     channels = sampler.channels
-    state.start_ns = state.opened_ns = start_ns
+    state.start_ns = start_ns
+    state.opened_ns = start_ns
     number = int(row[0])
     time_ns = sampler.grid.time_of(number) if sampler.grid else start_ns + round(row[1] * NS_PER_S)
     state.next_frame = number + 1
@@ -189,9 +191,8 @@ def _add_waiting(
         if len(awaited):
             waiting[name].difference_update(awaited.arrival.tolist())
             # What came before the clock's first reading was logged with no time.
-            awaited.time_ns = awaited.receive_ns = np.where(
-                awaited.receive_ns, awaited.receive_ns, now_ns
-            )
+            awaited.receive_ns = np.where(awaited.receive_ns, awaited.receive_ns, now_ns)
+            awaited.time_ns = awaited.receive_ns
             mark_descriptions(awaited)
             run_writer.registry.topics.setdefault(name, batch.topic)
             run_writer.hear([awaited])

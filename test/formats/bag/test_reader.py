@@ -261,7 +261,7 @@ def test_a_bag_opens_whatever_its_metadata_holds(tmp_path, text, causes):
     ]
 
 
-def test_a_reset_of_the_clock_begins_a_new_clock_segment(tmp_path):
+def test_a_reset_of_the_clock_begins_a_new_epoch(tmp_path):
     before = ROS2.ramp(33, start_ns=50 * SECOND)
     after = ROS2.ramp(20, start_ns=SECOND)
     path = small_chunks(tmp_path / 'x.mcap', before + after)
