@@ -25,7 +25,7 @@ from skelarm_recording.recording.view.slices import Slice
 MAX_LAG_NS = 60 * NS_PER_S
 
 
-class _Survey(NamedTuple):
+class _WindowContents(NamedTuple):
     """What only reading all of a window's messages can tell."""
 
     counts: collections.Counter[str]
@@ -153,7 +153,7 @@ class WindowSlice(Slice):
     # Messages
 
     @functools.cached_property
-    def _survey(self) -> _Survey:
+    def _survey(self) -> _WindowContents:
         counts: collections.Counter[str] = collections.Counter()
         first_ns = None
         last_ns = 0
@@ -162,7 +162,7 @@ class WindowSlice(Slice):
             last_ns = message.receive_ns
             if first_ns is None:
                 first_ns = last_ns
-        return _Survey(counts, None if first_ns is None else (first_ns, last_ns))
+        return _WindowContents(counts, None if first_ns is None else (first_ns, last_ns))
 
     def topics(self) -> dict[str, Topic]:
         return {name: topic for name, topic in self.log.topics.items() if self.count(name)}

@@ -25,7 +25,7 @@ _BATCH_ROWS = 4096
 _UNIT_LENGTH_TOLERANCE = 0.01
 
 
-class _ColumnGroup(NamedTuple):
+class _PairedColumns(NamedTuple):
     """The numbers of a channel that share a tolerance, and their places on each side."""
 
     channel: str
@@ -53,7 +53,7 @@ def compare_frames(
     """
     first, second = recordings
     differences = {name: Difference(name, compared=0) for name in names}
-    groups: list[_ColumnGroup] = []
+    groups: list[_PairedColumns] = []
     for name in names:
         try:
             groups += _column_groups(name, recordings, rules, labels)
@@ -94,12 +94,14 @@ def _rotations_aligned(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
 def _column_groups(
     name: str, recordings: Sequence[Recording], rules: Rules, labels: Labels
-) -> list[_ColumnGroup]:
+) -> list[_PairedColumns]:
     if name == 'time':
         atol, rtol = rules.tolerance(ValueKind.TIME, name)
         place = np.zeros(1, int)
         return [
-            _ColumnGroup(name, Tolerance(max(atol, TIME_TOLERANCE_S), rtol), [name], place, place)
+            _PairedColumns(
+                name, Tolerance(max(atol, TIME_TOLERANCE_S), rtol), [name], place, place
+            )
         ]
     columns, places = _pair_columns(name, recordings, rules, labels)
     groups = collections.defaultdict(list)
@@ -107,7 +109,7 @@ def _column_groups(
         if column in places and (not rules.exclude or rules.includes(name, column)):
             groups[rules.tolerance(ValueKind.NUMBER, name, column)].append(index)
     return [
-        _ColumnGroup(
+        _PairedColumns(
             name,
             tolerance,
             [columns[index] for index in indices],

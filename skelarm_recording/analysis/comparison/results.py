@@ -183,7 +183,7 @@ def _distances(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 def _numbers(ours: Any, theirs: Any) -> tuple[str, str]:
     """Return two numbers as text, with six digits or as many as tell them apart."""
     for digits in range(6, 17) if isinstance(ours, np.floating) else ():
-        a, b = (float(f'{own:.{digits}g}') for own in (ours, theirs))
+        a, b = (float(f'{side:.{digits}g}') for side in (ours, theirs))
         if a != b:
             return str(a), str(b)
     return str(ours), str(theirs)
@@ -191,7 +191,8 @@ def _numbers(ours: Any, theirs: Any) -> tuple[str, str]:
 
 def _seconds(ns: Any) -> str:
     whole, rest = divmod(abs(int(ns)), 10**9)
-    return f'{"-" * int(ns < 0)}{whole}.{rest:09}'.rstrip('0').rstrip('.') + ' s'
+    sign = '-' if ns < 0 else ''
+    return f'{sign}{whole}.{rest:09}'.rstrip('0').rstrip('.') + ' s'
 
 
 def _plural(count: int, noun: str) -> str:

@@ -251,6 +251,8 @@ def _recording_faults(survey: Survey, others: list[Finding]) -> Results:
     yield from (_untimed('recording', text) for text in faults)
     misstamped = {each.subject for each in others if each.kind == 'stamps'}
     for (topic, kind), text in problems_of(health.get('topics', {})):
-        is_told = kind in ('gap', *LOSS_KINDS) or (topic in misstamped and kind in _STAMP_PROBLEMS)
-        if not is_told:
+        is_listed = kind in ('gap', *LOSS_KINDS) or (
+            topic in misstamped and kind in _STAMP_PROBLEMS
+        )
+        if not is_listed:
             yield _untimed('recording', text, topic)

@@ -103,8 +103,8 @@ def _name(recording: Recording) -> str:
 
 def whole_window(recording: Recording) -> Interval:
     """Return the first and last time of a run."""
-    is_own_axis = len(recording) and not recording.metadata.topics
-    start = float(recording.times.min()) if is_own_axis else 0.0
+    has_only_frames = len(recording) and not recording.metadata.topics
+    start = float(recording.times.min()) if has_only_frames else 0.0
     return start, start + max(recording.duration(), 0.001)
 
 
