@@ -47,8 +47,8 @@ BAG_GB = float(os.environ.get('BENCH_BAG_GB', '2'))
 ROBOT_BYTES_PER_S = 3.68e6
 PLAYED_S = 8
 MEMORY_RUNS_S = 120, 1200
-#: Plays the run. At each paint, it gives the cursor beside the times that have been on screen
-#: since the paint before: the scene's, and then each picture's. So a slow page counts as lag.
+#: Plays the run. Whenever the cursor moves, it gives its new time beside those that were on
+#: screen until then: the scene's, and then each picture's. So a slow page counts as lag.
 _PLAY = """
 const [seconds, done] = arguments;
 const figures = [...document.querySelectorAll('figure')];
@@ -58,7 +58,7 @@ let shown = null;
 document.getElementById('play').click();
 (function look() {
   const cursor = timeOf('time');
-  if (shown) rows.push([cursor, ...shown]);
+  if (shown && cursor !== rows.at(-1)?.[0]) rows.push([cursor, ...shown]);
   shown = [timeOf('scene-panel'), ...figures.map((figure) => Number(figure.dataset.taken))];
   if (cursor < seconds) requestAnimationFrame(look);
   else done(rows);

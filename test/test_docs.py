@@ -41,18 +41,10 @@ from support.manual.session import Session
 
 PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [*sorted(PROJECT.glob('*.md')), *sorted(PROJECT.glob('docs/**/*.md'))]
-#: Of these pages, only the Python blocks run so far.
-SHELL_NOT_YET_RUN = {
-    'scene.md',
-    'viewer.md',
-}
 
 
 def steps_to_run(page):
-    steps = [step for step in steps_of(page.read_text()) if step.is_run]
-    if page.name in SHELL_NOT_YET_RUN:
-        return [step for step in steps if step.kind in PYTHON_LANGUAGES]
-    return steps
+    return [step for step in steps_of(page.read_text()) if step.is_run]
 
 
 def name_of(page):

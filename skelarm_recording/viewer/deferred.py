@@ -7,6 +7,8 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Generic, TypeVar
 
+from skelarm_recording.viewer.freed_memory import release_freed_memory
+
 _Result = TypeVar('_Result')
 
 
@@ -22,10 +24,12 @@ class Deferred(Generic[_Result]):
         """Return the result or raise its error. Return None if it is not ready in time."""
         if self._unstarted.acquire(blocking=False):
             threading.Thread(target=self._run, name='viewer', daemon=True).start()
-        return self.future.result() if futures.wait([self.future], timeout_s).done else None
+        is_done = futures.wait([self.future], timeout_s).done
+        return self.future.result() if is_done else None
 
     def _run(self) -> None:
         try:
             self.future.set_result(self._work())
         except Exception as error:
             self.future.set_exception(error)
+        release_freed_memory()

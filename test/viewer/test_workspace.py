@@ -43,6 +43,8 @@ def test_panes_are_moved_widened_and_enlarged_and_the_link_keeps_that(page, show
         return [page.find(name).rect for name in ('#cameras', '#health', 'nav', 'figure canvas')]
 
     show('c=a')
+    # A camera has its picture's shape only once that has come.
+    page.wait(lambda: len(page.texts('figure[data-state=current]')) == 2)
     page.click('#health [aria-label="Move left"]')
     page.actions().drag_and_drop_by_offset(page.find('.divider'), 100, 0).perform()
     cameras, health, left, small = places()
@@ -57,7 +59,7 @@ def test_panes_are_moved_widened_and_enlarged_and_the_link_keeps_that(page, show
     page.open(page.driver.current_url)
     page.wait(lambda: places() == before)
     page.press(ESCAPE)
-    assert places()[:3] == [cameras, health, left]
+    page.wait(lambda: places()[:3] == [cameras, health, left])
 
 
 def test_a_typed_expression_is_plotted_or_answered_or_refused(page, show):

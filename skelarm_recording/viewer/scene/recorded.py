@@ -18,6 +18,7 @@ from skelarm_recording.recording.transforms import TreeReader
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.visuals import skeleton_urdf
+from skelarm_recording.viewer.freed_memory import release_freed_memory
 from skelarm_recording.viewer.scene.robot_shapes import some_names
 from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
 from skelarm_recording.viewer.scene.topic_cursor import TopicCursor
@@ -62,6 +63,7 @@ class RecordedScene:
                     ghost = self._read(self._compare, runs[0].urdf)
                     runs.append(ghost._replace(shift_s=ghost.span[0] - runs[0].span[0]))
                 self._runs = runs
+                release_freed_memory()
             return self._runs
 
     def _read(self, recording: Recording, default_urdf: str) -> SceneRun:

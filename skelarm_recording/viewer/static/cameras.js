@@ -18,6 +18,11 @@ function depthText({ value, unit }) {
 }
 
 export class Camera extends PrefetchingFollower {
+  /**
+   * The server then decodes one picture while the page takes in another. More would come too far
+   * out of order for a video, which would be decoded again from a key frame.
+   */
+  maxRequests = 2;
   #canvas;
   #caption = element('span', { className: 'taken of-moment' });
   #scale = element('div', { className: 'scale', hidden: true });

@@ -67,8 +67,9 @@ export class Panel {
   #findings = [];
   #lines = [];
 
-  /** `input` takes the pointer's gestures. */
-  constructor(parent, channels, { isTop, isCompared }, input) {
+  /** `plottedIds` are those of all plots. `input` takes the pointer's gestures. */
+  constructor(parent, channels, { isTop, isCompared, plottedIds }, input) {
+    this.plottedIds = plottedIds;
     this.isTop = isTop;
     this.isCompared = isCompared;
     this.members = channels.map((channel, i) => {
@@ -166,9 +167,11 @@ export class Panel {
     ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
     ctx.clip();
     const ids = this.members.map(({ channel }) => channel.id);
-    const isNamed = ({ channels }) => (
-      channels.length ? channels.some((id) => ids.includes(id)) : this.isTop
-    );
+    // A finding is named on the plots of its channels, or on the top one if there are none.
+    const isNamed = ({ channels }) => {
+      const plotted = channels.filter((id) => this.plottedIds.includes(id));
+      return plotted.length ? plotted.some((id) => ids.includes(id)) : this.isTop;
+    };
     this.#lines.forEach(({ measured, reference }, i) => {
       const { channel, colour, referenceColour } = this.members[i];
       drawLimits(plot, channel, colour);

@@ -52,8 +52,9 @@ export class Plots {
     const stack = [...groups.values()].flatMap(splitEvenly);
     const scrolled = this.main.scrollTop;
     for (const panel of this.panels) panel.remove();
+    const plottedIds = this.ids;
     this.panels = stack.map((members, place) => {
-      const options = { isTop: place === 0, isCompared: this.run.isCompared };
+      const options = { isTop: place === 0, isCompared: this.run.isCompared, plottedIds };
       return new Panel(byId('plots'), members, options, this.timeline);
     });
     this.main.scrollTop = scrolled;

@@ -23,17 +23,21 @@ export function onlyAt(time) {
 
 /** The answers to one kind of request, in order of time. */
 class Prefetcher {
-  /** One at a time, since a video that is read out of order is decoded again from a key frame. */
-  isFetchingAhead = false;
+  #requestCount = 0;
   #answers = [];
   #lastAskedTime = -Infinity;
   #playhead = null;
   #latencyS = 0.05;
 
   /** `load(query, answers)` resolves to an answer. It is given those that are here already. */
-  constructor(load, onError) {
+  constructor(load, onError, maxRequests) {
     this.load = load;
     this.onError = onError;
+    this.maxRequests = maxRequests;
+  }
+
+  get isFetchingAhead() {
+    return this.#requestCount > 0;
   }
 
   /** Return the last answer that begins by a time, and forget those that will not be needed. */
@@ -57,11 +61,11 @@ class Prefetcher {
     const hasGoneBack = query.time < this.#playhead?.query.time;
     if (hasGoneBack) this.#lastAskedTime = -Infinity;
     this.#playhead = { query, speed, paintedMs: performance.now() };
-    if (!this.isFetchingAhead) this.#fetchUpcoming();
+    if (this.#requestCount < this.maxRequests) this.#fetchUpcoming();
   }
 
   async #fetchUpcoming() {
-    this.isFetchingAhead = true;
+    this.#requestCount += 1;
     try {
       for (let time = this.#nextTime(); time !== null; time = this.#nextTime()) {
         const beganMs = performance.now();
@@ -73,7 +77,7 @@ class Prefetcher {
     } catch (error) {
       this.onError(error);
     }
-    this.isFetchingAhead = false;
+    this.#requestCount -= 1;
   }
 
   /** Return the time to ask for next, or null if enough is fetched or playing has stopped. */
@@ -98,6 +102,8 @@ class Prefetcher {
  * - if it needs one, `label(answer, moment)`, which is called for every moment.
  */
 export class PrefetchingFollower extends Follower {
+  /** How many answers it fetches ahead at once. */
+  maxRequests = 1;
   #prefetcher = null;
   #settings = null;
   /** The source and the settings that the prefetcher's answers are of. */
@@ -114,6 +120,7 @@ export class PrefetchingFollower extends Follower {
       this.#prefetcher = new Prefetcher(
         (query, answers) => this.load(query, answers),
         (error) => this.cannotShow(error.message),
+        this.maxRequests,
       );
     }
     const { query, side, speed } = moment;

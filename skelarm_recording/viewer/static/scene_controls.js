@@ -118,6 +118,6 @@ export class SceneControls {
     const box = element('input', { type: 'checkbox', name, checked: this.isTicked(name) });
     box.onchange = () => this.#tick(name, box.checked);
     box.style.accentColor = colour;
-    return element('label', {}, box, name, element('small'));
+    return element('label', {}, box, element('span', {}, name), element('small'));
   }
 }

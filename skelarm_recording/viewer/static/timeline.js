@@ -5,6 +5,8 @@ import { clamp } from './dom.js';
 
 /** A live view is at least this wide, so that its first rows are not stretched across it. */
 const MIN_LIVE_SPAN_S = 5;
+/** Playing paints about 30 times a second. More would take CPU from decoding the pictures. */
+const MIN_PAINT_MS = 28;
 
 export class Timeline {
   /** The span that the user zoomed to, or null for the whole run. */
@@ -161,16 +163,22 @@ export class Timeline {
     cancelAnimationFrame(this.#animation);
     if (playing && !this.isLive) {
       if (this.position >= this.run.span[1]) this.position = this.run.span[0];
-      let before = performance.now();
-      const advance = () => {
-        const now = performance.now();
-        this.seek(this.position + ((now - before) / 1000) * this.speed);
-        before = now;
-        if (this.position >= this.run.span[1]) this.play(false);
-        else this.#animation = requestAnimationFrame(advance);
-      };
-      this.#animation = requestAnimationFrame(advance);
+      this.#advanceFrom(performance.now());
     }
     this.onCursor();
+  }
+
+  /** At a coming paint, move the cursor on by the wall clock's time since `beforeMs`. */
+  #advanceFrom(beforeMs) {
+    this.#animation = requestAnimationFrame(() => {
+      const nowMs = performance.now();
+      if (nowMs - beforeMs < MIN_PAINT_MS) {
+        this.#advanceFrom(beforeMs);
+        return;
+      }
+      this.seek(this.position + ((nowMs - beforeMs) / 1000) * this.speed);
+      if (this.position >= this.run.span[1]) this.play(false);
+      else this.#advanceFrom(nowMs);
+    });
   }
 }
