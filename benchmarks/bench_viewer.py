@@ -143,11 +143,12 @@ def _record(folder: Path, workload: str) -> Path:
 
 
 class _Lags(NamedTuple):
-    """What one play gave. The first three are seconds, at the 95th percentile of the paints."""
+    """What one play gave. All but the last are seconds, at the 95th percentile of the paints."""
 
     pictures: float
     picture_ages: float
     cloud: float
+    scene: float
     paints_per_s: float
 
 
@@ -168,7 +169,7 @@ def _lags(page: Any, path: Path, work: str, scene: str) -> Iterator[Result]:
             'seconds that a newer cloud has been due, 95th percentile',
             [play.cloud for play in plays],
             at_most=0.1,
-            note='with software WebGL',
+            note=f'with software WebGL; the rest of the scene is {usual.scene:.3f} s behind',
         )
 
 
@@ -194,6 +195,7 @@ def _play(page: Any, path: Path, scene: str) -> _Lags:
         pictures=np.percentile(np.max(pictures, axis=0), 95),
         picture_ages=np.percentile(cursor - np.min(taken, axis=0), 95),
         cloud=np.percentile(cloud, 95),
+        scene=np.percentile(cursor - scene_times, 95),
         paints_per_s=len(cursor) / np.ptp(cursor),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -174,9 +175,25 @@ def _unfiltered(data: bytes, height: int, row_bytes: int) -> np.ndarray | None:
     if lines.size != size or not set(lines[:, 0].tolist()) <= {_NONE, _UP}:
         return None
     rows = lines[:, 1:].copy()
-    for row in (1 + np.flatnonzero(lines[1:, 0])).tolist():
-        rows[row] += rows[row - 1]
+    if lines[1:, 0].all():
+        _accumulate(rows)
+    else:
+        for row in (1 + np.flatnonzero(lines[1:, 0])).tolist():
+            rows[row] += rows[row - 1]
     return rows
+
+
+def _accumulate(rows: np.ndarray) -> None:
+    """Add to each row all those above it: first within bands of rows, and then band by band.
+
+    A call for each row would hand the interpreter's lock to other threads as often.
+    """
+    band = math.isqrt(len(rows))
+    for offset in range(1, band):
+        lower = rows[offset::band]
+        lower += rows[offset - 1 :: band][: len(lower)]
+    for first in range(band, len(rows), band):
+        rows[first : first + band] += rows[first - 1]
 
 
 def _unfiltered_by_pillow(

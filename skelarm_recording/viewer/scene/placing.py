@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import ParameterError
+from skelarm_recording.messages.topics import POINT_CLOUD
 from skelarm_recording.robot.poses import compose
 from skelarm_recording.viewer.scene.drawings import MAX_DRAWN_POINTS, CloudStyle, joined_remarks
 from skelarm_recording.viewer.scene.frames import STALE_S, PlacedFrames, default_frame, robot_frame
@@ -121,6 +122,7 @@ class Placer:
             'frames': sorted({*main.tree.frames, *self._header_frames(main)}),
             'fixed': fixed,
             'usual_trail': usual_trail,
+            'next_cloud': _next_cloud_time(main, choice),
             'notes': notes,
             'robots': robots,
             'layers': layers,
@@ -234,6 +236,13 @@ class Placer:
         except ParameterError:
             shown = Shown(problem=placed.why_not_placed(frame[:80]))
         return {**self._layer(name, shown, placed, held), 'kind': kind}
+
+
+def _next_cloud_time(run: SceneRun, choice: Choice) -> float | None:
+    """Return when a shown cloud is next replaced, so that a slow page can ask for that time."""
+    clouds = [name for name, topic in run.topics.items() if topic.type == POINT_CLOUD]
+    times_ns = [run.next_ns(name) for name in clouds if name not in choice.hidden]
+    return min((run.seconds(each) for each in times_ns if each is not None), default=None)
 
 
 def _topic_names(run: SceneRun) -> list[str]:

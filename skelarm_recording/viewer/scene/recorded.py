@@ -104,7 +104,8 @@ class RecordedScene:
             return message
 
         span = _span(recording)
-        return SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, log, notes)
+        run = SceneRun(tree, urdf, self._folder, span, start_ns, topics, message_at, log, notes)
+        return run._replace(next_ns=lambda topic: cursors[topic].next_ns())
 
 
 def _span(recording: Recording) -> tuple[float, float]:

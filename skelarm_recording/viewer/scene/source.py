@@ -45,6 +45,9 @@ class SceneRun(NamedTuple):
         What is added to the cursor to get this run's time.
     markers_before
         By topic, what the messages that are no longer in `log` left standing.
+    next_ns
+        Gives the receive time of a topic's message after the one last shown, or None if that is
+        not known.
     """
 
     tree: TransformTree
@@ -59,6 +62,7 @@ class SceneRun(NamedTuple):
     version: int = 0
     shift_s: float = 0.0
     markers_before: Mapping[str, MarkerState] = {}
+    next_ns: Callable[[str], int | None] = lambda topic: None
 
     @property
     def is_live(self) -> bool:

@@ -36,11 +36,17 @@ class TopicCursor:
             self._time_ns = None
             if previous_ns is None or not 0 <= time_ns - previous_ns <= _READ_ON_NS:
                 self._later = None
+                self._next = None
                 self._newest = next(self._log.before(self._topic, time_ns + 1), None)
             elif time_ns > previous_ns:
                 self._read_on(previous_ns, time_ns)
             self._time_ns = time_ns
             return self._newest
+
+    def next_ns(self) -> int | None:
+        """Return when the message after the last answer was received, if reading on has met it."""
+        with self._lock:
+            return None if self._next is None else self._next.receive_ns
 
     def _read_on(self, previous_ns: int, time_ns: int) -> None:
         if self._later is None:

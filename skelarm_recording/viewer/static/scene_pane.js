@@ -1,7 +1,8 @@
 // The pane of the 3D scene. It fetches views, which `Stage` draws and `SceneControls` describes.
 
 import { keepPane } from './address.js';
-import { bodyOf, byId } from './dom.js';
+import { bodyOf, byId, clamp } from './dom.js';
+import { SAME_TIME_S } from './moment.js';
 import { PrefetchingFollower, onlyAt } from './prefetch.js';
 import { request } from './requests.js';
 import { SceneControls } from './scene_controls.js';
@@ -30,7 +31,7 @@ const COLOURS = {
 };
 /** Without a GPU, a point takes microseconds to draw. These apply only while the run plays. */
 const SOFTWARE_CLOUD_POINTS = 5000;
-const SOFTWARE_STEP_S = 0.05;
+const SOFTWARE_STEPS_S = [0.05, 0.12];
 const EMPTY_VIEW = { robots: [], layers: [] };
 
 /** Read what `_pack` in scene/route.py wrote. */
@@ -59,6 +60,12 @@ function colourLayers({ layers }) {
     const place = layers.filter(({ kind }) => kind === layer.kind).indexOf(layer);
     layer.colour = colours[place % colours.length];
   }
+}
+
+/** The seconds to the next view where few can be drawn. They are best spent on each new cloud. */
+function softwareStep({ time, next_cloud: nextCloud }) {
+  if (nextCloud === null) return SOFTWARE_STEPS_S[0];
+  return clamp(nextCloud + SAME_TIME_S - time, ...SOFTWARE_STEPS_S);
 }
 
 export class ScenePane extends PrefetchingFollower {
@@ -100,7 +107,7 @@ export class ScenePane extends PrefetchingFollower {
     colourLayers(view);
     this.#lastFetched = view;
     if (!this.#stage) await this.#makeStage();
-    const step = this.#stage.isSoftware ? SOFTWARE_STEP_S : 0;
+    const step = this.#stage.isSoftware ? softwareStep(view) : 0;
     return { view, step, ...onlyAt(query.time) };
   }
 

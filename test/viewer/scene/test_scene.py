@@ -430,6 +430,12 @@ def test_a_cloud_is_thinned_to_what_a_tab_asks_for_and_then_is_whole_again():
     assert len(points(whole, '/points')) == 9
 
 
+def test_a_view_says_when_the_next_cloud_is_due_once_the_cursor_moves_on():
+    placer = recorded([cloud(ms, [(1, 0, 0)], 'map') for ms in (0, 300, 700)])
+    due = [placer.view(Choice(time))['next_cloud'] for time in (0.1, 0.2, 0.3, 0.8)]
+    assert due == [None, 0.3, 0.7, None]
+
+
 def test_the_newest_message_is_shown_however_the_cursor_came_there():
     placer = recorded([scan(ms, [1 + ms / 100], 'map') for ms in range(100, 5001, 100)])
     steps = np.random.default_rng(0).choice([0, 0.03, 0.1, 0.45, 1.5, -0.2], 200)
