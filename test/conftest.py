@@ -158,6 +158,14 @@ def _own_pytest_options(monkeypatch):
 
 
 @pytest.fixture
+def audience(ros_domain):
+    from support.audience import Audience
+
+    with contextlib.closing(Audience()) as node:
+        yield node
+
+
+@pytest.fixture
 def speaker(ros_domain):
     from support.speaker import Speaker
 

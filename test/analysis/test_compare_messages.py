@@ -167,27 +167,58 @@ def archives(tmp_path_factory):
     return folder
 
 
-def test_a_wrong_scan_text_transform_and_path_are_four_differences(archives, run_cli, tmp_path):
-    page = tmp_path / 'page.html'
-    words = 'compare', archives / 'bad.lac', archives / 'good.lac', '--report', page
-    code, out, _ = run_cli(*words)
+@pytest.fixture
+def compare_bad_with_good(archives, run_cli):
+    def run(*flags):
+        return run_cli('compare', archives / 'bad.lac', archives / 'good.lac', *flags)
+
+    return run
+
+
+@pytest.mark.slow
+def test_a_wrong_scan_text_transform_and_path_are_four_differences(compare_bad_with_good):
+    code, out, _ = compare_bad_with_good()
     assert code == 1
     assert sorted(line.split()[1] for line in out.splitlines() if line.startswith('DIFFERS')) == [
-        *('mode.data', 'plan.poses.pose.position.y', 'scan.ranges'),
+        'mode.data',
+        'plan.poses.pose.position.y',
+        'scan.ranges',
         'tf.transforms.transform.translation.x',
     ]
     assert "'<b>STOP' in A and 'AUTO' in B" in out
     assert 'plan.poses.7.pose.position.y is' in out
     assert '4 of 12 topics differ' in out
     assert 'not compared: receive times' in out
-    html = page.read_text()
+
+
+@pytest.mark.slow
+def test_the_report_draws_each_difference_and_escapes_text(compare_bad_with_good, tmp_path):
+    assert compare_bad_with_good('--report', tmp_path / 'page.html').code == 1
+    html = (tmp_path / 'page.html').read_text()
     assert [html.count(each) for each in ('<section', '<svg', '<img')] == [4, 5, 2]
     assert html.count('stroke-dasharray') == 5
     assert '<b>STOP' not in html
-    assert '--force' in run_cli(*words).err
+
+
+@pytest.mark.slow
+def test_a_report_is_replaced_only_when_forced(compare_bad_with_good, tmp_path):
+    page = tmp_path / 'page.html'
+    page.write_text('earlier')
+    assert '--force' in compare_bad_with_good('--report', page).err
+    assert page.read_text() == 'earlier'
+    compare_bad_with_good('--report', page, '--force')
+    assert '<section' in page.read_text()
+
+
+@pytest.mark.slow
+def test_exclusions_and_tolerances_by_name_accept_the_differences(compare_bad_with_good, tmp_path):
     lenient = '--exclude', '/mode', '--tolerance', 'scan=100', 'tf.*.x=99.1', '/plan=1.1,0'
-    assert run_cli(*words, '--force', *lenient).code == 0
-    assert 'NAME=ATOL' in run_cli(*words[:3], '--tolerance', '3').err
+    assert compare_bad_with_good('--report', tmp_path / 'page.html', *lenient).code == 0
+
+
+@pytest.mark.slow
+def test_a_tolerance_needs_a_name(compare_bad_with_good):
+    assert 'NAME=ATOL' in compare_bad_with_good('--tolerance', '3').err
 
 
 def test_an_archive_matches_its_state_log_and_lists_what_that_lacks(archives, run_cli):

@@ -49,6 +49,7 @@ def test_a_fault_is_one_finding_with_its_kind_subject_and_time(tmp_path, fault):
         assert expected.is_named_by(found, (recording.start_ns - WALL_START_NS) / 1e9)
 
 
+@pytest.mark.slow
 def test_a_camera_whose_stamps_leap_is_not_called_silent(tmp_path, run_cli):
     run = only(make_run(SEED, robot='mobile')[0], 'camera', 'odometry')
     camera = run.streams['camera']
@@ -128,6 +129,7 @@ def test_errors_in_a_gap_are_each_named_and_have_their_own_moment(tmp_path):
     assert 'Motor 2' in error.table.text
 
 
+@pytest.mark.slow
 def test_a_moment_of_a_mobile_robot_shows_its_speed_command_and_scan_on_the_map(tmp_path):
     run = make_run(SEED, 'the base does not move')[0]
     only(run, *run.streams.keys() - {'imu', 'camera'})
@@ -155,6 +157,7 @@ def test_two_runs_of_a_simulation_are_compared_on_its_clock(tmp_path):
     assert [change.name for change in channels.items] == [f'{scan.subject[1:]}.ranges']
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::skelarm_recording.errors.RecordingWarning')
 @pytest.mark.parametrize(
     'name',

@@ -106,25 +106,35 @@ def test_a_run_that_lacks_a_name_is_named_and_a_name_that_all_lack_is_an_error(r
         list_recordings(runs, 'labels.sucess')
 
 
-def test_ls_gives_each_runs_facts_and_lists_what_it_cannot_read(runs, tmp_path, run_cli):
-    folder = shutil.copytree(runs, tmp_path / 'runs')
-    (folder / 'broken.lac').write_text('not an archive')
-    (folder / 'log.csv').write_text('time,x\n0,1\n0.5,3\n')
-    broken, good, table, _, spike = json.loads(run_cli('ls', folder, '--json').out)
-    assert broken['health'] == 'unreadable'
-    assert table['health'] == 'not checked'
+def test_ls_gives_each_runs_facts(runs, run_cli):
+    good, _, spike = json.loads(run_cli('ls', runs, '--json').out)
     assert good['health'] == 'none noted'
     assert good['duration'] == 3
     assert good['task'] == 'stack'
     assert good['labels'] == {'success': True, 'who': 'lee'}
     assert spike['marks'] == [{'time': 2, 'text': 'dropped the cup'}]
     assert spike['start'][:2] == '20'
-    assert spike['size'] == sum(path.stat().st_size for path in folder.glob('spike.*'))
+    assert spike['size'] == sum(path.stat().st_size for path in runs.glob('spike.*'))
+
+
+def test_ls_also_lists_what_it_cannot_read_or_check(runs, tmp_path, run_cli):
+    folder = shutil.copytree(runs, tmp_path / 'runs')
+    (folder / 'broken.lac').write_text('not an archive')
+    (folder / 'log.csv').write_text('time,x\n0,1\n0.5,3\n')
+    broken, good, table, _, _ = json.loads(run_cli('ls', folder, '--json').out)
+    assert broken['health'] == 'unreadable'
+    assert good['health'] == 'none noted'
+    assert table['health'] == 'not checked'
+
+
+def test_ls_prints_the_labels_and_the_count_of_the_runs_that_match(runs, run_cli):
     *_, row, total = run_cli('ls', runs, '--where', 'labels.success').out.splitlines()
     assert 'success=true who=lee' in row
     assert total == '1 of 3 runs'
-    (tmp_path / 'empty').mkdir()
-    assert run_cli('ls', tmp_path / 'empty').out == '0 runs\n'
+
+
+def test_ls_tells_an_empty_folder_from_an_absent_one(tmp_path, run_cli):
+    assert run_cli('ls', tmp_path).out == '0 runs\n'
     assert 'no such file' in run_cli('ls', tmp_path / 'gone').err
 
 

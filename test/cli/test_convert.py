@@ -139,6 +139,7 @@ def test_force_replaces_no_file_of_a_source_bag_and_no_source_by_a_later_part(
     assert contents(logs_folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('ending', ['.csv', '.lac', '.sklog.npz', '.mcap'])
 @pytest.mark.parametrize('words', ['parts', 'parts/run', 'parts/run-part2.lac parts/run.lac'])
 def test_the_parts_of_a_recording_are_converted_as_one(logs_folder, run_cli, words, ending):
@@ -191,6 +192,7 @@ def test_the_two_files_of_a_run_count_once(demo_run, tmp_path, run_cli):
     assert out == f'{demo_run}/run.lac -> {tmp_path}/run.csv\n'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('ending', 'library'),
     [

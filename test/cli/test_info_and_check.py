@@ -81,11 +81,17 @@ def test_check_notes_that_a_trim_may_lack_the_messages_that_its_source_lost(tmp_
     assert 'note: /joint_states may lack messages: its source had 3 lost' in out
 
 
-@pytest.mark.slow
-def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, run_cli):
+@pytest.fixture
+def flipped(folder, tmp_path):
+    """The path of an archive with one wrong bit in its middle."""
     damaged = bytearray((folder / 'run.lac').read_bytes())
     damaged[len(damaged) // 2] ^= 1
     (tmp_path / 'a.lac').write_bytes(damaged)
+    return tmp_path / 'a.lac'
+
+
+@pytest.mark.slow
+def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, flipped, tmp_path, run_cli):
     (tmp_path / 'b.lac').touch()
     shutil.copy(folder / 'run.lac', tmp_path / 'c.lac')
     Harness(tmp_path, output=str(tmp_path / 'd'), formats=('lac',)).recorder.stop()()
@@ -96,7 +102,10 @@ def test_check_finds_damage_that_opening_does_not_and_goes_on(folder, tmp_path, 
     assert 'it is empty' in out
     assert f'ok  {tmp_path}/c.lac' in out
     assert '3 of 4 are bad' in out
-    assert run_cli('recover', tmp_path / 'a.lac').code == 0
+
+
+def test_recover_rescues_what_a_wrong_bit_has_spared(flipped, tmp_path, run_cli):
+    assert run_cli('recover', flipped).code == 0
     rescued = json.loads(run_cli('info', '--json', tmp_path / 'a-recovered.lac').out)
     assert rescued['cameras']['/image_raw']['images'] == 25
     assert rescued['frames'] == 201

@@ -60,6 +60,7 @@ def test_channels_span_robot_and_feet_can_be_chosen(run_cli, tmp_path):
     assert 'past a limit' in texts('b.svg')
 
 
+@pytest.mark.slow
 def test_names_are_drawn_as_typed_even_for_a_single_frame(run_cli, tmp_path):
     run = make_run([0], {r'$\bad{$ <b>': [1], '_hidden': [2]})
     write_sklog(run, tmp_path / 'odd.sklog.npz')
@@ -111,11 +112,13 @@ def plot_named(run_cli, name, output):
     return run_cli('plot', 'named.sklog.npz', '-o', output, '--force')
 
 
+@pytest.mark.slow
 def test_a_letter_is_drawn_in_a_font_that_has_it(run_cli, own_fonts_only):
     assert plot_named(run_cli, '\u306e', 'out.pdf') == (0, 'out.pdf\n', '')
     assert b'STIX' in Path('out.pdf').read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(('output', 'count'), [('out.png', 1), ('out.pdf', 1), ('out.svg', 0)])
 def test_letters_that_no_font_has_get_one_warning(run_cli, own_fonts_only, output, count):
     code, _, err = plot_named(run_cli, '\u8098\u306e\u89d2', output)

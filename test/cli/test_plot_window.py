@@ -53,6 +53,7 @@ def write(tmp_path, monkeypatch, run_cli):
     return write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('name', 'start', 'end', 'channels'),
     [
@@ -80,6 +81,7 @@ def test_a_window_within_a_long_silence_has_no_values(write, run_cli, tmp_path):
     assert 'hold no values' in run_cli('plot', write(np.arange(5000) / 50, 'a.lac'), *flags).err
 
 
+@pytest.mark.slow
 def test_ten_times_the_archive_takes_a_few_more_blocks(write, run_cli, tmp_path, monkeypatch):
     paths = [write(np.arange(50 * seconds) / 50, f'{seconds}.lac') for seconds in (100, 1000)]
     content = IndexedMembers.content

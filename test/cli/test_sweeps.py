@@ -275,6 +275,7 @@ def test_a_series_of_one_run_is_drawn_from_its_prefix(sweep, draw):
     assert [line[-1] for line in points(panel, 'run')] == [[1, 4]]
 
 
+@pytest.mark.slow
 def test_many_values_of_a_setting_get_a_colour_bar(sweep, draw, monkeypatch):
     monkeypatch.setattr('skelarm_recording.analysis.sweeps.scales._MAX_LEGEND_ENTRIES', 2)
     _, [panel, bar] = draw(sweep, '--channels', 'q.elbow', '--by', 'max(tau)', '--end', 0.5)

@@ -83,6 +83,7 @@ def test_one_device_with_a_clock_of_its_own_moves_no_other(tmp_path, convert):
     assert convert(bag, '--clock', 'stamps').metadata.start_ns == SECOND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('stall', [(70, 130), (0, 60), (140, 200), (50, 1500)])
 def test_messages_that_were_logged_in_a_burst_are_in_their_own_frames(
     tmp_path, convert, monkeypatch, stall
@@ -179,19 +180,36 @@ def test_choosing_topics_keeps_the_robots_description_unless_it_is_excluded(
     assert 'q' not in rest.channel_names and 'imu.orientation.x' in rest.channel_names
 
 
-def test_recordings_merge_by_time(tmp_path, convert, run_cli):
+@pytest.fixture
+def hand(tmp_path):
     grips = [('/grip', START + n * SECOND // 10 + 1, ROS2.grip(n)) for n in range(10)]
-    arm = convert(ROS2.write(tmp_path / 'arm', ROS2.ramp(100)), to='arm.lac').path
-    hand = ROS2.write(tmp_path / 'hand', grips, 'sqlite3')
+    return ROS2.write(tmp_path / 'hand', grips, 'sqlite3')
+
+
+@pytest.fixture
+def arm(tmp_path, convert):
+    return convert(ROS2.write(tmp_path / 'arm', ROS2.ramp(100)), to='arm.lac').path
+
+
+def test_recordings_merge_by_time(arm, hand, tmp_path, convert):
     convert(arm, hand, '--merge', to='both.mcap')
     expected = by_time(read_directly(tmp_path / 'arm') + read_directly(hand))
-    assert read_directly(tmp_path / 'both.mcap') == expected and not convert.said
+    assert read_directly(tmp_path / 'both.mcap') == expected
+    assert not convert.said
+
+
+def test_a_merge_is_resampled_and_trimmed_as_one_recording(arm, hand, convert, run_cli):
     run = convert(hand, arm, '--merge', '--rate', 10, '--start', -0.5)
-    assert run.channel('q')[1:3, 0].tolist() == [59, 69] and run.log.count('/grip') == 5
+    assert run.channel('q')[1:3, 0].tolist() == [59, 69]
+    assert run.log.count('/grip') == 5
     assert json.loads(run_cli('info', '--json', run.path).out)['complete']
+
+
+def test_a_topic_of_two_types_is_not_merged(hand, tmp_path, run_cli):
     other = ROS2.write(tmp_path / 'other', [('/grip', START, ROS2.text('x'))])
     refused = run_cli('convert', hand, other, tmp_path / 'no.lac', '--merge')
-    assert refused.code == 1 and '/grip is a acme_msgs/msg/Grip in' in refused.err
+    assert refused.code == 1
+    assert '/grip is a acme_msgs/msg/Grip in' in refused.err
     assert not (tmp_path / 'no.lac').exists()
 
 

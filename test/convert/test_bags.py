@@ -111,30 +111,51 @@ def test_a_topic_with_no_definition_is_kept_as_bytes_and_named(tmp_path, run_cli
     assert list(copy.read(['/grip'])) == list(source.read(['/grip'])) != []
 
 
-def test_an_exported_bag_has_metadata_that_humble_reads_and_reads_in_mcap(tmp_path, run_cli):
-    from mcap.reader import make_reader
-    from rosbags.rosbag2 import Reader
+@pytest.fixture
+def exported(tmp_path, run_cli):
+    """The bag ``in`` as ``convert`` writes it, under a name that YAML must quote."""
+    messages = [('/note', START, ROS2.text('hello')), *ROS2.ramp(30)]
+    source = ROS2.write(tmp_path / 'in', messages, 'sqlite3', latched=['/note'])
+    assert run_cli('convert', source, tmp_path / 'out: 1', '--to', 'bag').code == 0
+    return tmp_path / 'out: 1'
+
+
+def load_yaml(source):
     from ruamel.yaml import YAML
 
-    messages = [('/note', START, ROS2.text('hello')), *ROS2.ramp(30)]
-    bag = ROS2.write(tmp_path / 'in', messages, 'sqlite3', latched=['/note'])
-    assert run_cli('convert', bag, tmp_path / 'out: 1', '--to', 'bag').code == 0
-    assert read_directly(tmp_path / 'out: 1') == read_directly(bag)
-    stated = YAML(typ='safe').load(tmp_path / 'out: 1/metadata.yaml')[
-        'rosbag2_bagfile_information'
-    ]
+    return YAML(typ='safe').load(source)
+
+
+def test_an_exported_bag_has_the_messages_of_its_source(exported, tmp_path):
+    assert read_directly(exported) == read_directly(tmp_path / 'in')
+
+
+def test_an_exported_bag_has_metadata_that_humble_reads(exported):
+    stated = load_yaml(exported / 'metadata.yaml')['rosbag2_bagfile_information']
     assert stated['version'] == 8
     assert stated['message_count'] == 31
     assert stated['duration']['nanoseconds'] == 29 * SECOND // 100
-    with Reader(tmp_path / 'out: 1') as reader:
+
+
+def test_an_exported_bag_says_which_topics_are_latched(exported):
+    from rosbags.rosbag2 import Reader
+
+    with Reader(exported) as reader:
         offered = {c.topic: c.ext.offered_qos_profiles[0].durability for c in reader.connections}
     assert offered['/note'].name == 'TRANSIENT_LOCAL'
     assert offered['/joint_states'].name == 'VOLATILE'
-    with (tmp_path / 'out: 1' / stated['relative_file_paths'][0]).open('rb') as file:
+
+
+def test_the_file_of_an_exported_bag_reads_in_mcap_with_its_metadata(exported):
+    from mcap.reader import make_reader
+
+    stated = load_yaml(exported / 'metadata.yaml')['rosbag2_bagfile_information']
+    times = [START, *(time for _, time, _ in ROS2.ramp(30))]
+    with (exported / stated['relative_file_paths'][0]).open('rb') as file:
         reader = make_reader(file, validate_crcs=True)
-        assert [m.log_time for _, _, m in reader.iter_messages()] == [t for _, t, _ in messages]
-        (record,) = (own for own in reader.iter_metadata() if own.name == 'rosbag2')
-        assert YAML(typ='safe').load(record.metadata['serialized_metadata']) == stated
+        assert [message.log_time for _, _, message in reader.iter_messages()] == times
+        (record,) = (each for each in reader.iter_metadata() if each.name == 'rosbag2')
+        assert load_yaml(record.metadata['serialized_metadata']) == stated
 
 
 def test_our_cdr_is_what_rclpy_reads(tmp_path, run_cli):

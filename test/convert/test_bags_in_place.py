@@ -62,6 +62,7 @@ def test_a_whole_robot_reads_as_its_import_does(tmp_path, imported, storage):
         assert bag.outline().shapes == archive.grid.shapes
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 @pytest.mark.parametrize(
     'name', ['lbr_med7', 'images', 'array_msgs', 'cdr_test', '../../reference/bags/clean']

@@ -84,6 +84,7 @@ def two_episodes(tmp_path, run_cli):
     return tmp_path / 'set'
 
 
+@pytest.mark.slow
 def test_each_episode_starts_at_0_on_an_exact_grid_with_a_state_a_frame(two_episodes):
     frames = frames_of(two_episodes)
     info = info_of(two_episodes)
@@ -164,6 +165,7 @@ def test_the_action_may_be_a_controllers_command(tmp_path, run_cli, kind):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('fault', ['damaged', 'other joints', 'other camera'])
 def test_a_failed_episode_is_named_and_the_dataset_is_of_whole_ones(tmp_path, run_cli, fault):
     second = {'other joints': {'names': 'ac'}, 'other camera': {'size': (48, 64)}}.get(fault, {})
@@ -252,6 +254,7 @@ def test_what_a_video_cannot_hold_is_reported(tmp_path, run_cli):
     assert info_of(tmp_path / 'set')['features'][CAMERA]['shape'] == [26, 34, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('dtype', 'encoding', 'sent'),
     [(np.uint16, '16UC1', [0, 0, 1234, 60000]), (np.float32, '32FC1', [np.nan, 70, 1.234, 60])],

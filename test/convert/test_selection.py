@@ -20,6 +20,7 @@ class SmallBlocks(ArrayFrames):
         return 3
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     steps=st.lists(st.integers(0, 40), min_size=1, max_size=30),

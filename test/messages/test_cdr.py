@@ -49,6 +49,7 @@ def assert_columns_hold(columns, schema, expected):
         assert same(found, [value_at(values, path) for values in expected]), path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('name', ROS_TYPES)
 def test_every_path_reads_what_rclpy_reads(name, request):
     serialization = pytest.importorskip('rclpy.serialization')
@@ -71,6 +72,7 @@ def test_every_path_reads_what_rclpy_reads(name, request):
     assert_columns_hold(Columns(payloads, schema), schema, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('seed', range(60))
 def test_a_batch_of_any_schema_gives_its_values_and_names_what_is_malformed(seed):
     dice = random.Random(seed)

@@ -234,6 +234,7 @@ def test_clouds_of_version_1_are_read(name, shape):
     assert decode_cloud((GOLDEN / name).read_bytes()) == golden_message(*shape)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 def test_a_real_lidar_is_small_and_right(shared):
     pytest.importorskip('rosbags')

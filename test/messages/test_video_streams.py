@@ -94,6 +94,7 @@ def without_later_headers(stream):
     return [stream[0], *((number, slices(packet)) for number, packet in stream[1:])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('has_headers_once', [False, True])
 @pytest.mark.parametrize(
     'names', [['cut.mcap'], ['cut.lac'], ['whole.lac', 'cut.lac'], ['whole.lac', 'cut.mcap']]

@@ -89,28 +89,56 @@ def test_a_row_pairs_the_robot_with_the_target_given_one_step_before():
     assert result['meta'].tolist() == [[0, 40, 7], [0, 41, 0]]
 
 
-def test_fetch_returns_only_new_rows_and_counts_those_overwritten():
+@pytest.fixture
+def fetched():
+    """A recorder after three steps, and its answer to the first fetch of environment 2."""
     recorder = small()
     steps(recorder, 3)
-    first = recorder.fetch(2)
+    return recorder, recorder.fetch(2)
+
+
+def test_the_first_fetch_returns_every_row(fetched):
+    _, first = fetched
     assert first['fresh'] is True
     assert first['history_s'] == 0.5
     assert knees(first) == [200, 201, 202]
+
+
+def test_a_later_fetch_returns_only_new_rows(fetched):
+    recorder, first = fetched
     steps(recorder, 1)
     second = recorder.fetch(2, first['end'], first['epoch'])
     assert second['fresh'] is False
     assert second['lost'] == 0
+    assert second['end'] == 4
     assert knees(second) == [203]
     assert 'channels' not in second
-    steps(recorder, 7)
-    third = recorder.fetch(2, second['end'], first['epoch'])
-    assert third['start'] == 6
-    assert third['lost'] == 2
-    assert knees(third) == [206, 207, 208, 209, 210]
+
+
+def test_a_fetch_counts_the_rows_that_were_overwritten(fetched):
+    recorder, first = fetched
+    steps(recorder, 8)
+    later = recorder.fetch(2, 4, first['epoch'])
+    assert later['start'] == 6
+    assert later['lost'] == 2
+    assert knees(later) == [206, 207, 208, 209, 210]
+
+
+def test_fetched_rows_do_not_change_when_they_are_overwritten(fetched):
+    recorder, first = fetched
+    steps(recorder, 8)
     assert knees(first) == [200, 201, 202]
+
+
+def test_a_fetch_beyond_the_last_row_is_empty(fetched):
+    recorder, first = fetched
     assert knees(recorder.fetch(2, 99, first['epoch'])) == []
-    assert recorder.fetch(-5)['env'] == 0
-    assert recorder.fetch(99)['env'] == 2
+
+
+@pytest.mark.parametrize(('asked', 'given'), [(-5, 0), (99, 2)])
+def test_a_fetch_of_an_absent_environment_gives_the_nearest(fetched, asked, given):
+    recorder, _ = fetched
+    assert recorder.fetch(asked)['env'] == given
 
 
 def test_a_new_environment_takes_the_least_recently_used_track():

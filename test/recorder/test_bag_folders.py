@@ -48,27 +48,37 @@ def in_parts(folder, count, **settings):
 
 
 @pytest.mark.parametrize('compression', ['none', 'zstd'])
-def test_a_split_run_is_one_bag_with_its_health_marks_and_labels(tmp_path, compression, run_cli):
-    harness = in_parts(tmp_path, 3, compression=compression, labels=('site=dock', 'gone=1'))
-    assert harness.recorder.files == [str(tmp_path / 'run')]
-    pixels = noise(1)
-    harness.send('/image_raw', image(pixels))
-    harness.recorder.mark('bump')()
-    harness.recorder.label(['gone=', 'success=true'])
-    assert harness.recorder.stop()() == f'saved {tmp_path / "run"}'
-
+def test_a_split_run_is_one_bag_with_a_file_for_each_part(tmp_path, compression, run_cli):
     bag = tmp_path / 'run'
+    harness = in_parts(tmp_path, 3, compression=compression)
+    assert harness.recorder.files == [str(bag)]
+    assert harness.recorder.stop()() == f'saved {bag}'
     assert names_in(tmp_path) == ['run']
     assert names_in(bag) == ['metadata.yaml', 'run_0.mcap', 'run_1.mcap', 'run_2.mcap']
     assert times_in(bag) == sent(1, 4)
-    assert stated(bag)['custom_data'] == {'site': 'dock', 'success': 'true'}
     assert (b'zstd' in (bag / 'run_1.mcap').read_bytes()) == (compression == 'zstd')
-    with open_recording(bag) as run:
-        assert (run.metadata.complete, health(run, '/joint_states')['stored']) == (True, 60)
-        assert run.marks['text'].tolist() == ['bump']
-        assert run.metadata.labels == {'site': 'dock', 'success': True}
-        assert (run.cameras['/image_raw'][0] == pixels).all()
     assert run_cli('check', bag).code == 0
+
+
+@pytest.mark.parametrize('compression', ['none', 'zstd'])
+def test_a_split_bag_opens_with_its_health_marks_and_pictures(tmp_path, compression, run_cli):
+    harness = in_parts(tmp_path, 3, compression=compression)
+    harness.send('/image_raw', image(noise(1)))
+    harness.recorder.mark('bump')()
+    with harness.save('run') as run:
+        assert run.metadata.complete is True
+        assert health(run, '/joint_states')['stored'] == 60
+        assert run.marks['text'].tolist() == ['bump']
+        assert (run.cameras['/image_raw'][0] == noise(1)).all()
+    assert run_cli('check', tmp_path / 'run').code == 0
+
+
+def test_the_last_labels_of_a_split_bag_are_its_custom_data(tmp_path):
+    harness = in_parts(tmp_path, 3, labels=('site=dock', 'gone=1'))
+    harness.recorder.label(['gone=', 'success=true'])
+    with harness.save('run') as run:
+        assert run.metadata.labels == {'site': 'dock', 'success': True}
+    assert stated(tmp_path / 'run')['custom_data'] == {'site': 'dock', 'success': 'true'}
 
 
 def test_the_same_output_again_makes_another_bag_and_discard_removes_it(tmp_path):

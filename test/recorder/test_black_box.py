@@ -49,22 +49,44 @@ def killed(harness, folder):
     return shutil.copytree(harness.folder, folder)
 
 
-def test_a_snapshot_has_the_last_seconds_and_what_was_latched_at_their_start(tmp_path):
+@pytest.fixture
+def buffering(tmp_path):
+    """A black box of 2 s that has run from 1 s to 10 s, with three latched modes."""
     harness = Harness(tmp_path, black_box=2, labels=('robot=7',), task='tidy').at(1)
     harness.topic('/mode', latched=True)
     harness.send('/robot_description', {'data': '<robot name="r"><link name="a"/></robot>'})
     harness.send('/mode', {'data': 'idle'})
     run_for(harness, 1, 3).send('/mode', {'data': 'driving'})
     run_for(harness, 3, 9).send('/mode', {'data': 'stuck'})
-    run_for(harness, 9, 10.01)
-    assert (harness.recorder.state, names(tmp_path)) == ('buffering', [RING])
-    run = harness.snapshot()
-    assert span(run) == (8, 10) and run.metadata.complete and run.metadata.urdf
+    return run_for(harness, 9, 10.01)
+
+
+def test_a_snapshot_has_the_last_seconds_and_what_was_latched_at_their_start(buffering):
+    run = buffering.snapshot()
+    assert span(run) == (8, 10)
+    assert run.metadata.complete
+    assert run.metadata.urdf
     assert run.table('/mode')['data'].tolist() == ['driving', 'stuck']
-    assert (run.metadata.labels, run.metadata.task) == ({'robot': 7}, 'tidy')
+
+
+def test_a_snapshot_has_the_labels_the_task_and_a_mark_at_its_request(buffering):
+    run = buffering.snapshot()
+    assert run.metadata.labels == {'robot': 7}
+    assert run.metadata.task == 'tidy'
     assert run.marks.values.tolist() == [[2.0, '~/snapshot']]
-    assert span(run_for(harness, 10.01, 11).snapshot('run_2.lac')) == (8.99, 10.99)
-    harness.recorder.close('the test ended')
+
+
+def test_a_snapshot_may_overlap_the_one_before(buffering):
+    buffering.snapshot()
+    assert span(run_for(buffering, 10.01, 11).snapshot('run_2.lac')) == (8.99, 10.99)
+
+
+def test_a_black_box_has_only_its_ring_and_leaves_only_its_snapshots(buffering, tmp_path):
+    assert buffering.recorder.state == 'buffering'
+    assert names(tmp_path) == [RING]
+    buffering.snapshot()
+    run_for(buffering, 10.01, 11).snapshot('run_2.lac')
+    buffering.recorder.close('the test ended')
     assert names(tmp_path) == ['run.lac', 'run.sklog.npz', 'run_2.lac', 'run_2.sklog.npz']
 
 
@@ -84,6 +106,7 @@ def test_the_reply_comes_before_the_files_and_opening_waits_for_them(tmp_path, m
     assert span(harness.open('run_2.lac')) == (3, 6)
 
 
+@pytest.mark.slow
 def test_the_ring_levels_off(tmp_path):
     harness = Harness(tmp_path, black_box=2)
     sizes = []
@@ -125,6 +148,7 @@ def test_a_ring_with_no_room_even_for_joints_says_what_a_snapshot_lacks(tmp_path
     assert span(run)[0] > 20 and 'had no room for its first' in run.metadata.notes[0]
 
 
+@pytest.mark.slow
 def test_overlapping_incidents_make_one_file_with_a_mark_for_each(tmp_path):
     conditions = ('5 <= q.a < 5.2', '5.8 <= q.a < 7', 'q.a >= 12')
     harness = run_for(

@@ -26,6 +26,8 @@ from skelarm_recording.writing.parts import write_queue
 from skelarm_recording.writing.recovery.recover import recover
 from skelarm_recording.writing.run_writer import RunWriter
 
+pytestmark = [pytest.mark.slow, pytest.mark.faults]
+
 FILLER = """
 import sys
 from pathlib import Path

@@ -200,6 +200,7 @@ def test_nothing_is_deleted_by_default_and_never_the_newest(tmp_path):
     assert harness.warnings('over keep_size')
 
 
+@pytest.mark.slow
 def test_old_parts_of_the_running_episode_go_too(tmp_path):
     harness = Harness(tmp_path, keep_size=0.00003, split_duration=1, formats=('lac',))
     harness.move(1, 13, tick_every=100).recorder.stop()()

@@ -12,6 +12,7 @@ from support.harness import Harness, health, image, joints, noise, same
 from support.processes import wait_until
 
 from skelarm_recording import FormatError, ParameterError, lac, open_recording
+from skelarm_recording.cli.main import main
 from skelarm_recording.errors import MissingExtraError
 from skelarm_recording.recorder.pipeline import encoding
 
@@ -221,29 +222,55 @@ def exact(tmp_path_factory):
     return harness.folder
 
 
+@pytest.fixture(
+    scope='module', params=['lac to lac', 'lac to mcap', 'mcap to lac', 'mcap to mcap']
+)
+def converted(request, exact, tmp_path_factory):
+    """The paths of an exact recording, and of what ``convert`` makes of it with both codecs."""
+    source_ending, target_ending = request.param.split(' to ')
+    source = exact / f'run.{source_ending}'
+    target = tmp_path_factory.mktemp('lossy') / f'small.{target_ending}'
+    flags = ['--image-format', 'h264', '--cloud-resolution', '0.001']
+    assert main(['convert', str(source), str(target), *flags]) == 0
+    return source, target
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize('source', ['run.lac', 'run.mcap'])
-@pytest.mark.parametrize('target', ['small.lac', 'small.mcap'])
-def test_convert_encodes_and_compare_knows(exact, tmp_path, run_cli, source, target):
-    flags = ['--image-format', 'h264', '--cloud-resolution', 0.001]
-    assert run_cli('convert', exact / source, tmp_path / target, *flags).code == 0
-    run = open_recording(tmp_path / target)
+def test_convert_encodes_pictures_and_rounds_clouds(converted, run_cli):
+    _, lossy = converted
+    run = open_recording(lossy)
     assert numbers(run.camera(CAMERA)) == list(range(35))
     assert_rounded(run.cloud('/points')[3], points(3))
-    assert 'x, y and z rounded to 0.001 m' in run_cli('info', tmp_path / target).out
-    code, out, _ = run_cli('compare', exact / source, tmp_path / target)
-    assert code == 0 and 'is lossy: H.264' in out and 'is lossy: x, y and z rounded' in out
+    assert 'x, y and z rounded to 0.001 m' in run_cli('info', lossy).out
 
-    assert run_cli('convert', tmp_path / target, tmp_path / 'copy.lac').code == 0
+
+@pytest.mark.slow
+def test_compare_allows_for_what_convert_lost_and_says_so(converted, run_cli):
+    code, out, _ = run_cli('compare', *converted)
+    assert code == 0
+    assert 'is lossy: H.264' in out
+    assert 'is lossy: x, y and z rounded' in out
+
+
+@pytest.mark.slow
+def test_a_copy_of_a_lossy_recording_is_not_encoded_again(converted, tmp_path, run_cli):
+    _, lossy = converted
+    assert run_cli('convert', lossy, tmp_path / 'copy.lac').code == 0
+    run = open_recording(lossy)
     copy = open_recording(tmp_path / 'copy.lac')
     assert copy.metadata.lossy == run.metadata.lossy
-    assert [own.data for own in copy.messages()] == [own.data for own in run.messages()]
+    assert [each.data for each in copy.messages()] == [each.data for each in run.messages()]
 
-    plain = tmp_path / 'plain.mcap'
-    assert run_cli('convert', tmp_path / target, plain, '--image-format', 'png').code == 0
-    assert open_recording(plain).recorded_log.topics[CAMERA].type == 'sensor_msgs/msg/Image'
-    assert_array_equal(open_recording(plain).camera(CAMERA)[33], run.camera(CAMERA)[33])
-    assert open_recording(plain).metadata.lossy == run.metadata.lossy
+
+@pytest.mark.slow
+def test_video_that_is_converted_to_images_is_still_called_lossy(converted, tmp_path, run_cli):
+    _, lossy = converted
+    assert run_cli('convert', lossy, tmp_path / 'plain.mcap', '--image-format', 'png').code == 0
+    run = open_recording(lossy)
+    plain = open_recording(tmp_path / 'plain.mcap')
+    assert plain.recorded_log.topics[CAMERA].type == 'sensor_msgs/msg/Image'
+    assert_array_equal(plain.camera(CAMERA)[33], run.camera(CAMERA)[33])
+    assert plain.metadata.lossy == run.metadata.lossy
 
 
 @pytest.mark.slow
@@ -308,6 +335,7 @@ def test_the_readers_of_lac_data_give_its_pictures(project):
     assert reader.get_frame(CAMERA, 7, use_previous_frame=True)['frame'] == 5
 
 
+@pytest.mark.slow
 def test_a_camera_that_freezes_is_found_although_its_packets_differ(tmp_path, run_cli):
     def noisy(number):
         return picture(0) + noise(min(number, 60), (64, 96, 3)) // 64

@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-import time
 
 import pytest
 from support.harness import Harness
+from support.processes import wait_until
 
 from skelarm_recording import ParameterError
 from skelarm_recording.recorder.output_folder import on_saved
@@ -41,13 +41,6 @@ def record(folder, program, name='run', formats=('lac',), **settings):
     return harness
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def test_it_gets_the_files_of_a_recording_together_once_and_as_plain_text(tmp_path):
     program = Program(tmp_path)
     name = '$(touch x); *'
@@ -74,7 +67,7 @@ def test_each_part_is_handed_over_while_recording_goes_on(tmp_path):
         tmp_path / 'out', on_saved=str(program.path), formats=('lac',), split_duration=1
     )
     harness.move(1, 2.8, rate=10).settle()
-    until(lambda: harness.recorder.wait_for_on_saved() or program.calls)
+    wait_until(lambda: harness.recorder.wait_for_on_saved() or program.calls)
     assert program.calls == [['run.lac']]
     assert harness.recorder.state == 'recording'
     harness.recorder.stop()()
@@ -87,10 +80,10 @@ def test_a_failure_is_logged_and_tried_again(tmp_path, monkeypatch):
     program = Program(tmp_path)
     program.offline.touch()
     harness = record(tmp_path, program.path)
-    until(lambda: len(harness.warnings('exited with 3')) >= 2)
+    wait_until(lambda: len(harness.warnings('exited with 3')) >= 2)
     assert harness.recorder.awaiting_on_saved == 1
     program.offline.unlink()
-    until(lambda: not harness.recorder.awaiting_on_saved)
+    wait_until(lambda: not harness.recorder.awaiting_on_saved)
     harness.recorder.close('')
     assert program.calls == [['run.lac']]
 
@@ -125,7 +118,7 @@ def test_a_program_that_hangs_holds_nothing_up_and_is_ended(tmp_path, monkeypatc
     psutil = pytest.importorskip('psutil')
     program = Program(tmp_path, before='sleep 600 & echo $! > new; mv new pid; wait')
     harness = record(tmp_path, program.path)
-    until((tmp_path / 'pid').exists)
+    wait_until((tmp_path / 'pid').exists)
     sleeper = psutil.Process(int((tmp_path / 'pid').read_text()))
     harness.recorder.start()()
     assert len(harness.move(2, 3, rate=10).save('run_2.lac').table('/joint_states')) == 10
@@ -138,7 +131,7 @@ def test_a_program_that_hangs_holds_nothing_up_and_is_ended(tmp_path, monkeypatc
     harness.recorder.close('')
     assert harness.warnings('was ended after' if limit == 'TIMEOUT_S' else 'is closing')
     assert harness.warnings('yet to succeed with 2')
-    until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_missing_program_is_named_at_once_and_costs_no_recording(tmp_path):

@@ -43,20 +43,41 @@ def test_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path
     assert len(run) == 51 and len(run.table('/joint_states')) == 100
 
 
-def test_a_reset_begins_a_part_that_says_why_and_holds_no_old_value(tmp_path):
-    harness = Harness(tmp_path).move(49, 50)
+@pytest.fixture(scope='module')
+def reset(tmp_path_factory):
+    """A harness that has saved a run in which the clock went back from 50 s to zero."""
+    harness = Harness(tmp_path_factory.mktemp('reset')).move(49, 50)
     harness.send('/robot_description', {'data': 'not even XML'})
     harness.send('/numbers', {'data': np.ones(1)})
     harness.at(0).send('/image_raw', image(noise(0)), stamp=49.95)  # It was still on its way.
-    first = harness.move(0.01, 1, tick_every=20).save()
-    second = harness.open('run-part2.lac')
+    harness.move(0.01, 1, tick_every=20).save()
+    return harness
+
+
+def test_a_reset_begins_a_part_that_says_why(reset):
+    second = reset.open('run-part2.lac')
     assert 'jumped back from 49.990 s to 0.000 s' in second.metadata.began_because
-    assert harness.warnings('jumped back')
-    assert_allclose(first.camera('/image_raw').times, [0.95])
-    assert 'numbers.data' not in second.channel_names and not second.cameras
-    assert second.channel('q').max() < 1 and second.log.count('/robot_description') == 1
-    whole = harness.open('run')
-    assert len(whole) == len(first) + len(second) and (np.diff(whole.times) > 0).all()
+    assert reset.warnings('jumped back')
+
+
+def test_a_message_on_its_way_at_a_reset_goes_to_the_part_before(reset):
+    assert_allclose(reset.open('run.lac').camera('/image_raw').times, [0.95])
+    assert not reset.open('run-part2.lac').cameras
+
+
+def test_the_part_after_a_reset_holds_no_old_value_but_what_was_latched(reset):
+    second = reset.open('run-part2.lac')
+    assert 'numbers.data' not in second.channel_names
+    assert second.channel('q').max() < 1
+    assert second.log.count('/robot_description') == 1
+
+
+def test_the_parts_around_a_reset_join_on_a_time_that_rises(reset):
+    first = reset.open('run.lac')
+    second = reset.open('run-part2.lac')
+    whole = reset.open('run')
+    assert len(whole) == len(first) + len(second)
+    assert (np.diff(whole.times) > 0).all()
     joined = list(whole.messages('/joint_states'))
     recorded = [*first.messages('/joint_states'), *second.messages('/joint_states')]
     assert [m.data for m in joined] == [m.data for m in recorded]

@@ -63,6 +63,7 @@ def test_each_format_holds_every_message_and_the_health(tmp_path, formats, is_ki
         assert run_cli('check', path).code == is_killed
 
 
+@pytest.mark.slow
 def test_bags_are_split_as_archives_are_and_open_as_one(tmp_path):
     harness = Harness(tmp_path, formats=('mcap',), compression='zstd', split_duration=1)
     sent = feed(harness, 'robot', 2.5)
@@ -73,6 +74,7 @@ def test_bags_are_split_as_archives_are_and_open_as_one(tmp_path):
     assert harness.open('run').log.count('/joint_states') == 1250
 
 
+@pytest.mark.slow
 def test_an_exported_bag_has_the_bytes_that_were_received(tmp_path, run_cli):
     sent = feed(harness := Harness(tmp_path), 'robot', 1)
     assert run_cli('convert', harness.save().path, tmp_path / 'out.mcap').code == 0

@@ -9,7 +9,6 @@ pytest.importorskip('rclpy')
 
 import rclpy
 from builtin_interfaces.msg import Time
-from support.audience import Audience
 from support.custom_msgs import environment_with
 from support.harness import import_values
 from support.played import MS, START, TOPICS, joints
@@ -29,13 +28,6 @@ def srv():
             if name == 'PYTHONPATH':
                 patch.syspath_prepend(value.rpartition(':')[2])
         yield importlib.import_module('rosbag2_interfaces.srv')
-
-
-@pytest.fixture
-def audience(ros_domain):
-    listener = Audience()
-    yield listener
-    listener.close()
 
 
 def call(audience, kind, name, **fields):

@@ -121,6 +121,7 @@ def test_metrics_findings_plots_and_the_viewer_have_the_same_targets(
         assert line.values == pytest.approx(list(map(wanted, line.times)), abs=0.013)
 
 
+@pytest.mark.slow
 def test_a_sound_arm_has_no_finding_and_a_controller_needs_no_joint_states(tmp_path):
     sound = [joints('/joint_states', t, elbow=wanted(max(t - 0.05, 0))) for t in TICKS]
     with open_recording(write(tmp_path / 'sound', sound + COMMANDS['trajectory'])) as run:

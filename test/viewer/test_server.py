@@ -174,6 +174,7 @@ def test_a_busy_port_is_named_and_is_free_again_after_closing():
         serve(recorder, port=70000)
 
 
+@pytest.mark.slow
 def test_a_browser_that_stops_reading_holds_up_neither_recording_nor_closing():
     recorder = PlayRecorder([f'j{i}' for i in range(1000)], fps=100, horizon_s=5)
     for _ in range(500):

@@ -134,6 +134,7 @@ def test_a_real_cloud_is_drawn_from_above(bags):
         assert len(TopView(bag, drawable_topics(bag), size=200)) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ('name', 'topic'), [(LIDAR, '/os1_cloud_node/points'), (NAVIGATION, '/local_plan')]
 )

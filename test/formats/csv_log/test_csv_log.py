@@ -96,6 +96,7 @@ def test_a_unit_in_full_width_brackets_is_converted(read):
     assert_allclose(log.channel('q'), [[math.pi], [math.pi / 2]])
 
 
+@pytest.mark.slow
 def test_the_tiago_log_has_the_values_that_pandas_reads(shared):
     path = shared / 'public/csv/tiago_position.csv'
     log = read_csv_log(path)

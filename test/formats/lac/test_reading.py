@@ -111,6 +111,7 @@ def test_every_value_in_our_archive_survives(ours, tmp_path, form):
     assert_is_golden(open_recording(reshaped(ours[0], form, tmp_path)), ours[1])
 
 
+@pytest.mark.slow
 def test_opening_our_archive_does_not_import_the_slow_text_decoder(project, ours):
     code = (
         'import sys; from skelarm_recording import open_recording; '

@@ -41,6 +41,7 @@ def change_layout(layout, random):
         layout.add(f'c{len(layout.channels)}', shape, (random.integers(3), ''))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('seed', range(12))
 def test_numpy_reads_every_bit_while_channels_appear_and_grow(tmp_path, monkeypatch, draft, seed):
     random = np.random.default_rng(seed)
@@ -83,6 +84,7 @@ def test_zlib_inflates_a_repeated_row_of_any_width(numbers, count):
     assert zlib.decompress(repeated_fragment(row, count) + END_OF_STREAM, -15) == row * count
 
 
+@pytest.mark.slow
 def test_constants_take_little_disk_and_memory_and_stay_within_the_readers_limit(
     tmp_path, monkeypatch, draft
 ):
@@ -150,6 +152,7 @@ def test_members_past_the_limit_of_plain_zip_use_zip64(tmp_path, monkeypatch, dr
         assert arrays['q'][-1, -1] == read_sklog(tmp_path / 'run.npz').channel('q')[-1, -1] == 7
 
 
+@pytest.mark.slow
 def test_the_real_skelarm_reads_it(tmp_path, draft, skelarm):
     layout = GridLayout()
     layout.add('q', (2,))

@@ -321,6 +321,7 @@ def test_a_shape_that_lies_is_refused(tmp_path, shape):
         read_sklog(tmp_path / 'a.npz')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize('compressed', [False, True])
 def test_a_damaged_file_is_refused_or_gives_only_true_values(tmp_path, compressed):
     truth = golden_recording()
@@ -348,6 +349,7 @@ def test_a_damaged_file_is_refused_or_gives_only_true_values(tmp_path, compresse
     assert refused > 200
 
 
+@pytest.mark.slow
 def test_threads_read_one_recording_at_once_until_it_is_closed(tmp_path):
     values = np.random.default_rng(0).normal(size=(3, 100_000))
     recording = read_sklog(foreign(tmp_path / 'a.npz', '', np.savez_compressed, q=values))

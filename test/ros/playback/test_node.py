@@ -24,7 +24,6 @@ from rclpy.qos import LivelinessPolicy, QoSProfile
 from rclpy.serialization import serialize_message
 from rclpy.utilities import get_rmw_implementation_identifier
 from std_srvs.srv import SetBool
-from support.audience import Audience
 from support.harness import import_values
 from support.played import MS, START, TOPICS, joints, pose, recording_of, static_frame, text, tick
 
@@ -58,13 +57,6 @@ while True:
     rclpy.spin_once(node)
     print('got', len(got), flush=True)
 """
-
-
-@pytest.fixture
-def audience(ros_domain):
-    listener = Audience()
-    yield listener
-    listener.close()
 
 
 @pytest.fixture
@@ -410,8 +402,10 @@ def test_a_type_that_is_not_installed_is_skipped_with_one_warning(archive, play,
     assert 'absent_msgs/msg/Odd is not installed' in player.output
 
 
-def test_services_and_parameters_step_seek_and_stop(archive, spawn, audience):
-    got = audience.listen('/old/joints', JOINTS[1])
+@pytest.fixture
+def paused_node(archive, spawn, audience):
+    """The node, started paused by ROS arguments alone, with its joints on ``/old/joints``."""
+    audience.listen('/old/joints', JOINTS[1])
     audience.connect('pause', 'resume', 'toggle_paused', 'play_next', 'stop', 'set_parameters')
     given = (
         f'input:={archive(TEN_SECONDS)}',
@@ -423,21 +417,32 @@ def test_services_and_parameters_step_seek_and_stop(archive, spawn, audience):
         'skelarm_recording.ros.playback', '--ros-args', '-r', '/joint_states:=/old/joints', *words
     )
     player.wait_for('paused: ')
+    return player
+
+
+def test_a_paused_node_steps_and_seeks_until_the_end(paused_node, audience):
+    got = audience.got['/old/joints']
     assert audience.call('play_next').message == 'paused at 0.000 s'
     assert audience.call('play_next').message == 'paused at 0.100 s'
     assert audience.set('position', 7.25).successful
     audience.until(lambda: len(got) == 3)
     assert positions(got) == [0, 100, 7200]
+    assert audience.set('position', 10).successful
+    assert audience.call('play_next').message == 'there is no next message'
+
+
+def test_the_node_refuses_a_position_or_a_rate_out_of_range(paused_node, audience):
     assert 'recording ends at 10 s' in audience.set('position', 11).reason
     assert not audience.set('rate', -1).successful
+
+
+def test_services_resume_pause_and_stop_the_node(paused_node, audience):
     assert audience.set('rate', 0.001).successful
     assert audience.call('resume').message.startswith('playing')
     assert not audience.call('play_next').success
     assert audience.call('toggle_paused').message.startswith('paused')
-    assert audience.set('position', 10).successful
-    assert audience.call('play_next').message == 'there is no next message'
     assert audience.call('stop').success
-    assert player.finish() == 0
+    assert paused_node.finish() == 0
 
 
 def test_qos_can_be_overridden_and_a_second_clock_is_warned_of(archive, play, audience):

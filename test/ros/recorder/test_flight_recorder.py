@@ -94,32 +94,46 @@ def test_the_shipped_black_box_starts_in_memory_and_hands_over_what_it_saves(
     assert run.metadata.causes[0]['kind'] == 'shutdown'
 
 
-def test_mark_returns_once_the_recorder_has_it_or_says_why_not(speaker, record, spawn, tmp_path):
+def test_mark_fails_where_there_is_no_recorder(spawn):
     nobody = spawn('skelarm_recording', 'mark', 'early', '--timeout', 0.3)
     assert nobody.finish() == 1
     assert 'no recorder was found' in nobody.output
+
+
+def test_marks_of_the_verb_and_of_a_node_are_stored_until_a_stop(speaker, record, spawn, tmp_path):
     publisher = speaker.advertise('/joint_states')
     marks = speaker.advertise('/recorder/mark', 'std_msgs/msg/String')
-    recorder = record('--labels', 'operator=Lee, A.')
+    recorder = record()
     speaker.matched(publisher, marks)
     speaker.move(publisher, range(20))
     assert spawn('skelarm_recording', 'mark', 'it', 'slipped').finish() == 0
     speaker.send(marks, {'data': 'from a node'})
     until_logged(speaker, recorder, 'from a node')
-    assert speaker.set('labels', ['success=true']).successful
-    assert not speaker.set('labels', ['success']).successful
     assert speaker.call('stop').success
     run = open_recording(tmp_path / 'run.lac')
     assert run.marks['text'].tolist() == ['it slipped', 'from a node']
-    assert run.metadata.labels == {'operator': 'Lee, A.', 'success': True}
     late = spawn('skelarm_recording', 'mark', 'late', '--node', 'recorder')
     assert late.finish() == 1
     assert '/recorder: nothing is being recorded' in late.output
+
+
+def test_a_label_that_is_set_during_a_run_is_of_that_run_alone(speaker, record, tmp_path):
+    record('--labels', 'operator=Lee, A.')
+    assert speaker.set('labels', ['success=true']).successful
+    assert not speaker.set('labels', ['success']).successful
+    assert speaker.call('stop').success
     assert speaker.call('start').success
     assert speaker.call('stop').success
+    first = open_recording(tmp_path / 'run.lac')
+    assert first.metadata.labels == {'operator': 'Lee, A.', 'success': True}
     assert open_recording(tmp_path / 'run_2.lac').metadata.labels == {'operator': 'Lee, A.'}
-    assert speaker.call('discard').success
-    assert not (tmp_path / 'run_2.lac').exists()
+
+
+def test_discard_after_a_stop_deletes_the_last_run(speaker, record, tmp_path):
+    record()
+    for service in ('stop', 'start', 'stop', 'discard'):
+        assert speaker.call(service).success
+    assert [path.name for path in tmp_path.glob('*.lac')] == ['run.lac']
 
 
 def test_parameters_are_stored_without_secrets_and_a_deaf_node_delays_nothing(

@@ -152,53 +152,65 @@ def test_an_unknown_type_and_a_misspelt_topic_are_each_named_and_stop_nothing(
     assert '/imuu' in checked.out
 
 
-def test_services_make_episodes_and_a_kill_spares_the_saved_ones(
-    speaker, record, tmp_path, run_cli
-):
+@pytest.fixture
+def paused_recorder(speaker, record):
+    """A recorder that was started paused, and a publisher of joints that it has found."""
     publisher = speaker.advertise('/joint_states')
-    speaker.connect(
-        'start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot', 'set_parameters'
-    )
+    speaker.connect('start', 'stop', 'discard', 'pause', 'resume', 'snapshot', 'set_parameters')
     recorder = record('--start-paused', '--rate', 0)
     speaker.until_status(state='paused', ready=True)
     speaker.matched(publisher)
+    return recorder, publisher
+
+
+def record_ten_joints(speaker, publisher, first, ending):
+    """Start a run, wait until it has ten positions from `first` on, and call `ending`."""
+    assert speaker.call('start').success
+    speaker.until_status(state='recording')
+    speaker.move(publisher, range(first, first + 10))
+    speaker.until(lambda: rows(speaker.status['files'][-1], '/joint_states') == 10)
+    assert speaker.call(ending).success
+    speaker.until_status(state='stopped')
+
+
+def test_a_recorder_that_has_not_begun_refuses_what_it_cannot_do(paused_recorder, speaker):
     assert not speaker.call('stop').success
     assert 'black_box' in speaker.call('snapshot').message
     assert not speaker.set('rate', 5.0).successful
-    for episode, ending in enumerate(('stop', 'discard', 'stop')):
-        assert speaker.set('task', f'try {episode}').successful
-        assert speaker.call('start').success
-        speaker.move(publisher, range(10 * episode, 10 * episode + 10))
-        speaker.until(
-            lambda: (
-                rows(speaker.status['files'][-1:][0], '/joint_states') == 10
-                if speaker.status['state'] == 'recording'
-                else False
-            )
-        )
-        assert speaker.call(ending).success
-        speaker.until_status(state='stopped')
-    assert speaker.call('start').success
-    assert speaker.call('pause').success
-    speaker.until_status(
-        state='paused', files=[f'{tmp_path}/run_3{e}' for e in ('.sklog.npz', '.lac')]
-    )
-    assert speaker.call('resume').success
-    start = time.monotonic()
-    while (elapsed := time.monotonic() - start) < 1.5:
-        speaker.move(publisher, [elapsed])
-    speaker.until(lambda: rows(tmp_path / 'run_3', '/joint_states') > 30)
-    recorder.stop(signal.SIGKILL)
 
-    first, second = (open_recording(tmp_path / name) for name in ('run.lac', 'run_2.lac'))
+
+def test_services_make_a_run_for_each_task_or_discard_it(paused_recorder, speaker, tmp_path):
+    _, publisher = paused_recorder
+    for number, ending in enumerate(('stop', 'discard', 'stop')):
+        assert speaker.set('task', f'try {number}').successful
+        record_ten_joints(speaker, publisher, 10 * number, ending)
+    first = open_recording(tmp_path / 'run.lac')
+    second = open_recording(tmp_path / 'run_2.lac')
     assert positions(first) == [*range(10)]
     assert positions(second) == [*range(20, 30)]
     assert first.metadata.task == 'try 0'
     assert second.metadata.task == 'try 2'
+
+
+def test_a_kill_spares_the_saved_run_and_the_resumed_one_is_recovered(
+    paused_recorder, speaker, tmp_path, run_cli
+):
+    recorder, publisher = paused_recorder
+    record_ten_joints(speaker, publisher, 0, 'stop')
+    assert speaker.call('start').success
+    assert speaker.call('pause').success
+    files = [f'{tmp_path}/run_2.sklog.npz', f'{tmp_path}/run_2.lac']
+    speaker.until_status(state='paused', files=files)
+    assert speaker.call('resume').success
+    speaker.move(publisher, range(300))
+    speaker.until(lambda: rows(tmp_path / 'run_2', '/joint_states') > 30)
+    recorder.stop(signal.SIGKILL)
+
+    assert positions(open_recording(tmp_path / 'run.lac')) == [*range(10)]
     assert run_cli('recover', tmp_path).code == 0
-    third = open_recording(tmp_path / 'run_3.lac')
-    assert not third.metadata.complete
-    assert positions(third)[0] < 0.1 < positions(third)[-1]
+    killed = open_recording(tmp_path / 'run_2.lac')
+    assert not killed.metadata.complete
+    assert positions(killed)[:31] == [*range(31)]
 
 
 def test_simulated_time_waits_stands_still_and_resets(speaker, record, tmp_path):
