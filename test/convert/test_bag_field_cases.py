@@ -55,23 +55,29 @@ def test_a_simulator_bagged_on_wall_time_has_its_stamps_as_the_axis(
     for run in (in_place, convert(bag)):
         assert_allclose(run.channel('q')[:, 0], run.times, atol=1e-6)
         assert_allclose(run.table('/grip')['time'], np.arange(20) / 10, atol=1e-6)
-        assert abs(run.log.span_ns()[0] - first_stamp) < 1000 and not run.warnings
+        assert abs(run.log.span_ns()[0] - first_stamp) < 1000
+        assert not run.warnings
         assert '--clock received' in run.metadata.notes[0]
     assert_allclose(
         convert(bag, '--start', 1, '--end', 1.5).channel('q')[[0, -1], 0], [1, 1.5], atol=0.011
     )
     received = convert(bag, '--clock', 'received')
     assert_allclose(received.channel('q')[:, 0], speed * received.times, atol=1e-6)
-    assert received.metadata.start_ns == START and not received.metadata.notes
-    assert convert(bag, to='x.mcap') and read_directly(tmp_path / 'x.mcap') == read_directly(bag)
+    assert received.metadata.start_ns == START
+    assert not received.metadata.notes
+    assert convert(bag, to='x.mcap')
+    assert read_directly(tmp_path / 'x.mcap') == read_directly(bag)
 
 
 def test_a_reset_of_the_stamps_alone_makes_a_part(tmp_path, convert):
     messages = simulated(9 * SECOND) + simulated(SECOND, count=50, received=START + 10 * SECOND)
     bag = ROS2.write(tmp_path / 'bag', messages)
-    assert len(convert(bag)) == 200 and len(open_recording(tmp_path / 'x-part2.lac')) == 50
+    assert len(convert(bag)) == 200
+    assert len(open_recording(tmp_path / 'x-part2.lac')) == 50
     whole = open_recording(bag)
-    assert len(whole) == 250 and (np.diff(whole.times) > 0).all() and whole.times[-1] < 2.6
+    assert len(whole) == 250
+    assert (np.diff(whole.times) > 0).all()
+    assert whole.times[-1] < 2.6
 
 
 def test_one_device_with_a_clock_of_its_own_moves_no_other(tmp_path, convert):
@@ -97,7 +103,8 @@ def test_messages_that_were_logged_in_a_burst_are_in_their_own_frames(
     others = [('/grip', START + n * 10**7, ROS2.grip(n)) for n in range(stall[0] > 0 and count)]
     run = convert(ROS2.write(tmp_path / 'bag', by_time(messages + others)), '--rate', 100)
     assert run.channel('q')[:count, 0].tolist() == list(range(count))
-    assert not run.metadata.health['problems'] and not run.metadata.notes
+    assert not run.metadata.health['problems']
+    assert not run.metadata.notes
 
 
 def test_spare_bytes_and_latin_1_are_read(tmp_path, convert):
@@ -109,7 +116,8 @@ def test_spare_bytes_and_latin_1_are_read(tmp_path, convert):
     for run in (open_recording(bag), convert(bag), convert(bag, '--rate', 100, to='x.mcap')):
         assert [message.data for message in run.messages()] == [data for _, _, data in messages]
         assert set(run.table('/joint_states')['header.frame_id']) == {'b\ufffdse'}
-        assert run.channel('q')[:, 0].tolist() == list(range(40)) and not run.warnings
+        assert run.channel('q')[:, 0].tolist() == list(range(40))
+        assert not run.warnings
 
 
 @pytest.mark.parametrize(
@@ -121,7 +129,8 @@ def test_joints_with_blank_or_repeated_names_get_columns_and_a_problem(
 ):
     messages = [(n, t, ROS2.joints(t, [1, 2, 3], names)) for n, t, _ in ROS2.ramp(5)]
     run = convert(bag := ROS2.write(tmp_path / 'bag', messages))
-    assert run.channel_meta['q']['columns'] == columns and run.channel('q')[0].tolist() == [
+    assert run.channel_meta['q']['columns'] == columns
+    assert run.channel('q')[0].tolist() == [
         1,
         2,
         3,
@@ -134,7 +143,8 @@ def test_a_renamed_file_with_all_the_messages_is_whole(tmp_path, run_cli):
     bag = ROS2.write(tmp_path / 'bag', ROS2.ramp(5), 'sqlite3')
     next(bag.glob('*.db3')).rename(bag / 'mine.db3')
     checked = run_cli('check', bag)
-    assert checked.code == 0 and 'other names than metadata.yaml' in checked.out
+    assert checked.code == 0
+    assert 'other names than metadata.yaml' in checked.out
     assert open_recording(bag).metadata.complete
 
 
@@ -162,7 +172,8 @@ def test_health_describes_the_window_on_its_own_axis(gappy, convert, run_cli, so
     assert_allclose(health(across, '/imu')['gaps'], [[1, 5]], atol=1e-5)
     assert across.metadata.health['problems'] == ['/imu went silent from 1.00 s to 5.00 s']
     last = convert(gappy / source, '--start', -2)
-    assert last.times[-1] == pytest.approx(2, abs=0.051) and not last.metadata.health['problems']
+    assert last.times[-1] == pytest.approx(2, abs=0.051)
+    assert not last.metadata.health['problems']
     assert last.channel('q')[-1, 0] == pytest.approx(109.95)
 
 
@@ -177,7 +188,8 @@ def test_choosing_topics_keeps_the_robots_description_unless_it_is_excluded(
     assert (
         set(rest.topics) == set(rest.metadata.health['topics']) == {'/imu', '/robot_description'}
     )
-    assert 'q' not in rest.channel_names and 'imu.orientation.x' in rest.channel_names
+    assert 'q' not in rest.channel_names
+    assert 'imu.orientation.x' in rest.channel_names
 
 
 @pytest.fixture
@@ -216,4 +228,5 @@ def test_a_topic_of_two_types_is_not_merged(hand, tmp_path, run_cli):
 def test_a_csv_with_no_time_column_takes_the_rate(tmp_path, convert):
     (tmp_path / 'x.csv').write_text('joint_0,joint_1\n1,2\n3,4\n5,6\n')
     run = convert(tmp_path / 'x.csv', '--rate', 50)
-    assert run.times.tolist() == [0, 0.02, 0.04] and run.channel('q')[:, 0].tolist() == [1, 3, 5]
+    assert run.times.tolist() == [0, 0.02, 0.04]
+    assert run.channel('q')[:, 0].tolist() == [1, 3, 5]

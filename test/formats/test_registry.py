@@ -58,7 +58,8 @@ def test_one_entry_is_enough_to_list_and_describe_a_new_format(register, run_cli
     (listed,) = json.loads(run_cli('ls', 'logs', '--json').out)
     described = json.loads(run_cli('info', 'logs/run.lists', '--json').out)
     assert listed['path'].endswith('run.lists')
-    assert (described['format'], described['frames']) == ('lists', 3)
+    assert described['format'] == 'lists'
+    assert described['frames'] == 3
 
 
 def test_a_format_with_no_writer_is_refused_as_a_target(register, run_cli):

@@ -3,10 +3,10 @@
 import struct
 import zlib
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pytest
+from support.paths import GOLDEN
 
 from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.messages.cdr import decode, encode
@@ -20,7 +20,6 @@ from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 from skelarm_recording.messages.values import make_header
 
-GOLDEN = Path(__file__).parents[1] / 'golden'
 TOPIC = standard_topic('/points', POINT_CLOUD)
 DATATYPES = {'i1': 1, 'u1': 2, 'i2': 3, 'u2': 4, 'i4': 5, 'u4': 6, 'f4': 7, 'f8': 8}
 

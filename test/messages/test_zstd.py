@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 
-from skelarm_recording.errors import FormatError
+from skelarm_recording import FormatError
 from skelarm_recording.messages import zstd
 
 zstandard = pytest.importorskip('zstandard')

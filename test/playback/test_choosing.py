@@ -7,7 +7,7 @@ import pytest
 from support.bags import SECOND, Messages
 from support.played import MS, START, TOPICS, Bench, joints, pose, recording_of, text
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording import ParameterError
 from skelarm_recording.formats.bag import qos
 from skelarm_recording.formats.bag.qos_file import read_qos_file
 from skelarm_recording.playback.offered_qos import offered_profile

@@ -5,7 +5,7 @@ import pytest
 from support.played import MS, START, Bench, joints, pose, tick
 from support.processes import wait_until
 
-from skelarm_recording.errors import ParameterError
+from skelarm_recording import ParameterError
 from skelarm_recording.playback.lockstep import PlaybackError
 from skelarm_recording.playback.processes import ProcessWatch
 from skelarm_recording.playback.settings import PlaybackSettings

@@ -21,7 +21,8 @@ def test_what_comes_before_the_first_clock_is_stored_at_that_reading(tmp_path, s
     run = harness.snapshot('run') if 'black_box' in settings else harness.save('run')
     goals = [(m.values['data'], m.receive_ns) for m in run.messages('/note')]
     assert goals == [(goal, ns(100)) for goal in 'abc']
-    assert run.metadata.start_ns == ns(100) and run.log.count('/robot_description') == 1
+    assert run.metadata.start_ns == ns(100)
+    assert run.log.count('/robot_description') == 1
 
 
 def test_with_no_clock_at_all_the_messages_are_stored_at_time_0(tmp_path):
@@ -38,9 +39,11 @@ def test_a_clock_that_stands_still_adds_no_rows_and_calls_nothing_stale(tmp_path
         harness.review(second)
         sizes.append((harness.writer.folder / 'archive').stat().st_size)
     assert sizes[1] == sizes[-1]
-    assert harness.recorder.state == 'recording' and harness.warnings('') == []
+    assert harness.recorder.state == 'recording'
+    assert harness.warnings('') == []
     run = harness.save()
-    assert len(run) == 51 and len(run.table('/joint_states')) == 100
+    assert len(run) == 51
+    assert len(run.table('/joint_states')) == 100
 
 
 @pytest.fixture(scope='module')
@@ -103,7 +106,8 @@ def test_a_late_image_keeps_both_times_and_pairs_with_the_joints_of_its_stamp(tm
     harness.at(1.6).send('/image_raw', image(noise(0)), stamp=1.5)
     run = harness.move(1.6, 2).save()
     camera = run.camera('/image_raw')
-    assert (camera.row(0)['time_ns'], camera.row(0)['receive_ns']) == (ns(1.5), ns(1.6))
+    assert camera.row(0)['time_ns'] == ns(1.5)
+    assert camera.row(0)['receive_ns'] == ns(1.6)
     assert run.channel('q')[camera.frames[0], 0] == 1.5
     assert health(run, '/image_raw')['late'] == 0
 
@@ -116,7 +120,8 @@ def test_a_pause_leaves_out_its_frames_but_not_what_was_latched_in_it(tmp_path):
     run = harness.move(5, 5.21).save()
     assert_allclose(run.times, [0, 0.1, 0.2, 4, 4.1, 4.2])
     assert_array_equal(run.channel('q')[:, 0], [1, 1.1, 1.2, 5, 5.1, 5.2])
-    assert run.metadata.urdf == 'new' and run.metadata.health['problems'] == []
+    assert run.metadata.urdf == 'new'
+    assert run.metadata.health['problems'] == []
 
 
 def test_stopping_in_a_pause_adds_no_frames(tmp_path):
@@ -130,7 +135,8 @@ def test_duration_ends_the_grid_exactly(tmp_path):
     assert not harness.settle().recorder.limit
     assert harness.move(8.1, 8.5, tick_every=10).recorder.limit == 'duration was reached'
     run = harness.save()
-    assert (len(run), run.channel('q')[-1, 0]) == (51, 8)
+    assert len(run) == 51
+    assert run.channel('q')[-1, 0] == 8
 
 
 @pytest.mark.parametrize('rate', [0, 100])
@@ -141,7 +147,8 @@ def test_one_stamp_far_ahead_adds_no_frames_and_spoils_no_pause(tmp_path, rate):
     harness.at(3).recorder.resume()
     run = harness.move(3, 4).save()
     assert_allclose(run.channel('q')[:, 0], run.times + 1)
-    assert len(run) == 200 and len(run.table('/joint_states')) == 201
+    assert len(run) == 200
+    assert len(run.table('/joint_states')) == 201
 
 
 def test_a_stamp_well_ahead_of_the_wall_clock_is_on_another_clock(tmp_path):
@@ -166,7 +173,8 @@ def test_messages_that_go_on_after_the_clock_has_stopped_do_not_pile_up(
         if step % 25 == 0:
             assert sum(map(len, harness.settle().run_writer.timeline.waiting)) < 300
     run = harness.save()
-    assert len(run.table('/note')) == 1000 and run.channel('q')[-1, 0] == 999
+    assert len(run.table('/note')) == 1000
+    assert run.channel('q')[-1, 0] == 999
     assert len(run) == (1100 if not rate else 101 if pace else 51)
 
 
@@ -175,12 +183,15 @@ def test_duration_runs_from_the_first_message_however_late_or_old(tmp_path):
     harness.send('/imu', stamp=14)
     assert not harness.settle().recorder.limit
     run = harness.move(20, 23).save()
-    assert (len(run), run.metadata.start_ns, len(run.table('/imu'))) == (101, ns(20), 1)
+    assert len(run) == 101
+    assert run.metadata.start_ns == ns(20)
+    assert len(run.table('/imu')) == 1
 
 
 def test_with_a_duration_and_no_message_the_recorder_gives_up(tmp_path):
     harness = Harness(tmp_path, duration=2).at(10).at(60)
-    assert not harness.settle().recorder.limit and harness.at(73).settle().recorder.limit
+    assert not harness.settle().recorder.limit
+    assert harness.at(73).settle().recorder.limit
 
 
 def test_joints_that_come_too_late_for_the_grid_are_still_in_the_archive(tmp_path):

@@ -9,8 +9,7 @@ from support.demo_recording import make_demo_run
 from support.played import MS, START, joints, recording_of
 from support.transforms import TOPICS, tf, yaw
 
-from skelarm_recording import open_recording
-from skelarm_recording.errors import ParameterError, RecordingWarning
+from skelarm_recording import ParameterError, RecordingWarning, open_recording
 from skelarm_recording.robot.kinematics import link_poses, quaternion_matrices
 from skelarm_recording.robot.urdf import parse_urdf
 

@@ -83,10 +83,14 @@ def test_every_file_has_the_whole_qos_of_each_publisher(speaker, record, tmp_pat
     for name in ('run.lac', 'run.sklog.npz', 'run.mcap', 'exported.mcap'):
         profiles = yaml.safe_load(open_recording(tmp_path / name).metadata.topics['/value'].qos)
         plain, other = sorted(profiles, key=lambda profile: profile['reliability'])
-        assert (plain['reliability'], plain['lifespan']['sec']) == (1, 9223372036)
-        assert (other['reliability'], other['durability'], other['liveliness']) == (2, 2, 3)
+        assert plain['reliability'] == 1
+        assert plain['lifespan']['sec'] == 9223372036
+        assert other['reliability'] == 2
+        assert other['durability'] == 2
+        assert other['liveliness'] == 3
         assert other['deadline'] == {'sec': 7, 'nsec': 500_000_000}
-        assert (other['lifespan']['sec'], other['liveliness_lease_duration']['sec']) == (60, 90)
+        assert other['lifespan']['sec'] == 60
+        assert other['liveliness_lease_duration']['sec'] == 90
 
 
 def least_cpu_s(work):

@@ -81,7 +81,9 @@ def drains(spawn, project, tmp_path):
 def test_a_step_is_given_once_and_its_drain_is_on_the_new_clock(drains, step):
     found = drains(step, 'wall')
     before, across, after = (drain['step_ns'] for drain in found)
-    assert (before, after) == (0, 0) and across == pytest.approx(step * 1e9, abs=1e6)
+    assert before == 0
+    assert after == 0
+    assert across == pytest.approx(step * 1e9, abs=1e6)
     for drain in found:
         for receive_ns, span_ns in zip(drain['receive_ns'], drain['spans_ns'], strict=True):
             steady_ns = receive_ns - drain['offset_ns']

@@ -59,7 +59,8 @@ def test_a_stream_gives_the_frozen_grid_messages_and_counts(project, tmp_path, c
             found['0 frames'][-1] + 1,
         }
     for key in found.keys() - expected.keys():  # A part may have a column before it has a value.
-        assert 'grid' in key and np.isnan(found[key]).all(), key
+        assert 'grid' in key, key
+        assert np.isnan(found[key]).all(), key
     for key, old in expected.items():
         if key in CORRECTED.get(case, ()):
             assert 'grid' in key or {*old[:, 0]} <= {*found[key][:, 0]}, key

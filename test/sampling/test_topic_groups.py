@@ -79,7 +79,8 @@ def test_an_array_that_outgrows_the_grid_goes_on_in_the_columns_that_it_had(drai
     ten = [*range(10), NAN, NAN]
     assert_array_equal(channels['numbers.data'], [ten, ten, range(12), range(12)])
     (note,) = sampler.notes
-    assert note.startswith('/numbers: data[10:] ') and '100' in note
+    assert note.startswith('/numbers: data[10:] ')
+    assert '100' in note
 
 
 @pytest.mark.parametrize(

@@ -153,9 +153,8 @@ def test_a_name_reads_every_message_and_holds_its_value_between_them(text, times
 def test_an_age_grows_until_the_next_message_and_is_unknown_before_the_first():
     times, _ = watched('age.scan > 1.5', *RUN)
     assert [times[0], times[-1]] == [5.51, 9]
-    assert (
-        max(time for time in times if time < 8.5) == 7 and min(t for t in times if t > 7) == 8.51
-    )
+    assert max(time for time in times if time < 8.5) == 7
+    assert min(t for t in times if t > 7) == 8.51
 
 
 def test_a_name_that_matches_nothing_suggests_others():

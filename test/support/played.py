@@ -5,7 +5,7 @@ import contextlib
 
 import numpy as np
 
-from skelarm_recording.errors import FormatError
+from skelarm_recording import FormatError, Recording
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Message, MessageLog
@@ -16,7 +16,6 @@ from skelarm_recording.playback.schedule import Schedule
 from skelarm_recording.playback.selection import select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.recording.recording import Recording
 
 START = 100_000_000_000
 MS = 1_000_000

@@ -6,9 +6,9 @@ import struct
 
 import numpy as np
 
+from skelarm_recording import Recording
 from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import LoadedCamera
 from skelarm_recording.sampling.health import TopicHealth
 

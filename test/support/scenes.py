@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from skelarm_recording import Recording
 from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import ListTable, LoadedCamera
 
 

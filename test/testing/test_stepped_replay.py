@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.paths import PROJECT
 
 pytest.importorskip('rclpy')
 
@@ -14,7 +15,6 @@ from skelarm_recording import RecordingError
 from skelarm_recording.testing import fixtures
 
 replay = fixtures.replay
-PROJECT = Path(__file__).parents[2]
 REACH = PROJECT / 'examples' / 'replay_test' / 'reach.lac'
 #: Joint states come at 0.01 s and then every 0.02 s.
 SHORT = {'step': 0.01, 'duration': 0.39, 'topics': '/joint_states'}

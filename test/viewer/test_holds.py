@@ -34,7 +34,8 @@ def test_a_paused_tab_keeps_the_pictures_that_others_have_lost(robot):
     simulator, viewer = robot
     get(viewer, '/api/hold?tab=paused')
     simulator.run(6)
-    assert (showing('paused')['taken'], showing('other')['missing']) == (1, 'no longer kept')
+    assert showing('paused')['taken'] == 1
+    assert showing('other')['missing'] == 'no longer kept'
     get(viewer, '/api/release?tab=paused')
     assert showing('paused')['missing'] == 'no longer kept'
 
@@ -49,4 +50,5 @@ def test_a_paused_tab_keeps_its_scene(robot):
     held = view('paused')
     other = view('other')
     simulator.run(6, shoulder=-0.5)
-    assert (view('paused') == held, view('other') == other) == (True, False)
+    assert view('paused') == held
+    assert view('other') != other

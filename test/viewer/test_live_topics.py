@@ -74,7 +74,8 @@ def test_only_the_last_minute_is_kept_and_only_new_rows_are_sent(live):
     assert by_id(first)['shoulder'].tolist() == list(range(98, 698))
     move(live, range(700, 702))
     second = decode_rows(encode_rows(live.rows.fetch(0, first['end'], first['epoch'])))
-    assert (second['fresh'], second['data'][:, 0].tolist()) == (False, [698, 699])
+    assert second['fresh'] is False
+    assert second['data'][:, 0].tolist() == [698, 699]
 
 
 def test_a_late_topic_and_a_late_robot_description_keep_the_history(live):
@@ -83,7 +84,9 @@ def test_a_late_topic_and_a_late_robot_description_keep_the_history(live):
     send(live, 10, {'/level': {'data': 7.0}, '/robot_description': {'data': URDF}})
     move(live, range(10, 15))
     second = live.rows.fetch(0, first['end'], first['epoch'])
-    assert (second['fresh'], second['start'], second['channels'][0]['upper']) == (True, 0, 1)
+    assert second['fresh'] is True
+    assert second['start'] == 0
+    assert second['channels'][0]['upper'] == 1
     np.testing.assert_array_equal(by_id(second)['level.data'], [np.nan] * 10 + [7] * 3)
 
 
@@ -92,7 +95,8 @@ def test_a_command_stands_as_the_reference_of_the_joints_that_it_names(live):
     send(live, 2, {'/goal': joints(elbow=0.5)})
     move(live, range(2, 40))
     result = live.rows.fetch()
-    assert (result['ref_cols'], result['ref_label']) == ([0, 1], '/goal')
+    assert result['ref_cols'] == [0, 1]
+    assert result['ref_label'] == '/goal'
     np.testing.assert_array_equal(result['ref'], [[np.nan] * 2] * 2 + [[np.nan, 0.5]] * 36)
 
 
@@ -113,7 +117,8 @@ def test_a_simulator_reset_starts_the_plots_afresh(live):
     before = live.rows.fetch()
     move(live, range(6))
     after = live.rows.fetch(0, before['end'], before['epoch'])
-    assert (after['fresh'], by_id(after)['shoulder'].tolist()) == (True, [0, 1, 2, 3])
+    assert after['fresh'] is True
+    assert by_id(after)['shoulder'].tolist() == [0, 1, 2, 3]
     live.update_status({})
     assert 'clock jumped back from 1051.950 s to 1000.000 s' in live.status()['notes'][0]
 

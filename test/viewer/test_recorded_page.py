@@ -63,11 +63,13 @@ def show(page):
 @pytest.mark.parametrize('name', ['bad.lac', 'bad.mcap'])
 def test_findings_are_named_on_opening_and_a_click_goes_to_one(page, show, runs, name):
     show(runs / name, 'c=accel_x')
-    assert (page.findings(), page.texts('#count')) == (FAULTS, ['5 findings'])
+    assert page.findings() == FAULTS
+    assert page.texts('#count') == ['5 findings']
     assert 'tau.elbow is -12.5' in page.texts('.finding .what')[-1]
     page.click('#ticks button:last-child')
     page.wait(lambda: page.values() == {'elbow': '-12.500'})
-    assert (page.time(), page.texts('.panel h2')) == (12.31, ['Joint torques (Nm)'])
+    assert page.time() == 12.31
+    assert page.texts('.panel h2') == ['Joint torques (Nm)']
     assert page.view() == [pytest.approx(10.31), pytest.approx(14.31), pytest.approx(401, abs=2)]
 
 
@@ -118,7 +120,8 @@ def test_the_view_is_in_the_address(page, show, runs):
         pytest.approx(before[0], abs=1e-5),
         *before[1:],
     )
-    assert (page.texts('#health table'), 'ranges [600]' in page.texts('#fields')[0]) == ([], True)
+    assert page.texts('#health table') == []
+    assert 'ranges [600]' in page.texts('#fields')[0]
 
 
 def test_logs_follow_the_cursor_are_filtered_and_stay_text(page, show, runs):
@@ -142,7 +145,8 @@ def test_any_number_of_the_message_at_the_cursor_is_plotted(page, show, runs):
     page.click_text('#fields summary', '500 to 599')
     page.click_text('#fields button', '547')
     page.wait(lambda: page.values().get('ranges.540') == '547')
-    assert (page.view(), page.texts('#message-time')) == ([0, 15, 16], ['7.000 s'])
+    assert page.view() == [0, 15, 16]
+    assert page.texts('#message-time') == ['7.000 s']
 
 
 def test_a_longer_faster_second_run_is_whole_and_told_apart_from_noise(page, show):
@@ -185,7 +189,9 @@ def test_a_tab_starts_afresh_when_the_viewer_restarts_on_another_file(page):
     page.wait(lambda: 'does not answer' in page.texts('#status')[0])
     with serve(make_run([0, 5], {'new': [2, 2]}), port=urlsplit(viewer.url).port):
         page.wait(lambda: page.values() == {'new': '2'})
-        assert (page.view()[:2], page.time(), page.texts('#status')) == ([0, 5], 0, [''])
+        assert page.view()[:2] == [0, 5]
+        assert page.time() == 0
+        assert page.texts('#status') == ['']
 
 
 def test_depth_has_one_scale_and_the_distance_under_the_pointer(page, show, tmp_path):
@@ -198,10 +204,8 @@ def test_depth_has_one_scale_and_the_distance_under_the_pointer(page, show, tmp_
     harness.recorder.stop()()
     show(tmp_path / 'run.lac', 't=1')
     page.wait(lambda: page.texts('.taken') == ['0.900 s'])
-    assert (page.pixels('figure canvas')[24, 32, 0], page.texts('.scale')[0].split()) == (
-        255,
-        ['0', 'm', '4', 'm'],
-    )
+    assert page.pixels('figure canvas')[24, 32, 0] == 255
+    assert page.texts('.scale')[0].split() == ['0', 'm', '4', 'm']
     page.find('#scrub').send_keys('\ue010')  # End.
     page.wait(lambda: page.texts('.taken') == ['2.900 s'])
     assert page.pixels('figure canvas')[24, 32, 0] == pytest.approx(255 * 0.6 / 4, abs=2)
@@ -257,7 +261,8 @@ def test_channels_with_no_values_are_not_plotted_unasked_and_say_so(page, show, 
     page.search('torques')
     page.wait(lambda: page.texts('.remark') == ['No values in view.'])
     page.find('#search').send_keys('zzz\n')
-    assert (page.texts('#unmatched'), len(page.texts('.panel'))) == (['No channel matches.'], 1)
+    assert page.texts('#unmatched') == ['No channel matches.']
+    assert len(page.texts('.panel')) == 1
 
 
 def group(heading):

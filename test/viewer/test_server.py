@@ -87,7 +87,8 @@ def test_another_site_gets_no_data(viewer, path):
 )
 def test_a_bad_request_gets_a_4xx_with_the_reason(viewer, path, status, reason):
     response = get(viewer, path)
-    assert (response.status, response.headers.get_content_type()) == (status, 'text/plain')
+    assert response.status == status
+    assert response.headers.get_content_type() == 'text/plain'
     assert re.search(reason, response.body.decode())
 
 
@@ -113,9 +114,11 @@ def showing(response):
 def test_an_image_comes_with_the_times_for_which_it_holds(viewer):
     response = get(viewer, '/api/image?camera=/front&time=20.5')
     assert Image.open(io.BytesIO(response.body)).getpixel((0, 0)) == (40, 40, 40)
-    assert (showing(response)['taken'], showing(response)['until']) == (20, 21)
+    assert showing(response)['taken'] == 20
+    assert showing(response)['until'] == 21
     early = showing(get(viewer, '/api/image?camera=/front&time=0.5'))
-    assert (early['taken'], early['until']) == (None, 1)
+    assert early['taken'] is None
+    assert early['until'] == 1
 
 
 def test_a_damaged_image_and_a_nan_in_the_health_report_leave_the_rest_working():
@@ -136,7 +139,8 @@ def test_the_page_is_served_while_its_run_opens():
     opening = Deferred(lambda: is_open.wait(30) and FileRun(PlottedRun(lift_run(1))))
     assert opening.result(0) is None
     with Viewer(OpeningRun(opening, FileRun.ROUTES), '127.0.0.1', 0) as viewer:
-        assert (get(viewer, '/').status, get(viewer, '/api/ping').status) == (200, 204)
+        assert get(viewer, '/').status == 200
+        assert get(viewer, '/api/ping').status == 204
         is_open.set()
         assert json.loads(get(viewer, '/api/run').body)['routes'] == list(FileRun.ROUTES)
 
@@ -158,7 +162,9 @@ def test_a_run_that_is_recorded_again_under_its_name_is_opened_anew(tmp_path):
         (tmp_path / 'a.lac').unlink()
         save_archive(make_run([0, 5], {'a': [2, 2]}), tmp_path / 'a.lac')
         duration, edition = open_page()
-    assert (first[0], duration, edition != first[1]) == (1, 5, True)
+    assert first[0] == 1
+    assert duration == 5
+    assert edition != first[1]
 
 
 def test_a_busy_port_is_named_and_is_free_again_after_closing():
@@ -201,4 +207,5 @@ def test_an_index_of_any_length_is_refused(project, digits):
     with open_recording(path) as recording, serve(recording, port=0) as running:
         name = f'/joint_states:position.{"9" * digits}'
         response = get(running, f'/api/lines?start=0&end=1&width=9&ids={name}')
-    assert response.status == 400 and b'is no number in /joint_states' in response.body
+    assert response.status == 400
+    assert b'is no number in /joint_states' in response.body

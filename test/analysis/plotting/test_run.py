@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 from support.plotted import JOINTS, URDF, lift_run, make_run
 
-from skelarm_recording import FormatError, ParameterError, RecordingWarning, open_recording
+from skelarm_recording import (
+    FormatError,
+    ParameterError,
+    Recording,
+    RecordingWarning,
+    open_recording,
+)
 from skelarm_recording.analysis.plotting import store
 from skelarm_recording.analysis.plotting.run import PlottedRun
 from skelarm_recording.recording.frames import ArrayFrames, FrameBlock
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.writing.rewriting import save_archive
 
 

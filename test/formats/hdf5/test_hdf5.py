@@ -5,11 +5,10 @@ import pytest
 from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 
-from skelarm_recording import FormatError
+from skelarm_recording import FormatError, Recording
 from skelarm_recording.formats.hdf5 import read_hdf5, write_hdf5
 from skelarm_recording.recording import frames
 from skelarm_recording.recording.frames import ArrayFrames
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.steps import TEXT_TABLE
 from skelarm_recording.recording.streams import ListTable, LoadedCamera
 

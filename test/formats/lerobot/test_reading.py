@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.processes import foreign_environment
 
-from skelarm_recording import list_recordings, open_recording
-from skelarm_recording.errors import FormatError, RecordingWarning
+from skelarm_recording import FormatError, RecordingWarning, list_recordings, open_recording
 from skelarm_recording.playback.selection import select_topics
 from skelarm_recording.playback.settings import PlaybackSettings
 

@@ -6,11 +6,10 @@ from support.peers import run_under
 from support.scenes import arm_recording, depth, picture
 from support.toolkit_answers import answers
 
-from skelarm_recording import RecordingWarning, open_recording
+from skelarm_recording import Recording, RecordingWarning, open_recording
 from skelarm_recording.formats.rrd import read_rrd, write_rrd
 from skelarm_recording.recording import frames
 from skelarm_recording.recording.frames import ArrayFrames
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import ListTable, LoadedCamera
 from skelarm_recording.testing import reader
 

@@ -10,11 +10,11 @@ from support.played import MS, START, joints, recording_of, text
 from support.scene_messages import TOPICS, cloud, grid, grid_update, marker, path, scan
 from support.transforms import tf, yaw
 
+from skelarm_recording import Recording
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.cdr import encode
 from skelarm_recording.recording.frames import ArrayFrames
 from skelarm_recording.recording.metadata import Metadata
-from skelarm_recording.recording.recording import Recording
 from skelarm_recording.robot.model import load_skeleton, load_urdf
 from skelarm_recording.robot.skeleton import Link, Skeleton
 from skelarm_recording.viewer.scene import LiveScene, RecordedScene, drawings, live, unavailable
@@ -390,7 +390,8 @@ def test_a_mesh_marker_is_its_file_at_its_scale(tmp_path):
 
     trimesh.creation.box((2, 2, 2)).export(tmp_path / 'box.stl')
     (mesh,) = marker_primitives(10, size=(1, 2, 3), mesh_resource=f'file://{tmp_path}/box.stl')
-    assert (len(mesh['faces']), mesh['vertices'].max(0).tolist()) == (12, [1, 2, 3])
+    assert len(mesh['faces']) == 12
+    assert mesh['vertices'].max(0).tolist() == [1, 2, 3]
     assert mesh['colour'] == [0, 1, 1, 1]
 
 

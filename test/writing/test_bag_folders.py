@@ -138,7 +138,8 @@ def test_a_part_is_not_put_into_another_runs_bag(killed):
     other.recorder.stop()()
     shutil.move(other.folder / 'run', killed)
     assert recover(killed / 'run-part3.unfinished') == [killed / 'run_2']
-    assert (times_in(killed / 'run'), times_in(killed / 'run_2')) == (sent(1, 2), sent(3, 5))
+    assert times_in(killed / 'run') == sent(1, 2)
+    assert times_in(killed / 'run_2') == sent(3, 5)
 
 
 def test_a_file_that_is_gone_from_the_middle_is_named(tmp_path):
@@ -169,12 +170,14 @@ def test_keep_size_deletes_a_bags_oldest_files_unless_it_is_labelled(tmp_path, r
     assert times_in(bag) == sent(1, 5)
     run_cli('label', bag, 'keep=')
     retention.enforce(tmp_path)
-    assert (times_in(bag), times_in(tmp_path / 'copy')) == (sent(3, 5), sent(1, 5))
+    assert times_in(bag) == sent(3, 5)
+    assert times_in(tmp_path / 'copy') == sent(1, 5)
 
 
 def test_a_bag_opens_by_the_output_that_it_was_given(tmp_path):
     with in_parts(tmp_path, 2, output=str(tmp_path / 'run.mcap')).save('run.mcap') as run:
-        assert (run.path, len(run.table('/joint_states'))) == (tmp_path / 'run', 40)
+        assert run.path == tmp_path / 'run'
+        assert len(run.table('/joint_states')) == 40
 
 
 def test_a_part_from_before_a_topic_spoke_leaves_its_loss_count_known(tmp_path):

@@ -90,7 +90,8 @@ def small_disk(tmp_path):
 
 def assert_holds(path, images):
     run = open_recording(path)
-    assert not run.metadata.complete and len(run.camera('/image_raw')) >= images
+    assert not run.metadata.complete
+    assert len(run.camera('/image_raw')) >= images
     assert (run.camera('/image_raw')[images - 1] == noise(images - 1, (200, 200))).all()
     assert_allclose(run.channel('q')[: 5 * images, 0], 1 + np.arange(5 * images) / 50)
     return run
@@ -99,9 +100,11 @@ def assert_holds(path, images):
 def test_a_filling_disk_stops_the_recording_with_room_to_finish(tmp_path, project, small_disk):
     script = f'{small_disk} && "$1" -c "$2" "$3" 0.001 && cp -r "$3" "$3.kept"'
     steps, said = filled(project, script, tmp_path / 'disk')
-    assert 'failed' in said and 'nearly full' in said
+    assert 'failed' in said
+    assert 'nearly full' in said
     run = assert_holds(tmp_path / 'disk.kept' / 'run.lac', steps)
-    assert steps > 50 and 'nearly full' in run.metadata.ended_because
+    assert steps > 50
+    assert 'nearly full' in run.metadata.ended_because
 
 
 def test_after_another_program_fills_the_disk_recover_writes_elsewhere(
@@ -112,7 +115,8 @@ def test_after_another_program_fills_the_disk_recover_writes_elsewhere(
         ' && "$1" -m skelarm_recording recover "$3/run" -o "$3.kept/run"'
     )
     _, said = filled(project, script, tmp_path / 'disk')
-    assert 'No space left on device' in said and '-o PREFIX' in said
+    assert 'No space left on device' in said
+    assert '-o PREFIX' in said
     assert_holds(tmp_path / 'disk.kept' / 'run.lac', 16)
 
 
@@ -121,7 +125,8 @@ def test_at_a_file_size_limit_what_was_written_is_recovered(tmp_path, project, r
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
     steps, said = filled(project, '"$1" -c "$2" "$3" 0', tmp_path, preexec_fn=limit)
-    assert 'failed' in said and 'File too large' in said
+    assert 'failed' in said
+    assert 'File too large' in said
     recovery = run_cli('recover', tmp_path / 'run')
     assert recovery.code == 0, recovery.err
     assert_holds(tmp_path / 'run.lac', steps - 6)
@@ -154,13 +159,15 @@ def test_behind_a_slow_disk_images_go_first_and_joints_keep_their_rate(tmp_path,
         harness.send('/note', {'data': 'x' * 100})
         assert harness.recorder.queue.held <= 2e6
     harness.recorder.tick()
-    assert 'dropped' in harness.recorder.monitor.overload and harness.warnings('overload')
+    assert 'dropped' in harness.recorder.monitor.overload
+    assert harness.warnings('overload')
     gate.set()
     run = harness.save()
     report = health(run, '/image_raw')
     assert report['stored'] == len(run.camera('/image_raw')) == 100 - report['dropped'] < 50
     assert_allclose(run.channel('q')[:500, 0], 1 + np.arange(500) / 50)
-    assert len(run.table('/note')) == 100 and health(run, '/joint_states')['dropped'] == 0
+    assert len(run.table('/note')) == 100
+    assert health(run, '/joint_states')['dropped'] == 0
 
 
 def test_when_even_joints_do_not_fit_each_loss_is_counted(tmp_path, gate):
@@ -203,12 +210,15 @@ def test_messages_wait_on_disk_for_a_sampler_that_lags_and_the_overload_is_named
     harness = Harness(tmp_path, queue_size=0.001)
     send_behind_a_stuck_sampler(harness)
     harness.recorder.tick()
-    assert 'falling behind' in harness.recorder.monitor.overload and harness.warnings('overload')
+    assert 'falling behind' in harness.recorder.monitor.overload
+    assert harness.warnings('overload')
     slow_decoding.set()
     run = harness.save()
-    assert len(run.camera('/image_raw')) == 100 and len(run.table('/joint_states')) == 1000
+    assert len(run.camera('/image_raw')) == 100
+    assert len(run.table('/joint_states')) == 1000
     (problem,) = run.metadata.health['problems']
-    assert 'overload' in problem and run.metadata.health['overload'] > 0
+    assert 'overload' in problem
+    assert run.metadata.health['overload'] > 0
 
 
 def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, slow_decoding):
@@ -218,7 +228,8 @@ def test_after_a_kill_recover_makes_what_the_sampler_had_not_come_to(tmp_path, s
     slow_decoding.set()
     live = harness.save()
     recovered = open_recording(recover(folder)[-1])
-    assert recovered.to_dataframe().equals(live.to_dataframe()) and len(live) > 499
+    assert recovered.to_dataframe().equals(live.to_dataframe())
+    assert len(live) > 499
     assert [m.data for m in recovered.messages()] == [m.data for m in live.messages()]
 
 
@@ -286,7 +297,8 @@ def test_a_writer_that_raises_fails_the_recording_and_keeps_the_past(tmp_path, m
     with pytest.raises(WriteError, match=r'run\.lac'):
         harness.save()
     run = harness.open('run.lac')
-    assert len(run) == 101 and error.args[-1] in run.metadata.ended_because
+    assert len(run) == 101
+    assert error.args[-1] in run.metadata.ended_because
 
 
 def test_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
@@ -298,9 +310,8 @@ def test_a_silent_camera_is_warned_of_once_and_its_gap_is_marked(tmp_path):
         assert len(harness.warnings('/image_raw')) == (step >= 40)
     run = harness.save()
     assert health(run, '/image_raw')['gaps'] == [[3, 6]]
-    assert (
-        health(run, '/image_raw')['longest_gap'] == 3 and not health(run, '/joint_states')['gaps']
-    )
+    assert health(run, '/image_raw')['longest_gap'] == 3
+    assert not health(run, '/joint_states')['gaps']
     assert run.to_dataframe().set_index('time').loc[5.0, 'age./image_raw'] == pytest.approx(2)
     assert len(run.camera('/image_raw')) == 61
 
@@ -325,7 +336,8 @@ def test_memory_levels_off_and_does_not_spike_at_stop(tmp_path):
         used.append(tracemalloc.get_traced_memory()[1])
     finally:
         tracemalloc.stop()
-    assert used[1] < used[0] + 1e6 and used[2] < used[1] + 16e6
+    assert used[1] < used[0] + 1e6
+    assert used[2] < used[1] + 16e6
     assert len(harness.open('run.lac')) == 8_000
 
 

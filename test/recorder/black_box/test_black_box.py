@@ -38,7 +38,8 @@ def positions(run):
 
 def span(run):
     found = positions(run)
-    assert found == sorted(set(found)) and np.ptp(np.diff(found)) < 1e-6, 'a message is missing'
+    assert found == sorted(set(found)), 'a message is missing'
+    assert np.ptp(np.diff(found)) < 1e-6, 'a message is missing'
     return found[0], found[-1]
 
 
@@ -123,7 +124,8 @@ def test_a_large_latched_message_is_not_written_again_for_every_segment(tmp_path
     run_for(harness, 1, 20.01)
     assert ring_bytes(tmp_path) < 3_000_000
     run = harness.snapshot()
-    assert span(run) == (19, 20) and len(run.table('/robot_description')['data'][0]) == 1_000_000
+    assert span(run) == (19, 20)
+    assert len(run.table('/robot_description')['data'][0]) == 1_000_000
 
 
 @pytest.mark.slow
@@ -136,7 +138,8 @@ def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
         assert ring_bytes(tmp_path) < 1.1e6
     harness.recorder.tick()
     run = harness.snapshot()
-    assert span(run) == (1, 1.99) and harness.warnings('gives up old images')
+    assert span(run) == (1, 1.99)
+    assert harness.warnings('gives up old images')
     assert health(run, '/image_raw')['dropped'] == 100 - len(run.camera('/image_raw')) > 50
     assert_array_equal(run.camera('/image_raw')[-1], noise(99, (200, 200)))
 
@@ -145,7 +148,8 @@ def test_a_full_ring_gives_up_images_first_and_counts_them(tmp_path):
 def test_a_ring_with_no_room_even_for_joints_says_what_a_snapshot_lacks(tmp_path):
     run = run_for(Harness(tmp_path, black_box=20, max_size=0.0001), 1, 30.01).snapshot()
     assert not run.metadata.complete
-    assert span(run)[0] > 20 and 'had no room for its first' in run.metadata.notes[0]
+    assert span(run)[0] > 20
+    assert 'had no room for its first' in run.metadata.notes[0]
 
 
 @pytest.mark.slow
@@ -157,7 +161,8 @@ def test_overlapping_incidents_make_one_file_with_a_mark_for_each(tmp_path):
     harness.recorder.wait_for_files()
     first = harness.open('run.lac')
     second = harness.open('run_2.lac')
-    assert (span(first), span(second)) == ((3, 6.8), (10, 13))
+    assert span(first) == (3, 6.8)
+    assert span(second) == (10, 13)
     assert first.marks.values.tolist() == [[2, conditions[0]], [2.8, conditions[1]]]
     assert harness.open('run_2.sklog.npz').marks.values.tolist() == [[2, conditions[2]]]
     assert len(list(tmp_path.glob('*.lac'))) == 2
@@ -183,19 +188,19 @@ def test_an_open_incident_is_saved_when_the_recorder_or_the_clock_stops(tmp_path
     harness.recorder.wait_for_files()
     monkeypatch.undo()
     run = harness.open('run.lac')
-    assert span(run) == (2, 4) and run.metadata.ended_because.endswith('the clock stood still')
+    assert span(run) == (2, 4)
+    assert run.metadata.ended_because.endswith('the clock stood still')
     run_for(harness, 4.01, 6.01).recorder.mark('again')()
     harness.recorder.close('the recorder was shut down')
-    assert span(harness.open('run_2.lac')) == (5, 6) and not (tmp_path / RING).exists()
+    assert span(harness.open('run_2.lac')) == (5, 6)
+    assert not (tmp_path / RING).exists()
 
 
 def test_a_reset_of_the_clock_gives_a_snapshot_in_parts(tmp_path):
     harness = run_for(run_for(Harness(tmp_path, black_box=2), 10, 15.01), 1, 2.01)
     whole = harness.snapshot('run')
-    assert (span(harness.open('run.lac')), span(harness.open('run-part2.lac'))) == (
-        (14, 15),
-        (1, 2),
-    )
+    assert span(harness.open('run.lac')) == (14, 15)
+    assert span(harness.open('run-part2.lac')) == (1, 2)
     assert whole.marks['time'].tolist() == pytest.approx([2.02])
 
 
@@ -221,14 +226,14 @@ def test_recover_gives_the_last_seconds_of_a_killed_recorder(tmp_path, run_cli):
     with pytest.raises(FormatError, match='run recover'):
         open_recording(folder)
     assert run_cli('recover', folder / 'run', '-o', tmp_path / 'copy').code == 0
-    assert names(folder) == [RING] and span(open_recording(tmp_path / 'copy.lac')) == (7, 9)
+    assert names(folder) == [RING]
+    assert span(open_recording(tmp_path / 'copy.lac')) == (7, 9)
     assert run_cli('recover', folder / 'run').code == 0
     run = open_recording(folder / 'run.lac')
-    assert span(run) == (7, 9) and names(folder) == ['run.lac', 'run.sklog.npz']
-    assert (run.metadata.complete, run.metadata.ended_because) == (
-        False,
-        'the recorder was killed',
-    )
+    assert span(run) == (7, 9)
+    assert names(folder) == ['run.lac', 'run.sklog.npz']
+    assert run.metadata.complete is False
+    assert run.metadata.ended_because == 'the recorder was killed'
 
 
 def test_the_next_recorder_saves_what_the_last_left_but_not_a_running_ones(tmp_path):
@@ -237,7 +242,8 @@ def test_the_next_recorder_saves_what_the_last_left_but_not_a_running_ones(tmp_p
     harness = Harness(folder, start_paused=True)
     harness.recorder.wait_for_files()
     (path,) = folder.glob('run-20*.lac')
-    assert span(open_recording(path)) == (7, 9) and harness.warnings(str(path))
+    assert span(open_recording(path)) == (7, 9)
+    assert harness.warnings(str(path))
     assert not list(folder.glob('*.unfinished'))
     Harness(first.folder, start_paused=True).recorder.wait_for_files()
     assert not list(first.folder.glob('*.lac'))
@@ -250,11 +256,12 @@ def test_damage_in_a_ring_costs_one_chunk_and_the_ring_is_kept(tmp_path, run_cli
     content[content.rindex(b'"arrivals"')] ^= 1
     segment.write_bytes(content)
     said = run_cli('recover', folder)
-    assert (
-        said.code == 1 and 'is damaged' in said.err and len(list(folder.glob('*.damaged/0*'))) > 5
-    )
+    assert said.code == 1
+    assert 'is damaged' in said.err
+    assert len(list(folder.glob('*.damaged/0*'))) > 5
     run = open_recording(folder / 'run.lac')
-    assert len(positions(run)) == 251 and health(run, '/joint_states')['damaged'] == 50
+    assert len(positions(run)) == 251
+    assert health(run, '/joint_states')['damaged'] == 50
 
 
 def test_deleting_the_ring_stops_the_recorder(tmp_path):
@@ -275,9 +282,11 @@ def test_a_kill_at_any_step_of_the_rings_turning_leaves_the_last_seconds(tmp_pat
         run_for(harness, 4, 5, rate=20)
     assert len(copies) > 10
     for folder, now in copies:
-        assert run_cli('recover', folder).code == 0 and names(folder) == ['run.lac']
+        assert run_cli('recover', folder).code == 0
+        assert names(folder) == ['run.lac']
         first, last = span(open_recording(folder / 'run.lac'))
-        assert last >= now - 0.51 and last - first == pytest.approx(1)
+        assert last >= now - 0.51
+        assert last - first == pytest.approx(1)
 
 
 def assert_recovers_the_incident(folder, run_cli):
@@ -285,7 +294,8 @@ def assert_recovers_the_incident(folder, run_cli):
     assert said.code == 0, said.err
     assert not [name for name in names(folder) if not name.endswith(('.lac', '.sklog.npz'))]
     runs = list(map(open_recording, sorted(folder.glob('*.lac'))))
-    assert len(runs) <= 2 and span(runs[0]) == (2, 3), names(folder)
+    assert len(runs) <= 2, names(folder)
+    assert span(runs[0]) == (2, 3), names(folder)
     assert len(list(folder.glob('*.sklog.npz'))) == len(runs)
 
 
@@ -316,7 +326,8 @@ def test_a_kill_inside_an_incident_gives_one_file_from_before_its_trigger(tmp_pa
     folder = killed(run_for(harness, 1, 8), tmp_path / 'killed')
     assert run_cli('recover', folder / 'run.lac').code == 0
     run = open_recording(folder / 'run.lac')
-    assert span(run) == (2, 7.99) and names(folder) == ['run.lac', 'run.sklog.npz']
+    assert span(run) == (2, 7.99)
+    assert names(folder) == ['run.lac', 'run.sklog.npz']
     assert (
         run.metadata.ended_because
         == "it was triggered by 'q.a >= 3', and then the recorder was killed"
@@ -328,8 +339,10 @@ def test_the_golden_ring_of_version_1_recovers_whole(project, tmp_path, run_cli)
     folder = shutil.copytree(golden, tmp_path / 'robot')
     assert run_cli('recover', folder).code == 0
     run = open_recording(folder / 'run.lac')
-    assert span(run) == (2, 3.5) and run.marks.values.tolist() == [[1, 'q.a >= 3']]
-    assert run.metadata.labels == {'robot': 7} and run.metadata.urdf
+    assert span(run) == (2, 3.5)
+    assert run.marks.values.tolist() == [[1, 'q.a >= 3']]
+    assert run.metadata.labels == {'robot': 7}
+    assert run.metadata.urdf
     assert run.parameters.values.tolist() == [[0, '/arm', 'gain', 1.5]]
     assert_array_equal(run.camera('/image_raw')[0], noise(1, (4, 4)))
 
@@ -345,7 +358,8 @@ def test_a_trigger_just_before_a_jump_of_the_clock_keeps_its_place(tmp_path, jum
     harness.move(jump_to + 0.2, jump_to + 1).deliver()
     harness.recorder.wait_for_files() if seconds else harness.save()
     run = harness.open('run.lac')
-    assert span(run) == (11.98 if seconds else 10, 12.99) and run.metadata.complete
+    assert span(run) == (11.98 if seconds else 10, 12.99)
+    assert run.metadata.complete
     assert run.marks['time'].tolist() == [1 if seconds else 2.98]
 
 

@@ -69,18 +69,21 @@ def test_a_ring_in_memory_writes_to_the_disk_only_for_a_snapshot(tmp_path, memor
         (3.9, 6.9),
         (6.9, 8.9),
     ]
-    assert os.listdir(memory) == [] and len(os.listdir(harness.folder)) == 2
+    assert os.listdir(memory) == []
+    assert len(os.listdir(harness.folder)) == 2
 
 
 def test_a_ring_in_memory_outlives_its_recorder(tmp_path, memory, run_cli):
     harness = run_for(in_memory(tmp_path / 'disk', memory), 1, 6)
     copy = shutil.copytree(harness.folder, tmp_path / 'copy')
-    assert run_cli('recover', copy).code == 0 and os.listdir(copy) == []
+    assert run_cli('recover', copy).code == 0
+    assert os.listdir(copy) == []
     cut_short(harness)
     assert run_cli('recover', harness.folder, '-o', tmp_path / 'stick').code == 0
     Harness(harness.folder, start_paused=True).recorder.wait_for_files()
     assert span(harness.folder / 'run.lac') == span(tmp_path / 'stick.lac') == (3.9, 5.9)
-    assert os.listdir(memory) == [] and os.listdir(harness.folder) == ['run.lac']
+    assert os.listdir(memory) == []
+    assert os.listdir(harness.folder) == ['run.lac']
 
 
 @pytest.mark.slow
@@ -107,7 +110,9 @@ def test_a_power_cut_costs_a_ring_in_memory_but_not_the_incident_under_way(tmp_p
         assert not [text for level, text in successor.said if level == 'error']
         if cut.noted:
             first, last = span(folder / 'run.lac')
-            assert first == 1 and last >= cut.noted and successor.warnings('are gone')
+            assert first == 1
+            assert last >= cut.noted
+            assert successor.warnings('are gone')
     assert cuts[-1].noted == 5.4
 
 
@@ -117,7 +122,8 @@ def test_a_copy_that_a_kill_cut_short_is_completed_from_memory(tmp_path, memory,
     on_disk = shutil.copytree(harness.folder, tmp_path / 'killed')
     cut_short(harness)
     os.truncate(sorted(on_disk.glob('run.unfinished/log/*'))[-2], 100)
-    assert run_cli('recover', on_disk).code == 0 and span(on_disk / 'run.lac') == (1.9, 3.9)
+    assert run_cli('recover', on_disk).code == 0
+    assert span(on_disk / 'run.lac') == (1.9, 3.9)
 
 
 def test_a_ring_folder_that_cannot_be_written_is_refused(tmp_path):
@@ -150,7 +156,8 @@ def test_a_ring_takes_at_most_half_of_a_small_memory(tmp_path, memory, room):
     for second in range(1, 31):
         harness.at(second).send('/note', {'data': 'x' * 100_000})
         harness.recorder.black_box.flushed()()
-    assert 800_000 < folder_bytes(memory) < 1_010_000 and harness.recorder.state == 'buffering'
+    assert 800_000 < folder_bytes(memory) < 1_010_000
+    assert harness.recorder.state == 'buffering'
 
 
 def errors(harness):
@@ -160,20 +167,24 @@ def errors(harness):
 def test_a_ring_shrinks_to_fit_a_low_disk(tmp_path, room):
     room[tmp_path] = GB + 40_000
     harness = run_for(Harness(tmp_path, black_box=16, min_free_space=1), 1, 17)
-    assert folder_bytes(tmp_path) <= 40_000 and harness.recorder.state == 'buffering'
+    assert folder_bytes(tmp_path) <= 40_000
+    assert harness.recorder.state == 'buffering'
     assert 'had no room for its first' in harness.snapshot().metadata.notes[0]
 
 
 def test_a_recorder_that_starts_on_a_low_disk_waits_and_writes_nothing(tmp_path, room):
     room[tmp_path] = 0
     harness = run_for(Harness(tmp_path, black_box=1), 1, 3)
-    assert (harness.recorder.state, harness.recorder.limit) == ('waiting_for_room', '')
-    assert os.listdir(tmp_path) == [] and len(errors(harness)) == 1
+    assert harness.recorder.state == 'waiting_for_room'
+    assert harness.recorder.limit == ''
+    assert os.listdir(tmp_path) == []
+    assert len(errors(harness)) == 1
     with pytest.raises(ParameterError, match='min_free_space'):
         harness.recorder.mark('lost')
     room[tmp_path] = GB
     run_for(harness, 3, 6).snapshot()
-    assert span(tmp_path / 'run.lac') == (4.9, 5.9) and harness.recorder.state == 'buffering'
+    assert span(tmp_path / 'run.lac') == (4.9, 5.9)
+    assert harness.recorder.state == 'buffering'
 
 
 @pytest.mark.parametrize('is_in_memory', [False, True])
@@ -185,9 +196,11 @@ def test_a_disk_that_runs_low_costs_no_open_incident_and_no_exit(
     run_for(harness, 1, 4).recorder.mark('bump')()
     room[harness.folder] = 0
     run_for(harness, 4, 9)
-    assert (harness.recorder.state, harness.recorder.limit) == ('waiting_for_room', '')
+    assert harness.recorder.state == 'waiting_for_room'
+    assert harness.recorder.limit == ''
     assert sorted(os.listdir(harness.folder)) == ['run.lac', 'run.sklog.npz']
-    assert span(harness.folder / 'run.lac') == (1.9, 4.4) and len(errors(harness)) == 1
+    assert span(harness.folder / 'run.lac') == (1.9, 4.4)
+    assert len(errors(harness)) == 1
     harness.recorder.close('it was shut down')
     assert not harness.recorder.failure
 
@@ -201,14 +214,17 @@ def test_an_incident_on_a_disk_that_is_full_is_saved_once_there_is_room(tmp_path
         with pytest.raises(WriteError, match='No space'):
             run_for(harness, 4, 5)
         harness.recorder.wait_for_files()
-        assert (harness.recorder.state, harness.recorder.limit) == ('waiting_for_room', '')
-    assert harness.warnings('will be saved once') and not list(tmp_path.glob('*.lac'))
+        assert harness.recorder.state == 'waiting_for_room'
+        assert harness.recorder.limit == ''
+    assert harness.warnings('will be saved once')
+    assert not list(tmp_path.glob('*.lac'))
     room[tmp_path] = GB
     run_for(harness, 5, 6).recorder.wait_for_on_saved()
     (causes,) = list_recordings(tmp_path / 'run.lac')['causes']
     assert span(tmp_path / 'run.lac') == (1.9, 3.9)
     assert [cause['text'] for cause in causes] == ['bump']
-    assert harness.recorder.state == 'buffering' and len(list(tmp_path.glob('*.lac'))) == 1
+    assert harness.recorder.state == 'buffering'
+    assert len(list(tmp_path.glob('*.lac'))) == 1
 
 
 def test_the_log_gives_the_gb_a_day_once_and_again_when_they_change(tmp_path):

@@ -2,12 +2,12 @@
 
 import copy
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
 from support import golden
 from support.harness import image
+from support.paths import GOLDEN
 
 from benchmarks.traffic import topics_of, traffic
 from skelarm_recording import ParameterError, Recording, open_recording
@@ -23,7 +23,6 @@ from skelarm_recording.recording.streams import ListTable, LoadedCamera
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import RecorderSettings
 
-GOLDEN = Path(__file__).parents[1] / 'golden'
 TOPICS = {
     **topics_of('robot'),
     '/mode': standard_topic('/mode', 'std_msgs/String'),

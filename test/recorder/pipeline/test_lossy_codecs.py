@@ -11,9 +11,8 @@ from support.footage import number_of, picture, played, psnr
 from support.harness import Harness, health, image, joints, noise, same
 from support.processes import wait_until
 
-from skelarm_recording import FormatError, ParameterError, lac, open_recording
+from skelarm_recording import FormatError, MissingExtraError, ParameterError, lac, open_recording
 from skelarm_recording.cli.main import main
-from skelarm_recording.errors import MissingExtraError
 from skelarm_recording.recorder.pipeline import encoding
 
 CAMERA = '/image_raw'
@@ -77,7 +76,8 @@ def test_each_picture_comes_back_as_its_own_image_message(tmp_path, ending):
         assert_rounded(run.cloud('/points')[number], points(number))
     camera = run.camera(CAMERA)
     assert [number_of(camera[index]) for index in (39, 0, 31, 29, 30)] == [39, 0, 31, 29, 30]
-    assert camera.times == pytest.approx(np.arange(40) / 10) and camera.encoding() == 'bgr8'
+    assert camera.times == pytest.approx(np.arange(40) / 10)
+    assert camera.encoding() == 'bgr8'
     assert run.metadata.lossy == {
         CAMERA: {'codec': 'h264'},
         '/points': {'codec': 'rounded', 'resolution': 0.001},
@@ -95,7 +95,8 @@ def test_a_bag_has_compressed_video_that_any_player_plays(tmp_path):
         videos = [reader.deserialize(data, own.msgtype) for *_, data in reader.messages([own])]
     assert own.msgtype == 'foxglove_msgs/msg/CompressedVideo'
     assert {(video.format, video.frame_id) for video in videos} == {('h264', 'base')}
-    assert (videos[12].timestamp.sec, videos[12].timestamp.nanosec) == (2, 200_000_000)
+    assert videos[12].timestamp.sec == 2
+    assert videos[12].timestamp.nanosec == 200_000_000
     data = [video.data.tobytes() for video in videos]
     assert list(map(number_of, played(data))) == list(range(35))
     assert list(map(number_of, played(data[30:]))) == list(range(30, 35))
@@ -166,7 +167,8 @@ def test_camera_rate_holds_from_the_first_picture(tmp_path):
     drive(harness, range(20))
     run = harness.save()
     assert numbers(run.camera(CAMERA)) == [0, 4, 8, 12, 16]
-    assert (health(run, CAMERA)['received'], health(run, CAMERA)['stored']) == (20, 5)
+    assert health(run, CAMERA)['received'] == 20
+    assert health(run, CAMERA)['stored'] == 5
 
 
 def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
@@ -180,7 +182,8 @@ def test_a_kill_loses_no_picture_that_was_logged(tmp_path, run_cli):
     shutil.copytree(tmp_path / 'live', tmp_path / 'killed')
     assert run_cli('recover', tmp_path / 'killed').code == 0
     run = open_recording(tmp_path / 'killed' / 'run.lac')
-    assert numbers(run.camera(CAMERA)) == list(range(37)) and len(run.metadata.lossy) == 2
+    assert numbers(run.camera(CAMERA)) == list(range(37))
+    assert len(run.metadata.lossy) == 2
     assert_rounded(run.cloud('/points')[36], points(36))
 
 
@@ -196,7 +199,8 @@ def test_the_ring_holds_the_encoded_forms_and_a_snapshot_has_all_of_its_window(t
     run = harness.snapshot()
     assert numbers(run.camera(CAMERA))[-41:] == list(range(59, 100))
     assert_rounded(run.cloud('/points')[-1], points(99))
-    assert run.metadata.health['problems'] == [] and len(run.metadata.lossy) == 2
+    assert run.metadata.health['problems'] == []
+    assert len(run.metadata.lossy) == 2
 
 
 def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cli):
@@ -208,7 +212,8 @@ def test_a_missing_picture_is_an_error_until_the_next_key_frame(tmp_path, run_cl
     messages = [(own.topic, own.receive_ns, own.data) for own in log.read([CAMERA])]
     write_bag(log.topics, messages[:9] + messages[10:], tmp_path / 'gap.mcap', 'gap.mcap', 'mcap')
     camera = open_recording(tmp_path / 'gap.mcap').camera(CAMERA)
-    assert (number_of(camera[8]), number_of(camera[29])) == (8, 30)
+    assert number_of(camera[8]) == 8
+    assert number_of(camera[29]) == 30
     for index in (9, 28):
         with pytest.raises(FormatError, match='/image_raw: a picture cannot be decoded'):
             camera[index]
@@ -291,7 +296,9 @@ def test_compare_finds_a_small_real_change_under_the_loss(exact, tmp_path, run_c
         harness.save()
     assert run_cli('compare', exact / 'run.lac', tmp_path / 'same' / 'run.lac').code == 0
     code, out, _ = run_cli('compare', exact / 'run.lac', tmp_path / 'changed' / 'run.lac')
-    assert code == 1 and 'image_raw.data' in out and 'points.data' in out
+    assert code == 1
+    assert 'image_raw.data' in out
+    assert 'points.data' in out
 
 
 def test_a_latched_image_or_cloud_is_whole_in_every_part(tmp_path):
@@ -352,7 +359,8 @@ def test_a_camera_that_freezes_is_found_although_its_packets_differ(tmp_path, ru
         harness.send('/odom', {k: {**v, 'covariance': np.zeros(36)} for k, v in odometry.items()})
     harness.save()
     (finding,) = json.loads(run_cli('report', tmp_path / 'run.lac', '--json').out)['findings']
-    assert (finding['kind'], finding['subject']) == ('frozen', CAMERA)
+    assert finding['kind'] == 'frozen'
+    assert finding['subject'] == CAMERA
     assert finding['time'] == pytest.approx(6, abs=0.5)
 
 

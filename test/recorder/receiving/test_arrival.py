@@ -94,13 +94,15 @@ def test_loss_that_cannot_be_counted_is_never_shown_as_0(tmp_path, run_cli):
     harness.send('/imu')
     harness.deliver({'/joint_states': Counter(overflows=1), '/imu': Counter(lost=0)})
     run = harness.save()
-    assert health(run, '/joint_states')['lost'] is None and health(run, '/imu')['lost'] == 0
+    assert health(run, '/joint_states')['lost'] is None
+    assert health(run, '/imu')['lost'] == 0
     shown = run_cli('info', run.path).out
     assert any(
         line.split()[:5] == ['/joint_states', '100', '100', '0', '?'] for line in shown.split('\n')
     )
     checked = run_cli('check', run.path)
-    assert checked.code == 1 and 'may lack messages' in checked.out
+    assert checked.code == 1
+    assert 'may lack messages' in checked.out
 
 
 def test_check_notes_the_topics_whose_loss_is_unknown(tmp_path, run_cli):
@@ -108,7 +110,8 @@ def test_check_notes_the_topics_whose_loss_is_unknown(tmp_path, run_cli):
     harness.send('/imu')
     harness.deliver({'/imu': Counter(lost=0)})
     checked = run_cli('check', harness.save().path)
-    assert checked.code == 0 and checked.out.endswith('could not be counted for /joint_states\n')
+    assert checked.code == 0
+    assert checked.out.endswith('could not be counted for /joint_states\n')
 
 
 def drain_at(seconds, since, is_backlog=False, ends_stall=False):
@@ -171,10 +174,13 @@ def test_a_stall_fails_check_and_is_no_gap_of_the_topic(tmp_path, run_cli):
     harness.deliver({'/joint_states': Counter(stalls=1)})
     run = harness.save()
     report = health(run, '/joint_states')
-    assert (report['stalls'], report['lost'], report['gaps']) == (1, None, [])
+    assert report['stalls'] == 1
+    assert report['lost'] is None
+    assert report['gaps'] == []
     assert [span['kind'] for span in report['losses']] == ['stalls']
     checked = run_cli('check', run.path, '--max-drops', 1000)
-    assert checked.code == 1 and 'the recorder stalled' in checked.out
+    assert checked.code == 1
+    assert 'the recorder stalled' in checked.out
 
 
 @pytest.mark.parametrize(
@@ -190,7 +196,8 @@ def test_a_late_start_counts_the_messages_since_we_began(first, heard, unheard):
     late_start = LateStart(StartTimes(process_ns=ns(10), node_ns=ns(11)), subscribed_ns=ns(13))
     assert not late_start.follow([first], [ns(500)], ns(heard))
     found = late_start.follow([first + 1, first + 2], [ns(500.01), ns(500.02)], ns(heard + 0.5))
-    assert (found['unheard'], found['late_ms']) == (unheard, 10 * unheard)
+    assert found['unheard'] == unheard
+    assert found['late_ms'] == 10 * unheard
 
 
 def test_a_late_start_is_a_problem_that_check_only_notes(tmp_path, run_cli):
@@ -198,7 +205,10 @@ def test_a_late_start_is_a_problem_that_check_only_notes(tmp_path, run_cli):
     harness.deliver({'/joint_states': Counter(lost=0, unheard=300, late_ms=3000)})
     run = harness.save()
     report = health(run, '/joint_states')
-    assert (report['late_start'], report['unheard'], report['lost']) == (3.0, 300, 0)
+    assert report['late_start'] == 3.0
+    assert report['unheard'] == 300
+    assert report['lost'] == 0
     [problem] = run.metadata.health['problems']
     checked = run_cli('check', run.path)
-    assert checked.code == 0 and f'note: {problem}' in checked.out
+    assert checked.code == 0
+    assert f'note: {problem}' in checked.out
