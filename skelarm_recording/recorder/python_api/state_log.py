@@ -188,11 +188,16 @@ class StateLog:
         for name in self._arrays:
             if self._arrays[name].dtype != FLOAT:
                 self._arrays[name] = _numbers(name, self._arrays[name]).astype(FLOAT)
-            shape = (capacity, *self._arrays[name].shape[1:])
+            array = self._arrays[name]
+            shape = (capacity, *array.shape[1:])
+            # From Python 3.14 on, NumPy will not resize an array while a dict refers to it.
+            self._arrays[name] = np.empty(0)
             try:
-                self._arrays[name].resize(shape)
+                array.resize(shape)
             except ValueError:  # Something else still refers to it.
-                self._arrays[name] = np.resize(self._arrays[name], shape)
+                array = np.resize(array, shape)
+            finally:
+                self._arrays[name] = array
         self._capacity = capacity
 
     def channel(self, name: str) -> np.ndarray:
