@@ -10,6 +10,8 @@ from setuptools.command.install_scripts import install_scripts
 NAME = 'skelarm_recording'
 COMMAND = 'skelarm-recording'
 MANIFEST = Path(__file__).with_name('package.xml').read_text(encoding='utf-8')
+#: .ci/run tests the core on each of these.
+TESTED_PYTHONS = ['3.10', '3.11', '3.12', '3.13', '3.14']
 
 OPTIONAL = {
     'bag': ['rosbags>=0.11.9', 'lz4'],
@@ -66,6 +68,7 @@ setup(
     license=manifest('license'),
     maintainer=manifest('maintainer'),
     python_requires='>=3.10',
+    classifiers=[f'Programming Language :: Python :: {version}' for version in TESTED_PYTHONS],
     packages=find_packages(include=[NAME, f'{NAME}.*']),
     package_data={NAME: ['py.typed'], f'{NAME}.viewer': ['static/*']},
     data_files=[
