@@ -97,6 +97,8 @@ class RecorderControl:
                 self._housekeeping,
                 log,
             )
+            if settings.duration:
+                log('warning', 'duration ends only a run that ~/start begins, not the black box')
         elif settings.start_paused:
             naming.require_writable(self._folder)
             log('info', 'paused; call ~/start or ~/resume to record')

@@ -63,6 +63,11 @@ class JoinedRecording(View):
             on_close=[source.close for source in sources],
         )
 
+    def verify(self) -> None:
+        for part in self.parts:
+            part.source.verify()
+            self.warnings += [text for text in part.source.warnings if text not in self.warnings]
+
     def epochs(self) -> list[tuple[Recording, float]]:
         """Return what lies between the jumps of the clock, each with the time at which it begins.
 

@@ -107,6 +107,13 @@ class Recording:
         while self.on_close:
             self.on_close.pop(0)()
 
+    def verify(self) -> None:
+        """Look for damage that opening does not show, and add it to `warnings`.
+
+        A format that has checksums reads them all. One that cannot go on past damage raises
+        FormatError.
+        """
+
     @property
     def start_ns(self) -> int:
         """``metadata.start_ns``, which a bag knows sooner than the rest of its metadata."""

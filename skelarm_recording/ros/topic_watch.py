@@ -129,7 +129,7 @@ class TopicWatch:
                 not reader.has_delivered
                 and time.monotonic() - reader.subscribed_at > _GRACE_SECONDS
             ):
-                recorder.monitor.warn_once((name, 'silent'), f'{name} never spoke: {cause}')
+                recorder.monitor.warn_once((name, 'silent'), f'{name} has no messages: {cause}')
 
     def _explain_silences(self, recorder: RecorderControl) -> None:
         subscriptions = self.subscriptions

@@ -33,7 +33,7 @@ def problems_of(topics: Mapping[str, TopicReport]) -> Iterator[tuple[tuple[str, 
     """Yield ``(topic, kind)`` and the text of each problem in the topics' reports."""
     for topic, report in topics.items():
         if not report['received'] and report.get('cause') and not report.get('bad'):
-            yield (topic, 'silent'), f'{topic} never spoke: {report["cause"]}'
+            yield (topic, 'silent'), f'{topic} has no messages: {report["cause"]}'
         for kind, words in _PROBLEM_TEXTS.items():
             if report.get(kind):
                 cause = f' ({report["cause"]})' if kind == 'bad' else ''

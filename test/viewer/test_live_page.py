@@ -103,7 +103,7 @@ def test_a_latched_value_is_held_across_a_clock_reset(page, simulator):
     simulator.live.update_status({'/level': 'it has a publisher, but no message came'})
     page.wait(lambda: page.time() > 8 and 'began again' in page.texts('#health')[0])
     page.wait(lambda: page.values() == {'data': '7'})
-    assert 'never spoke' not in page.texts('#health')[0]
+    assert 'has no messages' not in page.texts('#health')[0]
 
 
 def test_a_trajectory_of_one_point_is_a_ramp_from_where_the_joint_stood(page, simulator):

@@ -107,7 +107,7 @@ def test_a_silent_source_is_a_gap_and_a_problem(live):
     assert np.isfinite(shoulder[np.r_[:33, 60:67]]).all()
     live.update_status({'/imu': 'there is no such topic'})
     assert live.status()['health']['problems'] == [
-        '/imu never spoke: there is no such topic',
+        '/imu has no messages: there is no such topic',
         '/joint_states went silent from 2.90 s to 6.00 s',
     ]
 

@@ -79,8 +79,7 @@ def limit_faults(recording: Recording, thresholds: Thresholds) -> tuple[list[str
 
 
 def _read_all(recording: Recording) -> None:
-    if verify := getattr(recording, 'verify', None):
-        verify()
+    recording.verify()
     if recording.format != 'bag':  # A bag stores no frames.
         for _ in recording.grid.blocks(recording.channel_names):
             pass
@@ -126,7 +125,7 @@ def _topic_faults(topics: Mapping[str, TopicReport], thresholds: Thresholds) -> 
     for name, report in topics.items():
         if not report['received']:
             if report.get('cause'):
-                yield f'{name} never spoke: {report["cause"]}'
+                yield f'{name} has no messages: {report["cause"]}'
             continue
         counts = {kind: count for kind in _MISSING_COUNTS if (count := report.get(kind))}
         if sum(counts.values()) > thresholds.max_drops:

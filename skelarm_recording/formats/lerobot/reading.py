@@ -91,9 +91,7 @@ def _episode(dataset: Dataset, number: int, path: Path) -> Recording:
             metadata.notes.append(f'{key} is not read, as it is of type {stored[key]["dtype"]}')
     if unknown := [name for name in meta if meta[name].get('unit') == UNKNOWN_UNIT]:
         metadata.notes.append(_UNITS_NOTE.format(' and '.join(unknown)))
-    recording = Recording(
-        ArrayFrames(times, channels, meta), metadata, path=path, format='lerobot'
-    )
+    recording = _Episode(ArrayFrames(times, channels, meta), metadata, path=path, format='lerobot')
     if texts:
         rows = list(zip(range(len(times)), *texts.values(), strict=True))
         recording.tables['text'] = ListTable(['frame', *texts], rows)
@@ -104,7 +102,6 @@ def _episode(dataset: Dataset, number: int, path: Path) -> Recording:
         if feature['dtype'] in ('image', 'video') and key not in absent and len(times):
             problems += _add_camera(recording, dataset, number, key, places)
     recording.warnings += (f'{path}: {problem}' for problem in problems)
-    vars(recording)['verify'] = functools.partial(_decode_all, list(recording.cameras.values()))
     return recording
 
 
@@ -176,7 +173,10 @@ def _add_camera(
     return []
 
 
-def _decode_all(streams: list[Any]) -> None:
-    for camera in streams:
-        for _ in camera:
-            pass
+class _Episode(Recording):
+    """A dataset has no checksums, so damage shows only when its pictures are decoded."""
+
+    def verify(self) -> None:
+        for camera in self.cameras.values():
+            for _ in camera:
+                pass

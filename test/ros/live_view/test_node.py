@@ -47,7 +47,7 @@ def test_the_node_serves_joints_with_limits_and_their_commands(spawn):
     assert names == ['shoulder', 'elbow', 'wrist']
     error = np.abs(result['data'][:, result['ref_cols']] - result['ref'])
     assert 0 < np.nanmedian(error) < 0.3
-    hint = '/tip_poze never spoke: there is no such topic; did you mean /tip_pose?'
+    hint = '/tip_poze has no messages: there is no such topic; did you mean /tip_pose?'
     wait_until(lambda: hint in described()['sides'][0]['health']['problems'], what=described)
     heard = ['error', True, 'ERROR and above in /rosout']
     wait_until(lambda: heard in described()['coverage'], what=described)

@@ -53,7 +53,9 @@ def test_waiting_ends_once_the_recorder_is_ready_with_no_warning_before(speaker,
     assert recorder.stop() == 0
     # Only a machine that took 5 s to advertise the topic may be told that it is missing.
     lines = [line for line in recorder.output.splitlines() if line.startswith('[')]
-    assert not any('never spoke' in line for line in lines[line_with('/joint_states (', lines) :])
+    assert not any(
+        'has no messages' in line for line in lines[line_with('/joint_states (', lines) :]
+    )
 
 
 def line_with(text, lines):

@@ -50,7 +50,7 @@ def test_a_whole_robot_is_recorded_with_no_alarm_and_the_rest_is_named(
     assert 'the lidar is frozen' in run.table('/rosout')['msg'].tolist()
     assert run.metadata.health['topics']['/emergency_stop']['received'] == 0
     assert run.metadata.health['topics']['/parameter_events']['gaps'] == []
-    assert 'never spoke' not in recorder.output
+    assert 'has no messages' not in recorder.output
     left_out = {publisher.topic_name for publisher in unwanted}
     assert set(run.metadata.system['left_out']) == left_out
     shown = run_cli('info', run.path).out.partition('left out\n')[2]

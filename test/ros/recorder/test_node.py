@@ -139,7 +139,7 @@ def test_an_unknown_type_and_a_misspelt_topic_are_each_named_and_stop_nothing(
     )
     speaker.matched(good)
     speaker.move(good, range(10))
-    recorder.wait_for('/imuu never spoke')
+    recorder.wait_for('/imuu has no messages')
     assert recorder.stop() == 0
     log, summary = recorder.output.split('saved ')
     assert log.count('/report') == log.count('/imuu') == 1

@@ -16,7 +16,7 @@ from skelarm_recording.formats.bag.recording.bag_recording import BagRecording
 from skelarm_recording.formats.bag.recording.frames import FrameImporter
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.recording.joined import join_parts
+from skelarm_recording.recording.joined import JoinedRecording
 from skelarm_recording.recording.recording import (
     Recording,
 )
@@ -50,26 +50,25 @@ def read_bag(
         if not error.metadata:  # Otherwise our recorder wrote it, and heard nothing.
             raise
         return Recording(None, error.metadata, path=Path(path), format='bag')
-    return parts[0] if len(parts) == 1 else _joined(parts, path)
+    return parts[0] if len(parts) == 1 else _JoinedEpochs(parts, Path(path))
 
 
-def _joined(parts: Sequence[BagRecording], path: Path) -> Recording:
-    for number, part in enumerate(parts[1:], 2):
-        part.metadata.part = number
-        part.metadata.began_because = 'the clock jumped'
-    whole = join_parts(parts, Path(path))
-    whole.format = 'bag'
-    whole.warnings = parts[0].warnings
+class _JoinedEpochs(JoinedRecording):
+    """A bag whose clock jumps. Its epochs share one list of warnings."""
 
-    def verify() -> None:
-        for part in parts:
-            part.verify()
-        verified = join_parts(parts, Path(path)).metadata
-        whole.metadata.health = verified.health
-        whole.metadata.notes = verified.notes
+    def __init__(self, epochs: Sequence[BagRecording], path: Path) -> None:
+        for number, epoch in enumerate(epochs[1:], 2):
+            epoch.metadata.part = number
+            epoch.metadata.began_because = 'the clock jumped'
+        super().__init__(epochs, path)
+        self.format = 'bag'
+        self.warnings = epochs[0].warnings
 
-    vars(whole).update(verify=verify)
-    return whole
+    def verify(self) -> None:
+        super().verify()
+        verified = JoinedRecording([part.source for part in self.parts], self.path).metadata
+        self.metadata.health = verified.health
+        self.metadata.notes = verified.notes
 
 
 def read_bag_messages(path: Path, import_frames: FrameImporter) -> Recording:
