@@ -28,7 +28,7 @@ from benchmarks.traffic import JOINT_TOPIC, START_NS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.messages.cdr import encode
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S, make_header

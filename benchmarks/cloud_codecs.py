@@ -20,10 +20,10 @@ from skelarm_recording import RecordingWarning, open_recording
 from skelarm_recording.formats.lac.blocks import best_stride, dump_block, load_block
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.cloud_codec import decode_cloud, encode_cloud
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.images import image_to_array
-from skelarm_recording.messages.pictures import encode_picture
+from skelarm_recording.messages.clouds.codec import decode_cloud, encode_cloud
+from skelarm_recording.messages.clouds.points import cloud_to_array
+from skelarm_recording.messages.images.files import encode_picture
+from skelarm_recording.messages.images.pixels import image_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import POINT_CLOUD, Message
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.photographs import photographs
 from benchmarks.senders import BLANK, from_template, serialise
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.topics import Topic
 
 #: Signals repeat after this long, too far apart for a compressor to gain by it.

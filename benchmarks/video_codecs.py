@@ -22,9 +22,9 @@ from benchmarks.senders import serialise
 from benchmarks.traffic import START_NS, topics_of, traffic
 from skelarm_recording import open_recording
 from skelarm_recording.messages.codecs import Codecs
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_encoding import KEY_INTERVAL, VideoEncoder
+from skelarm_recording.messages.video.encoding import KEY_INTERVAL, VideoEncoder
 from skelarm_recording.sampling.drain import RawMessage
 from skelarm_recording.writing.importing import import_messages
 from skelarm_recording.writing.settings import GB, RecorderSettings

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.cloud_codec import round_cloud
+from skelarm_recording.messages.clouds.codec import round_cloud
 from skelarm_recording.messages.codecs import Codecs, LossyCodec
 from skelarm_recording.messages.topics import IMAGE, Message, MessageLog, Topic
-from skelarm_recording.messages.video_decoding import VideoDecoder
-from skelarm_recording.messages.video_encoding import VideoEncoder, image_topic
+from skelarm_recording.messages.video.decoding import VideoDecoder
+from skelarm_recording.messages.video.encoding import VideoEncoder, image_topic
 from skelarm_recording.sampling.drain import FileMessage
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from skelarm_recording.convert.frame_map import FrameMap
 from skelarm_recording.messages.topics import TIMING_COLUMNS, Message, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_lead_in import has_video
+from skelarm_recording.messages.video.lead_in import has_video
 from skelarm_recording.recording.frames import FrameBlock, FrameRange
 from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.recording.recording import Recording

@@ -9,7 +9,7 @@ import numpy as np
 from skelarm_recording.demo import camera
 from skelarm_recording.demo.arm import JOINTS, LOWER, UPPER, Arm, joint_positions, urdf
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import CAMERA_INFO, IMAGE, JOINT_STATE
 from skelarm_recording.messages.values import NS_PER_S, Values, default_values, make_header

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.images import encoding_of, pixel_layout, to_rgb8
+from skelarm_recording.messages.images.pixels import encoding_of, pixel_layout, to_rgb8
 
 #: The numbers are those of Rerun's ChannelDatatype, ColorModel and PixelFormat.
 _DATATYPES = {

@@ -13,7 +13,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError, ParameterError, WriteError
 from skelarm_recording.extras import require
-from skelarm_recording.messages.images import to_rgb8
+from skelarm_recording.messages.images.pixels import to_rgb8
 from skelarm_recording.recording.streams import Camera
 
 MIN_FPS = 0.001

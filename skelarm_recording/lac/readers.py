@@ -14,7 +14,7 @@ from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats.lac.reader import LacRecording
 from skelarm_recording.formats.lac.streams import StoredCamera
 from skelarm_recording.lac.simulator import ByCamera
-from skelarm_recording.messages.pictures import decode_picture
+from skelarm_recording.messages.images.files import decode_picture
 from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Table

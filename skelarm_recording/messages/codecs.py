@@ -8,12 +8,12 @@ from typing import TypedDict
 
 from skelarm_recording.errors import MissingExtraError, ParameterError
 from skelarm_recording.messages.batch import Batch
-from skelarm_recording.messages.cloud_codec import MAX_RESOLUTION, MIN_RESOLUTION, round_cloud
-from skelarm_recording.messages.image_files import JPEG_ENCODINGS, ImageConverter
+from skelarm_recording.messages.clouds.codec import MAX_RESOLUTION, MIN_RESOLUTION, round_cloud
+from skelarm_recording.messages.images.stubs import JPEG_ENCODINGS, ImageConverter
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, Topic
-from skelarm_recording.messages.video_encoding import VideoEncoder, video_topic
-from skelarm_recording.messages.video_packets import UNENCODED, packet_of
+from skelarm_recording.messages.video.encoding import VideoEncoder, video_topic
+from skelarm_recording.messages.video.packets import UNENCODED, packet_of
 
 IMAGE_FORMATS = ('png', 'jpg', 'h264')
 

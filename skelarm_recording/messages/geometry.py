@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.clouds.points import cloud_to_array
 
 MAX_POINTS = 1 << 23
 MAX_CELLS = 1 << 28

@@ -8,7 +8,7 @@ from skelarm_recording.formats.bag.qos import parse_profiles
 from skelarm_recording.messages import topics as kinds
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_lead_in import has_video, lead_in
+from skelarm_recording.messages.video.lead_in import has_video, lead_in
 from skelarm_recording.sampling.latched import (
     MAX_LATCHED_LOOK_BACK,
     MAX_LOOK_BACK,

@@ -13,8 +13,8 @@ from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.writing.bag_folder import delete_output
 from skelarm_recording.formats.robot_description import RobotDescription
 from skelarm_recording.formats.unfinished import RING_SUFFIX
-from skelarm_recording.messages.image_files import ImageConverter
-from skelarm_recording.messages.video_encoding import require_encoder
+from skelarm_recording.messages.images.stubs import ImageConverter
+from skelarm_recording.messages.video.encoding import require_encoder
 from skelarm_recording.recorder.active_run import ActiveRun, relabel
 from skelarm_recording.recorder.black_box.box import BlackBox
 from skelarm_recording.recorder.black_box.cool_down import CoolDown

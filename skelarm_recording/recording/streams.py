@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from skelarm_recording.messages.images import encoding_of
+from skelarm_recording.messages.images.pixels import encoding_of
 from skelarm_recording.recording.latest import latest_at
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
-from skelarm_recording.messages.video_decoding import VideoReader
-from skelarm_recording.messages.video_encoding import ImageNote, image_topic
-from skelarm_recording.messages.video_lead_in import readable_packet
+from skelarm_recording.messages.video.decoding import VideoReader
+from skelarm_recording.messages.video.encoding import ImageNote, image_topic
+from skelarm_recording.messages.video.lead_in import readable_packet
 from skelarm_recording.recording.streams import Camera, ListTable, Stream, Table
 
 

@@ -21,8 +21,8 @@ from skelarm_recording.messages.topics import (
     Topic,
     arrival_order,
 )
-from skelarm_recording.messages.video_lead_in import LeadIn
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.lead_in import LeadIn
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.stamps import MAX_START_AGE_NS

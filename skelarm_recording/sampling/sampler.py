@@ -20,7 +20,7 @@ from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.grid_layout import GridLayout
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling import thinning

@@ -13,14 +13,14 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import image_values
-from skelarm_recording.messages.images import pixel_layout
+from skelarm_recording.messages.images.pixels import pixel_layout
+from skelarm_recording.messages.images.stubs import image_values
 from skelarm_recording.messages.stamps import FOREIGN_NS, leading_times_ns
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_encoding import ImageNote
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.encoding import ImageNote
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.selection import matches
 
 #: A message may be early for its period by this share of it, up to a time, and still count.

@@ -16,7 +16,7 @@ import numpy as np
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_packets import may_be_video
+from skelarm_recording.messages.video.packets import may_be_video
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.epochs import EpochCutter, EpochMessages
 from skelarm_recording.sampling.frameless import FramelessSampler

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
-from skelarm_recording.messages.video_lead_in import has_video, lead_in_before
+from skelarm_recording.messages.video.lead_in import has_video, lead_in_before
 from skelarm_recording.recording.events import trim_events
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.drain import Drain

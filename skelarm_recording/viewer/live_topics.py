@@ -16,12 +16,12 @@ from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.formats.robot_file import load_robot
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
+from skelarm_recording.messages.images.messages import message_pixels, sent_encoding
 from skelarm_recording.messages.joint_targets import JointTargets
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_decoding import VideoDecoder
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.decoding import VideoDecoder
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.health import TopicReport
 from skelarm_recording.recording.logs import LogLine
 from skelarm_recording.robot.model import Robot, load_urdf

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skelarm_recording.messages.images import to_rgb8
+from skelarm_recording.messages.images.pixels import to_rgb8
 from skelarm_recording.viewer.query import Query, Reply, json_reply
 
 #: Metres per count, by ROS's convention for depth.

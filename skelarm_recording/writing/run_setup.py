@@ -12,7 +12,7 @@ from typing import Any
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.robot_description import RobotDescription
-from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.messages.images.stubs import ImageConverter
 from skelarm_recording.recording.causes import Cause
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.sampling.frameless import FramelessSampler

@@ -24,7 +24,7 @@ from skelarm_recording.formats.log.entry import Entry
 from skelarm_recording.formats.log.log_reader import LogReader, segment_files
 from skelarm_recording.formats.log.log_writer import LOG
 from skelarm_recording.formats.unfinished import FINISHED, GIVEN_UP, KILLED, SCRATCH, WINDOW
-from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.messages.images.stubs import ImageConverter
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.causes import CRASH, Cause, with_cause
 from skelarm_recording.recording.health import HealthReport

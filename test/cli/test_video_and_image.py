@@ -11,7 +11,7 @@ from support.scenes import arm_recording, decoded, depth, mean_error, picture
 from skelarm_recording import ParameterError
 from skelarm_recording.cli.printing import progress
 from skelarm_recording.formats.video_file import Mp4Writer
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import IMAGE
 from skelarm_recording.messages.values import make_header

@@ -6,7 +6,7 @@ import pytest
 from skelarm_recording import FormatError
 from skelarm_recording.demo import arm, camera
 from skelarm_recording.demo.robot import SimulatedRobot, simulate
-from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.images.pixels import image_to_array
 from skelarm_recording.robot.urdf import parse_urdf
 
 

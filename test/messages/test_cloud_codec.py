@@ -10,7 +10,7 @@ from support.paths import GOLDEN
 
 from skelarm_recording import FormatError, ParameterError, open_recording
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.cloud_codec import (
+from skelarm_recording.messages.clouds.codec import (
     decode_cloud,
     encode_cloud,
     is_encoded_cloud,

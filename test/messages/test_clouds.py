@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from skelarm_recording import FormatError
-from skelarm_recording.messages.clouds import cloud_to_array, unread_fields
+from skelarm_recording.messages.clouds.points import cloud_to_array, unread_fields
 
 FLOAT32 = 7
 UINT8 = 2

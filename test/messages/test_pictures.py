@@ -13,9 +13,9 @@ from PIL import Image
 from support.harness import Harness, same
 
 from skelarm_recording import FormatError
-from skelarm_recording.messages.images import to_rgb8
-from skelarm_recording.messages.pictures import decode_compressed
-from skelarm_recording.messages.png import encode_png
+from skelarm_recording.messages.images.files import decode_compressed
+from skelarm_recording.messages.images.pixels import to_rgb8
+from skelarm_recording.messages.images.png import encode_png
 
 RVL = '16UC1; compressedDepth rvl'
 HEADER = struct.pack('<iff', 0, 10100.0, -1009.0)

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from skelarm_recording.messages import buffers, png
+from skelarm_recording.messages import buffers
+from skelarm_recording.messages.images import png
 
 
 @pytest.fixture(params=['installed', 'zlib'])

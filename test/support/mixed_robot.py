@@ -3,7 +3,7 @@
 import numpy as np
 
 from skelarm_recording.messages.cdr import encode
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, make_header
 

@@ -13,7 +13,7 @@ from skelarm_recording import ParameterError, RobotRecorder, WriteError, lac
 from skelarm_recording.formats.bag.qos import QosProfile, profiles_text
 from skelarm_recording.formats.log import log_writer
 from skelarm_recording.messages.cdr import encode
-from skelarm_recording.messages.png import encode_png
+from skelarm_recording.messages.images.png import encode_png
 from skelarm_recording.messages.values import default_values, make_header
 from skelarm_recording.recorder.pipeline import follower
 from skelarm_recording.sampling.drain import Drain

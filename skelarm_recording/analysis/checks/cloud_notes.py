@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.clouds import cloud_to_array, unread_fields
+from skelarm_recording.messages.clouds.points import cloud_to_array, unread_fields
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import POINT_CLOUD
 from skelarm_recording.recording.recording import Recording

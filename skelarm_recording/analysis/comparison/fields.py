@@ -26,9 +26,9 @@ from skelarm_recording.analysis.comparison.results import ComparedSource, Steps,
 from skelarm_recording.analysis.comparison.rules import Rules, ValueKind
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.clouds.points import cloud_to_array
 from skelarm_recording.messages.columns import FieldPath
-from skelarm_recording.messages.image_messages import message_pixels
+from skelarm_recording.messages.images.messages import message_pixels
 from skelarm_recording.messages.schema import Field, Schema
 from skelarm_recording.messages.topics import Topic
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.clouds.points import cloud_to_array
 from skelarm_recording.messages.codecs import LossyCodec
-from skelarm_recording.messages.image_files import image_values, join_image, split_image
+from skelarm_recording.messages.images.stubs import image_values, join_image, split_image
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, Message, Topic
-from skelarm_recording.messages.video_encoding import pixel_checksum
+from skelarm_recording.messages.video.encoding import pixel_checksum
 from skelarm_recording.recording.video import DecodedImage
 
 

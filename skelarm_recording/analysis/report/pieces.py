@@ -30,7 +30,7 @@ from skelarm_recording.errors import (
     RecordingWarning,
 )
 from skelarm_recording.formats.video_file import rendered
-from skelarm_recording.messages.pictures import encode_picture
+from skelarm_recording.messages.images.files import encode_picture
 from skelarm_recording.recording.logs import LEVELS, LogLine
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera

@@ -17,8 +17,8 @@ from skelarm_recording.formats.lerobot.episode import EpisodeCamera
 from skelarm_recording.formats.lerobot.layout import CAMERA_PREFIX
 from skelarm_recording.formats.lerobot.statistics import colour_counts, depth_counts
 from skelarm_recording.formats.video_file import Mp4Writer
-from skelarm_recording.messages.images import to_rgb8
-from skelarm_recording.messages.png import encode_png
+from skelarm_recording.messages.images.pixels import to_rgb8
+from skelarm_recording.messages.images.png import encode_png
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Camera
 

@@ -34,10 +34,10 @@ from skelarm_recording.formats.lac.topic_columns import (
     table_columns,
 )
 from skelarm_recording.messages.batch import Batch, MessageFlag
+from skelarm_recording.messages.clouds.packed import pack_cloud
 from skelarm_recording.messages.codecs import Codecs
-from skelarm_recording.messages.image_files import split_encoded, split_image
-from skelarm_recording.messages.packed_clouds import pack_cloud
-from skelarm_recording.messages.pictures import encode_picture, picture_size, prefix_length
+from skelarm_recording.messages.images.files import encode_picture, picture_size, prefix_length
+from skelarm_recording.messages.images.stubs import split_encoded, split_image
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD
 

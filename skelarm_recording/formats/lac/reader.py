@@ -47,7 +47,7 @@ from skelarm_recording.formats.lac.topic_table import TopicTable
 from skelarm_recording.formats.legacy.archive_v1.topic_table import CsvTopicTable
 from skelarm_recording.formats.toml_text import load_toml
 from skelarm_recording.messages.topics import CAMERA_INFO, POINT_CLOUD, camera_info_of
-from skelarm_recording.messages.video_lead_in import has_video
+from skelarm_recording.messages.video.lead_in import has_video
 from skelarm_recording.recording.frames import Frames
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording

@@ -11,7 +11,7 @@ from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lac.members import ListedMembers, OpenFile
 from skelarm_recording.formats.lac.seekable_gzip import SeekableGzip
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES
-from skelarm_recording.messages.png import PNG_MAGIC, png_chunks
+from skelarm_recording.messages.images.png import PNG_MAGIC, png_chunks
 
 MAX_MEMBERS = 10_000_000
 _MAX_HEADER_BYTES = 1 << 20

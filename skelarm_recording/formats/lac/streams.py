@@ -12,9 +12,9 @@ from skelarm_recording.errors import FormatError
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.members import ArchiveMembers
 from skelarm_recording.messages.buffers import Buffer
-from skelarm_recording.messages.image_messages import sent_encoding
-from skelarm_recording.messages.images import encoding_of
-from skelarm_recording.messages.pictures import decode_compressed, decode_picture
+from skelarm_recording.messages.images.files import decode_compressed, decode_picture
+from skelarm_recording.messages.images.messages import sent_encoding
+from skelarm_recording.messages.images.pixels import encoding_of
 from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.recording.streams import Camera, Stream, Table
 

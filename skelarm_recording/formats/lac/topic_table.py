@@ -21,10 +21,10 @@ from skelarm_recording.formats.lac.topic_columns import cells_of, table_columns
 from skelarm_recording.formats.message_table import BATCH_BYTES, MessageTable
 from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.image_files import join_image
+from skelarm_recording.messages.clouds.packed import unpack_cloud, unpacked
+from skelarm_recording.messages.clouds.points import cloud_to_array
+from skelarm_recording.messages.images.stubs import join_image
 from skelarm_recording.messages.packed_batch import PackedBatch
-from skelarm_recording.messages.packed_clouds import unpack_cloud, unpacked
 from skelarm_recording.messages.topics import Message, Topic
 from skelarm_recording.messages.values import Values
 

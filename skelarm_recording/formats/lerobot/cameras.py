@@ -18,7 +18,7 @@ from skelarm_recording.formats.lerobot.layout import (
     path_in,
     read_columns,
 )
-from skelarm_recording.messages.pictures import decode_picture
+from skelarm_recording.messages.images.files import decode_picture
 from skelarm_recording.recording.streams import LoadedCamera
 
 #: Further ahead than this, seeking is taken to be quicker than decoding on.

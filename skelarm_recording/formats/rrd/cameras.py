@@ -14,7 +14,7 @@ from skelarm_recording.entities.pictures import PixelFormatError, from_buffer
 from skelarm_recording.entities.store import EntityStore, Rows
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
-from skelarm_recording.messages.images import encoding_of
+from skelarm_recording.messages.images.pixels import encoding_of
 from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.recording.streams import LoadedCamera
 

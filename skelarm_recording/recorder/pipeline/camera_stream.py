@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from skelarm_recording.background import in_background
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import ImageConverter, without_pixels
+from skelarm_recording.messages.images.stubs import ImageConverter, without_pixels
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.topics import Topic
-from skelarm_recording.messages.video_encoding import VideoEncoder, unencoded
+from skelarm_recording.messages.video.encoding import VideoEncoder, unencoded
 from skelarm_recording.sampling.stamps import set_times
 from skelarm_recording.sampling.thinning import camera_periods
 

@@ -13,8 +13,8 @@ from dataclasses import replace
 from skelarm_recording.background import in_background
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import ImageConverter, encode_image, without_pixels
-from skelarm_recording.messages.packed_clouds import pack_cloud
+from skelarm_recording.messages.clouds.packed import pack_cloud
+from skelarm_recording.messages.images.stubs import ImageConverter, encode_image, without_pixels
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import IMAGE, POINT_CLOUD, Topic
 from skelarm_recording.recorder.pipeline.camera_stream import CameraStream

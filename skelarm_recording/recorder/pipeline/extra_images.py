@@ -9,9 +9,9 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.image_files import without_pixels
+from skelarm_recording.messages.images.stubs import without_pixels
 from skelarm_recording.messages.standard_types import is_standard
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.epochs import is_jump
 from skelarm_recording.sampling.sampler import Sampler

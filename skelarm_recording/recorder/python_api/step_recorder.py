@@ -16,8 +16,8 @@ import numpy as np
 from skelarm_recording.errors import RecordingWarning
 from skelarm_recording.formats.hdf5.episode_file import EpisodeFile
 from skelarm_recording.formats.naming import free_path
-from skelarm_recording.messages.images import to_rgb8
-from skelarm_recording.messages.png import encode_png
+from skelarm_recording.messages.images.pixels import to_rgb8
+from skelarm_recording.messages.images.png import encode_png
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.steps import (
     GROUPS,

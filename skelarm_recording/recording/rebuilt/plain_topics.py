@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages.images import array_to_image, pixel_layout
+from skelarm_recording.messages.images.pixels import array_to_image, pixel_layout
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import IMAGE, Topic
 from skelarm_recording.messages.values import Values, make_header

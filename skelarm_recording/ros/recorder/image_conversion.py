@@ -8,7 +8,7 @@ import numpy as np
 from sensor_msgs.msg import Image
 
 from skelarm_recording.errors import MissingExtraError, ParameterError
-from skelarm_recording.messages.images import array_to_image, image_to_array, pixel_layout
+from skelarm_recording.messages.images.pixels import array_to_image, image_to_array, pixel_layout
 from skelarm_recording.messages.values import Values
 from skelarm_recording.ros.message_types import to_message
 

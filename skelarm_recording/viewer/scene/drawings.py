@@ -11,7 +11,7 @@ import numpy as np
 
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import geometry
-from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.clouds.points import cloud_to_array
 from skelarm_recording.messages.grid_updates import OCCUPANCY_GRID
 from skelarm_recording.messages.stamps import FOREIGN_NS
 from skelarm_recording.messages.topics import POINT_CLOUD, Message

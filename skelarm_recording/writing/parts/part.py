@@ -13,7 +13,7 @@ from skelarm_recording.messages.batch import Batch, MessageFlag
 from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.topics import TF_MESSAGE, Topic
 from skelarm_recording.messages.values import NS_PER_S, to_json
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.sampling.health import TopicHealth, topic_reports
 from skelarm_recording.sampling.health_problems import health_report

@@ -12,7 +12,7 @@ from skelarm_recording.errors import WriteError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.writing.bag_folder import delete_output
 from skelarm_recording.formats.lac.manifest import Manifest
-from skelarm_recording.messages.image_files import ImageConverter
+from skelarm_recording.messages.images.stubs import ImageConverter
 from skelarm_recording.recording.boot import boot_id, uptime_ns
 from skelarm_recording.recording.health import HealthReport
 from skelarm_recording.recording.metadata import Metadata

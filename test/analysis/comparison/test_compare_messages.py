@@ -14,7 +14,7 @@ from skelarm_recording import ParameterError, Recording, open_recording
 from skelarm_recording.analysis.comparison import topics as pairing
 from skelarm_recording.analysis.comparison.compare import compare
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.clouds import cloud_to_array
+from skelarm_recording.messages.clouds.points import cloud_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.topics import Message, MessageLog, Topic
 from skelarm_recording.messages.values import default_values, make_header

@@ -21,7 +21,7 @@ from skelarm_recording.formats.lac.arrays import dump_array, load_array
 from skelarm_recording.formats.lac.builder import ArchiveBuilder
 from skelarm_recording.formats.lac.manifest import Manifest
 from skelarm_recording.formats.lac.progress import Progress
-from skelarm_recording.messages.pictures import decode_picture, encode_picture
+from skelarm_recording.messages.images.files import decode_picture, encode_picture
 from skelarm_recording.messages.schema import parse_schema
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.writing.recovery.recover import recover

@@ -4,7 +4,7 @@ from support.harness import import_values
 from support.played import MS, START, TOPICS, joints, pose, static_frame
 
 from skelarm_recording import Recording, open_recording
-from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.images.pixels import image_to_array
 from skelarm_recording.messages.standard_types import standard_topic
 from skelarm_recording.messages.values import default_values, header_stamp_ns, to_json
 from skelarm_recording.recording.frames import ArrayFrames

@@ -29,7 +29,7 @@ from support.played import MS, START, TOPICS, joints, pose, recording_of, static
 
 from skelarm_recording.formats.bag.qos import QosProfile, profiles_text
 from skelarm_recording.messages.cdr import LITTLE_ENDIAN_CDR, encode
-from skelarm_recording.messages.images import array_to_image
+from skelarm_recording.messages.images.pixels import array_to_image
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import make_header, to_json, to_values
 from skelarm_recording.playback.settings import PlaybackSettings

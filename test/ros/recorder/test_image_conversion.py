@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support.harness import Harness, image, noise
 
-from skelarm_recording.messages.images import to_rgb8
+from skelarm_recording.messages.images.pixels import to_rgb8
 
 pytest.importorskip('rclpy')
 pytest.importorskip('cv_bridge')

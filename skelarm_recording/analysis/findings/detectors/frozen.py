@@ -38,7 +38,7 @@ from skelarm_recording.messages.topics import (
     POINT_CLOUD,
     Topic,
 )
-from skelarm_recording.messages.video_encoding import ImageNote
+from skelarm_recording.messages.video.encoding import ImageNote
 from skelarm_recording.series.base_velocity import ODOMETRY
 from skelarm_recording.series.field_names import axes, has_fields
 

@@ -14,7 +14,7 @@ from skelarm_recording.analysis.findings.survey.summaries import Slices
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Topic
 from skelarm_recording.messages.values import NS_PER_S
-from skelarm_recording.messages.video_packets import is_video
+from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.sampling.habits import Habit, habit_of
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skelarm_recording.formats.bag.reading.clocks import BagEpoch
 from skelarm_recording.formats.bag.reading.epoch_log import EpochLog
-from skelarm_recording.messages.video_lead_in import readable_packet
+from skelarm_recording.messages.video.lead_in import readable_packet
 from skelarm_recording.sampling.drain import FileMessage
 from skelarm_recording.sampling.latched import still_holding
 from skelarm_recording.sampling.trim import Trim

@@ -7,7 +7,7 @@ from skelarm_recording.formats.bag.recording.streams import BagCamera, BagTopic
 from skelarm_recording.formats.lac.index import IndexRow
 from skelarm_recording.formats.lac.log import StoredLog
 from skelarm_recording.messages.topics import Message
-from skelarm_recording.messages.video_lead_in import has_video
+from skelarm_recording.messages.video.lead_in import has_video
 from skelarm_recording.recording.streams import Camera
 from skelarm_recording.recording.video import VideoCamera
 

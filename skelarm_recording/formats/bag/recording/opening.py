@@ -78,7 +78,7 @@ def read_bag_messages(path: Path, import_frames: FrameImporter) -> Recording:
     for text in first.warnings:
         warnings.warn(text, RecordingWarning, stacklevel=3)
     if len(parts) > 1:
-        return _joined(parts, path)
+        return _JoinedEpochs(parts, Path(path))
     metadata = dataclasses.replace(first.stored, start_ns=first.start_ns, topics=first.topics)
     return Recording(
         None,

@@ -17,9 +17,9 @@ from skelarm_recording.formats.lac.topic_columns import column_names, table_colu
 from skelarm_recording.formats.message_table import MessageTable
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.image_messages import message_pixels, sent_encoding
-from skelarm_recording.messages.images import encoding_of
+from skelarm_recording.messages.clouds.points import cloud_to_array
+from skelarm_recording.messages.images.messages import message_pixels, sent_encoding
+from skelarm_recording.messages.images.pixels import encoding_of
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S, Values
 from skelarm_recording.recording.streams import Camera, Stream

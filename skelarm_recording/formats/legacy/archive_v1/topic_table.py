@@ -19,9 +19,9 @@ from skelarm_recording.formats.lac.members import ArchiveMembers
 from skelarm_recording.formats.lac.streams import prefix_bytes
 from skelarm_recording.formats.lac.tables import StoredTable
 from skelarm_recording.formats.legacy.archive_v1.message_rows import LoadArray, MessageRows
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.images import array_to_image, pixel_layout
-from skelarm_recording.messages.pictures import decode_picture
+from skelarm_recording.messages.clouds.points import cloud_to_array
+from skelarm_recording.messages.images.files import decode_picture
+from skelarm_recording.messages.images.pixels import array_to_image, pixel_layout
 from skelarm_recording.messages.topics import IMAGE, TIMING_COLUMNS, Message, Topic
 from skelarm_recording.messages.values import Values
 

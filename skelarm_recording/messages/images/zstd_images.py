@@ -13,7 +13,7 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages import zstd
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer
-from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.images.pixels import image_to_array
 
 FORMAT = 'zstd'
 #: Height, width, byte order, step, and the length of the encoding, which follows.

@@ -18,12 +18,12 @@ from skelarm_recording.errors import FormatError, MissingExtraError
 from skelarm_recording.extras import require
 from skelarm_recording.messages.buffers import deflate
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.image_files import ImageConverter, image_values
-from skelarm_recording.messages.images import image_rows
+from skelarm_recording.messages.images.pixels import image_rows
+from skelarm_recording.messages.images.stubs import ImageConverter, image_values
 from skelarm_recording.messages.standard_types import is_standard, standard_topic
 from skelarm_recording.messages.topics import COMPRESSED_VIDEO, ENCODED_IMAGES, IMAGE, Topic
 from skelarm_recording.messages.values import Values
-from skelarm_recording.messages.video_packets import START_CODE, UNENCODED
+from skelarm_recording.messages.video.packets import START_CODE, UNENCODED
 
 #: The encodings that are encoded, each with FFmpeg's name for it and the bytes of a pixel.
 PIXEL_FORMATS = {

@@ -14,14 +14,14 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.buffers import Buffer, deflate
 from skelarm_recording.messages.cdr import decode, encode
-from skelarm_recording.messages.images import array_to_image, image_to_array, pixel_layout
-from skelarm_recording.messages.layout import Layout
-from skelarm_recording.messages.pictures import (
+from skelarm_recording.messages.images.files import (
     decode_picture,
     encode_picture,
     ending_of,
     prefix_length,
 )
+from skelarm_recording.messages.images.pixels import array_to_image, image_to_array, pixel_layout
+from skelarm_recording.messages.layout import Layout
 from skelarm_recording.messages.topics import IMAGE, Topic
 from skelarm_recording.messages.values import Values
 

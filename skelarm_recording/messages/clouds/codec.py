@@ -17,15 +17,15 @@ import numpy as np
 from skelarm_recording.errors import FormatError, ParameterError
 from skelarm_recording.messages.buffers import MAX_MEMBER_BYTES, Buffer, deflate
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.clouds import cloud_to_array
-from skelarm_recording.messages.layout import Layout
-from skelarm_recording.messages.number_packing import (
+from skelarm_recording.messages.clouds.number_packing import (
     PackedReader,
     pack_bytes,
     pack_integers,
     unpack_bytes,
     unpack_integers,
 )
+from skelarm_recording.messages.clouds.points import cloud_to_array
+from skelarm_recording.messages.layout import Layout
 from skelarm_recording.messages.standard_types import is_standard
 from skelarm_recording.messages.topics import POINT_CLOUD, Topic
 

@@ -1,4 +1,9 @@
-"""Recordings that are read as one."""
+"""The parts of a recording, read as one."""
+
+import pytest
+from support.harness import Harness
+
+from skelarm_recording import RecordingWarning, open_recording
 
 
 def test_verifying_joined_parts_finds_the_damage_in_a_later_one(tmp_path):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from skelarm_recording.messages import zstd_images
-from skelarm_recording.messages.images import image_to_array
-from skelarm_recording.messages.pictures import decode_compressed, prefix_length
+from skelarm_recording.messages.images import zstd_images
+from skelarm_recording.messages.images.files import decode_compressed, prefix_length
+from skelarm_recording.messages.images.pixels import image_to_array
 
 
 def message_pixels(values: Mapping[str, Any]) -> np.ndarray:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from skelarm_recording.messages.batch import Batch, MessageFlag
-from skelarm_recording.messages.cloud_codec import decode_cloud, encode_cloud
+from skelarm_recording.messages.clouds.codec import decode_cloud, encode_cloud
 from skelarm_recording.messages.layout import Layout
 from skelarm_recording.messages.topics import Topic
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from skelarm_recording.errors import FormatError
 from skelarm_recording.messages.batch import Batch
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
-from skelarm_recording.messages.video_packets import Packet, may_be_video, packet_of
+from skelarm_recording.messages.video.packets import Packet, may_be_video, packet_of
 
 #: A key frame that is further back than this is not found.
 MAX_LEAD_IN_BYTES = 64 << 20

@@ -14,19 +14,19 @@ import numpy as np
 from skelarm_recording.errors import FormatError
 from skelarm_recording.extras import require
 from skelarm_recording.messages.cdr import decode
-from skelarm_recording.messages.image_files import image_values
-from skelarm_recording.messages.images import image_to_array
+from skelarm_recording.messages.images.pixels import image_to_array
+from skelarm_recording.messages.images.stubs import image_values
 from skelarm_recording.messages.topics import Message, MessageLog, Topic, arrival_order
 from skelarm_recording.messages.values import NS_PER_S, Values
-from skelarm_recording.messages.video_encoding import (
+from skelarm_recording.messages.video.encoding import (
     PIXEL_FORMATS,
     ImageNote,
     image_message,
     image_topic,
     plane_rows,
 )
-from skelarm_recording.messages.video_lead_in import lead_in, readable_packet
-from skelarm_recording.messages.video_packets import UNENCODED, Packet, packet_of
+from skelarm_recording.messages.video.lead_in import lead_in, readable_packet
+from skelarm_recording.messages.video.packets import UNENCODED, Packet, packet_of
 
 #: FFmpeg's own decoder of AV1 works only with a graphics card.
 _DECODERS = {'av1': 'libdav1d'}

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from skelarm_recording.errors import FormatError
-from skelarm_recording.messages import zstd_images
 from skelarm_recording.messages.buffers import Buffer, deflate
-from skelarm_recording.messages.png import PNG_MAGIC, decode_png, encode_png
-from skelarm_recording.messages.rvl import decode_rvl
+from skelarm_recording.messages.images import zstd_images
+from skelarm_recording.messages.images.png import PNG_MAGIC, decode_png, encode_png
+from skelarm_recording.messages.images.rvl import decode_rvl
 
 _JPEG_MAGIC = b'\xff\xd8\xff'
 #: ``compressedDepth`` starts with its compression kind and two quantisation constants.

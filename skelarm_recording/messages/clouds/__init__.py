@@ -1,0 +1,1 @@
+"""Point clouds: their points, and the compact form in which they are stored."""

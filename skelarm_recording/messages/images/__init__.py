@@ -1,0 +1,1 @@
+"""Images: as pixels, as image files, and as messages."""

@@ -1,0 +1,1 @@
+"""Video streams: their packets, and encoding and decoding them."""
