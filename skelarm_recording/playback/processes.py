@@ -151,6 +151,12 @@ class ProcessWatch:
             self._names[pid] = process_name(pid)
         return [self._names[pid]]
 
+    def has_run_since(self) -> bool:
+        """Return whether a process has run since `running` last found all asleep."""
+        before = self._asleep_at
+        # The CPU time of a thread that has only just woken is not yet counted.
+        return self.running() is not None or self._asleep_at != before
+
     def is_asleep(self, pid: int) -> bool:
         """Return whether each thread of one process was asleep when it was looked at."""
         for thread in self._thread_folders(pid):

@@ -117,3 +117,16 @@ input()
             child.kill()
     wait_until(lambda: watch.running() is None)
     watch.close()
+
+
+def test_a_process_that_wakes_and_sleeps_again_is_known_to_have_run():
+    watch = ProcessWatch()
+    pipes = {'stdin': subprocess.PIPE, 'stdout': subprocess.PIPE}
+    with subprocess.Popen(['cat'], bufsize=0, **pipes) as echo:
+        watch.watch([echo.pid])
+        wait_until(lambda: watch.running() is None and not watch.has_run_since())
+        echo.stdin.write(b'x')
+        echo.stdout.read(1)
+        wait_until(lambda: watch.is_asleep(echo.pid))
+        assert watch.has_run_since()
+    watch.close()

@@ -306,7 +306,12 @@ class GraphUnderTest(RosNodeUnderTest):
                 yield f'{name} has no parameter services, so its inputs may race each other'
 
     def _not_resting(self) -> list[str]:
-        return [name for name, places in self._resting_places.items() if not places.are_taken()]
+        """Return the nodes with no service that are not at rest, once all processes sleep."""
+        away = [name for name, places in self._resting_places.items() if not places.are_taken()]
+        if self._resting_places and not away and self._processes.has_run_since():
+            # A callback may have ended its sleep meanwhile, with its output still in transit.
+            return list(self._resting_places)
+        return away
 
     def _owe_calls(self, topic: str) -> None:
         for name in self._subscribers.get(topic, set()) & self._probes.keys():
