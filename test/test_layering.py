@@ -13,7 +13,7 @@ import skelarm_recording
 PACKAGE = Path(skelarm_recording.__file__).parent
 #: Each imports only itself and those before it.
 LAYERS = [
-    *('version', 'errors', 'extras', 'background', 'files', 'text', 'setting'),
+    *('version', 'errors', 'extras', 'background', 'memory', 'files', 'text', 'setting'),
     *('messages', 'robot', 'recording', 'sampling', 'series', 'entities', 'formats', 'writing'),
     *('reading', 'convert', 'recorder', 'playback', 'analysis', 'viewer', 'demo', 'lac'),
     *('plots', 'ros', 'testing', 'cli', '__init__', '__main__'),

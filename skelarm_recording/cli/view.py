@@ -13,6 +13,7 @@ from pathlib import Path
 from skelarm_recording.cli.flags import add_flags, chosen
 from skelarm_recording.cli.plotted_run import add_run_flags, opened_runs, plotted_run
 from skelarm_recording.errors import FormatError, ParameterError
+from skelarm_recording.memory import tune_allocator
 from skelarm_recording.viewer.deferred import Deferred
 from skelarm_recording.viewer.file_run import FileRun
 from skelarm_recording.viewer.folder import FolderOfRuns, holds_runs
@@ -43,6 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
             needs = 'a FILE' if arguments.live else '--live'
             raise ParameterError(f'--{name.replace("_", "-")} needs {needs}')
     values = chosen(arguments, LiveViewSettings)
+    tune_allocator()
     if arguments.live:
         from skelarm_recording.ros.live_view.node import run_live_view
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent import futures
 from typing import Generic, TypeVar
 
-from skelarm_recording.viewer.freed_memory import release_freed_memory
+from skelarm_recording.memory import release_freed_memory
 
 _Result = TypeVar('_Result')
 

@@ -17,6 +17,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from skelarm_recording.errors import ParameterError, RecordingWarning, report_errors
+from skelarm_recording.memory import tune_allocator, tune_collector
 from skelarm_recording.playback.settings import PlaybackSettings
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.reading.finding import format_of
@@ -28,7 +29,6 @@ from skelarm_recording.ros.playback.controls import Controls
 from skelarm_recording.ros.playback.playing import Playback
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
-from skelarm_recording.ros.tuning import tune_allocator, tune_collector
 
 #: How long a publish may block once playback has been asked to stop.
 _STOP_S = 2.0

@@ -18,6 +18,7 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
 from skelarm_recording.errors import RecordingError, WriteError, report_errors
+from skelarm_recording.memory import tune_allocator, tune_collector
 from skelarm_recording.playback.terminal import Terminal
 from skelarm_recording.recorder.control import RecorderControl, Wait
 from skelarm_recording.ros.parameters import declare_settings, watch
@@ -30,7 +31,6 @@ from skelarm_recording.ros.rosbag2_services import Handler, Rosbag2Services, doi
 from skelarm_recording.ros.runtime import ros_session
 from skelarm_recording.ros.spinning import spinning
 from skelarm_recording.ros.topic_watch import TopicWatch, with_resolved_names
-from skelarm_recording.ros.tuning import tune_allocator, tune_collector
 from skelarm_recording.writing.settings import RecorderSettings
 
 SERVICES = ('start', 'stop', 'discard', 'pause', 'resume', 'split', 'snapshot')

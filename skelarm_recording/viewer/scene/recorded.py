@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.memory import release_freed_memory
 from skelarm_recording.messages.topics import Message
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.recording.frames import flat_names
@@ -18,7 +19,6 @@ from skelarm_recording.recording.transforms import TreeReader
 from skelarm_recording.robot.model import Robot
 from skelarm_recording.robot.skeleton import Skeleton
 from skelarm_recording.robot.visuals import skeleton_urdf
-from skelarm_recording.viewer.freed_memory import release_freed_memory
 from skelarm_recording.viewer.scene.robot_shapes import some_names
 from skelarm_recording.viewer.scene.source import LAYER_KINDS, SceneRun
 from skelarm_recording.viewer.scene.topic_cursor import TopicCursor

@@ -22,6 +22,12 @@ def tune_allocator() -> None:
         mallopt(_M_ARENA_MAX, 1)
 
 
+def release_freed_memory() -> None:
+    """Give back to the system what a pass over a whole run has freed, which glibc would keep."""
+    if platform.libc_ver()[0] == 'glibc':
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def tune_collector() -> None:
     """Suit the garbage collector to messages, which form no cycles."""
     gc.freeze()
