@@ -20,6 +20,7 @@ from skelarm_recording.recording.latest import latest_at
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.recording.streams import Stream, Table
 from skelarm_recording.recording.view.slices import Slice
+from skelarm_recording.series.run_series import AGE_CHANNELS
 
 #: How far a message's receive time may lie from its time. Reading skips what is further out.
 MAX_LAG_NS = 60 * NS_PER_S
@@ -46,8 +47,10 @@ class WindowSlice(Slice):
         self._frame_map = frame_map
         self._trim = frame_map.trim
         self.length = frame_map.length
-        self.cameras = {name: each for name, each in self.cameras.items() if self.indexes(each)}
-        self.clouds = {name: each for name, each in self.clouds.items() if self.indexes(each)}
+        streams = [*self.cameras.values(), *self.clouds.values()]
+        self._indexes = {stream: self._find_indexes(stream) for stream in streams}
+        self.cameras = {name: each for name, each in self.cameras.items() if self._indexes[each]}
+        self.clouds = {name: each for name, each in self.clouds.items() if self._indexes[each]}
         self.carried: list[Message] = []
         self._videos: set[str] = set()
         if self.has_messages:
@@ -103,7 +106,7 @@ class WindowSlice(Slice):
         channels = dict(old.channels)
         for name, values in old.channels.items():
             column = (-1, *[1] * (values.ndim - 1))
-            if has_ages and name in ('age', 'q_age'):
+            if has_ages and name in AGE_CHANNELS:
                 channels[name] = values + held_for.reshape(column)
             elif name == 'mission_time':
                 channels[name] = np.round(values + (times - old.times).reshape(column), 9)
@@ -136,6 +139,9 @@ class WindowSlice(Slice):
     # Cameras and clouds
 
     def indexes(self, stream: Stream) -> Sequence[int]:
+        return self._indexes[stream]
+
+    def _find_indexes(self, stream: Stream) -> list[int]:
         """Return the items in the window: messages by their times, and others by their frame."""
         if self.has_messages and stream.name in self.log.topics:
             times_ns = self.source.start_ns + np.round(stream.times * NS_PER_S).astype(np.int64)

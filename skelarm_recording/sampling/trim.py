@@ -14,26 +14,23 @@ from skelarm_recording.messages.topics import Message, MessageLog, Topic, arriva
 from skelarm_recording.messages.video.lead_in import has_video, lead_in_before
 from skelarm_recording.recording.events import trim_events
 from skelarm_recording.recording.metadata import Metadata
+from skelarm_recording.recording.recording import EARLIEST_NS, LATEST_NS
 from skelarm_recording.sampling.drain import Drain
 from skelarm_recording.sampling.events import SetEvent
 from skelarm_recording.sampling.latched import latched_before
-
-#: Clock readings that are before and after all others.
-_EARLIEST_NS = -(2**62)
-_LATEST_NS = 2**62
 
 
 @dataclass(frozen=True)
 class Trim:
     """A window on one epoch. Both ends are included, and by default they are open."""
 
-    first_ns: int = _EARLIEST_NS
-    last_ns: int = _LATEST_NS
+    first_ns: int = EARLIEST_NS
+    last_ns: int = LATEST_NS
 
     @property
     def cuts_start(self) -> bool:
         """Whether anything can come before it."""
-        return self.first_ns > _EARLIEST_NS
+        return self.first_ns > EARLIEST_NS
 
     def holds(self, times_ns: Any) -> Any:
         """Tell whether a clock reading, or each of an array, lies in it."""
@@ -94,8 +91,8 @@ def trims_over(
     for first_ns, last_ns in extents_ns:
         length_ns = last_ns - first_ns
         if start_ns <= length_ns and end_ns >= max(start_ns, 0):
-            begins_ns = first_ns + start_ns if start_ns > 0 else _EARLIEST_NS
-            trims.append(Trim(begins_ns, min(first_ns + end_ns, _LATEST_NS)))
+            begins_ns = first_ns + start_ns if start_ns > 0 else EARLIEST_NS
+            trims.append(Trim(begins_ns, min(first_ns + end_ns, LATEST_NS)))
         else:
             trims.append(None)
         start_ns -= length_ns

@@ -15,7 +15,7 @@ from skelarm_recording.messages.cdr import decode
 from skelarm_recording.messages.schema import Schema
 from skelarm_recording.messages.topics import JOINT_STATE, TF_MESSAGE, Topic
 from skelarm_recording.series.conditions import Name
-from skelarm_recording.series.signals import Reader, Readings, Signal
+from skelarm_recording.series.signals import Reader, Readings, Signal, sound_rows
 
 
 def name_parts(words: Iterable[str]) -> Name:
@@ -82,7 +82,7 @@ def _transform_reader(schema: Schema, path: str) -> Reader:
 
     def read(batch: Batch) -> Readings:
         lengths, columns = batch.columns.elements(('transforms',))
-        rows = np.delete(np.arange(len(batch)), list(batch.columns.errors)).repeat(lengths)
+        rows = sound_rows(batch).repeat(lengths)
         is_of_child = np.array(columns[names.index('child_frame_id')], object) == child
         return Readings(
             rows[is_of_child], np.asarray(columns[names.index(leaf)], float)[is_of_child, None]

@@ -113,10 +113,6 @@ class ViewStream(Stream, Generic[_Stream]):
 class ViewCamera(ViewStream[Camera], Camera):
     """The images that the slices take, with what their cameras know of each."""
 
-    def __init__(self, cameras: Sequence[tuple[Slice, Camera]]) -> None:
-        super().__init__(cameras)
-        self._cameras = [camera for _, camera in cameras]
-
     @functools.cached_property
     def table(self) -> Table | None:  # type: ignore[override]
         tables = [(taken.slice, taken.stream.table) for taken in self._taken]
@@ -124,14 +120,14 @@ class ViewCamera(ViewStream[Camera], Camera):
 
     @property
     def info(self) -> dict[str, Any] | None:
-        for camera in reversed(self._cameras):
-            if info := camera.info:
+        for taken in reversed(self._taken):
+            if info := taken.stream.info:
                 return info
         return None
 
     @property
     def has_semantic(self) -> bool:
-        return any(camera.has_semantic for camera in self._cameras)
+        return any(taken.stream.has_semantic for taken in self._taken)
 
     def row(self, index: int) -> dict[str, Any]:
         camera, index = self._locate(index)
