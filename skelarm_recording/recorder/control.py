@@ -97,8 +97,6 @@ class RecorderControl:
                 self._housekeeping,
                 log,
             )
-            if settings.duration:
-                log('warning', 'duration ends only a run that ~/start begins, not the black box')
         elif settings.start_paused:
             naming.require_writable(self._folder)
             log('info', 'paused; call ~/start or ~/resume to record')
@@ -293,7 +291,11 @@ class RecorderControl:
     @property
     def limit(self) -> str:
         """Why the recorder should now save and exit, if it should."""
-        return self.failure or (self.queue.run_writer.limit if self.queue else '')
+        if self.failure:
+            return self.failure
+        if self.queue:
+            return self.queue.run_writer.limit
+        return self._supervisor.limit if self._supervisor else ''
 
     def _required_run(self) -> ActiveRun:
         if self._run is None:

@@ -68,11 +68,19 @@ class BlackBoxSupervisor:
         self._housekeeping = housekeeping
         self._log = log
         self._rate = WriteRate()
+        #: The time for which its black boxes have run, in all.
+        self._elapsed_ns = 0
         self._margin_bytes = 0
         self._check_at = 0.0
         self._interval_s = ROOM_INTERVAL_S
         self.error: WriteError | None = None
         self._open()
+
+    @property
+    def limit(self) -> str:
+        """Why the recorder should now save and exit, once ``duration`` is reached."""
+        duration_ns = self._settings.limits.duration_ns
+        return 'duration was reached' if 0 < duration_ns <= self._elapsed_ns else ''
 
     def required_box(self) -> BlackBox:
         """Return the black box. ParameterError while there is no room for one."""
@@ -85,7 +93,9 @@ class BlackBoxSupervisor:
         if box := self.box:
             before_ns = box.elapsed_ns
             box.add(drain)
-            self._cool_down.advance(max(box.elapsed_ns - before_ns, 0) / NS_PER_S)
+            passed_ns = max(box.elapsed_ns - before_ns, 0)
+            self._elapsed_ns += passed_ns
+            self._cool_down.advance(passed_ns / NS_PER_S)
 
     def fire(self, firing: Firing, output: str) -> str:
         """Have a condition's moment saved. Return why it is not, or ''."""

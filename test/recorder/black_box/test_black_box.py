@@ -371,3 +371,21 @@ def test_an_output_that_cannot_be_written_is_refused_and_one_that_goes_loses_no_
     with pytest.raises(ParameterError, match='output: cannot write'):
         harness.recorder.configure(output=str(tmp_path / 'stick' / 'other'))
     assert span(harness.snapshot()) == (2, 3)
+
+
+def test_a_black_box_ends_at_its_duration_with_the_last_window(tmp_path):
+    harness = run_for(Harness(tmp_path, black_box=2, duration=5).at(1), 1, 6)
+    assert not harness.recorder.limit
+    run_for(harness, 6, 6.5)
+    assert harness.recorder.limit == 'duration was reached'
+    harness.recorder.close(harness.recorder.limit)
+    assert span(harness.open('run.lac')) == pytest.approx((4.49, 6.49), abs=0.011)
+
+
+def test_a_run_that_begins_beside_a_black_box_has_the_whole_duration(tmp_path):
+    harness = run_for(Harness(tmp_path, black_box=2, duration=5).at(1), 1, 4)
+    harness.recorder.start()()
+    assert not run_for(harness, 4, 8).settle().recorder.limit
+    assert run_for(harness, 8, 11).settle().recorder.limit == 'duration was reached'
+    assert span(harness.save()) == pytest.approx((4, 9), abs=0.011)
+    harness.recorder.close('')
