@@ -87,8 +87,26 @@ def open_bag_messages(path: Path) -> Recording:
 
 def open_joined(path: Path, open_part: Callable[[Path], Recording]) -> Recording:
     """Open the parts of an output prefix, or of a folder that holds one recording, as one."""
+    found = _list_parts(path)
+    while True:
+        try:
+            return _open_parts(path, found, open_part)
+        except FileNotFoundError:
+            # A running recorder may have made a folder into its files since they were listed.
+            found_now = _list_parts(path)
+            if found_now == found:
+                raise
+            found = found_now
+
+
+def _list_parts(path: Path) -> list[Path]:
     found = recordings_in(path) if path.is_dir() else parts_of(path)
-    found = [entry for entry in found if split_ending(entry)[1]] or found
+    return [entry for entry in found if split_ending(entry)[1]] or found
+
+
+def _open_parts(
+    path: Path, found: list[Path], open_part: Callable[[Path], Recording]
+) -> Recording:
     if not found:
         raise FormatError(f'{path}: the folder holds no recording')
     if len(found) == 1:
@@ -106,5 +124,5 @@ def open_joined(path: Path, open_part: Callable[[Path], Recording]) -> Recording
         parts[part.metadata.part] = part
     whole = join_parts([parts[number] for number in sorted(parts)], path)
     for text in (text for text in whole.warnings if ' lacks part ' in text):
-        warnings.warn(text, RecordingWarning, stacklevel=3)
+        warnings.warn(text, RecordingWarning, stacklevel=4)
     return whole

@@ -142,9 +142,7 @@ class Bag:
         self.close()
 
     def close(self) -> None:
-        """Remove any temporary files."""
-        for file in self._last_loaded:
-            file.storage.clear_cache()
+        """Close its files, and remove any temporary ones."""
         self._unpacker.close()
 
     @functools.cached_property

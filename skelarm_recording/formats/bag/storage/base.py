@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import mmap
 import struct
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from skelarm_recording.errors import FormatError
+from skelarm_recording.formats import naming
 from skelarm_recording.formats.bag.storage.spool import KeptArray, Spool
 from skelarm_recording.formats.mcap.compression import MAX_CHUNK_BYTES
 
@@ -79,7 +81,7 @@ class StoredChunk(NamedTuple):
 
 
 class Storage(ABC):
-    """One file of a bag. It holds no file open, so any thread may load its chunks.
+    """One file of a bag. Any thread may load its chunks.
 
     Attributes
     ----------
@@ -134,6 +136,10 @@ class Storage(ABC):
         """Free the cached chunk contents."""
         self._contents = {}
 
+    def close(self) -> None:
+        """Let go of what it holds."""
+        self.clear_cache()
+
     def _indexed_chunk(self, location: tuple, index: MessageIndex) -> Iterator[StoredChunk]:
         """Yield the chunk of an index that has been read, unless it is empty."""
         if len(index.times):
@@ -153,13 +159,38 @@ class ChunkedStorage(Storage):
 
     _content: Callable[..., Any]
 
+    def __init__(self, path: Path, spool: Spool | None = None) -> None:
+        super().__init__(path, spool)
+        # A bag may have thousands of files, so each is opened only to be read. But a recorder
+        # moves the file out of its unfinished folder when it ends, so that one is held open.
+        self._held: BinaryIO | None = None
+        self._held_lock = threading.Lock()
+        if path.parent.name.endswith(naming.UNFINISHED):
+            self._held = path.open('rb', buffering=0)
+
+    def close(self) -> None:
+        super().close()
+        if self._held:
+            self._held.close()
+
+    @contextlib.contextmanager
+    def _file_at(self, offset: int) -> Iterator[BinaryIO]:
+        """Give the file to this thread alone, at an offset."""
+        if self._held:
+            with self._held_lock:
+                self._held.seek(offset)
+                yield self._held
+        else:
+            with open(self.path, 'rb', buffering=0) as file:
+                file.seek(offset)
+                yield file
+
     @abstractmethod
     def _scan(self, location: tuple) -> MessageIndex:
         """Index a chunk by reading its records."""
 
     def _read(self, offset: int, size: int) -> bytes:
-        with open(self.path, 'rb', buffering=0) as file:
-            file.seek(offset)
+        with self._file_at(offset) as file:
             return read_exactly(file, size)
 
     @contextlib.contextmanager

@@ -104,7 +104,7 @@ class McapFile(ChunkedStorage):
         if size < len(MAGIC) + _FOOTER.size:
             return False
         file.seek(size - _FOOTER.size)
-        _, _, start, checksum, magic = _FOOTER.unpack(file.read())
+        _, _, start, checksum, magic = _FOOTER.unpack(file.read(_FOOTER.size))
         if magic == MAGIC and 0 < start < size:
             try:
                 file.seek(start)
@@ -262,8 +262,7 @@ class McapFile(ChunkedStorage):
         if not is_chunk:
             self.lacks_checksums = True
             return memoryview(self._read(at, length))
-        with open(self.path, 'rb', buffering=0) as file:
-            file.seek(at)
+        with self._file_at(at) as file:
             size, checksum, name_length = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size))
             method = file.read(min(name_length, 20) + 8)[:-8].decode(errors='replace')
             start = file.tell()

@@ -28,9 +28,12 @@ class Unpacker:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._opened: list[Storage] = []
 
     def close(self) -> None:
-        """Remove the expanded copies."""
+        """Close the readers, and remove the expanded copies."""
+        for storage in self._opened:
+            storage.close()
         if self._folder:
             self._folder.cleanup()
 
@@ -58,6 +61,7 @@ class Unpacker:
             if head.startswith(magic):
                 storage = kind(path, self._spool)
                 storage.damage += damage
+                self._opened.append(storage)
                 return storage
         raise FormatError('not MCAP, sqlite3 or a ROS 1 bag' if head else 'the file is empty')
 
