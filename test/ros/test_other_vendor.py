@@ -39,7 +39,7 @@ def padded(data):
 
 
 def test_what_cyclone_sends_is_stored_and_played_back_to_it_byte_for_byte(
-    peer, record, spawn, tmp_path, run_cli, request
+    peer, record, spawn, tmp_path, run_cli
 ):
     publisher = peer('publish')
     publisher.wait_for('advertised')
@@ -54,15 +54,7 @@ def test_what_cyclone_sends_is_stored_and_played_back_to_it_byte_for_byte(
     assert not health(run, '/cam/image_raw')['lost']
     assert run_cli('check', run.path).code == 0
 
-    subscriber = peer('subscribe')
-    player = spawn(
-        'skelarm_recording', 'play', run.path, '--start-paused', '--wait-for-subscribers', *sent
-    )
-    # Cyclone can miss what is sent after the player has found it, but before it finds the player.
-    subscriber.wait_for('matched')
-    player.wait_for('paused: ')
-    audience = request.getfixturevalue('audience')  # Any earlier, its topics would be recorded.
-    audience.connect('resume')
-    assert audience.call('resume').success
-    assert bytes_of(subscriber) == sent
+    player = spawn('skelarm_recording', 'play', run.path, '--wait-for-subscribers', *sent)
+    player.wait_for('waiting for a subscriber')
+    assert bytes_of(peer('subscribe')) == sent
     assert player.finish() == 0

@@ -124,9 +124,6 @@ def subscribe(participant):
     for kind, _, _ in TOPICS.values():
         keep_bytes(kind)
     readers = endpoints(participant, DataReader)
-    while not all(reader.get_matched_publications() for reader in readers.values()):
-        time.sleep(0.01)
-    print('matched', flush=True)
     got = {name: [] for name in TOPICS}
     while any(len(got[name]) < count for name, (_, _, count) in TOPICS.items()):
         for name, reader in readers.items():

@@ -17,6 +17,11 @@ from skelarm_recording.ros.playback.graph import SHARED_TOPICS, UNKNOWN_NODE, pa
 #: A subscriber discovers a publisher a little after the publisher discovers the subscriber, and
 #: only a reliable subscriber is sent what it missed in between.
 SETTLE_S = 0.25
+#: Another vendor's subscriber may hear of a Fast DDS publisher only when that is announced again,
+#: a second later, and then never asks for what was sent before.
+_SETTLE_BETWEEN_VENDORS_S = 1.5
+#: A participant's name begins with its vendor's.
+_FAST_DDS = b'\x01\x0f'
 #: Fast DDS announces each participant every 3 s, so by then even one that was missed is known.
 LONGEST_WAIT_S = 4.0
 #: Each participant that ROS makes on DDS subscribes to this.
@@ -25,7 +30,7 @@ _POLL_S = 0.05
 
 
 class SubscriberDiscovery:
-    """Follows discovery, from the moment at which the publishers were made."""
+    """Follows discovery, from the first call of `missing`."""
 
     def __init__(
         self, node: Node, publishers: Collection[Publisher], callers: Collection[Caller]
@@ -35,7 +40,7 @@ class SubscriberDiscovery:
         self._callers = callers
         self._found: object = None
         self._polled_at = 0.0
-        self._changed_at = time.monotonic()
+        self._settled_at = 0.0
         self._missing: list[str] = []
 
     def missing(self) -> list[str]:
@@ -47,16 +52,15 @@ class SubscriberDiscovery:
             matched = [publisher.get_subscription_count() for publisher in self._publishers]
             ready = [caller.client.service_is_ready() for caller in self._callers]
             found = (participants, matched, ready)
-            # What the first poll finds is timed from the making of the publishers.
-            if self._found is not None and self._found != found:
-                self._changed_at = now
+            if self._found != found:
+                self._settled_at = now + _seconds_to_settle(participants)
             self._found = found
             self._missing = self._unconnected(expected)
             # Each participant on this machine holds a port, whether we have heard of it or not.
             ports = bound_ports(discovery_ports(self._node.context.get_domain_id()))
             if len(participants) < len(ports):
                 self._missing.append('discovery')
-        if not self._missing and now - self._changed_at < SETTLE_S:
+        if not self._missing and now < self._settled_at:
             return ['discovery']
         return self._missing
 
@@ -89,6 +93,11 @@ class SubscriberDiscovery:
             participants.update(map(participant_of, found))
             expected.append(sum(_can_connect(publisher, each) for each in found))
         return participants, expected
+
+
+def _seconds_to_settle(participants: Collection[bytes]) -> float:
+    vendors = {participant[:2] for participant in participants}
+    return _SETTLE_BETWEEN_VENDORS_S if _FAST_DDS in vendors and len(vendors) > 1 else SETTLE_S
 
 
 def _can_connect(publisher: Publisher, subscription: Any) -> bool:
