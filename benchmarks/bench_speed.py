@@ -20,6 +20,7 @@ from benchmarks.recorder_runs import (
     record_floor,
     seconds_lost_to_kill,
 )
+from benchmarks.traffic import JOINT_TOPIC
 
 _MCAP_ALONE = ('--formats', 'mcap')
 _MAX_CLOSING_SECONDS = 3
@@ -124,6 +125,19 @@ def big_mcap() -> Iterator[Result]:
     yield _bytes_written(work, runs)
 
 
+@needs_ros
+def overload() -> Iterator[Result]:
+    """A 720p and a 1080p camera at 30 Hz, which are 270 MB a second, beside joints."""
+    work = 'Overload, default files'
+    runs = [record('overload') for _ in range(RUNS)]
+    joints = [recorded.tallies[JOINT_TOPIC].share for recorded in runs]
+    yield Result(work, 'least share of the joint messages kept', [min(joints)], at_least=1)
+    least = [min(counts.share for counts in recorded.tallies.values()) for recorded in runs]
+    yield Result(work, 'share kept of the camera that kept least', least)
+    peaks = [recorded.run.peak_mib * _MB_PER_MIB for recorded in runs]
+    yield Result(work, 'peak memory, MB', peaks)
+
+
 def closing_big() -> Iterator[Result]:
     """Ten minutes of the big robot. That is 56 GB of messages, so it is run only once."""
     return closing_after('Big', 'big', _TEN_MINUTES, _MAX_CLOSING_SECONDS, runs=1)
@@ -187,6 +201,7 @@ PARTS = (
     robot_profile,
     big,
     big_mcap,
+    overload,
     kill_robot,
     kill_big,
     topics,

@@ -113,6 +113,11 @@ WORKLOADS = {
         _sender('/left/image_raw', IMAGE, 30, payloads.images, **_VGA),
         _sender('/right/image_raw', IMAGE, 30, payloads.images, **_VGA, mirrored=True),
     ],
+    'overload': [
+        _sender(JOINT_TOPIC, JOINT_STATE, 500, payloads.thirty_joints),
+        _sender('/near/image_raw', IMAGE, 30, payloads.images, width=1280, height=720),
+        _sender('/far/image_raw', IMAGE, 30, payloads.images, width=1920, height=1080),
+    ],
     'rgbd': [
         _sender('/camera/color/image_raw', IMAGE, 10, payloads.images, **_VGA),
         _sender('/camera/depth/image_rect_raw', IMAGE, 10, payloads.depth_images, **_VGA),
