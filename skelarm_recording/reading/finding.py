@@ -11,11 +11,14 @@ from pathlib import Path
 from skelarm_recording.errors import FormatError
 from skelarm_recording.files import existing, natural_key
 from skelarm_recording.formats.bag.layout import is_bag_folder
+from skelarm_recording.formats.bag.writing.bag_folder import member_name
 from skelarm_recording.formats.folder_kinds import is_part, is_ring, is_snapshot
 from skelarm_recording.formats.lac.manifest import FRAMES, MANIFEST
 from skelarm_recording.formats.lerobot.layout import episode_number, episodes_in, is_dataset
 from skelarm_recording.formats.naming import (
+    ENDINGS,
     UNFINISHED,
+    bag_folder_of,
     outputs_of,
     split_ending,
     with_ending,
@@ -35,6 +38,8 @@ def format_of(path: Path) -> str:
     """Return the name of a format that is read, or ``unfinished``, or ``parts``."""
     if episode_number(path) is not None:
         return 'lerobot'
+    if path.name.endswith(UNFINISHED) and not path.exists() and finished_file(path):
+        return 'unfinished'
     if not path.exists() and parts_of(path):
         return 'parts'
     if existing(path).is_dir():
@@ -95,6 +100,16 @@ def parts_of(path: Path) -> list[Path]:
         if other_ending and prefix in (other_prefix, without_part(other_prefix)):
             parts.append(other)
     return _fullest(parts)
+
+
+def finished_file(folder: Path) -> Path | None:
+    """Return the fullest file that an unfinished folder has become, if it has become any."""
+    prefix = split_ending(folder)[0]
+    numbered = re.search(r'-part(\d+)(_\d+)?$', prefix.name)
+    part = int(numbered[1]) if numbered else 1
+    bag = bag_folder_of(prefix, part)
+    files = [*outputs_of(prefix, ENDINGS).values(), bag / member_name(bag, part)]
+    return min(filter(Path.is_file, files), key=format_rank, default=None)
 
 
 def format_rank(path: Path) -> float:

@@ -87,26 +87,8 @@ def open_bag_messages(path: Path) -> Recording:
 
 def open_joined(path: Path, open_part: Callable[[Path], Recording]) -> Recording:
     """Open the parts of an output prefix, or of a folder that holds one recording, as one."""
-    found = _list_parts(path)
-    while True:
-        try:
-            return _open_parts(path, found, open_part)
-        except FileNotFoundError:
-            # A running recorder may have made a folder into its files since they were listed.
-            found_now = _list_parts(path)
-            if found_now == found:
-                raise
-            found = found_now
-
-
-def _list_parts(path: Path) -> list[Path]:
     found = recordings_in(path) if path.is_dir() else parts_of(path)
-    return [entry for entry in found if split_ending(entry)[1]] or found
-
-
-def _open_parts(
-    path: Path, found: list[Path], open_part: Callable[[Path], Recording]
-) -> Recording:
+    found = [entry for entry in found if split_ending(entry)[1]] or found
     if not found:
         raise FormatError(f'{path}: the folder holds no recording')
     if len(found) == 1:
@@ -124,5 +106,5 @@ def _open_parts(
         parts[part.metadata.part] = part
     whole = join_parts([parts[number] for number in sorted(parts)], path)
     for text in (text for text in whole.warnings if ' lacks part ' in text):
-        warnings.warn(text, RecordingWarning, stacklevel=4)
+        warnings.warn(text, RecordingWarning, stacklevel=3)
     return whole

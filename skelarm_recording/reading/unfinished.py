@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from skelarm_recording.errors import FormatError
+from skelarm_recording.errors import FormatError, MissingFileError
 from skelarm_recording.formats import naming
 from skelarm_recording.formats.folder_kinds import is_ring, is_snapshot
 from skelarm_recording.formats.lac.damage import DamageReport
 from skelarm_recording.formats.lac.reader import read_continued
 from skelarm_recording.formats.unfinished import ARCHIVE, BAG, is_in_use
+from skelarm_recording.reading.finding import finished_file
 from skelarm_recording.recording.joined import join_parts
 from skelarm_recording.recording.metadata import Metadata
 from skelarm_recording.recording.recording import Recording
@@ -30,14 +31,19 @@ Opener = Callable[[Path], Recording]
 
 def open_unfinished(folder: Path, open_file: Opener) -> Recording:
     """Open what `recover` would make of a folder, which is left as it is."""
-    prefix = naming.split_ending(folder)[0]
     try:
         return _open(folder, open_file)
     except FileNotFoundError:
         if folder.exists() and not is_in_use(folder):
             raise
     _wait_for_recorder(folder)  # It is finishing the folder just now.
-    return open_file(prefix)
+    return _open_finished(folder, open_file)
+
+
+def _open_finished(folder: Path, open_file: Opener) -> Recording:
+    if found := finished_file(folder):
+        return open_file(found)
+    raise MissingFileError(f'{folder}: no such file')
 
 
 def _open(folder: Path, open_file: Opener) -> Recording:
@@ -49,7 +55,7 @@ def _open(folder: Path, open_file: Opener) -> Recording:
     # A recorder replies with a snapshot's name before its folder holds anything.
     _wait_for_recorder(folder, until=(folder / ARCHIVE).exists)
     if not folder.exists():
-        return open_file(naming.split_ending(folder)[0])
+        return _open_finished(folder, open_file)
     if is_snapshot(folder):
         raise FormatError(f'{folder}: this snapshot was not saved; run recover on it')
     files = recovery.finished_files(folder)
@@ -64,11 +70,10 @@ def _open(folder: Path, open_file: Opener) -> Recording:
                 recording.on_close.append(stack.pop_all().close)
                 return recording
     # The recorder was killed while it moved the finished files out of the folder, or after that.
-    beside = naming.outputs_of(naming.split_ending(folder)[0], _FULLEST_FIRST).values()
     for inside, target in sorted(files.items(), key=lambda pair: _rank(pair[1])):
         if found := next(filter(Path.is_file, (inside, target)), None):
             return open_file(found)
-    if found := next(filter(Path.is_file, beside), None):
+    if found := finished_file(folder):
         return open_file(found)
     raise FormatError(f'{folder}: the recorder was killed before it wrote anything')
 

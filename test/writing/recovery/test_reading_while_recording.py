@@ -7,7 +7,6 @@ from support.harness import Harness
 
 from skelarm_recording import open_recording
 from skelarm_recording.formats.unfinished import BAG
-from skelarm_recording.reading.opening import open_joined
 
 pytestmark = pytest.mark.filterwarnings('ignore::skelarm_recording.RecordingWarning')
 
@@ -22,16 +21,15 @@ def test_a_run_that_was_opened_can_be_read_after_its_recorder_has_ended(tmp_path
     assert positions == pytest.approx([1 + step / 100 for step in range(100)])
 
 
-def test_a_run_opens_that_is_finished_just_after_its_files_were_listed(tmp_path):
-    harness = Harness(tmp_path).move(1, 2).settle()
-
-    def finish_and_open(path):
-        if harness.recorder.queue:
-            harness.recorder.stop()()
-        return open_recording(path)
-
-    with open_joined(tmp_path / 'run', finish_and_open) as run:
-        assert len(run.table('/joint_states')) == 100
+@pytest.mark.parametrize('kind', ['lac', 'mcap', 'bag'])
+def test_the_folder_of_a_part_stands_for_it_once_it_is_finished(tmp_path, kind):
+    """The folder may have been listed a moment before."""
+    harness = Harness(tmp_path, formats=(kind,)).move(1, 2).at(3).settle()
+    harness.recorder.split()()
+    harness.move(3, 3.5).recorder.stop()()
+    for name, count in (('run.unfinished', 100), ('run-part2.unfinished', 50)):
+        with open_recording(tmp_path / name) as part:
+            assert len(part.table('/joint_states')) == count
 
 
 def test_a_bag_opens_that_grows_after_its_size_was_taken(tmp_path, monkeypatch):
