@@ -23,7 +23,7 @@ ENDINGS = {name: FORMATS[name].ending for name in ('sklog', 'lac', 'mcap')}
 #: The format in which its MCAP files go into a rosbag2 folder.
 BAG_FOLDER = 'bag'
 #: A later part's number, and the count that is added if that name was taken.
-_PART = re.compile(r'(-part\d+(_\d+)?)+$')
+_PART = re.compile(r'(-part(?P<number>\d+)(_\d+)?)+$')
 DEFAULT_FORMATS = ('sklog', 'lac')
 _MAX_HOST_CHARS = 64
 
@@ -151,6 +151,12 @@ def stem_of(path: Path) -> str:
 def part_prefix(prefix: Path, part: int) -> Path:
     """Return the prefix of a part: ``run`` for the first, and then ``run-part2``."""
     return prefix if part == 1 else with_ending(prefix, f'-part{part}')
+
+
+def part_number(prefix: Path) -> int:
+    """Return the number of the part that has this prefix: 2 for ``run-part2``, 1 for ``run``."""
+    found = _PART.search(prefix.name)
+    return int(found['number']) if found else 1
 
 
 def part_name(path: Path, part: int) -> Path:

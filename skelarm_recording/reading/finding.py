@@ -20,6 +20,7 @@ from skelarm_recording.formats.naming import (
     UNFINISHED,
     bag_folder_of,
     outputs_of,
+    part_number,
     split_ending,
     with_ending,
     without_part,
@@ -105,8 +106,7 @@ def parts_of(path: Path) -> list[Path]:
 def finished_file(folder: Path) -> Path | None:
     """Return the fullest file that an unfinished folder has become, if it has become any."""
     prefix = split_ending(folder)[0]
-    numbered = re.search(r'-part(\d+)(_\d+)?$', prefix.name)
-    part = int(numbered[1]) if numbered else 1
+    part = part_number(prefix)
     bag = bag_folder_of(prefix, part)
     files = [*outputs_of(prefix, ENDINGS).values(), bag / member_name(bag, part)]
     return min(filter(Path.is_file, files), key=format_rank, default=None)

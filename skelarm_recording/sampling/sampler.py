@@ -8,7 +8,6 @@ received. Its values show from the first frame at or after its due time.
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,12 +21,13 @@ from skelarm_recording.messages.topics import JOINT_STATE, Topic
 from skelarm_recording.messages.values import NS_PER_S
 from skelarm_recording.messages.video.packets import is_video
 from skelarm_recording.recording.grid_layout import GridLayout
+from skelarm_recording.recording.recording import EARLIEST_NS, LATEST_NS
 from skelarm_recording.recording.selection import matches
 from skelarm_recording.sampling import thinning
 from skelarm_recording.sampling.channels import GridChannels, Rejection
+from skelarm_recording.sampling.faults import mark_faults, mark_group_faults
 from skelarm_recording.sampling.frame_times import FrameTimes, frames_of_messages
 from skelarm_recording.sampling.holding import hold_latest
-from skelarm_recording.sampling.joint_columns import miscounted_rows, misnamed_rows
 from skelarm_recording.sampling.stamps import (
     MAX_START_AGE_NS,
     MAX_WALL_LEAD_NS,
@@ -37,8 +37,6 @@ from skelarm_recording.sampling.stamps import (
 from skelarm_recording.sampling.topic_groups import TopicGroup, group_by_type
 
 _NO_TIMES = np.empty(0, np.int64)
-#: A reading that the clock does not reach.
-_NEVER_NS = 2**62
 #: Each step costs time for every topic, so `step_bytes` is allowed once for this many topics.
 _TOPICS_PER_STEP = 4
 #: The limits of that: for frames, and for messages, which are in memory anyway.
@@ -101,8 +99,8 @@ class SamplerState:
 
     start_ns: int | None = None
     opened_ns: int | None = None
-    closed_ns: int = -_NEVER_NS
-    joints_from_ns: int = _NEVER_NS
+    closed_ns: int = EARLIEST_NS
+    joints_from_ns: int = LATEST_NS
     next_frame: int = 0
     held: np.ndarray = field(default_factory=lambda: np.full(2, np.nan))
     is_held_new: bool = False
@@ -376,7 +374,7 @@ class Sampler:
         state = self.state
         settings = self.settings
         for group in due:
-            _mark_faults(group)
+            mark_group_faults(group)
         if times_ns is None:
             are_joints = [self._is_joints(group.batch.topic) for group in due]
             times_ns, slots = frames_of_messages(
@@ -390,7 +388,7 @@ class Sampler:
             for group, rows in zip(due, slots, strict=True)
         ]
         groups = [group for group in groups if len(group.batch)]
-        rejected = [rejection for group in groups for rejection in _mark_faults(group)]
+        rejected = [rejection for group in groups for rejection in mark_group_faults(group)]
         rows = self._rows_of(times_ns, groups, rejected)
         kept = self._kept_frames(times_ns, rows)
         numbers = self._number_frames(kept, groups)
@@ -462,7 +460,7 @@ class Sampler:
             batch.frame = self.grid.firsts_from(batch.time_ns)
             if is_joints:
                 thinning.mark_between_frames(batch, slots)
-        omits = settings.static_tolerance is not None and state.joints_from_ns < _NEVER_NS
+        omits = settings.static_tolerance is not None and state.joints_from_ns < LATEST_NS
         is_after_frames = holds_back and slots[-1] == len(times_ns)
         if is_after_frames and (is_joints or (omits and _can_thin(batch))):
             undecided = slots == len(times_ns)
@@ -490,28 +488,3 @@ class Sampler:
 def _can_thin(batch: Batch) -> bool:
     """Return whether messages are images that each stand alone."""
     return batch.topic.is_image and not is_video(batch)
-
-
-def mark_faults(batches: list[Batch]) -> list[Rejection]:
-    """Flag malformed messages and faulty joints, and return the malformed ones by topic."""
-    groups = map(TopicGroup.of_batch, batches)
-    return [rejection for group in groups for rejection in _mark_faults(group)]
-
-
-def _mark_faults(group: TopicGroup) -> list[Rejection]:
-    batch = group.batch
-    rejected: list[Rejection] = []
-    if errors := batch.columns.errors:
-        malformed = sorted(errors)
-        batch.mark(MessageFlag.MALFORMED, malformed)
-        for owner, of_topic in itertools.groupby(malformed, lambda row: group.owners[row]):
-            rows = list(of_topic)
-            rejected.append((group.topics[owner].name, len(rows), errors[rows[0]]))
-    if is_standard(batch.topic, JOINT_STATE):
-        for flag, faulty in (
-            (MessageFlag.UNNAMED, misnamed_rows(batch.columns)),
-            (MessageFlag.MISCOUNTED, miscounted_rows(batch.columns)),
-        ):
-            if len(faulty):
-                batch.mark(flag, np.flatnonzero(~batch.has(MessageFlag.MALFORMED))[faulty])
-    return rejected

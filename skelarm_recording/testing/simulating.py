@@ -16,7 +16,7 @@ from skelarm_recording.reading.opening import open_recording
 from skelarm_recording.recording.recording import Recording
 from skelarm_recording.testing.commands import Command, running
 from skelarm_recording.testing.parameters import settings_from
-from skelarm_recording.writing.settings import RecorderSettings
+from skelarm_recording.writing.settings import DURATION_REACHED, RecorderSettings
 
 #: The fixture needs one recording, from the start, in a file of its own choice.
 _FIXED = ('output', 'formats', 'start_paused', 'black_box')
@@ -57,7 +57,7 @@ def simulate_into(
         raise RecordingError(f'{cause}. The recorder said:\n{_read(log)}') from error
     if until and any(mark['text'] == until for mark in run.metadata.marks):
         return run
-    if not (until or failure) and run.metadata.ended_because == 'duration was reached':
+    if not (until or failure) and run.metadata.ended_because == DURATION_REACHED:
         return run
     cause = failure or run.metadata.ended_because
     run.close()

@@ -29,7 +29,7 @@ from skelarm_recording.sampling.timeline import Cut, Heard, Step, Timeline
 from skelarm_recording.writing.parts.part import RecordedPart
 from skelarm_recording.writing.parts.part_files import PartFiles
 from skelarm_recording.writing.parts.part_writer import BATCH_BYTES, BLOCKING_BYTES, PartWriter
-from skelarm_recording.writing.settings import GB
+from skelarm_recording.writing.settings import DURATION_REACHED, GB
 
 
 @dataclass
@@ -96,7 +96,7 @@ class RunWriter:
         """Why it should now be stopped, once ``duration`` or ``max_size`` is reached."""
         if self._is_full:
             return 'max_size was reached'
-        return 'duration was reached' if self.timeline.is_over else ''
+        return DURATION_REACHED if self.timeline.is_over else ''
 
     def note(self, text: str) -> None:
         """Say in the present part what it lacks."""

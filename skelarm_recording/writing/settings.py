@@ -22,6 +22,8 @@ from skelarm_recording.series.signals import JOINT_TOPICS
 from skelarm_recording.setting import setting, with_tuples
 
 GB = 1_000_000_000
+#: The ``ended_because`` of a recording that ``duration`` has ended.
+DURATION_REACHED = 'duration was reached'
 SERVICE_EVENTS = '/_service_event'
 MAX_RATE = 10_000
 TOPICS_HELP = 'names and globs; none means every topic, and one transport of each camera or cloud'

@@ -17,7 +17,7 @@ from skelarm_recording.recorder.output_folder.housekeeping import Housekeeping
 from skelarm_recording.recorder.triggers import Firing
 from skelarm_recording.recording.causes import FIRST, MARK, REPEAT, Cause
 from skelarm_recording.sampling.drain import Drain
-from skelarm_recording.writing.settings import GB, RecorderSettings
+from skelarm_recording.writing.settings import DURATION_REACHED, GB, RecorderSettings
 from skelarm_recording.writing.snapshots import Saved
 
 #: Seconds between the checks of a disk that is low. They double while each new ring fails soon.
@@ -80,7 +80,7 @@ class BlackBoxSupervisor:
     def limit(self) -> str:
         """Why the recorder should now save and exit, once ``duration`` is reached."""
         duration_ns = self._settings.limits.duration_ns
-        return 'duration was reached' if 0 < duration_ns <= self._elapsed_ns else ''
+        return DURATION_REACHED if 0 < duration_ns <= self._elapsed_ns else ''
 
     def required_box(self) -> BlackBox:
         """Return the black box. ParameterError while there is no room for one."""

@@ -45,9 +45,9 @@ from skelarm_recording.recording.recording import (
     LATEST_NS,
     Recording,
 )
+from skelarm_recording.sampling.faults import mark_faults
 from skelarm_recording.sampling.health import TopicHealth, topic_reports
 from skelarm_recording.sampling.health_problems import health_report
-from skelarm_recording.sampling.sampler import mark_faults
 from skelarm_recording.series.joint_topics import recorded_commands
 
 #: The size of a topic's messages is not known until some are read, so the first batch is short.
