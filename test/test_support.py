@@ -1,8 +1,10 @@
 """The fixtures that the node tests stand on."""
 
+import os
 import sys
 
 import pytest
+from support.kills import copies_at_each_step
 
 from skelarm_recording.testing.domain import private_domain
 
@@ -35,3 +37,13 @@ def test_the_custom_message_crosses_real_dds(custom_msgs, spawn):
     data = serialization.serialize_message(sent)
     assert serialization.deserialize_message(data, custom_msgs.Report) == sent
     spawn.command(sys.executable, '-c', ECHO).wait_for('got knee')
+
+
+def test_no_kill_is_copied_after_the_work_is_over(tmp_path):
+    folder = tmp_path / 'work'
+    folder.mkdir()
+    with copies_at_each_step(folder, tmp_path / 'kills') as kills:
+        make_later = os.mkdir
+    (folder / 'finished').touch()
+    make_later(folder / 'more')
+    assert [list(copy.iterdir()) for copy, _ in kills] == [[]]

@@ -32,10 +32,12 @@ def _copy(folder, target):
 @contextlib.contextmanager
 def copies_at_each_step(folder, copies, note=lambda: None):
     """Yield a list that gains a copy of `folder`, with what `note` gave then, for each state."""
-    found, lock, state = [], threading.RLock(), {'listing': None, 'is_copying': False}
+    found = []
+    lock = threading.RLock()
+    state = {'listing': None, 'is_copying': False, 'is_over': False}
 
     def copy():
-        if not state['is_copying']:
+        if not (state['is_copying'] or state['is_over']):
             state['is_copying'] = True
             # Writes through a file object take no lock, and so files may come and go meanwhile.
             with contextlib.suppress(FileNotFoundError, shutil.Error):
@@ -63,3 +65,5 @@ def copies_at_each_step(folder, copies, note=lambda: None):
         yield found
         with lock:
             copy()
+            # A call that was looked up before now may still be made, when the work is long over.
+            state['is_over'] = True
